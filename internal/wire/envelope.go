@@ -1,0 +1,154 @@
+package wire
+
+import (
+	"encoding/binary"
+	"fmt"
+	"iter"
+	"math"
+	"slices"
+	"time"
+)
+
+// An Envelope is the body of a call's request, answer or cancellation.
+//
+//	Caller(8) Slot(2) Epoch(4) Timeout(4) KeyLen(1) HeadersLen(2) Key Headers Payload
+type Envelope struct {
+	Stamp
+	Key     []byte
+	Headers Headers
+	Payload []byte
+}
+
+// A Stamp is the part of an envelope that can be changed in place.
+type Stamp struct {
+	Caller  uint64
+	Slot    uint16
+	Epoch   uint32
+	Timeout uint32 // milliseconds
+}
+
+const (
+	stampSize    = 18
+	envelopeSize = stampSize + 3
+
+	// MaxKey and MaxHeaders bound an envelope's key and its encoded headers.
+	MaxKey     = math.MaxUint8
+	MaxHeaders = math.MaxUint16
+	// MaxTimeout is the furthest that a call's deadline can lie ahead.
+	MaxTimeout = time.Hour
+)
+
+// Millis turns the time left until a deadline into a Timeout. It rounds up, so
+// that the receiver's deadline is never before the sender's.
+func Millis(left time.Duration) uint32 {
+	left = min(max(left, 1), MaxTimeout)
+	return uint32((left + time.Millisecond - 1) / time.Millisecond)
+}
+
+// Envelope parses the frame's body. The result points into the frame.
+func (f Frame) Envelope() (Envelope, error) {
+	b := f.Body()
+	if len(b) < envelopeSize {
+		return Envelope{}, malformed("its body has %d bytes, and an envelope needs %d", len(b), envelopeSize)
+	}
+	keyEnd := envelopeSize + int(b[stampSize])
+	headersEnd := keyEnd + int(binary.BigEndian.Uint16(b[stampSize+1:]))
+	if headersEnd > len(b) {
+		return Envelope{}, malformed("its envelope's key and headers do not fit in it")
+	}
+	e := Envelope{
+		Stamp:   f.Stamp(),
+		Key:     b[envelopeSize:keyEnd:keyEnd],
+		Headers: b[keyEnd:headersEnd:headersEnd],
+		Payload: b[headersEnd:len(b):len(b)],
+	}
+	for rest := e.Headers; len(rest) > 0; {
+		var ok bool
+		if _, _, rest, ok = rest.cut(); !ok {
+			return Envelope{}, malformed("a header does not fit in its envelope's headers")
+		}
+	}
+	return e, nil
+}
+
+// Stamp returns the stamp of a frame whose envelope is known to be sound.
+func (f Frame) Stamp() Stamp {
+	b := f[bodyOffset : bodyOffset+stampSize]
+	return Stamp{
+		Caller:  binary.BigEndian.Uint64(b),
+		Slot:    binary.BigEndian.Uint16(b[8:]),
+		Epoch:   binary.BigEndian.Uint32(b[10:]),
+		Timeout: binary.BigEndian.Uint32(b[14:]),
+	}
+}
+
+// SetStamp overwrites the stamp of a frame whose envelope is known to be sound.
+func (f Frame) SetStamp(s Stamp) { s.put(f[bodyOffset : bodyOffset+stampSize]) }
+
+func (s Stamp) put(b []byte) {
+	binary.BigEndian.PutUint64(b, s.Caller)
+	binary.BigEndian.PutUint16(b[8:], s.Slot)
+	binary.BigEndian.PutUint32(b[10:], s.Epoch)
+	binary.BigEndian.PutUint32(b[14:], s.Timeout)
+}
+
+// FrameSize returns the size of a frame that carries e.
+func (e *Envelope) FrameSize() int { return lengthSize + MinLength + e.size() }
+
+func (e *Envelope) size() int { return envelopeSize + len(e.Key) + len(e.Headers) + len(e.Payload) }
+
+// AppendCall appends a frame that carries e, whose key and headers must be
+// within MaxKey and MaxHeaders.
+func AppendCall(dst []byte, h Header, e *Envelope) []byte {
+	var fixed [envelopeSize]byte
+	e.put(fixed[:])
+	fixed[stampSize] = byte(len(e.Key))
+	binary.BigEndian.PutUint16(fixed[stampSize+1:], uint16(len(e.Headers)))
+
+	dst = appendHeader(slices.Grow(dst, e.FrameSize()), h, e.size())
+	dst = append(dst, fixed[:]...)
+	dst = append(dst, e.Key...)
+	dst = append(dst, e.Headers...)
+	dst = append(dst, e.Payload...)
+	return append(dst, limiter...)
+}
+
+// Headers are a call's encoded headers: n times NameLen(1) Name ValueLen(2) Value.
+type Headers []byte
+
+// Add appends a header.
+func (h Headers) Add(name, value string) (Headers, error) {
+	if len(name) > math.MaxUint8 {
+		return h, fmt.Errorf("a header's name has %d bytes; the limit is %d", len(name), math.MaxUint8)
+	}
+	if size := len(h) + 3 + len(name) + len(value); size > MaxHeaders {
+		return h, fmt.Errorf("the headers take %d bytes; the limit is %d", size, MaxHeaders)
+	}
+	h = append(append(h, byte(len(name))), name...)
+	return append(binary.BigEndian.AppendUint16(h, uint16(len(value))), value...), nil
+}
+
+// All yields each name and value, in order.
+func (h Headers) All() iter.Seq2[[]byte, []byte] {
+	return func(yield func(name, value []byte) bool) {
+		for rest := h; len(rest) > 0; {
+			name, value, next, ok := rest.cut()
+			if !ok || !yield(name, value) {
+				return
+			}
+			rest = next
+		}
+	}
+}
+
+func (h Headers) cut() (name, value []byte, rest Headers, ok bool) {
+	nameEnd := 1 + int(h[0])
+	if nameEnd+2 > len(h) {
+		return nil, nil, nil, false
+	}
+	end := nameEnd + 2 + int(binary.BigEndian.Uint16(h[nameEnd:]))
+	if end > len(h) {
+		return nil, nil, nil, false
+	}
+	return h[1:nameEnd], h[nameEnd+2 : end], h[end:], true
+}

@@ -1,0 +1,62 @@
+package wire
+
+import (
+	"encoding/json"
+	"fmt"
+)
+
+// The codes of an Error.
+const (
+	CodeBadCredentials = "bad_credentials"
+	CodeBadRequest     = "bad_request"
+	CodeBanned         = "banned"
+	CodeCanceled       = "canceled"
+	CodeConflict       = "conflict"
+	CodeDeadline       = "deadline"
+	CodeLimit          = "limit"
+	CodeNoService      = "no_service"
+	CodeNotAuthorized  = "not_authorized"
+	CodeNotFound       = "not_found"
+	CodeOutcomeUnknown = "outcome_unknown"
+	CodeOverloaded     = "overloaded"
+	CodeReplyLost      = "reply_lost"
+	CodeSessionExpired = "session_expired"
+	CodeTooLarge       = "too_large"
+	CodeUnavailable    = "unavailable"
+	CodeUnsupported    = "unsupported"
+)
+
+// The codes of a GOAWAY, beside CodeBanned.
+const (
+	CodeNoLeader = "no_leader" // the connection stays open
+
+	CodeMoved    = "moved" // after these four the client resumes
+	CodeSlow     = "slow"
+	CodeSilent   = "silent"
+	CodeProtocol = "protocol"
+
+	CodeExpired = "expired" // after these, and CodeBanned, the session is over
+	CodeKicked  = "kicked"
+	CodeRevoked = "revoked"
+)
+
+// An Error is the body of a control ERROR and the payload of a call's ERROR.
+type Error struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+	// MaybeRan is false only when no handler has run or will run the call.
+	MaybeRan bool `json:"maybe_ran"`
+}
+
+// Errorf makes an Error.
+func Errorf(code, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
+}
+
+func (e *Error) Error() string { return e.Code + ": " + e.Message }
+
+// JSON returns the error as it crosses the wire.
+func (e *Error) JSON() []byte {
+	b, _ := json.Marshal(e) // strings and a bool always encode
+	return b
+}

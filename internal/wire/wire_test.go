@@ -1,0 +1,174 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/base64"
+	"encoding/hex"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+)
+
+const (
+	heartbeatVector = "0000000f000000000000fff801000000090d0a"
+	requestVector   = "0000002c000000000200000101000000070000000000000000000300000005000003e80100056b016100016268690d0a"
+)
+
+func unhex(t testing.TB, s string) []byte {
+	t.Helper()
+	b, err := hex.DecodeString(s)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return b
+}
+
+func TestKeyVectors(t *testing.T) {
+	nonce := make([]byte, NonceSize)
+	for i := range nonce {
+		nonce[i] = byte(i)
+	}
+	public, signature := PublicKey("soe_example"), Sign(PrivateKey("soe_example"), "billing", nonce)
+	if got := base64.StdEncoding.EncodeToString(public); got != "/9NV3Il13aTo3cl3g7IX5VUhW46JAMbEOzwEJIWE9yQ=" {
+		t.Errorf("public key = %s", got)
+	}
+	const want = "HbAO+l9tlq4Wy7/iEIgZx78SOfiHIyRABqhwSvdhGj6pSxck4RI3Wf8bDnYvGzyzdvc1mUMB0DQDWazVXlDlDw=="
+	if got := base64.StdEncoding.EncodeToString(signature); got != want {
+		t.Errorf("signature = %s", got)
+	}
+	if !Verify(public, "billing", nonce, signature) {
+		t.Error("the signature does not verify")
+	}
+	if Verify(public, "stock", nonce, signature) || Verify(nil, "billing", nonce, signature) {
+		t.Error("the signature verifies for another app, or without a key")
+	}
+}
+
+func TestFrameVectors(t *testing.T) {
+	if got := hex.EncodeToString(AppendControl(nil, KindRequest, OpHeartbeat, 9, nil)); got != heartbeatVector {
+		t.Errorf("heartbeat = %s", got)
+	}
+	headers, _ := Headers(nil).Add("a", "b")
+	request := AppendCall(nil, Header{ToID: 2, Service: 1, Kind: KindRequest, MessageID: 7}, &Envelope{
+		Stamp: Stamp{Slot: 3, Epoch: 5, Timeout: 1000}, Key: []byte("k"), Headers: headers, Payload: []byte("hi"),
+	})
+	if got := hex.EncodeToString(request); got != requestVector {
+		t.Errorf("request = %s", got)
+	}
+}
+
+func TestSplitWaitsForAWholeFrame(t *testing.T) {
+	whole := unhex(t, requestVector)
+	for n := range whole {
+		if f, err := Split(whole[:n], MaxLoginLength); f != nil || err != nil {
+			t.Fatalf("after %d bytes: %x, %v", n, f, err)
+		}
+	}
+	if f, err := Split(append(slices.Clone(whole), 0, 0), MaxLoginLength); !bytes.Equal(f, whole) || err != nil {
+		t.Fatalf("got %x, %v", f, err)
+	}
+}
+
+func TestMalformedFramesNameTheirFault(t *testing.T) {
+	for _, tc := range []struct{ frame, want string }{
+		{"0000000e", "length, 14,"},
+		{"ffffffff", "length, 4294967295,"},
+		{"0000000f000000000000fff801000000090d0b", "0D 0A"},
+		{"0000000f000000000000fff806000000090d0a", "kind, 6,"},
+		{heartbeatVector, "an envelope needs"},
+		{strings.Replace(requestVector, "03e8010005", "03e8ff0005", 1), "key and headers"},
+		{strings.Replace(requestVector, "0161000162", "0161000262", 1), "a header does not fit"},
+	} {
+		f, err := Split(unhex(t, tc.frame), MaxLoginLength)
+		if err == nil {
+			_, err = f.Envelope()
+		}
+		if !errors.Is(err, ErrMalformed) || !strings.Contains(err.Error(), tc.want) {
+			t.Errorf("%s: got %v, want %q", tc.frame, err, tc.want)
+		}
+	}
+}
+
+func TestEachBucketEndsAtItsBound(t *testing.T) {
+	for i := range Buckets - 1 {
+		bound := BucketBound(i)
+		if below, at := Bucket(bound-time.Microsecond), Bucket(bound); below != i || at != i+1 {
+			t.Errorf("around %v: buckets %d and %d, want %d and %d", bound, below, at, i, i+1)
+		}
+	}
+	if last := BucketBound(Buckets - 1); last < MaxTimeout {
+		t.Errorf("the last bucket ends at %v", last)
+	}
+}
+
+func TestQuantilesFallInTheirBucket(t *testing.T) {
+	var o Outcomes
+	if _, ok := o.Latency.Quantile(0.5); ok {
+		t.Error("an empty histogram has a median")
+	}
+	for range 98 {
+		o.Observe(100 * time.Microsecond)
+	}
+	o.Observe(time.Second)
+	o.Observe(time.Second)
+	for q, want := range map[float64]time.Duration{0.5: 100 * time.Microsecond, 0.99: time.Second} {
+		if got, _ := o.Latency.Quantile(q); Bucket(got) != Bucket(want) {
+			t.Errorf("quantile %v = %v, want about %v", q, got, want)
+		}
+	}
+}
+
+func FuzzSplit(f *testing.F) {
+	f.Add(unhex(f, heartbeatVector))
+	f.Add(unhex(f, requestVector))
+	f.Fuzz(func(t *testing.T, in []byte) {
+		frame, err := Split(in, MaxLoginLength)
+		if frame == nil || err != nil {
+			return
+		}
+		if again := AppendFrame(nil, frame.Header(), frame.Body()); !bytes.Equal(again, frame) {
+			t.Fatalf("%x was written back as %x", frame, again)
+		}
+	})
+}
+
+func FuzzEnvelope(f *testing.F) {
+	f.Add(Frame(unhex(f, requestVector)).Body())
+	f.Fuzz(func(t *testing.T, body []byte) {
+		h := Header{Kind: KindRequest, Service: 1}
+		frame := Frame(AppendFrame(nil, h, body))
+		e, err := frame.Envelope()
+		if err != nil {
+			return
+		}
+		var headers Headers
+		for name, value := range e.Headers.All() {
+			if headers, err = headers.Add(string(name), string(value)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		e.Headers = headers
+		if again := AppendCall(nil, h, &e); !bytes.Equal(again, frame) || len(again) != e.FrameSize() {
+			t.Fatalf("%x was written back as %x", frame, again)
+		}
+	})
+}
+
+func FuzzProbe(f *testing.F) {
+	f.Add(AppendCallID(nil, CallID{Caller: 1, Slot: 2, MessageID: 3}))
+	f.Fuzz(func(t *testing.T, body []byte) {
+		ids, err := ParseProbe(body)
+		if err != nil {
+			return
+		}
+		var again []byte
+		for _, id := range ids {
+			again = AppendCallID(again, id)
+		}
+		if !bytes.Equal(again, body) {
+			t.Fatalf("%x was written back as %x", body, again)
+		}
+	})
+}
