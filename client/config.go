@@ -1,0 +1,99 @@
+package client
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"net"
+	"strings"
+	"time"
+
+	"github.com/soe-router/soe/internal/wire"
+)
+
+// Config says where a client connects and as whom. Seeds, App and Key are required.
+type Config struct {
+	// Seeds are addresses of nodes, or of a proxy in front of them: "host:port",
+	// or "tls://host:port". The port defaults to 7420. One that works is enough.
+	Seeds []string
+	// App is the name that the client logs in as.
+	App string
+	// Key is the app's key. White space and a byte order mark around it are ignored.
+	Key string
+
+	// Services are what the client provides; nil for a pure consumer. Dial
+	// copies them, so later changes to the Mux have no effect.
+	Services *Mux
+	// Window is how many calls the instance runs at once: 1 to 65535, 256 by default.
+	Window int
+	// Sn asks for an instance number from 1 to 255. The default is the lowest free one.
+	Sn int
+	// Name labels the session for operators.
+	Name string
+
+	// Timeout bounds a call whose context has no deadline. The default is 30 s.
+	// No call lasts longer than an hour.
+	Timeout time.Duration
+	// HighWater is how many messages may be unanswered before Send blocks. The default is 512.
+	HighWater int
+	// Heartbeat is how often the connection is checked, from 100 ms to 1 min.
+	// The default is the cluster's, 1 s.
+	Heartbeat time.Duration
+	// Grace is how long the session outlives its connection, from 1 s to 1 min.
+	// The default is the cluster's, 5 s.
+	Grace time.Duration
+
+	// TLS, if set, is used for every connection. A "tls://" seed turns TLS on
+	// with the system's roots when it is nil.
+	TLS *tls.Config
+	// Dialer opens the TCP connections, beneath any TLS. The default is a net.Dialer.
+	Dialer func(ctx context.Context, network, address string) (net.Conn, error)
+
+	// Codec encodes the values of Invoke and Func. The default is JSON.
+	Codec Codec
+	// Middleware wraps every call and message that the client makes, the first outermost.
+	Middleware []CallMiddleware
+	// OnState is told of each change in the connection, in order and on a
+	// goroutine of its own.
+	OnState func(Status)
+}
+
+const (
+	defaultTimeout   = 30 * time.Second
+	defaultHighWater = 512
+)
+
+// complete checks the configuration and fills in its defaults.
+func (c Config) complete() (Config, error) {
+	c.Key = strings.Trim(c.Key, "\ufeff \t\r\n\v\f")
+	outside := func(d, low, high time.Duration) bool { return d != 0 && (d < low || d > high) }
+	var problem string
+	switch {
+	case c.App == "":
+		problem = "App is empty"
+	case c.Key == "":
+		problem = "Key is empty"
+	case c.Window < 0 || c.Window > wire.MaxWindow:
+		problem = "Window is not between 1 and 65535"
+	case c.Sn < 0 || c.Sn > 255:
+		problem = "Sn is not between 1 and 255"
+	case c.Timeout < 0:
+		problem = "Timeout is negative"
+	case c.HighWater < 0:
+		problem = "HighWater is negative"
+	case outside(c.Heartbeat, 100*time.Millisecond, time.Minute):
+		problem = "Heartbeat is not between 100ms and 1m"
+	case outside(c.Grace, time.Second, time.Minute):
+		problem = "Grace is not between 1s and 1m"
+	}
+	if problem != "" {
+		return c, Errorf(ErrBadRequest, "Config.%s", problem)
+	}
+	c.Window = cmp.Or(c.Window, wire.DefaultWindow)
+	c.Timeout = cmp.Or(c.Timeout, defaultTimeout)
+	c.HighWater = cmp.Or(c.HighWater, defaultHighWater)
+	if c.Codec == nil {
+		c.Codec = jsonCodec{}
+	}
+	return c, nil
+}

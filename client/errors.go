@@ -1,0 +1,76 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/soe-router/soe/internal/wire"
+)
+
+// A Code is the kind of an [Error], and matches it in errors.Is. A handler may
+// use codes of its own.
+type Code string
+
+func (c Code) Error() string { return string(c) }
+
+// The codes that the router and this package use.
+const (
+	ErrNotFound       Code = wire.CodeNotFound       // no such app, or no instance that could take the call
+	ErrNoService      Code = wire.CodeNoService      // the app has instances, and none provides the service
+	ErrNotAuthorized  Code = wire.CodeNotAuthorized  // the app may not make this call
+	ErrOverloaded     Code = wire.CodeOverloaded     // a queue or the provider's memory is full
+	ErrTooLarge       Code = wire.CodeTooLarge       // the payload or its answer is over the cluster's limit
+	ErrBadRequest     Code = wire.CodeBadRequest     // a setting, an option or a payload is invalid
+	ErrDeadline       Code = wire.CodeDeadline       // also matches context.DeadlineExceeded
+	ErrCanceled       Code = wire.CodeCanceled       // also matches context.Canceled
+	ErrOutcomeUnknown Code = wire.CodeOutcomeUnknown // a session ended while the call was in flight
+	ErrReplyLost      Code = wire.CodeReplyLost      // the call ran, and its answer was dropped before a failover ended
+	ErrHandler        Code = "handler_error"         // the handler returned an error without a code
+	ErrPanic          Code = "panic"                 // the handler panicked
+	ErrBadAnswer      Code = "bad_answer"            // the answer could not be decoded
+	ErrClosed         Code = "closed"                // the client was shut down or closed
+
+	ErrUnavailable    Code = wire.CodeUnavailable    // no leader was reached
+	ErrBadCredentials Code = wire.CodeBadCredentials // no such app, or the wrong key
+	ErrBanned         Code = wire.CodeBanned         // the app or its address is banned
+	ErrRevoked        Code = wire.CodeRevoked        // the app was removed, or its key no longer works
+	ErrConflict       Code = wire.CodeConflict       // the name or number is taken
+	ErrLimit          Code = wire.CodeLimit          // the app is at one of the cluster's limits
+	ErrUnsupported    Code = wire.CodeUnsupported    // the cluster does not know the request or the version
+)
+
+// An Error is how everything in this package fails.
+type Error struct {
+	Code    Code
+	Message string
+	// MaybeRan is false only when no handler has run or will run the call.
+	MaybeRan bool
+
+	cause error
+}
+
+// Errorf makes an error with a code, which a handler can return. It supports %w.
+func Errorf(code Code, format string, args ...any) *Error {
+	err := fmt.Errorf(format, args...)
+	return &Error{Code: code, Message: err.Error(), cause: errors.Unwrap(err)}
+}
+
+func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
+
+// Unwrap returns the local cause, if there is one. Causes do not cross the wire.
+func (e *Error) Unwrap() error { return e.cause }
+
+// Is matches the error's code, and the context error that the code stands for.
+func (e *Error) Is(target error) bool {
+	return target == e.Code ||
+		target == context.DeadlineExceeded && e.Code == ErrDeadline ||
+		target == context.Canceled && e.Code == ErrCanceled
+}
+
+// MaybeRan reports whether the call that returned err may have run. If not, it
+// is safe to make again. It is true for nil and for an error of another package.
+func MaybeRan(err error) bool {
+	e, ok := errors.AsType[*Error](err)
+	return !ok || e.MaybeRan
+}

@@ -1,0 +1,71 @@
+package client
+
+import (
+	"context"
+	"fmt"
+	"slices"
+)
+
+// A Handler answers a call. Its context has the caller's deadline, and is
+// cancelled when the caller gives up, the session ends or the handler returns.
+//
+// The client keeps the answer in case the call is resent, so the handler must
+// not change those bytes afterwards.
+type Handler func(ctx context.Context, req *Request) ([]byte, error)
+
+// Middleware wraps a handler.
+type Middleware func(next Handler) Handler
+
+// A Mux is a set of named services. Fill it before Dial.
+type Mux struct {
+	services   []service
+	middleware []Middleware
+}
+
+type service struct {
+	name       string
+	handler    Handler
+	idempotent bool
+}
+
+// NewMux returns an empty Mux.
+func NewMux() *Mux { return &Mux{} }
+
+// Handle adds a service. It panics if the handler is nil or the name is taken.
+func (m *Mux) Handle(name string, handler Handler, opts ...ServiceOption) {
+	if handler == nil {
+		panic(fmt.Sprintf("client: the handler of %q is nil", name))
+	}
+	if slices.ContainsFunc(m.services, func(s service) bool { return s.name == name }) {
+		panic(fmt.Sprintf("client: %q already has a handler", name))
+	}
+	s := service{name: name, handler: handler}
+	for _, opt := range opts {
+		s.idempotent = s.idempotent || opt.idempotent
+	}
+	m.services = append(m.services, s)
+}
+
+// Use wraps all the services, those added earlier too. The first is outermost.
+func (m *Mux) Use(middleware ...Middleware) { m.middleware = append(m.middleware, middleware...) }
+
+// build returns the services with their middleware applied.
+func (m *Mux) build() []service {
+	if m == nil {
+		return nil
+	}
+	services := slices.Clone(m.services)
+	for i := range services {
+		for _, wrap := range slices.Backward(m.middleware) {
+			services[i].handler = wrap(services[i].handler)
+		}
+	}
+	return services
+}
+
+// A ServiceOption changes how a service is offered.
+type ServiceOption struct{ idempotent bool }
+
+// Idempotent declares that a call may safely run more than once. The router
+// then moves the calls of a lost instance to another instead of failing them.
+func Idempotent() ServiceOption { return ServiceOption{idempotent: true} }
