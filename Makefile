@@ -1,0 +1,50 @@
+# A target with a ## comment is listed by "make help".
+
+GO            ?= go
+GOLANGCI_LINT ?= golangci-lint
+FUZZTIME      ?= 3s
+VERSION       ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+MODULES       := . $(patsubst %/go.mod,%,$(wildcard test/*/go.mod))
+
+.DEFAULT_GOAL := help
+.PHONY: help build test race vet lint cross fuzz bench chaos clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+
+build: ## Build bin/soe
+	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/soe ./cmd/soe
+
+test: ## Run the tests
+	$(GO) test ./...
+
+race: ## Run the tests under the race detector
+	$(GO) test -race -timeout 15m ./...
+
+vet: ## Run go vet on every module
+	@set -e; for module in $(MODULES); do echo "vet $$module"; (cd $$module && $(GO) vet ./...); done
+
+lint: ## Run golangci-lint on every module
+	@set -e; for module in $(MODULES); do echo "lint $$module"; \
+		(cd $$module && $(GOLANGCI_LINT) run --config '$(CURDIR)/.golangci.yml' ./...); done
+
+cross: ## Build and vet for Windows and macOS
+	@set -e; for target in windows/amd64 darwin/arm64; do echo "cross $$target"; \
+		export CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/}; \
+		$(GO) build ./...; $(GO) vet ./...; done
+
+fuzz: ## Run each fuzz target for FUZZTIME
+	@set -e; for dir in $$($(GO) list -f '{{.Dir}}' ./...); do \
+		for target in $$(cat "$$dir"/*_test.go 2>/dev/null | sed -n 's/^func \(Fuzz[A-Za-z0-9_]*\)(.*/\1/p'); do \
+			echo "fuzz $$target"; \
+			$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s "$$dir"; \
+		done; done
+
+bench: ## Compare SOE with NATS and a bare relay; ARGS are passed on
+	cd test/bench && $(GO) run . $(ARGS)
+
+chaos: ## Break real clusters under load, and report calls lost and repeated
+	$(GO) test -count=1 -v -run Chaos ./test/e2e
+
+clean: ## Remove what the other targets made
+	rm -rf bin dist .tools
