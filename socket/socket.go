@@ -42,6 +42,7 @@ type Processor interface {
 	// within Send, Close or Flush. err is the first reason for the end: io.EOF
 	// (io.ErrUnexpectedEOF in the middle of a message), an error of the
 	// network, of Decode or of this package, or the reason given to Close.
+	// The last output is written when it returns, so it should be quick.
 	Closed(err error)
 }
 
