@@ -1,0 +1,250 @@
+// Package calls is what a client remembers of its calls, and every decision
+// that it makes in a failover: rules 1, 2, 3 and 7 of docs/protocol.md.
+//
+// It has no sockets, goroutines, locks or clock. Frames go in through
+// Session.Receive and come out of Session.Output, and time is passed in as a
+// duration since any fixed moment. Package client drives it with a network, and
+// a simulation can drive it with a seed.
+package calls
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/soe-router/soe/internal/wire"
+)
+
+// Config sets up a Session. Only NewToken is required.
+type Config struct {
+	// NewToken makes the token of each session.
+	NewToken func() string
+	// NewTask allocates a task, so that its owner can embed it in a larger object.
+	NewTask func() *Task
+	// Interrupt is told, once, of a running task that should stop.
+	Interrupt func(*Task)
+
+	// Window is how many tasks run at once.
+	Window int
+	// MaxRecords is how many calls are remembered per calling app.
+	MaxRecords int
+	// MaxAnswerBytes is how much of their answers is kept, over all apps.
+	MaxAnswerBytes int
+}
+
+// The defaults of a Config. A caller takes one record per slot that it uses, so
+// this is room for 10,000 sessions with 100 calls in flight each, or for 700 new
+// sessions a second with 16 each and deadlines of 30 s.
+const (
+	DefaultMaxRecords     = 1 << 20
+	DefaultMaxAnswerBytes = 64 << 20
+)
+
+// A Session is one client's state across connections, leaders and, when a
+// session ends, the sessions that follow it.
+type Session struct {
+	Caller   Caller
+	Provider Provider
+
+	newToken func() string
+	token    string // empty until the session's first login
+	id       uint64 // 0 until the first answer to one
+	cluster  string // of the last answered login
+
+	terms    map[string]uint64 // the highest seen, by cluster id
+	dialed   leader            // of the connection in use
+	attached bool
+}
+
+type leader struct {
+	cluster string
+	term    uint64
+}
+
+// NewSession returns a session that has not logged in yet.
+func NewSession(cfg Config) *Session {
+	s := &Session{newToken: cfg.NewToken, terms: map[string]uint64{}}
+	s.Provider = Provider{
+		newTask:   cfg.NewTask,
+		interrupt: cfg.Interrupt,
+		window:    cmp.Or(cfg.Window, wire.DefaultWindow),
+		memory: memory{
+			maxRecords: cmp.Or(cfg.MaxRecords, DefaultMaxRecords),
+			maxBytes:   cmp.Or(cfg.MaxAnswerBytes, DefaultMaxAnswerBytes),
+		},
+	}
+	return s
+}
+
+// See notes a leader's term, and reports whether the client may log in there.
+// It may not go backwards: an older leader may still hand out a call that this
+// client has told a newer one it does not hold.
+func (s *Session) See(h *wire.Hello) bool {
+	if h.Term < s.terms[h.Cluster] {
+		return false
+	}
+	s.terms[h.Cluster] = h.Term
+	return true
+}
+
+// Supersedes reports whether h is worth leaving a standing connection for.
+func (s *Session) Supersedes(h *wire.Hello) bool {
+	return h.Cluster == s.dialed.cluster && h.Term > s.dialed.term
+}
+
+// Login leaves the former connection for the one that sent h, and returns the
+// token and resume flag of its LOGIN_REQ. If ok is false nothing has changed,
+// and the new connection must not be used.
+func (s *Session) Login(h *wire.Hello) (token string, resume, ok bool) {
+	if !s.See(h) {
+		return "", false, false
+	}
+	s.Detach()
+	s.dialed = leader{h.Cluster, h.Term}
+	if s.token == "" {
+		s.token = s.newToken()
+	}
+	return s.token, s.id != 0, true
+}
+
+// Attach takes the answer to the last Login, and reports whether it resumed the
+// session. From here on frames are taken and sent, the resends first.
+func (s *Session) Attach(now time.Duration, w *wire.Welcome) (resumed bool) {
+	resumed = w.Session == s.id && s.dialed.cluster == s.cluster
+	if !resumed {
+		s.forget()
+		if s.cluster != "" && s.cluster != s.dialed.cluster {
+			// The calls that wait were addressed with the other cluster's ids.
+			s.Caller.FailAll(wire.CodeUnavailable, "the cluster was replaced before the call was sent")
+		}
+	}
+	s.id, s.cluster, s.attached = w.Session, s.dialed.cluster, true
+	s.Caller.attach(w)
+	s.Provider.attach(now, w, resumed)
+	return resumed
+}
+
+// Attached reports whether the session is logged in on a connection.
+func (s *Session) Attached() bool { return s.attached }
+
+// Detach gives the connection up. No frame from it may be passed to Receive
+// afterwards, and nothing that Output has returned may go to another.
+func (s *Session) Detach() {
+	s.attached = false
+	s.Provider.detach()
+}
+
+// End gives the session up: the calls that were sent fail, and the calls that
+// were taken are interrupted and forgotten. Calls that were never sent wait
+// for the next session.
+func (s *Session) End() {
+	s.Detach()
+	s.forget()
+	s.token, s.id = "", 0
+}
+
+func (s *Session) forget() {
+	s.Caller.end()
+	s.Provider.end()
+}
+
+// A Verdict is what a client does after a GOAWAY or a failed login.
+type Verdict int
+
+// The verdicts. All but Search mean that the connection is over.
+const (
+	Reconnect Verdict = iota // log in again, to the same session or a new one
+	Search                   // keep the connection, and look for a higher term
+	Refused                  // fail calls at once, and retry slowly
+)
+
+// Dismissed takes the code of a GOAWAY or of a failed login.
+func (s *Session) Dismissed(code, message string) Verdict {
+	switch code {
+	case wire.CodeNoLeader:
+		return Search
+	case wire.CodeExpired, wire.CodeKicked, wire.CodeSessionExpired:
+		s.End()
+	case wire.CodeBanned, wire.CodeRevoked, wire.CodeBadCredentials:
+		s.End()
+		s.Caller.FailAll(code, message)
+		return Refused
+	default:
+		s.Detach()
+	}
+	return Reconnect
+}
+
+// Receive takes a frame from the attached connection, and keeps no reference to
+// it. It ignores events, and control frames other than PROBE and the answer to
+// HEARTBEAT. An error means that the router broke the protocol.
+func (s *Session) Receive(now time.Duration, f wire.Frame) error {
+	h := f.Header()
+	if !s.attached || h.Kind == wire.KindNotice {
+		return nil
+	}
+	if h.IsControl() {
+		return s.control(h, f)
+	}
+	e, err := f.Envelope()
+	if err != nil {
+		return err
+	}
+	switch h.Kind {
+	case wire.KindRequest:
+		s.Provider.request(now, h, &e)
+	case wire.KindCancel:
+		s.Provider.cancel(now, callID(h, &e))
+	default:
+		s.Caller.answer(h, &e)
+	}
+	return nil
+}
+
+func (s *Session) control(h wire.Header, f wire.Frame) error {
+	switch {
+	case h.Service == wire.OpProbe && h.Kind == wire.KindRequest:
+		ids, err := wire.ParseProbe(f.Body())
+		if err != nil {
+			return err
+		}
+		s.Provider.probe(h.MessageID, ids)
+	case h.Service == wire.OpHeartbeat-1 && h.Kind == wire.KindResponse:
+		var pulse wire.Pulse
+		if err := f.Decode(&pulse); err != nil {
+			return err
+		}
+		s.Caller.sawEpoch(pulse.Epoch)
+	}
+	return nil
+}
+
+// HasOutput reports whether Output has work to do.
+func (s *Session) HasOutput() bool {
+	return s.attached && (s.Provider.hasOutput() || s.Caller.hasOutput())
+}
+
+// Output appends the frames to write next. Answers and calls each stop once
+// they have passed limit bytes, so that neither starves the other. A call
+// counts as sent from this moment, and no sooner.
+func (s *Session) Output(now time.Duration, dst []byte, limit int) []byte {
+	if !s.attached {
+		return dst
+	}
+	dst = s.Provider.output(dst, len(dst)+limit)
+	return s.Caller.output(now, dst, len(dst)+limit)
+}
+
+// Wake returns when Expire is next needed, or Never.
+func (s *Session) Wake() time.Duration {
+	return min(s.Caller.deadlines.next(), s.Provider.memory.alarms.next())
+}
+
+// Expire fails the calls whose deadline has come, and forgets what is old enough.
+func (s *Session) Expire(now time.Duration) {
+	s.Caller.expire(now)
+	s.Provider.expire(now)
+}
+
+func callID(h wire.Header, e *wire.Envelope) wire.CallID {
+	return wire.CallID{Caller: e.Caller, Slot: e.Slot, MessageID: h.MessageID}
+}
