@@ -9,14 +9,15 @@ const (
 	EventHeartbeat int16 = 1003 // Heartbeats
 )
 
-// Register tells of a session: login, logout, reload, expired, kicked, banned
-// or revoked.
+// Register tells of a session: login, logout, reload, expired or kicked.
 type Register struct {
 	Event   string `json:"event"`
 	App     string `json:"app"`
 	Sn      uint8  `json:"sn"`
 	Session uint64 `json:"session"`
 	Address string `json:"address"`
+	// Reason is banned or revoked, if that is why it was kicked.
+	Reason string `json:"reason,omitempty"`
 }
 
 // Statistic is sent each second. Its counters run from the start of Term.
@@ -27,7 +28,8 @@ type Statistic struct {
 	Sessions int       `json:"sessions"`
 	// Total sums all apps, removed ones too.
 	Total Stats `json:"total"`
-	// Apps has those whose figures changed since the last notice.
+	// Apps has those whose figures changed since the connection's last notice.
+	// When they do not fit one frame, several follow with the same Time.
 	Apps []AppStats `json:"apps"`
 }
 

@@ -1,0 +1,145 @@
+package routing
+
+import (
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/soe-router/soe/internal/wire"
+)
+
+// traffic counts the frames of calls, and their payloads, in one direction.
+type traffic struct {
+	messages, bytes atomic.Uint64
+}
+
+func (t *traffic) count(payload int) {
+	t.messages.Add(1)
+	t.bytes.Add(uint64(payload))
+}
+
+// An edge counts one app's calls to the app that has it.
+type edge struct {
+	calls, errors uint64
+}
+
+func (a *app) edge(caller *app) *edge {
+	e := a.edges[caller]
+	if e == nil {
+		e = new(edge)
+		a.edges[caller] = e
+	}
+	return e
+}
+
+func (a *app) outcomes(svc *service) *wire.Outcomes {
+	if svc == nil {
+		return &a.unnamed
+	}
+	return &svc.outcomes
+}
+
+func countRefusal(o *wire.Outcomes, err *wire.Error) {
+	o.Calls++
+	o.AddErrors(err.Code, 1)
+}
+
+// CountInvalid counts a frame of the session's that broke the protocol.
+func (s *Session) CountInvalid() { s.app.invalid.Add(1) }
+
+func (a *app) stats() wire.Stats {
+	s := wire.Stats{
+		Online: int(a.online.Load()), Invalid: a.invalid.Load(),
+		MessagesIn: a.in.messages.Load(), BytesIn: a.in.bytes.Load(),
+		MessagesOut: a.out.messages.Load(), BytesOut: a.out.bytes.Load(),
+	}
+	for _, in := range a.instances {
+		s.InFlight += in.inFlight
+	}
+	s.Queued = len(a.calls) - s.InFlight
+	s.Outcomes.Add(a.unnamed)
+	for _, svc := range a.services {
+		s.Outcomes.Add(svc.outcomes)
+	}
+	return s
+}
+
+// callers also forgets the edges from apps that have been removed.
+func (a *app) callers() []wire.CallerStats {
+	var callers []wire.CallerStats
+	for caller, e := range a.edges {
+		if a.core.app(caller.id) != caller {
+			delete(a.edges, caller)
+			continue
+		}
+		callers = append(callers, wire.CallerStats{App: caller.name, Calls: e.calls, Errors: e.errors})
+	}
+	slices.SortFunc(callers, func(x, y wire.CallerStats) int { return strings.Compare(x.App, y.App) })
+	return callers
+}
+
+// Stats returns the figures of the app with the id.
+func (c *Core) Stats(id uint16) wire.Stats {
+	a := c.app(id)
+	if a == nil {
+		return wire.Stats{}
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.stats()
+}
+
+// Inspect returns all figures of the app with the id. It leaves App empty.
+func (c *Core) Inspect(id uint16) wire.AppStatus {
+	a := c.app(id)
+	if a == nil {
+		return wire.AppStatus{}
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	status := wire.AppStatus{Stats: a.stats(), Callers: a.callers()}
+	for _, svc := range a.servicesByID() {
+		stats := wire.ServiceStats{Service: wire.Service{Name: svc.name, ID: svc.id}}
+		stats.Add(svc.outcomes)
+		status.Services = append(status.Services, stats)
+	}
+	for _, in := range a.instances {
+		status.Instances = append(status.Instances, wire.InstanceStats{
+			Sn: in.sn, Session: in.session, Connected: in.link != nil,
+			Window: in.window, InFlight: in.inFlight, Calls: in.calls,
+		})
+	}
+	return status
+}
+
+// Instances returns the numbers of the app's instances, connected or not.
+func (c *Core) Instances(id uint16) []int {
+	numbers := []int{}
+	if a := c.app(id); a != nil {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		for _, in := range a.instances {
+			numbers = append(numbers, int(in.sn))
+		}
+	}
+	return numbers
+}
+
+// AllStats returns the figures of every app, in no order, and their sum with
+// those of removed apps.
+func (c *Core) AllStats() (apps []wire.AppStats, total wire.Stats) {
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	apps = make([]wire.AppStats, 0, len(c.byName))
+	for name, a := range c.byName {
+		a.mu.Lock()
+		stats := wire.AppStats{Name: name, Stats: a.stats(), Callers: a.callers()}
+		a.mu.Unlock()
+		apps = append(apps, stats)
+		total.Add(stats.Stats)
+	}
+	c.leaf.Lock()
+	defer c.leaf.Unlock()
+	total.Add(c.retired)
+	return apps, total
+}
