@@ -1,0 +1,120 @@
+package main
+
+import (
+	"encoding/json"
+	"encoding/xml"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestMain(m *testing.M) {
+	if job := os.Getenv(jobVariable); job != "" {
+		os.Exit(childMain(job))
+	}
+	os.Exit(m.Run())
+}
+
+func runWith(t *testing.T, args ...string) (res results, out string, err error) {
+	t.Helper()
+	if runtime.GOOS != "linux" {
+		t.Skip("the benchmark needs Linux")
+	}
+	out = t.TempDir()
+	o, err := parseFlags(append(args, "-rounds", "1", "-duration", "500ms", "-out", out))
+	if err != nil {
+		t.Fatal(err)
+	}
+	err = run(t.Context(), o, io.Discard, t.Output())
+	data, readErr := os.ReadFile(filepath.Join(out, "results.json"))
+	if readErr != nil || json.Unmarshal(data, &res) != nil {
+		t.Fatalf("no results: %v, after %v", readErr, err)
+	}
+	return res, out, err
+}
+
+func TestEverySystemIsMeasuredInRealProcesses(t *testing.T) {
+	res, out, err := runWith(t, "-shapes", "latency")
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, system := range allSystems {
+		for _, m := range []metric{rate, p50, p99, serverCPU, callerCPU, providerCPU} {
+			if r := res.find("latency", system); r == nil || r.Summary[m].Median <= 0 {
+				t.Errorf("%s has no %s", system, m)
+			}
+		}
+	}
+	chart, err := os.ReadFile(filepath.Join(out, "chart.svg"))
+	var svg struct {
+		Rects []struct{} `xml:"rect"`
+	}
+	if err != nil || xml.Unmarshal(chart, &svg) != nil || len(svg.Rects) != 1+len(allSystems) {
+		t.Fatalf("the chart lacks a bar per system: %v\n%s", err, chart)
+	}
+}
+
+func TestServerThatExitsFailsItsTrialAlone(t *testing.T) {
+	res, _, err := runWith(t, "-shapes", "latency", "-systems", "soe,relay", "-soe", "false")
+	if err == nil || len(res.Failures) != 1 || !strings.Contains(res.Failures[0], "the server ended") || res.find("latency", sysRelay) == nil {
+		t.Fatalf("error %v, failures %q, %d rows", err, res.Failures, len(res.Rows))
+	}
+}
+
+func TestAnswerToAnEarlierCallIsCaught(t *testing.T) {
+	var first []byte
+	op := checked(16, func(payload []byte) ([]byte, error) {
+		if first == nil {
+			first = append(first, payload...)
+		}
+		return first, nil
+	})
+	if fresh, stale := op(), op(); fresh != nil || stale == nil {
+		t.Fatalf("fresh: %v, stale: %v", fresh, stale)
+	}
+}
+
+func TestQuantilesAreWithinOnePercent(t *testing.T) {
+	for _, unit := range []time.Duration{time.Nanosecond, time.Microsecond, time.Second} {
+		var h histogram
+		for i := range time.Duration(1000) {
+			h.add((i + 1) * unit)
+		}
+		for _, share := range []float64{0.001, 0.5, 0.99, 1} {
+			if got, want := h.quantile(share), share*1000*float64(unit); math.Abs(float64(got)/want-1) > 0.01 {
+				t.Errorf("quantile %v is %v, want %v", share, got, time.Duration(want))
+			}
+		}
+	}
+}
+
+func TestReportGivesMediansAndAdmitsAMissedTarget(t *testing.T) {
+	var res results
+	s := shape{Name: "throughput", Title: "busy"}
+	for _, calls := range []float64{150_000, 210_000, 200_000} {
+		res.add(s, sysSOE, sample{Values: map[metric]float64{rate: calls, serverCPU: 5}})
+		res.add(s, sysNATS, sample{Values: map[metric]float64{rate: 80_000, serverCPU: 10}})
+	}
+	for _, want := range []string{
+		"| busy | soe | 200,000 ±15% |",
+		"| calls/s | 2.50 × NATS | at least 2 | yes |",
+		"| server CPU µs | 0.50 × NATS | at most 0.33 | **no** |",
+	} {
+		if got := res.markdown(); !strings.Contains(got, want) {
+			t.Errorf("%q is not in\n%s", want, got)
+		}
+	}
+}
+
+func TestUnknownNamesAreRefused(t *testing.T) {
+	for _, args := range [][]string{{"-shapes", "fast"}, {"-systems", "kafka"}, {"-shapes", "keyed", "-systems", "nats"}, {"-rounds", "0"}, {"growth"}} {
+		if _, err := parseFlags(args); err == nil {
+			t.Errorf("%q was accepted", args)
+		}
+	}
+}

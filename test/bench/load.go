@@ -1,0 +1,184 @@
+package main
+
+import (
+	"bytes"
+	"crypto/rand"
+	"encoding/binary"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+)
+
+// A load is the work of a child's clients, and its measure. Its first error ends the child.
+type load struct {
+	job
+	system system
+	conns  []caller
+	failed chan error
+
+	workers   sync.WaitGroup
+	finishing atomic.Bool
+	measuring atomic.Bool
+	began     time.Time
+	latencies histogram
+}
+
+func newLoad(j job) *load {
+	return &load{job: j, system: systemNamed(j.System), failed: make(chan error, 1)}
+}
+
+// connect opens n connections, and proves each with a call.
+func (l *load) connect(n int) error {
+	l.conns = make([]caller, n)
+	errs := make([]error, min(n, 128))
+	var dialers sync.WaitGroup
+	for d := range errs {
+		dialers.Go(func() {
+			for i := d; i < n && errs[d] == nil; i += len(errs) {
+				l.conns[i], errs[d] = l.dialAndCall()
+			}
+		})
+	}
+	dialers.Wait()
+	for _, err := range errs {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *load) dialAndCall() (caller, error) {
+	c, err := l.system.dial(l.job)
+	if err != nil {
+		return nil, fmt.Errorf("connect: %w", err)
+	}
+	return c, checked(l.Shape.Size, c.call)()
+}
+
+// checked returns an operation that makes a call unlike any other, and
+// demands the same bytes in answer.
+func checked(size int, call func([]byte) ([]byte, error)) func() error {
+	payload := make([]byte, size)
+	rand.Read(payload)
+	return func() error {
+		binary.LittleEndian.PutUint64(payload, binary.LittleEndian.Uint64(payload)+1)
+		answer, err := call(payload)
+		if err == nil && !bytes.Equal(answer, payload) {
+			err = errors.New("an answer differs from its request")
+		}
+		return err
+	}
+}
+
+func (l *load) startCallers() error {
+	if err := l.connect(l.Shape.Conns); err != nil {
+		return err
+	}
+	for i := range l.Shape.InFlight {
+		l.repeat(l.operation(i, l.conns[i%len(l.conns)]))
+	}
+	return nil
+}
+
+func (l *load) operation(worker int, c caller) func() error {
+	switch l.Shape.Op {
+	case opKeyed:
+		key := "key-" + strconv.Itoa(worker)
+		return checked(l.Shape.Size, func(payload []byte) ([]byte, error) { return c.(soeCaller).callKeyed(key, payload) })
+	case opSend:
+		payload := make([]byte, l.Shape.Size)
+		return func() error { return c.(soeCaller).send(payload) }
+	case opLogin:
+		return func() error {
+			c, err := l.system.dial(l.job)
+			if err != nil {
+				return err
+			}
+			return c.close()
+		}
+	default:
+		return checked(l.Shape.Size, c.call)
+	}
+}
+
+// startChurn has up to 200 callers and 10 providers come and go each second.
+func (l *load) startChurn() {
+	for range 10 {
+		l.repeat(func() error {
+			c, err := l.dialAndCall()
+			if err != nil {
+				return err
+			}
+			time.Sleep(50 * time.Millisecond)
+			return c.close()
+		})
+	}
+	l.repeat(func() error {
+		leave, err := l.system.provide(l.job, 0)
+		if err != nil {
+			return err
+		}
+		time.Sleep(100 * time.Millisecond)
+		return leave()
+	})
+}
+
+func (l *load) repeat(op func() error) {
+	l.workers.Go(func() {
+		// Durations from one origin take one reading of the clock per call.
+		origin := time.Now()
+		var last time.Duration
+		for !l.finishing.Load() {
+			if err := op(); err != nil {
+				select {
+				case l.failed <- err:
+				default:
+				}
+				return
+			}
+			now := time.Since(origin)
+			if l.measuring.Load() {
+				l.latencies.add(now - last)
+			}
+			last = now
+		}
+	})
+}
+
+func (l *load) startMeasuring() {
+	l.began = time.Now()
+	l.measuring.Store(true)
+}
+
+func (l *load) stopMeasuring() reply {
+	l.measuring.Store(false)
+	return reply{
+		Seconds: time.Since(l.began).Seconds(),
+		Count:   l.latencies.count(),
+		P50:     l.latencies.quantile(0.5).Seconds() * 1e6,
+		P99:     l.latencies.quantile(0.99).Seconds() * 1e6,
+	}
+}
+
+// finish waits for what is in flight, so that a lost call fails the trial.
+func (l *load) finish() error {
+	l.finishing.Store(true)
+	l.workers.Wait()
+	select {
+	case err := <-l.failed:
+		return err
+	default:
+	}
+	if l.Shape.Op == opSend {
+		for _, c := range l.conns {
+			if err := c.close(); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}

@@ -1,0 +1,142 @@
+package main
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+)
+
+var headings = map[metric]string{
+	rate:        "calls/s",
+	p50:         "p50 µs",
+	p99:         "p99 µs",
+	serverCPU:   "server CPU µs",
+	callerCPU:   "caller CPU µs",
+	providerCPU: "provider CPU µs",
+	idleMemory:  "KiB per connection",
+	idleCPU:     "server CPU, % of one core",
+	earlyMemory: "server MiB, second fifth",
+	lateMemory:  "server MiB, last fifth",
+	visitors:    "sessions that came and went",
+}
+
+func (res *results) markdown() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "%s; %s.\nSOE nodes: %d. Rounds: %d, of %g s each. A figure is the median, ± half the range. CPU is per call.\n",
+		res.Machine, res.Versions, res.Nodes, res.Rounds, res.Seconds)
+	table(&b, "Calls", res.figures(rate, p50, p99, serverCPU, callerCPU, providerCPU))
+	table(&b, "Idle connections", res.figures(idleMemory, idleCPU))
+	table(&b, "Targets", res.verdicts())
+	table(&b, "Growth", res.growth())
+	table(&b, fmt.Sprintf("Memory over %g s", res.Soak), res.figures(earlyMemory, lateMemory, visitors))
+	if len(res.Failures) > 0 {
+		fmt.Fprintf(&b, "\n### Failed trials\n\n```\n%s\n```\n", strings.Join(res.Failures, "\n"))
+	}
+	return b.String()
+}
+
+// table writes lines, of which the first is the heading, unless it is the only one.
+func table(b *strings.Builder, title string, lines [][]string) {
+	if len(lines) < 2 {
+		return
+	}
+	fmt.Fprintf(b, "\n### %s\n\n", title)
+	for i, cells := range lines {
+		fmt.Fprintf(b, "| %s |\n", strings.Join(cells, " | "))
+		if i == 0 {
+			fmt.Fprintf(b, "|%s\n", strings.Repeat("---|", len(cells)))
+		}
+	}
+}
+
+// figures lists the rows that have the first metric.
+func (res *results) figures(metrics ...metric) [][]string {
+	lines := [][]string{{"Shape", "System"}}
+	for _, m := range metrics {
+		lines[0] = append(lines[0], headings[m])
+	}
+	var last string
+	for _, r := range res.Rows {
+		if _, ok := r.Summary[metrics[0]]; !ok {
+			continue
+		}
+		cells := []string{r.Title, r.System}
+		if r.Shape == last {
+			cells[0] = ""
+		}
+		last = r.Shape
+		for _, m := range metrics {
+			cells = append(cells, r.cell(m))
+		}
+		lines = append(lines, cells)
+	}
+	return lines
+}
+
+func (r *row) cell(m metric) string {
+	s, ok := r.Summary[m]
+	switch {
+	case !ok:
+		return ""
+	case len(r.Samples) == 1 || s.Median == 0:
+		return figure(s.Median)
+	}
+	return fmt.Sprintf("%s ±%.0f%%", figure(s.Median), 50*(s.Max-s.Min)/s.Median)
+}
+
+func (res *results) verdicts() [][]string {
+	lines := [][]string{{"Shape", "Figure", "SOE", "Target", "Met"}}
+	for _, t := range targets {
+		soe, nats := res.find(t.shape, sysSOE), res.find(t.shape, sysNATS)
+		if soe == nil || nats == nil && !t.absolute {
+			continue
+		}
+		value, unit := soe.Summary[t.metric].Median, ""
+		if !t.absolute {
+			value, unit = value/nats.Summary[t.metric].Median, " × NATS"
+		}
+		side, met := "at least", value >= t.bound
+		if t.atMost {
+			side, met = "at most", value <= t.bound
+		}
+		verdict := "**no**"
+		if met {
+			verdict = "yes"
+		}
+		lines = append(lines, []string{soe.Title, headings[t.metric], figure(value) + unit, fmt.Sprintf("%s %.2g", side, t.bound), verdict})
+	}
+	return lines
+}
+
+func (res *results) growth() [][]string {
+	lines := [][]string{{"Shape", "server CPU µs at a tenth", "server CPU µs", "Ratio"}}
+	for _, r := range res.Rows {
+		if base := res.find(r.Base, r.System); base != nil {
+			ratio := r.Summary[serverCPU].Median / base.Summary[serverCPU].Median
+			lines = append(lines, []string{r.Title, base.cell(serverCPU), r.cell(serverCPU), figure(ratio)})
+		}
+	}
+	return lines
+}
+
+// figure keeps about three digits, which is more than the rounds agree on.
+func figure(v float64) string {
+	switch {
+	case v >= 100:
+		step := math.Pow(10, math.Floor(math.Log10(v))-2)
+		return grouped(math.Round(v/step) * step)
+	case v >= 10:
+		return strconv.FormatFloat(v, 'f', 1, 64)
+	default:
+		return strconv.FormatFloat(v, 'f', 2, 64)
+	}
+}
+
+func grouped(v float64) string {
+	s := strconv.FormatFloat(v, 'f', 0, 64)
+	for i := len(s) - 3; i > 0; i -= 3 {
+		s = s[:i] + "," + s[i:]
+	}
+	return s
+}

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+)
+
+// natsSystem is core NATS at its fastest: no authentication, logging or
+// JetStream, requests over the shared inbox, and a queue group that answers
+// from the subscription's own goroutine.
+type natsSystem struct{}
+
+func (natsSystem) start(ctx context.Context, t *trial) (endpoint, error) {
+	_, ready, err := t.startChild(ctx, roleServer, endpoint{})
+	return ready.At, err
+}
+
+func serveNATS() (endpoint, error) {
+	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoLog: true, NoSigs: true})
+	if err != nil {
+		return endpoint{}, err
+	}
+	s.Start()
+	if !s.ReadyForConnections(callTimeout) {
+		return endpoint{}, errors.New("the NATS server did not start")
+	}
+	return endpoint{Callers: s.ClientURL(), Providers: s.ClientURL()}, nil
+}
+
+func (natsSystem) provide(j job, delay time.Duration) (func() error, error) {
+	nc, err := nats.Connect(j.At.Providers, nats.Timeout(callTimeout))
+	if err != nil {
+		return nil, err
+	}
+	// An answer that fails to leave shows as the caller's timeout.
+	echo := func(m *nats.Msg) { _ = m.Respond(m.Data) }
+	if delay == 0 {
+		_, err = nc.QueueSubscribe(service, providerApp, echo)
+	} else {
+		// The workers share one queue, so none idles while a request waits here.
+		requests := make(chan *nats.Msg, j.Shape.InFlight)
+		for range j.Shape.Window {
+			go func() {
+				for m := range requests {
+					time.Sleep(delay)
+					echo(m)
+				}
+			}()
+		}
+		_, err = nc.ChanQueueSubscribe(service, providerApp, requests)
+	}
+	return nc.Drain, errors.Join(err, nc.Flush())
+}
+
+func (natsSystem) dial(j job) (caller, error) {
+	nc, err := nats.Connect(j.At.Callers, nats.Timeout(callTimeout))
+	return natsCaller{nc}, err
+}
+
+type natsCaller struct{ conn *nats.Conn }
+
+func (c natsCaller) call(payload []byte) ([]byte, error) {
+	m, err := c.conn.Request(service, payload, callTimeout)
+	if err != nil {
+		return nil, err
+	}
+	return m.Data, nil
+}
+
+func (c natsCaller) close() error {
+	c.conn.Close()
+	return nil
+}

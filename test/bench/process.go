@@ -1,0 +1,113 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// A process is a child of one trial.
+type process struct {
+	role     role
+	cmd      *exec.Cmd
+	log      string // the file that holds its stderr
+	commands io.Writer
+	replies  chan reply
+	exited   chan struct{}
+}
+
+func startProcess(r role, cmd *exec.Cmd, log string) (*process, error) {
+	p := &process{role: r, cmd: cmd, log: log, replies: make(chan reply, 1), exited: make(chan struct{})}
+	stderr, err := os.Create(log)
+	if err != nil {
+		return nil, err
+	}
+	defer stderr.Close()
+	cmd.Stderr = stderr
+	if p.commands, err = cmd.StdinPipe(); err != nil {
+		return nil, err
+	}
+	stdout, err := cmd.StdoutPipe()
+	if err != nil {
+		return nil, err
+	}
+	if err := cmd.Start(); err != nil {
+		return nil, err
+	}
+	go func() {
+		defer close(p.exited)
+		for lines := json.NewDecoder(stdout); ; {
+			var r reply
+			if lines.Decode(&r) != nil {
+				break
+			}
+			select {
+			case p.replies <- r:
+			default: // not an answer to anything
+			}
+		}
+		_, _ = io.Copy(io.Discard, stdout)
+		_ = cmd.Wait() // failure reads the state
+	}()
+	return p, nil
+}
+
+func (p *process) ask(ctx context.Context, command string) (reply, error) {
+	// A child that cannot be written to has exited, which ends ctx with the cause.
+	fmt.Fprintln(p.commands, command)
+	return p.await(ctx)
+}
+
+func (p *process) await(ctx context.Context) (reply, error) {
+	const patience = 3 * time.Minute
+	select {
+	case r := <-p.replies:
+		return r, nil
+	case <-ctx.Done():
+		return reply{}, context.Cause(ctx)
+	case <-time.After(patience):
+		return reply{}, fmt.Errorf("the %s has not answered for %v", p.role, patience)
+	}
+}
+
+// failure describes a process that has exited.
+func (p *process) failure() error {
+	log, _ := os.ReadFile(p.log)
+	return fmt.Errorf("the %s ended (%v): %s", p.role, p.cmd.ProcessState, strings.TrimSpace(string(log[max(len(log)-2000, 0):])))
+}
+
+func (p *process) kill() {
+	_ = p.cmd.Process.Kill() // it may have exited
+	<-p.exited
+}
+
+// usage is what some processes have cost so far.
+type usage struct {
+	cpu      time.Duration // user and system
+	resident int64         // bytes
+}
+
+func (p *process) usage() (usage, error) {
+	pid := p.cmd.Process.Pid
+	// This is how clock_getcpuclockid(3) names a process's clock. It counts
+	// nanoseconds, where /proc counts hundredths of a second.
+	clock := int32(^pid<<3 | 2)
+	var cpu unix.Timespec
+	if err := unix.ClockGettime(clock, &cpu); err != nil {
+		return usage{}, fmt.Errorf("read the CPU time of the %s: %w", p.role, err)
+	}
+	statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", pid))
+	if err != nil {
+		return usage{}, err
+	}
+	var size, pages int64
+	_, err = fmt.Sscan(string(statm), &size, &pages)
+	return usage{time.Duration(cpu.Nano()), pages * int64(os.Getpagesize())}, err
+}

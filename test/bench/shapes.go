@@ -1,0 +1,131 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"time"
+)
+
+// An operation is what a shape counts.
+type operation string
+
+const (
+	opCall  operation = "call"
+	opKeyed operation = "keyed"
+	opSend  operation = "send"
+	opLogin operation = "login"
+	opRest  operation = "rest" // nothing: the shape measures its idle connections
+)
+
+// A shape is one load. Each of its InFlight callers starts the next operation
+// when the last has ended.
+type shape struct {
+	Suite, Name, Title string
+	Systems            []string
+
+	Op       operation
+	Conns    int
+	InFlight int // over all connections
+	Size     int // of the request and of the answer
+
+	Delays []time.Duration // one provider each; zero echoes at once
+	Window int             // calls that a provider takes at once; zero is the default
+
+	Apps    int  // registered and never called
+	Idle    int  // connections that make one call and then stay
+	Relayed bool // the callers can reach only a follower
+	Churn   bool // other clients come and go, and memory is followed
+
+	Base string // the shape with a tenth of whatever this one has many of
+}
+
+func allShapes() []shape {
+	soe, products := []string{sysSOE}, []string{sysSOE, sysNATS}
+	busy := shape{Systems: allSystems, Op: opCall, Conns: 4, InFlight: 256, Size: 128, Delays: []time.Duration{0}}
+	var shapes []shape
+	add := func(suite, name, title string, change func(*shape)) {
+		s := busy
+		s.Suite, s.Name, s.Title = suite, name, title
+		change(&s)
+		shapes = append(shapes, s)
+	}
+
+	add("targets", "throughput", "256 in flight on 4 connections, 128 B", func(*shape) {})
+	add("targets", "latency", "1 in flight, 128 B", func(s *shape) { s.Conns, s.InFlight = 1, 1 })
+	add("targets", "connections", "1,000 connections, 1 in flight each", func(s *shape) { s.Conns, s.InFlight, s.Window = 1000, 1000, 1000 })
+	add("targets", "large", "256 in flight, 16 KiB", func(s *shape) { s.Size = 16 << 10 })
+	add("targets", "uneven", "providers of 1, 1 and 20 ms, 8 at a time each, 24 callers", func(s *shape) {
+		s.Systems, s.InFlight, s.Window = products, 24, 8
+		s.Delays = []time.Duration{time.Millisecond, time.Millisecond, 20 * time.Millisecond}
+	})
+	add("targets", "idle", "10,000 idle connections", func(s *shape) { s.Systems, s.Op, s.Idle = products, opRest, 10_000 })
+
+	add("extras", "send", "one-way Send on 4 connections, 128 B", func(s *shape) { s.Systems, s.Op, s.InFlight = soe, opSend, 4 })
+	add("extras", "keyed", "256 in flight, each caller with a key", func(s *shape) { s.Systems, s.Op = soe, opKeyed })
+	add("extras", "relayed", "256 in flight through a follower, 3 nodes", func(s *shape) { s.Systems, s.Relayed = soe, true })
+	add("extras", "logins", "login and logout, 64 at a time", func(s *shape) { s.Systems, s.Op, s.InFlight = soe, opLogin, 64 })
+
+	grow := func(name, title string, usual int, set func(*shape, int)) {
+		base := ""
+		for _, n := range []int{usual, 10 * usual} {
+			full := fmt.Sprintf("%s-%d", name, n)
+			add("growth", full, fmt.Sprintf(title, grouped(float64(n))), func(s *shape) {
+				s.Systems, s.Base = soe, base
+				set(s, n)
+			})
+			base = full
+		}
+	}
+	grow("apps", "256 in flight beside %s apps", 500, func(s *shape, n int) { s.Apps = n })
+	grow("idle", "256 in flight beside %s idle connections", 1500, func(s *shape, n int) { s.Idle = n })
+	grow("queued", "%s in flight on 20 connections, window 64", 1000, func(s *shape, n int) { s.Conns, s.InFlight, s.Window = 20, n, 64 })
+	grow("instances", "256 in flight to %s instances", 25, func(s *shape, n int) { s.Delays = make([]time.Duration, n) })
+
+	add("soak", "churn", "16 in flight while clients come and go", func(s *shape) { s.Systems, s.InFlight, s.Churn = soe, 16, true })
+	return shapes
+}
+
+// pickShapes returns the named shapes and suites, each with those of its systems that are named.
+func pickShapes(names, systems []string) ([]shape, error) {
+	all := allShapes()
+	for _, name := range names {
+		if !slices.ContainsFunc(all, func(s shape) bool { return s.Name == name || s.Suite == name }) {
+			return nil, fmt.Errorf("no shape or suite is called %q; -h lists them", name)
+		}
+	}
+	for _, name := range systems {
+		if !slices.Contains(allSystems, name) {
+			return nil, fmt.Errorf("no system is called %q; use %v", name, allSystems)
+		}
+	}
+	var picked []shape
+	for _, s := range all {
+		s.Systems = slices.DeleteFunc(slices.Clone(s.Systems), func(name string) bool { return !slices.Contains(systems, name) })
+		if len(s.Systems) > 0 && (slices.Contains(names, s.Name) || slices.Contains(names, s.Suite)) {
+			picked = append(picked, s)
+		}
+	}
+	if len(picked) == 0 {
+		return nil, fmt.Errorf("none of %v runs on %v", names, systems)
+	}
+	return picked, nil
+}
+
+// A target bounds a figure of SOE's, or its ratio to that of NATS.
+type target struct {
+	shape    string
+	metric   metric
+	bound    float64
+	atMost   bool
+	absolute bool
+}
+
+var targets = []target{
+	{shape: "throughput", metric: rate, bound: 2},
+	{shape: "throughput", metric: serverCPU, bound: 1.0 / 3, atMost: true},
+	{shape: "latency", metric: p50, bound: 0.7, atMost: true},
+	{shape: "connections", metric: rate, bound: 1.3},
+	{shape: "large", metric: rate, bound: 1.5},
+	{shape: "uneven", metric: rate, bound: 5},
+	{shape: "idle", metric: idleMemory, bound: 16, atMost: true, absolute: true},
+}

@@ -1,0 +1,185 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/client/admin"
+)
+
+const (
+	callerApp   = "caller"
+	providerApp = "provider"
+	service     = "echo"
+)
+
+// soeSystem is the real "soe server" and the ordinary client, with their defaults.
+type soeSystem struct{ netpoll bool }
+
+// buildSOE builds in the main module, so with the versions that users get.
+func buildSOE(ctx context.Context, dir string) (string, error) {
+	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/soe-router/soe").Output()
+	if err != nil {
+		return "", fmt.Errorf("find SOE's source; run from test/bench, or pass -soe: %w", err)
+	}
+	binary := filepath.Join(dir, "soe")
+	build := exec.CommandContext(ctx, "go", "build", "-o", binary, "./cmd/soe")
+	build.Dir = strings.TrimSpace(string(root))
+	if out, err := build.CombinedOutput(); err != nil {
+		return "", fmt.Errorf("build soe: %w\n%s", err, out)
+	}
+	return binary, nil
+}
+
+func (s soeSystem) start(ctx context.Context, t *trial) (endpoint, error) {
+	nodes := t.nodes
+	if t.shape.Relayed {
+		nodes = max(nodes, 3)
+	}
+	addrs, err := freeAddresses(4 * nodes)
+	if err != nil {
+		return endpoint{}, err
+	}
+	seeds, peers, gossip, web := addrs[:nodes], addrs[nodes:2*nodes], addrs[2*nodes:3*nodes], addrs[3*nodes:]
+	adminKey, clusterKey := admin.NewKey(), admin.NewKey()
+	for i := range nodes {
+		name := "n" + strconv.Itoa(i+1)
+		cmd := exec.Command(t.soe, "server", "--name", name, "--data-dir", filepath.Join(t.dir, name),
+			"--listen", seeds[i], "--peer-listen", peers[i], "--gossip-listen", gossip[i], "--http-listen", web[i])
+		// The user's own SOE settings must not change what is measured.
+		cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SOE_") })
+		cmd.Env = append(cmd.Env, "SOE_ADMIN_KEY="+adminKey)
+		if nodes > 1 {
+			cmd.Args = append(cmd.Args, "--peers", strings.Join(peers, ","))
+			cmd.Env = append(cmd.Env, "SOE_CLUSTER_KEY="+clusterKey)
+		}
+		if !s.netpoll {
+			cmd.Args = append(cmd.Args, "--netpoll=false")
+		}
+		cmd.Args = append(cmd.Args, t.soeArgs...)
+		if _, err := t.spawn(roleServer, cmd); err != nil {
+			return endpoint{}, err
+		}
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	a, err := admin.Dial(ctx, admin.Config{Seeds: seeds, Key: adminKey})
+	if err != nil {
+		return endpoint{}, err
+	}
+	defer a.Close()
+	key := admin.NewKey()
+	if err := register(ctx, a, admin.PublicKey(key), t.shape.Apps); err != nil {
+		return endpoint{}, err
+	}
+	var leader int
+	if _, err := fmt.Sscanf(a.Conn().Status().Leader, "n%d", &leader); err != nil {
+		return endpoint{}, fmt.Errorf("find the leader: %w", err)
+	}
+	at := endpoint{Callers: seeds[leader-1], Providers: seeds[leader-1], Key: key}
+	if t.shape.Relayed {
+		at.Callers = seeds[leader%nodes]
+	}
+	return at, nil
+}
+
+func register(ctx context.Context, a *admin.Client, publicKey []byte, others int) error {
+	var apps []admin.App
+	for i := range others {
+		apps = append(apps, admin.App{Name: "other-" + strconv.Itoa(i), PublicKey: publicKey, MayCall: []string{providerApp}})
+	}
+	apps = append(apps,
+		admin.App{Name: providerApp, PublicKey: publicKey},
+		admin.App{Name: callerApp, PublicKey: publicKey, MayCall: []string{providerApp}})
+	for some := range slices.Chunk(apps, 500) {
+		if _, err := a.PutApps(ctx, some...); err != nil {
+			return fmt.Errorf("register apps: %w", err)
+		}
+	}
+	return nil
+}
+
+// freeAddresses returns distinct loopback addresses that were free a moment ago.
+func freeAddresses(n int) ([]string, error) {
+	var addrs []string
+	for range n {
+		ln, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			return nil, err
+		}
+		defer ln.Close()
+		addrs = append(addrs, ln.Addr().String())
+	}
+	return addrs, nil
+}
+
+func (soeSystem) provide(j job, delay time.Duration) (func() error, error) {
+	mux := client.NewMux()
+	mux.Handle(service, func(_ context.Context, req *client.Request) ([]byte, error) {
+		time.Sleep(delay)
+		return req.Payload, nil
+	})
+	c, err := dialSOE(client.Config{Seeds: []string{j.At.Providers}, App: providerApp, Key: j.At.Key, Services: mux, Window: j.Shape.Window})
+	return c.close, err
+}
+
+func (soeSystem) dial(j job) (caller, error) {
+	cfg := client.Config{Seeds: []string{j.At.Callers}, App: callerApp, Key: j.At.Key}
+	if j.Role == roleIdle && j.Shape.Op != opRest {
+		// The cost of a call is wanted without that of these connections' heartbeats.
+		cfg.Heartbeat = time.Minute
+	}
+	if j.Shape.Relayed {
+		cfg.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
+			if address != j.At.Callers {
+				return nil, errors.New("this shape reaches only the follower")
+			}
+			return new(net.Dialer).DialContext(ctx, network, address)
+		}
+	}
+	c, err := dialSOE(cfg)
+	if err == nil && j.Shape.Relayed && c.Status().Via == "" {
+		err = errors.New("the connection is not relayed")
+	}
+	return c, err
+}
+
+func dialSOE(cfg client.Config) (soeCaller, error) {
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+	defer cancel()
+	cfg.Timeout = callTimeout
+	c, err := client.Dial(ctx, cfg)
+	return soeCaller{c}, err
+}
+
+type soeCaller struct{ *client.Client }
+
+func (c soeCaller) call(payload []byte) ([]byte, error) {
+	return c.Call(context.Background(), providerApp, service, payload)
+}
+
+func (c soeCaller) callKeyed(key string, payload []byte) ([]byte, error) {
+	return c.Call(context.Background(), providerApp, service, payload, client.OrderKey(key))
+}
+
+func (c soeCaller) send(payload []byte) error {
+	return c.Send(context.Background(), providerApp, service, payload)
+}
+
+// close fails if any message that was sent did.
+func (c soeCaller) close() error {
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+	defer cancel()
+	return errors.Join(c.Flush(ctx), c.Shutdown(ctx))
+}

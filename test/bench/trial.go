@@ -1,0 +1,246 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"time"
+)
+
+// A trial is one measurement of one shape on one system, with fresh processes.
+type trial struct {
+	options
+	shape  shape
+	system string
+	round  int
+	dir    string
+
+	processes []*process
+	abort     context.CancelCauseFunc
+}
+
+func (t *trial) name() string { return fmt.Sprintf("%s.%s.%d", t.shape.Name, t.system, t.round) }
+
+func (t *trial) run(ctx context.Context) (sample, error) {
+	if err := os.Mkdir(t.dir, 0o755); err != nil {
+		return sample{}, err
+	}
+	defer os.RemoveAll(t.dir)
+	ctx, t.abort = context.WithCancelCause(ctx)
+	defer func() {
+		t.abort(nil)
+		for _, p := range slices.Backward(t.processes) {
+			p.kill()
+		}
+	}()
+	s, err := t.measure(ctx)
+	// A process that ended explains whatever went wrong after it.
+	return s, cmp.Or(context.Cause(ctx), err)
+}
+
+func (t *trial) measure(ctx context.Context) (sample, error) {
+	at, err := systemNamed(t.system).start(ctx, t)
+	if err != nil {
+		return sample{}, err
+	}
+	provider, _, err := t.startChild(ctx, roleProvider, at)
+	if err != nil {
+		return sample{}, err
+	}
+	if t.shape.Op == opRest {
+		return t.measureRest(ctx, at)
+	}
+	clients := []*process{provider}
+	for _, next := range []struct {
+		role   role
+		needed bool
+	}{{roleIdle, t.shape.Idle > 0}, {roleChurn, t.shape.Churn}, {roleCaller, true}} {
+		if next.needed {
+			p, _, err := t.startChild(ctx, next.role, at)
+			if err != nil {
+				return sample{}, err
+			}
+			clients = append(clients, p)
+		}
+	}
+	return t.measureLoad(ctx, clients)
+}
+
+func (t *trial) measureLoad(ctx context.Context, clients []*process) (sample, error) {
+	if err := sleep(ctx, t.duration/4); err != nil {
+		return sample{}, err
+	}
+	_, before, err := t.mark(ctx, clients, "start")
+	if err != nil {
+		return sample{}, err
+	}
+	s := sample{Values: map[metric]float64{}}
+	if t.shape.Churn {
+		err = t.followMemory(ctx, &s)
+	} else {
+		err = sleep(ctx, t.duration)
+	}
+	if err != nil {
+		return sample{}, err
+	}
+	replies, after, err := t.mark(ctx, clients, "stop")
+	if err != nil {
+		return sample{}, err
+	}
+	if _, _, err := t.mark(ctx, clients, "finish"); err != nil {
+		return sample{}, err
+	}
+
+	r := replies[roleCaller]
+	if r.Count == 0 {
+		return sample{}, errors.New("no call ended in the measured time")
+	}
+	s.Values[rate] = float64(r.Count) / r.Seconds
+	if t.shape.Op != opSend { // Send returns before the message has gone anywhere
+		s.Values[p50], s.Values[p99] = r.P50, r.P99
+	}
+	for m, who := range map[metric]role{serverCPU: roleServer, callerCPU: roleCaller, providerCPU: roleProvider} {
+		s.Values[m] = (after[who].cpu - before[who].cpu).Seconds() * 1e6 / float64(r.Count)
+	}
+	if t.shape.Churn {
+		s.Values[visitors] = float64(replies[roleChurn].Count)
+	}
+	return s, nil
+}
+
+// mark gives every client a command, the caller last, and then reads the usage.
+func (t *trial) mark(ctx context.Context, clients []*process, command string) (map[role]reply, map[role]usage, error) {
+	replies := map[role]reply{}
+	for _, p := range clients {
+		r, err := p.ask(ctx, command)
+		if err != nil {
+			return nil, nil, err
+		}
+		replies[p.role] = r
+	}
+	used, err := t.usage()
+	return replies, used, err
+}
+
+// measureRest measures what the server's resident memory grows by, garbage
+// included, and what its idle connections cost it in CPU.
+func (t *trial) measureRest(ctx context.Context, at endpoint) (sample, error) {
+	empty, err := t.usageAfter(ctx, t.duration/4)
+	if err != nil {
+		return sample{}, err
+	}
+	if _, _, err := t.startChild(ctx, roleIdle, at); err != nil {
+		return sample{}, err
+	}
+	before, err := t.usageAfter(ctx, t.duration/4)
+	if err != nil {
+		return sample{}, err
+	}
+	began := time.Now()
+	after, err := t.usageAfter(ctx, t.duration)
+	if err != nil {
+		return sample{}, err
+	}
+	return sample{Values: map[metric]float64{
+		idleMemory: float64(after.resident-empty.resident) / 1024 / float64(t.shape.Idle),
+		idleCPU:    100 * (after.cpu - before.cpu).Seconds() / time.Since(began).Seconds(),
+	}}, nil
+}
+
+// followMemory compares the last fifth of the soak with the second, by which
+// time what is remembered for a minute or two has reached its level.
+func (t *trial) followMemory(ctx context.Context, s *sample) error {
+	const readings = 100
+	s.Resident = map[role][]float64{}
+	for range readings {
+		if err := sleep(ctx, t.soak/readings); err != nil {
+			return err
+		}
+		used, err := t.usage()
+		if err != nil {
+			return err
+		}
+		for _, who := range []role{roleServer, roleProvider, roleCaller} {
+			s.Resident[who] = append(s.Resident[who], float64(used[who].resident)/(1<<20))
+		}
+	}
+	server := s.Resident[roleServer]
+	s.Values[earlyMemory] = summarize(server[readings/5 : 2*readings/5]).Median
+	s.Values[lateMemory] = summarize(server[4*readings/5:]).Median
+	return nil
+}
+
+// usage sums by role, so a cluster's nodes count as one server.
+func (t *trial) usage() (map[role]usage, error) {
+	sums := map[role]usage{}
+	for _, p := range t.processes {
+		u, err := p.usage()
+		if err != nil {
+			return nil, err
+		}
+		sums[p.role] = usage{sums[p.role].cpu + u.cpu, sums[p.role].resident + u.resident}
+	}
+	return sums, nil
+}
+
+// usageAfter waits, and returns the server's usage.
+func (t *trial) usageAfter(ctx context.Context, d time.Duration) (usage, error) {
+	if err := sleep(ctx, d); err != nil {
+		return usage{}, err
+	}
+	used, err := t.usage()
+	return used[roleServer], err
+}
+
+// startChild runs this program in a role, and waits until it is ready.
+func (t *trial) startChild(ctx context.Context, r role, at endpoint) (*process, reply, error) {
+	j := job{Role: r, System: t.system, Shape: t.shape, At: at}
+	if t.profile && (r == roleCaller || r == roleProvider) {
+		j.Profile = filepath.Join(t.out, fmt.Sprintf("%s.%s.pprof", t.name(), r))
+	}
+	encoded, err := json.Marshal(j)
+	if err != nil {
+		return nil, reply{}, err
+	}
+	self, err := os.Executable()
+	if err != nil {
+		return nil, reply{}, err
+	}
+	cmd := exec.Command(self)
+	cmd.Env = append(os.Environ(), jobVariable+"="+string(encoded))
+	p, err := t.spawn(r, cmd)
+	if err != nil {
+		return nil, reply{}, err
+	}
+	ready, err := p.await(ctx)
+	return p, ready, err
+}
+
+// spawn starts a process whose end is also the trial's.
+func (t *trial) spawn(r role, cmd *exec.Cmd) (*process, error) {
+	p, err := startProcess(r, cmd, filepath.Join(t.dir, fmt.Sprintf("%d.log", len(t.processes))))
+	if err != nil {
+		return nil, err
+	}
+	t.processes = append(t.processes, p)
+	go func() {
+		<-p.exited
+		t.abort(p.failure())
+	}()
+	return p, nil
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-time.After(d):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
