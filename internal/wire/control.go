@@ -112,11 +112,13 @@ type Welcome struct {
 
 // Reload asks for the ids behind names.
 type Reload struct {
-	// Apps is nil, along with Services and Callers, for all that the client may call.
+	// Apps is nil, along with the other lists, for all that the client may call.
 	Apps []string `json:"apps,omitempty"`
 	// Services are "app/service" names that get ids if they have none. Their
 	// apps are listed in the answer.
 	Services []string `json:"services,omitempty"`
+	// Check are "app/service" names that are only held against may_call.
+	Check []string `json:"check,omitempty"`
 	// Callers are the ids of apps that have called this client. It learns the
 	// names of those that may.
 	Callers []uint16 `json:"callers,omitempty"`
