@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"log/slog"
 	"net"
 	"strings"
 	"time"
@@ -34,7 +35,8 @@ type Config struct {
 	// Timeout bounds a call whose context has no deadline. The default is 30 s.
 	// No call lasts longer than an hour.
 	Timeout time.Duration
-	// HighWater is how many messages may be unanswered before Send blocks. The default is 512.
+	// HighWater is how many messages may be unanswered before Send blocks. The
+	// default is 512. Send also blocks while they hold 32 MiB.
 	HighWater int
 	// Heartbeat is how often the connection is checked, from 100 ms to 1 min.
 	// The default is the cluster's, 1 s.
@@ -43,8 +45,8 @@ type Config struct {
 	// The default is the cluster's, 5 s.
 	Grace time.Duration
 
-	// TLS, if set, is used for every connection. A "tls://" seed turns TLS on
-	// with the system's roots when it is nil.
+	// TLS, if set, is used for every connection. When it is nil, a "tls://" seed
+	// turns TLS on for all of them, with the system's roots.
 	TLS *tls.Config
 	// Dialer opens the TCP connections, beneath any TLS. The default is a net.Dialer.
 	Dialer func(ctx context.Context, network, address string) (net.Conn, error)
@@ -56,6 +58,8 @@ type Config struct {
 	// OnState is told of each change in the connection, in order and on a
 	// goroutine of its own.
 	OnState func(Status)
+	// Logger gets the stack of a handler that panics. The default is slog.Default().
+	Logger *slog.Logger
 }
 
 const (
@@ -92,6 +96,7 @@ func (c Config) complete() (Config, error) {
 	c.Window = cmp.Or(c.Window, wire.DefaultWindow)
 	c.Timeout = cmp.Or(c.Timeout, defaultTimeout)
 	c.HighWater = cmp.Or(c.HighWater, defaultHighWater)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.Codec == nil {
 		c.Codec = jsonCodec{}
 	}

@@ -1,10 +1,13 @@
 package client
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
+	"github.com/soe-router/soe/internal/calls"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -26,7 +29,7 @@ const (
 	ErrCanceled       Code = wire.CodeCanceled       // also matches context.Canceled
 	ErrOutcomeUnknown Code = wire.CodeOutcomeUnknown // a session ended while the call was in flight
 	ErrReplyLost      Code = wire.CodeReplyLost      // the call ran, and its answer was dropped before a failover ended
-	ErrHandler        Code = "handler_error"         // the handler returned an error without a code
+	ErrHandler        Code = calls.CodeHandler       // the handler returned an error without a code
 	ErrPanic          Code = "panic"                 // the handler panicked
 	ErrBadAnswer      Code = "bad_answer"            // the answer could not be decoded
 	ErrClosed         Code = "closed"                // the client was shut down or closed
@@ -73,4 +76,39 @@ func (e *Error) Is(target error) bool {
 func MaybeRan(err error) bool {
 	e, ok := errors.AsType[*Error](err)
 	return !ok || e.MaybeRan
+}
+
+func fromWire(e *wire.Error) *Error {
+	return &Error{Code: Code(e.Code), Message: e.Message, MaybeRan: e.MaybeRan}
+}
+
+// contextError says that ctx has ended, before anything was sent.
+func contextError(ctx context.Context) *Error {
+	code := ErrCanceled
+	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		code = ErrDeadline
+	}
+	return Errorf(code, "%w", context.Cause(ctx))
+}
+
+// maxMessage bounds the text of a handler's error on the wire.
+const maxMessage = 8 << 10
+
+// toWire turns a handler's error into its answer. The handler has run,
+// whatever an error from further downstream says of its own call.
+func toWire(err error) *wire.Error {
+	code, message := ErrHandler, err.Error()
+	if e, ok := errors.AsType[*Error](err); ok {
+		code, message = e.Code, strings.TrimPrefix(message, string(e.Code)+": ")
+	} else if c, ok := errors.AsType[Code](err); ok {
+		code = c
+	} else if errors.Is(err, context.DeadlineExceeded) {
+		code = ErrDeadline
+	} else if errors.Is(err, context.Canceled) {
+		code = ErrCanceled
+	}
+	if len(message) > maxMessage {
+		message = strings.ToValidUTF8(message[:maxMessage], "") + "..."
+	}
+	return &wire.Error{Code: string(cmp.Or(code, ErrHandler)), Message: message, MaybeRan: true}
 }

@@ -1,0 +1,139 @@
+package client
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/soe-router/soe/internal/wire"
+)
+
+const defaultPort = "7420"
+
+// A dialer opens connections. It alone knows their transport.
+type dialer struct {
+	dial func(ctx context.Context, network, address string) (net.Conn, error)
+	tls  *tls.Config // nil for plain TCP
+}
+
+// newDialer also returns the seeds as host:port.
+func newDialer(cfg Config) (dialer, []string, error) {
+	d := dialer{dial: cfg.Dialer, tls: cfg.TLS}
+	if d.dial == nil {
+		// Heartbeats do the work of TCP's keep-alive.
+		d.dial = (&net.Dialer{KeepAlive: -1}).DialContext
+	}
+	var seeds []string
+	for _, seed := range cfg.Seeds {
+		if seed = strings.TrimSpace(seed); seed == "" {
+			continue
+		}
+		rest, secure := strings.CutPrefix(seed, "tls://")
+		if secure && d.tls == nil {
+			d.tls = &tls.Config{}
+		}
+		address, ok := hostPort(rest)
+		if !ok {
+			return d, nil, Errorf(ErrBadRequest, "the seed %q is not host:port or tls://host:port", seed)
+		}
+		if !slices.Contains(seeds, address) {
+			seeds = append(seeds, address)
+		}
+	}
+	if len(seeds) == 0 {
+		return d, nil, Errorf(ErrBadRequest, "Config.Seeds is empty")
+	}
+	return d, seeds, nil
+}
+
+func hostPort(seed string) (string, bool) {
+	host, port, err := net.SplitHostPort(seed)
+	if err != nil {
+		host, port = strings.Trim(seed, "[]"), defaultPort
+		if host == "" || strings.Contains(host, ":") && net.ParseIP(host) == nil {
+			return "", false
+		}
+	}
+	n, err := strconv.ParseUint(port, 10, 16)
+	return net.JoinHostPort(host, port), err == nil && n > 0 && !strings.ContainsAny(host, "/, ")
+}
+
+// A link is a connection on which a leader has said hello.
+type link struct {
+	address string
+	stream  net.Conn
+	socket  net.Conn // beneath any TLS, whose Close can block
+	in      inbox
+	hello   wire.Hello
+	rtt     time.Duration // how long it took to connect
+}
+
+func (l *link) close() { _ = l.socket.Close() }
+
+// open connects and waits for the leader's hello. A node that has no leader
+// says so, which noLeader is told, and says hello once it has one.
+func (d dialer) open(ctx context.Context, address string, noLeader func([]wire.Member)) (*link, error) {
+	began := time.Now()
+	socket, err := d.dial(ctx, "tcp", address)
+	if err != nil {
+		return nil, err
+	}
+	l := &link{address: address, stream: socket, socket: socket, rtt: time.Since(began)}
+	if d.tls != nil {
+		config := d.tls
+		if config.ServerName == "" {
+			config = config.Clone()
+			config.ServerName, _, _ = net.SplitHostPort(address)
+		}
+		l.stream = tls.Client(socket, config)
+	}
+	keep := context.AfterFunc(ctx, l.close)
+	err = l.greet(noLeader)
+	if !keep() {
+		return nil, ctx.Err()
+	}
+	if err != nil {
+		l.close()
+		return nil, err
+	}
+	return l, nil
+}
+
+var errHungUp = errors.New("the connection was closed")
+
+func (l *link) greet(noLeader func([]wire.Member)) error {
+	for {
+		f, err := l.in.next(wire.MaxLoginLength)
+		if err != nil {
+			return fmt.Errorf("this is not the client port of an SOE node, or it wants TLS: %w", err)
+		}
+		if f == nil {
+			if err := l.in.fill(l.stream, 0); errors.Is(err, io.EOF) {
+				return errHungUp
+			} else if err != nil {
+				return err
+			}
+			continue
+		}
+		switch f.Header().Service {
+		case wire.OpHello:
+			return f.Decode(&l.hello)
+		case wire.OpGoAway:
+			var away wire.GoAway
+			if err := f.Decode(&away); err != nil {
+				return err
+			}
+			if away.Code != wire.CodeNoLeader {
+				return &Error{Code: Code(away.Code), Message: away.Message}
+			}
+			noLeader(away.Members)
+		}
+	}
+}
