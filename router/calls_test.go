@@ -1,0 +1,184 @@
+package router_test
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/soetest"
+)
+
+func TestACallCarriesTheVerifiedCallerAndIsCounted(t *testing.T) {
+	onBothPaths(t, func(t *testing.T, c *soetest.Cluster) {
+		provider, caller := logIn(t, c.AddApp("billing"), "charge"), logIn(t, c.AddApp("shop", "billing"))
+		forged := wire.Frame(caller.request(provider, 3, []byte("12 euros")))
+		h, stamp := forged.Header(), forged.Stamp()
+		h.FromID, h.FromSn, stamp.Caller = 1, 9, 42
+		forged.SetHeader(h)
+		forged.SetStamp(stamp)
+		caller.write(forged)
+
+		h, e := provider.readCall(wire.KindRequest)
+		if h.FromID != caller.AppID || h.FromSn != 0 || e.Caller != caller.Session || string(e.Payload) != "12 euros" {
+			t.Fatalf("the provider got %+v, %+v", h, e)
+		}
+		provider.answer(h, e, "paid")
+		h, e = caller.readCall(wire.KindResponse)
+		if h.FromID != provider.AppID || h.FromSn != 1 || h.MessageID != caller.lastID || e.Slot != 3 || string(e.Payload) != "paid" {
+			t.Fatalf("the caller got %+v, %+v", h, e)
+		}
+
+		s, err := c.Admin().App(t.Context(), "billing")
+		if err != nil || s.Online != 1 || s.MessagesIn != 1 || s.MessagesOut != 1 || s.BytesIn != 8 || s.BytesOut != 4 {
+			t.Errorf("billing's figures: %+v, %v", s.Stats, err)
+		}
+	})
+}
+
+func TestCallsWaitInTheRouterWhileTheWindowIsClosed(t *testing.T) {
+	t.Parallel()
+	c := soetest.NewNode(t)
+	provider, caller := logIn(t, c.AddApp("billing"), "charge"), logIn(t, c.AddApp("shop", "billing"))
+	provider.mustAsk(wire.OpWindow, wire.Window{Window: 0}, nil)
+	late := wire.Frame(caller.request(provider, 0, []byte("late")))
+	late.SetStamp(wire.Stamp{Timeout: 1})
+	caller.write(slices.Concat(late, caller.request(provider, 1, []byte("patient"))))
+	if err := caller.readFailure(); err.Code != wire.CodeDeadline || err.MaybeRan {
+		t.Errorf("got %+v", err)
+	}
+	caller.sync()
+	provider.sync()
+
+	provider.write(wire.AppendControl(nil, wire.KindRequest, wire.OpWindow, 1, wire.Window{Window: 1}))
+	if _, e := provider.readCall(wire.KindRequest); string(e.Payload) != "patient" {
+		t.Errorf("got %q", e.Payload)
+	}
+}
+
+func TestReloadShowsOnlyWhatTheAppMayCall(t *testing.T) {
+	t.Parallel()
+	c := soetest.NewNode(t)
+	c.AddApp("secret")
+	c.AddApp("mail")
+	provider := logIn(t, c.AddApp("billing"), "invoice.send")
+	caller := logIn(t, c.AddApp("shop", "billing/invoice.*", "mail", "future"))
+
+	var all, some, callers wire.Routes
+	caller.mustAsk(wire.OpReload, nil, &all)
+	if len(all.Apps) != 2 || all.Apps[0].ID != provider.AppID || !slices.Equal(all.Apps[0].Instances, []int{1}) ||
+		!slices.Equal(all.Apps[0].Services, provider.Services) || all.Apps[1].Name != "mail" {
+		t.Errorf("all routes: %+v", all)
+	}
+	caller.mustAsk(wire.OpReload, wire.Reload{
+		Apps: []string{"secret", "nowhere", "future"}, Services: []string{"mail/send", "billing/refund"},
+		Check: []string{"mail/typo", "billing/charge"},
+	}, &some)
+	if !slices.Equal(some.Denied, []string{"secret", "nowhere", "billing/refund", "billing/charge"}) ||
+		len(some.Apps) != 1 || !slices.Equal(some.Apps[0].Services, []wire.Service{{Name: "send", ID: 1}}) {
+		t.Errorf("some routes: %+v", some)
+	}
+	provider.mustAsk(wire.OpReload, wire.Reload{Callers: []uint16{caller.AppID, all.Apps[1].ID}}, &callers)
+	if !slices.Equal(callers.Callers, []wire.Caller{{Name: "shop", ID: caller.AppID}}) {
+		t.Errorf("callers: %+v", callers)
+	}
+}
+
+// gate makes handlers take a number of ticks rather than a time, so that their
+// ratio of speeds holds however busy the machine is.
+type gate struct {
+	mu      sync.Mutex
+	waiting map[chan struct{}]int
+}
+
+func (g *gate) wait(ctx context.Context, ticks int) {
+	done := make(chan struct{})
+	g.mu.Lock()
+	g.waiting[done] = ticks
+	g.mu.Unlock()
+	select {
+	case <-done:
+	case <-ctx.Done():
+	}
+}
+
+// tick moves time on if that many handlers are waiting for it.
+func (g *gate) tick(handlers int) bool {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if len(g.waiting) < handlers {
+		return false
+	}
+	for done := range g.waiting {
+		if g.waiting[done]--; g.waiting[done] == 0 {
+			delete(g.waiting, done)
+			close(done)
+		}
+	}
+	return true
+}
+
+func TestAProviderTwentyTimesSlowerGetsUnderATenthOfTheCalls(t *testing.T) {
+	t.Parallel()
+	const callers = 16
+	c, g := soetest.NewNode(t), &gate{waiting: make(map[chan struct{}]int)}
+	var served [3]atomic.Int64
+	for i, ticks := range []int{20, 1, 1} {
+		mux := client.NewMux()
+		mux.Handle("work", func(ctx context.Context, _ *client.Request) ([]byte, error) {
+			served[i].Add(1)
+			g.wait(ctx, ticks)
+			return nil, nil
+		})
+		c.Dial("workers", mux)
+	}
+	ctx, stop := context.WithCancel(t.Context())
+	var calling sync.WaitGroup
+	defer calling.Wait()
+	defer stop()
+	for range callers {
+		caller := c.Dial("shop", nil)
+		calling.Go(func() {
+			for ctx.Err() == nil {
+				if _, err := caller.Call(ctx, "workers", "work", nil); err != nil && ctx.Err() == nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	for range 200 {
+		eventually(t, "every caller has a call at a provider", func() bool { return g.tick(callers) })
+	}
+	slow, total := served[0].Load(), served[0].Load()+served[1].Load()+served[2].Load()
+	if t.Logf("the slow provider got %d of %d calls", slow, total); slow == 0 || slow*10 >= total {
+		t.Error("want some, but under a tenth")
+	}
+}
+
+func TestAGreedyCallerDoesNotStarveAnother(t *testing.T) {
+	t.Parallel()
+	c := soetest.NewNode(t)
+	provider := logIn(t, c.AddApp("billing"), "charge")
+	provider.mustAsk(wire.OpWindow, wire.Window{Window: 1}, nil)
+	greedy, modest := logIn(t, c.AddApp("greedy", "billing")), logIn(t, c.AddApp("modest", "billing"))
+	for slot := range 1000 {
+		greedy.write(greedy.request(provider, slot, nil))
+	}
+	greedy.sync()
+	modest.write(modest.request(provider, 0, nil))
+	modest.sync()
+
+	// One of the greedy calls is at the provider, and then the two take turns.
+	for range 3 {
+		h, e := provider.readCall(wire.KindRequest)
+		if provider.answer(h, e, ""); h.FromID == modest.AppID {
+			modest.readCall(wire.KindResponse)
+			return
+		}
+	}
+	t.Error("the modest caller's call was not among the next three")
+}

@@ -1,0 +1,42 @@
+// Package layout holds the directions in which packages import each other.
+package layout
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+)
+
+const module = "github.com/soe-router/soe/"
+
+// mayImport lists all that a package may import beyond the standard library,
+// by prefix. docs/architecture.md gives the reasons.
+var mayImport = map[string][]string{
+	"internal/wire":    nil,
+	"fsm":              nil,
+	"socket":           {"github.com/cloudwego/netpoll", "golang.org/x/sys"},
+	"cluster":          {module + "fsm", "github.com/hashicorp/", "go.etcd.io/bbolt", "golang.org/x/"},
+	"internal/routing": {module + "internal/wire", module + "fsm"},
+	"router":           {module + "internal/wire", module + "internal/routing", module + "socket", module + "fsm", "golang.org/x/time"},
+	"internal/calls":   {module + "internal/wire"},
+	"internal/control": {module + "internal/wire"},
+	"client":           {module + "internal/wire", module + "internal/calls", module + "internal/control"},
+	"client/admin":     {module + "internal/wire", module + "internal/control", module + "client"},
+}
+
+func TestImportsPointOneWay(t *testing.T) {
+	for pkg, allowed := range mayImport {
+		out, err := exec.Command("go", "list", "-f", `{{join .Imports " "}}`, module+pkg).Output()
+		if err != nil {
+			t.Fatalf("listing %s: %v", pkg, err)
+		}
+		for _, path := range strings.Fields(string(out)) {
+			first, _, _ := strings.Cut(path, "/")
+			standard := !strings.Contains(first, ".")
+			if !standard && !slices.ContainsFunc(allowed, func(prefix string) bool { return strings.HasPrefix(path, prefix) }) {
+				t.Errorf("%s imports %s", pkg, path)
+			}
+		}
+	}
+}
