@@ -12,9 +12,10 @@ import (
 
 const relayBuffer = 64 << 10
 
-// relaySystem is the floor for a hop in the middle: it parses nothing, and
-// pipes each caller's connection to one of its own at the provider, which
-// echoes the bytes. So it cannot batch across connections.
+// relaySystem is the least that a plain Go program can do as a hop in the
+// middle: it parses nothing, and pipes each caller's connection to one of its
+// own at the provider, which echoes the bytes. It cannot batch across
+// connections, and it pays for the scheduler's wake-ups, so it can be beaten.
 type relaySystem struct{}
 
 func (relaySystem) start(ctx context.Context, t *trial) (endpoint, error) {

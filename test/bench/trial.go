@@ -138,7 +138,8 @@ func (t *trial) measureRest(ctx context.Context, at endpoint) (sample, error) {
 	if _, _, err := t.startChild(ctx, roleIdle, at); err != nil {
 		return sample{}, err
 	}
-	before, err := t.usageAfter(ctx, t.duration/4)
+	// NATS pings a new connection after about two seconds, which is no cost of resting.
+	before, err := t.usageAfter(ctx, 3*time.Second)
 	if err != nil {
 		return sample{}, err
 	}
