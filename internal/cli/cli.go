@@ -1,0 +1,171 @@
+// Package cli is the soe command: its flags, its output and its exit codes. What
+// the commands do is in the packages that they call.
+//
+// A command is a function in a file named for it, and a line in [cli.root]. Each
+// flag that it declares is also read from the environment and the settings file.
+package cli
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"strings"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+)
+
+// Env is what a command sees of its process. The writers must be safe for concurrent use.
+type Env struct {
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+	Getenv         func(string) string
+	// Version is the release, or empty in a build from source.
+	Version string
+	// Hurry, if set, ends when the user will not wait for a graceful stop.
+	Hurry context.Context
+}
+
+type cli struct {
+	Env
+	settingsFile string
+	output       string
+	// running is set once the command line and the settings have been accepted.
+	// Any error before that is one of usage.
+	running bool
+}
+
+// Main runs the process's command line and returns its exit code. The first
+// SIGINT or SIGTERM asks the command to stop, and the second insists.
+func Main(version string) int {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	hurry, insist := context.WithCancel(context.Background())
+	defer insist()
+	signals := make(chan os.Signal, 2)
+	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
+	go func() {
+		<-signals
+		stop()
+		<-signals
+		insist()
+		time.Sleep(time.Second)
+		os.Exit(exitFailed)
+	}()
+	return Run(ctx, os.Args[1:], Env{os.Stdin, os.Stdout, os.Stderr, os.Getenv, version, hurry})
+}
+
+// Run runs one command line until it is done or ctx ends, and returns its exit code.
+func Run(ctx context.Context, args []string, env Env) int {
+	if env.Hurry == nil {
+		env.Hurry = context.Background()
+	}
+	c := &cli{Env: env}
+	root := c.root()
+	root.SetArgs(append([]string{}, args...)) // for nil, cobra reads os.Args
+	cmd, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return exitDone
+	}
+	return c.report(cmd, err)
+}
+
+func (c *cli) root() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "soe",
+		Short: "A highly available router for calls between apps",
+		Long: `SOE is a highly available router. Providers and consumers dial out to it and
+call each other by app name. To try it, run "soe dev".
+
+Each flag --foo-bar can also be set by SOE_FOO_BAR, or by foo-bar in the --config
+file. A flag beats the environment, which beats the file.`,
+		Version:       buildOf(c.Version).Version,
+		SilenceErrors: true,
+		SilenceUsage:  true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			err := c.applySettings(cmd)
+			c.running = err == nil
+			return err
+		},
+	}
+	root.SetOut(c.Stdout)
+	root.SetErr(c.Stderr)
+	root.SetFlagErrorFunc(flagError)
+	root.PersistentFlags().StringVar(&c.settingsFile, "config", "", "YAML `file` of settings, named like the flags")
+	choiceVar(root, &c.output, "output", "o", "format of the output", "table", "json")
+
+	section := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, cmd := range commands {
+			cmd.GroupID = title
+			root.AddCommand(cmd)
+		}
+	}
+	section("Run a cluster",
+		c.devCommand(),
+		c.serverCommand(),
+	)
+	section("Call and serve",
+		c.callCommand(),
+		c.sendCommand(),
+		c.provideCommand(),
+		c.benchCommand(),
+	)
+	section("Manage",
+		c.statusCommand(),
+		c.appCommand(),
+		c.sessionCommand(),
+		c.banCommand(),
+		c.eventsCommand(),
+		c.auditCommand(),
+	)
+	section("Maintain",
+		c.nodeCommand(),
+		c.backupCommand(),
+		c.restoreCommand(),
+		c.recoverCommand(),
+	)
+	root.AddCommand(c.keygenCommand(), c.versionCommand())
+
+	root.InitDefaultCompletionCmd()
+	for _, cmd := range root.Commands() {
+		if cmd.HasSubCommands() {
+			requireSubcommand(cmd)
+		}
+	}
+	return root
+}
+
+// requireSubcommand makes "soe app lst" an error. Cobra would print help and succeed.
+func requireSubcommand(group *cobra.Command) {
+	group.Args = cobra.ArbitraryArgs
+	group.RunE = func(_ *cobra.Command, args []string) error {
+		var names []string
+		for _, sub := range group.Commands() {
+			names = append(names, sub.Name())
+		}
+		if len(args) > 0 {
+			return usagef("%q has no command %q; it has %s", group.CommandPath(), args[0], strings.Join(names, ", "))
+		}
+		return usagef("%q needs one of these commands: %s", group.CommandPath(), strings.Join(names, ", "))
+	}
+}
+
+// arguments accepts from low to high arguments. Its error does not repeat them,
+// since a stray one may be a key.
+func arguments(low, high int) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) < low || len(args) > high {
+			return fmt.Errorf("got %s, but the usage is: %s", plural(len(args), "argument"), cmd.UseLine())
+		}
+		return nil
+	}
+}
+
+// lastly returns the context for what a command still does after it was asked to stop.
+func (c *cli) lastly(limit time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(c.Hurry, limit)
+}

@@ -1,0 +1,79 @@
+package cli
+
+import (
+	"context"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/client/admin"
+)
+
+func (c *cli) sessionCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "session", Short: "List and end the clients' sessions"}
+	cmd.AddCommand(c.sessionList(), c.sessionKick())
+	return cmd
+}
+
+func (c *cli) sessionList() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List sessions", Args: arguments(0, 0)}
+	var query admin.SessionQuery
+	flags := cmd.Flags()
+	flags.StringVar(&query.App, "app", "", "only those of the app with this `name`; SOE_APP is not read")
+	flags.StringVar(&query.CIDR, "cidr", "", "only those that a ban of this `range` would cut")
+	flags.StringVar(&query.Search, "search", "", "only those with this `text` in their app, name, SDK, address or id")
+	flags.BoolVar(&query.Closed, "closed", false, "list the connections that closed last, and why")
+	explicit(flags, "app")
+	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
+		sessions, err := cluster.Sessions(ctx, query)
+		if err != nil {
+			return appHints.add(err)
+		}
+		return c.print(sessions, func(t *table) {
+			if query.Closed {
+				t.row("SESSION", "APP", "ADDRESS", "CLOSED", "REASON", "NAME")
+				for _, s := range sessions {
+					t.row(s.ID, s.App, s.Address, s.Closed, s.Reason, s.Name)
+				}
+				return
+			}
+			t.row("SESSION", "APP", "INSTANCE", "CONNECTED", "ADDRESS", "VIA", "AGE", "SERVICES", "NAME")
+			for _, s := range sessions {
+				age := max(time.Since(s.Started), 0).Round(time.Second)
+				t.row(s.ID, s.App, instanceText(s.Sn), s.Connected, s.Address, s.Via, age, s.Services, s.Name)
+			}
+		})
+	})
+}
+
+// instanceText is empty for a client that provides nothing.
+func instanceText(sn uint8) string {
+	if sn == 0 {
+		return ""
+	}
+	return strconv.Itoa(int(sn))
+}
+
+func (c *cli) sessionKick() *cobra.Command {
+	const hint = `"soe session list" shows the sessions.`
+	var id uint64
+	cmd := &cobra.Command{
+		Use:   "kick SESSION",
+		Short: "End a session; its client may log in again, unless it is banned",
+		Args:  arguments(1, 1),
+		PreRunE: func(_ *cobra.Command, args []string) (err error) {
+			if id, err = strconv.ParseUint(args[0], 10, 64); err != nil {
+				return hintError{usagef("%q is not a session's number", args[0]), hint}
+			}
+			return nil
+		},
+	}
+	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
+		if err := cluster.Kick(ctx, id); err != nil {
+			return hints{client.ErrNotFound: hint}.add(err)
+		}
+		return c.done(map[string]uint64{"kicked": id}, "Ended session %d.", id)
+	})
+}

@@ -1,0 +1,111 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/client/admin"
+)
+
+type statusReport struct {
+	admin.Status
+	// MayFail is how many more voters the cluster can lose.
+	MayFail  int      `json:"may_fail"`
+	Warnings []string `json:"warnings"`
+}
+
+func (c *cli) statusCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "status",
+		Short: "Show the leader, the nodes and how many more may fail",
+		Long: `Show the leader, the nodes and how many more may fail. With no leader, it shows
+what the nodes that it reaches can see, and exits with 3.`,
+		Args: arguments(0, 0),
+	}
+	n := adminFlags(cmd.Flags())
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		cfg, err := n.adminConfig(cmd)
+		if err != nil {
+			return err
+		}
+		status, err := loginWithin(cmd.Context(), c, n, admin.GetStatus, cfg)
+		if len(status.Nodes) == 0 && err != nil {
+			return err
+		}
+		if printErr := c.printStatus(status); err == nil {
+			return printErr
+		}
+		return noLeader(status)
+	}
+	return cmd
+}
+
+func (c *cli) printStatus(s admin.Status) error {
+	report := statusReport{Status: s, Warnings: statusWarnings(s)}
+	if s.Leader != "" {
+		report.MayFail = max(admin.Spare(s), 0)
+	}
+	err := c.print(report, func(t *table) {
+		if s.Leader == "" {
+			t.row("NAME", "ROLE", "VOTER", "ALIVE", "ADDRESS")
+			for _, n := range s.Nodes {
+				t.row(n.Name, n.Role, n.Voter, n.Alive, n.Address)
+			}
+			return
+		}
+		t.row(fmt.Sprintf("%s leads in term %d. %s", s.Leader, s.Term, describeSpare(report.MayFail)))
+		t.row()
+		t.row("NAME", "ROLE", "VOTER", "ALIVE", "ADDRESS", "CONNECTIONS", "LAG", "VERSION")
+		for _, n := range s.Nodes {
+			if n.Alive {
+				t.row(n.Name, n.Role, n.Voter, n.Alive, n.Address, n.Connections, n.Lag, n.Version)
+			} else {
+				t.row(n.Name, n.Role, n.Voter, n.Alive, n.Address, "", "", n.Version)
+			}
+		}
+	})
+	for _, warning := range report.Warnings {
+		c.notef("Warning: %s", warning)
+	}
+	return err
+}
+
+func describeSpare(n int) string {
+	if n == 0 {
+		return "The cluster cannot afford to lose a node."
+	}
+	return plural(n, "more node") + " may fail."
+}
+
+func statusWarnings(s admin.Status) []string {
+	warnings := []string{}
+	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
+	for i, n := range s.Nodes {
+		if n.Voter && !n.Alive && s.Leader != "" {
+			warn(`voter %s is down and still counts toward the quorum. Start it, or if it is gone for good: soe node remove %[1]s`, n.Name)
+		}
+		if n.StoreError != "" {
+			warn("%s cannot write to its disk: %s", n.Name, n.StoreError)
+		}
+		if j := slices.IndexFunc(s.Nodes[:i], func(m admin.NodeStatus) bool {
+			return m.Hash != "" && n.Hash != "" && m.HashIndex == n.HashIndex && m.Hash != n.Hash
+		}); j >= 0 {
+			warn("%s and %s hold different states at index %d. Make a backup, and replace the data folder of the one that differs from the leader.", s.Nodes[j].Name, n.Name, n.HashIndex)
+		}
+	}
+	return warnings
+}
+
+func noLeader(s admin.Status) error {
+	hint := "An election may be under way, or the nodes cannot reach each other's peer ports. Their logs say which."
+	switch spare := admin.Spare(s); {
+	case !slices.ContainsFunc(s.Nodes, func(n admin.NodeStatus) bool { return n.Voter }):
+		hint = "A new cluster is founded once every node in --peers is up."
+	case spare < 0:
+		hint = fmt.Sprintf(`Start %s. If too many are gone for good, see "soe recover --help".`, plural(-spare, "more voter"))
+	}
+	return hintError{client.Errorf(client.ErrUnavailable, "the cluster has no leader"), hint}
+}

@@ -1,0 +1,170 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/verify"
+)
+
+// findingsPerTick keeps a flood of findings from burying the terminal.
+const findingsPerTick = 10
+
+func (c *cli) verifyCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "verify",
+		Short: "Check that no call is lost, repeated or reordered while you break the cluster",
+		Long: `Run callers, and providers that record every run, against your cluster while you
+kill, freeze or restart its nodes. It reports each call that is lost, repeated,
+reordered or wrongly answered, and each gap in which no call succeeded.
+
+It runs until Ctrl-C or --duration, removes its two temporary apps, and exits
+with 1 if a call was lost, repeated, reordered or wrong. A gap is no failure.`,
+		Example: `  soe verify --seeds soe-0:7420,soe-1:7420,soe-2:7420
+  soe verify --duration 5m --pause 10ms -o json`,
+		Args: arguments(0, 0),
+	}
+	flags := cmd.Flags()
+	n := adminFlags(flags)
+	flags.Lookup("timeout").Usage = "give up on logging in after this long"
+	var options verify.Options
+	var duration time.Duration
+	spanVar(flags, &duration, "duration", 0, "how long to run (default: until Ctrl-C)")
+	countVar(flags, &options.Callers, "callers", 32, 1, 4000, "callers, of which some send bursts with an order key")
+	countVar(flags, &options.Providers, "providers", 3, 1, 255, "instances of the provider")
+	spanVar(flags, &options.Pause, "pause", 0, "how long a caller rests between calls, to lighten the load")
+	spanVar(flags, &options.Deadline, "deadline", time.Minute, "each call's deadline; a longer outage loses calls")
+	spanVar(flags, &options.MinGap, "min-gap", 100*time.Millisecond, "the shortest gap to list")
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		switch {
+		case options.Deadline == 0 || options.Deadline > time.Hour:
+			return usagef("--deadline must be more than 0 and at most 1h")
+		case options.MinGap <= options.Pause:
+			return usagef("--min-gap (%v) must be more than --pause (%v)", options.MinGap, options.Pause)
+		}
+		cfg, err := n.adminConfig(cmd)
+		if err != nil {
+			return err
+		}
+		cluster, err := loginWithin(cmd.Context(), c, n, admin.Dial, cfg)
+		if err != nil {
+			return err
+		}
+		defer cluster.Close()
+		findings := make(chan verify.Finding, findingsPerTick)
+		options.OnFinding = func(f verify.Finding) {
+			select {
+			case findings <- f:
+			default: // the report counts it all the same
+			}
+		}
+		starting, cancel := context.WithTimeout(cmd.Context(), n.timeout)
+		defer cancel()
+		load, err := verify.Start(starting, cluster, cfg, options)
+		if err != nil {
+			return err
+		}
+		c.notef("%s and %s are at work. Break the cluster now; Ctrl-C ends the check.",
+			plural(options.Callers, "caller"), plural(options.Providers, "provider"))
+		return c.verify(cmd.Context(), cluster, load, findings, duration)
+	}
+	return cmd
+}
+
+func (c *cli) verify(ctx context.Context, cluster *admin.Client, load *verify.Load, findings <-chan verify.Finding, duration time.Duration) error {
+	stopped := make(chan struct{})
+	var narrator sync.WaitGroup
+	narrator.Go(func() { c.narrate(cluster, load, findings, stopped) })
+	var end <-chan time.Time
+	if duration > 0 {
+		end = time.After(duration)
+	}
+	select {
+	case <-ctx.Done():
+	case <-end:
+	}
+	slow := time.AfterFunc(2*time.Second, func() {
+		c.notef("Waiting for the cluster, to finish the last calls and remove the temporary apps.")
+	})
+	report, err := load.Stop(c.Hurry)
+	slow.Stop()
+	close(stopped)
+	narrator.Wait()
+
+	printErr := c.printVerified(report)
+	if report.Violations() > 0 {
+		// Only the text of err, so that the exit code is that of the violation.
+		violation := fmt.Sprintf("the check failed; first, %s", report.Findings[0].Detail)
+		if err != nil {
+			violation += "\n" + err.Error()
+		}
+		return errors.New(violation)
+	}
+	return errors.Join(err, printErr)
+}
+
+// narrate tells of findings and new leaders as they come.
+func (c *cli) narrate(cluster *admin.Client, load *verify.Load, findings <-chan verify.Finding, stopped <-chan struct{}) {
+	show, erase := c.progress()
+	defer erase()
+	ticker := time.NewTicker(250 * time.Millisecond)
+	defer ticker.Stop()
+	var term uint64
+	for started, last := time.Now(), false; !last; {
+		select {
+		case <-ticker.C:
+		case <-stopped:
+			last = true
+		}
+		erase()
+		for range len(findings) {
+			f := <-findings
+			c.notef("%s  %-9s  %s", f.At.Format(clockTime), f.Kind, f.Detail)
+		}
+		if status := cluster.Conn().Status(); status.Term != term {
+			term = status.Term
+			c.notef("%s  %-9s  %s, in term %d", time.Now().Format(clockTime), "leader", status.Leader, term)
+		}
+		n := load.Counts()
+		show("%v: %d calls, %d lost, %d repeated, %d reordered, %d wrong",
+			time.Since(started).Truncate(time.Second), n.Calls, n.Lost, n.Repeated, n.Reordered, n.Wrong)
+	}
+}
+
+func (c *cli) printVerified(r verify.Report) error {
+	type gap struct {
+		Start time.Time `json:"start"`
+		MS    int64     `json:"ms"`
+	}
+	gaps := []gap{}
+	for _, f := range r.Gaps {
+		gaps = append(gaps, gap{f.At.Add(-f.Length), f.Length.Milliseconds()})
+	}
+	return c.print(struct {
+		OK      bool    `json:"ok"`
+		Seconds float64 `json:"seconds"`
+		verify.Counts
+		LongestGap int64            `json:"longest_gap_ms"`
+		GapCount   int              `json:"gap_count"`
+		Gaps       []gap            `json:"gaps"`
+		Violations []verify.Finding `json:"violations"`
+	}{r.Violations() == 0, r.Elapsed.Seconds(), r.Counts, r.LongestGap.Milliseconds(), r.GapCount, gaps, append([]verify.Finding{}, r.Findings...)},
+		func(t *table) {
+			if len(gaps) > 0 {
+				t.row("GAP AT", "LENGTH")
+				for i, g := range gaps {
+					t.row(g.Start.Format(clockTime), r.Gaps[i].Length)
+				}
+				t.row()
+			}
+			t.row("TIME", "CALLS", "LOST", "REPEATED", "REORDERED", "WRONG", "GAPS", "LONGEST GAP")
+			t.row(r.Elapsed, r.Calls, r.Lost, r.Repeated, r.Reordered, r.Wrong, r.GapCount, r.LongestGap)
+		})
+}
