@@ -50,8 +50,10 @@ type Limits struct {
 // A Core is the routing state of one leader's term.
 type Core struct {
 	limits Limits
-	epoch  atomic.Uint32
-	byID   [math.MaxInt16 + 1]atomic.Pointer[app]
+	// appBytes takes the place of limits.AppBytes.
+	appBytes atomic.Int64
+	epoch    atomic.Uint32
+	byID     [math.MaxInt16 + 1]atomic.Pointer[app]
 
 	mu       sync.RWMutex
 	byName   map[string]*app
@@ -65,8 +67,13 @@ type Core struct {
 
 // New returns a core that knows no app and no session.
 func New(limits Limits) *Core {
-	return &Core{limits: limits, byName: make(map[string]*app), sessions: make(map[uint64]*Session)}
+	c := &Core{limits: limits, byName: make(map[string]*app), sessions: make(map[uint64]*Session)}
+	c.LimitAppBytes(limits.AppBytes)
+	return c
 }
+
+// LimitAppBytes changes Limits.AppBytes for the calls that are yet to come.
+func (c *Core) LimitAppBytes(n int) { c.appBytes.Store(int64(n)) }
 
 // Epoch returns the epoch to tell clients.
 func (c *Core) Epoch() uint32 { return c.epoch.Load() }

@@ -72,3 +72,10 @@ func (l *list[T]) all(yield func(T) bool) {
 		n = next
 	}
 }
+
+func (l *list[T]) len() (n int) {
+	for range l.all {
+		n++
+	}
+	return n
+}

@@ -10,12 +10,19 @@ import (
 // ErrSlow ends a connection whose app is over a limit, when its call cannot be
 // refused: a keyed call would lose its place, and a RETRY would be failed by
 // the router alone. The client resumes and resends.
+//
+// The core takes no later request from that connection, but goes on answering
+// the earlier ones. So it should be closed only after SlowLinger: closed at once,
+// it would lose those answers, and its resends would meet the limit again.
 var ErrSlow = errors.New("the app is over its limit of queued bytes or calls per second")
+
+// SlowLinger is how long a connection should outlive ErrSlow.
+const SlowLinger = 100 * time.Millisecond
 
 func (s *Session) request(t Turn, link Link, f wire.Frame, h wire.Header, e *wire.Envelope) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.link != link {
+	if s.link != link || s.choked {
 		return nil
 	}
 	core := s.app.core
@@ -51,6 +58,7 @@ func (s *Session) request(t Turn, link Link, f wire.Frame, h wire.Header, e *wir
 	if refusal == nil {
 		refusal = s.app.spend(t, len(f))
 		if refusal != nil && (len(e.Key) > 0 || h.Flags&wire.FlagRetry != 0) {
+			s.choked = true
 			return ErrSlow
 		}
 	}
@@ -94,9 +102,10 @@ func (s *Session) claimSlot(t Turn, h wire.Header, e *wire.Envelope, target *app
 	if !retry || s.slots[e.Slot] != claim {
 		s.cancelSlot(t, e.Slot, nil)
 	}
-	if !retry && s.overCredit(h, e) {
+	if !retry && !s.swept && s.overCredit(h, e) {
 		// Resends come before any new call (rule 2), so what still belongs to an
 		// earlier connection was given up while no CANCEL could get through.
+		s.swept = true
 		for i := range s.slots {
 			s.cancelSlot(t, uint16(i), s.link)
 		}
@@ -168,8 +177,8 @@ func (s *Session) notAuthorized(h wire.Header) *wire.Error {
 // spend holds one more call of the app's against its limits.
 func (a *app) spend(t Turn, size int) *wire.Error {
 	limits := &a.core.limits
-	if a.held.Load()+int64(size+callOverhead) > int64(limits.AppBytes) {
-		return wire.Errorf(wire.CodeOverloaded, "the unanswered calls of app %q hold its limit of %d bytes", a.name, limits.AppBytes)
+	if limit := a.core.appBytes.Load(); a.held.Load()+int64(size+callOverhead) > limit {
+		return wire.Errorf(wire.CodeOverloaded, "the unanswered calls of app %q hold its limit of %d bytes", a.name, limit)
 	}
 	// Each call moves paidTo on by its share of a second. It may run a second
 	// ahead of the clock, which is the burst.

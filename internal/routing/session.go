@@ -21,6 +21,9 @@ type Session struct {
 	link  Link // nil while detached
 	ended bool
 	slots []slot // grows to the highest slot used
+	// These two are about the present link.
+	choked bool // it has had ErrSlow
+	swept  bool // the calls that it did not resend have been cancelled
 }
 
 // A slot remembers where its last call went. That call may be long over.
@@ -80,7 +83,7 @@ func (s *Session) setLink(link Link) {
 	} else if s.link != nil && link == nil {
 		s.app.online.Add(-1)
 	}
-	s.link = link
+	s.link, s.choked, s.swept = link, false, false
 }
 
 // SetWindow changes how many calls the instance takes at once.
