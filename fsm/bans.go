@@ -9,6 +9,14 @@ import (
 	"time"
 )
 
+// Bans returns the list, which may still have some that have expired. It must
+// not be changed.
+func (s *State) Bans() []Ban {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.bans
+}
+
 // Normalize returns the ban as the state would keep it, with its CIDR masked
 // and not IPv4-mapped. Its error is an *Error.
 func (b Ban) Normalize() (Ban, error) {
