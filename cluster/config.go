@@ -61,13 +61,14 @@ type Config struct {
 	tuning tuning
 }
 
-// tuning is what tests replace: the network, the disk, and the size of the log.
+// tuning is what tests replace: the network, the disk, and a few sizes and waits.
 type tuning struct {
 	dial         func(ctx context.Context, network, address string) (net.Conn, error)
 	wrapPackets  func(net.PacketConn) net.PacketConn
 	beforeWrite  func() error
 	logEntries   uint64 // taken into a snapshot at a time, and kept behind one
 	compactEvery time.Duration
+	patience     time.Duration // before a node logs why it is not in a working cluster
 }
 
 func (c Config) withDefaults() (Config, error) {
@@ -82,6 +83,7 @@ func (c Config) withDefaults() (Config, error) {
 	}
 	c.tuning.logEntries = cmp.Or(c.tuning.logEntries, 8192)
 	c.tuning.compactEvery = cmp.Or(c.tuning.compactEvery, 2*time.Second)
+	c.tuning.patience = cmp.Or(c.tuning.patience, 3*time.Second)
 
 	var peers []string
 	for _, peer := range c.Peers {

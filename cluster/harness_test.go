@@ -99,7 +99,8 @@ func (b *testbed) open(name string, change ...func(*Config)) (*Node, error) {
 			_, _ = io.Copy(conn, conn)
 		},
 		tuning: tuning{
-			dial: func(ctx context.Context, _, address string) (net.Conn, error) { return b.dial(ctx, name, address) },
+			patience: 200 * time.Millisecond,
+			dial:     func(ctx context.Context, _, address string) (net.Conn, error) { return b.dial(ctx, name, address) },
 			wrapPackets: func(conn net.PacketConn) net.PacketConn {
 				b.mu.Lock()
 				defer b.mu.Unlock()

@@ -258,6 +258,9 @@ func (n *Node) server() raft.Server {
 // State returns this node's copy of the replicated state.
 func (n *Node) State() *fsm.State { return n.machine.state }
 
+// StoreError is why this node's last write to disk failed, or "".
+func (n *Node) StoreError() string { return n.store.problem() }
+
 // Failed yields an error if the node has closed itself because it cannot go
 // on, as after a command from a newer release.
 func (n *Node) Failed() <-chan error { return n.failed }

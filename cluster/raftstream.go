@@ -35,7 +35,7 @@ func (s *raftStream) Accept() (net.Conn, error) {
 
 func (s *raftStream) deliver(conn net.Conn, from raft.ServerID) {
 	select {
-	case s.incoming <- s.own(conn, func() { s.node.hungUp(from) }):
+	case s.incoming <- s.own(impatientConn{conn}, func() { s.node.hungUp(from) }):
 	case <-s.node.ctx.Done():
 	}
 }
@@ -60,6 +60,15 @@ func (s *raftStream) own(conn net.Conn, closed func()) net.Conn {
 			closed()
 		}
 	}}
+}
+
+// An impatientConn gives up on a peer that sends nothing. Otherwise a leader
+// that froze while it sent a snapshot would hold Raft's main loop for ever.
+type impatientConn struct{ net.Conn }
+
+func (c impatientConn) Read(b []byte) (int, error) {
+	_ = c.SetReadDeadline(time.Now().Add(rpcTimeout))
+	return c.Conn.Read(b)
 }
 
 type raftConn struct {

@@ -46,6 +46,8 @@ func (n *Node) status() *status {
 	var last raft.Log
 	if n.logs.GetLog(s.LastIndex, &last) == nil {
 		s.LastTerm = last.Term
+	} else if list, _ := n.store.snapshots.List(); len(list) > 0 {
+		s.LastTerm = list[0].Term
 	}
 	s.Applied, s.Hash = n.machine.state.Hash()
 	return s

@@ -16,8 +16,6 @@ const (
 	surveyTimeout = 2 * time.Second
 	minSurveyGap  = 20 * time.Millisecond
 	maxSurveyGap  = time.Second
-	// patience is how long a node waits to get in before it logs why.
-	patience = 3 * time.Second
 )
 
 // A surveyor gets a node into its cluster and keeps it there. While anything is
@@ -36,11 +34,11 @@ type surveyor struct {
 func (n *Node) survey() {
 	s := surveyor{Node: n, since: time.Now()}
 	for gap := minSurveyGap; ; {
+		var problem error
 		if !s.settled() {
-			s.complain(s.round())
-		} else {
-			s.complain(nil)
+			problem = s.round()
 		}
+		s.complain(problem)
 		if !sleep(n.ctx, minSurveyGap) {
 			return
 		}
@@ -67,7 +65,7 @@ func (s *surveyor) complain(problem error) {
 	switch {
 	case problem == nil:
 		s.complaint, s.since = "", time.Now()
-	case s.ctx.Err() == nil && time.Since(s.since) > patience && problem.Error() != s.complaint:
+	case s.ctx.Err() == nil && time.Since(s.since) > s.cfg.tuning.patience && problem.Error() != s.complaint:
 		s.complaint, s.since = problem.Error(), time.Now()
 		s.log.Warn("waiting for the cluster", "reason", s.complaint)
 	}
@@ -111,7 +109,10 @@ func (s *surveyor) round() error {
 	case cluster == "" && len(clusters) == 0:
 		return s.found(answers)
 	}
-	return errors.Join(errors.New("no node that answers is the leader"), silence(answers))
+	if err := silence(answers); err != nil {
+		return fmt.Errorf("no node that answers is the leader; %w", err)
+	}
+	return errors.New("every node answers, and none is the leader")
 }
 
 func (s *surveyor) knownAddresses() []string {
