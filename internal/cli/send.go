@@ -17,7 +17,7 @@ func (c *cli) sendCommand() *cobra.Command {
 		Short: "Send one-way messages",
 		Long: `Send a one-way message, and wait until a provider has handled it.
 
-With --lines, each line that is not empty is a message, and standard input is the
+With --lines, each line that is not blank is a message, and standard input is the
 default. It then gives up when no message has been handled for --timeout.`,
 		Example: `  soe send audit log 'alice signed in'
   tail -f access.log | soe send audit log --lines --order-key web-1`,
@@ -98,7 +98,7 @@ func describeTally(t feed.Tally) string {
 		text += "; " + plural(t.Unconfirmed, "message") + " may not have arrived"
 	}
 	if t.Skipped > 0 {
-		text += "; skipped " + plural(t.Skipped, "empty line")
+		text += "; skipped " + plural(t.Skipped, "blank line")
 	}
 	return text
 }

@@ -3,6 +3,7 @@
 package feed
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -29,7 +30,7 @@ type Tally struct {
 	Failed int `json:"failed"`
 	// Unconfirmed messages had no answer when the feed gave up.
 	Unconfirmed int `json:"unconfirmed"`
-	// Skipped lines were empty.
+	// Skipped lines were blank.
 	Skipped int `json:"skipped"`
 }
 
@@ -70,7 +71,7 @@ func (f *feeder) queue(ctx context.Context, lines iter.Seq2[[]byte, error]) erro
 		if n++; err != nil {
 			return err
 		}
-		if len(line) == 0 {
+		if len(bytes.TrimSpace(line)) == 0 {
 			f.Skipped++
 			continue
 		}

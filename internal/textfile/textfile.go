@@ -1,10 +1,9 @@
 // Package textfile reads text as people save it: with or without a byte order
-// mark, in UTF-8 or Windows' UTF-16, and with either kind of line end.
+// mark, in UTF-8 or Windows' UTF-16, and with any kind of line end.
 package textfile
 
 import (
 	"bufio"
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -62,35 +61,37 @@ func ReadFile(path string, limit int) ([]byte, error) {
 	return text, err
 }
 
-// Lines yields each line of r without its line end, as soon as it is complete.
-// A line is valid until the next is read. An error, such as a line of more than
-// limit bytes, is the last thing yielded.
+// Lines yields each line of r without its end (LF, CRLF or CR), as soon as it is
+// complete. A line is valid until the next is read. An error, such as a line of
+// more than limit bytes, is the last thing yielded.
 func Lines(r io.Reader, limit int) iter.Seq2[[]byte, error] {
 	return func(yield func([]byte, error) bool) {
-		in := bufio.NewReaderSize(decode(r), 64<<10)
+		in := bufio.NewReader(decode(r))
 		var line []byte
-		for n := 1; ; n++ {
-			err := bufio.ErrBufferFull
-			for line = line[:0]; errors.Is(err, bufio.ErrBufferFull) && len(line) <= limit+len("\r"); {
-				var part []byte
-				part, err = in.ReadSlice('\n')
-				line = append(line, part...)
-			}
-			last := errors.Is(err, io.EOF)
-			if last && len(line) == 0 {
+		for n, previous := 1, byte(0); ; {
+			b, err := in.ReadByte()
+			switch {
+			case errors.Is(err, io.EOF):
+				if len(line) > 0 {
+					yield(line, nil)
+				}
 				return
-			}
-			line = bytes.TrimSuffix(bytes.TrimSuffix(line, []byte("\n")), []byte("\r"))
-			if len(line) > limit {
-				err, last = fmt.Errorf("line %d has more than the limit of %d bytes", n, limit), false
-			}
-			if err != nil && !last {
+			case err != nil:
 				yield(nil, err) // half a line is never passed on
 				return
-			}
-			if !yield(line, nil) || last {
+			case b == '\n' && previous == '\r':
+			case b == '\n' || b == '\r':
+				if !yield(line, nil) {
+					return
+				}
+				line, n = line[:0], n+1
+			case len(line) == limit:
+				yield(nil, fmt.Errorf("line %d has more than the limit of %d bytes", n, limit))
 				return
+			default:
+				line = append(line, b)
 			}
+			previous = b
 		}
 	}
 }

@@ -24,6 +24,7 @@ func TestLinesAreTheSameHoweverTheFileWasSaved(t *testing.T) {
 	for name, text := range map[string]string{
 		"plain":       "a\n\né\n",
 		"no last end": "a\n\né",
+		"CR":          "a\r\ré\r",
 		"CRLF":        "a\r\n\r\né\r\n",
 		"UTF-8 mark":  "\ufeffa\n\né\n",
 		"UTF-16 LE":   "\xff\xfea\x00\r\x00\n\x00\n\x00\xe9\x00",
@@ -79,8 +80,8 @@ func FuzzLines(f *testing.F) {
 	f.Fuzz(func(t *testing.T, data []byte) {
 		text, _ := Read(bytes.NewReader(data), 3*len(data))
 		var want []string
-		for line := range strings.Lines(string(text)) {
-			want = append(want, strings.TrimSuffix(strings.TrimSuffix(line, "\n"), "\r"))
+		for line := range strings.Lines(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(string(text))) {
+			want = append(want, strings.TrimSuffix(line, "\n"))
 		}
 		if got, err := lines(bytes.NewReader(data), len(text)); err != nil || !slices.Equal(got, want) {
 			t.Errorf("got %q, %v; want %q", got, err, want)
