@@ -97,7 +97,7 @@ func (n *connection) loginHints() hints {
 			strings.Join(n.seeds, ",")),
 	}
 	if n.app != "" {
-		h[client.ErrBadCredentials] = fmt.Sprintf(`Check --app and --key. "soe app list" shows the apps, and "soe app rotate-key %s" replaces a lost key.`, n.app)
+		h[client.ErrBadCredentials] = `Check --app and --key. "soe app list" shows the apps, and "soe app rotate-key" replaces a lost key.`
 	}
 	return h
 }

@@ -53,7 +53,7 @@ the cluster and removes its data.`,
 		if err != nil {
 			return err
 		}
-		commands = append(commands, "soe call "+dev.EchoApp+" "+dev.EchoService+" hello", "soe status", "soe app list")
+		commands = append(commands, "soe status", "soe app list", "soe call "+dev.EchoApp+" "+dev.EchoService+" hello")
 		report := devReport{cluster.Seeds(), cluster.AdminKey, dev.DemoApp, key, cluster.Dir, cluster.Nodes(), commands}
 		if err := c.print(report, report.describe); err != nil {
 			return err

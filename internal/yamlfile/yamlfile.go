@@ -44,6 +44,8 @@ func syntaxError(err error) error {
 		message += "; put a value that starts with * or & in quotes"
 	case strings.Contains(message, "cannot start any token"), strings.Contains(message, "tab character"):
 		message += "; indent with spaces, and put a value that starts with a symbol in quotes"
+	case strings.Contains(message, "mapping values are not allowed"):
+		message += "; check the indentation there and on the line before, and that a plain space follows each colon"
 	case strings.Contains(message, "UTF-8"):
 		message += "; save the file as UTF-8"
 	}

@@ -1,0 +1,186 @@
+//go:build unix
+
+package main
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// With this variable set, the test binary is soe. It is not on PATH and has
+// another name, which is a harder case than "go run".
+const beSOE = "BE_SOE=1"
+
+const patience = 90 * time.Second
+
+func TestMain(m *testing.M) {
+	if os.Getenv("BE_SOE") != "" {
+		main()
+	}
+	os.Exit(m.Run())
+}
+
+type process struct {
+	*exec.Cmd
+	t        *testing.T
+	tmp, log string
+}
+
+// start runs soe with a temporary folder of its own, whose name needs quoting.
+func start(t *testing.T, env []string, args ...string) *process {
+	t.Helper()
+	dir := t.TempDir()
+	p := &process{t: t, tmp: filepath.Join(dir, "it's $HOME"), log: filepath.Join(dir, "log")}
+	log, err := os.Create(p.log)
+	must(t, err)
+	defer log.Close()
+	must(t, os.Mkdir(p.tmp, 0o700))
+	self, err := os.Executable()
+	must(t, err)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
+	p.Cmd = exec.CommandContext(ctx, self, args...)
+	p.Env = append([]string{beSOE, "TMPDIR=" + p.tmp}, env...)
+	p.Stdout, p.Stderr = log, log
+	must(t, p.Start())
+	t.Cleanup(func() {
+		cancel()
+		_ = p.Wait() // it was killed, or has been waited for
+	})
+	return p
+}
+
+func must(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func (p *process) output() string {
+	text, _ := os.ReadFile(p.log)
+	return string(text)
+}
+
+func (p *process) until(what string, holds func() bool) {
+	p.t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			p.t.Fatalf("gave up waiting for %s; the output is:\n%s", what, p.output())
+		}
+	}
+}
+
+// await returns the first match of pattern in the output, once there is one.
+func (p *process) await(pattern string) (match []string) {
+	p.t.Helper()
+	re := regexp.MustCompile(pattern)
+	p.until(pattern, func() bool {
+		match = re.FindStringSubmatch(p.output())
+		return match != nil
+	})
+	return match
+}
+
+// endsCleanly waits for exit code 0, and checks that nothing is left behind.
+func (p *process) endsCleanly() {
+	p.t.Helper()
+	if err := p.Wait(); err != nil {
+		p.t.Fatalf("%v:\n%s", err, p.output())
+	}
+	if left, _ := os.ReadDir(p.tmp); len(left) > 0 {
+		p.t.Errorf("it left %v", left)
+	}
+}
+
+func listening(address string) bool {
+	conn, err := net.Dial("tcp", address)
+	if err == nil {
+		conn.Close()
+	}
+	return err == nil
+}
+
+func paste(t *testing.T, lines string) string {
+	t.Helper()
+	sh := exec.Command("/bin/sh", "-e")
+	sh.Env, sh.Stdin, sh.Dir = []string{beSOE, "PATH=/absent", "SOE_TIMEOUT=" + patience.String()}, strings.NewReader(lines), t.TempDir()
+	out, err := sh.CombinedOutput()
+	if err != nil {
+		t.Fatalf("pasting\n%s\n%v:\n%s", lines, err, out)
+	}
+	return string(out)
+}
+
+func TestDevsCommandsWorkWhenPastedAndAfterTheLeaderIsKilled(t *testing.T) {
+	// None of these settings is meant for dev's nodes.
+	dev := start(t, []string{"SOE_PORT=tcp://127.0.0.1:1", "SOE_ADMIN_KEY_FILE=/absent", "SOE_PEERS=127.0.0.1:1"},
+		"dev", "--any-ports", "--restart-after", "1s")
+	dev.await("Ctrl-C ends")
+	commands := dev.await(`(?s)another terminal:\n\n(.*?\n)\n`)[1]
+	if out := paste(t, commands); !strings.HasSuffix(out, "\nhello") || !strings.Contains(out, " leads in term ") {
+		t.Errorf("the commands printed:\n%s", out)
+	}
+
+	pid := dev.await(`"kill -9 (\d+)"`)[1]
+	victim := dev.await(`(n\d) +leader +` + pid + ` `)[1]
+	paste(t, "kill -9 "+pid)
+	dev.await(victim + ` has ended \(signal: killed\)`)
+	dev.await(`n\d is the leader now`)
+	if out := paste(t, commands); !strings.HasSuffix(out, "\nhello") {
+		t.Errorf("after the kill, the commands printed:\n%s", out)
+	}
+	again, _ := strconv.Atoi(dev.await(victim + ` is running again, as pid (\d+)`)[1])
+	dev.until("all three nodes", func() bool { return strings.Contains(paste(t, commands), "1 more node may fail") })
+
+	must(t, dev.Process.Signal(os.Interrupt))
+	dev.endsCleanly()
+	if syscall.Kill(again, 0) == nil {
+		t.Errorf("%s is still running", victim)
+	}
+}
+
+func TestDevsNodesDieWithIt(t *testing.T) {
+	dev := start(t, nil, "dev", "--any-ports", "--nodes", "1", "-o", "json")
+	var report struct{ Seeds []string }
+	dev.until("its report", func() bool { return json.Unmarshal([]byte(dev.output()), &report) == nil })
+	if !listening(report.Seeds[0]) {
+		t.Fatal("the node does not listen")
+	}
+	must(t, dev.Process.Kill())
+	dev.until("the node's end", func() bool { return !listening(report.Seeds[0]) })
+}
+
+func TestBenchNeedsNoCluster(t *testing.T) {
+	bench := start(t, nil, "bench", "--duration", "1s", "--warmup", "0", "--callers", "4")
+	bench.endsCleanly()
+	bench.await(`CALLS/S +P50.*\n[1-9]\d* .* 0\n`)
+}
+
+func TestAServerStopsGracefullyOnSIGTERM(t *testing.T) {
+	settings := filepath.Join(t.TempDir(), "soe.yaml")
+	must(t, os.WriteFile(settings, fmt.Appendf(nil,
+		"data-dir: %s\nadmin-key: sixteen characters\nlisten: 127.0.0.1:0\nhttp-listen: 127.0.0.1:0\nnetpoll: no\nlog-format: json\n", t.TempDir()), 0o600))
+	server := start(t, nil, "server", "--config", settings)
+	address := server.await(`"clients":"(127[0-9.:]+)"`)[1]
+	start(t, nil, "app", "add", "billing", "--config", settings, "--seeds", address, "--timeout", patience.String()).endsCleanly()
+
+	must(t, server.Process.Signal(syscall.SIGTERM))
+	server.endsCleanly()
+	for line := range bytes.Lines([]byte(server.output())) {
+		if !json.Valid(line) || bytes.Contains(line, []byte("sixteen")) {
+			t.Errorf("it logged %s", line)
+		}
+	}
+}

@@ -1,0 +1,84 @@
+//go:build unix
+
+package cli
+
+import (
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+)
+
+func TestProvideRunsACommandForEachCall(t *testing.T) {
+	s, _, billing := callShell(t)
+	provider := s.as(billing).start("provide", "shout", "--", "sh", "-c",
+		`tr a-z A-Z; printf '|%s' "$SOE_CALL_APP" "$SOE_CALL_SERVICE" "$SOE_CALL_HEADER_X_NOTE"`)
+	got := s.ok("call", "billing", "shout", "$(id) hi", "--wait", "-H", "x-note=`id`; $HOME", "-H", "PATH=/absent")
+	if want := "$(ID) HI|shop|shout|`id`; $HOME"; got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	s.start("call", "billing", "shout", "-H", "a=\x00").exits(exitUsage, "zero byte")
+	provider.stop()
+	provider.exits(exitDone, "Providing billing/shout as instance 1")
+}
+
+func TestAFailedCommandTellsItsCallerWhy(t *testing.T) {
+	s, _, billing := callShell(t)
+	provider := s.as(billing).start("provide", "fail", "--", "sh", "-c", "echo partial; echo no funds >&2; exit 7")
+	if out := s.start("call", "billing", "fail", "--wait").exits(exitFailed, "exit status 7: no funds").stdout.String(); out != "" {
+		t.Errorf("the caller printed %q", out)
+	}
+	contains(t, provider.stderr.String(), "no funds")
+
+	s.as(billing).start("provide", "flood", "--", "cat", "/dev/zero")
+	s.start("call", "billing", "flood", "--wait").exits(exitFailed, "too_large")
+}
+
+func fifo(t *testing.T) string {
+	path := filepath.Join(t.TempDir(), "fifo")
+	if err := syscall.Mkfifo(path, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	return path
+}
+
+func TestAStoppingProviderFinishesItsCalls(t *testing.T) {
+	s, _, billing := callShell(t)
+	gate := fifo(t)
+	provider := s.as(billing).start("provide", "slow", "--", "cat", gate)
+	caller := s.start("call", "billing", "slow", "--wait")
+	w, err := os.OpenFile(gate, os.O_WRONLY, 0) // returns once the command runs
+	if err != nil {
+		t.Fatal(err)
+	}
+	provider.stop()
+	provider.stderr.await(t, "Stopping")
+	if _, err := w.WriteString("finished"); errors.Join(err, w.Close()) != nil {
+		t.Fatal(err)
+	}
+	contains(t, caller.exits(exitDone).stdout.String(), "finished")
+	provider.exits(exitDone)
+}
+
+func TestACancelledCallKillsTheCommandAndItsChildren(t *testing.T) {
+	s, _, billing := callShell(t)
+	held := fifo(t)
+	s.as(billing).start("provide", "hang", "--", "sh", "-c", `sleep 600 >"$0" & wait`, held)
+	caller := s.start("call", "billing", "hang", "--wait", "--timeout", "10m")
+	r, err := os.Open(held)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer r.Close()
+	caller.stop()
+	caller.exits(exitFailed, "interrupted")
+	// The pipe ends when the grandchild does.
+	var end output
+	go func() {
+		_, _ = io.Copy(&end, io.MultiReader(r, strings.NewReader("closed")))
+	}()
+	end.await(t, "closed")
+}
