@@ -1,0 +1,236 @@
+package verify
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/soe-router/soe/client"
+)
+
+// remembered is how many of each caller's latest calls have a record. It bounds
+// the memory of a run, however long.
+const remembered = 4096
+
+// A Checker judges calls by what callers and providers tell it. A run must be
+// recorded before its call is answered. It is safe for concurrent use.
+type Checker struct {
+	minGap    time.Duration
+	onFinding func(Finding)
+
+	mu          sync.Mutex
+	callers     []history
+	report      Report
+	started     time.Time
+	lastSuccess time.Time
+	lapGap      time.Duration
+}
+
+// A history is one caller's calls.
+type history struct {
+	records  [remembered]record // by number
+	begun    uint64             // the highest number given out
+	ended    uint64             // the highest with an outcome
+	lastRun  uint64             // the highest that has run
+	unproven uint64             // the highest that was forgotten without having run
+}
+
+type record struct {
+	provider  uint8 // of its first run, or 0
+	overtaken bool  // a later call of its caller ran first
+	refused   bool  // its error said that it had not run and would not
+}
+
+func (h *history) record(number uint64) *record { return &h.records[number%remembered] }
+
+func newChecker(callers int, minGap time.Duration, onFinding func(Finding)) *Checker {
+	now := time.Now()
+	return &Checker{minGap: minGap, onFinding: onFinding, callers: make([]history, callers), started: now, lastSuccess: now}
+}
+
+// begin numbers a caller's next call.
+func (c *Checker) begin(caller uint32) callID {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	h := &c.callers[caller]
+	h.begun++
+	r := h.record(h.begun)
+	if h.begun > remembered && r.provider == 0 {
+		h.unproven = h.begun - remembered
+	}
+	*r = record{}
+	return callID{caller, h.begun}
+}
+
+// Ran records that a provider, numbered from 1, started to run a call.
+func (c *Checker) Ran(provider uint8, payload []byte) {
+	id, intact := parsePayload(payload)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !intact || int(id.caller) >= len(c.callers) || id.number == 0 || id.number > c.callers[id.caller].begun {
+		c.find(Finding{Kind: Wrong, Detail: fmt.Sprintf("provider %d got %d bytes that no caller sent", provider, len(payload))}, 1)
+		return
+	}
+	h := &c.callers[id.caller]
+	switch r := h.record(id.number); {
+	case id.number+remembered <= h.begun:
+		if id.number > h.unproven {
+			c.violation(Repeated, id, "ran again much later, at provider %d", provider)
+		}
+	case r.provider != 0:
+		detail := fmt.Sprintf("%v ran at provider %d, and again at provider %d", id, r.provider, provider)
+		c.find(Finding{Kind: Repeated, Detail: detail, Provider: int(r.provider)}, 1)
+	default:
+		r.provider, r.overtaken = provider, id.number < h.lastRun
+		h.lastRun = max(h.lastRun, id.number)
+		if r.refused {
+			c.violation(Wrong, id, "ran at provider %d after an error said that it would not", provider)
+		}
+	}
+}
+
+// answered records the outcome of a call.
+func (c *Checker) answered(id callID, answer []byte, err error) {
+	right := err != nil || bytes.Equal(answer, answerTo(id.payload()))
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	h := &c.callers[id.caller]
+	h.ended = max(h.ended, id.number)
+	switch r := h.record(id.number); {
+	case !right:
+		c.violation(Wrong, id, "got an answer that is not its own")
+	case err == nil:
+		c.succeeded(id)
+	default:
+		c.find(Finding{Kind: Lost, Detail: fmt.Sprintf("%v failed: %v", id, err), Code: codeOf(err), Provider: int(r.provider)}, 1)
+		if r.refused = !client.MaybeRan(err); r.refused && r.provider != 0 {
+			c.violation(Wrong, id, "ran at provider %d, but its error says that it did not", r.provider)
+		}
+	}
+}
+
+// flushed records the outcome of one caller's one-way messages. An error tells
+// how many failed but not which, so the others then count for nothing.
+func (c *Checker) flushed(ids []callID, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if err == nil {
+		for _, id := range ids {
+			c.succeeded(id)
+		}
+		return
+	}
+	lost := len(ids)
+	if e, ok := errors.AsType[*client.SendError](err); ok {
+		lost = e.Failed + e.Pending
+	}
+	c.find(Finding{Kind: Lost, Detail: fmt.Sprintf("%d of %d messages failed: %v", lost, len(ids), err), Code: codeOf(err)}, uint64(lost))
+}
+
+func (c *Checker) succeeded(id callID) {
+	switch r := c.callers[id.caller].record(id.number); {
+	case r.provider == 0:
+		c.violation(Wrong, id, "succeeded, but no provider ran it")
+	case r.overtaken:
+		c.violation(Reordered, id, "ran after a later call with its key")
+	}
+	c.report.Calls++
+	c.endGap(time.Now())
+}
+
+func (c *Checker) endGap(now time.Time) {
+	gap := now.Sub(c.lastSuccess)
+	c.lastSuccess = now
+	c.lapGap, c.report.LongestGap = max(c.lapGap, gap), max(c.report.LongestGap, gap)
+	if gap >= c.minGap {
+		c.find(Finding{Kind: Gap, Length: gap, Detail: fmt.Sprintf("no call succeeded for %v", gap.Round(time.Millisecond))}, 1)
+	}
+}
+
+func (id callID) String() string { return fmt.Sprintf("call %d of caller %d", id.number, id.caller) }
+
+func codeOf(err error) client.Code {
+	if e, ok := errors.AsType[*client.Error](err); ok {
+		return e.Code
+	}
+	return ""
+}
+
+func (c *Checker) violation(kind Kind, id callID, format string, args ...any) {
+	c.find(Finding{Kind: kind, Detail: id.String() + " " + fmt.Sprintf(format, args...)}, 1)
+}
+
+func (c *Checker) find(f Finding, n uint64) {
+	f.At = time.Now()
+	r, list := &c.report, &c.report.Findings
+	switch f.Kind {
+	case Lost:
+		r.Lost += n
+	case Repeated:
+		r.Repeated += n
+	case Reordered:
+		r.Reordered += n
+	case Wrong:
+		r.Wrong += n
+	case Gap:
+		r.GapCount++
+		list = &r.Gaps
+	}
+	if len(*list) < MaxListed {
+		*list = append(*list, f)
+	}
+	if c.onFinding != nil {
+		c.onFinding(f)
+	}
+}
+
+// Counts returns the totals so far.
+func (c *Checker) Counts() Counts {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.report.Counts
+}
+
+// Report returns all that has been found so far.
+func (c *Checker) Report() Report {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	r := c.report
+	r.Elapsed, r.LongestGap = time.Since(c.started), max(r.LongestGap, time.Since(c.lastSuccess))
+	r.Gaps, r.Findings = slices.Clone(r.Gaps), slices.Clone(r.Findings)
+	return r
+}
+
+// Lap returns the longest gap that has ended since the last lap, however short.
+func (c *Checker) Lap() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	gap := c.lapGap
+	c.lapGap = 0
+	return gap
+}
+
+// mark returns a function that reports whether each caller has ended a call
+// that it began after now.
+func (c *Checker) mark() (passed func() bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	begun := make([]uint64, len(c.callers))
+	for i := range c.callers {
+		begun[i] = c.callers[i].begun
+	}
+	return func() bool {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		for i := range c.callers {
+			// One burst more, since the one under way may have begun before the mark.
+			if c.callers[i].ended <= begun[i]+burst {
+				return false
+			}
+		}
+		return true
+	}
+}

@@ -1,0 +1,83 @@
+//go:build linux
+
+package faults
+
+import (
+	"errors"
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/test/rig"
+)
+
+// MassReconnect logs idle clients in and kills the leader. It returns how long
+// the last took to resume, and fails the test if one lost its session or if the
+// crowd unseated the new leader.
+func MassReconnect(t rig.T, cluster *rig.Cluster, size int) time.Duration {
+	t.Helper()
+	cfg := cluster.AddApp(fmt.Sprint("crowd-", time.Now().UnixNano()))
+	crowd, sessions := make([]*client.Client, size), make([]uint64, size)
+	defer inParallel(size, func(i int) {
+		if crowd[i] != nil {
+			_ = crowd[i].Close()
+		}
+	})
+	ctx, errs := rig.Context(t), make([]error, size)
+	inParallel(size, func(i int) {
+		if crowd[i], errs[i] = client.Dial(ctx, cfg); errs[i] == nil {
+			sessions[i] = crowd[i].Status().Session
+		}
+	})
+	for _, err := range errs {
+		rig.Must(t, err)
+	}
+
+	old, leader := cluster.Status().Term, cluster.Leader()
+	start := time.Now()
+	leader.Kill()
+	var firstTerm uint64
+	resumed := 0
+	rig.Eventually(t, func() error {
+		if s := cluster.Admin().Conn().Status(); s.Term > old && firstTerm == 0 {
+			firstTerm = s.Term
+		}
+		for ; resumed < size; resumed++ {
+			if s := crowd[resumed].Status(); s.State != client.Connected || s.Term == old {
+				return fmt.Errorf("client %d of %d has not resumed: %+v", resumed, size, s)
+			}
+		}
+		if firstTerm == 0 {
+			return errors.New("the admin client has not resumed")
+		}
+		return nil
+	})
+	took := time.Since(start)
+
+	lost := 0
+	for i, conn := range crowd {
+		if conn.Status().Session != sessions[i] {
+			lost++
+		}
+	}
+	if term := cluster.Status().Term; lost > 0 || term != firstTerm {
+		t.Errorf("%d of %d clients lost their sessions, and the term went from %d by way of %d to %d", lost, size, old, firstTerm, term)
+	}
+	rig.Must(t, cluster.Admin().RemoveApp(rig.Context(t), cfg.App))
+	return took
+}
+
+func inParallel(n int, f func(i int)) {
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range 64 {
+		workers.Go(func() {
+			for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+				f(i)
+			}
+		})
+	}
+	workers.Wait()
+}

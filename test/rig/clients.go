@@ -1,0 +1,75 @@
+//go:build linux
+
+package rig
+
+import (
+	"os/exec"
+	"strings"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/client/admin"
+)
+
+// AdminConfig returns what logs in as an admin.
+func (c *Cluster) AdminConfig() admin.Config {
+	return admin.Config{Seeds: c.Seeds(), Key: c.AdminKey, Dialer: c.Dial, Timeout: Patience}
+}
+
+// Admin returns the cluster's own admin client.
+func (c *Cluster) Admin() *admin.Client {
+	c.t.Helper()
+	if c.admin == nil {
+		c.admin = c.DialAdmin(c.AdminConfig())
+	}
+	return c.admin
+}
+
+// DialAdmin returns an admin client, which is closed when the test ends.
+func (c *Cluster) DialAdmin(cfg admin.Config) *admin.Client {
+	c.t.Helper()
+	conn, err := admin.Dial(Context(c.t), cfg)
+	Must(c.t, err)
+	c.t.Cleanup(func() { _ = conn.Conn().Close() })
+	return conn
+}
+
+// AddApp registers an app that may call what is listed, and returns what logs in as it.
+func (c *Cluster) AddApp(name string, mayCall ...string) client.Config {
+	c.t.Helper()
+	_, key, err := c.Admin().AddApp(Context(c.t), name, mayCall...)
+	Must(c.t, err)
+	return client.Config{Seeds: c.Seeds(), App: name, Key: key, Dialer: c.Dial, Timeout: Patience}
+}
+
+// LogIn returns a client, which is closed when the test ends.
+func (c *Cluster) LogIn(cfg client.Config) *client.Client {
+	c.t.Helper()
+	conn, err := client.Dial(Context(c.t), cfg)
+	Must(c.t, err)
+	c.t.Cleanup(func() { _ = conn.Close() })
+	return conn
+}
+
+// Spawn starts a program where the cluster's clients are. Its Env adds to the test's.
+func (c *Cluster) Spawn(cmd *exec.Cmd) *Process {
+	c.t.Helper()
+	return start(c.t, c.hub, cmd)
+}
+
+// Command starts soe with the cluster's seeds and admin key in its environment.
+func (c *Cluster) Command(args ...string) *Process {
+	c.t.Helper()
+	cmd := exec.Command(binary, args...)
+	cmd.Env = []string{"SOE_SEEDS=" + strings.Join(c.Seeds(), ","), "SOE_ADMIN_KEY=" + c.AdminKey, "SOE_TIMEOUT=" + Patience.String()}
+	return c.Spawn(cmd)
+}
+
+// Run runs a Command to its end, which must have the wanted exit code.
+func (c *Cluster) Run(want int, args ...string) (stdout, stderr string) {
+	c.t.Helper()
+	p := c.Command(args...)
+	if code := p.Wait(); code != want {
+		c.t.Fatalf("soe %s exited with %d, want %d:\n%s%s", strings.Join(args, " "), code, want, &p.Stdout, &p.Stderr)
+	}
+	return p.Stdout.String(), p.Stderr.String()
+}
