@@ -52,6 +52,23 @@ func (l *blacklist) match(app, address string, now time.Time) *fsm.Ban {
 	return nil
 }
 
+// Banned returns a *wire.Error if a ban shuts out the app or the address. Any
+// node can tell, from the blacklist that it has applied.
+func (r *Router) Banned(app, address string) error {
+	bans, l := r.cluster.State().Bans(), r.blacklist.Load()
+	if len(bans) == 0 {
+		return nil
+	}
+	if l == nil || len(l.all) != len(bans) || &l.all[0] != &bans[0] {
+		l = new(newBlacklist(bans))
+		r.blacklist.Store(l)
+	}
+	if ban := l.match(app, address, time.Now()); ban != nil {
+		return &wire.Error{Code: wire.CodeBanned, Message: banMessage(ban)}
+	}
+	return nil
+}
+
 func inForce(ban *fsm.Ban, now time.Time) bool {
 	return ban != nil && (ban.Expires.IsZero() || now.Before(ban.Expires))
 }

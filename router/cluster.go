@@ -21,7 +21,7 @@ type Cluster interface {
 	Apply(ctx context.Context, cmd fsm.Command) (fsm.Result, error)
 	// Verify checks with a quorum that this node still leads.
 	Verify(ctx context.Context) error
-	// DialLeader opens a stream that ends in the leader's ServeRelayed.
+	// DialLeader opens a stream that ends in the leader's Serve.
 	DialLeader(ctx context.Context, client string) (net.Conn, error)
 
 	Status(ctx context.Context) wire.Status
@@ -113,6 +113,7 @@ func (r *Router) observe() <-chan struct{} {
 	} else if old.term != nil && next.term == nil {
 		old.term.broadcast(next.noLeader())
 	}
+	r.counters.follow(next.routing)
 	return changed
 }
 

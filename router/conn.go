@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"io"
-	"net"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -20,6 +19,7 @@ type conn struct {
 	term   *term
 	sock   *socket.Conn
 	from   origin
+	closed func()
 	nonce  [wire.NonceSize]byte
 	opened time.Time
 	// The limits are copied here because every frame reads them.
@@ -49,10 +49,10 @@ type closeReason string
 func (r closeReason) Error() string { return string(r) }
 
 // serve greets a client and starts reading from it.
-func (t *term) serve(nc net.Conn, from origin, s *state) {
-	r := t.router
+func (t *term) serve(client Client, s *state) {
+	r, from := t.router, origin{client.Address, client.Via}
 	c := &conn{
-		term: t, from: from, opened: time.Now(), turn: turn{started: r.started},
+		term: t, from: from, closed: client.Closed, opened: time.Now(), turn: turn{started: r.started},
 		maxLength: r.cfg.Limits.maxLength(), congestion: r.cfg.Limits.maxOutput() / 2,
 	}
 	_, _ = rand.Read(c.nonce[:]) // never fails
@@ -60,19 +60,20 @@ func (t *term) serve(nc net.Conn, from origin, s *state) {
 		Version: wire.Version, Cluster: s.ClusterID, Node: r.cfg.Node, Term: t.number, Nonce: c.nonce[:],
 		Leader: r.cfg.Address, Via: from.via, Nodes: s.addresses(),
 	})
-	err := r.sockets.Adopt(nc, func(sock *socket.Conn) ([]socket.Protocol, socket.Processor) {
+	served := false
+	err := r.sockets.Adopt(client.Conn, func(sock *socket.Conn) ([]socket.Protocol, socket.Processor) {
 		c.sock = sock
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		if t.ctx.Err() != nil {
 			return nil, nil
 		}
-		t.conns[c] = struct{}{}
-		r.connections.Add(1)
+		t.conns[c], served = struct{}{}, true
 		c.send(nil, hello)
 		return []socket.Protocol{c}, c
 	})
-	if err != nil {
+	if !served {
+		r.release(client.Closed)
 		r.log.Debug("cannot serve a client", "address", from.address, "error", err)
 	}
 }
@@ -105,7 +106,7 @@ func (c *conn) Process(b *socket.Batch, msg []byte) {
 		}
 	default:
 		if err := s.route.Handle(&c.turn, c, f); errors.Is(err, routing.ErrSlow) {
-			c.goAway(wire.CodeSlow, err.Error())
+			time.AfterFunc(routing.SlowLinger, func() { c.goAway(wire.CodeSlow, err.Error()) })
 		} else if err != nil {
 			c.Malformed(b, err)
 		}
@@ -133,7 +134,8 @@ func (c *conn) Malformed(_ *socket.Batch, err error) {
 // Closed implements socket.Processor.
 func (c *conn) Closed(err error) {
 	t, reason := c.term, reasonFor(err)
-	t.router.connections.Add(-1)
+	t.router.release(c.closed)
+	t.router.counters.closed(reason)
 	t.router.log.Debug("connection closed", "address", c.from.address, "reason", reason, "error", err)
 	c.backup.close()
 

@@ -23,6 +23,9 @@ type Limits struct {
 	CallsPerSecond int
 	// QueuedBytesPerApp bounds the memory held by an app's unanswered calls.
 	QueuedBytesPerApp int
+	// Memory is what the process may use, or 0 if that is not known. One app may
+	// then hold an eighth of it at most, and the router sheds load once half is in use.
+	Memory int
 }
 
 // DefaultLimits returns the defaults.
@@ -68,6 +71,8 @@ func (l Limits) Resolve() (Limits, error) {
 		return l, fmt.Errorf("the limit of sessions per app, %d, is not positive", l.SessionsPerApp)
 	case min(l.LoginsPerSecond, l.CallsPerSecond) < 1 || max(l.LoginsPerSecond, l.CallsPerSecond) > maxRateLimit:
 		return l, fmt.Errorf("the limits of logins and calls per second must be between 1 and %d", maxRateLimit)
+	case l.Memory != 0 && l.Memory < 16*l.MaxPayload:
+		return l, fmt.Errorf("the memory limit, %d bytes, is less than 16 payloads of the largest size, %d", l.Memory, l.MaxPayload)
 	case l.QueuedBytesPerApp < l.maxLength()+1024:
 		return l, fmt.Errorf("the limit of queued bytes per app, %d, does not hold one call of the largest size; it must be at least %d",
 			l.QueuedBytesPerApp, l.maxLength()+1024)
@@ -82,9 +87,16 @@ func (l Limits) callerBytes() int { return max(minCallerBytes, l.MaxPayload) }
 // instance fill at most half of it, and one frame more.
 func (l Limits) maxOutput() int { return 4 * l.callerBytes() }
 
+func (l Limits) appBytes() int {
+	if l.Memory == 0 {
+		return l.QueuedBytesPerApp
+	}
+	return min(l.QueuedBytesPerApp, max(l.Memory/8, l.maxLength()+1024))
+}
+
 func (l Limits) routing() routing.Limits {
 	return routing.Limits{
 		Slots: slotsPerSession, Bytes: l.callerBytes(), MaxPayload: l.MaxPayload,
-		InstanceBytes: l.maxOutput() / 2, AppBytes: l.QueuedBytesPerApp, AppRate: l.CallsPerSecond,
+		InstanceBytes: l.maxOutput() / 2, AppBytes: l.appBytes(), AppRate: l.CallsPerSecond,
 	}
 }

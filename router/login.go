@@ -29,7 +29,10 @@ type login struct {
 	conn   *conn
 	id     uint32 // the request's MessageId
 	window int
+	token  string // as the state holds it
 	key    []byte // the public key that its signature fits
+	// outcome is "resumed" or "started".
+	outcome string
 }
 
 // login answers a connection's LOGIN frame. It may wait for a commit.
@@ -37,9 +40,11 @@ func (c *conn) login(f wire.Frame) {
 	l := &login{conn: c, id: f.Header().MessageID}
 	err := l.run(f)
 	if err == nil {
+		c.term.router.counters.login(l.outcome)
 		return
 	}
 	refusal := asWireError(err)
+	c.term.router.counters.login(refusal.Code)
 	c.term.router.log.Debug("login refused", "address", c.from.address, "error", err)
 	c.sock.Close(closeReason(refusal.Code), wire.AppendControl(nil, wire.KindError, wire.OpLogin-1, l.id, refusal))
 }
@@ -47,6 +52,9 @@ func (c *conn) login(f wire.Frame) {
 func (l *login) run(f wire.Frame) error {
 	t := l.conn.term
 	if err := l.parse(f); err != nil {
+		return err
+	}
+	if err := l.checkFailures(); err != nil {
 		return err
 	}
 	if refusal := l.authenticate(); refusal != nil {
@@ -57,7 +65,8 @@ func (l *login) run(f wire.Frame) error {
 	if err != nil {
 		return err
 	}
-	if cmd != nil {
+	if l.outcome = "resumed"; cmd != nil {
+		l.outcome = "started"
 		result, err := t.commit(fsm.Command{Login: cmd})
 		if err != nil {
 			return err
@@ -75,6 +84,8 @@ func (l *login) parse(f wire.Frame) error {
 		return wire.Errorf(wire.CodeUnsupported, "the client speaks protocol version %d, and this router %d", l.Version, wire.Version)
 	}
 	l.HeartbeatMS, l.GraceMS = cmp.Or(l.HeartbeatMS, defaultHeartbeatMS), cmp.Or(l.GraceMS, defaultGraceMS)
+	digest := sha256.Sum256([]byte(l.Token))
+	l.token = base64.RawStdEncoding.EncodeToString(digest[:18])
 	l.window = wire.DefaultWindow
 	if l.Window != nil {
 		l.window = *l.Window
@@ -116,6 +127,20 @@ func (t *term) keyWorks(name string, key []byte, now time.Time) bool {
 	return slices.ContainsFunc(t.keys(name, now), func(k []byte) bool { return bytes.Equal(k, key) })
 }
 
+// checkFailures spares a login that has the token of a session, so that a
+// neighbour's wrong keys cannot keep it from resuming.
+func (l *login) checkFailures() error {
+	t := l.conn.term
+	t.mu.Lock()
+	a := t.apps[l.App]
+	known := a != nil && a.byToken[l.token] != nil
+	t.mu.Unlock()
+	if logins := t.router.cfg.Logins; logins != nil && !known {
+		return logins.CheckLogin(l.conn.from.address, l.App)
+	}
+	return nil
+}
+
 func (l *login) authenticate() error {
 	t := l.conn.term
 	t.mu.Lock()
@@ -126,6 +151,9 @@ func (l *login) authenticate() error {
 			l.key = keys[i]
 		}
 	})
+	if logins := t.router.cfg.Logins; logins != nil && l.key == nil {
+		logins.LoginFailed(l.conn.from.address, l.App)
+	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return l.admissible(time.Now())
@@ -146,8 +174,6 @@ func (l *login) admissible(now time.Time) error {
 // lookUp returns the session that the token continues, or else the command
 // that starts one.
 func (l *login) lookUp() (uint64, *fsm.Login, error) {
-	digest := sha256.Sum256([]byte(l.Token))
-	token := base64.RawStdEncoding.EncodeToString(digest[:18])
 	t, now := l.conn.term, time.Now()
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -155,16 +181,18 @@ func (l *login) lookUp() (uint64, *fsm.Login, error) {
 		return 0, nil, err
 	}
 	a, limits := t.apps[l.App], t.router.cfg.Limits
-	switch s := a.byToken[token]; {
+	switch s := a.byToken[l.token]; {
 	case s != nil:
 		return s.ID, nil, nil
 	case l.Resume:
 		return 0, nil, errSessionExpired()
+	case t.router.pressure.Load() && a.ID != fsm.ConsoleID:
+		return 0, nil, wire.Errorf(wire.CodeLimit, "the router is short of memory, and starts no new session")
 	case !a.logins.AllowN(now, 1):
 		return 0, nil, wire.Errorf(wire.CodeLimit, "app %q is over its limit of %d logins per second", l.App, limits.LoginsPerSecond)
 	}
 	cmd := &fsm.Login{MaxSessions: limits.SessionsPerApp, Session: fsm.Session{
-		ID: newSessionID(), AppID: a.ID, Token: token, Name: l.Name, SDK: l.SDK, Address: l.conn.from.address,
+		ID: newSessionID(), AppID: a.ID, Token: l.token, Name: l.Name, SDK: l.SDK, Address: l.conn.from.address,
 		Heartbeat: time.Duration(l.HeartbeatMS) * time.Millisecond, Grace: time.Duration(l.GraceMS) * time.Millisecond,
 		Started: now.UTC(),
 	}}

@@ -17,12 +17,12 @@ const (
 
 // relay joins a client to the leader until either closes or ctx ends. It
 // reports false, with the client untouched, if the leader cannot be reached.
-func (r *Router) relay(ctx context.Context, client net.Conn, from origin) bool {
+func (r *Router) relay(ctx context.Context, client net.Conn, address string) bool {
 	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
-	leader, err := r.cluster.DialLeader(dialing, from.address)
+	leader, err := r.cluster.DialLeader(dialing, address)
 	cancel()
 	if err != nil {
-		r.log.Debug("cannot relay a client", "address", from.address, "error", err)
+		r.log.Debug("cannot relay a client", "address", address, "error", err)
 		return false
 	}
 	closeBoth := func() {

@@ -5,10 +5,8 @@ package router
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
-	"net"
 	"runtime"
 	"sync"
 	"sync/atomic"
@@ -31,7 +29,15 @@ type Config struct {
 	// DisableNetpoll serves plain TCP with goroutines, like any other connection.
 	DisableNetpoll bool
 	Limits         Limits
-	Logger         *slog.Logger
+	// Logins, if set, limits the wrong keys that an address can try.
+	Logins LoginGuard
+	Logger *slog.Logger
+}
+
+// A LoginGuard counts failed logins, and refuses an address that has too many.
+type LoginGuard interface {
+	CheckLogin(address, app string) error
+	LoginFailed(address, app string)
 }
 
 // A Router is the client side of one node.
@@ -46,6 +52,9 @@ type Router struct {
 
 	state       atomic.Pointer[state]
 	connections atomic.Int64
+	pressure    atomic.Bool // memory is short
+	blacklist   atomic.Pointer[blacklist]
+	counters    counters
 
 	ctx   context.Context
 	stop  context.CancelFunc
@@ -53,8 +62,7 @@ type Router struct {
 	tasks sync.WaitGroup
 }
 
-// New starts a router that follows the cluster. It has no clients until Serve
-// or ServeRelayed is called.
+// New starts a router that follows the cluster. Serve gives it its clients.
 func New(cfg Config, cluster Cluster) (*Router, error) {
 	var err error
 	if cfg.Limits, err = cfg.Limits.Resolve(); err != nil {
@@ -80,35 +88,10 @@ func New(cfg Config, cluster Cluster) (*Router, error) {
 	r.ctx, r.stop = context.WithCancel(context.Background())
 	changed := r.observe()
 	r.spawn(func() { r.follow(changed) })
-	return r, nil
-}
-
-// Serve takes clients from ln until ln or the router is closed.
-func (r *Router) Serve(ln net.Listener) {
-	defer context.AfterFunc(r.ctx, func() { _ = ln.Close() })()
-	for {
-		nc, err := ln.Accept()
-		if errors.Is(err, net.ErrClosed) {
-			return
-		} else if err != nil {
-			// Usually a shortage of file descriptors, which passes.
-			r.log.Warn("cannot accept a client", "error", err)
-			r.pause(250*time.Millisecond, nil)
-			continue
-		}
-		r.ServeConn(nc)
+	if cfg.Limits.Memory > 0 {
+		r.spawn(r.watchMemory)
 	}
-}
-
-// ServeConn takes over the connection of one client. It does not block.
-func (r *Router) ServeConn(nc net.Conn) {
-	r.admit(nc, origin{address: nc.RemoteAddr().String()})
-}
-
-// ServeRelayed takes over a connection that the node via relays for a client.
-// It does not block.
-func (r *Router) ServeRelayed(nc net.Conn, client, via string) {
-	r.admit(nc, origin{address: client, via: via})
+	return r, nil
 }
 
 // Connections counts the clients that this node serves or relays.

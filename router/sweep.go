@@ -113,13 +113,13 @@ func (t *term) offenders(now time.Time) (banned, revoked []uint64) {
 	for id, s := range t.sessions {
 		// Until a session has resumed in this term, its key and its present address
 		// are not known. Its login will be checked.
+		address := s.from.address
 		if s.key == nil {
-			if t.bans.match(s.app, "", now) != nil {
-				banned = append(banned, id)
-			}
-		} else if t.bans.match(s.app, s.from.address, now) != nil {
+			address = ""
+		}
+		if t.bans.match(s.app, address, now) != nil {
 			banned = append(banned, id)
-		} else if !t.keyWorks(s.app, s.key, now) {
+		} else if s.key != nil && !t.keyWorks(s.app, s.key, now) {
 			revoked = append(revoked, id)
 		}
 	}

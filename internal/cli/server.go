@@ -7,11 +7,13 @@ import (
 	"log/slog"
 	"math"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/soe-router/soe/internal/guard"
 	"github.com/soe-router/soe/internal/node"
 	"github.com/soe-router/soe/router"
 )
@@ -37,13 +39,22 @@ func nodeFlags(flags *pflag.FlagSet, cfg *node.Config) {
 	secretVar(flags, &cfg.ClusterKey, "cluster-key", "the `key` that protects traffic between nodes; required with --peers")
 	secretVar(flags, &cfg.ClusterKeyPrevious, "cluster-key-previous", "a cluster `key` that is also accepted, during a rotation")
 
-	cfg.Limits = router.DefaultLimits()
+	flags.StringVar(&cfg.TLSCert, "tls-cert", "", "PEM `file` of the certificate for clients and HTTP; reloaded when it changes")
+	flags.StringVar(&cfg.TLSKey, "tls-key", "", "PEM `file` of its private key")
+	flags.StringVar(&cfg.TLSClientCA, "tls-client-ca", "", "PEM `file` of CAs; clients then need a certificate from one of them")
+	listVar(flags, &cfg.TrustedProxies, "trusted-proxies", nil, "addresses or ranges of balancers that send a PROXY header")
+
+	cfg.Limits, cfg.AddressLimits = router.DefaultLimits(), guard.DefaultLimits()
 	limit := func(p *int, name, usage string) { countVar(flags, p, name, *p, 0, math.MaxInt32, usage) }
 	flags.Var((*size)(&cfg.Limits.MaxPayload), "max-payload", "the largest payload of a call or an answer")
 	limit(&cfg.Limits.SessionsPerApp, "max-app-sessions", "sessions that one app may have")
 	limit(&cfg.Limits.LoginsPerSecond, "max-app-login-rate", "logins per second that one app may make")
 	limit(&cfg.Limits.CallsPerSecond, "max-app-call-rate", "calls per second that one app may make")
 	flags.Var((*size)(&cfg.Limits.QueuedBytesPerApp), "max-app-queued-bytes", "memory that one app's unanswered calls may hold")
+	limit(&cfg.AddressLimits.Connections, "max-connections", "client connections that the node takes")
+	limit(&cfg.AddressLimits.ConnectionsPerAddress, "max-address-connections", "connections that one address may have")
+	limit(&cfg.AddressLimits.FailedLogins, "max-failed-logins", "wrong keys per minute that one address may try for one app")
+	flags.Var((*size)(&cfg.Limits.Memory), "max-memory", "memory that the node stays within, by shedding load (default: GOMEMLIMIT)")
 
 	countVar(flags, &cfg.Pollers, "pollers", 0, 0, 1024, "threads that read sockets (default: from the CPU count)")
 	countVar(flags, &cfg.Workers, "workers", 0, 0, 1024, "threads for slow work such as logins (default: from the CPU count)")
@@ -85,6 +96,11 @@ leadership and moves its clients to the other nodes. A second signal stops it at
 			}
 		}
 		cfg.DisableNetpoll, cfg.Logger = !*netpoll, logger()
+		if cfg.Limits.Memory > 0 {
+			debug.SetMemoryLimit(int64(cfg.Limits.Memory))
+		} else if limit := debug.SetMemoryLimit(-1); limit < math.MaxInt {
+			cfg.Limits.Memory = int(limit)
+		}
 		orphaned := make(chan struct{})
 		if *exitWithStdin {
 			go func() {

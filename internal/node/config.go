@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"unicode/utf8"
 
+	"github.com/soe-router/soe/internal/guard"
 	"github.com/soe-router/soe/router"
 )
 
@@ -26,6 +27,10 @@ type Config struct {
 
 	ClusterKey, ClusterKeyPrevious string
 	AdminKey, AdminKeyPrevious     string
+
+	TLSCert, TLSKey, TLSClientCA string
+	TrustedProxies               []string
+	AddressLimits                guard.Limits
 
 	Pollers, Workers int
 	DisableNetpoll   bool
@@ -57,6 +62,8 @@ func (c *Config) check() error {
 		return configErrorf("--admin-key is required; `soe keygen` prints a good one")
 	case c.ClusterKey == "" && (len(c.Peers) > 0 || c.ClusterKeyPrevious != ""):
 		return configErrorf("--cluster-key is required with --peers or --cluster-key-previous; `soe keygen` prints a good one")
+	case (c.TLSCert == "") != (c.TLSKey == "") || c.TLSClientCA != "" && c.TLSCert == "":
+		return configErrorf("TLS needs both --tls-cert and --tls-key")
 	case min(c.Pollers, c.Workers) < 0 || max(c.Pollers, c.Workers) > maxThreads:
 		return configErrorf("--pollers and --workers must be between 0, for the default, and %d", maxThreads)
 	}

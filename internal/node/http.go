@@ -5,10 +5,18 @@ import (
 	"log/slog"
 	"net/http"
 	"time"
+
+	"github.com/soe-router/soe/internal/metrics"
 )
 
-func (n *Node) newHTTPServer() *http.Server {
+func (n *Node) newHTTPServer(cfg Config) *http.Server {
+	guarded := http.NewServeMux()
+	guarded.Handle("GET /metrics", metrics.Handler(metrics.Sources{
+		Version: cfg.Version, Router: n.router, Member: n.member, Guard: n.addresses, Certificates: n.certificates, Ready: n.Ready,
+	}))
+
 	mux := http.NewServeMux()
+	mux.Handle("/", n.requireClientCert(guarded))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", n.readyz)
 	return &http.Server{

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/cluster"
+	"github.com/soe-router/soe/internal/guard"
 	"github.com/soe-router/soe/router"
 )
 
@@ -29,6 +30,7 @@ type Node struct {
 	clients net.Listener
 	web     net.Listener
 	http    *http.Server
+	edge
 
 	// assembled is closed once router is set, or never will be. The member can
 	// call back before then.
@@ -54,18 +56,22 @@ func Start(cfg Config) (*Node, error) {
 		_ = n.Close()
 		return nil, err
 	}
-	n.http = n.newHTTPServer()
-	n.serving.Go(func() { n.router.Serve(n.clients) })
+	n.http = n.newHTTPServer(cfg)
+	n.serving.Go(n.serveClients)
 	n.serving.Go(func() { _ = n.http.Serve(n.web) })
 	return n, nil
 }
 
 func (n *Node) open(cfg Config) (err error) {
+	if err := n.openEdge(cfg); err != nil {
+		return err
+	}
 	if n.clients, err = net.Listen("tcp", cfg.Listen); err != nil {
 		return fmt.Errorf("cannot open the client port (--listen): %w", err)
 	}
-	if n.web, err = net.Listen("tcp", cfg.HTTPListen); err != nil {
-		return fmt.Errorf("cannot open the HTTP port (--http-listen): %w", err)
+	// It has a guard of its own, so that probes get in when clients fill the node.
+	if n.web, err = n.listenHTTP("--http-listen", cfg.HTTPListen, guard.New(httpLimits)); err != nil {
+		return err
 	}
 	address := cfg.clientAddress(n.clients.Addr())
 	n.member, err = cluster.Open(cluster.Config{
@@ -81,7 +87,7 @@ func (n *Node) open(cfg Config) (err error) {
 		Node: cfg.Name, Address: address,
 		AdminKeys: slices.DeleteFunc([]string{cfg.AdminKey, cfg.AdminKeyPrevious}, func(key string) bool { return key == "" }),
 		Pollers:   cfg.Pollers, Workers: cfg.Workers, DisableNetpoll: cfg.DisableNetpoll,
-		Limits: cfg.Limits, Logger: cfg.Logger,
+		Limits: cfg.Limits, Logins: n.addresses, Logger: cfg.Logger,
 	}, member{n.member})
 	return err
 }
@@ -95,14 +101,6 @@ func (n *Node) load() int {
 	default:
 	}
 	return 0
-}
-
-func (n *Node) relayed(conn net.Conn, client, via string) {
-	if <-n.assembled; n.router == nil {
-		_ = conn.Close()
-		return
-	}
-	n.router.ServeRelayed(conn, client, via)
 }
 
 // ClientAddress is where the node listens for clients.
@@ -158,6 +156,7 @@ func (n *Node) Close() error { return n.close() }
 
 func (n *Node) closeParts() (err error) {
 	n.draining.Store(true)
+	n.stopWatching()
 	if n.clients != nil {
 		_ = n.clients.Close()
 	}
