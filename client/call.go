@@ -72,7 +72,10 @@ func (p *pending) fill(call *Call) *Error {
 	if call.Wait || call.OrderKey != "" {
 		out.Flags = wire.FlagWait
 	}
-	if call.OneWay {
+	if call.Durable {
+		out.Flags = wire.FlagDurable | wire.FlagWait
+	}
+	if call.OneWay && call.batch == nil {
 		p.copied = append(p.copied[:0], call.Payload...)
 		out.Payload = p.copied
 	}
@@ -94,7 +97,9 @@ func (c *Client) invoke(ctx context.Context, call *Call) ([]byte, error) {
 	}
 	p := pendings.Get().(*pending)
 	err := p.fill(call)
-	if err == nil {
+	if b := call.batch; err == nil && b != nil {
+		b.posts = append(b.posts, batched{pending: p, index: b.current})
+	} else if err == nil {
 		err = c.queue(ctx, p, call.OneWay)
 	}
 	if err != nil {
@@ -123,7 +128,9 @@ func (c *Client) invoke(ctx context.Context, call *Call) ([]byte, error) {
 	if p.call.Err == nil {
 		return p.call.Answer, nil
 	}
-	err = fromWire(p.call.Err)
+	if err = fromWire(p.call.Err); call.Durable {
+		err = postError(err)
+	}
 	if ended != nil && ended.Code == err.Code {
 		err.cause = ended.cause
 	}

@@ -14,8 +14,12 @@ type Call struct {
 	OrderKey string
 	Instance int
 	Wait     bool
-	// OneWay is true for Send, whose invoker returns once the message is queued.
-	OneWay bool
+	// OneWay is true for Send and PostBatch, whose invoker returns once the
+	// message is queued. Durable is true for Post and PostBatch.
+	OneWay  bool
+	Durable bool
+
+	batch *batch
 }
 
 // SetHeader sets one header.

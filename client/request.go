@@ -17,6 +17,9 @@ type Request struct {
 	App string
 	// Instance is the caller's number within its app, or 0 if it provides nothing.
 	Instance int
+	// Delivery is nil unless the request is a message from the app's mailbox.
+	// App is then the app that posted it.
+	Delivery *Delivery
 
 	job *job // nil in a Request that a test has made
 }

@@ -87,7 +87,7 @@ func (c *Client) prepare(j *job) (Handler, *Error) {
 	if s == nil {
 		return nil, Errorf(ErrNoService, "this instance has no service with the id %d", t.Header.Service)
 	}
-	app, err := c.callerName(j)
+	app, err := c.sender(j)
 	switch {
 	case c.now >= t.Deadline:
 		return nil, Errorf(ErrDeadline, "the deadline came before the provider could start the call")
@@ -96,7 +96,7 @@ func (c *Client) prepare(j *job) (Handler, *Error) {
 	case err != nil:
 		return nil, err
 	}
-	j.request = Request{Service: s.name, Payload: t.Payload, App: app, Instance: int(t.Header.FromSn), job: j}
+	j.request = Request{Service: s.name, Payload: t.Payload, App: app, Instance: int(t.Header.FromSn), Delivery: j.request.Delivery, job: j}
 	return s.handler, nil
 }
 
@@ -129,6 +129,8 @@ func (c *Client) runJob(j *job, handler Handler) {
 	payload, err := handler(j, &j.request)
 	if err != nil {
 		failure = toWire(err)
+	} else if j.request.Delivery != nil {
+		payload = nil // no one reads it, and an empty answer is never dropped from memory
 	}
 	returned = true
 }

@@ -23,6 +23,7 @@ type Event struct {
 	Session    *SessionEvent
 	Statistic  *Statistic
 	Heartbeats *Heartbeats
+	Alert      *Alert
 }
 
 // parseEvent passes over what it does not know, which a newer cluster may send.
@@ -36,6 +37,8 @@ func parseEvent(id int16, body []byte) (Event, bool) {
 		field = &event.Statistic
 	case wire.EventHeartbeat:
 		field = &event.Heartbeats
+	case wire.EventAlert:
+		field = &event.Alert
 	default:
 		return event, false
 	}

@@ -172,9 +172,10 @@ func (c *Caller) attach(w *wire.Welcome) {
 }
 
 // end fails what was sent in a session that is over: under another session's
-// number no provider would know it for the same call.
+// number no provider would know it for the same call. The rest of a chain of
+// posts goes with it, or it might overtake the part that was sent.
 func (c *Caller) end() {
-	for call := c.pending.first(); call != nil && call.sends > 0; call = c.pending.first() {
+	for call := c.pending.first(); call != nil && (call.sends > 0 || call.Flags&wire.FlagChain != 0); call = c.pending.first() {
 		c.Cancel(call, wire.CodeOutcomeUnknown, "the caller's session ended before the answer came")
 	}
 	c.cancels, c.cancelsSent, c.epoch = nil, 0, 0
