@@ -43,8 +43,8 @@ fuzz: ## Run each fuzz target for FUZZTIME
 bench: ## Compare SOE with NATS and a bare relay; ARGS are passed on
 	cd test/bench && $(GO) run . $(ARGS)
 
-chaos: ## Break real clusters under load, and report calls lost and repeated
-	$(GO) test -count=1 -v -run Chaos ./test/e2e
+chaos: ## Break a real cluster under load (Linux); takes DURATION, SEED, FAULTS and ARGS
+	$(GO) run ./test/chaos $(if $(DURATION),-duration '$(DURATION)') $(if $(SEED),-seed '$(SEED)') $(if $(FAULTS),-faults '$(FAULTS)') $(ARGS)
 
 clean: ## Remove what the other targets made
 	rm -rf bin dist .tools
