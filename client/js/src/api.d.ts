@@ -1,0 +1,132 @@
+// The package's public API. tsc checks the source against these declarations.
+
+/** A payload. Text is sent as UTF-8, and nothing as no bytes. */
+export type Body = Uint8Array | ArrayBuffer | string | null | undefined;
+
+export interface Config {
+  /** Gateways, such as "wss://soe.example.com". A URL without a path gets "/ws". */
+  seeds: string | string[];
+  app: string;
+  /** The app's key. It signs the login and is never sent. */
+  key: string;
+  /** What this client provides, by service name. */
+  services?: Record<string, Handler | Service>;
+  /** How many handlers run at once: 1 to 65535, 256 by default. */
+  window?: number;
+  /** Milliseconds allowed for `connect`, `shutdown` and a call that sets none: 30000 by default. */
+  timeout?: number;
+  /** The instance number to ask for, 1 to 255. The lowest free one by default. */
+  instance?: number;
+  /** Shown in the console. */
+  name?: string;
+  /** Milliseconds between heartbeats, 100 to 60000: 5000 in a page, else the router's default. */
+  heartbeat?: number;
+  /** Milliseconds that the session outlives its connection, 1000 to 60000. */
+  grace?: number;
+  /** Gives up `connect`. It has no effect once connected. */
+  signal?: AbortSignal;
+  /** Told of each change of state. */
+  onStatus?: (status: Status) => void;
+}
+
+export interface Status {
+  /** While "refused" the app is banned or its key revoked: calls fail at once, and the client retries slowly. */
+  state: "connecting" | "connected" | "refused" | "closed";
+  /** The node that routes this client's calls. */
+  leader: string;
+  /** 0 without a session. */
+  session: number;
+  /** 0 for a client that provides nothing. */
+  instance: number;
+  /** Why the client is not connected. */
+  error?: SoeError;
+}
+
+export interface CallOptions {
+  /** Milliseconds until the deadline, an hour at most. */
+  timeout?: number;
+  /** Gives the call up, and aborts its handler's signal. */
+  signal?: AbortSignal;
+  /** Calls with one key run one at a time, in the order sent. It implies `wait`. At most 255 bytes. */
+  orderKey?: string;
+  /** The instance that must take the call. */
+  instance?: number;
+  /** Wait for a provider until the deadline, instead of failing when there is none. */
+  wait?: boolean;
+  headers?: Record<string, string>;
+}
+
+export interface Request {
+  service: string;
+  body: Uint8Array;
+  /** The body, decoded as UTF-8. */
+  text(): string;
+  /** The calling app, as the router verified it. */
+  caller: string;
+  /** The calling instance, or 0. */
+  callerInstance: number;
+  orderKey: string;
+  headers: Record<string, string>;
+  /** Aborted at the deadline, when the caller gives up, and when the session ends. */
+  signal: AbortSignal;
+}
+
+/** Serves a call. Throw a `SoeError` to choose the code that the caller sees. */
+export type Handler = (request: Request) => Body | void | Promise<Body | void>;
+
+export interface Service {
+  handler: Handler;
+  /** The router may run a call again when its provider is lost. */
+  idempotent?: boolean;
+}
+
+export interface Client {
+  readonly status: Status;
+  /** Calls a service and returns its answer. Rejects with a `SoeError`. */
+  call(app: string, service: string, body?: Body, options?: CallOptions): Promise<Uint8Array>;
+  /** `call` with JSON both ways. An empty answer is `undefined`. */
+  invoke<Out = unknown>(app: string, service: string, input?: unknown, options?: CallOptions): Promise<Out>;
+  /** Takes no new calls, finishes those under way and logs out. Rejects if it had to close before that. */
+  shutdown(options?: { timeout?: number; signal?: AbortSignal }): Promise<void>;
+  /** Ends the session now. Calls under way fail with "closed". */
+  close(): void;
+}
+
+/** Later releases may add codes, and a handler may use its own. */
+export type Code =
+  | "bad_credentials"
+  | "bad_request"
+  | "banned"
+  | "canceled"
+  | "closed"
+  | "conflict"
+  | "deadline"
+  | "handler_error"
+  | "limit"
+  | "no_service"
+  | "not_authorized"
+  | "not_found"
+  | "outcome_unknown"
+  | "overloaded"
+  | "reply_lost"
+  | "revoked"
+  | "too_large"
+  | "unavailable"
+  | "unsupported"
+  | (string & {});
+
+export class SoeError extends Error {
+  constructor(code: Code, message: string, options?: { maybeRan?: boolean; cause?: unknown });
+  readonly code: Code;
+  /** False only when no handler has run or will run the call, so that it is safe to repeat. */
+  readonly maybeRan: boolean;
+}
+
+/**
+ * Logs in, and keeps trying until `timeout`, so programs may start in any order. Wrong credentials fail at once.
+ * After that the client reconnects until it is closed.
+ */
+export function connect(config: Config): Promise<Client>;
+
+/** Makes a handler that takes and returns JSON. */
+export function json<In = unknown, Out = unknown>(handler: (input: In, request: Request) => Out | Promise<Out>): Handler;

@@ -1,0 +1,50 @@
+// Conversions between bytes, text and JSON.
+
+const encoder = new TextEncoder();
+const decoder = new TextDecoder();
+
+export const empty = new Uint8Array(0);
+
+/** @param {string} text */
+export const encodeText = (text) => (text === "" ? empty : encoder.encode(text));
+
+/** @param {Uint8Array} bytes */
+export const decodeText = (bytes) => (bytes.length === 0 ? "" : decoder.decode(bytes));
+
+/** @param {unknown} value */
+export const encodeJSON = (value) => encodeText(JSON.stringify(value) ?? "");
+
+/** @param {Uint8Array} bytes */
+export const decodeJSON = (bytes) => (bytes.length === 0 ? undefined : JSON.parse(decodeText(bytes)));
+
+/** @param {Uint8Array} bytes */
+export const toBase64 = (bytes) => btoa(String.fromCharCode(...bytes));
+
+/** @param {string} text */
+export const fromBase64 = (text) => Uint8Array.from(atob(text), (char) => char.charCodeAt(0));
+
+/** @param {Uint8Array} bytes */
+export const viewOf = (bytes) => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
+
+/** @param {Uint8Array[]} parts */
+export function concat(parts) {
+  const whole = new Uint8Array(parts.reduce((sum, part) => sum + part.length, 0));
+  let at = 0;
+  for (const part of parts) {
+    whole.set(part, at);
+    at += part.length;
+  }
+  return whole;
+}
+
+/**
+ * Copies a user's payload. It may be sent again after a failover, when the user has long reused the buffer.
+ * @param {unknown} body
+ */
+export function copyBody(body) {
+  if (body === undefined || body === null) return empty;
+  if (typeof body === "string") return encodeText(body);
+  if (body instanceof ArrayBuffer) return new Uint8Array(body.slice(0));
+  if (ArrayBuffer.isView(body)) return new Uint8Array(body.buffer, body.byteOffset, body.byteLength).slice();
+  throw new TypeError(`a body is a string, a Uint8Array or an ArrayBuffer, not this ${typeof body}; invoke() and json() take other values`);
+}

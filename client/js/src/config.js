@@ -1,0 +1,78 @@
+// Checks what users pass in, so that a mistake is named before anything is sent.
+
+/** @import * as api from "./api.js" */
+import { SoeError } from "./errors.js";
+import { maxTimeout } from "./frame.js";
+
+// A hidden tab runs its timers once a second at best, which is too tight for the router's default.
+const pageHeartbeat = 5000;
+
+/** @param {string} message */
+const bad = (message) => new SoeError("bad_request", message);
+
+/**
+ * @param {"app" | "service"} what
+ * @param {unknown} name
+ */
+export function checkName(what, name) {
+  const max = what === "app" ? 64 : 128;
+  if (typeof name === "string" && name.length <= max && /^[A-Za-z0-9._-]+$/.test(name)) return name;
+  throw bad(`the ${what} name ${JSON.stringify(name)} is not 1 to ${max} letters, digits, ".", "_" or "-"`);
+}
+
+/**
+ * @param {string} what
+ * @param {number | undefined} value
+ * @param {number} min
+ * @param {number} max
+ */
+export function checkRange(what, value, min, max) {
+  if (value === undefined) return undefined;
+  if (typeof value === "number" && value >= min && value <= max) return Math.ceil(value);
+  throw bad(`${what} is ${value}, and must be a number from ${min} to ${max}`);
+}
+
+/** @param {string} seed */
+function checkSeed(seed) {
+  let url;
+  try {
+    url = new URL(seed.trim().replace(/^http/i, "ws"));
+  } catch {
+    // Reported below, like a wrong scheme.
+  }
+  if (url?.username || url?.password) throw bad(`the seed for ${url.host} has a user or password: pass app and key instead`);
+  if (!url || !/^wss?:$/.test(url.protocol) || url.hash) {
+    throw bad(`the seed ${JSON.stringify(seed)} is not a gateway's URL, such as "wss://soe.example.com" or "ws://127.0.0.1:7490"`);
+  }
+  if (url.pathname === "/") url.pathname = "/ws";
+  return url.href;
+}
+
+/** @typedef {ReturnType<typeof checkConfig>} Settings */
+
+/** @param {api.Config} config */
+export function checkConfig(config) {
+  if (typeof WebSocket === "undefined") throw new SoeError("unsupported", "there is no global WebSocket: use Node 22 or later");
+  const listed = typeof config?.seeds === "string" ? config.seeds.split(",") : (config?.seeds ?? []);
+  const seeds = [...new Set(listed.filter((seed) => seed?.trim()).map(checkSeed))];
+  if (seeds.length === 0) throw bad("seeds is empty: give the URL of at least one gateway");
+  if (typeof config.key !== "string" || config.key.trim() === "") throw bad("key is empty: give the key that `soe app add` printed");
+
+  const services = Object.entries(config.services ?? {}).map(([name, service]) => {
+    const { handler, idempotent = false } = typeof service === "function" ? { handler: service } : (service ?? {});
+    if (typeof handler !== "function") throw bad(`the service ${name} has no handler function`);
+    return { name: checkName("service", name), handler, idempotent };
+  });
+  return {
+    seeds,
+    services,
+    app: checkName("app", config.app),
+    window: checkRange("window", config.window, 1, 65535) ?? 256,
+    timeout: checkRange("timeout", config.timeout, 1, maxTimeout) ?? 30_000,
+    instance: checkRange("instance", config.instance, 1, 255),
+    heartbeat: checkRange("heartbeat", config.heartbeat, 100, 60_000) ?? ("document" in globalThis ? pageHeartbeat : undefined),
+    grace: checkRange("grace", config.grace, 1000, 60_000),
+    name: config.name,
+    onStatus: config.onStatus,
+  };
+}

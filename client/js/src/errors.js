@@ -1,0 +1,42 @@
+/** @import * as api from "./api.js" */
+import { decodeJSON, encodeJSON } from "./bytes.js";
+
+const maxMessage = 4096;
+
+/** @implements {api.SoeError} */
+export class SoeError extends Error {
+  /**
+   * @param {api.Code} code
+   * @param {string} message
+   * @param {{maybeRan?: boolean, cause?: unknown}} [options]
+   */
+  constructor(code, message, options = {}) {
+    super(message, "cause" in options ? { cause: options.cause } : undefined);
+    this.name = "SoeError";
+    this.code = code;
+    this.maybeRan = options.maybeRan ?? false;
+  }
+}
+
+/**
+ * Reads the body of an ERROR or GOAWAY. One that cannot be read proves nothing about the call, which may have run.
+ * @param {Uint8Array} body
+ */
+export function decodeError(body) {
+  try {
+    const { code, message, maybe_ran } = decodeJSON(body);
+    if (typeof code === "string") return new SoeError(code, String(message || code), { maybeRan: maybe_ran === true });
+  } catch {
+    // Reported below, like a body without a code.
+  }
+  return new SoeError("protocol", "the error that came back is not the protocol's JSON", { maybeRan: true });
+}
+
+/**
+ * @param {string} code
+ * @param {string} message
+ * @param {boolean} maybeRan
+ */
+export function encodeError(code, message, maybeRan) {
+  return encodeJSON({ code, message: message.slice(0, maxMessage), maybe_ran: maybeRan });
+}

@@ -1,0 +1,204 @@
+// The wire format: frames, the envelope of a call, and a reader that finds frames in a stream.
+
+import { concat, decodeText, empty, encodeText, viewOf } from "./bytes.js";
+import { SoeError } from "./errors.js";
+
+export const Kind = { request: 1, response: 2, error: 3, cancel: 4, notice: 5 };
+export const Flag = { retry: 0x10, wait: 0x20, durable: 0x40 };
+
+/** The codes of control requests and notices. An answer's code is one less. */
+export const Op = { hello: -1, login: -2, logout: -4, reload: -6, heartbeat: -8, window: -10, probe: -12, goaway: -14 };
+
+export const maxKey = 255;
+export const maxTimeout = 3_600_000;
+export const probeEntrySize = 14;
+
+const headerSize = 17;
+const envelopeSize = 21;
+const minLength = 15;
+const limiter = 0x0d0a;
+
+/**
+ * @typedef {object} Header
+ * @property {number} [fromId]
+ * @property {number} [fromSn]
+ * @property {number} [toId]
+ * @property {number} [toSn]
+ * @property {number} service
+ * @property {number} kind
+ * @property {number} [flags]
+ * @property {number} id
+ *
+ * @typedef {Required<Header> & {body: Uint8Array}} Frame
+ *
+ * @typedef {object} Envelope
+ * @property {number} caller
+ * @property {number} slot
+ * @property {number} epoch
+ * @property {number} timeout
+ * @property {Uint8Array} key
+ * @property {Uint8Array} headers
+ * @property {Uint8Array} payload
+ */
+
+/** @param {Header} frame */
+export const isControl = (frame) => frame.service <= -1 && frame.service >= -100;
+
+/** @param {string} message */
+const malformed = (message) => new SoeError("protocol", message);
+
+/**
+ * @param {Header} header
+ * @param {number} size the body's, which is left zero
+ */
+function allocate({ fromId = 0, fromSn = 0, toId = 0, toSn = 0, service, kind, flags = 0, id }, size) {
+  const bytes = new Uint8Array(headerSize + size + 2);
+  const view = viewOf(bytes);
+  view.setUint32(0, bytes.length - 4);
+  view.setUint16(4, fromId);
+  view.setUint8(6, fromSn);
+  view.setUint16(7, toId);
+  view.setUint8(9, toSn);
+  view.setInt16(10, service);
+  view.setUint8(12, kind | flags);
+  view.setUint32(13, id);
+  view.setUint16(bytes.length - 2, limiter);
+  return { bytes, view };
+}
+
+/**
+ * @param {Header} header
+ * @param {Uint8Array} body
+ */
+export function encodeFrame(header, body = empty) {
+  const { bytes } = allocate(header, body.length);
+  bytes.set(body, headerSize);
+  return bytes;
+}
+
+/**
+ * @param {Header} header
+ * @param {Partial<Envelope>} envelope
+ */
+export function encodeCall(header, { caller = 0, slot = 0, epoch = 0, timeout = 0, key = empty, headers = empty, payload = empty }) {
+  const { bytes, view } = allocate(header, envelopeSize + key.length + headers.length + payload.length);
+  view.setUint32(headerSize, Math.floor(caller / 2 ** 32));
+  view.setUint32(headerSize + 4, caller >>> 0);
+  view.setUint16(headerSize + 8, slot);
+  view.setUint32(headerSize + 10, epoch);
+  view.setUint32(headerSize + 14, timeout);
+  view.setUint8(headerSize + 18, key.length);
+  view.setUint16(headerSize + 19, headers.length);
+  const at = headerSize + envelopeSize;
+  bytes.set(key, at);
+  bytes.set(headers, at + key.length);
+  bytes.set(payload, at + key.length + headers.length);
+  return bytes;
+}
+
+/**
+ * Sessions are below 2^53, so a number holds one exactly.
+ * @param {DataView} view
+ * @param {number} at
+ */
+export const readSession = (view, at) => view.getUint32(at) * 2 ** 32 + view.getUint32(at + 4);
+
+/**
+ * @param {Uint8Array} body
+ * @returns {Envelope}
+ */
+export function decodeEnvelope(body) {
+  if (body.length < envelopeSize) throw malformed("an envelope does not fit its frame");
+  const view = viewOf(body);
+  const keyEnd = envelopeSize + view.getUint8(18);
+  const headersEnd = keyEnd + view.getUint16(19);
+  if (headersEnd > body.length) throw malformed("an envelope does not fit its frame");
+  return {
+    caller: readSession(view, 0),
+    slot: view.getUint16(8),
+    epoch: view.getUint32(10),
+    timeout: view.getUint32(14),
+    key: body.subarray(envelopeSize, keyEnd),
+    headers: body.subarray(keyEnd, headersEnd),
+    // A copy: users keep payloads, and may read their whole .buffer.
+    payload: body.slice(headersEnd),
+  };
+}
+
+/** @param {Record<string, string>} [headers] */
+export function encodeHeaders(headers) {
+  if (headers === undefined) return empty;
+  const parts = Object.entries(headers).flatMap(([nameText, valueText]) => {
+    const name = encodeText(nameText);
+    const value = encodeText(String(valueText));
+    if (name.length < 1 || name.length > 255) throw new SoeError("bad_request", "a header's name takes 1 to 255 bytes");
+    return [Uint8Array.of(name.length), name, Uint8Array.of(value.length >> 8, value.length), value];
+  });
+  const bytes = concat(parts);
+  if (bytes.length > 65535) throw new SoeError("too_large", `the headers take ${bytes.length} bytes, and the limit is 65535`);
+  return bytes;
+}
+
+/**
+ * @param {Uint8Array} bytes
+ * @returns {Record<string, string>}
+ */
+export function decodeHeaders(bytes) {
+  const entries = [];
+  for (let at = 0; at < bytes.length; ) {
+    const nameEnd = at + 1 + bytes[at];
+    const valueEnd = nameEnd + 2 + (bytes[nameEnd] << 8) + bytes[nameEnd + 1];
+    if (!(valueEnd <= bytes.length)) throw new SoeError("bad_request", "the call's headers are cut short");
+    entries.push([decodeText(bytes.subarray(at + 1, nameEnd)), decodeText(bytes.subarray(nameEnd + 2, valueEnd))]);
+    at = valueEnd;
+  }
+  return Object.fromEntries(entries);
+}
+
+/** Finds frames in a stream of bytes, however it is cut into messages. */
+export class FrameReader {
+  /** The greatest Length taken. It is raised at login. */
+  limit = 65536;
+
+  /** @type {Uint8Array[]} */
+  #chunks = [];
+  #size = 0;
+  /** Chunks are joined only once this many bytes are in, so a large frame is copied once. */
+  #needed = 4;
+
+  /** @param {Uint8Array} chunk */
+  push(chunk) {
+    this.#chunks.push(chunk);
+    this.#size += chunk.length;
+  }
+
+  /** @returns {Frame | undefined} */
+  next() {
+    if (this.#size < this.#needed) return undefined;
+    if (this.#chunks.length > 1) this.#chunks = [concat(this.#chunks)];
+    const [bytes] = this.#chunks;
+    const view = viewOf(bytes);
+    const length = view.getUint32(0);
+    if (length < minLength || length > this.limit) throw malformed(`a frame has the length ${length}: is this an SOE gateway?`);
+    const end = 4 + length;
+    if (bytes.length < end) {
+      this.#needed = end;
+      return undefined;
+    }
+    if (view.getUint16(end - 2) !== limiter) throw malformed("a frame lacks its limiter");
+    this.#chunks = bytes.length > end ? [bytes.subarray(end)] : [];
+    this.#size -= end;
+    this.#needed = 4;
+    return {
+      fromId: view.getUint16(4),
+      fromSn: bytes[6],
+      toId: view.getUint16(7),
+      toSn: bytes[9],
+      service: view.getInt16(10),
+      kind: bytes[12] & 0x0f,
+      flags: bytes[12] & 0xf0,
+      id: view.getUint32(13),
+      body: bytes.subarray(headerSize, end - 2),
+    };
+  }
+}
