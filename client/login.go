@@ -11,7 +11,8 @@ import (
 )
 
 const (
-	// A new session waits for a commit, and a resume only for the leader.
+	// A login can wait for a commit, or behind thousands of others. A resume
+	// that calls depend on is given up in time to try again within its grace.
 	loginTimeout  = 10 * time.Second
 	resumeTimeout = 3 * time.Second
 	// refusedPause is the most that a banned or revoked client waits between logins.
@@ -106,7 +107,7 @@ func (c *Client) login(ctx context.Context, l *link) *conn {
 	c.book.use(l)
 	cn := newConn(ctx, l)
 	cn.heard, cn.silence, cn.searchAt = c.now, loginTimeout, c.now+2*c.pace().hedge+3*l.rtt
-	if req.Resume {
+	if req.Resume && c.urgent() {
 		cn.silence = max(resumeTimeout, 3*c.cfg.Heartbeat)
 	}
 	cn.window = c.window

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/soe-router/soe/internal/wire"
@@ -24,6 +25,8 @@ func (t target) check() *Error {
 	switch {
 	case t.app == "" || t.service == "":
 		return Errorf(ErrBadRequest, "a call needs the name of an app and of a service")
+	case strings.Contains(t.app, "/"):
+		return Errorf(ErrBadRequest, "the app's name, %.100q, has a slash; the service is named apart", t.app)
 	case len(t.app) > maxName || len(t.service) > maxName:
 		return Errorf(ErrBadRequest, "the name of the app or of the service has over %d bytes", maxName)
 	}
