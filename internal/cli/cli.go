@@ -123,6 +123,7 @@ file. A flag beats the environment, which beats the file.`,
 		c.auditCommand(),
 	)
 	section("Maintain",
+		c.verifyCommand(),
 		c.nodeCommand(),
 		c.backupCommand(),
 		c.restoreCommand(),

@@ -7,8 +7,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +14,7 @@ import (
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/internal/provide"
+	"github.com/soe-router/soe/internal/tempapp"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -56,12 +55,11 @@ func (r Result) Rate() float64 {
 
 type run struct {
 	Options
-	cluster *admin.Client
-	cfg     admin.Config
+	apps    *tempapp.Set
+	timeout time.Duration
 	target  string
 	payload []byte
 
-	apps               []string
 	providers, callers []*client.Client
 
 	measuring, stopped atomic.Bool
@@ -71,9 +69,10 @@ type run struct {
 }
 
 // Run measures the cluster that cluster is connected to, and that cfg describes.
-// If ctx ends midway, the result covers the time until then.
+// The Timeout of cfg must be set. If ctx ends midway, the result covers the time
+// until then.
 func Run(ctx context.Context, cluster *admin.Client, cfg admin.Config, options Options) (result Result, err error) {
-	r := &run{Options: options, cluster: cluster, cfg: cfg, payload: make([]byte, options.Size)}
+	r := &run{Options: options, apps: tempapp.New(cluster, cfg, "bench"), timeout: cfg.Timeout, payload: make([]byte, options.Size)}
 	rand.Read(r.payload)
 	defer func() { err = errors.Join(err, r.cleanUp(context.WithoutCancel(ctx))) }()
 	if err := r.setUp(ctx); err != nil {
@@ -83,13 +82,13 @@ func Run(ctx context.Context, cluster *admin.Client, cfg admin.Config, options O
 }
 
 func (r *run) setUp(ctx context.Context) error {
-	prefix := "bench-" + strings.ToLower(rand.Text()[:8])
-	r.target = prefix + "-echo"
-	provider, err := r.addApp(ctx, r.target)
+	// An interruption here would leave it unknown whether there is an app to remove.
+	provider, err := r.apps.Add(context.WithoutCancel(ctx), "echo")
 	if err != nil {
 		return err
 	}
-	caller, err := r.addApp(ctx, prefix+"-load", r.target)
+	r.target = provider.App
+	caller, err := r.apps.Add(context.WithoutCancel(ctx), "load", r.target)
 	if err != nil {
 		return err
 	}
@@ -103,15 +102,6 @@ func (r *run) setUp(ctx context.Context) error {
 	}
 	// What cannot work at all, such as too large a payload, fails once.
 	return r.call(ctx, r.callers[0])
-}
-
-func (r *run) addApp(ctx context.Context, name string, mayCall ...string) (client.Config, error) {
-	// An interruption here would leave it unknown whether there is an app to remove.
-	_, key, err := r.cluster.AddApp(context.WithoutCancel(ctx), name, mayCall...)
-	if key != "" {
-		r.apps = append(r.apps, name)
-	}
-	return client.Config{Seeds: r.cfg.Seeds, TLS: r.cfg.TLS, Name: r.cfg.Name, Timeout: r.cfg.Timeout, App: name, Key: key}, err
 }
 
 // dialMany returns the clients that connected, also with an error.
@@ -216,14 +206,7 @@ func (r *run) cleanUp(ctx context.Context) error {
 		closing.Go(func() { _ = conn.Close() }) // removing its app ends its session in any case
 	}
 	closing.Wait()
-	for i, app := range r.apps {
-		err := r.cluster.RemoveApp(ctx, app)
-		if errors.Is(err, client.ErrOutcomeUnknown) {
-			err = r.cluster.RemoveApp(ctx, app)
-		}
-		if err != nil && !errors.Is(err, client.ErrNotFound) {
-			return fmt.Errorf(`the temporary apps %q are left for "soe app remove": %w`, r.apps[i:], err)
-		}
-	}
-	return nil
+	ctx, cancel := context.WithTimeout(ctx, r.timeout)
+	defer cancel()
+	return r.apps.Remove(ctx)
 }
