@@ -3,7 +3,6 @@ package cli
 import (
 	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"fmt"
 	"strings"
 	"time"
@@ -13,22 +12,19 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
-	"github.com/soe-router/soe/internal/textfile"
 )
-
-const maxCAFile = 8 << 20
 
 // A connection holds the flags that find a cluster and log in to it.
 type connection struct {
 	seeds    []string
-	caFile   string
+	tls      tlsFiles
 	timeout  time.Duration
 	app, key string
 }
 
 func (n *connection) clusterFlags(flags *pflag.FlagSet) {
 	listVar(flags, &n.seeds, "seeds", []string{"127.0.0.1:7420"}, "client addresses of nodes, as host:port or tls://host:port")
-	flags.StringVar(&n.caFile, "tls-ca", "", "use TLS, and trust the certificates in this PEM `file`")
+	n.tls.flags(flags)
 	spanVar(flags, &n.timeout, "timeout", 10*time.Second, "give up after this long")
 }
 
@@ -56,18 +52,8 @@ func (n *connection) check() (*tls.Config, error) {
 		return nil, missing("seeds", "the address of a node")
 	case n.timeout == 0:
 		return nil, usagef("--timeout must be more than 0")
-	case n.caFile == "":
-		return nil, nil
 	}
-	pem, err := textfile.ReadFile(n.caFile, maxCAFile)
-	if err != nil {
-		return nil, usagef("reading --tls-ca: %w", err)
-	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(pem) {
-		return nil, usagef("--tls-ca: %s holds no certificate in PEM form", n.caFile)
-	}
-	return &tls.Config{RootCAs: roots}, nil
+	return n.tls.config()
 }
 
 func (n *connection) appConfig(cmd *cobra.Command) (client.Config, error) {

@@ -1,0 +1,59 @@
+package cli
+
+import (
+	"crypto/tls"
+	"crypto/x509"
+
+	"github.com/spf13/pflag"
+
+	"github.com/soe-router/soe/internal/textfile"
+)
+
+const maxPEMFile = 8 << 20
+
+// tlsFiles are the flags with which a command reaches a cluster over TLS.
+type tlsFiles struct {
+	ca, cert, key string
+}
+
+func (f *tlsFiles) flags(flags *pflag.FlagSet) {
+	flags.StringVar(&f.ca, "tls-ca", "", "use TLS, and trust the certificates in this PEM `file`")
+	flags.StringVar(&f.cert, "tls-client-cert", "", "use TLS, and show the certificate in this PEM `file`")
+	flags.StringVar(&f.key, "tls-client-key", "", "PEM `file` of that certificate's private key")
+}
+
+// config returns nil if none of the flags is set.
+func (f *tlsFiles) config() (*tls.Config, error) {
+	if *f == (tlsFiles{}) {
+		return nil, nil
+	}
+	config := &tls.Config{}
+	if f.ca != "" {
+		pem, err := textfile.ReadFile(f.ca, maxPEMFile)
+		if err != nil {
+			return nil, usagef("reading --tls-ca: %w", err)
+		}
+		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+			return nil, usagef("--tls-ca: %s holds no certificate in PEM form", f.ca)
+		}
+	}
+	if f.cert == "" && f.key == "" {
+		return config, nil
+	} else if f.cert == "" || f.key == "" {
+		return nil, usagef("--tls-client-cert and --tls-client-key go together")
+	}
+	cert, err := textfile.ReadFile(f.cert, maxPEMFile)
+	if err != nil {
+		return nil, usagef("reading --tls-client-cert: %w", err)
+	}
+	key, err := textfile.ReadFile(f.key, maxPEMFile)
+	if err != nil {
+		return nil, usagef("reading --tls-client-key: %w", err)
+	}
+	pair, err := tls.X509KeyPair(cert, key)
+	if err != nil {
+		return nil, usagef("%s and %s are not a certificate and its key: %w", f.cert, f.key, err)
+	}
+	config.Certificates = []tls.Certificate{pair}
+	return config, nil
+}
