@@ -58,7 +58,7 @@ loads your cluster, through two temporary apps that it removes again.`,
 				return startErr
 			}
 			defer func() { err = errors.Join(err, own.Close()) }()
-			n.seeds, n.key, n.caFile = own.Seeds(), own.AdminKey, ""
+			n.seeds, n.key, n.tls = own.Seeds(), own.AdminKey, tlsFiles{}
 		}
 		cfg, err := n.adminConfig(cmd)
 		if err != nil {
