@@ -3,6 +3,7 @@ package client
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"strings"
@@ -23,7 +24,7 @@ type book struct {
 	reachable bool
 	// silent has when each leader's address was last waited for in vain.
 	silent map[string]time.Time
-	// notes has why each address failed, since the last login.
+	// notes has why each address last failed.
 	notes map[string]error
 }
 
@@ -77,7 +78,7 @@ func (b *book) use(l *link) {
 	b.last, b.cluster = l.address, l.hello.Cluster
 	b.learned = append([]string{l.hello.Leader}, l.hello.Nodes...)
 	b.reachable = b.reachable || slices.Contains(b.learned, l.address)
-	b.notes = nil
+	maps.DeleteFunc(b.notes, func(address string, _ error) bool { return !b.isSeed(address) })
 	delete(b.silent, l.address)
 }
 

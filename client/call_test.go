@@ -212,7 +212,7 @@ func TestGivingUpACallCancelsItsHandler(t *testing.T) {
 	if !errors.Is(err, client.ErrDeadline) || !errors.Is(err, context.DeadlineExceeded) {
 		t.Errorf("a call without a deadline of its own ended with %v", err)
 	}
-	receive(t, g.ended)
+	_ = receive(t, g.ended) // by its own deadline, or by the CANCEL if that is sooner
 }
 
 func TestAWaitingCallFindsAServiceThatWasNeverOnline(t *testing.T) {

@@ -112,7 +112,7 @@ func (c *Client) awaitLogin(ctx context.Context) *Error {
 		if c.refusal != nil {
 			return c.refusal
 		}
-		if ended := c.await(ctx, calls.Never, c.changed.next()); ended != nil {
+		if ended := c.await(ctx, calls.Never, c.changed.next()); ended != nil && c.status.Session == 0 {
 			return c.book.unavailable(ctx.Err())
 		}
 	}

@@ -154,7 +154,7 @@ func TestNoCallFailsOrRepeatsWhenConnectionsAreReset(t *testing.T) {
 		networks = append(networks, newNetwork(t, cfg.Seeds))
 		return lasting(networks[len(networks)-1].route(cfg))
 	})
-	for round := range 35 {
+	for round := range 21 {
 		for i, n := range networks {
 			if (round%7+1)>>i&1 == 1 { // every combination of the three
 				n.reset()

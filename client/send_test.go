@@ -23,9 +23,11 @@ func wantUndelivered(t *testing.T, err error, failed, pending int, cause error) 
 func TestABusyProviderBlocksTheSenderAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	const total, highWater = 100_000, 500
-	ctx, cluster, g := testContext(t), soetest.NewNode(t), newGate()
+	ctx, cancel := context.WithTimeout(t.Context(), 4*patience)
+	defer cancel()
+	cluster, g := soetest.NewNode(t), newGate()
 	var next atomic.Uint32
-	cfg := cluster.AddApp("audit")
+	cfg := lasting(cluster.AddApp("audit"))
 	cfg.Heartbeat = 300 * time.Millisecond
 	provider := dial(t, cfg, serving("log", func(ctx context.Context, req *client.Request) ([]byte, error) {
 		if next.Load() == 0 {
@@ -49,8 +51,8 @@ func TestABusyProviderBlocksTheSenderAndLosesNothing(t *testing.T) {
 	for i := range uint32(highWater) {
 		must(t, send(ctx, i))
 	}
-	pause, cancel := context.WithTimeout(ctx, 4*300*time.Millisecond) // over three heartbeats
-	defer cancel()
+	pause, endPause := context.WithTimeout(ctx, 4*300*time.Millisecond) // over three heartbeats
+	defer endPause()
 	wantError(t, send(pause, highWater), client.ErrDeadline, false)
 
 	g.open()
