@@ -28,6 +28,7 @@ type entry struct {
 }
 
 func (l *ledger) book(_ context.Context, e entry) (entry, error) {
+	time.Sleep(2 * time.Millisecond) // so that every fault finds calls running
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.last == nil {
@@ -75,7 +76,6 @@ func (l *ledger) load(t *testing.T, c *client.Client) (progress func()) {
 					t.Errorf("%+v was answered with %+v, %v", e, got, err)
 				}
 				counts[i].Add(1)
-				time.Sleep(time.Millisecond) // leaves some processor for the other tests
 			}
 		})
 	}
