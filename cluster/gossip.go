@@ -58,6 +58,7 @@ type gossip struct {
 // A run is one start of a member.
 type run struct {
 	name    string
+	address string
 	id      raft.ServerID
 	profile profile
 	state   string
@@ -104,7 +105,7 @@ func (g *gossip) update(name string, change func(*run)) {
 
 func (g *gossip) NotifyJoin(node *memberlist.Node) {
 	id, _, _ := strings.Cut(node.Name, "#")
-	joined := &run{node.Name, raft.ServerID(id), decodeProfile(node.Meta), GossipAlive}
+	joined := &run{node.Name, node.Address(), raft.ServerID(id), decodeProfile(node.Meta), GossipAlive}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.runs = append(slices.DeleteFunc(g.runs, func(r *run) bool {
@@ -245,12 +246,21 @@ func (g *gossip) stop(name string, sayGoodbye bool) {
 		return
 	}
 	if sayGoodbye {
-		for _, node := range list.Members() {
-			if node.Name != name {
-				_ = list.SendBestEffort(node, []byte(name))
-			}
+		// Memberlist's Members and Leave read its nodes outside its lock.
+		for _, peer := range g.peers(name) {
+			_ = list.SendToAddress(peer, []byte(name))
 		}
-		_ = list.Leave(100 * time.Millisecond)
 	}
 	_ = list.Shutdown()
+}
+
+func (g *gossip) peers(self string) (peers []memberlist.Address) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for _, r := range g.runs {
+		if r.name != self && r.state == GossipAlive {
+			peers = append(peers, memberlist.Address{Addr: r.address, Name: r.name})
+		}
+	}
+	return peers
 }

@@ -46,7 +46,7 @@ func (n *Node) admit(req request) error {
 	members, name, wish := n.members(), nameOf(req.From), newServer(req.From, req.Address)
 	listed, known := findMember(members, req.From)
 	namesakes := slices.DeleteFunc(slices.Clone(members), func(m raft.Server) bool { return nameOf(m.ID) != name || m.ID == req.From })
-	for _, a := range n.askMembers(ctx, time.Second, namesakes) {
+	for _, a := range n.askMembers(ctx, surveyTimeout, namesakes) {
 		if a.err == nil {
 			return fmt.Errorf("the name %s belongs to the live member at %s; give this node another --name", name, a.address)
 		}
@@ -102,7 +102,7 @@ func (n *Node) Remove(ctx context.Context, name string) error {
 
 	// Gossip takes a second or two to notice a death, so ask each voter itself.
 	var unfit []string
-	for i, a := range n.askMembers(ctx, time.Second, staying) {
+	for i, a := range n.askMembers(ctx, greetTimeout, staying) {
 		if a.err != nil || a.StoreError != "" {
 			unfit = append(unfit, nameOf(staying[i].ID))
 		}
