@@ -43,8 +43,9 @@ fuzz: ## Run each fuzz target for FUZZTIME
 bench: ## Compare SOE with NATS and a bare relay; ARGS are passed on
 	cd test/bench && $(GO) run . $(ARGS)
 
-chaos: ## Break a real cluster under load (Linux); takes DURATION, SEED, FAULTS and ARGS
-	$(GO) run ./test/chaos $(if $(DURATION),-duration '$(DURATION)') $(if $(SEED),-seed '$(SEED)') $(if $(FAULTS),-faults '$(FAULTS)') $(ARGS)
+chaos: ## Break a real cluster under load (Linux); takes DURATION, SEED, FAULTS, TLS=1 and ARGS
+	$(GO) run ./test/chaos $(if $(DURATION),-duration '$(DURATION)') $(if $(SEED),-seed '$(SEED)') \
+		$(if $(FAULTS),-faults '$(FAULTS)') $(if $(TLS),-tls='$(TLS)') $(ARGS)
 
 clean: ## Remove what the other targets made
 	rm -rf bin dist .tools

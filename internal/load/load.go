@@ -82,13 +82,12 @@ func Run(ctx context.Context, cluster *admin.Client, cfg admin.Config, options O
 }
 
 func (r *run) setUp(ctx context.Context) error {
-	// An interruption here would leave it unknown whether there is an app to remove.
-	provider, err := r.apps.Add(context.WithoutCancel(ctx), "echo")
+	provider, err := r.apps.Add(ctx, "echo")
 	if err != nil {
 		return err
 	}
 	r.target = provider.App
-	caller, err := r.apps.Add(context.WithoutCancel(ctx), "load", r.target)
+	caller, err := r.apps.Add(ctx, "load", r.target)
 	if err != nil {
 		return err
 	}

@@ -35,8 +35,9 @@ func (s *Set) Add(ctx context.Context, role string, mayCall ...string) (client.C
 	cfg := s.base
 	cfg.App = s.prefix + role
 	var err error
-	// A key comes back whenever the app may exist.
-	if _, cfg.Key, err = s.cluster.AddApp(ctx, cfg.App, mayCall...); cfg.Key != "" {
+	// A request that was given up could be carried out after the app's removal, so
+	// only the admin client's timeout ends it. A key comes back whenever the app may exist.
+	if _, cfg.Key, err = s.cluster.AddApp(context.WithoutCancel(ctx), cfg.App, mayCall...); cfg.Key != "" {
 		s.names = append(s.names, cfg.App)
 	}
 	return cfg, err

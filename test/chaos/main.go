@@ -30,6 +30,7 @@ type plan struct {
 	names            []string
 	picture          string
 	callers, clients int
+	tls              bool
 }
 
 func main() {
@@ -41,6 +42,7 @@ func main() {
 	flag.StringVar(&p.picture, "picture", "chaos.svg", "the `file` for the timeline")
 	flag.IntVar(&p.callers, "callers", 0, "busy callers (default: 32, and 512 for the soak)")
 	flag.IntVar(&p.clients, "clients", 10_000, "idle clients in "+massReconnect)
+	flag.BoolVar(&p.tls, "tls", false, "connect the clients over TLS")
 	flag.Parse()
 	p.names = strings.FieldsFunc(*names, func(r rune) bool { return r == ',' || r == ' ' })
 	for _, name := range p.names {

@@ -16,6 +16,12 @@ import (
 	"github.com/soe-router/soe/test/rig"
 )
 
+func (p plan) start(t rig.T, isolated bool) *rig.Cluster {
+	cluster := rig.New(t, rig.Options{Nodes: 3, Isolated: isolated, TLS: p.tls})
+	cluster.StartAll()
+	return cluster
+}
+
 // inject runs the faults in rounds, each in a new order, until the time is up or one fails.
 func (p plan) inject(ctx context.Context, t rig.T, chosen []faults.Fault) {
 	isPartition := func(f faults.Fault) bool { return f.Partition }
@@ -28,11 +34,12 @@ func (p plan) inject(ctx context.Context, t rig.T, chosen []faults.Fault) {
 			isolated, chosen = false, slices.DeleteFunc(chosen, isPartition)
 		}
 	}
-	cluster := rig.New(t, rig.Options{Nodes: 3, Isolated: isolated})
-	cluster.StartAll()
-	callers := cmp.Or(p.callers, 32)
+	cluster, callers := p.start(t, isolated), cmp.Or(p.callers, 32)
 	arena := faults.NewArena(t, cluster, p.seed, verify.Options{Callers: callers})
 	title := fmt.Sprintf("Seed %d: 3 nodes, 3 providers, %d busy callers", p.seed, callers)
+	if p.tls {
+		title += ", TLS"
+	}
 	t.Logf("%s", title)
 
 	var outcomes []faults.Outcome
@@ -62,7 +69,7 @@ func (p plan) inject(ctx context.Context, t rig.T, chosen []faults.Fault) {
 }
 
 func (p plan) reconnect(ctx context.Context, t rig.T) {
-	cluster := rig.Start(t, 3)
+	cluster := p.start(t, false)
 	var times []time.Duration
 	for start := time.Now(); ctx.Err() == nil && !t.Failed() && (times == nil || time.Since(start) < p.duration); cluster.StartAll() {
 		times = append(times, faults.MassReconnect(t, cluster, p.clients))
@@ -76,7 +83,7 @@ func (p plan) reconnect(ctx context.Context, t rig.T) {
 
 // soak breaks nothing, and counts the elections that load alone brings about.
 func (p plan) soak(ctx context.Context, t rig.T) {
-	cluster, callers := rig.Start(t, 3), cmp.Or(p.callers, 512)
+	cluster, callers := p.start(t, false), cmp.Or(p.callers, 512)
 	before := cluster.Status().Term
 	arena := faults.NewArena(t, cluster, p.seed, verify.Options{Callers: callers})
 	t.Logf("%d busy callers for %v", callers, p.duration)

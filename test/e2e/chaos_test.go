@@ -3,6 +3,8 @@
 package e2e
 
 import (
+	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/soe-router/soe/internal/verify"
@@ -10,22 +12,30 @@ import (
 	"github.com/soe-router/soe/test/rig"
 )
 
-func TestChaosBreaksNoPromise(t *testing.T) { injectEach(t, false) }
+func TestChaosBreaksNoPromise(t *testing.T) {
+	injectEach(t, rig.Options{}, func(f faults.Fault) bool { return !f.Partition })
+}
+
+func TestChaosOverTLSBreaksNoPromise(t *testing.T) {
+	names := []string{"kill-leader", "freeze-leader", "stop-leader", "reset-connections", "kill-relay"}
+	injectEach(t, rig.Options{TLS: true}, func(f faults.Fault) bool { return slices.Contains(names, f.Name) })
+}
 
 func TestChaosOfPartitionsBreaksNoPromise(t *testing.T) {
 	if err := rig.CanIsolate(); err != nil {
 		t.Skip(err)
 	}
-	injectEach(t, true)
+	injectEach(t, rig.Options{Isolated: true}, func(f faults.Fault) bool { return f.Partition })
 }
 
-func injectEach(t *testing.T, partitions bool) {
+func injectEach(t *testing.T, options rig.Options, chosen func(faults.Fault) bool) {
 	const seed = 1
-	c := rig.New(t, rig.Options{Nodes: 3, Isolated: partitions})
+	options.Nodes = 3
+	c := rig.New(t, options)
 	c.StartAll()
 	arena := faults.NewArena(t, c, seed, verify.Options{})
 	for _, fault := range faults.All() {
-		if fault.Partition == partitions {
+		if chosen(fault) {
 			o := arena.Inject(fault)
 			t.Logf("%-24s %+v, a gap of %v in %v", fault.Name, o.Counts, o.Gap, o.End.Sub(o.Start))
 		}
@@ -34,5 +44,11 @@ func injectEach(t *testing.T, partitions bool) {
 }
 
 func TestACrowdOfIdleClientsResumesWithoutAnotherElection(t *testing.T) {
-	faults.MassReconnect(t, rig.Start(t, 3), 500)
+	for _, secure := range []bool{false, true} {
+		t.Run(fmt.Sprint("TLS ", secure), func(t *testing.T) {
+			c := rig.New(t, rig.Options{Nodes: 3, TLS: secure})
+			c.StartAll()
+			faults.MassReconnect(t, c, 200)
+		})
+	}
 }

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"syscall"
 	"testing"
 
 	"github.com/soe-router/soe/client"
@@ -68,13 +69,13 @@ func TestSessionsAppsAndBansOutliveNodes(t *testing.T) {
 
 func TestClientsMayStartBeforeTheCluster(t *testing.T) {
 	c := rig.New(t, rig.Options{Nodes: 3})
-	refused := make(chan struct{}, 1)
+	dialing := make(chan struct{}, 1)
 	dialed := make(chan error)
 	ctx, cfg := rig.Context(t), c.AdminConfig()
 	links := c.NewLinks()
 	links.Route(func(address string) string {
 		select {
-		case refused <- struct{}{}:
+		case dialing <- struct{}{}:
 		default:
 		}
 		return address
@@ -89,7 +90,7 @@ func TestClientsMayStartBeforeTheCluster(t *testing.T) {
 		dialed <- err
 	}()
 	for range 2 * len(c.Nodes) {
-		<-refused
+		<-dialing
 	}
 	c.StartAll()
 	rig.Must(t, <-dialed)
@@ -162,4 +163,26 @@ func TestANewLeaderWaitsForAProviderThatHasNotResumed(t *testing.T) {
 	})
 	links.Route(nil)
 	rig.Must(t, <-answered)
+}
+
+func TestAFrozenProviderStopsBeingPicked(t *testing.T) {
+	c := rig.Start(t, 1)
+	echo := withEcho(c.AddApp("echo"))
+	frozen := c.Command("provide", "echo", "--echo", "--app", echo.App, "--key", echo.Key)
+	consumer := c.LogIn(c.AddApp("shop", "echo"))
+	callEcho(t, consumer, client.Wait())
+	c.LogIn(echo)
+
+	frozen.Signal(syscall.SIGSTOP)
+	rig.Eventually(t, func() error {
+		app, err := c.Admin().App(context.Background(), "echo")
+		if err == nil && app.Online != 1 {
+			err = fmt.Errorf("%d providers are online", app.Online)
+		}
+		return err
+	})
+	// Its session is still in its grace, and a call sent there would fail when that ends.
+	for range 50 {
+		callEcho(t, consumer)
+	}
 }

@@ -4,6 +4,8 @@ package faults
 
 import (
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"encoding/gob"
 	"encoding/json"
 	"fmt"
@@ -26,6 +28,7 @@ const (
 type providerOrders struct {
 	Seeds      []string
 	App, Key   string
+	CAFile     string
 	Idempotent bool
 }
 
@@ -61,7 +64,16 @@ func provide(text string) error {
 			select {} // an unrecorded run must not be answered
 		}
 	})
-	if _, err := client.Dial(context.Background(), client.Config{Seeds: orders.Seeds, App: orders.App, Key: orders.Key, Services: services}); err != nil {
+	cfg := client.Config{Seeds: orders.Seeds, App: orders.App, Key: orders.Key, Services: services}
+	if orders.CAFile != "" {
+		authority, err := os.ReadFile(orders.CAFile)
+		if err != nil {
+			return err
+		}
+		cfg.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
+		cfg.TLS.RootCAs.AppendCertsFromPEM(authority)
+	}
+	if _, err := client.Dial(context.Background(), cfg); err != nil {
 		return err
 	}
 	return <-failed
@@ -71,7 +83,7 @@ func provide(text string) error {
 func (a *Arena) killProvider(idempotent bool) {
 	load := a.startLoad(verify.Options{Idempotent: idempotent})
 	cfg := load.Provider()
-	orders, err := json.Marshal(providerOrders{cfg.Seeds, cfg.App, cfg.Key, idempotent})
+	orders, err := json.Marshal(providerOrders{cfg.Seeds, cfg.App, cfg.Key, a.cluster.CAFile, idempotent})
 	rig.Must(a.t, err)
 	self, err := os.Executable()
 	rig.Must(a.t, err)

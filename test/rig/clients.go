@@ -12,7 +12,7 @@ import (
 
 // AdminConfig returns what logs in as an admin.
 func (c *Cluster) AdminConfig() admin.Config {
-	return admin.Config{Seeds: c.Seeds(), Key: c.AdminKey, Dialer: c.Dial, Timeout: Patience}
+	return admin.Config{Seeds: c.Seeds(), Key: c.AdminKey, TLS: c.TLS, Dialer: c.Dial, Timeout: Patience}
 }
 
 // Admin returns the cluster's own admin client.
@@ -38,7 +38,7 @@ func (c *Cluster) AddApp(name string, mayCall ...string) client.Config {
 	c.t.Helper()
 	_, key, err := c.Admin().AddApp(Context(c.t), name, mayCall...)
 	Must(c.t, err)
-	return client.Config{Seeds: c.Seeds(), App: name, Key: key, Dialer: c.Dial, Timeout: Patience}
+	return client.Config{Seeds: c.Seeds(), App: name, Key: key, TLS: c.TLS, Dialer: c.Dial, Timeout: Patience}
 }
 
 // LogIn returns a client, which is closed when the test ends.
@@ -61,6 +61,9 @@ func (c *Cluster) Command(args ...string) *Process {
 	c.t.Helper()
 	cmd := exec.Command(binary, args...)
 	cmd.Env = []string{"SOE_SEEDS=" + strings.Join(c.Seeds(), ","), "SOE_ADMIN_KEY=" + c.AdminKey, "SOE_TIMEOUT=" + Patience.String()}
+	if c.TLS != nil {
+		cmd.Env = append(cmd.Env, "SOE_TLS_CA="+c.CAFile)
+	}
 	return c.Spawn(cmd)
 }
 

@@ -4,6 +4,7 @@ package rig
 
 import (
 	"context"
+	"crypto/tls"
 	"fmt"
 	"math/rand/v2"
 	"net"
@@ -11,12 +12,17 @@ import (
 	"slices"
 
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/cluster"
+	"github.com/soe-router/soe/test/certs"
 )
 
 // A Cluster is nodes named n1, n2 and so on. Their logs are shown if the test fails.
 type Cluster struct {
 	Nodes                []*Node
 	AdminKey, ClusterKey string
+	// TLS is what clients need, and CAFile the authority in it. Both are zero without Options.TLS.
+	TLS    *tls.Config
+	CAFile string
 
 	t      T
 	dir    string
@@ -34,6 +40,8 @@ type Options struct {
 	// Isolated gives each node a network namespace, which Cut needs. Check
 	// CanIsolate first.
 	Isolated bool
+	// TLS puts the client and HTTP ports behind TLS.
+	TLS bool
 	// Args are added to those of each "soe server".
 	Args []string
 }
@@ -56,6 +64,9 @@ func New(t T, o Options) *Cluster {
 	if o.Isolated {
 		c.makeHub()
 	}
+	if o.TLS {
+		c.makeCertificates()
+	}
 	var peers []string
 	for range o.Nodes {
 		peers = append(peers, c.AddNode().PeerAddress())
@@ -66,6 +77,21 @@ func New(t T, o Options) *Cluster {
 		}
 	}
 	return c
+}
+
+// makeCertificates issues one for every node that there can be.
+func (c *Cluster) makeCertificates() {
+	c.t.Helper()
+	var hosts []string
+	for i := range cluster.MaxMembers {
+		hosts = append(hosts, fmt.Sprint(c.subnet, i+1))
+	}
+	authority := certs.NewAuthority()
+	cert, key, err := authority.Issue(hosts...).Write(c.dir, "node")
+	Must(c.t, err)
+	c.CAFile, _, err = authority.Write(c.dir, "authority")
+	Must(c.t, err)
+	c.TLS, c.args = authority.Trust(), slices.Concat(c.args, []string{"--tls-cert", cert, "--tls-key", key})
 }
 
 // Start returns a healthy cluster on loopback.

@@ -74,7 +74,19 @@ func (ns *namespace) within(f func() error) error {
 	if ns == nil {
 		return f()
 	}
-	return visit(func() error { return unix.Setns(int(ns.file.Fd()), unix.CLONE_NEWNET) }, f)
+	return visit(ns.enter, f)
+}
+
+// enter fails once the namespace is closed, which a client's last dial may find.
+func (ns *namespace) enter() error {
+	raw, err := ns.file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	if closed := raw.Control(func(fd uintptr) { err = unix.Setns(int(fd), unix.CLONE_NEWNET) }); closed != nil {
+		return closed
+	}
+	return err
 }
 
 // run gives ip or nft a script.

@@ -73,8 +73,12 @@ func (n *Node) Thaw() { n.Signal(syscall.SIGCONT) }
 
 // Probe returns nil if a GET of path on the HTTP port has the wanted status.
 func (n *Node) Probe(path string, want int) error {
-	web := http.Client{Timeout: Patience, Transport: &http.Transport{DialContext: n.c.Dial, DisableKeepAlives: true}}
-	response, err := web.Get("http://" + n.HTTPAddress() + path)
+	web := http.Client{Timeout: Patience, Transport: &http.Transport{DialContext: n.c.Dial, TLSClientConfig: n.c.TLS, DisableKeepAlives: true}}
+	scheme := "http://"
+	if n.c.TLS != nil {
+		scheme = "https://"
+	}
+	response, err := web.Get(scheme + n.HTTPAddress() + path)
 	if err != nil {
 		return err
 	}
