@@ -1,0 +1,74 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+	"unicode/utf8"
+
+	"github.com/soe-router/soe/client"
+)
+
+const (
+	defaultCallMs, maxCallMs = 10_000, 50_000
+	// maxShown is as much of an answer as a page can usefully hold.
+	maxShown = 1 << 20
+)
+
+type trialCall struct {
+	App      string            `json:"app"`
+	Service  string            `json:"service"`
+	Body     string            `json:"body,omitempty"`
+	Headers  map[string]string `json:"headers,omitempty"`
+	OrderKey string            `json:"order_key,omitempty"`
+	Instance int               `json:"instance,omitempty"`
+	Wait     bool              `json:"wait,omitempty" doc:"Wait for a provider if there is none."`
+	Timeout  int               `json:"timeout_ms,omitempty" doc:"10000 by default, and at most 50000."`
+}
+
+// A trialResult is a success of the API even if the call failed.
+type trialResult struct {
+	Duration  float64     `json:"duration_ms" doc:"As this node measured it."`
+	Size      int         `json:"size" doc:"Of the whole answer, in bytes."`
+	Body      string      `json:"body,omitempty" doc:"The answer, if it is UTF-8."`
+	Binary    []byte      `json:"body_base64,omitempty" doc:"The answer, if it is not."`
+	Truncated bool        `json:"truncated,omitempty" doc:"Only the first MiB is given."`
+	Error     *trialError `json:"error,omitempty"`
+}
+
+type trialError struct {
+	problem
+	MaybeRan bool `json:"maybe_ran"`
+}
+
+func (c *Console) call(r *request, in trialCall) (trialResult, error) {
+	if in.App == "" || in.Service == "" {
+		return trialResult{}, badRequest("a call needs an app and a service")
+	}
+	if err := cmp.Or(inRange("timeout_ms", in.Timeout, maxCallMs), inRange("instance", in.Instance, 255)); err != nil {
+		return trialResult{}, err
+	}
+	options := []client.CallOption{client.OrderKey(in.OrderKey), client.Instance(in.Instance)}
+	if in.Wait {
+		options = append(options, client.Wait())
+	}
+	for name, value := range in.Headers {
+		options = append(options, client.Header(name, value))
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), time.Duration(cmp.Or(in.Timeout, defaultCallMs))*time.Millisecond)
+	defer cancel()
+	began := time.Now()
+	answer, err := r.admin.Conn().Call(ctx, in.App, in.Service, []byte(in.Body), options...)
+	out := trialResult{Duration: float64(time.Since(began).Microseconds()) / 1000, Size: len(answer), Truncated: len(answer) > maxShown}
+	shown := answer[:min(len(answer), maxShown)]
+	switch e, failed := errors.AsType[*client.Error](err); {
+	case failed:
+		out.Error, err = &trialError{problem{string(e.Code), e.Message}, e.MaybeRan}, nil
+	case utf8.Valid(answer):
+		out.Body = string(shown)
+	default:
+		out.Binary = shown
+	}
+	return out, err
+}

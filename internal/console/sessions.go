@@ -1,0 +1,28 @@
+package console
+
+import "github.com/soe-router/soe/client/admin"
+
+type sessionQuery struct {
+	App    string `query:"app" doc:"Only this app's."`
+	CIDR   string `query:"cidr" doc:"Only those that a ban of this address or range would cut."`
+	Search string `query:"search" doc:"Text to find in the app, name, SDK, address or id."`
+	Closed bool   `query:"closed" doc:"List the last 1000 connections that closed under this leader instead, newest first."`
+	After  uint64 `query:"after" doc:"The last id of the page before. It does not apply to closed."`
+	Limit  int    `query:"limit" doc:"How many to give: 50 by default, and at most 1000."`
+}
+
+func (c *Console) listSessions(r *request, q sessionQuery) (admin.SessionPage, error) {
+	size, err := pageSize(q.Limit)
+	if err != nil {
+		return admin.SessionPage{}, err
+	}
+	return r.admin.SessionPage(r.ctx, admin.SessionQuery{App: q.App, CIDR: q.CIDR, Search: q.Search, Closed: q.Closed, After: q.After, Limit: size})
+}
+
+type sessionID struct {
+	ID uint64 `path:"id" json:"-"`
+}
+
+func (c *Console) kick(r *request, in sessionID) (none, error) {
+	return none{}, r.admin.Kick(r.ctx, in.ID)
+}

@@ -1,0 +1,73 @@
+// The pages' only way to the node. Paths are relative, so the console also
+// works under a reverse proxy's prefix.
+
+/** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
+
+export class Failure extends Error {
+  /**
+   * @param {string} code
+   * @param {string} message
+   */
+  constructor(code, message) {
+    super(message);
+    this.code = code;
+  }
+}
+
+/** @param {unknown} error */
+export function explain(error) {
+  const text = error instanceof Error ? error.message : String(error);
+  // A message may start with a field's name, which keeps its case.
+  return text.replace(/^[a-z]+(?= )/, (word) => word.charAt(0).toUpperCase() + word.slice(1)).replace(/[^.]$/, "$&.");
+}
+
+// The node's clock less the browser's, where they differ enough to spoil an age.
+let skew = 0;
+
+/** The time on the node, in milliseconds. */
+export const now = () => Date.now() + skew;
+
+/** @param {Query} query */
+export function queryString(query) {
+  const given = Object.entries(query).filter(([, value]) => value);
+  return given.length ? "?" + new URLSearchParams(given.map(([name, value]) => [name, String(value)])).toString() : "";
+}
+
+/**
+ * The path of an app's page, and of its API. A URL would swallow "." and "..".
+ * @param {string} name
+ */
+export const appPath = (name) => "/apps/" + (/^\.\.?$/.test(name) ? "~" : "") + encodeURIComponent(name);
+
+/**
+ * @param {string} method
+ * @param {string} path
+ * @param {object} [body]
+ * @returns {Promise<any>}
+ */
+export async function send(method, path, body) {
+  let response, text;
+  try {
+    response = await fetch("api/v1" + path, {
+      method,
+      headers: body && { "Content-Type": "application/json" },
+      body: JSON.stringify(body),
+      signal: AbortSignal.timeout(method === "GET" ? 8000 : 60000),
+    });
+    text = await response.text();
+  } catch {
+    throw new Failure("unreachable", "this node does not answer" + (method === "GET" ? "" : ", so the request may or may not have taken effect"));
+  }
+  const ahead = Date.parse(response.headers.get("Date") ?? "") + 500 - Date.now();
+  skew = Math.abs(ahead) > 2000 ? ahead : 0;
+  const answer = response.headers.get("Content-Type") === "application/json" ? JSON.parse(text) : undefined;
+  if (response.ok) return answer;
+  if (response.status === 401 && path !== "/sign-in") dispatchEvent(new Event("signed-out"));
+  throw new Failure(answer?.code ?? "unreachable", answer?.message ?? `the answer was HTTP ${response.status}`);
+}
+
+/**
+ * @param {string} path
+ * @param {Query} [query]
+ */
+export const get = (path, query = {}) => send("GET", path + queryString(query));

@@ -1,0 +1,144 @@
+// The charts of calls, errors and latency. They scale with their box, and share
+// one cursor, which the pointer or the arrow keys move.
+
+import { get } from "./api.js";
+import { h, svg } from "./dom.js";
+import { clock, latency, rate, unknown } from "./format.js";
+import { live } from "./live.js";
+import { button, card } from "./parts.js";
+
+/** @typedef {{ label: string, tone: string, pick: (point: API.Rates) => number | null }} Line */
+/** @typedef {{ title: string, format: typeof rate, lines: Line[], filled?: boolean }} Chart */
+
+/** @type {Chart[]} */
+const charts = [
+  { title: "Calls / s", format: rate, filled: true, lines: [{ label: "", tone: "accent", pick: (p) => p.calls_per_second }] },
+  { title: "Errors / s", format: rate, filled: true, lines: [{ label: "", tone: "bad", pick: (p) => p.errors_per_second }] },
+  { title: "Latency", format: latency, lines: [{ label: "p99", tone: "violet", pick: (p) => p.p99_ms }, { label: "p50", tone: "teal", pick: (p) => p.p50_ms }] },
+];
+
+/** @type {Record<API.History["range"], { label: string, tick: number }>} */
+const ranges = { "5m": { label: "5 min", tick: 60e3 }, "15m": { label: "15 min", tick: 180e3 }, "1h": { label: "1 hour", tick: 900e3 } };
+
+/**
+ * @param {import("./live.js").View} view
+ * @param {string} [app]
+ */
+export function trafficCharts(view, app) {
+  /** @type {number | undefined} */
+  let cursor;
+  return live(view, () => get("/history", { app, range: view.params.get("range") }), (/** @type {API.History} */ history, redraw) => {
+    const last = history.points.length - 1;
+    /** @param {number} [index] */
+    function move(index) {
+      cursor = index === undefined ? index : Math.max(0, Math.min(last, Math.floor(index)));
+      redraw();
+    }
+    const controls = {
+      tabindex: 0,
+      role: "img",
+      onpointermove(/** @type {PointerEvent & { currentTarget: Element }} */ event) {
+        const box = event.currentTarget.getBoundingClientRect();
+        move(((event.clientX - box.left) / box.width) * history.points.length);
+      },
+      onkeydown(/** @type {KeyboardEvent} */ event) {
+        const step = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
+        if (step) move((cursor ?? last) + step * (event.shiftKey ? 10 : 1));
+      },
+      onpointerleave: () => move(),
+      onblur: () => move(),
+    };
+    const choices = Object.entries(ranges).map(([range, { label }]) =>
+      button(label, () => view.set({ range }), { "aria-pressed": String(range === history.range) }));
+    return card("Traffic", [
+      cursor !== undefined && h("span", { class: "cursor-time" }, clock(Date.parse(history.start) + cursor * history.step_seconds * 1000)),
+      h("div", { class: "tabs" }, choices),
+    ], h("div", { class: "charts" }, charts.map((chart, i) => draw(chart, history, cursor, controls, i === 0))),
+    h("p", { class: "key" }, h("span", {}, h("i", { class: "swatch gap" }), "No figures on this node"), h("span", {}, h("i", { class: "swatch change" }), "New leader")));
+  });
+}
+
+/**
+ * Returns a round figure at or above most, whose half is round too.
+ * @param {number} most
+ */
+function ceiling(most) {
+  if (most <= 0) return 1;
+  const power = 10 ** Math.floor(Math.log10(most));
+  return power * ([1, 1.2, 1.6, 2, 3, 4, 5, 6, 8].find((n) => n * power >= most) ?? 10);
+}
+
+/**
+ * Returns each stretch of indexes that pass the test, as [first, after the last].
+ * @template T
+ * @param {T[]} values
+ * @param {(value: T) => boolean} test
+ */
+function stretches(values, test) {
+  /** @type {Array<[number, number]>} */
+  const found = [];
+  values.forEach((value, i) => {
+    if (!test(value)) return;
+    const open = found.at(-1);
+    if (open?.[1] === i) open[1]++;
+    else found.push([i, i + 1]);
+  });
+  return found;
+}
+
+/**
+ * @param {Chart} chart
+ * @param {API.History} history
+ * @param {number | undefined} cursor
+ * @param {import("./dom.js").Props} controls
+ * @param {boolean} named whether leaders are named beside their marks
+ */
+function draw({ title, format, lines, filled }, { points, start, step_seconds, range, leader_changes }, cursor, controls, named) {
+  const n = points.length;
+  const begin = Date.parse(start);
+  const length = n * step_seconds * 1000;
+  const series = lines.map((line) => ({ ...line, values: points.map((point) => point && line.pick(point)) }));
+  const known = series.flatMap(({ values }) => values).filter((value) => value !== null);
+  const top = ceiling(Math.max(0, ...known));
+  /** @param {number} share */
+  const at = (share) => `${(100 * share).toFixed(2)}%`;
+
+  const shapes = series.flatMap(({ values, tone }) => stretches(values, (value) => value !== null).flatMap(([from, to]) => {
+    const ys = values.slice(from, to).map((value) => (100 - (100 * (value ?? 0)) / top).toFixed(1));
+    const path = `M${from},${ys[0]}${ys.map((y, i) => `L${from + i + 0.5},${y}`).join("")}H${to}`;
+    return [filled && svg("path", { class: `area ${tone}`, d: `${path}V100H${from}Z` }), svg("path", { class: `line ${tone}`, d: path })];
+  }));
+
+  const { tick } = ranges[range];
+  const ticks = [];
+  for (let time = Math.ceil(begin / tick) * tick; time < begin + 0.96 * length; time += tick) {
+    ticks.push(svg("text", { class: "time", x: at((time - begin) / length), y: "100%", dy: 17 }, clock(time).slice(0, 5)));
+  }
+
+  let labelled = -1;
+  const changes = leader_changes.map((change) => {
+    const share = Math.min(1, (Date.parse(change.at) - begin) / length);
+    const room = named && share - labelled > 0.12;
+    if (room) labelled = share;
+    return svg("g", { class: "change" },
+      svg("title", {}, `${change.leader} became the leader in term ${change.term}, at ${clock(change.at)}`),
+      svg("line", { x1: at(share), x2: at(share), y1: -12, y2: "100%" }),
+      room && svg("text", { x: at(share), dx: -5, y: -5 }, `${change.leader} leads`));
+  });
+
+  const shown = cursor ?? (points[n - 1] ? n - 1 : n - 2);
+  const readings = series.map(({ label, tone, values }) => ({ label, tone, text: format(values[shown]) }));
+  return h("figure", { class: "chart" },
+    h("figcaption", {}, h("span", {}, title), readings.map(({ label, tone, text }) =>
+      h("span", { class: "reading" }, h("i", { class: `swatch ${tone}` }), label, h("b", {}, text)))),
+    h("div", { class: "plot", "aria-label": `${title}: ${readings.map(({ label, text }) => `${label} ${text}`).join(", ")}`, ...controls },
+      svg("svg", {},
+        stretches(points, (point) => !point).map(([from, to]) => svg("rect", { class: "gap", x: at(from / n), width: at((to - from) / n), height: "100%" })),
+        [0, 0.5, 1].map((share) => svg("g", { class: "level" },
+          svg("line", { x2: "100%", y1: at(share), y2: at(share) }),
+          svg("text", { x: -8, y: at(share), dy: 4 }, known.length ? format(top * (1 - share)) : unknown))),
+        ticks,
+        svg("svg", { viewBox: `0 0 ${n} 100`, preserveAspectRatio: "none" }, shapes),
+        changes,
+        cursor !== undefined && svg("line", { class: "cursor", x1: at((cursor + 0.5) / n), x2: at((cursor + 0.5) / n), y2: "100%" }))));
+}

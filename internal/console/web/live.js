@@ -1,0 +1,91 @@
+// Keeps a part of a page up to date, and says so when it no longer is.
+
+import { explain, Failure } from "./api.js";
+import { h, patch } from "./dom.js";
+import { duration } from "./format.js";
+
+/** @import { Child } from "./dom.js" */
+
+/**
+ * What a page is given.
+ * @typedef {object} View
+ * @property {string} subject the rest of the path, such as an app's name
+ * @property {URLSearchParams} params the query, which a page changes through set
+ * @property {(changes: import("./api.js").Query) => void} set changes the query and refreshes
+ * @property {boolean} admin whether the key may change things
+ * @property {AbortSignal} signal aborts when the page is left
+ */
+
+const interval = 2000;
+// A read that waits for a leader is late long before it fails.
+const lateAfter = 2500;
+
+/** Makes every live part load again now. */
+export const refresh = () => dispatchEvent(new Event("refresh"));
+
+/**
+ * Runs load now, after each interval and at each refresh, while the tab is visible.
+ * @template T
+ * @param {AbortSignal} signal
+ * @param {() => Promise<T>} load
+ * @param {(data: T) => void} loaded
+ * @param {(error: unknown) => void} failed
+ */
+export function poll(signal, load, loaded, failed) {
+  let timer = 0;
+  let latest = 0;
+  async function run() {
+    const turn = ++latest;
+    const current = () => turn === latest && !signal.aborted;
+    clearTimeout(timer);
+    if (document.hidden) return;
+    timer = setTimeout(() => failed(new Failure("late", "the answer is late")), lateAfter);
+    try {
+      const data = await load();
+      if (current()) loaded(data);
+    } catch (error) {
+      if (!(error instanceof Failure)) reportError(error);
+      if (current()) failed(error);
+    }
+    if (!current()) return;
+    clearTimeout(timer);
+    timer = setTimeout(run, interval);
+  }
+  addEventListener("refresh", run, { signal });
+  document.addEventListener("visibilitychange", run, { signal });
+  signal.addEventListener("abort", () => clearTimeout(timer));
+  void run();
+}
+
+/**
+ * Returns an element that shows render(data). When a load fails the last data
+ * stays, dimmed and with its age. render's second argument draws it again.
+ * @template T
+ * @param {{ signal: AbortSignal }} view
+ * @param {() => Promise<T>} load
+ * @param {(data: T, redraw: () => void) => Child} render
+ */
+export function live(view, load, render) {
+  const notice = h("div", { class: "notices" });
+  const content = h("div", { class: "stack" }, h("p", { class: "loading" }, "Loading…"));
+  /** @type {{ data: T, at: number } | undefined} */
+  let last;
+  let shown = "";
+  const redraw = () => patch(content, last && render(last.data, redraw));
+  poll(view.signal, load, (data) => {
+    last = { data, at: Date.now() };
+    shown = "";
+    content.classList.remove("stale");
+    patch(notice);
+    redraw();
+  }, (error) => {
+    const code = error instanceof Failure ? error.code : "";
+    if (code !== "late" || !shown) shown = explain(error);
+    // After a refusal the old data is not stale but wrong.
+    if (code === "not_found" || code === "bad_request") last = undefined;
+    content.classList.add("stale");
+    patch(notice, h("p", { class: "notice" }, shown, last && ` This is from ${duration(Date.now() - last.at)} ago.`));
+    redraw();
+  });
+  return h("div", { class: "live" }, notice, content);
+}

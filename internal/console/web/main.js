@@ -1,0 +1,145 @@
+// Signs in, draws the frame, and shows the page that the URL's fragment names.
+
+import { explain, Failure, get, queryString, send } from "./api.js";
+import { toast, toasts } from "./dialog.js";
+import { h, patch } from "./dom.js";
+import { poll, refresh } from "./live.js";
+import { button, empty, heading, icon, link, status } from "./parts.js";
+import { app } from "./pages/app.js";
+import { apps } from "./pages/apps.js";
+import { blacklist } from "./pages/blacklist.js";
+import { call } from "./pages/call.js";
+import { cluster } from "./pages/cluster.js";
+import { events } from "./pages/events.js";
+import { graph } from "./pages/graph.js";
+import { overview, verdicts } from "./pages/overview.js";
+import { sessions } from "./pages/sessions.js";
+import { signIn } from "./pages/sign-in.js";
+
+/** @typedef {(view: import("./live.js").View) => import("./dom.js").Child} Page */
+
+/**
+ * The pages, in the order of the menu. detail shows the paths below one, and
+ * icon is an SVG path in a box of 24 by 24.
+ * @type {Array<{ path: string, title: string, page: Page, detail?: Page, icon: string }>}
+ */
+const pages = [
+  { path: "", title: "Overview", page: overview, icon: "M3 12h4l3-7 4 14 3-7h4" },
+  { path: "apps", title: "Apps", page: apps, detail: app, icon: "M4 4h6v6H4zM14 4h6v6h-6zM4 14h6v6H4zM14 14h6v6h-6z" },
+  { path: "graph", title: "Call graph", page: graph, icon: "M3 9h5v6H3zM16 3h5v6h-5zM16 15h5v6h-5zM8 12c5 0 3-6 8-6M8 12c5 0 3 6 8 6" },
+  { path: "sessions", title: "Sessions", page: sessions, icon: "M9 3v4M15 3v4M6 7h12v4a6 6 0 0 1-12 0zM12 17v4" },
+  { path: "blacklist", title: "Blacklist", page: blacklist, icon: "M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18M6 6l12 12" },
+  { path: "cluster", title: "Cluster", page: cluster, icon: "M4 4h16v6H4zM4 14h16v6H4zM8 7h1M8 17h1" },
+  { path: "call", title: "Try a call", page: call, icon: "M7 4l13 8-13 8z" },
+  { path: "events", title: "Events", page: events, icon: "M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18M12 7v5l3 2" },
+];
+
+/** @type {Page} */
+const missing = () => [heading("No such page", ""), empty("Nothing is at this address", link("/", "Go to the overview"))];
+
+function address() {
+  const [, path = "", subject = "", query] = /^#\/([^/?]*)\/?([^?]*)\??(.*)/.exec(location.hash) ?? [];
+  return { path, subject: subject.replace(/^~/, ""), params: new URLSearchParams(query) };
+}
+
+/**
+ * Runs the console until signal aborts.
+ * @param {API.Identity} me
+ * @param {AbortSignal} signal
+ */
+function run(me, signal) {
+  const menu = h("nav", { "aria-label": "Pages" });
+  const verdict = h("div", { class: "verdict-link" });
+  const banner = h("div", { class: "banner", role: "alert" });
+  const main = h("main", { tabindex: -1 });
+  document.body.replaceChildren(
+    button("Skip to the page", () => main.focus(), { class: "skip" }),
+    h("div", { class: "frame" },
+      h("header", { class: "side" },
+        h("a", { class: "brand", href: "#/" }, h("img", { src: "web/logo.svg", alt: "" }), "SOE"), menu,
+        h("div", { class: "about" }, verdict, h("small", {}, `${me.role === "admin" ? "Admin" : "Viewer"} on ${me.node}`),
+          h("div", {}, button("Theme", switchTheme, { class: "small" }), button("Sign out", signOut, { class: "small" })))),
+      h("div", { class: "sheet" }, banner, main)),
+    toasts);
+
+  let leave = new AbortController();
+  function show() {
+    const { path, subject, params } = address();
+    if (path === "sign-in") return void start();
+    leave.abort();
+    leave = new AbortController();
+    const alive = AbortSignal.any([signal, leave.signal]);
+    const entry = pages.find((page) => page.path === path);
+    patch(menu, pages.map((page) => h("a", { href: `#/${page.path}`, "aria-current": page === entry && "page" }, icon(page.icon), page.title)));
+    menu.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
+    document.title = `${subject || entry?.title || "No such page"} · SOE`;
+    /** @param {import("./api.js").Query} changes */
+    function set(changes) {
+      if (alive.aborted) return;
+      for (const [name, value] of Object.entries(changes)) {
+        if (value) params.set(name, String(value));
+        else params.delete(name);
+      }
+      history.replaceState(null, "", location.hash.replace(/\?.*|^$/, (old) => (old ? "" : "#/")) + queryString(Object.fromEntries(params)));
+      refresh();
+    }
+    const page = (subject ? entry?.detail : entry?.page) ?? missing;
+    main.replaceChildren(h("div", { class: "stack" }, page({ subject, params, set, admin: me.role === "admin", signal: alive })));
+  }
+  addEventListener("hashchange", () => {
+    show();
+    scrollTo(0, 0);
+    main.focus({ preventScroll: true });
+  }, { signal });
+  addEventListener("signed-out", start, { signal });
+  show();
+
+  poll(signal, () => get("/health"), (/** @type {API.Health} */ health) => {
+    patch(verdict, link("/", status(...verdicts[health.verdict])));
+    patch(banner, health.verdict === "down" && h("p", {}, `There is no leader. The console shows what ${me.node} knows. `, link("/cluster", "See the nodes")));
+  }, (error) => {
+    patch(verdict, status("Unknown", "plain"));
+    patch(banner, h("p", {}, error instanceof Failure && error.code === "late" ? `${me.node} is slow to answer.` : explain(error), " Any other node serves the same console."));
+  });
+}
+
+function switchTheme() {
+  const dark = (document.documentElement.dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches && "dark")) === "dark";
+  localStorage.setItem("soe-theme", (document.documentElement.dataset.theme = dark ? "light" : "dark"));
+}
+
+const signOut = () => send("POST", "/sign-out").then(start, (error) => toast(explain(error)));
+
+let signedIn = new AbortController();
+
+async function start() {
+  signedIn.abort();
+  const { signal } = (signedIn = new AbortController());
+  // A link may carry a key. It is in the fragment, which no server or proxy sees.
+  const { path, params } = address();
+  const key = path === "sign-in" && params.get("key");
+  if (path === "sign-in") history.replaceState(null, "", "#/");
+  /** @type {API.Identity} */
+  let me;
+  try {
+    me = await (key ? send("POST", "/sign-in", { key }) : get("/me"));
+  } catch (error) {
+    addEventListener("hashchange", start, { signal });
+    await signIn(!key && error instanceof Failure && error.code === "bad_credentials" ? "" : explain(error));
+    return start();
+  }
+  if (!signal.aborted) run(me, signal);
+}
+
+addEventListener("keydown", (event) => {
+  const search = document.querySelector("main input[type=search]");
+  const typing = event.target instanceof Element && event.target.closest("input, textarea, select, dialog");
+  if (event.key === "/" && !typing && search instanceof HTMLElement) {
+    event.preventDefault();
+    search.focus();
+  }
+});
+
+const theme = localStorage.getItem("soe-theme");
+if (theme) document.documentElement.dataset.theme = theme;
+void start();

@@ -1,0 +1,79 @@
+// The dialogs that change the registry.
+
+import { appPath, get, send } from "../api.js";
+import { ask, toast } from "../dialog.js";
+import { h } from "../dom.js";
+import { plural, shell } from "../format.js";
+import { field, select, snippet, textInput } from "../parts.js";
+
+/** @param {string[]} entries */
+function mayCallField(entries) {
+  const area = h("textarea", { name: "may_call", rows: 4, spellcheck: "false", class: "mono" }, entries.join("\n"));
+  const hint = ["One on each line: ", h("code", {}, "billing"), ", ", h("code", {}, "billing/invoice.*"), " or ", h("code", {}, "*"), ". An app that only provides needs none."];
+  return { element: field("May call", area, hint), entries: () => area.value.split(/[\s,]+/).filter(Boolean) };
+}
+
+/** @returns {Promise<string[]>} */
+export const seeds = () => get("/health").then((/** @type {API.Health} */ health) => health.seeds, () => []);
+
+/**
+ * @param {API.IssuedKey} issued
+ * @param {string[]} addresses
+ */
+function showKey({ name, key, unconfirmed }, addresses) {
+  const settings = `export SOE_SEEDS=${shell(addresses.join(",") || "HOST:7420")}\nexport SOE_APP=${shell(name)}\nexport SOE_KEY=${shell(key)}`;
+  ask({ title: `The key of ${name}`, confirm: "I have saved it" },
+    unconfirmed && h("p", { class: "notice" }, "The leader was lost, so this key may not have been set. If it does not work, make another."),
+    h("p", {}, "It is shown only this once. The cluster does not keep it."),
+    snippet(key, "key"),
+    h("h3", {}, "Put the app online from a shell"),
+    snippet(`${settings}\nsoe provide echo --echo`, "commands"),
+    h("h3", {}, "Or log in from Go"),
+    snippet(`c, err := client.Dial(ctx, client.Config{\n\tSeeds: strings.Split(os.Getenv("SOE_SEEDS"), ","),\n\tApp:   ${JSON.stringify(name)},\n\tKey:   os.Getenv("SOE_KEY"),\n})`, "Go code"));
+}
+
+export function createApp() {
+  const name = textInput("name", { required: true, maxlength: 64 });
+  const mayCall = mayCallField([]);
+  async function submit() {
+    const addresses = await seeds();
+    /** @type {API.IssuedKey} */
+    const issued = await send("POST", "/apps", { name: name.value.trim(), may_call: mayCall.entries() });
+    location.hash = appPath(issued.name);
+    showKey(issued, addresses);
+  }
+  ask({ title: "Create an app", confirm: "Create", submit }, field("Name", name, "Letters, digits, dots, dashes and underscores."), mayCall.element);
+}
+
+/** @param {API.AppDetail} app */
+export function editPermissions(app) {
+  const mayCall = mayCallField(app.may_call);
+  const submit = () => send("PATCH", appPath(app.name), { may_call: mayCall.entries() }).then(() => toast(`Saved what ${app.name} may call.`));
+  ask({ title: `What ${app.name} may call`, confirm: "Save", submit }, mayCall.element);
+}
+
+/** @param {API.AppDetail} app */
+export function rotateKey(app) {
+  const overlap = select("overlap", [3600, "For 1 hour"], [86400, "For 1 day"], [604800, "For 7 days"], [0, "No longer: cut its sessions now"]);
+  async function submit() {
+    const addresses = await seeds();
+    showKey(await send("POST", appPath(app.name) + "/rotate-key", { overlap_seconds: Number(overlap.value) }), addresses);
+  }
+  ask({ title: `Rotate the key of ${app.name}`, confirm: "Make a new key", submit },
+    field("The present key goes on working", overlap, "Sessions that still use it then are cut."),
+    app.previous_until && h("p", { class: "notice" }, "The key before the present one stops working at once."));
+}
+
+/** @param {API.AppDetail} app */
+export function removeApp(app) {
+  const name = textInput("name", { required: true });
+  async function submit() {
+    if (name.value.trim() !== app.name) throw new Error("that is not the app's name");
+    await send("DELETE", appPath(app.name));
+    location.hash = "/apps";
+    toast(`Removed ${app.name}.`);
+  }
+  ask({ title: `Remove ${app.name}?`, confirm: "Remove", danger: true, submit },
+    h("p", {}, `Its key stops working${app.online ? `, which cuts ${plural(app.online, "session")}` : ""}. This cannot be undone.`),
+    field("Type the app's name", name));
+}

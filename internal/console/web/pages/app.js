@@ -1,0 +1,123 @@
+import { appPath, get, queryString } from "../api.js";
+import { trafficCharts } from "../charts.js";
+import { h } from "../dom.js";
+import { ago, bytes, count, latency, rate, until } from "../format.js";
+import { live } from "../live.js";
+import { appLink, badge, bar, button, card, empty, heading, link, muted, rateTiles, status, table, tiles, written } from "../parts.js";
+import { editPermissions, removeApp, rotateKey } from "./app-forms.js";
+import { permissions, presence } from "./apps.js";
+import { addBan, liftBan } from "./blacklist.js";
+import { kickButton } from "./sessions.js";
+
+/** @import { View } from "../live.js" */
+
+const mostCallers = 20;
+
+/** @param {View} view */
+export function app(view) {
+  // The router counts by service but keeps no rates, so they come from the readings of the last 10 s.
+  /** @type {API.AppDetail[]} */
+  let readings = [];
+  /** @type {Promise<API.AppDetail> | undefined} */
+  let asking;
+  const load = () => (asking ??= get(appPath(view.subject)).then((/** @type {API.AppDetail} */ app) => {
+    readings = [...readings.filter((old) => old.calls <= app.calls && Date.parse(app.time) - Date.parse(old.time) < 11000), app];
+    return app;
+  }).finally(() => (asking = undefined)));
+
+  return [
+    h("p", { class: "crumb" }, link("/apps", "‹ Apps")),
+    live(view, load, (app) => [top(view, app), tiles(
+      ...rateTiles(app.recent),
+      ["In flight", count(app.in_flight), `${count(app.queued)} queued`],
+      ["Sessions", count(app.online), link("/sessions" + queryString({ app: app.name }), "See all")])]),
+    trafficCharts(view, view.subject),
+    live(view, load, (app) => [
+      services(view, app, readings[0] ?? app),
+      instances(view, app),
+      h("div", { class: "columns" }, facts(app), callers(app)),
+    ]),
+  ];
+}
+
+/**
+ * @param {View} view
+ * @param {API.AppDetail} app
+ */
+function top(view, app) {
+  return heading([app.name, " ", badge(presence(app))], "", view.admin && app.name !== "console" && [
+    button("Permissions", () => editPermissions(app)),
+    button("Rotate key", () => rotateKey(app)),
+    app.banned ? button("Lift ban", () => liftBan({ app: app.name })) : button("Ban", () => addBan({ app: app.name }), { class: "danger" }),
+    button("Remove", () => removeApp(app), { class: "danger" }),
+  ]);
+}
+
+/** @param {Record<string, number>} errors */
+const byCode = (errors) => Object.keys(errors).length
+  ? h("span", { class: "chips" }, Object.entries(errors).map(([code, n]) => badge(`${count(n)} ${code}`, "bad")))
+  : muted("none");
+
+/**
+ * @param {View} view
+ * @param {API.AppDetail} app
+ * @param {API.AppDetail} before
+ */
+function services(view, app, before) {
+  const seconds = (Date.parse(app.time) - Date.parse(before.time)) / 1000;
+  const earlier = new Map(before.services.map((service) => [service.name, service.calls]));
+  return card("Services", "Counts and latency since this leader took over", app.services.length
+    ? table(app.services, (service) => service.name,
+      { title: "Service", cell: (service) => h("span", { class: "name" }, service.name) },
+      { title: "Calls / s", number: true, cell: (service) => rate(seconds >= 1 ? Math.max(0, service.calls - (earlier.get(service.name) ?? 0)) / seconds : null) },
+      { title: "Calls", number: true, cell: (service) => count(service.calls) },
+      { title: "p50", number: true, cell: (service) => latency(service.p50_ms) },
+      { title: "p99", number: true, cell: (service) => latency(service.p99_ms) },
+      { title: "Errors", cell: (service) => byCode(service.errors) },
+      view.admin && { title: "", cell: (service) => link("/call" + queryString({ app: app.name, service: service.name }), "Try") })
+    : empty("No services yet", "A service appears when an instance logs in with it. With the app's key, ", h("code", {}, "soe provide echo --echo"), " starts one."));
+}
+
+/**
+ * @param {View} view
+ * @param {API.AppDetail} app
+ */
+function instances(view, app) {
+  if (!app.services.length) return null;
+  return card("Instances", "", app.instances.length
+    ? table(app.instances, (instance) => instance.session,
+      { title: "Instance", cell: ({ sn, connected, details }) => [status(`#${sn}`, connected ? "good" : "warn"), " ", written(details?.name), !connected && badge("detached", "warn")] },
+      { title: "Address", cell: ({ details }) => h("code", {}, details?.address) },
+      { title: "Window in use", number: true, cell: ({ in_flight, window }) =>
+        h("span", { class: "gauge" }, window ? `${count(in_flight)} of ${count(window)}` : "paused", bar(in_flight, window, in_flight >= window ? "warn" : "accent")) },
+      { title: "Calls", number: true, cell: (instance) => count(instance.calls) },
+      { title: "Last heartbeat", number: true, cell: ({ details }) => ago(details?.last_heartbeat) },
+      view.admin && { title: "", cell: ({ details }) => details && kickButton(details) })
+    : empty("No instance is online", "Calls to this app fail, unless they ask to wait for one."));
+}
+
+/** @param {API.AppDetail} app */
+function facts(app) {
+  /** @type {Array<[string, import("../dom.js").Child]>} */
+  const rows = [
+    ["May call", permissions(app, 30)],
+    ["Received", `${count(app.messages_in)} messages, ${bytes(app.bytes_in)}`],
+    ["Sent", `${count(app.messages_out)} messages, ${bytes(app.bytes_out)}`],
+    ["Errors", byCode(app.errors)],
+    ["Invalid frames", count(app.invalid)],
+    ["App id", app.id],
+  ];
+  if (app.previous_until) rows.push(["Previous key", `stops working ${until(app.previous_until)}`]);
+  return card("Details", "Since this leader took over", h("dl", { class: "facts" }, rows.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)])));
+}
+
+/** @param {API.AppDetail} app */
+function callers({ name, callers }) {
+  return card(callers.length > mostCallers ? `Top ${mostCallers} of ${count(callers.length)} callers` : "Callers",
+    link("/graph" + queryString({ app: name }), "Call graph"), callers.length
+      ? table(callers.toSorted((a, b) => b.calls - a.calls).slice(0, mostCallers), (caller) => caller.app,
+        { title: "App", cell: (caller) => appLink(caller.app) },
+        { title: "Calls", number: true, cell: (caller) => count(caller.calls) },
+        { title: "Errors", number: true, cell: (caller) => count(caller.errors) })
+      : empty("No calls under this leader", "An app that calls this one needs it in its permissions."));
+}

@@ -1,0 +1,50 @@
+import { get } from "../api.js";
+import { h } from "../dom.js";
+import { count, latency, plural, rate } from "../format.js";
+import { live } from "../live.js";
+import { appLink, badge, button, card, empty, errorRate, heading, muted, pager, searchBox, status, table } from "../parts.js";
+import { createApp } from "./app-forms.js";
+
+/** @param {API.AppSummary} app */
+export function presence(app) {
+  if (app.banned) return status("Banned", "bad");
+  return app.online ? status(`${count(app.online)} online`, "good") : status(muted("Offline"), app.queued ? "warn" : "plain");
+}
+
+/**
+ * @param {API.AppSummary} app
+ * @param {number} most how many entries to show
+ */
+export function permissions({ name, may_call }, most) {
+  if (name === "console" || may_call.includes("*")) return muted("any app");
+  if (!may_call.length) return muted("nothing");
+  return h("span", { class: "chips" }, may_call.slice(0, most).map((entry) => h("code", {}, entry)), may_call.length > most && muted(`+${count(may_call.length - most)}`));
+}
+
+/** @param {import("../live.js").View} view */
+export function apps(view) {
+  /** @param {string} by */
+  const sort = (by) => ({ active: (view.params.get("sort") ?? "name") === by, ascending: by === "name", choose: () => view.set({ sort: by, offset: 0 }) });
+  return [
+    heading("Apps", "An app is a name with a key, and a list of what it may call.",
+      searchBox(view, "Search apps"), view.admin && button("Create app", createApp, { class: "primary" })),
+    live(view, () => get("/apps", Object.fromEntries(view.params)), (/** @type {API.AppList} */ { apps, total }) => {
+      if (!total) return card("", "", empty("No app matches", "Try a part of its name."));
+      return [
+        card(plural(total, "app"), "Calls to each app, over the last 10 s",
+          table(apps, (app) => app.name,
+            { title: "App", sort: sort("name"), cell: (app) => [appLink(app.name), app.name === "console" && badge("built in")] },
+            { title: "Sessions", sort: sort("online"), cell: presence },
+            { title: "Calls / s", sort: sort("calls"), number: true, cell: (app) => rate(app.recent?.calls_per_second) },
+            { title: "Errors / s", sort: sort("errors"), number: true, cell: (app) => errorRate(app.recent) },
+            { title: "p99", sort: sort("p99"), number: true, cell: (app) => latency(app.recent?.p99_ms) },
+            { title: "Queued", sort: sort("queued"), number: true, cell: (app) => count(app.queued) },
+            { title: "May call", cell: (app) => permissions(app, 2) }),
+          pager(view, apps.length, total)),
+        total === 1 && !view.params.has("search") && card("", "", empty("Create your first app",
+          "Every program that calls or provides a service logs in as an app. ",
+          view.admin ? "Choose Create app to get a key, and a command that puts it online." : "Creating one takes the admin key.")),
+      ];
+    }),
+  ];
+}

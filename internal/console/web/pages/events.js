@@ -1,0 +1,42 @@
+import { get } from "../api.js";
+import { h } from "../dom.js";
+import { moment, plural } from "../format.js";
+import { live } from "../live.js";
+import { appLink, badge, card, empty, heading, muted, pager, searchBox, table, tabs, written } from "../parts.js";
+
+/** @param {import("../live.js").View} view */
+export function events(view) {
+  const ofSessions = view.params.has("sessions");
+  /** @param {string} path */
+  const load = (path) => get(path, { search: view.params.get("search"), offset: view.params.get("offset") });
+  /** @param {string} advice */
+  const nothing = (advice) => (view.params.has("search") ? empty("No event matches", "Try fewer letters.") : empty("Nothing has happened yet", advice));
+
+  /** @param {API.AuditList} list */
+  const changes = ({ entries, total }) => card(plural(total, "admin change"), "The last 1,000, the same on every node", total
+    ? table(entries, (entry) => `${entry.index} ${entry.target}`,
+      { title: "Time", cell: (entry) => moment(entry.at) },
+      { title: "Change", cell: ({ action }) => badge(action, ["app.remove", "ban.add", "session.kick", "node.remove"].includes(action) ? "warn" : "plain") },
+      { title: "Of", cell: (entry) => h("b", {}, written(entry.target)) },
+      { title: "Detail", cell: (entry) => written(entry.detail) },
+      { title: "By", cell: (entry) => muted(written(entry.by)) })
+    : nothing("Each change of an app, a ban or the cluster is recorded here, whether it comes from the console or the CLI."),
+  pager(view, entries.length, total));
+
+  /** @param {API.EventList} list */
+  const logins = ({ events, total }) => card(plural(total, "session event"), "The last 1,000 that this node heard", total
+    ? table(events, (event) => `${event.at} ${event.session}`,
+      { title: "Time", cell: (event) => moment(event.at) },
+      { title: "Event", cell: ({ event, reason }) => badge(reason ?? event, event === "login" ? "good" : event === "kicked" || event === "expired" ? "warn" : "plain") },
+      { title: "App", cell: ({ app, sn }) => [appLink(app), sn > 0 && muted(` #${sn}`)] },
+      { title: "Address", cell: (event) => h("code", {}, event.address) },
+      { title: "Session", number: true, cell: (event) => muted(event.session) })
+    : nothing("Logins and the ends of sessions are listed here as they happen."),
+  pager(view, events.length, total));
+
+  return [
+    heading("Events", "What has happened in the cluster, newest first.",
+      tabs(["Admin changes", "/events", !ofSessions], ["Sessions", "/events?sessions=true", ofSessions]), searchBox(view, "Search events")),
+    ofSessions ? live(view, () => load("/events"), logins) : live(view, () => load("/audit"), changes),
+  ];
+}

@@ -1,0 +1,90 @@
+import { get, queryString, send } from "../api.js";
+import { ask, toast } from "../dialog.js";
+import { h } from "../dom.js";
+import { age, ago, bytes, count, plural, unknown } from "../format.js";
+import { live } from "../live.js";
+import { appLink, badge, button, card, empty, heading, link, muted, pageButtons, pager, pageSize, searchBox, status, table, tabs, written } from "../parts.js";
+
+/** @param {API.Session} session */
+export function kickButton({ session, app, address }) {
+  const submit = () => send("DELETE", `/sessions/${session}`).then(() => toast(`Kicked a session of ${app}.`));
+  return button("Kick", () => ask({ title: `Kick this session of ${app}?`, confirm: "Kick", danger: true, submit },
+    h("p", {}, `Session ${session}, from ${address}, ends and its calls in flight fail. Its client may log in again; a ban prevents that.`)),
+  { class: "small danger", "aria-label": `Kick session ${session} of ${app}` });
+}
+
+/**
+ * @param {import("../dom.js").Child} first
+ * @param {import("../dom.js").Child} second
+ */
+const twoLines = (first, second) => h("div", { class: "lines" }, h("div", {}, first), h("small", {}, second));
+
+/** @type {Array<import("../parts.js").Column<API.Session>>} */
+const identity = [
+  { title: "App", cell: (s) => twoLines([appLink(s.app), s.sn > 0 && muted(` #${s.sn}`)], s.session) },
+  { title: "Name and SDK", cell: (s) => twoLines(s.name ? written(s.name) : muted(unknown), written(s.sdk)) },
+  { title: "Address", cell: (s) => twoLines(h("code", {}, s.address), s.via && `through ${s.via}`) },
+];
+
+/** @type {Record<string, string>} */
+const reasons = {
+  logout: "the client logged out",
+  closed: "the client closed the connection",
+  broken: "the connection failed",
+  silent: "three heartbeats were missed",
+  slow: "the client did not read its output",
+  protocol: "the client sent an invalid frame",
+  moved: "a newer connection took over",
+  expired: "its grace ran out",
+  kicked: "an admin kicked it",
+  banned: "a ban covers it",
+  revoked: "its key or its app is gone",
+};
+
+/** @param {import("../live.js").View} view */
+export function sessions(view) {
+  const { params } = view;
+  const closed = params.has("closed");
+  const app = params.get("app");
+  // Open sessions are paged by id, and the URL has the last id of each page before this one.
+  const cursors = () => params.get("after")?.split("-") ?? [];
+  const load = () => get("/sessions", { app, closed, search: params.get("search"), after: cursors().at(-1), limit: closed ? 1000 : pageSize });
+
+  /** @param {API.SessionPage} page */
+  const openList = ({ sessions, total, more }) => [
+    table(sessions, (s) => s.session, ...identity,
+      { title: "State", cell: (s) => (s.connected ? status("Connected", "good") : status("Detached", "warn")) },
+      { title: "Age", number: true, cell: (s) => age(s.started) },
+      { title: "Heartbeat", number: true, cell: (s) => ago(s.last_heartbeat) },
+      { title: "Backlog out / in", number: true, cell: (s) => (s.connected ? `${bytes(s.send_backlog)} / ${bytes(s.receive_backlog)}` : unknown) },
+      view.admin && { title: "", cell: kickButton }),
+    pageButtons(cursors().length * pageSize, sessions.length, total,
+      cursors().length > 0 && (() => view.set({ after: cursors().slice(0, -1).join("-") })),
+      more && (() => view.set({ after: [...cursors(), sessions.at(-1)?.session].join("-") }))),
+  ];
+
+  /** @param {API.SessionPage} page */
+  function closedList({ sessions }) {
+    const shown = sessions.slice(Number(params.get("offset"))).slice(0, pageSize);
+    return [
+      table(shown, (s) => `${s.session} ${s.closed}`, ...identity,
+        { title: "Reason", cell: ({ reason = "" }) => twoLines(badge(reason, ["logout", "closed", "moved"].includes(reason) ? "plain" : "warn"), reasons[reason]) },
+        { title: "Closed", number: true, cell: (s) => ago(s.closed) }),
+      pager(view, shown.length, sessions.length),
+    ];
+  }
+
+  return [
+    heading("Sessions", "A session is one login. It outlives a dropped connection and a change of leader.",
+      tabs(["Open", "/sessions" + queryString({ app }), !closed], ["Recently closed", "/sessions" + queryString({ app, closed: true }), closed]),
+      searchBox(view, "Search sessions")),
+    live(view, load, (/** @type {API.SessionPage} */ page) => {
+      const title = closed ? `${count(page.total)} closed under this leader` : plural(page.total, "session");
+      const scope = app && [h("span", {}, "Only of ", appLink(app)), link("/sessions" + queryString({ closed }), "Show all apps")];
+      if (page.total) return card(title, scope, ...(closed ? closedList(page) : openList(page)));
+      return card(title, scope, params.has("search")
+        ? empty("No session matches", "The search covers the app, name, SDK, address and id.")
+        : empty("None yet", closed ? "The last 1,000 connections to close are listed here, with the reason." : "A session appears when a client logs in with its app's key."));
+    }),
+  ];
+}

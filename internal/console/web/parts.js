@@ -1,0 +1,227 @@
+// The pieces that pages are made of.
+
+import { appPath } from "./api.js";
+import { h, svg } from "./dom.js";
+import { count, latency, percent, rate } from "./format.js";
+
+/** @import { Child, Props } from "./dom.js" */
+/** @import { View } from "./live.js" */
+/** @typedef {"good" | "warn" | "bad" | "accent" | "plain"} Tone */
+
+/**
+ * @param {Child} title
+ * @param {string} about
+ * @param {Child[]} actions
+ */
+export const heading = (title, about, ...actions) =>
+  h("header", { class: "heading" }, h("div", {}, h("h1", {}, title), about && h("p", {}, about)), h("div", { class: "actions" }, ...actions));
+
+/**
+ * @param {string} title
+ * @param {Child} aside
+ * @param {Child[]} body
+ */
+export const card = (title, aside, ...body) =>
+  h("section", { class: "card" }, title && h("header", {}, h("h2", {}, title), h("div", { class: "aside" }, aside)), ...body);
+
+/**
+ * @param {string} title
+ * @param {Child[]} advice
+ */
+export const empty = (title, ...advice) => h("div", { class: "empty" }, h("strong", {}, title), h("p", {}, ...advice));
+
+/**
+ * @param {Child} text
+ * @param {Tone} [tone]
+ */
+export const badge = (text, tone = "plain") => h("span", { class: `badge ${tone}` }, text);
+
+/**
+ * @param {Child} text
+ * @param {Tone} tone
+ */
+export const status = (text, tone) => h("span", { class: "status" }, h("i", { class: `dot ${tone}` }), text);
+
+/** @param {Child[]} text */
+export const muted = (...text) => h("span", { class: "muted" }, ...text);
+
+/**
+ * Shows what a client or an admin wrote, isolated so that it cannot reorder its neighbours.
+ * @param {string | undefined} text
+ */
+export const written = (text) => h("bdi", { class: "written" }, text);
+
+/**
+ * @param {string} path
+ * @param {Child} text
+ */
+export const link = (path, text) => h("a", { href: "#" + path }, text);
+
+/** @param {string} name */
+export const appLink = (name) => h("a", { href: "#" + appPath(name), class: "name" }, name);
+
+/**
+ * @param {string} label
+ * @param {() => unknown} onclick
+ * @param {Props} [props]
+ */
+export const button = (label, onclick, props = {}) => h("button", { type: "button", onclick, ...props }, label);
+
+/** @param {string} path */
+export const icon = (path) => svg("svg", { class: "icon", viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: path }));
+
+/** @param {Array<[label: string, value: Child, note?: Child]>} figures */
+export const tiles = (...figures) =>
+  h("dl", { class: "tiles" }, figures.map(([label, value, note]) =>
+    h("div", {}, h("dt", {}, label), h("dd", { class: "figure" }, value), h("dd", { class: "note" }, note))));
+
+/**
+ * @param {API.Rates | null} rates
+ * @returns {Parameters<typeof tiles>}
+ */
+export const rateTiles = (rates) => [
+  ["Calls / s", rate(rates?.calls_per_second), rates ? "over the last 10 s" : "no current figures"],
+  ["Errors / s", errorRate(rates), rates?.calls_per_second ? `${percent(rates.errors_per_second / rates.calls_per_second)} of calls` : ""],
+  ["Latency p99", latency(rates?.p99_ms), rates?.p50_ms ? `p50 ${latency(rates.p50_ms)}` : ""],
+];
+
+/** @param {API.Rates | null} rates */
+export const failing = (rates) => !!rates?.errors_per_second && rates.errors_per_second >= 0.05 * rates.calls_per_second;
+
+/** @param {API.Rates | null} rates */
+export const errorRate = (rates) => h("span", { class: failing(rates) && "text-bad" }, rate(rates?.errors_per_second));
+
+/**
+ * @param {number} value
+ * @param {number} most
+ * @param {Tone} [tone]
+ */
+export const bar = (value, most, tone = "accent") =>
+  svg("svg", { class: `bar ${tone}`, "aria-hidden": "true" },
+    svg("rect", { class: "track", width: "100%", height: "100%", rx: 3 }),
+    svg("rect", { width: `${most > 0 ? Math.min(100, (100 * value) / most) : 0}%`, height: "100%", rx: 3 }));
+
+/**
+ * @template T
+ * @typedef {object} Column
+ * @property {string} title none for the column of actions
+ * @property {(row: T) => Child} cell
+ * @property {boolean} [number]
+ * @property {{ active: boolean, ascending: boolean, choose: () => void }} [sort]
+ */
+
+/**
+ * At phone width each row becomes a block of labelled values.
+ * @template T
+ * @param {T[]} rows
+ * @param {(row: T) => string | number} key
+ * @param {Array<Column<T> | false>} given
+ */
+export function table(rows, key, ...given) {
+  const columns = given.filter((column) => column !== false);
+  /** @param {Column<T>} column */
+  const kind = (column) => (column.number ? "number" : !column.title && "row-actions");
+  const head = columns.map((column) => {
+    const { title, sort } = column;
+    return h("th", { scope: "col", class: kind(column), "aria-sort": sort?.active && (sort.ascending ? "ascending" : "descending") },
+      sort ? button(title, sort.choose) : title || h("span", { class: "unseen" }, "Actions"));
+  });
+  return h("div", { class: "scroll" }, h("table", {},
+    h("thead", {}, h("tr", {}, head)),
+    h("tbody", {}, rows.map((row) => h("tr", { "data-key": key(row) },
+      columns.map((column) => h("td", { class: kind(column), "data-title": column.title }, column.cell(row))))))));
+}
+
+export const pageSize = 50;
+
+/**
+ * @param {number} offset
+ * @param {number} shown
+ * @param {number} total
+ * @param {false | (() => void)} back
+ * @param {false | (() => void)} forward
+ */
+export function pageButtons(offset, shown, total, back, forward) {
+  /** @type {(label: string, go: false | (() => void)) => Child} */
+  const step = (label, go) => button(label, () => go && go(), { class: "small", "aria-disabled": !go && "true" });
+  return (back || forward) && h("footer", { class: "pager" },
+    muted(shown ? `${count(offset + 1)}–${count(offset + shown)} of ${count(total)}` : `${count(total)} in all`),
+    step("Previous", back), step("Next", forward));
+}
+
+/**
+ * Pages through a list by the offset in the page's URL.
+ * @param {View} view
+ * @param {number} shown
+ * @param {number} total
+ */
+export function pager(view, shown, total) {
+  const offset = Number(view.params.get("offset"));
+  return pageButtons(offset, shown, total,
+    offset > 0 && (() => view.set({ offset: Math.max(0, Math.min(offset, total) - pageSize) })),
+    offset + shown < total && (() => view.set({ offset: offset + pageSize })));
+}
+
+/**
+ * @param {View} view
+ * @param {string} label
+ */
+export function searchBox(view, label) {
+  let timer = 0;
+  const input = h("input", {
+    type: "search", placeholder: label, "aria-label": label, "aria-keyshortcuts": "/", value: view.params.get("search") ?? "",
+    oninput() {
+      clearTimeout(timer);
+      timer = setTimeout(() => view.set({ search: input.value.trim(), offset: 0, after: "" }), 150);
+    },
+  });
+  return input;
+}
+
+/**
+ * Links to the variants of a page.
+ * @param {Array<[label: string, path: string, current: boolean]>} choices
+ */
+export const tabs = (...choices) =>
+  h("div", { class: "tabs" }, choices.map(([label, path, current]) => h("a", { href: "#" + path, "aria-current": current && "true" }, label)));
+
+/**
+ * @param {string} label
+ * @param {Child} control
+ * @param {Child} [hint]
+ */
+export const field = (label, control, hint) => h("label", { class: "field" }, h("span", {}, label), control, hint && h("small", {}, hint));
+
+/**
+ * @param {string} name
+ * @param {Props} [props]
+ */
+export const textInput = (name, props = {}) => h("input", { name, autocomplete: "off", autocapitalize: "off", spellcheck: "false", ...props });
+
+/**
+ * @param {string} name
+ * @param {Array<[value: string | number, label: string]>} options
+ */
+export const select = (name, ...options) => h("select", { name }, options.map(([value, label]) => h("option", { value }, label)));
+
+/**
+ * @param {string} text
+ * @param {string} label what the text is
+ */
+export const snippet = (text, label) =>
+  h("div", { class: "snippet" }, h("pre", { "aria-label": label, role: "group" }, text),
+    h("button", { type: "button", class: "small", "aria-label": `Copy ${label}`, onclick: copy }, "Copy"));
+
+/** @param {{ currentTarget: HTMLElement }} event */
+async function copy({ currentTarget: control }) {
+  const pre = /** @type {HTMLElement} */ (control.previousElementSibling);
+  try {
+    await navigator.clipboard.writeText(pre.textContent);
+    control.textContent = "Copied";
+  } catch {
+    // Browsers keep the clipboard from pages that came over plain HTTP.
+    getSelection()?.selectAllChildren(pre);
+    control.textContent = document.execCommand("copy") ? "Copied" : "Selected";
+  }
+  setTimeout(() => (control.textContent = "Copy"), 1500);
+}
