@@ -2,10 +2,12 @@ package router_test
 
 import (
 	"context"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/wire"
@@ -181,4 +183,37 @@ func TestAGreedyCallerDoesNotStarveAnother(t *testing.T) {
 		}
 	}
 	t.Error("the modest caller's call was not among the next three")
+}
+
+// A slowConn takes ten milliseconds for each KiB that it writes.
+type slowConn struct{ net.Conn }
+
+func (c slowConn) Write(b []byte) (n int, err error) {
+	for piece := range slices.Chunk(b, 1<<10) {
+		time.Sleep(10 * time.Millisecond)
+		if _, err := c.Conn.Write(piece); err != nil {
+			return n, err
+		}
+		n += len(piece)
+	}
+	return n, nil
+}
+
+func TestAnUploadMayTakeLongerThanThreeHeartbeats(t *testing.T) {
+	t.Parallel()
+	c := soetest.NewNode(t)
+	c.Dial("echo", echoMux())
+	cfg := c.AddApp("shop", "echo")
+	cfg.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		return slowConn{conn}, err
+	}
+	caller, err := client.Dial(t.Context(), cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer caller.Close()
+	if answer, err := caller.Call(t.Context(), "echo", "echo", make([]byte, 500<<10)); err != nil || len(answer) != 500<<10 {
+		t.Errorf("got %d bytes, %v", len(answer), err)
+	}
 }

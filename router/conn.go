@@ -39,6 +39,7 @@ type conn struct {
 
 	// These are guarded by the term's lock.
 	welcomed     time.Time
+	reassured    time.Time // when it was last sent a heartbeat's answer unasked
 	logoutAnswer wire.Frame
 }
 

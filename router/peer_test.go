@@ -122,11 +122,15 @@ func (p *peer) tryRead() (wire.Frame, error) {
 
 func (p *peer) read() wire.Frame {
 	p.t.Helper()
-	f, err := p.tryRead()
-	if err != nil {
-		p.t.Fatalf("reading a frame: %v", err)
+	for {
+		f, err := p.tryRead()
+		if err != nil {
+			p.t.Fatalf("reading a frame: %v", err)
+		}
+		if h := f.Header(); h.Service != wire.OpHeartbeat-1 || h.MessageID != 0 {
+			return f // and not a sign of life that was not asked for
+		}
 	}
-	return f
 }
 
 func (p *peer) decode(f wire.Frame, op int16, v any) {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/socket"
 )
 
 const (
@@ -48,24 +49,31 @@ func (t *term) newSweep() func() {
 		if last = now; paused {
 			return // this process stood still, so what clients sent is still unread
 		}
+		var b socket.Batch
+		defer b.Flush()
 		t.mu.Lock()
 		defer t.mu.Unlock()
 		for c := range t.conns {
-			if s := c.session.Load(); s == nil && now.Sub(c.opened) > loginTimeout {
-				c.goAway(wire.CodeSilent, "no login was completed within "+loginTimeout.String())
-			} else if s != nil && now.Sub(c.lastSign()) > silentIntervals*s.Heartbeat {
-				c.goAway(wire.CodeSilent, "nothing came for three heartbeat intervals")
-			}
+			c.checkLife(&b, now)
 		}
 	}
 }
 
-// lastSign is when the client last showed life, or was first able to.
-func (c *conn) lastSign() time.Time {
-	if read := c.sock.LastRead(); read.After(c.welcomed) {
-		return read
+func (c *conn) checkLife(b *socket.Batch, now time.Time) {
+	s, read := c.session.Load(), c.sock.LastRead()
+	switch {
+	case s == nil:
+		if now.Sub(c.opened) > loginTimeout {
+			c.goAway(wire.CodeSilent, "no login was completed within "+loginTimeout.String())
+		}
+	case min(now.Sub(read), now.Sub(c.welcomed)) > silentIntervals*s.Heartbeat:
+		c.goAway(wire.CodeSilent, "nothing came for three heartbeat intervals")
+	case read.Sub(c.welcomed) > s.Heartbeat && read.UnixNano()-c.lastHeartbeat.Load() > int64(s.Heartbeat) && read.After(c.reassured):
+		// Bytes come, but no heartbeat: it is stuck behind a long upload. Without a
+		// sign of life the client would give the connection up, and start again.
+		c.reassured = now
+		c.send(b, wire.AppendControl(nil, wire.KindResponse, wire.OpHeartbeat-1, 0, wire.Pulse{Epoch: c.term.core.Epoch()}))
 	}
-	return c.welcomed
 }
 
 // endOverdue ends the sessions whose grace has run out, and those that a ban or
