@@ -67,8 +67,18 @@ export interface Request {
   callerInstance: number;
   orderKey: string;
   headers: Record<string, string>;
+  /** Set for a message from the app's mailbox. `caller` is then the app that posted it. */
+  delivery?: Delivery;
   /** Aborted at the deadline, when the caller gives up, and when the session ends. */
   signal: AbortSignal;
+}
+
+export interface Delivery {
+  /** Unique in the mailbox, and the same at each attempt. */
+  id: string;
+  /** 1 at first. It goes up with each attempt that has failed. */
+  attempt: number;
+  posted: Date;
 }
 
 /** Serves a call. Throw a `SoeError` to choose the code that the caller sees. */
@@ -86,6 +96,8 @@ export interface Client {
   call(app: string, service: string, body?: Body, options?: CallOptions): Promise<Uint8Array>;
   /** `call` with JSON both ways. An empty answer is `undefined`. */
   invoke<Out = unknown>(app: string, service: string, input?: unknown, options?: CallOptions): Promise<Out>;
+  /** Puts a message in the app's mailbox, and resolves once a quorum of nodes has it on disk. */
+  post(app: string, service: string, body?: Body, options?: Omit<CallOptions, "instance" | "wait">): Promise<void>;
   /** Takes no new calls, finishes those under way and logs out. Rejects if it had to close before that. */
   shutdown(options?: { timeout?: number; signal?: AbortSignal }): Promise<void>;
   /** Ends the session now. Calls under way fail with "closed". */
@@ -94,6 +106,7 @@ export interface Client {
 
 /** Later releases may add codes, and a handler may use its own. */
 export type Code =
+  | "bad_answer"
   | "bad_credentials"
   | "bad_request"
   | "banned"
@@ -103,11 +116,13 @@ export type Code =
   | "deadline"
   | "handler_error"
   | "limit"
+  | "mailbox_full"
   | "no_service"
   | "not_authorized"
   | "not_found"
   | "outcome_unknown"
   | "overloaded"
+  | "panic"
   | "reply_lost"
   | "revoked"
   | "too_large"

@@ -17,6 +17,7 @@ export const maxWaitingBytes = 256 << 20;
  * @property {Uint8Array} key
  * @property {Uint8Array} headers
  * @property {Uint8Array} payload
+ * @property {number} made
  * @property {number} deadline
  * @property {(error: SoeError | undefined, answer?: Uint8Array) => void} settle is called once
  *

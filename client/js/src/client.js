@@ -130,7 +130,17 @@ export class Client {
     try {
       return decodeJSON(answer);
     } catch (cause) {
-      throw new SoeError("handler_error", `the answer of ${app}/${service} is not JSON`, { maybeRan: true, cause });
+      throw new SoeError("bad_answer", `the answer of ${app}/${service} is not JSON`, { maybeRan: true, cause });
+    }
+  }
+
+  /** @type {api.Client["post"]} */
+  async post(app, service, body, options = {}) {
+    try {
+      await this.#submit(app, service, body, options, Flag.durable | Flag.wait);
+    } catch (error) {
+      // This refusal comes from the replicated state, which knows of every copy, so a resend leaves no doubt.
+      throw error instanceof SoeError && error.code === "mailbox_full" ? new SoeError(error.code, error.message) : error;
     }
   }
 
@@ -180,6 +190,7 @@ export class Client {
       const key = encodeText(options.orderKey ?? "");
       if (key.length > maxKey) throw new SoeError("bad_request", `orderKey has ${key.length} bytes, and the limit is ${maxKey}`);
 
+      const made = callerNow();
       /** @type {Call} */
       const call = {
         app: checkName("app", app),
@@ -189,7 +200,8 @@ export class Client {
         key,
         headers: encodeHeaders(options.headers),
         payload: copyBody(body),
-        deadline: callerNow() + timeout,
+        made,
+        deadline: made + timeout,
         settle: (error, answer) => {
           stop();
           this.#changed();
@@ -261,7 +273,8 @@ export class Client {
    * @param {Envelope} request
    */
   async #run(call, request) {
-    const answer = await runHandler(this.#services.get(call.service), call, request, this.#names.caller(call.fromId), this.#maxPayload);
+    const callerName = () => this.#names.caller(call.fromId, call.newSlot);
+    const answer = await runHandler(this.#services.get(call.service), call, request, callerName, this.#maxPayload);
     this.#provider.finish(call, answer, performance.now());
     this.#changed();
   }

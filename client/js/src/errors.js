@@ -1,8 +1,6 @@
 /** @import * as api from "./api.js" */
 import { decodeJSON, encodeJSON } from "./bytes.js";
 
-const maxMessage = 4096;
-
 /** @implements {api.SoeError} */
 export class SoeError extends Error {
   /**
@@ -29,7 +27,7 @@ export function decodeError(body) {
   } catch {
     // Reported below, like a body without a code.
   }
-  return new SoeError("protocol", "the error that came back is not the protocol's JSON", { maybeRan: true });
+  return new SoeError("handler_error", "the error that came back is not the protocol's JSON", { maybeRan: true });
 }
 
 /**
@@ -38,5 +36,5 @@ export function decodeError(body) {
  * @param {boolean} maybeRan
  */
 export function encodeError(code, message, maybeRan) {
-  return encodeJSON({ code, message: message.slice(0, maxMessage), maybe_ran: maybeRan });
+  return encodeJSON({ code, message, maybe_ran: maybeRan });
 }

@@ -152,7 +152,8 @@ export function decodeHeaders(bytes) {
     entries.push([decodeText(bytes.subarray(at + 1, nameEnd)), decodeText(bytes.subarray(nameEnd + 2, valueEnd))]);
     at = valueEnd;
   }
-  return Object.fromEntries(entries);
+  // The first of a name wins, so that a poster's header cannot pass for the router's.
+  return Object.fromEntries(entries.reverse());
 }
 
 /** Finds frames in a stream of bytes, however it is cut into messages. */

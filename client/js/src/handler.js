@@ -5,20 +5,21 @@
 /** @import { Answer, Held } from "./provider.js" */
 import { copyBody, decodeText } from "./bytes.js";
 import { SoeError } from "./errors.js";
-import { decodeHeaders, Kind } from "./frame.js";
-import { failure } from "./provider.js";
+import { decodeHeaders } from "./frame.js";
+
+const maxMessage = 8192;
 
 /**
  * Never rejects.
  * @param {{name: string, handler: Handler} | undefined} service
  * @param {Held} call
  * @param {Envelope} request
- * @param {string | Promise<string | undefined>} callerName
+ * @param {() => string | Promise<string | undefined>} callerName
  * @param {number} maxPayload
  * @returns {Promise<Answer>}
  */
 export async function runHandler(service, call, request, callerName, maxPayload) {
-  if (!service) return failure("no_service", `this instance has no service with the id ${call.service}`, false);
+  if (!service) return new SoeError("no_service", `this instance has no service with the id ${call.service}`);
   const controller = new AbortController();
   const { signal } = controller;
   call.abort = (reason) => controller.abort(reason);
@@ -27,25 +28,38 @@ export async function runHandler(service, call, request, callerName, maxPayload)
 
   let started = false;
   try {
-    const caller = await callerName;
+    const headers = decodeHeaders(request.headers);
+    const { poster, delivery } = call.durable ? takeDelivery(headers) : {};
+    const caller = poster ?? (await callerName());
     if (call.deadline <= performance.now()) expire();
     signal.throwIfAborted();
     if (!caller) throw new SoeError("not_authorized", "the calling app may no longer call this one");
     const body = request.payload;
-    const headers = decodeHeaders(request.headers);
     const orderKey = decodeText(request.key);
     const { name, handler } = service;
     started = true;
-    const payload = copyBody(await handler({ service: name, body, text: () => decodeText(body), caller, callerInstance: call.fromSn, orderKey, headers, signal }));
+    const text = () => decodeText(body);
+    const payload = copyBody(await handler({ service: name, body, text, caller, callerInstance: call.fromSn, orderKey, headers, delivery, signal }));
     if (payload.length > maxPayload) throw new SoeError("too_large", `the answer has ${payload.length} bytes, and the router takes ${maxPayload}`);
-    return { kind: Kind.response, payload };
+    return payload;
   } catch (thrown) {
     const error = signal.aborted ? signal.reason : thrown;
     // A downstream error's maybeRan speaks of another call. This one has run.
-    return failure(error instanceof SoeError ? String(error.code) : "handler_error", describe(error), started);
+    const code = (error instanceof SoeError && String(error.code)) || "handler_error";
+    return new SoeError(code, describe(error).slice(0, maxMessage), { maybeRan: started });
   } finally {
     clearTimeout(timer);
   }
+}
+
+/**
+ * Takes out the header that the router puts on a message from the mailbox.
+ * @param {Record<string, string>} headers
+ */
+function takeDelivery(headers) {
+  const [id, attempt, posted, poster] = headers["soe-message"].split(" ");
+  delete headers["soe-message"];
+  return { poster, delivery: { id, attempt: Number(attempt), posted: new Date(Number(posted)) } };
 }
 
 /** @param {unknown} error anything can be thrown */

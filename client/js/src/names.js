@@ -3,18 +3,21 @@
 /** @import { Call, Route } from "./caller.js" */
 import { SoeError } from "./errors.js";
 import { Flag } from "./frame.js";
+import { callerNow } from "./time.js";
 
 /** The router allows a connection 16 requests at once. This leaves room for LOGOUT. */
 const maxAsking = 8;
 const retryPause = 100;
+/** How old a name may be when a caller is first seen. An id can pass to another app, but a session's app cannot change. */
+const nameFresh = 1000;
 
 /**
  * @typedef {{name: string, id: number}} Named
- * @typedef {{apps?: (Named & {services?: Named[]})[], denied?: string[], callers?: Named[]}} Routes
+ * @typedef {{apps?: (Named & {services?: Named[], instances?: number[]})[], denied?: string[], callers?: Named[]}} Routes
  */
 
 /** @param {Call} call */
-const waits = (call) => call.key.length > 0 || (call.flags & (Flag.wait | Flag.durable)) !== 0;
+const waits = (call) => call.key.length > 0 || (call.flags & Flag.wait) !== 0;
 
 /** @param {Call} call */
 const question = (call) => `${call.app}/${call.service} ${waits(call)}`;
@@ -22,7 +25,7 @@ const question = (call) => `${call.app}/${call.service} ${waits(call)}`;
 export class Names {
   /** @type {Map<string, Map<string, Route>>} By app, then service. */
   #routes = new Map();
-  /** @type {Map<number, string>} */
+  /** @type {Map<number, {name: string, learned: number}>} */
   #callers = new Map();
   /** @type {Set<string>} The questions under way. */
   #asking = new Set();
@@ -51,7 +54,9 @@ export class Names {
 
     const name = `${app}/${service}`;
     const asked = question(call);
-    const fail = (/** @type {SoeError} */ error) => this.#events.failed(error, (other) => question(other) === asked);
+    // For a call made after the question, a refusal may be out of date. It asks again.
+    const askedAt = callerNow();
+    const fail = (/** @type {SoeError} */ error) => this.#events.failed(error, (other) => other.made <= askedAt && question(other) === asked);
     // Only a call that will wait spends one of the app's service ids on a name that may be a typo.
     this.#ask(asked, waits(call) ? { services: [name] } : { apps: [app], check: [name] }, fail, ({ apps, denied }) => {
       if (denied?.length) return fail(new SoeError("not_authorized", `this app may not call ${name}: add it to its may_call`));
@@ -59,7 +64,9 @@ export class Names {
       if (!found) return fail(new SoeError("not_found", `there is no app named ${app}`));
       const routes = new Map(found.services?.map(({ name, id }) => [name, { appId: found.id, serviceId: id }]));
       this.#routes.set(app, routes);
-      if (!routes.has(service)) fail(new SoeError("no_service", `${app} has never provided ${service}`));
+      if (routes.has(service)) return;
+      if (found.instances?.length) fail(new SoeError("no_service", `no instance of ${app} provides ${service}`));
+      else fail(new SoeError("not_found", `no instance of ${app} is online`));
     });
     return undefined;
   }
@@ -67,17 +74,18 @@ export class Names {
   /**
    * Gives the name of a calling app, or nothing if it may no longer call this one.
    * @param {number} id
+   * @param {boolean} newcomer whether the call may be its session's first
    * @returns {string | Promise<string | undefined>}
    */
-  caller(id) {
-    return (
-      this.#callers.get(id) ??
-      new Promise((resolve) => {
-        if (!this.#wanted.has(id)) this.#wanted.set(id, []);
-        this.#wanted.get(id)?.push(resolve);
-        this.pump();
-      })
-    );
+  caller(id, newcomer) {
+    const known = this.#callers.get(id);
+    if (known && (!newcomer || callerNow() - known.learned < nameFresh)) return known.name;
+    this.#callers.delete(id);
+    return new Promise((resolve) => {
+      if (!this.#wanted.has(id)) this.#wanted.set(id, []);
+      this.#wanted.get(id)?.push(resolve);
+      this.pump();
+    });
   }
 
   /** Asks for the callers' names that are wanted. */
@@ -85,7 +93,7 @@ export class Names {
     if (this.#wanted.size === 0) return;
     const ids = [...this.#wanted.keys()];
     const tell = (/** @type {Routes} */ { callers }) => {
-      for (const { id, name } of callers ?? []) this.#callers.set(id, name);
+      for (const { id, name } of callers ?? []) this.#callers.set(id, { name, learned: callerNow() });
       this.#answerCallers(ids);
     };
     this.#ask("callers", { callers: ids }, () => tell({}), tell);
@@ -106,7 +114,7 @@ export class Names {
   /** @param {number[]} ids */
   #answerCallers(ids) {
     for (const id of ids) {
-      for (const resolve of this.#wanted.get(id) ?? []) resolve(this.#callers.get(id));
+      for (const resolve of this.#wanted.get(id) ?? []) resolve(this.#callers.get(id)?.name);
       this.#wanted.delete(id);
     }
   }

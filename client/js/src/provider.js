@@ -3,7 +3,7 @@
 /** @import { Envelope, Frame } from "./frame.js" */
 import { concat, viewOf } from "./bytes.js";
 import { encodeError, SoeError } from "./errors.js";
-import { encodeCall, Kind, probeEntrySize, readSession } from "./frame.js";
+import { encodeCall, Flag, Kind, probeEntrySize, readSession } from "./frame.js";
 
 /** How long a call is remembered after its deadline. */
 const margin = 60_000;
@@ -22,24 +22,26 @@ const recovery = 10_000;
  * @property {string} lane the order key, or ""
  * @property {number} deadline
  * @property {"queued" | "running" | "done"} state
- * @property {number} askedOn the connection that is owed its answer
+ * @property {boolean} durable whether it comes from the mailbox
+ * @property {boolean} newSlot whether nothing was remembered of its place, as for a session's first call
+ * @property {boolean} retried whether the caller has sent it more than once
+ * @property {number} askedOn the last connection that asked for it
+ * @property {number} owed how many of that connection's requests for it are unanswered
  * @property {Envelope} [request] until it starts
  * @property {Answer} [answer] once done, unless dropped
  * @property {(reason: SoeError) => void} [abort] while it runs
  *
- * @typedef {{kind: number, payload: Uint8Array}} Answer
+ * @typedef {Uint8Array | SoeError} Answer
  */
 
-/**
- * @param {string} code
- * @param {string} message
- * @param {boolean} maybeRan
- * @returns {Answer}
- */
-export const failure = (code, message, maybeRan) => ({ kind: Kind.error, payload: encodeError(code, message, maybeRan) });
+const replyLost = new SoeError("reply_lost", "the call ran, but the provider no longer has its answer", { maybeRan: true });
+const superseded = new SoeError("canceled", "the caller has made a later call on this slot", { maybeRan: true });
+const tooLate = new SoeError("deadline", "the deadline passed before the call could start");
+const memoryFull = new SoeError("overloaded", "the provider remembers as many of this app's calls as it can");
+const givenUp = new SoeError("canceled", "the caller gave the call up");
 
-const replyLost = failure("reply_lost", "the call ran, but the provider no longer has its answer", true);
-const tooLate = failure("deadline", "the deadline passed before the call could start", false);
+/** @param {Answer | undefined} answer */
+const sizeOf = (answer) => (answer instanceof SoeError ? answer.message.length : (answer?.length ?? 0));
 
 export class Provider {
   /** @type {Map<string, Held>} By place and MessageId: every call that is held. */
@@ -48,6 +50,8 @@ export class Provider {
   #latest = new Map();
   /** @type {Map<number, number>} How many calls of each app are held. */
   #counts = new Map();
+  /** @type {Map<number, number>} By app, until when a keyed call that was refused for want of memory may be resent. */
+  #refusedUntil = new Map();
   /** @type {Set<Held>} Those with an answer, oldest first. */
   #answered = new Set();
   #answerBytes = 0;
@@ -96,6 +100,7 @@ export class Provider {
    */
   reset(reason) {
     this.detach();
+    this.#refusedUntil.clear();
     const calls = [...this.#held.values()];
     for (const call of calls) this.#forget(call);
     for (const call of calls) if (call.state === "queued") this.#retire(call);
@@ -107,31 +112,43 @@ export class Provider {
    * @param {Envelope} request
    * @param {number} now
    */
-  request({ id, fromId, fromSn, service }, request, now) {
+  request({ id, fromId, fromSn, service, flags }, request, now) {
     const { caller, slot } = request;
     const place = `${caller}/${slot}`;
+    const retried = (flags & Flag.retry) !== 0;
     const known = this.#held.get(`${place}/${id}`);
     if (known) {
+      known.owed = known.askedOn === this.#connection ? known.owed + 1 : 1;
       known.askedOn = this.#connection;
+      known.retried ||= retried;
       if (known.state === "done") this.#reply(known, known.answer ?? replyLost);
       return;
     }
 
-    // The caller has reused the slot, so it will never ask for the call before.
     const before = this.#latest.get(place);
+    const lane = request.key.join();
+    /** @type {Held} */
+    const call = {
+      place, caller, slot, id, fromId, fromSn, service, lane, request, retried,
+      deadline: now + request.timeout, durable: (flags & Flag.durable) !== 0, newSlot: !before,
+      state: "queued", askedOn: this.#connection, owed: 1,
+    };
+    // MessageIds wrap, so their difference is taken as signed.
+    if (before && ((id - before.id) | 0) < 0) return this.#reply(call, superseded);
+
+    // A refused call leaves no trace. If it were run when resent, it would follow later calls with its key.
+    const refusedUntil = this.#refusedUntil.get(fromId) ?? 0;
+    if ((lane && retried && now < refusedUntil) || (!before && (this.#counts.get(fromId) ?? 0) >= this.#limits.maxCalls)) {
+      if (lane) this.#refusedUntil.set(fromId, Math.max(refusedUntil, call.deadline + margin));
+      return this.#reply(call, memoryFull);
+    }
+
+    // The caller has reused the slot, so it will never ask for the call before.
     this.#latest.delete(place);
     if (before?.state === "done") this.#forget(before);
     else if (before) this.#cancel(before, now);
 
-    const lane = request.key.join();
-    /** @type {Held} */
-    const call = { place, caller, slot, id, fromId, fromSn, service, lane, request, deadline: now + request.timeout, state: "queued", askedOn: this.#connection };
-    const count = this.#counts.get(fromId) ?? 0;
-    if (count >= this.#limits.maxCalls) {
-      this.#reply(call, failure("overloaded", `the provider already remembers ${count} calls of this app`, false));
-      return;
-    }
-    this.#counts.set(fromId, count + 1);
+    this.#counts.set(fromId, (this.#counts.get(fromId) ?? 0) + 1);
     this.#held.set(`${place}/${id}`, call);
     this.#latest.set(place, call);
     this.#unfinished++;
@@ -202,7 +219,7 @@ export class Provider {
     }
     call.answer = answer;
     this.#answered.add(call);
-    this.#answerBytes += answer.payload.length;
+    this.#answerBytes += sizeOf(answer);
     const over = () => this.#answerBytes > this.#limits.maxAnswerBytes;
     if (over() && now < this.#recoveringUntil) this.#dropAnswer(call);
     while (over()) this.#dropAnswer(/** @type {Held} */ (this.#answered.values().next().value));
@@ -226,9 +243,8 @@ export class Provider {
    * @param {number} now
    */
   #cancel(call, now) {
-    const message = "the caller gave the call up";
-    if (call.state === "queued") this.finish(call, failure("canceled", message, false), now);
-    else call.abort?.(new SoeError("canceled", message));
+    if (call.state === "queued") this.finish(call, givenUp, now);
+    else call.abort?.(givenUp);
   }
 
   /**
@@ -253,15 +269,20 @@ export class Provider {
    * @param {Held} call
    * @param {Answer} answer
    */
-  #reply({ askedOn, caller, slot, id, fromId, fromSn, service }, { kind, payload }) {
-    if (askedOn !== this.#connection) return;
-    this.#write(encodeCall({ toId: fromId, toSn: fromSn, service, kind, id }, { caller, slot, payload }));
+  #reply(call, answer) {
+    if (call.askedOn !== this.#connection) return;
+    const { caller, slot, id, fromId, fromSn, service, retried } = call;
+    const failed = answer instanceof SoeError;
+    // An earlier copy of a resent call may have run at another instance.
+    const payload = failed ? encodeError(answer.code, answer.message, answer.maybeRan || retried) : answer;
+    const frame = encodeCall({ toId: fromId, toSn: fromSn, service, kind: failed ? Kind.error : Kind.response, id }, { caller, slot, payload });
+    for (; call.owed > 0; call.owed--) this.#write(frame);
   }
 
   /** @param {Held} call */
   #dropAnswer(call) {
     this.#answered.delete(call);
-    this.#answerBytes -= call.answer?.payload.length ?? 0;
+    this.#answerBytes -= sizeOf(call.answer);
     call.answer = undefined;
   }
 

@@ -172,6 +172,7 @@ export class Session {
 
   /** @param {SoeError} error */
   #lost(error) {
+    if (error.code === "bad_credentials" && this.status.leader) error = new SoeError("revoked", error.message); // the key has worked before
     if (this.connection) {
       this.connection = undefined;
       this.#events.detached();

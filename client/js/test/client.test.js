@@ -1,0 +1,184 @@
+// The client against a scripted gateway, for orders of events that a real cluster seldom produces.
+
+import assert from "node:assert/strict";
+import { afterEach, beforeEach, test } from "node:test";
+import { setImmediate } from "node:timers/promises";
+
+import { decodeJSON, encodeJSON } from "../src/bytes.js";
+import { encodeCall, encodeFrame, FrameReader, Kind, Op } from "../src/frame.js";
+import { connect } from "../src/index.js";
+
+const RealWebSocket = WebSocket;
+let sockets, clients;
+
+async function eventually(find) {
+  for (const deadline = Date.now() + 20_000; Date.now() < deadline; await setImmediate()) {
+    const found = find();
+    if (found) return found;
+  }
+  throw new Error(`still waiting for ${find}`);
+}
+
+class ScriptedSocket {
+  static OPEN = 1;
+  readyState = 1;
+  bufferedAmount = 0;
+  reader = new FrameReader();
+  frames = [];
+
+  constructor() {
+    sockets.push(this);
+  }
+
+  send(bytes) {
+    this.reader.push(bytes);
+    for (let frame; (frame = this.reader.next()); ) this.frames.push(frame);
+  }
+
+  close() {
+    this.readyState = 3;
+  }
+
+  deliver(bytes) {
+    this.onmessage({ data: bytes.buffer });
+  }
+
+  tell(service, body, kind = Kind.notice, id = 0) {
+    this.deliver(encodeFrame({ service, kind, id }, encodeJSON(body)));
+  }
+
+  expect(service) {
+    return eventually(() => {
+      const index = this.frames.findIndex((frame) => frame.service === service);
+      return index >= 0 && this.frames.splice(index, 1)[0];
+    });
+  }
+
+  async answer(op, body, kind = Kind.response) {
+    const request = await this.expect(op);
+    this.tell(op - 1, body, kind, request.id);
+    return decodeJSON(request.body);
+  }
+
+  welcome(session = 7) {
+    const limits = { slots: 8, bytes: 1000, max_payload: 1000, heartbeat_ms: 60_000 };
+    return this.answer(Op.login, { session, sn: 1, epoch: 1, services: [{ name: "s", id: 1 }], ...limits });
+  }
+
+  request(id) {
+    this.deliver(encodeCall({ fromId: 3, service: 1, kind: Kind.request, id }, { caller: 9, slot: id, timeout: 60_000 }));
+  }
+}
+
+/** Says hello on the next connection. */
+async function leader(term, cluster = "c") {
+  const socket = await eventually(() => sockets.shift());
+  socket.tell(Op.hello, { version: 1, cluster, node: `n${term}`, term, nonce: btoa("n".repeat(32)) });
+  return socket;
+}
+
+const config = { seeds: "ws://127.0.0.1:1", app: "a", key: "k" };
+
+async function start(handler = () => {}) {
+  const connecting = connect({ ...config, services: { s: handler } });
+  const socket = await leader(5);
+  const login = await socket.welcome();
+  clients.push(await connecting);
+  return { client: clients.at(-1), socket, login };
+}
+
+beforeEach(() => {
+  [sockets, clients] = [[], []];
+  globalThis.WebSocket = ScriptedSocket;
+});
+
+afterEach(() => {
+  for (const client of clients) client.close();
+  globalThis.WebSocket = RealWebSocket;
+});
+
+test("a leader of an earlier term is refused, unless its cluster is another", async () => {
+  const { socket, login } = await start();
+  socket.onclose();
+  const deposed = await leader(4);
+  const restored = await leader(1, "restored");
+  assert.deepEqual([deposed.readyState, deposed.frames], [3, []]);
+  const { token, resume } = await restored.welcome();
+  assert.deepEqual([token, resume], [login.token, true]);
+});
+
+test("without a quorum the client stays until it finds a higher term, and then takes no frame from the old leader", async () => {
+  let runs = 0;
+  const { client, socket } = await start(() => void runs++);
+  socket.tell(Op.goaway, { code: "no_leader" });
+  const same = await leader(5);
+  const next = await eventually(() => sockets[0]);
+  assert.deepEqual([same.readyState, socket.readyState], [3, 1]);
+
+  await leader(6);
+  await eventually(() => next.frames.length > 0);
+  socket.request(1);
+  await next.welcome();
+  next.request(2);
+  await next.answer(Op.reload, { callers: [{ id: 3, name: "b" }] });
+  assert.equal((await next.expect(1)).id, 2);
+  assert.deepEqual([runs, client.status.leader], [1, "n6"]);
+});
+
+test("an expired session fails its calls and starts over with a new token", async () => {
+  const { client, socket, login } = await start();
+  const failed = assert.rejects(client.call("b", "t"), { code: "outcome_unknown", maybeRan: true });
+  await socket.answer(Op.reload, { apps: [{ name: "b", id: 3, services: [{ name: "t", id: 4 }] }] });
+  await socket.expect(4);
+  socket.onclose();
+  await (await leader(6)).answer(Op.login, { code: "session_expired" }, Kind.error);
+  await failed;
+  const { token, resume } = await (await leader(6)).welcome(8);
+  assert.deepEqual([token === login.token, resume, client.status.session], [false, false, 8]);
+});
+
+test("a shutdown that loses its leader resumes with a closed window, and logs out after the last answer", async () => {
+  const { promise, resolve } = Promise.withResolvers();
+  const { client, socket } = await start(() => promise);
+  socket.request(1);
+  await socket.answer(Op.reload, { callers: [{ id: 3, name: "b" }] });
+  const stopped = client.shutdown();
+  await socket.expect(Op.window);
+  socket.onclose();
+
+  const next = await leader(6);
+  assert.equal((await next.welcome()).window, 0);
+  await next.answer(Op.window, {});
+  next.request(1);
+  resolve("done");
+  await eventually(() => next.frames.some(({ service }) => service === Op.logout));
+  assert.deepEqual(next.frames.map(({ service }) => service).filter((service) => service !== Op.heartbeat), [1, Op.logout]);
+  await next.answer(Op.logout, {});
+  await stopped;
+  await assert.rejects(client.call("b", "t"), { code: "closed", maybeRan: false });
+});
+
+test("connect gives up at its timeout or signal, and says what went wrong", async () => {
+  const stop = new AbortController();
+  const failed = assert.rejects(connect({ ...config, signal: stop.signal }), { code: "canceled", message: /127.0.0.1:1\/ws cannot be reached/ });
+  (await eventually(() => sockets.shift())).onerror();
+  await eventually(() => sockets.shift());
+  stop.abort();
+  await failed;
+  await assert.rejects(connect({ ...config, timeout: 5 }), { code: "unavailable" });
+});
+
+test("a mistake in the configuration is named before anything is dialled", async () => {
+  for (const [change, message] of [
+    [{ seeds: [] }, /seeds is empty/],
+    [{ seeds: "127.0.0.1:7420" }, /not a gateway's URL/],
+    [{ seeds: "wss://me:secret@127.0.0.1" }, /^the seed for 127.0.0.1 has a user or password: pass app and key instead$/],
+    [{ key: undefined }, /key is empty/],
+    [{ app: "a b" }, /app name "a b"/],
+    [{ window: 0 }, /window is 0/],
+    [{ services: { s: {} } }, /no handler function/],
+  ]) {
+    await assert.rejects(connect({ ...config, ...change }), { code: "bad_request", message });
+  }
+  assert.deepEqual(sockets, []);
+});

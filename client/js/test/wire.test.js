@@ -1,0 +1,92 @@
+import assert from "node:assert/strict";
+import { test } from "node:test";
+
+import { concat, copyBody, encodeText } from "../src/bytes.js";
+import { decodeError } from "../src/errors.js";
+import { decodeEnvelope, decodeHeaders, encodeCall, encodeFrame, encodeHeaders, FrameReader, Kind, Op } from "../src/frame.js";
+import { importKey, signLogin } from "../src/key.js";
+import { parse, seeded } from "./helpers.js";
+
+const hex = (bytes) => Buffer.from(bytes).toString("hex");
+const unhex = (text) => Uint8Array.from(Buffer.from(text, "hex"));
+
+// The vectors of docs/protocol.md.
+const nonce = "AAECAwQFBgcICQoLDA0ODxAREhMUFRYXGBkaGxwdHh8=";
+const signature = "HbAO+l9tlq4Wy7/iEIgZx78SOfiHIyRABqhwSvdhGj6pSxck4RI3Wf8bDnYvGzyzdvc1mUMB0DQDWazVXlDlDw==";
+const heartbeat = "0000000f000000000000fff801000000090d0a";
+const request = "0000002c000000000200000101000000070000000000000000000300000005000003e80100056b016100016268690d0a";
+
+test("a login is signed as in the vector, however the key's file was saved", async () => {
+  for (const key of ["soe_example", "soe_example\n", "\ufeffsoe_example\r\n"]) {
+    assert.equal(await signLogin(await importKey(key), "billing", nonce), signature);
+  }
+});
+
+test("frames are written as in the vectors", () => {
+  assert.equal(hex(encodeFrame({ service: Op.heartbeat, kind: Kind.request, id: 9 })), heartbeat);
+  const envelope = { slot: 3, epoch: 5, timeout: 1000, key: encodeText("k"), headers: encodeHeaders({ a: "b" }), payload: encodeText("hi") };
+  assert.equal(hex(encodeCall({ toId: 2, service: 1, kind: Kind.request, id: 7 }, envelope)), request);
+});
+
+test("the vector's request is read back", () => {
+  const { toId, service, id, slot, epoch, timeout, key, headers, text } = parse(unhex(request));
+  assert.deepEqual([toId, service, id, slot, epoch, timeout, hex(key), decodeHeaders(headers), text], [2, 1, 7, 3, 5, 1000, "6b", { a: "b" }, "hi"]);
+});
+
+test("the largest session and MessageId survive", () => {
+  const { caller, id } = parse(encodeCall({ service: 1, kind: Kind.response, id: 2 ** 32 - 1 }, { caller: 2 ** 53 - 1 }));
+  assert.deepEqual([caller, id], [2 ** 53 - 1, 2 ** 32 - 1]);
+});
+
+test("frames are found wherever the stream is cut", () => {
+  const random = seeded(1);
+  const stream = concat(Array.from({ length: 50 }, (_, id) => encodeFrame({ service: 1, kind: Kind.notice, id }, new Uint8Array(id * 7).fill(id))));
+  for (let round = 1; round < 200; round++) {
+    const reader = new FrameReader();
+    let seen = 0;
+    for (let at = 0; at < stream.length; ) {
+      reader.push(stream.subarray(at, (at += random(round * 3 + 1))));
+      for (let frame; (frame = reader.next()); seen++) assert.deepEqual([frame.id, frame.body], [seen, new Uint8Array(seen * 7).fill(seen)]);
+    }
+    assert.equal(seen, 50);
+  }
+});
+
+test("a damaged frame is read or refused by name, and never crashes the reader", () => {
+  const random = seeded(2);
+  const codes = new Set();
+  for (let round = 0; round < 20_000; round++) {
+    const bytes = unhex(request);
+    for (let n = 1 + random(3); n > 0; n--) bytes[random(bytes.length)] = random(256);
+    try {
+      const reader = new FrameReader();
+      reader.push(bytes);
+      const frame = reader.next();
+      if (frame) decodeHeaders(decodeEnvelope(frame.body).headers);
+    } catch (error) {
+      codes.add(error.code);
+    }
+  }
+  assert.deepEqual([...codes].sort(), ["bad_request", "protocol"]);
+});
+
+test("headers keep any name, and the first of a name wins", () => {
+  const odd = JSON.parse('{"__proto__":"x","é":"ü"}');
+  assert.deepEqual(decodeHeaders(encodeHeaders(odd)), odd);
+  assert.deepEqual(decodeHeaders(concat([encodeHeaders({ a: "first" }), encodeHeaders({ a: "second" })])), { a: "first" });
+  assert.throws(() => encodeHeaders({ a: "x".repeat(65536) }), { code: "too_large" });
+  assert.throws(() => encodeHeaders({ ["a".repeat(256)]: "" }), { code: "bad_request" });
+});
+
+test("an error that cannot be read may have run", () => {
+  for (const body of ["", "null", "oops", "{}"]) assert.equal(decodeError(encodeText(body)).maybeRan, true);
+  assert.equal(decodeError(encodeText('{"code":"new_code","maybe_ran":false,"more":1}')).maybeRan, false);
+});
+
+test("a body is copied, a Buffer too", () => {
+  const buffer = Buffer.from("abc");
+  const copy = copyBody(buffer);
+  buffer.fill(0);
+  assert.deepEqual(copy, encodeText("abc"));
+  assert.throws(() => copyBody({}), /invoke\(\) and json\(\)/);
+});
