@@ -129,7 +129,13 @@ func TestDevsCommandsWorkWhenPastedAndAfterTheLeaderIsKilled(t *testing.T) {
 		"dev", "--any-ports", "--restart-after", "1s")
 	dev.await("Ctrl-C ends")
 	commands := dev.await(`(?s)another terminal:\n\n(.*?\n)\n`)[1]
-	if out := paste(t, commands); !strings.HasSuffix(out, "\nhello") || !strings.Contains(out, " leads in term ") {
+	ending := "\nhello over HTTP\nhello"
+	if curl, err := exec.LookPath("curl"); err == nil {
+		commands = strings.Replace(commands, " curl ", " "+curl+" ", 1) // they are pasted without a PATH
+	} else {
+		commands, ending = regexp.MustCompile(`(?m)^ *curl .*\n`).ReplaceAllString(commands, ""), "\nhello"
+	}
+	if out := paste(t, commands); !strings.HasSuffix(out, ending) || !strings.Contains(out, " leads in term ") {
 		t.Errorf("the commands printed:\n%s", out)
 	}
 
@@ -138,7 +144,7 @@ func TestDevsCommandsWorkWhenPastedAndAfterTheLeaderIsKilled(t *testing.T) {
 	paste(t, "kill -9 "+pid)
 	dev.await(victim + ` has ended \(signal: killed\)`)
 	dev.await(`n\d is the leader now`)
-	if out := paste(t, commands); !strings.HasSuffix(out, "\nhello") {
+	if out := paste(t, commands); !strings.HasSuffix(out, ending) {
 		t.Errorf("after the kill, the commands printed:\n%s", out)
 	}
 	again, _ := strconv.Atoi(dev.await(victim + ` is running again, as pid (\d+)`)[1])

@@ -23,7 +23,7 @@ type connection struct {
 }
 
 func (n *connection) clusterFlags(flags *pflag.FlagSet) {
-	listVar(flags, &n.seeds, "seeds", []string{"127.0.0.1:7420"}, "client addresses of nodes, as host:port or tls://host:port")
+	listVar(flags, &n.seeds, "seeds", []string{"127.0.0.1:7420"}, "client addresses of nodes, as host:port or tls://host:port, or gateways as wss://host")
 	n.tls.flags(flags)
 	spanVar(flags, &n.timeout, "timeout", 10*time.Second, "give up after this long")
 }

@@ -53,7 +53,7 @@ the cluster and removes its data.`,
 		if err != nil {
 			return err
 		}
-		commands = append(commands, "soe status", "soe app list", "soe call "+dev.EchoApp+" "+dev.EchoService+" hello")
+		commands = append(commands, "soe status", "soe app list", cluster.CurlCommand(key), "soe call "+dev.EchoApp+" "+dev.EchoService+" hello")
 		report := devReport{cluster.Seeds(), cluster.AdminKey, dev.DemoApp, key, cluster.Dir, cluster.Nodes(), commands}
 		if err := c.print(report, report.describe); err != nil {
 			return err
@@ -67,14 +67,14 @@ the cluster and removes its data.`,
 func (r devReport) describe(t *table) {
 	t.row("SOE is running with " + plural(len(r.Nodes), "node") + ".")
 	t.row()
-	t.row("NODE", "ROLE", "PID", "CLIENTS", "HTTP", "LOG")
+	t.row("NODE", "ROLE", "PID", "CLIENTS", "HTTP", "GATEWAY", "LOG")
 	victim := r.Nodes[0]
 	for _, n := range r.Nodes {
 		role := "follower"
 		if n.Leader {
 			role, victim = "leader", n
 		}
-		t.row(n.Name, role, n.PID, n.Address, "http://"+n.HTTP, n.Log)
+		t.row(n.Name, role, n.PID, n.Address, "http://"+n.HTTP, "http://"+n.Gateway, n.Log)
 	}
 	t.row()
 	t.row("Paste this in another terminal:")

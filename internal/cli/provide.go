@@ -20,21 +20,26 @@ const commandWindow = 16
 type provideFlags struct {
 	*connection
 	echo, idempotent bool
+	url              string
 	window           int
 	drain            time.Duration
 }
 
 func (c *cli) provideCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "provide SERVICE (--echo | -- COMMAND...)",
+		Use:   "provide SERVICE (--echo | --http URL | -- COMMAND...)",
 		Short: "Provide a service without writing code",
 		Long: `Provide a service by running a command for each call, with the payload on its
 standard input. Its standard output is the answer. If it fails, the caller gets the
 end of its standard error. SOE_CALL_APP, SOE_CALL_INSTANCE, SOE_CALL_SERVICE,
 SOE_CALL_ORDER_KEY and SOE_CALL_HEADER_NAME tell it of the call.
 
+With --http, each call is a POST to that URL instead, and the header Soe-Caller names
+the calling app. A status of 2xx answers with the body, and any other is an error.
+
 Ctrl-C or SIGTERM lets running calls finish. A second signal stops them.`,
 		Example: `  soe provide shout -- tr a-z A-Z
+  soe provide charge --http http://127.0.0.1:8080/charge
   soe provide ping --echo --idempotent`,
 	}
 	flags := cmd.Flags()
@@ -42,8 +47,9 @@ Ctrl-C or SIGTERM lets running calls finish. A second signal stops them.`,
 	timeout := flags.Lookup("timeout")
 	timeout.Usage, timeout.DefValue = "give up on the first login after this long (default: keep trying)", "0"
 	flags.BoolVar(&f.echo, "echo", false, "answer each call with its payload")
+	flags.StringVar(&f.url, "http", "", "POST each call to this `URL`")
 	flags.BoolVar(&f.idempotent, "idempotent", false, "let the router run a call again if this provider is lost")
-	countVar(flags, &f.window, "window", 0, 1, wire.MaxWindow, fmt.Sprintf("calls to run at once (default %d, or %d with --echo)", commandWindow, wire.DefaultWindow))
+	countVar(flags, &f.window, "window", 0, 1, wire.MaxWindow, fmt.Sprintf("calls to run at once (default %d, or %d with --echo or --http)", commandWindow, wire.DefaultWindow))
 	spanVar(flags, &f.drain, "drain-timeout", 30*time.Second, "how long a graceful stop may take")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -73,8 +79,14 @@ Ctrl-C or SIGTERM lets running calls finish. A second signal stops them.`,
 // handler returns the handler that the flags ask for, and its default window.
 func (c *cli) handler(f *provideFlags, argv []string) (client.Handler, int, error) {
 	switch {
-	case f.echo == (len(argv) > 0):
-		return nil, 0, usagef("say how to answer with either --echo or a command after --")
+	case f.echo == (len(argv) > 0) && f.url == "", f.url != "" && (f.echo || len(argv) > 0):
+		return nil, 0, usagef("say how to answer with either --echo, --http or a command after --")
+	case f.url != "":
+		handler, err := provide.HTTP(f.url, c.notef)
+		if err != nil {
+			return nil, 0, usagef("--http: %w", err)
+		}
+		return handler, wire.DefaultWindow, nil
 	case f.echo:
 		return provide.Echo, wire.DefaultWindow, nil
 	}

@@ -30,6 +30,8 @@ func nodeFlags(flags *pflag.FlagSet, cfg *node.Config) {
 	flags.StringVar(&cfg.PeerListen, "peer-listen", ":7421", "`address` for Raft and relayed clients")
 	flags.StringVar(&cfg.GossipListen, "gossip-listen", ":7422", "`address` for gossip, TCP and UDP")
 	flags.StringVar(&cfg.HTTPListen, "http-listen", ":7480", "`address` for HTTP, with /healthz and /readyz")
+	flags.StringVar(&cfg.GatewayListen, "gateway-listen", "", "`address` for calls over HTTP and for WebSockets (default: off)")
+	listVar(flags, &cfg.GatewayOrigins, "gateway-origins", nil, "web sites whose pages may use the gateway, such as https://*.example.com")
 	flags.StringVar(&cfg.Advertise, "advertise", "", "`address` at which clients reach this node (default: from --listen)")
 	flags.StringVar(&cfg.PeerAdvertise, "peer-advertise", "", "`address` at which nodes reach this node (default: from --peer-listen)")
 	listVar(flags, &cfg.Peers, "peers", nil, "the founders' peer addresses, the same on every node (default: a cluster of one)")
@@ -120,7 +122,8 @@ func (c *cli) serve(ctx context.Context, cfg node.Config, drain time.Duration, o
 	} else if err != nil {
 		return err
 	}
-	cfg.Logger.Info("started", "name", cfg.Name, "version", cfg.Version, "clients", n.ClientAddress(), "http", n.HTTPAddress(), "data", cfg.DataDir)
+	cfg.Logger.Info("started", "name", cfg.Name, "version", cfg.Version, "clients", n.ClientAddress(), "http", n.HTTPAddress(),
+		"gateway", n.GatewayAddress(), "data", cfg.DataDir)
 	select {
 	case err := <-n.Failed():
 		return errors.Join(err, n.Close())

@@ -70,6 +70,7 @@ type Node struct {
 	Leader  bool   `json:"leader"`
 	Address string `json:"address"`
 	HTTP    string `json:"http"`
+	Gateway string `json:"gateway"`
 	Log     string `json:"log"`
 }
 

@@ -53,7 +53,10 @@ func planNodes(dir string, options Options) ([]*node, error) {
 	for i := range nodes {
 		name := "n" + strconv.Itoa(i+1)
 		nodes[i] = &node{
-			Node: Node{Name: name, Address: reserve(7420 + 10*i), HTTP: reserve(7480 + i), Log: filepath.Join(dir, name+".log")},
+			Node: Node{
+				Name: name, Address: reserve(7420 + 10*i), HTTP: reserve(7480 + i), Gateway: reserve(7490 + i),
+				Log: filepath.Join(dir, name+".log"),
+			},
 			peer: reserve(7421 + 10*i),
 		}
 	}
@@ -104,6 +107,7 @@ func (c *Cluster) serverArgs(n *node) []string {
 	args := []string{
 		"server", "--name", n.Name, "--data-dir", filepath.Join(c.Dir, n.Name), "--exit-with-stdin",
 		"--listen", n.Address, "--http-listen", n.HTTP, "--peer-listen", n.peer, "--gossip-listen", "127.0.0.1:0",
+		"--gateway-listen", n.Gateway, "--gateway-origins", "http://localhost:*,http://127.0.0.1:*",
 	}
 	if len(peers) > 1 {
 		args = append(args, "--peers", strings.Join(peers, ","))

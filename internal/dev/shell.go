@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"runtime"
+	"slices"
 	"strings"
 )
 
@@ -69,6 +70,19 @@ func quote(word string) string {
 		return word
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
+}
+
+// CurlCommand returns a line that calls the sample service over HTTP. It uses a
+// follower, so that it goes on working when the user kills the leader.
+func (c *Cluster) CurlCommand(demoKey string) string {
+	nodes := c.Nodes()
+	through := nodes[max(slices.IndexFunc(nodes, func(n Node) bool { return !n.Leader }), 0)]
+	curl := "curl"
+	if runtime.GOOS == "windows" {
+		curl = "curl.exe" // the bare name may be another command in PowerShell
+	}
+	return fmt.Sprintf(`%s -sS -w '\n' -u %s -d 'hello over HTTP' http://%s/call/%s/%s`,
+		curl, quote(DemoApp+":"+demoKey), through.Gateway, EchoApp, EchoService)
 }
 
 // KillCommand returns the line that kills a process without warning.

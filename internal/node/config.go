@@ -9,6 +9,7 @@ import (
 	"strconv"
 	"unicode/utf8"
 
+	"github.com/soe-router/soe/internal/gateway"
 	"github.com/soe-router/soe/internal/guard"
 	"github.com/soe-router/soe/router"
 )
@@ -31,6 +32,11 @@ type Config struct {
 	TLSCert, TLSKey, TLSClientCA string
 	TrustedProxies               []string
 	AddressLimits                guard.Limits
+
+	// GatewayListen is empty for no gateway.
+	GatewayListen  string
+	GatewayOrigins []string
+	GatewayLimits  gateway.Limits
 
 	Pollers, Workers int
 	DisableNetpoll   bool

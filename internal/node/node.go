@@ -30,6 +30,7 @@ type Node struct {
 	clients net.Listener
 	web     net.Listener
 	http    *http.Server
+	gateway gatewayPort
 	edge
 
 	// assembled is closed once router is set, or never will be. The member can
@@ -57,6 +58,7 @@ func Start(cfg Config) (*Node, error) {
 		return nil, err
 	}
 	n.http = n.newHTTPServer(cfg)
+	n.startGateway(cfg)
 	n.serving.Go(n.serveClients)
 	n.serving.Go(func() { _ = n.http.Serve(n.web) })
 	return n, nil
@@ -64,6 +66,9 @@ func Start(cfg Config) (*Node, error) {
 
 func (n *Node) open(cfg Config) (err error) {
 	if err := n.openEdge(cfg); err != nil {
+		return err
+	}
+	if err := n.openGateway(cfg); err != nil {
 		return err
 	}
 	if n.clients, err = net.Listen("tcp", cfg.Listen); err != nil {
@@ -137,10 +142,12 @@ func (n *Node) WaitReady(ctx context.Context) error {
 // Failed delivers an error after which the node cannot go on, and must be closed.
 func (n *Node) Failed() <-chan error { return n.member.Failed() }
 
-// Shutdown turns the node unready, hands leadership over, sends its clients to
-// the other nodes and closes it. It stays a member.
+// Shutdown turns the node unready, hands leadership over, finishes the gateway's
+// requests, sends its clients to the other nodes and closes it. It stays a member.
 func (n *Node) Shutdown(ctx context.Context) error {
 	n.draining.Store(true)
+	var requests sync.WaitGroup
+	requests.Go(func() { n.gateway.shutdown(ctx) })
 	if view, _ := n.member.View(); view.Leading != 0 {
 		ctx, cancel := context.WithTimeout(ctx, handoverTimeout)
 		defer cancel()
@@ -148,6 +155,7 @@ func (n *Node) Shutdown(ctx context.Context) error {
 			n.log.Warn("stopping without a handover", "error", err)
 		}
 	}
+	requests.Wait()
 	return n.Close()
 }
 
@@ -160,6 +168,7 @@ func (n *Node) closeParts() (err error) {
 	if n.clients != nil {
 		_ = n.clients.Close()
 	}
+	n.gateway.close()
 	// Both at once: the router gives its last frames time to leave, and the other
 	// nodes must not wait for that to elect a leader.
 	var closing sync.WaitGroup

@@ -1,5 +1,5 @@
-// Package provide makes handlers for people who write no Go: an echo, and one
-// that runs a program for each call.
+// Package provide makes handlers for people who write no Go: an echo, one that
+// runs a program for each call, and one that asks an HTTP service.
 package provide
 
 import (

@@ -1,0 +1,123 @@
+package gateway
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/soe-router/soe/client"
+)
+
+// smallAnswer is the size up to which an answer is never dropped for want of room.
+const smallAnswer = 64 << 10
+
+func (g *Gateway) call(w http.ResponseWriter, r *http.Request, app, service string) {
+	if err := g.tryCall(w, r, app, service); err != nil {
+		fail(w, err)
+	}
+}
+
+// tryCall answers the request, unless it returns an error.
+func (g *Gateway) tryCall(w http.ResponseWriter, r *http.Request, app, service string) error {
+	if r.URL.RawQuery != "" {
+		return client.Errorf(client.ErrBadRequest, "a call takes no query: the body is its payload, and Soe- headers are its options")
+	}
+	settings, err := parseHeaders(r.Header)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(r.Context(), settings.timeout)
+	defer cancel()
+
+	// The key comes first, so that a stranger's body takes no memory.
+	s, err := g.authenticate(ctx, r)
+	if err != nil {
+		return err
+	}
+	defer g.sessions.release(s)
+	claim, err := g.budget.claim(s.app)
+	if err != nil {
+		return err
+	}
+	defer claim.release()
+	payload, err := g.readBody(w, r, claim)
+	if err != nil {
+		return err
+	}
+
+	if settings.durable {
+		if err := s.client.Post(ctx, app, service, payload, settings.options...); err != nil {
+			return err
+		}
+		respond(w, http.StatusAccepted, "application/octet-stream", nil)
+		return nil
+	}
+	answer, err := s.client.Call(ctx, app, service, payload, settings.options...)
+	if err != nil {
+		return err
+	}
+	// A client that is slow to read holds the answer's memory, and no longer the body's.
+	if !claim.resize(len(answer)) && len(answer) > smallAnswer {
+		return &client.Error{Code: client.ErrReplyLost, MaybeRan: true, Message: "the call ran, and the gateway has no room for its answer"}
+	}
+	contentType := "application/octet-stream"
+	if strings.Contains(r.Header.Get("Accept"), "application/json") && json.Valid(answer) {
+		contentType = "application/json"
+	}
+	respond(w, http.StatusOK, contentType, answer)
+	return nil
+}
+
+// authenticate returns the session of the request's app and key. The router
+// sees only the gateway, so what depends on the client's address is checked here.
+func (g *Gateway) authenticate(ctx context.Context, r *http.Request) (*session, error) {
+	app, key, _ := r.BasicAuth()
+	if key = strings.Trim(key, "\ufeff \t\r\n\v\f"); app == "" || key == "" {
+		return nil, client.Errorf(client.ErrBadCredentials, "give your app and its key by Basic authentication; with curl, -u APP:KEY")
+	}
+	address := r.RemoteAddr
+	// This holds for pooled sessions too, or they would let keys be guessed without limit.
+	if err := g.node.CheckLogin(address, app); err != nil {
+		return nil, err
+	}
+	banned := g.node.Banned(app, address)
+	if banned != nil {
+		// Only one who has an app's key is told of that app's ban.
+		if err := g.node.Banned("", address); err != nil {
+			return nil, err
+		}
+	}
+	s, err := g.sessions.acquire(ctx, app, key, func() { g.node.LoginFailed(address, app) })
+	if err == nil && banned != nil {
+		g.sessions.release(s)
+		return nil, banned
+	}
+	return s, err
+}
+
+func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request, c *claim) ([]byte, error) {
+	limit := int64(g.limits.MaxPayload)
+	if r.ContentLength <= limit {
+		payload, err := io.ReadAll(&claimingReader{http.MaxBytesReader(w, r.Body, limit), c})
+		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); !tooLarge {
+			if err != nil && !errors.Is(err, client.ErrOverloaded) {
+				err = client.Errorf(client.ErrBadRequest, "the body was cut short, or took over %v", transferTimeout)
+			}
+			return payload, err
+		}
+	}
+	return nil, client.Errorf(client.ErrTooLarge, "the body is over the limit of %d bytes", limit)
+}
+
+func respond(w http.ResponseWriter, status int, contentType string, body []byte) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTimeout))
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // an error means that no one is left to tell
+}

@@ -1,0 +1,158 @@
+// Package gateway lets clients in over HTTP. POST /call/APP/SERVICE makes one
+// call, on a session that is shared by all requests with the same app and key.
+// /ws carries the wire protocol in a WebSocket. docs/gateway.md is its manual.
+package gateway
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/soe-router/soe/client"
+)
+
+// A Node is what the gateway needs of the node that it runs on. An address is
+// a client's, and a refusal is a *wire.Error.
+type Node interface {
+	// Dial reaches the node's router, which sees the node itself as the client.
+	Dial(ctx context.Context, network, address string) (net.Conn, error)
+	// Serve gives the router a connection that speaks the wire protocol.
+	Serve(conn net.Conn, address string)
+	Banned(app, address string) error
+	CheckLogin(address, app string) error
+	LoginFailed(address, app string)
+}
+
+// Config sets up a Gateway.
+type Config struct {
+	// Name is the node's, and labels the gateway's sessions.
+	Name    string
+	Origins Origins
+	Limits  Limits
+	// Wrap, if set, goes around the handler.
+	Wrap   func(http.Handler) http.Handler
+	Logger *slog.Logger
+}
+
+// Limits bound what requests may hold. A zero field has its default, but for MaxPayload.
+type Limits struct {
+	MaxPayload int
+	// Requests bounds those under way, and Bytes their bodies and answers. One
+	// app may have a quarter of each.
+	Requests, Bytes int
+	// Sessions bounds the pool, and Logins those that are not yet known to have a right key.
+	Sessions, Logins int
+	// Idle is how long a session outlives its last request.
+	Idle time.Duration
+}
+
+// DefaultBytes is the default of Limits.Bytes.
+const DefaultBytes = 1 << 30
+
+func (l Limits) resolve() Limits {
+	l.Requests = cmp.Or(l.Requests, 16384)
+	l.Bytes = max(cmp.Or(l.Bytes, DefaultBytes), appShare*l.MaxPayload)
+	l.Sessions = cmp.Or(l.Sessions, 4096)
+	l.Logins = cmp.Or(l.Logins, 1024)
+	l.Idle = cmp.Or(l.Idle, 5*time.Minute)
+	return l
+}
+
+const (
+	maxHeaderBytes = 32 << 10
+	headerTimeout  = 10 * time.Second
+	// transferTimeout is how long a request may take to arrive, and its answer to leave.
+	transferTimeout = time.Minute
+	// farewell is how long the errors of requests that a stop cut short have to leave.
+	farewell = time.Second
+)
+
+// A Gateway serves one port.
+type Gateway struct {
+	node     Node
+	origins  Origins
+	limits   Limits
+	sessions *pool
+	budget   *budget
+	server   *http.Server
+}
+
+// New returns a gateway, which must be closed.
+func New(cfg Config, node Node) *Gateway {
+	limits := cfg.Limits.resolve()
+	g := &Gateway{node: node, origins: cfg.Origins, limits: limits, budget: newBudget(limits)}
+	g.sessions = newPool(limits, func(ctx context.Context, app, key string) (*client.Client, error) {
+		return client.Dial(ctx, client.Config{
+			Seeds: []string{"local"}, Dialer: node.Dial, App: app, Key: key, Name: "gateway on " + cfg.Name, Logger: cfg.Logger,
+		})
+	})
+	g.server = &http.Server{
+		Handler: http.HandlerFunc(g.route), ConnContext: withConn,
+		ReadHeaderTimeout: headerTimeout, ReadTimeout: transferTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: maxHeaderBytes,
+		ErrorLog: slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelDebug),
+	}
+	if cfg.Wrap != nil {
+		g.server.Handler = cfg.Wrap(g.server.Handler)
+	}
+	return g
+}
+
+// Serve serves ln until Shutdown or Close.
+func (g *Gateway) Serve(ln net.Listener) { _ = g.server.Serve(ln) }
+
+// Shutdown closes the port, and lets the requests under way finish until ctx
+// ends. WebSockets belong to the router, and last until it closes them.
+func (g *Gateway) Shutdown(ctx context.Context) {
+	if g.server.Shutdown(ctx) != nil {
+		g.sessions.close()
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
+		defer cancel()
+		_ = g.server.Shutdown(ctx) // Close ends the rest
+	}
+	g.Close()
+}
+
+// Close cuts the requests under way, and logs the sessions out.
+func (g *Gateway) Close() {
+	_ = g.server.Close()
+	g.sessions.close()
+}
+
+// route does without an http.ServeMux, whose redirects and errors are not JSON.
+func (g *Gateway) route(w http.ResponseWriter, r *http.Request) {
+	// Payloads are anyone's bytes, so no browser may guess their type or run them.
+	h := w.Header()
+	h.Set("X-Content-Type-Options", "nosniff")
+	h.Set("Content-Security-Policy", "default-src 'none'; sandbox")
+	h.Set("Cache-Control", "no-store")
+
+	if origin := r.Header.Get("Origin"); origin != "" {
+		// A browser that was once given a key sends it along with any site's form.
+		if !g.origins.allow(origin, r.Host) {
+			fail(w, client.Errorf(client.ErrNotAuthorized, "the origin %.200q is not in --gateway-origins", origin))
+			return
+		}
+		h.Set("Access-Control-Allow-Origin", origin)
+		h.Set("Vary", "Origin")
+	}
+
+	target, isCall := strings.CutPrefix(r.URL.Path, "/call/")
+	app, service, _ := strings.Cut(target, "/")
+	switch {
+	case r.URL.Path == "/ws":
+		g.upgrade(w, r)
+	case !isCall || app == "" || service == "" || strings.Contains(service, "/"):
+		fail(w, client.Errorf(client.ErrNotFound, "this is an SOE gateway: POST to /call/APP/SERVICE, or open a WebSocket at /ws"))
+	case r.Method == http.MethodPost:
+		g.call(w, r, app, service)
+	case r.Method == http.MethodOptions:
+		preflight(w, r)
+	default:
+		h.Set("Allow", "POST, OPTIONS")
+		writeError(w, http.StatusMethodNotAllowed, client.Errorf(client.ErrBadRequest, "a call is a POST; with curl, add -d BODY or -X POST"))
+	}
+}
