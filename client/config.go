@@ -16,6 +16,10 @@ import (
 type Config struct {
 	// Seeds are addresses of nodes, or of a proxy in front of them: "host:port",
 	// or "tls://host:port". The port defaults to 7420. One that works is enough.
+	//
+	// Or they are all gateways: "wss://host:port" or "ws://host:port", with the
+	// path "/ws" by default. The client then dials no other address, and goes
+	// through the proxy in HTTPS_PROXY unless NO_PROXY names the host.
 	Seeds []string
 	// App is the name that the client logs in as.
 	App string

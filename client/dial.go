@@ -23,7 +23,7 @@ type dialer struct {
 	tls  *tls.Config // nil for plain TCP
 }
 
-// newDialer also returns the seeds as host:port.
+// newDialer also returns the seeds as host:port, or as the URLs of gateways.
 func newDialer(cfg Config) (dialer, []string, error) {
 	d := dialer{dial: cfg.Dialer, tls: cfg.TLS}
 	if d.dial == nil {
@@ -35,13 +35,12 @@ func newDialer(cfg Config) (dialer, []string, error) {
 		if seed = strings.TrimSpace(seed); seed == "" {
 			continue
 		}
-		rest, secure := strings.CutPrefix(seed, "tls://")
-		if secure && d.tls == nil {
-			d.tls = &tls.Config{}
+		address, err := d.parseSeed(seed)
+		if err != nil {
+			return d, nil, err
 		}
-		address, ok := hostPort(rest)
-		if !ok {
-			return d, nil, Errorf(ErrBadRequest, "the seed %q is not host:port or tls://host:port", seed)
+		if len(seeds) > 0 && isWebSocket(address) != isWebSocket(seeds[0]) {
+			return d, nil, Errorf(ErrBadRequest, "the seeds %q and %q do not mix: give only WebSocket URLs, or none", seeds[0], address)
 		}
 		if !slices.Contains(seeds, address) {
 			seeds = append(seeds, address)
@@ -51,6 +50,21 @@ func newDialer(cfg Config) (dialer, []string, error) {
 		return d, nil, Errorf(ErrBadRequest, "Config.Seeds is empty")
 	}
 	return d, seeds, nil
+}
+
+func (d *dialer) parseSeed(seed string) (string, error) {
+	if isWebSocket(seed) {
+		return webSocketSeed(seed)
+	}
+	rest, secure := strings.CutPrefix(seed, "tls://")
+	if secure && d.tls == nil {
+		d.tls = &tls.Config{}
+	}
+	address, ok := hostPort(rest)
+	if !ok {
+		return "", Errorf(ErrBadRequest, "the seed %q is not host:port, tls://host:port, ws://host:port or wss://host:port", seed)
+	}
+	return address, nil
 }
 
 func hostPort(seed string) (string, bool) {
@@ -80,10 +94,38 @@ func (l *link) close() { _ = l.socket.Close() }
 // open connects and waits for the leader's hello. A node that has no leader
 // says so, which noLeader is told, and says hello once it has one.
 func (d dialer) open(ctx context.Context, address string, noLeader func([]wire.Member)) (*link, error) {
+	connect := d.openTCP
+	if isWebSocket(address) {
+		connect = d.openWebSocket
+	}
+	l, handshake, err := connect(ctx, address)
+	if err != nil {
+		return nil, err
+	}
+	keep := context.AfterFunc(ctx, l.close)
+	if err = handshake(); err == nil {
+		err = l.greet(noLeader)
+	}
+	if !keep() {
+		return nil, ctx.Err()
+	}
+	if err != nil {
+		l.close()
+		return nil, err
+	}
+	if isWebSocket(address) {
+		// These are not gateways. Without them the client keeps to its seeds.
+		l.hello.Leader, l.hello.Nodes = "", nil
+	}
+	return l, nil
+}
+
+// openTCP has no handshake of its own: that of TLS comes with the first read.
+func (d dialer) openTCP(ctx context.Context, address string) (*link, func() error, error) {
 	began := time.Now()
 	socket, err := d.dial(ctx, "tcp", address)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	l := &link{address: address, stream: socket, socket: socket, rtt: time.Since(began)}
 	if d.tls != nil {
@@ -94,16 +136,7 @@ func (d dialer) open(ctx context.Context, address string, noLeader func([]wire.M
 		}
 		l.stream = tls.Client(socket, config)
 	}
-	keep := context.AfterFunc(ctx, l.close)
-	err = l.greet(noLeader)
-	if !keep() {
-		return nil, ctx.Err()
-	}
-	if err != nil {
-		l.close()
-		return nil, err
-	}
-	return l, nil
+	return l, func() error { return nil }, nil
 }
 
 var errHungUp = errors.New("the connection was closed")

@@ -21,7 +21,8 @@ var mayImport = map[string][]string{
 	"router":           {module + "internal/wire", module + "internal/routing", module + "socket", module + "fsm", "golang.org/x/time"},
 	"internal/calls":   {module + "internal/wire"},
 	"internal/control": {module + "internal/wire"},
-	"client":           {module + "internal/wire", module + "internal/calls", module + "internal/control"},
+	"client":           {module + "internal/wire", module + "internal/calls", module + "internal/control", "github.com/coder/websocket"},
+	"internal/gateway": {module + "internal/wire", module + "client", "github.com/coder/websocket"},
 	"client/admin":     {module + "internal/wire", module + "internal/control", module + "client"},
 }
 
