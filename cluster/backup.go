@@ -15,15 +15,18 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/mailbox"
 )
 
 const (
-	// A backup is "SOEBACKUP" Version(1) and a snapshot of the state.
+	// A backup is "SOEBACKUP" Version(1) and a snapshot with the mailboxes in full.
 	backupMagic  = "SOEBACKUP"
 	backupFormat = 1
 	// seedFile is a restored state that waits for the node's next start, when
 	// its name and address are known.
 	seedFile = "restored.state"
+	// stagingFolder has the mailboxes of a restore until they are known to be whole.
+	stagingFolder = "restoring"
 )
 
 // A Summary describes a backup, or what Restore or Recover left in a folder.
@@ -32,6 +35,8 @@ type Summary struct {
 	ClusterID string
 	// Apps does not count the built-in one.
 	Apps, Bans, EndedSessions int
+	// Messages counts those in all mailboxes.
+	Messages int64
 	// Replaced is where the folder's former log was put, if it had one. It may be deleted.
 	Replaced string
 }
@@ -45,7 +50,15 @@ func (n *Node) Backup(ctx context.Context, w io.Writer) error {
 	if _, err := w.Write(append([]byte(backupMagic), backupFormat)); err != nil {
 		return err
 	}
-	return n.machine.state.Snapshot().Write(w)
+	rest, mail, err := n.machine.state.Capture()
+	if err != nil {
+		return err
+	}
+	defer mail.Close()
+	if _, err := io.Copy(w, mail); err != nil {
+		return err
+	}
+	return rest.Write(w)
 }
 
 type contextWriter struct {
@@ -62,8 +75,8 @@ func (w contextWriter) Write(b []byte) (int, error) {
 
 // CheckBackup reads a whole backup, and says what restoring it would give.
 func CheckBackup(backup io.Reader) (Summary, error) {
-	state, err := readBackup(backup)
-	if err != nil {
+	state := fsm.New()
+	if err := readBackup(backup, state); err != nil {
 		return Summary{}, err
 	}
 	return summarize(state), nil
@@ -71,32 +84,30 @@ func CheckBackup(backup io.Reader) (Summary, error) {
 
 func summarize(state *fsm.State) Summary {
 	counts := state.Counts()
-	return Summary{Apps: counts.Apps, Bans: counts.Bans, EndedSessions: counts.Sessions}
+	return Summary{Apps: counts.Apps, Bans: counts.Bans, EndedSessions: counts.Sessions, Messages: state.Mail().Messages()}
 }
 
-func readBackup(backup io.Reader) (*fsm.State, error) {
+func readBackup(backup io.Reader, state *fsm.State) error {
 	header := make([]byte, len(backupMagic)+1)
 	switch _, err := io.ReadFull(backup, header); {
 	case err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF):
-		return nil, fmt.Errorf("read the backup: %w", err)
+		return fmt.Errorf("read the backup: %w", err)
 	case err != nil || string(header[:len(backupMagic)]) != backupMagic || header[len(backupMagic)] == 0:
-		return nil, fmt.Errorf("the file is %w, or was not made by `soe backup`", ErrDamaged)
+		return fmt.Errorf("the file is %w, or was not made by `soe backup`", ErrDamaged)
 	case header[len(backupMagic)] > backupFormat:
-		return nil, fmt.Errorf("the backup has format %d, this node knows %d: %w", header[len(backupMagic)], backupFormat, fsm.ErrNewerFormat)
+		return fmt.Errorf("the backup has format %d, this node knows %d: %w", header[len(backupMagic)], backupFormat, fsm.ErrNewerFormat)
 	}
-	state := fsm.New()
-	if err := state.Restore(backup); err != nil {
-		return nil, fmt.Errorf("the backup cannot be used: %w", err)
+	if err := readSnapshot(backup, state); err != nil {
+		return fmt.Errorf("the backup cannot be used: %w", err)
 	}
-	return state, nil
+	return nil
 }
 
 // Restore makes a data folder the only voter of a new cluster that has the
 // backup's state and no sessions. Empty nodes then join it. The node must be
 // stopped. A damaged backup is refused before anything changes.
 func Restore(dataDir string, backup io.Reader) (Summary, error) {
-	state, err := readBackup(backup)
-	if err != nil {
+	if err := checkAhead(backup); err != nil {
 		return Summary{}, err
 	}
 	f, err := lockFolder(dataDir)
@@ -104,7 +115,55 @@ func Restore(dataDir string, backup io.Reader) (Summary, error) {
 		return Summary{}, err
 	}
 	defer f.unlock() //nolint:errcheck // nothing was written to the lock
+	staged, discard, err := f.stage()
+	if err != nil {
+		return Summary{}, err
+	}
+	defer discard()
+	state := fsm.New()
+	state.UseMail(staged)
+	if err := readBackup(backup, state); err != nil {
+		return Summary{}, err
+	}
 	return reseed(f, state, "cluster.restore")
+}
+
+// checkAhead spares the folder even a staged copy of a damaged backup, if the
+// backup can be read twice.
+func checkAhead(backup io.Reader) error {
+	file, ok := backup.(io.Seeker)
+	if !ok {
+		return nil
+	}
+	start, err := file.Seek(0, io.SeekCurrent)
+	if err != nil {
+		return nil // a pipe
+	}
+	if _, err = CheckBackup(backup); err == nil {
+		_, err = file.Seek(start, io.SeekStart)
+	}
+	return err
+}
+
+// stage returns empty mailboxes for reseed, which belong to no identity yet.
+func (f *folder) stage() (_ *mailbox.State, discard func(), err error) {
+	dir := filepath.Join(f.path, stagingFolder)
+	if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
+		return nil, nil, err
+	}
+	staged, err := mailbox.Open(dir, mailbox.Options{})
+	return staged, func() { staged.Close(); os.RemoveAll(dir) }, err
+}
+
+// moveMail lets a state go on with a copy of its mailboxes.
+func moveMail(state *fsm.State, to *mailbox.State) error {
+	export, err := state.Mail().Export()
+	if err != nil {
+		return err
+	}
+	defer export.Close()
+	state.UseMail(to)
+	return to.Import(export)
 }
 
 // Recover is Restore from the folder's own log, for when the quorum is lost for
@@ -126,6 +185,11 @@ func Recover(dataDir string) (Summary, error) {
 	if id.Cluster == "" {
 		return Summary{}, nothing
 	}
+	staged, discard, err := f.stage()
+	if err != nil {
+		return Summary{}, err
+	}
+	defer discard()
 	state := fsm.New()
 	s, snapshotIndex, err := openStore(f, id, state, offline())
 	if err != nil {
@@ -133,6 +197,9 @@ func Recover(dataDir string) (Summary, error) {
 	}
 	if snapshotIndex == 0 {
 		_, err = readSeed(f.storePath(id.ID), state)
+	}
+	if err == nil {
+		err = moveMail(state, staged)
 	}
 	if err == nil {
 		err = s.eachEntry(snapshotIndex, func(entry *raft.Log) error {
@@ -149,6 +216,8 @@ func Recover(dataDir string) (Summary, error) {
 	}
 	if index, _ := state.Hash(); index == 0 {
 		return Summary{}, nothing
+	} else if index < staged.Index() {
+		return Summary{}, fmt.Errorf("data folder %s is of a node that had not caught up, and has only part of the state; recover another node, or run `soe restore`", dataDir)
 	}
 	return reseed(f, state, "cluster.recover")
 }
@@ -182,7 +251,15 @@ func reseed(f *folder, state *fsm.State, action string) (Summary, error) {
 	former, id := f.stores(), identity{ID: randomID()}
 	s, _, err := openStore(f, id, fsm.New(), offline())
 	if err == nil {
-		err = errors.Join(s.Close(), writeFile(filepath.Join(f.storePath(id.ID), seedFile), state.Snapshot().Write))
+		err = errors.Join(s.Close(), state.Mail().Flush(), state.Mail().Close())
+	}
+	if err == nil {
+		err = os.Rename(filepath.Join(f.path, stagingFolder, mailbox.FileName), filepath.Join(f.storePath(id.ID), mailbox.FileName))
+	}
+	if err == nil {
+		err = writeFile(filepath.Join(f.storePath(id.ID), seedFile), func(w io.Writer) error {
+			return writeSnapshot(w, state.Mail(), state.Mail().Index(), state.Snapshot())
+		})
 	}
 	if err != nil {
 		os.RemoveAll(f.storePath(id.ID))
@@ -209,7 +286,7 @@ func readSeed(dir string, state *fsm.State) (found bool, err error) {
 		return false, err
 	}
 	defer seed.Close()
-	return true, state.Restore(seed)
+	return true, readSnapshot(seed, state)
 }
 
 // plantSeed turns a restored state into the first snapshot of a cluster whose

@@ -18,7 +18,7 @@ import (
 //
 //	lock         held while a process uses the folder
 //	node.json    the identity
-//	raft-<id>/   that identity's log and snapshots
+//	raft-<id>/   that identity's log, snapshots and mailboxes
 //
 // So one rename of node.json switches to a new identity and its store together.
 const (

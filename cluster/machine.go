@@ -9,6 +9,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/mailbox"
 )
 
 // A machine is the state as Raft drives it. Raft calls it from one goroutine.
@@ -37,7 +38,10 @@ func (m *machine) Apply(entry *raft.Log) any {
 		return outcome{err: m.halted}
 	}
 	result, err := m.state.Apply(entry.Index, entry.Term, entry.Data)
-	if err != nil && !isRefusal(err) {
+	if errors.Is(err, mailbox.ErrClosing) {
+		m.halted = err
+		return outcome{err: err}
+	} else if err != nil && !isRefusal(err) {
 		return outcome{err: m.halt(fmt.Errorf("log entry %d: %w", entry.Index, err))}
 	}
 	m.applied.Store(entry.Index)
@@ -52,11 +56,11 @@ func (m *machine) Snapshot() (raft.FSMSnapshot, error) {
 	if m.halted != nil {
 		return nil, m.halted
 	}
-	return snapshot{m.state.Snapshot(), m.store}, nil
+	return m.store.capture(m.state), nil
 }
 
 func (m *machine) Restore(data io.ReadCloser) error {
-	if err := m.state.Restore(data); err != nil {
+	if err := readSnapshot(data, m.state); err != nil {
 		return m.halt(err)
 	}
 	m.noteApplied()
@@ -76,11 +80,16 @@ func (m *machine) halt(err error) error {
 
 type snapshot struct {
 	*fsm.Snapshot
-	store *store
+	mailIndex uint64
+	store     *store
+}
+
+func (s *store) capture(state *fsm.State) snapshot {
+	return snapshot{state.Snapshot(), s.mail.Index(), s}
 }
 
 func (s snapshot) Persist(sink raft.SnapshotSink) error {
-	err := s.store.write(func() error { return s.Write(sink) })
+	err := s.store.write(func() error { return writeSnapshot(sink, s.store.mail, s.mailIndex, s.Snapshot) })
 	if err == nil {
 		err = sink.Close()
 	} else {

@@ -43,7 +43,8 @@ type Node struct {
 	folder    *folder
 	listener  net.Listener // nil without a cluster key
 	store     *store
-	logs      raft.LogStore // the store behind a cache
+	logs      *logCache // the store behind a cache
+	snapshots *outgoing
 	machine   *machine
 	transport *transport
 	raft      *raft.Raft
@@ -105,7 +106,7 @@ func Open(cfg Config) (_ *Node, err error) {
 	}
 
 	n.refresh()
-	for _, worker := range []func(){n.transport.receive, n.begin, n.sendHeartbeats, n.countSilence, n.probeLeader, n.takeOver, n.gossipLoad} {
+	for _, worker := range []func(){n.transport.receive, n.begin, n.sendHeartbeats, n.countSilence, n.probeLeader, n.takeOver, n.gossipLoad, n.compact} {
 		n.workers.Go(worker)
 	}
 	if n.listener != nil {
@@ -171,7 +172,7 @@ func (n *Node) listen() (err error) {
 func (n *Node) startRaft() (err error) {
 	n.machine = &machine{state: fsm.New(), fail: n.fail}
 	var snapshotIndex uint64
-	n.store, snapshotIndex, err = openStore(n.folder, *n.identity.Load(), n.machine.state, storeOptions{n.ctx, n.log, n.cfg.tuning.beforeWrite})
+	n.store, snapshotIndex, err = openStore(n.folder, *n.identity.Load(), n.machine.state, storeOptions{n.ctx, n.log, n.cfg.tuning.beforeWrite, n.failDamaged})
 	if err != nil {
 		return err
 	}
@@ -180,21 +181,20 @@ func (n *Node) startRaft() (err error) {
 	}
 	n.machine.store = n.store
 	n.machine.noteApplied()
-	if n.logs, err = raft.NewLogCache(2048, n.store); err != nil {
-		return err
-	}
+	n.logs = &logCache{LogStore: n.store, grown: newSignal(), total: n.store.replayed}
+	n.snapshots = &outgoing{SnapshotStore: n.store.snapshots, mail: n.store.mail}
 
 	config := raft.DefaultConfig()
 	config.LocalID, config.Logger = n.id, raftLogger(n.log)
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = raftTimeout, raftTimeout, raftTimeout
 	config.CommitTimeout = 20 * time.Millisecond
-	config.MaxAppendEntries, config.BatchApplyCh = 512, true
+	config.MaxAppendEntries, config.BatchApplyCh = 256, true
 	config.SnapshotInterval = n.cfg.tuning.compactEvery
 	config.SnapshotThreshold, config.TrailingLogs = n.cfg.tuning.logEntries, n.cfg.tuning.logEntries
 	config.NoSnapshotRestoreOnStart, config.ShutdownOnRemove, config.NoLegacyTelemetry = true, false, true
 
 	n.transport = newTransport(n, snapshotIndex)
-	if n.raft, err = raft.NewRaft(config, n.machine, n.logs, n.store, n.store.snapshots, n.transport); err != nil {
+	if n.raft, err = raft.NewRaft(config, n.machine, n.logs, n.store, n.snapshots, n.transport); err != nil {
 		return n.folder.refuse(err)
 	}
 	close(n.started)
@@ -270,6 +270,15 @@ func (n *Node) fail(err error) {
 	case n.failed <- err:
 		n.log.Error("this node cannot go on", "error", err)
 		go n.Close()
+	default:
+	}
+}
+
+// failDamaged leaves an error during Open to Open.
+func (n *Node) failDamaged(err error) {
+	select {
+	case <-n.started:
+		n.fail(n.folder.refuse(err))
 	default:
 	}
 }

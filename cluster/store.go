@@ -20,6 +20,7 @@ import (
 	"go.etcd.io/bbolt"
 
 	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/mailbox"
 )
 
 const (
@@ -29,14 +30,17 @@ const (
 	keyOwner = "Owner"
 )
 
-// A store is Raft's log, votes and snapshots. Every write is synced. It adds a
+// A store is Raft's log, votes and snapshots, and the mailboxes. Every write is synced. It adds a
 // checksum to each entry, because bbolt has none, and reports failing writes.
 type store struct {
 	*raftboltdb.BoltStore
 	snapshots *raft.FileSnapshotStore
+	mail      *mailbox.State
+	// replayed counts the bytes of the commands that followed the snapshot at the start.
+	replayed uint64
 	storeOptions
 
-	logFault, snapshotFault fault
+	logFault, snapshotFault, mailFault fault
 }
 
 type storeOptions struct {
@@ -44,6 +48,8 @@ type storeOptions struct {
 	closing     context.Context
 	log         *slog.Logger
 	beforeWrite func() error
+	// fail stops a node that finds its mailboxes damaged.
+	fail func(error)
 }
 
 // openStore opens and checks an identity's store, and loads its snapshot into
@@ -100,8 +106,23 @@ func openStore(f *folder, id identity, state *fsm.State, options storeOptions) (
 	if owner, _ := s.Get([]byte(keyOwner)); string(owner) != id.ID {
 		return nil, 0, fmt.Errorf("%s does not belong to this %s", logFile, identityFile)
 	}
+	s.mail, err = mailbox.Open(dir, mailbox.Options{
+		Closing: s.closing, BeforeWrite: s.beforeWrite, Damaged: s.fail,
+		Wrote: func(err error) { s.mailFault.set(s.log, "mailboxes", err) },
+	})
+	if err != nil {
+		return nil, 0, err
+	}
+	state.UseMail(s.mail)
 	snapshotIndex, err = s.load(dir, state)
 	return s, snapshotIndex, err
+}
+
+func (s *store) Close() (err error) {
+	if s.mail != nil {
+		err = s.mail.Close()
+	}
+	return errors.Join(err, s.BoltStore.Close())
 }
 
 func (s *store) load(dir string, state *fsm.State) (snapshotIndex uint64, err error) {
@@ -128,7 +149,7 @@ func (s *store) load(dir string, state *fsm.State) (snapshotIndex uint64, err er
 		return 0, fmt.Errorf("snapshot %s: %w", list[0].ID, err)
 	}
 	defer data.Close()
-	if err := state.Restore(data); err != nil {
+	if err := readSnapshot(data, state); err != nil {
 		return 0, err
 	}
 	if err := s.eachCommand(meta.Index, fsm.CheckFormat); err != nil {
@@ -142,6 +163,7 @@ func (s *store) eachCommand(after uint64, use func([]byte) error) error {
 		if entry.Type != raft.LogCommand {
 			return nil
 		}
+		s.replayed += uint64(len(entry.Data))
 		return use(entry.Data)
 	})
 }
@@ -256,12 +278,12 @@ func (s *store) createSnapshot(index, term uint64, members raft.Configuration, s
 	if err != nil {
 		return err
 	}
-	return snapshot{state.Snapshot(), s}.Persist(sink)
+	return s.capture(state).Persist(sink)
 }
 
 // problem is why the store takes no writes, or "".
 func (s *store) problem() string {
-	for _, f := range []*fault{&s.logFault, &s.snapshotFault} {
+	for _, f := range []*fault{&s.logFault, &s.snapshotFault, &s.mailFault} {
 		if text := f.text.Load(); text != nil {
 			return *text
 		}

@@ -75,6 +75,10 @@ func (t *transport) RequestPreVote(id raft.ServerID, to raft.ServerAddress, req 
 // AppendEntries keeps trying while the follower is wanted. Raft's own backoff
 // grows to ten seconds, for which a follower that is back would be of no use.
 func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	return appendInPieces(req, resp, func(piece *raft.AppendEntriesRequest) error { return t.appendEntries(id, to, piece, resp) })
+}
+
+func (t *transport) appendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	for {
 		sent := time.Now()
 		err := pastStale(func() error { return t.NetworkTransport.AppendEntries(id, to, req, resp) })
@@ -152,6 +156,7 @@ func (t *transport) handle(rpc raft.RPC) {
 			t.pass(rpc, func(response any) {
 				if resp, ok := response.(*raft.InstallSnapshotResponse); ok && resp.Success {
 					t.installed = req.LastLogIndex
+					defer n.logs.grown.raise()
 					if first, found := n.store.behind(req.LastLogIndex, req.LastLogTerm); found {
 						n.store.logFault.set(n.log, "log", n.logs.DeleteRange(first, req.LastLogIndex))
 					}

@@ -2,8 +2,9 @@ package fsm
 
 import (
 	"encoding/json"
-	"errors"
 	"fmt"
+
+	"github.com/soe-router/soe/internal/mailbox"
 )
 
 // FormatVersion is the version of the commands and snapshots that this build
@@ -12,17 +13,23 @@ const FormatVersion = 1
 
 // An encoded command is Version(1) Kind(1) Body. The kind says how to read the
 // body, so that bulky commands need not be JSON.
-const kindJSON = 1
+const (
+	kindJSON = 1
+	kindMail = 2
+)
 
 var (
 	// ErrNewerFormat is the cause when data was written by a later release.
-	ErrNewerFormat = errors.New("written by a newer release of soe; upgrade this node")
+	ErrNewerFormat = mailbox.ErrNewerFormat
 	// ErrDamaged is the cause when a command or snapshot cannot be read.
-	ErrDamaged = errors.New("damaged")
+	ErrDamaged = mailbox.ErrDamaged
 )
 
 // Encode returns the command as it is kept in the log. Its error is an *Error.
 func Encode(c Command) ([]byte, error) {
+	if c.Mail != nil {
+		return encodeMail(c), nil
+	}
 	body, err := json.Marshal(c)
 	if err != nil {
 		return nil, refuse(CodeBadRequest, "the change cannot be stored: %v", err)
@@ -41,7 +48,7 @@ func CheckFormat(data []byte) error {
 		return fmt.Errorf("command is %w: it has no header", ErrDamaged)
 	case data[0] > FormatVersion:
 		return fmt.Errorf("command has format %d, this node knows %d: %w", data[0], FormatVersion, ErrNewerFormat)
-	case data[1] != kindJSON:
+	case data[1] != kindJSON && data[1] != kindMail:
 		return fmt.Errorf("command has the unknown kind %d: %w", data[1], ErrNewerFormat)
 	}
 	return nil
@@ -50,6 +57,9 @@ func CheckFormat(data []byte) error {
 func decode(data []byte) (c Command, err error) {
 	if err := CheckFormat(data); err != nil {
 		return c, err
+	}
+	if data[1] == kindMail {
+		return decodeMail(data[2:])
 	}
 	if err := json.Unmarshal(data[2:], &c); err != nil {
 		return c, fmt.Errorf("command is %w: %w", ErrDamaged, err)

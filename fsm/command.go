@@ -1,6 +1,10 @@
 package fsm
 
-import "time"
+import (
+	"time"
+
+	"github.com/soe-router/soe/internal/mailbox"
+)
 
 // A Command is one entry of the log. Exactly one of its pointers is set.
 type Command struct {
@@ -20,6 +24,8 @@ type Command struct {
 	Login        *Login        `json:"login,omitempty"`
 	EndSessions  *EndSessions  `json:"end_sessions,omitempty"`
 	Note         *Note         `json:"note,omitempty"`
+	// Mail, in place of a pointer, is an encoded command for the mailboxes.
+	Mail []byte `json:"-"`
 }
 
 // Begin is a new leader's first command. Its log entry's term becomes the
@@ -91,6 +97,7 @@ type EndSessions struct {
 type Note struct {
 	Action string `json:"action"`
 	Target string `json:"target"`
+	Detail string `json:"detail,omitempty"`
 }
 
 // Why a session ended. Except for a logout, the client hears it as a GOAWAY code.
@@ -108,6 +115,7 @@ type Result struct {
 	Bans    []Ban    // PutBans: the whole list
 	Session *Session // Login
 	Ended   int      // EndSessions
+	Mail    mailbox.Outcome
 }
 
 // An Error is a command's refusal. The state is as it was.

@@ -1,5 +1,5 @@
 // Package fsm is the state that a cluster replicates: apps and their services,
-// bans, login sessions and a record of admin changes.
+// bans, login sessions, a record of admin changes, and the mailboxes.
 //
 // It is deterministic. It has no clock, network or randomness, so nodes that
 // apply the same commands hold the same state. A command is checked in full
@@ -11,6 +11,8 @@ import (
 	"maps"
 	"slices"
 	"sync"
+
+	"github.com/soe-router/soe/internal/mailbox"
 )
 
 // A State is safe for concurrent use.
@@ -18,6 +20,7 @@ type State struct {
 	mu sync.Mutex
 	tables
 	watchers []*watcher
+	mail     *mailbox.State
 }
 
 type watcher struct{ notify func(Change) }
@@ -59,7 +62,7 @@ func newTables() tables {
 
 // New returns the state of a new cluster, which holds only the console.
 func New() *State {
-	s := &State{tables: newTables()}
+	s := &State{tables: newTables(), mail: mailbox.New()}
 	s.Epoch, s.LastAppID = 1, ConsoleID
 	s.setApp(&App{Name: ConsoleName, ID: ConsoleID, MayCall: []string{"*"}, LastDeparture: s.Epoch})
 	return s
@@ -70,6 +73,9 @@ func New() *State {
 // that this node cannot read the command, and must apply no later one.
 func (s *State) Apply(index, term uint64, data []byte) (Result, error) {
 	c, err := decode(data)
+	if err == nil && c.Mail != nil {
+		err = s.mail.AwaitRoom()
+	}
 	if err != nil {
 		return Result{}, err
 	}
@@ -79,11 +85,16 @@ func (s *State) Apply(index, term uint64, data []byte) (Result, error) {
 	if c.Term != 0 && (c.Term != term || c.Begin == nil && c.Term != s.Term) {
 		return Result{}, refuse(CodeUnavailable, "the leader changed; try again")
 	}
+	if c.Mail != nil {
+		out, err := s.mail.Apply(index, c.At.UnixMilli(), c.Mail, registry{&s.tables})
+		return Result{Mail: out}, err
+	}
 	t := step{tables: &s.tables, command: &c}
 	if err := t.run(term); err != nil {
 		return Result{}, err
 	}
 	ch := &t.change
+	s.forget(ch)
 	if c.Begin != nil || ch.BansChanged || len(ch.Apps)+len(ch.Ended)+len(ch.RemovedApps)+len(ch.Started) > 0 {
 		s.publish(*ch)
 	}
@@ -115,7 +126,7 @@ func (t *step) run(term uint64) error {
 	case c.EndSessions != nil:
 		return t.endSessions(c.EndSessions)
 	case c.Note != nil:
-		t.record(c.Note.Action, c.Note.Target, "")
+		t.record(c.Note.Action, c.Note.Target, c.Note.Detail)
 	default:
 		return refuse(CodeBadRequest, "the command is empty")
 	}

@@ -20,12 +20,18 @@ func (d *digest) toggle(value any) {
 }
 
 // Hash returns the index of the last command applied and a hash of the state.
-// Nodes at the same index have the same hash. It takes constant time.
+// Nodes at the same index have the same hash. It reads no app, session or
+// message. The hash is empty while the mailboxes are ahead of the index.
 func (s *State) Hash() (index uint64, hash string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	sum, scalars := s.sum, s.counters
 	scalars.Index = 0
 	sum.toggle(scalars)
+	if mailIndex, mail := s.mail.Hash(); mailIndex > s.Index {
+		return s.Index, ""
+	} else if mailIndex > 0 {
+		sum.toggle(mail)
+	}
 	return s.Index, hex.EncodeToString(sum[:16])
 }

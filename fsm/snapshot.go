@@ -23,7 +23,7 @@ const (
 	maxRecord     = MaxCommand
 )
 
-// A Snapshot is the state at one index. Later commands do not change it.
+// A Snapshot is the state at one index, without the mailboxes. Later commands do not change it.
 type Snapshot struct {
 	counters counters
 	apps     []*App
@@ -36,6 +36,10 @@ type Snapshot struct {
 func (s *State) Snapshot() *Snapshot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	return s.snapshot()
+}
+
+func (s *State) snapshot() *Snapshot {
 	return &Snapshot{s.counters, s.appList(), slices.Collect(maps.Values(s.sessions)), s.bans, slices.Clone(s.audit)}
 }
 

@@ -117,7 +117,7 @@ func TestADamagedOrNewerSnapshotLeavesTheStateAlone(t *testing.T) {
 }
 
 func TestANewerCommandIsNoRefusal(t *testing.T) {
-	for _, data := range []string{"\x02\x01{}", "\x01\x02{}"} {
+	for _, data := range []string{"\x02\x01{}", "\x01\x7f{}"} {
 		if _, err := New().Apply(1, 1, []byte(data)); !errors.Is(err, ErrNewerFormat) {
 			t.Errorf("%q gave %v", data, err)
 		}

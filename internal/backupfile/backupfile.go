@@ -4,6 +4,7 @@ package backupfile
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -61,18 +62,50 @@ func Save(ctx context.Context, source Source, path string) (saved Saved, err err
 	return saved, nil
 }
 
-// Stream writes a backup to w, but only once it has all of it and has checked it.
+// holdBack is how much of a streamed backup waits for the check. Mailboxes can
+// make one larger than memory.
+const holdBack = 16 << 20
+
+// Stream writes a backup to w and checks it on the way. If it fails, w has had
+// nothing, or for a large backup a part without its end, which no one can restore.
 func Stream(ctx context.Context, source Source, w io.Writer) (Saved, error) {
-	var backup bytes.Buffer
-	size, err := source(ctx, &backup)
-	if err != nil {
+	in, out := io.Pipe()
+	var size int64
+	failed := make(chan error, 1)
+	go func() {
+		var err error
+		size, err = source(ctx, out)
+		out.Close()
+		failed <- err
+	}()
+	held := &delayed{to: w}
+	saved, err := check(io.TeeReader(in, held), 0)
+	in.Close()
+	cause := <-failed
+	if errors.Is(cause, io.ErrClosedPipe) {
+		cause = nil // the check stopped reading, and says why
+	}
+	if err = cmp.Or(held.err, cause, err); err != nil {
 		return Saved{}, err
 	}
-	saved, err := check(bytes.NewReader(backup.Bytes()), size)
-	if err == nil {
-		_, err = backup.WriteTo(w)
-	}
+	saved.Bytes = size
+	_, err = held.WriteTo(w)
 	return saved, err
+}
+
+// A delayed passes on all but the last holdBack bytes.
+type delayed struct {
+	bytes.Buffer
+	to  io.Writer
+	err error
+}
+
+func (d *delayed) Write(p []byte) (int, error) {
+	d.Buffer.Write(p)
+	if extra := d.Len() - holdBack; extra > 1<<20 {
+		_, d.err = d.to.Write(d.Next(extra))
+	}
+	return len(p), d.err
 }
 
 func check(r io.Reader, size int64) (Saved, error) {

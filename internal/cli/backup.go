@@ -45,7 +45,7 @@ the backup is whole and has been checked. Use - for standard output.`,
 		if err != nil {
 			return err
 		}
-		return c.done(map[string]any{"file": args[0], "bytes": saved.Bytes, "apps": saved.Apps, "bans": saved.Bans},
+		return c.done(map[string]any{"file": args[0], "bytes": saved.Bytes, "apps": saved.Apps, "bans": saved.Bans, "messages": saved.Messages},
 			"Saved and checked %s: %s, %d bytes.", args[0], contents(saved.Summary), saved.Bytes)
 	})
 }
@@ -64,6 +64,9 @@ func (m *meter) Write(p []byte) (int, error) {
 }
 
 func contents(s cluster.Summary) string {
+	if s.Messages > 0 {
+		return plural(s.Apps, "app") + ", " + plural(s.Bans, "ban") + " and " + plural(int(s.Messages), "message")
+	}
 	return plural(s.Apps, "app") + " and " + plural(s.Bans, "ban")
 }
 
@@ -125,7 +128,7 @@ func (c *cli) printRebuilt(verb, dir string, s cluster.Summary, err error) error
 	} else if err != nil {
 		return err
 	}
-	return c.print(map[string]any{"cluster": s.ClusterID, "apps": s.Apps, "bans": s.Bans, "ended_sessions": s.EndedSessions, "replaced": s.Replaced}, func(*table) {
+	return c.print(map[string]any{"cluster": s.ClusterID, "apps": s.Apps, "bans": s.Bans, "messages": s.Messages, "ended_sessions": s.EndedSessions, "replaced": s.Replaced}, func(*table) {
 		c.notef("%s %s in %s, as the new cluster %s.", verb, contents(s), dir, s.ClusterID)
 		if s.Replaced != "" {
 			c.notef("The former state is in %s, which you may delete.", s.Replaced)

@@ -50,6 +50,8 @@ type MailboxLimits struct {
 	MaxAgeMS int64 `json:"max_age_ms,omitempty"`
 	// TimeoutMS is how long a handler has for one attempt.
 	TimeoutMS int64 `json:"timeout_ms,omitempty"`
+	// BackoffMS is the wait before the second attempt. That before the third is five times as long.
+	BackoffMS int64 `json:"backoff_ms,omitempty"`
 }
 
 // PutMailboxLimits changes an app's settings.

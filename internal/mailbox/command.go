@@ -1,0 +1,125 @@
+package mailbox
+
+import "fmt"
+
+// A command is any number of operations, one after the other:
+//
+//	Operation = Kind(1) Queue(4) Seq(8) Arg(8) Length(4) Data
+//
+// In a post, Seq is the session, Arg is Flags(1) Slot(2) MessageId(4) and Data
+// is a record. Limits are five numbers of 8 bytes. Anything else has a reason as Data.
+const opHead = 25
+
+// A Kind is what an operation does.
+type Kind uint8
+
+// The kinds of operation. One whose message is gone does nothing.
+const (
+	kindPost Kind = 1 + iota
+	kindLimits
+	KindLease   // leases the message on the slot Arg
+	KindDone    // removes it as delivered
+	KindPurge   // removes it
+	KindFail    // counts a failure, and renews the lease for Arg milliseconds later
+	KindDefer   // renews the lease likewise, without a failure
+	KindGiveUp  // counts a failure, and parks it
+	KindPark    // parks it
+	KindRequeue // moves it from the parked ones to the end of its service's queue
+	kindEnd
+)
+
+// An Op is an operation on one message.
+type Op struct {
+	Kind   Kind
+	Queue  QueueID
+	Seq    uint64
+	Arg    uint64
+	Reason string
+}
+
+// A Post is a message with the call that brought it.
+type Post struct {
+	App       uint16
+	Session   uint64
+	Slot      uint16
+	MessageID uint32
+	// Retry says that it may have been applied before. Chained has it refused if
+	// the session's post before it was.
+	Retry, Chained bool
+	// Message has no ID or times yet.
+	Message
+}
+
+const (
+	flagRetry   = 1 << 48
+	flagChained = 1 << 49
+)
+
+func appendHead(b []byte, kind Kind, queue QueueID, seq, arg uint64, length int) []byte {
+	b = be.AppendUint32(append(b, byte(kind)), uint32(queue))
+	return be.AppendUint32(be.AppendUint64(be.AppendUint64(b, seq), arg), uint32(length))
+}
+
+// Append adds the operation to a command.
+func (o Op) Append(command []byte) []byte {
+	reason := o.Reason[:min(len(o.Reason), MaxReason)]
+	return append(appendHead(command, o.Kind, o.Queue, o.Seq, o.Arg, len(reason)), reason...)
+}
+
+// Append adds the post to a command.
+func (p *Post) Append(command []byte) []byte {
+	arg := uint64(p.Slot)<<32 | uint64(p.MessageID)
+	if p.Retry {
+		arg |= flagRetry
+	}
+	if p.Chained {
+		arg |= flagChained
+	}
+	return p.appendTo(appendHead(command, kindPost, Queue(p.App, p.Service), p.Session, arg, p.Size()))
+}
+
+// Append adds to a command that the app gets those of the limits that are not 0.
+func (l Limits) Append(command []byte, app uint16) []byte {
+	command = appendHead(command, kindLimits, Queue(app, Parked), 0, 0, limitsSize)
+	for _, n := range [...]int64{l.Messages, l.Bytes, l.Age, l.Timeout, l.Backoff} {
+		command = be.AppendUint64(command, uint64(n))
+	}
+	return command
+}
+
+const limitsSize = 40
+
+func parseLimits(data []byte) Limits {
+	n := func(i int) int64 { return int64(be.Uint64(data[8*i:])) }
+	return Limits{n(0), n(1), n(2), n(3), n(4)}
+}
+
+type operation struct {
+	kind     Kind
+	queue    QueueID
+	seq, arg uint64
+	data     []byte
+}
+
+// cut takes the first operation off a command.
+func cut(command []byte) (op operation, rest []byte, err error) {
+	if len(command) < opHead || uint64(be.Uint32(command[21:])) > uint64(len(command)-opHead) {
+		return op, nil, damaged("a command is cut short")
+	}
+	end := opHead + int(be.Uint32(command[21:]))
+	op = operation{Kind(command[0]), QueueID(be.Uint32(command[1:])), be.Uint64(command[5:]), be.Uint64(command[13:]), command[opHead:end]}
+	sound := len(op.data) <= MaxReason
+	switch op.kind {
+	case kindPost:
+		m, ok := record(op.data).message()
+		sound = ok && m.Service > 0 && m.Service == op.queue.Service() && len(op.data) <= maxRecord-MaxReason
+	case kindLimits:
+		sound = len(op.data) == limitsSize
+	}
+	if op.kind >= kindEnd {
+		return op, nil, fmt.Errorf("a mailbox command has the unknown kind %d: %w", op.kind, ErrNewerFormat)
+	} else if op.kind == 0 || !sound {
+		return op, nil, damaged("a command cannot be read")
+	}
+	return op, command[end:], nil
+}
