@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"slices"
 	"strconv"
 	"unicode/utf8"
 
@@ -28,6 +29,7 @@ type Config struct {
 
 	ClusterKey, ClusterKeyPrevious string
 	AdminKey, AdminKeyPrevious     string
+	ViewerKey                      string
 
 	TLSCert, TLSKey, TLSClientCA string
 	TrustedProxies               []string
@@ -70,6 +72,8 @@ func (c *Config) check() error {
 		return configErrorf("--cluster-key is required with --peers or --cluster-key-previous; `soe keygen` prints a good one")
 	case (c.TLSCert == "") != (c.TLSKey == "") || c.TLSClientCA != "" && c.TLSCert == "":
 		return configErrorf("TLS needs both --tls-cert and --tls-key")
+	case c.ViewerKey != "" && slices.Contains(c.adminKeys(), c.ViewerKey):
+		return configErrorf("--viewer-key is the same as an admin key, so it could change everything")
 	case min(c.Pollers, c.Workers) < 0 || max(c.Pollers, c.Workers) > maxThreads:
 		return configErrorf("--pollers and --workers must be between 0, for the default, and %d", maxThreads)
 	}
@@ -77,7 +81,7 @@ func (c *Config) check() error {
 		return &ConfigError{err.Error()}
 	}
 	errs := []error{
-		checkKey("--admin-key", c.AdminKey), checkKey("--admin-key-previous", c.AdminKeyPrevious),
+		checkKey("--admin-key", c.AdminKey), checkKey("--admin-key-previous", c.AdminKeyPrevious), checkKey("--viewer-key", c.ViewerKey),
 		checkKey("--cluster-key", c.ClusterKey), checkKey("--cluster-key-previous", c.ClusterKeyPrevious),
 		checkAddress("--listen", c.Listen), checkAddress("--http-listen", c.HTTPListen),
 		checkAddress("--peer-listen", c.PeerListen), checkAddress("--gossip-listen", c.GossipListen),

@@ -11,6 +11,7 @@ import (
 
 func (n *Node) newHTTPServer(cfg Config) *http.Server {
 	guarded := http.NewServeMux()
+	guarded.Handle("/", n.console)
 	guarded.Handle("GET /metrics", metrics.Handler(metrics.Sources{
 		Version: cfg.Version, Router: n.router, Member: n.member, Guard: n.addresses, Certificates: n.certificates, Ready: n.Ready,
 	}))

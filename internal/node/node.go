@@ -9,12 +9,12 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/soe-router/soe/cluster"
+	"github.com/soe-router/soe/internal/console"
 	"github.com/soe-router/soe/internal/guard"
 	"github.com/soe-router/soe/router"
 )
@@ -30,6 +30,7 @@ type Node struct {
 	clients net.Listener
 	web     net.Listener
 	http    *http.Server
+	console *console.Console
 	gateway gatewayPort
 	edge
 
@@ -57,6 +58,7 @@ func Start(cfg Config) (*Node, error) {
 		_ = n.Close()
 		return nil, err
 	}
+	n.console = n.startConsole(cfg)
 	n.http = n.newHTTPServer(cfg)
 	n.startGateway(cfg)
 	n.serving.Go(n.serveClients)
@@ -90,7 +92,7 @@ func (n *Node) open(cfg Config) (err error) {
 	}
 	n.router, err = router.New(router.Config{
 		Node: cfg.Name, Address: address,
-		AdminKeys: slices.DeleteFunc([]string{cfg.AdminKey, cfg.AdminKeyPrevious}, func(key string) bool { return key == "" }),
+		AdminKeys: cfg.adminKeys(),
 		Pollers:   cfg.Pollers, Workers: cfg.Workers, DisableNetpoll: cfg.DisableNetpoll,
 		Limits: cfg.Limits, Logins: n.addresses, Logger: cfg.Logger,
 	}, member{n.member})
@@ -148,6 +150,7 @@ func (n *Node) Shutdown(ctx context.Context) error {
 	n.draining.Store(true)
 	var requests sync.WaitGroup
 	requests.Go(func() { n.gateway.shutdown(ctx) })
+	n.console.Close() // while there is still a leader to log out at
 	if view, _ := n.member.View(); view.Leading != 0 {
 		ctx, cancel := context.WithTimeout(ctx, handoverTimeout)
 		defer cancel()
@@ -165,6 +168,9 @@ func (n *Node) Close() error { return n.close() }
 func (n *Node) closeParts() (err error) {
 	n.draining.Store(true)
 	n.stopWatching()
+	if n.console != nil {
+		n.console.Close()
+	}
 	if n.clients != nil {
 		_ = n.clients.Close()
 	}
