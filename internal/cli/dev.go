@@ -14,6 +14,7 @@ type devReport struct {
 	AdminKey string     `json:"admin_key"`
 	App      string     `json:"app"`
 	Key      string     `json:"key"`
+	Console  string     `json:"console"`
 	Dir      string     `json:"dir"`
 	Nodes    []dev.Node `json:"nodes"`
 	Commands []string   `json:"commands"`
@@ -23,7 +24,8 @@ func (c *cli) devCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "dev",
 		Short: "Run a throwaway cluster on this machine",
-		Long: `Run a throwaway cluster on loopback, with a sample app, and print commands to try.
+		Long: `Run a throwaway cluster on loopback, with sample apps, and print a link to its
+console and commands to try.
 Each node is a process that you can kill, and is restarted if you do. Ctrl-C ends
 the cluster and removes its data.`,
 		Args: arguments(0, 0),
@@ -34,6 +36,7 @@ the cluster and removes its data.`,
 	countVar(cmd.Flags(), &options.Nodes, "nodes", 3, 1, 7, "how many nodes to run")
 	spanVar(cmd.Flags(), &options.RestartAfter, "restart-after", 3*time.Second, "how long a killed node stays down")
 	cmd.Flags().BoolVar(&options.AnyPorts, "any-ports", false, "leave the default ports alone, even if they are free")
+	traffic := cmd.Flags().Bool("traffic", true, "add sample apps that keep calling each other")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		ctx := cmd.Context()
@@ -46,6 +49,9 @@ the cluster and removes its data.`,
 		}
 		defer func() { err = errors.Join(err, cluster.Close()) }()
 		key, err := cluster.AddSamples(ctx)
+		if err == nil && *traffic {
+			err = cluster.OpenShop(ctx)
+		}
 		if err != nil {
 			return err
 		}
@@ -54,7 +60,7 @@ the cluster and removes its data.`,
 			return err
 		}
 		commands = append(commands, "soe status", "soe app list", cluster.CurlCommand(key), "soe call "+dev.EchoApp+" "+dev.EchoService+" hello")
-		report := devReport{cluster.Seeds(), cluster.AdminKey, dev.DemoApp, key, cluster.Dir, cluster.Nodes(), commands}
+		report := devReport{cluster.Seeds(), cluster.AdminKey, dev.DemoApp, key, cluster.ConsoleLink(), cluster.Dir, cluster.Nodes(), commands}
 		if err := c.print(report, report.describe); err != nil {
 			return err
 		}
@@ -76,6 +82,10 @@ func (r devReport) describe(t *table) {
 		}
 		t.row(n.Name, role, n.PID, n.Address, "http://"+n.HTTP, "http://"+n.Gateway, n.Log)
 	}
+	t.row()
+	t.row("Open the console. This link signs you in:")
+	t.row()
+	t.row("  " + r.Console)
 	t.row()
 	t.row("Paste this in another terminal:")
 	t.row()

@@ -29,7 +29,7 @@ func nodeFlags(flags *pflag.FlagSet, cfg *node.Config) {
 	flags.StringVar(&cfg.Listen, "listen", ":7420", "`address` for clients")
 	flags.StringVar(&cfg.PeerListen, "peer-listen", ":7421", "`address` for Raft and relayed clients")
 	flags.StringVar(&cfg.GossipListen, "gossip-listen", ":7422", "`address` for gossip, TCP and UDP")
-	flags.StringVar(&cfg.HTTPListen, "http-listen", ":7480", "`address` for HTTP, with /healthz and /readyz")
+	flags.StringVar(&cfg.HTTPListen, "http-listen", ":7480", "`address` for the console, /metrics, /healthz and /readyz")
 	flags.StringVar(&cfg.GatewayListen, "gateway-listen", "", "`address` for calls over HTTP and for WebSockets (default: off)")
 	listVar(flags, &cfg.GatewayOrigins, "gateway-origins", nil, "web sites whose pages may use the gateway, such as https://*.example.com")
 	flags.StringVar(&cfg.Advertise, "advertise", "", "`address` at which clients reach this node (default: from --listen)")
@@ -38,6 +38,7 @@ func nodeFlags(flags *pflag.FlagSet, cfg *node.Config) {
 
 	secretVar(flags, &cfg.AdminKey, "admin-key", "the `key` of admins, 16 characters or more; required")
 	secretVar(flags, &cfg.AdminKeyPrevious, "admin-key-previous", "an admin `key` that is also accepted, during a rotation")
+	secretVar(flags, &cfg.ViewerKey, "viewer-key", "a `key` that signs in to the console, and can change nothing")
 	secretVar(flags, &cfg.ClusterKey, "cluster-key", "the `key` that protects traffic between nodes; required with --peers")
 	secretVar(flags, &cfg.ClusterKeyPrevious, "cluster-key-previous", "a cluster `key` that is also accepted, during a rotation")
 
