@@ -11,7 +11,7 @@ import (
 // refused: a keyed call would lose its place, and a RETRY would be failed by
 // the router alone. The client resumes and resends.
 //
-// The core takes no later request from that connection, but goes on answering
+// The core takes no further call from that connection, but goes on answering
 // the earlier ones. So it should be closed only after SlowLinger: closed at once,
 // it would lose those answers, and its resends would meet the limit again.
 var ErrSlow = errors.New("the app is over its limit of queued bytes or calls per second")
@@ -22,7 +22,7 @@ const SlowLinger = 100 * time.Millisecond
 func (s *Session) request(t Turn, link Link, f wire.Frame, h wire.Header, e *wire.Envelope) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.link != link || s.choked {
+	if s.link != link {
 		return nil
 	}
 	core := s.app.core
@@ -51,6 +51,11 @@ func (s *Session) request(t Turn, link Link, f wire.Frame, h wire.Header, e *wir
 		if refusal = takeOver(known, h, link); refusal == nil {
 			return nil
 		}
+	}
+	// Only now: a call that was not taken over could wait for ever on its former
+	// connection's output, and hold the memory that the earlier resends need.
+	if s.choked {
+		return nil
 	}
 	if refusal == nil {
 		refusal = s.check(target, svc, h, e)
