@@ -7,7 +7,7 @@ VERSION       ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 MODULES       := . $(patsubst %/go.mod,%,$(wildcard test/*/go.mod))
 
 .DEFAULT_GOAL := help
-.PHONY: help build test race vet lint cross fuzz bench chaos clean
+.PHONY: help build test race vet lint cross fuzz bench chaos mutants clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -46,6 +46,9 @@ bench: ## Compare SOE with NATS and a bare relay; ARGS are passed on
 chaos: ## Break a real cluster under load (Linux); takes DURATION, SEED, FAULTS, TLS=1 and ARGS
 	$(GO) run ./test/chaos $(if $(DURATION),-duration '$(DURATION)') $(if $(SEED),-seed '$(SEED)') \
 		$(if $(FAULTS),-faults '$(FAULTS)') $(if $(TLS),-tls='$(TLS)') $(ARGS)
+
+mutants: ## Break each failover rule in turn, and show that the simulation notices
+	$(GO) run ./test/sim/mutants
 
 clean: ## Remove what the other targets made
 	rm -rf bin dist .tools
