@@ -7,7 +7,7 @@ VERSION       ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 MODULES       := . $(patsubst %/go.mod,%,$(wildcard test/*/go.mod))
 
 .DEFAULT_GOAL := help
-.PHONY: help build test race vet lint cross fuzz bench chaos mutants clean
+.PHONY: help build test race vet lint lint-web browser cross fuzz bench chaos mutants clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -27,6 +27,13 @@ vet: ## Run go vet on every module
 lint: ## Run golangci-lint on every module
 	@set -e; for module in $(MODULES); do echo "lint $$module"; \
 		(cd $$module && $(GOLANGCI_LINT) run --config '$(CURDIR)/.golangci.yml' ./...); done
+
+lint-web: ## Check the console's JavaScript with ESLint and tsc (needs Node.js)
+	npm ci --no-audit --no-fund --loglevel error
+	npm run --silent lint
+
+browser: ## Test the console in Chromium (Linux)
+	$(GO) test -tags browser -count=1 -timeout 15m ./test/browser
 
 cross: ## Build and vet for Windows and macOS
 	@set -e; for target in windows/amd64 darwin/arm64; do echo "cross $$target"; \
@@ -51,4 +58,4 @@ mutants: ## Break each failover rule in turn, and show that the simulation notic
 	$(GO) run ./test/sim/mutants
 
 clean: ## Remove what the other targets made
-	rm -rf bin dist .tools
+	rm -rf bin dist .tools node_modules
