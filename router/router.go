@@ -12,6 +12,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/socket"
 )
@@ -48,6 +50,7 @@ type Router struct {
 	sockets   *socket.Server
 	adminKeys [][]byte // public
 	workers   chan struct{}
+	relays    *rate.Limiter // of those that start without a delay
 	started   time.Time
 
 	state       atomic.Pointer[state]
@@ -75,6 +78,7 @@ func New(cfg Config, cluster Cluster) (*Router, error) {
 		cfg.Logger = slog.Default()
 	}
 	r := &Router{cfg: cfg, cluster: cluster, log: cfg.Logger, workers: make(chan struct{}, cfg.Workers), started: time.Now()}
+	r.relays = rate.NewLimiter(promptRelays, promptBurst)
 	for _, key := range cfg.AdminKeys {
 		r.adminKeys = append(r.adminKeys, wire.PublicKey(key))
 	}
