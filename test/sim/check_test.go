@@ -132,12 +132,13 @@ func (w *world) checkOrder(a, b *call) {
 	if first.by != second.by {
 		w.reach("a key moved between instances")
 	}
-	if second.start < first.start && a.turnedAway {
+	switch {
+	case second.start < first.start && a.turnedAway:
 		// A known gap: the refusal left no record, so its resend can run elsewhere.
 		w.reach("a call that was turned away ran out of order")
-	} else if second.start < first.start {
+	case second.start < first.start:
 		w.violate(misorder, "call %v started at %v before call %v did at %v", b, second.by, a, first.by)
-	} else if a.Service == once && b.Service == once && second.start < first.end {
+	case a.Service == once && b.Service == once && second.start < first.end:
 		w.violate(misorder, "call %v started at %v while call %v ran at %v", b, second.by, a, first.by)
 	}
 }
