@@ -7,10 +7,10 @@ VERSION       ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 MODULES       := . $(patsubst %/go.mod,%,$(wildcard test/*/go.mod))
 
 .DEFAULT_GOAL := help
-.PHONY: help build test race vet lint lint-web browser cross fuzz bench chaos mutants clean
+.PHONY: help build test race vet lint lint-web browser cross fuzz bench chaos mutants k8s lint-deploy install-check image release clean
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-10s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
 
 build: ## Build bin/soe
 	CGO_ENABLED=0 $(GO) build -trimpath -ldflags '-X main.version=$(VERSION)' -o bin/soe ./cmd/soe
@@ -22,11 +22,11 @@ race: ## Run the tests under the race detector
 	$(GO) test -race -timeout 15m ./...
 
 vet: ## Run go vet on every module
-	@set -e; for module in $(MODULES); do echo "vet $$module"; (cd $$module && $(GO) vet ./...); done
+	@set -e; for module in $(MODULES); do echo "vet $$module"; (cd $$module && $(GO) vet -tags k8s ./...); done
 
 lint: ## Run golangci-lint on every module
 	@set -e; for module in $(MODULES); do echo "lint $$module"; \
-		(cd $$module && $(GOLANGCI_LINT) run --config '$(CURDIR)/.golangci.yml' ./...); done
+		(cd $$module && $(GOLANGCI_LINT) run --build-tags k8s --config '$(CURDIR)/.golangci.yml' ./...); done
 
 lint-web: ## Check the console's JavaScript with ESLint and tsc (needs Node.js)
 	npm ci --no-audit --no-fund --loglevel error
@@ -56,6 +56,24 @@ chaos: ## Break a real cluster under load (Linux); takes DURATION, SEED, FAULTS,
 
 mutants: ## Break each failover rule in turn, and show that the simulation notices
 	$(GO) run ./test/sim/mutants
+
+k8s: ## Run the manifests against a real control plane (Linux, root; ".ci/run k8s" installs it)
+	$(GO) test -tags k8s -count 1 -parallel 3 -v ./test/k8s
+
+lint-deploy: ## Check the workflow, the alert rules and the compose file
+	actionlint
+	promtool test rules deploy/monitoring/alerts_test.yaml
+	SOE_ADMIN_KEY=unused SOE_CLUSTER_KEY=unused docker-compose --file deploy/compose/compose.yaml config --quiet
+
+install-check: ## Install from a clone and from an archive, and use the client from a new module
+	test/install/check.sh
+
+image: ## Build the container image soe:dev
+	docker build --tag soe:dev --build-arg VERSION='$(VERSION)' .
+
+release: ## Build archives for Linux, macOS and Windows in dist, with checksums
+	rm -rf dist
+	$(GO) run ./deploy/release -version '$(VERSION)'
 
 clean: ## Remove what the other targets made
 	rm -rf bin dist .tools node_modules

@@ -1,0 +1,35 @@
+#!/usr/bin/env bash
+# Installs or updates SOE in the current kubectl context, and waits until it is ready.
+#
+#   [NAMESPACE=soe] install.sh [laptop | public | FOLDER]
+set -euo pipefail
+here=$(dirname "$0")
+namespace=${NAMESPACE:-soe}
+k() { kubectl --namespace "$namespace" "$@"; }
+newkey() { od -An -tx1 -N24 /dev/urandom | tr -d ' \n'; }
+
+folder=${1:-$here}
+[[ ! -d $here/overlays/$folder ]] || folder=$here/overlays/$folder
+[[ -d $folder ]] || { echo "$folder is not laptop, public or a folder" >&2; exit 2; }
+manifests=$(kubectl kustomize "$folder")
+
+# A namespace that is already there keeps its own rules.
+found=$(k get namespace "$namespace" --ignore-not-found -o name)
+if [[ -z $found ]]; then
+	k create namespace "$namespace"
+	k label namespace "$namespace" pod-security.kubernetes.io/{enforce,warn}=restricted
+fi
+
+if [[ $manifests == *"secretName: soe-tls"* ]] && ! k get secret soe-tls >/dev/null; then
+	echo "First add the certificate: kubectl -n $namespace create secret tls soe-tls --cert FILE --key FILE" >&2
+	exit 2
+fi
+
+found=$(k get secret soe-keys --ignore-not-found -o name)
+if [[ -z $found ]]; then
+	printf 'admin-key=%s\ncluster-key=%s\n' "$(newkey)" "$(newkey)" |
+		k create secret generic soe-keys --from-env-file /dev/stdin
+fi
+
+k apply --filename - <<<"$manifests"
+k rollout status statefulset/soe --timeout 10m

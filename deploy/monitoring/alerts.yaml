@@ -1,0 +1,88 @@
+# Prometheus rules. A cluster is the nodes that share the labels namespace and job.
+groups:
+  - name: soe
+    rules:
+      - alert: SOEDown
+        expr: absent(soe_build_info)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Prometheus reaches no SOE node.
+          description: Check the nodes, and that the NetworkPolicy lets Prometheus reach port 7480.
+      - alert: SOENoLeader
+        expr: max by (namespace, job) (soe_raft_leader) == 0
+        for: 30s
+        labels: {severity: critical}
+        annotations:
+          summary: SOE has no leader, so no client can log in.
+          description: Start the missing nodes. If their disks are gone, see "The quorum is lost" in docs/operations.md.
+      - alert: SOEVoterDown
+        expr: max by (namespace, job) (soe_raft_voters - soe_raft_voters_alive) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Voters that are down and still count toward the quorum: {{ $value }}."
+          description: '"soe status" names them. Start them, or remove them with "soe node remove".'
+      - alert: SOENodeNotReady
+        expr: soe_ready == 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} has not joined or caught up."
+          description: Its log says what it waits for.
+      - alert: SOEFrequentElections
+        expr: max by (namespace, job) (changes(soe_raft_term[15m])) > 5
+        labels: {severity: warning}
+        annotations:
+          summary: The leader keeps changing.
+          description: Look for a slow disk, a throttled CPU or packet loss between the nodes.
+      - alert: SOEDiskFailing
+        expr: soe_raft_store_failing == 1
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} cannot write to its disk."
+          description: Free some space or grow the volume. The node catches up without a restart.
+      - alert: SOEMemoryPressure
+        expr: max_over_time(soe_memory_pressure[5m]) == 1
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refuses work for lack of memory."
+          description: '"soe app list" shows whose calls are queued. Add providers, or raise GOMEMLIMIT and the memory limit.'
+      - alert: SOECallsFailing
+        expr: |
+          sum by (namespace, job) (rate(soe_call_errors_total{code!="provider"}[5m]))
+            / sum by (namespace, job) (rate(soe_calls_total[5m])) > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of calls fail in the router."
+          description: The dashboard shows the codes and the apps.
+      - alert: SOECallsQueued
+        expr: sum by (namespace, job, app) (soe_app_calls_queued) > 1000
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "Calls to {{ $labels.app }} wait for a provider."
+          description: Start more instances of it, or widen their windows.
+      - alert: SOEConnectionsRefused
+        expr: rate(soe_connections_refused_total[5m]) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} refuses connections over a limit."
+          description: Its log names the limit.
+      - alert: SOEWrongKeys
+        expr: sum by (namespace, job) (rate(soe_logins_total{result="bad_credentials"}[5m])) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Logins keep failing for a wrong key.
+          description: A program has an old key, or someone is guessing. The debug log has the addresses.
+      - alert: SOECertificateExpiring
+        expr: soe_tls_certificate_expiry_timestamp_seconds - time() < 14 * 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate of {{ $labels.instance }} expires in under 14 days."
+          description: Replace the files. The node loads them without a restart.

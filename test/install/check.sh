@@ -1,0 +1,62 @@
+#!/usr/bin/env bash
+# Does what a new user does, with the last commit: installs soe from a clone and from
+# a release archive, and uses the client from a new module outside the clone.
+set -euo pipefail
+work=$(mktemp -d)
+started=()
+finish() {
+	((${#started[@]} == 0)) || kill "${started[@]}" || true
+	wait
+	rm -rf "$work"
+}
+trap finish EXIT
+expect() { [[ $1 == *"$2"* ]] || { echo "Wanted \"$2\", got: $1" >&2; exit 1; }; }
+
+git clone --quiet "$(dirname "$0")/../.." "$work/soe"
+cd "$work/soe"
+
+echo "From a clone"
+# These two settings let the builds below share their compiled packages.
+export CGO_ENABLED=0 GOFLAGS=-trimpath
+GOBIN=$work/bin go install ./cmd/soe
+expect "$("$work/bin/soe" version)" "protocol"
+
+echo "From a release archive"
+system=$(go env GOOS) arch=$(go env GOARCH)
+go run ./deploy/release -version v0.0.0 -platforms "$system/$arch" -out "$work/first"
+touch LICENSE
+go run ./deploy/release -version v0.0.0 -platforms "$system/$arch" -out "$work/second"
+cmp "$work"/{first,second}/SHA256SUMS
+cd "$work/first"
+sha256sum --check SHA256SUMS
+name=soe_v0.0.0_${system}_$arch
+tar -xzf "$name.tar.gz"
+cmp "$name/LICENSE" "$work/soe/LICENSE"
+cmp "$name/README.md" "$work/soe/README.md"
+PATH=$PWD/$name:$PATH
+expect "$(soe version)" "soe v0.0.0 "
+
+echo "From a new module"
+mkdir "$work/hello"
+cd "$work/hello"
+cp ../soe/examples/hello/main.go .
+go mod init example.com/hello
+go mod edit -require github.com/soe-router/soe@v0.0.0 -replace github.com/soe-router/soe=../soe
+go mod tidy
+go build
+
+mkfifo "$work/ready"
+soe dev --nodes 1 --any-ports -o json >"$work/ready" &
+started+=($!)
+exec 3<"$work/ready"
+cluster=$(sed '/}$/{/^[{}]/q;}' <&3 | tr -d ' \n')
+field() { sed -E "s/.*\"$1\":\[?\"([^\"]*)\".*/\1/"; }
+SOE_SEEDS=$(field seeds <<<"$cluster")
+SOE_ADMIN_KEY=$(field admin_key <<<"$cluster")
+export SOE_SEEDS SOE_ADMIN_KEY
+SOE_KEY=$(soe app add hello --may-call hello -o json | tr -d ' \n' | field key)
+export SOE_APP=hello SOE_KEY
+./hello serve &
+started+=($!)
+expect "$(./hello greet Ada)" "Hello, Ada of hello!"
+echo "All three work."

@@ -1,0 +1,201 @@
+//go:build linux && k8s
+
+package k8s
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/verify"
+	"github.com/soe-router/soe/test/certs"
+	"github.com/soe-router/soe/test/rig"
+)
+
+const install = "deploy/k8s/install.sh"
+
+func TestTheManifests(t *testing.T) {
+	startNetwork(t)
+	k := startKubelet(t, startPlane(t))
+	outsider := guest{"outsider", outsiderIP}
+	rig.Must(t, outsider.plugIn())
+	for name, scenario := range map[string]func(*site, guest){"base": baseLosesNoCall, "laptop": laptopLosesNoCall, "public": publicServesOutsiders} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			scenario(newSite(t, k, name), outsider)
+		})
+	}
+}
+
+// underLoad logs in through the clients' Service, and starts calls that last until the
+// test ends. The function that it returns makes a change, and checks the calls made meanwhile.
+func (s *site) underLoad() (step func(name string, size int, change func())) {
+	t := s.t
+	s.logIn("soe-client."+s.namespace+".svc:7420", nil)
+	cluster := s.whole(3).Cluster
+	load, err := verify.Start(rig.Context(t), s.admin, s.config, verify.Options{Callers: 8, Pause: 20 * time.Millisecond})
+	rig.Must(t, err)
+	t.Cleanup(func() {
+		report, err := load.Stop(rig.Context(t))
+		if err != nil || report.Violations() > 0 {
+			t.Errorf("at the end: %v: %+v", err, report.Findings)
+		}
+	})
+	return func(name string, size int, change func()) {
+		t.Helper()
+		began, before := time.Now(), load.Counts()
+		change()
+		if now := s.whole(size).Cluster; now != cluster {
+			t.Fatalf("%s: cluster %s became %s", name, cluster, now)
+		}
+		rig.Must(t, load.Settle(rig.Context(t)))
+		counts := load.Counts().Since(before)
+		if counts.Violations() > 0 || counts.Calls == 0 {
+			t.Fatalf("%s: %+v: %+v", name, counts, load.Report().Findings)
+		}
+		t.Logf("%s: %v, %d calls, longest gap %v", name, time.Since(began).Round(time.Second), counts.Calls, load.Lap().Round(time.Millisecond))
+	}
+}
+
+var founders = []string{"soe-0", "soe-1", "soe-2"}
+
+func baseLosesNoCall(s *site, outsider guest) {
+	s.run(install)
+	step := s.underLoad()
+	s.reaches(outsider, map[int]bool{7420: false, 7421: false, 7480: false, 7490: false})
+	s.refused(`violates PodSecurity "restricted`, "kubectl", "--namespace", s.namespace, "run", "careless", "--image=soe")
+
+	step("a rolling update", 3, func() {
+		s.replacing(func() {
+			s.kubectl("set env statefulset/soe SOE_MAX_PAYLOAD=8MiB")
+			s.kubectl("rollout status statefulset/soe")
+		}, founders...)
+	})
+	step("all pods on new IPs", 3, func() {
+		s.replacing(func() { s.kubectl("delete pod --selector app.kubernetes.io/name=soe") }, founders...)
+	})
+	step("the first pod's claim lost", 3, func() {
+		s.replacing(func() {
+			s.kubectl("delete persistentvolumeclaim data-soe-0 --wait=false")
+			s.kubectl("delete pod soe-0")
+		}, "soe-0")
+		if s.latest(s.namespace, "soe-0").mounts[0] == s.previous("soe-0").mounts[0] {
+			s.t.Fatal("soe-0 has its old disk")
+		}
+	})
+	step("from 3 to 5", 5, func() {
+		s.kubectl("scale statefulset soe --replicas 5")
+		s.kubectl("rollout status statefulset/soe")
+	})
+	for _, size := range []int{4, 3} {
+		step(fmt.Sprint("down to ", size), size, func() {
+			s.kubectl(fmt.Sprint("scale statefulset soe --replicas ", size))
+			s.kubectl(fmt.Sprint("wait --for=delete --timeout 2m pod/soe-", size))
+			s.exec("soe-0", fmt.Sprint("node remove --yes soe-", size))
+		})
+	}
+	step("the leader killed", 3, func() { s.crashLeader() })
+}
+
+func laptopLosesNoCall(s *site, _ guest) {
+	s.run(install, "laptop")
+	step := s.underLoad()
+
+	step("the leader's pod deleted", 3, func() { s.deleteLeader() })
+	step("a drain of two hosts", 3, func() {
+		s.replacing(func() {
+			rig.Eventually(s.t, func() error { return s.evict("soe-1") })
+			if err := s.evict("soe-2"); err == nil || !strings.Contains(err.Error(), "disruption budget") {
+				s.t.Fatalf("the second eviction: %v", err)
+			}
+		}, "soe-1")
+	})
+	// The script must keep the keys, since the load's admin logs in with the old one.
+	step("a cold start on the old claims", 3, func() {
+		s.replacing(func() {
+			s.kubectl("delete --kustomize deploy/k8s/overlays/laptop --cascade foreground")
+			s.run(install, "laptop")
+		}, founders...)
+	})
+}
+
+func publicServesOutsiders(s *site, outsider guest) {
+	t, dir, authority := s.t, s.t.TempDir(), certs.NewAuthority()
+	s.refused("First add the certificate", install, "public")
+	cert, key, err := authority.Issue(publicName).Write(dir, "tls")
+	rig.Must(t, err)
+	rig.Must(t, os.WriteFile(filepath.Join(dir, "ca.crt"), authority.CertPEM, 0o644))
+	s.kubectl("create secret generic soe-tls --from-file " + cert + " --from-file " + key + " --from-file " + dir + "/ca.crt")
+	s.run(install, "public")
+	// A cloud would do this. From here on, kube-proxy spreads connections to that address over the pods.
+	rig.Must(t, s.do(http.MethodPatch, pathOf(s.namespace, "services", "soe-public")+"/status",
+		object{"status": object{"loadBalancer": object{"ingress": []object{{"ip": balancerIP}}}}}, nil))
+	const seed = "tls://" + publicName + ":7420"
+	s.logIn(seed, authority.Trust())
+	s.whole(3)
+
+	s.reaches(outsider, map[int]bool{7420: true, 7421: false, 7422: false, 7480: false, 7490: true})
+	if ports := s.kubectl("get service soe-public -o jsonpath={.spec.ports[*].targetPort}"); ports != "client gateway" {
+		t.Errorf("the balancer leads to %q", ports)
+	}
+	response, err := (&http.Client{Timeout: rig.Patience, Transport: &http.Transport{TLSClientConfig: authority.Trust()}}).Get("https://" + publicName + "/readyz")
+	rig.Must(t, err)
+	if response.Body.Close(); response.StatusCode != http.StatusOK {
+		t.Errorf("the gateway answers %s", response.Status)
+	}
+
+	// With no search domains, it cannot resolve the names that the nodes advertise.
+	abroad := sandbox{
+		guest: outsider, hostname: "outsider", resolver: "nameserver " + hostIP + "\n",
+		env: []string{"SOE_SEEDS=" + seed, "SOE_TLS_CA=/tls/ca.crt", "SOE_ADMIN_KEY=" + s.config.Key}, mounts: []mount{{dir, "/tls", true}},
+	}
+	var stdout, stderr rig.Output
+	load, err := abroad.start(t.Context(), &stdout, &stderr, "verify", "--callers=8", "--pause=20ms", "-o=json")
+	rig.Must(t, err)
+	rig.Eventually(t, func() error {
+		sessions, err := s.admin.Sessions(rig.Context(t), admin.SessionQuery{})
+		if err != nil || !strings.Contains(stderr.String(), "at work") || !slices.ContainsFunc(sessions, func(session admin.Session) bool {
+			return strings.HasPrefix(session.App, "verify-") && strings.HasPrefix(session.Address, outsiderIP)
+		}) {
+			return fmt.Errorf("no session has the outsider's address: %v: %+v\n%s", err, sessions, &stderr)
+		}
+		return nil
+	})
+	s.crashLeader()
+	s.deleteLeader(seed)
+
+	rig.Must(t, load.Process.Signal(syscall.SIGINT))
+	var report struct {
+		verify.Counts
+		LongestGap int `json:"longest_gap_ms"`
+	}
+	if err := load.Wait(); err != nil || json.Unmarshal([]byte(stdout.String()), &report) != nil || report.Calls == 0 {
+		t.Fatalf("soe verify from outside: %v\n%s%s", err, &stderr, &stdout)
+	}
+	t.Logf("from outside: %d calls, longest gap %d ms", report.Calls, report.LongestGap)
+}
+
+func (s *site) evict(pod string) error {
+	return s.do(http.MethodPost, pathOf(s.namespace, "pods", pod)+"/eviction",
+		object{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": object{"name": pod}}, nil)
+}
+
+// crashLeader returns when there has been an election, and the container is back.
+func (s *site) crashLeader() {
+	before := s.whole(3)
+	rig.Must(s.t, s.latest(s.namespace, before.Leader).crash())
+	rig.Eventually(s.t, func() error {
+		if s.whole(3).Term == before.Term {
+			return fmt.Errorf("it is still term %d", before.Term)
+		}
+		return nil
+	})
+}
