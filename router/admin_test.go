@@ -34,12 +34,23 @@ func TestTheRegistryIsWrittenWholeOrNotAtAllAndReadInPages(t *testing.T) {
 	}
 
 	var first, second wire.AppPage
+	waitForNodesConsole(t, console)
 	console.mustAsk(wire.OpGetApps, wire.GetApps{Limit: 2}, &first)
 	console.mustAsk(wire.OpGetApps, wire.GetApps{After: "b"}, &second)
 	if len(first.Apps) != 2 || first.Apps[0].Name != "a" || !first.More ||
-		len(second.Apps) != 1 || second.Apps[0].Name != wire.ConsoleApp || second.Apps[0].Online != 1 || second.More {
+		len(second.Apps) != 1 || second.Apps[0].Name != wire.ConsoleApp || second.Apps[0].Online != 2 || second.More {
 		t.Errorf("got the pages %+v and %+v", first, second)
 	}
+}
+
+// waitForNodesConsole waits until the only node's own console has logged in.
+func waitForNodesConsole(t *testing.T, console *peer) {
+	t.Helper()
+	eventually(t, "the node's console logs in", func() bool {
+		var page wire.SessionPage
+		console.mustAsk(wire.OpGetSessions, wire.GetSessions{Search: "console on n0"}, &page)
+		return page.Total == 1 && page.Sessions[0].Connected
+	})
 }
 
 func TestTakingAPermissionAwayAppliesToLiveSessions(t *testing.T) {
@@ -135,6 +146,7 @@ func TestAConsoleThatAsksGetsEvents(t *testing.T) {
 	cfg := c.AddApp("billing")
 	console, l := greet(t, cfg.Seeds[0]), loginOf(wire.ConsoleApp)
 	l.Events = true
+	waitForNodesConsole(t, logIn(t, consoleOf(c)))
 	console.mustLogIn(c.AdminKey(), l)
 	next := func(event int16, v any) {
 		t.Helper()
