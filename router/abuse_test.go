@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"encoding/binary"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/node"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router"
@@ -120,6 +122,42 @@ func TestABadCallFailsAloneAndTheConnectionGoesOn(t *testing.T) {
 	caller.write(wire.AppendControl(nil, wire.KindNotice, wire.OpGoAway, 0, nil))
 	caller.sync()
 	provider.sync()
+}
+
+func TestWhatTheStateWouldRefuseNeverReachesTheLog(t *testing.T) {
+	t.Parallel()
+	c := soetest.NewNode(t)
+	billing, caller := c.AddApp("billing"), logIn(t, c.AddApp("shop", "billing"))
+	applied := func() uint64 {
+		status, err := c.Admin().Status(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		return status.Nodes[0].Applied
+	}
+	var many []string
+	for i := range fsm.MaxServices + 1 {
+		many = append(many, "billing/s"+strconv.Itoa(i))
+	}
+	long := strings.Repeat("x", 1000)
+	named, offering := loginOf("billing"), loginOf("billing", long)
+	named.Name = long
+
+	const rounds = 5 // more than the node's own console writes meanwhile
+	before := applied()
+	for range rounds {
+		wantCode(t, caller.ask(wire.OpReload, wire.Reload{Services: many}, nil), wire.CodeLimit)
+		wantCode(t, caller.ask(wire.OpReload, wire.Reload{Services: []string{"billing/" + long}}, nil), wire.CodeBadRequest)
+		wantCode(t, greet(t, billing.Seeds[0]).tryLogIn(billing.Key, named), wire.CodeBadRequest)
+		wantCode(t, greet(t, billing.Seeds[0]).tryLogIn(billing.Key, offering), wire.CodeBadRequest)
+	}
+	if written := applied() - before; written >= rounds {
+		t.Errorf("refused requests wrote %d entries", written)
+	}
+	err := caller.ask(wire.OpReload, wire.Reload{Apps: make([]string, 200_000)}, nil)
+	if wantCode(t, err, wire.CodeBadRequest); !strings.Contains(err.Message, "a list has more than") {
+		t.Errorf("a list far too long was decoded: %v", err)
+	}
 }
 
 func TestAnAppOverItsQueuedBytesIsRefusedAndOthersAreNot(t *testing.T) {

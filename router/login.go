@@ -93,7 +93,14 @@ func (l *login) parse(f wire.Frame) error {
 	if l.Events && l.App != wire.ConsoleApp {
 		return wire.Errorf(wire.CodeBadRequest, "only the app %s can ask for events", wire.ConsoleApp)
 	}
+	var services []string
+	for _, offer := range l.Services {
+		services = append(services, offer.Name)
+	}
 	return cmp.Or(
+		checkServices(l.App, 0, services),
+		inRange("the name's length", len(l.Name), 0, fsm.MaxLabel),
+		inRange("the sdk's length", len(l.SDK), 0, fsm.MaxLabel),
 		inRange("the token's length", utf8.RuneCountInString(l.Token), minToken, maxToken),
 		inRange("heartbeat_ms", l.HeartbeatMS, minHeartbeatMS, maxHeartbeatMS),
 		inRange("grace_ms", l.GraceMS, minGraceMS, maxGraceMS),

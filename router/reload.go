@@ -1,6 +1,9 @@
 package router
 
 import (
+	"bytes"
+	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -13,7 +16,18 @@ import (
 // maxReloadNames bounds each list of a RELOAD.
 const maxReloadNames = 32768
 
-func (r *request) reload(q wire.Reload) (any, error) {
+// A reloadBody is counted before it is decoded, since a long list of empty names
+// would then take many times the frame's size.
+type reloadBody wire.Reload
+
+func (q *reloadBody) UnmarshalJSON(body []byte) error {
+	if bytes.Count(body, []byte(",")) > 5*maxReloadNames {
+		return fmt.Errorf("a list has more than %d entries", maxReloadNames)
+	}
+	return json.Unmarshal(body, (*wire.Reload)(q))
+}
+
+func (r *request) reload(q reloadBody) (any, error) {
 	if err := inRange("the length of a list", max(len(q.Apps), len(q.Services), len(q.Check), len(q.Callers)), 0, maxReloadNames); err != nil {
 		return nil, err
 	}
@@ -74,20 +88,39 @@ func (r *request) reload(q wire.Reload) (any, error) {
 
 func byName(a, b *fsm.App) int { return strings.Compare(a.Name, b.Name) }
 
-// nameServices commits only if the app exists and one of the names is new.
+// nameServices commits only if the app exists and one of the names is new. It
+// refuses what the state would, since a refused command fills the log too.
 func (t *term) nameServices(name string, services []string) error {
 	a := t.record(name)
 	if a == nil {
 		return nil
 	}
-	services = slices.DeleteFunc(services, func(service string) bool {
+	slices.Sort(services)
+	services = slices.DeleteFunc(slices.Compact(services), func(service string) bool {
 		return slices.ContainsFunc(a.Services, func(s fsm.Service) bool { return s.Name == service })
 	})
 	if len(services) == 0 {
 		return nil
 	}
+	if err := checkServices(name, len(a.Services), services); err != nil {
+		return err
+	}
 	_, err := t.commit(fsm.Command{NameServices: &fsm.NameServices{App: name, Names: services}})
 	return err
+}
+
+// checkServices holds names against the state's limits, for an app that has
+// some others.
+func checkServices(app string, others int, names []string) error {
+	for i, name := range names {
+		if err := fsm.CheckServiceName(name); err != nil {
+			return clusterError(err)
+		}
+		if others+i >= fsm.MaxServices {
+			return wire.Errorf(wire.CodeLimit, "app %.64q cannot have the service %q: the limit is %d service names", app, name, fsm.MaxServices)
+		}
+	}
+	return nil
 }
 
 // record returns the registry's entry for the name, or nil.
