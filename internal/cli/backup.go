@@ -32,7 +32,8 @@ the backup is whole and has been checked. Use - for standard output.`,
 		}
 		return nil
 	}
-	return c.asAdmin(cmd, func(ctx context.Context, conn *admin.Client, args []string) error {
+	return c.asAdmin(cmd, func(_ context.Context, conn *admin.Client, args []string) error {
+		ctx := cmd.Context() // --timeout bounds each piece, since mailboxes can be large
 		if args[0] == "-" {
 			_, err := backupfile.Stream(ctx, conn.Backup, c.Stdout)
 			return err

@@ -40,6 +40,15 @@ func (f *callFlags) options() ([]client.CallOption, error) {
 	if f.wait {
 		options = append(options, client.Wait())
 	}
+	headers, err := f.parseHeaders()
+	for name, value := range headers {
+		options = append(options, client.Header(name, value))
+	}
+	return options, err
+}
+
+func (f *callFlags) parseHeaders() (map[string]string, error) {
+	headers := map[string]string{}
 	for i, header := range f.headers {
 		// People write "name: value" from habit, and its value may hold a "=".
 		cut := strings.IndexAny(header, "=:")
@@ -50,9 +59,9 @@ func (f *callFlags) options() ([]client.CallOption, error) {
 		if header[cut] == ':' {
 			value = strings.TrimSpace(value)
 		}
-		options = append(options, client.Header(name, value))
+		headers[name] = value
 	}
-	return options, nil
+	return headers, nil
 }
 
 func (f *callFlags) hints(app string) hints {
@@ -64,6 +73,7 @@ func (f *callFlags) hints(app string) hints {
 		client.ErrDeadline:       "Allow more time with --timeout. " + show + " shows its instances and queue.",
 		client.ErrOverloaded:     "Try again later. " + show + " shows its instances and queue.",
 		client.ErrOutcomeUnknown: "It may have run. Find out before you repeat it.",
+		client.ErrMailboxFull:    `"soe mailbox list" shows what fills it, and "soe mailbox set" raises its limits.`,
 		client.ErrReplyLost:      "It has run, so do not repeat it blindly.",
 	}
 }

@@ -14,9 +14,9 @@ import (
 func (c *cli) eventsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "events",
-		Short: "Follow sessions as they begin and end",
-		Long: `Follow sessions as they begin and end, until Ctrl-C. With -o json each event is
-one line. Events during a failover are missed.`,
+		Short: "Follow sessions as they begin and end, and alerts",
+		Long: `Follow sessions as they begin and end, and alerts, until Ctrl-C. With -o json each
+event is one line. Events during a failover are missed.`,
 		Args: arguments(0, 0),
 	}
 	n := adminFlags(cmd.Flags())
@@ -73,6 +73,11 @@ func (c *cli) printEvent(e admin.Event) error {
 			*admin.Statistic
 		}{"statistic", s}, line("statistic", "sessions=%d calls=%d errors=%d in_flight=%d queued=%d",
 			s.Sessions, s.Total.Calls, errorCount(s.Total.Outcomes), s.Total.InFlight, s.Total.Queued))
+	case e.Alert != nil:
+		return c.printLine(struct {
+			Event string `json:"event"`
+			*admin.Alert
+		}{"alert", e.Alert}, line("alert", "app=%s kind=%s raised=%t: %s", e.Alert.App, e.Alert.Kind, e.Alert.Raised, e.Alert.Message))
 	case e.Heartbeats != nil:
 		return c.printLine(struct {
 			Event string `json:"event"`

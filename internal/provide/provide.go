@@ -76,6 +76,9 @@ func describe(req *client.Request) ([]string, error) {
 		envPrefix + "INSTANCE=" + strconv.Itoa(req.Instance),
 		envPrefix + "ORDER_KEY=" + req.OrderKey(),
 	}
+	if d := req.Delivery; d != nil {
+		env = append(env, envPrefix+"MESSAGE_ID="+strconv.FormatUint(d.ID, 10), envPrefix+"ATTEMPT="+strconv.Itoa(d.Attempt))
+	}
 	for name, value := range req.Headers() {
 		env = append(env, envPrefix+"HEADER_"+strings.Map(envRune, name)+"="+value)
 	}

@@ -1,0 +1,228 @@
+package cli
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+	"unicode/utf8"
+
+	"github.com/spf13/cobra"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/client/admin"
+)
+
+var mailboxHints = hints{client.ErrNotFound: `"soe mailbox list" shows the mailboxes and the services that messages wait for.`}
+
+func (c *cli) mailboxCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "mailbox", Short: "Look after the messages that wait for apps"}
+	cmd.AddCommand(c.mailboxList(), c.mailboxPeek(), c.mailboxRetry(), c.mailboxPurge(), c.mailboxSet())
+	return cmd
+}
+
+func (c *cli) mailboxList() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the mailboxes, and any alert", Args: arguments(0, 0)}
+	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
+		mailboxes, err := cluster.Mailboxes(ctx)
+		if err != nil {
+			return err
+		}
+		alerts, err := cluster.Alerts(ctx)
+		for _, a := range alerts {
+			c.notef("Alert for %s: %s.", a.App, a.Message)
+		}
+		if err != nil {
+			return err
+		}
+		return c.print(mailboxes, func(t *table) {
+			t.row("APP", "ONLINE", "WAITING", "PARKED", "SIZE", "FULL", "OLDEST", "DELIVERED", "WAITING FOR")
+			for _, m := range mailboxes {
+				var services []string
+				for _, s := range m.Services {
+					services = append(services, s.Name)
+				}
+				full := max(100*(m.Waiting+m.Parked)/m.Limits.MaxMessages, 100*m.Bytes/m.Limits.MaxBytes)
+				t.row(m.App, m.Online, m.Waiting, m.Parked, roughSize(m.Bytes), fmt.Sprint(full, "%"), ageText(m.Oldest), m.Delivered, services)
+			}
+		})
+	})
+}
+
+func ageText(since time.Time) string {
+	if since.IsZero() {
+		return ""
+	}
+	return max(time.Since(since), 0).Round(time.Second).String()
+}
+
+func roughSize(bytes int64) string {
+	n, unit := float64(bytes), ""
+	for _, next := range []string{"KiB", "MiB", "GiB"} {
+		if n >= 1024 {
+			n, unit = n/1024, next
+		}
+	}
+	return strconv.FormatFloat(math.Round(10*n)/10, 'f', -1, 64) + unit
+}
+
+// selectionFlags makes cmd take APP [ID...], and returns what those and its flags pick.
+func selectionFlags(cmd *cobra.Command) *admin.Selection {
+	which := new(admin.Selection)
+	cmd.Args = arguments(1, 10_001)
+	cmd.Flags().StringVar(&which.Service, "service", "", "only the messages for the service with this `name`")
+	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
+		which.App = args[0]
+		for _, arg := range args[1:] {
+			id, err := strconv.ParseUint(arg, 10, 64)
+			if err != nil {
+				return hintError{usagef("%q is not a message's id", arg), "To pick a service, use --service."}
+			}
+			which.IDs = append(which.IDs, id)
+		}
+		return nil
+	}
+	return which
+}
+
+func (c *cli) mailboxPeek() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "peek APP [ID...]",
+		Short: "Show the first waiting or parked messages, and leave them there",
+		Long: `Show the first waiting or parked messages, and leave them there. The table has the
+start of each payload. -o json has all of it, in base64.`,
+	}
+	which := selectionFlags(cmd)
+	cmd.Flags().BoolVar(&which.Parked, "parked", false, "show the parked messages")
+	var limit int
+	countVar(cmd.Flags(), &limit, "limit", 20, 1, 5000, "show at most this many")
+	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
+		query, messages := admin.MessageQuery{Selection: *which}, []admin.Message{}
+		if !c.json() {
+			query.MaxPayload = 48
+		}
+		for more := true; more && len(messages) < limit; {
+			query.Limit = limit - len(messages)
+			page, err := cluster.Peek(ctx, query)
+			if err != nil {
+				return mailboxHints.add(err)
+			}
+			messages, query.Cursor, more = append(messages, page.Messages...), page.Cursor, page.Cursor != ""
+		}
+		return c.print(messages, func(t *table) {
+			t.row("ID", "SERVICE", "FROM", "KEY", "AGE", "FAILURES", "SIZE", "PAYLOAD", "REASON")
+			for _, m := range messages {
+				t.row(m.ID, m.Service, m.From, m.Key, ageText(m.Posted), m.Failures, m.Size, preview(m), m.Reason)
+			}
+		})
+	})
+}
+
+func preview(m admin.Message) string {
+	start := m.Payload
+	if len(start) == m.Size {
+		return string(start)
+	}
+	for cut := 0; cut < utf8.UTFMax; cut++ {
+		if whole := start[:max(len(start)-cut, 0)]; utf8.Valid(whole) {
+			return string(whole) + "..."
+		}
+	}
+	return string(start) + "..."
+}
+
+func (c *cli) mailboxRetry() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "retry APP [ID...]",
+		Short: "Deliver parked messages again",
+		Long:  "Put parked messages at the end of their queues, with three new attempts each.",
+	}
+	which := selectionFlags(cmd)
+	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, _ []string) error {
+		return c.sweep(cmd.Context(), cluster.Retry, *which, "retried", "Put %s back in line.")
+	})
+}
+
+func (c *cli) mailboxPurge() *cobra.Command {
+	cmd := &cobra.Command{Use: "purge APP (--parked | --waiting) [ID...]", Short: "Delete parked or waiting messages for good"}
+	which := selectionFlags(cmd)
+	cmd.Flags().BoolVar(&which.Parked, "parked", false, "delete parked messages")
+	waiting := cmd.Flags().Bool("waiting", false, "delete waiting messages, and cancel the handlers that have one")
+	yes := yesFlag(cmd.Flags())
+	pick := cmd.PreRunE
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
+		if err := pick(cmd, args); err != nil {
+			return err
+		}
+		if which.Parked == *waiting {
+			return usagef("say which messages to delete, with either --parked or --waiting")
+		}
+		if *waiting && len(which.IDs) == 0 {
+			return c.insist(cmd.Context(), *yes, fmt.Sprintf("this deletes messages that %s has not had yet", which.App))
+		}
+		return c.confirm(cmd.Context(), *yes, fmt.Sprintf("Delete these messages of %s for good?", which.App))
+	}
+	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, _ []string) error {
+		return c.sweep(cmd.Context(), cluster.Purge, *which, "purged", "Deleted %s.")
+	})
+}
+
+// sweep is given a context without a deadline, so that --timeout bounds each step.
+func (c *cli) sweep(ctx context.Context, run func(context.Context, admin.Selection, func(int)) (int, error), which admin.Selection, field, format string) error {
+	show, done := c.progress()
+	count, err := run(ctx, which, func(count int) { show("%s", plural(count, "message")) })
+	done()
+	if err != nil && count > 0 {
+		return fmt.Errorf("stopped after %s: %w", plural(count, "message"), err)
+	} else if err != nil {
+		return mailboxHints.add(err)
+	} else if count == 0 && len(which.IDs) > 0 {
+		return hintError{client.Errorf(client.ErrNotFound, "no such message is there"), `"soe mailbox peek" shows the waiting ones, and with --parked the parked.`}
+	}
+	return c.done(map[string]int{field: count}, format, plural(count, "message"))
+}
+
+func (c *cli) mailboxSet() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "set APP",
+		Short: "Change a mailbox's limits, and show them",
+		Long:  "Change the limits that are given, and show all of them. Lowering one deletes no message.",
+		Args:  arguments(1, 1),
+	}
+	var (
+		messages              int
+		bytes                 size
+		age, timeout, backoff time.Duration
+	)
+	flags := cmd.Flags()
+	countVar(flags, &messages, "max-messages", 0, 1, math.MaxInt32, "refuse posts at this many messages, waiting and parked")
+	flags.Var(&bytes, "max-bytes", "refuse posts beyond this size")
+	spanVar(flags, &age, "max-age", 0, "park a message that has waited this long")
+	spanVar(flags, &timeout, "handler-timeout", 0, "how long a handler has for one attempt, up to 1h")
+	spanVar(flags, &backoff, "backoff", 0, "the wait before the second attempt; five times as long before the third")
+	cmd.PreRunE = func(*cobra.Command, []string) error {
+		for name, value := range map[string]int64{
+			"max-bytes": int64(bytes), "max-age": age.Milliseconds(), "handler-timeout": timeout.Milliseconds(), "backoff": backoff.Milliseconds(),
+		} {
+			if flags.Changed(name) && value == 0 {
+				return usagef("--%s must be above 0", name)
+			}
+		}
+		return nil
+	}
+	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, args []string) error {
+		m, err := cluster.SetMailboxLimits(ctx, args[0], admin.MailboxLimits{
+			MaxMessages: int64(messages), MaxBytes: int64(bytes),
+			MaxAgeMS: age.Milliseconds(), TimeoutMS: timeout.Milliseconds(), BackoffMS: backoff.Milliseconds(),
+		})
+		if err != nil {
+			return appHints.add(err)
+		}
+		return c.print(m.Limits, func(t *table) {
+			ms := func(n int64) string { return (time.Duration(n) * time.Millisecond).String() }
+			t.row("APP", "MAX MESSAGES", "MAX BYTES", "MAX AGE", "HANDLER TIMEOUT", "BACKOFF")
+			t.row(m.App, m.Limits.MaxMessages, roughSize(m.Limits.MaxBytes), ms(m.Limits.MaxAgeMS), ms(m.Limits.TimeoutMS), ms(m.Limits.BackoffMS))
+		})
+	})
+}
