@@ -40,7 +40,6 @@ export class Connection {
   #timerAt = Infinity;
   /** Whether the timer was set from a timer. */
   #chained = false;
-  #progress = { sent: 0, backlog: 0 };
   #leaderless = false;
 
   /**
@@ -104,7 +103,8 @@ export class Connection {
     } else if (!this.#pulse) {
       if (service === Op.login - 1) this.#loggedIn(frame);
     } else if (service === Op.heartbeat - 1) {
-      this.#pulse.echoed(performance.now());
+      // One that was not asked for, during a long upload, has the id 0.
+      if (frame.id !== 0) this.#pulse.echoed(performance.now());
       this.#events.epoch(decodeJSON(body)?.epoch ?? 0);
     } else if (kind === Kind.notice) {
       // A later release may send notices that this one does not know.
@@ -148,15 +148,10 @@ export class Connection {
 
   #tick() {
     const pulse = /** @type {Pulse} */ (this.#pulse);
-    // A heartbeat waits behind a long upload, so an upload that moves is a sign of life.
-    const progress = this.#link.progress;
-    if (this.#progress.backlog > 0 && progress.sent > this.#progress.sent) pulse.heard();
-    this.#progress = progress;
-
     for (let step; (step = pulse.tick(performance.now())); ) {
       if (step === "silent") return this.close(new SoeError("unavailable", "the router has been silent for three heartbeats"));
       if (step === "suspect") this.#events.doubt(true);
-      else this.write(encodeFrame({ service: Op.heartbeat, kind: Kind.request, id: 0 }));
+      else this.write(encodeFrame({ service: Op.heartbeat, kind: Kind.request, id: 1 }));
     }
     this.#timerAt = Infinity;
     this.#chained = true;

@@ -5,7 +5,7 @@ import { concat } from "./bytes.js";
 import { SoeError } from "./errors.js";
 import { FrameReader } from "./frame.js";
 
-// Small messages pass any proxy, and let bufferedAmount show a long upload's progress.
+// Small messages pass a proxy that gathers each one whole, or limits its size.
 const maxMessage = 65536;
 
 export class Link {
@@ -22,7 +22,6 @@ export class Link {
   #socket;
   /** @type {Uint8Array[]} */
   #output = [];
-  #written = 0;
 
   /** @param {string} url */
   constructor(url) {
@@ -34,12 +33,6 @@ export class Link {
     let problem = "cannot be reached, is not a gateway, or does not allow this origin";
     socket.onopen = () => (problem = "closed the connection");
     socket.onerror = socket.onclose = () => this.close(new SoeError("unavailable", `${url.split("?")[0]} ${problem}`));
-  }
-
-  /** The bytes that have left, and those that wait to. */
-  get progress() {
-    const backlog = this.#socket.bufferedAmount;
-    return { sent: this.#written - backlog, backlog };
   }
 
   /**
@@ -64,7 +57,6 @@ export class Link {
     this.#output = [];
     if (this.closed || this.#socket.readyState !== WebSocket.OPEN) return;
     const bytes = concat(output);
-    this.#written += bytes.length;
     for (let at = 0; at < bytes.length; at += maxMessage) this.#socket.send(bytes.subarray(at, at + maxMessage));
   }
 

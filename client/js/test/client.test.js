@@ -22,7 +22,6 @@ async function eventually(find) {
 class ScriptedSocket {
   static OPEN = 1;
   readyState = 1;
-  bufferedAmount = 0;
   reader = new FrameReader();
   frames = [];
 

@@ -1,0 +1,52 @@
+// The JavaScript side of test/javascript, for Node and for a page. That test steers it by calling its services.
+
+import { connect, json } from "../../src/index.js";
+import { checks } from "./checks.js";
+
+/** Calls go/work until stopped: some workers one call at a time, and some in ordered bursts. */
+function startLoad(soe) {
+  const load = { stopped: false, answered: [], failures: [] };
+  const call = async (id, options) => {
+    try {
+      const answer = await soe.invoke("go", "work", id, { timeout: 60_000, ...options });
+      if (answer === id) load.answered.push(id);
+      else load.failures.push(`${id} was answered with ${answer}`);
+    } catch (error) {
+      load.failures.push(`${id}: ${error.code}: ${error.message}`);
+    }
+  };
+  const worker = async (name, burst, options) => {
+    for (let n = 0; !load.stopped; ) await Promise.all(Array.from({ length: burst }, () => call(`${name}/${n++}`, options)));
+  };
+  load.done = Promise.all([0, 1, 2, 3].flatMap((i) => [worker(`free${i}`, 1), worker(`keyed${i}`, 8, { orderKey: `keyed${i}` })]));
+  load.call = call;
+  return load;
+}
+
+export async function runPeer(config) {
+  const runs = [];
+  const held = [];
+  let load;
+  const soe = await connect({
+    ...config,
+    services: {
+      work: json(async (id) => {
+        runs.push(id);
+        await new Promise((resolve) => (id.startsWith("held") ? held.push(resolve) : setTimeout(resolve, 2)));
+        return id;
+      }),
+      start: () => void (load = startLoad(soe)),
+      hold: json((id) => void (load.done = Promise.all([load.done, load.call(id)]))),
+      release: () => held.splice(0).forEach((resolve) => resolve()),
+      progress: json(() => ({ answered: load.answered.length, held: held.length })),
+      stop: json(async () => {
+        load.stopped = true;
+        await load.done;
+        return { answered: load.answered, failures: load.failures, session: soe.status.session };
+      }),
+      runs: json(() => runs),
+      checks: json(() => Object.keys(checks)),
+      check: json((name) => checks[name](soe, config)),
+    },
+  });
+}

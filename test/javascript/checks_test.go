@@ -1,0 +1,54 @@
+//go:build linux
+
+package javascript
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"testing"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/client/admin"
+)
+
+// The checks are in client/js/test/peer/checks.js. This side provides what they call.
+func TestTheClientKeepsItsPromises(t *testing.T) {
+	inEachRuntime(t, func(t *testing.T, start runtime) {
+		c, seeds := startCluster(t, 1)
+		cluster, cfg := c.Admin(), c.AddApp("go", "*")
+		var self atomic.Pointer[client.Client]
+		var apps atomic.Int32
+		cfg.Services = client.NewMux()
+		cfg.Services.Handle("echo", echo)
+		cfg.Services.Handle("refuse", func(context.Context, *client.Request) ([]byte, error) {
+			return nil, client.Errorf("out_of_stock", "none left")
+		})
+		cfg.Services.Handle("add-app", client.Func(func(ctx context.Context, _ any) (map[string]string, error) {
+			app, key, err := cluster.AddApp(ctx, fmt.Sprint("app", apps.Add(1)), "go")
+			return map[string]string{"app": app.Name, "key": key}, err
+		}))
+		cfg.Services.Handle("error-of", client.Func(func(ctx context.Context, in struct{ App, Service string }) (*client.Error, error) {
+			_, err := self.Load().Call(ctx, in.App, in.Service, nil)
+			failure, _ := errors.AsType[*client.Error](err)
+			return failure, nil
+		}))
+		cfg.Services.Handle("kick", client.Func(func(ctx context.Context, session uint64) (any, error) {
+			return nil, cluster.Kick(ctx, session)
+		}))
+		cfg.Services.Handle("ban", client.Func(func(ctx context.Context, app string) (any, error) {
+			return cluster.AddBans(ctx, admin.Ban{App: app})
+		}))
+		self.Store(c.LogIn(cfg))
+
+		startPeer(t, c, seeds, start)
+		checks := ask[[]string](t, self.Load(), "checks", nil)
+		if len(checks) == 0 {
+			t.Fatal("the peer has no checks")
+		}
+		for _, name := range checks {
+			t.Run(name, func(t *testing.T) { ask[any](t, self.Load(), "check", name) })
+		}
+	})
+}

@@ -1,0 +1,59 @@
+//go:build linux
+
+package javascript
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/test/rig"
+)
+
+// typed compiles only if the package's declarations are found and are strict.
+const typed = `import { connect, json, SoeError, type Client } from "soe-client";
+const soe: Client = await connect({ seeds: "", app: "", key: "", services: { add: json((n: number) => n + 1) } });
+export const sum: number = await soe.invoke<number>("a", "add", 1, { signal: AbortSignal.timeout(5) });
+export const safe = (error: unknown) => error instanceof SoeError && !error.maybeRan;
+// @ts-expect-error call takes bytes or text
+await soe.call("a", "add", { n: 1 });
+`
+
+func TestThePackedPackageInstallsInAnEmptyFolderAndRunsItsExample(t *testing.T) {
+	c, seeds := startCluster(t, 1)
+	provider := c.AddApp("echo")
+	provider.Services = client.NewMux()
+	provider.Services.Handle("echo", echo)
+	c.LogIn(provider)
+	key := c.AddApp("demo", "echo").Key
+
+	run := func(dir string, args ...string) string {
+		t.Helper()
+		cmd := exec.Command(args[0], args[1:]...)
+		cmd.Dir, cmd.Env = dir, []string{"SOE_APP=demo", "SOE_KEY=" + key, "npm_config_offline=true", "npm_config_update_notifier=false"}
+		p := c.Spawn(cmd)
+		if code := p.Wait(); code != 0 {
+			t.Fatalf("%v exited with %d:\n%s%s", args, code, &p.Stdout, &p.Stderr)
+		}
+		return strings.TrimSpace(p.Stdout.String())
+	}
+	packed, project := t.TempDir(), t.TempDir()
+	tarball := run(packageDir, "npm", "pack", "--pack-destination", packed)
+	run(project, "npm", "install", "--prefix", project, "--no-audit", filepath.Join(packed, tarball))
+
+	// From outside the package, so that it is imported as a user would.
+	example, err := os.ReadFile(filepath.Join(project, "node_modules/soe-client/examples/hello.js"))
+	rig.Must(t, err)
+	rig.Must(t, os.WriteFile(filepath.Join(project, "hello.mjs"), example, 0o600))
+	if out := run(project, "node", "hello.mjs", seeds[0]); out != "{ hello: 'from JavaScript' }" {
+		t.Errorf("the example printed %q", out)
+	}
+
+	tsc, err := filepath.Abs(packageDir + "/node_modules/.bin/tsc")
+	rig.Must(t, err)
+	rig.Must(t, os.WriteFile(filepath.Join(project, "typed.mts"), []byte(typed), 0o600))
+	run(project, tsc, "--noEmit", "--strict", "--module", "nodenext", "typed.mts")
+}
