@@ -7,7 +7,7 @@ VERSION       ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 MODULES       := . $(patsubst %/go.mod,%,$(wildcard test/*/go.mod))
 
 .DEFAULT_GOAL := help
-.PHONY: help build test race vet lint lint-web browser cross fuzz bench chaos mutants k8s lint-deploy install-check image release clean
+.PHONY: help build test race vet lint lint-web browser javascript cross fuzz bench chaos mutants k8s lint-deploy install-check image release clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -34,6 +34,10 @@ lint-web: ## Check the console's JavaScript with ESLint and tsc (needs Node.js)
 
 browser: ## Test the console in Chromium (Linux)
 	$(GO) test -tags browser -count=1 -timeout 15m ./test/browser
+
+javascript: ## Lint client/js and test it in Node 22 or later and in Chromium (Linux)
+	cd client/js && npm ci --no-audit --no-fund --loglevel error && npm run --silent lint && npm test --silent
+	$(GO) test -count=1 -timeout 15m ./test/javascript -javascript
 
 cross: ## Build and vet for Windows and macOS
 	@set -e; for target in windows/amd64 darwin/arm64; do echo "cross $$target"; \
