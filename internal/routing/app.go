@@ -32,6 +32,7 @@ type app struct {
 	services      map[int16]*service
 	instances     []*instance // in order of sn
 	calls         map[wire.CallID]*call
+	deliveries    int // those of its calls that come from its mailbox and were never handed out
 	deadlines     deadlines
 	flows         map[uint64]*flow
 	lanes         map[laneID]*lane

@@ -28,6 +28,8 @@ type call struct {
 
 	arrived, deadline time.Duration
 	heapIndex         int
+	// patience is the timeout of a mailbox's call, until it is first handed out.
+	patience time.Duration
 
 	node     node[*call]
 	queue    *sessionQueue
@@ -127,6 +129,9 @@ func (a *app) fail(t Turn, c *call, err *wire.Error) {
 // forget drops every trace of a call that has concluded.
 func (a *app) forget(c *call) {
 	delete(a.calls, c.id)
+	if c.patience != 0 {
+		a.deliveries--
+	}
 	c.clearDoubt()
 	if c.instance != nil {
 		a.takeBack(c)

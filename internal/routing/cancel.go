@@ -14,6 +14,7 @@ func (s *Session) cancel(t Turn, link Link, slot uint16, messageID uint32) {
 func (s *Session) cancelSlot(t Turn, slot uint16, spare Link) {
 	a := s.slots[slot].target
 	if a == nil {
+		s.releasePost(slot)
 		return
 	}
 	a.mu.Lock()

@@ -53,6 +53,7 @@ type Core struct {
 	// appBytes takes the place of limits.AppBytes.
 	appBytes atomic.Int64
 	epoch    atomic.Uint32
+	mailroom Mailroom
 	byID     [math.MaxInt16 + 1]atomic.Pointer[app]
 
 	mu       sync.RWMutex

@@ -164,6 +164,9 @@ func (a *app) hand(t Turn, c *call, in *instance) {
 		a.leaveLane(c)
 		a.enterFlow(c, in)
 	}
+	if c.patience != 0 {
+		a.startClock(t, c)
+	}
 	c.instance = in
 	in.pending.pushBack(&c.node)
 	in.inFlight++

@@ -25,9 +25,12 @@ func (s *Session) request(t Turn, link Link, f wire.Frame, h wire.Header, e *wir
 	if s.link != link {
 		return nil
 	}
+	if h.Flags&wire.FlagDurable != 0 {
+		return s.post(t, link, len(f), h, e)
+	}
 	core := s.app.core
 	h.FromID, h.FromSn, e.Caller = s.app.id, s.sn, s.id
-	h.Flags &= wire.FlagRetry | wire.FlagWait | wire.FlagDurable
+	h.Flags &= wire.FlagRetry | wire.FlagWait
 	s.app.out.count(len(e.Payload))
 
 	target := core.app(h.ToID)
@@ -155,8 +158,6 @@ func (s *Session) check(target *app, svc *service, h wire.Header, e *wire.Envelo
 		return s.notAuthorized(h)
 	case h.Service <= 0:
 		return wire.Errorf(wire.CodeBadRequest, "ServiceId %d is neither a service nor a control code", h.Service)
-	case h.Flags&wire.FlagDurable != 0:
-		return wire.Errorf(wire.CodeBadRequest, "this router has no mailboxes")
 	case e.Timeout == 0 || time.Duration(e.Timeout)*time.Millisecond > wire.MaxTimeout:
 		return wire.Errorf(wire.CodeBadRequest, "a timeout of %d ms is not between 1 and %d", e.Timeout, wire.MaxTimeout.Milliseconds())
 	case len(e.Payload) > limits.MaxPayload:

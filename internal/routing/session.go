@@ -17,10 +17,11 @@ type Session struct {
 	instance *instance    // nil without services
 	bytes    atomic.Int64 // payloads of its unanswered calls
 
-	mu    sync.Mutex
-	link  Link // nil while detached
-	ended bool
-	slots []slot // grows to the highest slot used
+	mu      sync.Mutex
+	link    Link // nil while detached
+	ended   bool
+	slots   []slot    // grows to the highest slot used
+	tickets []*Ticket // by slot, likewise, for posts
 	// These two are about the present link.
 	choked bool // it has had ErrSlow
 	swept  bool // the calls that it did not resend have been cancelled

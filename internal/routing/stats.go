@@ -56,7 +56,7 @@ func (a *app) stats() wire.Stats {
 	for _, in := range a.instances {
 		s.InFlight += in.inFlight
 	}
-	s.Queued = len(a.calls) - s.InFlight
+	s.Queued = len(a.calls) - s.InFlight - a.deliveries
 	s.Outcomes.Add(a.unnamed)
 	for _, svc := range a.services {
 		s.Outcomes.Add(svc.outcomes)
@@ -87,6 +87,23 @@ func (c *Core) Stats(id uint16) wire.Stats {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return a.stats()
+}
+
+// Queued returns, by name, the apps for which calls wait in the router, and how many.
+func (c *Core) Queued() map[string]int {
+	queued := map[string]int{}
+	c.mu.RLock()
+	defer c.mu.RUnlock()
+	for name, a := range c.byName {
+		a.mu.Lock()
+		if len(a.calls) > 0 {
+			if n := a.stats().Queued; n > 0 {
+				queued[name] = n
+			}
+		}
+		a.mu.Unlock()
+	}
+	return queued
 }
 
 // Inspect returns all figures of the app with the id. It leaves App empty.

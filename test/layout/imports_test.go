@@ -13,17 +13,19 @@ const module = "github.com/soe-router/soe/"
 // mayImport lists all that a package may import beyond the standard library,
 // by prefix. docs/architecture.md gives the reasons.
 var mayImport = map[string][]string{
-	"internal/wire":    nil,
-	"fsm":              nil,
-	"socket":           {"github.com/cloudwego/netpoll", "golang.org/x/sys"},
-	"cluster":          {module + "fsm", "github.com/hashicorp/", "go.etcd.io/bbolt", "golang.org/x/"},
-	"internal/routing": {module + "internal/wire", module + "fsm"},
-	"router":           {module + "internal/wire", module + "internal/routing", module + "socket", module + "fsm", "golang.org/x/time"},
-	"internal/calls":   {module + "internal/wire"},
-	"internal/control": {module + "internal/wire"},
-	"client":           {module + "internal/wire", module + "internal/calls", module + "internal/control", "github.com/coder/websocket"},
-	"internal/gateway": {module + "internal/wire", module + "client", "github.com/coder/websocket"},
-	"client/admin":     {module + "internal/wire", module + "internal/control", module + "client"},
+	"internal/wire":     nil,
+	"internal/mailbox":  {"go.etcd.io/bbolt"},
+	"fsm":               {module + "internal/mailbox"},
+	"socket":            {"github.com/cloudwego/netpoll", "golang.org/x/sys"},
+	"cluster":           {module + "fsm", module + "internal/mailbox", "github.com/hashicorp/", "go.etcd.io/bbolt", "golang.org/x/"},
+	"internal/routing":  {module + "internal/wire", module + "internal/mailbox", module + "fsm"},
+	"internal/delivery": {module + "internal/wire", module + "internal/mailbox", module + "internal/routing"},
+	"router":            {module + "internal/wire", module + "internal/routing", module + "internal/mailbox", module + "internal/delivery", module + "socket", module + "fsm", "golang.org/x/time"},
+	"internal/calls":    {module + "internal/wire"},
+	"internal/control":  {module + "internal/wire"},
+	"client":            {module + "internal/wire", module + "internal/calls", module + "internal/control", "github.com/coder/websocket"},
+	"internal/gateway":  {module + "internal/wire", module + "client", "github.com/coder/websocket"},
+	"client/admin":      {module + "internal/wire", module + "internal/control", module + "client"},
 }
 
 func TestImportsPointOneWay(t *testing.T) {
