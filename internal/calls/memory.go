@@ -20,6 +20,7 @@ type memory struct {
 	records map[slotKey]*record
 	apps    map[uint16]*account
 	alarms  schedule[record]
+	refused refusals
 
 	kept         list[record] // those whose result takes bytes, oldest first
 	bytes        int
@@ -36,9 +37,6 @@ func keyOf(id wire.CallID) slotKey { return slotKey{id.Caller, uint64(id.Slot)} 
 // An account is one calling app's share of the memory.
 type account struct {
 	records int
-	// Until refusedUntil, a keyed call that was refused and so left no record
-	// may be resent. Later calls with its key may have run by then.
-	refusedUntil time.Duration
 }
 
 // A record is reused by each call on its slot.

@@ -175,18 +175,15 @@ func (p *Provider) request(now time.Duration, h wire.Header, e *wire.Envelope) {
 // admit returns the record for a new call, or nil if it must be refused. r is
 // the record that its slot has, if any.
 func (p *Provider) admit(now time.Duration, r *record, h wire.Header, e *wire.Envelope, deadline time.Duration) *record {
-	keyed := len(e.Key) > 0
-	if r != nil && !keyed {
-		return r
+	id := callID(h, e)
+	if h.Flags&wire.FlagRetry != 0 && p.memory.refused.claim(now, id) {
+		return nil
 	}
-	a := p.memory.account(h.FromID)
-	if keyed && h.Flags&wire.FlagRetry != 0 && now < a.refusedUntil {
-		r = nil
-	} else if r == nil {
-		r = p.memory.add(a, keyOf(callID(h, e)))
+	if r == nil {
+		r = p.memory.add(p.memory.account(h.FromID), keyOf(id))
 	}
-	if r == nil && keyed {
-		a.refusedUntil = max(a.refusedUntil, deadline+ForgetAfter)
+	if r == nil && len(e.Key) > 0 {
+		p.memory.refused.add(now, id, deadline+ForgetAfter)
 	}
 	return r
 }
@@ -297,10 +294,10 @@ func (p *Provider) release(t *Task) {
 	}
 }
 
-func (p *Provider) probe(messageID uint32, ids []wire.CallID) {
+func (p *Provider) probe(now time.Duration, messageID uint32, ids []wire.CallID) {
 	var held []byte
 	for _, id := range ids {
-		if r, t := p.find(id); t != nil || r != nil && r.id == id.MessageID {
+		if r, t := p.find(id); t != nil || r != nil && r.id == id.MessageID || p.memory.refused.claim(now, id) {
 			held = wire.AppendCallID(held, id)
 		}
 	}

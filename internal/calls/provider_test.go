@@ -224,6 +224,8 @@ func TestARefusedKeyedCallDoesNotRunLaterBehindItsSuccessor(t *testing.T) {
 
 	s.pass(15 * time.Second) // #1 is forgotten, so there is room
 	s.connect()              // and the refusal was lost
+	s.probe(refused, nth(9, "k"))
+	s.wantOutput("holds #3") // or the router would take it to another instance
 	s.retry(refused, successor)
 	s.start()
 	s.wantOutput("#3 overloaded (maybe ran)", "#4 four")

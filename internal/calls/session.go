@@ -183,7 +183,7 @@ func (s *Session) Receive(now time.Duration, f wire.Frame) error {
 		return nil
 	}
 	if h.IsControl() {
-		return s.control(h, f)
+		return s.control(now, h, f)
 	}
 	e, err := f.Envelope()
 	if err != nil {
@@ -200,14 +200,14 @@ func (s *Session) Receive(now time.Duration, f wire.Frame) error {
 	return nil
 }
 
-func (s *Session) control(h wire.Header, f wire.Frame) error {
+func (s *Session) control(now time.Duration, h wire.Header, f wire.Frame) error {
 	switch {
 	case h.Service == wire.OpProbe && h.Kind == wire.KindRequest:
 		ids, err := wire.ParseProbe(f.Body())
 		if err != nil {
 			return err
 		}
-		s.Provider.probe(h.MessageID, ids)
+		s.Provider.probe(now, h.MessageID, ids)
 	case h.Service == wire.OpHeartbeat-1 && h.Kind == wire.KindResponse:
 		var pulse wire.Pulse
 		if err := f.Decode(&pulse); err != nil {

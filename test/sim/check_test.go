@@ -133,9 +133,9 @@ func (w *world) checkOrder(a, b *call) {
 		w.reach("a key moved between instances")
 	}
 	switch {
-	case second.start < first.start && a.turnedAway:
-		// A known gap: the refusal left no record, so its resend can run elsewhere.
-		w.reach("a call that was turned away ran out of order")
+	case second.start < first.start && a.turnedAway && a.Service != once:
+		// The instance that refused it is gone, so to the router this is a repeat.
+		w.reach("an idempotent call that was turned away ran out of order")
 	case second.start < first.start:
 		w.violate(misorder, "call %v started at %v before call %v did at %v", b, second.by, a, first.by)
 	case a.Service == once && b.Service == once && second.start < first.end:

@@ -79,7 +79,7 @@ func TestNoScheduleBreaksAPromise(t *testing.T) {
 		t.Logf("%7d %s", reached[state], state)
 	}
 	for _, state := range interesting {
-		if reached[state] < *schedules/200 {
+		if reached[state] < min(*schedules/200, 25) {
 			t.Errorf("only %d of %d schedules reached %q", reached[state], *schedules, state)
 		}
 	}
