@@ -203,3 +203,13 @@ func TestANodeStopsAtACommandFromANewerRelease(t *testing.T) {
 	_, err := b.open("n1", alone)
 	wantError(t, err, "upgrade this node")
 }
+
+func TestAMemberThatDoesNotAnswerIsNotAliveWhateverGossipSays(t *testing.T) {
+	b := threeNodes(t)
+	b.mu.Lock()
+	delete(b.dns, "n2.test:7421") // gossip goes by IP
+	b.mu.Unlock()
+	if n2 := b.node("n1").Inspect(t.Context())[1]; n2.Reachable || n2.Alive {
+		t.Errorf("Inspect gave %+v", n2)
+	}
+}

@@ -97,8 +97,8 @@ func askAll[T any](ctx context.Context, timeout time.Duration, targets []T, ask 
 // A MemberStatus is a member as it describes itself when asked.
 type MemberStatus struct {
 	Member
-	// Reachable says whether it answered. If not, Error says why, and the
-	// fields after Error are zero.
+	// Reachable says whether it answered. If not, it is not Alive whatever
+	// gossip still says, Error says why, and the fields after Error are zero.
 	Reachable bool
 	Error     string
 
@@ -130,6 +130,7 @@ func (n *Node) Inspect(ctx context.Context) []MemberStatus {
 	for i, a := range answers {
 		m := view.Members[i]
 		if a.err != nil {
+			m.Alive = false
 			statuses[i] = MemberStatus{Member: m, Error: describe(a.err)}
 			continue
 		}

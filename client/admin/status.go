@@ -76,13 +76,14 @@ func statusOr(ctx context.Context, members func() []wire.Member, ask func(contex
 }
 
 // Spare returns how many more voters may fail before the cluster loses its
-// quorum. It is negative if too few are alive already.
+// quorum. It is negative if too few work already. One that cannot write to its
+// disk does not work.
 func Spare(status Status) int {
 	voters, alive := 0, 0
 	for _, node := range status.Nodes {
 		if node.Voter {
 			voters++
-			if node.Alive {
+			if node.Alive && node.StoreError == "" {
 				alive++
 			}
 		}

@@ -46,9 +46,13 @@ func TestStatusWarnsOfDisksAndDivergence(t *testing.T) {
 	node := func(name, hash string, index uint64, storeError string) admin.NodeStatus {
 		return admin.NodeStatus{Member: wire.Member{Name: name, Voter: true, Alive: true}, Hash: hash, HashIndex: index, StoreError: storeError}
 	}
-	warnings := statusWarnings(admin.Status{Leader: "a", Nodes: []admin.NodeStatus{
+	status := admin.Status{Leader: "a", Nodes: []admin.NodeStatus{
 		node("a", "x", 5, ""), node("b", "y", 4, "no space left"), node("c", "z", 5, ""),
-	}})
+	}}
+	if spare := admin.Spare(status); spare != 0 {
+		t.Errorf("with one of three disks full, %d more may fail", spare)
+	}
+	warnings := statusWarnings(status)
 	if len(warnings) != 2 {
 		t.Fatalf("got %q", warnings)
 	}
