@@ -235,6 +235,24 @@ func TestAFullDiskIsReportedAndTheOthersGoOn(t *testing.T) {
 	}
 }
 
+func TestAFollowerWhoseDiskFillsAsItDropsStaleEntriesCatchesUp(t *testing.T) {
+	b := threeNodes(t)
+	name := b.leader()
+	old := b.node(name)
+	b.isolate(name)
+	if _, err := old.Apply(t.Context(), putApp("stale")); err == nil {
+		t.Fatal("a leader that is cut off committed")
+	}
+	app := b.write(name)
+	// It has the new term already, so the first write to fail is of entries.
+	must(t, old.store.SetUint64([]byte(keyTerm), b.view(b.leader(name)).Term))
+	b.fillDisk(name, true)
+	b.heal()
+	b.logged("cannot write to the data folder")
+	b.fillDisk(name, false)
+	b.converged(app)
+}
+
 // The router serves the clients that it has until it learns of a later leader.
 func TestWithEveryDiskFullNoNodeAnnouncesANewLeader(t *testing.T) {
 	b := threeNodes(t)

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -27,6 +28,20 @@ func (n *Node) lockMembers(ctx context.Context) (unlock func(), err error) {
 		return nil, ErrNotLeader
 	}
 	return unlock, nil
+}
+
+// changeMembers stops the node if the change does not reach its own disk. Raft
+// adopts the new members even then, and would count its quorums among others
+// than the rest of the cluster does. A restart reads the members from the log.
+func (n *Node) changeMembers(ctx context.Context, change func() raft.IndexFuture) error {
+	return n.write(ctx, func() error {
+		future := change()
+		err := future.Error()
+		if err != nil && !errors.Is(err, raft.ErrLeadershipLost) && !errors.Is(err, raft.ErrRaftShutdown) && future.Index() != 0 {
+			n.fail(fmt.Errorf("cannot write a change of members to %s; free some space, and start the node again: %w", n.cfg.DataDir, err))
+		}
+		return err
+	})
 }
 
 // admit adds a node without a vote, corrects its address, or gives it its vote
@@ -58,20 +73,24 @@ func (n *Node) admit(req request) error {
 	promote := known && req.Vote && listed.Suffrage != raft.Voter
 	for _, old := range namesakes {
 		if promote || old.Suffrage != raft.Voter {
-			if err := n.write(ctx, func() error { return n.raft.RemoveServer(old.ID, 0, 0).Error() }); err != nil {
+			if err := n.changeMembers(ctx, func() raft.IndexFuture { return n.raft.RemoveServer(old.ID, 0, 0) }); err != nil {
 				return err
 			}
 			n.log.Info("a member was replaced by a new disk of the same name", "member", name)
 		}
 	}
+	if known && listed.Address != wish.Address {
+		n.transport.retiring.Store(&listed.Address)
+		defer n.transport.retiring.Store(nil)
+	}
 	switch {
 	case promote:
-		if err = n.write(ctx, func() error { return n.raft.AddVoter(wish.ID, wish.Address, 0, 0).Error() }); err == nil {
+		if err = n.changeMembers(ctx, func() raft.IndexFuture { return n.raft.AddVoter(wish.ID, wish.Address, 0, 0) }); err == nil {
 			n.log.Info("a member has joined", "member", name, "address", req.Address)
 		}
 	case listed.Address != wish.Address:
 		// A voter keeps its vote and gets the new address.
-		err = n.write(ctx, func() error { return n.raft.AddNonvoter(wish.ID, wish.Address, 0, 0).Error() })
+		err = n.changeMembers(ctx, func() raft.IndexFuture { return n.raft.AddNonvoter(wish.ID, wish.Address, 0, 0) })
 	}
 	return err
 }
@@ -115,7 +134,7 @@ func (n *Node) Remove(ctx context.Context, name string) error {
 			name, len(staying), quorum(len(staying)), fit, unfit)
 	}
 	for _, m := range leaving {
-		if err := n.write(ctx, func() error { return n.raft.RemoveServer(m.ID, 0, 0).Error() }); err != nil {
+		if err := n.changeMembers(ctx, func() raft.IndexFuture { return n.raft.RemoveServer(m.ID, 0, 0) }); err != nil {
 			return err
 		}
 	}

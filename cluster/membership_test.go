@@ -5,6 +5,8 @@ import (
 	"net"
 	"os"
 	"strings"
+	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/hashicorp/raft"
@@ -189,4 +191,84 @@ func TestFoundersOfOneNameFoundNothing(t *testing.T) {
 	b.configure = func(c *Config) { c.Name = "n1" }
 	b.start("n1", "twin")
 	b.logged("are both named n1")
+}
+
+func TestFoundingThatStoppedBetweenTermAndEntryIsFinished(t *testing.T) {
+	b := newTestbed(t)
+	var writes atomic.Int32
+	for failing := int32(1); ; failing++ {
+		must(t, os.RemoveAll(b.folder("n1")))
+		writes.Store(0)
+		_, err := b.open("n1", alone, func(c *Config) {
+			c.tuning.beforeWrite = func() error {
+				if writes.Add(1) == failing {
+					return syscall.ENOSPC
+				}
+				return nil
+			}
+		})
+		if err != nil {
+			wantError(t, err, "found the cluster")
+			break
+		}
+		if b.kill("n1"); failing == 10 {
+			t.Fatal("no failed write stopped the founding")
+		}
+	}
+	b.startWith("n1", alone)
+	b.write()
+}
+
+func TestANodeInNoClusterGetsNoRaftConnection(t *testing.T) {
+	b := newTestbed(t, "n1", "n2", "n3")
+	b.start("n1", "n2")
+	_, _, err := b.node("n1").dial(t.Context(), "n2.test:7421", request{Kind: kindRaft, To: b.node("n2").id})
+	wantError(t, err, "in no cluster")
+}
+
+func TestALeaderStopsRatherThanKeepMembersThatAreInNoLog(t *testing.T) {
+	b := threeNodes(t)
+	name := b.leader()
+	leader := b.node(name)
+	b.fillDisk(name, true)
+	if err := leader.Remove(t.Context(), b.running(name)[0]); err == nil {
+		t.Fatal("a removal that was not stored succeeded")
+	}
+	select {
+	case err := <-leader.Failed():
+		wantError(t, err, "change of members")
+	default:
+		t.Fatalf("the node goes on with the members %v", leader.members())
+	}
+	b.kill(name)
+	b.fillDisk(name, false)
+	b.start(name)
+	b.healthy()
+}
+
+// This needs the race detector.
+func TestAFollowersAddressChangesWhileItIsSentEntries(t *testing.T) {
+	b := threeNodes(t)
+	stop := b.keepWriting()
+	for range 20 {
+		_ = b.onLeader(func(n *Node) error {
+			follower := b.node(b.running(n.cfg.Name)[0])
+			for _, address := range []string{follower.listener.Addr().String(), follower.cfg.PeerAdvertise} {
+				if err := n.admit(request{From: follower.id, Address: address}); err != nil {
+					return err
+				}
+			}
+			return nil
+		})
+	}
+	b.converged(stop()...)
+}
+
+func TestASecondClusterAmongThePeersIsReported(t *testing.T) {
+	b := newTestbed(t)
+	b.start("n1", "n2")
+	b.stop("n2")
+	b.peers = []string{"n1.test:7421", "n2.test:7421"}
+	b.start("n2")
+	b.logged("--peers leads to a second cluster")
 }

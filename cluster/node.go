@@ -224,11 +224,29 @@ func (n *Node) resume() error {
 	return nil
 }
 
+// bootstrap founds a cluster, or finishes an attempt that failed halfway.
 func (n *Node) bootstrap(founders []raft.Server) error {
-	if err := n.raft.BootstrapCluster(raft.Configuration{Servers: founders}).Error(); err != nil {
+	if err := n.writeFounders(founders); err != nil {
 		return fmt.Errorf("found the cluster: %w", err)
 	}
 	return n.enter(randomID())
+}
+
+func (n *Node) writeFounders(founders []raft.Server) error {
+	// While this is held no cluster can claim the node, so it has promised nothing.
+	n.identityMu.Lock()
+	defer n.identityMu.Unlock()
+	if n.clusterID() != "" {
+		return errors.New("this node has entered another meanwhile")
+	}
+	if n.raft.LastIndex() > 0 {
+		return nil
+	}
+	// Raft writes the term before the entry, and refuses a store that has a term.
+	if err := n.store.SetUint64([]byte(keyTerm), 0); err != nil {
+		return err
+	}
+	return n.raft.BootstrapCluster(raft.Configuration{Servers: founders}).Error()
 }
 
 // enter records the cluster's id, unless the node has one.

@@ -194,6 +194,9 @@ func (n *Node) vet(req request) error {
 	}
 	own := n.clusterID()
 	sharedOnly := req.Kind == kindRaft || req.Kind == kindRelay
+	if sharedOnly && req.Cluster == "" {
+		return errors.New("the caller is in no cluster")
+	}
 	if own != req.Cluster && own != "" && req.Cluster != "" || sharedOnly && (own != req.Cluster || req.To == "") {
 		return fmt.Errorf("it belongs to another cluster (%s, not %s)", own, req.Cluster)
 	}

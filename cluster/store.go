@@ -38,6 +38,8 @@ type store struct {
 	mail      *mailbox.State
 	// replayed counts the bytes of the commands that followed the snapshot at the start.
 	replayed uint64
+	// cut is the index from which Raft has deleted entries and not yet replaced them.
+	cut atomic.Uint64
 	storeOptions
 
 	logFault, snapshotFault, mailFault fault
@@ -238,9 +240,23 @@ func (s *store) StoreLogs(entries []*raft.Log) error {
 		summed[i] = new(*entry)
 		summed[i].Extensions = checksum(entry)
 	}
-	err := s.write(func() error { return s.BoltStore.StoreLogs(summed) })
-	s.logFault.set(s.log, "log", err)
-	return err
+	// Raft still counts the entries that it has cut off. If their replacements
+	// failed, it would look for them, and refuse every entry until a restart.
+	replacing := len(entries) > 0 && s.cut.Swap(0) == entries[0].Index
+	for {
+		err := s.write(func() error { return s.BoltStore.StoreLogs(summed) })
+		s.logFault.set(s.log, "log", err)
+		if err == nil || !replacing || !sleep(s.closing, 100*time.Millisecond) {
+			return err
+		}
+	}
+}
+
+func (s *store) DeleteRange(from, to uint64) error {
+	if last, _ := s.LastIndex(); to >= last {
+		s.cut.Store(from)
+	}
+	return s.BoltStore.DeleteRange(from, to)
 }
 
 // SetUint64 waits for a disk that cannot take a new term, because Raft would

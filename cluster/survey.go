@@ -29,6 +29,8 @@ type surveyor struct {
 	// things were last in order.
 	complaint string
 	since     time.Time
+	// foreign has the addresses in --peers that were reported as another cluster's.
+	foreign []string
 }
 
 func (n *Node) survey() {
@@ -85,6 +87,7 @@ func (s *surveyor) round() error {
 		answers = s.askAround(answers, more)
 	}
 	s.learnAddresses(answers)
+	s.reportForeign(answers)
 	live := answered(answers)
 	cluster := s.clusterID()
 	if cluster != "" {
@@ -113,6 +116,17 @@ func (s *surveyor) round() error {
 		return fmt.Errorf("no node that answers is the leader; %w", err)
 	}
 	return errors.New("every node answers, and none is the leader")
+}
+
+// reportForeign warns of a peer that refuses to give its status, which only a
+// node of another cluster does. Both may work, so nothing else would show it.
+func (s *surveyor) reportForeign(answers []answer) {
+	for _, a := range answers {
+		if _, refused := errors.AsType[peerRefusal](a.err); refused && slices.Contains(s.cfg.Peers, a.address) && !slices.Contains(s.foreign, a.address) {
+			s.foreign = append(s.foreign, a.address)
+			s.log.Warn("--peers leads to a second cluster; after a restore or recovery, empty the other nodes' data folders", "peer", a.address, "reason", a.err.Error())
+		}
+	}
 }
 
 func (s *surveyor) knownAddresses() []string {

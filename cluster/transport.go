@@ -5,6 +5,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -28,6 +29,8 @@ type transport struct {
 	// installed is the index of the last snapshot that did not come from this
 	// node's own log. Only receive uses it.
 	installed uint64
+	// retiring is a follower's address while the leader is replacing it.
+	retiring atomic.Pointer[raft.ServerAddress]
 }
 
 // Without this, Raft would silently do no pre-vote.
@@ -75,7 +78,14 @@ func (t *transport) RequestPreVote(id raft.ServerID, to raft.ServerAddress, req 
 // AppendEntries keeps trying while the follower is wanted. Raft's own backoff
 // grows to ten seconds, for which a follower that is back would be of no use.
 func (t *transport) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
-	return appendInPieces(req, resp, func(piece *raft.AppendEntriesRequest) error { return t.appendEntries(id, to, piece, resp) })
+	before := t.retiring.Load()
+	err := appendInPieces(req, resp, func(piece *raft.AppendEntriesRequest) error { return t.appendEntries(id, to, piece, resp) })
+	// After an answer Raft reads the follower's record without its lock, and a
+	// change of address writes that record. After an error it takes the lock.
+	if old := t.retiring.Load(); err == nil && old != nil && (*old == to || old != before) {
+		return errors.New("a follower's address is changing")
+	}
+	return err
 }
 
 func (t *transport) appendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
