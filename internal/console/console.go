@@ -13,6 +13,7 @@ import (
 	"net"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/soe-router/soe/client"
@@ -46,6 +47,7 @@ type Console struct {
 	guessing sync.Mutex
 	figures  *figures
 	journal  *journal
+	alerts   atomic.Pointer[[]admin.Alert]
 
 	status   cache[wire.Status]
 	registry cache[[]wire.AppStatus]
@@ -145,6 +147,7 @@ func (c *Console) observe(event admin.Event) {
 	switch now := time.Now(); {
 	case event.Statistic != nil:
 		c.figures.observe(now, event.Statistic)
+		c.alerts.Store(&event.Statistic.Alerts)
 	case event.Session != nil:
 		c.journal.add(now, *event.Session)
 	}

@@ -36,7 +36,7 @@ type alert struct {
 // seconds, and there may be no leader to ask.
 type check func(c *Console, r *request, status admin.Status) []alert
 
-var checks = []check{checkLeader, checkNodes, checkCalls, checkQueues}
+var checks = []check{checkLeader, checkNodes, checkCalls, checkQueues, checkAlerts}
 
 func (c *Console) getHealth(r *request, _ none) (health, error) {
 	status, err := c.localStatus(r.ctx)

@@ -23,6 +23,11 @@ func routes() []route {
 		endpoint("GET /sessions", "List sessions, or those that a ban would cut", (*Console).listSessions),
 		endpoint("DELETE /sessions/{id}", "Kick a session", (*Console).kick),
 
+		endpoint("GET /mailboxes", "List mailboxes, fullest first", (*Console).listMailboxes),
+		endpoint("GET /mailboxes/{name}", "Describe an app's mailbox, and peek at its messages", (*Console).getMailbox),
+		endpoint("POST /mailboxes/{name}/retry", "Deliver parked messages again", (*Console).retryMessages),
+		endpoint("POST /mailboxes/{name}/purge", "Delete messages", (*Console).purgeMessages),
+
 		endpoint("GET /bans", "List the blacklist", (*Console).listBans),
 		endpoint("POST /bans", "Ban an app or addresses, and cut their sessions", (*Console).addBan),
 		endpoint("DELETE /bans", "Lift a ban", (*Console).removeBan),

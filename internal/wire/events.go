@@ -31,6 +31,8 @@ type Statistic struct {
 	// Apps has those whose figures changed since the connection's last notice.
 	// When they do not fit one frame, several follow with the same Time.
 	Apps []AppStats `json:"apps"`
+	// Alerts has the first 100 of those that are raised.
+	Alerts []Alert `json:"alerts,omitempty"`
 }
 
 // AppStats are the figures of one app in a Statistic.

@@ -166,6 +166,47 @@ declare namespace API {
     leader: string;
     term: number;
   }
+  interface Mailbox {
+    app: string;
+    bytes: number;
+    delivered: number;
+    failures: number;
+    limits: MailboxLimits;
+    oldest?: string;
+    online: boolean;
+    parked: number;
+    posted: number;
+    refused: number;
+    services?: Array<ServiceBacklog>;
+    waiting: number;
+  }
+  interface MailboxDetail {
+    cursor?: string;
+    mailbox: Mailbox;
+    messages: Array<Message>;
+  }
+  interface MailboxLimits {
+    backoff_ms?: number;
+    max_age_ms?: number;
+    max_bytes?: number;
+    max_messages?: number;
+    timeout_ms?: number;
+  }
+  interface MailboxList {
+    mailboxes: Array<Mailbox>;
+    total: number;
+  }
+  interface Message {
+    failures: number;
+    from: string;
+    id: number;
+    key?: string;
+    posted: string;
+    reason?: string;
+    service: string;
+    size: number;
+    text?: string;
+  }
   interface NewApp {
     may_call?: Array<string>;
     name: string;
@@ -199,11 +240,18 @@ declare namespace API {
     code: string;
     message: string;
   }
+  interface PurgeOrder {
+    ids?: Array<number>;
+    state: "parked" | "waiting";
+  }
   interface Rates {
     calls_per_second: number;
     errors_per_second: number;
     p50_ms: number | null;
     p99_ms: number | null;
+  }
+  interface RetryOrder {
+    ids?: Array<number>;
   }
   interface Rotation {
     overlap_seconds?: number;
@@ -214,6 +262,10 @@ declare namespace API {
     name: string;
     p50_ms: number | null;
     p99_ms: number | null;
+  }
+  interface ServiceBacklog {
+    name: string;
+    waiting: number;
   }
   interface Session {
     address: string;
@@ -245,6 +297,10 @@ declare namespace API {
     more: boolean;
     sessions: Array<Session>;
     total: number;
+  }
+  interface Swept {
+    count: number;
+    more: boolean;
   }
   interface Traffic {
     current: CurrentTraffic | null;

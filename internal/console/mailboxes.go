@@ -1,0 +1,138 @@
+package console
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/client/admin"
+)
+
+const (
+	// shownPayload is how much of each payload a list of messages has.
+	shownPayload = 1024
+	shownAlerts  = 5
+)
+
+// checkAlerts passes on the leader's own alerts, which come with its figures.
+func checkAlerts(c *Console, _ *request, status admin.Status) (alerts []alert) {
+	raised := c.alerts.Load()
+	if raised == nil || status.Leader == "" {
+		return nil
+	}
+	for i, a := range *raised {
+		if i == shownAlerts {
+			return append(alerts, alert{fmt.Sprintf("%d more alerts are raised.", len(*raised)-i), "/mailboxes"})
+		}
+		page := "/apps?sort=queued"
+		if a.Kind == "mailbox_backlog" {
+			page = "/mailboxes"
+		}
+		alerts = append(alerts, alert{a.App + " does not keep up: " + a.Message + ".", page})
+	}
+	return alerts
+}
+
+type mailboxQuery struct {
+	Search string `query:"search" doc:"Text to find in the app's name."`
+	paging
+}
+
+type mailboxList struct {
+	Mailboxes []admin.Mailbox `json:"mailboxes"`
+	Total     int             `json:"total" doc:"How many match."`
+}
+
+func (c *Console) listMailboxes(r *request, q mailboxQuery) (mailboxList, error) {
+	all, err := r.admin.Mailboxes(r.ctx)
+	if err != nil {
+		return mailboxList{}, err
+	}
+	all = slices.DeleteFunc(all, func(m admin.Mailbox) bool { return !containsFold(m.App, q.Search) })
+	slices.SortStableFunc(all, func(a, b admin.Mailbox) int { return cmp.Compare(b.Waiting+b.Parked, a.Waiting+a.Parked) })
+	shown, err := page(all, q.paging)
+	return mailboxList{shown, len(all)}, err
+}
+
+type messageQuery struct {
+	Name   string `path:"name"`
+	Parked bool   `query:"parked" doc:"List the parked messages, and not the waiting ones."`
+	Cursor string `query:"cursor" doc:"That of the page before."`
+}
+
+type mailboxDetail struct {
+	Mailbox  admin.Mailbox `json:"mailbox"`
+	Messages []message     `json:"messages"`
+	Cursor   string        `json:"cursor,omitempty" doc:"Absent on the last page."`
+}
+
+type message struct {
+	ID       uint64    `json:"id"`
+	Service  string    `json:"service"`
+	From     string    `json:"from"`
+	Posted   time.Time `json:"posted"`
+	Failures int       `json:"failures"`
+	Size     int       `json:"size"`
+	Key      string    `json:"key,omitempty" doc:"This and what follows need the admin key."`
+	Reason   string    `json:"reason,omitempty" doc:"Why it was parked."`
+	Text     string    `json:"text,omitempty" doc:"The first 1024 bytes of the payload, as text."`
+}
+
+func (c *Console) getMailbox(r *request, q messageQuery) (mailboxDetail, error) {
+	box, err := r.admin.Mailbox(r.ctx, q.Name)
+	if err != nil {
+		return mailboxDetail{}, err
+	}
+	found, err := r.admin.Peek(r.ctx, admin.MessageQuery{
+		Selection: admin.Selection{App: q.Name, Parked: q.Parked}, Cursor: q.Cursor, Limit: defaultPage, MaxPayload: shownPayload,
+	})
+	detail := mailboxDetail{box, []message{}, found.Cursor}
+	for _, m := range found.Messages {
+		shown := message{ID: m.ID, Service: m.Service, From: m.From, Posted: m.Posted, Failures: m.Failures, Size: m.Size}
+		if r.role == roleAdmin { // these are the users' data
+			shown.Key, shown.Reason, shown.Text = m.Key, m.Reason, strings.ToValidUTF8(string(m.Payload), "\uFFFD")
+		}
+		detail.Messages = append(detail.Messages, shown)
+	}
+	return detail, err
+}
+
+type retryOrder struct {
+	Name string   `path:"name" json:"-"`
+	IDs  []uint64 `json:"ids,omitempty" doc:"The default is all."`
+}
+
+type purgeOrder struct {
+	Name  string   `path:"name" json:"-"`
+	State string   `json:"state" enum:"parked,waiting"`
+	IDs   []uint64 `json:"ids,omitempty" doc:"The default is all."`
+}
+
+type swept struct {
+	Count int  `json:"count"`
+	More  bool `json:"more" doc:"Time ran out. Ask again for the rest."`
+}
+
+func (c *Console) retryMessages(r *request, in retryOrder) (swept, error) {
+	return sweep(r, r.admin.Retry, admin.Selection{App: in.Name, IDs: in.IDs})
+}
+
+func (c *Console) purgeMessages(r *request, in purgeOrder) (swept, error) {
+	if in.State != "parked" && in.State != "waiting" {
+		return swept{}, badRequest("state must be parked or waiting")
+	}
+	return sweep(r, r.admin.Purge, admin.Selection{App: in.Name, Parked: in.State == "parked", IDs: in.IDs})
+}
+
+func sweep(r *request, run func(context.Context, admin.Selection, func(int)) (int, error), which admin.Selection) (swept, error) {
+	count, err := run(r.ctx, which, nil)
+	if count > 0 && r.ctx.Err() != nil && (errors.Is(err, client.ErrOutcomeUnknown) || errors.Is(err, client.ErrDeadline)) {
+		return swept{count, true}, nil
+	}
+	return swept{Count: count}, err
+}
