@@ -46,6 +46,7 @@ type Client struct {
 	changed  signal // the state, or room for a control request
 	served   signal // the provider is idle
 	answered signal // no outgoing call is left
+	needed   signal // the client has become urgent
 
 	routes   map[target]route
 	outbox   outbox
@@ -128,6 +129,9 @@ func (c *Client) lock() {
 // frames to write, callers to wake, a handler to start, the timer to set.
 // Having one place for that makes a batch of frames cost one round of wake-ups.
 func (c *Client) unlock() {
+	if c.needed.ch != nil && c.urgent() {
+		c.needed.fire()
+	}
 	cn, frames := c.claimWrite()
 	woken := c.collect()
 	hired, wake := c.workers.hire(c.session.Provider.Runnable())

@@ -73,6 +73,7 @@ func (c *Client) mayAsk() bool { return c.session.Attached() && len(c.conn.quest
 
 // awaitChange waits until mayAsk is worth trying again, unless the client is closed or refused.
 func (c *Client) awaitChange(ctx context.Context, deadline time.Duration) *Error {
+	c.calledAt = c.now // a request that waits is as urgent as a call
 	if c.closed || c.status.State == Refused {
 		return c.refused()
 	}

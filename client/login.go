@@ -64,7 +64,7 @@ func (c *Client) run(ctx context.Context) {
 }
 
 // pause returns how long to wait after a connection has ended with err. The
-// first reconnect is immediate, and later ones are spread out.
+// first reconnect has no pause, and later ones are spread out.
 func pause(err error, failures int) time.Duration {
 	switch {
 	case errors.Is(err, ErrBanned), errors.Is(err, ErrRevoked):

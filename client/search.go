@@ -27,12 +27,14 @@ const ms = time.Millisecond
 var (
 	hurried  = pace{stagger: 10 * ms, retry: 5 * ms, hedge: 200 * ms, held: 400 * ms, known: 200 * ms, unknown: 20 * ms}
 	starting = pace{stagger: 50 * ms, retry: 20 * ms, hedge: time.Second, held: 2 * time.Second, known: time.Second, unknown: 250 * ms}
-	relaxed  = pace{stagger: 250 * ms, retry: 50 * ms, hedge: time.Second, held: 5 * time.Second, known: time.Second, unknown: 250 * ms}
+	relaxed  = pace{stagger: 250 * ms, retry: 50 * ms, hedge: 3 * time.Second, held: 5 * time.Second, known: time.Second, unknown: 250 * ms}
 )
 
 const (
 	attemptTimeout = 10 * time.Second
 	maxRetry       = time.Second
+	// maxSpread is over how long idle clients start to look for a leader.
+	maxSpread = 2 * time.Second
 )
 
 // pace is called under the lock.
@@ -69,6 +71,7 @@ type lead struct {
 	address string
 	due     time.Time
 	tried   bool
+	open    int // attempts under way
 }
 
 // news from an attempt has a link, or an error, or neither if it is held for an election.
@@ -81,6 +84,9 @@ type news struct {
 
 // findLeader fails only when ctx ends, or when a seed says that the client is banned.
 func (c *Client) findLeader(ctx context.Context, standing, suspect bool) (*link, error) {
+	if c.dawdle(ctx); ctx.Err() != nil {
+		return nil, ctx.Err()
+	}
 	s := &search{c: c, standing: standing, began: time.Now(), news: make(chan news)}
 	p := s.pace()
 	for i, address := range c.book.order(suspect) {
@@ -91,6 +97,27 @@ func (c *Client) findLeader(ctx context.Context, standing, suspect bool) (*link,
 		return l, err
 	}
 	return s.bypass(ctx, l), nil
+}
+
+// dawdle holds an idle client back for a random part of its grace, or until it is
+// needed. A crowd that came at once would starve the election that it waits for.
+func (c *Client) dawdle(ctx context.Context) {
+	c.lock()
+	if c.pace() != relaxed {
+		c.unlock()
+		return
+	}
+	needed := c.needed.next()
+	c.unlock()
+	spread := maxSpread
+	if c.cfg.Grace != 0 {
+		spread = min(spread, c.cfg.Grace/3)
+	}
+	select {
+	case <-time.After(rand.N(spread)):
+	case <-needed:
+	case <-ctx.Done():
+	}
 }
 
 func (s *search) pace() pace {
@@ -112,6 +139,9 @@ func (s *search) run(ctx context.Context) (*link, error) {
 			return nil, ctx.Err()
 		case <-timer.C:
 		case n := <-s.news:
+			if n.link != nil || n.err != nil {
+				n.lead.open--
+			}
 			if n.link != nil {
 				if n.err = s.check(n.link); n.err == nil {
 					return n.link, nil
@@ -138,7 +168,11 @@ func (s *search) launch(ctx context.Context, p pace) time.Time {
 	for _, l := range s.leads {
 		if !l.due.After(now) {
 			l.tried, l.due = true, now.Add(s.slowed(p.hedge, attemptTimeout/2))
-			go s.attempt(ctx, l)
+			// A node is most often slow because of a crowd, which more attempts would swell.
+			if l.open == 0 || p != relaxed {
+				l.open++
+				go s.attempt(ctx, l)
+			}
 		}
 		if l.due.Before(next) {
 			next = l.due
@@ -154,7 +188,7 @@ func (s *search) reschedule(n news, p pace) {
 		n.lead.due = now.Add(s.slowed(p.held, attemptTimeout/2))
 		return
 	case n.link != nil:
-		n.lead.due = now.Add(jitter(s.slowed(p.hedge, maxRetry)))
+		n.lead.due = now.Add(jitter(s.slowed(min(p.hedge, maxRetry), maxRetry)))
 	case now.Sub(n.began) > maxRetry: // it has had its pause
 		n.lead.due = now.Add(jitter(p.retry))
 	default:

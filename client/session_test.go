@@ -90,6 +90,7 @@ func clientGoroutines() (n int) {
 
 // It is not parallel, since it counts the goroutines of the whole process.
 func TestAnIdleClientHasOneGoroutineAndAClosedOneNone(t *testing.T) {
+	const console = 1 // the node's own client
 	ctx, cluster := testContext(t), soetest.NewNode(t)
 	cfg := cluster.AddApp("app", "*")
 	var clients []*client.Client
@@ -99,9 +100,9 @@ func TestAnIdleClientHasOneGoroutineAndAClosedOneNone(t *testing.T) {
 		clients = append(clients, c)
 	}
 	clients = append(clients, cluster.Admin().Conn())
-	eventually(t, "only the readers are left", func() bool { return clientGoroutines() == len(clients) })
+	eventually(t, "only the readers are left", func() bool { return clientGoroutines() == len(clients)+console })
 	for _, c := range clients {
 		must(t, c.Shutdown(context.Background()))
 	}
-	eventually(t, "none is left", func() bool { return clientGoroutines() == 0 })
+	eventually(t, "none is left", func() bool { return clientGoroutines() == console })
 }
