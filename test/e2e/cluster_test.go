@@ -16,6 +16,7 @@ import (
 )
 
 func TestACallGoesThroughEachNode(t *testing.T) {
+	t.Parallel()
 	c := rig.Start(t, 3)
 	p, leader := newPair(t, c), c.Leader()
 	for _, n := range c.Nodes {
@@ -37,6 +38,7 @@ func TestACallGoesThroughEachNode(t *testing.T) {
 }
 
 func TestSessionsAppsAndBansOutliveNodes(t *testing.T) {
+	t.Parallel()
 	for _, test := range []struct {
 		name  string
 		nodes int
@@ -68,6 +70,7 @@ func TestSessionsAppsAndBansOutliveNodes(t *testing.T) {
 }
 
 func TestClientsMayStartBeforeTheCluster(t *testing.T) {
+	t.Parallel()
 	c := rig.New(t, rig.Options{Nodes: 3})
 	dialing := make(chan struct{}, 1)
 	dialed := make(chan error)
@@ -106,6 +109,7 @@ func TestClientsMayStartBeforeTheCluster(t *testing.T) {
 }
 
 func TestProbesTellAliveFromReady(t *testing.T) {
+	t.Parallel()
 	c := rig.New(t, rig.Options{Nodes: 3})
 	// The founder starts last, so the others are alive with no cluster to be in.
 	for _, n := range c.Nodes[1:] {
@@ -138,6 +142,7 @@ func TestProbesTellAliveFromReady(t *testing.T) {
 }
 
 func TestANewLeaderWaitsForAProviderThatHasNotResumed(t *testing.T) {
+	t.Parallel()
 	c := rig.Start(t, 3)
 	links, cfg := c.NewLinks(), withEcho(c.AddApp("echo"))
 	cfg.Dialer, cfg.Grace = links.Dial, rig.Patience
@@ -166,6 +171,7 @@ func TestANewLeaderWaitsForAProviderThatHasNotResumed(t *testing.T) {
 }
 
 func TestAFrozenProviderStopsBeingPicked(t *testing.T) {
+	t.Parallel()
 	c := rig.Start(t, 1)
 	echo := withEcho(c.AddApp("echo"))
 	frozen := c.Command("provide", "echo", "--echo", "--app", echo.App, "--key", echo.Key)

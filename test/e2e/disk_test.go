@@ -21,6 +21,7 @@ import (
 )
 
 func TestTheFounderWithoutItsDiskFoundsNoSecondCluster(t *testing.T) {
+	t.Parallel()
 	c := rig.Start(t, 3)
 	p, stillBanned := newPair(t, c), banMallory(t, c)
 	id, founder := c.Status().Cluster, c.Nodes[0]
@@ -43,6 +44,7 @@ func TestTheFounderWithoutItsDiskFoundsNoSecondCluster(t *testing.T) {
 }
 
 func TestADamagedStoreIsRefusedAndItsAdviceWorks(t *testing.T) {
+	t.Parallel()
 	c := rig.Start(t, 3)
 	stillBanned := banMallory(t, c)
 	c.CompareStates()
@@ -73,6 +75,7 @@ func TestADamagedStoreIsRefusedAndItsAdviceWorks(t *testing.T) {
 }
 
 func TestAFullDiskIsReportedAndStopsNoCall(t *testing.T) {
+	t.Parallel()
 	for _, nodes := range []int{3, 1} {
 		t.Run(fmt.Sprint("cluster of ", nodes), func(t *testing.T) {
 			c := rig.New(t, rig.Options{Nodes: nodes})

@@ -117,6 +117,7 @@ func regrow(t *testing.T, c *rig.Cluster, first *rig.Node, former string, p *pai
 }
 
 func TestABackupIsRestoredAndABadOneChangesNothing(t *testing.T) {
+	t.Parallel()
 	c := rig.Start(t, 3)
 	p, stillBanned := newPair(t, c), banMallory(t, c)
 	id, n, file := c.Status().Cluster, c.Nodes[1], filepath.Join(t.TempDir(), "my backup.soe")
@@ -149,6 +150,7 @@ func TestABackupIsRestoredAndABadOneChangesNothing(t *testing.T) {
 }
 
 func TestRecoverGoesOnFromTheLastNode(t *testing.T) {
+	t.Parallel()
 	c := rig.Start(t, 3)
 	p, stillBanned := newPair(t, c), banMallory(t, c)
 	c.CompareStates()
