@@ -22,6 +22,8 @@ const hopeless = new Set(["bad_credentials", "banned", "bad_request", "conflict"
 
 /** How long a provider stays after a resume before it logs out, so that callers can fetch the answers that it holds. */
 const linger = 1000;
+/** How long a shutdown without calls waits for a connection to log out on. Without one, the grace ends the session. */
+const logoutPatience = 2000;
 
 /** @implements {api.Client} */
 export class Client {
@@ -313,14 +315,20 @@ export class Client {
   async #drain() {
     const session = this.#session;
     const provides = this.#settings.services.length > 0;
-    const over = () => session.status.state === "closed" || (session.status.session === 0 && this.#caller.size === 0);
+    let lostAt = 0;
+    const over = () => {
+      if (session.status.state === "closed") return true;
+      if (session.connection || this.#caller.size > 0) return false;
+      return session.status.session === 0 || (this.#provider.size === 0 && performance.now() > lostAt + logoutPatience);
+    };
     session.window = 0;
-    while (!over()) {
+    for (;;) {
       // Handlers may need to call out, so only a pure consumer stops taking calls at once.
       if (!provides) this.#takesCalls = false;
+      lostAt = performance.now();
       await this.#until(() => session.connection || over());
       const { connection } = session;
-      if (!connection) continue;
+      if (!connection) return;
       /** @param {() => boolean} condition */
       const connectedUntil = async (condition) => {
         await this.#until(() => session.connection !== connection || condition());

@@ -157,6 +157,13 @@ test("a shutdown that loses its leader resumes with a closed window, and logs ou
   await assert.rejects(client.call("b", "t"), { code: "closed", maybeRan: false });
 });
 
+test("a shutdown with no calls does not wait out its timeout for a cluster that is down", { timeout: 60_000 }, async () => {
+  const { client, socket } = await start();
+  socket.onclose();
+  await client.shutdown({ timeout: 3_600_000 });
+  assert.equal(client.status.state, "closed");
+});
+
 test("connect gives up at its timeout or signal, and says what went wrong", async () => {
   const stop = new AbortController();
   const failed = assert.rejects(connect({ ...config, signal: stop.signal }), { code: "canceled", message: /127.0.0.1:1\/ws cannot be reached/ });
