@@ -49,6 +49,9 @@ var handlers = map[int16]handler{
 	wire.OpRemoveNode:  withBody((*request).removeNode),
 	wire.OpBackup:      withBody((*request).nextOfBackup),
 	wire.OpGetAudit:    (*request).getAudit,
+
+	wire.OpReport:         (*request).report,
+	wire.OpGetDispatchers: (*request).getDispatchers,
 }
 
 // control answers a control request. It runs on the socket's thread.

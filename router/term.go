@@ -27,6 +27,8 @@ type term struct {
 	// enforcing makes an admin's change wait for a check that is under way.
 	enforcing sync.Mutex
 
+	dispatchers dispatchers
+
 	// mu is taken before the core's locks, and never for a call or a heartbeat.
 	mu       sync.Mutex
 	apps     map[string]*app

@@ -1,0 +1,21 @@
+package admin
+
+import (
+	"context"
+
+	"github.com/soe-router/soe/internal/wire"
+)
+
+type (
+	// A DispatcherList has the dispatchers that the leader has heard from.
+	DispatcherList = wire.DispatcherList
+	// A Dispatcher is the last report of one "soe dispatch".
+	Dispatcher = wire.Dispatcher
+	// A Feed is what one dispatcher posts to one app.
+	Feed = wire.Feed
+)
+
+// Dispatchers lists those that have reported to the present leader.
+func (c *Client) Dispatchers(ctx context.Context) (DispatcherList, error) {
+	return read[DispatcherList](ctx, c, wire.OpGetDispatchers, nil)
+}
