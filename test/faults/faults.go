@@ -63,7 +63,7 @@ func All() []Fault {
 		{Name: "kill-idempotent-provider", strike: func(a *Arena) { a.killProvider(true) }},
 
 		cutLeader("cut-leader", func(c *rig.Cluster, leader, peers []*rig.Node) {
-			rest := append(peers, c.Clients())
+			rest := append(slices.Clone(peers), c.Clients())
 			c.Cut(rest, leader)
 			c.Cut(leader, rest)
 		}),
