@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/soe-router/soe/internal/delivery"
 	"github.com/soe-router/soe/internal/routing"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/socket"
@@ -206,4 +207,10 @@ func (t *term) newTurn() *turn { return &turn{batch: new(socket.Batch), started:
 
 func (t *turn) Now() time.Duration { return t.batch.Now().Sub(t.started) }
 
-func (t *turn) Send(to routing.Link, f wire.Frame) { to.(*conn).send(t.batch, f) }
+func (t *turn) Send(to routing.Link, f wire.Frame) {
+	if c, ok := to.(*conn); ok {
+		c.send(t.batch, f)
+	} else {
+		to.(*delivery.Deliverer).Receive(f)
+	}
+}

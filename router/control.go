@@ -50,6 +50,13 @@ var handlers = map[int16]handler{
 	wire.OpBackup:      withBody((*request).nextOfBackup),
 	wire.OpGetAudit:    (*request).getAudit,
 
+	wire.OpBacklog:       withBody((*request).backlog),
+	wire.OpGetMailboxes:  withBody((*request).getMailboxes),
+	wire.OpPeek:          withBody((*request).peek),
+	wire.OpRetry:         withBody((*request).retry),
+	wire.OpPurge:         withBody((*request).purge),
+	wire.OpMailboxLimits: withBody((*request).putMailboxLimits),
+
 	wire.OpReport:         (*request).report,
 	wire.OpGetDispatchers: (*request).getDispatchers,
 }

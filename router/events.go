@@ -13,6 +13,7 @@ const (
 	eventInterval = time.Second
 	// heartbeatBatch sessions fit in the smallest frame that can be configured.
 	heartbeatBatch = 4096
+	noticeAlerts   = 100
 )
 
 // A watcher is a console connection that has asked for events. Only
@@ -57,10 +58,11 @@ func (t *term) publishFigures() {
 		return
 	}
 	apps, total := t.core.AllStats()
-	now := time.Now().UTC()
+	now, alerts := time.Now().UTC(), t.mail.alerts.raised()
 	for c, w := range watchers {
 		var b socket.Batch
 		statistic := wire.Statistic{Time: now, Leader: t.router.cfg.Node, Term: t.number, Sessions: sessions, Total: total}
+		statistic.Alerts = alerts[:min(len(alerts), noticeAlerts)]
 		for changed, first := w.changed(apps), true; first || len(changed) > 0; first = false {
 			n := fit(changed, c.maxLength)
 			statistic.Apps, changed = changed[:n], changed[n:]

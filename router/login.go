@@ -217,11 +217,12 @@ func (l *login) lookUp() (uint64, *fsm.Login, error) {
 
 func errSessionExpired() error { return wire.Errorf(wire.CodeSessionExpired, "the session has ended") }
 
-// newSessionID stays below 2^53, so that JavaScript reads it exactly.
+// newSessionID stays below 2^53, so that JavaScript reads it exactly. The ids
+// below 2^31 are those of mailboxes.
 func newSessionID() uint64 {
 	var b [8]byte
 	_, _ = rand.Read(b[:]) // never fails
-	return max(binary.BigEndian.Uint64(b[:])>>11, 1)
+	return max(binary.BigEndian.Uint64(b[:])>>11, 1<<31)
 }
 
 // attach makes the connection the session's own, and answers the login.

@@ -24,6 +24,7 @@ type term struct {
 	ctx     context.Context
 	cancel  context.CancelFunc
 	unwatch func()
+	mail    mail
 	// enforcing makes an admin's change wait for a check that is under way.
 	enforcing sync.Mutex
 
@@ -76,6 +77,7 @@ func (r *Router) startTerm(number uint64) *term {
 		t.unwatch()
 		return nil // a successor has begun already
 	}
+	t.startMail()
 	t.every(tickInterval, t.tick)
 	t.every(sweepInterval, t.newSweep())
 	t.every(sweepInterval, t.endOverdue)

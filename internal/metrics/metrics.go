@@ -45,6 +45,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s.calls(figures.Total)
 	s.apps(figures.Apps)
 	s.clients(figures, c.Guard.Refused())
+	s.mailboxes(c.Router.Mailboxes())
 	s.cluster(c.Member)
 	s.gauges("build_info", "Always 1.", "version", map[string]uint64{c.Version: 1})
 	s.flag("ready", "Whether /readyz answers 200.", c.Ready())
