@@ -11,9 +11,8 @@ leaders() { k logs job/soe-verify 2>/dev/null | awk '$2 == "leader" { sub(",", "
 verdict() { k get job soe-verify -o jsonpath='{.status.conditions[?(@.status=="True")].type}' | grep -Ewo 'Complete|Failed' || true; }
 
 image=$(k get statefulset soe -o jsonpath='{.spec.template.spec.containers[0].image}')
-k delete job soe-verify --ignore-not-found --cascade foreground
-k set image --local --filename "$(dirname "$0")/verify-job.yaml" verify="$image" -o yaml |
-	k set env --local --filename - SOE_SEEDS="${1:-soe-client:7420}" -o yaml |
+k delete job soe-verify --ignore-not-found --cascade=foreground
+sed -e "s|soe:dev|$image|" -e "s|soe-client:7420|${1:-&}|" "$(dirname "$0")/verify-job.yaml" |
 	k create --filename -
 
 until leader=$(leaders | tail -n 1) && [[ -n $leader$(verdict) ]]; do sleep 1; done

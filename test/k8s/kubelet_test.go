@@ -3,6 +3,7 @@
 package k8s
 
 import (
+	"context"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -28,6 +29,9 @@ type kubelet struct {
 	claims  string
 	rules   []string
 	running sync.WaitGroup
+	// working ends with the first failure, so that no command waits for a Pod in vain.
+	working context.Context
+	giveUp  context.CancelFunc
 
 	mu      sync.Mutex
 	workers []*worker // oldest first, with those that have ended
@@ -35,6 +39,7 @@ type kubelet struct {
 
 func startKubelet(t *testing.T, p *plane) *kubelet {
 	k := &kubelet{plane: p, t: t, dns: startDNS(t), claims: t.TempDir()}
+	k.working, k.giveUp = context.WithCancel(t.Context())
 	k.serveLogs()
 	background(t, func() {
 		defer k.running.Wait()
@@ -57,6 +62,7 @@ func startKubelet(t *testing.T, p *plane) *kubelet {
 func (k *kubelet) fail(err error) {
 	if err != nil && k.t.Context().Err() == nil {
 		k.t.Errorf("kubelet: %v", err)
+		k.giveUp()
 	}
 }
 

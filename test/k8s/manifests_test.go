@@ -3,7 +3,9 @@
 package k8s
 
 import (
+	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"net/http"
 	"os"
@@ -73,9 +75,13 @@ func baseLosesNoCall(s *site, outsider guest) {
 	s.reaches(outsider, map[int]bool{7420: false, 7421: false, 7480: false, 7490: false})
 	s.refused(`violates PodSecurity "restricted`, "kubectl", "--namespace", s.namespace, "run", "careless", "--image=soe")
 
-	step("a rolling update", 3, func() {
+	step("a rolling update to a new cluster key", 3, func() {
+		keys, err := s.secret(s.namespace, "soe-keys")
+		rig.Must(s.t, err)
+		rig.Must(s.t, s.do(http.MethodPatch, pathOf(s.namespace, "secrets", "soe-keys"),
+			object{"data": object{"cluster-key": []byte(rand.Text()), "cluster-key-previous": keys["cluster-key"]}}, nil))
 		s.replacing(func() {
-			s.kubectl("set env statefulset/soe SOE_MAX_PAYLOAD=8MiB")
+			s.kubectl("rollout restart statefulset/soe")
 			s.kubectl("rollout status statefulset/soe")
 		}, founders...)
 	})
@@ -118,10 +124,29 @@ func laptopLosesNoCall(s *site, _ guest) {
 			}
 		}, "soe-1")
 	})
+	step("the quorum lost and regained", 3, func() {
+		s.kubectl("scale statefulset soe --replicas 1")
+		s.kubectl("wait --for=delete --timeout 2m pod/soe-1 pod/soe-2")
+		rig.Eventually(s.t, func() error {
+			if !strings.Contains(s.kubectl("get --raw "+pathOf(s.namespace, "pods", "soe-0:7480")+"/proxy/metrics"), "soe_raft_has_leader 0") {
+				return errors.New("soe-0 still has a leader")
+			}
+			return nil
+		})
+		alone := s.latest(s.namespace, "soe-0")
+		c := alone.Spec.Containers[0]
+		liveness := *c.LivenessProbe
+		liveness.FailureThreshold = 1
+		alone.watch(s.t.Context(), c, &liveness, func(err error) bool {
+			rig.Must(s.t, err)
+			return false
+		})
+		s.replacing(func() { s.kubectl("scale statefulset soe --replicas 3") }, "soe-1", "soe-2")
+	})
 	// The script must keep the keys, since the load's admin logs in with the old one.
 	step("a cold start on the old claims", 3, func() {
 		s.replacing(func() {
-			s.kubectl("delete --kustomize deploy/k8s/overlays/laptop --cascade foreground")
+			s.kubectl("delete --kustomize deploy/k8s/overlays/laptop --cascade=foreground")
 			s.run(install, "laptop")
 		}, founders...)
 	})
@@ -180,7 +205,7 @@ func publicServesOutsiders(s *site, outsider guest) {
 	if err := load.Wait(); err != nil || json.Unmarshal([]byte(stdout.String()), &report) != nil || report.Calls == 0 {
 		t.Fatalf("soe verify from outside: %v\n%s%s", err, &stderr, &stdout)
 	}
-	t.Logf("from outside: %d calls, longest gap %d ms", report.Calls, report.LongestGap)
+	t.Logf("from outside: %d calls, longest gap %d ms\n%s", report.Calls, report.LongestGap, &stderr)
 }
 
 func (s *site) evict(pod string) error {

@@ -94,12 +94,12 @@ func init() { runtime.LockOSThread() }
 // the host itself sends passes.
 func firewall(policies []networkPolicy, pods []*worker) []string {
 	lines := []string{
-		"add table ip policy", "add chain ip policy pods { type filter hook forward priority 10 ; }", "flush chain ip policy pods",
-		"add rule ip policy pods ct state established,related accept",
+		"add table ip guard", "add chain ip guard pods { type filter hook forward priority 10 ; }", "flush chain ip guard pods",
+		"add rule ip guard pods ct state established,related accept",
 	}
 	var refusals []string
 	add := func(to *[]string, format string, args ...any) {
-		*to = append(*to, "add rule ip policy pods "+fmt.Sprintf(format, args...))
+		*to = append(*to, "add rule ip guard pods "+fmt.Sprintf(format, args...))
 	}
 	for _, policy := range policies {
 		for _, target := range pods {

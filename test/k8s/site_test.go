@@ -39,7 +39,7 @@ func newSite(t *testing.T, k *kubelet, namespace string) *site {
 
 // try runs a program as an operator would, from the top of the repository.
 func (s *site) try(name string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(s.t.Context(), 3*rig.Patience)
+	ctx, cancel := context.WithTimeout(s.working, 3*rig.Patience)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, name, args...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = "../..", append(os.Environ(), "NAMESPACE="+s.namespace), time.Second
