@@ -112,6 +112,7 @@ file. A flag beats the environment, which beats the file.`,
 		c.callCommand(),
 		c.sendCommand(),
 		c.provideCommand(),
+		c.dispatchCommand(),
 		c.benchCommand(),
 	)
 	section("Manage",

@@ -1,0 +1,186 @@
+package script
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+
+	starlarkjson "go.starlark.net/lib/json"
+	"go.starlark.net/starlark"
+	"go.starlark.net/starlarkstruct"
+)
+
+// maxDepth is that of encoding/json, so whatever was decoded can be encoded.
+const maxDepth = 10000
+
+var errOutput = errors.New("too much output")
+
+// jsonModule guards decode, which by itself recurses until a message of
+// brackets overflows the stack and ends the process.
+func jsonModule() *starlarkstruct.Module {
+	members := maps.Clone(starlarkjson.Module.Members)
+	members["decode"] = starlark.NewBuiltin("json.decode", func(t *starlark.Thread, b *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
+		var text string
+		var fallback starlark.Value
+		if err := starlark.UnpackArgs(b.Name(), args, kwargs, "x", &text, "default?", &fallback); err != nil {
+			return nil, err
+		}
+		value, err := decode(t, []byte(text))
+		if err != nil && fallback != nil {
+			return fallback, nil
+		}
+		return value, err
+	})
+	return &starlarkstruct.Module{Name: "json", Members: members}
+}
+
+func decode(t *starlark.Thread, text []byte) (starlark.Value, error) {
+	if !json.Valid(text) {
+		return nil, fmt.Errorf("not JSON: %w", json.Unmarshal(text, new(struct{})))
+	}
+	return starlark.Call(t, starlarkjson.Module.Members["decode"], starlark.Tuple{starlark.String(text)}, nil)
+}
+
+// opaque is the part of starlark.Value that messages and posts share.
+type opaque struct{}
+
+func (opaque) Freeze()               {}
+func (opaque) Truth() starlark.Bool  { return true }
+func (opaque) Hash() (uint32, error) { return 0, errors.New("unhashable") }
+
+// A message is route's argument. It decodes its body only if asked to.
+type message struct {
+	opaque
+	in     Input
+	thread *starlark.Thread
+	value  starlark.Value
+}
+
+func (*message) String() string      { return "<message>" }
+func (*message) Type() string        { return "message" }
+func (*message) AttrNames() []string { return []string{"headers", "key", "origin", "text", "value"} }
+
+func (m *message) Attr(name string) (starlark.Value, error) {
+	switch name {
+	case "origin":
+		return starlark.String(m.in.Origin), nil
+	case "key":
+		return starlark.String(m.in.Key), nil
+	case "text":
+		return starlark.String(m.in.Body), nil
+	case "headers":
+		headers := starlark.NewDict(len(m.in.Headers))
+		for _, name := range slices.Sorted(maps.Keys(m.in.Headers)) {
+			_ = headers.SetKey(starlark.String(name), starlark.String(m.in.Headers[name])) // a new dict takes any string
+		}
+		return headers, nil
+	case "value":
+		var err error
+		if m.value == nil {
+			m.value, err = decode(m.thread, m.in.Body)
+		}
+		return m.value, err
+	}
+	return nil, nil
+}
+
+// A post has the arguments of post(); those left out are nil.
+type post struct {
+	opaque
+	to        string
+	body, key starlark.Value
+	headers   *starlark.Dict
+}
+
+func (*post) String() string { return "<post>" }
+func (*post) Type() string   { return "post" }
+
+// Freeze keeps a post at the top level from carrying state between messages.
+func (p *post) Freeze() {
+	if p.body != nil {
+		p.body.Freeze()
+	}
+	if p.headers != nil {
+		p.headers.Freeze()
+	}
+}
+
+func newPost(_ *starlark.Thread, b *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
+	p := new(post)
+	return p, starlark.UnpackArgs(b.Name(), args, kwargs, "to?", &p.to, "body?", &p.body, "key?", &p.key, "headers?", &p.headers)
+}
+
+// build takes the post's size out of room.
+func (p *post) build(t *starlark.Thread, in Input, room *int) (Post, error) {
+	out := Post{To: p.to, Key: in.Key, Headers: in.Headers, Body: in.Body}
+	switch key := p.key.(type) {
+	case nil:
+	case starlark.String:
+		out.Key = string(key)
+	case starlark.Int:
+		out.Key = key.String()
+	default:
+		return out, fmt.Errorf("a post's key is a string or an int, not %s", key.Type())
+	}
+	if p.headers != nil {
+		out.Headers = make(map[string]string, p.headers.Len())
+		for name, value := range p.headers.Entries() {
+			n, nameOK := starlark.AsString(name)
+			v, valueOK := starlark.AsString(value)
+			if !nameOK || !valueOK {
+				return out, fmt.Errorf("a header's name and value are strings, not %s and %s", name.Type(), value.Type())
+			}
+			out.Headers[n] = v
+			*room -= len(n) + len(v)
+		}
+	}
+	switch body := p.body.(type) {
+	case nil:
+	case starlark.String:
+		out.Body = []byte(body)
+	case starlark.Bytes:
+		out.Body = []byte(body)
+	default:
+		if weigh(body, *room, 0) < 0 {
+			return out, errOutput
+		}
+		text, err := starlark.Call(t, starlarkjson.Module.Members["encode"], starlark.Tuple{body}, nil)
+		if err != nil {
+			return out, err
+		}
+		out.Body = []byte(text.(starlark.String))
+	}
+	if p.body != nil {
+		*room -= len(out.Body) // an unchanged body is shared, and takes no room
+	}
+	if *room < 0 {
+		return out, errOutput
+	}
+	return out, nil
+}
+
+// weigh takes a lower bound of v's size as JSON out of room, and gives up below
+// zero. A few steps can build a list of lists whose JSON would fill any memory.
+func weigh(v starlark.Value, room, depth int) int {
+	if room--; depth > maxDepth {
+		return -1
+	}
+	switch v := v.(type) {
+	case starlark.String:
+		room -= len(v)
+	case starlark.Iterable:
+		dict, _ := v.(*starlark.Dict)
+		for item := range starlark.Elements(v) {
+			if room = weigh(item, room, depth+1); room < 0 {
+				break
+			}
+			if dict != nil {
+				value, _, _ := dict.Get(item)
+				room = weigh(value, room, depth+1)
+			}
+		}
+	}
+	return room
+}
