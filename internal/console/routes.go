@@ -20,6 +20,8 @@ func routes() []route {
 		endpoint("POST /apps/{name}/rotate-key", "Give an app a new key", (*Console).rotateKey),
 		endpoint("DELETE /apps/{name}", "Remove an app and end its sessions", (*Console).removeApp),
 
+		endpoint("GET /dispatchers", "List the dispatchers, and the apps that each feeds", (*Console).listDispatchers),
+
 		endpoint("GET /sessions", "List sessions, or those that a ban would cut", (*Console).listSessions),
 		endpoint("DELETE /sessions/{id}", "Kick a session", (*Console).kick),
 

@@ -10,6 +10,7 @@ import { apps } from "./pages/apps.js";
 import { blacklist } from "./pages/blacklist.js";
 import { call } from "./pages/call.js";
 import { cluster } from "./pages/cluster.js";
+import { dispatchers } from "./pages/dispatchers.js";
 import { events } from "./pages/events.js";
 import { graph } from "./pages/graph.js";
 import { overview, verdicts } from "./pages/overview.js";
@@ -27,6 +28,7 @@ const pages = [
   { path: "", title: "Overview", page: overview, icon: "M3 12h4l3-7 4 14 3-7h4" },
   { path: "apps", title: "Apps", page: apps, detail: app, icon: "M4 4h6v6H4zM14 4h6v6h-6zM4 14h6v6H4zM14 14h6v6h-6z" },
   { path: "graph", title: "Call graph", page: graph, icon: "M3 9h5v6H3zM16 3h5v6h-5zM16 15h5v6h-5zM8 12c5 0 3-6 8-6M8 12c5 0 3 6 8 6" },
+  { path: "dispatchers", title: "Dispatchers", page: dispatchers, icon: "M3 7h7M3 12h7M3 17h7M14 12h7M18 8l4 4-4 4" },
   { path: "sessions", title: "Sessions", page: sessions, icon: "M9 3v4M15 3v4M6 7h12v4a6 6 0 0 1-12 0zM12 17v4" },
   { path: "blacklist", title: "Blacklist", page: blacklist, icon: "M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18M6 6l12 12" },
   { path: "cluster", title: "Cluster", page: cluster, icon: "M4 4h16v6H4zM4 14h16v6H4zM8 7h1M8 17h1" },
@@ -114,6 +116,7 @@ let signedIn = new AbortController();
 
 async function start() {
   signedIn.abort();
+  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
   const { signal } = (signedIn = new AbortController());
   // A link may carry a key. It is in the fragment, which no server or proxy sees.
   const { path, params } = address();

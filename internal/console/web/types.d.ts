@@ -102,6 +102,29 @@ declare namespace API {
     queued: number;
     sessions: number;
   }
+  interface Dispatcher {
+    address: string;
+    app: string;
+    dropped: number;
+    feeds: Array<Feed>;
+    invalid: number;
+    last_invalid?: string;
+    name: string;
+    paused?: string;
+    posted: number;
+    reported: string;
+    script?: ScriptStatus;
+    session: number;
+    source: string;
+    source_error?: string;
+    stale: boolean;
+    started: string;
+    stopping?: boolean;
+  }
+  interface DispatcherList {
+    dispatchers: Array<Dispatcher>;
+    total: number;
+  }
   interface Edge {
     calls: number;
     errors: number;
@@ -116,6 +139,21 @@ declare namespace API {
   interface EventList {
     events: Array<SessionEvent>;
     total: number;
+  }
+  interface Feed {
+    addresses?: Array<string>;
+    app: string;
+    backlog?: number;
+    instances?: number;
+    invalid: number;
+    offline: Flow;
+    online: Flow;
+    posted: number;
+    risk: string;
+  }
+  interface Flow {
+    latency_ms?: number;
+    per_second: number;
   }
   interface Graph {
     apps: Array<AppSummary>;
@@ -255,6 +293,11 @@ declare namespace API {
   }
   interface Rotation {
     overlap_seconds?: number;
+  }
+  interface ScriptStatus {
+    loaded: string;
+    name: string;
+    refused?: string;
   }
   interface Service {
     calls: number;

@@ -1,0 +1,83 @@
+import { get } from "../api.js";
+import { h } from "../dom.js";
+import { age, ago, count, latency, plural, rate, unknown } from "../format.js";
+import { live } from "../live.js";
+import { appLink, badge, card, empty, heading, muted, snippet, status, table, written } from "../parts.js";
+
+/** @import { Child } from "../dom.js" */
+
+/** @type {Map<string, [string, import("../parts.js").Tone]>} */
+const risks = new Map([
+  ["normal", ["Normal", "good"]],
+  ["backlog_growing", ["Backlog growing", "warn"]],
+  ["paused", ["Paused", "bad"]],
+]);
+
+/** @param {API.Dispatcher} d */
+function state(d) {
+  if (d.stale) return badge(`Stale: last heard ${ago(d.reported)}`, "bad");
+  if (d.paused) return badge("Paused", "bad");
+  return d.source_error ? badge("Source failing", "bad") : badge("Running", "good");
+}
+
+/**
+ * @param {Child} figure
+ * @param {Child} note
+ */
+const lines = (figure, note) => h("div", { class: "lines" }, h("span", {}, figure), note && h("small", {}, note));
+
+/** @param {API.Feed} feed */
+function addresses({ instances = 0, addresses = [] }) {
+  if (!instances) return muted("offline");
+  return h("div", { class: "lines" }, addresses.map((address) => h("code", {}, address)),
+    instances > addresses.length && h("small", {}, `and ${count(instances - addresses.length)} more`));
+}
+
+/** @param {API.Dispatcher} d */
+function feeds(d) {
+  // A stale dispatcher's counts still say how far it came. Its rates say nothing of now.
+  /** @param {API.Flow} flow */
+  const flow = ({ per_second, latency_ms }) => (d.stale ? unknown : lines(`${rate(per_second)} / s`, !!latency_ms && latency(latency_ms)));
+  return table(d.feeds, (feed) => feed.app,
+    { title: "App", cell: (feed) => appLink(feed.app) },
+    { title: "Address", cell: addresses },
+    { title: "While online", number: true, cell: (feed) => flow(feed.online) },
+    { title: "While offline", number: true, cell: (feed) => flow(feed.offline) },
+    { title: "Posted", number: true, cell: (feed) => count(feed.posted) },
+    { title: "Invalid", number: true, cell: (feed) => count(feed.invalid) },
+    { title: "Backlog", number: true, cell: (feed) => count(d.stale ? null : feed.backlog) },
+    { title: "Risk", cell: (feed) => status(...((!d.stale && risks.get(feed.risk)) || ["Unknown", "plain"])) });
+}
+
+/** @param {API.Dispatcher} d */
+function dispatcher(d) {
+  const perSecond = d.feeds.reduce((sum, feed) => sum + feed.online.per_second + feed.offline.per_second, 0);
+  /** @param {string | undefined} text */
+  const trouble = (text) => !d.stale && text && h("span", { class: "text-bad" }, written(text));
+  /** @type {Array<[string, Child]>} */
+  const facts = [
+    ["Source", written(d.source)],
+    ["Source error", trouble(d.source_error)],
+    ["Paused by", trouble(d.paused)],
+    ["Runs as", [appLink(d.app), " from ", h("code", {}, d.address), !d.stale && muted(` for ${age(d.started)}`)]],
+    ["Script", d.script && [written(d.script.name), muted(` loaded ${ago(d.script.loaded)}`)]],
+    ["New script refused", trouble(d.script?.refused)],
+    ["Messages", `${count(d.posted)} posted, ${count(d.invalid)} invalid${d.dropped ? `, ${count(d.dropped)} dropped by the script` : ""}`],
+    ["Rate", d.stale ? unknown : [`${rate(perSecond)} / s`, muted(" over the last 10 s")]],
+    ["Last invalid", d.last_invalid && written(d.last_invalid)],
+  ];
+  return h("div", { class: "stack", "data-key": d.session },
+    card(d.name || d.address, state(d), h("dl", { class: "facts" }, facts.map(([label, value]) => value && [h("dt", {}, label), h("dd", {}, value)])),
+      d.feeds.length ? feeds(d) : empty("Nothing posted yet", "An app is listed once a message has gone to it.")));
+}
+
+/** @param {import("../live.js").View} view */
+export function dispatchers(view) {
+  return [
+    heading("Dispatchers", "Each reads a queue and posts to mailboxes. Latency is from reading a message until the cluster has it on disk."),
+    live(view, () => get("/dispatchers"), (/** @type {API.DispatcherList} */ { dispatchers, total }) => total
+      ? [dispatchers.map(dispatcher), total > dispatchers.length && muted(`${plural(total - dispatchers.length, "more dispatcher")} did not fit.`)]
+      : card("", "", empty("No dispatcher has reported to this leader", "One moves messages from Kafka, Redis Streams or a file into mailboxes."),
+        h("div", { class: "padded" }, snippet("soe dispatch --jsonl orders.jsonl --follow --to billing/charge", "the command")))),
+  ];
+}
