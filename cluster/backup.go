@@ -303,7 +303,7 @@ func (n *Node) plantSeed(snapshotIndex uint64) (uint64, error) {
 		var term uint64
 		state.Watch(func(c fsm.Change) { term = c.Term + 1 })()
 		snapshotIndex, _ = state.Hash()
-		if err := n.store.BoltStore.SetUint64([]byte(keyTerm), term); err != nil {
+		if err := n.store.boltLog.SetUint64([]byte(keyTerm), term); err != nil {
 			return 0, err
 		}
 		if err := n.store.createSnapshot(snapshotIndex, term, raft.Configuration{Servers: []raft.Server{n.server()}}, state); err != nil {

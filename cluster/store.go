@@ -1,12 +1,9 @@
 package cluster
 
 import (
-	"bytes"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -16,7 +13,6 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-	raftboltdb "github.com/hashicorp/raft-boltdb/v2"
 	"go.etcd.io/bbolt"
 
 	"github.com/soe-router/soe/fsm"
@@ -30,10 +26,10 @@ const (
 	keyOwner = "Owner"
 )
 
-// A store is Raft's log, votes and snapshots, and the mailboxes. Every write is synced. It adds a
-// checksum to each entry, because bbolt has none, and reports failing writes.
+// A store is Raft's log, votes and snapshots, and the mailboxes. Every write
+// is synced. It reports the writes that fail.
 type store struct {
-	*raftboltdb.BoltStore
+	boltLog
 	snapshots *raft.FileSnapshotStore
 	mail      *mailbox.State
 	// replayed counts the bytes of the commands that followed the snapshot at the start.
@@ -70,7 +66,7 @@ func openStore(f *folder, id identity, state *fsm.State, options storeOptions) (
 		if err == nil {
 			return
 		}
-		if err = f.refuse(err); s.BoltStore != nil {
+		if err = f.refuse(err); s.db != nil {
 			s.Close()
 		} else if file != nil {
 			file.Close()
@@ -86,22 +82,18 @@ func openStore(f *folder, id identity, state *fsm.State, options storeOptions) (
 	} else if info, err := os.Stat(filepath.Join(dir, logFile)); errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
 		return nil, 0, fmt.Errorf("%s is missing or empty", logFile)
 	}
-	s.BoltStore, err = raftboltdb.New(raftboltdb.Options{
-		Path:                    filepath.Join(dir, logFile),
-		MsgpackUseNewTimeFormat: true,
-		BoltOptions: &bbolt.Options{
-			Timeout: time.Second, FreelistType: bbolt.FreelistMapType,
-			OpenFile: func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
-				file, err = os.OpenFile(name, flag, mode)
-				return file, err
-			},
+	s.db, err = bbolt.Open(filepath.Join(dir, logFile), 0o600, &bbolt.Options{
+		Timeout: time.Second, FreelistType: bbolt.FreelistMapType,
+		OpenFile: func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
+			file, err = os.OpenFile(name, flag, mode)
+			return file, err
 		},
 	})
 	if err != nil {
 		return nil, 0, fmt.Errorf("%s: %w", logFile, err)
 	}
 	if fresh {
-		if err := errors.Join(s.Set([]byte(keyOwner), []byte(id.ID)), syncFolder(dir), syncFolder(f.path)); err != nil {
+		if err := errors.Join(s.create(), s.Set([]byte(keyOwner), []byte(id.ID)), syncFolder(dir), syncFolder(f.path)); err != nil {
 			return nil, 0, err
 		}
 	}
@@ -124,7 +116,7 @@ func (s *store) Close() (err error) {
 	if s.mail != nil {
 		err = s.mail.Close()
 	}
-	return errors.Join(err, s.BoltStore.Close())
+	return errors.Join(err, s.db.Close())
 }
 
 func (s *store) load(dir string, state *fsm.State) (snapshotIndex uint64, err error) {
@@ -215,36 +207,14 @@ func (s *store) discardBehind(index, term uint64) error {
 	return nil
 }
 
-func checksum(entry *raft.Log) []byte {
-	head := binary.BigEndian.AppendUint64(make([]byte, 0, 17), entry.Index)
-	head = append(binary.BigEndian.AppendUint64(head, entry.Term), byte(entry.Type))
-	return binary.BigEndian.AppendUint32(nil, crc32.Update(crc32.ChecksumIEEE(head), crc32.IEEETable, entry.Data))
-}
-
-func (s *store) GetLog(index uint64, entry *raft.Log) error {
-	if err := s.BoltStore.GetLog(index, entry); err != nil {
-		return err
-	}
-	if entry.Index != index || !bytes.Equal(entry.Extensions, checksum(entry)) {
-		return errors.New("its checksum does not match")
-	}
-	entry.Extensions = nil
-	return nil
-}
-
 func (s *store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
 
 func (s *store) StoreLogs(entries []*raft.Log) error {
-	summed := make([]*raft.Log, len(entries))
-	for i, entry := range entries {
-		summed[i] = new(*entry)
-		summed[i].Extensions = checksum(entry)
-	}
 	// Raft still counts the entries that it has cut off. If their replacements
 	// failed, it would look for them, and refuse every entry until a restart.
 	replacing := len(entries) > 0 && s.cut.Swap(0) == entries[0].Index
 	for {
-		err := s.write(func() error { return s.BoltStore.StoreLogs(summed) })
+		err := s.write(func() error { return s.boltLog.StoreLogs(entries) })
 		s.logFault.set(s.log, "log", err)
 		if err == nil || !replacing || !sleep(s.closing, 100*time.Millisecond) {
 			return err
@@ -256,7 +226,7 @@ func (s *store) DeleteRange(from, to uint64) error {
 	if last, _ := s.LastIndex(); to >= last {
 		s.cut.Store(from)
 	}
-	return s.BoltStore.DeleteRange(from, to)
+	return s.boltLog.DeleteRange(from, to)
 }
 
 // SetUint64 waits for a disk that cannot take a new term, because Raft would
@@ -266,7 +236,7 @@ func (s *store) SetUint64(key []byte, value uint64) error {
 		return nil
 	}
 	for {
-		err := s.write(func() error { return s.BoltStore.SetUint64(key, value) })
+		err := s.write(func() error { return s.boltLog.SetUint64(key, value) })
 		if err == nil || string(key) != keyTerm {
 			return err
 		}
