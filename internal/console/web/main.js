@@ -13,6 +13,7 @@ import { cluster } from "./pages/cluster.js";
 import { dispatchers } from "./pages/dispatchers.js";
 import { events } from "./pages/events.js";
 import { graph } from "./pages/graph.js";
+import { mailbox, mailboxes } from "./pages/mailboxes.js";
 import { overview, verdicts } from "./pages/overview.js";
 import { sessions } from "./pages/sessions.js";
 import { signIn } from "./pages/sign-in.js";
@@ -30,6 +31,7 @@ const pages = [
   { path: "graph", title: "Call graph", page: graph, icon: "M3 9h5v6H3zM16 3h5v6h-5zM16 15h5v6h-5zM8 12c5 0 3-6 8-6M8 12c5 0 3 6 8 6" },
   { path: "dispatchers", title: "Dispatchers", page: dispatchers, icon: "M3 7h7M3 12h7M3 17h7M14 12h7M18 8l4 4-4 4" },
   { path: "sessions", title: "Sessions", page: sessions, icon: "M9 3v4M15 3v4M6 7h12v4a6 6 0 0 1-12 0zM12 17v4" },
+  { path: "mailboxes", title: "Mailboxes", page: mailboxes, detail: mailbox, icon: "M3 6h18v12H3zM3 7l9 6 9-6" },
   { path: "blacklist", title: "Blacklist", page: blacklist, icon: "M12 3a9 9 0 1 0 0 18 9 9 0 0 0 0-18M6 6l12 12" },
   { path: "cluster", title: "Cluster", page: cluster, icon: "M4 4h16v6H4zM4 14h16v6H4zM8 7h1M8 17h1" },
   { path: "call", title: "Try a call", page: call, icon: "M7 4l13 8-13 8z" },
