@@ -117,6 +117,8 @@ func upgrade(ctx context.Context, conn net.Conn, gateway url.URL) (net.Conn, err
 	switch {
 	case err == nil:
 		return websocket.NetConn(context.WithoutCancel(ctx), ws, websocket.MessageBinary), nil
+	case response == nil && strings.Contains(err.Error(), "malformed HTTP"): // net/http has no type for it
+		return nil, errors.New("this port does not speak HTTP: is it that of --gateway-listen?")
 	case response == nil:
 		return nil, err
 	}

@@ -186,6 +186,7 @@ func TestAWrongWebSocketSeedIsExplained(t *testing.T) {
 	s := newSite(t, nil)
 	edge, address := s.addApp("edge"), s.node.GatewayAddress()
 	mustFail(t, whyNot(s, edge.config("ws://"+address+"/socket"), address), client.ErrUnavailable, "open a WebSocket at /ws")
+	mustFail(t, whyNot(s, edge.config("ws://"+s.node.ClientAddress()), s.node.ClientAddress()), client.ErrUnavailable, "--gateway-listen")
 	for seeds, want := range map[string]string{
 		"ws://":                        "needs a host",
 		"ws://127.0.0.1:70000":         "a port from 1 to 65535",

@@ -254,7 +254,7 @@ export class Client {
   #receive(frame) {
     if (frame.service === Op.probe) {
       const header = { service: Op.probe - 1, kind: Kind.response, id: frame.id };
-      this.#session.connection?.write(encodeFrame(header, this.#provider.probe(frame.body)));
+      this.#session.connection?.write(encodeFrame(header, this.#provider.probe(frame.body, performance.now())));
       return;
     }
     const envelope = decodeEnvelope(frame.body);

@@ -11,6 +11,8 @@ export const Op = { hello: -1, login: -2, logout: -4, reload: -6, heartbeat: -8,
 
 export const maxKey = 255;
 export const maxTimeout = 3_600_000;
+/** How long a provider remembers a call after its deadline. */
+export const forgetAfter = 60_000;
 export const probeEntrySize = 14;
 
 const headerSize = 17;
@@ -43,6 +45,13 @@ const limiter = 0x0d0a;
 
 /** @param {Header} frame */
 export const isControl = (frame) => frame.service <= -1 && frame.service >= -100;
+
+/**
+ * Orders MessageIds, which wrap.
+ * @param {number} a
+ * @param {number} b
+ */
+export const isBefore = (a, b) => ((a - b) | 0) < 0;
 
 /** @param {string} message */
 const malformed = (message) => new SoeError("protocol", message);

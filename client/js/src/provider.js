@@ -3,10 +3,9 @@
 /** @import { Envelope, Frame } from "./frame.js" */
 import { concat, viewOf } from "./bytes.js";
 import { encodeError, SoeError } from "./errors.js";
-import { encodeCall, Flag, Kind, probeEntrySize, readSession } from "./frame.js";
+import { encodeCall, Flag, forgetAfter, isBefore, Kind, probeEntrySize, readSession } from "./frame.js";
+import { Refusals } from "./refusals.js";
 
-/** How long a call is remembered after its deadline. */
-const margin = 60_000;
 /** How long after a reconnect the older answers, which callers are about to ask for, are the last to be dropped. */
 const recovery = 10_000;
 
@@ -50,8 +49,7 @@ export class Provider {
   #latest = new Map();
   /** @type {Map<number, number>} How many calls of each app are held. */
   #counts = new Map();
-  /** @type {Map<number, number>} By app, until when a keyed call that was refused for want of memory may be resent. */
-  #refusedUntil = new Map();
+  #refusals = new Refusals();
   /** @type {Set<Held>} Those with an answer, oldest first. */
   #answered = new Set();
   #answerBytes = 0;
@@ -100,7 +98,7 @@ export class Provider {
    */
   reset(reason) {
     this.detach();
-    this.#refusedUntil.clear();
+    this.#refusals = new Refusals();
     const calls = [...this.#held.values()];
     for (const call of calls) this.#forget(call);
     for (const call of calls) if (call.state === "queued") this.#retire(call);
@@ -133,13 +131,10 @@ export class Provider {
       deadline: now + request.timeout, durable: (flags & Flag.durable) !== 0, newSlot: !before,
       state: "queued", askedOn: this.#connection, owed: 1,
     };
-    // MessageIds wrap, so their difference is taken as signed.
-    if (before && ((id - before.id) | 0) < 0) return this.#reply(call, superseded);
-
-    // A refused call leaves no trace. If it were run when resent, it would follow later calls with its key.
-    const refusedUntil = this.#refusedUntil.get(fromId) ?? 0;
-    if ((lane && retried && now < refusedUntil) || (!before && (this.#counts.get(fromId) ?? 0) >= this.#limits.maxCalls)) {
-      if (lane) this.#refusedUntil.set(fromId, Math.max(refusedUntil, call.deadline + margin));
+    if (before && isBefore(id, before.id)) return this.#reply(call, superseded);
+    const full = !before && (this.#counts.get(fromId) ?? 0) >= this.#limits.maxCalls;
+    if ((retried && this.#refusals.claim(caller, id, now)) || full) {
+      if (lane) this.#refusals.add(caller, id, call.deadline + forgetAfter);
       return this.#reply(call, memoryFull);
     }
 
@@ -173,14 +168,15 @@ export class Provider {
 
   /**
    * @param {Uint8Array} asked the body of a PROBE
+   * @param {number} now
    * @returns {Uint8Array} the entries that are held
    */
-  probe(asked) {
+  probe(asked, now) {
     const view = viewOf(asked);
     const held = [];
     for (let at = 0; at + probeEntrySize <= asked.length; at += probeEntrySize) {
-      const name = `${readSession(view, at)}/${view.getUint16(at + 8)}/${view.getUint32(at + 10)}`;
-      if (this.#held.has(name)) held.push(asked.subarray(at, at + probeEntrySize));
+      const [caller, slot, id] = [readSession(view, at), view.getUint16(at + 8), view.getUint32(at + 10)];
+      if (this.#held.has(`${caller}/${slot}/${id}`) || this.#refusals.claim(caller, id, now)) held.push(asked.subarray(at, at + probeEntrySize));
     }
     return concat(held);
   }
@@ -230,10 +226,11 @@ export class Provider {
    * @param {number} now
    */
   sweep(now) {
+    this.#refusals.sweep(now);
     for (const call of this.#held.values()) {
       if (call.deadline > now || call.state === "running") continue;
       if (call.state === "queued") this.finish(call, tooLate, now);
-      else if (call.deadline + margin <= now) this.#forget(call);
+      else if (call.deadline + forgetAfter <= now) this.#forget(call);
       else this.#dropAnswer(call);
     }
   }

@@ -42,7 +42,7 @@ function scene(limits = {}) {
       viewOf(entry).setUint32(4, 3);
       viewOf(entry).setUint16(8, slot);
       viewOf(entry).setUint32(10, id);
-      return provider.probe(entry).length === 14;
+      return provider.probe(entry, s.now).length === 14;
     },
     /** Gives each answer's text, or its error's code with a "?" if the call may have run. */
     answers: () =>
@@ -145,15 +145,28 @@ test("a full memory refuses only that app, and a refused keyed call cannot run a
   const s = scene({ maxCalls: 1 });
   s.request("a", 0, 1);
   s.finish("a");
+  s.now = 500;
   s.request("first", 1, 2, { key: "k" });
+  s.now = 0; // so that its record is forgotten before the refusal
   s.request("second", 0, 3, { key: "k" });
   s.finish("second");
   s.request("other", 1, 1, { fromId: 4 });
   s.provider.sweep((s.now = 61_000)); // which makes room
-  s.now = 500;
   s.request("first", 1, 2, { key: "k", retry: true });
   assert.deepEqual(s.answers(), ["A", "overloaded", "SECOND", "overloaded?"]);
   assert.deepEqual(s.started, ["a", "second", "other"]);
+});
+
+test("a refused keyed call is held, so that no other instance runs it, for as long as the router may act on that", () => {
+  const s = scene({ maxCalls: 0 });
+  s.request("unkeyed", 0, 1);
+  s.request("a", 1, 2, { key: "k" });
+  s.request("b", 2, 4, { key: "k" });
+  assert.deepEqual([1, 2, 3, 4, 5].map((id) => s.holds(1, id)), [false, true, true, true, false]);
+  s.provider.sweep((s.now = 3_659_999));
+  assert.ok(s.holds(1, 2));
+  s.provider.sweep((s.now += 3_660_000));
+  assert.ok(!s.holds(1, 2));
 });
 
 test("the end of a session aborts what runs, starts nothing that waited, and forgets all", () => {
