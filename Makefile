@@ -7,7 +7,7 @@ VERSION       ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 MODULES       := . $(patsubst %/go.mod,%,$(wildcard test/*/go.mod))
 
 .DEFAULT_GOAL := help
-.PHONY: help build test race vet lint lint-web browser javascript cross fuzz bench chaos mutants k8s lint-deploy install-check image release clean
+.PHONY: help build test race vet lint lint-web browser redis javascript cross fuzz bench chaos mutants k8s lint-deploy install-check image release clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -22,7 +22,7 @@ race: ## Run the tests under the race detector
 	$(GO) test -race -timeout 15m ./...
 
 vet: ## Run go vet on every module
-	@set -e; for module in $(MODULES); do echo "vet $$module"; (cd $$module && $(GO) vet -tags k8s ./...); done
+	@set -e; for module in $(MODULES); do echo "vet $$module"; (cd $$module && $(GO) vet -tags k8s,redis ./...); done
 
 lint: ## Run golangci-lint on every module
 	@set -e; for module in $(MODULES); do echo "lint $$module"; \
@@ -31,6 +31,9 @@ lint: ## Run golangci-lint on every module
 lint-web: ## Check the console's JavaScript with ESLint and tsc (needs Node.js)
 	npm ci --no-audit --no-fund --loglevel error
 	npm run --silent lint
+
+redis: ## Test the dispatcher against the redis-server on PATH
+	$(GO) test -race -tags redis -count=1 -parallel 4 -run Redis ./test/dispatch
 
 browser: ## Test the console in Chromium (Linux)
 	$(GO) test -tags browser -count=1 -timeout 15m ./test/browser

@@ -28,6 +28,7 @@ type figures struct {
 	sourceError error
 	pushback    error
 	pushedAt    time.Time
+	postedAt    time.Time // of the posts that await their answers, if any
 	feeds       map[string]*feed
 
 	started, sampled time.Time
@@ -99,6 +100,12 @@ func (f *figures) pushedBack(app string, why error, now time.Time) {
 	}
 }
 
+func (f *figures) posting(since time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.postedAt = since
+}
+
 func (f *figures) sourceSaid(err error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -125,7 +132,11 @@ func (f *figures) report(backlogs map[string]client.Backlog, now time.Time) wire
 		Started: f.started.UTC(), Posted: f.total.Posted, Dropped: f.total.Dropped, Invalid: f.total.Invalid,
 		LastInvalid: clip(f.lastInvalid, maxText),
 	}
-	if now.Sub(f.pushedAt) < pauseShown {
+	// A cluster without a quorum refuses nothing, and acknowledges nothing.
+	stalled := !f.postedAt.IsZero() && now.Sub(f.postedAt) > pauseShown
+	if stalled {
+		r.Paused = "the cluster does not acknowledge posts"
+	} else if now.Sub(f.pushedAt) < pauseShown {
 		r.Paused = clip(f.pushback.Error(), maxText)
 	}
 	if f.sourceError != nil {
@@ -133,6 +144,9 @@ func (f *figures) report(backlogs map[string]client.Backlog, now time.Time) wire
 	}
 	for _, app := range slices.Sorted(maps.Keys(f.feeds)) {
 		to := f.feeds[app]
+		if stalled {
+			to.pushedAt = now
+		}
 		s := to.current
 		if b, known := backlogs[app]; known {
 			s.backlog, to.online = &b.Waiting, b.Online

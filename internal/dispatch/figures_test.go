@@ -46,6 +46,10 @@ func TestRatesAndRiskFollowTheApp(t *testing.T) {
 	if got = f.report(nil, now.Add(time.Second)).Feeds[0]; got.Backlog != nil {
 		t.Errorf("a backlog that is unknown is %d", *got.Backlog)
 	}
+	f.posting(now)
+	if r := f.report(nil, now.Add(2*pauseShown)); r.Paused == "" || r.Feeds[0].Risk != wire.RiskPaused {
+		t.Errorf("while posts go unanswered: %+v", r)
+	}
 }
 
 func TestTheLargestReportFits(t *testing.T) {

@@ -130,7 +130,9 @@ func (s *settlement) post(ctx context.Context, n int) (pushback error) {
 	for i := range messages {
 		messages[i] = s.posts[i].Message
 	}
+	s.figures.posting(time.Now())
 	results := s.Client.PostBatch(ctx, messages)
+	s.figures.posting(time.Time{})
 	if n == 1 && results != nil && errors.Is(results[0], client.ErrMailboxFull) {
 		// No pause would help a message that the empty mailbox has no room for.
 		if b, err := s.Client.Backlog(ctx, messages[0].App); err == nil && int64(weight(messages[0])) > b.MaxBytes {

@@ -26,6 +26,10 @@ var mayImport = map[string][]string{
 	"client":            {module + "internal/wire", module + "internal/calls", module + "internal/control", "github.com/coder/websocket"},
 	"internal/gateway":  {module + "internal/wire", module + "client", "github.com/coder/websocket"},
 	"client/admin":      {module + "internal/wire", module + "internal/control", module + "client"},
+
+	"internal/dispatch":        {module + "internal/dispatch/", module + "internal/wire", module + "internal/control", module + "client", module + "fsm"},
+	"internal/dispatch/source": {"github.com/twmb/franz-go", "github.com/redis/go-redis", "go.etcd.io/bbolt", "golang.org/x/text"},
+	"internal/dispatch/script": {module + "internal/textfile", "go.starlark.net"},
 }
 
 func TestImportsPointOneWay(t *testing.T) {
