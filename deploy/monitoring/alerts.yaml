@@ -65,6 +65,26 @@ groups:
         annotations:
           summary: "Calls to {{ $labels.app }} wait for a provider."
           description: Start more instances of it, or widen their windows.
+      - alert: SOEMailboxBacklog
+        expr: max by (namespace, job, app) (soe_mailbox_waiting) >= 20000 or max by (namespace, job, app) (soe_mailbox_oldest_seconds) > 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The mailbox of {{ $labels.app }} has 20,000 messages, or one that has waited an hour."
+          description: Start its providers, or more of them.
+      - alert: SOEMailboxFull
+        expr: sum by (namespace, job, app) (rate(soe_mailbox_refused_total[5m])) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The mailbox of {{ $labels.app }} refuses messages."
+          description: Start its providers, or raise its limits. See docs/mailboxes.md.
+      - alert: SOEMessagesParked
+        expr: max by (namespace, job, app) (soe_mailbox_parked) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Messages to {{ $labels.app }} kept failing, and are parked."
+          description: '"soe mailbox peek" shows them. Then retry or purge them.'
       - alert: SOEConnectionsRefused
         expr: rate(soe_connections_refused_total[5m]) > 0
         for: 10m

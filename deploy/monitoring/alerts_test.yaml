@@ -27,10 +27,13 @@ tests:
       - {series: soe_calls_total, values: 0+100x20}
       - {series: 'soe_call_errors_total{code="deadline"}', values: 0+10x20}
       - {series: 'soe_app_calls_queued{app="billing"}', values: 2000x20}
+      - {series: 'soe_mailbox_waiting{app="mail"}', values: 20000x20}
+      - {series: 'soe_mailbox_refused_total{app="mail"}', values: 0+1x20}
+      - {series: 'soe_mailbox_parked{app="mail"}', values: 1x20}
       - {series: soe_connections_refused_total, values: 0+1x20}
       - {series: 'soe_logins_total{result="bad_credentials"}', values: 0+60x20}
       - {series: soe_tls_certificate_expiry_timestamp_seconds, values: 86400x20}
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 20m
-        exp_samples: [{labels: "{}", value: 12}]
+        exp_samples: [{labels: "{}", value: 15}]

@@ -97,8 +97,11 @@ func scrape(t *testing.T) map[string][]string {
 	busy := soetest.NewNode(t)
 	services := client.NewMux()
 	services.Handle("echo", client.Func(func(_ context.Context, text string) (string, error) { return text, nil }))
-	_, err = client.Invoke[string](t.Context(), busy.Dial("shop", services), "shop", "echo", "hello")
+	shop := busy.Dial("shop", services)
+	_, err = client.Invoke[string](t.Context(), shop, "shop", "echo", "hello")
 	must(t, err)
+	busy.AddApp("mail")
+	must(t, shop.Post(t.Context(), "mail", "send", nil))
 
 	served := map[string][]string{}
 	trust := authority.Trust()
