@@ -17,6 +17,7 @@ import (
 	"github.com/soe-router/soe/internal/control"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/soetest"
+	"github.com/soe-router/soe/test/certs"
 )
 
 func TestABadConfigIsRefusedByName(t *testing.T) {
@@ -159,6 +160,42 @@ func TestTLSIsVerifiedAndCarriesCalls(t *testing.T) {
 	must(t, receive(t, goCall(testContext(t), c, "app", "echo")))
 	front.reset()
 	must(t, receive(t, goCall(testContext(t), c, "app", "echo")))
+}
+
+func TestAnAdvertisedAddressWithTheWrongCertificateIsSeldomTriedAgain(t *testing.T) {
+	t.Parallel()
+	cfg, authority := soetest.NewNode(t).AddApp("app"), certs.NewAuthority()
+	certified := func(host string) *proxy {
+		pair := authority.Issue(host)
+		cert, err := tls.X509KeyPair(pair.CertPEM, pair.KeyPEM)
+		must(t, err)
+		return newProxy(t, func(conn net.Conn) net.Conn {
+			return tls.Server(conn, &tls.Config{Certificates: []tls.Certificate{cert}})
+		}, cfg.Seeds...)
+	}
+	front, node := certified("balancer"), certified("another")
+	var down atomic.Bool
+	var refusals, handshakes atomic.Int64
+	cfg.Seeds, cfg.TLS = []string{"balancer:7420"}, authority.Trust()
+	cfg.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
+		switch {
+		case address != "balancer:7420":
+			handshakes.Add(1)
+			return new(net.Dialer).DialContext(ctx, network, node.address)
+		case down.Load():
+			refusals.Add(1)
+			return nil, errors.New("refused")
+		}
+		return new(net.Dialer).DialContext(ctx, network, front.address)
+	}
+	dial(t, cfg, serving("echo", echo))
+
+	down.Store(true)
+	front.reset()
+	eventually(t, "it has searched for a while", func() bool { return refusals.Load() >= 30 && handshakes.Load() > 0 })
+	if n := handshakes.Load(); n > refusals.Load()/3 {
+		t.Errorf("%d handshakes that could not work, for %d tries of the seed", n, refusals.Load())
+	}
 }
 
 // A stage plays nodes that say what a test wants, which real ones cannot be made to.

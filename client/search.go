@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -183,10 +184,15 @@ func (s *search) launch(ctx context.Context, p pace) time.Time {
 
 func (s *search) reschedule(n news, p pace) {
 	now := time.Now()
+	_, uncertified := errors.AsType[*tls.CertificateVerificationError](n.err)
 	switch {
 	case n.err == nil:
 		n.lead.due = now.Add(s.slowed(p.held, attemptTimeout/2))
 		return
+	case uncertified && !s.c.book.isSeed(n.lead.address):
+		// A certificate often names only the balancer. Each try costs a handshake
+		// at a node that is busy with the failover.
+		n.lead.due = now.Add(jitter(attemptTimeout))
 	case n.link != nil:
 		n.lead.due = now.Add(jitter(s.slowed(min(p.hedge, maxRetry), maxRetry)))
 	case now.Sub(n.began) > maxRetry: // it has had its pause
