@@ -54,6 +54,8 @@ export function trafficCharts(view, app) {
       cursor !== undefined && h("span", { class: "cursor-time" }, clock(Date.parse(history.start) + cursor * history.step_seconds * 1000)),
       h("div", { class: "tabs" }, choices),
     ], h("div", { class: "charts" }, charts.map((chart, i) => draw(chart, history, cursor, controls, i === 0))),
+    svg("svg", { class: "hatching", "aria-hidden": "true" },
+      svg("pattern", { id: "hatching", width: 8, height: 8, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" }, svg("line", { y2: 8 }))),
     h("p", { class: "key" }, h("span", {}, h("i", { class: "swatch gap" }), "No figures on this node"), h("span", {}, h("i", { class: "swatch change" }), "New leader")));
   });
 }

@@ -20,7 +20,8 @@ export function toast(text) {
  * @property {string} title
  * @property {string} confirm the label of the button that submits
  * @property {boolean} [danger]
- * @property {() => Promise<unknown>} [submit] if it fails the dialog stays, with the reason
+ * @property {() => Promise<unknown>} [submit] if it fails the dialog stays, with the
+ *   reason. Without it the dialog only tells something, and a stray Escape does not dismiss that
  */
 
 /**
@@ -35,7 +36,7 @@ export function ask({ title, confirm, danger, submit }, ...body) {
   const form = h("form", { onsubmit }, h("h2", {}, title), ...body, problem,
     h("footer", {}, submit && button("Cancel", () => dialog.close()), accept));
   /** @type {HTMLDialogElement} */
-  const dialog = h("dialog", { "aria-label": title, onclose }, form);
+  const dialog = h("dialog", { "aria-label": title, closedby: !submit && "none", onclose }, form);
 
   /** @param {Event} event */
   async function onsubmit(event) {

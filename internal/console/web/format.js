@@ -40,6 +40,7 @@ export const percent = (share) => (share > 0 && share < 0.001 ? "<0.1%" : `${Num
 /** @param {number} ms */
 export function duration(ms) {
   const s = Math.max(0, Math.round(ms / 1000));
+  if (s < 1) return "<1 s";
   if (s < 60) return `${s} s`;
   if (s < 3570) return `${Math.round(s / 60)} min`;
   return s < 172800 ? `${Number((s / 3600).toFixed(1))} h` : `${Math.round(s / 86400)} days`;

@@ -1,4 +1,4 @@
-import { appPath, get, queryString } from "../api.js";
+import { appPath, Failure, get, queryString } from "../api.js";
 import { trafficCharts } from "../charts.js";
 import { h } from "../dom.js";
 import { ago, bytes, count, latency, rate, until } from "../format.js";
@@ -22,21 +22,26 @@ export function app(view) {
   let asking;
   const load = () => (asking ??= get(appPath(view.subject)).then((/** @type {API.AppDetail} */ app) => {
     readings = [...readings.filter((old) => old.calls <= app.calls && Date.parse(app.time) - Date.parse(old.time) < 11000), app];
+    rest.hidden = false;
     return app;
+  }, (error) => {
+    rest.hidden = error instanceof Failure && error.code === "not_found";
+    throw error;
   }).finally(() => (asking = undefined)));
 
+  /** @type {HTMLElement} */
+  const rest = h("div", { class: "stack" }, trafficCharts(view, view.subject), live(view, load, (app) => [
+    services(view, app, readings[0] ?? app),
+    instances(view, app),
+    h("div", { class: "columns" }, facts(app), callers(app)),
+  ]));
   return [
     h("p", { class: "crumb" }, link("/apps", "‹ Apps")),
     live(view, load, (app) => [top(view, app), tiles(
       ...rateTiles(app.recent),
       ["In flight", count(app.in_flight), `${count(app.queued)} queued`],
       ["Sessions", count(app.online), link("/sessions" + queryString({ app: app.name }), "See all")])]),
-    trafficCharts(view, view.subject),
-    live(view, load, (app) => [
-      services(view, app, readings[0] ?? app),
-      instances(view, app),
-      h("div", { class: "columns" }, facts(app), callers(app)),
-    ]),
+    rest,
   ];
 }
 

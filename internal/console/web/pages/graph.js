@@ -7,7 +7,7 @@ import { appLink, card, empty, errorRate, failing, heading, link, table, textInp
 
 /** @import { Stop } from "../layers.js" */
 
-const box = { width: 164, height: 50, gap: 92 };
+const box = { width: 164, height: 50, gap: 120 };
 // Beyond this the picture stops being legible. The table goes on.
 const mostApps = 28;
 const mostEdges = 45;
@@ -38,14 +38,14 @@ export function graph(view) {
         redraw();
       }
       return [
-        card(drawn.length < total ? `The ${drawn.length} busiest of ${plural(total, "connection")}` : plural(total, "connection"),
+        card(drawn.length < total ? `The ${drawn.length} busiest of ${plural(total, "link")}` : plural(total, "link"),
           focus && [h("span", {}, "Around ", appLink(focus)), back],
           h("div", { class: "graph" }, picture(drawn, apps, pointed, point, focus)),
           h("p", { class: "key" },
             h("span", {}, h("i", { class: "swatch accent" }), "Width shows calls per second"),
             h("span", {}, h("i", { class: "swatch bad" }), "5% or more fail"),
             h("span", {}, h("i", { class: "swatch idle" }), "No calls in the last 10 s"))),
-        card(edges.length < total ? `The ${edges.length} busiest` : "Connections", "", table(edges, (edge) => `${edge.from} ${edge.to}`,
+        card(edges.length < total ? `The ${edges.length} busiest` : "Links", "", table(edges, (edge) => `${edge.from} ${edge.to}`,
           { title: "Caller", cell: (edge) => appLink(edge.from) },
           { title: "Called", cell: (edge) => appLink(edge.to) },
           { title: "Calls / s", number: true, cell: (edge) => rate(edge.recent?.calls_per_second) },
@@ -87,7 +87,7 @@ function port(stop, side, far) {
  */
 function picture(edges, apps, pointed, point, focus) {
   const names = [...new Set(edges.flatMap((edge) => [edge.from, edge.to]))];
-  const { boxes, routes, columns, height } = layOut(edges.filter((edge) => edge.from !== edge.to), names, { box: box.height + 22, lane: 22 });
+  const { boxes, routes, columns, height } = layOut(edges.filter((edge) => edge.from !== edge.to), names, { box: box.height + 28, lane: 22 });
   const most = Math.max(...edges.map((edge) => edge.recent?.calls_per_second ?? 0));
   const pairs = new Set(edges.map((edge) => `${edge.from} ${edge.to}`));
   const lit = names.includes(pointed) ? pointed : "";
@@ -111,7 +111,7 @@ function picture(edges, apps, pointed, point, focus) {
         d: hops.map(({ x1, y1, x2, y2 }, i) => `${i ? "L" : "M"}${x1},${y1}C${(x1 + x2) / 2},${y1} ${(x1 + x2) / 2},${y2} ${x2},${y2}`).join(""),
       }),
       svg("path", { class: "arrow", d: backward ? `M${first.x1 - 8},${first.y1}l9,-5v10z` : `M${last.x2 + 8},${last.y2}l-9,-5v10z` }),
-      calls > 0 && (near || focus) && svg("text", { x: (labelled.x1 + labelled.x2) / 2, y: (labelled.y1 + labelled.y2) / 2 + 4 }, `${rate(calls)}/s`));
+      calls > 0 && (near || edges.length <= 3) && svg("text", { x: (labelled.x1 + labelled.x2) / 2, y: (labelled.y1 + labelled.y2) / 2 + 4 }, `${rate(calls)}/s`));
   });
 
   const nodes = boxes.map((stop) => {

@@ -53,7 +53,7 @@ function verdict({ verdict, leader, term, nodes, alive, spare, alerts }) {
       h("span", { class: "mark" }, icon(marks[verdict])),
       h("div", {}, h("h2", {}, label), h("p", {}, `${alive} of ${plural(nodes, "node")} up.`, leader && ` ${leader} leads in term ${term}.`)),
       h("a", { class: "margin", href: "#/cluster" }, margin)),
-    alerts.length > 0 && h("ul", {}, alerts.map(({ text, page }) => h("li", {}, text, " ", link(page, "Look")))));
+    alerts.length > 0 && h("ul", {}, alerts.map(({ text, page }) => h("li", {}, text, " ", link(page, "Details")))));
 }
 
 /** @param {API.AppRates[]} apps */
