@@ -22,7 +22,8 @@ func (c *cli) verifyCommand() *cobra.Command {
 		Short: "Check that no call is lost, repeated or reordered while you break the cluster",
 		Long: `Run callers, and providers that record every run, against your cluster while you
 kill, freeze or restart its nodes. It reports each call that is lost, repeated,
-reordered or wrongly answered, and each gap in which no call succeeded.
+reordered or wrongly answered, and each gap in which no call succeeded. It checks
+messages that are posted to a mailbox in the same way.
 
 It runs until Ctrl-C or --duration, removes its two temporary apps, and exits
 with 1 if a call was lost, repeated, reordered or wrong. A gap is no failure.`,
@@ -133,8 +134,8 @@ func (c *cli) narrate(cluster *admin.Client, load *verify.Load, findings <-chan 
 			c.notef("%s  %-9s  %s, in term %d", time.Now().Format(clockTime), "leader", status.Leader, term)
 		}
 		n := load.Counts()
-		show("%v: %d calls, %d lost, %d repeated, %d reordered, %d wrong",
-			time.Since(started).Truncate(time.Second), n.Calls, n.Lost, n.Repeated, n.Reordered, n.Wrong)
+		show("%v: %d calls, %d messages, %d lost, %d repeated, %d reordered, %d wrong",
+			time.Since(started).Truncate(time.Second), n.Calls, n.Messages, n.Lost, n.Repeated, n.Reordered, n.Wrong)
 	}
 }
 
@@ -164,7 +165,7 @@ func (c *cli) printVerified(r verify.Report) error {
 				}
 				t.row()
 			}
-			t.row("TIME", "CALLS", "LOST", "REPEATED", "REORDERED", "WRONG", "GAPS", "LONGEST GAP")
-			t.row(r.Elapsed, r.Calls, r.Lost, r.Repeated, r.Reordered, r.Wrong, r.GapCount, r.LongestGap)
+			t.row("TIME", "CALLS", "MESSAGES", "LOST", "REPEATED", "REORDERED", "WRONG", "GAPS", "LONGEST GAP")
+			t.row(r.Elapsed, r.Calls, r.Messages, r.Lost, r.Repeated, r.Reordered, r.Wrong, r.GapCount, r.LongestGap)
 		})
 }

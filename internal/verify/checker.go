@@ -23,6 +23,7 @@ type Checker struct {
 
 	mu          sync.Mutex
 	callers     []history
+	streams     []stream
 	report      Report
 	started     time.Time
 	lastSuccess time.Time

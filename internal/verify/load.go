@@ -43,7 +43,7 @@ type Options struct {
 	OnFinding func(Finding)
 }
 
-// A Load is providers and callers at work, under two temporary apps.
+// A Load is providers, callers and posters at work, under two temporary apps.
 type Load struct {
 	*Checker
 	options  Options
@@ -54,6 +54,7 @@ type Load struct {
 	calling  context.Context
 	giveUp   context.CancelFunc
 	stopping atomic.Bool
+	posting  sync.RWMutex // held to keep the posters still
 	running  sync.WaitGroup
 }
 
@@ -66,9 +67,13 @@ func Start(ctx context.Context, cluster *admin.Client, cfg admin.Config, o Optio
 		Checker: newChecker(o.Callers, cmp.Or(o.MinGap, 100*time.Millisecond), o.OnFinding),
 		options: o, apps: tempapp.New(cluster, cfg, "verify"),
 	}
+	l.streams = make([]stream, posters)
 	l.calling, l.giveUp = context.WithCancel(context.Background())
 	keyed := min((o.Callers+3)/4, maxKeyed)
 	conns, err := l.logIn(ctx, keyed+min(o.Callers-keyed, sharedConnections))
+	if err == nil {
+		err = setBackoff(ctx, cluster, l.provider.App)
+	}
 	if err != nil {
 		return nil, errors.Join(err, l.cleanUp(context.WithoutCancel(ctx)))
 	}
@@ -80,6 +85,9 @@ func Start(ctx context.Context, cluster *admin.Client, cfg admin.Config, o Optio
 		} else {
 			l.repeat(func() error { return l.call(shared[i%len(shared)], uint32(i)) })
 		}
+	}
+	for i := range posters {
+		l.repeat(func() error { return l.postBurst(conns[i%len(conns)], uint32(i)) })
 	}
 	return l, nil
 }
@@ -98,6 +106,7 @@ func (l *Load) logIn(ctx context.Context, connections int) (_ []*client.Client, 
 		if i < l.options.Providers {
 			cfg = l.provider
 			cfg.Services = Services(l.options.Idempotent, func(payload []byte) { l.Ran(uint8(i+1), payload) })
+			cfg.Services.Handle(mailService, l.handleMail)
 		}
 		conn, err := client.Dial(ctx, cfg)
 		if err != nil {
@@ -174,6 +183,7 @@ func (l *Load) Stop(ctx context.Context) (Report, error) {
 		l.endGap(now)
 	}
 	l.mu.Unlock()
+	l.drainMail()
 	return l.Report(), l.cleanUp(ctx)
 }
 

@@ -14,7 +14,7 @@ type Kind string
 
 // The kinds of finding.
 const (
-	// Lost is a call that failed.
+	// Lost is a call or a post that failed, or a stored message that never arrived.
 	Lost Kind = "lost"
 	// Repeated is a run of a call that had run already.
 	Repeated Kind = "repeated"
@@ -41,8 +41,9 @@ type Finding struct {
 
 // Counts are the totals of a run.
 type Counts struct {
-	// Calls counts those that succeeded.
+	// Calls counts those that succeeded, and Messages those that came through a mailbox.
 	Calls     uint64 `json:"calls"`
+	Messages  uint64 `json:"messages"`
 	Lost      uint64 `json:"lost"`
 	Repeated  uint64 `json:"repeated"`
 	Reordered uint64 `json:"reordered"`
@@ -54,13 +55,13 @@ func (c Counts) Violations() uint64 { return c.Lost + c.Repeated + c.Reordered +
 
 // Add returns the sum of two counts.
 func (c Counts) Add(o Counts) Counts {
-	return Counts{c.Calls + o.Calls, c.Lost + o.Lost, c.Repeated + o.Repeated, c.Reordered + o.Reordered, c.Wrong + o.Wrong}
+	return Counts{c.Calls + o.Calls, c.Messages + o.Messages, c.Lost + o.Lost, c.Repeated + o.Repeated, c.Reordered + o.Reordered, c.Wrong + o.Wrong}
 }
 
 // Since returns what was counted after earlier.
 func (c Counts) Since(earlier Counts) Counts {
 	o := earlier
-	return Counts{c.Calls - o.Calls, c.Lost - o.Lost, c.Repeated - o.Repeated, c.Reordered - o.Reordered, c.Wrong - o.Wrong}
+	return Counts{c.Calls - o.Calls, c.Messages - o.Messages, c.Lost - o.Lost, c.Repeated - o.Repeated, c.Reordered - o.Reordered, c.Wrong - o.Wrong}
 }
 
 // MaxListed bounds each list of a Report. The counts go on.

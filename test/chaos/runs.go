@@ -63,8 +63,8 @@ func (p plan) inject(ctx context.Context, t rig.T, chosen []faults.Fault) {
 	line.stop()
 	report, operations := arena.Finish()
 	if !t.Failed() {
-		fmt.Printf("\n%d calls kept the promise, %d admin operations were linearizable, and the nodes' states were equal after each of %d faults.\n",
-			report.Calls, operations, len(outcomes))
+		fmt.Printf("\n%d calls and %d posted messages kept the promise, %d admin operations were linearizable, and the nodes' states were equal after each of %d faults.\n",
+			report.Calls, report.Messages, operations, len(outcomes))
 	}
 }
 

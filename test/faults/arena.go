@@ -83,6 +83,7 @@ func (a *Arena) Inject(f Fault) Outcome {
 	f.strike(a)
 	a.cluster.StartAll()
 	a.settle(a.Load)
+	rig.Must(a.t, a.Load.SettleMail(rig.Context(a.t)))
 
 	o, report := *a.outcome, a.Load.Report()
 	counts := report.Since(before)
@@ -96,7 +97,7 @@ func (a *Arena) Inject(f Fault) Outcome {
 			a.sessions[i] = now
 		}
 	}
-	a.admins.whileIdle(a.cluster.CompareStates)
+	a.Load.WithoutPosts(func() { a.admins.whileIdle(a.cluster.CompareStates) })
 	return o
 }
 

@@ -1,0 +1,63 @@
+//go:build browser
+
+package browser
+
+import (
+	"context"
+	"errors"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync/atomic"
+	"testing"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/test/rig"
+)
+
+func TestAnOperatorSeesABacklogAndRetriesAParkedMessage(t *testing.T) {
+	c := rig.Start(t, 1)
+	ctx := rig.Context(t)
+	shop := c.LogIn(c.AddApp("shop", "*"))
+	mail := c.AddApp("mail")
+	c.AddApp("archive")
+	_, err := c.Admin().SetMailboxLimits(ctx, "mail", admin.MailboxLimits{BackoffMS: 1})
+	rig.Must(t, err)
+	var mended atomic.Bool
+	provide(c, mail, func(context.Context, *client.Request) ([]byte, error) {
+		if mended.Load() {
+			return nil, nil
+		}
+		return nil, errors.New("<b>no such user</b>")
+	})
+	for _, user := range []string{"ada", "bob"} {
+		rig.Must(t, shop.Post(ctx, "mail", "echo", []byte(`{"welcome":"<i>`+user+`</i>"}`), client.OrderKey("signups")))
+	}
+	rig.Must(t, errors.Join(shop.PostBatch(ctx, slices.Repeat([]client.Message{{App: "archive", Service: "store", Payload: []byte("a page")}}, 20_000))...))
+
+	tab := signedIn(t, c.Nodes[0], c.AdminKey)
+	picture := func(name string) {
+		if dir := os.Getenv("SCREENSHOTS"); dir != "" {
+			tab.Screenshot(filepath.Join(dir, name))
+		}
+	}
+	tab.See("archive does not keep up: 20000 messages wait")
+	tab.Click("Mailboxes")
+	tab.See("2 mailboxes", "20,000", "backlog")
+	picture("mailboxes.png")
+	tab.Click("mail")
+	tab.Click("Parked")
+	tab.See("2 parked messages", "<b>no such user</b>", "<i>ada</i>")
+	picture("mailbox.png")
+
+	mended.Store(true)
+	tab.Click("Retry message 1")
+	tab.Click("Retry")
+	tab.See("Retried 1 message", "1 parked message")
+	tab.Open(page(c.Nodes[0], "/mailboxes/archive"))
+	tab.See("20,000 waiting messages")
+	tab.Click("Delete all")
+	tab.Click("Delete for good")
+	tab.See("Deleted 20,000 messages", "No message is waiting")
+}
