@@ -43,7 +43,7 @@ func TestEverySystemIsMeasuredInRealProcesses(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, system := range allSystems {
+	for _, system := range callSystems {
 		for _, m := range []metric{rate, p50, p99, serverCPU, callerCPU, providerCPU} {
 			if r := res.find("latency", system); r == nil || r.Summary[m].Median <= 0 {
 				t.Errorf("%s has no %s", system, m)
@@ -54,8 +54,15 @@ func TestEverySystemIsMeasuredInRealProcesses(t *testing.T) {
 	var svg struct {
 		Rects []struct{} `xml:"rect"`
 	}
-	if err != nil || xml.Unmarshal(chart, &svg) != nil || len(svg.Rects) != 1+len(allSystems) {
+	if err != nil || xml.Unmarshal(chart, &svg) != nil || len(svg.Rects) != 1+len(callSystems) {
 		t.Fatalf("the chart lacks a bar per system: %v\n%s", err, chart)
+	}
+}
+
+func TestPostsAreMeasuredOnThreeNodesOfEachSystem(t *testing.T) {
+	res, _, err := runWith(t, "-shapes", "post")
+	if err != nil || len(res.Rows) != 3 || !strings.Contains(res.markdown(), "× "+sysStreamSync) {
+		t.Fatalf("%v\n%s", err, res.markdown())
 	}
 }
 

@@ -7,10 +7,12 @@ import (
 )
 
 var chartStyles = map[string]struct{ label, colour string }{
-	sysSOE:     {"SOE", "#0b6bcb"},
-	sysSOEConn: {"SOE on net.Conn", "#8dbbea"},
-	sysNATS:    {"NATS", "#d9822b"},
-	sysRelay:   {"bare relay", "#a3aab3"},
+	sysSOE:        {"SOE", "#0b6bcb"},
+	sysSOEConn:    {"SOE on net.Conn", "#8dbbea"},
+	sysNATS:       {"NATS", "#d9822b"},
+	sysRelay:      {"bare relay", "#a3aab3"},
+	sysStreamSync: {"JetStream, sync", "#d9822b"},
+	sysStream:     {"JetStream, lazy", "#e8b583"},
 }
 
 // chart draws the first target of each shape as bars, on a scale of the

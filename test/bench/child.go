@@ -86,9 +86,12 @@ func (j job) run() error {
 func (j job) begin(l *load) (r reply, err error) {
 	switch j.Role {
 	case roleServer:
-		if j.System == sysNATS {
+		switch j.System {
+		case sysNATS:
 			r.At, err = serveNATS()
-		} else {
+		case sysStream, sysStreamSync:
+			r.At, err = j.At.Node.serve(j.System == sysStreamSync)
+		default:
 			r.At, err = serveRelay()
 		}
 	case roleProvider:

@@ -56,6 +56,9 @@ func (l *load) dialAndCall() (caller, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect: %w", err)
 	}
+	if l.Shape.Op == opPost {
+		return c, l.operation(0, c)()
+	}
 	return c, checked(l.Shape.Size, c.call)()
 }
 
@@ -92,6 +95,10 @@ func (l *load) operation(worker int, c caller) func() error {
 	case opSend:
 		payload := make([]byte, l.Shape.Size)
 		return func() error { return c.(soeCaller).send(payload) }
+	case opPost:
+		payload := make([]byte, l.Shape.Size)
+		rand.Read(payload)
+		return func() error { return c.(poster).post(payload) }
 	case opLogin:
 		return func() error {
 			c, err := l.system.dial(l.job)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"math"
 	"strconv"
@@ -88,13 +89,13 @@ func (r *row) cell(m metric) string {
 func (res *results) verdicts() [][]string {
 	lines := [][]string{{"Shape", "Figure", "SOE", "Target", "Met"}}
 	for _, t := range targets {
-		soe, nats := res.find(t.shape, sysSOE), res.find(t.shape, sysNATS)
+		soe, nats := res.find(t.shape, sysSOE), res.find(t.shape, cmp.Or(t.peer, sysNATS))
 		if soe == nil || nats == nil && !t.absolute {
 			continue
 		}
 		value, unit := soe.Summary[t.metric].Median, ""
 		if !t.absolute {
-			value, unit = value/nats.Summary[t.metric].Median, " × NATS"
+			value, unit = value/nats.Summary[t.metric].Median, " × "+cmp.Or(t.peer, "NATS")
 		}
 		side, met := "at least", value >= t.bound
 		if t.atMost {

@@ -13,6 +13,7 @@ const (
 	opCall  operation = "call"
 	opKeyed operation = "keyed"
 	opSend  operation = "send"
+	opPost  operation = "post"
 	opLogin operation = "login"
 	opRest  operation = "rest" // nothing: the shape measures its idle connections
 )
@@ -41,7 +42,7 @@ type shape struct {
 
 func allShapes() []shape {
 	soe, products := []string{sysSOE}, []string{sysSOE, sysNATS}
-	busy := shape{Systems: allSystems, Op: opCall, Conns: 4, InFlight: 256, Size: 128, Delays: []time.Duration{0}}
+	busy := shape{Systems: callSystems, Op: opCall, Conns: 4, InFlight: 256, Size: 128, Delays: []time.Duration{0}}
 	var shapes []shape
 	add := func(suite, name, title string, change func(*shape)) {
 		s := busy
@@ -64,6 +65,16 @@ func allShapes() []shape {
 	add("extras", "keyed", "256 in flight, each caller with a key", func(s *shape) { s.Systems, s.Op = soe, opKeyed })
 	add("extras", "relayed", "256 in flight through a follower, 3 nodes", func(s *shape) { s.Systems, s.Relayed = soe, true })
 	add("extras", "logins", "login and logout, 64 at a time", func(s *shape) { s.Systems, s.Op, s.InFlight = soe, opLogin, 64 })
+
+	posts := func(name, title string, inFlight, size int) {
+		add("mailbox", name, title, func(s *shape) {
+			s.Systems, s.Op, s.Delays = []string{sysSOE, sysStreamSync, sysStream}, opPost, nil
+			s.Conns, s.InFlight, s.Size = min(s.Conns, inFlight), inFlight, size
+		})
+	}
+	posts("post", "256 posts in flight, 128 B, 3 nodes", 256, 128)
+	posts("post-1k", "256 posts in flight, 1 KiB, 3 nodes", 256, 1<<10)
+	posts("post-one", "1 post in flight, 128 B, 3 nodes", 1, 128)
 
 	grow := func(name, title string, usual int, set func(*shape, int)) {
 		base := ""
@@ -118,6 +129,7 @@ type target struct {
 	bound    float64
 	atMost   bool
 	absolute bool
+	peer     string // if not core NATS
 }
 
 var targets = []target{
@@ -127,5 +139,7 @@ var targets = []target{
 	{shape: "connections", metric: rate, bound: 1.3},
 	{shape: "large", metric: rate, bound: 1.5},
 	{shape: "uneven", metric: rate, bound: 5},
+	{shape: "post", metric: rate, bound: 1.5, peer: sysStreamSync},
+	{shape: "post-1k", metric: rate, bound: 1.5, peer: sysStreamSync},
 	{shape: "idle", metric: idleMemory, bound: 16, atMost: true, absolute: true},
 }

@@ -43,7 +43,7 @@ func buildSOE(ctx context.Context, dir string) (string, error) {
 
 func (s soeSystem) start(ctx context.Context, t *trial) (endpoint, error) {
 	nodes := t.nodes
-	if t.shape.Relayed {
+	if t.shape.Relayed || t.shape.Op == opPost {
 		nodes = max(nodes, 3)
 	}
 	addrs, err := freeAddresses(4 * nodes)
@@ -82,6 +82,11 @@ func (s soeSystem) start(ctx context.Context, t *trial) (endpoint, error) {
 	key := admin.NewKey()
 	if err := register(ctx, a, admin.PublicKey(key), t.shape.Apps); err != nil {
 		return endpoint{}, err
+	}
+	if t.shape.Op == opPost { // nothing drains the mailbox, and the stream has no limits either
+		if _, err := a.SetMailboxLimits(ctx, providerApp, admin.MailboxLimits{MaxMessages: 1 << 40, MaxBytes: 1 << 50}); err != nil {
+			return endpoint{}, err
+		}
 	}
 	var leader int
 	if _, err := fmt.Sscanf(a.Conn().Status().Leader, "n%d", &leader); err != nil {
@@ -175,6 +180,10 @@ func (c soeCaller) callKeyed(key string, payload []byte) ([]byte, error) {
 
 func (c soeCaller) send(payload []byte) error {
 	return c.Send(context.Background(), providerApp, service, payload)
+}
+
+func (c soeCaller) post(payload []byte) error {
+	return c.Post(context.Background(), providerApp, service, payload)
 }
 
 // close fails if any message that was sent did.

@@ -10,9 +10,15 @@ const (
 	sysSOEConn = "soe-conn"
 	sysNATS    = "nats"
 	sysRelay   = "relay"
+	// JetStream with a sync on every write, and with its default of one every two minutes.
+	sysStreamSync = "jetstream-sync"
+	sysStream     = "jetstream"
 )
 
-var allSystems = []string{sysSOE, sysSOEConn, sysNATS, sysRelay}
+var (
+	callSystems = []string{sysSOE, sysSOEConn, sysNATS, sysRelay}
+	allSystems  = append(callSystems, sysStreamSync, sysStream)
+)
 
 // callTimeout is the deadline of every call, in every system.
 const callTimeout = 30 * time.Second
@@ -33,16 +39,25 @@ type caller interface {
 	close() error
 }
 
+// A poster is a caller whose post returns once the message is stored.
+type poster interface {
+	post(payload []byte) error
+}
+
 // An endpoint tells the clients where the server is.
 type endpoint struct {
 	Callers, Providers string
 	Key                string
+	// Node is for a JetStream server that is to be started.
+	Node *streamNode `json:",omitempty"`
 }
 
 func systemNamed(name string) system {
 	switch name {
 	case sysNATS:
 		return natsSystem{}
+	case sysStream, sysStreamSync:
+		return jetStreamSystem{}
 	case sysRelay:
 		return relaySystem{}
 	default:
