@@ -45,7 +45,8 @@ func TestEveryRouteNeedsAKeyAndAViewerOnlyReads(t *testing.T) {
 func TestThePagesNeedNoKeyAndAreCachedUntilTheyChange(t *testing.T) {
 	t.Parallel()
 	stranger := caller{t, soetest.NewNode(t).URL(0), http.Header{}}
-	if policy := stranger.expect("GET //", "", 200, "web/main.js").header.Get("Content-Security-Policy"); !strings.Contains(policy, "default-src 'none'") {
+	if policy := stranger.expect("GET //", "", 200, "web/main.js").header.Get("Content-Security-Policy"); !strings.Contains(policy, "default-src 'none'") ||
+		!strings.Contains(policy, "require-trusted-types-for") {
 		t.Errorf("the policy is %q", policy)
 	}
 	stranger.expect("GET /openapi.json", "", 200, `"openapi"`)

@@ -25,6 +25,7 @@ var mayImport = map[string][]string{
 	"internal/control":  {module + "internal/wire"},
 	"client":            {module + "internal/wire", module + "internal/calls", module + "internal/control", "github.com/coder/websocket"},
 	"internal/gateway":  {module + "internal/wire", module + "client", "github.com/coder/websocket"},
+	"internal/console":  {module + "internal/wire", module + "internal/guard", module + "client"},
 	"client/admin":      {module + "internal/wire", module + "internal/control", module + "client"},
 
 	"internal/dispatch":        {module + "internal/dispatch/", module + "internal/wire", module + "internal/control", module + "client", module + "fsm"},

@@ -26,7 +26,7 @@ export function signIn(reason) {
     document.body.replaceChildren(h("main", { class: "sign-in" }, h("form", { class: "card", onsubmit },
       h("img", { src: "web/logo.svg", alt: "" }),
       h("h1", {}, "Sign in to SOE"),
-      field("Admin key or viewer key", key, ["What the nodes were given as ", h("code", {}, "--admin-key"), " or ", h("code", {}, "--viewer-key"), "."]),
+      field("Admin key or viewer key", key, ["The nodes' ", h("code", {}, "--admin-key"), " or ", h("code", {}, "--viewer-key"), "."]),
       problem,
       h("button", { class: "primary" }, "Sign in"))));
     complain(reason);

@@ -1,0 +1,407 @@
+//go:build browser
+
+package browser
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"os"
+	"os/exec"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/test/rig"
+)
+
+func page(n *rig.Node, path string) string { return "http://" + n.HTTPAddress() + "/#" + path }
+
+func signedIn(t *testing.T, n *rig.Node, key string) *Tab {
+	t.Helper()
+	tab := NewTab(t)
+	tab.Open(page(n, "/sign-in?key="+url.QueryEscape(key)))
+	tab.See("Sign out")
+	return tab
+}
+
+func provide(c *rig.Cluster, cfg client.Config, handler client.Handler) *client.Client {
+	cfg.Services = client.NewMux()
+	cfg.Services.Handle("echo", handler)
+	return c.LogIn(cfg)
+}
+
+func echo(_ context.Context, req *client.Request) ([]byte, error) { return req.Payload, nil }
+
+// keepCalling calls each app's echo until the test ends.
+func keepCalling(t *testing.T, caller *client.Client, apps ...string) {
+	var calling sync.WaitGroup
+	t.Cleanup(calling.Wait)
+	calling.Go(func() {
+		for tick := time.Tick(20 * time.Millisecond); t.Context().Err() == nil; <-tick {
+			for _, app := range apps {
+				_, _ = caller.Call(t.Context(), app, "echo", []byte("hello")) // the console shows how they end
+			}
+		}
+	})
+}
+
+// tile is an expression for the number under a label.
+func tile(label string) string {
+	return fmt.Sprintf(`parseFloat([...document.querySelectorAll(".tiles dt")].find(e => e.textContent == %q)?.nextSibling.textContent)`, label)
+}
+
+func TestAnOperatorCreatesWatchesAndBansAnAppThroughAFailover(t *testing.T) {
+	c := rig.Start(t, 3)
+	leader := c.Leader()
+	follower, third := c.Others(leader)[0], c.Others(leader)[1]
+	tab := NewTab(t)
+
+	tab.Open(page(follower, "/"))
+	tab.Fill("key", "not the admin key\r")
+	tab.See("That is not the admin key")
+	tab.Fill("key", c.AdminKey+"\r")
+	tab.See("Healthy", "3 of 3 nodes up", "1 more node may fail")
+	if cookies := Eval[string](tab, "document.cookie"); cookies != "" {
+		t.Errorf("scripts can read the cookie %q", cookies)
+	}
+
+	tab.Click("Apps")
+	tab.See("Create your first app")
+	tab.Click("Create app")
+	tab.Fill("name", "bill ing\r")
+	tab.See("has the character ' '")
+	tab.Fill("name", "billing\r")
+	tab.See("The key of billing")
+	key := Eval[string](tab, `document.querySelector("[aria-label=key]").textContent`)
+	tab.Click("I have saved it")
+	tab.Gone(key)
+
+	billing := provide(c, client.Config{Seeds: c.Seeds(), App: "billing", Key: key, Name: "billing-1"}, echo)
+	keepCalling(t, c.LogIn(c.AddApp("shop", "billing")), "billing")
+	tab.See("1 online", "billing-1", "of 256", "shop")
+	tab.Until(tile("Calls / s") + " > 0")
+	tab.Until(`document.querySelector(".chart .line.accent")`)
+	tab.Click("Call graph")
+	tab.Until(`document.querySelector(".edge.accent[data-key='shop billing']")`)
+
+	tab.Click("Overview")
+	leader.Kill()
+	tab.See("Degraded", leader.Name+" is down.", "No more nodes may fail")
+	tab.Until(`document.querySelector(".chart g.change")`)
+	tab.Until(tile("Calls / s") + " > 0")
+
+	tab.Open(page(follower, "/apps/billing"))
+	tab.Click("Ban")
+	tab.See("This cuts 1 session", "billing-1")
+	tab.Fill("reason", "runaway retries\r")
+	tab.See("Banned", "No instance is online")
+	rig.Eventually(t, func() error {
+		if status := billing.Status(); !errors.Is(status.Err, client.ErrBanned) {
+			return fmt.Errorf("billing is %+v", status)
+		}
+		return nil
+	})
+	tab.Click("Sessions")
+	tab.Click("Recently closed")
+	tab.See("a ban covers it")
+	tab.Click("Events")
+	tab.See("ban.add billing runaway retries", "app.add billing")
+	tab.Click("Blacklist")
+	tab.Click("Lift the ban of billing")
+	tab.Click("Lift the ban")
+	tab.See("Nobody is banned")
+
+	// Without a quorum the pages say so, and pass nothing old off as new. A leader
+	// that loses its quorum still has figures, so it must be the leader that goes.
+	_, err := c.Admin().Transfer(rig.Context(t), third.Name)
+	rig.Must(t, err)
+	tab.Click("Apps")
+	tab.See("3 apps")
+	third.Kill()
+	tab.See("There is no leader", "This is from")
+	tab.Click("Overview")
+	tab.See("No leader", "1 more node needed for a quorum", "Calls / s – no current figures")
+	tab.Click("Cluster")
+	tab.See("Voters up 1 of 3", third.Name+" no answer")
+
+	c.StartAll()
+	tab.Gone("There is no leader")
+	heir := c.Others(c.Leader())[0]
+	tab.Click("Make " + heir.Name + " the leader")
+	tab.Click("Hand over")
+	tab.See("Leader " + heir.Name)
+	if got := c.Leader(); got != heir {
+		t.Errorf("%s leads, and not %s", got.Name, heir.Name)
+	}
+
+	follower.Kill()
+	tab.See("This node does not answer")
+}
+
+func TestKeysAndPermissionsAreChangedAndACallIsTried(t *testing.T) {
+	c := rig.Start(t, 1)
+	old := c.AddApp("billing")
+	first := provide(c, old, echo)
+	tab := signedIn(t, c.Nodes[0], c.AdminKey)
+	if link := Eval[string](tab, "location.href"); strings.Contains(link, "key=") {
+		t.Errorf("the key stays in the address bar: %s", link)
+	}
+
+	tab.Open(page(c.Nodes[0], "/apps/billing"))
+	tab.Click("Try")
+	const body = `@it's $HOME "quoted"`
+	tab.Fill("body", body)
+	tab.Click("Call")
+	tab.Until(`document.querySelector("[aria-label=answer]")?.textContent == ` + string(quote(body)))
+	bin := t.TempDir()
+	rig.Must(t, exec.Command("go", "build", "-buildvcs=false", "-o", bin, "github.com/soe-router/soe/cmd/soe").Run())
+	line := exec.Command("sh", "-c", Eval[string](tab, `document.querySelector("[aria-label=command]").textContent`))
+	line.Env = append(os.Environ(), "SOE_ADMIN_KEY="+c.AdminKey, "PATH="+bin+":"+os.Getenv("PATH"))
+	if out, err := line.CombinedOutput(); err != nil || string(out) != body {
+		t.Errorf("%s\nprinted %q, %v", line, out, err)
+	}
+	tab.Fill("service", "absent\r")
+	tab.See("no_service", "No handler ran.")
+
+	tab.Open(page(c.Nodes[0], "/apps/billing"))
+	tab.Click("Permissions")
+	tab.Fill("may_call", "stock\rmail/send.*")
+	tab.Click("Save")
+	tab.See("May call stock mail/send.*")
+
+	session := first.Status().Session
+	tab.Click(fmt.Sprintf("Kick session %d of billing", session))
+	tab.Click("Kick")
+	rig.Eventually(t, func() error {
+		if status := first.Status(); status.Session == session {
+			return fmt.Errorf("the session lives on: %+v", status)
+		}
+		return nil
+	})
+
+	tab.Click("Rotate key")
+	tab.Click("Make a new key")
+	tab.See("The key of billing")
+	rotated := old
+	rotated.Key = Eval[string](tab, `document.querySelector("[aria-label=key]").textContent`)
+	tab.Click("I have saved it")
+	tab.See("Previous key stops working in 1 h")
+	c.LogIn(old)
+	c.LogIn(rotated)
+
+	tab.Click("Remove")
+	tab.Fill("name", "billing\r")
+	tab.See("Create your first app")
+	if _, err := client.Dial(rig.Context(t), rotated); !errors.Is(err, client.ErrBadCredentials) {
+		t.Errorf("logging in as the removed app: %v", err)
+	}
+
+	tab.Click("Sign out")
+	tab.See("Sign in to SOE")
+	tab.Do(chromedp.Reload())
+	tab.See("Sign in to SOE")
+}
+
+func TestWhatClientsWriteStaysText(t *testing.T) {
+	const hostile = `<img src=x onerror=alert(1)></td><script>alert(2)</script>&amp;`
+	c := rig.Start(t, 1)
+	n := c.Nodes[0]
+	// No URL can hold this name as it is.
+	cfg := c.AddApp("..")
+	cfg.Name = hostile
+	provide(c, cfg, func(context.Context, *client.Request) ([]byte, error) {
+		return nil, client.Errorf("odd", "%s", hostile)
+	})
+	_, err := c.DialAdmin(admin.Config{Seeds: c.Seeds(), Key: c.AdminKey, Name: hostile}).AddBans(rig.Context(t), admin.Ban{App: "other", Reason: hostile})
+	rig.Must(t, err)
+
+	tab := signedIn(t, n, c.AdminKey)
+	check := func() {
+		t.Helper()
+		tab.See(hostile)
+		if found := Eval[int](tab, `document.querySelectorAll("main img, main script, dialog img").length`); found != 0 {
+			t.Errorf("%s has %d elements that a client wrote", Eval[string](tab, "location.hash"), found)
+		}
+	}
+	for _, label := range []string{"Sessions", "..", "Blacklist", "Events"} {
+		tab.Click(label)
+		tab.Until(`document.querySelector("h1")?.textContent.startsWith(` + string(quote(label)) + `)`)
+		check()
+	}
+	tab.Open(page(n, "/call?app=..&service=echo"))
+	tab.Click("Call")
+	check()
+	tab.Open(page(n, "/apps/~.."))
+	tab.Click("Ban")
+	check()
+}
+
+func TestTheKeyboardIsEnough(t *testing.T) {
+	c := rig.Start(t, 1)
+	tab := NewTab(t)
+	focused := `(document.activeElement.ariaLabel ?? document.activeElement.textContent)`
+	reach := func(label string) {
+		t.Helper()
+		for range 60 {
+			if tab.Keys(kb.Tab); Eval[string](tab, focused) == label {
+				return
+			}
+		}
+		t.Fatalf("Tab does not reach %q", label)
+	}
+	tab.Open(page(c.Nodes[0], "/"))
+	tab.See("Sign in to SOE")
+	tab.Keys(c.AdminKey + kb.Enter)
+	tab.See("Healthy", "Traffic")
+	reach("Apps")
+	tab.Keys(kb.Enter)
+	tab.See("Create your first app")
+	reach("Create app")
+	tab.Keys(kb.Enter)
+	tab.See("Create an app")
+	tab.Keys(kb.Escape)
+	tab.Until(focused + ` == "Create app"`)
+	tab.Keys(kb.Enter + "mail" + kb.Enter)
+	tab.See("The key of mail")
+	reach("I have saved it")
+	tab.Keys(kb.Enter)
+	tab.See("No services yet", "Traffic")
+	reach("Apps")
+	tab.Keys(kb.Enter)
+	tab.See("2 apps")
+
+	// The focus stays on its row when a refresh moves that.
+	reach("mail")
+	c.AddApp("audit")
+	tab.See("3 apps")
+	if got := Eval[string](tab, focused); got != "mail" {
+		t.Errorf("the focus went to %.40q", got)
+	}
+	// chromedp types the slash even though the page has cancelled its key press.
+	tab.Keys("/" + kb.Backspace + "aud")
+	tab.See("1 app ")
+	tab.Do(chromedp.Reload())
+	tab.See("1 app ", "audit")
+}
+
+func TestAViewerSeesEveryPageAtPhoneWidthAndNothingToChange(t *testing.T) {
+	viewerKey := admin.NewKey()
+	c := rig.New(t, rig.Options{Nodes: 1, Args: []string{"--viewer-key", viewerKey}})
+	c.StartAll()
+	long := strings.Repeat("long", 16)
+	provide(c, c.AddApp(long), echo)
+	keepCalling(t, c.LogIn(c.AddApp("shop", long)), long)
+	_, err := c.Admin().AddBans(rig.Context(t), admin.Ban{CIDR: "2001:db8::/32", Reason: strings.Repeat("w", 1000)})
+	rig.Must(t, err)
+
+	tab := signedIn(t, c.Nodes[0], viewerKey)
+	tab.Do(chromedp.EmulateViewport(360, 740))
+	for path, text := range map[string]string{
+		"/": long, "/apps": "3 apps", "/apps/" + long: "of 256", "/graph": "1 link", "/sessions": "Connected", "/blacklist": "1 ban",
+		"/mailboxes": "Messages that the cluster keeps", "/dispatchers": "Each reads a queue",
+		"/cluster": "Voters up", "/call": "This needs the admin key", "/events": "ban.add", "/nowhere": "No such page",
+	} {
+		tab.Open(page(c.Nodes[0], path))
+		tab.See(text)
+		if width := Eval[int](tab, "document.documentElement.scrollWidth"); width > 360 {
+			t.Errorf("%s is %d pixels wide", path, width)
+		}
+		if labels := Eval[[]string](tab, `[...document.querySelectorAll("main button:not(th *, .tabs *)")].map(e => e.textContent)`); len(labels) > 0 {
+			t.Errorf("%s offers a viewer %q", path, labels)
+		}
+	}
+	if status := Eval[int](tab, `fetch("api/v1/apps/shop", { method: "DELETE" }).then(r => r.status)`); status != 403 {
+		t.Errorf("a viewer's DELETE got %d", status)
+	}
+}
+
+func TestThousandsOfAppsAndSessionsCanBeBrowsed(t *testing.T) {
+	const appCount, sessionCount, busyCount = 5000, 10_000, 120
+	c := rig.Start(t, 1)
+	key := admin.NewKey()
+	apps := make([]admin.App, appCount)
+	for i := range apps {
+		apps[i] = admin.App{Name: fmt.Sprintf("app-%04d", i), PublicKey: admin.PublicKey(key), MayCall: []string{"*"}}
+	}
+	_, err := c.Admin().PutApps(rig.Context(t), apps...)
+	rig.Must(t, err)
+
+	clients := make([]*client.Client, sessionCount)
+	each := func(do func(i int)) {
+		var workers sync.WaitGroup
+		for w := range 200 {
+			workers.Go(func() {
+				for i := w; i < sessionCount; i += 200 {
+					do(i)
+				}
+			})
+		}
+		workers.Wait()
+	}
+	t.Cleanup(func() {
+		each(func(i int) {
+			if clients[i] != nil {
+				_ = clients[i].Close()
+			}
+		})
+	})
+	ctx, mux := rig.Context(t), client.NewMux()
+	mux.Handle("echo", echo)
+	each(func(i int) {
+		cfg := client.Config{Seeds: c.Seeds(), App: apps[i%appCount].Name, Key: key, Name: fmt.Sprintf("host-%05d", i), Heartbeat: time.Minute}
+		if i < busyCount {
+			cfg.Services = mux
+		}
+		var err error
+		if clients[i], err = client.Dial(ctx, cfg); err != nil && ctx.Err() == nil {
+			t.Error(err)
+		}
+	})
+	rig.Must(t, ctx.Err())
+	for i := range busyCount {
+		_, err := clients[i].Call(ctx, apps[(7*i+1)%busyCount].Name, "echo", nil)
+		rig.Must(t, err)
+	}
+	keepCalling(t, clients[sessionCount-1], "app-0077")
+
+	tab := signedIn(t, c.Nodes[0], c.AdminKey)
+	tab.See("Sessions 10,002", "app-0077") // with the console's and the test's own
+	tab.Click("Apps")
+	tab.See("5,001 apps", "1–50 of 5,001")
+	tab.Click("Next")
+	tab.See("51–100 of 5,001", "app-0050 2 online")
+	tab.Click("Calls / s")
+	tab.Until(`document.querySelector("tbody tr").dataset.key == "app-0077"`)
+	tab.Fill("search", "APP-4999")
+	tab.See("1 app ", "app-4999")
+
+	tab.Click("Sessions")
+	tab.See("1–50 of 10,002")
+	tab.Click("Next")
+	tab.See("51–100 of 10,002")
+	tab.Fill("search", "host-09876")
+	tab.See("1 session ", "app-4876")
+
+	tab.Click("Call graph")
+	tab.See("busiest of 121 links")
+	if boxes := Eval[int](tab, `document.querySelectorAll(".node").length`); boxes > 28 {
+		t.Errorf("the picture has %d boxes", boxes)
+	}
+	tab.Fill("app", "app-0077\r")
+	tab.See("3 links", "app-4999")
+
+	tab.Click("Blacklist")
+	tab.Click("Add ban")
+	tab.Do(chromedp.Focus(chromedp.CSS("[name=kind]")))
+	tab.Keys(kb.ArrowDown)
+	tab.Fill("target", "127.0.0.0/8")
+	tab.See("This cuts 10,000 sessions")
+}
