@@ -19,7 +19,7 @@ const (
 	// While a live follower catches up, the log may grow to catchUpBytes instead.
 	// Cut short, it would need another snapshot as soon as it had the first.
 	catchUpBytes = 2 << 30
-	// catchUpGrace is how long a follower has for that once it has its snapshot.
+	// catchUpGrace is how long that holds after the last sign of it.
 	catchUpGrace = 10 * time.Second
 )
 
@@ -36,6 +36,9 @@ type logCache struct {
 	sizes              []uint64
 	sizesFrom          uint64
 	total, snapshotted uint64
+	// Entries that are read from disk one after the other are for a follower that is behind.
+	lastRead   uint64
+	catchingUp bool
 }
 
 func (c *logCache) GetLog(index uint64, entry *raft.Log) error {
@@ -45,6 +48,7 @@ func (c *logCache) GetLog(index uint64, entry *raft.Log) error {
 		c.mu.Unlock()
 		return nil
 	}
+	c.catchingUp, c.lastRead = c.catchingUp || index == c.lastRead+1, index
 	c.mu.Unlock()
 	return c.LogStore.GetLog(index, entry)
 }
@@ -95,6 +99,14 @@ func (c *logCache) DeleteRange(first, last uint64) error {
 	return c.LogStore.DeleteRange(first, last)
 }
 
+// wasReadBack reports whether a follower has been catching up since the last call.
+func (c *logCache) wasReadBack() (was bool) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	was, c.catchingUp = c.catchingUp, false
+	return was
+}
+
 // tail returns how many of the last entries fit in so many bytes, up to most.
 func (c *logCache) tail(bytes, most uint64) uint64 {
 	c.mu.Lock()
@@ -122,7 +134,7 @@ func (n *Node) compact() {
 		case <-n.ctx.Done():
 			return
 		}
-		if n.raft.State() == raft.Leader && n.snapshots.open.Load() > 0 {
+		if behind := n.logs.wasReadBack() || n.snapshots.open.Load() > 0; behind && n.raft.State() == raft.Leader {
 			sending = time.Now()
 		}
 		trailing := n.logs.tail(trailingBytes, n.cfg.tuning.logEntries)

@@ -55,7 +55,7 @@ func TestABacklogDoesNotFloodAReturningProvider(t *testing.T) {
 	open()
 	o.await(0, 0)
 	runs := o.ran()
-	if at := slices.Index(runs, "live"); at < 0 || at > 10*window || len(runs) != backlog+1 {
+	if at := slices.Index(runs, "live"); at < 0 || at > 500 || len(runs) != backlog+1 {
 		t.Errorf("the live call ran at place %d of %d", at, len(runs))
 	}
 }
@@ -241,27 +241,29 @@ func TestPurgingCancelsTheHandlerAndSparesLaterPosts(t *testing.T) {
 	}
 }
 
-func TestAHandlerThatOverrunsOrDiesCostsOneAttempt(t *testing.T) {
+func TestAHandlerThatOverrunsFailsItsAttempt(t *testing.T) {
 	o := newOffice(t, 1)
-	o.limit(admin.MailboxLimits{TimeoutMS: 200})
-	o.post("k", "slow", "next")
+	o.limit(admin.MailboxLimits{TimeoutMS: 50})
+	o.post("k", "slow")
+	o.provide(0, func(ctx context.Context, _ *client.Request) error { <-ctx.Done(); return ctx.Err() })
+	o.await(0, 1)
+	if m := o.peek(admin.Selection{Parked: true})[0]; m.Failures != 3 || !strings.HasPrefix(m.Reason, "deadline") {
+		t.Errorf("parked: %+v", m)
+	}
+}
+
+func TestTheMessageOfALostProviderGoesToTheNextInOrder(t *testing.T) {
+	o := newOffice(t, 1)
+	o.post("k", "first", "second")
 	wait, _ := gate(t)
-	first := o.provide(0, func(ctx context.Context, req *client.Request) error {
-		if req.Delivery.Attempt == 1 {
-			_, err := o.Admin().SetMailboxLimits(o.ctx, "mail", admin.MailboxLimits{TimeoutMS: 600_000, BackoffMS: 200})
-			<-ctx.Done()
-			return errors.Join(err, ctx.Err())
-		}
-		wait()
-		return nil
-	})
-	o.awaitRuns(2)
-	session := first.Status().Session
-	first.Close()
+	lost := o.provide(0, func(context.Context, *client.Request) error { wait(); return nil })
+	o.awaitRuns(1)
+	session := lost.Status().Session
+	lost.Close()
 	_ = o.Admin().Kick(o.ctx, session) // it may have logged out
 	o.provide(0, nil)
 	o.await(0, 0)
-	o.wantRuns("slow", "slow#2", "slow#3", "next")
+	o.wantRuns("first", "first#2", "second")
 }
 
 func TestRemovingAnAppEmptiesItsMailboxForTheNextWithItsID(t *testing.T) {
