@@ -148,3 +148,11 @@ func (b *Tab) Keys(keys string) {
 	b.t.Helper()
 	b.Do(chromedp.KeyEvent(keys))
 }
+
+// Screenshot writes what the window shows as a PNG file.
+func (b *Tab) Screenshot(path string) {
+	b.t.Helper()
+	png, err := run(b, chromedp.CaptureScreenshot())
+	rig.Must(b.t, err)
+	rig.Must(b.t, os.WriteFile(path, png, 0o644))
+}
