@@ -46,7 +46,7 @@ var shop = []shopApp{
 	{name: "mailer", instances: 1, services: []shopService{{"send", 6 * time.Millisecond, 0, nil}}},
 }
 
-// OpenShop registers apps that call each other, about 70 times a second, until Close.
+// OpenShop registers apps that call each other, about 60 times a second, until Close.
 func (c *Cluster) OpenShop(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startLimit)
 	defer cancel()

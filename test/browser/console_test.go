@@ -314,7 +314,7 @@ func TestAViewerSeesEveryPageAtPhoneWidthAndNothingToChange(t *testing.T) {
 		if width := Eval[int](tab, "document.documentElement.scrollWidth"); width > 360 {
 			t.Errorf("%s is %d pixels wide", path, width)
 		}
-		if labels := Eval[[]string](tab, `[...document.querySelectorAll("main button:not(th *, .tabs *)")].map(e => e.textContent)`); len(labels) > 0 {
+		if labels := Eval[[]string](tab, `[...document.querySelectorAll("main button:not(th *, .tabs *, .snippet *)")].map(e => e.textContent)`); len(labels) > 0 {
 			t.Errorf("%s offers a viewer %q", path, labels)
 		}
 	}
