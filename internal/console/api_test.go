@@ -80,7 +80,7 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 		cause         string
 	}{
 		{"POST /apps", `{"name":"a b"}`, 400, "has the character"},
-		{"POST /apps", `{"nmae":"a"}`, 400, "unknown field"},
+		{"POST /apps", `{"title":"a"}`, 400, "unknown field"},
 		{"POST /apps", `{"name":`, 400, "not the JSON"},
 		{"POST /apps", `{"name":"a"}{}`, 400, "more than one"},
 		{"POST /sign-in", `{"key":"` + strings.Repeat("k", 5000) + `"}`, 413, "limit of 4096"},
