@@ -173,11 +173,12 @@ func (c *cli) sweep(ctx context.Context, run func(context.Context, admin.Selecti
 	show, done := c.progress()
 	count, err := run(ctx, which, func(count int) { show("%s", plural(count, "message")) })
 	done()
-	if err != nil && count > 0 {
+	switch {
+	case err != nil && count > 0:
 		return fmt.Errorf("stopped after %s: %w", plural(count, "message"), err)
-	} else if err != nil {
+	case err != nil:
 		return mailboxHints.add(err)
-	} else if count == 0 && len(which.IDs) > 0 {
+	case count == 0 && len(which.IDs) > 0:
 		return hintError{client.Errorf(client.ErrNotFound, "no such message is there"), `"soe mailbox peek" shows the waiting ones, and with --parked the parked.`}
 	}
 	return c.done(map[string]int{field: count}, format, plural(count, "message"))

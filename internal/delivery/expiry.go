@@ -60,11 +60,8 @@ func (d *Deliverer) expire() error {
 // findExpired also retires a queue that it finds empty.
 func (q *queue) findExpired() (old []uint64, more bool, err error) {
 	empty, bytes := true, 0
-	_, _, err = q.d.state.Scan(q.id, q.front, func(seq uint64, m *mailbox.Message) bool {
-		if empty {
-			empty, q.front = false, seq
-		}
-		if q.d.now-m.Since <= q.limits.Age {
+	_, _, err = q.d.state.Scan(q.id, 0, func(seq uint64, m *mailbox.Message) bool {
+		if empty = false; q.d.now-m.Since <= q.limits.Age {
 			return false
 		}
 		old, bytes = append(old, seq), bytes+m.Size()

@@ -52,8 +52,7 @@ type queue struct {
 	ready, delayed []*item
 	bytes          int
 
-	// No message is below front, and none expires before checkAt.
-	front   uint64
+	// checkAt is when to look next for messages that are too old.
 	checkAt int64
 }
 

@@ -100,7 +100,11 @@ func (s *State) Scan(id QueueID, from uint64, use func(seq uint64, m *Message) b
 	next = q.Next
 	err = s.read(func(r *reader) (err error) {
 		var m Message
-		r.each(q, from, func(seq uint64, v record) (ok bool) {
+		atFront := from <= q.front
+		r.each(q, max(from, q.front), func(seq uint64, v record) (ok bool) {
+			if atFront {
+				q.front, atFront = seq, false
+			}
 			if m, ok = v.message(); !ok {
 				err = damaged("a message is cut short")
 			} else if ok = use(seq, &m); !ok {

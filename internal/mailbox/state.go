@@ -96,6 +96,8 @@ type queue struct {
 	Leases        map[uint64]Lease `json:"leases"`
 
 	bucket []byte
+	// No record is below front. It spares a scan the removed ones that an earlier scan passed.
+	front uint64
 	unwritten
 }
 
