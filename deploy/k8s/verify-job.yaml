@@ -25,7 +25,7 @@ spec:
       containers:
         - name: verify
           image: soe:dev
-          args: [verify, --duration=45s, --pause=10ms]
+          args: [verify, --duration=45s, --pause=10ms, --timeout=1m]
           env:
             - {name: SOE_SEEDS, value: "soe-client:7420"}
             - name: SOE_ADMIN_KEY

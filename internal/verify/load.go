@@ -101,18 +101,23 @@ func (l *Load) logIn(ctx context.Context, connections int) (_ []*client.Client, 
 	if err != nil {
 		return nil, err
 	}
-	for i := range l.options.Providers + connections {
+	// All at once, or the round trips to a distant cluster would add up.
+	l.clients = make([]*client.Client, l.options.Providers+connections)
+	errs := make([]error, len(l.clients))
+	var dialing sync.WaitGroup
+	for i := range l.clients {
 		cfg := caller
 		if i < l.options.Providers {
 			cfg = l.provider
 			cfg.Services = Services(l.options.Idempotent, func(payload []byte) { l.Ran(uint8(i+1), payload) })
 			cfg.Services.Handle(mailService, l.handleMail)
 		}
-		conn, err := client.Dial(ctx, cfg)
-		if err != nil {
-			return nil, err
-		}
-		l.clients = append(l.clients, conn)
+		dialing.Go(func() { l.clients[i], errs[i] = client.Dial(ctx, cfg) })
+	}
+	dialing.Wait()
+	if err := cmp.Or(errs...); err != nil {
+		l.clients = slices.DeleteFunc(l.clients, func(c *client.Client) bool { return c == nil })
+		return nil, err
 	}
 	return l.clients[l.options.Providers:], nil
 }

@@ -183,14 +183,17 @@ func publicServesOutsiders(s *site, outsider guest) {
 		env: []string{"SOE_SEEDS=" + seed, "SOE_TLS_CA=/tls/ca.crt", "SOE_ADMIN_KEY=" + s.config.Key}, mounts: []mount{{dir, "/tls", true}},
 	}
 	var stdout, stderr rig.Output
-	load, err := abroad.start(t.Context(), &stdout, &stderr, "verify", "--callers=8", "--pause=20ms", "-o=json")
+	load, err := abroad.start(t.Context(), &stdout, &stderr, "verify", "--callers=8", "--pause=20ms", "--timeout=1m", "-o=json")
 	rig.Must(t, err)
 	rig.Eventually(t, func() error {
 		sessions, err := s.admin.Sessions(rig.Context(t), admin.SessionQuery{})
-		if err != nil || !strings.Contains(stderr.String(), "at work") || !slices.ContainsFunc(sessions, func(session admin.Session) bool {
+		if err != nil {
+			return err
+		}
+		if !strings.Contains(stderr.String(), "at work") || !slices.ContainsFunc(sessions, func(session admin.Session) bool {
 			return strings.HasPrefix(session.App, "verify-") && strings.HasPrefix(session.Address, outsiderIP)
 		}) {
-			return fmt.Errorf("no session has the outsider's address: %v: %+v\n%s", err, sessions, &stderr)
+			return fmt.Errorf("no session has the outsider's address: %+v\n%s", sessions, &stderr)
 		}
 		return nil
 	})
