@@ -45,7 +45,7 @@ script can validate, convert and route each message, and is reloaded when it cha
 	timeout := flags.Lookup("timeout")
 	timeout.Usage = "give up at the start after this long (default: 10s for the source, never for the cluster)"
 	timeout.DefValue = "0"
-	f.sourceFlags.declare(cmd)
+	f.declareSource(cmd)
 	host, _ := os.Hostname() // without one, the console shows just the address
 	flags.StringVar(&f.name, "name", host, "`name` of this dispatcher in the console")
 	flags.StringVar(&f.rules.To, "to", "", "the `APP/SERVICE` that messages go to, unless the script names another")
@@ -81,7 +81,7 @@ script can validate, convert and route each message, and is reloaded when it cha
 
 // prepare finds the mistakes that need no network to find.
 func (f *dispatchFlags) prepare(log *slog.Logger) (err error) {
-	if err := f.sourceFlags.validate(); err != nil {
+	if err := f.checkSource(); err != nil {
 		return err
 	}
 	f.rules.JSON, f.rules.MaxValue = f.format == "json", int(f.maxMessage)

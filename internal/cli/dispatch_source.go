@@ -32,7 +32,7 @@ type sourceFlags struct {
 	batch     int
 }
 
-func (f *sourceFlags) declare(cmd *cobra.Command) {
+func (f *sourceFlags) declareSource(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	listVar(flags, &f.kafka, "kafka", nil, "read from these Kafka brokers, as host:port")
 	listVar(flags, &f.topics, "topics", nil, "the Kafka topics")
@@ -55,7 +55,7 @@ func (f *sourceFlags) declare(cmd *cobra.Command) {
 	countVar(flags, &f.batch, "batch", 500, 1, 10_000, "the most messages to read before they are posted and committed")
 }
 
-func (f *sourceFlags) validate() (err error) {
+func (f *sourceFlags) checkSource() (err error) {
 	kafka, redis := len(f.kafka) > 0, f.redis != ""
 	sources := len(slices.DeleteFunc([]bool{kafka, redis, f.jsonl != ""}, func(set bool) bool { return !set }))
 	switch {

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"github.com/soe-router/soe/client"
@@ -57,7 +58,7 @@ func (d *dispatcher) send(r wire.Report) {
 func (d *dispatcher) logChanges(last, r wire.Report) {
 	d.logInvalid(last, r)
 	switch {
-	case r.Paused != "" && last.Paused == "":
+	case r.Paused != "" && kind(r.Paused) != kind(last.Paused):
 		d.Logger.Warn("paused", "reason", r.Paused)
 	case r.Paused == "" && last.Paused != "":
 		d.Logger.Info("no longer paused")
@@ -68,6 +69,12 @@ func (d *dispatcher) logChanges(last, r wire.Report) {
 	case r.SourceError == "" && last.SourceError != "":
 		d.Logger.Info("the source works again")
 	}
+}
+
+// kind leaves out a reason's details, which change at each attempt.
+func kind(reason string) string {
+	code, _, _ := strings.Cut(reason, ":")
+	return code
 }
 
 func (d *dispatcher) logInvalid(last, r wire.Report) {

@@ -95,7 +95,7 @@ func TestAnOutageOrABanMakesNoMessageInvalid(t *testing.T) {
 	_, err = s.cluster.Admin().AddBans(t.Context(), ban)
 	s.must(err)
 	add(1100, 1200)
-	p.says(`msg=paused reason="`)
+	p.says(`msg=paused reason="banned`)
 	_, err = s.cluster.Admin().RemoveBans(t.Context(), ban)
 	s.must(err)
 	s.must(feed.Close())
