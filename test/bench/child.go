@@ -27,6 +27,7 @@ type job struct {
 	System  string
 	Shape   shape
 	At      endpoint
+	TLS     tlsFiles
 	Profile string // a file for the CPU profile of the measured time
 }
 
@@ -88,7 +89,7 @@ func (j job) begin(l *load) (r reply, err error) {
 	case roleServer:
 		switch j.System {
 		case sysNATS:
-			r.At, err = serveNATS()
+			r.At, err = serveNATS(j.TLS)
 		case sysStream, sysStreamSync:
 			r.At, err = j.At.Node.serve(j.System == sysStreamSync)
 		default:

@@ -19,8 +19,12 @@ func (natsSystem) start(ctx context.Context, t *trial) (endpoint, error) {
 	return ready.At, err
 }
 
-func serveNATS() (endpoint, error) {
-	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoLog: true, NoSigs: true})
+func serveNATS(files tlsFiles) (endpoint, error) {
+	config, err := files.server()
+	if err != nil {
+		return endpoint{}, err
+	}
+	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoLog: true, NoSigs: true, TLSConfig: config})
 	if err != nil {
 		return endpoint{}, err
 	}
@@ -32,7 +36,7 @@ func serveNATS() (endpoint, error) {
 }
 
 func (natsSystem) provide(j job, delay time.Duration) (func() error, error) {
-	nc, err := nats.Connect(j.At.Providers, nats.Timeout(callTimeout))
+	nc, err := dialNATS(j, j.At.Providers)
 	if err != nil {
 		return nil, err
 	}
@@ -57,8 +61,20 @@ func (natsSystem) provide(j job, delay time.Duration) (func() error, error) {
 }
 
 func (natsSystem) dial(j job) (caller, error) {
-	nc, err := nats.Connect(j.At.Callers, nats.Timeout(callTimeout))
+	nc, err := dialNATS(j, j.At.Callers)
 	return natsCaller{nc}, err
+}
+
+func dialNATS(j job, url string) (*nats.Conn, error) {
+	config, err := j.TLS.client()
+	if err != nil {
+		return nil, err
+	}
+	options := []nats.Option{nats.Timeout(callTimeout)}
+	if config != nil {
+		options = append(options, nats.Secure(config))
+	}
+	return nats.Connect(url, options...)
 }
 
 type natsCaller struct{ conn *nats.Conn }

@@ -32,8 +32,9 @@ type shape struct {
 	Delays []time.Duration // one provider each; zero echoes at once
 	Window int             // calls that a provider takes at once; zero is the default
 
-	Apps    int  // registered and never called
-	Idle    int  // connections that make one call and then stay
+	Apps    int // registered and never called
+	Idle    int // connections that make one call and then stay
+	TLS     bool
 	Relayed bool // the callers can reach only a follower
 	Churn   bool // other clients come and go, and memory is followed
 
@@ -64,6 +65,8 @@ func allShapes() []shape {
 	add("extras", "send", "one-way Send on 4 connections, 128 B", func(s *shape) { s.Systems, s.Op, s.InFlight = soe, opSend, 4 })
 	add("extras", "keyed", "256 in flight, each caller with a key", func(s *shape) { s.Systems, s.Op = soe, opKeyed })
 	add("extras", "relayed", "256 in flight through a follower, 3 nodes", func(s *shape) { s.Systems, s.Relayed = soe, true })
+	add("extras", "tls", "256 in flight over TLS, 128 B", func(s *shape) { s.Systems, s.TLS = products, true })
+	add("extras", "tls-latency", "1 in flight over TLS, 128 B", func(s *shape) { s.Systems, s.TLS, s.Conns, s.InFlight = products, true, 1, 1 })
 	add("extras", "logins", "login and logout, 64 at a time", func(s *shape) { s.Systems, s.Op, s.InFlight = soe, opLogin, 64 })
 
 	posts := func(name, title string, inFlight, size int) {

@@ -63,6 +63,9 @@ func (s soeSystem) start(ctx context.Context, t *trial) (endpoint, error) {
 			cmd.Args = append(cmd.Args, "--peers", strings.Join(peers, ","))
 			cmd.Env = append(cmd.Env, "SOE_CLUSTER_KEY="+clusterKey)
 		}
+		if t.tls != "" {
+			cmd.Args = append(cmd.Args, "--tls-cert", t.tls.path("server.crt"), "--tls-key", t.tls.path("server.key"))
+		}
 		if !s.netpoll {
 			cmd.Args = append(cmd.Args, "--netpoll=false")
 		}
@@ -74,7 +77,11 @@ func (s soeSystem) start(ctx context.Context, t *trial) (endpoint, error) {
 
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	a, err := admin.Dial(ctx, admin.Config{Seeds: seeds, Key: adminKey})
+	secure, err := t.tls.client()
+	if err != nil {
+		return endpoint{}, err
+	}
+	a, err := admin.Dial(ctx, admin.Config{Seeds: seeds, Key: adminKey, TLS: secure})
 	if err != nil {
 		return endpoint{}, err
 	}
@@ -135,7 +142,7 @@ func (soeSystem) provide(j job, delay time.Duration) (func() error, error) {
 		time.Sleep(delay)
 		return req.Payload, nil
 	})
-	c, err := dialSOE(client.Config{Seeds: []string{j.At.Providers}, App: providerApp, Key: j.At.Key, Services: mux, Window: j.Shape.Window})
+	c, err := dialSOE(j, client.Config{Seeds: []string{j.At.Providers}, App: providerApp, Key: j.At.Key, Services: mux, Window: j.Shape.Window})
 	return c.close, err
 }
 
@@ -153,14 +160,17 @@ func (soeSystem) dial(j job) (caller, error) {
 			return new(net.Dialer).DialContext(ctx, network, address)
 		}
 	}
-	c, err := dialSOE(cfg)
+	c, err := dialSOE(j, cfg)
 	if err == nil && j.Shape.Relayed && c.Status().Via == "" {
 		err = errors.New("the connection is not relayed")
 	}
 	return c, err
 }
 
-func dialSOE(cfg client.Config) (soeCaller, error) {
+func dialSOE(j job, cfg client.Config) (_ soeCaller, err error) {
+	if cfg.TLS, err = j.TLS.client(); err != nil {
+		return soeCaller{}, err
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
 	cfg.Timeout = callTimeout

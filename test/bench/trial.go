@@ -20,6 +20,7 @@ type trial struct {
 	system string
 	round  int
 	dir    string
+	tls    tlsFiles
 
 	processes []*process
 	abort     context.CancelCauseFunc
@@ -32,6 +33,12 @@ func (t *trial) run(ctx context.Context) (sample, error) {
 		return sample{}, err
 	}
 	defer os.RemoveAll(t.dir)
+	if t.shape.TLS {
+		var err error
+		if t.tls, err = writeTLSFiles(t.dir); err != nil {
+			return sample{}, err
+		}
+	}
 	ctx, t.abort = context.WithCancelCause(ctx)
 	defer func() {
 		t.abort(nil)
@@ -201,7 +208,7 @@ func (t *trial) usageAfter(ctx context.Context, d time.Duration) (usage, error) 
 
 // startChild runs this program in a role, and waits until it is ready.
 func (t *trial) startChild(ctx context.Context, r role, at endpoint) (*process, reply, error) {
-	j := job{Role: r, System: t.system, Shape: t.shape, At: at}
+	j := job{TLS: t.tls, Role: r, System: t.system, Shape: t.shape, At: at}
 	if t.profile && (r == roleCaller || r == roleProvider) {
 		j.Profile = filepath.Join(t.out, fmt.Sprintf("%s.%s.pprof", t.name(), r))
 	}
