@@ -12,7 +12,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/soe-router/soe/cluster"
+	"github.com/soe-router/soe/internal/cluster"
 )
 
 // A Source writes a backup, as an admin client's Backup does.

@@ -10,8 +10,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/soe-router/soe/client/admin"
-	"github.com/soe-router/soe/cluster"
 	"github.com/soe-router/soe/internal/backupfile"
+	"github.com/soe-router/soe/internal/cluster"
 )
 
 func (c *cli) backupCommand() *cobra.Command {

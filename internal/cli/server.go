@@ -15,7 +15,7 @@ import (
 
 	"github.com/soe-router/soe/internal/guard"
 	"github.com/soe-router/soe/internal/node"
-	"github.com/soe-router/soe/router"
+	"github.com/soe-router/soe/internal/router"
 )
 
 func dataDirFlag(flags *pflag.FlagSet, p *string) {

@@ -12,10 +12,10 @@ import (
 	"unicode/utf8"
 
 	"github.com/soe-router/soe/client"
-	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/control"
 	"github.com/soe-router/soe/internal/dispatch/script"
 	"github.com/soe-router/soe/internal/dispatch/source"
+	"github.com/soe-router/soe/internal/fsm"
 	"github.com/soe-router/soe/internal/wire"
 )
 

@@ -7,8 +7,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"github.com/soe-router/soe/internal/router"
 	"github.com/soe-router/soe/internal/wire"
-	"github.com/soe-router/soe/router"
 )
 
 // maxApps bounds the values of the label app.

@@ -1,6 +1,6 @@
 package metrics
 
-import "github.com/soe-router/soe/cluster"
+import "github.com/soe-router/soe/internal/cluster"
 
 func (s scrape) cluster(member *cluster.Node) {
 	view, _ := member.View()

@@ -10,9 +10,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/soe-router/soe/cluster"
+	"github.com/soe-router/soe/internal/cluster"
 	"github.com/soe-router/soe/internal/guard"
-	"github.com/soe-router/soe/router"
+	"github.com/soe-router/soe/internal/router"
 )
 
 // Sources are the parts of a node that have figures.

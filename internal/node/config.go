@@ -12,7 +12,7 @@ import (
 
 	"github.com/soe-router/soe/internal/gateway"
 	"github.com/soe-router/soe/internal/guard"
-	"github.com/soe-router/soe/router"
+	"github.com/soe-router/soe/internal/router"
 )
 
 // Config is everything that `soe server` can set. docs/cli.md describes each

@@ -12,8 +12,8 @@ import (
 	"runtime"
 
 	"github.com/soe-router/soe/internal/guard"
+	"github.com/soe-router/soe/internal/router"
 	"github.com/soe-router/soe/internal/wire"
-	"github.com/soe-router/soe/router"
 )
 
 // httpLimits bound the port of the console, the probes and the metrics.

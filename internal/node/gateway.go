@@ -7,7 +7,7 @@ import (
 
 	"github.com/soe-router/soe/internal/gateway"
 	"github.com/soe-router/soe/internal/guard"
-	"github.com/soe-router/soe/router"
+	"github.com/soe-router/soe/internal/router"
 )
 
 // checkGateway returns the origins of a configuration whose gateway can work.

@@ -4,10 +4,10 @@ import (
 	"context"
 	"errors"
 
-	"github.com/soe-router/soe/cluster"
-	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/cluster"
+	"github.com/soe-router/soe/internal/fsm"
+	"github.com/soe-router/soe/internal/router"
 	"github.com/soe-router/soe/internal/wire"
-	"github.com/soe-router/soe/router"
 )
 
 // member is a cluster node in the router's terms.

@@ -13,10 +13,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/soe-router/soe/cluster"
+	"github.com/soe-router/soe/internal/cluster"
 	"github.com/soe-router/soe/internal/console"
 	"github.com/soe-router/soe/internal/guard"
-	"github.com/soe-router/soe/router"
+	"github.com/soe-router/soe/internal/router"
 )
 
 // handoverTimeout bounds the part of a shutdown that waits for other nodes.

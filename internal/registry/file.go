@@ -16,7 +16,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/soe-router/soe/client/admin"
-	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/fsm"
 	"github.com/soe-router/soe/internal/textfile"
 	"github.com/soe-router/soe/internal/yamlfile"
 )

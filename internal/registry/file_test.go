@@ -7,7 +7,7 @@ import (
 	"testing"
 
 	"github.com/soe-router/soe/client/admin"
-	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/fsm"
 )
 
 func TestEveryFormOfAFileGivesTheSameApps(t *testing.T) {

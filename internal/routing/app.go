@@ -6,7 +6,7 @@ import (
 	"sync"
 	"sync/atomic"
 
-	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/fsm"
 	"github.com/soe-router/soe/internal/wire"
 )
 

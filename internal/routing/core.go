@@ -15,7 +15,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/fsm"
 	"github.com/soe-router/soe/internal/wire"
 )
 

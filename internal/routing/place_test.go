@@ -5,7 +5,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/fsm"
 	"github.com/soe-router/soe/internal/wire"
 )
 

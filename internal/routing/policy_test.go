@@ -3,7 +3,7 @@ package routing
 import (
 	"testing"
 
-	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/fsm"
 )
 
 func TestAPolicyAllowsOnlyWhatItLists(t *testing.T) {

@@ -15,12 +15,12 @@ const module = "github.com/soe-router/soe/"
 var mayImport = map[string][]string{
 	"internal/wire":     nil,
 	"internal/mailbox":  {"go.etcd.io/bbolt"},
-	"fsm":               {module + "internal/mailbox"},
+	"internal/fsm":      {module + "internal/mailbox"},
 	"socket":            {"github.com/cloudwego/netpoll", "golang.org/x/sys"},
-	"cluster":           {module + "fsm", module + "internal/mailbox", "github.com/hashicorp/", "go.etcd.io/bbolt", "golang.org/x/"},
-	"internal/routing":  {module + "internal/wire", module + "internal/mailbox", module + "fsm"},
+	"internal/cluster":  {module + "internal/fsm", module + "internal/mailbox", "github.com/hashicorp/", "go.etcd.io/bbolt", "golang.org/x/"},
+	"internal/routing":  {module + "internal/wire", module + "internal/mailbox", module + "internal/fsm"},
 	"internal/delivery": {module + "internal/wire", module + "internal/mailbox", module + "internal/routing"},
-	"router":            {module + "internal/wire", module + "internal/routing", module + "internal/mailbox", module + "internal/delivery", module + "socket", module + "fsm", "golang.org/x/time"},
+	"internal/router":   {module + "internal/wire", module + "internal/routing", module + "internal/mailbox", module + "internal/delivery", module + "socket", module + "internal/fsm", "golang.org/x/time"},
 	"internal/calls":    {module + "internal/wire"},
 	"internal/control":  {module + "internal/wire"},
 	"client":            {module + "internal/wire", module + "internal/calls", module + "internal/control", "github.com/coder/websocket"},
@@ -28,7 +28,7 @@ var mayImport = map[string][]string{
 	"internal/console":  {module + "internal/wire", module + "internal/guard", module + "client"},
 	"client/admin":      {module + "internal/wire", module + "internal/control", module + "client"},
 
-	"internal/dispatch":        {module + "internal/dispatch/", module + "internal/wire", module + "internal/control", module + "client", module + "fsm"},
+	"internal/dispatch":        {module + "internal/dispatch/", module + "internal/wire", module + "internal/control", module + "client", module + "internal/fsm"},
 	"internal/dispatch/source": {"github.com/twmb/franz-go", "github.com/redis/go-redis", "go.etcd.io/bbolt", "golang.org/x/text"},
 	"internal/dispatch/script": {module + "internal/textfile", "go.starlark.net"},
 }

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/calls"
+	"github.com/soe-router/soe/internal/fsm"
 	"github.com/soe-router/soe/internal/wire"
 )
 

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/fsm"
 	"github.com/soe-router/soe/internal/routing"
 	"github.com/soe-router/soe/internal/wire"
 )

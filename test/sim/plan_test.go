@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/fsm"
 	"github.com/soe-router/soe/internal/routing"
 )
 

@@ -8,7 +8,7 @@ import (
 	"runtime/debug"
 	"time"
 
-	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/fsm"
 	"github.com/soe-router/soe/internal/routing"
 )
 
