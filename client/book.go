@@ -58,6 +58,13 @@ func (b *book) order(suspect bool) []string {
 
 func (b *book) isSeed(address string) bool { return slices.Contains(b.seeds, address) }
 
+// inReach reports whether the address is one that the client dials, and likely to work.
+func (b *book) inReach(address string) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return !b.isSilent(address) && (b.isSeed(address) || b.reachable && slices.Contains(b.learned, address))
+}
+
 func (b *book) isSilent(address string) bool {
 	at, ok := b.silent[address]
 	return ok && time.Since(at) < silentFor

@@ -92,8 +92,9 @@ type link struct {
 func (l *link) close() { _ = l.socket.Close() }
 
 // open connects and waits for the leader's hello. A node that has no leader
-// says so, which noLeader is told, and says hello once it has one.
-func (d dialer) open(ctx context.Context, address string, noLeader func([]wire.Member)) (*link, error) {
+// says so, which held is told, and says hello once it has one. So does a busy
+// follower, which names the leader and is asked to relay unless held says to leave.
+func (d dialer) open(ctx context.Context, address string, held func(wire.GoAway) (leave bool)) (*link, error) {
 	connect := d.openTCP
 	if isWebSocket(address) {
 		connect = d.openWebSocket
@@ -104,7 +105,7 @@ func (d dialer) open(ctx context.Context, address string, noLeader func([]wire.M
 	}
 	keep := context.AfterFunc(ctx, l.close)
 	if err = handshake(); err == nil {
-		err = l.greet(noLeader)
+		err = l.greet(held)
 	}
 	if !keep() {
 		return nil, ctx.Err()
@@ -139,9 +140,12 @@ func (d dialer) openTCP(ctx context.Context, address string) (*link, func() erro
 	return l, func() error { return nil }, nil
 }
 
-var errHungUp = errors.New("the connection was closed")
+var (
+	errHungUp   = errors.New("the connection was closed")
+	errDiverted = errors.New("it is a busy follower")
+)
 
-func (l *link) greet(noLeader func([]wire.Member)) error {
+func (l *link) greet(held func(wire.GoAway) (leave bool)) error {
 	for {
 		f, err := l.in.next(wire.MaxLoginLength)
 		if err != nil {
@@ -166,7 +170,13 @@ func (l *link) greet(noLeader func([]wire.Member)) error {
 			if away.Code != wire.CodeNoLeader {
 				return &Error{Code: Code(away.Code), Message: away.Message}
 			}
-			noLeader(away.Members)
+			if held(away) {
+				return errDiverted
+			} else if away.Leader != "" {
+				if _, err := l.stream.Write(wire.RelayMe()); err != nil {
+					return err
+				}
+			}
 		}
 	}
 }

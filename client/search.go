@@ -28,7 +28,7 @@ const ms = time.Millisecond
 var (
 	hurried  = pace{stagger: 10 * ms, retry: 5 * ms, hedge: 200 * ms, held: 400 * ms, known: 200 * ms, unknown: 20 * ms}
 	starting = pace{stagger: 50 * ms, retry: 20 * ms, hedge: time.Second, held: 2 * time.Second, known: time.Second, unknown: 250 * ms}
-	relaxed  = pace{stagger: 250 * ms, retry: 50 * ms, hedge: 3 * time.Second, held: 5 * time.Second, known: time.Second, unknown: 250 * ms}
+	relaxed  = pace{stagger: time.Second, retry: 50 * ms, hedge: 3 * time.Second, held: 5 * time.Second, known: time.Second, unknown: 250 * ms}
 )
 
 const (
@@ -73,6 +73,8 @@ type lead struct {
 	due     time.Time
 	tried   bool
 	open    int // attempts under way
+	// diverted says that it has sent the client to a leader. The next time it must relay.
+	diverted bool
 }
 
 // news from an attempt has a link, or an error, or neither if it is held for an election.
@@ -81,6 +83,8 @@ type news struct {
 	began time.Time
 	link  *link
 	err   error
+	// leader is where a busy follower has sent the client.
+	leader string
 }
 
 // findLeader fails only when ctx ends, or when a seed says that the client is banned.
@@ -90,7 +94,8 @@ func (c *Client) findLeader(ctx context.Context, standing, suspect bool) (*link,
 	}
 	s := &search{c: c, standing: standing, began: time.Now(), news: make(chan news)}
 	p := s.pace()
-	for i, address := range c.book.order(suspect) {
+	// An idle client has lost its connection with a crowd, most likely to a dead node.
+	for i, address := range c.book.order(suspect || p == relaxed) {
 		s.leads = append(s.leads, &lead{address: address, due: s.began.Add(time.Duration(i) * p.stagger)})
 	}
 	l, err := s.run(ctx)
@@ -172,7 +177,7 @@ func (s *search) launch(ctx context.Context, p pace) time.Time {
 			// A node is most often slow because of a crowd, which more attempts would swell.
 			if l.open == 0 || p != relaxed {
 				l.open++
-				go s.attempt(ctx, l)
+				go s.attempt(ctx, l, !l.diverted)
 			}
 		}
 		if l.due.Before(next) {
@@ -188,6 +193,16 @@ func (s *search) reschedule(n news, p pace) {
 	switch {
 	case n.err == nil:
 		n.lead.due = now.Add(s.slowed(p.held, attemptTimeout/2))
+		return
+	case n.leader != "":
+		n.lead.diverted = true
+		for _, l := range s.leads {
+			if l.address != n.leader {
+				l.tried, l.due = true, now.Add(p.hedge)
+			} else if l.open == 0 {
+				l.due = now
+			}
+		}
 		return
 	case uncertified && !s.c.book.isSeed(n.lead.address):
 		// A certificate often names only the balancer. Each try costs a handshake
@@ -208,7 +223,7 @@ func (s *search) reschedule(n news, p pace) {
 	}
 }
 
-func (s *search) attempt(ctx context.Context, to *lead) {
+func (s *search) attempt(ctx context.Context, to *lead, divertible bool) {
 	n := news{lead: to, began: time.Now()}
 	tell := func() {
 		select {
@@ -222,15 +237,22 @@ func (s *search) attempt(ctx context.Context, to *lead) {
 	limited, cancel := context.WithTimeout(ctx, attemptTimeout)
 	defer cancel()
 	held := false
-	n.link, n.err = s.c.dialer.open(limited, to.address, func(members []wire.Member) {
+	n.link, n.err = s.c.dialer.open(limited, to.address, func(away wire.GoAway) bool {
+		if away.Leader != "" {
+			if divertible && s.c.book.inReach(away.Leader) {
+				n.leader = away.Leader
+			}
+			return n.leader != ""
+		}
 		held = true
-		s.c.book.note(to.address, &control.NoLeader{Members: members})
+		s.c.book.note(to.address, &control.NoLeader{Members: away.Members})
 		s.c.lock()
 		if ctx.Err() == nil {
-			s.c.noLeader(members)
+			s.c.noLeader(away.Members)
 		}
 		s.c.unlock()
 		tell()
+		return false
 	})
 	if n.err != nil && !held && limited.Err() == nil {
 		s.c.book.note(to.address, n.err)
@@ -263,7 +285,7 @@ func (s *search) bypass(ctx context.Context, relayed *link) *link {
 	}
 	limited, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	direct, err := s.c.dialer.open(limited, relayed.hello.Leader, func([]wire.Member) {})
+	direct, err := s.c.dialer.open(limited, relayed.hello.Leader, func(wire.GoAway) bool { return false })
 	if err != nil {
 		// A quick refusal costs the next failover nothing, so only silence is remembered.
 		deadline, _ := limited.Deadline()

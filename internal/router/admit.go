@@ -59,7 +59,7 @@ func (r *Router) findLeader(c Client) {
 		wait := time.Until(deadline)
 		if s.Leader != "" && s.Leader != r.cfg.Node {
 			// A second hop could lead in a circle, so that client must try again.
-			if c.Via != "" || r.relay(s.reign.ctx, c.Conn, c.Address) {
+			if c.Via != "" || r.divert(c.Conn, s) || r.relay(s.reign.ctx, c.Conn, c.Address) {
 				break
 			}
 			wait = min(wait, redialInterval)

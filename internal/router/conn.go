@@ -116,6 +116,9 @@ func (c *conn) Process(b *socket.Batch, msg []byte) {
 }
 
 func (c *conn) beforeLogin(b *socket.Batch, h wire.Header, f wire.Frame) {
+	if !c.sentLogin && h.Kind == wire.KindNotice && h.Service == wire.OpHello {
+		return // it was meant for a follower, which had already begun to relay
+	}
 	if c.sentLogin || h.Kind != wire.KindRequest || h.Service != wire.OpLogin {
 		c.Malformed(b, errors.New("the first frame must be LOGIN, and the next must wait for its answer"))
 		return

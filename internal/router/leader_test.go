@@ -106,3 +106,46 @@ func TestANewLeaderAsksWhoHoldsAResentCall(t *testing.T) {
 	provider.answer(h, e, "from memory")
 	caller.readCall(wire.KindResponse)
 }
+
+func TestABusyFollowerNamesTheLeaderAndStillRelays(t *testing.T) {
+	t.Parallel()
+	c := soetest.NewCluster(t, 3)
+	cfg, leader := c.AddApp("shop"), c.Leader()
+	follower := at(cfg, (leader+1)%3)
+	diverted := func() (p *peer) {
+		t.Helper()
+		for range 20 {
+			// These are opened faster than relays can start, however slow the machine.
+			var crowd []*peer
+			for range 100 {
+				crowd = append(crowd, open(t, follower.Seeds[0]))
+			}
+			for _, other := range crowd {
+				var g wire.GoAway
+				if f := other.read(); f.Header().Service == wire.OpGoAway && f.Decode(&g) == nil && g.Leader == c.Seeds()[leader] && p == nil {
+					p = other
+				} else {
+					_ = other.conn.Close()
+				}
+			}
+			if p != nil {
+				return p
+			}
+		}
+		t.Fatal("no client of a crowd was told where the leader is")
+		return nil
+	}
+	for _, when := range []string{"at once", "too late", "never"} {
+		p := diverted()
+		if when == "at once" {
+			p.write(wire.RelayMe())
+		}
+		p.decode(p.read(), wire.OpHello, &p.hello)
+		if when == "too late" {
+			p.write(wire.RelayMe())
+		}
+		if err := p.tryLogIn(cfg.Key, loginOf(cfg.App)); err != nil || p.hello.Via == "" {
+			t.Errorf("asking for the relay %s: %v, via %q", when, err, p.hello.Via)
+		}
+	}
+}

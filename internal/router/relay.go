@@ -2,10 +2,7 @@ package router
 
 import (
 	"context"
-	"crypto/tls"
-	"errors"
 	"net"
-	"os"
 	"time"
 )
 
@@ -15,21 +12,12 @@ const (
 	// relayLinger is how long one direction goes on after the other has ended.
 	relayLinger = time.Second
 
-	// A relay costs both nodes a handshake, and most of a crowd want none: they
-	// find the leader's own address within crowdDelay and hang up. So only a burst
-	// of relays, and then so many a second, start without that delay.
-	promptBurst, promptRelays = 200, 50
-	crowdDelay                = 750 * time.Millisecond
-
 	smallRelayBuffer, largeRelayBuffer = 2 << 10, 64 << 10
 )
 
 // relay joins a client to the leader until either closes or ctx ends. It
 // reports false, with the client untouched, if the leader cannot be reached.
 func (r *Router) relay(ctx context.Context, client net.Conn, address string) bool {
-	if !r.relays.Allow() && hangsUp(client, crowdDelay) {
-		return true
-	}
 	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
 	leader, err := r.cluster.DialLeader(dialing, address)
 	cancel()
@@ -53,19 +41,6 @@ func (r *Router) relay(ctx context.Context, client net.Conn, address string) boo
 	pipe(client, leader)
 	<-up
 	return true
-}
-
-// hangsUp reports whether a client leaves within d. It has nothing to say before the hello.
-func hangsUp(client net.Conn, d time.Duration) bool {
-	switch client.(type) {
-	case *net.TCPConn, *tls.Conn:
-	default:
-		return false // a WebSocket does not survive a read that times out
-	}
-	_ = client.SetReadDeadline(time.Now().Add(d))
-	defer func() { _ = client.SetReadDeadline(time.Time{}) }()
-	_, err := client.Read(make([]byte, 1))
-	return !errors.Is(err, os.ErrDeadlineExceeded)
 }
 
 // pipe copies until src ends or dst stalls. It then ends dst's input gently, so

@@ -161,7 +161,13 @@ type GoAway struct {
 	Code    string   `json:"code"`
 	Message string   `json:"message"`
 	Members []Member `json:"members,omitempty"`
+	// Leader is where the leader is, if a busy follower knows that and would
+	// rather not relay. A client that cannot go there sends RelayMe.
+	Leader string `json:"leader,omitempty"`
 }
+
+// RelayMe returns the frame that asks a follower to relay without delay.
+func RelayMe() Frame { return AppendControl(nil, KindNotice, OpHello, 0, nil) }
 
 // A Member is a node of the cluster as another sees it.
 type Member struct {
