@@ -142,6 +142,28 @@ func TestAFullMailboxRefusesWithoutBreakingTheOrder(t *testing.T) {
 	o.wantRuns(big+"1", big+"2", "small")
 }
 
+func TestAPostLargerThanTheWholeMailboxFailsAloneAndForGood(t *testing.T) {
+	o := newOffice(t, 1)
+	o.limit(admin.MailboxLimits{MaxBytes: 1000})
+	half, huge := strings.Repeat("x", 600), strings.Repeat("x", 1000)
+	for _, batch := range []struct {
+		payloads []string
+		want     []error
+	}{
+		{[]string{half, huge, "a"}, []error{nil, client.ErrTooLarge, nil}},
+		// It does not end a run of refusals, and takes none over from the batch before.
+		{[]string{half, huge, "b"}, []error{client.ErrMailboxFull, client.ErrTooLarge, client.ErrMailboxFull}},
+		{[]string{huge, "c"}, []error{client.ErrTooLarge, nil}},
+	} {
+		if got := o.shop.PostBatch(o.ctx, messages("k", batch.payloads...)); !slices.EqualFunc(got, batch.want, errors.Is) {
+			t.Fatalf("the results are %v, want %v", got, batch.want)
+		}
+	}
+	o.provide(0, nil)
+	o.await(0, 0)
+	o.wantRuns(half, "a", "c")
+}
+
 func TestABadPostFailsAloneAndClearly(t *testing.T) {
 	o := newOffice(t, 1)
 	o.AddApp("secret")

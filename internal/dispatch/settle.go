@@ -133,12 +133,6 @@ func (s *settlement) post(ctx context.Context, n int) (pushback error) {
 	s.figures.posting(time.Now())
 	results := s.Client.PostBatch(ctx, messages)
 	s.figures.posting(time.Time{})
-	if n == 1 && results != nil && errors.Is(results[0], client.ErrMailboxFull) {
-		// No pause would help a message that the empty mailbox has no room for.
-		if b, err := s.Client.Backlog(ctx, messages[0].App); err == nil && int64(weight(messages[0])) > b.MaxBytes {
-			results[0] = client.Errorf(client.ErrTooLarge, "the whole mailbox holds only %d bytes", b.MaxBytes)
-		}
-	}
 	now := time.Now()
 	var left []outgoing
 	for i, p := range s.posts[:n] {

@@ -9,12 +9,13 @@ type Registry interface {
 // A Verdict is what became of a post.
 type Verdict uint8
 
-// The verdicts. Only Stored and Full are remembered for a resend.
+// The verdicts. Only Stored, Full and TooLarge are remembered for a resend.
 const (
 	Stored Verdict = 1 + iota
 	Full
 	NoApp
 	NoSession
+	TooLarge // for the mailbox even when it is empty
 )
 
 // An Outcome is what a command did.
@@ -143,16 +144,21 @@ func (a *applier) post(op operation) Verdict {
 	}
 
 	b, verdict := a.box(op.queue.App()), Stored
-	if op.arg&flagChained != 0 && from.Refused || b.Messages >= b.Limits.Messages || b.Bytes+int64(len(op.data)) > b.Limits.Bytes {
-		verdict = Full
+	size, blocked := int64(len(op.data)), op.arg&flagChained != 0 && from.Refused
+	switch {
+	case size > b.Limits.Bytes:
+		verdict = TooLarge
 		b.Refused++
-	} else {
+	case blocked || b.Messages >= b.Limits.Messages || b.Bytes+size > b.Limits.Bytes:
+		verdict, blocked = Full, true
+		b.Refused++
+	default:
 		b.Posted++
 		m, _ := record(op.data).message()
 		m.ID, m.Posted = b.Posted, a.now
 		a.enqueue(b, op.queue, &m)
 	}
-	from.Slots[slot], from.Refused = uint64(id)<<8|uint64(verdict), verdict == Full
+	from.Slots[slot], from.Refused = uint64(id)<<8|uint64(verdict), blocked
 	return verdict
 }
 

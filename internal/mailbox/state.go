@@ -105,7 +105,7 @@ type queue struct {
 type sender struct {
 	// Slots has the last post on each: its MessageId, shifted past its Verdict.
 	Slots []uint64 `json:"slots"`
-	// Refused says that its latest post found a mailbox full.
+	// Refused says that a post of its latest chain found a mailbox full.
 	Refused bool `json:"refused,omitempty"`
 }
 

@@ -51,6 +51,9 @@ func (t *term) answerPosts(verdicts []mailbox.Verdict, tickets []*routing.Ticket
 				full = t.errFull(ticket.App())
 			}
 			refusal = new(*full)
+		case mailbox.TooLarge:
+			refusal = wire.Errorf(wire.CodeTooLarge, "the message is larger than the whole mailbox of app %q, which holds %d bytes; see `soe mailbox set`",
+				t.appName(ticket.App()), t.mail.state.Limits(ticket.App()).Bytes)
 		case mailbox.NoApp:
 			refusal = wire.Errorf(wire.CodeNotFound, "the app was removed")
 		case mailbox.NoSession:
