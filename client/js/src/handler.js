@@ -3,7 +3,7 @@
 /** @import { Handler } from "./api.js" */
 /** @import { Envelope } from "./frame.js" */
 /** @import { Answer, Held } from "./provider.js" */
-import { copyBody, decodeText } from "./bytes.js";
+import { copyBody, decodeText, empty } from "./bytes.js";
 import { SoeError } from "./errors.js";
 import { decodeHeaders } from "./frame.js";
 
@@ -39,7 +39,9 @@ export async function runHandler(service, call, request, callerName, maxPayload)
     const { name, handler } = service;
     started = true;
     const text = () => decodeText(body);
-    const payload = copyBody(await handler({ service: name, body, text, caller, callerInstance: call.fromSn, orderKey, headers, delivery, signal }));
+    const result = await handler({ service: name, body, text, caller, callerInstance: call.fromSn, orderKey, headers, delivery, signal });
+    // No one reads a message's answer, and one that was refused or lost would have it run again.
+    const payload = call.durable ? empty : copyBody(result);
     if (payload.length > maxPayload) throw new SoeError("too_large", `the answer has ${payload.length} bytes, and the router takes ${maxPayload}`);
     return payload;
   } catch (thrown) {

@@ -50,7 +50,7 @@ export class Provider {
   /** @type {Map<number, number>} How many calls of each app are held. */
   #counts = new Map();
   #refusals = new Refusals();
-  /** @type {Set<Held>} Those with an answer, oldest first. */
+  /** @type {Set<Held>} Those whose answer takes bytes, oldest first. An empty one is never dropped. */
   #answered = new Set();
   #answerBytes = 0;
   /** @type {Set<Held>} Those that wait for nothing but room in the window. */
@@ -214,7 +214,7 @@ export class Provider {
       return;
     }
     call.answer = answer;
-    this.#answered.add(call);
+    if (sizeOf(answer) > 0) this.#answered.add(call);
     this.#answerBytes += sizeOf(answer);
     const over = () => this.#answerBytes > this.#limits.maxAnswerBytes;
     if (over() && now < this.#recoveringUntil) this.#dropAnswer(call);
@@ -278,7 +278,7 @@ export class Provider {
 
   /** @param {Held} call */
   #dropAnswer(call) {
-    this.#answered.delete(call);
+    if (!this.#answered.delete(call)) return;
     this.#answerBytes -= sizeOf(call.answer);
     call.answer = undefined;
   }

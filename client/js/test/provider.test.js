@@ -3,7 +3,8 @@ import { test } from "node:test";
 
 import { decodeText, empty, encodeText, viewOf } from "../src/bytes.js";
 import { SoeError } from "../src/errors.js";
-import { Flag, Kind } from "../src/frame.js";
+import { encodeHeaders, Flag, Kind } from "../src/frame.js";
+import { runHandler } from "../src/handler.js";
 import { Provider } from "../src/provider.js";
 import { parse } from "./helpers.js";
 
@@ -126,6 +127,27 @@ test("an answer is dropped at the deadline, and its call is forgotten a minute l
   assert.deepEqual(s.answers(), ["A", "reply_lost?"]);
   s.provider.sweep(61_000);
   assert.equal(s.holds(0, 1), false);
+});
+
+test("an empty answer is never dropped, or a failover would repeat a message that was handled", () => {
+  const s = scene({ maxAnswerBytes: 1 });
+  for (const [i, name] of ["", "a", "b"].entries()) {
+    s.request(name, i, i);
+    s.finish(name);
+  }
+  s.answers();
+  s.request("", 0, 0, retry);
+  s.provider.sweep((s.now = 60_999));
+  s.request("", 0, 0, retry);
+  assert.deepEqual(s.answers(), ["", ""]);
+});
+
+test("a message from the mailbox is answered with nothing, whatever its handler returns", async () => {
+  const request = { key: empty, headers: encodeHeaders({ "soe-message": "1 1 0 shop" }), payload: empty };
+  for (const result of ["ok", "over the limit", { rows: 1 }]) {
+    const call = { durable: true, deadline: performance.now() + 60_000 };
+    assert.deepEqual(await runHandler({ name: "send", handler: () => result }, call, request, () => "shop", 4), empty);
+  }
 });
 
 test("over the cap the oldest answer goes, but after a reconnect the newest", () => {
