@@ -6,7 +6,9 @@ import (
 	"testing"
 
 	"github.com/soe-router/soe/internal/console"
+	"github.com/soe-router/soe/internal/control"
 	"github.com/soe-router/soe/internal/node"
+	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/soetest"
 )
 
@@ -40,6 +42,19 @@ func TestEveryRouteNeedsAKeyAndAViewerOnlyReads(t *testing.T) {
 	admin := bearer(t, c.URL(0), c.AdminKey())
 	admin.expect("GET //debug/pprof/goroutine?debug=1", "", http.StatusOK, "goroutine profile")
 	admin.expect("GET //debug/pprof/cmdline", "", http.StatusNotFound)
+}
+
+func TestAViewerIsNotShownWhatADispatcherQuotesOfMessages(t *testing.T) {
+	t.Parallel()
+	c := soetest.NewNode(t, withViewer)
+	_, err := control.Request(t.Context(), c.Dial("orders", nil), wire.OpReport, wire.Report{
+		Name: "feeder", Feeds: []wire.Feed{}, LastInvalid: "rejected: card 4111", Script: &wire.ScriptStatus{Refused: "no key 4111"},
+	})
+	must(t, err)
+	bearer(t, c.URL(0), c.AdminKey()).await("/dispatchers", "card 4111", "no key 4111")
+	if a := bearer(t, c.URL(0), viewerKey).expect("GET /dispatchers", "", http.StatusOK, "feeder", `"refused"`); strings.Contains(a.body, "4111") {
+		t.Errorf("a viewer sees %s", a.body)
+	}
 }
 
 func TestThePagesNeedNoKeyAndAreCachedUntilTheyChange(t *testing.T) {
@@ -104,4 +119,31 @@ func TestACookieWorksOnEveryNodeThatAcceptsItsKey(t *testing.T) {
 	}
 	// Whichever node leads, it knows one of the keys of n1's console.
 	bearer(t, c.URL(1), newKey).await("/sessions", "console on n1")
+}
+
+// Cookies are under no limit, so one that a key alone could make would test guesses at any rate.
+func TestACookieCannotBeMadeWithoutTheClusterKey(t *testing.T) {
+	t.Parallel()
+	const old, next = "the cluster key before", "the cluster key after"
+	start := func(key, previous string) string {
+		return soetest.NewNode(t, withViewer, func(cfg *node.Config) {
+			cfg.PeerListen, cfg.ClusterKey, cfg.ClusterKeyPrevious = cfg.Listen, key, previous
+		}).URL(0)
+	}
+	for _, c := range []struct {
+		from, to string
+		works    bool
+	}{
+		{start(old, ""), start(next, old), true},
+		{start(old, ""), start(next, ""), false},
+		{start("", ""), start("", ""), false},
+	} {
+		browser := signIn(t, c.from, viewerKey)
+		browser.base = c.to
+		opens := browser.send("GET /me", "").status == http.StatusOK
+		recognised := browser.send("POST /sign-out", "").header.Get("Set-Cookie") != ""
+		if opens != c.works || recognised != c.works {
+			t.Errorf("the cookie signs in: %v, is cleared: %v, want %v", opens, recognised, c.works)
+		}
+	}
 }

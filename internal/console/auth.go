@@ -2,6 +2,7 @@ package console
 
 import (
 	"crypto/hmac"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"net/http"
@@ -24,10 +25,12 @@ const (
 const cookieLife = 12 * time.Hour
 
 // A key signs its own cookies. So a cookie works on every node that accepts the
-// key, and for as long as it does, with nothing stored.
+// key, and for as long as it does, with nothing stored. A cluster key is mixed
+// in, or made-up cookies would let a stranger test guesses past the limit.
 type key struct {
-	role   role
-	secret [sha256.Size]byte
+	role       role
+	secret     [sha256.Size]byte
+	clusterKey string
 	// cookie differs between clusters, since a host's ports share their cookies.
 	cookie string
 }
@@ -37,10 +40,15 @@ func secretOf(text string) [sha256.Size]byte {
 }
 
 func keysOf(cfg Config) (keys []key) {
+	if len(cfg.ClusterKeys) == 0 {
+		cfg.ClusterKeys = []string{rand.Text()}
+	}
 	add := func(text string, r role) {
-		k := key{role: r, secret: secretOf(text)}
-		k.cookie = "soe_" + k.sign("name")[:8]
-		keys = append(keys, k)
+		for _, clusterKey := range cfg.ClusterKeys {
+			k := key{role: r, secret: secretOf(text), clusterKey: clusterKey}
+			k.cookie = "soe_" + k.sign("name")[:8]
+			keys = append(keys, k)
+		}
 	}
 	for _, text := range cfg.AdminKeys {
 		add(text, roleAdmin)
@@ -52,7 +60,7 @@ func keysOf(cfg Config) (keys []key) {
 }
 
 func (k key) sign(text string) string {
-	mac := hmac.New(sha256.New, k.secret[:])
+	mac := hmac.New(sha256.New, append(k.secret[:], k.clusterKey...))
 	mac.Write([]byte(text))
 	return hex.EncodeToString(mac.Sum(nil))
 }

@@ -29,6 +29,9 @@ type Config struct {
 	AdminKeys []string
 	// ViewerKey, if set, signs in to a console that can change nothing.
 	ViewerKey string
+	// ClusterKeys help to sign cookies, and the first signs new ones. Without
+	// any, a cookie lasts only as long as this console.
+	ClusterKeys []string
 	// Dialer reaches this node's router, whatever the address.
 	Dialer func(ctx context.Context, network, address string) (net.Conn, error)
 	// Status is the cluster as this node sees it, with or without a leader.
