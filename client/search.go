@@ -28,7 +28,7 @@ const ms = time.Millisecond
 var (
 	hurried  = pace{stagger: 10 * ms, retry: 5 * ms, hedge: 200 * ms, held: 400 * ms, known: 200 * ms, unknown: 20 * ms}
 	starting = pace{stagger: 50 * ms, retry: 20 * ms, hedge: time.Second, held: 2 * time.Second, known: time.Second, unknown: 250 * ms}
-	relaxed  = pace{stagger: time.Second, retry: 50 * ms, hedge: 3 * time.Second, held: 5 * time.Second, known: time.Second, unknown: 250 * ms}
+	relaxed  = pace{stagger: 250 * ms, retry: 50 * ms, hedge: 3 * time.Second, held: 5 * time.Second, known: time.Second, unknown: 250 * ms}
 )
 
 const (
@@ -75,6 +75,8 @@ type lead struct {
 	open    int // attempts under way
 	// diverted says that it has sent the client to a leader. The next time it must relay.
 	diverted bool
+	leads    bool      // a follower has said so
+	dialed   time.Time // when the last attempt began
 }
 
 // news from an attempt has a link, or an error, or neither if it is held for an election.
@@ -172,11 +174,17 @@ func (s *search) launch(ctx context.Context, p pace) time.Time {
 	now := time.Now()
 	next := now.Add(attemptTimeout)
 	for _, l := range s.leads {
+		if wait := s.waitUntil(l); p == relaxed && wait.After(now) {
+			if wait.Before(next) {
+				next = wait
+			}
+			continue
+		}
 		if !l.due.After(now) {
 			l.tried, l.due = true, now.Add(s.slowed(p.hedge, attemptTimeout/2))
-			// A node is most often slow because of a crowd, which more attempts would swell.
 			if l.open == 0 || p != relaxed {
 				l.open++
+				l.dialed = now
 				go s.attempt(ctx, l, !l.diverted)
 			}
 		}
@@ -185,6 +193,25 @@ func (s *search) launch(ctx context.Context, p pace) time.Time {
 		}
 	}
 	return next
+}
+
+// waitUntil returns how long an idle client leaves l alone for the sake of an
+// attempt at another address. A node is most often slow because of a crowd,
+// which more attempts would swell.
+func (s *search) waitUntil(l *lead) (until time.Time) {
+	for _, other := range s.leads {
+		if other == l || other.open == 0 || l.leads {
+			continue
+		}
+		patience := relaxed.hedge
+		if other.leads {
+			patience = attemptTimeout
+		}
+		if end := other.dialed.Add(patience); end.After(until) {
+			until = end
+		}
+	}
+	return until
 }
 
 func (s *search) reschedule(n news, p pace) {
@@ -197,7 +224,7 @@ func (s *search) reschedule(n news, p pace) {
 	case n.leader != "":
 		n.lead.diverted = true
 		for _, l := range s.leads {
-			if l.address != n.leader {
+			if l.leads = l.address == n.leader; !l.leads {
 				l.tried, l.due = true, now.Add(p.hedge)
 			} else if l.open == 0 {
 				l.due = now

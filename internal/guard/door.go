@@ -13,6 +13,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/pires/go-proxyproto"
@@ -40,8 +41,9 @@ type Door struct {
 	Refusal func(err error) []byte
 	Logger  *slog.Logger
 
-	http     bool
-	warnings rate.Sometimes
+	http      bool
+	newcomers sync.Mutex
+	warnings  rate.Sometimes
 }
 
 // A Visitor is a connection that was let in.
@@ -168,8 +170,12 @@ func (d *Door) handshake(c *conn) (*tls.Conn, error) {
 	}
 	_ = c.SetDeadline(time.Now().Add(entryTimeout))
 	secure := tls.Server(c, d.TLS)
+	// New handshakes line up for a turn one at a time, so those that have begun go
+	// first. Otherwise all of a crowd would advance together, and time out together.
+	d.newcomers.Lock()
 	c.turns = d.Handshakes
-	c.turns <- struct{}{}
+	c.takeTurn()
+	d.newcomers.Unlock()
 	err := secure.Handshake()
 	<-c.turns
 	c.turns = nil
@@ -184,7 +190,7 @@ func (d *Door) refuse(c *conn, err error, plain bool) {
 		_, _ = c.Write(d.Refusal(err))
 	}
 	_ = c.Close()
-	if !errors.Is(err, io.EOF) { // a balancer's health check connects and hangs up
+	if !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) { // a balancer's health check connects and hangs up
 		d.warn("refused a connection", c.remote.String(), err)
 	}
 }

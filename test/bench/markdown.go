@@ -111,11 +111,11 @@ func (res *results) verdicts() [][]string {
 }
 
 func (res *results) growth() [][]string {
-	lines := [][]string{{"Shape", "server CPU µs at a tenth", "server CPU µs", "Ratio"}}
+	lines := [][]string{{"Shape", "System", "server CPU µs at a tenth", "server CPU µs", "Ratio"}}
 	for _, r := range res.Rows {
 		if base := res.find(r.Base, r.System); base != nil {
 			ratio := r.Summary[serverCPU].Median / base.Summary[serverCPU].Median
-			lines = append(lines, []string{r.Title, base.cell(serverCPU), r.cell(serverCPU), figure(ratio)})
+			lines = append(lines, []string{r.Title, r.System, base.cell(serverCPU), r.cell(serverCPU), figure(ratio)})
 		}
 	}
 	return lines

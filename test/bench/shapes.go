@@ -93,7 +93,7 @@ func allShapes() []shape {
 	grow("apps", "256 in flight beside %s apps", 500, func(s *shape, n int) { s.Apps = n })
 	grow("idle", "256 in flight beside %s idle connections", 1500, func(s *shape, n int) { s.Idle = n })
 	grow("queued", "%s in flight on 20 connections, window 64", 1000, func(s *shape, n int) { s.Conns, s.InFlight, s.Window = 20, n, 64 })
-	grow("instances", "256 in flight to %s instances", 25, func(s *shape, n int) { s.Delays = make([]time.Duration, n) })
+	grow("instances", "256 in flight to %s instances", 25, func(s *shape, n int) { s.Systems, s.Delays = products, make([]time.Duration, n) })
 
 	add("soak", "churn", "16 in flight while clients come and go", func(s *shape) { s.Systems, s.InFlight, s.Churn = soe, 16, true })
 	return shapes

@@ -19,6 +19,11 @@ import (
 func MassReconnect(t rig.T, cluster *rig.Cluster, size int) time.Duration {
 	t.Helper()
 	cfg := cluster.AddApp(fmt.Sprint("crowd-", time.Now().UnixNano()))
+	if cfg.TLS != nil && size > 1000 {
+		// The crowd shares the machine with the nodes. Its handshakes can outlast the
+		// usual grace, and over TLS the usual heartbeats leave no CPU for them.
+		cfg.Grace, cfg.Heartbeat = time.Minute, 15*time.Second
+	}
 	crowd, sessions := make([]*client.Client, size), make([]uint64, size)
 	defer inParallel(size, func(i int) {
 		if crowd[i] != nil {
