@@ -50,9 +50,9 @@ func (c *Client) pace() pace {
 }
 
 // urgent reports whether calls wait, or may soon wait, for this client's
-// connection. It is called under the lock.
+// connection, or an operator does. It is called under the lock.
 func (c *Client) urgent() bool {
-	return len(c.services) > 0 || c.session.Caller.Len() > 0 || c.calledAt > 0 && c.now-c.calledAt < time.Second
+	return len(c.services) > 0 || c.cfg.App == wire.ConsoleApp || c.session.Caller.Len() > 0 || c.calledAt > 0 && c.now-c.calledAt < time.Second
 }
 
 func jitter(d time.Duration) time.Duration { return d/2 + rand.N(d/2+1) }
