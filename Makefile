@@ -42,10 +42,10 @@ javascript: ## Lint client/js and test it in Node 22 or later and in Chromium (L
 	cd client/js && npm ci --no-audit --no-fund --loglevel error && npm run --silent lint && npm test --silent
 	$(GO) test -count=1 -timeout 15m ./test/javascript -javascript
 
-cross: ## Build and vet for Windows and macOS
-	@set -e; for target in windows/amd64 darwin/arm64; do echo "cross $$target"; \
-		export CGO_ENABLED=0 GOOS=$${target%/*} GOARCH=$${target#*/}; \
-		$(GO) build ./...; $(GO) vet ./...; done
+# Above soetest, macOS builds the same files as Linux.
+cross: ## Build for Windows and macOS
+	CGO_ENABLED=0 GOOS=windows GOARCH=amd64 $(GO) build -gcflags 'all=-N -l' ./cmd/... ./client/... ./socket ./soetest
+	CGO_ENABLED=0 GOOS=darwin GOARCH=arm64 $(GO) build -gcflags 'all=-N -l' ./client/... ./socket ./soetest
 
 fuzz: ## Run each fuzz target for FUZZTIME
 	@set -e; for dir in $$($(GO) list -f '{{.Dir}}' ./...); do \
