@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/coder/websocket"
@@ -106,9 +107,10 @@ func tunnel(conn net.Conn, proxy *url.URL, target string) (net.Conn, error) {
 // upgrade opens a WebSocket on conn, and returns the bytes of its messages.
 func upgrade(ctx context.Context, conn net.Conn, gateway url.URL) (net.Conn, error) {
 	gateway.Scheme = "ws" // conn has any TLS already
+	sniffed := &sniffer{Conn: conn}
 	once := &http.Client{
 		Transport: &http.Transport{
-			DialContext:       func(context.Context, string, string) (net.Conn, error) { return conn, nil },
+			DialContext:       func(context.Context, string, string) (net.Conn, error) { return sniffed, nil },
 			DisableKeepAlives: true,
 		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
@@ -117,7 +119,7 @@ func upgrade(ctx context.Context, conn net.Conn, gateway url.URL) (net.Conn, err
 	switch {
 	case err == nil:
 		return websocket.NetConn(context.WithoutCancel(ctx), ws, websocket.MessageBinary), nil
-	case response == nil && strings.Contains(err.Error(), "malformed HTTP"): // net/http has no type for it
+	case response == nil && sniffed.foreign.Load():
 		return nil, errors.New("this port does not speak HTTP: is it that of --gateway-listen?")
 	case response == nil:
 		return nil, err
@@ -125,4 +127,21 @@ func upgrade(ctx context.Context, conn net.Conn, gateway url.URL) (net.Conn, err
 	why := wire.Error{Message: "is this the port of --gateway-listen, and does it want wss://?"}
 	_ = json.NewDecoder(response.Body).Decode(&why) // only a gateway explains itself
 	return nil, fmt.Errorf("a WebSocket was refused with %d %s: %s", response.StatusCode, http.StatusText(response.StatusCode), why.Message)
+}
+
+// A sniffer notes whether its peer speaks something other than HTTP. What
+// net/http says of that depends on whether the request had been sent yet.
+type sniffer struct {
+	net.Conn
+	heard   bool
+	foreign atomic.Bool
+}
+
+func (s *sniffer) Read(b []byte) (int, error) {
+	n, err := s.Conn.Read(b)
+	if n > 0 && !s.heard {
+		s.heard = true
+		s.foreign.Store(b[0] != 'H')
+	}
+	return n, err
 }
