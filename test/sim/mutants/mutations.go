@@ -15,7 +15,7 @@ var mutations = []mutation{
 	},
 	{
 		3, "a provider holds only the calls that it has finished", "internal/calls/provider.go",
-		"t != nil || r != nil && r.id == id.MessageID {", "t == nil && r != nil && r.id == id.MessageID {",
+		"t != nil || r != nil && r.id == id.MessageID ||", "t == nil && r != nil && r.id == id.MessageID ||",
 	},
 	{
 		3, "a provider runs a resent call that it has finished", "internal/calls/provider.go",
