@@ -51,51 +51,72 @@ func TestUnderAMemoryCapAnAbusiveAppIsShedAndAGoodOneGoesOn(t *testing.T) {
 	c := rig.New(t, rig.Options{Nodes: 1, Args: []string{"--max-memory", fmt.Sprint(limit)}})
 	c.StartAll()
 	n := c.Nodes[0]
-	newPair(t, c)
+	p := newPair(t, c)
+	sessions := p.sessions()
 	good, err := verify.Start(rig.Context(t), c.Admin(), c.AdminConfig(), verify.Options{Callers: 8, Pause: time.Millisecond})
 	rig.Must(t, err)
 
 	// Each connection has calls echoed that it never reads, and then leaves a large
 	// frame unfinished. Together that is five times the cap.
 	abuser := c.AddApp("abuser", "echo")
-	var abusing sync.WaitGroup
-	begin := make(chan struct{})
-	ctx, stop := context.WithCancel(rig.Context(t))
+	var abusing, flooding sync.WaitGroup
+	ctx, stop := context.WithCancel(t.Context())
 	defer abusing.Wait()
 	defer stop()
-	payload := make([]byte, 4<<20)
+	// Two flood at a time. All at once would starve the good clients of this process.
+	turns, payload := make(chan struct{}, 2), make([]byte, 4<<20)
 	for range abusers {
 		conn, header, welcome := rawLogIn(t, c, abuser)
 		context.AfterFunc(ctx, func() { conn.Close() })
-		abusing.Go(func() {
-			heartbeat := wire.AppendControl(nil, wire.KindRequest, wire.OpHeartbeat, 1, nil)
-			for waiting := true; waiting; {
+		flooding.Add(1)
+		// Writes fail once the node has shed the connection.
+		keepAliveUntil := func(turn <-chan struct{}, sign []byte) bool {
+			for {
 				select {
-				case <-begin:
-					waiting = false
+				case <-turn:
+					return true
 				case <-ctx.Done():
-					return
+					return false
 				case <-time.After(500 * time.Millisecond):
-					_, _ = conn.Write(heartbeat)
+					_, _ = conn.Write(sign)
 				}
 			}
-			// Writes fail once the node has shed the connection.
+		}
+		abusing.Go(func() {
+			if !keepAliveUntil(turns, wire.AppendControl(nil, wire.KindRequest, wire.OpHeartbeat, 1, nil)) {
+				return
+			}
+			var frame []byte
 			for slot := range uint16(20) {
 				header.MessageID++
 				stamp := wire.Stamp{Slot: slot, Epoch: welcome.Epoch, Timeout: 60_000}
-				_, _ = conn.Write(wire.AppendCall(nil, header, &wire.Envelope{Stamp: stamp, Payload: payload[:256<<10]}))
+				frame = wire.AppendCall(frame[:0], header, &wire.Envelope{Stamp: stamp, Payload: payload[:256<<10]})
+				_, _ = conn.Write(frame)
 			}
-			_, _ = conn.Write(binary.BigEndian.AppendUint32(nil, uint32(len(payload)+1)))
+			_, _ = conn.Write(binary.BigEndian.AppendUint32(nil, uint32(len(payload)+1000)))
 			_, _ = conn.Write(payload)
+			turns <- struct{}{}
+			flooding.Done()
+			keepAliveUntil(nil, payload[:1])
 		})
 	}
-	close(begin)
+	for range cap(turns) {
+		turns <- struct{}{}
+	}
 	n.WaitFor("memory is short")
 	rig.Must(t, good.Settle(rig.Context(t)))
-	abusing.Wait()
+	flooding.Wait()
 	stop()
 	n.WaitFor("memory is no longer short")
-	callEcho(t, c.LogIn(abuser))
+	// The abuser is served again once its earlier calls have drained.
+	reformed := c.LogIn(abuser)
+	rig.Eventually(t, func() error {
+		_, err := reformed.Call(rig.Context(t), "echo", "echo", nil)
+		return err
+	})
+	if p.sessions() != sessions {
+		t.Error("the abused provider or its own caller lost its session")
+	}
 	mustBeClean(t, good)
 
 	// The race detector's shadow memory is resident too, but is not the heap's.
