@@ -54,11 +54,8 @@ func (m member) Remove(ctx context.Context, name string) error {
 }
 
 func routerError(err error) error {
-	switch {
-	case errors.Is(err, cluster.ErrNotLeader):
+	if errors.Is(err, cluster.ErrNotLeader) {
 		return router.ErrNotLeader
-	case errors.Is(err, cluster.ErrAlone):
-		return &fsm.Error{Code: fsm.CodeConflict, Message: err.Error()}
 	}
 	return err
 }
