@@ -33,7 +33,7 @@ lint-web: ## Check the console's JavaScript with ESLint and tsc (needs Node.js)
 	npm run --silent lint
 
 redis: ## Test the dispatcher against the redis-server on PATH
-	$(GO) test -race -tags redis -count=1 -parallel 4 -run Redis ./test/dispatch
+	$(GO) test -race -tags redis -count=1 -parallel 4 -run Redis ./cmd/soe/internal/dispatch/integration
 
 browser: ## Test the console in Chromium (Linux)
 	$(GO) test -tags browser -count=1 -timeout 15m ./test/browser
@@ -62,7 +62,7 @@ chaos: ## Break a real cluster under load (Linux); takes DURATION, SEED, FAULTS,
 		$(if $(FAULTS),-faults '$(FAULTS)') $(if $(TLS),-tls='$(TLS)') $(ARGS)
 
 mutants: ## Break each failover rule in turn, and show that the simulation notices
-	$(GO) run ./test/sim/mutants
+	$(GO) run ./router/internal/simulation/mutants
 
 k8s: ## Run the manifests against a real control plane (Linux, root; ".ci/run k8s" installs it)
 	$(GO) test -tags k8s -count 1 -parallel 3 -v ./test/k8s

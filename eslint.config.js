@@ -12,7 +12,7 @@ export default defineConfig(
   },
   { files: ["examples/**", "test/**"], languageOptions: { globals: { ...globals.browser, ...globals.node } } },
   {
-    files: ["internal/console/web/**"],
+    files: ["console/web/**"],
     languageOptions: { globals: globals.browser },
     rules: {
       "no-restricted-properties": [

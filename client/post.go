@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -183,13 +184,13 @@ func (c *Client) Backlog(ctx context.Context, app string) (Backlog, error) {
 	c.lock()
 	defer c.unlock()
 	for deadline := c.now + timeout; ; {
-		answer, err := c.request(ctx, deadline, wire.OpBacklog, wire.Name{Name: app})
+		answer, err := c.request(ctx, deadline, adminapi.OpBacklog, adminapi.Name{Name: app})
 		if err != nil && err.Code == ErrOutcomeUnknown && c.now < deadline {
 			continue // the connection was lost
 		} else if err != nil {
 			return Backlog{}, err
 		}
-		var m wire.Mailbox
+		var m adminapi.Mailbox
 		if err := json.Unmarshal(answer, &m); err != nil {
 			return Backlog{}, Errorf(ErrBadAnswer, "decoding the cluster's answer: %w", err)
 		}

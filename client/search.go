@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/internal/control"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -52,7 +53,7 @@ func (c *Client) pace() pace {
 // urgent reports whether calls wait, or may soon wait, for this client's
 // connection, or an operator does. It is called under the lock.
 func (c *Client) urgent() bool {
-	return len(c.services) > 0 || c.cfg.App == wire.ConsoleApp || c.session.Caller.Len() > 0 || c.calledAt > 0 && c.now-c.calledAt < time.Second
+	return len(c.services) > 0 || c.cfg.App == names.ConsoleApp || c.session.Caller.Len() > 0 || c.calledAt > 0 && c.now-c.calledAt < time.Second
 }
 
 func jitter(d time.Duration) time.Duration { return d/2 + rand.N(d/2+1) }

@@ -15,8 +15,8 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
-	"github.com/soe-router/soe/internal/node"
 	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/server"
 )
 
 // patience bounds each step. It is long because test machines are often busy.
@@ -27,20 +27,20 @@ const patience = time.Minute
 type Cluster struct {
 	t        testing.TB
 	adminKey string
-	configs  []node.Config
+	configs  []server.Config
 	admin    func() *admin.Client
 
 	mu    sync.Mutex
-	nodes []*node.Node // nil while stopped
+	nodes []*server.Node // nil while stopped
 	apps  map[string]client.Config
 }
 
 // An Option changes how each node is set up.
-type Option func(*node.Config)
+type Option func(*server.Config)
 
 // Logger sends the nodes' logs to l. By default their warnings go to the test's output.
 func Logger(l *slog.Logger) Option {
-	return func(cfg *node.Config) { cfg.Logger = l.With("node", cfg.Name) }
+	return func(cfg *server.Config) { cfg.Logger = l.With("node", cfg.Name) }
 }
 
 // NewNode starts a cluster of one node.
@@ -55,7 +55,7 @@ func NewCluster(t testing.TB, size int, options ...Option) *Cluster {
 	if size < 1 {
 		t.Fatalf("soetest: a cluster needs at least one node, not %d", size)
 	}
-	c := &Cluster{t: t, adminKey: wire.NewKey(), nodes: make([]*node.Node, size), apps: make(map[string]client.Config)}
+	c := &Cluster{t: t, adminKey: wire.NewKey(), nodes: make([]*server.Node, size), apps: make(map[string]client.Config)}
 	c.admin = sync.OnceValue(c.dialAdmin)
 	c.configure(options)
 	t.Cleanup(func() {
@@ -85,7 +85,7 @@ func (c *Cluster) configure(options []Option) {
 	var peers []string
 	for i := range c.nodes {
 		name := fmt.Sprintf("n%d", i)
-		cfg := node.Config{
+		cfg := server.Config{
 			Name: name, DataDir: filepath.Join(dir, name), AdminKey: c.adminKey,
 			Listen: anyPort, HTTPListen: anyPort, GossipListen: anyPort, Logger: logger.With("node", name),
 		}
@@ -111,7 +111,7 @@ func (c *Cluster) Start(i int) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	cfg := &c.configs[i]
-	n, err := node.Start(*cfg)
+	n, err := server.Start(*cfg)
 	c.must(err)
 	c.nodes[i] = n
 	cfg.Listen, cfg.HTTPListen, cfg.PeerListener = n.ClientAddress(), n.HTTPAddress(), nil

@@ -18,6 +18,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/control"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -64,7 +65,7 @@ func dial(ctx context.Context, cfg Config, onNoLeader func([]wire.Member)) (*Cli
 		}
 	}
 	conn, err := client.Dial(control.With(ctx, options), client.Config{
-		Seeds: cfg.Seeds, App: wire.ConsoleApp, Key: cfg.Key, Name: cfg.Name,
+		Seeds: cfg.Seeds, App: names.ConsoleApp, Key: cfg.Key, Name: cfg.Name,
 		Timeout: cfg.Timeout, TLS: cfg.TLS, Dialer: cfg.Dialer, OnState: cfg.OnState,
 	})
 	if err != nil {

@@ -13,7 +13,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
-	"github.com/soe-router/soe/internal/cluster"
+	"github.com/soe-router/soe/cluster"
 	"github.com/soe-router/soe/soetest"
 )
 

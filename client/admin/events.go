@@ -4,18 +4,18 @@ import (
 	"context"
 	"encoding/json"
 
-	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/internal/adminapi"
 )
 
 type (
 	// A SessionEvent tells of a login, a reload or the end of a session.
-	SessionEvent = wire.Register
+	SessionEvent = adminapi.SessionEvent
 	// A Statistic has the leader's counters, and comes each second.
-	Statistic = wire.Statistic
+	Statistic = adminapi.Statistic
 	// Heartbeats lists the sessions that were heard from since the last list.
-	Heartbeats = wire.Heartbeats
+	Heartbeats = adminapi.Heartbeats
 	// An AuditEntry is one admin change.
-	AuditEntry = wire.AuditEntry
+	AuditEntry = adminapi.AuditEntry
 )
 
 // An Event is a notice from the leader. Exactly one field is set.
@@ -31,13 +31,13 @@ func parseEvent(id int16, body []byte) (Event, bool) {
 	var event Event
 	var field any
 	switch id {
-	case wire.EventRegister:
+	case adminapi.EventRegister:
 		field = &event.Session
-	case wire.EventStatistic:
+	case adminapi.EventStatistic:
 		field = &event.Statistic
-	case wire.EventHeartbeat:
+	case adminapi.EventHeartbeat:
 		field = &event.Heartbeats
-	case wire.EventAlert:
+	case adminapi.EventAlert:
 		field = &event.Alert
 	default:
 		return event, false
@@ -48,7 +48,7 @@ func parseEvent(id int16, body []byte) (Event, bool) {
 
 // Audit returns the cluster's record of its latest admin changes, oldest first.
 func (c *Client) Audit(ctx context.Context) ([]AuditEntry, error) {
-	answer, err := read[wire.Audit](ctx, c, wire.OpGetAudit, nil)
+	answer, err := read[adminapi.Audit](ctx, c, adminapi.OpGetAudit, nil)
 	if err != nil {
 		return nil, err
 	}

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/soe-router/soe/client"
-	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/internal/adminapi"
 )
 
 // Transfer hands leadership to the named node, or to the fittest if the name is
@@ -19,7 +19,7 @@ func (c *Client) Transfer(ctx context.Context, to string) (leader string, err er
 		return before.Leader, err
 	}
 	// A handover closes the connection, so its answer is often lost.
-	if _, err := write[struct{}](ctx, c, wire.OpTransfer, wire.Name{Name: to}); err != nil && !inDoubt(err) {
+	if _, err := write[struct{}](ctx, c, adminapi.OpTransfer, adminapi.Name{Name: to}); err != nil && !inDoubt(err) {
 		return "", err
 	}
 	for {
@@ -40,7 +40,7 @@ func (c *Client) Transfer(ctx context.Context, to string) (leader string, err er
 // RemoveNode takes a node out of the cluster for good. The cluster refuses if
 // that would leave it without a quorum.
 func (c *Client) RemoveNode(ctx context.Context, name string) error {
-	_, err := write[struct{}](ctx, c, wire.OpRemoveNode, wire.Name{Name: name})
+	_, err := write[struct{}](ctx, c, adminapi.OpRemoveNode, adminapi.Name{Name: name})
 	if inDoubt(err) {
 		status, statusErr := c.Status(ctx)
 		if statusErr == nil && !slices.ContainsFunc(status.Nodes, func(n NodeStatus) bool { return n.Name == name }) {
@@ -58,7 +58,7 @@ func (c *Client) Backup(ctx context.Context, w io.Writer) (int64, error) {
 	c.backup.Lock()
 	defer c.backup.Unlock()
 	for size := int64(0); ; {
-		piece, err := c.request(ctx, wire.OpBackup, wire.Backup{Offset: size}, func(err error) bool {
+		piece, err := c.request(ctx, adminapi.OpBackup, adminapi.Backup{Offset: size}, func(err error) bool {
 			return size == 0 && interrupted(err)
 		})
 		if interrupted(err) {

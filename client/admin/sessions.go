@@ -3,21 +3,21 @@ package admin
 import (
 	"context"
 
-	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/internal/adminapi"
 )
 
 type (
 	// A Session is one login as the leader sees it.
-	Session = wire.Session
+	Session = adminapi.Session
 	// A SessionQuery picks sessions. The zero value picks all.
-	SessionQuery = wire.GetSessions
+	SessionQuery = adminapi.SessionQuery
 	// A SessionPage is part of the answer to a SessionQuery.
-	SessionPage = wire.SessionPage
+	SessionPage = adminapi.SessionPage
 )
 
 // SessionPage returns up to query.Limit sessions whose ids follow query.After.
 func (c *Client) SessionPage(ctx context.Context, query SessionQuery) (SessionPage, error) {
-	return read[SessionPage](ctx, c, wire.OpGetSessions, query)
+	return read[SessionPage](ctx, c, adminapi.OpGetSessions, query)
 }
 
 // Sessions returns all sessions that match, whatever query.Limit is. With
@@ -38,6 +38,6 @@ func (c *Client) Sessions(ctx context.Context, query SessionQuery) ([]Session, e
 
 // Kick ends a session. Its client may log in again; a ban prevents that.
 func (c *Client) Kick(ctx context.Context, session uint64) error {
-	_, err := write[struct{}](ctx, c, wire.OpKick, wire.Kick{Session: session})
+	_, err := write[struct{}](ctx, c, adminapi.OpKick, adminapi.Kick{Session: session})
 	return err
 }

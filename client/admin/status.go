@@ -7,15 +7,16 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/control"
 	"github.com/soe-router/soe/internal/wire"
 )
 
 type (
 	// Status is the state of the cluster. Leader is empty if there is none.
-	Status = wire.Status
+	Status = adminapi.Status
 	// A NodeStatus is a member, with what it says of itself if it answers.
-	NodeStatus = wire.NodeStatus
+	NodeStatus = adminapi.NodeStatus
 )
 
 // electionTime is how long a status waits for a leader before it says that there
@@ -26,7 +27,7 @@ const electionTime = 1500 * time.Millisecond
 // no leader, it returns their view with [client.ErrUnavailable], within two seconds.
 func (c *Client) Status(ctx context.Context) (Status, error) {
 	return statusOr(ctx, func() []wire.Member { return control.Members(c.conn) },
-		func(ctx context.Context) (Status, error) { return read[Status](ctx, c, wire.OpGetStatus, nil) })
+		func(ctx context.Context) (Status, error) { return read[Status](ctx, c, adminapi.OpGetStatus, nil) })
 }
 
 // GetStatus is [Client.Status] for a caller without a Client, which cannot be

@@ -5,7 +5,7 @@ package main
 import (
 	"os"
 
-	"github.com/soe-router/soe/internal/cli"
+	"github.com/soe-router/soe/cmd/soe/internal/cli"
 )
 
 // version is set by the linker in a release.

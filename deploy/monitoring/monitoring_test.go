@@ -14,7 +14,7 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/soe-router/soe/client"
-	"github.com/soe-router/soe/internal/node"
+	"github.com/soe-router/soe/server"
 	"github.com/soe-router/soe/soetest"
 	"github.com/soe-router/soe/test/certs"
 )
@@ -92,7 +92,7 @@ func scrape(t *testing.T) map[string][]string {
 	authority := certs.NewAuthority()
 	cert, key, err := authority.Issue("node").Write(t.TempDir(), "node")
 	must(t, err)
-	secure := soetest.NewNode(t, func(c *node.Config) { c.TLSCert, c.TLSKey = cert, key })
+	secure := soetest.NewNode(t, func(c *server.Config) { c.TLSCert, c.TLSKey = cert, key })
 
 	busy := soetest.NewNode(t)
 	services := client.NewMux()

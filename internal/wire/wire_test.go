@@ -8,7 +8,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 )
 
 const (
@@ -87,35 +86,6 @@ func TestMalformedFramesNameTheirFault(t *testing.T) {
 		}
 		if !errors.Is(err, ErrMalformed) || !strings.Contains(err.Error(), tc.want) {
 			t.Errorf("%s: got %v, want %q", tc.frame, err, tc.want)
-		}
-	}
-}
-
-func TestEachBucketEndsAtItsBound(t *testing.T) {
-	for i := range Buckets - 1 {
-		bound := BucketBound(i)
-		if below, at := Bucket(bound-time.Microsecond), Bucket(bound); below != i || at != i+1 {
-			t.Errorf("around %v: buckets %d and %d, want %d and %d", bound, below, at, i, i+1)
-		}
-	}
-	if last := BucketBound(Buckets - 1); last < MaxTimeout {
-		t.Errorf("the last bucket ends at %v", last)
-	}
-}
-
-func TestQuantilesFallInTheirBucket(t *testing.T) {
-	var o Outcomes
-	if _, ok := o.Latency.Quantile(0.5); ok {
-		t.Error("an empty histogram has a median")
-	}
-	for range 98 {
-		o.Observe(100 * time.Microsecond)
-	}
-	o.Observe(time.Second)
-	o.Observe(time.Second)
-	for q, want := range map[float64]time.Duration{0.5: 100 * time.Microsecond, 0.99: time.Second} {
-		if got, _ := o.Latency.Quantile(q); Bucket(got) != Bucket(want) {
-			t.Errorf("quantile %v = %v, want about %v", q, got, want)
 		}
 	}
 }

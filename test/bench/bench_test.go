@@ -4,13 +4,11 @@ import (
 	"encoding/json"
 	"encoding/xml"
 	"io"
-	"math"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
-	"time"
 )
 
 func TestMain(m *testing.M) {
@@ -83,20 +81,6 @@ func TestAnswerToAnEarlierCallIsCaught(t *testing.T) {
 	})
 	if fresh, stale := op(), op(); fresh != nil || stale == nil {
 		t.Fatalf("fresh: %v, stale: %v", fresh, stale)
-	}
-}
-
-func TestQuantilesAreWithinOnePercent(t *testing.T) {
-	for _, unit := range []time.Duration{time.Nanosecond, time.Microsecond, time.Second} {
-		var h histogram
-		for i := range time.Duration(1000) {
-			h.add((i + 1) * unit)
-		}
-		for _, share := range []float64{0.001, 0.5, 0.99, 1} {
-			if got, want := h.quantile(share), share*1000*float64(unit); math.Abs(float64(got)/want-1) > 0.01 {
-				t.Errorf("quantile %v is %v, want %v", share, got, time.Duration(want))
-			}
-		}
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/soe-router/soe/internal/histogram"
 )
 
 // A load is the work of a child's clients, and its measure. Its first error ends the child.
@@ -23,7 +25,7 @@ type load struct {
 	finishing atomic.Bool
 	measuring atomic.Bool
 	began     time.Time
-	latencies histogram
+	latencies histogram.Recorder
 }
 
 func newLoad(j job) *load {
@@ -149,7 +151,7 @@ func (l *load) repeat(op func() error) {
 			}
 			now := time.Since(origin)
 			if l.measuring.Load() {
-				l.latencies.add(now - last)
+				l.latencies.Add(now - last)
 			}
 			last = now
 		}
@@ -165,9 +167,9 @@ func (l *load) stopMeasuring() reply {
 	l.measuring.Store(false)
 	return reply{
 		Seconds: time.Since(l.began).Seconds(),
-		Count:   l.latencies.count(),
-		P50:     l.latencies.quantile(0.5).Seconds() * 1e6,
-		P99:     l.latencies.quantile(0.99).Seconds() * 1e6,
+		Count:   int64(l.latencies.Count()),
+		P50:     l.latencies.Quantile(0.5).Seconds() * 1e6,
+		P99:     l.latencies.Quantile(0.99).Seconds() * 1e6,
 	}
 }
 

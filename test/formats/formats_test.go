@@ -18,8 +18,8 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
-	"github.com/soe-router/soe/internal/cluster"
-	"github.com/soe-router/soe/internal/node"
+	"github.com/soe-router/soe/cluster"
+	"github.com/soe-router/soe/server"
 )
 
 var write = flag.String("write", "", "write the fixtures of the present format to testdata/NAME")
@@ -38,7 +38,7 @@ func must(t *testing.T, err error) {
 type stage struct {
 	*testing.T
 	ctx   context.Context
-	node  *node.Node
+	node  *server.Node
 	admin *admin.Client
 }
 
@@ -46,7 +46,7 @@ func open(t *testing.T, dir string) stage {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
-	n, err := node.Start(node.Config{
+	n, err := server.Start(server.Config{
 		Name: "n1", DataDir: dir, Listen: "127.0.0.1:0", HTTPListen: "127.0.0.1:0", AdminKey: adminKey,
 		Logger: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})

@@ -12,7 +12,7 @@ import (
 	"slices"
 
 	"github.com/soe-router/soe/client/admin"
-	"github.com/soe-router/soe/internal/cluster"
+	"github.com/soe-router/soe/cluster"
 	"github.com/soe-router/soe/test/certs"
 )
 

@@ -16,9 +16,6 @@ import (
 	"runtime/debug"
 	"slices"
 	"time"
-
-	// The binary's code, so that a change to it voids cached test results.
-	_ "github.com/soe-router/soe/internal/cli"
 )
 
 // Patience bounds each wait. It is long because test machines are often busy.

@@ -1,0 +1,221 @@
+package cli
+
+import (
+	"context"
+	"encoding/base64"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/adminapi"
+)
+
+const mayCallUsage = `what it may call: "billing", "billing/invoice.*" or "*"; may be repeated`
+
+var appHints = hints{client.ErrNotFound: `"soe app list" shows the apps.`}
+
+func (c *cli) appCommand() *cobra.Command {
+	cmd := &cobra.Command{Use: "app", Short: "Register apps, and manage their keys and permissions"}
+	cmd.AddCommand(c.appAdd(), c.appList(), c.appShow(), c.appUpdate(), c.appRotateKey(), c.appRemove(), c.appApply(), c.appExport())
+	return cmd
+}
+
+func (c *cli) appAdd() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "add NAME",
+		Short:   "Register an app and print its key, this once",
+		Example: `  soe app add shop --may-call billing --may-call 'stock/reserve.*'`,
+		Args:    arguments(1, 1),
+	}
+	var mayCall []string
+	listVar(cmd.Flags(), &mayCall, "may-call", nil, mayCallUsage)
+	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, args []string) error {
+		return hints{
+			client.ErrConflict: `"soe app update" changes what it may call, and "soe app rotate-key" gives it a new key.`,
+		}.add(c.printKey(cluster.AddApp(ctx, args[0], mayCall...)))
+	})
+}
+
+func (c *cli) appRotateKey() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "rotate-key NAME",
+		Short: "Give an app a new key and print it, this once",
+		Args:  arguments(1, 1),
+	}
+	var overlap time.Duration
+	spanVar(cmd.Flags(), &overlap, "overlap", time.Hour, "how long the old key goes on working; 0 for one that has leaked")
+	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, args []string) error {
+		if err := c.printKey(cluster.RotateKey(ctx, args[0], overlap)); err != nil {
+			return appHints.add(err)
+		}
+		if overlap == 0 {
+			c.notef("The old key has stopped working.")
+		} else {
+			c.notef("The old key works until %s.", cellText(time.Now().Add(overlap)))
+		}
+		return nil
+	})
+}
+
+// printKey prints a new key, also when it is not known whether the cluster took it.
+func (c *cli) printKey(app admin.App, key string, outcome error) error {
+	if key == "" {
+		return outcome
+	}
+	err := c.print(struct {
+		Name          string    `json:"name"`
+		ID            uint16    `json:"id"`
+		Key           string    `json:"key"`
+		PreviousUntil time.Time `json:"previous_until,omitzero"`
+	}{app.Name, app.ID, key, app.PreviousUntil}, func(t *table) {
+		t.row("NAME", "ID", "KEY")
+		t.row(app.Name, app.ID, key)
+	})
+	if outcome != nil {
+		return hintError{outcome, `Keep the key above: it works if the change was made, which "soe audit" shows.`}
+	}
+	if err != nil {
+		return hintError{fmt.Errorf("the key was set but could not be printed: %w", err), `"soe app rotate-key" makes another.`}
+	}
+	if !c.json() {
+		c.notef("Keep the key now. The cluster does not have it, so it cannot be shown again.")
+	}
+	return nil
+}
+
+func (c *cli) appList() *cobra.Command {
+	cmd := &cobra.Command{Use: "list", Short: "List the apps, with their traffic since this leader took over", Args: arguments(0, 0)}
+	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
+		apps, err := cluster.Apps(ctx)
+		if err != nil {
+			return err
+		}
+		return c.print(apps, func(t *table) {
+			t.row("NAME", "ID", "ONLINE", "CALLS", "ERRORS", "QUEUED", "MAY CALL")
+			for _, app := range apps {
+				t.row(app.Name, app.ID, app.Online, app.Calls, errorCount(app.Outcomes), app.Queued, app.MayCall)
+			}
+		})
+	})
+}
+
+func (c *cli) appShow() *cobra.Command {
+	cmd := &cobra.Command{Use: "show NAME", Short: "Show an app with its services, instances and callers", Args: arguments(1, 1)}
+	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, args []string) error {
+		app, err := cluster.App(ctx, args[0])
+		if err != nil {
+			return appHints.add(err)
+		}
+		return c.print(app, func(t *table) { describeApp(t, app) })
+	})
+}
+
+func describeApp(t *table, app admin.AppStatus) {
+	t.row("Name", app.Name)
+	t.row("ID", app.ID)
+	t.row("May call", app.MayCall)
+	t.row("Public key", base64.StdEncoding.EncodeToString(app.PublicKey))
+	if app.PreviousUntil.After(time.Now()) {
+		t.row("Old key works until", app.PreviousUntil)
+	}
+	t.row("Online", plural(app.Online, "session"))
+	t.row("Calls", fmt.Sprintf("%d ended, %d failed, %d in flight, %d queued", app.Calls, errorCount(app.Outcomes), app.InFlight, app.Queued))
+	t.row("Messages", fmt.Sprintf("%d in, %d out", app.MessagesIn, app.MessagesOut))
+	t.row("Bytes", fmt.Sprintf("%d in, %d out", app.BytesIn, app.BytesOut))
+	if len(app.Services) > 0 {
+		t.row()
+		t.row("SERVICE", "ID", "CALLS", "ERRORS", "P50", "P99")
+	}
+	for _, s := range app.Services {
+		t.row(s.Name, s.ID, s.Calls, errorCount(s.Outcomes), quantile(s.Latency, 0.5), quantile(s.Latency, 0.99))
+	}
+	if len(app.Instances) > 0 {
+		t.row()
+		t.row("INSTANCE", "SESSION", "CONNECTED", "IN FLIGHT", "WINDOW", "CALLS")
+	}
+	for _, i := range app.Instances {
+		t.row(i.Sn, i.Session, i.Connected, i.InFlight, i.Window, i.Calls)
+	}
+	if len(app.Callers) > 0 {
+		t.row()
+		t.row("CALLER", "CALLS", "ERRORS")
+	}
+	for _, caller := range app.Callers {
+		t.row(caller.App, caller.Calls, caller.Errors)
+	}
+}
+
+func errorCount(o adminapi.Outcomes) (total uint64) {
+	for _, n := range o.Errors {
+		total += n
+	}
+	return total
+}
+
+func quantile(h adminapi.Histogram, q float64) string {
+	if d, ok := h.Quantile(q); ok {
+		return cellText(d)
+	}
+	return ""
+}
+
+func (c *cli) appUpdate() *cobra.Command {
+	var replace, add, remove []string
+	cmd := &cobra.Command{
+		Use:   "update NAME",
+		Short: "Change what an app may call; live sessions follow at once",
+		Example: `  soe app update shop --add-may-call mail --remove-may-call billing
+  soe app update shop --may-call ''    # nothing`,
+		Args: arguments(1, 1),
+		PreRunE: func(*cobra.Command, []string) error {
+			if replace == nil && add == nil && remove == nil {
+				return usagef("say what to change with --may-call, --add-may-call or --remove-may-call")
+			}
+			return nil
+		},
+	}
+	listVar(cmd.Flags(), &replace, "may-call", nil, "replace "+mayCallUsage)
+	listVar(cmd.Flags(), &add, "add-may-call", nil, "add these entries")
+	listVar(cmd.Flags(), &remove, "remove-may-call", nil, "remove these entries")
+	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, args []string) error {
+		if replace == nil {
+			current, err := cluster.App(ctx, args[0])
+			if err != nil {
+				return appHints.add(err)
+			}
+			replace = append([]string{}, current.MayCall...)
+		}
+		for _, entry := range remove {
+			if !slices.Contains(replace, entry) {
+				return client.Errorf(client.ErrNotFound, "app %q has no entry %q; it may call %q", args[0], entry, replace)
+			}
+		}
+		mayCall := slices.DeleteFunc(append(replace, add...), func(entry string) bool { return slices.Contains(remove, entry) })
+		app, err := cluster.UpdateApp(ctx, admin.App{Name: args[0], MayCall: mayCall})
+		if err != nil {
+			return appHints.add(err)
+		}
+		return c.print(app, func(t *table) {
+			t.row("NAME", "ID", "MAY CALL")
+			t.row(app.Name, app.ID, app.MayCall)
+		})
+	})
+}
+
+func (c *cli) appRemove() *cobra.Command {
+	cmd := &cobra.Command{Use: "remove NAME", Short: "Remove an app and end its sessions", Args: arguments(1, 1)}
+	yes := yesFlag(cmd.Flags())
+	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
+		return c.confirm(cmd.Context(), *yes, fmt.Sprintf("Remove app %q and end its sessions?", args[0]))
+	}
+	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, args []string) error {
+		if err := cluster.RemoveApp(ctx, args[0]); err != nil {
+			return appHints.add(err)
+		}
+		return c.done(map[string]string{"removed": args[0]}, "Removed app %s.", args[0])
+	})
+}

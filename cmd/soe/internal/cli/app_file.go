@@ -1,0 +1,83 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/cmd/soe/internal/registry"
+)
+
+func (c *cli) appApply() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "apply -f FILE",
+		Short: "Create and update apps from a YAML or JSON file, all or none",
+		Long: `Create and update apps from a YAML or JSON file, all or none:
+
+  apps:
+    - name: billing
+    - name: shop
+      may_call: [billing, "stock/reserve.*"]
+      public_key: /9NV3Il13aTo3cl3g7IX5VUhW46JAMbEOzwEJIWE9yQ=
+
+Apps and fields that the file leaves out stay as they are. A new app without a
+public_key gets a key, which is printed this once.`,
+		Args: arguments(0, 0),
+	}
+	path := cmd.Flags().StringP("file", "f", "", "the `file` of apps, or - for standard input")
+	dryRun := cmd.Flags().Bool("dry-run", false, "show what would change, and change nothing")
+	var apps []admin.App
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		if *path == "" {
+			return missing("file", "the file of apps")
+		}
+		file, err := c.open(cmd.Context(), *path)
+		if err != nil {
+			return err
+		}
+		defer file.Close()
+		if apps, err = registry.Read(file); err != nil {
+			return usagef("%s: %w", *path, err)
+		}
+		return nil
+	}
+	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
+		apply := registry.Apply
+		if *dryRun {
+			apply = registry.Plan
+		}
+		changes, err := apply(ctx, cluster, apps)
+		if changes == nil {
+			return err
+		}
+		err = errors.Join(err, c.print(changes, func(t *table) {
+			t.row("NAME", "CHANGE", "KEY")
+			for _, change := range changes {
+				t.row(change.Name, change.Change, change.Key)
+			}
+		}))
+		if *dryRun {
+			c.notef("This was a dry run: nothing was changed.")
+		} else if slices.ContainsFunc(changes, func(ch registry.Change) bool { return ch.Key != "" }) {
+			c.notef("Keep the keys now. The cluster does not have them, so they cannot be shown again.")
+		}
+		return err
+	})
+}
+
+func (c *cli) appExport() *cobra.Command {
+	cmd := &cobra.Command{Use: "export", Short: `Print all apps as a file for "soe app apply"; it holds no secret`, Args: arguments(0, 0)}
+	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
+		file, err := registry.Export(ctx, cluster)
+		switch {
+		case err != nil:
+			return err
+		case c.json():
+			return c.print(file, nil)
+		}
+		return file.WriteYAML(c.Stdout)
+	})
+}

@@ -1,0 +1,159 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/cmd/soe/internal/dispatch"
+	"github.com/soe-router/soe/cmd/soe/internal/dispatch/script"
+	"github.com/soe-router/soe/internal/wire"
+)
+
+type dispatchFlags struct {
+	*connection
+	sourceFlags
+	rules                dispatch.Rules
+	name, format, script string
+	steps                int
+	maxMessage           size
+}
+
+func (c *cli) dispatchCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "dispatch (--kafka BROKERS | --redis ADDRESS | --jsonl FILE) [--to APP/SERVICE] [--script FILE]",
+		Short: "Move messages from Kafka, Redis or a file into mailboxes",
+		Long: `Read a queue, and post each message to an app's mailbox, in order. The queue is
+told of a message only once the cluster has it on disk, so a crash loses none. A
+full mailbox or an outage pauses the reading.
+
+An invalid message goes to invalid.jsonl in --state-dir, with the reason. A Starlark
+script can validate, convert and route each message, and is reloaded when it changes.`,
+		Example: `  soe dispatch --jsonl orders.jsonl --follow --to billing/charge --order-field customer
+  soe dispatch --kafka kafka-0:9092 --topics orders --script route.star
+  soe dispatch --redis 127.0.0.1:6379 --stream orders --to billing/charge`,
+		Args: arguments(0, 0),
+	}
+	flags := cmd.Flags()
+	f := &dispatchFlags{connection: appFlags(flags), maxMessage: 4 << 20}
+	timeout := flags.Lookup("timeout")
+	timeout.Usage = "give up at the start after this long (default: 10s for the source, never for the cluster)"
+	timeout.DefValue = "0"
+	f.declareSource(cmd)
+	host, _ := os.Hostname() // without one, the console shows just the address
+	flags.StringVar(&f.name, "name", host, "`name` of this dispatcher in the console")
+	flags.StringVar(&f.rules.To, "to", "", "the `APP/SERVICE` that messages go to, unless the script names another")
+	flags.StringVar(&f.script, "script", "", "Starlark `file` that defines route(msg)")
+	countVar(flags, &f.steps, "script-steps", 100_000, 100, 100_000_000, "the most steps that the script may take for one message")
+	choiceVar(cmd, &f.format, "format", "", "what a valid message is", "json", "bytes")
+	choiceVar(cmd, &f.rules.Order, "order", "", "which messages are delivered in order", dispatch.ByKey, dispatch.ByPartition, dispatch.Unordered)
+	flags.StringVar(&f.rules.OrderField, "order-field", "", "take the key from the JSON member of this `name`")
+	flags.Var(&f.maxMessage, "max-message", "the largest valid message, and the most that the script may make of one")
+	logger := c.logFlags(cmd)
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		log := logger()
+		if err := f.prepare(log); err != nil {
+			return err
+		}
+		cfg, err := f.appConfig(cmd)
+		if err != nil {
+			return err
+		}
+		// The session and its posts outlast an outage, and so are not made twice.
+		cfg.Timeout, cfg.Grace = wire.MaxTimeout, time.Minute
+		cfg.OnState = func(s client.Status) { logConnection(log, s) }
+		conn, err := f.dial(cmd.Context(), cfg, timeout.Changed, log)
+		if err != nil {
+			return err
+		}
+		defer c.logout(conn)
+		return c.dispatch(cmd.Context(), f, conn, log)
+	}
+	return cmd
+}
+
+// prepare finds the mistakes that need no network to find.
+func (f *dispatchFlags) prepare(log *slog.Logger) (err error) {
+	if err := f.checkSource(); err != nil {
+		return err
+	}
+	f.rules.JSON, f.rules.MaxValue = f.format == "json", int(f.maxMessage)
+	switch {
+	case f.rules.To == "" && f.script == "":
+		return usagef("say where messages go, with --to APP/SERVICE or --script FILE")
+	case f.rules.OrderField != "" && f.rules.Order != dispatch.ByKey:
+		return usagef("--order-field gives a key, which --order %s does not use", f.rules.Order)
+	case f.maxMessage < 1 || f.maxMessage > maxBody:
+		return usagef("--max-message must be from 1 byte to 64MiB")
+	}
+	if _, _, err := dispatch.SplitTarget(f.rules.To); f.rules.To != "" && err != nil {
+		return usagef("--to: %w", err)
+	}
+	if f.script != "" {
+		if f.rules.Script, err = script.Open(f.script, script.Limits{Steps: f.steps, Output: f.rules.MaxValue}, log); err != nil {
+			return usagef("--script: %w", err)
+		}
+	}
+	return nil
+}
+
+func (f *dispatchFlags) dial(ctx context.Context, cfg client.Config, limited bool, log *slog.Logger) (*client.Client, error) {
+	if limited {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, f.timeout)
+		defer cancel()
+	}
+	notice := time.AfterFunc(2*time.Second, func() { log.Info("waiting for a leader", "seeds", f.seeds) })
+	defer notice.Stop()
+	conn, err := client.Dial(ctx, cfg)
+	return conn, f.loginHints().add(err)
+}
+
+func (c *cli) dispatch(ctx context.Context, f *dispatchFlags, conn *client.Client, log *slog.Logger) error {
+	starting, cancel := context.WithTimeout(ctx, f.timeout)
+	defer cancel()
+	if f.rules.To != "" {
+		if err := dispatch.CheckTarget(starting, conn, f.rules.To); err != nil {
+			return hints{
+				client.ErrNotFound:      `Check --to. "soe app add NAME" registers an app, which need not be online.`,
+				client.ErrNotAuthorized: `"soe app update" with --may-call allows it.`,
+			}.add(err)
+		}
+	}
+	invalid := filepath.Join(f.stateDir, "invalid.jsonl")
+	if err := errors.Join(os.MkdirAll(f.stateDir, 0o700), dispatch.CheckInvalidPath(invalid)); err != nil {
+		return usagef("--state-dir: %w", err)
+	}
+	queue, err := c.openSource(ctx, starting, f, log)
+	if err != nil {
+		return err
+	}
+	log.Info("dispatching", "source", queue.String())
+	tally, err := dispatch.Run(ctx, dispatch.Config{Name: f.name, Client: conn, Source: queue, Rules: f.rules, InvalidPath: invalid, Logger: log})
+	return errors.Join(err, c.print(tally, func(*table) {
+		text := "Posted " + plural(int(tally.Posted), "message")
+		if tally.Dropped > 0 {
+			text += "; the script dropped " + plural(int(tally.Dropped), "message")
+		}
+		if tally.Invalid > 0 {
+			text += "; set " + plural(int(tally.Invalid), "invalid message") + " aside in " + invalid
+		}
+		c.notef("%s.", text)
+	}))
+}
+
+func logConnection(log *slog.Logger, s client.Status) {
+	switch s.State {
+	case client.Connected:
+		log.Info("connected", "leader", s.Leader)
+	case client.Reconnecting, client.Refused:
+		log.Warn("paused until the cluster takes posts again", "reason", s.Err)
+	}
+}

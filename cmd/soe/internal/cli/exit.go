@@ -1,0 +1,121 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/cmd/soe/internal/yamlfile"
+)
+
+// The exit codes. Scripts rely on them.
+const (
+	exitDone      = 0
+	exitFailed    = 1
+	exitUsage     = 2
+	exitNoCluster = 3
+	exitNotFound  = 4
+	exitDeadline  = 5
+	exitRefused   = 6
+)
+
+var exitCodes = map[client.Code]int{
+	client.ErrBadRequest:     exitUsage,
+	client.ErrUnavailable:    exitNoCluster,
+	client.ErrNotFound:       exitNotFound,
+	client.ErrNoService:      exitNotFound,
+	client.ErrDeadline:       exitDeadline,
+	client.ErrBadCredentials: exitRefused,
+	client.ErrNotAuthorized:  exitRefused,
+	client.ErrBanned:         exitRefused,
+	client.ErrRevoked:        exitRefused,
+}
+
+// A usageError is a mistake in the command line, the settings or a file that they name.
+type usageError struct{ error }
+
+func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+// A hintError adds what to try next.
+type hintError struct {
+	error
+	hint string
+}
+
+func (e hintError) Unwrap() error { return e.error }
+
+// hints say what to try next after an error with a code.
+type hints map[client.Code]string
+
+// add returns err with its hint, unless it has one already.
+func (h hints) add(err error) error {
+	e, coded := errors.AsType[*client.Error](err)
+	if _, hinted := errors.AsType[hintError](err); hinted || !coded || h[e.Code] == "" {
+		return err
+	}
+	return hintError{err, h[e.Code]}
+}
+
+var generalHints = hints{
+	client.ErrUnavailable: `"soe status" shows which nodes are up. A leader needs more than half of the voters.`,
+	client.ErrDeadline:    "Allow more time with --timeout.",
+	client.ErrBanned:      `"soe ban list" shows the bans, and "soe ban remove" lifts one.`,
+	client.ErrRevoked:     `The app was removed or its key replaced. "soe audit" shows which.`,
+	client.ErrTooLarge:    "Send less, or raise --max-payload on the servers.",
+	client.ErrUnsupported: `Compare "soe version" with the versions in "soe status".`,
+}
+
+// report prints err and returns the exit code for it.
+func (c *cli) report(cmd *cobra.Command, err error) int {
+	code, hint := exitFailed, ""
+	if e, ok := errors.AsType[*client.Error](err); ok && exitCodes[e.Code] != 0 {
+		code = exitCodes[e.Code]
+	} else if errors.Is(err, context.DeadlineExceeded) {
+		code = exitDeadline
+	}
+	if e, ok := errors.AsType[hintError](generalHints.add(err)); ok {
+		hint = e.hint
+	}
+	if _, usage := errors.AsType[usageError](err); usage || !c.running {
+		code = exitUsage
+		if hint == "" {
+			hint = fmt.Sprintf(`See "%s --help".`, cmd.CommandPath())
+		}
+	}
+	if errors.Is(err, context.Canceled) && cmd.Context().Err() != nil {
+		code, hint, err = exitFailed, "", fmt.Errorf("interrupted: %w", err)
+	}
+	// Later lines are indented, so that a provider's message cannot pass for ours.
+	message := escape(strings.TrimSpace(err.Error()), "\n\t")
+	fmt.Fprintf(c.Stderr, "soe: %s\n", strings.NewReplacer("\n\n", "\n     ", "\n", "\n     ").Replace(message))
+	if hint != "" {
+		c.notef("%s", hint)
+	}
+	return code
+}
+
+// flagError improves on what pflag says of a command line.
+func flagError(cmd *cobra.Command, err error) error {
+	if e, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
+		return badValue(e.GetFlag(), "--"+e.GetFlag().Name, e.GetValue(), e.Unwrap())
+	}
+	e, ok := errors.AsType[*pflag.NotExistError](err)
+	switch {
+	case !ok:
+		return err
+	case e.GetSpecifiedShortnames() != "":
+		return fmt.Errorf("unknown flag -%s; a long flag takes two dashes, and an argument that starts with a dash goes after --", e.GetSpecifiedName())
+	}
+	var names []string
+	cmd.Flags().VisitAll(func(f *pflag.Flag) {
+		if !f.Hidden {
+			names = append(names, f.Name)
+		}
+	})
+	return fmt.Errorf("unknown flag --%s; the nearest is --%s", e.GetSpecifiedName(), yamlfile.Nearest(e.GetSpecifiedName(), names))
+}

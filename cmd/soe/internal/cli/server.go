@@ -1,0 +1,153 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log/slog"
+	"math"
+	"os"
+	"runtime/debug"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/soe-router/soe/router"
+	"github.com/soe-router/soe/server"
+)
+
+func dataDirFlag(flags *pflag.FlagSet, p *string) {
+	flags.StringVar(p, "data-dir", "./soe-data", "`folder` of the node's Raft log and snapshots")
+}
+
+// nodeFlags declares a flag for each setting of a node, in the order of the help.
+func nodeFlags(flags *pflag.FlagSet, cfg *server.Config) {
+	flags.StringVar(&cfg.Name, "name", "", "the node's `name` (default: the host's)")
+	dataDirFlag(flags, &cfg.DataDir)
+	flags.StringVar(&cfg.Listen, "listen", ":7420", "`address` for clients")
+	flags.StringVar(&cfg.PeerListen, "peer-listen", ":7421", "`address` for Raft and relayed clients")
+	flags.StringVar(&cfg.GossipListen, "gossip-listen", ":7422", "`address` for gossip, TCP and UDP")
+	flags.StringVar(&cfg.HTTPListen, "http-listen", ":7480", "`address` for the console, /metrics, /healthz and /readyz")
+	flags.StringVar(&cfg.GatewayListen, "gateway-listen", "", "`address` for calls over HTTP and for WebSockets (default: off)")
+	listVar(flags, &cfg.GatewayOrigins, "gateway-origins", nil, "web sites whose pages may use the gateway, such as https://*.example.com")
+	flags.StringVar(&cfg.Advertise, "advertise", "", "`address` at which clients reach this node (default: from --listen)")
+	flags.StringVar(&cfg.PeerAdvertise, "peer-advertise", "", "`address` at which nodes reach this node (default: from --peer-listen)")
+	listVar(flags, &cfg.Peers, "peers", nil, "the founders' peer addresses, the same on every node (default: a cluster of one)")
+
+	secretVar(flags, &cfg.AdminKey, "admin-key", "the `key` of admins, 16 characters or more; required")
+	secretVar(flags, &cfg.AdminKeyPrevious, "admin-key-previous", "an admin `key` that is also accepted, during a rotation")
+	secretVar(flags, &cfg.ViewerKey, "viewer-key", "a `key` that signs in to the console, and can change nothing")
+	secretVar(flags, &cfg.ClusterKey, "cluster-key", "the `key` that protects traffic between nodes; required with --peers")
+	secretVar(flags, &cfg.ClusterKeyPrevious, "cluster-key-previous", "a cluster `key` that is also accepted, during a rotation")
+
+	flags.StringVar(&cfg.TLSCert, "tls-cert", "", "PEM `file` of the certificate for clients and HTTP; reloaded when it changes")
+	flags.StringVar(&cfg.TLSKey, "tls-key", "", "PEM `file` of its private key")
+	flags.StringVar(&cfg.TLSClientCA, "tls-client-ca", "", "PEM `file` of CAs; clients then need a certificate from one of them")
+	listVar(flags, &cfg.TrustedProxies, "trusted-proxies", nil, "addresses or ranges of balancers that send a PROXY header")
+
+	cfg.Limits, cfg.AddressLimits = router.DefaultLimits(), server.DefaultAddressLimits()
+	limit := func(p *int, name, usage string) { countVar(flags, p, name, *p, 0, math.MaxInt32, usage) }
+	flags.Var((*size)(&cfg.Limits.MaxPayload), "max-payload", "the largest payload of a call or an answer")
+	limit(&cfg.Limits.SessionsPerApp, "max-app-sessions", "sessions that one app may have")
+	limit(&cfg.Limits.LoginsPerSecond, "max-app-login-rate", "logins per second that one app may make")
+	limit(&cfg.Limits.CallsPerSecond, "max-app-call-rate", "calls per second that one app may make")
+	flags.Var((*size)(&cfg.Limits.QueuedBytesPerApp), "max-app-queued-bytes", "memory that one app's unanswered calls may hold")
+	limit(&cfg.AddressLimits.Connections, "max-connections", "client connections that the node takes")
+	limit(&cfg.AddressLimits.ConnectionsPerAddress, "max-address-connections", "connections that one address may have")
+	limit(&cfg.AddressLimits.FailedLogins, "max-failed-logins", "wrong keys per minute that one address may try for one app")
+	flags.Var((*size)(&cfg.Limits.Memory), "max-memory", "memory that the node stays within, by shedding load (default: GOMEMLIMIT)")
+
+	countVar(flags, &cfg.Pollers, "pollers", 0, 0, 1024, "threads that read sockets (default: from the CPU count)")
+	countVar(flags, &cfg.Workers, "workers", 0, 0, 1024, "threads for slow work such as logins (default: from the CPU count)")
+}
+
+func (c *cli) serverCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "server",
+		Short: "Run one node of a cluster",
+		Long: `Run one node of a cluster. On SIGTERM or Ctrl-C it turns unready, hands over the
+leadership and moves its clients to the other nodes. A second signal stops it at once.`,
+		Example: `  soe server --admin-key-file admin.key
+  soe server --admin-key-file admin.key --cluster-key-file cluster.key \
+    --peer-advertise soe-0:7421 --peers soe-0:7421,soe-1:7421,soe-2:7421`,
+		Args: arguments(0, 0),
+	}
+	flags := cmd.Flags()
+	flags.SortFlags = false
+	cfg := server.Config{Version: buildOf(c.Version).Version}
+	nodeFlags(flags, &cfg)
+	netpoll := flags.Bool("netpoll", true, "serve plain TCP with netpoll; false uses a goroutine for each connection")
+	var drain time.Duration
+	spanVar(flags, &drain, "drain-timeout", 10*time.Second, "how long a graceful stop may take")
+	logger := c.logFlags(cmd)
+	// With this a parent that holds the other end of the pipe cannot leave a node behind.
+	exitWithStdin := flags.Bool("exit-with-stdin", false, "stop at once when standard input ends")
+	flags.Lookup("exit-with-stdin").Hidden = true
+	explicit(flags, "exit-with-stdin")
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		switch {
+		case cfg.AdminKey == "":
+			return hintError{missingSecret("admin-key", "the admin key"), `"soe keygen" prints one. "soe dev" runs a cluster that needs none.`}
+		case cfg.ClusterKey == "" && len(cfg.Peers) > 0:
+			return hintError{missingSecret("cluster-key", "the key that --peers needs"), `"soe keygen" prints one. Give every node the same.`}
+		case cfg.Name == "":
+			if cfg.Name, err = os.Hostname(); err != nil {
+				return missing("name", "the host has no name, so the node's")
+			}
+		}
+		cfg.DisableNetpoll, cfg.Logger = !*netpoll, logger()
+		if cfg.Limits.Memory > 0 {
+			debug.SetMemoryLimit(int64(cfg.Limits.Memory))
+		} else if limit := debug.SetMemoryLimit(-1); limit < math.MaxInt {
+			cfg.Limits.Memory = int(limit)
+		}
+		orphaned := make(chan struct{})
+		if *exitWithStdin {
+			go func() {
+				_, _ = io.Copy(io.Discard, c.Stdin) // an error is an end too
+				close(orphaned)
+			}()
+		}
+		return c.serve(cmd.Context(), cfg, drain, orphaned)
+	}
+	return cmd
+}
+
+func (c *cli) serve(ctx context.Context, cfg server.Config, drain time.Duration, orphaned <-chan struct{}) error {
+	n, err := server.Start(cfg)
+	if _, mistake := errors.AsType[*server.ConfigError](err); mistake {
+		return usageError{err}
+	} else if err != nil {
+		return err
+	}
+	cfg.Logger.Info("started", "name", cfg.Name, "version", cfg.Version, "clients", n.ClientAddress(), "http", n.HTTPAddress(),
+		"gateway", n.GatewayAddress(), "data", cfg.DataDir)
+	select {
+	case err := <-n.Failed():
+		return errors.Join(err, n.Close())
+	case <-orphaned:
+		return n.Close()
+	case <-ctx.Done():
+	}
+	cfg.Logger.Info("stopping")
+	draining, cancel := c.lastly(drain)
+	defer cancel()
+	return n.Shutdown(draining)
+}
+
+// logFlags declares the flags of a command that logs, and returns what makes its logger.
+func (c *cli) logFlags(cmd *cobra.Command) func() *slog.Logger {
+	var level, format string
+	choiceVar(cmd, &level, "log-level", "", "the least that is logged", "info", "debug", "warn", "error")
+	choiceVar(cmd, &format, "log-format", "", "format of the log", "text", "json")
+	return func() *slog.Logger {
+		levels := map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
+		options := &slog.HandlerOptions{Level: levels[level]}
+		if format == "json" {
+			return slog.New(slog.NewJSONHandler(c.Stderr, options))
+		}
+		return slog.New(slog.NewTextHandler(c.Stderr, options))
+	}
+}

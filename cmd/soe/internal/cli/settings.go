@@ -1,0 +1,231 @@
+package cli
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/soe-router/soe/cmd/soe/internal/yamlfile"
+	"github.com/soe-router/soe/internal/textfile"
+)
+
+const (
+	maxSettingsFile = 1 << 20
+	maxSecretFile   = 64 << 10
+
+	// The annotations of a flag.
+	isSecret   = "soe_secret"
+	isExplicit = "soe_explicit"
+)
+
+// secretVar declares --name and --name-file. Either ends up in p.
+func secretVar(flags *pflag.FlagSet, p *string, name, usage string) {
+	flags.StringVar(p, name, "", usage)
+	flags.String(name+"-file", "", "read --"+name+" from this `file`")
+	flags.Lookup(name).Annotations = map[string][]string{isSecret: nil}
+}
+
+// explicit keeps flags out of the environment and the settings file. It is for
+// those that pick what a command acts on: the SOE_APP that someone logs in
+// with must never become the app that "ban add" bans.
+func explicit(flags *pflag.FlagSet, names ...string) {
+	for _, name := range names {
+		flags.Lookup(name).Annotations = map[string][]string{isExplicit: nil}
+	}
+}
+
+func marked(f *pflag.Flag, annotation string) bool {
+	_, ok := f.Annotations[annotation]
+	return ok
+}
+
+func settable(f *pflag.Flag) bool {
+	return !marked(f, isExplicit) && !marked(f, cobra.FlagSetByCobraAnnotation)
+}
+
+func envName(flag string) string {
+	return "SOE_" + strings.ToUpper(strings.ReplaceAll(flag, "-", "_"))
+}
+
+// A layer is a source of settings. It sets f if it has a value for it.
+type layer func(f *pflag.Flag) error
+
+// applySettings fills the flags that the command line left alone, from the
+// environment and then from the settings file. Afterwards Changed says whether
+// the user gave a flag in any way.
+func (c *cli) applySettings(cmd *cobra.Command) error {
+	flags := cmd.Flags()
+	if err := applyLayer(flags, c.environment); err != nil {
+		return err
+	}
+	if c.settingsFile != "" {
+		file, err := readSettings(c.settingsFile, settingNames(cmd.Root()))
+		if err != nil {
+			return err
+		}
+		if err := applyLayer(flags, file); err != nil {
+			return fmt.Errorf("%s: %w", c.settingsFile, err)
+		}
+	}
+	var errs []error
+	flags.VisitAll(func(f *pflag.Flag) {
+		if marked(f, isSecret) {
+			errs = append(errs, loadSecret(f, flags.Lookup(f.Name+"-file")))
+		}
+	})
+	return errors.Join(errs...)
+}
+
+// applyLayer offers set each flag that no higher layer has given. A secret and
+// its -file form are one setting, so a higher layer's choice of either stands.
+func applyLayer(flags *pflag.FlagSet, set layer) error {
+	given := map[string]bool{}
+	flags.VisitAll(func(f *pflag.Flag) {
+		if marked(f, isSecret) && (f.Changed || flags.Changed(f.Name+"-file")) {
+			given[f.Name], given[f.Name+"-file"] = true, true
+		}
+	})
+	var errs []error
+	flags.VisitAll(func(f *pflag.Flag) {
+		if settable(f) && !f.Changed && !given[f.Name] {
+			errs = append(errs, set(f))
+		}
+	})
+	return errors.Join(errs...)
+}
+
+// environment looks up only the variables that flags are named for. Kubernetes
+// defines others, such as SOE_PORT, for a Service named soe.
+func (c *cli) environment(f *pflag.Flag) error {
+	text := strings.TrimSpace(c.Getenv(envName(f.Name)))
+	if text == "" {
+		return nil
+	}
+	return setFlag(f, envName(f.Name), text)
+}
+
+func readSettings(path string, known []string) (layer, error) {
+	text, err := textfile.ReadFile(path, maxSettingsFile)
+	if err != nil {
+		return nil, fmt.Errorf("reading --config: %w", err)
+	}
+	file, err := parseSettings(text, known)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	return file, nil
+}
+
+func parseSettings(text []byte, known []string) (layer, error) {
+	doc, err := yamlfile.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	fields, err := doc.Fields(known)
+	if err != nil {
+		return nil, err
+	}
+	return func(f *pflag.Flag) error {
+		field, ok := fields[f.Name]
+		if !ok {
+			return nil
+		}
+		if _, repeats := f.Value.(pflag.SliceValue); !repeats {
+			if _, err := field.Text(f.Name); err != nil {
+				return err
+			}
+		}
+		texts, err := field.Texts(f.Name)
+		if err != nil {
+			return err
+		}
+		for _, text := range texts {
+			if err := setFlag(f, f.Name, text); err != nil {
+				return field.Errorf("%w", err)
+			}
+		}
+		return nil
+	}, nil
+}
+
+// settingNames lists the flags of all commands, since one file may serve several.
+func settingNames(root *cobra.Command) []string {
+	names := map[string]bool{}
+	eachFlag(root, func(_ *cobra.Command, f *pflag.Flag) {
+		if settable(f) && !f.Hidden && f.Name != "config" {
+			names[f.Name] = true
+		}
+	})
+	return slices.Sorted(maps.Keys(names))
+}
+
+func eachFlag(cmd *cobra.Command, visit func(*cobra.Command, *pflag.Flag)) {
+	cmd.LocalFlags().VisitAll(func(f *pflag.Flag) { visit(cmd, f) })
+	for _, sub := range cmd.Commands() {
+		eachFlag(sub, visit)
+	}
+}
+
+func setFlag(f *pflag.Flag, source, text string) error {
+	if f.Value.Type() == "bool" {
+		switch strings.ToLower(text) {
+		case "yes", "on":
+			text = "true"
+		case "no", "off":
+			text = "false"
+		}
+	}
+	if err := f.Value.Set(text); err != nil {
+		return badValue(f, source, text, err)
+	}
+	f.Changed = true
+	return nil
+}
+
+// badValue says what a flag takes, in place of strconv's account of itself.
+func badValue(f *pflag.Flag, source, text string, cause error) error {
+	switch f.Value.Type() {
+	case "bool":
+		cause = errors.New("use true or false")
+	case "int", "uint16":
+		cause = errors.New("use a whole number in range")
+	}
+	return fmt.Errorf("%s cannot be %q: %w", source, text, cause)
+}
+
+// loadSecret leaves the secret in f. Space around it is dropped wherever it came
+// from, so a file and a variable made from that file are the same key.
+func loadSecret(f, file *pflag.Flag) error {
+	secret := strings.TrimSpace(f.Value.String())
+	if path := file.Value.String(); path != "" {
+		if secret != "" {
+			return fmt.Errorf("both --%s and --%s are set; keep one", f.Name, file.Name)
+		}
+		text, err := textfile.ReadFile(path, maxSecretFile)
+		if err != nil {
+			return fmt.Errorf("reading --%s: %w", file.Name, err)
+		}
+		switch secret = strings.TrimSpace(string(text)); {
+		case secret == "":
+			return fmt.Errorf("--%s: %s is empty; \"soe keygen\" prints a key", file.Name, path)
+		case strings.ContainsAny(secret, "\r\n\x00"):
+			return fmt.Errorf("--%s: %s must hold the key alone, as one line of text", file.Name, path)
+		}
+	}
+	return f.Value.Set(secret)
+}
+
+// missing is the error for a setting that a command cannot do without.
+func missing(flag, what string) error {
+	return usagef("%s is missing: pass --%s or set %s", what, flag, envName(flag))
+}
+
+// missingSecret is missing for a flag that was declared by secretVar.
+func missingSecret(flag, what string) error {
+	return usagef("%s is missing: pass --%s or --%[2]s-file, or set %s", what, flag, envName(flag))
+}

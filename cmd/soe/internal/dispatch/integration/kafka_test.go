@@ -1,0 +1,112 @@
+//go:build unix
+
+package integration
+
+import (
+	"crypto/tls"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kfake"
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/sasl/plain"
+
+	"github.com/soe-router/soe/cmd/soe/internal/dispatch"
+	"github.com/soe-router/soe/test/certs"
+)
+
+// kafka starts a broker with the topic t, and returns the flags that read it.
+func (s *scene) kafka(options ...kfake.Opt) (*kfake.Cluster, []string) {
+	broker, err := kfake.NewCluster(append(options, kfake.NumBrokers(1), kfake.SeedTopics(4, "t"), kfake.GroupMinSessionTimeout(time.Second))...)
+	s.must(err)
+	s.Cleanup(broker.Close)
+	return broker, []string{"--kafka", broker.ListenAddrs()[0], "--topics", "t"}
+}
+
+func (s *scene) produce(broker *kfake.Cluster, from, to int, access ...kgo.Opt) {
+	producer, err := kgo.NewClient(append(access, kgo.SeedBrokers(broker.ListenAddrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
+	s.must(err)
+	defer producer.Close()
+	var records []*kgo.Record
+	for n := from; n < to; n++ {
+		records = append(records, &kgo.Record{
+			Topic: "t", Partition: int32(n % keys % 4), Key: fmt.Append(nil, n%keys), Value: []byte(numbered(n)),
+			Headers: []kgo.RecordHeader{{Key: "h", Value: []byte("v")}},
+		})
+	}
+	s.must(producer.ProduceSync(s.Context(), records...).FirstErr())
+}
+
+func TestKillingADispatcherOfKafkaLosesNothing(t *testing.T) {
+	s := newScene(t, 1)
+	broker, args := s.kafka()
+	s.produce(broker, 0, 1500)
+	s.survivesKills(1500, append(args, "--takeover-after", "2s")...)
+}
+
+// The group's rebalance timeout is a minute, so a member that held a rebalance
+// up for its whole pause would be expelled, and say that it lost its partitions.
+func TestPausedKafkaDispatchersRebalanceAndRepeatNothing(t *testing.T) {
+	s := newScene(t, 1)
+	broker, args := s.kafka()
+	args = append(args, "--takeover-after", "6s")
+	s.produce(broker, 0, 1000)
+	s.limit(130)
+	first := s.start("first", args...)
+	s.reported("first", "paused", paused)
+	second := s.start("second", args...)
+	s.reported("second", "paused with partitions of its own", paused)
+	first.says("gave partitions up")
+
+	s.limit(1e6)
+	s.serve()
+	s.arrived(1000, 0)
+	s.produce(broker, 1000, 2000)
+	first.stop()
+	s.produce(broker, 2000, 2100)
+	s.arrived(2100, 0)
+	second.stop()
+	if said := first.output() + second.output(); strings.Contains(said, "lost partitions") {
+		t.Error("a member was expelled")
+	}
+}
+
+func TestKafkaOverTLSAndSASL(t *testing.T) {
+	s := newScene(t, 1)
+	s.serve()
+	authority := certs.NewAuthority()
+	ca, _, err := authority.Write(s.dir, "ca")
+	s.must(err)
+	pair := authority.Issue("127.0.0.1")
+	certificate, err := tls.X509KeyPair(pair.CertPEM, pair.KeyPEM)
+	s.must(err)
+	const password = "hunter2 é"
+	mechanisms := []string{"plain", "scram-sha-256", "scram-sha-512"}
+	options := []kfake.Opt{kfake.TLS(&tls.Config{Certificates: []tls.Certificate{certificate}}), kfake.EnableSASL()}
+	for _, m := range mechanisms {
+		options = append(options, kfake.Superuser(strings.ToUpper(m), m, password))
+	}
+	broker, args := s.kafka(options...)
+	s.produce(broker, 0, 1, kgo.DialTLSConfig(authority.Trust()), kgo.SASL(plain.Auth{User: "plain", Pass: password}.AsMechanism()))
+
+	login := func(mechanism, password string, more ...string) *process {
+		return s.start("d", slices.Concat(args, more, []string{
+			"--group", mechanism, "--sasl", mechanism, "--source-user", mechanism, "--source-password-file", s.write("password", password+"\r\n"),
+		})...)
+	}
+	for i, m := range mechanisms {
+		p := login(m, password, "--source-tls-ca", ca)
+		if d := s.received(i + 1)[i]; d.body != numbered(0) || d.key != "0" || d.headers["h"] != "v" || d.headers[dispatch.IDHeader] != "t/0/0" {
+			t.Errorf("%s: got %+v", m, d)
+		}
+		p.stop("Posted 1 message.")
+		if said := p.output() + login(m, "hunter2 wrong", "--source-tls-ca", ca).exits(1, "--source-password").output(); strings.Contains(said, "hunter2") {
+			t.Errorf("the password was shown: %s", said)
+		}
+	}
+	login("plain", password, "--source-tls").exits(1, "certificate")
+	login("plain", password, "--source-tls-ca", ca, "--topics", "typo").exits(1, `topic "typo"`)
+}

@@ -1,0 +1,158 @@
+//go:build redis && unix
+
+package integration
+
+import (
+	"context"
+	"net"
+	"os/exec"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/test/certs"
+)
+
+type redisServer struct {
+	*redis.Client
+	s    *scene
+	args []string
+	stop func()
+	// flags read the stream s.
+	flags []string
+}
+
+func (s *scene) redis(args ...string) *redisServer {
+	address := s.closedPort()
+	_, port, _ := net.SplitHostPort(address)
+	r := &redisServer{
+		Client: redis.NewClient(&redis.Options{Addr: address, Password: "hunter2"}), s: s,
+		args:  append([]string{"--bind", "127.0.0.1", "--port", port, "--dir", s.dir, "--save", "", "--requirepass", "hunter2"}, args...),
+		flags: []string{"--redis", address, "--stream", "s", "--takeover-after", "2s", "--source-password-file", s.write("password", "hunter2\n")},
+	}
+	s.Cleanup(func() { _ = r.Close() })
+	r.start()
+	return r
+}
+
+func (r *redisServer) start() {
+	ctx, cancel := context.WithCancel(context.Background())
+	server := exec.CommandContext(ctx, "redis-server", r.args...)
+	r.stop = func() {
+		cancel()
+		_ = server.Wait() // it was killed
+	}
+	r.s.Cleanup(r.stop)
+	r.s.must(server.Start())
+	r.s.until("Redis", func() bool { return r.Ping(ctx).Err() == nil })
+}
+
+func (r *redisServer) add(fields ...string) {
+	r.s.must(r.XAdd(r.s.Context(), &redis.XAddArgs{Stream: "s", Values: fields}).Err())
+}
+
+func (r *redisServer) produce(from, to int) {
+	for n := from; n < to; n++ {
+		r.add("body", numbered(n))
+	}
+}
+
+func (r *redisServer) reading(more ...string) []string {
+	return slices.Concat(r.flags, []string{"--redis-field", "body", "--order-field", "k"}, more)
+}
+
+func (r *redisServer) pending() []redis.XPendingExt {
+	list, err := r.XPendingExt(r.s.Context(), &redis.XPendingExtArgs{Stream: "s", Group: "soe-feeder", Start: "-", End: "+", Count: 1000}).Result()
+	r.s.must(err)
+	return list
+}
+
+func TestRedisKillingADispatcherLosesNothing(t *testing.T) {
+	s := newScene(t, 1)
+	r := s.redis()
+	r.produce(0, 1500)
+	s.survivesKills(1500, r.reading()...)
+	if left := r.pending(); len(left) > 0 {
+		t.Errorf("%d entries are still pending", len(left))
+	}
+}
+
+func TestRedisDispatchersTakeTurnsAndKeepTheirEntriesInAPause(t *testing.T) {
+	s := newScene(t, 1)
+	r := s.redis()
+	r.produce(0, 100)
+	s.limit(30)
+	args := r.reading("--batch", "20", "--takeover-after", "5s")
+	first := s.start("first", args...)
+	s.reported("first", "paused", paused)
+	owner := r.pending()[0].Consumer
+	second := s.start("second", args...)
+	s.reported("second", "waiting for longer than a takeover", func(d admin.Dispatcher) bool { return d.Reported.Sub(d.Started) > 6*time.Second })
+	if held := r.pending(); len(held) != 20 || held[0].Consumer != owner {
+		t.Errorf("during the pause, the pending entries are %+v", held)
+	}
+	first.stop("Posted 30 messages.")
+	s.limit(1e6)
+	s.serve()
+	s.arrived(100, 0)
+
+	s.start("third", args...).says("dispatching")
+	r.produce(100, 1500)
+	s.arrived(1500, 0)
+	second.stop()
+}
+
+func TestRedisAFrozenDispatcherLosesItsTurn(t *testing.T) {
+	s := newScene(t, 1)
+	r := s.redis()
+	r.produce(0, 100)
+	s.limit(30)
+	frozen := s.start("frozen", r.reading("--batch", "20")...)
+	s.reported("frozen", "paused", paused)
+	s.must(frozen.Process.Signal(syscall.SIGSTOP))
+	s.start("other", r.reading("--batch", "20")...).says("took pending entries over")
+	s.limit(1e6)
+	s.serve()
+	s.must(frozen.Process.Signal(syscall.SIGCONT))
+	s.arrived(100, 20)
+}
+
+func TestRedisOverTLSAndThroughARestart(t *testing.T) {
+	s := newScene(t, 1)
+	s.serve()
+	authority := certs.NewAuthority()
+	ca, _, err := authority.Write(s.dir, "ca")
+	s.must(err)
+	cert, key, err := authority.Issue("127.0.0.1").Write(s.dir, "redis")
+	s.must(err)
+	secure := s.closedPort()
+	_, port, _ := net.SplitHostPort(secure)
+	r := s.redis("--tls-port", port, "--tls-cert-file", cert, "--tls-key-file", key, "--tls-ca-cert-file", ca)
+	args := slices.Concat(r.flags, []string{"--redis", secure, "--source-tls-ca", ca, "--source-tls-client-cert", cert, "--source-tls-client-key", key})
+
+	wrong := s.start("d", append(args, "--source-password-file", s.write("wrong", "hunter3"))...).exits(1, "WRONGPASS")
+	p := s.start("d", args...)
+	r.add("raw", "\xff")
+	r.add("a", "<1>", "b", "é")
+	if got := s.received(1)[0]; got.body != `{"a":"<1>","b":"é"}` || got.key != "s" {
+		t.Errorf("got %+v", got)
+	}
+	s.until("the acknowledgement", func() bool { return len(r.pending()) == 0 })
+	contains(t, s.setAside()[0], `"raw":{"base64":"/w=="}`)
+
+	r.stop()
+	s.reported("d", "without its source", func(d admin.Dispatcher) bool { return d.SourceError != "" })
+	r.start() // without the stream or the group
+	r.add("c", "3")
+	if got := s.received(2)[1]; got.body != `{"c":"3"}` {
+		t.Errorf("got %+v", got)
+	}
+	if p.stop(); strings.Contains(p.output()+wrong.output(), "hunter") {
+		t.Error("a password was shown")
+	}
+}

@@ -1,0 +1,146 @@
+package dispatch
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/cmd/soe/internal/dispatch/script"
+	"github.com/soe-router/soe/cmd/soe/internal/dispatch/source"
+	"github.com/soe-router/soe/internal/control"
+	"github.com/soe-router/soe/internal/names"
+	"github.com/soe-router/soe/internal/wire"
+)
+
+// The values of Rules.Order.
+const (
+	ByKey       = "key" // a record without one goes by its partition
+	ByPartition = "partition"
+	Unordered   = "none"
+)
+
+// IDHeader is the same in each copy of a message, so a handler can spot a repeat.
+const IDHeader = "soe-dispatch-id"
+
+// SplitTarget reads "app/service".
+func SplitTarget(to string) (app, service string, err error) {
+	app, service, ok := strings.Cut(to, "/")
+	if !ok {
+		return "", "", fmt.Errorf("%.200q is not of the form app/service", to)
+	}
+	if err = names.CheckApp(app); err == nil {
+		err = names.CheckService(service)
+	}
+	return app, service, err
+}
+
+// CheckTarget fails unless c may post to "app/service". A mistake in the default
+// target would otherwise set the whole queue aside.
+func CheckTarget(ctx context.Context, c *client.Client, to string) error {
+	app, _, _ := strings.Cut(to, "/")
+	answer, err := control.Request(ctx, c, wire.OpReload, wire.Reload{Apps: []string{app}, Check: []string{to}})
+	if err != nil {
+		return err
+	}
+	var routes wire.Routes
+	switch err := json.Unmarshal(answer, &routes); {
+	case err != nil:
+		return err
+	case len(routes.Denied) > 0:
+		return client.Errorf(client.ErrNotAuthorized, "this app may not call %s", to)
+	case len(routes.Apps) == 0:
+		return client.Errorf(client.ErrNotFound, "there is no app named %q", app)
+	}
+	return nil
+}
+
+// apply returns what a record becomes, or why it is invalid.
+func (rules Rules) apply(r source.Record) ([]client.Message, error) {
+	if err := rules.check(r); err != nil {
+		return nil, err
+	}
+	key, err := rules.orderKey(r)
+	if err != nil {
+		return nil, err
+	}
+	posts := []script.Post{{Key: key, Headers: r.Headers, Body: r.Value}}
+	if rules.Script != nil {
+		if posts, err = rules.Script.Route(script.Input{Origin: r.Origin, Key: key, Headers: r.Headers, Body: r.Value}); err != nil {
+			return nil, err
+		}
+	}
+	messages := make([]client.Message, len(posts))
+	for i, p := range posts {
+		m := client.Message{Payload: p.Body, OrderKey: p.Key, Headers: make(map[string]string, len(p.Headers)+1)}
+		if p.To == "" {
+			if p.To = rules.To; p.To == "" {
+				return nil, errors.New("the script named no target, and there is no default")
+			}
+		}
+		if m.App, m.Service, err = SplitTarget(p.To); err != nil {
+			return nil, err
+		}
+		if len(m.OrderKey) > wire.MaxKey {
+			m.OrderKey = fmt.Sprintf("%x", sha256.Sum256([]byte(m.OrderKey)))
+		}
+		maps.Copy(m.Headers, p.Headers)
+		if m.Headers[IDHeader] = r.ID; i > 0 {
+			m.Headers[IDHeader] += "#" + strconv.Itoa(i+1)
+		}
+		messages[i] = m
+	}
+	return messages, nil
+}
+
+func (rules Rules) check(r source.Record) error {
+	switch {
+	case r.Problem != "":
+		return errors.New(r.Problem)
+	case len(r.Value) > rules.MaxValue:
+		return fmt.Errorf("the message has %d bytes; the limit is %d", len(r.Value), rules.MaxValue)
+	case !rules.JSON:
+	case !utf8.Valid(r.Value):
+		return errors.New("not JSON: it is not UTF-8")
+	case !json.Valid(r.Value):
+		return fmt.Errorf("not JSON: %w", json.Unmarshal(r.Value, new(struct{})))
+	}
+	return nil
+}
+
+func (rules Rules) orderKey(r source.Record) (string, error) {
+	switch {
+	case rules.OrderField != "":
+		return member(r.Value, rules.OrderField)
+	case rules.Order == Unordered:
+		return "", nil
+	case rules.Order == ByPartition || r.Key == "":
+		return r.Partition, nil
+	}
+	return r.Key, nil
+}
+
+// member returns a string or a number from a JSON object. A number keeps its digits.
+func member(object []byte, name string) (string, error) {
+	var members map[string]json.RawMessage
+	if json.Unmarshal(object, &members) != nil {
+		return "", fmt.Errorf("the message is not a JSON object, so it has no order field %q", name)
+	}
+	var text string
+	var number json.Number
+	switch raw := members[name]; {
+	case raw == nil:
+		return "", fmt.Errorf("the order field %q is missing", name)
+	case json.Unmarshal(raw, &text) == nil && text != "":
+		return text, nil
+	case json.Unmarshal(raw, &number) == nil && number != "":
+		return number.String(), nil
+	}
+	return "", fmt.Errorf("the order field %q is empty, or neither a string nor a number", name)
+}

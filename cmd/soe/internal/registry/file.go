@@ -1,0 +1,160 @@
+// Package registry keeps a cluster's apps in a file: it exports them, and applies
+// a file that someone exported or wrote.
+package registry
+
+import (
+	"context"
+	"crypto/ed25519"
+	"encoding/base64"
+	"errors"
+	"io"
+	"maps"
+	"slices"
+	"strconv"
+	"time"
+
+	"go.yaml.in/yaml/v3"
+
+	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/cmd/soe/internal/yamlfile"
+	"github.com/soe-router/soe/internal/names"
+	"github.com/soe-router/soe/internal/textfile"
+)
+
+const maxFile = 32 << 20
+
+// A File is the exported form of the registry.
+type File struct {
+	Apps []entry `json:"apps" yaml:"apps"`
+}
+
+type entry struct {
+	Name          string    `json:"name" yaml:"name"`
+	ID            uint16    `json:"id" yaml:"id"`
+	PublicKey     string    `json:"public_key" yaml:"public_key"`
+	PreviousKey   string    `json:"previous_key,omitempty" yaml:"previous_key,omitempty"`
+	PreviousUntil time.Time `json:"previous_until,omitzero" yaml:"previous_until,omitempty"`
+	MayCall       []string  `json:"may_call" yaml:"may_call,flow"`
+}
+
+var fieldNames = []string{"name", "id", "public_key", "previous_key", "previous_until", "may_call"}
+
+// Export returns all apps but the built-in one.
+func Export(ctx context.Context, cluster *admin.Client) (File, error) {
+	apps, err := cluster.Apps(ctx)
+	file, encode := File{Apps: []entry{}}, base64.StdEncoding.EncodeToString
+	for _, app := range apps {
+		if app.Name != names.ConsoleApp {
+			// An empty list is written out, since a missing one would keep what the app has.
+			mayCall := append([]string{}, app.MayCall...)
+			file.Apps = append(file.Apps, entry{app.Name, app.ID, encode(app.PublicKey), encode(app.PreviousKey), app.PreviousUntil, mayCall})
+		}
+	}
+	return file, err
+}
+
+// WriteYAML writes f as [Read] takes it.
+func (f File) WriteYAML(w io.Writer) error {
+	enc := yaml.NewEncoder(w)
+	enc.SetIndent(2)
+	return errors.Join(enc.Encode(f), enc.Close())
+}
+
+// Read parses a list of apps in YAML or JSON, either bare or under the key apps.
+func Read(r io.Reader) ([]admin.App, error) {
+	text, err := textfile.Read(r, maxFile)
+	if err != nil {
+		return nil, err
+	}
+	list, err := yamlfile.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	if !list.IsList() {
+		fields, err := list.Fields([]string{"apps"})
+		if err != nil {
+			return nil, err
+		}
+		if _, ok := fields["apps"]; !ok {
+			return nil, errors.New(`it lists no apps; put them under "apps:"`)
+		}
+		list = fields["apps"]
+	}
+	apps, seen := []admin.App{}, map[string]bool{}
+	for _, item := range list.Items() {
+		app, err := parseApp(item)
+		if err != nil {
+			return nil, err
+		}
+		if seen[app.Name] {
+			return nil, item.Errorf("app %q is listed twice", app.Name)
+		}
+		apps, seen[app.Name] = append(apps, app), true
+	}
+	return apps, nil
+}
+
+func parseApp(item yamlfile.Value) (app admin.App, err error) {
+	fields, err := item.Fields(fieldNames)
+	if err != nil {
+		return app, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(fields)) {
+		if err := setField(&app, name, fields[name]); err != nil {
+			return app, err
+		}
+	}
+	if app.Name == "" {
+		return app, item.Errorf("this app has no name")
+	}
+	// Whoever deletes the last entry under may_call means none, not "as it is".
+	if app.MayCall == nil && item.Has("may_call") {
+		app.MayCall = []string{}
+	}
+	return app, nil
+}
+
+func setField(app *admin.App, name string, field yamlfile.Value) (err error) {
+	if name == "may_call" {
+		app.MayCall, err = field.Texts(name)
+		for i, entry := range app.MayCall {
+			if err := names.CheckMayCall(entry); err != nil {
+				return field.Items()[i].Errorf("%w", err)
+			}
+		}
+		return err
+	}
+	text, err := field.Text(name)
+	if err != nil {
+		return err
+	}
+	switch name {
+	case "name":
+		app.Name, err = text, names.CheckApp(text)
+	case "id":
+		id, bad := strconv.ParseUint(text, 10, 15)
+		if app.ID = uint16(id); bad != nil || id <= names.ConsoleAppID {
+			err = errors.New("it must be a whole number from 2 to 32767")
+		}
+	case "public_key":
+		app.PublicKey, err = parseKey(text)
+	case "previous_key":
+		app.PreviousKey, err = parseKey(text)
+	case "previous_until":
+		if app.PreviousUntil, err = time.Parse(time.RFC3339, text); err != nil {
+			err = errors.New("it must be a time such as 2030-01-31T12:00:00Z")
+		}
+	}
+	if err != nil {
+		return field.Errorf("%s: %w", name, err)
+	}
+	return nil
+}
+
+func parseKey(text string) ([]byte, error) {
+	key, err := base64.StdEncoding.DecodeString(text)
+	if err != nil || len(key) != ed25519.PublicKeySize {
+		return nil, errors.New(`it must be 32 bytes in base64, as in "soe keygen -o json"; the app's own key does not belong here`)
+	}
+	return key, nil
+}

@@ -1,0 +1,207 @@
+package console
+
+import (
+	"fmt"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/soe-router/soe/internal/adminapi"
+)
+
+// A leader makes the notices of a term, on a clock of its own.
+type leader struct {
+	*figures
+	now  time.Time
+	term uint64
+	all  adminapi.Stats
+	apps map[string]*adminapi.AppStats
+}
+
+func firstLeader() *leader {
+	l := &leader{figures: newFigures(), now: time.Unix(1_800_000_000, 0)}
+	l.elect()
+	l.second(nil)
+	return l
+}
+
+func (l *leader) elect() {
+	l.term, l.all, l.apps = l.term+1, adminapi.Stats{}, map[string]*adminapi.AppStats{}
+}
+
+// second passes one in which shop calls each app so often. Every tenth call fails.
+func (l *leader) second(calls map[string]int) {
+	l.now = l.now.Add(time.Second)
+	notice := adminapi.Statistic{Time: l.now, Leader: fmt.Sprint("n", l.term), Term: l.term}
+	for name, n := range calls {
+		var o adminapi.Outcomes
+		o.Calls = uint64(n)
+		o.AddErrors("deadline", uint64(n/10))
+		for range n {
+			o.Observe(5 * time.Millisecond)
+		}
+		if l.apps[name] == nil {
+			l.apps[name] = &adminapi.AppStats{Name: name}
+		}
+		a := l.apps[name]
+		a.Outcomes.Add(o)
+		l.all.Outcomes.Add(o)
+		sent := adminapi.AppStats{Name: name, Callers: []adminapi.CallerStats{{App: "shop", Calls: a.Calls, Errors: a.Errors["deadline"]}}}
+		sent.Add(a.Stats)
+		notice.Apps = append(notice.Apps, sent)
+	}
+	notice.Total.Add(l.all)
+	// Each app comes in a frame of its own, as when they do not fit one.
+	for first, apps := true, notice.Apps; first || len(apps) > 0; first = false {
+		part := notice
+		part.Apps, apps = apps[:min(1, len(apps))], apps[min(1, len(apps)):]
+		l.observe(l.now, &part)
+	}
+}
+
+func (l *leader) run(seconds int, calls map[string]int) {
+	for range seconds {
+		l.second(calls)
+	}
+}
+
+// shape sums up a history's calls per second, as runs of equal points.
+func (l *leader) shape(app, span string) (runs []string) {
+	last := ""
+	for _, point := range l.history(l.now, historyQuery{app, span}).Points {
+		text := "missing"
+		if point != nil {
+			text = fmt.Sprint(point.Calls)
+		}
+		if text != last {
+			runs, last = append(runs, text), text
+		}
+	}
+	return runs
+}
+
+func expect(t *testing.T, what string, got any, want string) {
+	t.Helper()
+	if text := fmt.Sprint(got); text != want {
+		t.Errorf("%s: got %s, want %s", what, text, want)
+	}
+}
+
+func TestCountersBecomeRates(t *testing.T) {
+	l := firstLeader()
+	l.run(30, map[string]int{"billing": 100, "stock": 20})
+	got := l.traffic(l.now)
+	expect(t, "calls, errors and codes", []any{got.Calls, got.Errors, got.ByCode}, "[120 12 [{deadline 12}]]")
+	expect(t, "the busiest", []any{got.Busiest[0].Name, got.Busiest[0].Calls, got.Busiest[1].Calls}, "[billing 100 20]")
+	if *got.P50 < 4 || *got.P99 > 6.2 {
+		t.Errorf("calls of 5 ms have p50 %v and p99 %v", *got.P50, *got.P99)
+	}
+	first := l.edges(l.now, func(pair) bool { return true })[0]
+	expect(t, "the first edge", []any{first.From, first.To, first.Calls, first.Recent.Calls, first.Recent.Errors}, "[shop billing 3000 100 10]")
+
+	l.run(10, nil)
+	if got = l.traffic(l.now); got.Calls != 0 || got.P50 != nil || len(got.Busiest) != 0 {
+		t.Errorf("an idle cluster has %+v", got)
+	}
+	if got = l.traffic(l.now.Add(staleAfter)); got != nil {
+		t.Errorf("old figures are given as current: %+v", got)
+	}
+}
+
+func TestAFailoverIsMarkedAndMakesNoSpike(t *testing.T) {
+	l := firstLeader()
+	l.run(60, map[string]int{"billing": 100})
+	l.elect()
+	l.run(60, map[string]int{"billing": 100})
+	for _, app := range []string{"", "billing"} {
+		expect(t, "the calls of "+app, l.shape(app, "5m"), "[missing 100]")
+	}
+	changes := l.history(l.now, historyQuery{}).Changes
+	if len(changes) != 1 || changes[0].Leader != "n2" || !changes[0].At.Equal(l.now.Add(-59*time.Second)) {
+		t.Errorf("the changes of leader are %v", changes)
+	}
+}
+
+func TestTimeWithoutFiguresIsMissingAndTimeWithoutCallsIsZero(t *testing.T) {
+	l := firstLeader()
+	l.run(28, nil)
+	l.run(30, map[string]int{"billing": 10})
+	l.now = l.now.Add(time.Minute)
+	l.elect()
+	l.run(30, map[string]int{"stock": 50})
+	expect(t, "the cluster", l.shape("", "5m"), "[missing 0 10 missing 50]")
+	expect(t, "billing", l.shape("billing", "5m"), "[missing 0 10 missing 0]")
+}
+
+func TestAnAppThatIsAddedAgainCountsFromZero(t *testing.T) {
+	l := firstLeader()
+	l.run(20, map[string]int{"billing": 10})
+	delete(l.apps, "billing")
+	l.run(20, map[string]int{"billing": 10})
+	expect(t, "billing", l.shape("billing", "5m"), "[missing 10]")
+}
+
+func TestTheDefaultRangeGrowsToAnHourAndNoFurther(t *testing.T) {
+	l := firstLeader()
+	for _, want := range []string{"5m", "15m", "15m", "1h"} {
+		l.run(250, map[string]int{"billing": 1})
+		expect(t, "the range", l.history(l.now, historyQuery{}).Range, want)
+	}
+	l.run(2*3600, map[string]int{"billing": 1})
+	expect(t, "the hour", l.shape("billing", "1h"), "[1]")
+	if n := len(l.total[2].closed); n > 241 {
+		t.Errorf("an hour has %d samples", n)
+	}
+}
+
+func TestAppsBeyondTheLimitHaveNoHistoryUntilThereIsRoom(t *testing.T) {
+	l := firstLeader()
+	crowd := map[string]int{}
+	for i := range maxPasts {
+		crowd[fmt.Sprint("app", i)] = 1
+	}
+	l.second(crowd)
+	l.run(20, map[string]int{"late": 10})
+	expect(t, "without room", l.shape("late", "5m"), "[missing]")
+	expect(t, "its current rate", l.traffic(l.now).Busiest[0].Calls, "10")
+
+	l.prune([]adminapi.AppStatus{{App: adminapi.App{Name: "late"}}}, l.now)
+	l.run(20, map[string]int{"late": 10})
+	expect(t, "with room", l.shape("late", "5m"), "[missing 10]")
+	expect(t, "apps and pasts", []int{len(l.figures.apps), l.pasts}, "[1 1]")
+}
+
+// BenchmarkFigures takes one notice in which 5,000 apps all had calls, once their hour is full.
+func BenchmarkFigures(b *testing.B) {
+	f, now := newFigures(), time.Unix(1_800_000_000, 0)
+	var spent time.Duration
+	calls := uint64(0)
+	second := func() {
+		calls++
+		now = now.Add(time.Second)
+		notice := &adminapi.Statistic{Time: now, Term: 1, Apps: make([]adminapi.AppStats, 5000)}
+		for i := range notice.Apps {
+			latency := append(make(adminapi.Histogram, 19, 20), calls)
+			notice.Apps[i] = adminapi.AppStats{
+				Name: fmt.Sprint("app", i), Stats: adminapi.Stats{Outcomes: adminapi.Outcomes{Calls: calls, Latency: latency}},
+				Callers: []adminapi.CallerStats{{App: "shop", Calls: calls}},
+			}
+		}
+		began := time.Now()
+		f.observe(now, notice)
+		spent += time.Since(began)
+	}
+	for range 3700 {
+		second()
+	}
+	spent = 0
+	for b.Loop() {
+		second()
+	}
+	var memory runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&memory)
+	runtime.KeepAlive(f)
+	b.ReportMetric(float64(spent.Nanoseconds())/float64(b.N), "ns/op")
+	b.ReportMetric(float64(memory.HeapAlloc)/(1<<20), "MiB")
+}

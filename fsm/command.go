@@ -1,0 +1,136 @@
+package fsm
+
+import (
+	"time"
+
+	"github.com/soe-router/soe/fsm/mailbox"
+)
+
+// A Command is one entry of the log. Exactly one of its pointers is set.
+type Command struct {
+	// Term, when not 0, is the term of the leader that made the command. The
+	// state refuses it with CodeUnavailable in any other.
+	Term uint64 `json:"term,omitempty"`
+	// At is the leader's clock. The state has no clock of its own.
+	At time.Time `json:"at,omitzero"`
+	// By names who asked for an admin change.
+	By string `json:"by,omitempty"`
+
+	Begin        *Begin        `json:"begin,omitempty"`
+	PutApps      *PutApps      `json:"put_apps,omitempty"`
+	DeleteApp    *DeleteApp    `json:"delete_app,omitempty"`
+	NameServices *NameServices `json:"name_services,omitempty"`
+	PutBans      *PutBans      `json:"put_bans,omitempty"`
+	Login        *Login        `json:"login,omitempty"`
+	EndSessions  *EndSessions  `json:"end_sessions,omitempty"`
+	Note         *Note         `json:"note,omitempty"`
+	// Mail, in place of a pointer, is an encoded command for the mailboxes.
+	Mail []byte `json:"-"`
+}
+
+// Begin is a new leader's first command. Its log entry's term becomes the
+// state's term.
+type Begin struct{}
+
+// PutApps creates or updates apps by name, all or none.
+type PutApps struct {
+	Apps []AppSpec `json:"apps"`
+	// CreateOnly makes an existing name a conflict, and UpdateOnly makes a
+	// missing one CodeNotFound.
+	CreateOnly bool `json:"create_only,omitempty"`
+	UpdateOnly bool `json:"update_only,omitempty"`
+}
+
+// An AppSpec is what an admin can set of an app. In an update, a nil PublicKey
+// or MayCall keeps what the app has; an empty MayCall clears it.
+type AppSpec struct {
+	Name string `json:"name"`
+	// ID is assigned in rotation when 0. It cannot be changed.
+	ID        uint16 `json:"id,omitempty"`
+	PublicKey []byte `json:"public_key,omitempty"`
+	// When PublicKey replaces another and PreviousUntil is set, the replaced key
+	// is the default for PreviousKey. When it replaces another and PreviousUntil
+	// is not set, no previous key remains.
+	PreviousKey   []byte    `json:"previous_key,omitempty"`
+	PreviousUntil time.Time `json:"previous_until,omitzero"`
+	MayCall       []string  `json:"may_call"`
+}
+
+// DeleteApp removes an app and ends its sessions with ReasonRevoked.
+type DeleteApp struct {
+	Name string `json:"name"`
+}
+
+// NameServices gives ids to those of an app's service names that have none.
+type NameServices struct {
+	App   string   `json:"app"`
+	Names []string `json:"names"`
+}
+
+// PutBans removes and then adds bans, and drops those that have expired.
+type PutBans struct {
+	Add    []Ban `json:"add,omitempty"`
+	Remove []Ban `json:"remove,omitempty"`
+}
+
+// Login starts a session, or finds the one that the app has for the token.
+type Login struct {
+	// Session is the wish. The state gives ids to services that pin none, and
+	// the lowest free Sn when there are services and Sn is 0.
+	Session Session `json:"session"`
+	// Evict is the session that may be ended, with ReasonExpired, if it has the
+	// wanted Sn. Any other holder is a conflict.
+	Evict uint64 `json:"evict,omitempty"`
+	// MaxSessions limits the app's sessions. It travels with the command because
+	// nodes may be configured differently.
+	MaxSessions int `json:"max_sessions"`
+}
+
+// EndSessions ends those of the sessions that still exist.
+type EndSessions struct {
+	IDs    []uint64 `json:"ids"`
+	Reason string   `json:"reason"`
+}
+
+// Note records an admin change that happened outside the state, such as the
+// removal of a node.
+type Note struct {
+	Action string `json:"action"`
+	Target string `json:"target"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// Why a session ended. Except for a logout, the client hears it as a GOAWAY code.
+const (
+	ReasonLogout  = "logout"
+	ReasonExpired = "expired"
+	ReasonKicked  = "kicked"
+	ReasonBanned  = "banned"
+	ReasonRevoked = "revoked"
+)
+
+// A Result is what a command that succeeded answers.
+type Result struct {
+	Apps    []*App   // PutApps, in the order given; NameServices
+	Bans    []Ban    // PutBans: the whole list
+	Session *Session // Login
+	Ended   int      // EndSessions
+	Mail    mailbox.Outcome
+}
+
+// An Error is a command's refusal. The state is as it was.
+type Error struct {
+	Code    string
+	Message string
+}
+
+func (e *Error) Error() string { return e.Message }
+
+// The codes of an Error. They are the wire protocol's.
+const (
+	CodeBadRequest  = "bad_request"
+	CodeNotFound    = "not_found"
+	CodeConflict    = "conflict"
+	CodeLimit       = "limit"
+	CodeUnavailable = "unavailable"
+)

@@ -1,0 +1,63 @@
+package fsm
+
+import (
+	"encoding/binary"
+	"fmt"
+	"time"
+
+	"github.com/soe-router/soe/fsm/mailbox"
+)
+
+// The body of a command for the mailboxes is Term(8) At(8) and then their own
+// encoding. At is in Unix milliseconds.
+const mailHead = 16
+
+// Mail returns the mailboxes. They are too large for a Snapshot, and keep
+// themselves: in memory, unless UseMail has given the state others.
+func (s *State) Mail() *mailbox.State { return s.mail }
+
+// UseMail must be called before the state is shared.
+func (s *State) UseMail(mail *mailbox.State) { s.mail = mail }
+
+// Capture returns the state and its mailboxes at one index.
+func (s *State) Capture() (*Snapshot, *mailbox.Export, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	export, err := s.mail.Export()
+	return s.snapshot(), export, err
+}
+
+func encodeMail(c Command) []byte {
+	data := append(make([]byte, 0, 2+mailHead+len(c.Mail)), FormatVersion, kindMail)
+	data = binary.BigEndian.AppendUint64(data, c.Term)
+	return append(binary.BigEndian.AppendUint64(data, uint64(c.At.UnixMilli())), c.Mail...)
+}
+
+func decodeMail(body []byte) (Command, error) {
+	if len(body) < mailHead {
+		return Command{}, fmt.Errorf("command is %w: it is cut short", ErrDamaged)
+	}
+	at := time.UnixMilli(int64(binary.BigEndian.Uint64(body[8:])))
+	return Command{Term: binary.BigEndian.Uint64(body), At: at, Mail: body[mailHead:]}, nil
+}
+
+// forget tells the mailboxes of the sessions and apps that a command has ended.
+func (s *State) forget(ch *Change) {
+	if len(ch.Ended)+len(ch.RemovedApps) == 0 {
+		return
+	}
+	var sessions []uint64
+	var apps []uint16
+	for _, ending := range ch.Ended {
+		sessions = append(sessions, ending.Session.ID)
+	}
+	for _, app := range ch.RemovedApps {
+		apps = append(apps, app.ID)
+	}
+	s.mail.Forget(s.Index, sessions, apps)
+}
+
+type registry struct{ *tables }
+
+func (r registry) HasApp(id uint16) bool     { return r.appsByID[id] != nil }
+func (r registry) HasSession(id uint64) bool { return r.sessions[id] != nil }

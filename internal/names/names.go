@@ -1,0 +1,59 @@
+// Package names holds the rules for the names of apps, services and nodes. The
+// replicated state enforces them, and tools check their input against them early.
+package names
+
+import (
+	"fmt"
+	"strings"
+)
+
+// The longest names, in bytes. A node's name follows the rules for an app's.
+const (
+	MaxApp     = 64
+	MaxService = 128
+)
+
+// The built-in app, as which admins log in.
+const (
+	ConsoleApp   = "console"
+	ConsoleAppID = 1
+)
+
+// CheckApp says why name cannot be an app's.
+func CheckApp(name string) error { return check("app name", name, MaxApp, "") }
+
+// CheckService says why name cannot be a service's.
+func CheckService(name string) error { return check("service name", name, MaxService, "") }
+
+// CheckMayCall says why a permission is not "*", "app" or "app/pattern".
+func CheckMayCall(entry string) error {
+	if entry == "*" {
+		return nil
+	}
+	app, pattern, hasPattern := strings.Cut(entry, "/")
+	err := CheckApp(app)
+	if err == nil && hasPattern {
+		err = check("service pattern", pattern, MaxService, "*")
+	}
+	if err != nil {
+		return fmt.Errorf(`may_call entry %.80q is not "*", "app" or "app/pattern": %w`, entry, err)
+	}
+	return nil
+}
+
+// check allows ASCII letters, digits, ".", "_", "-" and the characters in extra.
+func check(kind, name string, limit int, extra string) error {
+	if name == "" {
+		return fmt.Errorf("the %s is empty", kind)
+	}
+	for _, r := range name {
+		alphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
+		if !alphanumeric && !strings.ContainsRune("._-", r) && !strings.ContainsRune(extra, r) {
+			return fmt.Errorf(`%s %.80q has the character %q; use ASCII letters, digits, ".", "_" and "-"`, kind, name, r)
+		}
+	}
+	if len(name) > limit {
+		return fmt.Errorf("%s %.80q is %d bytes long; the limit is %d", kind, name, len(name), limit)
+	}
+	return nil
+}

@@ -1,0 +1,178 @@
+package router_test
+
+import (
+	"bytes"
+	"encoding/binary"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router"
+	"github.com/soe-router/soe/server"
+	"github.com/soe-router/soe/soetest"
+)
+
+// onBothPaths runs the test on netpoll and on net.Conn.
+func onBothPaths(t *testing.T, test func(*testing.T, *soetest.Cluster)) {
+	t.Parallel()
+	for name, disable := range map[string]bool{"netpoll": false, "net.Conn": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, soetest.NewNode(t, func(cfg *server.Config) { cfg.DisableNetpoll = disable }))
+		})
+	}
+}
+
+func TestBrokenFramesGetAGoAwayThatNamesTheFault(t *testing.T) {
+	onBothPaths(t, func(t *testing.T, c *soetest.Cluster) {
+		stillWorks, cfg := bystander(t, c), c.AddApp("billing", "*")
+		heartbeat := wire.AppendControl(nil, wire.KindRequest, wire.OpHeartbeat, 1, nil)
+		invalid := uint64(0)
+		for _, tc := range []struct {
+			loggedIn bool
+			bytes    []byte
+			want     string
+		}{
+			{false, []byte("GET / HTTP/1.1\r\n\r\n"), "length"},
+			{false, binary.BigEndian.AppendUint32(nil, wire.MaxLoginLength+1), "65536"},
+			{false, heartbeat, "must be LOGIN"},
+			{false, wire.AppendCall(nil, wire.Header{ToID: 2, Service: 1, Kind: wire.KindRequest}, &wire.Envelope{}), "must be LOGIN"},
+			{true, binary.BigEndian.AppendUint32(nil, 14), "length, 14"},
+			{true, append(binary.BigEndian.AppendUint32(nil, 5<<20), make([]byte, 1<<20)...), "length, 5242880"},
+			{true, slices.Concat(heartbeat[:len(heartbeat)-1], []byte("x")), "0D 0A"},
+			{true, wire.AppendFrame(nil, wire.Header{Kind: 9}, nil), "kind"},
+			{true, wire.AppendFrame(nil, wire.Header{ToID: 2, Service: 1, Kind: wire.KindRequest}, []byte("short")), "envelope"},
+		} {
+			p := greet(t, cfg.Seeds[0])
+			if tc.loggedIn {
+				p.mustLogIn(cfg.Key, loginOf(cfg.App))
+				invalid++
+			}
+			p.write(tc.bytes)
+			if g := p.wantGoAway(wire.CodeProtocol); !strings.Contains(g.Message, tc.want) {
+				t.Errorf("got %q, want it to name %q", g.Message, tc.want)
+			}
+		}
+		stillWorks()
+		if status, err := c.Admin().App(t.Context(), "billing"); err != nil || status.Invalid != invalid {
+			t.Errorf("counted %d invalid frames, want %d; %v", status.Invalid, invalid, err)
+		}
+	})
+}
+
+func TestAHalfSentFrameEndsInAClose(t *testing.T) {
+	onBothPaths(t, func(t *testing.T, c *soetest.Cluster) {
+		stillWorks, cfg := bystander(t, c), c.AddApp("billing")
+		half := append(binary.BigEndian.AppendUint32(nil, 60_000), "only this much"...)
+		stranger, member, l := greet(t, cfg.Seeds[0]), greet(t, cfg.Seeds[0]), loginOf("billing")
+		l.HeartbeatMS = 1000
+		member.mustLogIn(cfg.Key, l)
+		stranger.write(half)
+		member.write(half)
+		stillWorks()
+		member.wantGoAway(wire.CodeSilent)
+		stranger.wantGoAway(wire.CodeSilent)
+	})
+}
+
+func TestAClientThatFloodsAndNeverReadsIsDropped(t *testing.T) {
+	onBothPaths(t, func(t *testing.T, c *soetest.Cluster) {
+		stillWorks := bystander(t, c)
+		flooder := logIn(t, c.AddApp("flooder"))
+		// Each refusal repeats the name, so the answers are as large as the requests.
+		request := wire.AppendControl(nil, wire.KindRequest, wire.OpReload, 1, wire.Reload{Apps: []string{strings.Repeat("x", 1<<20)}})
+		dropped := func() bool {
+			closed, err := c.Admin().Sessions(t.Context(), admin.SessionQuery{App: "flooder", Closed: true})
+			if err != nil {
+				t.Fatal(err)
+			}
+			if len(closed) > 0 && closed[0].Reason != wire.CodeSlow {
+				t.Fatalf("closed as %s, want slow", closed[0].Reason)
+			}
+			return len(closed) > 0
+		}
+		for sent := 0; !dropped(); sent++ {
+			if sent > 2000 {
+				t.Fatal("the flooder is still connected")
+			}
+			_ = flooder.conn.SetWriteDeadline(time.Now().Add(patience))
+			_, _ = flooder.conn.Write(request) // fails once the router has closed
+			stillWorks()
+		}
+		stillWorks()
+	})
+}
+
+func TestABadCallFailsAloneAndTheConnectionGoesOn(t *testing.T) {
+	t.Parallel()
+	c := soetest.NewNode(t, withLimits(router.Limits{MaxPayload: 1 << 10}))
+	provider, caller := logIn(t, c.AddApp("billing"), "charge"), logIn(t, c.AddApp("shop", "billing"))
+	caller.write(caller.request(provider, caller.Slots, nil))
+	wantCode(t, caller.readFailure(), wire.CodeBadRequest)
+	caller.write(caller.request(provider, 0, bytes.Repeat([]byte("x"), caller.MaxPayload+1)))
+	wantCode(t, caller.readFailure(), wire.CodeTooLarge)
+	wantCode(t, caller.ask(-40, nil, nil), wire.CodeUnsupported)
+	wantCode(t, caller.ask(wire.OpReload, "not an object", nil), wire.CodeBadRequest)
+	wantCode(t, caller.ask(wire.OpWindow, wire.Window{Window: -1}, nil), wire.CodeBadRequest)
+	caller.write(wire.AppendControl(nil, wire.KindNotice, wire.OpGoAway, 0, nil))
+	caller.sync()
+	provider.sync()
+}
+
+func TestWhatTheStateWouldRefuseNeverReachesTheLog(t *testing.T) {
+	t.Parallel()
+	c := soetest.NewNode(t)
+	billing, caller := c.AddApp("billing"), logIn(t, c.AddApp("shop", "billing"))
+	applied := func() uint64 {
+		status, err := c.Admin().Status(t.Context())
+		if err != nil {
+			t.Fatal(err)
+		}
+		return status.Nodes[0].Applied
+	}
+	var many []string
+	for i := range fsm.MaxServices + 1 {
+		many = append(many, "billing/s"+strconv.Itoa(i))
+	}
+	long := strings.Repeat("x", 1000)
+	named, offering := loginOf("billing"), loginOf("billing", long)
+	named.Name = long
+
+	const rounds = 5 // more than the node's own console writes meanwhile
+	before := applied()
+	for range rounds {
+		wantCode(t, caller.ask(wire.OpReload, wire.Reload{Services: many}, nil), wire.CodeLimit)
+		wantCode(t, caller.ask(wire.OpReload, wire.Reload{Services: []string{"billing/" + long}}, nil), wire.CodeBadRequest)
+		wantCode(t, greet(t, billing.Seeds[0]).tryLogIn(billing.Key, named), wire.CodeBadRequest)
+		wantCode(t, greet(t, billing.Seeds[0]).tryLogIn(billing.Key, offering), wire.CodeBadRequest)
+	}
+	if written := applied() - before; written >= rounds {
+		t.Errorf("refused requests wrote %d entries", written)
+	}
+	err := caller.ask(wire.OpReload, wire.Reload{Apps: make([]string, 200_000)}, nil)
+	if wantCode(t, err, wire.CodeBadRequest); !strings.Contains(err.Message, "a list has more than") {
+		t.Errorf("a list far too long was decoded: %v", err)
+	}
+}
+
+func TestAnAppOverItsQueuedBytesIsRefusedAndOthersAreNot(t *testing.T) {
+	t.Parallel()
+	c := soetest.NewNode(t, withLimits(router.Limits{MaxPayload: 64 << 10, QueuedBytesPerApp: 256 << 10}))
+	provider := logIn(t, c.AddApp("billing"), "charge")
+	provider.mustAsk(wire.OpWindow, wire.Window{Window: 0}, nil)
+	greedy, modest := logIn(t, c.AddApp("greedy", "billing")), logIn(t, c.AddApp("modest", "billing"))
+	payload := make([]byte, 64<<10)
+	for slot := range 4 {
+		greedy.write(greedy.request(provider, slot, payload))
+	}
+	if err := greedy.readFailure(); err.Code != wire.CodeOverloaded || err.MaybeRan {
+		t.Errorf("got %+v", err)
+	}
+	modest.write(modest.request(provider, 0, payload))
+	modest.sync()
+}

@@ -1,0 +1,99 @@
+package scheduler
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/wire"
+)
+
+// A channel is a Link that goroutines can share, and a Turn for such links.
+type channel chan wire.Frame
+
+func (channel) Congested() bool            { return false }
+func (channel) Now() time.Duration         { return 0 }
+func (channel) Send(to Link, f wire.Frame) { to.(channel) <- slices.Clone(f) }
+
+// Two apps call each other, so a fault in the order of locks would show.
+func TestEveryCallIsAnsweredWhileSessionsComeAndGo(t *testing.T) {
+	const callers, rounds, depth = 4, 300, 8
+	var turn channel
+	s, apps := newScene(t, roomy), []uint16{billing, shop}
+	for _, id := range apps {
+		s.apply(fsm.Change{Apps: []*fsm.App{{Name: fmt.Sprint(id), ID: id, MayCall: []string{"*"}, Services: billingServices}}})
+	}
+	handle := func(session *Session, link channel, m message) {
+		if err := session.Handle(turn, link, m.frame()); err != nil {
+			t.Error(err)
+		}
+	}
+	connect := func(session *Session) channel {
+		link := make(channel, 2*callers*depth)
+		session.Attach(turn, link, 2, nil)
+		<-link // the welcome
+		return link
+	}
+
+	var calling, serving sync.WaitGroup
+	stop := make(chan struct{})
+	for i := range 4 {
+		session := s.start(apps[i%2], uint8(1+i), billingOffers...)
+		link := connect(session)
+		serving.Go(func() {
+			for n := 1; ; n++ {
+				select {
+				case f := <-link:
+					e, _ := f.Envelope()
+					handle(session, link, message{f.Header().Reply(wire.KindResponse), e})
+				case <-stop:
+					return
+				}
+				if n%50 == 0 {
+					session.Detach(turn, link)
+					link = connect(session)
+				}
+			}
+		})
+	}
+	var echoed atomic.Int64
+	for i := range callers {
+		session := s.start(apps[i%2], 0)
+		link, p := connect(session), new(peer)
+		calling.Go(func() {
+			for round := range rounds {
+				payload := fmt.Sprint(i, round)
+				for n := range depth {
+					m := p.request(payload, keyed("ab"[:n%3]), of(charge+int16(n%2)))
+					m.ToID, m.Slot = apps[(round+n)%2], uint16(n)
+					handle(session, link, m)
+				}
+				for range depth {
+					if e, _ := (<-link).Envelope(); string(e.Payload) == payload {
+						echoed.Add(1)
+					}
+				}
+			}
+		})
+	}
+	calling.Go(func() {
+		for id := range uint64(rounds) {
+			visitor := &fsm.Session{ID: 1000 + id, AppID: billing, Sn: 9, Services: billingOffers}
+			s.Apply(turn, fsm.Change{Started: []*fsm.Session{visitor}})
+			s.Tick(turn)
+			s.AllStats()
+			s.Apply(turn, fsm.Change{Ended: []fsm.Ending{{Session: visitor}}})
+		}
+	})
+	calling.Wait()
+	close(stop)
+	serving.Wait()
+	if got, want := echoed.Load(), int64(callers*rounds*depth); got != want {
+		t.Errorf("%d of %d calls got their own payload back", got, want)
+	}
+	s.holdsNothing()
+}

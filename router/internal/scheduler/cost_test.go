@@ -1,0 +1,127 @@
+package scheduler
+
+import (
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/wire"
+)
+
+// A treadmill keeps a number of calls in a core: each step answers the oldest
+// that was handed out, and makes a new one on its slot. It allocates nothing.
+type treadmill struct {
+	caller *peer
+	frame  wire.Frame
+	handed []handed // a ring
+	taken  int
+	given  int
+}
+
+type handed struct {
+	to     *peer
+	header wire.Header
+	stamp  wire.Stamp
+}
+
+// A load says what a treadmill's core has in it.
+type load struct {
+	apps, instances, window, calls int
+	key                            string
+}
+
+func newTreadmill(t testing.TB, l load) *treadmill {
+	s := newScene(t, roomy)
+	for i := range l.apps {
+		s.apply(fsm.Change{Apps: []*fsm.App{{Name: fmt.Sprint("app", i), ID: uint16(10 + i)}}})
+	}
+	for sn := range l.instances {
+		s.provider(uint8(1+sn), l.window)
+	}
+	m := &treadmill{caller: s.caller(shop), handed: make([]handed, l.calls+1)}
+	m.frame = m.caller.request(string(make([]byte, 128)), keyed(l.key)).frame()
+	for slot := range l.calls {
+		m.call(uint16(slot))
+	}
+	return m
+}
+
+func (m *treadmill) Now() time.Duration { return 0 }
+
+func (m *treadmill) Send(to Link, f wire.Frame) {
+	if h := f.Header(); h.Kind == wire.KindRequest {
+		m.handed[m.given%len(m.handed)] = handed{to.(*peer), h, f.Stamp()}
+		m.given++
+	} else if h.Kind != wire.KindResponse {
+		m.caller.scene.Fatalf("the core sent %q", f)
+	}
+}
+
+func (m *treadmill) handle(p *peer, f wire.Frame, h wire.Header, stamp wire.Stamp) {
+	f.SetHeader(h)
+	f.SetStamp(stamp)
+	if err := p.session.Handle(m, p, f); err != nil {
+		p.scene.Fatal(err)
+	}
+}
+
+func (m *treadmill) call(slot uint16) {
+	m.caller.lastID++
+	h := wire.Header{ToID: billing, Service: charge, Kind: wire.KindRequest, MessageID: m.caller.lastID}
+	m.handle(m.caller, m.frame, h, wire.Stamp{Slot: slot, Timeout: 1000})
+}
+
+func (m *treadmill) stepper() func() {
+	answer := message{Envelope: wire.Envelope{Payload: make([]byte, 128)}}.frame()
+	return func() {
+		if m.taken == m.given {
+			m.caller.scene.Fatal("no call was handed out")
+		}
+		c := m.handed[m.taken%len(m.handed)]
+		m.taken++
+		m.handle(c.to, answer, c.header.Reply(wire.KindResponse), c.stamp)
+		m.call(c.stamp.Slot)
+	}
+}
+
+func TestACallAllocatesNothing(t *testing.T) {
+	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		t.Skip("the race detector makes pools drop what they are given")
+	}
+	for name, l := range map[string]load{
+		"plain":            {instances: 3, window: 8, calls: 1},
+		"queued alone":     {instances: 1, window: 1, calls: 2},
+		"queued with many": {instances: 3, window: 1, calls: 100},
+		"keyed":            {instances: 3, window: 8, calls: 1, key: "k"},
+		"keyed and queued": {instances: 3, window: 1, calls: 100, key: "k"},
+	} {
+		if n := testing.AllocsPerRun(1000, newTreadmill(t, l).stepper()); n != 0 {
+			t.Errorf("%s: %v allocations per call", name, n)
+		}
+	}
+}
+
+func BenchmarkCall(b *testing.B) {
+	run := func(name string, n int, l load) {
+		b.Run(fmt.Sprintf("%s=%d", name, n), func(b *testing.B) {
+			step := newTreadmill(b, l).stepper()
+			b.ReportAllocs()
+			for b.Loop() {
+				step()
+			}
+		})
+	}
+	for _, n := range []int{1, 30_000} {
+		run("apps", n, load{apps: n, instances: 3, window: 256, calls: 64})
+	}
+	for _, n := range []int{1, 16, 255} {
+		run("instances", n, load{instances: n, window: 256, calls: 4 * n})
+	}
+	for _, n := range []int{10, 1000, 60_000} {
+		run("queued", n, load{instances: 3, window: 1, calls: 3 + n})
+		run("queued on a key", n, load{instances: 3, window: 1, calls: 1 + n, key: "k"})
+	}
+}

@@ -1,0 +1,246 @@
+package scheduler
+
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/wire"
+)
+
+// The apps that every scene has, and billing's services.
+const (
+	billing, shop, batch uint16 = 2, 3, 4
+
+	charge, lookup, unserved int16 = 1, 2, 3 // lookup is idempotent
+)
+
+var (
+	roomy = Limits{Slots: 1 << 16, Bytes: 1 << 30, MaxPayload: 1000, InstanceBytes: 1 << 30, AppBytes: 1 << 30, AppRate: 1e9}
+
+	billingServices = []fsm.Service{{Name: "charge", ID: charge}, {Name: "lookup", ID: lookup}, {Name: "refund", ID: unserved}}
+	billingOffers   = []fsm.Offer{{ID: charge}, {ID: lookup, Idempotent: true}}
+)
+
+// A scene is a core with its clients. It is the core's Turn.
+type scene struct {
+	testing.TB
+	*Core
+	now      time.Duration
+	epoch    uint32
+	sessions uint64
+}
+
+func newScene(t testing.TB, limits Limits) *scene {
+	s := &scene{TB: t, Core: New(limits), epoch: 1}
+	s.apply(fsm.Change{Apps: []*fsm.App{
+		{Name: "billing", ID: billing, Services: billingServices},
+		{Name: "shop", ID: shop, MayCall: []string{"*"}},
+		{Name: "batch", ID: batch, MayCall: []string{"billing/ch*"}},
+	}})
+	return s
+}
+
+func (s *scene) Now() time.Duration { return s.now }
+
+func (s *scene) Send(to Link, f wire.Frame) {
+	if p := to.(*peer); f != nil {
+		p.inbox = append(p.inbox, slices.Clone(f))
+	}
+}
+
+func (s *scene) apply(change fsm.Change) {
+	change.Epoch = s.epoch
+	s.Apply(s, change)
+}
+
+func (s *scene) pass(d time.Duration) {
+	s.now += d
+	s.Tick(s)
+}
+
+func (s *scene) holdsNothing() {
+	s.Helper()
+	if h := s.Holdings(); h != (Holdings{}) {
+		s.Errorf("the core still holds %+v", h)
+	}
+}
+
+// start makes a detached session.
+func (s *scene) start(app uint16, sn uint8, offers ...fsm.Offer) *Session {
+	s.sessions++
+	s.apply(fsm.Change{Started: []*fsm.Session{{ID: s.sessions, AppID: app, Sn: sn, Services: offers}}})
+	return s.Session(s.sessions)
+}
+
+func (s *scene) caller(app uint16) *peer { return s.connect(s.start(app, 0), 0) }
+
+func (s *scene) provider(sn uint8, window int) *peer {
+	return s.connect(s.start(billing, sn, billingOffers...), window)
+}
+
+func (s *scene) connect(session *Session, window int) *peer {
+	p := &peer{scene: s, session: session}
+	session.Attach(s, p, window, nil)
+	return p
+}
+
+// A peer is one connection of a client.
+type peer struct {
+	scene     *scene
+	session   *Session
+	inbox     []wire.Frame
+	congested bool
+	lastID    uint32
+}
+
+func (p *peer) Congested() bool { return p.congested }
+
+func (p *peer) drop() { p.session.Detach(p.scene, p) }
+
+func (p *peer) resume(window int) *peer {
+	next := p.scene.connect(p.session, window)
+	next.lastID = p.lastID
+	return next
+}
+
+func (p *peer) leave() {
+	if p.session.instance != nil {
+		p.scene.epoch++
+	}
+	p.scene.apply(fsm.Change{Ended: []fsm.Ending{{Session: &fsm.Session{ID: p.session.id}}}})
+}
+
+// A message is a call's frame, taken apart.
+type message struct {
+	wire.Header
+	wire.Envelope
+}
+
+func (m message) frame() wire.Frame { return wire.AppendCall(nil, m.Header, &m.Envelope) }
+
+type option func(*message)
+
+func keyed(key string) option { return func(m *message) { m.Key = []byte(key) } }
+func toSn(sn uint8) option    { return func(m *message) { m.ToSn = sn } }
+func of(service int16) option { return func(m *message) { m.Service = service } }
+func waiting(m *message)      { m.Flags |= wire.FlagWait }
+func resent(m *message)       { m.Flags |= wire.FlagRetry }
+
+// request makes a call to billing/charge, on a slot of its own, with a second to live.
+func (p *peer) request(payload string, options ...option) message {
+	p.lastID++
+	m := message{
+		wire.Header{ToID: billing, Service: charge, Kind: wire.KindRequest, MessageID: p.lastID},
+		wire.Envelope{Stamp: wire.Stamp{Slot: uint16(p.lastID), Epoch: 1, Timeout: 1000}, Payload: []byte(payload)},
+	}
+	for _, o := range options {
+		o(&m)
+	}
+	return m
+}
+
+func (p *peer) send(f wire.Frame) {
+	p.scene.Helper()
+	if err := p.session.Handle(p.scene, p, f); err != nil {
+		p.scene.Fatal(err)
+	}
+}
+
+func (p *peer) call(payload string, options ...option) message {
+	m := p.request(payload, options...)
+	p.send(m.frame())
+	return m
+}
+
+func (p *peer) resend(m message) {
+	resent(&m)
+	p.send(m.frame())
+}
+
+func (p *peer) cancel(m message) {
+	m.Kind = wire.KindCancel
+	p.send(m.frame())
+}
+
+// answer echoes the requests.
+func (p *peer) answer(requests ...message) {
+	for _, m := range requests {
+		m.Header = m.Reply(wire.KindResponse)
+		p.send(m.frame())
+	}
+}
+
+// answerProbe takes the PROBE that comes next, and claims those calls.
+func (p *peer) answerProbe(held ...wire.CallID) {
+	p.scene.Helper()
+	if len(p.inbox) == 0 || p.inbox[0].Header().Service != wire.OpProbe {
+		p.scene.Fatal("no PROBE came")
+	}
+	var body []byte
+	for _, id := range held {
+		body = wire.AppendCallID(body, id)
+	}
+	h := wire.Header{Service: wire.OpProbe - 1, Kind: wire.KindResponse, MessageID: p.inbox[0].Header().MessageID}
+	p.inbox = p.inbox[1:]
+	p.send(wire.AppendFrame(nil, h, body))
+}
+
+func (p *peer) idOf(m message) wire.CallID {
+	return wire.CallID{Caller: p.session.id, Slot: m.Slot, MessageID: m.MessageID}
+}
+
+// take empties the inbox.
+func (p *peer) take() (got []message) {
+	for _, f := range p.inbox {
+		e, _ := f.Envelope() // a PROBE has none
+		got = append(got, message{f.Header(), e})
+	}
+	p.inbox = nil
+	return got
+}
+
+// expect empties the inbox, which must read as want. A request or a response
+// reads as its payload, with "+" in front for RETRY. An error reads as its code,
+// with "?" behind for maybe_ran.
+func (p *peer) expect(want string) []message {
+	p.scene.Helper()
+	got := p.take()
+	var words []string
+	for _, m := range got {
+		words = append(words, m.word())
+	}
+	if text := strings.Join(words, " "); text != want {
+		p.scene.Fatalf("session %d got %q, want %q", p.session.id, text, want)
+	}
+	return got
+}
+
+func (m message) word() string {
+	var e wire.Error
+	switch {
+	case m.IsControl():
+		return "PROBE"
+	case m.Kind == wire.KindCancel:
+		return "CANCEL"
+	case m.Flags&wire.FlagRetry != 0:
+		return "+" + string(m.Payload)
+	case m.Kind != wire.KindError || json.Unmarshal(m.Payload, &e) != nil:
+		return string(m.Payload)
+	case e.MaybeRan:
+		return e.Code + "?"
+	}
+	return e.Code
+}
+
+// serve answers calls one at a time, which must come in that order.
+func (p *peer) serve(order string) {
+	p.scene.Helper()
+	for word := range strings.FieldsSeq(order) {
+		p.answer(p.expect(word)...)
+	}
+	p.expect("")
+}

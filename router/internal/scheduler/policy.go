@@ -1,0 +1,65 @@
+package scheduler
+
+import "strings"
+
+// A Policy is an app's may_call list, arranged for a look-up on every call.
+type Policy struct {
+	entries    []string
+	everything bool
+	patterns   map[string][]string // of services, by app
+}
+
+func newPolicy(mayCall []string) *Policy {
+	p := &Policy{entries: mayCall, patterns: make(map[string][]string)}
+	for _, entry := range mayCall {
+		app, pattern, some := strings.Cut(entry, "/")
+		if !some {
+			pattern = "*"
+		}
+		p.everything = p.everything || entry == "*"
+		p.patterns[app] = append(p.patterns[app], pattern)
+	}
+	return p
+}
+
+// Policy returns the current may_call list of the app with the id, which
+// allows nothing if there is no such app.
+func (c *Core) Policy(id uint16) *Policy {
+	if a := c.app(id); a != nil {
+		return a.policy.Load()
+	}
+	return new(Policy)
+}
+
+// Covers reports whether the list allows any service of the app.
+func (p *Policy) Covers(app string) bool { return p.everything || len(p.patterns[app]) > 0 }
+
+// Allows reports whether the list allows that service of the app.
+func (p *Policy) Allows(app, service string) bool {
+	if p.everything {
+		return true
+	}
+	for _, pattern := range p.patterns[app] {
+		if match(pattern, service) {
+			return true
+		}
+	}
+	return false
+}
+
+// match reports whether name fits pattern, in which * stands for any text.
+func match(pattern, name string) bool {
+	part, pattern, wild := strings.Cut(pattern, "*")
+	name, ok := strings.CutPrefix(name, part)
+	if !ok || !wild {
+		return ok && name == ""
+	}
+	for {
+		if part, pattern, wild = strings.Cut(pattern, "*"); !wild {
+			return strings.HasSuffix(name, part)
+		}
+		if _, name, ok = strings.Cut(name, part); !ok {
+			return false
+		}
+	}
+}

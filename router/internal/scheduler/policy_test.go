@@ -1,0 +1,69 @@
+package scheduler
+
+import (
+	"testing"
+
+	"github.com/soe-router/soe/fsm"
+)
+
+func TestAPolicyAllowsOnlyWhatItLists(t *testing.T) {
+	p := newPolicy([]string{"mail", "billing/invoice.*", "billing/charge"})
+	for _, test := range []struct {
+		app, service   string
+		covers, allows bool
+	}{
+		{"mail", "send", true, true},
+		{"mailer", "send", false, false},
+		{"billing", "invoice.get", true, true},
+		{"billing", "invoice", true, false},
+		{"billing", "charge", true, true},
+		{"billing", "charged", true, false},
+	} {
+		if covers, allows := p.Covers(test.app), p.Allows(test.app, test.service); covers != test.covers || allows != test.allows {
+			t.Errorf("%+v: covers is %v and allows is %v", test, covers, allows)
+		}
+	}
+	if New(roomy).Policy(9).Covers("mail") {
+		t.Error("an app that does not exist may call another")
+	}
+}
+
+func TestAChangeOfPolicyAppliesToTheNextCall(t *testing.T) {
+	s := newScene(t, roomy)
+	p, c := s.provider(1, 9), s.caller(shop)
+	c.call("a")
+	s.apply(fsm.Change{Apps: []*fsm.App{{Name: "shop", ID: shop}}})
+	c.call("b")
+	p.serve("a")
+	c.expect("not_authorized a")
+}
+
+func naiveMatch(pattern, name string) bool {
+	switch {
+	case pattern == "":
+		return name == ""
+	case pattern[0] == '*':
+		return naiveMatch(pattern[1:], name) || name != "" && naiveMatch(pattern, name[1:])
+	}
+	return name != "" && name[0] == pattern[0] && naiveMatch(pattern[1:], name[1:])
+}
+
+func TestEveryShortPatternMatchesAsTheNaiveMatcherSays(t *testing.T) {
+	words := func(letters string) []string {
+		all := []string{""}
+		for i := 0; len(all[i]) < 6; i++ {
+			for _, letter := range letters {
+				all = append(all, all[i]+string(letter))
+			}
+		}
+		return all
+	}
+	names := words("ab")
+	for _, pattern := range words("ab*") {
+		for _, name := range names {
+			if got := match(pattern, name); got != naiveMatch(pattern, name) {
+				t.Fatalf("match(%q, %q) is %v", pattern, name, got)
+			}
+		}
+	}
+}

@@ -1,0 +1,199 @@
+package scheduler
+
+import (
+	"errors"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/wire"
+)
+
+func TestTheRoutersRefusals(t *testing.T) {
+	toApp := func(id uint16) option { return func(m *message) { m.ToID = id } }
+	for _, test := range []struct {
+		name    string
+		from    uint16
+		flaw    option
+		code    string
+		service int16
+	}{
+		{"no such app", shop, toApp(99), "not_found", wire.ServiceNotFound},
+		{"an id beyond all apps", shop, toApp(65535), "not_found", wire.ServiceNotFound},
+		{"no provider", shop, toApp(batch), "not_found", wire.ServiceNotFound},
+		{"no such instance", shop, toSn(9), "not_found", wire.ServiceNotFound},
+		{"an app outside may_call", batch, toApp(shop), "not_authorized", wire.ServiceNotAuthorized},
+		{"a service outside may_call", batch, of(lookup), "not_authorized", wire.ServiceNotAuthorized},
+		{"permission before existence", batch, toApp(99), "not_authorized", wire.ServiceNotAuthorized},
+		{"a service that nobody offers", shop, of(unserved), "no_service", wire.ServiceFailed},
+		{"an id that no service has", shop, of(99), "no_service", wire.ServiceFailed},
+		{"service 0", shop, of(0), "bad_request", wire.ServiceFailed},
+		{"a slot out of range", shop, func(m *message) { m.Slot = 8 }, "bad_request", wire.ServiceFailed},
+		{"no timeout", shop, func(m *message) { m.Timeout = 0 }, "bad_request", wire.ServiceFailed},
+		{"a timeout over an hour", shop, func(m *message) { m.Timeout = 3_600_001 }, "bad_request", wire.ServiceFailed},
+		{"a large payload", shop, func(m *message) { m.Payload = make([]byte, 1001) }, "too_large", wire.ServiceFailed},
+	} {
+		t.Run(test.name, func(t *testing.T) {
+			limits := roomy
+			limits.Slots = 8
+			s := newScene(t, limits)
+			p, c := s.provider(1, 9), s.caller(test.from)
+			sent := c.call("x", test.flaw)
+			if got := c.expect(test.code)[0]; got.Service != test.service || got.MessageID != sent.MessageID || got.Slot != sent.Slot {
+				t.Errorf("the error is %+v", got)
+			}
+			p.expect("")
+
+			c.resend(sent)
+			if len(p.inbox) > 0 {
+				p.answerProbe()
+			}
+			c.expect(test.code + "?")
+			s.holdsNothing()
+		})
+	}
+}
+
+func TestADeadlineSaysWhetherTheCallWasHandedOut(t *testing.T) {
+	s := newScene(t, roomy)
+	p, c := s.provider(1, 1), s.caller(shop)
+	c.call("handed")
+	s.pass(time.Millisecond)
+	c.call("queued")
+	s.pass(998 * time.Millisecond)
+	c.expect("")
+	s.pass(2 * time.Millisecond)
+	if got := c.expect("deadline? deadline"); got[0].Service != wire.ServiceFailed {
+		t.Errorf("the error is %+v", got[0])
+	}
+	p.serve("handed")
+	c.expect("")
+	s.holdsNothing()
+}
+
+func TestAnOversizedAnswerFailsItsCall(t *testing.T) {
+	s := newScene(t, roomy)
+	p, c := s.provider(1, 1), s.caller(shop)
+	c.call("a")
+	m := p.expect("a")[0]
+	m.Payload = make([]byte, 1001)
+	p.answer(m)
+	c.expect("too_large?")
+	s.holdsNothing()
+}
+
+func TestRemovingAnAppFailsTheCallsThatWaitForIt(t *testing.T) {
+	s := newScene(t, roomy)
+	c := s.caller(shop)
+	c.call("a", waiting)
+	c.call("b", keyed("k"))
+	s.apply(fsm.Change{RemovedApps: []*fsm.App{{ID: billing}}})
+	c.expect("not_found not_found")
+	s.holdsNothing()
+}
+
+func TestACallersCreditComesBackWithAnAnswerOrACancel(t *testing.T) {
+	limits := roomy
+	limits.Bytes = 4
+	s := newScene(t, limits)
+	p, c := s.provider(1, 9), s.caller(shop)
+	c.call("aa")
+	b := c.call("bb")
+	c.call("c", keyed("k"))
+	p.answer(p.expect("aa bb")[0])
+	c.cancel(b)
+	c.call("dddd")
+	c.expect("overloaded aa")
+	p.expect("CANCEL dddd")
+}
+
+func TestACallThatWasNotResentGivesWayToNewOnes(t *testing.T) {
+	limits := roomy
+	limits.Bytes = 4
+	s := newScene(t, limits)
+	p, c := s.provider(1, 9), s.caller(shop)
+	c.call("aa")
+	b := c.call("bb")
+	c = c.resume(0)
+	c.resend(b)
+	c.call("cc")
+	c.expect("")
+	p.expect("aa bb CANCEL cc")
+}
+
+func TestAnAppsRateHasABurstOfOneSecond(t *testing.T) {
+	limits := roomy
+	limits.AppRate = 2
+	s := newScene(t, limits)
+	p, c := s.provider(1, 9), s.caller(shop)
+	for _, payload := range []string{"a", "b", "refused"} {
+		c.call(payload)
+	}
+	s.caller(batch).call("other")
+	s.pass(500 * time.Millisecond)
+	c.call("c")
+	c.expect("overloaded")
+	p.expect("a b other c")
+}
+
+func TestAnAppsSessionsShareItsMemory(t *testing.T) {
+	s := newScene(t, roomy)
+	s.LimitAppBytes(1000)
+	p, c, sibling := s.provider(1, 9), s.caller(shop), s.caller(shop)
+	c.call(strings.Repeat("x", 500))
+	sibling.call("a")
+	sibling.expect("overloaded")
+	p.answer(p.take()...)
+	sibling.call("b")
+	p.expect("b")
+}
+
+func TestOverItsAppsLimitAKeyedCallEndsTheConnectionAndIsNotOvertaken(t *testing.T) {
+	s := newScene(t, roomy)
+	s.LimitAppBytes(500)
+	p, c := s.provider(1, 9), s.caller(shop)
+	c.call("a", keyed("k"))
+	b := c.request("b", keyed("k"))
+	if err := c.session.Handle(s, c, b.frame()); !errors.Is(err, ErrSlow) {
+		t.Fatalf("got %v, want ErrSlow", err)
+	}
+	p.serve("a")
+	c.expect("a")
+	c.call("c", keyed("k")) // there is room again, but b comes first
+	p.expect("")
+
+	c.resume(0).resend(b)
+	p.answerProbe()
+	p.serve("+b")
+}
+
+func TestAConnectionOverTheLimitStillTakesItsCallsOver(t *testing.T) {
+	s := newScene(t, roomy)
+	s.LimitAppBytes(500)
+	p, c := s.provider(1, 9), s.caller(shop)
+	a := c.call("a")
+	p.serve("a") // the answer is lost
+	c.congested = true
+	b := c.call("b")
+
+	c = c.resume(0)
+	resent(&a)
+	if err := c.session.Handle(s, c, a.frame()); !errors.Is(err, ErrSlow) {
+		t.Fatalf("got %v, want ErrSlow", err)
+	}
+	c.resend(b)
+	s.pass(time.Millisecond)
+	p.serve("+b")
+	s.holdsNothing()
+}
+
+func TestAFrameWithoutAnEnvelopeIsMalformed(t *testing.T) {
+	s := newScene(t, roomy)
+	c := s.caller(shop)
+	for _, h := range []wire.Header{{Service: charge, Kind: wire.KindRequest}, {Service: wire.OpProbe - 1, Kind: wire.KindResponse}} {
+		if err := c.session.Handle(s, c, wire.AppendFrame(nil, h, []byte("x"))); !errors.Is(err, wire.ErrMalformed) {
+			t.Errorf("%+v: got %v", h, err)
+		}
+	}
+}

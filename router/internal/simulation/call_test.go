@@ -1,0 +1,139 @@
+package simulation
+
+import (
+	"bytes"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/soe-router/soe/internal/calls"
+	"github.com/soe-router/soe/internal/wire"
+)
+
+// A call is one that a client made, with all that came of it.
+type call struct {
+	calls.Call
+	name             string
+	caller           *client
+	hasty, cancelled bool
+	runs             []*run
+	done             bool
+	turnedAway       bool // by a provider that could remember no more calls
+	answered         *run // the run whose answer the caller got
+}
+
+// A run is one execution of a handler. Its start and end are serial numbers.
+type run struct {
+	by         *client
+	start, end int
+	answer     []byte
+}
+
+func (c *call) String() string { return c.name }
+
+// burst makes a few calls of one client's, most often one that serves nothing.
+func (w *world) burst() {
+	anyone := w.chance(0.1)
+	c := w.anyClient(func(c *client) bool { return c.id != 0 && (anyone || c.offers == nil) })
+	if c == nil {
+		return
+	}
+	for range 1 + w.IntN(4) {
+		c.call()
+	}
+	c.work()
+}
+
+func (c *client) call() {
+	w := c.w
+	k := &call{name: fmt.Sprint("#", len(w.calls)), caller: c, hasty: w.chance(w.Hasty)}
+	w.calls = append(w.calls, k)
+	k.Call = calls.Call{
+		App: firstTarget + uint16(w.IntN(w.Targets)), Service: once, Owner: k,
+		Payload: []byte(k.name + " " + strings.Repeat(".", pick(w, 0, 10, 40))), Deadline: w.now + patience,
+	}
+	if w.chance(w.Idempotent) {
+		k.Service = again
+	}
+	if w.chance(w.Keyed) {
+		k.Key = []byte{'a' + byte(w.IntN(w.Keys))}
+	}
+	if w.chance(w.Waiting) {
+		k.Flags = wire.FlagWait
+	}
+	if w.chance(w.Pinned) {
+		// A deposed leader rightly does not find an instance that joined after its time.
+		known := func(p *client) bool { return p.id != 0 && (p.founding || !w.RoutersOnly) }
+		if p := w.anyClient(func(p *client) bool { return known(p) && p.serves(k.App, k.Service) }); p != nil {
+			k.Sn = p.instance
+			// That number may be gone for good, and the call would wait for it.
+			k.hasty = k.hasty || !w.RoutersOnly && (k.Key != nil || k.Flags != 0)
+		}
+	}
+	if k.hasty {
+		k.Deadline = w.now + ms + w.spread(2*w.Span)
+	}
+	if w.chance(w.Cancelled) {
+		w.after(w.spread(w.Span), func() {
+			k.cancelled = !k.done
+			c.Caller.Cancel(&k.Call, wire.CodeCanceled, "given up")
+			c.work()
+		})
+	}
+	w.log(c, "calls %v: app=%d sn=%d idempotent=%v key=%q wait=%v timeout=%v",
+		k, k.App, k.Sn, k.Service == again, k.Key, k.Flags != 0, k.Deadline-w.now)
+	c.Caller.Start(&k.Call)
+}
+
+func (w *world) callWith(payload []byte) *call {
+	name, _, _ := bytes.Cut(payload[1:], []byte(" "))
+	number, _ := strconv.Atoi(string(name))
+	return w.calls[number]
+}
+
+// overhear notes which calls a provider turns away.
+func (c *client) overhear(f wire.Frame) {
+	h := f.Header()
+	if c.w.MaxRecords == 0 || h.IsControl() {
+		return
+	}
+	e, _ := f.Envelope()
+	id := wire.CallID{Caller: e.Caller, Slot: e.Slot, MessageID: h.MessageID}
+	if h.Kind == wire.KindRequest && e.Caller != 0 {
+		c.given[id] = c.w.callWith(e.Payload)
+	} else if k := c.given[id]; k != nil && h.Kind == wire.KindError && bytes.Contains(e.Payload, []byte(wire.CodeOverloaded)) {
+		k.turnedAway = true
+	}
+}
+
+// run starts the handler, which answers with the names of the call and the run.
+func (c *client) run(t *calls.Task) {
+	w := c.w
+	k := w.callWith(t.Payload)
+	r := &run{by: c, start: w.next(), answer: fmt.Appendf(nil, "%s run %d", t.Payload, len(k.runs))}
+	k.runs, t.Owner = append(k.runs, r), r
+	w.log(c, "STARTS %v", k)
+	c.running++
+	w.started(k, c, t)
+	w.after(w.spread(w.Work), func() { c.finish(t, nil) })
+}
+
+// interrupt stops some handlers early. The others take no notice.
+func (c *client) interrupt(t *calls.Task) {
+	c.w.reach("a handler was interrupted")
+	if c.w.chance(0.5) {
+		c.w.after(0, func() { c.finish(t, &wire.Error{Code: wire.CodeCanceled, MaybeRan: true}) })
+	}
+}
+
+func (c *client) finish(t *calls.Task, failure *wire.Error) {
+	r := t.Owner.(*run)
+	if c.dead || r.end != 0 {
+		return
+	}
+	c.w.log(c, "ENDS %s", r.answer)
+	r.end = c.w.next()
+	c.running--
+	c.Provider.Finish(c.w.now, t, r.answer, failure)
+	c.work()
+}

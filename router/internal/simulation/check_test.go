@@ -1,0 +1,156 @@
+package simulation
+
+import (
+	"bytes"
+	"fmt"
+
+	"github.com/soe-router/soe/internal/calls"
+	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router/internal/scheduler"
+)
+
+// The kinds of violation.
+const (
+	duplicate = "duplicate"
+	misorder  = "misorder"
+	denied    = "denied run"
+	mixUp     = "mix-up"
+	failed    = "needless failure"
+	hang      = "hang"
+	overrun   = "overrun"
+	leak      = "leak"
+	malformed = "malformed frame"
+	panicked  = "panic"
+)
+
+type violation struct{ kind, detail string }
+
+func (w *world) violate(kind, format string, args ...any) {
+	v := violation{kind, fmt.Sprintf(format, args...)}
+	w.violations = append(w.violations, v)
+	w.log("VIOLATED", "%s: %s", v.kind, v.detail)
+}
+
+// started checks a run as it starts.
+func (w *world) started(k *call, by *client, t *calls.Task) {
+	if len(k.runs) > 1 && k.Service == again {
+		w.reach("an idempotent call ran twice")
+	} else if len(k.runs) > 1 {
+		w.violate(duplicate, "call %v ran at %v and again at %v", k, k.runs[0].by, by)
+	}
+	if !by.serves(k.App, k.Service) || k.Sn != 0 && k.Sn != by.instance ||
+		t.Header.FromID != k.caller.app || !bytes.Equal(t.Key, k.Key) || !bytes.Equal(t.Payload, k.Payload) {
+		w.violate(mixUp, "%v got call %v as %+v", by, k, t.Header)
+	}
+	if by.running > w.Window {
+		w.violate(overrun, "%v runs %d handlers with a window of %d", by, by.running, w.Window)
+	}
+}
+
+// finished checks a call's result as its caller gets it.
+func (w *world) finished(k *call) {
+	w.log(k.caller, "GETS for %v: %s %v", k, k.Answer, k.Err)
+	k.done = true
+	if k.Err != nil {
+		w.reach("a call failed: " + k.Err.Code)
+		if k.Err.Code == wire.CodeDeadline && !k.hasty {
+			w.violate(hang, "call %v had no answer in %v", k, patience)
+		} else if !w.excused(k) {
+			w.violate(failed, "call %v: %v", k, k.Err)
+		}
+		return
+	}
+	for _, r := range k.runs {
+		if r.end != 0 && bytes.Equal(r.answer, k.Answer) {
+			k.answered = r
+			return
+		}
+	}
+	w.violate(mixUp, "call %v got the answer %q, which none of its runs gave", k, k.Answer)
+}
+
+// excused reports whether the schedule has a cause for the call's error.
+func (w *world) excused(k *call) bool {
+	switch k.Err.Code {
+	case wire.CodeDeadline:
+		return w.now >= k.Deadline
+	case wire.CodeCanceled:
+		return k.cancelled
+	case wire.CodeReplyLost:
+		return w.MaxAnswerBytes > 0
+	case wire.CodeOverloaded:
+		if k.ByRouter {
+			return k.Key == nil && (w.Limits.AppBytes < 1<<20 || w.Limits.AppRate < 1<<20)
+		}
+		return w.MaxRecords > 0
+	case wire.CodeNotFound, wire.CodeNoService:
+		return !w.RoutersOnly && k.Key == nil && k.Flags&wire.FlagWait == 0
+	case wire.CodeOutcomeUnknown:
+		// Rule 8. But a leader that has never seen the service offered cannot know
+		// that it is idempotent.
+		return !w.RoutersOnly && (k.Service == once || !k.ByRouter || w.reached[unoffered])
+	}
+	return false
+}
+
+const unoffered = "a leader began with no instance of a service"
+
+// check looks at the whole history, and at what is left when it is over.
+func (w *world) check() {
+	type lane struct {
+		caller *client
+		app    uint16
+		key    string
+	}
+	earlier := map[lane][]*call{}
+	for _, k := range w.calls {
+		switch {
+		case !k.done && !k.caller.dead:
+			w.violate(hang, "call %v never finished", k)
+		case k.done && k.Err != nil && !k.Err.MaybeRan && len(k.runs) > 0:
+			w.violate(denied, "call %v ran at %v, and failed with maybe_ran false: %v", k, k.runs[0].by, k.Err)
+		case k.answered != nil && k.Key != nil:
+			id := lane{k.caller, k.App, string(k.Key)}
+			for _, before := range earlier[id] {
+				w.checkOrder(before, k)
+			}
+			earlier[id] = append(earlier[id], k)
+		}
+	}
+	if held := w.leader().core.Holdings(); held != (scheduler.Holdings{}) {
+		w.violate(leak, "the core still holds %+v", held)
+	} else if !w.quiet() {
+		w.violate(hang, "the clients never came to rest")
+	}
+	w.checkForgetting()
+}
+
+// checkOrder holds an idempotent call only to its first start: a repeat can
+// come after later calls.
+func (w *world) checkOrder(a, b *call) {
+	first, second := a.runs[0], b.runs[0]
+	if first.by != second.by {
+		w.reach("a key moved between instances")
+	}
+	switch {
+	case second.start < first.start && a.turnedAway && a.Service != once:
+		// The instance that refused it is gone, so to the router this is a repeat.
+		w.reach("an idempotent call that was turned away ran out of order")
+	case second.start < first.start:
+		w.violate(misorder, "call %v started at %v before call %v did at %v", b, second.by, a, first.by)
+	case a.Service == once && b.Service == once && second.start < first.end:
+		w.violate(misorder, "call %v started at %v while call %v ran at %v", b, second.by, a, first.by)
+	}
+}
+
+func (w *world) checkForgetting() {
+	for _, c := range w.clients {
+		if c.dead {
+			continue
+		}
+		c.Expire(w.now + 2*patience + calls.ForgetAfter)
+		if records, size := c.Provider.Remembered(); records+size > 0 {
+			w.violate(leak, "%v still remembers %d calls and %d bytes", c, records, size)
+		}
+	}
+}

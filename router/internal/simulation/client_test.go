@@ -1,0 +1,209 @@
+package simulation
+
+import (
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/calls"
+	"github.com/soe-router/soe/internal/wire"
+)
+
+// A role is what a process is started as, and restarted as.
+type role struct {
+	app    uint16
+	sn     uint8 // 0 for any
+	offers []fsm.Offer
+}
+
+// A client is one process. It drives a calls.Session as package client does.
+type client struct {
+	*calls.Session
+	role
+	w    *world
+	name string
+	// A founding client was there before the first call.
+	founding, dead bool
+
+	conn            *conn // nil while it looks for a leader
+	id              uint64
+	instance        uint8
+	epoch           uint32
+	window, running int
+	alarm           time.Duration
+	given           map[wire.CallID]*call
+}
+
+func (c *client) String() string { return c.name }
+
+func (w *world) start(r role) {
+	c := &client{role: r, w: w, name: fmt.Sprint("caller", len(w.clients)), window: w.Window, alarm: calls.Never}
+	c.founding, c.given = w.now == 0, map[wire.CallID]*call{}
+	if r.offers != nil {
+		c.name = fmt.Sprint("prov", len(w.clients))
+	}
+	c.Session = calls.NewSession(calls.Config{
+		NewToken: func() string { return fmt.Sprint("token", w.newID()) }, Interrupt: c.interrupt,
+		Window: w.Window, MaxRecords: w.MaxRecords, MaxAnswerBytes: w.MaxAnswerBytes,
+	})
+	w.clients = append(w.clients, c)
+	c.dial()
+	c.heartbeat()
+}
+
+// dial logs in at any leader that takes connections, deposed or not. While a
+// connection stands, it leaves only for a higher term.
+func (c *client) dial() {
+	w, standing := c.w, c.conn
+	w.after(w.spread(4*w.Latency), func() {
+		if c.dead || c.conn != standing {
+			return
+		}
+		l := w.leaders[max(0, len(w.leaders)-pick(w, 1, 1, 2, 3))]
+		hello := &wire.Hello{Cluster: "sim", Term: l.term}
+		if l.accepts && (standing == nil || c.Supersedes(hello)) {
+			if token, resume, ok := c.Login(hello); ok {
+				c.login(l, token, resume)
+				return
+			}
+			w.reach("a client refused a lower term")
+		}
+		if standing == nil {
+			c.dial()
+		}
+	})
+}
+
+func (c *client) login(l *leader, token string, resume bool) {
+	w, window := c.w, c.window
+	c.hangUp()
+	k := &conn{w: w, id: w.newID(), client: c, leader: l, up: pipe{w: w, brokenAt: never}, down: pipe{w: w, brokenAt: never}}
+	c.conn, l.conns = k, append(l.conns, k)
+	w.log(c, "logs in at %v as %v", l, k)
+	k.toLeader(func() { l.login(k, token, resume, window) })
+}
+
+// hangUp leaves the connection. What was written to it may still arrive.
+func (c *client) hangUp() {
+	if k := c.conn; k != nil {
+		c.conn = nil
+		c.w.after(c.w.spread(c.w.Notice), func() { k.leader.closed(k) })
+	}
+}
+
+func (c *client) welcomed(welcome *wire.Welcome) {
+	resumed := c.Attach(c.w.now, welcome)
+	c.w.log(c, "is session %d; resumed: %v", welcome.Session, resumed)
+	c.id, c.instance, c.epoch = welcome.Session, welcome.Sn, welcome.Epoch
+	c.setWindow(c.window) // it may have changed since the login was sent
+}
+
+func (c *client) lost(k *conn) {
+	if c.conn == k {
+		c.dismissed("")
+		c.work()
+	}
+}
+
+func (c *client) dismissed(code string) {
+	c.w.log(c, "connection %d: GOAWAY or loss %q", c.conn.id, code)
+	if c.Dismissed(code, "") != calls.Search {
+		c.hangUp()
+	}
+	c.dial()
+}
+
+// heartbeat brings the epoch, and now and then looks for a higher term.
+func (c *client) heartbeat() {
+	if c.dead {
+		return
+	}
+	w, k := c.w, c.conn
+	w.after(20*ms+w.upTo(200*ms), c.heartbeat)
+	switch {
+	case !c.Attached():
+	case k.leader != w.leader():
+		c.dial()
+	case k.leader.core.Epoch() != c.epoch:
+		c.epoch = k.leader.core.Epoch()
+		f := wire.AppendControl(nil, wire.KindResponse, wire.OpHeartbeat-1, 0, wire.Pulse{Epoch: c.epoch})
+		k.toClient(func() { c.receive(f) })
+	}
+}
+
+func (c *client) setWindow(window int) {
+	c.window = window
+	c.Provider.SetWindow(window)
+	if k := c.conn; c.Attached() && c.offers != nil {
+		k.toLeader(func() {
+			k.window = window
+			k.session.route.SetWindow(k.leader, k, window)
+		})
+	}
+	c.work()
+}
+
+func (c *client) logout() {
+	if k := c.conn; c.Attached() {
+		k.toLeader(func() { k.leader.endSession(k.session.ID, fsm.ReasonLogout) })
+		c.crash()
+	}
+}
+
+// crash ends the process, and starts another in its place.
+func (c *client) crash() {
+	c.dead = true
+	c.hangUp()
+	c.w.after(c.w.spread(2*c.w.Grace), func() { c.w.start(c.role) })
+}
+
+func (c *client) receive(f wire.Frame) {
+	c.overhear(f)
+	if err := c.Receive(c.w.now, f); err != nil {
+		c.w.violate(malformed, "%v refused a frame: %v", c, err)
+	}
+}
+
+// work does all that the session has to do after an event.
+func (c *client) work() {
+	w := c.w
+	if c.dead {
+		return
+	}
+	for t := c.Provider.Next(w.now); t != nil; t = c.Provider.Next(w.now) {
+		c.run(t)
+	}
+	for c.HasOutput() {
+		c.write(c.Output(w.now, nil, 200))
+	}
+	for done := c.Caller.Finished(); done != nil; done = c.Caller.Finished() {
+		w.finished(done.Owner.(*call))
+	}
+	if at := c.Wake(); at < c.alarm {
+		c.alarm = at
+		w.after(max(0, at-w.now), func() {
+			if c.alarm == at {
+				c.alarm = calls.Never
+				c.Expire(w.now)
+				c.work()
+			}
+		})
+	}
+}
+
+func (c *client) write(out []byte) {
+	for k := c.conn; len(out) > 0; {
+		f, err := wire.Split(out, maxPayload+wire.MaxOverhead)
+		if f == nil {
+			panic(fmt.Sprint("the client's output is not whole frames: ", err))
+		}
+		out = out[len(f):]
+		c.overhear(f)
+		k.toLeader(func() { k.leader.receive(k, f) })
+	}
+}
+
+func (c *client) serves(app uint16, service int16) bool {
+	return c.app == app && slices.ContainsFunc(c.offers, func(o fsm.Offer) bool { return o.ID == service })
+}

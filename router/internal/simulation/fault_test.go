@@ -1,0 +1,103 @@
+package simulation
+
+import (
+	"slices"
+
+	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/wire"
+)
+
+var faults = []struct {
+	name      string
+	ofRouters bool // no call may fail because of it
+	strike    func(w *world, victim *client)
+}{
+	{"kill", true, func(w *world, _ *client) { w.leader().kill() }},
+	{"depose", true, func(w *world, _ *client) { w.leader().depose() }},
+	{"cut", true, func(_ *world, c *client) { c.conn.cut() }},
+	{"stall", true, func(_ *world, c *client) { c.conn.stall() }},
+	{"deafen", true, func(w *world, c *client) { c.conn.deafen(w.upTo(w.Span)) }},
+	{"window", true, func(w *world, c *client) { c.setWindow(pick(w, 0, 1, w.Window)) }},
+	{"join", true, func(w *world, _ *client) { w.join(firstTarget) }},
+	{"crash", false, func(_ *world, c *client) { c.crash() }},
+	{"logout", false, func(_ *world, c *client) { c.logout() }},
+	{"kick", false, func(w *world, c *client) { w.leader().endSession(c.id, fsm.ReasonKicked) }},
+}
+
+// mishap is a few faults close together, while the first is still being mended.
+func (w *world) mishap() {
+	for range 1 + w.IntN(4) {
+		w.after(w.spread(30*ms), w.fault)
+	}
+}
+
+// fault prefers a victim that has calls in hand.
+func (w *world) fault() {
+	if len(w.Kinds) == 0 {
+		return
+	}
+	name := pick(w, w.Kinds...)
+	victim := w.anyClient(func(c *client) bool { return c.conn != nil && c.running+c.Caller.Len() > 0 })
+	if victim == nil || w.chance(0.2) {
+		victim = w.anyClient(func(c *client) bool { return c.conn != nil })
+	}
+	for _, f := range faults {
+		if f.name == name && victim != nil {
+			w.log("FAULT", "%s (%v, if it needs a victim)", name, victim)
+			f.strike(w, victim)
+		}
+	}
+}
+
+// anyClient returns a living client that suits, or nil.
+func (w *world) anyClient(suits func(*client) bool) *client {
+	found := slices.DeleteFunc(slices.Clone(w.clients), func(c *client) bool { return c.dead || !suits(c) })
+	if len(found) == 0 {
+		return nil
+	}
+	return pick(w, found...)
+}
+
+// heal opens the windows. Every other fault ends by itself.
+func (w *world) heal() {
+	w.log("plan", "no more faults")
+	for _, c := range w.clients {
+		if !c.dead && c.window == 0 {
+			c.setWindow(w.Window)
+		}
+	}
+}
+
+// kill stops the leader dead, with what it had not yet sent or applied.
+func (l *leader) kill() {
+	if l.dead {
+		return
+	}
+	l.dead, l.accepts = true, false
+	for _, c := range l.conns {
+		c.cut()
+	}
+	l.w.after(l.w.spread(l.w.Notice), l.w.elect)
+}
+
+// depose elects another leader behind this one's back. It goes on taking
+// connections until it misses its quorum, and routing until it hears of the other.
+func (l *leader) depose() {
+	w := l.w
+	if l.dead {
+		return
+	}
+	w.elect()
+	w.after(w.upTo(2*w.Notice), func() {
+		l.accepts = false
+		for _, c := range l.conns {
+			c.goAway(wire.CodeNoLeader)
+		}
+		w.after(w.upTo(w.Notice), func() {
+			l.dead = true
+			for _, c := range l.conns {
+				c.goAway(wire.CodeMoved)
+			}
+		})
+	})
+}

@@ -1,0 +1,236 @@
+package simulation
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router/internal/scheduler"
+)
+
+// A leader drives a core for one term, as package router does.
+type leader struct {
+	w             *world
+	term          uint64
+	core          *scheduler.Core
+	commits       pipe // from the replicated state
+	sessions      []*session
+	conns         []*conn
+	dead, accepts bool
+}
+
+type session struct {
+	*fsm.Session
+	route *scheduler.Session
+	conn  *conn // nil while detached
+	last  *conn
+}
+
+func (l *leader) String() string { return fmt.Sprint("leader", l.term) }
+
+func (w *world) apply(cmd fsm.Command, term uint64) (fsm.Result, error) {
+	data, err := fsm.Encode(cmd)
+	if err != nil {
+		panic(err)
+	}
+	w.index++
+	return w.state.Apply(w.index, term, data)
+}
+
+func (w *world) elect() {
+	l := &leader{
+		w: w, term: uint64(len(w.leaders) + 1), core: scheduler.New(w.Limits),
+		commits: pipe{w: w, brokenAt: never}, accepts: true,
+	}
+	w.leaders = append(w.leaders, l)
+	w.log(l, "is elected")
+	if _, err := w.apply(fsm.Command{Begin: &fsm.Begin{}}, l.term); err != nil {
+		panic(err)
+	}
+	follow := l.follow // the whole state comes first, and at once
+	w.state.Watch(func(change fsm.Change) {
+		if change.Term == l.term {
+			follow(change)
+		}
+	})
+	follow = func(change fsm.Change) { l.learn(func() { l.follow(change) }) }
+	for app := firstTarget; app < firstTarget+uint16(w.Targets) && l.term > 1; app++ {
+		if l.find(func(s *session) bool { return s.AppID == app && slices.Contains(s.Services, offerAgain) }) == nil {
+			w.reach(unoffered)
+		}
+	}
+	l.tick()
+}
+
+// learn runs do when the leader has heard of all commits so far.
+func (l *leader) learn(do func()) {
+	l.commits.busyTill = max(l.commits.busyTill, l.w.now+l.w.spread(l.w.Commit))
+	l.commits.send(func() {
+		if !l.dead {
+			do()
+		}
+	})
+}
+
+func (l *leader) tick() {
+	if !l.dead {
+		l.core.Tick(l)
+		l.w.after(20*ms, l.tick)
+	}
+}
+
+// commit fails if another leader has been elected meanwhile.
+func (l *leader) commit(cmd fsm.Command, then func(fsm.Result, error)) {
+	cmd.Term = l.term
+	l.w.after(l.w.spread(l.w.Commit), func() {
+		result, err := l.w.apply(cmd, l.w.leader().term)
+		l.learn(func() { then(result, err) })
+	})
+}
+
+func (l *leader) endSession(id uint64, reason string) {
+	l.commit(fsm.Command{EndSessions: &fsm.EndSessions{IDs: []uint64{id}, Reason: reason}}, func(fsm.Result, error) {})
+}
+
+func (l *leader) follow(change fsm.Change) {
+	l.core.Apply(l, change)
+	for _, ending := range change.Ended {
+		s := l.find(func(s *session) bool { return s.ID == ending.Session.ID })
+		l.w.log(l, "session %d has ended: %s; epoch %d", s.ID, ending.Reason, change.Epoch)
+		l.w.reach("a session ended: " + ending.Reason)
+		l.sessions = slices.DeleteFunc(l.sessions, func(other *session) bool { return other == s })
+		if s.conn != nil {
+			s.conn.goAway(wire.CodeExpired)
+		}
+	}
+	for _, record := range change.Started {
+		s := &session{Session: record, route: l.core.Session(record.ID)}
+		l.sessions = append(l.sessions, s)
+		l.allowGrace(s, l.w.Grace+l.w.Notice)
+	}
+}
+
+func (l *leader) allowGrace(s *session, grace time.Duration) {
+	if last := s.last; !l.w.RoutersOnly {
+		l.w.after(grace, func() {
+			if s.last == last && !l.dead {
+				l.endSession(s.ID, fsm.ReasonExpired)
+			}
+		})
+	}
+}
+
+func (l *leader) find(match func(*session) bool) *session {
+	if i := slices.IndexFunc(l.sessions, match); i >= 0 {
+		return l.sessions[i]
+	}
+	return nil
+}
+
+func (l *leader) login(c *conn, token string, resume bool, window int) {
+	c.window = window
+	byToken := func(s *session) bool { return s.Token == token }
+	if s := l.find(byToken); s != nil || resume {
+		l.attach(c, s)
+		return
+	}
+	r := c.client.role
+	login := &fsm.Login{Session: fsm.Session{ID: l.w.newID(), AppID: r.app, Sn: r.sn, Token: token, Services: r.offers}}
+	if holder := l.find(func(s *session) bool { return s.Sn == r.sn && s.conn == nil }); holder != nil {
+		login.Evict = holder.ID
+	}
+	l.commit(fsm.Command{Login: login}, func(_ fsm.Result, err error) {
+		if err != nil {
+			c.goAway(wire.CodeUnavailable)
+		} else if !c.closed {
+			l.attach(c, l.find(byToken))
+		}
+	})
+}
+
+func (l *leader) attach(c *conn, s *session) {
+	if s == nil {
+		c.goAway(wire.CodeSessionExpired)
+		return
+	}
+	former := s.conn
+	if former != nil && former.id > c.id {
+		c.goAway(wire.CodeUnavailable)
+		return
+	}
+	l.w.log(l, "attaches %v as session %d, instance %d, window %d", c, s.ID, s.Sn, c.window)
+	c.session, s.conn, s.last = s, c, c
+	limits := l.w.Limits
+	welcome := wire.Welcome{
+		Session: s.ID, AppID: s.AppID, Sn: s.Sn, Epoch: l.core.Epoch(),
+		Slots: limits.Slots, Bytes: limits.Bytes, MaxPayload: limits.MaxPayload,
+	}
+	c.toClient(func() { c.client.welcomed(&welcome) })
+	s.route.Attach(l, c, c.window, nil)
+	if former != nil {
+		l.w.reach("a login replaced a standing connection")
+		former.goAway(wire.CodeMoved)
+	}
+}
+
+func (l *leader) closed(c *conn) {
+	if c.closed {
+		return
+	}
+	c.closed = true
+	if s := c.session; s != nil && s.conn == c && !l.dead {
+		l.w.log(l, "detaches %v", c)
+		s.conn = nil
+		s.route.Detach(l, c)
+		l.allowGrace(s, l.w.Grace)
+	}
+}
+
+func (l *leader) receive(c *conn, f wire.Frame) {
+	w := l.w
+	w.log(l, "from %v: %v", c, described(f))
+	if h := f.Header(); h.IsControl() && len(f.Body()) > 0 {
+		w.reach("an instance held a call in doubt")
+	} else if !h.IsControl() && (h.Kind == wire.KindResponse || h.Kind == wire.KindError) {
+		c.handed--
+	}
+	switch err := c.session.route.Handle(l, c, f); {
+	case errors.Is(err, scheduler.ErrSlow):
+		w.reach("a connection was closed as slow")
+		w.after(scheduler.SlowLinger, func() { c.goAway(wire.CodeSlow) })
+	case err != nil:
+		w.violate(malformed, "%v refused a frame of %v: %v", l, c, err)
+	}
+}
+
+// Now implements scheduler.Turn.
+func (l *leader) Now() time.Duration { return l.w.now }
+
+// Send implements scheduler.Turn.
+func (l *leader) Send(to scheduler.Link, f wire.Frame) {
+	if f == nil {
+		return // the welcome, which attach has sent
+	}
+	c, f := to.(*conn), slices.Clone(f)
+	l.w.log(l, "to %v: %v", c, described(f))
+	if h := f.Header(); !h.IsControl() && h.Kind == wire.KindRequest {
+		l.handOut(c, h)
+	}
+	c.toClient(func() { c.client.receive(f) })
+}
+
+func (l *leader) handOut(c *conn, h wire.Header) {
+	if l != l.w.leader() {
+		l.w.reach("a deposed leader handed out a call")
+	}
+	switch c.handed++; {
+	case c.handed <= c.window:
+	case h.Flags&wire.FlagRetry != 0:
+		l.w.reach("a resent call went beyond a window")
+	default:
+		l.w.violate(overrun, "%v has %d calls at %v, whose window is %d", l, c.handed, c, c.window)
+	}
+}

@@ -1,0 +1,105 @@
+package simulation
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/router/internal/scheduler"
+)
+
+// The apps, and the services that both targets have.
+const (
+	firstTarget, secondTarget uint16 = 2, 3
+	callerApp                 uint16 = 4
+
+	once, again int16 = 1, 2 // again is idempotent
+
+	maxPayload = 200
+)
+
+var (
+	offerOnce  = fsm.Offer{Name: "once", ID: once}
+	offerAgain = fsm.Offer{Name: "again", ID: again, Idempotent: true}
+)
+
+// A plan is the settings of one schedule. Each plan leaves some features out
+// altogether, which makes the rest meet more often.
+type plan struct {
+	// RoutersOnly allows no fault that ends a session, and no limit that fails a call.
+	RoutersOnly bool
+	Kinds       []string // of faults
+	Calls       int      // bursts of them
+	Mishaps     float64  // the share of the bursts that faults follow
+	Span        time.Duration
+
+	Targets, Providers, Callers int
+	Keys                        int
+	// The shares of the calls that are so.
+	Keyed, Idempotent, Pinned, Waiting, Hasty, Cancelled float64
+
+	Latency, Work, Commit, Notice, Grace time.Duration
+
+	Limits                     scheduler.Limits
+	Window, Congestion         int
+	MaxRecords, MaxAnswerBytes int
+	FixedSn                    bool
+}
+
+func (w *world) newPlan() plan {
+	const plenty = 1 << 20
+	p := plan{
+		RoutersOnly: w.chance(0.3), Mishaps: pick(w, 0.1, 0.3), Calls: 5 + w.IntN(25), Span: pick(w, 50*ms, 200*ms, 500*ms),
+		Targets: pick(w, 1, 1, 2), Providers: 1 + w.IntN(3), Callers: 1 + w.IntN(3), Keys: pick(w, 1, 2, 5),
+		Keyed: pick(w, 0, 0.5, 1), Idempotent: pick(w, 0, 0, 0.3, 1), Pinned: pick(w, 0, 0, 0.2),
+		Waiting: pick(w, 0, 0.5), Hasty: pick(w, 0, 0.2), Cancelled: pick(w, 0, 0.2),
+		Latency: pick(w, ms, 5*ms), Work: pick(w, ms, 20*ms, 100*ms), Commit: pick(w, 2*ms, 20*ms),
+		Notice: pick(w, 10*ms, 100*ms, 300*ms), Grace: pick(w, 30*ms, 300*ms),
+		Limits: scheduler.Limits{
+			Slots: pick(w, 2, 8, 64), Bytes: pick(w, maxPayload, plenty), MaxPayload: maxPayload,
+			InstanceBytes: pick(w, 200, plenty, plenty), AppBytes: plenty, AppRate: plenty,
+		},
+		Window: pick(w, 1, 2, 4, 16), Congestion: pick(w, 2, plenty), FixedSn: w.chance(0.3),
+	}
+	if !p.RoutersOnly && w.chance(0.3) {
+		p.MaxRecords, p.MaxAnswerBytes = pick(w, 0, 4), pick(w, 0, 100)
+		p.Limits.AppBytes, p.Limits.AppRate = pick(w, plenty, 2000), pick(w, plenty, 20)
+	}
+	for _, f := range faults {
+		if (f.ofRouters || !p.RoutersOnly) && w.chance(0.5) {
+			p.Kinds = append(p.Kinds, f.name)
+		}
+	}
+	return p
+}
+
+// boot starts the first leader, the providers and the callers.
+func (w *world) boot() {
+	var apps []fsm.AppSpec
+	for _, id := range []uint16{firstTarget, secondTarget, callerApp} {
+		apps = append(apps, fsm.AppSpec{Name: fmt.Sprint("app", id), ID: id, PublicKey: make([]byte, 32), MayCall: []string{"*"}})
+	}
+	if _, err := w.apply(fsm.Command{PutApps: &fsm.PutApps{Apps: apps}}, 1); err != nil {
+		panic(err)
+	}
+	w.elect()
+	for target := range uint16(w.Targets) {
+		w.start(role{app: firstTarget + target, offers: []fsm.Offer{offerOnce, offerAgain}})
+		for range w.Providers - 1 {
+			w.join(firstTarget + target)
+		}
+	}
+	for range w.Callers {
+		w.start(role{app: callerApp})
+	}
+}
+
+// join adds a provider, which may have only some of the services.
+func (w *world) join(app uint16) {
+	both := []fsm.Offer{offerOnce, offerAgain}
+	r := role{app: app, offers: pick(w, both, both, both, both[:1], both[1:])}
+	if w.FixedSn {
+		r.sn = uint8(100 + len(w.clients))
+	}
+	w.start(r)
+}

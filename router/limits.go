@@ -1,0 +1,102 @@
+package router
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router/internal/scheduler"
+)
+
+// Limits are the bounds that an operator can set. A zero field has its default.
+type Limits struct {
+	// MaxPayload bounds the payload of a call or an answer, in bytes.
+	MaxPayload int
+	// SessionsPerApp bounds an app's sessions, connected or not.
+	SessionsPerApp int
+	// LoginsPerSecond bounds an app's new sessions, with a burst of two seconds'
+	// worth. Resumes are not counted.
+	LoginsPerSecond int
+	// CallsPerSecond bounds the calls that an app makes, with a burst of one
+	// second's worth.
+	CallsPerSecond int
+	// QueuedBytesPerApp bounds the memory held by an app's unanswered calls.
+	QueuedBytesPerApp int
+	// Memory is what the process may use, or 0 if that is not known. One app may
+	// then hold an eighth of it at most, and the router sheds load once half is in use.
+	Memory int
+}
+
+// DefaultLimits returns the defaults.
+func DefaultLimits() Limits {
+	return Limits{
+		MaxPayload: 4 << 20, SessionsPerApp: 50_000, LoginsPerSecond: 10_000,
+		CallsPerSecond: 5_000_000, QueuedBytesPerApp: 256 << 20,
+	}
+}
+
+// The bounds that are fixed.
+const (
+	minPayloadLimit, maxPayloadLimit = 1 << 10, 64 << 20
+	maxRateLimit                     = 1_000_000_000
+
+	slotsPerSession = 1024
+	minCallerBytes  = 16 << 20
+	// maxControlWork bounds one connection's unanswered control requests.
+	maxControlWork = 16
+
+	// leaderWait is how long a connection is held for a leader to appear.
+	leaderWait   = 5 * time.Second
+	loginTimeout = 10 * time.Second
+	// writeTimeout is how long a client may take no byte of its output.
+	writeTimeout  = 30 * time.Second
+	commitTimeout = 5 * time.Second
+	// silentIntervals of heartbeat without a byte end a connection.
+	silentIntervals = 3
+)
+
+// Resolve fills in the defaults, and refuses limits that cannot work.
+func (l Limits) Resolve() (Limits, error) {
+	d := DefaultLimits()
+	l.MaxPayload = cmp.Or(l.MaxPayload, d.MaxPayload)
+	l.SessionsPerApp = cmp.Or(l.SessionsPerApp, d.SessionsPerApp)
+	l.LoginsPerSecond = cmp.Or(l.LoginsPerSecond, d.LoginsPerSecond)
+	l.CallsPerSecond = cmp.Or(l.CallsPerSecond, d.CallsPerSecond)
+	l.QueuedBytesPerApp = cmp.Or(l.QueuedBytesPerApp, d.QueuedBytesPerApp)
+	switch {
+	case l.MaxPayload < minPayloadLimit || l.MaxPayload > maxPayloadLimit:
+		return l, fmt.Errorf("the payload limit, %d bytes, is not between 1 KiB and 64 MiB", l.MaxPayload)
+	case l.SessionsPerApp < 1:
+		return l, fmt.Errorf("the limit of sessions per app, %d, is not positive", l.SessionsPerApp)
+	case min(l.LoginsPerSecond, l.CallsPerSecond) < 1 || max(l.LoginsPerSecond, l.CallsPerSecond) > maxRateLimit:
+		return l, fmt.Errorf("the limits of logins and calls per second must be between 1 and %d", maxRateLimit)
+	case l.Memory != 0 && l.Memory < 16*l.MaxPayload:
+		return l, fmt.Errorf("the memory limit, %d bytes, is less than 16 payloads of the largest size, %d", l.Memory, l.MaxPayload)
+	case l.QueuedBytesPerApp < l.maxLength()+1024:
+		return l, fmt.Errorf("the limit of queued bytes per app, %d, does not hold one call of the largest size; it must be at least %d",
+			l.QueuedBytesPerApp, l.maxLength()+1024)
+	}
+	return l, nil
+}
+
+func (l Limits) maxLength() int   { return l.MaxPayload + wire.MaxOverhead }
+func (l Limits) callerBytes() int { return max(minCallerBytes, l.MaxPayload) }
+
+// maxOutput bounds what waits to be written to one client. The requests at an
+// instance fill at most half of it, and one frame more.
+func (l Limits) maxOutput() int { return 4 * l.callerBytes() }
+
+func (l Limits) appBytes() int {
+	if l.Memory == 0 {
+		return l.QueuedBytesPerApp
+	}
+	return min(l.QueuedBytesPerApp, max(l.Memory/8, l.maxLength()+1024))
+}
+
+func (l Limits) routing() scheduler.Limits {
+	return scheduler.Limits{
+		Slots: slotsPerSession, Bytes: l.callerBytes(), MaxPayload: l.MaxPayload,
+		InstanceBytes: l.maxOutput() / 2, AppBytes: l.appBytes(), AppRate: l.CallsPerSecond,
+	}
+}

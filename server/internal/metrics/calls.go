@@ -1,0 +1,78 @@
+package metrics
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/histogram"
+	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router"
+)
+
+// maxApps bounds the values of the label app.
+const maxApps = 200
+
+func (s scrape) calls(total adminapi.Stats) {
+	s.counter("calls_total", "Calls that have ended, failed ones too.", total.Calls)
+	s.counters("call_errors_total", "Failed calls, by the router's code; a provider's own errors are under provider.", "code", total.Errors,
+		"provider", wire.CodeDeadline, wire.CodeOutcomeUnknown, wire.CodeOverloaded, wire.CodeNotFound, wire.CodeNotAuthorized)
+	s.gauge("calls_queued", "Calls that wait in the router.", float64(total.Queued))
+	s.gauge("calls_in_flight", "Calls that are at an instance.", float64(total.InFlight))
+	s.counters("payload_bytes_total", "Payload bytes from and to clients.", "direction",
+		map[string]uint64{"received": total.BytesOut, "sent": total.BytesIn})
+	s.counter("invalid_frames_total", "Frames of logged-in clients that broke the protocol.", total.Invalid)
+
+	// Every other bound, so each is twice the last, from 16 µs to about a minute.
+	const lastBucket = 44
+	buckets, count := make(map[float64]uint64), uint64(0)
+	for i := range histogram.CoarseBuckets {
+		if i < len(total.Latency) {
+			count += total.Latency[i]
+		}
+		if i%2 == 0 && i <= lastBucket {
+			buckets[histogram.Coarse.Bound(i).Seconds()] = count
+		}
+	}
+	s.out <- prometheus.MustNewConstHistogram(
+		describe("call_duration_seconds", "Time from a call's arrival to its provider's answer."),
+		count, float64(total.LatencySum)/1e6, buckets)
+}
+
+// apps shows the apps that have been called most in this term.
+func (s scrape) apps(apps []adminapi.AppStats) {
+	weight := func(a adminapi.AppStats) uint64 { return a.Calls + uint64(a.Queued+a.Online) }
+	apps = slices.DeleteFunc(apps, func(a adminapi.AppStats) bool { return weight(a) == 0 })
+	slices.SortFunc(apps, func(a, b adminapi.AppStats) int {
+		return cmp.Or(cmp.Compare(weight(b), weight(a)), strings.Compare(a.Name, b.Name))
+	})
+	byApp := func(figure func(adminapi.AppStats) uint64) map[string]uint64 {
+		values := make(map[string]uint64)
+		for _, a := range apps[:min(len(apps), maxApps)] {
+			values[a.Name] = figure(a)
+		}
+		return values
+	}
+	s.counters("app_calls_total", "Calls to the app that have ended in this term.", "app", byApp(func(a adminapi.AppStats) uint64 { return a.Calls }))
+	s.counters("app_call_errors_total", "Those that failed.", "app", byApp(func(a adminapi.AppStats) (failed uint64) {
+		for _, n := range a.Errors {
+			failed += n
+		}
+		return failed
+	}))
+	s.gauges("app_calls_queued", "Calls to the app that wait in the router.", "app", byApp(func(a adminapi.AppStats) uint64 { return uint64(a.Queued) }))
+	s.gauges("app_sessions_online", "The app's connected sessions.", "app", byApp(func(a adminapi.AppStats) uint64 { return uint64(a.Online) }))
+}
+
+func (s scrape) clients(f router.Figures, refused uint64) {
+	s.gauge("connections", "Clients that this node serves or relays.", float64(f.Connections))
+	s.counter("connections_refused_total", "Connections that were over a limit.", refused)
+	s.counters("connections_closed_total", "Connections that this node served and that have ended, by reason.", "reason", f.Closes,
+		"closed", "broken", wire.CodeMoved, wire.CodeSlow, wire.CodeSilent, wire.CodeProtocol)
+	s.counters("logins_total", "Logins: started, resumed, or the code of the refusal.", "result", f.Logins,
+		"started", "resumed", wire.CodeBadCredentials, wire.CodeLimit)
+	s.flag("memory_pressure", "Whether the node is shedding load for lack of memory.", f.MemoryShort)
+}

@@ -1,0 +1,62 @@
+package server
+
+import (
+	"context"
+	"errors"
+
+	"github.com/soe-router/soe/cluster"
+	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router"
+)
+
+// member is a cluster node in the router's terms.
+type member struct {
+	*cluster.Node
+}
+
+func (m member) View() (router.View, <-chan struct{}) {
+	v, changed := m.Node.View()
+	view := router.View{ClusterID: v.ClusterID, Leader: v.Leader, Term: v.Term, Leading: v.Leading}
+	for _, other := range v.Members {
+		view.Members = append(view.Members, wireMember(other))
+	}
+	return view, changed
+}
+
+func wireMember(m cluster.Member) wire.Member {
+	return wire.Member{Name: m.Name, Role: m.Role, Voter: m.Voter, Alive: m.Alive, Address: m.Address}
+}
+
+func (m member) Status(ctx context.Context) adminapi.Status {
+	view, _ := m.Node.View()
+	status := adminapi.Status{Cluster: view.ClusterID, Leader: view.Leader, Term: view.Term, Nodes: []adminapi.NodeStatus{}}
+	for _, s := range m.Inspect(ctx) {
+		status.Nodes = append(status.Nodes, adminapi.NodeStatus{
+			Member: wireMember(s.Member), PeerAddress: s.PeerAddress, Version: s.Version, Gossip: s.Gossip,
+			Connections: s.Load, Applied: s.Applied, Lag: s.Lag, Hash: s.Hash, HashIndex: s.HashIndex, StoreError: s.StoreError,
+		})
+	}
+	return status
+}
+
+func (m member) Apply(ctx context.Context, cmd fsm.Command) (fsm.Result, error) {
+	result, err := m.Node.Apply(ctx, cmd)
+	return result, routerError(err)
+}
+
+func (m member) Transfer(ctx context.Context, to string) error {
+	return routerError(m.Node.Transfer(ctx, to))
+}
+
+func (m member) Remove(ctx context.Context, name string) error {
+	return routerError(m.Node.Remove(ctx, name))
+}
+
+func routerError(err error) error {
+	if errors.Is(err, cluster.ErrNotLeader) {
+		return router.ErrNotLeader
+	}
+	return err
+}
