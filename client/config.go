@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"log/slog"
 	"net"
-	"strings"
 	"time"
 
 	"github.com/soe-router/soe/internal/wire"
@@ -73,7 +72,7 @@ const (
 
 // complete checks the configuration and fills in its defaults.
 func (c Config) complete() (Config, error) {
-	c.Key = strings.Trim(c.Key, "\ufeff \t\r\n\v\f")
+	c.Key = wire.TrimKey(c.Key)
 	outside := func(d, low, high time.Duration) bool { return d != 0 && (d < low || d > high) }
 	var problem string
 	switch {

@@ -173,7 +173,7 @@ func (l *link) greet(held func(wire.GoAway) (leave bool)) error {
 			if held(away) {
 				return errDiverted
 			} else if away.Leader != "" {
-				if _, err := l.stream.Write(wire.RelayMe()); err != nil {
+				if _, err := l.stream.Write(wire.RelayRequest()); err != nil {
 					return err
 				}
 			}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/names"
+	"github.com/soe-router/soe/internal/wire"
 )
 
 type role string
@@ -36,7 +37,7 @@ type key struct {
 }
 
 func secretOf(text string) [sha256.Size]byte {
-	return sha256.Sum256([]byte("soe-console-1\n" + strings.Trim(text, " \t\r\n\ufeff")))
+	return sha256.Sum256([]byte("soe-console-1\n" + wire.TrimKey(text)))
 }
 
 func keysOf(cfg Config) (keys []key) {

@@ -37,8 +37,8 @@ func TestTheRegistryIsWrittenWholeOrNotAtAllAndReadInPages(t *testing.T) {
 
 	var first, second adminapi.AppPage
 	waitForNodesConsole(t, console)
-	console.mustAsk(adminapi.OpGetApps, adminapi.GetApps{Limit: 2}, &first)
-	console.mustAsk(adminapi.OpGetApps, adminapi.GetApps{After: "b"}, &second)
+	console.mustAsk(adminapi.OpGetApps, adminapi.PageQuery{Limit: 2}, &first)
+	console.mustAsk(adminapi.OpGetApps, adminapi.PageQuery{After: "b"}, &second)
 	if len(first.Apps) != 2 || first.Apps[0].Name != "a" || !first.More ||
 		len(second.Apps) != 1 || second.Apps[0].Name != names.ConsoleApp || second.Apps[0].Online != 2 || second.More {
 		t.Errorf("got the pages %+v and %+v", first, second)

@@ -63,7 +63,7 @@ func (r *request) getApp(q adminapi.Name) (any, error) {
 	return status, nil
 }
 
-func (r *request) getApps(q adminapi.GetApps) (any, error) {
+func (r *request) getApps(q adminapi.PageQuery) (any, error) {
 	size, err := pageSize(q.Limit)
 	if err != nil {
 		return nil, err

@@ -70,7 +70,7 @@ func (c *conn) control(s *session, h wire.Header, f wire.Frame) {
 	switch {
 	case h.Service == wire.OpHeartbeat:
 		c.lastHeartbeat.Store(b.Now().UnixNano())
-		c.reply(b, h, wire.Pulse{Epoch: t.core.Epoch()}, nil)
+		c.reply(b, h, wire.HeartbeatReply{Epoch: t.core.Epoch()}, nil)
 	case h.Service == wire.OpWindow:
 		c.reply(b, h, nil, c.setWindow(s, f))
 	case h.Service == wire.OpLogin:

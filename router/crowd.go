@@ -40,6 +40,6 @@ func (r *Router) divert(client net.Conn, s *state) (left bool) {
 	}
 	_ = client.SetReadDeadline(time.Now().Add(crowdDelay))
 	defer func() { _ = client.SetReadDeadline(time.Time{}) }()
-	n, err := io.ReadFull(client, wire.RelayMe())
+	n, err := io.ReadFull(client, wire.RelayRequest())
 	return err != nil && (n > 0 || !errors.Is(err, os.ErrDeadlineExceeded))
 }

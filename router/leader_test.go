@@ -139,11 +139,11 @@ func TestABusyFollowerNamesTheLeaderAndStillRelays(t *testing.T) {
 	for _, when := range []string{"at once", "too late", "never"} {
 		p := diverted()
 		if when == "at once" {
-			p.write(wire.RelayMe())
+			p.write(wire.RelayRequest())
 		}
 		p.decode(p.read(), wire.OpHello, &p.hello)
 		if when == "too late" {
-			p.write(wire.RelayMe())
+			p.write(wire.RelayRequest())
 		}
 		if err := p.tryLogIn(cfg.Key, loginOf(cfg.App)); err != nil || p.hello.Via == "" {
 			t.Errorf("asking for the relay %s: %v, via %q", when, err, p.hello.Via)

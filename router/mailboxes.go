@@ -77,7 +77,7 @@ func serviceName(a *fsm.App, id int16) string {
 	return strconv.Itoa(int(id))
 }
 
-func (r *request) getMailboxes(q adminapi.GetApps) (any, error) {
+func (r *request) getMailboxes(q adminapi.PageQuery) (any, error) {
 	size, err := pageSize(q.Limit)
 	if err = cmp.Or(err, r.verify()); err != nil {
 		return nil, err

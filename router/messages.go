@@ -170,16 +170,16 @@ func wireMessage(a *fsm.App, id mailbox.QueueID, m *mailbox.Message, shown int) 
 	return out
 }
 
-func (r *request) retry(q adminapi.Sweep) (any, error) {
+func (r *request) retry(q adminapi.BulkStep) (any, error) {
 	q.Parked = true
 	return r.sweep(q, mailbox.KindRequeue, "mailbox.retry")
 }
 
-func (r *request) purge(q adminapi.Sweep) (any, error) {
+func (r *request) purge(q adminapi.BulkStep) (any, error) {
 	return r.sweep(q, mailbox.KindPurge, "mailbox.purge")
 }
 
-func (r *request) sweep(q adminapi.Sweep, kind mailbox.Kind, action string) (any, error) {
+func (r *request) sweep(q adminapi.BulkStep, kind mailbox.Kind, action string) (any, error) {
 	w, err := r.newWalk(q.Selection, q.Cursor)
 	if err != nil {
 		return nil, err
@@ -190,7 +190,7 @@ func (r *request) sweep(q adminapi.Sweep, kind mailbox.Kind, action string) (any
 		}
 	}
 	var ops []mailbox.Op
-	var swept adminapi.Swept
+	var swept adminapi.BulkResult
 	copied := 0
 	swept.Cursor, err = w.step(r.mail.state, func(id mailbox.QueueID, seq uint64, m *mailbox.Message) bool {
 		if len(ops) == delivery.StepMessages || copied >= delivery.StepBytes {

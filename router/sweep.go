@@ -72,7 +72,7 @@ func (c *conn) checkLife(b *socket.Batch, now time.Time) {
 		// Bytes come, but no heartbeat: it is stuck behind a long upload. Without a
 		// sign of life the client would give the connection up, and start again.
 		c.reassured = now
-		c.send(b, wire.AppendControl(nil, wire.KindResponse, wire.OpHeartbeat-1, 0, wire.Pulse{Epoch: c.term.core.Epoch()}))
+		c.send(b, wire.AppendControl(nil, wire.KindResponse, wire.OpHeartbeat-1, 0, wire.HeartbeatReply{Epoch: c.term.core.Epoch()}))
 	}
 }
 

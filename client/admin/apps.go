@@ -102,7 +102,7 @@ func (c *Client) App(ctx context.Context, name string) (AppStatus, error) {
 // Apps returns all apps in order of name, without their services, instances and callers.
 func (c *Client) Apps(ctx context.Context) ([]AppStatus, error) {
 	apps := []AppStatus{}
-	for query := (adminapi.GetApps{Limit: pageSize}); ; {
+	for query := (adminapi.PageQuery{Limit: pageSize}); ; {
 		page, err := read[adminapi.AppPage](ctx, c, adminapi.OpGetApps, query)
 		if err != nil {
 			return nil, err

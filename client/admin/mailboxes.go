@@ -33,7 +33,7 @@ func (c *Client) Mailbox(ctx context.Context, app string) (Mailbox, error) {
 // Mailboxes returns those that were ever used or set up, in order of name.
 func (c *Client) Mailboxes(ctx context.Context) ([]Mailbox, error) {
 	all := []Mailbox{}
-	for query := (adminapi.GetApps{Limit: pageSize}); ; query.After = all[len(all)-1].App {
+	for query := (adminapi.PageQuery{Limit: pageSize}); ; query.After = all[len(all)-1].App {
 		page, err := read[adminapi.MailboxPage](ctx, c, adminapi.OpGetMailboxes, query)
 		if err != nil {
 			return nil, err
@@ -46,7 +46,7 @@ func (c *Client) Mailboxes(ctx context.Context) ([]Mailbox, error) {
 
 // Alerts returns the alerts that are raised.
 func (c *Client) Alerts(ctx context.Context) ([]Alert, error) {
-	page, err := read[adminapi.MailboxPage](ctx, c, adminapi.OpGetMailboxes, adminapi.GetApps{Limit: 1})
+	page, err := read[adminapi.MailboxPage](ctx, c, adminapi.OpGetMailboxes, adminapi.PageQuery{Limit: 1})
 	return append([]Alert{}, page.Alerts...), err
 }
 
@@ -83,8 +83,8 @@ func (c *Client) Purge(ctx context.Context, which Selection, progress func(count
 }
 
 func (c *Client) sweep(ctx context.Context, op int16, which Selection, progress func(int)) (count int, err error) {
-	for step := (adminapi.Sweep{Selection: which}); ; {
-		swept, err := write[adminapi.Swept](ctx, c, op, step)
+	for step := (adminapi.BulkStep{Selection: which}); ; {
+		swept, err := write[adminapi.BulkResult](ctx, c, op, step)
 		if count += swept.Count; err != nil || swept.Cursor == "" {
 			return count, err
 		}

@@ -13,7 +13,7 @@ import (
 const (
 	OpPutApps     int16 = -50 // PutApps, PutApps
 	OpPutApp      int16 = -52 // PutApp, App
-	OpGetApps     int16 = -54 // GetApps, AppPage
+	OpGetApps     int16 = -54 // PageQuery, AppPage
 	OpGetApp      int16 = -56 // Name, AppStatus
 	OpPutBans     int16 = -58 // PutBans, Bans
 	OpDeleteApp   int16 = -60 // Name
@@ -62,13 +62,13 @@ type PutApps struct {
 	Apps []App `json:"apps"`
 }
 
-// GetApps asks for a page of the registry, in order of name.
-type GetApps struct {
+// PageQuery asks for a page of the registry, in order of name.
+type PageQuery struct {
 	After string `json:"after,omitempty"`
 	Limit int    `json:"limit,omitempty"`
 }
 
-// An AppPage answers GetApps.
+// An AppPage answers PageQuery.
 type AppPage struct {
 	Apps []AppStatus `json:"apps"`
 	More bool        `json:"more"`

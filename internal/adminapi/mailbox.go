@@ -7,10 +7,10 @@ import (
 // The ServiceIds of the requests about mailboxes, with their bodies and answers.
 const (
 	OpBacklog       int16 = -16 // Name, Mailbox; for any app that may call the named one
-	OpGetMailboxes  int16 = -76 // GetApps, MailboxPage
+	OpGetMailboxes  int16 = -76 // PageQuery, MailboxPage
 	OpPeek          int16 = -78 // MessageQuery, MessagePage
-	OpRetry         int16 = -80 // Sweep, Swept
-	OpPurge         int16 = -82 // Sweep, Swept
+	OpRetry         int16 = -80 // BulkStep, BulkResult
+	OpPurge         int16 = -82 // BulkStep, BulkResult
 	OpMailboxLimits int16 = -84 // PutMailboxLimits, Mailbox
 )
 
@@ -131,15 +131,15 @@ type Message struct {
 	Payload []byte `json:"payload"`
 }
 
-// Sweep is one step of a retry or a purge.
-type Sweep struct {
+// BulkStep is one step of a retry or a purge.
+type BulkStep struct {
 	Selection
 	// Cursor is the last step's, or empty to start.
 	Cursor string `json:"cursor,omitempty"`
 }
 
-// Swept answers a Sweep.
-type Swept struct {
+// BulkResult answers a BulkStep.
+type BulkResult struct {
 	Count int `json:"count"`
 	// Cursor is empty at the end.
 	Cursor string `json:"cursor,omitempty"`

@@ -59,7 +59,7 @@ func TestOnlyCallsThatWereWrittenAreRetriedAndTheyGoFirstUnchanged(t *testing.T)
 
 func TestACallCarriesTheNewestEpochSeenAndTheTimeLeft(t *testing.T) {
 	s := newScene(t, Config{})
-	s.receive(wire.AppendControl(nil, wire.KindResponse, wire.OpHeartbeat-1, 1, wire.Pulse{Epoch: 3}))
+	s.receive(wire.AppendControl(nil, wire.KindResponse, wire.OpHeartbeat-1, 1, wire.HeartbeatReply{Epoch: 3}))
 	s.call("a")
 	s.wantOutput("call #1 a slot=0 epoch=3")
 	s.receive(answerFrame(wire.KindResponse, 1, 0, 5, ""))

@@ -209,7 +209,7 @@ func (s *Session) control(now time.Duration, h wire.Header, f wire.Frame) error 
 		}
 		s.Provider.probe(now, h.MessageID, ids)
 	case h.Service == wire.OpHeartbeat-1 && h.Kind == wire.KindResponse:
-		var pulse wire.Pulse
+		var pulse wire.HeartbeatReply
 		if err := f.Decode(&pulse); err != nil {
 			return err
 		}

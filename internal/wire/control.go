@@ -146,8 +146,8 @@ type Caller struct {
 	ID   uint16 `json:"id"`
 }
 
-// Pulse answers a HEARTBEAT.
-type Pulse struct {
+// HeartbeatReply answers a HEARTBEAT.
+type HeartbeatReply struct {
 	Epoch uint32 `json:"epoch"`
 }
 
@@ -162,12 +162,12 @@ type GoAway struct {
 	Message string   `json:"message"`
 	Members []Member `json:"members,omitempty"`
 	// Leader is where the leader is, if a busy follower knows that and would
-	// rather not relay. A client that cannot go there sends RelayMe.
+	// rather not relay. A client that cannot go there sends RelayRequest.
 	Leader string `json:"leader,omitempty"`
 }
 
-// RelayMe returns the frame that asks a follower to relay without delay.
-func RelayMe() Frame { return AppendControl(nil, KindNotice, OpHello, 0, nil) }
+// RelayRequest returns the frame that asks a follower to relay without delay.
+func RelayRequest() Frame { return AppendControl(nil, KindNotice, OpHello, 0, nil) }
 
 // A Member is a node of the cluster as another sees it.
 type Member struct {

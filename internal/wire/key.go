@@ -4,6 +4,7 @@ import (
 	"crypto/ed25519"
 	"crypto/rand"
 	"crypto/sha256"
+	"strings"
 )
 
 // NonceSize is the length of the nonce in a Hello.
@@ -11,6 +12,10 @@ const NonceSize = 32
 
 // NewKey returns a random key of 130 bits.
 func NewKey() string { return "soe_" + rand.Text() }
+
+// TrimKey removes the white space and the byte order mark that an editor or a
+// shell may have left around a key.
+func TrimKey(key string) string { return strings.Trim(key, "\ufeff \t\r\n\v\f") }
 
 // PrivateKey derives the signing key from a key's text.
 func PrivateKey(key string) ed25519.PrivateKey {

@@ -127,7 +127,7 @@ func (c *client) heartbeat() {
 		c.dial()
 	case k.leader.core.Epoch() != c.epoch:
 		c.epoch = k.leader.core.Epoch()
-		f := wire.AppendControl(nil, wire.KindResponse, wire.OpHeartbeat-1, 0, wire.Pulse{Epoch: c.epoch})
+		f := wire.AppendControl(nil, wire.KindResponse, wire.OpHeartbeat-1, 0, wire.HeartbeatReply{Epoch: c.epoch})
 		k.toClient(func() { c.receive(f) })
 	}
 }

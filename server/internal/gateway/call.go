@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/internal/wire"
 )
 
 // smallAnswer is the size up to which an answer is never dropped for want of room.
@@ -77,7 +78,8 @@ func (g *Gateway) tryCall(w http.ResponseWriter, r *http.Request, app, service s
 // sees only the gateway, so what depends on the client's address is checked here.
 func (g *Gateway) authenticate(ctx context.Context, r *http.Request) (*session, error) {
 	app, key, _ := r.BasicAuth()
-	if key = strings.Trim(key, "\ufeff \t\r\n\v\f"); app == "" || key == "" {
+	key = wire.TrimKey(key)
+	if app == "" || key == "" {
 		return nil, client.Errorf(client.ErrBadCredentials, "give your app and its key by Basic authentication; with curl, -u APP:KEY")
 	}
 	address := r.RemoteAddr
