@@ -169,7 +169,7 @@ func (c *Client) dismissed(why *Error) {
 	if why.Code == ErrBadCredentials && !first {
 		why.Code = ErrRevoked // the key has worked before
 	}
-	refused := c.session.Dismissed(string(why.Code), why.Message) == calls.Refused
+	refused := c.session.HandleRejection(string(why.Code), why.Message) == calls.Refused
 	hopeless := why.Code == ErrBadRequest || why.Code == ErrUnsupported || why.Code == ErrConflict
 	if refused || first && hopeless {
 		if !c.sealed {

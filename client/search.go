@@ -296,7 +296,7 @@ func (s *search) check(l *link) (err error) {
 	switch {
 	case !trusted:
 		err = errors.New("it is a node of another cluster")
-	case !s.c.session.See(&l.hello), s.standing && !s.c.session.Supersedes(&l.hello):
+	case !s.c.session.ObserveTerm(&l.hello), s.standing && !s.c.session.Supersedes(&l.hello):
 		err = fmt.Errorf("its leader's term, %d, is not the newest", l.hello.Term)
 	default:
 		return nil

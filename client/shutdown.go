@@ -78,7 +78,7 @@ func (c *Client) drain(ctx context.Context) *Error {
 		// The answer also shows that the router has taken all that was written before.
 		_ = c.tellWindow(ctx, c.now+routerTimeout)
 		var err *Error
-		records, _ := provider.Remembered()
+		records, _ := provider.CacheSize()
 		switch {
 		case !provider.Idle():
 			err = c.await(ctx, calls.Never, c.served.next())

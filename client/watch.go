@@ -85,7 +85,7 @@ func (c *Client) heard(cn *conn) {
 // arm makes the timer ring no later than needed. It is never put back, so
 // steady traffic does not touch it. It is called under the lock.
 func (c *Client) arm() {
-	at := c.session.Wake()
+	at := c.session.NextDeadline()
 	if c.conn != nil {
 		at = min(at, c.conn.wake())
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/soe-router/soe/cluster/internal/mailstore"
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/fsm/mailbox"
 )
@@ -151,7 +152,7 @@ func (f *folder) stage() (_ *mailbox.State, discard func(), err error) {
 	if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
 		return nil, nil, err
 	}
-	staged, err := mailbox.Open(dir, mailbox.Options{})
+	staged, err := mailstore.Open(dir, mailstore.Options{})
 	return staged, func() { staged.Close(); os.RemoveAll(dir) }, err
 }
 
@@ -254,7 +255,7 @@ func reseed(f *folder, state *fsm.State, action string) (Summary, error) {
 		err = errors.Join(s.Close(), state.Mail().Flush(), state.Mail().Close())
 	}
 	if err == nil {
-		err = os.Rename(filepath.Join(f.path, stagingFolder, mailbox.FileName), filepath.Join(f.storePath(id.ID), mailbox.FileName))
+		err = os.Rename(filepath.Join(f.path, stagingFolder, mailstore.FileName), filepath.Join(f.storePath(id.ID), mailstore.FileName))
 	}
 	if err == nil {
 		err = writeFile(filepath.Join(f.storePath(id.ID), seedFile), func(w io.Writer) error {

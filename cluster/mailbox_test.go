@@ -7,6 +7,7 @@ import (
 	"os"
 	"testing"
 
+	"github.com/soe-router/soe/cluster/internal/mailstore"
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/fsm/mailbox"
 )
@@ -61,7 +62,7 @@ func TestMailboxesReachANewNodeBySnapshotAndSurviveARestart(t *testing.T) {
 	b.wantMessages(110)
 
 	b.kill("n3")
-	must(t, os.Remove(onlyFile(t, b.folder("n3"), "raft-*/"+mailbox.FileName)))
+	must(t, os.Remove(onlyFile(t, b.folder("n3"), "raft-*/"+mailstore.FileName)))
 	if _, err := b.open("n3"); !errors.Is(err, ErrDamaged) {
 		t.Errorf("a node without its mailboxes gave %v", err)
 	}

@@ -53,17 +53,17 @@ func (o *outgoing) Open(id string) (*raft.SnapshotMeta, io.ReadCloser, error) {
 	in := bufio.NewReader(file)
 	opened := &openSnapshot{Reader: in, closers: []io.Closer{file}, count: &o.open}
 	o.open.Add(1)
-	if head, _ := in.Peek(mailbox.MarkSize); !mailbox.IsMark(head) {
+	markSize := mailbox.SkipMark(in)
+	if markSize == 0 {
 		return meta, opened, nil
 	}
-	_, _ = in.Discard(mailbox.MarkSize)
 	export, err := o.mail.Export()
 	if err != nil {
 		return nil, nil, errors.Join(err, opened.Close())
 	}
 	opened.Reader, opened.closers = io.MultiReader(export, in), append(opened.closers, export)
 	whole := *meta
-	whole.Size += export.Size - int64(mailbox.MarkSize)
+	whole.Size += export.Size - int64(markSize)
 	return &whole, opened, nil
 }
 

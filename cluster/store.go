@@ -15,6 +15,7 @@ import (
 	"github.com/hashicorp/raft"
 	"go.etcd.io/bbolt"
 
+	"github.com/soe-router/soe/cluster/internal/mailstore"
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/fsm/mailbox"
 )
@@ -100,7 +101,7 @@ func openStore(f *folder, id identity, state *fsm.State, options storeOptions) (
 	if owner, _ := s.Get([]byte(keyOwner)); string(owner) != id.ID {
 		return nil, 0, fmt.Errorf("%s does not belong to this %s", logFile, identityFile)
 	}
-	s.mail, err = mailbox.Open(dir, mailbox.Options{
+	s.mail, err = mailstore.Open(dir, mailstore.Options{
 		Closing: s.closing, BeforeWrite: s.beforeWrite, Damaged: s.fail,
 		Wrote: func(err error) { s.mailFault.set(s.log, "mailboxes", err) },
 	})

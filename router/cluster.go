@@ -20,6 +20,10 @@ type Cluster interface {
 	// Apply commits a command. After any error but an *fsm.Error or
 	// ErrNotLeader, the outcome is unknown.
 	Apply(ctx context.Context, cmd fsm.Command) (fsm.Result, error)
+	// ApplyBatch commits commands that name the same Term as consecutive log
+	// entries. After an error it returns the results of the leading ones that
+	// were applied. No command is applied unless all before it were.
+	ApplyBatch(ctx context.Context, cmds []fsm.Command) ([]fsm.Result, error)
 	// Verify checks with a quorum that this node still leads.
 	Verify(ctx context.Context) error
 	// DialLeader opens a stream that ends in the leader's Serve.

@@ -178,7 +178,7 @@ func reasonFor(err error) string {
 	return "broken"
 }
 
-// Congested implements scheduler.Link.
+// Congested implements scheduler.Conn.
 func (c *conn) Congested() bool {
 	_, out := c.sock.Backlog()
 	return out >= c.congestion
@@ -210,7 +210,7 @@ func (t *term) newTurn() *turn { return &turn{batch: new(socket.Batch), started:
 
 func (t *turn) Now() time.Duration { return t.batch.Now().Sub(t.started) }
 
-func (t *turn) Send(to scheduler.Link, f wire.Frame) {
+func (t *turn) Send(to scheduler.Conn, f wire.Frame) {
 	if c, ok := to.(*conn); ok {
 		c.send(t.batch, f)
 	} else {

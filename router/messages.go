@@ -36,7 +36,7 @@ type cursor struct {
 const (
 	cursorFormat = "%d-%d-%d-%d"
 	maxPickedIDs = 10_000
-	// A request looks at walkScans times delivery.StepMessages at most.
+	// A request looks at walkScans times delivery.MaxBulkMessages at most.
 	walkScans = 64
 )
 
@@ -92,7 +92,7 @@ func (w *walk) step(state *mailbox.State, take func(mailbox.QueueID, uint64, *ma
 				w.seq++
 			}
 			seen++
-			return !full && seen < delivery.StepMessages
+			return !full && seen < delivery.MaxBulkMessages
 		})
 		if err != nil {
 			return "", wire.Errorf(wire.CodeUnavailable, "%v", err)
@@ -193,7 +193,7 @@ func (r *request) sweep(q adminapi.BulkStep, kind mailbox.Kind, action string) (
 	var swept adminapi.BulkResult
 	copied := 0
 	swept.Cursor, err = w.step(r.mail.state, func(id mailbox.QueueID, seq uint64, m *mailbox.Message) bool {
-		if len(ops) == delivery.StepMessages || copied >= delivery.StepBytes {
+		if len(ops) == delivery.MaxBulkMessages || copied >= delivery.MaxBulkBytes {
 			return false
 		}
 		if ops = append(ops, mailbox.Op{Kind: kind, Queue: id, Seq: seq}); kind == mailbox.KindRequeue {

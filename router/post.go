@@ -21,11 +21,11 @@ type mail struct {
 func (t *term) startMail() {
 	r := t.router
 	t.mail.state, t.mail.writer = r.cluster.State().Mail(), delivery.NewWriter()
-	t.core.SetMailroom(t.mail.writer)
+	t.core.SetCommitter(t.mail.writer)
 	d := delivery.New(t.mail.state, t.core, t.mail.writer, r.cfg.Limits.MaxPayload)
 	r.spawn(func() {
-		t.mail.writer.Run(t.ctx, t.commitMail, func(out mailbox.Outcome, tickets []*scheduler.Ticket) {
-			t.answerPosts(out.Verdicts, tickets)
+		t.mail.writer.Run(t.ctx, t.commitMail, func(out mailbox.Outcome, tickets []*scheduler.PendingPost) {
+			t.answerPosts(out.Posts, tickets)
 			d.Committed(out)
 		})
 	})
@@ -34,12 +34,20 @@ func (t *term) startMail() {
 }
 
 // commitMail has no timeout: the posts wait as long as their callers do.
-func (t *term) commitMail(command []byte) (mailbox.Outcome, error) {
-	result, err := t.router.cluster.Apply(t.ctx, fsm.Command{Term: t.number, At: time.Now(), Mail: command})
-	return result.Mail, err
+func (t *term) commitMail(entries [][]byte) ([]mailbox.Outcome, error) {
+	commands, now := make([]fsm.Command, len(entries)), time.Now()
+	for i, entry := range entries {
+		commands[i] = fsm.Command{Term: t.number, At: now, Mail: entry}
+	}
+	results, err := t.router.cluster.ApplyBatch(t.ctx, commands)
+	outcomes := make([]mailbox.Outcome, len(results))
+	for i, result := range results {
+		outcomes[i] = result.Mail
+	}
+	return outcomes, err
 }
 
-func (t *term) answerPosts(verdicts []mailbox.Verdict, tickets []*scheduler.Ticket) {
+func (t *term) answerPosts(verdicts []mailbox.PostStatus, tickets []*scheduler.PendingPost) {
 	turn := t.newTurn()
 	defer turn.batch.Flush()
 	var full *wire.Error

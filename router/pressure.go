@@ -37,10 +37,10 @@ func (r *Router) watchMemory() {
 
 		t := r.state.Load().routing
 		if t != nil && short {
-			t.core.LimitAppBytes(min(appBytesUnderPressure, limits.appBytes()))
+			t.core.SetAppBytes(min(appBytesUnderPressure, limits.appBytes()))
 			t.shed(limits.Memory / 8)
 		} else if t != nil && was {
-			t.core.LimitAppBytes(limits.appBytes())
+			t.core.SetAppBytes(limits.appBytes())
 		}
 		// Only a collection tells that the pressure is over.
 		if short && time.Since(collected) > time.Second {

@@ -21,7 +21,7 @@ import (
 type term struct {
 	router  *Router
 	number  uint64
-	core    *scheduler.Core
+	core    *scheduler.Scheduler
 	ctx     context.Context
 	cancel  context.CancelFunc
 	unwatch func()

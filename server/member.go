@@ -46,6 +46,11 @@ func (m member) Apply(ctx context.Context, cmd fsm.Command) (fsm.Result, error) 
 	return result, routerError(err)
 }
 
+func (m member) ApplyBatch(ctx context.Context, cmds []fsm.Command) ([]fsm.Result, error) {
+	results, err := m.Node.ApplyBatch(ctx, cmds)
+	return results, routerError(err)
+}
+
 func (m member) Transfer(ctx context.Context, to string) error {
 	return routerError(m.Node.Transfer(ctx, to))
 }

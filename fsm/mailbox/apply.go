@@ -6,12 +6,12 @@ type Registry interface {
 	HasSession(id uint64) bool
 }
 
-// A Verdict is what became of a post.
-type Verdict uint8
+// A PostStatus is what became of a post.
+type PostStatus uint8
 
 // The verdicts. Only Stored, Full and TooLarge are remembered for a resend.
 const (
-	Stored Verdict = 1 + iota
+	Stored PostStatus = 1 + iota
 	Full
 	NoApp
 	NoSession
@@ -20,8 +20,8 @@ const (
 
 // An Outcome is what a command did.
 type Outcome struct {
-	// Verdicts has one for each post, in order.
-	Verdicts []Verdict
+	// Posts has one for each post, in order.
+	Posts []PostStatus
 	// Events has one for each Op, in order.
 	Events []Event
 	// Grown has the queues of services that gained messages. It may repeat them.
@@ -104,7 +104,7 @@ type applier struct {
 func (a *applier) run(op operation) error {
 	switch op.kind {
 	case kindPost:
-		a.out.Verdicts = append(a.out.Verdicts, a.post(op))
+		a.out.Posts = append(a.out.Posts, a.post(op))
 	case kindLimits:
 		if a.registry.HasApp(op.queue.App()) {
 			a.box(op.queue.App()).Limits.set(parseLimits(op.data))
@@ -123,7 +123,7 @@ func (a *applier) run(op operation) error {
 	return nil
 }
 
-func (a *applier) post(op operation) Verdict {
+func (a *applier) post(op operation) PostStatus {
 	from := a.Senders[op.seq]
 	if from == nil {
 		if !a.registry.HasSession(op.seq) {
@@ -137,7 +137,7 @@ func (a *applier) post(op operation) Verdict {
 		from.Slots = append(from.Slots, 0)
 	}
 	if last := from.Slots[slot]; op.arg&flagRetry != 0 && last != 0 && uint32(last>>8) == id {
-		return Verdict(last)
+		return PostStatus(last)
 	}
 	if !a.registry.HasApp(op.queue.App()) {
 		return NoApp

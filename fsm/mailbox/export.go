@@ -1,6 +1,7 @@
 package mailbox
 
 import (
+	"bufio"
 	"bytes"
 	"errors"
 	"io"
@@ -27,6 +28,16 @@ const (
 
 // Mark returns the stream that stands for a flushed state with this index.
 func Mark(index uint64) []byte { return streamHead(index, 0) }
+
+// SkipMark discards a mark at the start of r and returns its size. It returns 0
+// if r starts with anything else.
+func SkipMark(r *bufio.Reader) int {
+	if head, _ := r.Peek(MarkSize); !IsMark(head) {
+		return 0
+	}
+	n, _ := r.Discard(MarkSize) // Peek has buffered these bytes
+	return n
+}
 
 // IsMark reports whether the first MarkSize bytes of a stream are all of it.
 func IsMark(head []byte) bool { return len(head) == MarkSize && be.Uint64(head[MarkSize-8:]) == 0 }

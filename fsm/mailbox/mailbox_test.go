@@ -79,13 +79,13 @@ func TestAResentPostGetsItsFirstVerdict(t *testing.T) {
 	apply(t, s, Limits{Messages: 1}.Append(nil, app))
 	first, second, third := post(1, "a"), post(2, "b"), post(3, "c")
 	second.Chained, third.Chained = true, true
-	before := apply(t, s, second.Append(first.Append(nil))).Verdicts
+	before := apply(t, s, second.Append(first.Append(nil))).Posts
 
 	// Room appears during the failover that makes the caller resend.
 	apply(t, s, Limits{Messages: 9}.Append(nil, app))
 	first.Retry, second.Retry, third.Retry = true, true, true
-	after := apply(t, s, post(4, "b again").Append(third.Append(second.Append(first.Append(nil))))).Verdicts
-	if _, got := contents(t, s, waiting); !slices.Equal(slices.Concat(before, after), []Verdict{Stored, Full, Stored, Full, Full, Stored}) ||
+	after := apply(t, s, post(4, "b again").Append(third.Append(second.Append(first.Append(nil))))).Posts
+	if _, got := contents(t, s, waiting); !slices.Equal(slices.Concat(before, after), []PostStatus{Stored, Full, Stored, Full, Full, Stored}) ||
 		!slices.Equal(got, []string{"a", "b again"}) {
 		t.Errorf("the verdicts are %v and %v, and the queue has %q", before, after, got)
 	}

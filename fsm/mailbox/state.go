@@ -103,7 +103,7 @@ type queue struct {
 
 // A sender is what a session's posts came to.
 type sender struct {
-	// Slots has the last post on each: its MessageId, shifted past its Verdict.
+	// Slots has the last post on each: its MessageId, shifted past its PostStatus.
 	Slots []uint64 `json:"slots"`
 	// Refused says that a post of its latest chain found a mailbox full.
 	Refused bool `json:"refused,omitempty"`

@@ -169,7 +169,7 @@ func TestAnEndedSessionFailsWhatItSentAndPassesTheRestOn(t *testing.T) {
 	if token, resume, _ := s.Login(&s.hello); token != "token1" || !resume {
 		t.Fatalf("it resumes with %s, %v", token, resume)
 	}
-	s.Dismissed(wire.CodeSessionExpired, "")
+	s.HandleRejection(wire.CodeSessionExpired, "")
 	s.wantFinished("a outcome_unknown (maybe ran)")
 	for range 2 { // the first answer is lost
 		if token, resume, _ := s.Login(&s.hello); token != "token2" || resume {
@@ -184,10 +184,10 @@ func TestAnEndedSessionFailsWhatItSentAndPassesTheRestOn(t *testing.T) {
 func TestWaitingCallsFailWhenTheClientIsRefusedOrTheClusterReplaced(t *testing.T) {
 	s := newScene(t, Config{})
 	s.call("a")
-	if s.Dismissed(wire.CodeNoLeader, "") != Search || !s.Attached() {
+	if s.HandleRejection(wire.CodeNoLeader, "") != Search || !s.Attached() {
 		t.Fatal("no_leader ended the connection")
 	}
-	if s.Dismissed(wire.CodeBanned, "") != Refused {
+	if s.HandleRejection(wire.CodeBanned, "") != Refused {
 		t.Fatal("a ban is not a refusal")
 	}
 	s.call("b")
@@ -202,11 +202,11 @@ func TestTermsNeverGoBackwardsWithinACluster(t *testing.T) {
 	if s.Supersedes(&s.hello) || s.Supersedes(other) || !s.Supersedes(newer) {
 		t.Error("only a higher term of the same cluster supersedes a connection")
 	}
-	s.See(newer)
+	s.ObserveTerm(newer)
 	if _, _, ok := s.Login(&wire.Hello{Cluster: "c", Term: 2}); ok || !s.Attached() {
 		t.Error("it left for a term below one that it has seen")
 	}
-	if !s.See(other) || !s.See(newer) {
+	if !s.ObserveTerm(other) || !s.ObserveTerm(newer) {
 		t.Error("it refused another cluster, or the highest term")
 	}
 }

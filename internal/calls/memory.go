@@ -9,10 +9,10 @@ import (
 const (
 	// ForgetAfter is how long past its deadline a call is remembered.
 	ForgetAfter = time.Minute
-	// Recovery is how long after a resume the answers from before it are kept
+	// RecoveryPeriod is how long after a resume the answers from before it are kept
 	// in preference to new ones. With default settings every caller has resumed
 	// or expired by then.
-	Recovery = 10 * time.Second
+	RecoveryPeriod = 10 * time.Second
 )
 
 // A memory holds the last call on each slot of each caller (rule 3).

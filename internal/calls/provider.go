@@ -123,8 +123,8 @@ func (p *Provider) Len() int { return p.unfinished }
 // Idle reports whether every task has finished and every answer has been output.
 func (p *Provider) Idle() bool { return p.unfinished == 0 && !p.hasOutput() }
 
-// Remembered returns how many calls are on record, and the bytes of their answers.
-func (p *Provider) Remembered() (records, bytes int) { return len(p.memory.records), p.memory.bytes }
+// CacheSize returns how many calls are on record, and the bytes of their answers.
+func (p *Provider) CacheSize() (records, bytes int) { return len(p.memory.records), p.memory.bytes }
 
 // move takes the task out of its queue and puts it in another, unless that is nil.
 func (t *Task) move(to *list[Task]) {
@@ -317,7 +317,7 @@ func (p *Provider) expire(now time.Duration) {
 func (p *Provider) attach(now time.Duration, w *wire.Welcome, resumed bool) {
 	p.maxPayload = w.MaxPayload
 	if resumed {
-		p.memory.recoverUntil = now + Recovery
+		p.memory.recoverUntil = now + RecoveryPeriod
 	}
 }
 

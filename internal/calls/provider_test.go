@@ -170,7 +170,7 @@ func TestAnAnswerIsDroppedAtItsDeadlineAndItsCallAMinuteLater(t *testing.T) {
 	s.pass(3 * time.Second)
 	s.probe(a, stuck)
 	s.wantOutput("holds #3")
-	if records, bytes := s.Provider.Remembered(); records != 1 || bytes != 0 {
+	if records, bytes := s.Provider.CacheSize(); records != 1 || bytes != 0 {
 		t.Errorf("it remembers %d calls and %d bytes", records, bytes)
 	}
 }
@@ -190,7 +190,7 @@ func TestOverTheCapOldAnswersGoFirstExceptAfterAResume(t *testing.T) {
 	s.retry(nth(1, ""), nth(2, ""), nth(3, ""), nth(4, ""))
 	s.wantOutput("#1 reply_lost (maybe ran)", "#2 four", "#3 four", "#4 reply_lost (maybe ran)")
 
-	s.pass(Recovery)
+	s.pass(RecoveryPeriod)
 	serve(5)
 	s.retry(nth(2, ""), nth(5, ""))
 	s.wantOutput("#2 reply_lost (maybe ran)", "#5 four")
@@ -272,11 +272,11 @@ func TestTheDefaultCapsHoldManyShortLivedCallers(t *testing.T) {
 			&wire.Envelope{Stamp: wire.Stamp{Caller: i, Timeout: 30_000}}))
 		s.run(1, "answer")
 		s.Output(s.now, nil, 1<<20)
-		records, _ := s.Provider.Remembered()
+		records, _ := s.Provider.CacheSize()
 		most = max(most, records)
 	}
 	s.pass(2 * ForgetAfter)
-	if records, bytes := s.Provider.Remembered(); most > 93*perSecond || records+bytes > 0 || s.Wake() != Never {
+	if records, bytes := s.Provider.CacheSize(); most > 93*perSecond || records+bytes > 0 || s.NextDeadline() != Never {
 		t.Errorf("it remembered up to %d calls, and still has %d with %d bytes", most, records, bytes)
 	}
 }
@@ -353,7 +353,7 @@ func FuzzProvider(f *testing.F) {
 		}
 		s.pass(time.Hour)
 		p := &s.Provider
-		if records, bytes := p.Remembered(); records+bytes+p.Len()+len(p.lines)+len(p.displaced) > 0 {
+		if records, bytes := p.CacheSize(); records+bytes+p.Len()+len(p.lines)+len(p.displaced) > 0 {
 			t.Fatalf("something is left: %+v", p)
 		}
 	})

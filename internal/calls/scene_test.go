@@ -43,16 +43,16 @@ func (s *scene) connect() {
 }
 
 func (s *scene) newSession() {
-	s.Dismissed(wire.CodeSessionExpired, "")
+	s.HandleRejection(wire.CodeSessionExpired, "")
 	s.welcome.Session++
 	s.connect()
 }
 
-// pass lets time go by, and calls Expire only when Wake asks for it.
+// pass lets time go by, and calls Expire only when NextDeadline asks for it.
 func (s *scene) pass(d time.Duration) {
 	end := s.now + d
-	for s.Wake() <= end {
-		s.now = max(s.now, s.Wake())
+	for s.NextDeadline() <= end {
+		s.now = max(s.now, s.NextDeadline())
 		s.Expire(s.now)
 	}
 	s.now = end

@@ -75,10 +75,10 @@ func NewSession(cfg Config) *Session {
 	return s
 }
 
-// See notes a leader's term, and reports whether the client may log in there.
+// ObserveTerm notes a leader's term, and reports whether the client may log in there.
 // It may not go backwards: an older leader may still hand out a call that this
 // client has told a newer one it does not hold.
-func (s *Session) See(h *wire.Hello) bool {
+func (s *Session) ObserveTerm(h *wire.Hello) bool {
 	if h.Term < s.terms[h.Cluster] {
 		return false
 	}
@@ -95,7 +95,7 @@ func (s *Session) Supersedes(h *wire.Hello) bool {
 // token and resume flag of its LOGIN_REQ. If ok is false nothing has changed,
 // and the new connection must not be used.
 func (s *Session) Login(h *wire.Hello) (token string, resume, ok bool) {
-	if !s.See(h) {
+	if !s.ObserveTerm(h) {
 		return "", false, false
 	}
 	s.Detach()
@@ -147,18 +147,18 @@ func (s *Session) forget() {
 	s.Provider.end()
 }
 
-// A Verdict is what a client does after a GOAWAY or a failed login.
-type Verdict int
+// A Action is what a client does after a GOAWAY or a failed login.
+type Action int
 
 // The verdicts. All but Search mean that the connection is over.
 const (
-	Reconnect Verdict = iota // log in again, to the same session or a new one
-	Search                   // keep the connection, and look for a higher term
-	Refused                  // fail calls at once, and retry slowly
+	Reconnect Action = iota // log in again, to the same session or a new one
+	Search                  // keep the connection, and look for a higher term
+	Refused                 // fail calls at once, and retry slowly
 )
 
-// Dismissed takes the code of a GOAWAY or of a failed login.
-func (s *Session) Dismissed(code, message string) Verdict {
+// HandleRejection takes the code of a GOAWAY or of a failed login.
+func (s *Session) HandleRejection(code, message string) Action {
 	switch code {
 	case wire.CodeNoLeader:
 		return Search
@@ -234,8 +234,8 @@ func (s *Session) Output(now time.Duration, dst []byte, limit int) []byte {
 	return s.Caller.output(now, dst, len(dst)+limit)
 }
 
-// Wake returns when Expire is next needed, or Never.
-func (s *Session) Wake() time.Duration {
+// NextDeadline returns when Expire is next needed, or Never.
+func (s *Session) NextDeadline() time.Duration {
 	return min(s.Caller.deadlines.next(), s.Provider.memory.alarms.next())
 }
 

@@ -31,7 +31,7 @@ const (
 // A Deliverer is the link of its couriers. Only Step must not be called concurrently.
 type Deliverer struct {
 	state      *mailbox.State
-	core       *scheduler.Core
+	core       *scheduler.Scheduler
 	writer     *Writer
 	maxPayload int
 	wake       chan struct{}
@@ -46,7 +46,7 @@ type Deliverer struct {
 	ops                 []mailbox.Op
 	items, ahead, bytes int
 	expiry              expiry
-	turn                scheduler.Turn
+	turn                scheduler.Batch
 	now                 int64 // Unix milliseconds
 	frames              []byte
 	headers             wire.Headers
@@ -65,7 +65,7 @@ type answer struct {
 }
 
 // New returns a deliverer for a term that has just begun. It reads no message.
-func New(state *mailbox.State, core *scheduler.Core, writer *Writer, maxPayload int) *Deliverer {
+func New(state *mailbox.State, core *scheduler.Scheduler, writer *Writer, maxPayload int) *Deliverer {
 	d := &Deliverer{
 		state: state, core: core, writer: writer, maxPayload: maxPayload,
 		wake: make(chan struct{}, 1), queues: map[mailbox.QueueID]*queue{},
@@ -84,7 +84,7 @@ func New(state *mailbox.State, core *scheduler.Core, writer *Writer, maxPayload 
 // Wake signals when Step has something to do.
 func (d *Deliverer) Wake() <-chan struct{} { return d.wake }
 
-// Congested implements scheduler.Link.
+// Congested implements scheduler.Conn.
 func (d *Deliverer) Congested() bool { return false }
 
 // Receive takes a frame that the core has sent to this link.
@@ -125,7 +125,7 @@ func (d *Deliverer) Committed(out mailbox.Outcome) {
 // Step deals with all that has come since the last. A tick also looks at every
 // queue, for instances that came or went and for times that have passed. An
 // error means that the state cannot be read, which stops the node.
-func (d *Deliverer) Step(t scheduler.Turn, now time.Time, tick bool) error {
+func (d *Deliverer) Step(t scheduler.Batch, now time.Time, tick bool) error {
 	d.turn, d.now = t, now.UnixMilli()
 	d.mu.Lock()
 	d.inbox, d.taken = d.taken, d.inbox
@@ -179,7 +179,7 @@ func (d *Deliverer) follow(out mailbox.Outcome) {
 func (d *Deliverer) grown(id mailbox.QueueID) {
 	q := d.queues[id]
 	if q == nil {
-		q = &queue{d: d, id: id, courier: d.core.Courier(uint64(id), id.App(), id.Service(), d)}
+		q = &queue{d: d, id: id, courier: d.core.NewMailboxConsumer(uint64(id), id.App(), id.Service(), d)}
 		d.queues[id] = q
 		q.tick()
 	}

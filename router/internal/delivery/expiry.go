@@ -11,9 +11,9 @@ import (
 const (
 	// checkInterval, in milliseconds, is how late a message can be parked for its age.
 	checkInterval = 1000
-	// StepMessages and StepBytes bound what one commit parks, retries or purges.
-	StepMessages = 1024
-	StepBytes    = 2 << 20
+	// MaxBulkMessages and MaxBulkBytes bound what one commit parks, retries or purges.
+	MaxBulkMessages = 1024
+	MaxBulkBytes    = 2 << 20
 )
 
 // expiry parks the messages that are past their age, one step at a time for
@@ -65,7 +65,7 @@ func (q *queue) findExpired() (old []uint64, more bool, err error) {
 			return false
 		}
 		old, bytes = append(old, seq), bytes+m.Size()
-		more = len(old) >= StepMessages || bytes >= StepBytes
+		more = len(old) >= MaxBulkMessages || bytes >= MaxBulkBytes
 		return !more
 	})
 	if empty && err == nil {

@@ -30,7 +30,7 @@ const (
 type queue struct {
 	d       *Deliverer
 	id      mailbox.QueueID
-	courier *scheduler.Courier
+	courier *scheduler.MailboxConsumer
 	limits  mailbox.Limits
 	served  bool
 	touched bool
@@ -100,7 +100,7 @@ func (q *queue) submit(kind mailbox.Kind, seq, arg uint64, reason string) {
 }
 
 func (q *queue) tick() {
-	q.limits, q.served = q.d.state.Limits(q.id.App()), q.courier.Served()
+	q.limits, q.served = q.d.state.Limits(q.id.App()), q.courier.HasProvider()
 	if !q.served && q.bytes > 0 {
 		// What waits for an absent service waits on disk.
 		for _, it := range q.bySlot {

@@ -33,7 +33,7 @@ type Writer struct {
 
 type batch struct {
 	command []byte
-	tickets []*scheduler.Ticket
+	tickets []*scheduler.PendingPost
 }
 
 type queuedOp struct {
@@ -57,8 +57,8 @@ func raise(signal chan struct{}) {
 	}
 }
 
-// Take implements scheduler.Mailroom.
-func (w *Writer) Take(ticket *scheduler.Ticket, post mailbox.Post) {
+// Enqueue implements scheduler.Committer.
+func (w *Writer) Enqueue(ticket *scheduler.PendingPost, post mailbox.Post) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if n := len(w.batches); n == 0 || len(w.batches[n-1].command) >= entryBytes {
@@ -103,7 +103,7 @@ func (w *Writer) Do(ctx context.Context, ops []mailbox.Op) (found int, err error
 
 // Run commits until ctx ends, which it must with the term. commit may keep no
 // part of the command. committed gets each outcome with its posts' tickets.
-func (w *Writer) Run(ctx context.Context, commit func([]byte) (mailbox.Outcome, error), committed func(mailbox.Outcome, []*scheduler.Ticket)) {
+func (w *Writer) Run(ctx context.Context, commit func([][]byte) ([]mailbox.Outcome, error), committed func(mailbox.Outcome, []*scheduler.PendingPost)) {
 	for ctx.Err() == nil {
 		b, ops := w.next()
 		if b == nil {
@@ -119,14 +119,15 @@ func (w *Writer) Run(ctx context.Context, commit func([]byte) (mailbox.Outcome, 
 		// Passing over an entry would break the order. Repeating it is safe: an
 		// attempt that may have been appended has cost this node its term, and the
 		// state takes the entry in no other.
-		out, err := commit(b.command)
-		for ; err != nil; out, err = commit(b.command) {
+		outs, err := commit([][]byte{b.command})
+		for ; err != nil; outs, err = commit([][]byte{b.command}) {
 			select {
 			case <-time.After(commitAgainAfter):
 			case <-ctx.Done():
 				return
 			}
 		}
+		out := outs[0]
 		committed(out, b.tickets)
 		for i, op := range ops {
 			op.tally.count(out.Events[i].Found)

@@ -3,7 +3,7 @@ package scheduler
 import "github.com/soe-router/soe/internal/wire"
 
 // answer passes a provider's answer on and takes its credit back.
-func (s *Session) answer(t Turn, link Link, f wire.Frame, h wire.Header, e *wire.Envelope) {
+func (s *Session) answer(t Batch, link Conn, f wire.Frame, h wire.Header, e *wire.Envelope) {
 	a, in := s.app, s.instance
 	if in == nil {
 		return
@@ -26,7 +26,7 @@ func (s *Session) answer(t Turn, link Link, f wire.Frame, h wire.Header, e *wire
 	a.feed(t, in)
 }
 
-func (a *app) deliver(t Turn, c *call, f wire.Frame, kind wire.Kind, e *wire.Envelope) {
+func (a *app) deliver(t Batch, c *call, f wire.Frame, kind wire.Kind, e *wire.Envelope) {
 	code := ""
 	if kind == wire.KindError {
 		code = "provider"

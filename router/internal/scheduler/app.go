@@ -13,7 +13,7 @@ import (
 
 // An app is both the target of calls and the maker of others.
 type app struct {
-	core *Core
+	core *Scheduler
 	id   uint16
 	name string
 
@@ -59,7 +59,7 @@ type service struct {
 	outcomes   adminapi.Outcomes
 }
 
-func newApp(core *Core, record *fsm.App) *app {
+func newApp(core *Scheduler, record *fsm.App) *app {
 	return &app{
 		core: core, id: record.ID, name: record.Name,
 		services: make(map[int16]*service),
@@ -72,7 +72,7 @@ func newApp(core *Core, record *fsm.App) *app {
 
 // unlock places the calls that the work under the lock has made ready. Doing
 // that last keeps the work itself free of recursion.
-func (a *app) unlock(t Turn) {
+func (a *app) unlock(t Batch) {
 	for a.ready.first != nil {
 		a.place(t, a.ready.first.remove())
 	}
@@ -85,7 +85,7 @@ func (a *app) unlock(t Turn) {
 	a.mu.Unlock()
 }
 
-func (a *app) update(t Turn, record *fsm.App) {
+func (a *app) update(t Batch, record *fsm.App) {
 	if old := a.policy.Load(); old == nil || !slices.Equal(old.entries, record.MayCall) {
 		a.policy.Store(newPolicy(record.MayCall))
 	}
@@ -102,7 +102,7 @@ func (a *app) update(t Turn, record *fsm.App) {
 }
 
 // remove fails the calls of an app whose sessions have ended.
-func (a *app) remove(t Turn) {
+func (a *app) remove(t Batch) {
 	a.mu.Lock()
 	defer a.unlock(t)
 	a.removed = true

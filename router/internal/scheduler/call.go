@@ -16,7 +16,7 @@ type call struct {
 	header wire.Header // with FlagRetry once it may have run
 	epoch  uint32
 	caller *Session
-	link   Link // the connection that last sent it
+	link   Conn // the connection that last sent it
 	edge   *edge
 	// service is nil while the id has no name.
 	service *service
@@ -118,7 +118,7 @@ func (a *app) giveUp(c *call, code string) {
 }
 
 // fail answers the call with an error of the router's.
-func (a *app) fail(t Turn, c *call, err *wire.Error) {
+func (a *app) fail(t Batch, c *call, err *wire.Error) {
 	header, link, stamp := c.header, c.link, wire.Stamp{Caller: c.id.Caller, Slot: c.id.Slot}
 	caller := c.caller
 	err.MaybeRan = c.instance != nil
@@ -141,13 +141,13 @@ func (a *app) forget(c *call) {
 	c.recycle()
 }
 
-func (a *app) expire(t Turn) {
+func (a *app) expire(t Batch) {
 	for len(a.deadlines) > 0 && a.deadlines[0].deadline <= t.Now() {
 		a.failLate(t, a.deadlines[0])
 	}
 }
 
-func (a *app) failLate(t Turn, c *call) {
+func (a *app) failLate(t Batch, c *call) {
 	where := "waiting in the router for an instance of"
 	if c.instance != nil {
 		where = "at an instance of"

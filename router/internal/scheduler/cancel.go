@@ -2,7 +2,7 @@ package scheduler
 
 import "github.com/soe-router/soe/internal/wire"
 
-func (s *Session) cancel(t Turn, link Link, slot uint16, messageID uint32) {
+func (s *Session) cancel(t Batch, link Conn, slot uint16, messageID uint32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.link == link && int(slot) < len(s.slots) && s.slots[slot].messageID == messageID {
@@ -11,7 +11,7 @@ func (s *Session) cancel(t Turn, link Link, slot uint16, messageID uint32) {
 }
 
 // cancelSlot cancels the slot's call, if it has one that spare did not send.
-func (s *Session) cancelSlot(t Turn, slot uint16, spare Link) {
+func (s *Session) cancelSlot(t Batch, slot uint16, spare Conn) {
 	a := s.slots[slot].target
 	if a == nil {
 		s.releasePost(slot)
@@ -33,7 +33,7 @@ func (s *Session) cancelSlot(t Turn, slot uint16, spare Link) {
 	a.giveUp(c, wire.CodeCanceled)
 }
 
-func sendCancel(t Turn, c *call, in *instance) {
+func sendCancel(t Batch, c *call, in *instance) {
 	if in.link == nil {
 		return
 	}
@@ -42,6 +42,6 @@ func sendCancel(t Turn, c *call, in *instance) {
 	t.Send(in.link, wire.AppendCall(nil, h, &wire.Envelope{Stamp: c.stamp(t)}))
 }
 
-func (c *call) stamp(t Turn) wire.Stamp {
+func (c *call) stamp(t Batch) wire.Stamp {
 	return wire.Stamp{Caller: c.id.Caller, Slot: c.id.Slot, Epoch: c.epoch, Timeout: wire.Millis(c.deadline - t.Now())}
 }

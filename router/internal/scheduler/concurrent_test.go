@@ -12,12 +12,12 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 )
 
-// A channel is a Link that goroutines can share, and a Turn for such links.
+// A channel is a Conn that goroutines can share, and a Batch for such links.
 type channel chan wire.Frame
 
 func (channel) Congested() bool            { return false }
 func (channel) Now() time.Duration         { return 0 }
-func (channel) Send(to Link, f wire.Frame) { to.(channel) <- slices.Clone(f) }
+func (channel) Send(to Conn, f wire.Frame) { to.(channel) <- slices.Clone(f) }
 
 // Two apps call each other, so a fault in the order of locks would show.
 func TestEveryCallIsAnsweredWhileSessionsComeAndGo(t *testing.T) {

@@ -51,7 +51,7 @@ func newTreadmill(t testing.TB, l load) *treadmill {
 
 func (m *treadmill) Now() time.Duration { return 0 }
 
-func (m *treadmill) Send(to Link, f wire.Frame) {
+func (m *treadmill) Send(to Conn, f wire.Frame) {
 	if h := f.Header(); h.Kind == wire.KindRequest {
 		m.handed[m.given%len(m.handed)] = handed{to.(*peer), h, f.Stamp()}
 		m.given++

@@ -29,7 +29,7 @@ func (p *probe) prune() {
 	p.doubts = p.doubts[:p.sent+len(unsent)]
 }
 
-func (a *app) raiseDoubt(t Turn, c *call) {
+func (a *app) raiseDoubt(t Batch, c *call) {
 	d := &doubt{call: c}
 	c.doubt = d
 	if c.keyed {
@@ -59,7 +59,7 @@ func (c *call) clearDoubt() {
 }
 
 // sendProbe asks about the oldest doubts, unless a PROBE is under way.
-func (in *instance) sendProbe(t Turn) {
+func (in *instance) sendProbe(t Batch) {
 	p := &in.probe
 	if in.link == nil || p.sent > 0 {
 		return
@@ -77,7 +77,7 @@ func (in *instance) sendProbe(t Turn) {
 	t.Send(in.link, wire.AppendFrame(nil, wire.Header{Service: wire.OpProbe, Kind: wire.KindRequest, MessageID: p.id}, body))
 }
 
-func (s *Session) probeAnswered(t Turn, link Link, h wire.Header, body []byte) error {
+func (s *Session) probeAnswered(t Batch, link Conn, h wire.Header, body []byte) error {
 	if h.Kind != wire.KindResponse {
 		return fmt.Errorf("%w: a PROBE must be answered with a RESPONSE", wire.ErrMalformed)
 	}
@@ -111,7 +111,7 @@ func (s *Session) probeAnswered(t Turn, link Link, h wire.Header, body []byte) e
 }
 
 // stopAsking waits no longer for an instance's word on the calls that match.
-func (a *app) stopAsking(t Turn, in *instance, match func(*call) bool) {
+func (a *app) stopAsking(t Batch, in *instance, match func(*call) bool) {
 	in.probe.restart()
 	in.probe.doubts = slices.DeleteFunc(in.probe.doubts, func(d *doubt) bool {
 		if d.call != nil && !match(d.call) {
@@ -123,7 +123,7 @@ func (a *app) stopAsking(t Turn, in *instance, match func(*call) bool) {
 }
 
 // ruleOut notes that one more instance does not hold the call.
-func (a *app) ruleOut(t Turn, d *doubt) {
+func (a *app) ruleOut(t Batch, d *doubt) {
 	if d.open--; d.open == 0 && d.call != nil {
 		a.heldByNone(t, d.call)
 	}
@@ -131,7 +131,7 @@ func (a *app) ruleOut(t Turn, d *doubt) {
 
 // heldByNone routes the call like a new one, unless an instance that is gone
 // may have run it (rule 5).
-func (a *app) heldByNone(t Turn, c *call) {
+func (a *app) heldByNone(t Batch, c *call) {
 	c.clearDoubt()
 	switch {
 	case a.lastDeparture > c.epoch && !c.idempotent():

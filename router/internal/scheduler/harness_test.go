@@ -25,17 +25,17 @@ var (
 	billingOffers   = []fsm.Offer{{ID: charge}, {ID: lookup, Idempotent: true}}
 )
 
-// A scene is a core with its clients. It is the core's Turn.
+// A scene is a core with its clients. It is the core's Batch.
 type scene struct {
 	testing.TB
-	*Core
+	*Scheduler
 	now      time.Duration
 	epoch    uint32
 	sessions uint64
 }
 
 func newScene(t testing.TB, limits Limits) *scene {
-	s := &scene{TB: t, Core: New(limits), epoch: 1}
+	s := &scene{TB: t, Scheduler: New(limits), epoch: 1}
 	s.apply(fsm.Change{Apps: []*fsm.App{
 		{Name: "billing", ID: billing, Services: billingServices},
 		{Name: "shop", ID: shop, MayCall: []string{"*"}},
@@ -46,7 +46,7 @@ func newScene(t testing.TB, limits Limits) *scene {
 
 func (s *scene) Now() time.Duration { return s.now }
 
-func (s *scene) Send(to Link, f wire.Frame) {
+func (s *scene) Send(to Conn, f wire.Frame) {
 	if p := to.(*peer); f != nil {
 		p.inbox = append(p.inbox, slices.Clone(f))
 	}
@@ -64,7 +64,7 @@ func (s *scene) pass(d time.Duration) {
 
 func (s *scene) holdsNothing() {
 	s.Helper()
-	if h := s.Holdings(); h != (Holdings{}) {
+	if h := s.Usage(); h != (Usage{}) {
 		s.Errorf("the core still holds %+v", h)
 	}
 }

@@ -10,7 +10,7 @@ import (
 // An instance is a session that has services. Its app's lock guards it.
 type instance struct {
 	// What a search for the least loaded reads comes first, side by side.
-	link     Link // nil while detached
+	link     Conn // nil while detached
 	window   int
 	inFlight int
 	bytes    int // of the pending calls that are not abandoned
@@ -61,7 +61,7 @@ func (svc *service) setServers(servers []*instance) {
 }
 
 // connect sends an instance its pending calls again, in order (rule 6).
-func (a *app) connect(t Turn, in *instance, link Link, window int) {
+func (a *app) connect(t Batch, in *instance, link Conn, window int) {
 	a.expire(t)
 	in.link, in.window = link, window
 	for c := range in.pending.all {
@@ -80,7 +80,7 @@ func (a *app) connect(t Turn, in *instance, link Link, window int) {
 
 // disconnect leaves an instance's pending calls waiting for it (rule 6), except
 // those that may run elsewhere as well (rule 8).
-func (a *app) disconnect(t Turn, in *instance) {
+func (a *app) disconnect(t Batch, in *instance) {
 	in.link = nil
 	for c := range in.pending.all {
 		if !c.abandoned && c.roams() {
@@ -93,7 +93,7 @@ func (a *app) disconnect(t Turn, in *instance) {
 
 // review reconsiders the calls that a change of the instance's connection or
 // window can affect.
-func (a *app) review(t Turn, in *instance) {
+func (a *app) review(t Batch, in *instance) {
 	if !in.open() {
 		in.queue.drainTo(&a.ready)
 		return
@@ -103,7 +103,7 @@ func (a *app) review(t Turn, in *instance) {
 }
 
 // removeInstance follows a departure, which began the given epoch.
-func (a *app) removeInstance(t Turn, in *instance, epoch uint32) {
+func (a *app) removeInstance(t Batch, in *instance, epoch uint32) {
 	a.lastDeparture = epoch
 	in.link = nil
 	for c := range in.pending.all {

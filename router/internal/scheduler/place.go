@@ -15,7 +15,7 @@ func (a *app) route(c *call) {
 //
 // A queue has calls only while no instance that could take them has room, so a
 // call that finds room overtakes none.
-func (a *app) place(t Turn, c *call) {
+func (a *app) place(t Batch, c *call) {
 	if a.holdBack(t, c) {
 		return
 	}
@@ -50,7 +50,7 @@ func (a *app) place(t Turn, c *call) {
 }
 
 // holdBack deals with a call that must not be handed out now.
-func (a *app) holdBack(t Turn, c *call) bool {
+func (a *app) holdBack(t Batch, c *call) bool {
 	switch {
 	case c.deadline <= t.Now():
 		a.failLate(t, c)
@@ -80,7 +80,7 @@ func (a *app) unservable(c *call) *wire.Error {
 	return nil
 }
 
-func (a *app) placePinned(t Turn, c *call) {
+func (a *app) placePinned(t Batch, c *call) {
 	var in *instance
 	if f := a.flow(c); f != nil {
 		if !f.admits(c) {
@@ -125,7 +125,7 @@ func (svc *service) leastLoaded() *instance {
 }
 
 // feed fills an instance's room from the queues.
-func (a *app) feed(t Turn, in *instance) {
+func (a *app) feed(t Batch, in *instance) {
 	for in.hasRoom() {
 		c := a.next(in)
 		if c == nil {
@@ -159,7 +159,7 @@ func (a *app) next(in *instance) *call {
 }
 
 // hand makes the call pending at a connected instance.
-func (a *app) hand(t Turn, c *call, in *instance) {
+func (a *app) hand(t Batch, c *call, in *instance) {
 	if c.keyed {
 		a.leaveLane(c)
 		a.enterFlow(c, in)
@@ -186,7 +186,7 @@ func (a *app) takeBack(c *call) {
 	}
 }
 
-func (a *app) send(t Turn, c *call) {
+func (a *app) send(t Batch, c *call) {
 	h := c.header
 	h.ToSn = c.instance.sn
 	c.frame.SetHeader(h)

@@ -24,7 +24,7 @@ func newPolicy(mayCall []string) *Policy {
 
 // Policy returns the current may_call list of the app with the id, which
 // allows nothing if there is no such app.
-func (c *Core) Policy(id uint16) *Policy {
+func (c *Scheduler) Policy(id uint16) *Policy {
 	if a := c.app(id); a != nil {
 		return a.policy.Load()
 	}

@@ -7,21 +7,21 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 )
 
-// A Mailroom commits posts.
-type Mailroom interface {
-	// Take is given each session's posts in the order sent, and must commit them
+// A Committer commits posts.
+type Committer interface {
+	// Enqueue is given each session's posts in the order sent, and must commit them
 	// in that order. It copies the message, and neither blocks nor calls the core.
-	Take(ticket *Ticket, post mailbox.Post)
+	Enqueue(ticket *PendingPost, post mailbox.Post)
 }
 
-// SetMailroom lets the core take posts. It must be called before any frame is handled.
-func (c *Core) SetMailroom(m Mailroom) { c.mailroom = m }
+// SetCommitter lets the core take posts. It must be called before any frame is handled.
+func (c *Scheduler) SetCommitter(m Committer) { c.committer = m }
 
-// A Ticket is a post that awaits its commit. Each copy of a resent post has its
+// A PendingPost is a post that awaits its commit. Each copy of a resent post has its
 // own, since it is the replicated state that tells them apart.
-type Ticket struct {
+type PendingPost struct {
 	caller *Session
-	link   Link
+	link   Conn
 	header wire.Header
 	slot   uint16
 	held   int64        // of its app's memory
@@ -29,7 +29,7 @@ type Ticket struct {
 }
 
 // post is request for a frame with FlagDurable. The session's lock is held.
-func (s *Session) post(t Turn, link Link, size int, h wire.Header, e *wire.Envelope) error {
+func (s *Session) post(t Batch, link Conn, size int, h wire.Header, e *wire.Envelope) error {
 	if s.choked {
 		return nil
 	}
@@ -48,7 +48,7 @@ func (s *Session) post(t Turn, link Link, size int, h wire.Header, e *wire.Envel
 		return ErrSlow
 	}
 
-	ticket := &Ticket{caller: s, link: link, header: h, slot: e.Slot, held: int64(size + callOverhead)}
+	ticket := &PendingPost{caller: s, link: link, header: h, slot: e.Slot, held: int64(size + callOverhead)}
 	ticket.credit.Store(int64(len(e.Payload)))
 	s.bytes.Add(int64(len(e.Payload)))
 	s.app.held.Add(ticket.held)
@@ -56,7 +56,7 @@ func (s *Session) post(t Turn, link Link, size int, h wire.Header, e *wire.Envel
 		s.tickets = append(s.tickets, nil)
 	}
 	s.tickets[e.Slot] = ticket
-	s.app.core.mailroom.Take(ticket, mailbox.Post{
+	s.app.core.committer.Enqueue(ticket, mailbox.Post{
 		App: h.ToID, Session: s.id, Slot: e.Slot, MessageID: h.MessageID,
 		Retry: h.Flags&wire.FlagRetry != 0, Chained: h.Flags&wire.FlagChain != 0,
 		Message: mailbox.Message{
@@ -78,7 +78,7 @@ func (s *Session) checkPost(h wire.Header, e *wire.Envelope) *wire.Error {
 	switch refusal := s.check(target, svc, h, e); {
 	case refusal != nil:
 		return refusal
-	case s.app.core.mailroom == nil:
+	case s.app.core.committer == nil:
 		return wire.Errorf(wire.CodeBadRequest, "this router has no mailboxes")
 	case svc == nil:
 		return wire.Errorf(wire.CodeNoService, "app %q has no service with the id %d", target.name, h.Service)
@@ -100,13 +100,13 @@ func (s *Session) releasePost(slot uint16) {
 	}
 }
 
-func (k *Ticket) release() { k.caller.bytes.Add(-k.credit.Swap(0)) }
+func (k *PendingPost) release() { k.caller.bytes.Add(-k.credit.Swap(0)) }
 
 // App returns the app that the post is for.
-func (k *Ticket) App() uint16 { return k.header.ToID }
+func (k *PendingPost) App() uint16 { return k.header.ToID }
 
 // Answer tells the caller that its post is stored, or else why not.
-func (k *Ticket) Answer(t Turn, refusal *wire.Error) {
+func (k *PendingPost) Answer(t Batch, refusal *wire.Error) {
 	s, link := k.caller, k.link
 	k.link = nil // the ticket stays on its slot, and must not keep a connection alive
 	k.release()

@@ -19,7 +19,7 @@ var ErrSlow = errors.New("the app is over its limit of queued bytes or calls per
 // SlowLinger is how long a connection should outlive ErrSlow.
 const SlowLinger = 100 * time.Millisecond
 
-func (s *Session) request(t Turn, link Link, f wire.Frame, h wire.Header, e *wire.Envelope) error {
+func (s *Session) request(t Batch, link Conn, f wire.Frame, h wire.Header, e *wire.Envelope) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.link != link {
@@ -97,7 +97,7 @@ func (s *Session) request(t Turn, link Link, f wire.Frame, h wire.Header, e *wir
 // claimSlot cancels the call that was on the slot before, unless this one
 // repeats it. It runs before the target is locked, as that call may be another
 // app's.
-func (s *Session) claimSlot(t Turn, h wire.Header, e *wire.Envelope, target *app) *wire.Error {
+func (s *Session) claimSlot(t Batch, h wire.Header, e *wire.Envelope, target *app) *wire.Error {
 	limits := &s.app.core.limits
 	if int(e.Slot) >= limits.Slots {
 		return wire.Errorf(wire.CodeBadRequest, "slot %d is not below %d", e.Slot, limits.Slots)
@@ -133,7 +133,7 @@ func (s *Session) overCredit(h wire.Header, e *wire.Envelope) bool {
 }
 
 // takeOver lets a RETRY take over the call that it repeats (rule 4).
-func takeOver(c *call, h wire.Header, link Link) *wire.Error {
+func takeOver(c *call, h wire.Header, link Conn) *wire.Error {
 	switch {
 	case h.Flags&wire.FlagRetry == 0:
 		return wire.Errorf(wire.CodeBadRequest, "MessageId %d is still in use on slot %d", c.id.MessageID, c.id.Slot)
@@ -181,7 +181,7 @@ func (s *Session) notAuthorized(h wire.Header) *wire.Error {
 }
 
 // spend holds one more call of the app's against its limits.
-func (a *app) spend(t Turn, size int) *wire.Error {
+func (a *app) spend(t Batch, size int) *wire.Error {
 	limits := &a.core.limits
 	if limit := a.core.appBytes.Load(); a.held.Load()+int64(size+callOverhead) > limit {
 		return wire.Errorf(wire.CodeOverloaded, "the unanswered calls of app %q hold its limit of %d bytes", a.name, limit)
@@ -202,7 +202,7 @@ func (a *app) spend(t Turn, size int) *wire.Error {
 }
 
 // refuse sends one of the router's own errors for the request with header h.
-func (s *Session) refuse(t Turn, link Link, h wire.Header, stamp wire.Stamp, err *wire.Error) {
+func (s *Session) refuse(t Batch, link Conn, h wire.Header, stamp wire.Stamp, err *wire.Error) {
 	reply := h.Reply(wire.KindError)
 	switch err.Code {
 	case wire.CodeNotFound:

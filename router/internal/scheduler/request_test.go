@@ -139,7 +139,7 @@ func TestAnAppsRateHasABurstOfOneSecond(t *testing.T) {
 
 func TestAnAppsSessionsShareItsMemory(t *testing.T) {
 	s := newScene(t, roomy)
-	s.LimitAppBytes(1000)
+	s.SetAppBytes(1000)
 	p, c, sibling := s.provider(1, 9), s.caller(shop), s.caller(shop)
 	c.call(strings.Repeat("x", 500))
 	sibling.call("a")
@@ -151,7 +151,7 @@ func TestAnAppsSessionsShareItsMemory(t *testing.T) {
 
 func TestOverItsAppsLimitAKeyedCallEndsTheConnectionAndIsNotOvertaken(t *testing.T) {
 	s := newScene(t, roomy)
-	s.LimitAppBytes(500)
+	s.SetAppBytes(500)
 	p, c := s.provider(1, 9), s.caller(shop)
 	c.call("a", keyed("k"))
 	b := c.request("b", keyed("k"))
@@ -170,7 +170,7 @@ func TestOverItsAppsLimitAKeyedCallEndsTheConnectionAndIsNotOvertaken(t *testing
 
 func TestAConnectionOverTheLimitStillTakesItsCallsOver(t *testing.T) {
 	s := newScene(t, roomy)
-	s.LimitAppBytes(500)
+	s.SetAppBytes(500)
 	p, c := s.provider(1, 9), s.caller(shop)
 	a := c.call("a")
 	p.serve("a") // the answer is lost

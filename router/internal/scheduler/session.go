@@ -9,7 +9,7 @@ import (
 )
 
 // A Session is one login: a caller, and an instance too if it has services.
-// Its methods that take a Link ignore any but the session's current one.
+// Its methods that take a Conn ignore any but the session's current one.
 type Session struct {
 	app      *app
 	id       uint64
@@ -18,10 +18,10 @@ type Session struct {
 	bytes    atomic.Int64 // payloads of its unanswered calls
 
 	mu      sync.Mutex
-	link    Link // nil while detached
+	link    Conn // nil while detached
 	ended   bool
-	slots   []slot    // grows to the highest slot used
-	tickets []*Ticket // by slot, likewise, for posts
+	slots   []slot         // grows to the highest slot used
+	tickets []*PendingPost // by slot, likewise, for posts
 	// These two are about the present link.
 	choked bool // it has had ErrSlow
 	swept  bool // the calls that it did not resend have been cancelled
@@ -33,7 +33,7 @@ type slot struct {
 	messageID uint32
 }
 
-func (a *app) startSession(t Turn, record *fsm.Session) *Session {
+func (a *app) startSession(t Batch, record *fsm.Session) *Session {
 	s := &Session{app: a, id: record.ID, sn: record.Sn}
 	if len(record.Services) > 0 {
 		a.mu.Lock()
@@ -45,7 +45,7 @@ func (a *app) startSession(t Turn, record *fsm.Session) *Session {
 
 // Attach makes link the session's connection in place of any other, and sends
 // it welcome before any call. It reports false if the session has ended.
-func (s *Session) Attach(t Turn, link Link, window int, welcome wire.Frame) bool {
+func (s *Session) Attach(t Batch, link Conn, window int, welcome wire.Frame) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended {
@@ -64,7 +64,7 @@ func (s *Session) Attach(t Turn, link Link, window int, welcome wire.Frame) bool
 }
 
 // Detach tells the session that link has closed.
-func (s *Session) Detach(t Turn, link Link) {
+func (s *Session) Detach(t Batch, link Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.link != link {
@@ -78,7 +78,7 @@ func (s *Session) Detach(t Turn, link Link) {
 	}
 }
 
-func (s *Session) setLink(link Link) {
+func (s *Session) setLink(link Conn) {
 	if s.link == nil && link != nil {
 		s.app.online.Add(1)
 	} else if s.link != nil && link == nil {
@@ -88,7 +88,7 @@ func (s *Session) setLink(link Link) {
 }
 
 // SetWindow changes how many calls the instance takes at once.
-func (s *Session) SetWindow(t Turn, link Link, window int) {
+func (s *Session) SetWindow(t Batch, link Conn, window int) {
 	s.app.mu.Lock()
 	defer s.app.unlock(t)
 	if in := s.instance; in != nil && in.link == link {
@@ -99,7 +99,7 @@ func (s *Session) SetWindow(t Turn, link Link, window int) {
 
 // end follows the committed end of the session, which began the given epoch if
 // the session has services.
-func (s *Session) end(t Turn, epoch uint32) {
+func (s *Session) end(t Batch, epoch uint32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ended = true
@@ -117,7 +117,7 @@ func (s *Session) end(t Turn, epoch uint32) {
 // Handle takes a frame of a call, or the answer to a PROBE, and may change it
 // in place. An error ends the connection: it is ErrSlow or wraps
 // wire.ErrMalformed.
-func (s *Session) Handle(t Turn, link Link, f wire.Frame) error {
+func (s *Session) Handle(t Batch, link Conn, f wire.Frame) error {
 	h := f.Header()
 	if h.Service == wire.OpProbe-1 {
 		return s.probeAnswered(t, link, h, f.Body())

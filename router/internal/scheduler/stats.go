@@ -80,7 +80,7 @@ func (a *app) callers() []adminapi.CallerStats {
 }
 
 // Stats returns the figures of the app with the id.
-func (c *Core) Stats(id uint16) adminapi.Stats {
+func (c *Scheduler) Stats(id uint16) adminapi.Stats {
 	a := c.app(id)
 	if a == nil {
 		return adminapi.Stats{}
@@ -91,7 +91,7 @@ func (c *Core) Stats(id uint16) adminapi.Stats {
 }
 
 // Queued returns, by name, the apps for which calls wait in the router, and how many.
-func (c *Core) Queued() map[string]int {
+func (c *Scheduler) Queued() map[string]int {
 	queued := map[string]int{}
 	c.mu.RLock()
 	defer c.mu.RUnlock()
@@ -108,7 +108,7 @@ func (c *Core) Queued() map[string]int {
 }
 
 // Inspect returns all figures of the app with the id. It leaves App empty.
-func (c *Core) Inspect(id uint16) adminapi.AppStatus {
+func (c *Scheduler) Inspect(id uint16) adminapi.AppStatus {
 	a := c.app(id)
 	if a == nil {
 		return adminapi.AppStatus{}
@@ -131,7 +131,7 @@ func (c *Core) Inspect(id uint16) adminapi.AppStatus {
 }
 
 // Instances returns the numbers of the app's instances, connected or not.
-func (c *Core) Instances(id uint16) []int {
+func (c *Scheduler) Instances(id uint16) []int {
 	numbers := []int{}
 	if a := c.app(id); a != nil {
 		a.mu.Lock()
@@ -145,7 +145,7 @@ func (c *Core) Instances(id uint16) []int {
 
 // AllStats returns the figures of every app, in no order, and their sum with
 // those of removed apps.
-func (c *Core) AllStats() (apps []adminapi.AppStats, total adminapi.Stats) {
+func (c *Scheduler) AllStats() (apps []adminapi.AppStats, total adminapi.Stats) {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	apps = make([]adminapi.AppStats, 0, len(c.byName))

@@ -117,7 +117,7 @@ func (w *world) check() {
 			earlier[id] = append(earlier[id], k)
 		}
 	}
-	if held := w.leader().core.Holdings(); held != (scheduler.Holdings{}) {
+	if held := w.leader().core.Usage(); held != (scheduler.Usage{}) {
 		w.violate(leak, "the core still holds %+v", held)
 	} else if !w.quiet() {
 		w.violate(hang, "the clients never came to rest")
@@ -149,7 +149,7 @@ func (w *world) checkForgetting() {
 			continue
 		}
 		c.Expire(w.now + 2*patience + calls.ForgetAfter)
-		if records, size := c.Provider.Remembered(); records+size > 0 {
+		if records, size := c.Provider.CacheSize(); records+size > 0 {
 			w.violate(leak, "%v still remembers %d calls and %d bytes", c, records, size)
 		}
 	}

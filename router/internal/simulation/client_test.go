@@ -108,7 +108,7 @@ func (c *client) lost(k *conn) {
 
 func (c *client) dismissed(code string) {
 	c.w.log(c, "connection %d: GOAWAY or loss %q", c.conn.id, code)
-	if c.Dismissed(code, "") != calls.Search {
+	if c.HandleRejection(code, "") != calls.Search {
 		c.hangUp()
 	}
 	c.dial()
@@ -180,7 +180,7 @@ func (c *client) work() {
 	for done := c.Caller.Finished(); done != nil; done = c.Caller.Finished() {
 		w.finished(done.Owner.(*call))
 	}
-	if at := c.Wake(); at < c.alarm {
+	if at := c.NextDeadline(); at < c.alarm {
 		c.alarm = at
 		w.after(max(0, at-w.now), func() {
 			if c.alarm == at {

@@ -15,7 +15,7 @@ import (
 type leader struct {
 	w             *world
 	term          uint64
-	core          *scheduler.Core
+	core          *scheduler.Scheduler
 	commits       pipe // from the replicated state
 	sessions      []*session
 	conns         []*conn
@@ -206,11 +206,11 @@ func (l *leader) receive(c *conn, f wire.Frame) {
 	}
 }
 
-// Now implements scheduler.Turn.
+// Now implements scheduler.Batch.
 func (l *leader) Now() time.Duration { return l.w.now }
 
-// Send implements scheduler.Turn.
-func (l *leader) Send(to scheduler.Link, f wire.Frame) {
+// Send implements scheduler.Batch.
+func (l *leader) Send(to scheduler.Conn, f wire.Frame) {
 	if f == nil {
 		return // the welcome, which attach has sent
 	}

@@ -50,7 +50,7 @@ type conn struct {
 
 func (c *conn) String() string { return fmt.Sprintf("%v/%d", c.client, c.id) }
 
-// Congested implements routing.Link.
+// Congested implements routing.Conn.
 func (c *conn) Congested() bool {
 	if c.down.backlog < c.w.Congestion {
 		return false

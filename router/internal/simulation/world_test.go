@@ -80,7 +80,7 @@ func (w *world) quiet() bool {
 		}
 	}
 	return !l.dead && len(l.sessions) == alive && w.state.Counts().Sessions == alive &&
-		l.core.Holdings() == scheduler.Holdings{}
+		l.core.Usage() == scheduler.Usage{}
 }
 
 func (w *world) leader() *leader { return w.leaders[len(w.leaders)-1] }

@@ -1,27 +1,27 @@
 package scheduler
 
-// Holdings counts what a core keeps for calls. With no call, all of it is zero.
-type Holdings struct {
+// Usage counts what a core keeps for calls. With no call, all of it is zero.
+type Usage struct {
 	Calls, Deadlines, Lanes, Flows, Queues, Waiting int
 	// The credit in use, of instances, of sessions and of calling apps.
 	InFlight, InstanceBytes, SessionBytes, AppBytes int
 }
 
-// Holdings visits every app and session.
-func (c *Core) Holdings() Holdings {
+// Usage visits every app and session.
+func (c *Scheduler) Usage() Usage {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	var h Holdings
+	var h Usage
 	for _, s := range c.sessions {
 		h.SessionBytes += int(s.bytes.Load())
 	}
 	for _, a := range c.byName {
-		a.addHoldings(&h)
+		a.addUsage(&h)
 	}
 	return h
 }
 
-func (a *app) addHoldings(h *Holdings) {
+func (a *app) addUsage(h *Usage) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	h.Calls += len(a.calls)

@@ -8,25 +8,25 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 )
 
-// A Courier is the caller through which one queue of a mailbox is delivered. In
+// A MailboxConsumer is the caller through which one queue of a mailbox is delivered. In
 // the fair queues it has the share of one calling app. Its owner bounds what it
 // has out, and gets the answers through the link.
-type Courier struct {
-	core    *Core
+type MailboxConsumer struct {
+	core    *Scheduler
 	target  uint16
 	service int16
-	link    Link
+	link    Conn
 	session Session
 	edge    edge
 }
 
-// Courier returns a caller with the given id, which no session may have.
-func (c *Core) Courier(id uint64, target uint16, service int16, link Link) *Courier {
-	return &Courier{core: c, target: target, service: service, link: link, session: Session{app: &app{core: c}, id: id}}
+// MailboxConsumer returns a caller with the given id, which no session may have.
+func (c *Scheduler) NewMailboxConsumer(id uint64, target uint16, service int16, link Conn) *MailboxConsumer {
+	return &MailboxConsumer{core: c, target: target, service: service, link: link, session: Session{app: &app{core: c}, id: id}}
 }
 
-// Served reports whether an instance, connected or not, provides the service.
-func (k *Courier) Served() bool {
+// HasProvider reports whether an instance, connected or not, provides the service.
+func (k *MailboxConsumer) HasProvider() bool {
 	a := k.core.app(k.target)
 	if a == nil {
 		return false
@@ -40,7 +40,7 @@ func (k *Courier) Served() bool {
 // Deliver routes a copy of a request. The request waits as long as it takes: its
 // Timeout starts when an instance gets it. With FlagRetry it goes to the instance
 // that holds it, or else anywhere, because a message is delivered at least once.
-func (k *Courier) Deliver(t Turn, f wire.Frame) {
+func (k *MailboxConsumer) Deliver(t Batch, f wire.Frame) {
 	h := f.Header()
 	e, _ := f.Envelope() // its owner made it
 	a := k.core.app(k.target)
@@ -72,12 +72,12 @@ func (k *Courier) Deliver(t Turn, f wire.Frame) {
 	}
 }
 
-func (k *Courier) id(slot uint16, messageID uint32) wire.CallID {
+func (k *MailboxConsumer) id(slot uint16, messageID uint32) wire.CallID {
 	return wire.CallID{Caller: k.session.id, Slot: slot, MessageID: messageID}
 }
 
 // startClock gives a delivery its deadline, when it is first handed out.
-func (a *app) startClock(t Turn, c *call) {
+func (a *app) startClock(t Batch, c *call) {
 	c.arrived, c.deadline, c.patience = t.Now(), t.Now()+c.patience, 0
 	heap.Fix(&a.deadlines, c.heapIndex)
 	a.deliveries--
@@ -85,7 +85,7 @@ func (a *app) startClock(t Turn, c *call) {
 
 // Withdraw takes a request back if it is still waiting for an instance. It is
 // then never answered.
-func (k *Courier) Withdraw(t Turn, slot uint16, messageID uint32) (withdrawn bool) {
+func (k *MailboxConsumer) Withdraw(t Batch, slot uint16, messageID uint32) (withdrawn bool) {
 	k.with(t, slot, messageID, func(a *app, c *call) {
 		if withdrawn = c.instance == nil && c.doubt == nil; withdrawn {
 			heap.Remove(&a.deadlines, c.heapIndex)
@@ -97,7 +97,7 @@ func (k *Courier) Withdraw(t Turn, slot uint16, messageID uint32) (withdrawn boo
 }
 
 // Cancel gives a request up, wherever it is.
-func (k *Courier) Cancel(t Turn, slot uint16, messageID uint32) {
+func (k *MailboxConsumer) Cancel(t Batch, slot uint16, messageID uint32) {
 	k.with(t, slot, messageID, func(a *app, c *call) {
 		if c.instance != nil {
 			sendCancel(t, c, c.instance)
@@ -106,7 +106,7 @@ func (k *Courier) Cancel(t Turn, slot uint16, messageID uint32) {
 	})
 }
 
-func (k *Courier) with(t Turn, slot uint16, messageID uint32, use func(*app, *call)) {
+func (k *MailboxConsumer) with(t Batch, slot uint16, messageID uint32, use func(*app, *call)) {
 	if a := k.core.app(k.target); a != nil {
 		a.mu.Lock()
 		defer a.unlock(t)

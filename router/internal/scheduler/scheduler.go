@@ -1,12 +1,12 @@
 // Package scheduler decides where calls go: queues, credit, balancing, order by
 // key, and calls in doubt after a failover. It has no sockets, goroutines or
-// clock. Frames and time come in as arguments and frames leave through a Turn,
+// clock. Frames and time come in as arguments and frames leave through a Batch,
 // so a simulation drives the same code as the router does. The rules that the
 // comments cite are those under "Failover" in docs/protocol.md.
 //
 // The state of a call belongs to the app that it is for, under that app's
 // lock, so calls to different apps share none. Locks are taken in the order
-// Core, Session, app, and never two apps at once.
+// Scheduler, Session, app, and never two apps at once.
 package scheduler
 
 import (
@@ -20,19 +20,19 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 )
 
-// A Link is one connection of a client.
-type Link interface {
+// A Conn is one connection of a client.
+type Conn interface {
 	// Congested reports whether the output to the client is half full.
 	Congested() bool
 }
 
-// A Turn is one run of work. It has the time, and gathers the frames to send.
-type Turn interface {
+// A Batch is one run of work. It has the time, and gathers the frames to send.
+type Batch interface {
 	// Now is the time since any fixed moment.
 	Now() time.Duration
 	// Send copies f to the link's output. It neither blocks nor calls the core.
 	// Once it has had to drop a frame for a link, it drops all later ones.
-	Send(to Link, f wire.Frame)
+	Send(to Conn, f wire.Frame)
 }
 
 // Limits bound what clients can make the core hold.
@@ -48,14 +48,14 @@ type Limits struct {
 	AppRate  int
 }
 
-// A Core is the routing state of one leader's term.
-type Core struct {
+// A Scheduler is the routing state of one leader's term.
+type Scheduler struct {
 	limits Limits
 	// appBytes takes the place of limits.AppBytes.
-	appBytes atomic.Int64
-	epoch    atomic.Uint32
-	mailroom Mailroom
-	byID     [math.MaxInt16 + 1]atomic.Pointer[app]
+	appBytes  atomic.Int64
+	epoch     atomic.Uint32
+	committer Committer
+	byID      [math.MaxInt16 + 1]atomic.Pointer[app]
 
 	mu       sync.RWMutex
 	byName   map[string]*app
@@ -68,26 +68,26 @@ type Core struct {
 }
 
 // New returns a core that knows no app and no session.
-func New(limits Limits) *Core {
-	c := &Core{limits: limits, byName: make(map[string]*app), sessions: make(map[uint64]*Session)}
-	c.LimitAppBytes(limits.AppBytes)
+func New(limits Limits) *Scheduler {
+	c := &Scheduler{limits: limits, byName: make(map[string]*app), sessions: make(map[uint64]*Session)}
+	c.SetAppBytes(limits.AppBytes)
 	return c
 }
 
-// LimitAppBytes changes Limits.AppBytes for the calls that are yet to come.
-func (c *Core) LimitAppBytes(n int) { c.appBytes.Store(int64(n)) }
+// SetAppBytes changes Limits.AppBytes for the calls that are yet to come.
+func (c *Scheduler) SetAppBytes(n int) { c.appBytes.Store(int64(n)) }
 
 // Epoch returns the epoch to tell clients.
-func (c *Core) Epoch() uint32 { return c.epoch.Load() }
+func (c *Scheduler) Epoch() uint32 { return c.epoch.Load() }
 
 // Session returns the session with the id, or nil.
-func (c *Core) Session(id uint64) *Session {
+func (c *Scheduler) Session(id uint64) *Session {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
 	return c.sessions[id]
 }
 
-func (c *Core) app(id uint16) *app {
+func (c *Scheduler) app(id uint16) *app {
 	if int(id) >= len(c.byID) {
 		return nil
 	}
@@ -95,7 +95,7 @@ func (c *Core) app(id uint16) *app {
 }
 
 // Apply follows a committed change. Sessions start detached.
-func (c *Core) Apply(t Turn, change fsm.Change) {
+func (c *Scheduler) Apply(t Batch, change fsm.Change) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, record := range change.Apps {
@@ -128,7 +128,7 @@ func (c *Core) Apply(t Turn, change fsm.Change) {
 
 // Tick fails the calls whose deadline has passed, and tries again those that
 // were held back for a congested caller. It visits only apps that have calls.
-func (c *Core) Tick(t Turn) {
+func (c *Scheduler) Tick(t Batch) {
 	c.leaf.Lock()
 	busy := c.busy
 	c.busy = nil
