@@ -18,7 +18,6 @@ import (
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/server"
-	"github.com/soe-router/soe/server/internal/guard"
 	"github.com/soe-router/soe/soetest"
 	"github.com/soe-router/soe/test/certs"
 )
@@ -116,7 +115,7 @@ func TestABinaryProxyHeaderPrecedesTLS(t *testing.T) {
 func TestConnectionsAreLimitedInAllAndByAddressButProbesGetIn(t *testing.T) {
 	needLoopbackRange(t)
 	cfg := configOf(t)
-	cfg.AddressLimits = guard.Limits{Connections: 3, ConnectionsPerAddress: 2}
+	cfg.AddressLimits = server.AddressLimits{Connections: 3, ConnectionsPerAddress: 2}
 	n := start(t, cfg)
 	var conns []net.Conn
 	for _, tc := range []struct{ from, want string }{

@@ -2,142 +2,163 @@ package server
 
 import (
 	"cmp"
-	"fmt"
 	"log/slog"
 	"net"
 	"os"
 	"slices"
-	"strconv"
-	"unicode/utf8"
 
 	"github.com/soe-router/soe/router"
-	"github.com/soe-router/soe/server/internal/gateway"
 	"github.com/soe-router/soe/server/internal/guard"
 )
 
-// Config is everything that `soe server` can set. docs/cli.md describes each
-// field under its flag. A listen port of 0 picks a free one.
+// Config describes one node. DataDir and AdminKey are required, and every other
+// field has a working zero value. Addresses have the form "host:port", and
+// listening on port 0 picks a free one.
 type Config struct {
-	Name, DataDir string
+	// Name is unique in the cluster, and stays the same for the life of DataDir.
+	// The default is the host's name.
+	Name string
+	// DataDir holds the Raft log and snapshots. It is created if need be, and is
+	// locked while the node runs.
+	DataDir string
 
-	Listen, PeerListen, GossipListen, HTTPListen string
-	Advertise, PeerAdvertise                     string
-	Peers                                        []string
-	// PeerListener, if set, is used in place of PeerListen. It lets a cluster on
-	// free ports know its Peers before any node starts.
-	PeerListener net.Listener
-
-	ClusterKey, ClusterKeyPrevious string
-	AdminKey, AdminKeyPrevious     string
-	ViewerKey                      string
-
-	TLSCert, TLSKey, TLSClientCA string
-	TrustedProxies               []string
-	AddressLimits                guard.Limits
-
-	// GatewayListen is empty for no gateway.
-	GatewayListen  string
+	// Listen is the address of the client port. The default is a free port on 127.0.0.1.
+	Listen string
+	// Advertise is the address at which clients are told to find this node. A
+	// client that cannot reach it is relayed by another node. The default is the
+	// client port at the host of Listen, or else of PeerAdvertise, or else at the
+	// host's name.
+	Advertise string
+	// HTTPListen is the address of the console, /metrics, /healthz and /readyz.
+	// The default is a free port on 127.0.0.1.
+	HTTPListen string
+	// GatewayListen is the address for calls over HTTP and for WebSockets. By
+	// default there is no gateway.
+	GatewayListen string
+	// GatewayOrigins are the web sites, beside the gateway's own, whose pages may
+	// use the gateway: "https://example.com", "https://*.example.com",
+	// "http://localhost:*" or "*".
 	GatewayOrigins []string
-	GatewayLimits  gateway.Limits
 
-	Pollers, Workers int
-	DisableNetpoll   bool
-	Limits           router.Limits
+	// Peers are the peer addresses of the cluster's founders, the same on every
+	// node. A node that is not among them joins through them. With none, a new
+	// node founds a cluster of one.
+	Peers []string
+	// PeerListen is the address for Raft and relayed clients. The default is
+	// ":7421". Like the gossip port, it is opened only if ClusterKey is set.
+	PeerListen string
+	// PeerListener, if set, is used in place of PeerListen, so that a cluster on
+	// free ports can know its Peers before any node starts. Start takes it over,
+	// and closes it even if it fails.
+	PeerListener net.Listener
+	// PeerAdvertise is the address at which other nodes reach this one. The
+	// default is the entry of Peers that leads here, or else the peer port's address.
+	PeerAdvertise string
+	// GossipListen is the address for gossip, over both TCP and UDP. The default
+	// is a free port at the peer port's IP address.
+	GossipListen string
 
+	// AdminKey logs admins in, over the wire protocol and to the console. Like
+	// every key here, it has at least 16 characters and is the same on every node.
+	AdminKey string
+	// AdminKeyPrevious is accepted as well, while AdminKey is being rotated.
+	AdminKeyPrevious string
+	// ViewerKey, if set, signs in to the console and can change nothing.
+	ViewerKey string
+	// ClusterKey authenticates and encrypts the traffic between nodes. Peers requires it.
+	ClusterKey string
+	// ClusterKeyPrevious is accepted as well, while ClusterKey is being rotated.
+	ClusterKeyPrevious string
+
+	// TLSCert and TLSKey are the paths of a PEM certificate and its private key.
+	// With them the client, HTTP and gateway ports speak only TLS. The files are
+	// reloaded when they change.
+	TLSCert, TLSKey string
+	// TLSClientCA is the path of a PEM file of authorities. With it, everything
+	// but the health checks needs a client certificate from one of them.
+	TLSClientCA string
+	// TrustedProxies are the IP addresses or CIDR ranges of load balancers that
+	// give each client's address in a PROXY protocol header.
+	TrustedProxies []string
+
+	// Limits bound what each app may use.
+	Limits router.Limits
+	// AddressLimits bound what clients may do before they have logged in.
+	AddressLimits AddressLimits
+
+	// Pollers is the number of threads that read plain TCP connections. The
+	// default follows from the number of CPUs.
+	Pollers int
+	// Workers is how many slow jobs of one kind, such as logins or TLS handshakes,
+	// run at once. The default follows from the number of CPUs.
+	Workers int
+	// DisableNetpoll serves plain TCP with a goroutine for each connection.
+	DisableNetpoll bool
+
+	// Version is what the cluster's status and the metrics show as this node's version.
 	Version string
-	Logger  *slog.Logger
+	// Logger receives the node's log. The default is slog.Default().
+	Logger *slog.Logger
 }
 
-// A ConfigError is a mistake in the Config, which trying again does not mend.
-type ConfigError struct {
-	Message string
+// AddressLimits bound connections and failed logins by the client's IP address.
+// An IPv6 address counts as its /64. A zero field has its default.
+type AddressLimits struct {
+	// Connections bounds the connections of the client and gateway ports together.
+	// Whatever it says, a few hundred file descriptors are kept free for Raft and
+	// the HTTP port.
+	Connections int
+	// ConnectionsPerAddress bounds those connections for each address.
+	ConnectionsPerAddress int
+	// FailedLogins bounds the wrong keys that an address may try in a minute for
+	// one app. For all apps together it may try twenty times as many.
+	FailedLogins int
 }
 
-func (e *ConfigError) Error() string { return e.Message }
+// DefaultAddressLimits returns what the zero fields of an AddressLimits stand for.
+func DefaultAddressLimits() AddressLimits { return AddressLimits(guard.DefaultLimits()) }
 
-func configErrorf(format string, args ...any) error {
-	return &ConfigError{fmt.Sprintf(format, args...)}
+// defaultListen keeps a port off the network until the program asks for that.
+const defaultListen = "127.0.0.1:0"
+
+// withDefaults fills in the fields that the node's parts have no default for.
+func (c *Config) withDefaults() Config {
+	cfg := *c
+	if cfg.Name == "" {
+		cfg.Name = hostname()
+	}
+	cfg.Listen = cmp.Or(cfg.Listen, defaultListen)
+	cfg.HTTPListen = cmp.Or(cfg.HTTPListen, defaultListen)
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	return cfg
 }
 
-const (
-	minKeyLength = 16
-	maxThreads   = 1024
-)
-
-func (c *Config) check() error {
-	switch {
-	case c.AdminKey == "":
-		return configErrorf("--admin-key is required; `soe keygen` prints a good one")
-	case c.ClusterKey == "" && (len(c.Peers) > 0 || c.ClusterKeyPrevious != ""):
-		return configErrorf("--cluster-key is required with --peers or --cluster-key-previous; `soe keygen` prints a good one")
-	case (c.TLSCert == "") != (c.TLSKey == "") || c.TLSClientCA != "" && c.TLSCert == "":
-		return configErrorf("TLS needs both --tls-cert and --tls-key")
-	case c.ViewerKey != "" && slices.Contains(c.adminKeys(), c.ViewerKey):
-		return configErrorf("--viewer-key is the same as an admin key, so it could change everything")
-	case min(c.Pollers, c.Workers) < 0 || max(c.Pollers, c.Workers) > maxThreads:
-		return configErrorf("--pollers and --workers must be between 0, for the default, and %d", maxThreads)
-	}
-	if _, err := c.Limits.Resolve(); err != nil {
-		return &ConfigError{err.Error()}
-	}
-	errs := []error{
-		checkKey("--admin-key", c.AdminKey), checkKey("--admin-key-previous", c.AdminKeyPrevious), checkKey("--viewer-key", c.ViewerKey),
-		checkKey("--cluster-key", c.ClusterKey), checkKey("--cluster-key-previous", c.ClusterKeyPrevious),
-		checkAddress("--listen", c.Listen), checkAddress("--http-listen", c.HTTPListen),
-		checkAddress("--peer-listen", c.PeerListen), checkAddress("--gossip-listen", c.GossipListen),
-		checkDialable("--advertise", c.Advertise), checkDialable("--peer-advertise", c.PeerAdvertise),
-	}
-	for _, peer := range c.Peers {
-		errs = append(errs, checkDialable("--peers", peer))
-	}
-	return cmp.Or(errs...)
+func hostname() string {
+	name, _ := os.Hostname() // the name is empty after an error
+	return cmp.Or(name, "localhost")
 }
 
-func checkKey(flag, key string) error {
-	if n := utf8.RuneCountInString(key); n > 0 && n < minKeyLength {
-		return configErrorf("%s has %d characters and needs at least %d; `soe keygen` prints a good one", flag, n, minKeyLength)
-	}
-	return nil
-}
-
-func checkAddress(flag, address string) error {
-	_, port, err := net.SplitHostPort(address)
-	if err == nil {
-		_, err = strconv.ParseUint(port, 10, 16)
-	}
-	if address != "" && err != nil {
-		return configErrorf("%s: %q is not of the form host:port", flag, address)
-	}
-	return nil
-}
-
-func checkDialable(flag, address string) error {
-	if err := checkAddress(flag, address); err != nil || address == "" {
-		return err
-	}
-	if host, port, _ := net.SplitHostPort(address); unspecified(host) || port == "0" {
-		return configErrorf("%s: others cannot dial %q; give a host and a port", flag, address)
-	}
-	return nil
-}
-
-func unspecified(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }
-
-// clientAddress returns where clients are told to find this node, which listens
-// at bound. A client that cannot reach it there goes through a relay.
-func (c *Config) clientAddress(bound net.Addr) string {
+// advertisedAddress returns where clients are told to find a node whose client
+// port is bound to the given address.
+func (c *Config) advertisedAddress(bound net.Addr) string {
 	if c.Advertise != "" {
 		return c.Advertise
 	}
 	_, port, _ := net.SplitHostPort(bound.String())
 	for _, address := range []string{c.Listen, c.PeerAdvertise} {
-		if host, _, _ := net.SplitHostPort(address); !unspecified(host) {
+		if host, _, _ := net.SplitHostPort(address); !isUnspecified(host) {
 			return net.JoinHostPort(host, port)
 		}
 	}
-	host, _ := os.Hostname()
-	return net.JoinHostPort(cmp.Or(host, "localhost"), port)
+	return net.JoinHostPort(hostname(), port)
 }
 
-// DefaultAddressLimits returns the defaults of Config.AddressLimits.
-func DefaultAddressLimits() guard.Limits { return guard.DefaultLimits() }
+// isUnspecified reports whether a host stands for all interfaces, and so cannot be dialed.
+func isUnspecified(host string) bool { return host == "" || net.ParseIP(host).IsUnspecified() }
+
+func (c *Config) adminKeys() []string   { return nonEmpty(c.AdminKey, c.AdminKeyPrevious) }
+func (c *Config) clusterKeys() []string { return nonEmpty(c.ClusterKey, c.ClusterKeyPrevious) }
+
+func nonEmpty(keys ...string) []string {
+	return slices.DeleteFunc(keys, func(key string) bool { return key == "" })
+}

@@ -35,14 +35,14 @@ type edge struct {
 func (n *Node) openEdge(cfg Config) (err error) {
 	var ctx context.Context
 	ctx, n.stopWatching = context.WithCancel(context.Background())
-	n.addresses = guard.New(cfg.AddressLimits)
+	n.addresses = guard.New(guard.Limits(cfg.AddressLimits))
 	for _, text := range cfg.TrustedProxies {
 		prefix, err := netip.ParsePrefix(text)
 		if addr, bare := netip.ParseAddr(text); bare == nil {
 			prefix, err = addr.Unmap().Prefix(addr.Unmap().BitLen())
 		}
 		if err != nil {
-			return configErrorf("--trusted-proxies: %q is neither an IP address nor a range such as 10.0.0.0/8", text)
+			return configErrorf("TrustedProxies", "Config.TrustedProxies: %q is neither an IP address nor a range such as 10.0.0.0/8", text)
 		}
 		n.proxies = append(n.proxies, prefix)
 	}
@@ -50,7 +50,7 @@ func (n *Node) openEdge(cfg Config) (err error) {
 		return nil
 	}
 	if n.certificates, err = guard.LoadCertificates(cfg.TLSCert, cfg.TLSKey, cfg.TLSClientCA); err != nil {
-		return configErrorf("cannot load the TLS files: %v", err)
+		return configErrorf("TLSCert", "cannot load the TLS files: %v", err)
 	}
 	n.clientCerts = cfg.TLSClientCA != ""
 	n.handshakes = make(chan struct{}, cmp.Or(cfg.Workers, max(runtime.GOMAXPROCS(0)/2, 1)))
@@ -97,9 +97,20 @@ func (n *Node) relayed(conn net.Conn, client, via string) {
 	n.router.Serve(router.Client{Conn: conn, Address: client, Via: via, Closed: leave})
 }
 
-// dialLocal is a client's Dialer that leads to this node's router, whatever the
-// address, and past the TLS and the limits of its port.
-func (n *Node) dialLocal(context.Context, string, string) (net.Conn, error) {
+// Dial opens a connection in memory to this node, whatever the network and the
+// address. It is meant as the Dialer of a client.Config or an admin.Config.
+//
+// The client logs in with its key like any other, and is relayed if another node
+// leads. It must not use TLS, and no limit or ban of an address applies to it.
+// It cannot move to another node when this one stops.
+func (n *Node) Dial(ctx context.Context, network, address string) (net.Conn, error) {
+	select {
+	case <-n.closed:
+		return nil, errClosed
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	default:
+	}
 	near, far := net.Pipe()
 	n.router.Serve(router.Client{Conn: far, Address: localAddress})
 	return near, nil
@@ -107,10 +118,10 @@ func (n *Node) dialLocal(context.Context, string, string) (net.Conn, error) {
 
 // listenHTTP opens a port for an http.Server, with the node's TLS and trusted
 // proxies. Its handler decides, by requireClientCert, who needs a certificate.
-func (n *Node) listenHTTP(flag, address string, g *guard.Guard) (net.Listener, error) {
+func (n *Node) listenHTTP(field, address string, g *guard.Guard) (net.Listener, error) {
 	ln, err := net.Listen("tcp", address)
 	if err != nil {
-		return nil, fmt.Errorf("cannot open the port of %s: %w", flag, err)
+		return nil, fmt.Errorf("cannot open the port of Config.%s: %w", field, err)
 	}
 	return n.door(g, tls.VerifyClientCertIfGiven).HTTP(ln), nil
 }

@@ -13,13 +13,13 @@ import (
 // checkGateway returns the origins of a configuration whose gateway can work.
 func (c *Config) checkGateway() (gateway.Origins, error) {
 	if len(c.GatewayOrigins) > 0 && c.GatewayListen == "" {
-		return nil, configErrorf("--gateway-origins needs --gateway-listen")
+		return nil, configErrorf("GatewayOrigins", "Config.GatewayOrigins needs Config.GatewayListen")
 	}
 	origins, err := gateway.ParseOrigins(c.GatewayOrigins)
 	if err != nil {
-		return nil, configErrorf("--gateway-origins: %v", err)
+		return nil, configErrorf("GatewayOrigins", "Config.GatewayOrigins: %v", err)
 	}
-	return origins, checkAddress("--gateway-listen", c.GatewayListen)
+	return origins, checkAddress("GatewayListen", c.GatewayListen)
 }
 
 // A gatewayPort is empty on a node without a gateway.
@@ -34,7 +34,7 @@ func (n *Node) openGateway(cfg Config) (err error) {
 	if n.gateway.origins, err = cfg.checkGateway(); err != nil || cfg.GatewayListen == "" {
 		return err
 	}
-	n.gateway.listener, err = n.listenHTTP("--gateway-listen", cfg.GatewayListen, n.addresses)
+	n.gateway.listener, err = n.listenHTTP("GatewayListen", cfg.GatewayListen, n.addresses)
 	return err
 }
 
@@ -43,8 +43,7 @@ func (n *Node) startGateway(cfg Config) {
 		return
 	}
 	routing, _ := cfg.Limits.Resolve() // the router has accepted them
-	limits := cfg.GatewayLimits
-	limits.MaxPayload = routing.MaxPayload
+	limits := gateway.Limits{MaxPayload: routing.MaxPayload}
 	if routing.Memory > 0 {
 		limits.Bytes = min(gateway.DefaultBytes, routing.Memory/4)
 	}
@@ -96,7 +95,7 @@ type gatewayNode struct {
 }
 
 func (g gatewayNode) Dial(ctx context.Context, network, address string) (net.Conn, error) {
-	return g.n.dialLocal(ctx, network, address)
+	return g.n.Dial(ctx, network, address)
 }
 
 func (g gatewayNode) Serve(conn net.Conn, address string) {

@@ -1,5 +1,3 @@
-// Package server puts one node together from its configuration: the cluster
-// member, the router on top of it, and the HTTP port.
 package server
 
 import (
@@ -22,6 +20,8 @@ import (
 // handoverTimeout bounds the part of a shutdown that waits for other nodes.
 const handoverTimeout = 5 * time.Second
 
+var errClosed = fmt.Errorf("the node is closed: %w", net.ErrClosed)
+
 // A Node is a running member of a cluster.
 type Node struct {
 	log     *slog.Logger
@@ -37,6 +37,7 @@ type Node struct {
 	// assembled is closed once router is set, or never will be. The member can
 	// call back before then.
 	assembled chan struct{}
+	closed    chan struct{}
 	draining  atomic.Bool
 	serving   sync.WaitGroup
 	close     func() error
@@ -44,13 +45,11 @@ type Node struct {
 
 // Start opens the data folder and the ports. It does not wait for a leader.
 func Start(cfg Config) (*Node, error) {
-	if err := cfg.check(); err != nil {
+	cfg = cfg.withDefaults()
+	if err := cfg.validate(); err != nil {
 		return nil, err
 	}
-	if cfg.Logger == nil {
-		cfg.Logger = slog.Default()
-	}
-	n := &Node{log: cfg.Logger, assembled: make(chan struct{})}
+	n := &Node{log: cfg.Logger, assembled: make(chan struct{}), closed: make(chan struct{})}
 	n.close = sync.OnceValue(n.closeParts)
 	err := n.open(cfg)
 	close(n.assembled)
@@ -74,13 +73,13 @@ func (n *Node) open(cfg Config) (err error) {
 		return err
 	}
 	if n.clients, err = net.Listen("tcp", cfg.Listen); err != nil {
-		return fmt.Errorf("cannot open the client port (--listen): %w", err)
+		return fmt.Errorf("cannot open the client port (Config.Listen): %w", err)
 	}
 	// It has a guard of its own, so that probes get in when clients fill the node.
-	if n.web, err = n.listenHTTP("--http-listen", cfg.HTTPListen, guard.New(httpLimits)); err != nil {
+	if n.web, err = n.listenHTTP("HTTPListen", cfg.HTTPListen, guard.New(httpLimits)); err != nil {
 		return err
 	}
-	address := cfg.clientAddress(n.clients.Addr())
+	address := cfg.advertisedAddress(n.clients.Addr())
 	n.member, err = cluster.Open(cluster.Config{
 		Name: cfg.Name, DataDir: cfg.DataDir, Peers: cfg.Peers,
 		PeerListen: cfg.PeerListen, PeerListener: cfg.PeerListener, PeerAdvertise: cfg.PeerAdvertise,
@@ -191,5 +190,6 @@ func (n *Node) closeParts() (err error) {
 		_ = n.web.Close()
 	}
 	n.serving.Wait()
+	close(n.closed)
 	return err
 }

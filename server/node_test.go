@@ -38,23 +38,30 @@ func (b *logBuffer) logger() *slog.Logger {
 	return slog.New(slog.NewTextHandler(b, &slog.HandlerOptions{Level: slog.LevelDebug}))
 }
 
-func TestAMistakeInTheConfigurationNamesItsFlag(t *testing.T) {
+func TestAMistakeInTheConfigurationNamesItsField(t *testing.T) {
 	t.Parallel()
-	for want, change := range map[string]func(*server.Config){
-		"--admin-key has 5":         func(c *server.Config) { c.AdminKey = "short" },
-		"--cluster-key is required": func(c *server.Config) { c.Peers = []string{"127.0.0.1:1"} },
-		"--listen":                  func(c *server.Config) { c.Listen = "7420" },
-		"--advertise":               func(c *server.Config) { c.Advertise = "0.0.0.0:7420" },
-		"--trusted-proxies":         func(c *server.Config) { c.TrustedProxies = []string{"balancer"} },
-		"--tls-key":                 func(c *server.Config) { c.TLSCert = "node.crt" },
-		"missing.crt":               func(c *server.Config) { c.TLSCert, c.TLSKey = "missing.crt", "missing.key" },
-		"memory limit":              func(c *server.Config) { c.Limits.Memory = 1 << 20 },
+	for _, tc := range []struct {
+		field, text string
+		change      func(*server.Config)
+	}{
+		{"AdminKey", "Config.AdminKey has 5", func(c *server.Config) { c.AdminKey = "short" }},
+		{"ClusterKey", "Config.ClusterKey is required", func(c *server.Config) { c.Peers = []string{"127.0.0.1:1"} }},
+		{"Listen", "Config.Listen", func(c *server.Config) { c.Listen = "7420" }},
+		{"Advertise", "Config.Advertise", func(c *server.Config) { c.Advertise = "0.0.0.0:7420" }},
+		{"TrustedProxies", "Config.TrustedProxies", func(c *server.Config) { c.TrustedProxies = []string{"balancer"} }},
+		{"TLSKey", "Config.TLSKey", func(c *server.Config) { c.TLSCert = "node.crt" }},
+		{"TLSCert", "missing.crt", func(c *server.Config) { c.TLSCert, c.TLSKey = "missing.crt", "missing.key" }},
+		{"Limits", "memory limit", func(c *server.Config) { c.Limits.Memory = 1 << 20 }},
+		{"AddressLimits", "negative", func(c *server.Config) { c.AddressLimits.FailedLogins = -1 }},
+		{"Workers", "Config.Workers", func(c *server.Config) { c.Workers = -1 }},
+		{"GatewayOrigins", "Config.GatewayListen", func(c *server.Config) { c.GatewayOrigins = []string{"*"} }},
 	} {
 		cfg := configOf(t)
-		change(&cfg)
+		tc.change(&cfg)
 		_, err := server.Start(cfg)
-		if _, ok := errors.AsType[*server.ConfigError](err); !ok || !strings.Contains(err.Error(), want) {
-			t.Errorf("got %v, want a ConfigError with %q", err, want)
+		mistake, ok := errors.AsType[*server.ConfigError](err)
+		if !ok || mistake.Field != tc.field || !strings.Contains(err.Error(), tc.text) {
+			t.Errorf("got %#v, want a ConfigError of %s with %q", err, tc.field, tc.text)
 		}
 	}
 }

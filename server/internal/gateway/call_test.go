@@ -13,6 +13,8 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/server"
+	"github.com/soe-router/soe/server/internal/gateway"
+	"github.com/soe-router/soe/server/internal/guard"
 )
 
 func TestAnAnswerIsRawBytesThatNoBrowserRenders(t *testing.T) {
@@ -142,9 +144,8 @@ func TestAClientThatHangsUpCancelsItsHandler(t *testing.T) {
 }
 
 func TestAnAppAtItsLimitsIsRefusedAndOthersAreNot(t *testing.T) {
-	s := newSite(t, func(cfg *server.Config) {
-		cfg.Limits.MaxPayload, cfg.GatewayLimits.Requests, cfg.GatewayLimits.Bytes = 128<<10, 8, 512<<10
-	})
+	s := newSite(t, nil)
+	s.useGateway(gateway.Limits{MaxPayload: 128 << 10, Requests: 8, Bytes: 512 << 10}, guard.Limits{})
 	shop, other := s.addApp("shop", "svc"), s.addApp("other", "svc")
 	large := strings.Repeat("x", 100<<10)
 	first := shop.hold(large)

@@ -17,6 +17,8 @@ import (
 	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/server"
+	"github.com/soe-router/soe/server/internal/gateway"
+	"github.com/soe-router/soe/server/internal/guard"
 )
 
 const (
@@ -60,6 +62,29 @@ func newSite(t *testing.T, change func(*server.Config)) *site {
 	s.dial(client.Config{Seeds: seeds, TLS: secure, App: "svc", Key: s.addApp("svc").key, Services: s.services()})
 	return s
 }
+
+// useGateway sends the site's requests to a second gateway in front of its node,
+// with limits that a node's Config cannot set.
+func (s *site) useGateway(limits gateway.Limits, addresses guard.Limits) {
+	s.t.Helper()
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	must(s.t, err)
+	limits.MaxPayload = cmp.Or(limits.MaxPayload, 4<<20)
+	logger := slog.New(slog.NewTextHandler(s.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
+	g := gateway.New(gateway.Config{Name: "n0", Limits: limits, Logger: logger}, callsOnly{s.node, guard.New(addresses)})
+	go g.Serve(ln)
+	s.t.Cleanup(g.Close)
+	s.url = "http://" + ln.Addr().String()
+}
+
+// callsOnly is a gateway.Node that takes no WebSockets and knows of no bans.
+type callsOnly struct {
+	*server.Node
+	*guard.Guard
+}
+
+func (callsOnly) Serve(conn net.Conn, _ string) { conn.Close() }
+func (callsOnly) Banned(_, _ string) error      { return nil }
 
 // A seen is what svc/describe answers.
 type seen struct {

@@ -8,6 +8,8 @@ import (
 
 	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/server"
+	"github.com/soe-router/soe/server/internal/gateway"
+	"github.com/soe-router/soe/server/internal/guard"
 )
 
 func TestRequestsShareOneLoginAndWriteNothingToRaft(t *testing.T) {
@@ -37,8 +39,20 @@ func TestRequestsShareOneLoginAndWriteNothingToRaft(t *testing.T) {
 }
 
 func TestWrongKeysDisplaceNothingAndShutOutOnlyTheirAddress(t *testing.T) {
+	t.Parallel()
+	t.Run("with the node's limit", func(t *testing.T) {
+		guessKeys(t, newSite(t, func(cfg *server.Config) { cfg.AddressLimits.FailedLogins = 2 }))
+	})
+	t.Run("with a full pool", func(t *testing.T) {
+		s := newSite(t, nil)
+		s.useGateway(gateway.Limits{Sessions: 1}, guard.Limits{FailedLogins: 2})
+		guessKeys(t, s)
+	})
+}
+
+// guessKeys tries wrong keys at a gateway that allows an address two of them.
+func guessKeys(t *testing.T, s *site) {
 	elsewhere := needSecondAddress(t)
-	s := newSite(t, func(cfg *server.Config) { cfg.GatewayLimits.Sessions, cfg.AddressLimits.FailedLogins = 1, 2 })
 	shop := s.addApp("shop", "svc")
 	shop.call("svc/echo", "").is(t, 200, "")
 	session := s.sessions("shop")[0].ID
@@ -61,11 +75,11 @@ func TestLoginsUnderWayAreBoundedWhileThereIsNoLeader(t *testing.T) {
 	t.Parallel()
 	cfg := configOf(t)
 	cfg.PeerListen, cfg.GossipListen, cfg.ClusterKey, cfg.Peers = "127.0.0.1:0", "127.0.0.1:0", adminKey, []string{"127.0.0.1:1"}
-	cfg.GatewayLimits.Logins = 2
 	n, err := server.Start(cfg)
 	must(t, err)
-	defer n.Close()
-	s := &site{t: t, url: "http://" + n.GatewayAddress()}
+	t.Cleanup(func() { _ = n.Close() })
+	s := &site{t: t, node: n}
+	s.useGateway(gateway.Limits{Logins: 2}, guard.Limits{})
 	for i, code := range []string{"unavailable", "unavailable", "overloaded"} {
 		if r := (user{site: s, app: "shop", key: fmt.Sprint(i)}).call("svc/echo", "", "Soe-Timeout: 10ms").is(t, 503, code); r.MaybeRan {
 			t.Errorf("it said %s", r.body)
@@ -74,7 +88,8 @@ func TestLoginsUnderWayAreBoundedWhileThereIsNoLeader(t *testing.T) {
 }
 
 func TestAFullPoolGivesUpAnIdleSessionAndNeverABusyOne(t *testing.T) {
-	s := newSite(t, func(cfg *server.Config) { cfg.GatewayLimits.Sessions = 1 })
+	s := newSite(t, nil)
+	s.useGateway(gateway.Limits{Sessions: 1}, guard.Limits{})
 	first, second := s.addApp("first", "svc"), s.addApp("second", "svc")
 	done := first.hold("")
 	second.call("svc/echo", "").is(t, 503, "overloaded")
@@ -85,7 +100,8 @@ func TestAFullPoolGivesUpAnIdleSessionAndNeverABusyOne(t *testing.T) {
 }
 
 func TestAnIdleSessionLogsOutAndABusyOneStays(t *testing.T) {
-	s := newSite(t, func(cfg *server.Config) { cfg.GatewayLimits.Idle = 20 * time.Millisecond })
+	s := newSite(t, nil)
+	s.useGateway(gateway.Limits{Idle: 20 * time.Millisecond}, guard.Limits{})
 	busy, idle := s.addApp("busy", "svc"), s.addApp("idle", "svc")
 	done := busy.hold("")
 	idle.call("svc/echo", "").is(t, 200, "")

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -97,6 +98,8 @@ leadership and moves its clients to the other nodes. A second signal stops it at
 				return missing("name", "the host has no name, so the node's")
 			}
 		}
+		// An empty flag means any port on every interface, where an empty field would mean loopback.
+		cfg.Listen, cfg.HTTPListen = cmp.Or(cfg.Listen, ":0"), cmp.Or(cfg.HTTPListen, ":0")
 		cfg.DisableNetpoll, cfg.Logger = !*netpoll, logger()
 		if cfg.Limits.Memory > 0 {
 			debug.SetMemoryLimit(int64(cfg.Limits.Memory))
@@ -117,10 +120,8 @@ leadership and moves its clients to the other nodes. A second signal stops it at
 
 func (c *cli) serve(ctx context.Context, cfg server.Config, drain time.Duration, orphaned <-chan struct{}) error {
 	n, err := server.Start(cfg)
-	if _, mistake := errors.AsType[*server.ConfigError](err); mistake {
-		return usageError{err}
-	} else if err != nil {
-		return err
+	if err != nil {
+		return startError(err)
 	}
 	cfg.Logger.Info("started", "name", cfg.Name, "version", cfg.Version, "clients", n.ClientAddress(), "http", n.HTTPAddress(),
 		"gateway", n.GatewayAddress(), "data", cfg.DataDir)

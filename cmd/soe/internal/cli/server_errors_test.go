@@ -1,0 +1,46 @@
+package cli
+
+import (
+	"reflect"
+	"strings"
+	"testing"
+
+	"github.com/spf13/pflag"
+
+	"github.com/soe-router/soe/server"
+)
+
+func TestEveryRenamedFieldAndItsFlagExist(t *testing.T) {
+	flags := pflag.NewFlagSet("server", pflag.ContinueOnError)
+	nodeFlags(flags, new(server.Config))
+	for field, flag := range flagOfField {
+		if _, ok := reflect.TypeFor[server.Config]().FieldByName(strings.TrimPrefix(field, "Config.")); !ok {
+			t.Errorf("there is no field %s", field)
+		}
+		if flags.Lookup(strings.TrimPrefix(flag, "--")) == nil {
+			t.Errorf("there is no flag %s", flag)
+		}
+	}
+}
+
+func TestAMistakeInANodesSettingsNamesItsFlag(t *testing.T) {
+	for want, change := range map[string]func(*server.Config){
+		"--admin-key has 5 characters and needs at least 16; `soe keygen` prints a good one": func(c *server.Config) { c.AdminKey = "short" },
+		"--cluster-key is required with --peers or --cluster-key-previous;":                  func(c *server.Config) { c.Peers = []string{"127.0.0.1:1"} },
+		`--listen: "Config.Name" is not of the form host:port`:                               func(c *server.Config) { c.Listen = "Config.Name" },
+		"--advertise: others cannot dial":                                                    func(c *server.Config) { c.Advertise = "0.0.0.0:7420" },
+		`--trusted-proxies: "balancer" is neither`:                                           func(c *server.Config) { c.TrustedProxies = []string{"balancer"} },
+		"TLS needs both --tls-cert and --tls-key":                                            func(c *server.Config) { c.TLSCert = "node.crt" },
+		"--gateway-origins needs --gateway-listen":                                           func(c *server.Config) { c.GatewayOrigins = []string{"*"} },
+	} {
+		cfg := server.Config{DataDir: t.TempDir(), AdminKey: "an admin key for the tests"}
+		change(&cfg)
+		_, err := server.Start(cfg)
+		if err == nil {
+			t.Fatalf("the node started, and did not say %q", want)
+		}
+		if got, ok := startError(err).(usageError); !ok || !strings.HasPrefix(got.Error(), want) { //nolint:errorlint // it must be outermost
+			t.Errorf("got %v, want a usage error that starts with %q", startError(err), want)
+		}
+	}
+}
