@@ -10,15 +10,14 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
-	"github.com/soe-router/soe/internal/adminapi"
 )
 
 // maxSeconds bounds a key's overlap and a ban's length at ten years.
 const maxSeconds = 10 * 366 * 24 * 3600
 
 // apps returns the registry in order of name.
-func (c *Console) apps(ctx context.Context, session *admin.Client) ([]adminapi.AppStatus, error) {
-	return c.registry.get(ctx, func() ([]adminapi.AppStatus, error) {
+func (c *Console) apps(ctx context.Context, session *admin.Client) ([]admin.AppStatus, error) {
+	return c.registry.get(ctx, func() ([]admin.AppStatus, error) {
 		began := time.Now()
 		apps, err := session.Apps(ctx)
 		if err == nil {
@@ -28,8 +27,8 @@ func (c *Console) apps(ctx context.Context, session *admin.Client) ([]adminapi.A
 	})
 }
 
-func registered(registry []adminapi.AppStatus, name string) bool {
-	_, found := slices.BinarySearchFunc(registry, name, func(a adminapi.AppStatus, name string) int { return strings.Compare(a.Name, name) })
+func registered(registry []admin.AppStatus, name string) bool {
+	_, found := slices.BinarySearchFunc(registry, name, func(a admin.AppStatus, name string) int { return strings.Compare(a.Name, name) })
 	return found
 }
 
@@ -44,7 +43,7 @@ type appSummary struct {
 	Recent   *rates   `json:"recent" doc:"Calls to the app over the last 10 s. Null if the figures are stale."`
 }
 
-func (c *Console) summarize(r *request, apps ...adminapi.AppStatus) ([]appSummary, error) {
+func (c *Console) summarize(r *request, apps ...admin.AppStatus) ([]appSummary, error) {
 	bans, err := c.blacklist(r)
 	banned := make(map[string]bool)
 	for _, ban := range bans {
@@ -114,16 +113,16 @@ type appName struct {
 type appDetail struct {
 	appSummary
 	outcomes
-	Time          time.Time              `json:"time" doc:"When the counters were read. They start again with each leader."`
-	PreviousUntil time.Time              `json:"previous_until,omitzero" doc:"Until when the previous key works."`
-	MessagesIn    uint64                 `json:"messages_in"`
-	MessagesOut   uint64                 `json:"messages_out"`
-	BytesIn       uint64                 `json:"bytes_in"`
-	BytesOut      uint64                 `json:"bytes_out"`
-	Invalid       uint64                 `json:"invalid" doc:"Frames from the app that broke the protocol."`
-	Services      []service              `json:"services"`
-	Instances     []instance             `json:"instances"`
-	Callers       []adminapi.CallerStats `json:"callers"`
+	Time          time.Time           `json:"time" doc:"When the counters were read. They start again with each leader."`
+	PreviousUntil time.Time           `json:"previous_until,omitzero" doc:"Until when the previous key works."`
+	MessagesIn    uint64              `json:"messages_in"`
+	MessagesOut   uint64              `json:"messages_out"`
+	BytesIn       uint64              `json:"bytes_in"`
+	BytesOut      uint64              `json:"bytes_out"`
+	Invalid       uint64              `json:"invalid" doc:"Frames from the app that broke the protocol."`
+	Services      []service           `json:"services"`
+	Instances     []instance          `json:"instances"`
+	Callers       []admin.CallerStats `json:"callers"`
 }
 
 type outcomes struct {
@@ -133,7 +132,7 @@ type outcomes struct {
 	P99    *float32          `json:"p99_ms"`
 }
 
-func outcomesOf(o adminapi.Outcomes) outcomes {
+func outcomesOf(o admin.Outcomes) outcomes {
 	if o.Errors == nil {
 		o.Errors = map[string]uint64{}
 	}
@@ -147,8 +146,8 @@ type service struct {
 }
 
 type instance struct {
-	adminapi.InstanceStats
-	Details *adminapi.Session `json:"details,omitempty" doc:"Absent if the session has just ended."`
+	admin.InstanceStats
+	Details *admin.Session `json:"details,omitempty" doc:"Absent if the session has just ended."`
 }
 
 func (c *Console) getApp(r *request, in appName) (appDetail, error) {
@@ -176,10 +175,10 @@ func (c *Console) getApp(r *request, in appName) (appDetail, error) {
 
 // instancesOf reads only the pages of sessions that hold an instance, since an
 // app can have thousands of consumers beside them.
-func instancesOf(r *request, a adminapi.AppStatus) ([]instance, error) {
+func instancesOf(r *request, a admin.AppStatus) ([]instance, error) {
 	instances := []instance{}
-	var sessions []adminapi.Session
-	slices.SortFunc(a.Instances, func(x, y adminapi.InstanceStats) int { return cmp.Compare(x.Session, y.Session) })
+	var sessions []admin.Session
+	slices.SortFunc(a.Instances, func(x, y admin.InstanceStats) int { return cmp.Compare(x.Session, y.Session) })
 	for _, stats := range a.Instances {
 		if len(sessions) == 0 || sessions[len(sessions)-1].ID < stats.Session {
 			found, err := r.admin.SessionPage(r.ctx, admin.SessionQuery{App: a.Name, After: stats.Session - 1, Limit: 255})
@@ -189,7 +188,7 @@ func instancesOf(r *request, a adminapi.AppStatus) ([]instance, error) {
 			sessions = found.Sessions
 		}
 		in := instance{InstanceStats: stats}
-		if i := slices.IndexFunc(sessions, func(s adminapi.Session) bool { return s.ID == stats.Session }); i >= 0 {
+		if i := slices.IndexFunc(sessions, func(s admin.Session) bool { return s.ID == stats.Session }); i >= 0 {
 			in.Details = &sessions[i]
 		}
 		instances = append(instances, in)

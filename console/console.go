@@ -18,7 +18,6 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
-	"github.com/soe-router/soe/internal/adminapi"
 )
 
 // A LoginGuard counts failed logins, and refuses an address that has too many.
@@ -40,7 +39,7 @@ type Config struct {
 	// Dialer reaches this node's router, whatever the address.
 	Dialer func(ctx context.Context, network, address string) (net.Conn, error)
 	// Status is the cluster as this node sees it, with or without a leader.
-	Status func(context.Context) adminapi.Status
+	Status func(context.Context) admin.Status
 	// Logins limits the wrong keys that an address may try.
 	Logins LoginGuard
 	Logger *slog.Logger
@@ -57,9 +56,9 @@ type Console struct {
 	journal  *journal
 	alerts   atomic.Pointer[[]admin.Alert]
 
-	status   cache[adminapi.Status]
-	registry cache[[]adminapi.AppStatus]
-	bans     cache[[]adminapi.Ban]
+	status   cache[admin.Status]
+	registry cache[[]admin.AppStatus]
+	bans     cache[[]admin.Ban]
 
 	stop    context.CancelFunc
 	running sync.WaitGroup

@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/client/admin"
 )
 
 const (
@@ -27,7 +27,7 @@ type figures struct {
 	mu      sync.Mutex
 	first   time.Time // when the first notice came, by this node's clock
 	heard   time.Time // and the last
-	last    adminapi.Statistic
+	last    admin.Statistic
 	apps    map[string]*appFigures
 	pasts   int
 	total   past
@@ -37,7 +37,7 @@ type figures struct {
 }
 
 type appFigures struct {
-	stats adminapi.AppStats // as last reported in this term
+	stats admin.AppStats // as last reported in this term
 	heard time.Time
 	past  *past
 	// blindUntil is the last time that the app had calls and no room for a past.
@@ -64,7 +64,7 @@ type leaderChange struct {
 
 func newFigures() *figures { return &figures{apps: make(map[string]*appFigures)} }
 
-func (f *figures) observe(now time.Time, s *adminapi.Statistic) {
+func (f *figures) observe(now time.Time, s *admin.Statistic) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if s.Term != f.last.Term || !s.Time.Equal(f.last.Time) {
@@ -83,16 +83,16 @@ func (f *figures) observe(now time.Time, s *adminapi.Statistic) {
 	}
 }
 
-func (f *figures) beginTick(now time.Time, s *adminapi.Statistic) {
+func (f *figures) beginTick(now time.Time, s *admin.Statistic) {
 	before, elapsed := f.last.Total, s.Time.Sub(f.last.Time).Seconds()
 	if f.first.IsZero() {
 		f.first = now
 	} else if s.Term != f.last.Term {
 		// The counters start again. What the old leader counted after its last
 		// notice is lost, and so is that part of a second.
-		before, elapsed = adminapi.Stats{}, max(1, math.Floor(now.Sub(f.heard).Seconds()))
+		before, elapsed = admin.Stats{}, max(1, math.Floor(now.Sub(f.heard).Seconds()))
 		for _, a := range f.apps {
-			a.stats = adminapi.AppStats{}
+			a.stats = admin.AppStats{}
 		}
 		f.changes = append(f.changes[max(0, len(f.changes)-maxChanges+1):], leaderChange{now.UTC(), s.Leader, s.Term})
 	}
@@ -115,7 +115,7 @@ func (f *figures) beginTick(now time.Time, s *adminapi.Statistic) {
 	f.last.Apps = nil
 }
 
-func (f *figures) count(a *appFigures, stats adminapi.AppStats) {
+func (f *figures) count(a *appFigures, stats admin.AppStats) {
 	t := f.current
 	delta := tallyOf(stats.Outcomes).since(tallyOf(a.stats.Outcomes))
 	if delta.calls == 0 {
@@ -150,7 +150,7 @@ func (f *figures) count(a *appFigures, stats adminapi.AppStats) {
 
 // prune forgets the apps that the registry lacked at readAt, and frees the pasts
 // of those that have had no call for an hour.
-func (f *figures) prune(registry []adminapi.AppStatus, readAt time.Time) {
+func (f *figures) prune(registry []admin.AppStatus, readAt time.Time) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	maps.DeleteFunc(f.apps, func(name string, a *appFigures) bool {

@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/client/admin"
 )
 
 // A leader makes the notices of a term, on a clock of its own.
@@ -14,8 +14,8 @@ type leader struct {
 	*figures
 	now  time.Time
 	term uint64
-	all  adminapi.Stats
-	apps map[string]*adminapi.AppStats
+	all  admin.Stats
+	apps map[string]*admin.AppStats
 }
 
 func firstLeader() *leader {
@@ -26,27 +26,27 @@ func firstLeader() *leader {
 }
 
 func (l *leader) elect() {
-	l.term, l.all, l.apps = l.term+1, adminapi.Stats{}, map[string]*adminapi.AppStats{}
+	l.term, l.all, l.apps = l.term+1, admin.Stats{}, map[string]*admin.AppStats{}
 }
 
 // second passes one in which shop calls each app so often. Every tenth call fails.
 func (l *leader) second(calls map[string]int) {
 	l.now = l.now.Add(time.Second)
-	notice := adminapi.Statistic{Time: l.now, Leader: fmt.Sprint("n", l.term), Term: l.term}
+	notice := admin.Statistic{Time: l.now, Leader: fmt.Sprint("n", l.term), Term: l.term}
 	for name, n := range calls {
-		var o adminapi.Outcomes
+		var o admin.Outcomes
 		o.Calls = uint64(n)
 		o.AddErrors("deadline", uint64(n/10))
 		for range n {
 			o.Observe(5 * time.Millisecond)
 		}
 		if l.apps[name] == nil {
-			l.apps[name] = &adminapi.AppStats{Name: name}
+			l.apps[name] = &admin.AppStats{Name: name}
 		}
 		a := l.apps[name]
 		a.Outcomes.Add(o)
 		l.all.Outcomes.Add(o)
-		sent := adminapi.AppStats{Name: name, Callers: []adminapi.CallerStats{{App: "shop", Calls: a.Calls, Errors: a.Errors["deadline"]}}}
+		sent := admin.AppStats{Name: name, Callers: []admin.CallerStats{{App: "shop", Calls: a.Calls, Errors: a.Errors["deadline"]}}}
 		sent.Add(a.Stats)
 		notice.Apps = append(notice.Apps, sent)
 	}
@@ -165,7 +165,7 @@ func TestAppsBeyondTheLimitHaveNoHistoryUntilThereIsRoom(t *testing.T) {
 	expect(t, "without room", l.shape("late", "5m"), "[missing]")
 	expect(t, "its current rate", l.traffic(l.now).Busiest[0].Calls, "10")
 
-	l.prune([]adminapi.AppStatus{{App: adminapi.App{Name: "late"}}}, l.now)
+	l.prune([]admin.AppStatus{{App: admin.App{Name: "late"}}}, l.now)
 	l.run(20, map[string]int{"late": 10})
 	expect(t, "with room", l.shape("late", "5m"), "[missing 10]")
 	expect(t, "apps and pasts", []int{len(l.figures.apps), l.pasts}, "[1 1]")
@@ -179,12 +179,12 @@ func BenchmarkFigures(b *testing.B) {
 	second := func() {
 		calls++
 		now = now.Add(time.Second)
-		notice := &adminapi.Statistic{Time: now, Term: 1, Apps: make([]adminapi.AppStats, 5000)}
+		notice := &admin.Statistic{Time: now, Term: 1, Apps: make([]admin.AppStats, 5000)}
 		for i := range notice.Apps {
-			latency := append(make(adminapi.Histogram, 19, 20), calls)
-			notice.Apps[i] = adminapi.AppStats{
-				Name: fmt.Sprint("app", i), Stats: adminapi.Stats{Outcomes: adminapi.Outcomes{Calls: calls, Latency: latency}},
-				Callers: []adminapi.CallerStats{{App: "shop", Calls: calls}},
+			latency := append(make(admin.Histogram, 19, 20), calls)
+			notice.Apps[i] = admin.AppStats{
+				Name: fmt.Sprint("app", i), Stats: admin.Stats{Outcomes: admin.Outcomes{Calls: calls, Latency: latency}},
+				Callers: []admin.CallerStats{{App: "shop", Calls: calls}},
 			}
 		}
 		began := time.Now()

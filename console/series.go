@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/client/admin"
 )
 
 // A span is a stretch of history and the width of its points.
@@ -18,10 +18,10 @@ var spans = [...]span{{"5m", 300, 2}, {"15m", 900, 5}, {"1h", 3600, 15}}
 // A tally counts calls that ended.
 type tally struct {
 	calls, errors uint64
-	latency       adminapi.Histogram
+	latency       admin.Histogram
 }
 
-func tallyOf(o adminapi.Outcomes) tally {
+func tallyOf(o admin.Outcomes) tally {
 	t := tally{calls: o.Calls, latency: o.Latency}
 	for _, n := range o.Errors {
 		t.errors += n

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 
+	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/cluster"
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/adminapi"
@@ -36,6 +37,19 @@ func (m member) Status(ctx context.Context) adminapi.Status {
 		status.Nodes = append(status.Nodes, adminapi.NodeStatus{
 			Member: wireMember(s.Member), PeerAddress: s.PeerAddress, Version: s.Version, Gossip: s.Gossip,
 			Connections: s.Load, Applied: s.Applied, Lag: s.Lag, Hash: s.Hash, HashIndex: s.HashIndex, StoreError: s.StoreError,
+		})
+	}
+	return status
+}
+
+// consoleStatus is Status in the public types, which the console uses.
+func (m member) consoleStatus(ctx context.Context) admin.Status {
+	s := m.Status(ctx)
+	status := admin.Status{Cluster: s.Cluster, Leader: s.Leader, Term: s.Term, Nodes: []admin.NodeStatus{}}
+	for _, n := range s.Nodes {
+		status.Nodes = append(status.Nodes, admin.NodeStatus{
+			Member: admin.Member(n.Member), PeerAddress: n.PeerAddress, Version: n.Version, Gossip: n.Gossip,
+			Connections: n.Connections, Applied: n.Applied, Lag: n.Lag, Hash: n.Hash, HashIndex: n.HashIndex, StoreError: n.StoreError,
 		})
 	}
 	return status

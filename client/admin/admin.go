@@ -41,9 +41,9 @@ type Config struct {
 
 // A Client is a session of the built-in app console. It is safe for concurrent use.
 type Client struct {
-	conn    *client.Client
-	timeout time.Duration
-	backup  sync.Mutex
+	conn     *client.Client
+	timeout  time.Duration
+	backupMu sync.Mutex
 }
 
 const (
@@ -84,7 +84,7 @@ func (c *Client) Close() error {
 	return c.conn.Shutdown(ctx)
 }
 
-func (c *Client) bound(ctx context.Context) (context.Context, context.CancelFunc) {
+func (c *Client) withTimeout(ctx context.Context) (context.Context, context.CancelFunc) {
 	if _, ok := ctx.Deadline(); ok {
 		return ctx, func() {}
 	}
@@ -93,7 +93,7 @@ func (c *Client) bound(ctx context.Context) (context.Context, context.CancelFunc
 
 // request repeats a request while it fails in a way that again accepts.
 func (c *Client) request(ctx context.Context, op int16, body any, again func(error) bool) ([]byte, error) {
-	ctx, cancel := c.bound(ctx)
+	ctx, cancel := c.withTimeout(ctx)
 	defer cancel()
 	for {
 		answer, err := control.Request(ctx, c.conn, op, body)
@@ -130,12 +130,12 @@ func write[T any](ctx context.Context, c *Client, op int16, body any) (T, error)
 		return errors.Is(err, client.ErrUnavailable) && !client.MaybeRan(err)
 	})
 	if e, ok := errors.AsType[*client.Error](err); ok && (e.MaybeRan || inDoubt(e)) {
-		err = unknown(e)
+		err = outcomeUnknown(e)
 	}
 	return decode[T](answer, err)
 }
 
-func unknown(cause *client.Error) error {
+func outcomeUnknown(cause *client.Error) error {
 	e := client.Errorf(client.ErrOutcomeUnknown, "the change may or may not have been made: %s", cause.Message)
 	e.MaybeRan = true
 	return e
@@ -150,4 +150,13 @@ func decode[T any](answer []byte, err error) (T, error) {
 		return v, client.Errorf(client.ErrBadAnswer, "decoding the cluster's answer: %w", err)
 	}
 	return v, nil
+}
+
+// convert applies f to each element of a list.
+func convert[From, To any](list []From, f func(From) To) []To {
+	var converted []To
+	for _, element := range list {
+		converted = append(converted, f(element))
+	}
+	return converted
 }

@@ -7,26 +7,20 @@ import (
 	"github.com/soe-router/soe/internal/adminapi"
 )
 
-type (
-	// A SessionEvent tells of a login, a reload or the end of a session.
-	SessionEvent = adminapi.SessionEvent
-	// A Statistic has the leader's counters, and comes each second.
-	Statistic = adminapi.Statistic
-	// Heartbeats lists the sessions that were heard from since the last list.
-	Heartbeats = adminapi.Heartbeats
-	// An AuditEntry is one admin change.
-	AuditEntry = adminapi.AuditEntry
-)
-
 // An Event is a notice from the leader. Exactly one field is set.
 type Event struct {
-	Session    *SessionEvent
-	Statistic  *Statistic
+	// Session reports a login, a reload or the end of a session.
+	Session *SessionEvent
+	// Statistic has the leader's counters, and comes each second.
+	Statistic *Statistic
+	// Heartbeats lists the sessions that were heard from since the previous list.
 	Heartbeats *Heartbeats
-	Alert      *Alert
+	// Alert says that an app has fallen behind, or has caught up again.
+	Alert *Alert
 }
 
-// parseEvent passes over what it does not know, which a newer cluster may send.
+// parseEvent decodes a notice. It returns false for one that it does not know,
+// which a newer cluster may send.
 func parseEvent(id int16, body []byte) (Event, bool) {
 	var event Event
 	var field any
@@ -48,7 +42,7 @@ func parseEvent(id int16, body []byte) (Event, bool) {
 
 // Audit returns the cluster's record of its latest admin changes, oldest first.
 func (c *Client) Audit(ctx context.Context) ([]AuditEntry, error) {
-	answer, err := read[adminapi.Audit](ctx, c, adminapi.OpGetAudit, nil)
+	answer, err := read[struct{ Entries []AuditEntry }](ctx, c, adminapi.OpGetAudit, nil)
 	if err != nil {
 		return nil, err
 	}

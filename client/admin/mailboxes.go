@@ -6,53 +6,45 @@ import (
 	"github.com/soe-router/soe/internal/adminapi"
 )
 
-type (
-	// A Mailbox describes the messages that were posted to one app.
-	Mailbox = adminapi.Mailbox
-	// MailboxLimits are the settings of a mailbox.
-	MailboxLimits = adminapi.MailboxLimits
-	// A ServiceBacklog counts the messages that wait for one service.
-	ServiceBacklog = adminapi.ServiceBacklog
-	// A Selection picks waiting or parked messages of one app.
-	Selection = adminapi.Selection
-	// A MessageQuery is a Selection with a place to start and a limit.
-	MessageQuery = adminapi.MessageQuery
-	// A MessagePage is part of the answer to a MessageQuery.
-	MessagePage = adminapi.MessagePage
-	// A Message is one that is in a mailbox.
-	Message = adminapi.Message
-	// An Alert says that an app does not keep up, or does again.
-	Alert = adminapi.Alert
-)
-
 // Mailbox describes one app's mailbox.
 func (c *Client) Mailbox(ctx context.Context, app string) (Mailbox, error) {
 	return read[Mailbox](ctx, c, adminapi.OpBacklog, adminapi.Name{Name: app})
 }
 
-// Mailboxes returns those that were ever used or set up, in order of name.
+// mailboxPage is adminapi.MailboxPage with this package's records.
+type mailboxPage struct {
+	Mailboxes []Mailbox
+	Alerts    []Alert
+	More      bool
+}
+
+// Mailboxes returns the mailboxes that were ever used or configured, in order of name.
 func (c *Client) Mailboxes(ctx context.Context) ([]Mailbox, error) {
 	all := []Mailbox{}
-	for query := (adminapi.PageQuery{Limit: pageSize}); ; query.After = all[len(all)-1].App {
-		page, err := read[adminapi.MailboxPage](ctx, c, adminapi.OpGetMailboxes, query)
+	query := adminapi.PageQuery{Limit: pageSize}
+	for {
+		page, err := read[mailboxPage](ctx, c, adminapi.OpGetMailboxes, query)
 		if err != nil {
 			return nil, err
 		}
-		if all = append(all, page.Mailboxes...); !page.More || len(page.Mailboxes) == 0 {
+		all = append(all, page.Mailboxes...)
+		if !page.More || len(page.Mailboxes) == 0 {
 			return all, nil
 		}
+		query.After = all[len(all)-1].App
 	}
 }
 
 // Alerts returns the alerts that are raised.
 func (c *Client) Alerts(ctx context.Context) ([]Alert, error) {
-	page, err := read[adminapi.MailboxPage](ctx, c, adminapi.OpGetMailboxes, adminapi.PageQuery{Limit: 1})
+	page, err := read[mailboxPage](ctx, c, adminapi.OpGetMailboxes, adminapi.PageQuery{Limit: 1})
 	return append([]Alert{}, page.Alerts...), err
 }
 
 // SetMailboxLimits changes those of an app's limits that are not zero.
 func (c *Client) SetMailboxLimits(ctx context.Context, app string, limits MailboxLimits) (Mailbox, error) {
-	return write[Mailbox](ctx, c, adminapi.OpMailboxLimits, adminapi.PutMailboxLimits{App: app, MailboxLimits: limits})
+	put := adminapi.PutMailboxLimits{App: app, MailboxLimits: adminapi.MailboxLimits(limits)}
+	return write[Mailbox](ctx, c, adminapi.OpMailboxLimits, put)
 }
 
 // Peek returns the next messages that match, oldest first within a service, and
@@ -73,22 +65,27 @@ func (c *Client) Peek(ctx context.Context, query MessageQuery) (MessagePage, err
 // and returns that count after an error too.
 func (c *Client) Retry(ctx context.Context, which Selection, progress func(count int)) (int, error) {
 	which.Parked = true
-	return c.sweep(ctx, adminapi.OpRetry, which, progress)
+	return c.inSteps(ctx, adminapi.OpRetry, which, progress)
 }
 
 // Purge deletes messages, in steps as Retry does. It spares those that are
 // posted once it has begun.
 func (c *Client) Purge(ctx context.Context, which Selection, progress func(count int)) (int, error) {
-	return c.sweep(ctx, adminapi.OpPurge, which, progress)
+	return c.inSteps(ctx, adminapi.OpPurge, which, progress)
 }
 
-func (c *Client) sweep(ctx context.Context, op int16, which Selection, progress func(int)) (count int, err error) {
-	for step := (adminapi.BulkStep{Selection: which}); ; {
-		swept, err := write[adminapi.BulkResult](ctx, c, op, step)
-		if count += swept.Count; err != nil || swept.Cursor == "" {
+// inSteps repeats a retry or a purge until the leader has no further cursor.
+func (c *Client) inSteps(ctx context.Context, op int16, which Selection, progress func(int)) (int, error) {
+	step := adminapi.BulkStep{Selection: adminapi.Selection(which)}
+	count := 0
+	for {
+		result, err := write[adminapi.BulkResult](ctx, c, op, step)
+		count += result.Count
+		if err != nil || result.Cursor == "" {
 			return count, err
 		}
-		if step.Cursor = swept.Cursor; progress != nil {
+		step.Cursor = result.Cursor
+		if progress != nil {
 			progress(count)
 		}
 	}

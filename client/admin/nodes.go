@@ -9,10 +9,10 @@ import (
 	"github.com/soe-router/soe/internal/adminapi"
 )
 
-// Transfer hands leadership to the named node, or to the fittest if the name is
+// Transfer hands leadership to the named node, or to the best candidate if the name is
 // empty. It returns the name of the new leader once that answers.
 func (c *Client) Transfer(ctx context.Context, to string) (leader string, err error) {
-	ctx, cancel := c.bound(ctx)
+	ctx, cancel := c.withTimeout(ctx)
 	defer cancel()
 	before, err := c.Status(ctx)
 	if err != nil || before.Leader == to {
@@ -27,7 +27,7 @@ func (c *Client) Transfer(ctx context.Context, to string) (leader string, err er
 		switch {
 		case err != nil || now.Term == before.Term:
 			if !pause(ctx) {
-				return "", unknown(&client.Error{Message: "no new leader answered in time"})
+				return "", outcomeUnknown(&client.Error{Message: "no new leader answered in time"})
 			}
 		case now.Leader == to || to == "" && now.Leader != before.Leader:
 			return now.Leader, nil
@@ -54,9 +54,8 @@ func (c *Client) RemoveNode(ctx context.Context, name string) error {
 // and returns its size. If it fails, as it does when the leader changes midway,
 // what it wrote is of no use.
 func (c *Client) Backup(ctx context.Context, w io.Writer) (int64, error) {
-	// The leader keeps one backup for each connection.
-	c.backup.Lock()
-	defer c.backup.Unlock()
+	c.backupMu.Lock()
+	defer c.backupMu.Unlock()
 	for size := int64(0); ; {
 		piece, err := c.request(ctx, adminapi.OpBackup, adminapi.Backup{Offset: size}, func(err error) bool {
 			return size == 0 && interrupted(err)
@@ -68,7 +67,8 @@ func (c *Client) Backup(ctx context.Context, w io.Writer) (int64, error) {
 			return size, err
 		}
 		n, err := w.Write(piece)
-		if size += int64(n); err != nil {
+		size += int64(n)
+		if err != nil {
 			return size, err
 		}
 	}

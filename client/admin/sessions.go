@@ -6,15 +6,6 @@ import (
 	"github.com/soe-router/soe/internal/adminapi"
 )
 
-type (
-	// A Session is one login as the leader sees it.
-	Session = adminapi.Session
-	// A SessionQuery picks sessions. The zero value picks all.
-	SessionQuery = adminapi.SessionQuery
-	// A SessionPage is part of the answer to a SessionQuery.
-	SessionPage = adminapi.SessionPage
-)
-
 // SessionPage returns up to query.Limit sessions whose ids follow query.After.
 func (c *Client) SessionPage(ctx context.Context, query SessionQuery) (SessionPage, error) {
 	return read[SessionPage](ctx, c, adminapi.OpGetSessions, query)
@@ -24,12 +15,14 @@ func (c *Client) SessionPage(ctx context.Context, query SessionQuery) (SessionPa
 // query.Closed it returns the 500 that closed last.
 func (c *Client) Sessions(ctx context.Context, query SessionQuery) ([]Session, error) {
 	sessions := []Session{}
-	for query.Limit = pageSize; ; {
+	query.Limit = pageSize
+	for {
 		page, err := c.SessionPage(ctx, query)
 		if err != nil {
 			return nil, err
 		}
-		if sessions = append(sessions, page.Sessions...); !page.More || len(page.Sessions) == 0 || query.Closed {
+		sessions = append(sessions, page.Sessions...)
+		if !page.More || len(page.Sessions) == 0 || query.Closed {
 			return sessions, nil
 		}
 		query.After = sessions[len(sessions)-1].ID

@@ -12,13 +12,6 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 )
 
-type (
-	// Status is the state of the cluster. Leader is empty if there is none.
-	Status = adminapi.Status
-	// A NodeStatus is a member, with what it says of itself if it answers.
-	NodeStatus = adminapi.NodeStatus
-)
-
 // electionTime is how long a status waits for a leader before it says that there
 // is none. An ordinary failover is over by then.
 const electionTime = 1500 * time.Millisecond
@@ -68,7 +61,7 @@ func statusOr(ctx context.Context, members func() []wire.Member, ask func(contex
 
 	if view := members(); err != nil && view != nil && (gaveUp || interrupted(err)) {
 		for _, member := range view {
-			status.Nodes = append(status.Nodes, NodeStatus{Member: member})
+			status.Nodes = append(status.Nodes, NodeStatus{Member: Member(member)})
 		}
 	} else if err != nil || status.Leader != "" {
 		return status, err

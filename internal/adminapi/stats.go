@@ -1,5 +1,7 @@
 package adminapi
 
+// This file is copied into the public package client/admin, comments included.
+
 import (
 	"time"
 
@@ -7,17 +9,46 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 )
 
-// Stats are an app's figures since this leader took over. Messages are call
-// frames, bytes are their payloads, and "in" is what the app received.
+// A Statistic has the leader's counters, and is sent each second. The counters
+// run from the start of Term.
+type Statistic struct {
+	Time time.Time `json:"time"`
+	// Leader is the leader's name, and Term its Raft term.
+	Leader string `json:"leader"`
+	Term   uint64 `json:"term"`
+	// Sessions is the number of sessions.
+	Sessions int `json:"sessions"`
+	// Total sums all apps, including those that were removed.
+	Total Stats `json:"total"`
+	// Apps has the apps whose statistics changed since the previous Statistic on
+	// this connection. If they do not fit in one frame, more follow with the same Time.
+	Apps []AppStats `json:"apps"`
+	// Alerts has the first 100 of the alerts that are raised.
+	Alerts []Alert `json:"alerts,omitempty"`
+}
+
+// AppStats are the statistics of one app in a Statistic.
+type AppStats struct {
+	Name string `json:"name"`
+	Stats
+	// Callers breaks the calls to the app down by calling app.
+	Callers []CallerStats `json:"callers,omitempty"`
+}
+
+// Stats are an app's statistics since the present leader took over.
 type Stats struct {
-	Online      int    `json:"online"`
+	// Online counts the app's connected sessions.
+	Online int `json:"online"`
+	// MessagesIn and MessagesOut count the call frames that the app received and sent.
 	MessagesIn  uint64 `json:"messages_in"`
 	MessagesOut uint64 `json:"messages_out"`
-	BytesIn     uint64 `json:"bytes_in"`
-	BytesOut    uint64 `json:"bytes_out"`
-	// Invalid counts frames from the app that broke the protocol.
+	// BytesIn and BytesOut sum the payloads of those frames.
+	BytesIn  uint64 `json:"bytes_in"`
+	BytesOut uint64 `json:"bytes_out"`
+	// Invalid counts the frames from the app that broke the protocol.
 	Invalid uint64 `json:"invalid"`
-	// Queued calls wait in the router, and InFlight ones are at an instance.
+	// Queued counts the calls to the app that wait in the router, and InFlight
+	// those that are at an instance.
 	Queued   int `json:"queued"`
 	InFlight int `json:"in_flight"`
 	Outcomes
@@ -25,40 +56,46 @@ type Stats struct {
 
 // Outcomes count the calls to an app or a service that have ended.
 type Outcomes struct {
+	// Calls counts them all, failed ones too.
 	Calls uint64 `json:"calls"`
-	// Errors counts by the router's code; a provider's own are under "provider".
+	// Errors counts the failed ones by the router's code. A provider's own errors
+	// are under "provider".
 	Errors map[string]uint64 `json:"errors,omitempty"`
-	// Latency is from arrival to answer, for calls that a provider answered.
+	// Latency is the time from arrival to answer, for the calls that a provider answered.
 	Latency Histogram `json:"latency,omitempty"`
-	// LatencySum is their total, in microseconds.
+	// LatencySum is the total of those times, in microseconds.
 	LatencySum uint64 `json:"latency_sum_us,omitempty"`
 }
 
-// ServiceStats are the figures of one service.
+// ServiceStats are the statistics of one service.
 type ServiceStats struct {
 	wire.Service
 	Outcomes
 }
 
-// InstanceStats are the figures of one instance.
+// InstanceStats are the statistics of one instance.
 type InstanceStats struct {
-	Sn        uint8  `json:"sn"`
-	Session   uint64 `json:"session"`
-	Connected bool   `json:"connected"`
-	Window    int    `json:"window"`
-	InFlight  int    `json:"in_flight"`
-	Calls     uint64 `json:"calls"`
+	// Sn is the instance's number within its app.
+	Sn      uint8  `json:"sn"`
+	Session uint64 `json:"session"`
+	// Connected is false while the session waits for its client to come back.
+	Connected bool `json:"connected"`
+	// Window is how many calls it takes at once, and InFlight how many it has now.
+	Window   int    `json:"window"`
+	InFlight int    `json:"in_flight"`
+	Calls    uint64 `json:"calls"`
 }
 
 // CallerStats count the calls of one app to another.
 type CallerStats struct {
+	// App is the calling app.
 	App    string `json:"app"`
 	Calls  uint64 `json:"calls"`
 	Errors uint64 `json:"errors"`
 }
 
-// A Histogram counts durations. The entries end at 16, 24, 32, 48, 64 µs and
-// so on. Zeros at the end are left out.
+// A Histogram counts durations in buckets that end at 16, 24, 32, 48, 64 µs and
+// so on. Empty buckets at the end are left out.
 type Histogram []uint64
 
 // Quantile estimates the duration that the share q of the counts is below. It
@@ -100,7 +137,7 @@ func (o *Outcomes) Observe(d time.Duration) {
 	o.LatencySum += uint64(max(d.Microseconds(), 0))
 }
 
-// Add adds other's figures to s.
+// Add adds other's counts to s.
 func (s *Stats) Add(other Stats) {
 	s.Online += other.Online
 	s.MessagesIn += other.MessagesIn

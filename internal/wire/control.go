@@ -91,12 +91,6 @@ type Offer struct {
 	Idempotent bool   `json:"idempotent,omitempty"`
 }
 
-// A Service is a name with its id.
-type Service struct {
-	Name string `json:"name"`
-	ID   int16  `json:"id"`
-}
-
 // Welcome answers a Login.
 type Welcome struct {
 	Session     uint64    `json:"session"`
@@ -168,12 +162,3 @@ type GoAway struct {
 
 // RelayRequest returns the frame that asks a follower to relay without delay.
 func RelayRequest() Frame { return AppendControl(nil, KindNotice, OpHello, 0, nil) }
-
-// A Member is a node of the cluster as another sees it.
-type Member struct {
-	Name    string `json:"name"`
-	Role    string `json:"role"`
-	Voter   bool   `json:"voter"`
-	Alive   bool   `json:"alive"`
-	Address string `json:"address"`
-}

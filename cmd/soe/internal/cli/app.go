@@ -11,7 +11,6 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
-	"github.com/soe-router/soe/internal/adminapi"
 )
 
 const mayCallUsage = `what it may call: "billing", "billing/invoice.*" or "*"; may be repeated`
@@ -149,14 +148,14 @@ func describeApp(t *table, app admin.AppStatus) {
 	}
 }
 
-func errorCount(o adminapi.Outcomes) (total uint64) {
+func errorCount(o admin.Outcomes) (total uint64) {
 	for _, n := range o.Errors {
 		total += n
 	}
 	return total
 }
 
-func quantile(h adminapi.Histogram, q float64) string {
+func quantile(h admin.Histogram, q float64) string {
 	if d, ok := h.Quantile(q); ok {
 		return cellText(d)
 	}

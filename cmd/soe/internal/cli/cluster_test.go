@@ -8,7 +8,6 @@ import (
 	"testing"
 
 	"github.com/soe-router/soe/client/admin"
-	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/soetest"
 )
 
@@ -44,7 +43,7 @@ func TestStatusSaysWhatItCanAsNodesFail(t *testing.T) {
 
 func TestStatusWarnsOfDisksAndDivergence(t *testing.T) {
 	node := func(name, hash string, index uint64, storeError string) admin.NodeStatus {
-		return admin.NodeStatus{Member: wire.Member{Name: name, Voter: true, Alive: true}, Hash: hash, HashIndex: index, StoreError: storeError}
+		return admin.NodeStatus{Member: admin.Member{Name: name, Voter: true, Alive: true}, Hash: hash, HashIndex: index, StoreError: storeError}
 	}
 	status := admin.Status{Leader: "a", Nodes: []admin.NodeStatus{
 		node("a", "x", 5, ""), node("b", "y", 4, "no space left"), node("c", "z", 5, ""),

@@ -1,0 +1,366 @@
+package adminapi
+
+// This file is copied into the public package client/admin, comments included.
+
+import (
+	"time"
+
+	"github.com/soe-router/soe/internal/wire"
+)
+
+// An App is an entry of the registry. An update keeps the key and the
+// permissions that it leaves out; an empty, non-nil MayCall clears them.
+type App struct {
+	Name string `json:"name"`
+	// ID stands for the app in frames. The cluster chooses one if it is 0.
+	ID uint16 `json:"id,omitempty"`
+	// PublicKey is the Ed25519 public key that is derived from the app's key.
+	PublicKey []byte `json:"public_key,omitempty"`
+	// PreviousKey is the public key from before a rotation. It is accepted
+	// until PreviousUntil.
+	PreviousKey   []byte    `json:"previous_key,omitempty"`
+	PreviousUntil time.Time `json:"previous_until,omitzero"`
+	// MayCall lists what the app may call: "billing", "billing/invoice.*" or "*".
+	MayCall []string `json:"may_call,omitzero"`
+}
+
+// An AppStatus is an app together with the leader's statistics for it.
+type AppStatus struct {
+	App
+	Stats
+	// Services, Instances and Callers are filled in when one app is asked for,
+	// and not in a list of apps.
+	Services  []ServiceStats  `json:"services,omitempty"`
+	Instances []InstanceStats `json:"instances,omitempty"`
+	Callers   []CallerStats   `json:"callers,omitempty"`
+}
+
+// A Ban shuts out an app, or an address or range of addresses.
+type Ban struct {
+	// App is an app's name, and CIDR an IP address or a range such as
+	// "10.0.0.0/8". A ban has one of the two.
+	App  string `json:"app,omitempty"`
+	CIDR string `json:"cidr,omitempty"`
+	// Reason is the operator's note on the ban.
+	Reason string `json:"reason,omitempty"`
+	// Expires is when the ban ends, or zero if it lasts until it is removed.
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// A SessionQuery selects sessions, in order of id. The zero value selects all.
+type SessionQuery struct {
+	// App, if set, keeps only the sessions of that app.
+	App string `json:"app,omitempty"`
+	// Search is text to find in the app, name, SDK, address or id.
+	Search string `json:"search,omitempty"`
+	// CIDR keeps the sessions that a ban of this address or range would end.
+	CIDR string `json:"cidr,omitempty"`
+	// After is the last id of the previous page, or 0 for the first page.
+	After uint64 `json:"after,omitempty"`
+	// Limit is the most sessions that a page may have.
+	Limit int `json:"limit,omitempty"`
+	// Closed asks instead for the connections that closed last, newest first.
+	Closed bool `json:"closed,omitempty"`
+}
+
+// A SessionPage is one page of the answer to a SessionQuery.
+type SessionPage struct {
+	Sessions []Session `json:"sessions"`
+	// Total counts the matching sessions on all pages.
+	Total int `json:"total"`
+	// More says that another page follows.
+	More bool `json:"more"`
+}
+
+// A Session is one login as the leader sees it.
+type Session struct {
+	ID  uint64 `json:"session"`
+	App string `json:"app"`
+	// Sn is the instance number within the app, or 0 if it provides nothing.
+	Sn uint8 `json:"sn"`
+	// Name and SDK are the label and the library that the client gave at login.
+	Name string `json:"name,omitempty"`
+	SDK  string `json:"sdk,omitempty"`
+	// Address is the client's network address.
+	Address string `json:"address"`
+	// Via names the node that relays the connection, if one does.
+	Via string `json:"via,omitempty"`
+	// Services are the names of the services that the session provides.
+	Services []string `json:"services,omitempty"`
+	// Connected is false while the session waits for its client to come back.
+	Connected     bool      `json:"connected"`
+	Started       time.Time `json:"started"`
+	LastHeartbeat time.Time `json:"last_heartbeat,omitzero"`
+	// SendBacklog is the bytes that wait in the router to be sent to the client.
+	SendBacklog int `json:"send_backlog"`
+	// ReceiveBacklog is the bytes from the client that the router has not yet handled.
+	ReceiveBacklog int `json:"receive_backlog"`
+	// Closed and Reason say when and why the connection closed. They are set in
+	// the answer to a query with Closed.
+	Closed time.Time `json:"closed,omitzero"`
+	Reason string    `json:"reason,omitempty"`
+}
+
+// Status is the state of the cluster.
+type Status struct {
+	// Cluster is the cluster's id, which a restore or a recovery changes.
+	Cluster string `json:"cluster,omitempty"`
+	// Leader is the leader's name, or empty if there is none.
+	Leader string `json:"leader"`
+	// Term is the current Raft term.
+	Term  uint64       `json:"term"`
+	Nodes []NodeStatus `json:"nodes"`
+}
+
+// A NodeStatus is a member of the cluster, with what it reports about itself if
+// it answers.
+type NodeStatus struct {
+	wire.Member
+	// PeerAddress is where the other nodes reach it.
+	PeerAddress string `json:"peer_address,omitempty"`
+	// Version is the release of SOE that it runs.
+	Version string `json:"version,omitempty"`
+	// Gossip is its state in the gossip: "alive", "left" or "failed".
+	Gossip string `json:"gossip,omitempty"`
+	// Connections counts the client connections that it has.
+	Connections int `json:"connections"`
+	// Applied is the Raft index of the last command in its state, and Lag is how
+	// far that is behind the most advanced node.
+	Applied uint64 `json:"applied,omitempty"`
+	Lag     uint64 `json:"lag"`
+	// Hash is a digest of its state at the Raft index HashIndex. Nodes with the
+	// same HashIndex must have the same Hash.
+	Hash      string `json:"hash,omitempty"`
+	HashIndex uint64 `json:"hash_index,omitempty"`
+	// StoreError says why it cannot write to its disk, if it cannot.
+	StoreError string `json:"store_error,omitempty"`
+}
+
+// An AuditEntry is one admin change.
+type AuditEntry struct {
+	// Index is the change's position in the Raft log.
+	Index uint64    `json:"index"`
+	At    time.Time `json:"at"`
+	// By is the name and address of the session that made the change.
+	By string `json:"by,omitempty"`
+	// Action is what was done, and Target what it was done to.
+	Action string `json:"action"`
+	Target string `json:"target"`
+	Detail string `json:"detail,omitempty"`
+}
+
+// A SessionEvent reports a change in a session.
+type SessionEvent struct {
+	// Event is "login", "logout", "reload", "expired" or "kicked".
+	Event string `json:"event"`
+	App   string `json:"app"`
+	// Sn is the instance number within the app, or 0 if it provides nothing.
+	Sn      uint8  `json:"sn"`
+	Session uint64 `json:"session"`
+	// Address is the client's network address.
+	Address string `json:"address"`
+	// Reason is "banned" or "revoked", if that is why the session was kicked.
+	Reason string `json:"reason,omitempty"`
+}
+
+// Heartbeats lists the sessions that sent a heartbeat since the previous list.
+type Heartbeats struct {
+	Time     time.Time `json:"time"`
+	Sessions []uint64  `json:"sessions"`
+}
+
+// An Alert says that an app has fallen behind, or has caught up again.
+type Alert struct {
+	App string `json:"app"`
+	// Kind is "mailbox_backlog" or "queue_full".
+	Kind string `json:"kind"`
+	// Raised is true while the trouble lasts, and false once it is over.
+	Raised  bool      `json:"raised"`
+	Since   time.Time `json:"since"`
+	Message string    `json:"message"`
+}
+
+// MailboxLimits are the settings of one app's mailbox. In a change, zero keeps
+// the present value.
+type MailboxLimits struct {
+	// MaxMessages and MaxBytes cover waiting and parked messages together.
+	MaxMessages int64 `json:"max_messages,omitempty"`
+	MaxBytes    int64 `json:"max_bytes,omitempty"`
+	// MaxAgeMS is how many milliseconds a message waits before it is parked.
+	MaxAgeMS int64 `json:"max_age_ms,omitempty"`
+	// TimeoutMS is how many milliseconds a handler has for one attempt.
+	TimeoutMS int64 `json:"timeout_ms,omitempty"`
+	// BackoffMS is the wait before the second attempt, in milliseconds. The wait
+	// before the third is five times as long.
+	BackoffMS int64 `json:"backoff_ms,omitempty"`
+}
+
+// A Mailbox describes the messages that were posted to one app.
+type Mailbox struct {
+	App string `json:"app"`
+	// Waiting counts the messages still to be delivered, including those that a
+	// handler is working on.
+	Waiting int64 `json:"waiting"`
+	// Parked counts the messages that failed or waited too long. They stay until
+	// they are retried or purged.
+	Parked int64 `json:"parked"`
+	// Bytes is the size of the waiting and the parked messages together.
+	Bytes int64 `json:"bytes"`
+	// Oldest is when the oldest waiting message began to wait, or zero.
+	Oldest time.Time `json:"oldest,omitzero"`
+	// Online says that an instance of the app is connected.
+	Online bool `json:"online"`
+
+	// Posted, Delivered, Failures and Refused count the messages stored, the
+	// messages handled, the attempts that failed and the posts that found the
+	// mailbox full. They run from the app's creation, across leaders.
+	Posted    uint64 `json:"posted"`
+	Delivered uint64 `json:"delivered"`
+	Failures  uint64 `json:"failures"`
+	Refused   uint64 `json:"refused"`
+
+	Limits MailboxLimits `json:"limits"`
+	// Services lists the services that have waiting messages.
+	Services []ServiceBacklog `json:"services,omitempty"`
+}
+
+// A ServiceBacklog counts the messages that wait for one service.
+type ServiceBacklog struct {
+	Name    string `json:"name"`
+	Waiting int64  `json:"waiting"`
+}
+
+// A Selection picks messages in one app's mailbox.
+type Selection struct {
+	App string `json:"app"`
+	// Parked picks the parked messages instead of the waiting ones.
+	Parked bool `json:"parked,omitempty"`
+	// Service and IDs, if set, narrow the choice.
+	Service string   `json:"service,omitempty"`
+	IDs     []uint64 `json:"ids,omitempty"`
+}
+
+// A MessageQuery reads messages without changing them.
+type MessageQuery struct {
+	Selection
+	// Cursor is that of the previous page, or empty for the first page.
+	Cursor string `json:"cursor,omitempty"`
+	// Limit is the most messages that a page may have.
+	Limit int `json:"limit,omitempty"`
+	// MaxPayload, if not 0, cuts each payload to that many bytes.
+	MaxPayload int `json:"max_payload,omitempty"`
+}
+
+// A MessagePage is one page of the answer to a MessageQuery.
+type MessagePage struct {
+	Messages []Message `json:"messages"`
+	// Cursor asks for the next page. Only an empty Cursor marks the end.
+	Cursor string `json:"cursor,omitempty"`
+}
+
+// A Message is a message in a mailbox.
+type Message struct {
+	// ID is unique in the mailbox.
+	ID      uint64 `json:"id"`
+	Service string `json:"service"`
+	// From is the app that posted it.
+	From   string    `json:"from"`
+	Posted time.Time `json:"posted"`
+	// Failures counts the attempts to deliver it that have failed.
+	Failures int `json:"failures"`
+	// Parked and Reason say when and why it was parked, if it is.
+	Parked time.Time `json:"parked,omitzero"`
+	Reason string    `json:"reason,omitempty"`
+	// Key is its order key.
+	Key     string            `json:"key,omitempty"`
+	Headers map[string]string `json:"headers,omitempty"`
+	// Size is the length of the whole payload, even if Payload was cut.
+	Size    int    `json:"size"`
+	Payload []byte `json:"payload"`
+}
+
+// A DispatcherList has the dispatchers that the leader has heard from, in order
+// of app and name.
+type DispatcherList struct {
+	Dispatchers []Dispatcher `json:"dispatchers"`
+	// Total counts them all. The list is shorter if it would not fit in a frame.
+	Total int `json:"total"`
+}
+
+// A Dispatcher is the last report of one "soe dispatch", with what the router
+// knows about its sender.
+type Dispatcher struct {
+	Report
+	// App, Session and Address identify the login that sent the report.
+	App     string `json:"app"`
+	Session uint64 `json:"session"`
+	Address string `json:"address"`
+	// Reported is when the report arrived.
+	Reported time.Time `json:"reported"`
+	// Stale says that the reports have stopped, so this one is not current.
+	Stale bool `json:"stale"`
+}
+
+// A Report is what a dispatcher says about itself. Its counts run from Started.
+type Report struct {
+	Name string `json:"name"`
+	// Source describes the queue or file that it reads.
+	Source  string    `json:"source"`
+	Started time.Time `json:"started"`
+	// Stopping marks the last report of a dispatcher that shuts down cleanly.
+	Stopping bool `json:"stopping,omitempty"`
+	// Paused says why it has stopped reading, if it has.
+	Paused string `json:"paused,omitempty"`
+	// SourceError says why it cannot read, if it cannot.
+	SourceError string `json:"source_error,omitempty"`
+	// Script is nil if it has no routing script.
+	Script *ScriptStatus `json:"script,omitempty"`
+
+	// Posted counts the messages that mailboxes have stored.
+	Posted uint64 `json:"posted"`
+	// Dropped counts the messages that the script chose to post nowhere.
+	Dropped uint64 `json:"dropped"`
+	// Invalid counts the messages that were set aside, and LastInvalid says what
+	// was wrong with the last of them.
+	Invalid     uint64 `json:"invalid"`
+	LastInvalid string `json:"last_invalid,omitempty"`
+	// Feeds has an entry for each app that it posts to.
+	Feeds []Feed `json:"feeds"`
+}
+
+// ScriptStatus describes a dispatcher's routing script.
+type ScriptStatus struct {
+	Name string `json:"name"`
+	// Loaded is when the running version was loaded.
+	Loaded time.Time `json:"loaded"`
+	// Refused says why a newer version was not loaded, if one was not.
+	Refused string `json:"refused,omitempty"`
+}
+
+// A Feed is what one dispatcher posts to one app.
+type Feed struct {
+	App string `json:"app"`
+	// Risk is "normal", "backlog_growing" or "paused".
+	Risk string `json:"risk"`
+	// Posted and Invalid count the messages for this app that were stored, and
+	// that were set aside.
+	Posted  uint64 `json:"posted"`
+	Invalid uint64 `json:"invalid"`
+	// Backlog counts the messages that wait in the mailbox, and is nil if unknown.
+	Backlog *int64 `json:"backlog,omitempty"`
+	// Online and Offline cover the last 10 s, split by whether the app was connected.
+	Online  Flow `json:"online"`
+	Offline Flow `json:"offline"`
+	// Instances counts the app's instances, and Addresses has the addresses of
+	// the first few. The router fills both in.
+	Instances int      `json:"instances,omitempty"`
+	Addresses []string `json:"addresses,omitempty"`
+}
+
+// A Flow is the rate and the latency of posts.
+type Flow struct {
+	PerSecond float64 `json:"per_second"`
+	// LatencyMS is the mean time in milliseconds from reading a message to the
+	// mailbox's acknowledgement. It is 0 if nothing was posted.
+	LatencyMS float64 `json:"latency_ms,omitempty"`
+}

@@ -1,0 +1,116 @@
+package adminapi
+
+import "time"
+
+// Name is the body of a request about one app or node.
+type Name struct {
+	Name string `json:"name"`
+}
+
+// PutApp creates or updates one app.
+type PutApp struct {
+	App
+	// CreateOnly makes an existing name a conflict, and UpdateOnly makes a
+	// missing one not_found.
+	CreateOnly bool `json:"create_only,omitempty"`
+	UpdateOnly bool `json:"update_only,omitempty"`
+}
+
+// PutApps creates or updates several apps, all or none.
+type PutApps struct {
+	Apps []App `json:"apps"`
+}
+
+// A PageQuery asks for a page of apps or of mailboxes, in order of name.
+type PageQuery struct {
+	// After is the last name of the previous page, or empty for the first page.
+	After string `json:"after,omitempty"`
+	Limit int    `json:"limit,omitempty"`
+}
+
+// An AppPage is one page of the registry.
+type AppPage struct {
+	Apps []AppStatus `json:"apps"`
+	// More says that another page follows.
+	More bool `json:"more"`
+}
+
+// PutBans changes the blacklist. With nothing to change, it only reads it.
+type PutBans struct {
+	Add    []Ban `json:"add,omitempty"`
+	Remove []Ban `json:"remove,omitempty"`
+}
+
+// Bans is the whole blacklist.
+type Bans struct {
+	Bans []Ban `json:"bans"`
+}
+
+// Kick ends a session.
+type Kick struct {
+	Session uint64 `json:"session"`
+}
+
+// Backup asks for the next piece of a backup. Offset 0 starts a new backup on
+// this connection, and an empty answer marks its end.
+type Backup struct {
+	Offset int64 `json:"offset"`
+}
+
+// Audit is the replicated record of admin changes, oldest first.
+type Audit struct {
+	Entries []AuditEntry `json:"entries"`
+}
+
+// PutMailboxLimits changes the settings of an app's mailbox.
+type PutMailboxLimits struct {
+	App string `json:"app"`
+	MailboxLimits
+}
+
+// A MailboxPage is one page of the mailboxes that were ever used or configured.
+type MailboxPage struct {
+	Mailboxes []Mailbox `json:"mailboxes"`
+	// Alerts are the alerts that are raised. Only the first page has them.
+	Alerts []Alert `json:"alerts,omitempty"`
+	// More says that another page follows.
+	More bool `json:"more"`
+}
+
+// A BulkStep asks for one step of a retry or a purge. These work in steps so
+// that no single Raft entry has to cover a whole mailbox.
+type BulkStep struct {
+	Selection
+	// Cursor is that of the previous step's result, or empty for the first step.
+	Cursor string `json:"cursor,omitempty"`
+}
+
+// A BulkResult answers a BulkStep.
+type BulkResult struct {
+	// Count is how many messages this step retried or deleted.
+	Count int `json:"count"`
+	// Cursor is empty after the last step.
+	Cursor string `json:"cursor,omitempty"`
+}
+
+// The values of Alert.Kind.
+const (
+	AlertBacklog   = "mailbox_backlog"
+	AlertQueueFull = "queue_full"
+)
+
+// The values of Feed.Risk.
+const (
+	RiskNormal  = "normal"
+	RiskGrowing = "backlog_growing"
+	RiskPaused  = "paused"
+)
+
+const (
+	// MaxReportSize is the most bytes that a Report may take as JSON.
+	MaxReportSize = 64 << 10
+	// MaxReportApps is the most feeds that a Report may have.
+	MaxReportApps = 100
+	// ReportInterval is how often a dispatcher reports.
+	ReportInterval = time.Second
+)
