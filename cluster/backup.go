@@ -9,11 +9,12 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/soe-router/soe/cluster/internal/datadir"
+	"github.com/soe-router/soe/cluster/internal/logstore"
 	"github.com/soe-router/soe/cluster/internal/mailstore"
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/fsm/mailbox"
@@ -115,8 +116,8 @@ func Restore(dataDir string, backup io.Reader) (Summary, error) {
 	if err != nil {
 		return Summary{}, err
 	}
-	defer f.unlock() //nolint:errcheck // nothing was written to the lock
-	staged, discard, err := f.stage()
+	defer f.Close()
+	staged, discard, err := stage(f)
 	if err != nil {
 		return Summary{}, err
 	}
@@ -147,8 +148,8 @@ func checkAhead(backup io.Reader) error {
 }
 
 // stage returns empty mailboxes for reseed, which belong to no identity yet.
-func (f *folder) stage() (_ *mailbox.State, discard func(), err error) {
-	dir := filepath.Join(f.path, stagingFolder)
+func stage(f *datadir.Dir) (_ *mailbox.State, discard func(), err error) {
+	dir := filepath.Join(f.Path, stagingFolder)
 	if err := errors.Join(os.RemoveAll(dir), os.Mkdir(dir, 0o700)); err != nil {
 		return nil, nil, err
 	}
@@ -171,22 +172,25 @@ func moveMail(state *fsm.State, to *mailbox.State) error {
 // good. It keeps every entry there, those never acknowledged too.
 func Recover(dataDir string) (Summary, error) {
 	nothing := fmt.Errorf("data folder %s holds no cluster to recover; check --data-dir", dataDir)
-	if _, err := os.Stat(filepath.Join(dataDir, identityFile)); errors.Is(err, fs.ErrNotExist) {
+	if _, err := os.Stat(filepath.Join(dataDir, datadir.IdentityFile)); errors.Is(err, fs.ErrNotExist) {
 		return Summary{}, nothing
 	}
 	f, err := lockFolder(dataDir)
 	if err != nil {
 		return Summary{}, err
 	}
-	defer f.unlock() //nolint:errcheck // nothing was written to the lock
-	id, err := f.readIdentity()
+	defer f.Close()
+	id, err := f.ReadIdentity()
 	if err != nil {
 		return Summary{}, err
 	}
 	if id.Cluster == "" {
 		return Summary{}, nothing
 	}
-	staged, discard, err := f.stage()
+	if err := f.Migrate(id, offline().log); err != nil {
+		return Summary{}, err
+	}
+	staged, discard, err := stage(f)
 	if err != nil {
 		return Summary{}, err
 	}
@@ -197,7 +201,7 @@ func Recover(dataDir string) (Summary, error) {
 		return Summary{}, err
 	}
 	if snapshotIndex == 0 {
-		_, err = readSeed(f.storePath(id.ID), state)
+		_, err = readSeed(f.StorePath(id.ID), state)
 	}
 	if err == nil {
 		err = moveMail(state, staged)
@@ -213,7 +217,7 @@ func Recover(dataDir string) (Summary, error) {
 		})
 	}
 	if err := errors.Join(err, s.Close()); err != nil {
-		return Summary{}, f.refuse(err)
+		return Summary{}, f.Unusable(err)
 	}
 	if index, _ := state.Hash(); index == 0 {
 		return Summary{}, nothing
@@ -229,9 +233,9 @@ func offline() storeOptions {
 
 // reseed gives the folder a new identity and cluster. Until the identity is
 // written, the old one is whole.
-func reseed(f *folder, state *fsm.State, action string) (Summary, error) {
+func reseed(f *datadir.Dir, state *fsm.State, action string) (Summary, error) {
 	summary := summarize(state)
-	summary.ClusterID = randomID()
+	summary.ClusterID = datadir.NewID()
 	end := &fsm.EndSessions{Reason: fsm.ReasonExpired}
 	state.Watch(func(c fsm.Change) {
 		for _, session := range c.Started {
@@ -249,33 +253,28 @@ func reseed(f *folder, state *fsm.State, action string) (Summary, error) {
 		}
 	}
 
-	former, id := f.stores(), identity{ID: randomID()}
+	id := datadir.Identity{ID: datadir.NewID()}
 	s, _, err := openStore(f, id, fsm.New(), offline())
 	if err == nil {
 		err = errors.Join(s.Close(), state.Mail().Flush(), state.Mail().Close())
 	}
 	if err == nil {
-		err = os.Rename(filepath.Join(f.path, stagingFolder, mailstore.FileName), filepath.Join(f.storePath(id.ID), mailstore.FileName))
+		err = os.Rename(filepath.Join(f.Path, stagingFolder, mailstore.FileName), filepath.Join(f.StorePath(id.ID), mailstore.FileName))
 	}
 	if err == nil {
-		err = writeFile(filepath.Join(f.storePath(id.ID), seedFile), func(w io.Writer) error {
+		err = datadir.WriteFile(filepath.Join(f.StorePath(id.ID), seedFile), func(w io.Writer) error {
 			return writeSnapshot(w, state.Mail(), state.Mail().Index(), state.Snapshot())
 		})
 	}
 	if err != nil {
-		os.RemoveAll(f.storePath(id.ID))
+		os.RemoveAll(f.StorePath(id.ID))
 		return Summary{}, err
 	}
 	id.Cluster = summary.ClusterID
-	if err := f.writeIdentity(id); err != nil {
+	if err := f.WriteIdentity(id); err != nil {
 		return Summary{}, err
 	}
-	for _, path := range former {
-		aside := filepath.Join(f.path, "replaced-"+strings.TrimPrefix(filepath.Base(path), storePrefix))
-		if os.Rename(path, aside) == nil {
-			summary.Replaced = aside
-		}
-	}
+	summary.Replaced = f.RetireStores(id.ID)
 	return summary, nil
 }
 
@@ -293,10 +292,10 @@ func readSeed(dir string, state *fsm.State) (found bool, err error) {
 // plantSeed turns a restored state into the first snapshot of a cluster whose
 // only voter is this node. It returns the index of the store's snapshot.
 func (n *Node) plantSeed(snapshotIndex uint64) (uint64, error) {
-	dir, state := n.folder.storePath(n.identity.Load().ID), n.machine.state
+	dir, state := n.folder.StorePath(n.identity.Load().ID), n.machine.state
 	if snapshotIndex == 0 {
 		if found, err := readSeed(dir, state); err != nil {
-			return 0, n.folder.refuse(err)
+			return 0, n.folder.Unusable(err)
 		} else if !found {
 			return 0, nil
 		}
@@ -304,7 +303,7 @@ func (n *Node) plantSeed(snapshotIndex uint64) (uint64, error) {
 		var term uint64
 		state.Watch(func(c fsm.Change) { term = c.Term + 1 })()
 		snapshotIndex, _ = state.Hash()
-		if err := n.store.boltLog.SetUint64([]byte(keyTerm), term); err != nil {
+		if err := n.store.Store.SetUint64([]byte(logstore.KeyTerm), term); err != nil {
 			return 0, err
 		}
 		if err := n.store.createSnapshot(snapshotIndex, term, raft.Configuration{Servers: []raft.Server{n.server()}}, state); err != nil {

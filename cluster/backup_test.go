@@ -7,6 +7,7 @@ import (
 	"slices"
 	"testing"
 
+	"github.com/soe-router/soe/cluster/internal/datadir"
 	"github.com/soe-router/soe/fsm"
 )
 
@@ -51,7 +52,7 @@ func TestARestoredNodeFoundsANewClusterWithTheBackupsState(t *testing.T) {
 
 	summary, err := Restore(b.folder("n2"), bytes.NewReader(backup))
 	must(t, err)
-	onlyFile(t, summary.Replaced, logFile)
+	onlyFile(t, summary.Replaced, datadir.LogFile)
 	b.regrow(cluster, summary, apps)
 	if appsOf(b.node("n1"))[later] {
 		t.Error("a write from after the backup survived the restore")

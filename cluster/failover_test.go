@@ -11,6 +11,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/soe-router/soe/cluster/internal/logstore"
 	"github.com/soe-router/soe/fsm"
 )
 
@@ -245,7 +246,7 @@ func TestAFollowerWhoseDiskFillsAsItDropsStaleEntriesCatchesUp(t *testing.T) {
 	}
 	app := b.write(name)
 	// It has the new term already, so the first write to fail is of entries.
-	must(t, old.store.SetUint64([]byte(keyTerm), b.view(b.leader(name)).Term))
+	must(t, old.store.SetUint64([]byte(logstore.KeyTerm), b.view(b.leader(name)).Term))
 	b.fillDisk(name, true)
 	b.heal()
 	b.logged("cannot write to the data folder")

@@ -18,6 +18,8 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/soe-router/soe/cluster/internal/datadir"
+	"github.com/soe-router/soe/cluster/internal/logstore"
 	"github.com/soe-router/soe/fsm"
 )
 
@@ -28,6 +30,11 @@ var (
 	ErrNoLeader = errors.New("no leader is known")
 	// ErrAlone means that no other voter could take over. It is an *fsm.Error.
 	ErrAlone error = refusal(fsm.CodeConflict, "no other voter is alive to take over")
+
+	// ErrLocked is the cause when another process uses the data folder.
+	ErrLocked = datadir.ErrLocked
+	// ErrDamaged is the cause when a data folder or a backup cannot be trusted.
+	ErrDamaged = fsm.ErrDamaged
 
 	errClosed = errors.New("the node is closed")
 )
@@ -40,10 +47,10 @@ type Node struct {
 	id        raft.ServerID
 	boot      string
 	keys      keyring
-	folder    *folder
+	folder    *datadir.Dir
 	listener  net.Listener // nil without a cluster key
 	store     *store
-	logs      *logCache // the store behind a cache
+	logs      *logstore.Cache // the store behind a cache
 	snapshots *outgoing
 	machine   *machine
 	transport *transport
@@ -60,7 +67,7 @@ type Node struct {
 	joining   sync.Map // gossip addresses
 
 	identityMu sync.Mutex // held to change identity
-	identity   atomic.Pointer[identity]
+	identity   atomic.Pointer[datadir.Identity]
 	viewMu     sync.Mutex // held to change view
 	view       atomic.Pointer[published]
 	// begun is the term of this node's newest Begin.
@@ -70,7 +77,7 @@ type Node struct {
 	// Semaphores.
 	writeSlots, relayDials, membersLock chan struct{}
 	// Each of these wakes one of the workers.
-	beginNow, heartbeatNow, probeNow, takeOverNow, surveyNow signal
+	beginNow, heartbeatNow, probeNow, takeOverNow, surveyNow, snapshotNow signal
 
 	ctx      context.Context
 	cancel   context.CancelFunc
@@ -83,9 +90,9 @@ type Node struct {
 // Open starts a node, without waiting for its peers or for a leader.
 func Open(cfg Config) (_ *Node, err error) {
 	n := &Node{
-		boot: randomID(), listener: cfg.PeerListener, started: make(chan struct{}), failed: make(chan error, 1),
+		boot: datadir.NewID(), listener: cfg.PeerListener, started: make(chan struct{}), failed: make(chan error, 1),
 		writeSlots: make(chan struct{}, maxWrites), relayDials: make(chan struct{}, maxRelayDials), membersLock: make(chan struct{}, 1),
-		beginNow: newSignal(), heartbeatNow: newSignal(), probeNow: newSignal(), takeOverNow: newSignal(), surveyNow: newSignal(),
+		beginNow: newSignal(), heartbeatNow: newSignal(), probeNow: newSignal(), takeOverNow: newSignal(), surveyNow: newSignal(), snapshotNow: newSignal(),
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
 	defer func() {
@@ -119,23 +126,34 @@ func Open(cfg Config) (_ *Node, err error) {
 	return n, nil
 }
 
+func lockFolder(path string) (*datadir.Dir, error) {
+	dir, err := datadir.Lock(path)
+	if errors.Is(err, ErrLocked) {
+		err = fmt.Errorf("%w; stop that node, or choose another --data-dir", err)
+	}
+	return dir, err
+}
+
 func (n *Node) openFolder() (err error) {
 	if n.folder, err = lockFolder(n.cfg.DataDir); err != nil {
 		return err
 	}
-	id, err := n.folder.readIdentity()
+	id, err := n.folder.ReadIdentity()
 	if err != nil {
 		return err
 	}
+	// A node on its own may be renamed, as it is when its host is.
+	if id.Name != "" && id.Name != n.cfg.Name && n.cfg.Key != "" {
+		return fmt.Errorf("data folder %s belongs to node %q, not %q; set --name %s, or choose another --data-dir", n.cfg.DataDir, id.Name, n.cfg.Name, id.Name)
+	}
+	if err := n.folder.Migrate(id, n.log); err != nil {
+		return err
+	}
 	if id.Name == "" {
-		id.Name, id.ID = n.cfg.Name, cmp.Or(id.ID, randomID())
-		if err := n.folder.writeIdentity(id); err != nil {
+		id.Name, id.ID = n.cfg.Name, cmp.Or(id.ID, datadir.NewID())
+		if err := n.folder.WriteIdentity(id); err != nil {
 			return err
 		}
-	}
-	// A node on its own may be renamed, as it is when its host is.
-	if id.Name != n.cfg.Name && n.cfg.Key != "" {
-		return fmt.Errorf("data folder %s belongs to node %q, not %q; set --name %s, or choose another --data-dir", n.cfg.DataDir, id.Name, n.cfg.Name, id.Name)
 	}
 	n.identity.Store(&id)
 	n.id = memberID(id.Name, id.ID)
@@ -181,7 +199,7 @@ func (n *Node) startRaft() (err error) {
 	}
 	n.machine.store = n.store
 	n.machine.noteApplied()
-	n.logs = &logCache{LogStore: n.store, grown: newSignal(), total: n.store.replayed}
+	n.logs = logstore.NewCache(n.store, logstore.Growth{Notify: n.snapshotNow.raise, Every: snapshotBytes, Initial: n.store.replayed})
 	n.snapshots = &outgoing{SnapshotStore: n.store.snapshots, mail: n.store.mail}
 
 	config := raft.DefaultConfig()
@@ -195,7 +213,7 @@ func (n *Node) startRaft() (err error) {
 
 	n.transport = newTransport(n, snapshotIndex)
 	if n.raft, err = raft.NewRaft(config, n.machine, n.logs, n.store, n.snapshots, n.transport); err != nil {
-		return n.folder.refuse(err)
+		return n.folder.Unusable(err)
 	}
 	close(n.started)
 	n.raft.RegisterObserver(raft.NewObserver(nil, false, func(o *raft.Observation) bool {
@@ -217,7 +235,7 @@ func (n *Node) resume() error {
 		return nil
 	case len(members) > 0:
 		// The node stopped halfway through founding, before it told anyone.
-		return n.enter(randomID())
+		return n.enter(datadir.NewID())
 	case len(n.cfg.Peers) == 0:
 		return n.bootstrap([]raft.Server{n.server()})
 	}
@@ -229,7 +247,7 @@ func (n *Node) bootstrap(founders []raft.Server) error {
 	if err := n.writeFounders(founders); err != nil {
 		return fmt.Errorf("found the cluster: %w", err)
 	}
-	return n.enter(randomID())
+	return n.enter(datadir.NewID())
 }
 
 func (n *Node) writeFounders(founders []raft.Server) error {
@@ -243,7 +261,7 @@ func (n *Node) writeFounders(founders []raft.Server) error {
 		return nil
 	}
 	// Raft writes the term before the entry, and refuses a store that has a term.
-	if err := n.store.SetUint64([]byte(keyTerm), 0); err != nil {
+	if err := n.store.SetUint64([]byte(logstore.KeyTerm), 0); err != nil {
 		return err
 	}
 	return n.raft.BootstrapCluster(raft.Configuration{Servers: founders}).Error()
@@ -258,7 +276,7 @@ func (n *Node) enter(cluster string) error {
 		return nil
 	}
 	id.Cluster = cluster
-	if err := n.folder.writeIdentity(id); err != nil {
+	if err := n.folder.WriteIdentity(id); err != nil {
 		return fmt.Errorf("record the cluster's id: %w", err)
 	}
 	n.identity.Store(&id)
@@ -296,7 +314,7 @@ func (n *Node) fail(err error) {
 func (n *Node) failDamaged(err error) {
 	select {
 	case <-n.started:
-		n.fail(n.folder.refuse(err))
+		n.fail(n.folder.Unusable(err))
 	default:
 	}
 }
@@ -330,7 +348,7 @@ func (n *Node) stop(gracefully bool) error {
 			n.closeErr = errors.Join(n.closeErr, n.store.Close())
 		}
 		if n.folder != nil {
-			n.closeErr = errors.Join(n.closeErr, n.folder.unlock())
+			n.closeErr = errors.Join(n.closeErr, n.folder.Close())
 		}
 	})
 	return n.closeErr

@@ -13,6 +13,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/soe-router/soe/cluster/internal/datadir"
 	"github.com/soe-router/soe/internal/names"
 )
 
@@ -180,7 +181,7 @@ func (n *Node) serve(conn net.Conn, req request) error {
 // vet checks that a request has reached the member and cluster that it is for.
 func (n *Node) vet(req request) error {
 	name, id := splitID(req.From)
-	if names.CheckApp(name) != nil || !isID(id) || req.Cluster != "" && !isID(req.Cluster) {
+	if names.CheckApp(name) != nil || !datadir.IsID(id) || req.Cluster != "" && !datadir.IsID(req.Cluster) {
 		return errors.New("the caller's identity is malformed")
 	}
 	if req.To != "" && req.To != n.id {

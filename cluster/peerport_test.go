@@ -10,6 +10,8 @@ import (
 	"os"
 	"testing"
 	"time"
+
+	"github.com/soe-router/soe/cluster/internal/datadir"
 )
 
 func TestAnotherClustersNodeIsRefusedOnEveryPort(t *testing.T) {
@@ -56,7 +58,7 @@ func TestKnowingTheKeysNameIsNotEnough(t *testing.T) {
 			InsecureSkipVerify: true, NextProtos: n.keys.protocols(), Certificates: certificates,
 		})
 		must(t, err)
-		_ = writeMessage(conn, request{Kind: kindStatus, From: memberID("n2", randomID())})
+		_ = writeMessage(conn, request{Kind: kindStatus, From: memberID("n2", datadir.NewID())})
 		var rep reply
 		err = readMessage(conn, &rep)
 		if conn.Close(); (rep.Status != nil) != (name == "the right") {
@@ -146,7 +148,7 @@ func FuzzPeerMessagesAndProfiles(f *testing.F) {
 		var req request
 		if readMessage(bytes.NewReader(data), &req) == nil {
 			n := &Node{id: "n1/0011223344556677"}
-			n.identity.Store(&identity{Cluster: "8899aabbccddeeff"})
+			n.identity.Store(&datadir.Identity{Cluster: "8899aabbccddeeff"})
 			if n.vet(req) == nil {
 				if got := serverAt(newServer(req.From, req.Address).Address); got.ID != req.From || hostPort(got) != req.Address {
 					t.Errorf("%+v passed as %v", req, got)

@@ -13,24 +13,18 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
-	"go.etcd.io/bbolt"
 
+	"github.com/soe-router/soe/cluster/internal/datadir"
+	"github.com/soe-router/soe/cluster/internal/logstore"
 	"github.com/soe-router/soe/cluster/internal/mailstore"
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/fsm/mailbox"
 )
 
-const (
-	logFile = "raft.db"
-	// The stable store's keys. The first is Raft's own.
-	keyTerm  = "CurrentTerm"
-	keyOwner = "Owner"
-)
-
 // A store is Raft's log, votes and snapshots, and the mailboxes. Every write
 // is synced. It reports the writes that fail.
 type store struct {
-	boltLog
+	*logstore.Store
 	snapshots *raft.FileSnapshotStore
 	mail      *mailbox.State
 	// replayed counts the bytes of the commands that followed the snapshot at the start.
@@ -53,24 +47,21 @@ type storeOptions struct {
 
 // openStore opens and checks an identity's store, and loads its snapshot into
 // state. It returns that snapshot's index.
-func openStore(f *folder, id identity, state *fsm.State, options storeOptions) (_ *store, snapshotIndex uint64, err error) {
-	dir := f.storePath(id.ID)
+func openStore(f *datadir.Dir, id datadir.Identity, state *fsm.State, options storeOptions) (_ *store, snapshotIndex uint64, err error) {
+	dir := f.StorePath(id.ID)
 	s := &store{storeOptions: options}
-	var file *os.File
 
 	// bbolt panics on a damaged page, and faults on a truncated file.
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if r := recover(); r != nil {
-			err = fmt.Errorf("%s cannot be read: %v", logFile, r)
+			err = fmt.Errorf("%s cannot be read: %v", datadir.LogFile, r)
 		}
 		if err == nil {
 			return
 		}
-		if err = f.refuse(err); s.db != nil {
+		if err = f.Unusable(err); s.Store != nil {
 			s.Close()
-		} else if file != nil {
-			file.Close()
 		}
 	}()
 
@@ -80,26 +71,20 @@ func openStore(f *folder, id identity, state *fsm.State, options storeOptions) (
 		if err := os.MkdirAll(dir, 0o700); err != nil {
 			return nil, 0, err
 		}
-	} else if info, err := os.Stat(filepath.Join(dir, logFile)); errors.Is(err, fs.ErrNotExist) || err == nil && info.Size() == 0 {
-		return nil, 0, fmt.Errorf("%s is missing or empty", logFile)
+	} else if err := f.CheckLogExists(id); err != nil {
+		return nil, 0, err
 	}
-	s.db, err = bbolt.Open(filepath.Join(dir, logFile), 0o600, &bbolt.Options{
-		Timeout: time.Second, FreelistType: bbolt.FreelistMapType,
-		OpenFile: func(name string, flag int, mode os.FileMode) (_ *os.File, err error) {
-			file, err = os.OpenFile(name, flag, mode)
-			return file, err
-		},
-	})
+	s.Store, err = logstore.Open(filepath.Join(dir, datadir.LogFile))
 	if err != nil {
-		return nil, 0, fmt.Errorf("%s: %w", logFile, err)
+		return nil, 0, fmt.Errorf("%s: %w", datadir.LogFile, err)
 	}
 	if fresh {
-		if err := errors.Join(s.create(), s.Set([]byte(keyOwner), []byte(id.ID)), syncFolder(dir), syncFolder(f.path)); err != nil {
+		if err := errors.Join(s.SetOwner(id.ID), datadir.Sync(dir), datadir.Sync(f.Path)); err != nil {
 			return nil, 0, err
 		}
 	}
-	if owner, _ := s.Get([]byte(keyOwner)); string(owner) != id.ID {
-		return nil, 0, fmt.Errorf("%s does not belong to this %s", logFile, identityFile)
+	if s.Owner() != id.ID {
+		return nil, 0, datadir.ErrWrongOwner
 	}
 	s.mail, err = mailstore.Open(dir, mailstore.Options{
 		Closing: s.closing, BeforeWrite: s.beforeWrite, Damaged: s.fail,
@@ -117,7 +102,7 @@ func (s *store) Close() (err error) {
 	if s.mail != nil {
 		err = s.mail.Close()
 	}
-	return errors.Join(err, s.db.Close())
+	return errors.Join(err, s.Store.Close())
 }
 
 func (s *store) load(dir string, state *fsm.State) (snapshotIndex uint64, err error) {
@@ -174,7 +159,7 @@ func (s *store) eachEntry(after uint64, use func(*raft.Log) error) error {
 	if first > last {
 		return errors.New("the log's entries are out of order")
 	}
-	term, _ := s.GetUint64([]byte(keyTerm))
+	term, _ := s.GetUint64([]byte(logstore.KeyTerm))
 	for index := min(first, after+1); index <= last; index++ {
 		var entry raft.Log
 		err := s.GetLog(index, &entry)
@@ -215,7 +200,7 @@ func (s *store) StoreLogs(entries []*raft.Log) error {
 	// failed, it would look for them, and refuse every entry until a restart.
 	replacing := len(entries) > 0 && s.cut.Swap(0) == entries[0].Index
 	for {
-		err := s.write(func() error { return s.boltLog.StoreLogs(entries) })
+		err := s.write(func() error { return s.Store.StoreLogs(entries) })
 		s.logFault.set(s.log, "log", err)
 		if err == nil || !replacing || !sleep(s.closing, 100*time.Millisecond) {
 			return err
@@ -227,18 +212,21 @@ func (s *store) DeleteRange(from, to uint64) error {
 	if last, _ := s.LastIndex(); to >= last {
 		s.cut.Store(from)
 	}
-	return s.boltLog.DeleteRange(from, to)
+	return s.Store.DeleteRange(from, to)
 }
 
 // SetUint64 waits for a disk that cannot take a new term, because Raft would
 // panic and take the node's clients down with it.
 func (s *store) SetUint64(key []byte, value uint64) error {
+	if string(key) != logstore.KeyTerm {
+		return s.write(func() error { return s.Store.SetUint64(key, value) })
+	}
 	if stored, err := s.GetUint64(key); err == nil && stored == value {
 		return nil
 	}
 	for {
-		err := s.write(func() error { return s.boltLog.SetUint64(key, value) })
-		if err == nil || string(key) != keyTerm {
+		err := s.write(func() error { return s.Store.SetUint64(key, value) })
+		if err == nil {
 			return err
 		}
 		s.logFault.set(s.log, "log", err)

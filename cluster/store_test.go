@@ -10,6 +10,7 @@ import (
 	"sync"
 	"testing"
 
+	"github.com/soe-router/soe/cluster/internal/datadir"
 	"github.com/soe-router/soe/fsm"
 )
 
@@ -88,8 +89,8 @@ func TestADamagedFolderIsRefusedWithAdvice(t *testing.T) {
 		{"a changed snapshot", state, replace(inSnapshot, strings.ToUpper(inSnapshot))},
 		{"a missing snapshot", state, remove},
 		{"a broken description", meta, replace("{", "[")},
-		{"a broken identity", identityFile, replace("{", "[")},
-		{"a missing identity", identityFile, remove},
+		{"a broken identity", datadir.IdentityFile, replace("{", "[")},
+		{"a missing identity", datadir.IdentityFile, remove},
 	} {
 		name := fmt.Sprint("copy", i)
 		must(t, os.CopyFS(b.folder(name), os.DirFS(b.folder("n1"))))
@@ -108,9 +109,9 @@ func TestADamagedFolderIsRefusedWithAdvice(t *testing.T) {
 	}
 
 	must(t, os.CopyFS(b.folder("newer"), os.DirFS(b.folder("n1"))))
-	must(t, os.WriteFile(filepath.Join(b.folder("newer"), identityFile), []byte(`{"format":2}`), 0o600))
+	must(t, os.WriteFile(filepath.Join(b.folder("newer"), datadir.IdentityFile), []byte(`{"format":3}`), 0o600))
 	_, err := b.open("newer", alone)
-	wantError(t, err, "format 2", "upgrade this node")
+	wantError(t, err, "format 3", "upgrade this node")
 
 	b.startWith("n1", alone)
 	b.converged(inSnapshot, inLog)

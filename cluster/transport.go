@@ -166,7 +166,7 @@ func (t *transport) handle(rpc raft.RPC) {
 			t.pass(rpc, func(response any) {
 				if resp, ok := response.(*raft.InstallSnapshotResponse); ok && resp.Success {
 					t.installed = req.LastLogIndex
-					defer n.logs.grown.raise()
+					defer n.snapshotNow.raise()
 					if first, found := n.store.behind(req.LastLogIndex, req.LastLogTerm); found {
 						n.store.logFault.set(n.log, "log", n.logs.DeleteRange(first, req.LastLogIndex))
 					}

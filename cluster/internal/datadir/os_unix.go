@@ -1,6 +1,6 @@
 //go:build unix
 
-package cluster
+package datadir
 
 import (
 	"errors"
@@ -16,7 +16,8 @@ func lockFile(file *os.File) error {
 	return err
 }
 
-func syncFolder(path string) error {
+// Sync makes the creation, renaming and removal of a folder's files durable.
+func Sync(path string) error {
 	dir, err := os.Open(path)
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-package cluster
+package datadir
 
 import (
 	"errors"
@@ -16,7 +16,7 @@ func lockFile(file *os.File) error {
 	return err
 }
 
-// Windows cannot sync a folder.
-func syncFolder(string) error { return nil }
+// Sync does nothing, because Windows cannot sync a folder.
+func Sync(string) error { return nil }
 
 func isDiskFull(err error) bool { return errors.Is(err, windows.ERROR_DISK_FULL) }
