@@ -2,27 +2,29 @@ package mailbox
 
 // A Registry is the rest of the replicated state, as of the command being applied.
 type Registry interface {
+	// HasApp reports whether an app has the id.
 	HasApp(id uint16) bool
+	// HasSession reports whether the session has begun and not ended.
 	HasSession(id uint64) bool
 }
 
 // A PostStatus is what became of a post.
 type PostStatus uint8
 
-// The verdicts. Only Stored, Full and TooLarge are remembered for a resend.
+// The statuses of a post. Only Stored, Full and TooLarge are remembered for a resend.
 const (
-	Stored PostStatus = 1 + iota
-	Full
-	NoApp
-	NoSession
-	TooLarge // for the mailbox even when it is empty
+	Stored    PostStatus = 1 + iota // the message is in the mailbox
+	Full                            // the mailbox had no room for it, or for an earlier post of its chain
+	NoApp                           // the app that it is for was removed
+	NoSession                       // the session that posted it has ended
+	TooLarge                        // it would not fit even in the empty mailbox
 )
 
 // An Outcome is what a command did.
 type Outcome struct {
-	// Posts has one for each post, in order.
+	// Posts has the status of each post, in order.
 	Posts []PostStatus
-	// Events has one for each Op, in order.
+	// Events has an event for each Op, in order.
 	Events []Event
 	// Grown has the queues of services that gained messages. It may repeat them.
 	Grown []QueueID
@@ -30,21 +32,21 @@ type Outcome struct {
 
 // An Event is the state of a message after an Op.
 type Event struct {
+	// Queue and Seq are those of the Op.
 	Queue QueueID
 	Seq   uint64
 	// Found says that the message was in the queue before, and Gone that it is not now.
 	Found, Gone bool
-	Lease       Lease
+	// Lease is the message's new lease, unless it is gone.
+	Lease Lease
 }
 
 // Apply runs the command of the log entry with this index. now is the leader's
-// clock in Unix milliseconds. After an error the node must apply no later entry.
+// clock in Unix milliseconds. It skips a command that the state already covers.
+// After an error the node must apply no later entry.
 func (s *State) Apply(index uint64, now int64, command []byte, registry Registry) (Outcome, error) {
-	for rest := command; len(rest) > 0; {
-		var err error
-		if _, rest, err = cut(rest); err != nil {
-			return Outcome{}, err
-		}
+	if err := validate(command); err != nil {
+		return Outcome{}, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -52,53 +54,59 @@ func (s *State) Apply(index uint64, now int64, command []byte, registry Registry
 		return Outcome{}, s.broken
 	}
 	s.tables.Index = index
-	a := applier{State: s, now: now, registry: registry}
-	// Half a command must never reach the file.
+	a := applier{tables: &s.tables, now: now, registry: registry}
+	// An error leaves the command half applied. Setting broken keeps that half
+	// from ever reaching the storage.
 	s.broken = s.read(func(r *reader) (err error) {
 		a.reader = r
 		for rest := command; len(rest) > 0 && err == nil; {
 			var op operation
-			op, rest, _ = cut(rest)
+			op, rest, _ = cutOperation(rest) // validate has found no error
 			err = a.run(op)
 		}
 		return err
 	})
-	s.noteWeight()
+	s.unwrittenBytes += a.unwrittenBytes
+	s.wakeFlusher()
 	return a.out, s.broken
 }
 
-// Forget drops what belongs to sessions and apps that the entry with this index has ended.
+// Forget drops what belongs to the sessions and apps that the log entry with
+// this index has ended or removed.
 func (s *State) Forget(index uint64, sessions []uint64, apps []uint16) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if index <= s.tables.Index {
+	t := &s.tables
+	if index <= t.Index {
 		return
 	}
 	for _, id := range sessions {
-		if s.Senders[id] != nil {
-			delete(s.Senders, id)
-			s.tables.Index = index
+		if t.Senders[id] != nil {
+			delete(t.Senders, id)
+			t.Index = index
 		}
 	}
 	for _, id := range apps {
-		if b := s.Boxes[id]; b != nil {
-			delete(s.Boxes, id)
-			s.tables.Index = index
+		if b := t.Boxes[id]; b != nil {
+			delete(t.Boxes, id)
+			t.Index = index
 			for _, q := range b.Queues {
-				s.dropped = append(s.dropped, q.bucket)
+				s.deletedQueues = append(s.deletedQueues, q.name)
 			}
 		}
 	}
-	s.noteWeight()
+	s.wakeFlusher()
 }
 
 // An applier is one command being applied.
 type applier struct {
-	*State
+	*tables
 	reader   *reader
 	registry Registry
 	now      int64
-	out      Outcome
+
+	out            Outcome
+	unwrittenBytes int // the change that the command makes to the state's
 }
 
 func (a *applier) run(op operation) error {
@@ -107,62 +115,73 @@ func (a *applier) run(op operation) error {
 		a.out.Posts = append(a.out.Posts, a.post(op))
 	case kindLimits:
 		if a.registry.HasApp(op.queue.App()) {
-			a.box(op.queue.App()).Limits.set(parseLimits(op.data))
+			a.ensureBox(op.queue.App()).Limits.update(parseLimits(op.data))
 		}
 	default:
-		event := Event{Queue: op.queue, Seq: op.seq, Gone: true}
-		if b, q := a.find(op.queue); q != nil {
-			if r := a.reader.get(q, op.seq); r != nil {
-				if err := a.change(b, q, r, op, &event); err != nil {
-					return err
-				}
-			}
+		event, err := a.changeMessage(op)
+		if err != nil {
+			return err
 		}
 		a.out.Events = append(a.out.Events, event)
 	}
 	return nil
 }
 
+// post stores a message if it fits. A resend of the last post on a slot changes
+// nothing, and gets the status of the first copy.
 func (a *applier) post(op operation) PostStatus {
-	from := a.Senders[op.seq]
+	session := op.seq
+	from := a.Senders[session]
 	if from == nil {
-		if !a.registry.HasSession(op.seq) {
+		if !a.registry.HasSession(session) {
 			return NoSession
 		}
 		from = new(sender)
-		a.Senders[op.seq] = from
+		a.Senders[session] = from
 	}
-	slot, id := int(uint16(op.arg>>32)), uint32(op.arg)
+	slot, messageID := int(uint16(op.arg>>32)), uint32(op.arg)
 	for len(from.Slots) <= slot {
 		from.Slots = append(from.Slots, 0)
 	}
-	if last := from.Slots[slot]; op.arg&flagRetry != 0 && last != 0 && uint32(last>>8) == id {
+	if last := from.Slots[slot]; op.arg&flagRetry != 0 && last != 0 && uint32(last>>8) == messageID {
 		return PostStatus(last)
 	}
 	if !a.registry.HasApp(op.queue.App()) {
 		return NoApp
 	}
 
-	b, verdict := a.box(op.queue.App()), Stored
-	size, blocked := int64(len(op.data)), op.arg&flagChained != 0 && from.Refused
+	b, status := a.ensureBox(op.queue.App()), Stored
+	size := int64(len(op.data))
+	chainRefused := op.arg&flagChained != 0 && from.Refused
 	switch {
 	case size > b.Limits.Bytes:
-		verdict = TooLarge
+		status = TooLarge
 		b.Refused++
-	case blocked || b.Messages >= b.Limits.Messages || b.Bytes+size > b.Limits.Bytes:
-		verdict, blocked = Full, true
+	case chainRefused || b.Messages >= b.Limits.Messages || b.Bytes+size > b.Limits.Bytes:
+		status, chainRefused = Full, true
 		b.Refused++
 	default:
 		b.Posted++
-		m, _ := record(op.data).message()
+		m, _ := record(op.data).parse() // validate has parsed it
 		m.ID, m.Posted = b.Posted, a.now
 		a.enqueue(b, op.queue, &m)
 	}
-	from.Slots[slot], from.Refused = uint64(id)<<8|uint64(verdict), blocked
-	return verdict
+	from.Slots[slot], from.Refused = uint64(messageID)<<8|uint64(status), chainRefused
+	return status
 }
 
-func (a *applier) change(b *box, q *queue, r record, op operation, event *Event) error {
+// changeMessage applies an Op, which renews a message's lease or takes the
+// message out of its queue.
+func (a *applier) changeMessage(op operation) (Event, error) {
+	event := Event{Queue: op.queue, Seq: op.seq, Gone: true}
+	b, q := a.find(op.queue)
+	if q == nil {
+		return event, nil
+	}
+	r := a.reader.get(q, op.seq)
+	if r == nil {
+		return event, nil
+	}
 	event.Found = true
 	lease, leased := q.Leases[op.seq]
 	if op.kind == KindFail || op.kind == KindGiveUp {
@@ -176,45 +195,55 @@ func (a *applier) change(b *box, q *queue, r record, op operation, event *Event)
 		} else if !leased {
 			lease.Slot = uint16(op.arg)
 		}
+		// A new MessageId makes the provider run the message again.
 		q.LastMessageID++
 		lease.MessageID = q.LastMessageID
-		q.Leases[op.seq], event.Lease, event.Gone = lease, lease, false
-		return nil
+		q.Leases[op.seq] = lease
+		event.Lease, event.Gone = lease, false
+		return event, nil
 	case KindDone:
 		b.Delivered++
 	case KindGiveUp, KindPark, KindRequeue:
-		m, err := r.checked()
+		// The copy gets a new checksum, which must not hide damage to the original.
+		m, err := r.verify()
 		if err != nil {
-			return err
+			return event, err
 		}
+		m.Failures, m.Reason = lease.Failures, op.data
 		to := Parked
-		if m.Failures, m.Reason = lease.Failures, op.data; op.kind == KindRequeue {
+		if op.kind == KindRequeue {
 			to = m.Service
 		}
 		a.enqueue(b, Queue(op.queue.App(), to), &m)
 	}
-	if len(r) < recordHead {
+	return event, a.dequeue(b, q, op.seq, r)
+}
+
+// enqueue adds a message at the end of a queue.
+func (a *applier) enqueue(b *box, id QueueID, m *Message) {
+	m.Since = a.now
+	q, r := a.ensureQueue(b, id.Service()), m.record()
+	b.Messages++
+	b.Bytes += int64(len(r))
+	q.Count++
+	q.Sum += r.digest(q.Next)
+	q.Next++
+	a.unwrittenBytes += q.add(r)
+	if n := len(a.out.Grown); id.Service() != Parked && (n == 0 || a.out.Grown[n-1] != id) {
+		a.out.Grown = append(a.out.Grown, id)
+	}
+}
+
+// dequeue removes the record r, whose number is seq, and its lease.
+func (a *applier) dequeue(b *box, q *queue, seq uint64, r record) error {
+	if len(r) < recordHeaderSize {
 		return damaged("a message is cut short")
 	}
 	b.Messages--
 	b.Bytes -= int64(len(r))
 	q.Count--
-	q.Sum -= r.mark(op.seq)
-	delete(q.Leases, op.seq)
-	a.weight += q.remove(op.seq)
+	q.Sum -= r.digest(seq)
+	delete(q.Leases, seq)
+	a.unwrittenBytes += q.remove(seq)
 	return nil
-}
-
-func (a *applier) enqueue(b *box, id QueueID, m *Message) {
-	m.Since = a.now
-	q, r := a.queue(b, id.Service()), m.record()
-	b.Messages++
-	b.Bytes += int64(len(r))
-	q.Count++
-	q.Sum += r.mark(q.Next)
-	q.Next++
-	a.weight += q.add(r)
-	if n := len(a.out.Grown); id.Service() != Parked && (n == 0 || a.out.Grown[n-1] != id) {
-		a.out.Grown = append(a.out.Grown, id)
-	}
 }

@@ -7,13 +7,14 @@ import "fmt"
 //	Operation = Kind(1) Queue(4) Seq(8) Arg(8) Length(4) Data
 //
 // In a post, Seq is the session, Arg is Flags(1) Slot(2) MessageId(4) and Data
-// is a record. Limits are five numbers of 8 bytes. Anything else has a reason as Data.
-const opHead = 25
+// is a record. The Data of a change of limits is five numbers of 8 bytes. That
+// of any other operation is a reason.
+const opHeaderSize = 25
 
 // A Kind is what an operation does.
 type Kind uint8
 
-// The kinds of operation. One whose message is gone does nothing.
+// The kinds of operation. An operation whose message is gone does nothing.
 const (
 	kindPost Kind = 1 + iota
 	kindLimits
@@ -30,32 +31,40 @@ const (
 
 // An Op is an operation on one message.
 type Op struct {
-	Kind   Kind
-	Queue  QueueID
-	Seq    uint64
-	Arg    uint64
+	Kind Kind
+	// Queue and Seq, the message's number in it, name the message.
+	Queue QueueID
+	Seq   uint64
+	// Arg has the meaning that Kind gives it.
+	Arg uint64
+	// Reason says why a message is parked. It is cut to MaxReason bytes.
 	Reason string
 }
 
 // A Post is a message with the call that brought it.
 type Post struct {
-	App       uint16
+	// App is the app whose mailbox the post is for.
+	App uint16
+	// Session, Slot and MessageID identify the call, so that a resend is recognized.
 	Session   uint64
 	Slot      uint16
 	MessageID uint32
-	// Retry says that it may have been applied before. Chained has it refused if
-	// the session's post before it was.
-	Retry, Chained bool
+	// Retry says that the post may have been applied before.
+	Retry bool
+	// Chained has the post refused if the session's previous post found a mailbox
+	// full, so that it does not overtake that one.
+	Chained bool
 	// Message has no ID or times yet.
 	Message
 }
 
+// These are the flags in the Arg of a post.
 const (
 	flagRetry   = 1 << 48
 	flagChained = 1 << 49
 )
 
-func appendHead(b []byte, kind Kind, queue QueueID, seq, arg uint64, length int) []byte {
+func appendOpHeader(b []byte, kind Kind, queue QueueID, seq, arg uint64, length int) []byte {
 	b = be.AppendUint32(append(b, byte(kind)), uint32(queue))
 	return be.AppendUint32(be.AppendUint64(be.AppendUint64(b, seq), arg), uint32(length))
 }
@@ -63,7 +72,7 @@ func appendHead(b []byte, kind Kind, queue QueueID, seq, arg uint64, length int)
 // Append adds the operation to a command.
 func (o Op) Append(command []byte) []byte {
 	reason := o.Reason[:min(len(o.Reason), MaxReason)]
-	return append(appendHead(command, o.Kind, o.Queue, o.Seq, o.Arg, len(reason)), reason...)
+	return append(appendOpHeader(command, o.Kind, o.Queue, o.Seq, o.Arg, len(reason)), reason...)
 }
 
 // Append adds the post to a command.
@@ -75,12 +84,12 @@ func (p *Post) Append(command []byte) []byte {
 	if p.Chained {
 		arg |= flagChained
 	}
-	return p.appendTo(appendHead(command, kindPost, Queue(p.App, p.Service), p.Session, arg, p.Size()))
+	return p.appendTo(appendOpHeader(command, kindPost, Queue(p.App, p.Service), p.Session, arg, p.Size()))
 }
 
-// Append adds to a command that the app gets those of the limits that are not 0.
+// Append adds a change of an app's limits to a command. A limit of 0 stays as it was.
 func (l Limits) Append(command []byte, app uint16) []byte {
-	command = appendHead(command, kindLimits, Queue(app, Parked), 0, 0, limitsSize)
+	command = appendOpHeader(command, kindLimits, Queue(app, Parked), 0, 0, limitsSize)
 	for _, n := range [...]int64{l.Messages, l.Bytes, l.Age, l.Timeout, l.Backoff} {
 		command = be.AppendUint64(command, uint64(n))
 	}
@@ -94,6 +103,7 @@ func parseLimits(data []byte) Limits {
 	return Limits{n(0), n(1), n(2), n(3), n(4)}
 }
 
+// An operation is one decoded part of a command.
 type operation struct {
 	kind     Kind
 	queue    QueueID
@@ -101,25 +111,38 @@ type operation struct {
 	data     []byte
 }
 
-// cut takes the first operation off a command.
-func cut(command []byte) (op operation, rest []byte, err error) {
-	if len(command) < opHead || uint64(be.Uint32(command[21:])) > uint64(len(command)-opHead) {
+// cutOperation decodes the first operation of a command, and returns the rest.
+func cutOperation(command []byte) (op operation, rest []byte, err error) {
+	if len(command) < opHeaderSize || uint64(be.Uint32(command[21:])) > uint64(len(command)-opHeaderSize) {
 		return op, nil, damaged("a command is cut short")
 	}
-	end := opHead + int(be.Uint32(command[21:]))
-	op = operation{Kind(command[0]), QueueID(be.Uint32(command[1:])), be.Uint64(command[5:]), be.Uint64(command[13:]), command[opHead:end]}
-	sound := len(op.data) <= MaxReason
+	end := opHeaderSize + int(be.Uint32(command[21:]))
+	op = operation{Kind(command[0]), QueueID(be.Uint32(command[1:])), be.Uint64(command[5:]), be.Uint64(command[13:]), command[opHeaderSize:end]}
+	valid := len(op.data) <= MaxReason
 	switch op.kind {
 	case kindPost:
-		m, ok := record(op.data).message()
-		sound = ok && m.Service > 0 && m.Service == op.queue.Service() && len(op.data) <= maxRecord-MaxReason
+		m, ok := record(op.data).parse()
+		valid = ok && m.Service > 0 && m.Service == op.queue.Service() && len(op.data) <= maxRecord-MaxReason
 	case kindLimits:
-		sound = len(op.data) == limitsSize
+		valid = len(op.data) == limitsSize
 	}
 	if op.kind >= kindEnd {
 		return op, nil, fmt.Errorf("a mailbox command has the unknown kind %d: %w", op.kind, ErrNewerFormat)
-	} else if op.kind == 0 || !sound {
+	}
+	if op.kind == 0 || !valid {
 		return op, nil, damaged("a command cannot be read")
 	}
 	return op, command[end:], nil
+}
+
+// validate checks that every operation of a command can be decoded.
+func validate(command []byte) error {
+	for len(command) > 0 {
+		_, rest, err := cutOperation(command)
+		if err != nil {
+			return err
+		}
+		command = rest
+	}
+	return nil
 }

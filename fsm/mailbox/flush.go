@@ -6,214 +6,219 @@ import (
 	"maps"
 	"slices"
 	"time"
-
-	"go.etcd.io/bbolt"
-	berrors "go.etcd.io/bbolt/errors"
 )
 
 const (
-	// From flushWeight on, changes are written. At maxWeight, commands wait for that.
-	flushWeight = 8 << 20
-	maxWeight   = 32 << 20
-	// changeWeight also bounds how many removed records a scan has to pass over.
-	changeWeight = 128
+	// From flushBytes of unwritten changes on, they are written. At
+	// maxUnwrittenBytes, commands wait for that.
+	flushBytes        = 8 << 20
+	maxUnwrittenBytes = 32 << 20
+	// changeOverhead is what a change counts for beside its record. Counting it
+	// also bounds how many removed records a scan has to pass over.
+	changeOverhead = 128
 
-	writeAgainAfter = 250 * time.Millisecond
+	flushRetryDelay = 250 * time.Millisecond
 )
 
-// unwritten is what the file lacks of one queue. A message that is delivered
-// soon after it was posted never gets any further.
+// ErrClosing says that the node closed while a command waited for the storage.
+var ErrClosing = errors.New("the mailboxes are closing")
+
+// unwritten holds the changes of one queue that the storage lacks. A message
+// that is delivered soon after it was posted never reaches the storage.
 type unwritten struct {
-	// fresh has the records from the number base on, and nil for a removed one.
+	// added has the records from the number base on, with nil for a removed one.
 	base  uint64
-	fresh []record
-	// The records below taken may be in the file. gone has those to delete there.
-	taken uint64
-	gone  map[uint64]struct{}
+	added []record
+	// The records numbered below storedBelow may be in the storage, or on their
+	// way there. deleted has those of them that have been removed since.
+	storedBelow uint64
+	deleted     map[uint64]struct{}
 }
 
-// add and remove return the change in weight.
+// add appends a record, and returns the change in unwritten bytes.
 func (u *unwritten) add(r record) int {
-	u.fresh = append(u.fresh, r)
-	return len(r) + changeWeight
+	u.added = append(u.added, r)
+	return len(r) + changeOverhead
 }
 
-func (u *unwritten) remove(seq uint64) (weight int) {
+// remove removes a record, and returns the change in unwritten bytes.
+func (u *unwritten) remove(seq uint64) int {
+	freed := 0
 	if seq >= u.base {
-		weight, u.fresh[seq-u.base] = -len(u.fresh[seq-u.base]), nil
+		freed = len(u.added[seq-u.base])
+		u.added[seq-u.base] = nil
 	}
-	if seq >= u.taken {
-		return weight
+	if seq >= u.storedBelow {
+		return -freed
 	}
-	if u.gone == nil {
-		u.gone = map[uint64]struct{}{}
+	// A flush has taken the record, and accounts for its bytes when it ends.
+	if u.deleted == nil {
+		u.deleted = map[uint64]struct{}{}
 	}
-	u.gone[seq] = struct{}{}
-	return changeWeight
+	u.deleted[seq] = struct{}{}
+	return changeOverhead
 }
 
-func (s *State) noteWeight() {
-	if s.weight >= flushWeight || len(s.dropped) > 0 {
+// needsFlush reports whether enough has changed to write it. s.mu must be held.
+func (s *State) needsFlush() bool { return s.unwrittenBytes >= flushBytes || len(s.deletedQueues) > 0 }
+
+// wakeFlusher starts a flush in the background if one is needed. s.mu must be held.
+func (s *State) wakeFlusher() {
+	if s.needsFlush() {
 		select {
-		case s.wake <- struct{}{}:
+		case s.flushDue <- struct{}{}:
 		default:
 		}
 	}
 }
 
-// AwaitRoom waits while too much is unwritten. It is called before Apply, with
-// no lock held, and so slows the log down to the disk's speed.
+// AwaitRoom waits while too many changes are unwritten, which slows the log down
+// to the speed of the storage. Call it before Apply, with no lock held. It
+// returns ErrClosing if the state stops writing meanwhile.
 func (s *State) AwaitRoom() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for s.db != nil && s.weight >= maxWeight {
-		if s.stopped {
+	for s.storage != nil && s.unwrittenBytes >= maxUnwrittenBytes {
+		if s.flusherStopped {
 			return ErrClosing
 		}
-		s.room.Wait()
+		s.flushed.Wait()
 	}
 	return nil
 }
 
-// ErrClosing says that the node closed while a command waited for the disk.
-var ErrClosing = errors.New("the mailboxes are closing")
-
-func (s *State) writeBehind(ctx context.Context) {
+// flushLoop flushes whenever enough has changed, and repeats a flush that has
+// failed, until ctx ends.
+func (s *State) flushLoop(ctx context.Context) {
 	defer func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		s.stopped = true
-		s.room.Broadcast()
+		s.flusherStopped = true
+		s.flushed.Broadcast()
 	}()
-	var again <-chan time.Time
+	var retry <-chan time.Time // nil unless the last flush failed
 	for {
 		select {
-		case <-s.wake:
-		case <-again:
+		case <-s.flushDue:
+		case <-retry:
 		case <-ctx.Done():
 			return
 		}
 		s.mu.Lock()
-		due := s.weight >= flushWeight || len(s.dropped) > 0 || again != nil
+		due := s.needsFlush() || retry != nil
 		s.mu.Unlock()
-		if again = nil; due && s.Flush() != nil {
-			again = time.After(writeAgainAfter)
+		if !due {
+			continue
+		}
+		retry = nil
+		if err := s.Flush(); err != nil {
+			retry = time.After(flushRetryDelay)
 		}
 	}
 }
 
-// A flush is one write: the state as it was at one index.
+// A flush is one update of the storage. It holds the unwritten changes as they
+// were at one index, so that it can be written without the state's lock.
 type flush struct {
-	index   uint64
-	tables  []byte
-	weight  int
-	dropped [][]byte
-	queues  []queueFlush
+	index         uint64
+	tables        []byte
+	bytes         int // the state's unwrittenBytes
+	deletedQueues []string
+	queues        []queueFlush
 }
 
+// A queueFlush is a copy of one queue's unwritten changes.
 type queueFlush struct {
-	queue *queue
-	base  uint64
-	fresh []record
-	gone  []uint64
+	queue   *queue
+	base    uint64
+	added   []record
+	deleted []uint64
 }
 
-// Flush returns once the file has every change so far, and is synced. Commands
-// go on meanwhile.
+// Flush returns once every change so far is durable in the storage. Commands go
+// on meanwhile.
 func (s *State) Flush() error {
-	s.writing.Lock()
-	defer s.writing.Unlock()
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
 	f, err := s.beginFlush()
 	if f == nil {
 		return err
 	}
-	if s.BeforeWrite != nil {
-		err = s.BeforeWrite()
+	if err := s.storage.Update(f.write); err != nil {
+		return s.report(err)
 	}
-	if err == nil {
-		err = s.report(guard(func() error { return s.db.Update(f.write) }))
-	}
-	if s.Wrote != nil {
-		s.Wrote(err)
-	}
-	if err == nil {
-		s.endFlush(f)
-	}
-	return err
+	s.endFlush(f)
+	return nil
 }
 
+// beginFlush captures the unwritten changes. It returns nil if there are none to write.
 func (s *State) beginFlush() (*flush, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.db == nil || s.written == s.tables.Index || s.broken != nil {
+	if s.storage == nil || s.storedIndex == s.tables.Index || s.broken != nil {
 		return nil, s.broken
 	}
-	f := &flush{index: s.tables.Index, tables: seal(&s.tables), weight: s.weight, dropped: slices.Clone(s.dropped)}
-	for _, b := range s.Boxes {
+	f := &flush{index: s.tables.Index, tables: s.tables.marshal(), bytes: s.unwrittenBytes, deletedQueues: slices.Clone(s.deletedQueues)}
+	for _, b := range s.tables.Boxes {
 		for _, q := range b.Queues {
-			if len(q.fresh)+len(q.gone) > 0 {
-				q.taken = q.Next
-				f.queues = append(f.queues, queueFlush{q, q.base, slices.Clone(q.fresh), slices.Collect(maps.Keys(q.gone))})
+			if len(q.added)+len(q.deleted) > 0 {
+				q.storedBelow = q.Next
+				f.queues = append(f.queues, queueFlush{q, q.base, slices.Clone(q.added), slices.Collect(maps.Keys(q.deleted))})
 			}
 		}
 	}
 	return f, nil
 }
 
-func (f *flush) write(tx *bbolt.Tx) error {
-	for _, name := range f.dropped {
-		if err := tx.DeleteBucket(name); err != nil && !errors.Is(err, berrors.ErrBucketNotFound) {
+func (f *flush) write(w Writer) error {
+	for _, name := range f.deletedQueues {
+		if err := w.DeleteQueue(name); err != nil {
 			return err
 		}
 	}
 	for _, q := range f.queues {
-		b, err := appendTo(tx, q.queue.bucket)
-		slices.Sort(q.gone)
-		for i := 0; i < len(q.gone) && err == nil; i++ {
-			err = b.Delete(key(q.gone[i]))
-		}
-		for i := 0; i < len(q.fresh) && err == nil; i++ {
-			if q.fresh[i] != nil {
-				err = b.Put(key(q.base+uint64(i)), q.fresh[i])
-			}
-		}
-		if err != nil {
+		if err := q.write(w); err != nil {
 			return err
 		}
 	}
-	return putTables(tx, f.tables)
+	return w.PutTables(f.tables)
 }
 
-// appendTo returns a bucket that fills its pages, since keys only grow.
-func appendTo(tx *bbolt.Tx, name []byte) (*bbolt.Bucket, error) {
-	b, err := tx.CreateBucketIfNotExists(name)
-	if err == nil {
-		b.FillPercent = 1
+func (f *queueFlush) write(w Writer) error {
+	slices.Sort(f.deleted)
+	for _, seq := range f.deleted {
+		if err := w.Delete(f.queue.name, seq); err != nil {
+			return err
+		}
 	}
-	return b, err
-}
-
-func putTables(tx *bbolt.Tx, sealed []byte) error {
-	b, err := tx.CreateBucketIfNotExists(tablesName)
-	if err != nil {
-		return err
+	for i, r := range f.added {
+		if r == nil {
+			continue
+		}
+		if err := w.Put(f.queue.name, f.base+uint64(i), r); err != nil {
+			return err
+		}
 	}
-	return b.Put(tablesName, sealed)
+	return nil
 }
 
+// endFlush drops the changes that f has written, and keeps those made since it began.
 func (s *State) endFlush(f *flush) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.written, s.weight, s.dropped = f.index, s.weight-f.weight, s.dropped[len(f.dropped):]
-	for _, done := range f.queues {
-		q := done.queue
-		q.base, q.fresh = q.taken, append([]record(nil), q.fresh[len(done.fresh):]...)
-		for _, seq := range done.gone {
-			delete(q.gone, seq)
+	s.storedIndex = f.index
+	s.unwrittenBytes -= f.bytes
+	s.deletedQueues = s.deletedQueues[len(f.deletedQueues):]
+	for _, written := range f.queues {
+		q := written.queue
+		// The copy lets the written records be collected.
+		q.base, q.added = q.storedBelow, append([]record(nil), q.added[len(written.added):]...)
+		for _, seq := range written.deleted {
+			delete(q.deleted, seq)
 		}
-		if len(q.gone) == 0 {
-			q.gone = nil
+		if len(q.deleted) == 0 {
+			q.deleted = nil
 		}
 	}
-	s.room.Broadcast()
+	s.flushed.Broadcast()
 }

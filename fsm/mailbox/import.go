@@ -4,21 +4,15 @@ import (
 	"bufio"
 	"bytes"
 	"errors"
-	"fmt"
 	"io"
-	"os"
-	"path/filepath"
-
-	"go.etcd.io/bbolt"
 )
 
-// incomingName is the file that a stream is read into, before it replaces the state's.
-const incomingName = FileName + ".tmp"
-
-// Import reads a stream, and no byte beyond it. Unless the state is as new as
-// the stream's already, that takes its place. After an error it is as it was.
+// Import reads an export or a mark, and no byte beyond it. An export replaces
+// the state, unless the state is at least as new. A mark changes nothing, and
+// is an error if the state is older. A damaged stream leaves the state as it was.
 //
-// A state in memory only checks the stream and takes its figures.
+// A state in memory verifies the messages but keeps only their counts, which is
+// enough to check a backup.
 func (s *State) Import(stream io.Reader) error {
 	err := s.readStream(stream)
 	if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
@@ -28,95 +22,99 @@ func (s *State) Import(stream io.Reader) error {
 }
 
 func (s *State) readStream(stream io.Reader) error {
-	head := make([]byte, MarkSize)
-	if _, err := io.ReadFull(stream, head); err != nil {
+	header := make([]byte, streamHeaderSize)
+	if _, err := io.ReadFull(stream, header); err != nil {
 		return err
 	}
-	rest, ok := bytes.CutPrefix(head, []byte(streamMagic))
-	if !ok || rest[0] == 0 {
+	fields, ok := bytes.CutPrefix(header, []byte(streamMagic))
+	if !ok || fields[0] == 0 {
 		return damaged("they do not start as they should")
-	} else if rest[0] > formatVersion {
-		return fmt.Errorf("the mailboxes have format %d, this node knows %d: %w", rest[0], formatVersion, ErrNewerFormat)
 	}
-	index, body := be.Uint64(rest[1:]), &io.LimitedReader{R: stream, N: int64(be.Uint64(rest[9:]))}
+	if fields[0] > formatVersion {
+		return newerFormat(fields[0])
+	}
+	index, size := be.Uint64(fields[1:]), int64(be.Uint64(fields[9:]))
 	switch own := s.Index(); {
-	case IsMark(head) && own < index:
-		return damaged("%s is missing, or older than the snapshot", FileName)
-	case IsMark(head), own >= index && own > 0:
-		_, err := io.CopyN(io.Discard, stream, body.N)
+	case isMark(header) && own < index:
+		name := "their storage"
+		if s.storage != nil {
+			name = s.storage.Name()
+		}
+		return damaged("%s is missing, or older than the snapshot", name)
+	case isMark(header), own >= index && own > 0:
+		_, err := io.CopyN(io.Discard, stream, size)
 		return err
 	}
+	return s.importBody(&io.LimitedReader{R: stream, N: size}, index)
+}
 
-	s.writing.Lock()
-	defer s.writing.Unlock()
-	var in incoming
-	if s.db != nil {
-		path := filepath.Join(s.dir, incomingName)
-		defer os.Remove(path)
-		var err error
-		if in.db, err = openFile(path); err != nil {
+// importBody reads a stream's body into a staged storage, which replaces the
+// state's own only once all of it is verified.
+func (s *State) importBody(body *io.LimitedReader, index uint64) error {
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+	var in importer
+	if s.storage != nil {
+		staged, err := s.storage.Stage()
+		if err != nil {
 			return err
 		}
-		defer in.db.Close()
+		defer staged.Close()
+		in.staged = staged
 	}
 	t, err := in.read(bufio.NewReaderSize(body, 64<<10))
 	if err != nil {
 		return err
-	} else if t.Index != index || body.N != 0 {
+	}
+	if t.Index != index || body.N != 0 {
 		return damaged("their header does not fit them")
 	}
-	return s.replace(in.db, t)
-}
 
-func (s *State) replace(db *bbolt.DB, t tables) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	defer s.room.Broadcast()
-	if db == nil {
+	if s.storage == nil {
 		s.tables = t
 		return nil
 	}
-	s.broken = errors.Join(db.Close(), s.closeFile())
-	if s.broken == nil {
-		s.broken = os.Rename(filepath.Join(s.dir, incomingName), filepath.Join(s.dir, FileName))
-	}
+	s.endExports()
+	s.broken = s.storage.Replace(in.staged)
 	if s.broken == nil {
 		s.broken = s.load()
 	}
-	if dir, err := os.Open(s.dir); err == nil {
-		_ = dir.Sync() // not every system can
-		dir.Close()
-	}
+	s.flushed.Broadcast()
 	return s.broken
 }
 
-// incoming writes a stream's records, a few megabytes at a time.
-type incoming struct {
-	db    *bbolt.DB // nil to keep nothing
-	items []incomingItem
+// An importer verifies the records of a stream, and writes them a few megabytes at a time.
+type importer struct {
+	staged Storage // nil to keep nothing
+	// items are the records that are read and not yet written, and bytes is their size.
+	items []importItem
 	bytes int
 }
 
-type incomingItem struct {
-	queue  *queue
+type importItem struct {
+	queue  string
 	seq    uint64
 	record record
 }
 
-func (in *incoming) read(r *bufio.Reader) (tables, error) {
-	var head [itemHead]byte
-	if _, err := io.ReadFull(r, head[:4]); err != nil {
+// read reads a whole body, and returns its tables.
+func (in *importer) read(r *bufio.Reader) (tables, error) {
+	var length [4]byte
+	if _, err := io.ReadFull(r, length[:]); err != nil {
 		return tables{}, err
 	}
-	var sealed bytes.Buffer // grows only with what really comes
-	if _, err := io.CopyN(&sealed, r, int64(be.Uint32(head[:]))); err != nil {
+	// The buffer grows with the bytes that arrive, so a damaged length allocates nothing.
+	var encoded bytes.Buffer
+	if _, err := io.CopyN(&encoded, r, int64(be.Uint32(length[:]))); err != nil {
 		return tables{}, err
 	}
-	t, err := unseal(sealed.Bytes())
+	t, err := unmarshalTables(encoded.Bytes())
 	if err != nil {
 		return t, err
 	}
-	for _, q := range t.queues() {
+	for _, q := range t.sortedQueues() {
 		if err := in.readQueue(r, q); err != nil {
 			return t, err
 		}
@@ -124,17 +122,18 @@ func (in *incoming) read(r *bufio.Reader) (tables, error) {
 	if _, err := r.ReadByte(); err == nil {
 		return t, damaged("something follows their last message")
 	}
-	return t, in.write(sealed.Bytes())
+	return t, in.write(encoded.Bytes())
 }
 
-func (in *incoming) readQueue(r io.Reader, q *queue) error {
-	var head [itemHead]byte
+// readQueue reads as many records as q counts, and checks them against its Sum.
+func (in *importer) readQueue(r io.Reader, q *queue) error {
+	var header [itemHeaderSize]byte
 	var sum uint64
 	for range q.Count {
-		if _, err := io.ReadFull(r, head[:]); err != nil {
+		if _, err := io.ReadFull(r, header[:]); err != nil {
 			return err
 		}
-		seq, size := be.Uint64(head[:]), be.Uint32(head[8:])
+		seq, size := be.Uint64(header[:]), be.Uint32(header[8:])
 		if size > maxRecord {
 			return damaged("a message claims %d bytes", size)
 		}
@@ -142,12 +141,13 @@ func (in *incoming) readQueue(r io.Reader, q *queue) error {
 		if _, err := io.ReadFull(r, rec); err != nil {
 			return err
 		}
-		if _, err := rec.checked(); err != nil {
+		if _, err := rec.verify(); err != nil {
 			return err
 		}
-		sum += rec.mark(seq)
-		in.items = append(in.items, incomingItem{q, seq, rec})
-		if in.bytes += len(rec) + changeWeight; in.bytes >= flushWeight {
+		sum += rec.digest(seq)
+		in.items = append(in.items, importItem{q.name, seq, rec})
+		in.bytes += len(rec) + changeOverhead
+		if in.bytes >= flushBytes {
 			if err := in.write(nil); err != nil {
 				return err
 			}
@@ -159,25 +159,22 @@ func (in *incoming) readQueue(r io.Reader, q *queue) error {
 	return nil
 }
 
-// write stores the records that have gathered, and the tables if they are given.
-func (in *incoming) write(sealed []byte) error {
+// write stores the records that have gathered, and the tables unless they are nil.
+func (in *importer) write(encodedTables []byte) error {
 	items := in.items
-	if in.items, in.bytes = nil, 0; in.db == nil {
+	in.items, in.bytes = nil, 0
+	if in.staged == nil {
 		return nil
 	}
-	return in.db.Update(func(tx *bbolt.Tx) error {
+	return in.staged.Update(func(w Writer) error {
 		for _, item := range items {
-			b, err := appendTo(tx, item.queue.bucket)
-			if err == nil {
-				err = b.Put(key(item.seq), item.record)
-			}
-			if err != nil {
+			if err := w.Put(item.queue, item.seq, item.record); err != nil {
 				return err
 			}
 		}
-		if sealed == nil {
+		if encodedTables == nil {
 			return nil
 		}
-		return putTables(tx, sealed)
+		return w.PutTables(encodedTables)
 	})
 }

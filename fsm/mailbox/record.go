@@ -9,7 +9,7 @@ import (
 )
 
 var (
-	// ErrDamaged is the cause when a command, a stream or the file cannot be read.
+	// ErrDamaged is the cause when a command, an export or the storage cannot be read.
 	ErrDamaged = errors.New("damaged")
 	// ErrNewerFormat is the cause when data was written by a later release.
 	ErrNewerFormat = errors.New("written by a newer release of soe; upgrade this node")
@@ -21,14 +21,25 @@ func damaged(format string, args ...any) error {
 
 // A Message is one post. Its slices point into the record that it was read from.
 type Message struct {
+	// ID counts the posts to its mailbox, from 1.
 	ID uint64
-	// Posted and Since, when it joined its present queue, are in Unix milliseconds.
+	// Posted is when it was stored, and Since when it joined its present queue.
+	// Both are in Unix milliseconds.
 	Posted, Since int64
-	Service       int16
-	FromID        uint16
-	// Failures and Reason are set while it is parked.
-	Failures                            uint8
-	From, Key, Headers, Reason, Payload []byte
+	// Service is the service that it is for, also while it is parked.
+	Service int16
+	// FromID and From are the id and the name of the app that posted it.
+	FromID uint16
+	From   []byte
+	// Key orders it among the messages with the same key. It may be empty.
+	Key []byte
+	// Headers is encoded as in a frame.
+	Headers []byte
+	Payload []byte
+	// Failures counts its failed attempts, and Reason says why it was parked.
+	// Both are set when it is parked.
+	Failures uint8
+	Reason   []byte
 }
 
 // A record is a message as it is stored. The checksum covers all after it.
@@ -38,8 +49,9 @@ type Message struct {
 type record []byte
 
 const (
-	recordHead = 39
-	// MaxPayload keeps one log entry small enough not to delay heartbeats.
+	recordHeaderSize = 39
+	// MaxPayload bounds the payload of a message. It keeps one log entry small
+	// enough not to delay heartbeats.
 	MaxPayload = 8 << 20
 	// MaxReason bounds the text that says why a message was parked.
 	MaxReason = 512
@@ -51,12 +63,12 @@ var (
 	castagnoli = crc32.MakeTable(crc32.Castagnoli)
 )
 
-// Size returns the bytes that the message counts for.
+// Size returns the size of the stored message, which counts against Limits.Bytes.
 func (m *Message) Size() int {
-	return recordHead + len(m.From) + len(m.Key) + len(m.Headers) + len(m.Reason) + len(m.Payload)
+	return recordHeaderSize + len(m.From) + len(m.Key) + len(m.Headers) + len(m.Reason) + len(m.Payload)
 }
 
-// appendTo leaves the checksum 0.
+// appendTo appends the message as a record whose checksum is still 0.
 func (m *Message) appendTo(b []byte) []byte {
 	b = be.AppendUint32(slices.Grow(b, m.Size()), 0)
 	b = be.AppendUint64(be.AppendUint64(be.AppendUint64(b, m.ID), uint64(m.Posted)), uint64(m.Since))
@@ -69,18 +81,20 @@ func (m *Message) appendTo(b []byte) []byte {
 	return b
 }
 
+// record returns the message as a new record with its checksum.
 func (m *Message) record() record {
 	r := m.appendTo(make([]byte, 0, m.Size()))
 	be.PutUint32(r, crc32.Checksum(r[4:], castagnoli))
 	return r
 }
 
-// message reports whether the record's lengths fit it.
-func (r record) message() (m Message, ok bool) {
-	if len(r) < recordHead {
+// parse decodes the record without verifying its checksum. It reports whether
+// the lengths in the header fit the record.
+func (r record) parse() (m Message, ok bool) {
+	if len(r) < recordHeaderSize {
 		return m, false
 	}
-	key := recordHead + int(r[33])
+	key := recordHeaderSize + int(r[33])
 	headers := key + int(r[34])
 	reason := headers + int(be.Uint16(r[35:]))
 	payload := reason + int(be.Uint16(r[37:]))
@@ -90,21 +104,22 @@ func (r record) message() (m Message, ok bool) {
 	return Message{
 		ID: be.Uint64(r[4:]), Posted: int64(be.Uint64(r[12:])), Since: int64(be.Uint64(r[20:])),
 		Service: int16(be.Uint16(r[28:])), FromID: be.Uint16(r[30:]), Failures: r[32],
-		From: r[recordHead:key], Key: r[key:headers], Headers: r[headers:reason], Reason: r[reason:payload], Payload: r[payload:],
+		From: r[recordHeaderSize:key], Key: r[key:headers], Headers: r[headers:reason], Reason: r[reason:payload], Payload: r[payload:],
 	}, true
 }
 
-// checked is message for a record whose every byte matters.
-func (r record) checked() (Message, error) {
-	m, ok := r.message()
+// verify decodes the record and verifies its checksum.
+func (r record) verify() (Message, error) {
+	m, ok := r.parse()
 	if !ok || be.Uint32(r) != crc32.Checksum(r[4:], castagnoli) {
 		return m, damaged("a message does not match its checksum")
 	}
 	return m, nil
 }
 
-// mark is the record's share of its queue's Sum. It mixes as SplitMix64 does.
-func (r record) mark(seq uint64) uint64 {
+// digest is the record's share of its queue's Sum. It mixes the record's number
+// and checksum as SplitMix64 does.
+func (r record) digest(seq uint64) uint64 {
 	x := seq*0x9e3779b97f4a7c15 + uint64(be.Uint32(r))
 	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
 	x = (x ^ x>>27) * 0x94d049bb133111eb

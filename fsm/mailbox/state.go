@@ -1,23 +1,15 @@
-// Package mailbox is the replicated part of mailboxes: the messages, which of
-// them are leased for delivery, and which posts have been seen. Applying a
-// command is deterministic.
-//
-// The messages live in a bbolt file. Changes gather in memory and are written
-// in the background, together with the index of the last command that they
-// cover; the Raft log has the rest. So the file may be ahead of the node's
-// snapshot, and commands up to its index are passed over when the log is replayed.
 package mailbox
 
 import (
 	"cmp"
+	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"sync"
 	"time"
 )
 
 // A QueueID names the messages that wait for one service of an app, or that
-// app's parked ones. It is never 0 and is below 2^31.
+// app's parked messages. It is never 0 and is below 2^31.
 type QueueID uint32
 
 // Parked stands for the service in the id of an app's parked messages.
@@ -32,97 +24,99 @@ func (q QueueID) App() uint16 { return uint16(q >> 16) }
 // Service returns the service that the queue's messages wait for, or Parked.
 func (q QueueID) Service() int16 { return int16(q) }
 
-// Limits are the settings of one mailbox.
+// Limits are the settings of one mailbox. The state enforces Messages and
+// Bytes. The leader acts on the others, which are in milliseconds.
 type Limits struct {
+	// Messages and Bytes bound the waiting and the parked messages together.
 	Messages int64 `json:"messages"`
 	Bytes    int64 `json:"bytes"`
-	// These three are in milliseconds. Only the leader acts on them.
-	Age     int64 `json:"age"`
+	// Age is how long a message may wait before it is parked.
+	Age int64 `json:"age"`
+	// Timeout is how long one attempt at a message may take.
 	Timeout int64 `json:"timeout"`
+	// Backoff is the pause after the first failed attempt.
 	Backoff int64 `json:"backoff"`
 }
 
-// defaultLimits are part of the format: a node with others would refuse other posts.
+// defaultLimits must never change: a node with other defaults would refuse
+// other posts than its peers do.
 var defaultLimits = Limits{
 	Messages: 2_000_000, Bytes: 2 << 30,
 	Age: (7 * 24 * time.Hour).Milliseconds(), Timeout: (5 * time.Minute).Milliseconds(), Backoff: 1000,
 }
 
-// Counts are the size and the history of one mailbox.
-type Counts struct {
-	Messages int64 `json:"messages"` // waiting and parked
-	Bytes    int64 `json:"bytes"`    // of their records
-	// Posted is also the id of the newest message.
-	Posted    uint64 `json:"posted"`
-	Delivered uint64 `json:"delivered"`
-	Failures  uint64 `json:"failures"`
-	Refused   uint64 `json:"refused"`
+// update takes over the limits that are not 0.
+func (l *Limits) update(to Limits) {
+	*l = Limits{
+		cmp.Or(to.Messages, l.Messages), cmp.Or(to.Bytes, l.Bytes),
+		cmp.Or(to.Age, l.Age), cmp.Or(to.Timeout, l.Timeout), cmp.Or(to.Backoff, l.Backoff),
+	}
 }
 
-// A Lease fixes how a provider will know one attempt at a message. It is
-// committed before the attempt is made, so every later leader makes the same.
+// Counts are the size and the history of one mailbox.
+type Counts struct {
+	// Messages counts the waiting and the parked messages, and Bytes sums their Size.
+	Messages int64 `json:"messages"`
+	Bytes    int64 `json:"bytes"`
+	// Posted counts the stored posts. It is also the id of the newest message.
+	Posted uint64 `json:"posted"`
+	// Delivered counts the messages that a handler has finished.
+	Delivered uint64 `json:"delivered"`
+	// Failures counts the failed attempts.
+	Failures uint64 `json:"failures"`
+	// Refused counts the posts that did not fit.
+	Refused uint64 `json:"refused"`
+}
+
+// A Lease identifies one attempt at a message. It is committed before the
+// attempt is made, so every later leader sends the same Slot and MessageId, and
+// a provider can tell that it has the attempt already.
 type Lease struct {
 	Slot      uint16 `json:"slot"`
 	MessageID uint32 `json:"id"`
-	Failures  uint8  `json:"failures,omitempty"`
+	// Failures counts the earlier attempts that failed.
+	Failures uint8 `json:"failures,omitempty"`
 	// Due is when the attempt may be made, in Unix milliseconds.
 	Due int64 `json:"due,omitempty"`
 }
 
-// tables is all that is replicated, beside the records themselves.
-type tables struct {
-	// Index is that of the last log entry that changed anything here.
-	Index   uint64             `json:"index"`
-	LastBox uint64             `json:"last_box"`
-	Boxes   map[uint16]*box    `json:"boxes"`
-	Senders map[uint64]*sender `json:"senders"`
-}
-
-type box struct {
-	// Number names the box on disk. Unlike an app's id, it is never used again.
-	Number uint64 `json:"number"`
-	Limits Limits `json:"limits"`
-	Counts
-	Queues map[int16]*queue `json:"queues"`
-}
-
-// A queue numbers its records in the order added. Any of them can be removed.
-type queue struct {
-	Next  uint64 `json:"next"`
-	Count int64  `json:"count"`
-	// Sum covers each record's number and checksum.
-	Sum           uint64           `json:"sum"`
-	LastMessageID uint32           `json:"last_message_id"`
-	Leases        map[uint64]Lease `json:"leases"`
-
-	bucket []byte
-	// No record is below front. It spares a scan the removed ones that an earlier scan passed.
-	front uint64
-	unwritten
-}
-
-// A sender is what a session's posts came to.
-type sender struct {
-	// Slots has the last post on each: its MessageId, shifted past its PostStatus.
-	Slots []uint64 `json:"slots"`
-	// Refused says that a post of its latest chain found a mailbox full.
-	Refused bool `json:"refused,omitempty"`
-}
-
-// A State is safe for concurrent use.
+// A State is the mailboxes of all apps. It is safe for concurrent use.
 type State struct {
-	mu sync.Mutex
-	tables
-	disk
+	// These never change, and are zero for a state in memory.
+	storage     Storage
+	onDamage    func(error)
+	flushDue    chan struct{} // wakes the flusher
+	stopFlusher context.CancelFunc
+	flusher     sync.WaitGroup
 
+	// writeMu is held while the storage is written or replaced. It is taken before mu.
+	writeMu sync.Mutex
+
+	// mu guards the fields below it.
+	mu     sync.Mutex
+	tables tables
+	// hash is the hash of the tables as they were at hashIndex.
 	hash      [sha256.Size]byte
 	hashIndex uint64
+	// storedIndex is the index of the tables in the storage.
+	storedIndex uint64
+	// unwrittenBytes estimates the memory of the changes that the storage lacks.
+	unwrittenBytes int
+	// deletedQueues names the queues of removed apps that the storage may still have.
+	deletedQueues []string
+	exports       map[*Export]struct{}
+	// flushed is signaled when unwrittenBytes falls, and when the flusher stops.
+	flushed        sync.Cond
+	flusherStopped bool
+	// broken is the error that left the state half changed. Nothing is applied
+	// or written after it.
+	broken error
 }
 
 // New returns a state without messages that keeps everything in memory.
 func New() *State {
 	s := &State{tables: tables{Boxes: map[uint16]*box{}, Senders: map[uint64]*sender{}}}
-	s.room.L = &s.mu
+	s.flushed.L = &s.mu
 	return s
 }
 
@@ -133,81 +127,13 @@ func (s *State) Index() uint64 {
 	return s.tables.Index
 }
 
-// Hash returns Index and a hash of the state. It reads no message.
+// Hash returns Index and a hash of the state, by which nodes can compare their
+// mailboxes. It covers the messages through their checksums, and reads none.
 func (s *State) Hash() (uint64, [sha256.Size]byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.hashIndex != s.tables.Index {
-		s.hash, s.hashIndex = sha256.Sum256(s.encode()), s.tables.Index
+		s.hash, s.hashIndex = sha256.Sum256(s.tables.json()), s.tables.Index
 	}
 	return s.hashIndex, s.hash
-}
-
-// encode gives equal tables equal bytes, since JSON sorts the keys of maps.
-func (t *tables) encode() []byte {
-	data, _ := json.Marshal(t) // numbers always encode
-	return data
-}
-
-func decodeTables(data []byte) (tables, error) {
-	var t tables
-	if err := json.Unmarshal(data, &t); err != nil || t.Boxes == nil || t.Senders == nil {
-		return t, damaged("the list of mailboxes cannot be read")
-	}
-	sound := true
-	for _, s := range t.Senders {
-		sound = sound && s != nil
-	}
-	for _, b := range t.Boxes {
-		if sound = sound && b != nil && b.Queues != nil; !sound {
-			break
-		}
-		for service, q := range b.Queues {
-			if sound = sound && q != nil && q.Leases != nil; sound {
-				q.bucket, q.base, q.taken = bucketName(b, service), q.Next, q.Next
-			}
-		}
-	}
-	if !sound {
-		return t, damaged("the list of mailboxes has a gap")
-	}
-	return t, nil
-}
-
-func (t *tables) box(app uint16) *box {
-	b := t.Boxes[app]
-	if b == nil {
-		t.LastBox++
-		b = &box{Number: t.LastBox, Limits: defaultLimits, Queues: map[int16]*queue{}}
-		t.Boxes[app] = b
-	}
-	return b
-}
-
-func (t *tables) queue(b *box, service int16) *queue {
-	q := b.Queues[service]
-	if q == nil {
-		// No command adds 65536 records, so a queue shares no number with that of
-		// a removed app with the same id, for which an Op may still be on its way.
-		first := t.Index << 16
-		q = &queue{Next: first, Leases: map[uint64]Lease{}, bucket: bucketName(b, service)}
-		q.base, q.taken = first, first
-		b.Queues[service] = q
-	}
-	return q
-}
-
-// find returns nil for a queue that was never used.
-func (t *tables) find(id QueueID) (*box, *queue) {
-	if b := t.Boxes[id.App()]; b != nil {
-		return b, b.Queues[id.Service()]
-	}
-	return nil, nil
-}
-
-func (l *Limits) set(to Limits) {
-	*l = Limits{
-		cmp.Or(to.Messages, l.Messages), cmp.Or(to.Bytes, l.Bytes),
-		cmp.Or(to.Age, l.Age), cmp.Or(to.Timeout, l.Timeout), cmp.Or(to.Backoff, l.Backoff),
-	}
 }

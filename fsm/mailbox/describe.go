@@ -1,0 +1,85 @@
+package mailbox
+
+import (
+	"maps"
+	"slices"
+)
+
+// Leases returns a queue's leases by the number of their message.
+func (s *State) Leases(id QueueID) map[uint64]Lease {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if _, q := s.tables.find(id); q != nil {
+		return maps.Clone(q.Leases)
+	}
+	return nil
+}
+
+// Limits returns an app's limits.
+func (s *State) Limits(app uint16) Limits {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if b := s.tables.Boxes[app]; b != nil {
+		return b.Limits
+	}
+	return defaultLimits
+}
+
+// A Summary describes one mailbox.
+type Summary struct {
+	// Number tells the mailbox from that of an earlier app with the same id. It
+	// is 0 if the mailbox was never used.
+	Number uint64
+	Limits Limits
+	Counts
+	// Parked is how many of the messages are parked.
+	Parked int64
+	// Queues has the queues with messages in order of service, so the parked one is first.
+	Queues []QueueSummary
+}
+
+// A QueueSummary describes one queue.
+type QueueSummary struct {
+	ID    QueueID
+	Count int64 // of its messages
+	// Next is the number that the next message will have.
+	Next uint64
+}
+
+// Describe returns a summary of an app's mailbox. It reads no message.
+func (s *State) Describe(app uint16) Summary {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b := s.tables.Boxes[app]
+	if b == nil {
+		return Summary{Limits: defaultLimits}
+	}
+	summary := Summary{Number: b.Number, Limits: b.Limits, Counts: b.Counts}
+	for _, service := range slices.Sorted(maps.Keys(b.Queues)) {
+		if q := b.Queues[service]; q.Count > 0 {
+			summary.Queues = append(summary.Queues, QueueSummary{Queue(app, service), q.Count, q.Next})
+			if service == Parked {
+				summary.Parked = q.Count
+			}
+		}
+	}
+	return summary
+}
+
+// Apps returns the apps that have a mailbox, in order.
+func (s *State) Apps() []uint16 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Sorted(maps.Keys(s.tables.Boxes))
+}
+
+// Messages returns the number of messages in all mailboxes.
+func (s *State) Messages() int64 {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var n int64
+	for _, b := range s.tables.Boxes {
+		n += b.Messages
+	}
+	return n
+}
