@@ -13,14 +13,14 @@ import (
 )
 
 func TestAlertsShowInEventsMetricsAndTheAdminAPI(t *testing.T) {
-	o := newOffice(t, 1)
+	f := newFixture(t, 1)
 	events := make(chan admin.Alert, 8)
-	watcher, err := admin.Dial(o.ctx, admin.Config{Seeds: o.Seeds(), Key: o.AdminKey(), OnEvent: func(e admin.Event) {
+	watcher, err := admin.Dial(f.ctx, admin.Config{Seeds: f.Seeds(), Key: f.AdminKey(), OnEvent: func(e admin.Event) {
 		if e.Alert != nil {
 			events <- *e.Alert
 		}
 	}})
-	o.must(err)
+	f.must(err)
 	defer watcher.Close()
 	expect := func(raised bool) {
 		t.Helper()
@@ -29,7 +29,7 @@ func TestAlertsShowInEventsMetricsAndTheAdminAPI(t *testing.T) {
 			select {
 			case a := <-events:
 				kinds[a.Kind] = a.App == "mail" && a.Raised == raised
-			case <-o.ctx.Done():
+			case <-f.ctx.Done():
 			}
 		}
 		if !kinds["mailbox_backlog"] || !kinds["queue_full"] {
@@ -37,14 +37,14 @@ func TestAlertsShowInEventsMetricsAndTheAdminAPI(t *testing.T) {
 		}
 	}
 
-	o.must(o.shop.Send(o.ctx, "mail", "send", nil, client.Wait()))
-	o.post("", numbered("", 20_000)...)
+	f.must(f.shop.Send(f.ctx, "mail", "send", nil, client.Wait()))
+	f.post("", numbered("", 20_000)...)
 	expect(true)
-	if alerts, err := o.Admin().Alerts(o.ctx); err != nil || len(alerts) != 2 || !strings.Contains(alerts[0].Message, "20000 messages") {
+	if alerts, err := f.Admin().Alerts(f.ctx); err != nil || len(alerts) != 2 || !strings.Contains(alerts[0].Message, "20000 messages") {
 		t.Errorf("the alerts are %+v, %v", alerts, err)
 	}
-	o.eventually(func() error {
-		resp, err := http.Get(o.URL(0) + "/metrics")
+	f.eventually(func() error {
+		resp, err := http.Get(f.URL(0) + "/metrics")
 		if err != nil {
 			return err
 		}
@@ -57,6 +57,6 @@ func TestAlertsShowInEventsMetricsAndTheAdminAPI(t *testing.T) {
 		}
 		return err
 	})
-	o.provide(0, nil)
+	f.provide(0, nil)
 	expect(false)
 }

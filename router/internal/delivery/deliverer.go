@@ -1,14 +1,6 @@
-// Package delivery is the leader's work for mailboxes. A Writer commits posts
-// and what becomes of them. A Deliverer leases messages, hands them to the
-// routing core, and decides on retries and parking.
-//
-// Nothing here outlives a term. A message is sent only under a committed lease,
-// which fixes its Caller, Slot and MessageId. The next leader sends every leased
-// message again with RETRY, and a provider that has run it answers from memory.
 package delivery
 
 import (
-	"encoding/json"
 	"sync"
 	"time"
 
@@ -20,137 +12,113 @@ import (
 // TickInterval is how often Step should be told to tick.
 const TickInterval = 50 * time.Millisecond
 
-// The bounds of all queues together. Past one of them, each queue still gets
-// the small share beside it, so that stuck queues cannot starve the others.
+// These bound all queues together. Past a total, each queue may still use the
+// small reserve beside it, so that stuck queues cannot starve the others.
 const (
-	totalItems, shareOfItems = 64 << 10, 16
-	totalAhead, shareOfAhead = 1 << 20, 256
-	totalBytes               = 64 << 20 // the share is one message
+	totalLeases, reservedLeases   = 64 << 10, 16
+	totalScanned, reservedScanned = 1 << 20, 256
+	totalBytes                    = 64 << 20 // the reserve is one message
 )
 
-// A Deliverer is the link of its couriers. Only Step must not be called concurrently.
+// A Deliverer delivers the messages of all mailboxes during one term. To the
+// scheduler it is the connection that their answers come back on. Its methods
+// are safe for concurrent use, except that only one Step may run at a time.
 type Deliverer struct {
 	state      *mailbox.State
-	core       *scheduler.Scheduler
+	scheduler  *scheduler.Scheduler
 	writer     *Writer
 	maxPayload int
 	wake       chan struct{}
 
+	// mu guards inbox.
 	mu    sync.Mutex
 	inbox inbox
 
-	// These belong to Step.
-	taken               inbox
-	queues              map[mailbox.QueueID]*queue
-	touched             []*queue
-	ops                 []mailbox.Op
-	items, ahead, bytes int
-	expiry              expiry
-	turn                scheduler.Batch
-	now                 int64 // Unix milliseconds
-	frames              []byte
-	headers             wire.Headers
+	// Only Step uses the fields below.
+	spare  inbox // swapped with inbox at each step, to reuse its buffers
+	queues map[mailbox.QueueID]*queue
+	dirty  []*queue     // the queues that may be able to send or lease
+	ops    []mailbox.Op // the operations to commit after this step
+	expiry expiry
+	// These are the sums of all queues' leases, scanned messages and bytes in
+	// the scheduler.
+	leases, scanned, bytes int
+	// batch and now, in Unix milliseconds, are those of the current step.
+	batch scheduler.Batch
+	now   int64
+	// frames and headers are scratch space for the requests being built.
+	frames  []byte
+	headers wire.Headers
 }
 
+// An inbox holds what other goroutines have left for the next Step.
 type inbox struct {
 	answers  []answer
 	outcomes []mailbox.Outcome
 }
 
-type answer struct {
-	queue     mailbox.QueueID
-	slot      uint16
-	messageID uint32
-	failure   *wire.Error
-}
-
 // New returns a deliverer for a term that has just begun. It reads no message.
-func New(state *mailbox.State, core *scheduler.Scheduler, writer *Writer, maxPayload int) *Deliverer {
+func New(state *mailbox.State, sched *scheduler.Scheduler, writer *Writer, maxPayload int) *Deliverer {
 	d := &Deliverer{
-		state: state, core: core, writer: writer, maxPayload: maxPayload,
+		state: state, scheduler: sched, writer: writer, maxPayload: maxPayload,
 		wake: make(chan struct{}, 1), queues: map[mailbox.QueueID]*queue{},
 	}
 	for _, app := range state.Apps() {
 		for _, q := range state.Describe(app).Queues {
 			if q.ID.Service() != mailbox.Parked {
-				d.grown(q.ID)
+				d.queueGrew(q.ID)
 			}
 		}
 	}
-	raise(d.wake)
+	notify(d.wake)
 	return d
 }
 
 // Wake signals when Step has something to do.
 func (d *Deliverer) Wake() <-chan struct{} { return d.wake }
 
-// Congested implements scheduler.Conn.
+// Congested implements scheduler.Conn. Answers never back up, because the
+// number of leases bounds them.
 func (d *Deliverer) Congested() bool { return false }
 
-// Receive takes a frame that the core has sent to this link.
+// Receive takes an answer that the scheduler has sent to the deliverer.
 func (d *Deliverer) Receive(f wire.Frame) {
-	h := f.Header()
-	e, _ := f.Envelope() // the core has checked it
-	a := answer{queue: mailbox.QueueID(e.Caller), slot: e.Slot, messageID: h.MessageID}
-	if h.Kind == wire.KindError {
-		a.failure = parseFailure(e.Payload)
-		if h.Service < 0 && a.failure.Code == wire.CodeTooLarge {
-			a.failure = nil // the handler's answer was, and no one wants that
-		}
-	}
+	a := parseAnswer(f)
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.inbox.answers = append(d.inbox.answers, a); len(d.inbox.answers) == 1 {
-		raise(d.wake)
+	d.inbox.answers = append(d.inbox.answers, a)
+	if len(d.inbox.answers) == 1 {
+		notify(d.wake)
 	}
 }
 
-// parseFailure runs on a socket's thread, so it reads only so much.
-func parseFailure(payload []byte) *wire.Error {
-	e := &wire.Error{MaybeRan: true}
-	if len(payload) > 64<<10 || json.Unmarshal(payload, e) != nil || e.Code == "" {
-		return &wire.Error{Code: "handler_error", Message: string(payload[:min(len(payload), mailbox.MaxReason)]), MaybeRan: true}
-	}
-	return e
-}
-
-// Committed takes the outcome of each of the writer's entries, in order.
+// Committed takes the outcome of each of the writer's commits, in order.
 func (d *Deliverer) Committed(out mailbox.Outcome) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.inbox.outcomes = append(d.inbox.outcomes, out)
-	raise(d.wake)
+	notify(d.wake)
 }
 
-// Step deals with all that has come since the last. A tick also looks at every
-// queue, for instances that came or went and for times that have passed. An
-// error means that the state cannot be read, which stops the node.
-func (d *Deliverer) Step(t scheduler.Batch, now time.Time, tick bool) error {
-	d.turn, d.now = t, now.UnixMilli()
-	d.mu.Lock()
-	d.inbox, d.taken = d.taken, d.inbox
-	d.mu.Unlock()
-	for _, out := range d.taken.outcomes {
-		d.follow(out)
-	}
-	for _, a := range d.taken.answers {
-		if q := d.queues[a.queue]; q != nil {
-			q.answered(a)
-		}
-	}
-	clear(d.taken.outcomes)
-	d.taken = inbox{d.taken.answers[:0], d.taken.outcomes[:0]}
-
+// Step handles the answers and commits that have come since the last step, and
+// then sends and leases what it can. A tick also checks every queue for
+// instances that came or went and for times that have passed. An error means
+// that the state cannot be read, which stops the node.
+func (d *Deliverer) Step(batch scheduler.Batch, now time.Time, tick bool) error {
+	d.batch, d.now = batch, now.UnixMilli()
+	d.drainInbox()
 	if tick {
 		for _, q := range d.queues {
 			q.tick()
 		}
 	}
 	err := d.expire()
-	touched := d.touched
-	d.touched = nil
-	for _, q := range touched {
-		if q.touched = false; err == nil && d.queues[q.id] == q {
+	dirty := d.dirty
+	d.dirty = nil
+	for _, q := range dirty {
+		q.dirty = false
+		// A queue that expire has found empty is no longer in d.queues.
+		if err == nil && d.queues[q.id] == q {
 			err = q.advance()
 		}
 	}
@@ -158,31 +126,50 @@ func (d *Deliverer) Step(t scheduler.Batch, now time.Time, tick bool) error {
 		d.writer.submit(d.ops, nil)
 		d.ops = d.ops[:0]
 	}
-	if len(d.touched) > 0 {
-		raise(d.wake)
+	if len(d.dirty) > 0 {
+		notify(d.wake)
 	}
 	return err
 }
 
-func (d *Deliverer) follow(out mailbox.Outcome) {
+func (d *Deliverer) drainInbox() {
+	d.mu.Lock()
+	in := d.inbox
+	d.inbox = d.spare
+	d.mu.Unlock()
+	for _, out := range in.outcomes {
+		d.applyOutcome(out)
+	}
+	for _, a := range in.answers {
+		if q := d.queues[a.queue]; q != nil {
+			q.handleAnswer(a)
+		}
+	}
+	clear(in.outcomes)
+	d.spare = inbox{in.answers[:0], in.outcomes[:0]}
+}
+
+// applyOutcome brings the queues up to date with a commit.
+func (d *Deliverer) applyOutcome(out mailbox.Outcome) {
 	for _, event := range out.Events {
-		d.expiry.follow(event)
+		d.expiry.applyEvent(event)
 		if q := d.queues[event.Queue]; q != nil {
-			q.follow(event)
+			q.applyEvent(event)
 		}
 	}
 	for _, id := range out.Grown {
-		d.grown(id)
+		d.queueGrew(id)
 	}
 }
 
-func (d *Deliverer) grown(id mailbox.QueueID) {
+// queueGrew notes that a queue has messages to scan, and starts its delivery if need be.
+func (d *Deliverer) queueGrew(id mailbox.QueueID) {
 	q := d.queues[id]
 	if q == nil {
-		q = &queue{d: d, id: id, courier: d.core.NewMailboxConsumer(uint64(id), id.App(), id.Service(), d)}
+		q = &queue{d: d, id: id, consumer: d.scheduler.NewMailboxConsumer(uint64(id), id.App(), id.Service(), d)}
 		d.queues[id] = q
 		q.tick()
 	}
-	q.more = true
-	q.touch()
+	q.unscanned = true
+	q.markDirty()
 }

@@ -6,74 +6,104 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/fsm/mailbox"
+	"github.com/soe-router/soe/internal/list"
 )
 
 const (
-	// checkInterval, in milliseconds, is how late a message can be parked for its age.
-	checkInterval = 1000
-	// MaxBulkMessages and MaxBulkBytes bound what one commit parks, retries or purges.
+	// expiryInterval, in milliseconds, is how late a message can be parked for its age.
+	expiryInterval = 1000
+	// MaxBulkMessages bounds how many messages are parked, retried or purged in one step.
 	MaxBulkMessages = 1024
-	MaxBulkBytes    = 2 << 20
+	// MaxBulkBytes bounds the bytes that such a step copies between queues.
+	MaxBulkBytes = 2 << 20
 )
 
-// expiry parks the messages that are past their age, one step at a time for
-// all queues together, so that a large backlog does not flood the log.
+// expiry is the state of parking the messages that are too old. All queues
+// together have one step in flight, so that a large backlog does not flood the log.
 type expiry struct {
-	due []*queue
-	// last is the final operation of the step that is being committed.
+	due list.List[queue] // the queues to check
+	// last is the final operation of the step in flight, or zero if there is none.
 	last mailbox.Op
 }
 
-func (e *expiry) enlist(q *queue) { q.checkAt, e.due = math.MaxInt64, append(e.due, q) }
+// add has a queue checked. Until then, its ticks do not add it again.
+func (e *expiry) add(q *queue) {
+	q.nextExpiry = math.MaxInt64
+	e.due.PushBack(&q.expiryNode, q)
+}
 
-func (e *expiry) follow(event mailbox.Event) {
+func (e *expiry) inFlight() bool { return e.last.Queue != 0 }
+
+// applyEvent notices when the step in flight has been committed.
+func (e *expiry) applyEvent(event mailbox.Event) {
 	if event.Gone && event.Queue == e.last.Queue && event.Seq == e.last.Seq {
 		e.last = mailbox.Op{}
 	}
 }
 
+// expire checks the queues that are due, until one has messages to park. It
+// also forgets the queues that it finds empty.
 func (d *Deliverer) expire() error {
-	for e := &d.expiry; len(e.due) > 0 && e.last.Queue == 0; {
-		q := pop(&e.due)
-		old, more, err := q.findExpired()
+	e := &d.expiry
+	for e.due.Len() > 0 && !e.inFlight() {
+		q := e.due.PopFront()
+		expired, more, empty, err := q.findExpired()
 		if err != nil {
 			return err
 		}
-		for _, seq := range old {
-			if it := q.items[seq]; it != nil {
-				if q.withdraw(it); it.state != leased {
-					continue // it is running, or about to change
-				}
-				it.state = committing
-			}
-			age := time.Duration(q.limits.Age) * time.Millisecond
-			q.submit(mailbox.KindPark, seq, 0, fmt.Sprintf("expired: it waited longer than %v", age))
-			e.last = d.ops[len(d.ops)-1]
+		if empty {
+			d.removeQueue(q)
+			continue
 		}
-		if q.checkAt = d.now + checkInterval; more && e.last.Queue != 0 {
-			e.enlist(q)
+		for _, seq := range expired {
+			q.parkExpired(seq)
+		}
+		q.nextExpiry = d.now + expiryInterval
+		if more && e.inFlight() {
+			e.add(q)
 		}
 	}
 	return nil
 }
 
-// findExpired also retires a queue that it finds empty.
-func (q *queue) findExpired() (old []uint64, more bool, err error) {
-	empty, bytes := true, 0
+// findExpired returns the numbers of one step's worth of messages that are too
+// old, whether more may follow, and whether the queue has no message at all.
+func (q *queue) findExpired() (expired []uint64, more, empty bool, err error) {
+	empty = true
+	bytes := 0
 	_, _, err = q.d.state.Scan(q.id, 0, func(seq uint64, m *mailbox.Message) bool {
-		if empty = false; q.d.now-m.Since <= q.limits.Age {
+		empty = false
+		if q.d.now-m.Since <= q.limits.Age {
 			return false
 		}
-		old, bytes = append(old, seq), bytes+m.Size()
-		more = len(old) >= MaxBulkMessages || bytes >= MaxBulkBytes
+		expired = append(expired, seq)
+		bytes += m.Size()
+		more = len(expired) >= MaxBulkMessages || bytes >= MaxBulkBytes
 		return !more
 	})
-	if empty && err == nil {
-		for _, it := range q.items {
-			q.cancel(it)
+	return expired, more, empty, err
+}
+
+// parkExpired parks a message, unless it is running or another operation on it
+// awaits its commit.
+func (q *queue) parkExpired(seq uint64) {
+	if l := q.leases[seq]; l != nil {
+		q.withdraw(l)
+		if l.state != leased {
+			return
 		}
-		q.d.ahead -= q.ahead
-		delete(q.d.queues, q.id)
+		l.state = committing
 	}
-	return old, more, err
+	age := time.Duration(q.limits.Age) * time.Millisecond
+	q.submit(mailbox.KindPark, seq, 0, fmt.Sprintf("expired: it waited longer than %v", age))
+	q.d.expiry.last = q.d.ops[len(q.d.ops)-1]
+}
+
+// removeQueue forgets a queue that has no stored message, and ends the leases that it still has.
+func (d *Deliverer) removeQueue(q *queue) {
+	for _, l := range q.leases {
+		q.cancel(l)
+	}
+	d.scanned -= q.scanned
+	delete(d.queues, q.id)
 }

@@ -14,9 +14,9 @@ import (
 )
 
 func TestAFailoverStoresAndDeliversEachMessageOnceInOrder(t *testing.T) {
-	o := newOffice(t, 3)
-	o.provide(0, nil)
-	o.provide(0, nil)
+	f := newFixture(t, 3)
+	f.provide(0, nil)
+	f.provide(0, nil)
 	var posters sync.WaitGroup
 	var stop atomic.Bool
 	sent := make([][]string, 6)
@@ -24,7 +24,7 @@ func TestAFailoverStoresAndDeliversEachMessageOnceInOrder(t *testing.T) {
 		posters.Go(func() {
 			for round := 0; !stop.Load(); round++ {
 				payloads := numbered(fmt.Sprintf("%d/%d/", i, round), 20)
-				if err := errors.Join(o.shop.PostBatch(o.ctx, messages(fmt.Sprint(i), payloads...))...); err != nil {
+				if err := errors.Join(f.shop.PostBatch(f.ctx, messages(fmt.Sprint(i), payloads...))...); err != nil {
 					t.Error(err)
 					return
 				}
@@ -33,17 +33,17 @@ func TestAFailoverStoresAndDeliversEachMessageOnceInOrder(t *testing.T) {
 		})
 	}
 	for range 3 {
-		o.awaitRuns(len(o.ran()) + 500)
-		leader := o.Leader()
-		o.Stop(leader)
-		o.awaitRuns(len(o.ran()) + 500)
-		o.Start(leader)
+		f.awaitRuns(len(f.ran()) + 500)
+		leader := f.Leader()
+		f.Stop(leader)
+		f.awaitRuns(len(f.ran()) + 500)
+		f.Start(leader)
 	}
 	stop.Store(true)
 	posters.Wait()
-	o.await(0, 0)
+	f.awaitMailbox(0, 0)
 	for i, want := range sent {
-		got := slices.DeleteFunc(o.ran(), func(run string) bool { return !strings.HasPrefix(run, fmt.Sprint(i, "/")) })
+		got := slices.DeleteFunc(f.ran(), func(run string) bool { return !strings.HasPrefix(run, fmt.Sprint(i, "/")) })
 		if !slices.Equal(got, want) {
 			t.Errorf("key %d: %d runs of %d messages, or in another order", i, len(got), len(want))
 		}
@@ -51,41 +51,41 @@ func TestAFailoverStoresAndDeliversEachMessageOnceInOrder(t *testing.T) {
 }
 
 func TestDeliveriesThatCouldNotBeCommittedAreNotRepeated(t *testing.T) {
-	o := newOffice(t, 3)
+	f := newFixture(t, 3)
 	payloads := numbered("m", 100)
-	o.post("k", payloads...)
+	f.post("k", payloads...)
 	wait, open := gate(t)
-	o.provide(0, func(context.Context, *client.Request) error { wait(); return nil })
-	o.awaitRuns(1)
+	f.provide(0, func(context.Context, *client.Request) error { wait(); return nil })
+	f.awaitRuns(1)
 
 	// The leader goes on with what it has leased, and can record none of it.
-	leader := o.Leader()
-	o.Stop((leader + 1) % 3)
-	o.Stop((leader + 2) % 3)
+	leader := f.Leader()
+	f.Stop((leader + 1) % 3)
+	f.Stop((leader + 2) % 3)
 	open()
-	o.awaitRuns(len(payloads))
-	o.Stop(leader)
+	f.awaitRuns(len(payloads))
+	f.Stop(leader)
 	for i := range 3 {
-		o.Start((leader + 1 + i) % 3)
+		f.Start((leader + 1 + i) % 3)
 	}
-	if m := o.await(0, 0); m.Delivered != 100 {
+	if m := f.awaitMailbox(0, 0); m.Delivered != 100 {
 		t.Errorf("the mailbox is %+v", m)
 	}
-	o.wantRuns(payloads...)
+	f.wantRuns(payloads...)
 }
 
 func TestAPostWaitsForAQuorum(t *testing.T) {
-	o := newOffice(t, 3)
-	o.post("k", "first")
-	leader := o.Leader()
-	o.Stop((leader + 1) % 3)
-	o.Stop((leader + 2) % 3)
+	f := newFixture(t, 3)
+	f.post("k", "first")
+	leader := f.Leader()
+	f.Stop((leader + 1) % 3)
+	f.Stop((leader + 2) % 3)
 	done := make(chan error, 1)
-	go func() { done <- o.shop.Post(o.ctx, "mail", "send", []byte("second"), client.OrderKey("k")) }()
-	o.eventually(func() error {
-		ctx, cancel := context.WithTimeout(o.ctx, patience/40)
+	go func() { done <- f.shop.Post(f.ctx, "mail", "send", []byte("second"), client.OrderKey("k")) }()
+	f.eventually(func() error {
+		ctx, cancel := context.WithTimeout(f.ctx, waitTimeout/40)
 		defer cancel()
-		if _, err := o.Admin().Status(ctx); err == nil {
+		if _, err := f.Admin().Status(ctx); err == nil {
 			return errors.New("the cluster still has a quorum")
 		}
 		return nil
@@ -95,9 +95,9 @@ func TestAPostWaitsForAQuorum(t *testing.T) {
 		t.Fatalf("the post ended without a quorum: %v", err)
 	default:
 	}
-	o.Start((leader + 1) % 3)
-	o.must(<-done)
-	o.provide(0, nil)
-	o.await(0, 0)
-	o.wantRuns("first", "second")
+	f.Start((leader + 1) % 3)
+	f.must(<-done)
+	f.provide(0, nil)
+	f.awaitMailbox(0, 0)
+	f.wantRuns("first", "second")
 }

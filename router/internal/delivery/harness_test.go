@@ -15,64 +15,65 @@ import (
 	"github.com/soe-router/soe/soetest"
 )
 
-const patience = 40 * time.Second
+const waitTimeout = 40 * time.Second
 
-// An office is a real cluster in which the app shop posts to the app mail.
-type office struct {
+// A fixture is a real cluster in which the app shop posts to the app mail.
+type fixture struct {
 	*soetest.Cluster
 	t    *testing.T
 	ctx  context.Context
 	shop *client.Client
 	mail client.Config
 
+	// mu guards runs.
 	mu   sync.Mutex
 	runs []string // each run's payload, with "#attempt" after the first
 }
 
-func newOffice(t *testing.T, nodes int) *office {
+func newFixture(t *testing.T, nodes int) *fixture {
 	t.Parallel()
-	ctx, cancel := context.WithTimeout(t.Context(), 2*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 2*waitTimeout)
 	t.Cleanup(cancel)
-	o := &office{Cluster: soetest.NewCluster(t, nodes), t: t, ctx: ctx}
-	o.mail, o.shop = o.AddApp("mail"), o.Dial("shop", nil)
-	o.limit(admin.MailboxLimits{BackoffMS: 5})
-	return o
+	f := &fixture{Cluster: soetest.NewCluster(t, nodes), t: t, ctx: ctx}
+	f.mail, f.shop = f.AddApp("mail"), f.Dial("shop", nil)
+	f.setLimits(admin.MailboxLimits{BackoffMS: 5})
+	return f
 }
 
-func (o *office) must(err error) {
-	o.t.Helper()
+func (f *fixture) must(err error) {
+	f.t.Helper()
 	if err != nil {
-		o.t.Fatal(err)
+		f.t.Fatal(err)
 	}
 }
 
-func (o *office) limit(limits admin.MailboxLimits) {
-	o.t.Helper()
-	_, err := o.Admin().SetMailboxLimits(o.ctx, "mail", limits)
-	o.must(err)
+func (f *fixture) setLimits(limits admin.MailboxLimits) {
+	f.t.Helper()
+	_, err := f.Admin().SetMailboxLimits(f.ctx, "mail", limits)
+	f.must(err)
 }
 
 // provide starts an instance of mail/send that records each run and then calls handle, which may be nil.
-func (o *office) provide(window int, handle func(context.Context, *client.Request) error) *client.Client {
-	o.t.Helper()
-	cfg := o.mail
+func (f *fixture) provide(window int, handle func(context.Context, *client.Request) error) *client.Client {
+	f.t.Helper()
+	cfg := f.mail
 	cfg.Window, cfg.Services = window, client.NewMux()
 	cfg.Services.Handle("send", func(ctx context.Context, req *client.Request) ([]byte, error) {
 		run := string(req.Payload)
 		if req.Delivery != nil && req.Delivery.Attempt > 1 {
 			run += "#" + strconv.Itoa(req.Delivery.Attempt)
 		}
-		o.mu.Lock()
-		o.runs = append(o.runs, run)
-		o.mu.Unlock()
+		f.mu.Lock()
+		f.runs = append(f.runs, run)
+		f.mu.Unlock()
 		if handle == nil {
 			return nil, nil
 		}
 		return nil, handle(ctx, req)
 	})
-	conn, err := client.Dial(o.ctx, cfg)
-	o.must(err)
-	o.t.Cleanup(func() { conn.Close() })
+	conn, err := client.Dial(f.ctx, cfg)
+	f.must(err)
+	f.t.Cleanup(func() { conn.Close() })
 	return conn
 }
 
@@ -90,42 +91,45 @@ func numbered(prefix string, n int) (payloads []string) {
 	return payloads
 }
 
-func (o *office) post(key string, payloads ...string) {
-	o.t.Helper()
-	o.must(errors.Join(o.shop.PostBatch(o.ctx, messages(key, payloads...))...))
+func (f *fixture) post(key string, payloads ...string) {
+	f.t.Helper()
+	f.must(errors.Join(f.shop.PostBatch(f.ctx, messages(key, payloads...))...))
 }
 
-func (o *office) ran() []string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return slices.Clone(o.runs)
+func (f *fixture) ran() []string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return slices.Clone(f.runs)
 }
 
-func (o *office) eventually(check func() error) {
-	o.t.Helper()
+// eventually polls until check returns nil, or fails the test with its last error.
+func (f *fixture) eventually(check func() error) {
+	f.t.Helper()
 	for start := time.Now(); ; time.Sleep(5 * time.Millisecond) {
 		if err := check(); err == nil {
 			return
-		} else if time.Since(start) > patience {
-			o.t.Fatal(err)
+		} else if time.Since(start) > waitTimeout {
+			f.t.Fatal(err)
 		}
 	}
 }
 
-func (o *office) awaitRuns(n int) {
-	o.t.Helper()
-	o.eventually(func() error {
-		if got := len(o.ran()); got < n {
+func (f *fixture) awaitRuns(n int) {
+	f.t.Helper()
+	f.eventually(func() error {
+		if got := len(f.ran()); got < n {
 			return fmt.Errorf("%d runs of %d", got, n)
 		}
 		return nil
 	})
 }
 
-func (o *office) await(waiting, parked int64) (m admin.Mailbox) {
-	o.t.Helper()
-	o.eventually(func() (err error) {
-		if m, err = o.Admin().Mailbox(o.ctx, "mail"); err == nil && (m.Waiting != waiting || m.Parked != parked) {
+// awaitMailbox waits until the mailbox has exactly so many waiting and parked messages.
+func (f *fixture) awaitMailbox(waiting, parked int64) (m admin.Mailbox) {
+	f.t.Helper()
+	f.eventually(func() (err error) {
+		m, err = f.Admin().Mailbox(f.ctx, "mail")
+		if err == nil && (m.Waiting != waiting || m.Parked != parked) {
 			return fmt.Errorf("want %d waiting and %d parked, have %+v", waiting, parked, m)
 		}
 		return err
@@ -133,22 +137,22 @@ func (o *office) await(waiting, parked int64) (m admin.Mailbox) {
 	return m
 }
 
-func (o *office) wantRuns(want ...string) {
-	o.t.Helper()
-	if got := o.ran(); !slices.Equal(got, want) {
-		o.t.Fatalf("%d runs: %.20q\nwant %d: %.20q", len(got), got[:min(len(got), 50)], len(want), want[:min(len(want), 50)])
+func (f *fixture) wantRuns(want ...string) {
+	f.t.Helper()
+	if got := f.ran(); !slices.Equal(got, want) {
+		f.t.Fatalf("%d runs: %.20q\nwant %d: %.20q", len(got), got[:min(len(got), 50)], len(want), want[:min(len(want), 50)])
 	}
 }
 
-func (o *office) peek(which admin.Selection) []admin.Message {
-	o.t.Helper()
+func (f *fixture) peek(which admin.Selection) []admin.Message {
+	f.t.Helper()
 	which.App = "mail"
-	page, err := o.Admin().Peek(o.ctx, admin.MessageQuery{Selection: which})
-	o.must(err)
+	page, err := f.Admin().Peek(f.ctx, admin.MessageQuery{Selection: which})
+	f.must(err)
 	return page.Messages
 }
 
-// gate returns a handler's wait, and what ends it.
+// gate returns a function that blocks a handler, and one that unblocks it for good.
 func gate(t *testing.T) (wait func(), open func()) {
 	opened := make(chan struct{})
 	open = sync.OnceFunc(func() { close(opened) })

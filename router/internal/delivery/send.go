@@ -3,94 +3,137 @@ package delivery
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/soe-router/soe/fsm/mailbox"
+	"github.com/soe-router/soe/internal/deadline"
 	"github.com/soe-router/soe/internal/wire"
 )
 
-// offer lists an item for sending, if it is its turn.
-func (q *queue) offer(it *item) {
+// sendBytes is about how much one send reads while it holds the state's lock.
+const sendBytes = 256 << 10
+
+// schedule has a message sent, now or after its backoff, if its lease is
+// committed and it is the first of its key.
+func (q *queue) schedule(l *lease) {
 	switch {
-	case it.state != leased || it.line.items[0] != it:
-	case it.Due > q.d.now:
-		q.delayed = append(q.delayed, it)
+	case l.state != leased || l.key.leases.Front() != l:
+	case l.Due > q.d.now:
+		q.delayed.Set(&l.timer, l, sinceEpoch(l.Due))
 	default:
-		q.ready = append(q.ready, it)
-		q.touch()
+		q.ready = append(q.ready, l)
+		q.markDirty()
 	}
 }
 
-func (q *queue) hasRoom() bool {
-	return q.bytes < queueBytes && (q.d.bytes < totalBytes || q.bytes == 0)
+// sinceEpoch converts Unix milliseconds to a time for the heap, without overflow.
+func sinceEpoch(ms int64) time.Duration {
+	return time.Duration(min(ms, deadline.Never.Milliseconds())) * time.Millisecond
 }
 
-// send reads the ready messages in one go, and then hands them to the core,
-// whose locks must not be taken under the state's.
+// hasRoom reports whether the queue may put another request in the scheduler.
+func (q *queue) hasRoom() bool {
+	return q.bytes < maxBytes && (q.d.bytes < totalBytes || q.bytes == 0)
+}
+
+// send first reads the ready messages and then hands them to the scheduler,
+// because the scheduler's locks must not be taken under the state's.
 func (q *queue) send() error {
 	d := q.d
-	q.ready = slices.DeleteFunc(q.ready, func(it *item) bool { return it.state != leased })
+	q.ready = slices.DeleteFunc(q.ready, func(l *lease) bool { return l.state != leased })
 	if len(q.ready) == 0 || !q.hasRoom() {
 		return nil
 	}
-	seqs := make([]uint64, len(q.ready))
-	for i, it := range q.ready {
-		seqs[i] = it.seq
-	}
-	const stepBytes = 256 << 10
-	reached := len(seqs)
-	d.frames = d.frames[:0]
-	err := d.state.Read(q.id, seqs, func(i int, m *mailbox.Message) bool {
-		if q.frame(q.ready[i], m); q.hasRoom() && len(d.frames) < stepBytes {
-			return true
-		}
-		reached = i + 1
-		return false
-	})
+	read, err := q.readReady()
 	if err != nil {
 		return err
 	}
-	batch, frames := q.ready[:reached], d.frames
-	if q.ready = q.ready[reached:]; len(q.ready) > 0 && q.hasRoom() {
-		q.touch()
+	if len(q.ready) > 0 && q.hasRoom() {
+		q.markDirty()
 	}
-	for _, it := range batch {
-		switch it.state {
+	frames := d.frames
+	for _, l := range read {
+		switch l.state {
 		case sent:
-			q.courier.Deliver(d.turn, frames[:it.bytes])
-			frames = frames[it.bytes:]
+			q.consumer.Deliver(d.batch, frames[:l.bytes])
+			frames = frames[l.bytes:]
 		case leased:
-			q.drop(it) // it was purged, or its app was removed
+			q.release(l) // the message was not found: it was purged, or its app was removed
 		}
 	}
-	if cap(d.frames) > 4*stepBytes {
+	if cap(d.frames) > 4*sendBytes {
 		d.frames = nil
 	}
 	return nil
 }
 
-// frame appends the request that delivers an item.
-func (q *queue) frame(it *item, m *mailbox.Message) {
+// readReady takes as many leases from q.ready as there is room for, and builds
+// their requests in d.frames.
+func (q *queue) readReady() ([]*lease, error) {
+	seqs := make([]uint64, len(q.ready))
+	for i, l := range q.ready {
+		seqs[i] = l.seq
+	}
+	n := len(seqs)
+	q.d.frames = q.d.frames[:0]
+	err := q.d.state.Read(q.id, seqs, func(i int, m *mailbox.Message) bool {
+		q.appendRequest(q.ready[i], m)
+		if q.hasRoom() && len(q.d.frames) < sendBytes {
+			return true
+		}
+		n = i + 1
+		return false
+	})
+	read := q.ready[:n]
+	q.ready = q.ready[n:]
+	return read, err
+}
+
+// appendRequest adds the request that delivers a message to d.frames, and counts
+// it as sent. It parks a message that is over this leader's limit instead.
+func (q *queue) appendRequest(l *lease, m *mailbox.Message) {
 	d := q.d
 	if len(m.Payload) > d.maxPayload {
-		it.state = committing
-		q.submit(mailbox.KindPark, it.seq, 0, fmt.Sprintf("%s: the payload has %d bytes; the leader's limit is %d", wire.CodeTooLarge, len(m.Payload), d.maxPayload))
+		l.state = committing
+		q.submit(mailbox.KindPark, l.seq, 0, fmt.Sprintf("%s: the payload has %d bytes; the leader's limit is %d", wire.CodeTooLarge, len(m.Payload), d.maxPayload))
 		return
 	}
 	h := wire.Header{
 		FromID: m.FromID, ToID: q.id.App(), Service: q.id.Service(),
-		Kind: wire.KindRequest, Flags: wire.FlagDurable | wire.FlagWait, MessageID: it.MessageID,
+		Kind: wire.KindRequest, Flags: wire.FlagDurable | wire.FlagWait, MessageID: l.MessageID,
 	}
-	if it.doubt {
+	if l.maybeSent {
 		h.Flags |= wire.FlagRetry
 	}
-	about := wire.Delivery{ID: m.ID, Attempt: int(it.Failures) + 1, Posted: m.Posted, App: string(m.From)}
-	d.headers = append(about.Append(d.headers[:0]), m.Headers...)
+	info := wire.Delivery{ID: m.ID, Attempt: int(l.Failures) + 1, Posted: m.Posted, App: string(m.From)}
+	d.headers = append(info.Append(d.headers[:0]), m.Headers...)
 	e := wire.Envelope{
-		Stamp: wire.Stamp{Caller: uint64(q.id), Slot: it.Slot, Timeout: uint32(q.limits.Timeout)},
+		Stamp: wire.Stamp{Caller: uint64(q.id), Slot: l.Slot, Timeout: uint32(q.limits.Timeout)},
 		Key:   m.Key, Headers: d.headers, Payload: m.Payload,
 	}
 	d.frames = wire.AppendCall(d.frames, h, &e)
-	it.state, it.bytes = sent, e.FrameSize()
-	q.bytes += it.bytes
-	d.bytes += it.bytes
+	l.state, l.bytes = sent, e.FrameSize()
+	q.bytes += l.bytes
+	d.bytes += l.bytes
+}
+
+// withdraw takes a message back from the scheduler if it still waits for an
+// instance there, and reports whether it did.
+func (q *queue) withdraw(l *lease) bool {
+	if l.state != sent {
+		return false
+	}
+	withdrawn := q.consumer.Withdraw(q.d.batch, l.Slot, l.MessageID)
+	if withdrawn {
+		q.releaseBytes(l)
+		l.state, l.maybeSent = leased, true
+	}
+	return withdrawn
+}
+
+// releaseBytes notes that the scheduler no longer has the lease's request.
+func (q *queue) releaseBytes(l *lease) {
+	q.bytes -= l.bytes
+	q.d.bytes -= l.bytes
+	l.bytes = 0
 }

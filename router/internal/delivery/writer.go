@@ -6,51 +6,69 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/fsm/mailbox"
+	"github.com/soe-router/soe/internal/list"
+	"github.com/soe-router/soe/internal/wait"
 	"github.com/soe-router/soe/router/internal/scheduler"
 )
 
 const (
-	// One entry has posts up to entryBytes, or one larger post, and entryOps operations.
-	entryBytes = 256 << 10
-	entryOps   = 4096
-	// commitAgainAfter spaces the attempts of a leader that has no quorum.
-	commitAgainAfter = 20 * time.Millisecond
+	// A group takes posts until it has groupBytes of them, and then up to
+	// groupOps operations.
+	groupBytes = 256 << 10
+	groupOps   = 4096
+	// entryBytes bounds a log entry, unless it is one larger post. The log store
+	// rewrites an entry's neighbors in the B+tree when it appends one, so many
+	// small entries cost it much less than one large entry of the same size.
+	entryBytes = 16 << 10
+	// commitRetryDelay spaces the attempts of a leader that has no quorum.
+	commitRetryDelay = 20 * time.Millisecond
 )
 
-// A Writer gathers posts and operations into log entries, and commits one entry
-// at a time. That keeps them in order, lets entries grow with the load, and
-// leaves room in the log for everything else.
+// A Writer commits posts and operations on messages to the Raft log, by group
+// commit. A group is a few consecutive log entries that Raft stores together,
+// and one group is in flight at a time. That keeps everything in order, lets
+// groups grow with the load, and leaves room in the log for other commands.
 type Writer struct {
-	wake chan struct{}
+	wake chan struct{} // tells Run that there is work
 
+	// mu guards the fields below it.
 	mu sync.Mutex
-	// batches are bounded by their callers' credit and memory, and ops by the
-	// deliverer's slots and the admins' unanswered requests.
-	batches []*batch
-	ops     []queuedOp
-	spare   *batch
+	// groups holds the posts that wait, which their callers' credit and memory bound.
+	groups list.List[group]
+	// ops is bounded by the deliverer's slots and the admins' unanswered requests.
+	ops []queuedOp
+	// spare is a committed group whose buffers the next one reuses.
+	spare *group
 }
 
-type batch struct {
-	command []byte
-	tickets []*scheduler.PendingPost
+// A group is the posts and operations that are committed together.
+type group struct {
+	node list.Node[group]
+	// data is the commands of all its log entries, one after the other. starts
+	// has the offset of each entry but the first.
+	data   []byte
+	starts []int
+	posts  []*scheduler.PendingPost
 }
 
+// A queuedOp is an operation that waits to be committed.
 type queuedOp struct {
 	mailbox.Op
-	tally *tally
+	progress *progress // nil for the deliverer's own operations
 }
 
-// A tally counts the operations of one Do that found their message.
-type tally struct {
-	left, found int
-	done        chan struct{}
+// A progress tracks the operations of one call of Do.
+type progress struct {
+	left  int // operations that are not yet committed
+	found int // committed operations whose message was still there
+	done  chan struct{}
 }
 
 // NewWriter returns a writer that commits nothing until Run.
 func NewWriter() *Writer { return &Writer{wake: make(chan struct{}, 1)} }
 
-func raise(signal chan struct{}) {
+// notify signals on a channel with a buffer of one, and never blocks.
+func notify(signal chan struct{}) {
 	select {
 	case signal <- struct{}{}:
 	default:
@@ -58,31 +76,27 @@ func raise(signal chan struct{}) {
 }
 
 // Enqueue implements scheduler.Committer.
-func (w *Writer) Enqueue(ticket *scheduler.PendingPost, post mailbox.Post) {
+func (w *Writer) Enqueue(pending *scheduler.PendingPost, post mailbox.Post) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if n := len(w.batches); n == 0 || len(w.batches[n-1].command) >= entryBytes {
-		w.batches = append(w.batches, w.newBatch())
-		raise(w.wake)
+	g := w.groups.Back()
+	if g == nil || len(g.data) >= groupBytes {
+		g = w.newGroup()
+		w.groups.PushBack(&g.node, g)
+		notify(w.wake)
 	}
-	b := w.batches[len(w.batches)-1]
-	b.command, b.tickets = post.Append(b.command), append(b.tickets, ticket)
+	g.extend(post.Append(g.data))
+	g.posts = append(g.posts, pending)
 }
 
-func (w *Writer) newBatch() (b *batch) {
-	if b, w.spare = w.spare, nil; b == nil {
-		b = new(batch)
-	}
-	return b
-}
-
-func (w *Writer) submit(ops []mailbox.Op, t *tally) {
+// submit queues operations behind those that already wait. p may be nil.
+func (w *Writer) submit(ops []mailbox.Op, p *progress) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, op := range ops {
-		w.ops = append(w.ops, queuedOp{op, t})
+		w.ops = append(w.ops, queuedOp{op, p})
 	}
-	raise(w.wake)
+	notify(w.wake)
 }
 
 // Do commits an admin's operations, and returns how many found their message.
@@ -91,22 +105,29 @@ func (w *Writer) Do(ctx context.Context, ops []mailbox.Op) (found int, err error
 	if len(ops) == 0 {
 		return 0, nil
 	}
-	t := &tally{left: len(ops), done: make(chan struct{})}
-	w.submit(ops, t)
+	p := &progress{left: len(ops), done: make(chan struct{})}
+	w.submit(ops, p)
 	select {
-	case <-t.done:
-		return t.found, nil
+	case <-p.done:
+		return p.found, nil
 	case <-ctx.Done():
 		return 0, ctx.Err()
 	}
 }
 
-// Run commits until ctx ends, which it must with the term. commit may keep no
-// part of the command. committed gets each outcome with its posts' tickets.
-func (w *Writer) Run(ctx context.Context, commit func([][]byte) ([]mailbox.Outcome, error), committed func(mailbox.Outcome, []*scheduler.PendingPost)) {
+// A CommitFunc commits mailbox commands as consecutive log entries of the
+// writer's term, and keeps no reference to them. After an error it returns the
+// outcomes of the leading commands that are known to be applied. It must apply
+// no command unless all before it were applied.
+type CommitFunc func(commands [][]byte) ([]mailbox.Outcome, error)
+
+// Run commits until ctx ends, which must happen when the term does. It calls
+// committed once for each group, in order, with the group's outcome and the
+// posts that the outcome's statuses belong to.
+func (w *Writer) Run(ctx context.Context, commit CommitFunc, committed func(mailbox.Outcome, []*scheduler.PendingPost)) {
 	for ctx.Err() == nil {
-		b, ops := w.next()
-		if b == nil {
+		g, ops := w.next()
+		if g == nil {
 			select {
 			case <-w.wake:
 			case <-ctx.Done():
@@ -114,61 +135,115 @@ func (w *Writer) Run(ctx context.Context, commit func([][]byte) ([]mailbox.Outco
 			continue
 		}
 		for _, op := range ops {
-			b.command = op.Append(b.command)
+			g.extend(op.Append(g.data))
 		}
-		// Passing over an entry would break the order. Repeating it is safe: an
-		// attempt that may have been appended has cost this node its term, and the
-		// state takes the entry in no other.
-		outs, err := commit([][]byte{b.command})
-		for ; err != nil; outs, err = commit([][]byte{b.command}) {
-			select {
-			case <-time.After(commitAgainAfter):
-			case <-ctx.Done():
-				return
-			}
+		out, err := commitAll(ctx, commit, g.entries())
+		if err != nil {
+			return
 		}
-		out := outs[0]
-		committed(out, b.tickets)
+		committed(out, g.posts)
 		for i, op := range ops {
-			op.tally.count(out.Events[i].Found)
+			op.progress.record(out.Events[i].Found)
 		}
-		w.recycle(b)
+		w.recycle(g)
 	}
 }
 
-func (t *tally) count(found bool) {
-	if t == nil {
+// commitAll commits every entry and joins their outcomes. It fails only when ctx ends.
+//
+// Skipping an entry would break the order, so it tries again after an error.
+// That applies nothing twice: an attempt whose outcome is unknown has cost this
+// node its term, and the state accepts the entry in no other.
+func commitAll(ctx context.Context, commit CommitFunc, entries [][]byte) (mailbox.Outcome, error) {
+	var all mailbox.Outcome
+	for {
+		outcomes, err := commit(entries)
+		for _, out := range outcomes {
+			all.Posts = append(all.Posts, out.Posts...)
+			all.Events = append(all.Events, out.Events...)
+			all.Grown = append(all.Grown, out.Grown...)
+		}
+		entries = entries[len(outcomes):]
+		if err == nil || len(entries) == 0 {
+			return all, nil
+		}
+		if !wait.Sleep(ctx, commitRetryDelay) {
+			return all, ctx.Err()
+		}
+	}
+}
+
+// next takes the oldest group of posts and the operations to commit with it.
+// The group is nil if there is nothing to commit.
+func (w *Writer) next() (*group, []queuedOp) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	n := min(len(w.ops), groupOps)
+	ops := w.ops[:n:n]
+	w.ops = w.ops[n:]
+	g := w.groups.PopFront()
+	if g == nil && n > 0 {
+		g = w.newGroup()
+	}
+	return g, ops
+}
+
+// newGroup returns an empty group. w.mu must be held.
+func (w *Writer) newGroup() *group {
+	g := w.spare
+	w.spare = nil
+	if g == nil {
+		g = new(group)
+	}
+	return g
+}
+
+// recycle keeps a committed group as the spare, unless a large post has made its buffer huge.
+func (w *Writer) recycle(g *group) {
+	if cap(g.data) > 4*groupBytes {
+		return
+	}
+	clear(g.posts)
+	g.data, g.starts, g.posts = g.data[:0], g.starts[:0], g.posts[:0]
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.spare = g
+}
+
+// extend takes g.data with one more post or operation appended. That begins a
+// new log entry if it would take the last one past entryBytes.
+func (g *group) extend(data []byte) {
+	start := 0
+	if len(g.starts) > 0 {
+		start = g.starts[len(g.starts)-1]
+	}
+	if len(g.data) > start && len(data)-start > entryBytes {
+		g.starts = append(g.starts, len(g.data))
+	}
+	g.data = data
+}
+
+// entries returns the command of each of the group's log entries.
+func (g *group) entries() [][]byte {
+	entries := make([][]byte, 0, len(g.starts)+1)
+	from := 0
+	for _, start := range g.starts {
+		entries = append(entries, g.data[from:start])
+		from = start
+	}
+	return append(entries, g.data[from:])
+}
+
+// record counts one committed operation. p may be nil.
+func (p *progress) record(found bool) {
+	if p == nil {
 		return
 	}
 	if found {
-		t.found++
+		p.found++
 	}
-	if t.left--; t.left == 0 {
-		close(t.done)
+	p.left--
+	if p.left == 0 {
+		close(p.done)
 	}
-}
-
-// next returns a nil batch if there is nothing to commit.
-func (w *Writer) next() (b *batch, ops []queuedOp) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	n := min(len(w.ops), entryOps)
-	if ops, w.ops = w.ops[:n:n], w.ops[n:]; len(w.batches) > 0 {
-		b, w.batches[0] = w.batches[0], nil
-		w.batches = w.batches[1:]
-	} else if n > 0 {
-		b = w.newBatch()
-	}
-	return b, ops
-}
-
-func (w *Writer) recycle(b *batch) {
-	if cap(b.command) > 4*entryBytes {
-		return
-	}
-	clear(b.tickets)
-	b.command, b.tickets = b.command[:0], b.tickets[:0]
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.spare = b
 }

@@ -1,0 +1,80 @@
+package delivery
+
+import (
+	"encoding/json"
+	"strings"
+
+	"github.com/soe-router/soe/fsm/mailbox"
+	"github.com/soe-router/soe/internal/wire"
+)
+
+// maxAttempts is how often a message is tried before it is parked.
+const maxAttempts = 3
+
+// An answer is the result of one attempt at a message.
+type answer struct {
+	queue     mailbox.QueueID
+	slot      uint16
+	messageID uint32
+	failure   *wire.Error // nil after a success
+}
+
+func parseAnswer(f wire.Frame) answer {
+	h := f.Header()
+	e, _ := f.Envelope() // the scheduler has checked it
+	a := answer{queue: mailbox.QueueID(e.Caller), slot: e.Slot, messageID: h.MessageID}
+	if h.Kind == wire.KindError {
+		a.failure = parseFailure(e.Payload)
+		// The router's own too_large is about the handler's answer. The handler
+		// has run, and nobody reads the answer to a message, so that is a success.
+		if h.Service < 0 && a.failure.Code == wire.CodeTooLarge {
+			a.failure = nil
+		}
+	}
+	return a
+}
+
+// parseFailure decodes the payload of an ERROR. It runs on a thread that serves
+// sockets, so it does not parse a large one.
+func parseFailure(payload []byte) *wire.Error {
+	if len(payload) <= 64<<10 {
+		e := &wire.Error{MaybeRan: true}
+		if err := json.Unmarshal(payload, e); err == nil && e.Code != "" {
+			return e
+		}
+	}
+	return &wire.Error{Code: "handler_error", Message: string(payload[:min(len(payload), mailbox.MaxReason)]), MaybeRan: true}
+}
+
+// handleAnswer removes a delivered message, and retries or parks a failed one.
+// An attempt that never reached a handler does not count as a failure.
+func (q *queue) handleAnswer(a answer) {
+	if int(a.slot) >= len(q.bySlot) {
+		return
+	}
+	l := q.bySlot[a.slot]
+	if l == nil || l.state != sent || l.MessageID != a.messageID {
+		return
+	}
+	if a.failure == nil {
+		q.submit(mailbox.KindDone, l.seq, 0, "")
+		q.release(l)
+		return
+	}
+	q.releaseBytes(l)
+	q.markDirty()
+	l.state = committing
+	switch failures := int(l.Failures) + 1; {
+	case !a.failure.MaybeRan:
+		q.submit(mailbox.KindDefer, l.seq, uint64(q.backoff(1)), "")
+	case failures < maxAttempts:
+		q.submit(mailbox.KindFail, l.seq, uint64(q.backoff(failures)), "")
+	default:
+		reason := a.failure.Error()
+		q.submit(mailbox.KindGiveUp, l.seq, 0, strings.ToValidUTF8(reason[:min(len(reason), mailbox.MaxReason)], ""))
+	}
+}
+
+// backoff returns the milliseconds to wait after so many failures: the
+// mailbox's backoff after the first, and five times that after the second.
+func (q *queue) backoff(failures int) int64 { return q.limits.Backoff * int64(4*failures-3) }

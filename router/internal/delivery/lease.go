@@ -1,0 +1,149 @@
+package delivery
+
+import (
+	"maps"
+	"slices"
+
+	"github.com/soe-router/soe/fsm/mailbox"
+	"github.com/soe-router/soe/internal/deadline"
+	"github.com/soe-router/soe/internal/list"
+)
+
+// A lease is a message that has a slot.
+type lease struct {
+	mailbox.Lease
+	seq   uint64 // the message's number in its queue
+	key   *keyQueue
+	node  list.Node[lease]      // in key.leases
+	timer deadline.Entry[lease] // in queue.delayed
+	bytes int                   // of its request, while the scheduler has that
+	state leaseState
+	// maybeSent says that a provider may already have this attempt, so it must
+	// be sent with RETRY.
+	maybeSent bool
+}
+
+type leaseState uint8
+
+const (
+	committing leaseState = iota // an operation on the message awaits its commit
+	leased                       // the lease is committed, and the message is not in the scheduler
+	sent                         // the message is in the scheduler
+	released                     // the slot is free again
+)
+
+// inheritLeases takes over the leases of earlier leaders. Their messages are the
+// first of their keys, since a key's messages are leased in order.
+func (q *queue) inheritLeases() error {
+	q.leases, q.keys = map[uint64]*lease{}, map[uint64]*keyQueue{}
+	stored := q.d.state.Leases(q.id)
+	seqs := slices.Sorted(maps.Keys(stored))
+	err := q.d.state.Read(q.id, seqs, func(i int, m *mailbox.Message) bool {
+		l := q.newLease(seqs[i], q.keyQueue(m.Key), stored[seqs[i]].Slot)
+		l.Lease, l.state, l.maybeSent = stored[l.seq], leased, true
+		// The last leader's clock may have been ahead of this one's.
+		l.Due = min(l.Due, q.d.now+q.backoff(maxAttempts-1))
+		q.schedule(l)
+		return true
+	})
+	for slot, l := range q.bySlot {
+		if l == nil {
+			q.freeSlots = append(q.freeSlots, uint16(slot))
+		}
+	}
+	return err
+}
+
+// fillSlots leases messages for the free slots. It prefers those that could run
+// at once, and scans for more of them before it leases ahead for a busy key.
+func (q *queue) fillSlots() error {
+	scans := 0
+	for len(q.leases) < maxLeases && (q.d.leases < totalLeases || len(q.leases) < reservedLeases) {
+		switch {
+		case q.idleKeys.Len() > 0:
+			q.leaseNext(q.idleKeys.PopFront())
+		case scans < maxLeases/scanSize && q.mayScan():
+			scans++
+			if err := q.scan(); err != nil {
+				return err
+			}
+		case q.busyKeys.Len() > 0 && len(q.leases) < maxLeases/2:
+			q.leaseNext(q.busyKeys.PopFront())
+		default:
+			if q.mayScan() {
+				q.markDirty() // it goes on after the other queues have had their turn
+			}
+			return nil
+		}
+	}
+	return nil
+}
+
+// leaseNext gives a slot to the first waiting message of a key, and submits its lease.
+func (q *queue) leaseNext(k *keyQueue) {
+	slot := uint16(len(q.bySlot))
+	if last := len(q.freeSlots) - 1; last >= 0 {
+		slot, q.freeSlots = q.freeSlots[last], q.freeSlots[:last]
+	}
+	seq := k.waiting[0]
+	k.waiting = k.waiting[1:]
+	q.scanned--
+	q.d.scanned--
+	q.newLease(seq, k, slot)
+	q.submit(mailbox.KindLease, seq, uint64(slot), "")
+	q.classify(k)
+}
+
+// newLease records a lease in the state committing, as the last of its key.
+func (q *queue) newLease(seq uint64, k *keyQueue, slot uint16) *lease {
+	l := &lease{Lease: mailbox.Lease{Slot: slot}, seq: seq, key: k}
+	for len(q.bySlot) <= int(slot) {
+		q.bySlot = append(q.bySlot, nil)
+	}
+	q.leases[seq], q.bySlot[slot] = l, l
+	k.leases.PushBack(&l.node, l)
+	q.d.leases++
+	return l
+}
+
+// applyEvent takes a committed operation, which is the deliverer's own or an admin's.
+func (q *queue) applyEvent(event mailbox.Event) {
+	switch l := q.leases[event.Seq]; {
+	case l == nil:
+	case event.Gone:
+		q.cancel(l)
+	default:
+		l.Lease, l.state, l.maybeSent = event.Lease, leased, false
+		q.schedule(l)
+	}
+}
+
+// cancel ends the lease of a message that is gone, and stops its handler if one runs.
+func (q *queue) cancel(l *lease) {
+	if l.state == sent {
+		q.consumer.Cancel(q.d.batch, l.Slot, l.MessageID)
+	}
+	q.release(l)
+}
+
+// release frees a lease's slot, and lets the next message of its key go. The slot
+// can be leased again at once, because the writer commits the new lease after
+// the operation that ends this one.
+func (q *queue) release(l *lease) {
+	q.releaseBytes(l)
+	l.state = released
+	q.delayed.Remove(&l.timer)
+	delete(q.leases, l.seq)
+	q.bySlot[l.Slot] = nil
+	q.freeSlots = append(q.freeSlots, l.Slot)
+	q.d.leases--
+
+	k := l.key
+	wasFirst := k.leases.Front() == l
+	l.node.Remove()
+	if wasFirst && k.leases.Len() > 0 {
+		q.schedule(k.leases.Front())
+	}
+	q.classify(k)
+	q.markDirty()
+}
