@@ -1,43 +1,33 @@
-// Package textfile reads text as people save it: with or without a byte order
-// mark, in UTF-8 or Windows' UTF-16, and with any kind of line end.
+// Package textfile reads text as people save it: in UTF-8 with or without a byte
+// order mark, in UTF-16 with one, and with LF, CRLF or CR line ends.
+//
+// [Decode] turns bytes into text, and [LineReader] splits text into lines. The
+// other functions combine those two for the common cases.
 package textfile
 
 import (
-	"bufio"
 	"errors"
 	"fmt"
 	"io"
-	"iter"
 	"os"
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// decode drops a byte order mark and converts to UTF-8 what it announces.
-// Without a mark, the bytes pass unchanged.
-func decode(r io.Reader) io.Reader {
-	in := bufio.NewReader(r)
-	// BOMOverride waits for three bytes, which would hold back a short first
-	// line from a pipe, so it is used only if the first byte could start a mark.
-	first, err := in.Peek(1)
-	switch {
-	case err != nil:
-		return failed{err}
-	case first[0] == 0xEF || first[0] == 0xFE || first[0] == 0xFF:
-		return transform.NewReader(in, unicode.BOMOverride(transform.Nop))
-	}
-	return in
+// Decode returns the text of r. It drops a byte order mark and converts the
+// encoding that the mark announces to UTF-8. Without a mark, the bytes pass unchanged.
+//
+// The decoder returns nothing until it has three bytes or r ends, because a mark
+// can be that long. On a pipe that stays open, a first line of one byte therefore
+// waits for the next byte. The first error from r, including io.EOF, is final.
+func Decode(r io.Reader) io.Reader {
+	return transform.NewReader(r, unicode.BOMOverride(transform.Nop))
 }
 
-// failed repeats an error that Peek has consumed.
-type failed struct{ err error }
-
-func (f failed) Read([]byte) (int, error) { return 0, f.err }
-
-// Read returns the text of r, which may be at most limit bytes.
+// Read returns the text of r. It fails if the text has more than limit bytes.
 func Read(r io.Reader, limit int) ([]byte, error) {
-	text, err := io.ReadAll(io.LimitReader(decode(r), int64(limit)+1))
+	text, err := io.ReadAll(io.LimitReader(Decode(r), int64(limit)+1))
 	if err != nil {
 		return nil, err
 	}
@@ -47,7 +37,7 @@ func Read(r io.Reader, limit int) ([]byte, error) {
 	return text, nil
 }
 
-// ReadFile returns the text of a file, which may be at most limit bytes.
+// ReadFile is [Read] for the file at path. Its errors name the file.
 func ReadFile(path string, limit int) ([]byte, error) {
 	f, err := os.Open(path)
 	if err != nil {
@@ -59,39 +49,4 @@ func ReadFile(path string, limit int) ([]byte, error) {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
 	return text, err
-}
-
-// Lines yields each line of r without its end (LF, CRLF or CR), as soon as it is
-// complete. A line is valid until the next is read. An error, such as a line of
-// more than limit bytes, is the last thing yielded.
-func Lines(r io.Reader, limit int) iter.Seq2[[]byte, error] {
-	return func(yield func([]byte, error) bool) {
-		in := bufio.NewReader(decode(r))
-		var line []byte
-		for n, previous := 1, byte(0); ; {
-			b, err := in.ReadByte()
-			switch {
-			case errors.Is(err, io.EOF):
-				if len(line) > 0 {
-					yield(line, nil)
-				}
-				return
-			case err != nil:
-				yield(nil, err) // half a line is never passed on
-				return
-			case b == '\n' && previous == '\r':
-			case b == '\n' || b == '\r':
-				if !yield(line, nil) {
-					return
-				}
-				line, n = line[:0], n+1
-			case len(line) == limit:
-				yield(nil, fmt.Errorf("line %d has more than the limit of %d bytes", n, limit))
-				return
-			default:
-				line = append(line, b)
-			}
-			previous = b
-		}
-	}
 }

@@ -37,15 +37,46 @@ func TestLinesAreTheSameHoweverTheFileWasSaved(t *testing.T) {
 	}
 }
 
-func TestAShortLineIsNotHeldBackForMoreInput(t *testing.T) {
-	r, w := io.Pipe()
-	defer w.Close()
-	go io.WriteString(w, "a\n") //nolint:errcheck // the line's arrival is the check
-	for line, err := range Lines(r, 10) {
-		if string(line) != "a" || err != nil {
-			t.Errorf("got %q, %v", line, err)
+// A read of the pipe would block for ever, so each line must arrive without one.
+func TestACompleteLineIsNotHeldBackForMoreInput(t *testing.T) {
+	for _, text := range []string{"{}\n", "{}\r", "\ufeff{}\n", "\xff\xfe{\x00}\x00\r\x00"} {
+		r, w := io.Pipe()
+		defer w.Close()
+		go io.WriteString(w, text) //nolint:errcheck // the line's arrival is the check
+		for line, err := range Lines(r, 10) {
+			if string(line) != "{}" || err != nil {
+				t.Errorf("%q: got %q, %v", text, line, err)
+			}
+			break
 		}
-		break
+	}
+}
+
+func TestAFirstLineOfOneByteArrivesWithTheThirdByteOrTheEnd(t *testing.T) {
+	open := io.MultiReader(strings.NewReader("a\nb"), iotest.ErrReader(io.ErrNoProgress))
+	for _, r := range []io.Reader{open, strings.NewReader("a\n")} {
+		if got, _ := lines(iotest.OneByteReader(r), 10); !slices.Equal(got, []string{"a"}) {
+			t.Errorf("got %q", got)
+		}
+	}
+}
+
+func TestAnEndlessLineIsAnErrorAtTheLimit(t *testing.T) {
+	endless := io.MultiReader(strings.NewReader("abcd"), iotest.ErrReader(io.ErrNoProgress))
+	if _, err := lines(endless, 3); err == nil || !strings.Contains(err.Error(), "line 1 has more") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestResumeRefusesAnotherText(t *testing.T) {
+	first := NewLineReader(strings.NewReader("one\ntwo\n"), 10)
+	if _, err := first.Next(); err != nil {
+		t.Fatal(err)
+	}
+	for text, want := range map[string]error{"one\nmore": nil, "one\n": nil, "one": ErrDifferentText, "One\ntwo\n": ErrDifferentText} {
+		if err := NewLineReader(strings.NewReader(text), 10).Resume(t.Context(), first.Position()); !errors.Is(err, want) {
+			t.Errorf("%q: got %v, want %v", text, err, want)
+		}
 	}
 }
 

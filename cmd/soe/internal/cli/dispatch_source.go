@@ -45,7 +45,7 @@ func (f *sourceFlags) declareSource(cmd *cobra.Command) {
 	flags.BoolVar(&f.follow, "follow", false, "wait for more lines at the end of the file")
 
 	flags.StringVar(&f.broker.Group, "group", "", "`name` under which progress is kept and work is shared (default soe-APP)")
-	spanVar(flags, &f.broker.Takeover, "takeover-after", 15*time.Second, "how long a dead dispatcher keeps its work from the rest of the group")
+	spanVar(flags, &f.broker.SessionTimeout, "takeover-after", 15*time.Second, "how long a dead dispatcher keeps its work from the rest of the group")
 	flags.StringVar(&f.broker.User, "source-user", "", "user `name` at Kafka or Redis")
 	secretVar(flags, &f.broker.Password, "source-password", "`password` at Kafka or Redis")
 	flags.BoolVar(&f.secure, "source-tls", false, "use TLS for Kafka or Redis, with the system's roots")
@@ -67,7 +67,7 @@ func (f *sourceFlags) checkSource() (err error) {
 		return usagef("--redis and --stream go together")
 	case kafka && (f.broker.User == "") != (f.broker.Password == ""):
 		return usagef("for Kafka, --source-user and --source-password go together")
-	case f.broker.Takeover < time.Second || f.broker.Takeover > time.Hour:
+	case f.broker.SessionTimeout < time.Second || f.broker.SessionTimeout > time.Hour:
 		return usagef("--takeover-after must be from 1s to 1h")
 	}
 	if f.broker.Addresses = f.kafka; redis {
@@ -87,13 +87,13 @@ func (f *sourceFlags) checkSource() (err error) {
 
 // openSource gives up when starting ends. The source then lasts as long as ctx.
 func (c *cli) openSource(ctx, starting context.Context, f *dispatchFlags, log *slog.Logger) (queue source.Source, err error) {
-	options := source.Options{Batch: f.batch, MaxValue: f.rules.MaxValue, Logger: log}
+	options := source.Options{BatchSize: f.batch, MaxValue: f.rules.MaxValue, Logger: log}
 	f.broker.Group = cmp.Or(f.broker.Group, "soe-"+f.app)
 	switch {
 	case f.jsonl == "-":
 		return source.Pipe(c.stdin(ctx), options), nil
 	case f.jsonl != "":
-		if queue, err = source.File(source.Lines{Path: f.jsonl, StateDir: f.stateDir, Group: f.broker.Group, Follow: f.follow}, options); err != nil {
+		if queue, err = source.File(source.FileConfig{Path: f.jsonl, StateDir: f.stateDir, Group: f.broker.Group, Follow: f.follow}, options); err != nil {
 			return nil, usagef("--jsonl: %w", err)
 		}
 		return queue, nil

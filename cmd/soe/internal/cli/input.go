@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"bufio"
 	"context"
 	"errors"
 	"fmt"
@@ -10,10 +9,15 @@ import (
 	"strings"
 
 	"github.com/spf13/pflag"
+
+	"github.com/soe-router/soe/internal/textfile"
 )
 
 // maxBody is the highest --max-payload. It keeps an endless input out of memory.
 const maxBody = 64 << 20
+
+// maxAnswer is the longest answer to a prompt that is read.
+const maxAnswer = 4096
 
 // stdin returns standard input as a reader that fails when ctx ends, so that a
 // signal stops a command that waits for it. A read of the real thing cannot be
@@ -86,8 +90,9 @@ func (c *cli) confirm(ctx context.Context, yes bool, question string) error {
 	fmt.Fprintf(c.Stderr, "%s [y/N] ", escape(question, "\n"))
 	in := c.stdin(ctx)
 	defer in.Close()
-	answer, _ := bufio.NewReader(in).ReadString('\n') // no answer is no
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	// A terminal sends no byte order mark, so its answer needs no decoding. No answer means no.
+	line, _ := textfile.NewLineReader(in, maxAnswer).Next()
+	if answer := strings.ToLower(strings.TrimSpace(string(line))); answer != "y" && answer != "yes" {
 		return errors.New("nothing was changed")
 	}
 	return nil

@@ -44,7 +44,7 @@ func (d *dispatcher) settle(ctx context.Context, batch source.Batch) []bool {
 	defer abandon()
 	go func() {
 		select {
-		case <-batch.Recalled:
+		case <-batch.Revoked:
 			leave()
 		case <-waiting.Done():
 		}

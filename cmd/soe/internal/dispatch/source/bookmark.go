@@ -5,54 +5,86 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"hash/crc32"
+	"io"
 	"path/filepath"
 	"time"
 
 	"go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
+
+	"github.com/soe-router/soe/internal/textfile"
 )
 
-// A place is how far a file has been dispatched.
-type place struct {
-	// Run is new each time that the file is read from its start.
-	Run string `json:"run"`
-	At  mark   `json:"at"`
+// A bookmark records how far a file has been dispatched.
+type bookmark struct {
+	// RunID is new each time that the file is read from its start.
+	RunID string `json:"run"`
+	At    struct {
+		textfile.Position
+		// Encoding is set only in the older form of bookmark, in which Offset and
+		// Sum describe the file's raw bytes rather than its decoded text.
+		Encoding string `json:"encoding,omitempty"`
+	} `json:"at"`
 }
 
-// A bookmark keeps a place on disk. bbolt gives it a lock, and a write that is
-// whole and synced, on every system.
-type bookmark struct{ db *bbolt.DB }
+// upgrade converts a bookmark of the older form, by decoding the bytes that it
+// covers. It returns textfile.ErrDifferentText if file does not start with them.
+func (b *bookmark) upgrade(file io.ReaderAt) error {
+	if b.At.Encoding == "" {
+		return nil
+	}
+	rawSum, textSum := crc32.NewIEEE(), crc32.NewIEEE()
+	raw := io.TeeReader(io.NewSectionReader(file, 0, b.At.Offset), rawSum)
+	textSize, err := io.Copy(textSum, textfile.Decode(raw))
+	if err != nil {
+		return err
+	}
+	if rawSum.Sum32() != b.At.Sum {
+		return textfile.ErrDifferentText
+	}
+	b.At.Offset, b.At.Sum, b.At.Encoding = textSize, textSum.Sum32(), ""
+	return nil
+}
 
+// A bookmarkStore keeps one bookmark on disk. bbolt gives it a lock against a second
+// dispatcher, and writes that are atomic and synced, on every operating system.
+type bookmarkStore struct{ db *bbolt.DB }
+
+// bookmarkKey names both the bucket and the one key in it.
 var bookmarkKey = []byte("place")
 
-func openBookmark(dir, file, group string) (bookmark, place, error) {
+// openBookmark locks the store of a file and a group, and returns the bookmark in
+// it. That is the zero value if none has been saved.
+func openBookmark(dir, file, group string) (bookmarkStore, bookmark, error) {
 	sum := sha256.Sum256([]byte(group + "\x00" + file))
 	path := filepath.Join(dir, fmt.Sprintf("offset-%x.db", sum[:8]))
 	db, err := bbolt.Open(path, 0o600, &bbolt.Options{Timeout: time.Second})
 	if errors.Is(err, bolterrors.ErrTimeout) {
-		return bookmark{}, place{}, fmt.Errorf("another dispatcher of group %q is reading %s", group, file)
+		return bookmarkStore{}, bookmark{}, fmt.Errorf("another dispatcher of group %q is reading %s", group, file)
 	}
-	var p place
+	var saved bookmark
 	if err == nil {
 		err = db.View(func(tx *bbolt.Tx) error {
-			if b := tx.Bucket(bookmarkKey); b != nil {
-				return json.Unmarshal(b.Get(bookmarkKey), &p)
+			if bucket := tx.Bucket(bookmarkKey); bucket != nil {
+				return json.Unmarshal(bucket.Get(bookmarkKey), &saved)
 			}
 			return nil
 		})
 		if err != nil {
-			_ = db.Close() // nothing was written
+			_ = db.Close() // Nothing was written.
 		}
 	}
 	if err != nil {
-		return bookmark{}, p, fmt.Errorf("reading the offset in %s (without that file, dispatch starts at the first line): %w", path, err)
+		return bookmarkStore{}, bookmark{}, fmt.Errorf("reading the offset in %s (without that file, dispatch starts at the first line): %w", path, err)
 	}
-	return bookmark{db}, p, nil
+	return bookmarkStore{db}, saved, nil
 }
 
-func (b bookmark) save(p place) error {
-	value, _ := json.Marshal(p) // it always encodes
-	return b.db.Update(func(tx *bbolt.Tx) error {
+// save returns once b is on disk.
+func (s bookmarkStore) save(b bookmark) error {
+	value, _ := json.Marshal(b) // A bookmark always encodes.
+	return s.db.Update(func(tx *bbolt.Tx) error {
 		bucket, err := tx.CreateBucketIfNotExists(bookmarkKey)
 		if err != nil {
 			return err
@@ -60,3 +92,5 @@ func (b bookmark) save(p place) error {
 		return bucket.Put(bookmarkKey, value)
 	})
 }
+
+func (s bookmarkStore) close() error { return s.db.Close() }

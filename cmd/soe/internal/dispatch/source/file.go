@@ -2,174 +2,209 @@ package source
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
-	"hash/crc32"
 	"io"
+	"iter"
 	"os"
 	"path/filepath"
 	"time"
+
+	"github.com/soe-router/soe/internal/textfile"
+	"github.com/soe-router/soe/internal/wait"
 )
 
-const filePoll = 100 * time.Millisecond
+// filePollInterval is how often a followed file is checked for new lines.
+const filePollInterval = 100 * time.Millisecond
 
-// Lines names a file of lines.
-type Lines struct {
+// FileConfig says which file of lines to read.
+type FileConfig struct {
 	Path string
-	// StateDir keeps an offset for each Path and Group.
+	// StateDir holds a bookmark for each pair of Path and Group.
 	StateDir, Group string
-	// Follow waits for more at the end of the file.
+	// Follow waits for more lines at the end of the file.
 	Follow bool
 }
 
-// file knows its file by what it has read of it. A file that starts with those
-// bytes is the same one, whatever its inode, and any other is read from its start.
-type file struct {
+// A fileSource identifies its file by content. A file that starts with the text
+// that has been committed is the same file, whatever its inode, and is read from
+// the bookmark. Any other file is read from its start.
+type fileSource struct {
 	Options
-	Lines
-	input    *os.File
-	bookmark bookmark
-	buffer   []byte
-
-	place
-	// checkFrom is where the next Read starts to compare: the file's start after
-	// it was opened, and from then on a little before At.
-	checkFrom mark
-	held      []line
+	FileConfig
+	file     *os.File
+	store    bookmarkStore
+	bookmark bookmark // the end of the last committed line
+	scan     *scan    // nil until the next Read starts one
 }
 
-// File reads a file from where the last run stopped.
-func File(l Lines, o Options) (Source, error) {
-	f := &file{Options: o, Lines: l, buffer: make([]byte, chunkSize)}
+// A scan is one pass over the file, from the bookmark on.
+//
+// The decoder treats the first end of input as final, so at the end of a followed
+// file the read below it must be suspended rather than fail. The scan is therefore a
+// coroutine: next returns errCaughtUp at that point, and a later call resumes the read.
+type scan struct {
+	tail  *tailReader
+	next  func() (line, error, bool)
+	stop  func()
+	queue []line // read, and not yet committed
+	err   error  // why the scan has ended, or nil
+}
+
+// File returns a source that reads a file from where the last run stopped.
+func File(cfg FileConfig, o Options) (Source, error) {
+	f := &fileSource{Options: o, FileConfig: cfg}
 	var err error
-	if f.Path, err = filepath.Abs(l.Path); err != nil {
+	f.Path, err = filepath.Abs(cfg.Path)
+	if err != nil {
 		return nil, err
 	}
 	if err := f.open(); err != nil {
 		return nil, err
 	}
-	if f.bookmark, f.place, err = openBookmark(l.StateDir, f.Path, l.Group); err != nil {
-		return nil, errors.Join(err, f.input.Close())
+	f.store, f.bookmark, err = openBookmark(cfg.StateDir, f.Path, cfg.Group)
+	if err != nil {
+		return nil, errors.Join(err, f.file.Close())
 	}
-	if f.At.Line > 0 {
-		o.Logger.Info("going on from the last run", "after_line", f.At.Line)
+	if f.bookmark.At.Line > 0 {
+		o.Logger.Info("going on from the last run", "after_line", f.bookmark.At.Line)
 	}
 	return f, nil
 }
 
-func (f *file) open() error {
+// open opens the file that has the path now, in place of any earlier one.
+func (f *fileSource) open() error {
 	// Opening a named pipe would block.
 	if info, err := os.Stat(f.Path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file; a pipe goes to standard input", f.Path)
 	}
-	input, err := os.Open(f.Path)
+	file, err := os.Open(f.Path)
 	if err != nil {
 		return err
 	}
-	if f.input != nil {
-		_ = f.input.Close() // it was only read
+	if f.file != nil {
+		_ = f.file.Close() // It was only read.
 	}
-	f.input, f.checkFrom = input, mark{}
+	f.file = file
 	return nil
 }
 
-func (f *file) String() string { return "file " + f.Path }
+func (f *fileSource) String() string { return "file " + f.Path }
 
-func (f *file) Read(ctx context.Context) (Batch, error) {
-	if f.Run == "" {
-		// Saved first, so that the lines have the same ids after a crash.
-		start := place{Run: rand.Text()[:8]}
-		if err := f.bookmark.save(start); err != nil {
+func (f *fileSource) Read(ctx context.Context) (Batch, error) {
+	// The file may have been edited while the last batch was being posted.
+	if f.scan != nil && f.scan.tail.checkUnchanged() != nil {
+		f.endScan()
+	}
+	if f.scan == nil {
+		if err := f.startScan(ctx); err != nil {
 			return Batch{}, err
 		}
-		f.place, f.checkFrom = start, mark{}
 	}
-	replaced := f.replaced()
-	lines, err := f.scan(replaced || !f.Follow)
-	if err != nil {
-		return Batch{}, err
+	s := f.scan
+	s.fill(f.BatchSize)
+	if len(s.queue) > 0 {
+		return Batch{Records: toRecords(s.queue, filepath.Base(f.Path), f.bookmark.RunID)}, nil
 	}
-	// Comparing after the scan shows that the lines follow what was read before.
-	if same, err := f.unchanged(ctx); err != nil {
-		return Batch{}, err
-	} else if !same {
-		f.Logger.Warn("the file was replaced or truncated, so it is read from its start", "file", f.Path, "lines_before", f.At.Line)
-		f.Run = ""
+	if s.err == nil {
+		wait.Sleep(ctx, filePollInterval)
 		return Batch{}, nil
 	}
-	switch f.held = lines; {
-	case len(lines) > 0:
-	case replaced:
+
+	// All the lines of this scan are committed. The next Read starts another.
+	f.endScan()
+	switch {
+	case s.tail.rotated:
 		return Batch{}, f.open()
-	case !f.Follow:
+	case errors.Is(s.err, io.EOF):
 		return Batch{}, ErrEnd
-	default:
-		sleep(ctx, filePoll)
+	case errors.Is(s.err, errRewritten):
+		return Batch{}, nil
+	case errors.Is(s.err, errCaughtUp):
+		wait.Sleep(ctx, filePollInterval)
+		return Batch{}, nil
 	}
-	records := make([]Record, len(lines))
-	for i, l := range lines {
-		records[i] = l.record(filepath.Base(f.Path), f.Run)
-	}
-	return Batch{Records: records}, nil
+	return Batch{}, s.err
 }
 
-// replaced reports whether another file has the path. While that one is empty,
-// the writer may not have moved to it yet.
-func (f *file) replaced() bool {
-	named, err := os.Stat(f.Path)
-	if err != nil || named.Size() == 0 {
-		return false
+// startScan starts a scan at the bookmark, or at the first line if the file no
+// longer starts with the text that was committed.
+func (f *fileSource) startScan(ctx context.Context) error {
+	if f.bookmark.RunID != "" {
+		err := f.resume(ctx)
+		if !errors.Is(err, textfile.ErrDifferentText) && !errors.Is(err, errCaughtUp) {
+			return err
+		}
+		f.Logger.Warn("the file was replaced or truncated, so it is read from its start", "file", f.Path, "lines_before", f.bookmark.At.Line)
 	}
-	open, err := f.input.Stat()
-	return err == nil && !os.SameFile(named, open)
+	// The run's ID is saved first, so that the lines have the same IDs after a crash.
+	start := bookmark{RunID: newRunID()}
+	if err := f.store.save(start); err != nil {
+		return err
+	}
+	f.bookmark = start
+	return f.resume(ctx)
 }
 
-// scan returns the next lines. A last one without a line end counts only if the
-// file is complete.
-func (f *file) scan(complete bool) ([]line, error) {
-	s := splitter{at: f.At, limit: f.MaxValue}
-	for offset := f.At.Offset; len(s.lines) < f.Batch && (len(s.lines) == 0 || offset-f.At.Offset < batchBytes); {
-		n, err := f.input.ReadAt(f.buffer, offset)
-		s.write(f.buffer[:n])
-		if offset += int64(n); errors.Is(err, io.EOF) {
-			if complete {
-				s.finish()
+// resume checks the text before the bookmark, and starts a scan after it.
+func (f *fileSource) resume(ctx context.Context) error {
+	if err := f.bookmark.upgrade(f.file); err != nil {
+		return err
+	}
+	tail := &tailReader{file: f.file, follow: f.Follow}
+	lines := newLineReader(tail, f.MaxValue)
+	if err := lines.Resume(ctx, f.bookmark.At.Position); err != nil {
+		return err
+	}
+	s := &scan{tail: tail}
+	s.next, s.stop = iter.Pull2(func(yield func(line, error) bool) {
+		tail.waitForMore = func() bool { return yield(line{}, errCaughtUp) }
+		for s.err == nil {
+			l, err := nextLine(lines)
+			s.err = err
+			if !yield(l, err) {
+				return
 			}
-			break
-		} else if err != nil {
-			return nil, err
 		}
-	}
-	return s.lines[:min(len(s.lines), f.Batch)], nil
+	})
+	f.scan = s
+	return nil
 }
 
-func (f *file) unchanged(ctx context.Context) (bool, error) {
-	sum := f.checkFrom.Sum
-	for offset := f.checkFrom.Offset; offset < f.At.Offset; {
-		n, err := f.input.ReadAt(f.buffer[:min(chunkSize, f.At.Offset-offset)], offset)
-		if errors.Is(err, io.EOF) {
-			return false, nil
-		} else if err := errors.Join(err, ctx.Err()); err != nil {
-			return false, err
-		}
-		sum, offset = crc32.Update(sum, crc32.IEEETable, f.buffer[:n]), offset+int64(n)
-		if f.At.Offset-offset >= chunkSize {
-			f.checkFrom = mark{Offset: offset, Sum: sum} // so that a long file is compared once
-		}
+// fill reads lines until the queue holds a full batch or the file has no more.
+func (s *scan) fill(batchSize int) {
+	size := 0
+	for _, l := range s.queue {
+		size += len(l.text)
 	}
-	return sum == f.At.Sum, nil
+	for s.err == nil && len(s.queue) < batchSize && size < maxBatchBytes {
+		l, err, _ := s.next()
+		if err != nil {
+			return
+		}
+		s.queue = append(s.queue, l)
+		size += len(l.text)
+	}
 }
 
-func (f *file) Commit(_ context.Context, done []bool) error {
-	n := leading(done)
+func (f *fileSource) endScan() {
+	if f.scan != nil {
+		f.scan.stop()
+		f.scan = nil
+	}
+}
+
+func (f *fileSource) Commit(_ context.Context, done []bool) error {
+	n := donePrefix(done)
 	if n == 0 {
 		return nil
 	}
-	f.checkFrom, f.At = f.At, f.held[n-1].end
-	return f.bookmark.save(f.place)
+	f.bookmark.At.Position = f.scan.queue[n-1].end
+	f.scan.queue = f.scan.queue[n:]
+	return f.store.save(f.bookmark)
 }
 
-func (f *file) Close(context.Context) error {
-	return errors.Join(f.input.Close(), f.bookmark.db.Close())
+func (f *fileSource) Close(context.Context) error {
+	f.endScan()
+	return errors.Join(f.file.Close(), f.store.close())
 }

@@ -22,48 +22,50 @@ const (
 	Plain    = "plain"
 )
 
-// kafkaIdle is how long a poll may be empty before the brokers are asked
-// whether they are there, since a poll says nothing of an outage.
-const kafkaIdle = 5 * time.Second
+// kafkaIdleTimeout is how long a poll may stay empty before the brokers are pinged. An
+// empty poll alone does not tell a quiet topic from an outage.
+const kafkaIdleTimeout = 5 * time.Second
 
-// kafka holds rebalances off between Read and Commit, so it commits only
-// partitions that it owns. The heartbeats go on meanwhile. A rebalance that
-// waits recalls the batch, so it never waits long enough to expel this member.
-type kafka struct {
+// A kafkaSource blocks rebalances between Read and Commit, so it commits only partitions
+// that it owns. Heartbeats go on meanwhile. When a rebalance is waiting, the batch is
+// revoked, so the group never waits long enough to expel this member.
+type kafkaSource struct {
 	Options
-	client   *kgo.Client
-	name     string
-	recalled chan struct{}
-	held     []*kgo.Record
+	client *kgo.Client
+	name   string
+	// revoked is signalled when a rebalance is waiting for this member.
+	revoked chan struct{}
+	// uncommitted holds the records of the last Read, until Commit.
+	uncommitted []*kgo.Record
 }
 
-// Kafka joins a consumer group. A new group starts at the oldest record.
-// The mechanism applies if b has a user.
+// Kafka returns a source that is a member of a consumer group. A new group starts at the
+// oldest record. The SASL mechanism applies only if b has a user.
 func Kafka(ctx context.Context, b Broker, topics []string, mechanism string, o Options) (Source, error) {
-	k := &kafka{
-		Options: o, recalled: make(chan struct{}, 1),
+	k := &kafkaSource{
+		Options: o, revoked: make(chan struct{}, 1),
 		name: fmt.Sprintf("Kafka %s at %s, group %s", strings.Join(topics, ","), strings.Join(b.Addresses, ","), b.Group),
 	}
-	access := kafkaAccess(b, mechanism)
-	if err := findTopics(ctx, access, topics); err != nil {
+	clientOptions := kafkaClientOptions(b, mechanism)
+	if err := checkTopics(ctx, clientOptions, topics); err != nil {
 		return nil, err
 	}
 	var err error
-	k.client, err = kgo.NewClient(append(access,
+	k.client, err = kgo.NewClient(append(clientOptions,
 		kgo.ConsumerGroup(b.Group), kgo.ConsumeTopics(topics...),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
-		kgo.FetchMaxBytes(batchBytes), kgo.FetchMaxWait(500*time.Millisecond),
-		kgo.SessionTimeout(b.Takeover), kgo.HeartbeatInterval(min(b.Takeover/5, 3*time.Second)),
+		kgo.FetchMaxBytes(maxBatchBytes), kgo.FetchMaxWait(500*time.Millisecond),
+		kgo.SessionTimeout(b.SessionTimeout), kgo.HeartbeatInterval(min(b.SessionTimeout/5, 3*time.Second)),
 		kgo.DisableAutoCommit(), kgo.BlockRebalanceOnPoll(),
 		kgo.OnPartitionsCallbackBlocked(func(context.Context, *kgo.Client) {
 			select {
-			case k.recalled <- struct{}{}:
+			case k.revoked <- struct{}{}:
 			default:
 			}
 		}),
-		kgo.OnPartitionsAssigned(k.note("took partitions")),
-		kgo.OnPartitionsRevoked(k.note("gave partitions up")),
-		kgo.OnPartitionsLost(k.note("lost partitions")),
+		kgo.OnPartitionsAssigned(k.logPartitions("took partitions")),
+		kgo.OnPartitionsRevoked(k.logPartitions("gave partitions up")),
+		kgo.OnPartitionsLost(k.logPartitions("lost partitions")),
 	)...)
 	if err != nil {
 		return nil, err
@@ -71,27 +73,28 @@ func Kafka(ctx context.Context, b Broker, topics []string, mechanism string, o O
 	return k, nil
 }
 
-func kafkaAccess(b Broker, mechanism string) []kgo.Opt {
-	access := []kgo.Opt{kgo.SeedBrokers(b.Addresses...), kgo.ClientID("soe-dispatch")}
+// kafkaClientOptions returns the options that reach the brokers and log in to them.
+func kafkaClientOptions(b Broker, mechanism string) []kgo.Opt {
+	clientOptions := []kgo.Opt{kgo.SeedBrokers(b.Addresses...), kgo.ClientID("soe-dispatch")}
 	if b.TLS != nil {
-		access = append(access, kgo.DialTLSConfig(b.TLS))
+		clientOptions = append(clientOptions, kgo.DialTLSConfig(b.TLS))
 	}
 	switch login := (scram.Auth{User: b.User, Pass: b.Password}); {
 	case b.User == "":
 	case mechanism == Plain:
-		access = append(access, kgo.SASL(plain.Auth{User: b.User, Pass: b.Password}.AsMechanism()))
+		clientOptions = append(clientOptions, kgo.SASL(plain.Auth{User: b.User, Pass: b.Password}.AsMechanism()))
 	case mechanism == SCRAM256:
-		access = append(access, kgo.SASL(login.AsSha256Mechanism()))
+		clientOptions = append(clientOptions, kgo.SASL(login.AsSha256Mechanism()))
 	default:
-		access = append(access, kgo.SASL(login.AsSha512Mechanism()))
+		clientOptions = append(clientOptions, kgo.SASL(login.AsSha512Mechanism()))
 	}
-	return access
+	return clientOptions
 }
 
-// findTopics reports a wrong address, password or topic, which a consumer would
-// try again for ever.
-func findTopics(ctx context.Context, access []kgo.Opt, topics []string) error {
-	client, err := kgo.NewClient(access...)
+// checkTopics reports a wrong address, password or topic at the start. A consumer would
+// retry any of them for ever.
+func checkTopics(ctx context.Context, clientOptions []kgo.Opt, topics []string) error {
+	client, err := kgo.NewClient(clientOptions...)
 	if err != nil {
 		return err
 	}
@@ -103,11 +106,11 @@ func findTopics(ctx context.Context, access []kgo.Opt, topics []string) error {
 	for _, topic := range topics {
 		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
 	}
-	answer, err := request.RequestWith(ctx, client)
+	response, err := request.RequestWith(ctx, client)
 	if err != nil {
 		return err
 	}
-	for _, topic := range answer.Topics {
+	for _, topic := range response.Topics {
 		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil && topic.Topic != nil && !errors.Is(err, kerr.LeaderNotAvailable) {
 			return fmt.Errorf("topic %q: %w", *topic.Topic, err)
 		}
@@ -115,38 +118,40 @@ func findTopics(ctx context.Context, access []kgo.Opt, topics []string) error {
 	return nil
 }
 
-func (k *kafka) note(what string) func(context.Context, *kgo.Client, map[string][]int32) {
+// logPartitions returns a rebalance callback that logs the partitions concerned.
+func (k *kafkaSource) logPartitions(message string) func(context.Context, *kgo.Client, map[string][]int32) {
 	return func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
 		if len(partitions) > 0 {
-			k.Logger.Info(what, "partitions", fmt.Sprint(partitions))
+			k.Logger.Info(message, "partitions", fmt.Sprint(partitions))
 		}
 	}
 }
 
-func (k *kafka) String() string { return k.name }
+func (k *kafkaSource) String() string { return k.name }
 
-func (k *kafka) Read(ctx context.Context) (Batch, error) {
+func (k *kafkaSource) Read(ctx context.Context) (Batch, error) {
 	select {
-	case <-k.recalled: // it was meant for the last batch
+	case <-k.revoked: // This signal was meant for the previous batch.
 	default:
 	}
-	polling, cancel := context.WithTimeout(ctx, kafkaIdle)
+	pollCtx, cancel := context.WithTimeout(ctx, kafkaIdleTimeout)
 	defer cancel()
-	fetches := k.client.PollRecords(polling, k.Batch)
-	if k.held = fetches.Records(); len(k.held) == 0 {
+	fetches := k.client.PollRecords(pollCtx, k.BatchSize)
+	k.uncommitted = fetches.Records()
+	if len(k.uncommitted) == 0 {
 		k.client.AllowRebalance()
-		if polling.Err() == nil {
+		if pollCtx.Err() == nil {
 			return Batch{}, fetches.Err()
 		}
-		pinging, cancel := context.WithTimeout(ctx, kafkaIdle)
+		pingCtx, cancel := context.WithTimeout(ctx, kafkaIdleTimeout)
 		defer cancel()
-		return Batch{}, k.client.Ping(pinging)
+		return Batch{}, k.client.Ping(pingCtx)
 	}
 	fetches.EachError(func(topic string, partition int32, err error) {
 		k.Logger.Warn("cannot read a partition", "topic", topic, "partition", partition, "error", err)
 	})
-	records := make([]Record, len(k.held))
-	for i, r := range k.held {
+	records := make([]Record, len(k.uncommitted))
+	for i, r := range k.uncommitted {
 		partition := r.Topic + "/" + strconv.Itoa(int(r.Partition))
 		records[i] = Record{
 			ID: partition + "/" + strconv.FormatInt(r.Offset, 10), Origin: r.Topic, Partition: partition,
@@ -159,37 +164,37 @@ func (k *kafka) Read(ctx context.Context) (Batch, error) {
 			records[i].Headers[h.Key] = string(h.Value)
 		}
 	}
-	return Batch{records, k.recalled}, nil
+	return Batch{records, k.revoked}, nil
 }
 
-// Commit moves each partition's offset up to its first record that is not done,
-// and goes back to read from there.
-func (k *kafka) Commit(ctx context.Context, done []bool) error {
+// Commit advances each partition's offset to its first record that is not done, and
+// rewinds the consumer to read from there.
+func (k *kafkaSource) Commit(ctx context.Context, done []bool) error {
 	defer k.client.AllowRebalance()
-	var safe []*kgo.Record
-	again := map[string]map[int32]kgo.EpochOffset{}
-	for i, r := range k.held {
-		switch _, stopped := again[r.Topic][r.Partition]; {
+	var finished []*kgo.Record
+	rewind := map[string]map[int32]kgo.EpochOffset{}
+	for i, r := range k.uncommitted {
+		switch _, stopped := rewind[r.Topic][r.Partition]; {
 		case stopped:
 		case done[i]:
-			safe = append(safe, r)
+			finished = append(finished, r)
 		default:
-			if again[r.Topic] == nil {
-				again[r.Topic] = map[int32]kgo.EpochOffset{}
+			if rewind[r.Topic] == nil {
+				rewind[r.Topic] = map[int32]kgo.EpochOffset{}
 			}
-			again[r.Topic][r.Partition] = kgo.EpochOffset{Epoch: r.LeaderEpoch, Offset: r.Offset}
+			rewind[r.Topic][r.Partition] = kgo.EpochOffset{Epoch: r.LeaderEpoch, Offset: r.Offset}
 		}
 	}
-	k.held = nil
+	k.uncommitted = nil
 	var err error
-	if len(safe) > 0 {
-		err = k.client.CommitRecords(ctx, safe...)
+	if len(finished) > 0 {
+		err = k.client.CommitRecords(ctx, finished...)
 	}
-	k.client.SetOffsets(again)
+	k.client.SetOffsets(rewind)
 	return err
 }
 
-func (k *kafka) Close(ctx context.Context) error {
+func (k *kafkaSource) Close(ctx context.Context) error {
 	k.client.AllowRebalance()
 	defer k.client.Close()
 	if err := k.client.LeaveGroupContext(ctx); err != nil {

@@ -2,29 +2,45 @@ package source
 
 import (
 	"bytes"
+	"errors"
 	"hash/crc32"
+	"io"
 	"reflect"
 	"slices"
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
+
+	"github.com/soe-router/soe/internal/textfile"
 )
 
-func split(from mark, input []byte, chunk, limit int) []line {
-	s := splitter{at: from, limit: limit}
-	for part := range slices.Chunk(input, chunk) {
-		s.write(part)
+// readLines returns the lines of input after a position, reading chunk bytes at a time.
+func readLines(t *testing.T, from textfile.Position, input []byte, chunk, limit int) (lines []line) {
+	t.Helper()
+	raw := bytes.NewReader(input)
+	r := newLineReader(readerFunc(func(p []byte) (int, error) { return raw.Read(p[:min(len(p), chunk)]) }), limit)
+	must(t, r.Resume(t.Context(), from))
+	for {
+		l, err := nextLine(r)
+		if errors.Is(err, io.EOF) {
+			return lines
+		}
+		must(t, err)
+		lines = append(lines, l)
 	}
-	s.finish()
-	return s.lines
+}
+
+// utf16 encodes text with a byte order mark.
+func utf16(order unicode.Endianness, text string) string {
+	encoded, _ := unicode.UTF16(order, unicode.UseBOM).NewEncoder().String(text)
+	return encoded
 }
 
 func TestLinesAreReadHoweverTheyWereSaved(t *testing.T) {
 	const windows = "\"é\"\r\n\r\n\"\u0a0d😀\"\r\n"
-	little, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(windows)
-	big, _ := unicode.UTF16(unicode.BigEndian, unicode.UseBOM).NewEncoder().String(windows)
+	little, big := utf16(unicode.LittleEndian, windows), utf16(unicode.BigEndian, windows)
 	for _, text := range []string{windows, "\ufeff" + windows, little, big, "\"é\"\r \r\"\u0a0d😀\"", "\"é\"\n\t\n\ufeff\"\u0a0d😀\"\n\n"} {
-		lines := split(mark{}, []byte(text), 1, 100)
+		lines := readLines(t, textfile.Position{}, []byte(text), 1, 100)
 		if len(lines) != 2 || string(lines[0].text) != `"é"` || string(lines[1].text) != "\"\u0a0d😀\"" || lines[1].end.Line != 3 {
 			t.Errorf("%q gave %+v", text, lines)
 		}
@@ -32,10 +48,10 @@ func TestLinesAreReadHoweverTheyWereSaved(t *testing.T) {
 }
 
 func TestALongLineIsInvalidAndTheNextIsRead(t *testing.T) {
-	lines := split(mark{}, []byte("12345\n123456789\n1\n"), 4, 5)
+	lines := readLines(t, textfile.Position{}, []byte("12345\n123456789\n1\n"), 4, 5)
 	var got []string
-	for _, l := range lines {
-		got = append(got, string(l.text)+l.record("f", "r").Problem)
+	for _, r := range toRecords(lines, "f", "r") {
+		got = append(got, string(r.Value)+r.Problem)
 	}
 	if want := []string{"12345", "12345the line has 9 bytes, which is over the limit; only its start is kept", "1"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
@@ -49,14 +65,16 @@ func FuzzLines(f *testing.F) {
 	f.Add([]byte("\xef\xbb"), uint8(0))
 	f.Fuzz(func(t *testing.T, input []byte, chunk uint8) {
 		input = input[:min(len(input), 256)]
-		whole := split(mark{}, input, len(input)+1, 16)
-		if got := split(mark{}, input, int(chunk)+1, 16); !reflect.DeepEqual(got, whole) {
+		text, err := textfile.Read(bytes.NewReader(input), 3*len(input))
+		must(t, err)
+		whole := readLines(t, textfile.Position{}, input, len(input)+1, 16)
+		if got := readLines(t, textfile.Position{}, input, int(chunk)+1, 16); !reflect.DeepEqual(got, whole) {
 			t.Fatalf("in parts: %+v\nwhole: %+v", got, whole)
 		}
 		for i, l := range whole {
-			rest := split(l.end, input[l.end.Offset:], 7, 16)
+			rest := readLines(t, l.end, input, 7, 16)
 			same := func(a, b line) bool { return a.end == b.end && bytes.Equal(a.text, b.text) }
-			if l.end.Sum != crc32.ChecksumIEEE(input[:l.end.Offset]) || !slices.EqualFunc(rest, whole[i+1:], same) {
+			if l.end.Sum != crc32.ChecksumIEEE(text[:l.end.Offset]) || !slices.EqualFunc(rest, whole[i+1:], same) {
 				t.Fatalf("after %+v: %+v\nwant %+v", l.end, rest, whole[i+1:])
 			}
 		}

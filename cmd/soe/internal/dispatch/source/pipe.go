@@ -2,62 +2,79 @@ package source
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"sync"
 )
 
-const chunkSize = 64 << 10
-
-// pipe cannot read anything twice, so a line that it has read is lost with the process.
-type pipe struct {
+// A pipeSource reads lines from a stream. It cannot read anything twice, so a line
+// that it has read but not committed is lost when the process ends.
+type pipeSource struct {
 	Options
 	input  io.ReadCloser
-	run    string
-	chunks chan []line
-	closed chan struct{}
-	queue  []line
+	runID  string
+	chunks chan []line   // from the reader goroutine, which closes it when it ends
+	closed chan struct{} // closed by Close
+	queue  []line        // received from chunks, and not yet committed
 
-	reader sync.WaitGroup
-	// These are the reader's until it has ended.
-	unsent int
-	err    error
+	// The reader goroutine owns the fields below until it has ended.
+	reader  sync.WaitGroup
+	unsent  []line // read, and not yet sent on chunks
+	readErr error
 }
 
-// Pipe reads lines from input, whose Close must interrupt its Read.
+// Pipe returns a source of the lines in input. Closing input must interrupt its Read.
 func Pipe(input io.ReadCloser, o Options) Source {
-	p := &pipe{Options: o, input: input, run: rand.Text()[:8], chunks: make(chan []line), closed: make(chan struct{})}
-	p.reader.Go(p.readAll)
+	p := &pipeSource{Options: o, input: input, runID: newRunID(), chunks: make(chan []line), closed: make(chan struct{})}
+	p.reader.Go(p.readLoop)
 	return p
 }
 
-func (p *pipe) readAll() {
+// readerFunc adapts a function to io.Reader.
+type readerFunc func([]byte) (int, error)
+
+func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
+
+// readLoop reads lines until the input ends. It passes them on just before each
+// read of the input, which may block. So lines that arrive together are posted
+// together, and none waits for a later one.
+func (p *pipeSource) readLoop() {
 	defer close(p.chunks)
-	s, buffer := splitter{limit: p.MaxValue}, make([]byte, chunkSize)
-	for p.err == nil {
-		var n int
-		n, p.err = p.input.Read(buffer)
-		if s.write(buffer[:n]); errors.Is(p.err, io.EOF) {
-			s.finish()
+	lines := newLineReader(readerFunc(func(buffer []byte) (int, error) {
+		if !p.flush() {
+			return 0, io.ErrClosedPipe
 		}
-		if len(s.lines) == 0 {
-			continue
-		}
-		select {
-		case p.chunks <- s.lines:
-			s.lines = nil
-		case <-p.closed:
-			p.unsent = len(s.lines)
+		return p.input.Read(buffer)
+	}), p.MaxValue)
+	for {
+		l, err := nextLine(lines)
+		if err != nil {
+			p.readErr = err
+			p.flush()
 			return
 		}
+		p.unsent = append(p.unsent, l)
 	}
 }
 
-func (p *pipe) String() string { return "standard input" }
+// flush hands the unsent lines to Read. It returns false if the source is closed first.
+func (p *pipeSource) flush() bool {
+	if len(p.unsent) == 0 {
+		return true
+	}
+	select {
+	case p.chunks <- p.unsent:
+		p.unsent = nil
+		return true
+	case <-p.closed:
+		return false
+	}
+}
 
-func (p *pipe) Read(ctx context.Context) (Batch, error) {
+func (p *pipeSource) String() string { return "standard input" }
+
+func (p *pipeSource) Read(ctx context.Context) (Batch, error) {
 	if len(p.queue) == 0 {
 		select {
 		case <-ctx.Done():
@@ -65,33 +82,29 @@ func (p *pipe) Read(ctx context.Context) (Batch, error) {
 		case p.queue = <-p.chunks:
 		}
 		if p.queue == nil {
-			return Batch{}, ErrEnd // Close tells if it was an error
+			return Batch{}, ErrEnd // If a read error ended the input, Close reports it.
 		}
 	}
-	records := make([]Record, min(len(p.queue), p.Batch))
-	for i := range records {
-		records[i] = p.queue[i].record("stdin", p.run)
-	}
-	return Batch{Records: records}, nil
+	return Batch{Records: toRecords(p.queue[:min(len(p.queue), p.BatchSize)], "stdin", p.runID)}, nil
 }
 
-func (p *pipe) Commit(_ context.Context, done []bool) error {
-	p.queue = p.queue[leading(done):]
+func (p *pipeSource) Commit(_ context.Context, done []bool) error {
+	p.queue = p.queue[donePrefix(done):]
 	return nil
 }
 
-// Close fails if lines were read and not committed.
-func (p *pipe) Close(context.Context) error {
+// Close fails if lines were read and not committed, or if reading failed.
+func (p *pipeSource) Close(context.Context) error {
 	close(p.closed)
-	_ = p.input.Close() // it was only read
+	_ = p.input.Close() // It was only read.
 	p.reader.Wait()
-	switch lost := len(p.queue) + p.unsent; {
-	case lost > 0 && len(p.queue) > 0:
+	switch {
+	case len(p.queue) > 0:
 		return fmt.Errorf("standard input was not posted from line %d on", p.queue[0].end.Line)
-	case lost > 0:
-		return fmt.Errorf("%d lines of standard input were read and not posted", lost)
-	case errors.Is(p.err, io.EOF), errors.Is(p.err, io.ErrClosedPipe), errors.Is(p.err, context.Canceled):
+	case len(p.unsent) > 0:
+		return fmt.Errorf("%d lines of standard input were read and not posted", len(p.unsent))
+	case errors.Is(p.readErr, io.EOF), errors.Is(p.readErr, io.ErrClosedPipe), errors.Is(p.readErr, context.Canceled):
 		return nil
 	}
-	return fmt.Errorf("reading standard input: %w", p.err)
+	return fmt.Errorf("reading standard input: %w", p.readErr)
 }

@@ -13,15 +13,21 @@ import (
 
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
+
+	"github.com/soe-router/soe/internal/wait"
 )
 
 const (
-	// redisBlock also bounds how late a stop is noticed: a blocked read cannot be interrupted.
-	redisBlock = 500 * time.Millisecond
-	redisTurn  = 50 * time.Millisecond
+	// redisBlockTimeout is how long a read waits for new entries. It also bounds how
+	// late a stop is noticed, because a blocked read cannot be interrupted.
+	redisBlockTimeout = 500 * time.Millisecond
+	// redisPollInterval is how often to check whether another member has finished its
+	// entries.
+	redisPollInterval = 50 * time.Millisecond
 )
 
-// The library's one logger would repeat, on standard error, the errors that it returns.
+// silenceRedis turns off the library's global logger, which would repeat on standard
+// error the errors that the library returns.
 var silenceRedis = sync.OnceFunc(logging.Disable)
 
 // A Stream names a Redis stream.
@@ -33,27 +39,28 @@ type Stream struct {
 	Field string
 }
 
-// redisStream keeps the stream's order, which a consumer group alone does not:
-// it hands out entries only while they are the oldest that the group has
-// pending. So the members take turns, and a dead one's entries come first.
-type redisStream struct {
+// A redisSource keeps the stream's order, which a consumer group alone does not. It
+// returns entries only while they are the oldest that the group has pending. So the
+// members take turns, and a dead member's entries are read first.
+type redisSource struct {
 	Options
 	Broker
 	stream Stream
 	client *redis.Client
 	// consumer is new for each run, so that two processes never share a name.
 	consumer string
-	grouped  bool
+	joined   bool // the group is known to exist
 
-	held    []string
-	release func() // stops keepClaim
-	unacked []string
+	uncommitted []string // the IDs of the last Read's entries
+	stopRenewal func()   // stops renewClaim, and waits for it
+	unacked     []string // committed, but not yet acknowledged to Redis
 }
 
-// Redis joins a consumer group. A new group starts at the oldest entry.
+// Redis returns a source that is a member of a consumer group. A new group starts at the
+// oldest entry.
 func Redis(ctx context.Context, b Broker, stream Stream, o Options) (Source, error) {
 	silenceRedis()
-	r := &redisStream{Options: o, Broker: b, stream: stream, consumer: "soe-" + rand.Text()[:12], release: func() {}}
+	r := &redisSource{Options: o, Broker: b, stream: stream, consumer: "soe-" + rand.Text()[:12], stopRenewal: func() {}}
 	r.client = redis.NewClient(&redis.Options{
 		Addr: b.Addresses[0], Username: b.User, Password: b.Password, DB: stream.DB, TLSConfig: b.TLS,
 		Protocol: 2, ContextTimeoutEnabled: true, MaxRetries: -1, DialerRetries: 1,
@@ -64,41 +71,45 @@ func Redis(ctx context.Context, b Broker, stream Stream, o Options) (Source, err
 	return r, nil
 }
 
-func (r *redisStream) join(ctx context.Context) error {
+// join creates the group and the stream, unless they exist.
+func (r *redisSource) join(ctx context.Context) error {
 	err := r.client.XGroupCreateMkStream(ctx, r.stream.Name, r.Group, "0").Err()
-	if r.grouped = err == nil || redis.HasErrorPrefix(err, "BUSYGROUP"); r.grouped {
+	r.joined = err == nil || redis.HasErrorPrefix(err, "BUSYGROUP")
+	if r.joined {
 		return nil
 	}
 	return err
 }
 
-func (r *redisStream) String() string {
+func (r *redisSource) String() string {
 	return fmt.Sprintf("Redis %s at %s, group %s", r.stream.Name, r.Addresses[0], r.Group)
 }
 
-func (r *redisStream) Read(ctx context.Context) (Batch, error) {
+func (r *redisSource) Read(ctx context.Context) (Batch, error) {
 	entries, err := r.next(ctx)
 	if err != nil {
-		r.grouped = false // the server may have come back empty
+		r.joined = false // The server may have restarted without the group.
 	}
 	if err != nil || len(entries) == 0 {
 		return Batch{}, err
 	}
 	records := make([]Record, len(entries))
-	r.held = make([]string, len(entries))
+	r.uncommitted = make([]string, len(entries))
 	for i, entry := range entries {
-		records[i], r.held[i] = r.record(entry), entry.ID
+		records[i], r.uncommitted[i] = r.record(entry), entry.ID
 	}
-	recalled := make(chan struct{})
-	holding, stop := context.WithCancel(context.WithoutCancel(ctx))
-	var keeper sync.WaitGroup
-	keeper.Go(func() { r.keepClaim(holding, recalled) })
-	r.release = func() { stop(); keeper.Wait() }
-	return Batch{records, recalled}, nil
+	revoked := make(chan struct{})
+	renewCtx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var renewer sync.WaitGroup
+	renewer.Go(func() { r.renewClaim(renewCtx, revoked) })
+	r.stopRenewal = func() { stop(); renewer.Wait() }
+	return Batch{records, revoked}, nil
 }
 
-func (r *redisStream) next(ctx context.Context) ([]redis.XMessage, error) {
-	if !r.grouped {
+// next returns the oldest entries that the group has not acknowledged. It returns none
+// while a live member holds them.
+func (r *redisSource) next(ctx context.Context) ([]redis.XMessage, error) {
+	if !r.joined {
 		if err := r.join(ctx); err != nil {
 			return nil, err
 		}
@@ -106,16 +117,16 @@ func (r *redisStream) next(ctx context.Context) ([]redis.XMessage, error) {
 	if err := r.ack(ctx); err != nil {
 		return nil, err
 	}
-	pending, err := r.pending(ctx, "", r.Batch)
+	pending, err := r.pending(ctx, "", r.BatchSize)
 	var entries []redis.XMessage
 	switch {
 	case err != nil:
 	case len(pending) == 0:
 		entries, err = r.readNew(ctx)
-	case pending[0].Consumer == r.consumer || pending[0].Idle >= r.Takeover:
+	case pending[0].Consumer == r.consumer || pending[0].Idle >= r.SessionTimeout:
 		entries, err = r.claim(ctx, pending)
 	default:
-		sleep(ctx, redisTurn)
+		wait.Sleep(ctx, redisPollInterval)
 	}
 	if err != nil || len(entries) == 0 {
 		return nil, err
@@ -129,16 +140,18 @@ func (r *redisStream) next(ctx context.Context) ([]redis.XMessage, error) {
 	return entries, nil
 }
 
-// pending lists the oldest entries that one consumer has, or that any has.
-func (r *redisStream) pending(ctx context.Context, consumer string, count int) ([]redis.XPendingExt, error) {
+// pending lists the oldest unacknowledged entries of one consumer, or of the whole group
+// if consumer is empty.
+func (r *redisSource) pending(ctx context.Context, consumer string, count int) ([]redis.XPendingExt, error) {
 	return r.client.XPendingExt(ctx, &redis.XPendingExtArgs{
 		Stream: r.stream.Name, Group: r.Group, Start: "-", End: "+", Count: int64(count), Consumer: consumer,
 	}).Result()
 }
 
-func (r *redisStream) readNew(ctx context.Context) ([]redis.XMessage, error) {
+// readNew waits briefly for entries that no member has read yet.
+func (r *redisSource) readNew(ctx context.Context) ([]redis.XMessage, error) {
 	streams, err := r.client.XReadGroup(ctx, &redis.XReadGroupArgs{
-		Group: r.Group, Consumer: r.consumer, Streams: []string{r.stream.Name, ">"}, Count: int64(r.Batch), Block: redisBlock,
+		Group: r.Group, Consumer: r.consumer, Streams: []string{r.stream.Name, ">"}, Count: int64(r.BatchSize), Block: redisBlockTimeout,
 	}).Result()
 	if errors.Is(err, redis.Nil) {
 		return nil, nil
@@ -148,9 +161,9 @@ func (r *redisStream) readNew(ctx context.Context) ([]redis.XMessage, error) {
 	return streams[0].Messages, nil
 }
 
-// claim takes the first entries that have one owner. MinIdle leaves out those
-// that someone has touched since they were listed.
-func (r *redisStream) claim(ctx context.Context, pending []redis.XPendingExt) ([]redis.XMessage, error) {
+// claim takes over the first run of pending entries that have one owner. MinIdle leaves
+// out any that another member has touched since they were listed.
+func (r *redisSource) claim(ctx context.Context, pending []redis.XPendingExt) ([]redis.XMessage, error) {
 	first := pending[0]
 	args := &redis.XClaimArgs{Stream: r.stream.Name, Group: r.Group, Consumer: r.consumer, MinIdle: first.Idle}
 	for _, p := range pending {
@@ -169,36 +182,37 @@ func (r *redisStream) claim(ctx context.Context, pending []redis.XPendingExt) ([
 	return entries, err
 }
 
-// keepClaim keeps the held entries from looking abandoned during a pause, and
-// recalls them if they have been taken all the same.
-func (r *redisStream) keepClaim(ctx context.Context, recalled chan<- struct{}) {
-	for sleep(ctx, r.Takeover/5); ctx.Err() == nil; sleep(ctx, r.Takeover/5) {
-		if mine, err := r.setIdle(ctx, 0); err == nil && mine == 0 {
-			close(recalled)
+// renewClaim keeps the uncommitted entries from looking abandoned during a pause. It
+// closes revoked if another member has taken them all the same.
+func (r *redisSource) renewClaim(ctx context.Context, revoked chan<- struct{}) {
+	for wait.Sleep(ctx, r.SessionTimeout/5) {
+		if owned, err := r.setIdle(ctx, 0); err == nil && owned == 0 {
+			close(revoked)
 			return
 		}
 	}
 }
 
 // setIdle sets how long this consumer's entries have been idle, and counts them.
-func (r *redisStream) setIdle(ctx context.Context, idle time.Duration) (int, error) {
-	mine, err := r.pending(ctx, r.consumer, r.Batch)
-	if err != nil || len(mine) == 0 {
+func (r *redisSource) setIdle(ctx context.Context, idle time.Duration) (int, error) {
+	owned, err := r.pending(ctx, r.consumer, r.BatchSize)
+	if err != nil || len(owned) == 0 {
 		return 0, err
 	}
 	command := []any{"XCLAIM", r.stream.Name, r.Group, r.consumer, 0}
-	for _, p := range mine {
+	for _, p := range owned {
 		command = append(command, p.ID)
 	}
-	return len(mine), r.client.Do(ctx, append(command, "IDLE", idle.Milliseconds(), "JUSTID")...).Err()
+	return len(owned), r.client.Do(ctx, append(command, "IDLE", idle.Milliseconds(), "JUSTID")...).Err()
 }
 
-func (r *redisStream) record(entry redis.XMessage) Record {
+// record converts an entry as [Stream.Field] describes.
+func (r *redisSource) record(entry redis.XMessage) Record {
 	record := Record{ID: r.stream.Name + "/" + entry.ID, Origin: r.stream.Name, Partition: r.stream.Name}
-	fields, text := make(map[string]string, len(entry.Values)), true
+	fields, allUTF8 := make(map[string]string, len(entry.Values)), true
 	for name, value := range entry.Values {
 		fields[name], _ = value.(string)
-		text = text && utf8.ValidString(name) && utf8.ValidString(fields[name])
+		allUTF8 = allUTF8 && utf8.ValidString(name) && utf8.ValidString(fields[name])
 	}
 	value, found := fields[r.stream.Field]
 	switch {
@@ -207,7 +221,7 @@ func (r *redisStream) record(entry redis.XMessage) Record {
 		record.Value, record.Headers = []byte(value), fields
 	case r.stream.Field != "":
 		record.Headers, record.Problem = fields, fmt.Sprintf("the entry has no field %q", r.stream.Field)
-	case !text:
+	case !allUTF8:
 		record.Headers, record.Problem = fields, "a field is not UTF-8, so the entry cannot become JSON"
 	default:
 		var object bytes.Buffer
@@ -219,9 +233,9 @@ func (r *redisStream) record(entry redis.XMessage) Record {
 	return record
 }
 
-func (r *redisStream) Commit(ctx context.Context, done []bool) error {
-	r.release()
-	for i, id := range r.held {
+func (r *redisSource) Commit(ctx context.Context, done []bool) error {
+	r.stopRenewal()
+	for i, id := range r.uncommitted {
 		if done[i] {
 			r.unacked = append(r.unacked, id)
 		}
@@ -229,8 +243,9 @@ func (r *redisStream) Commit(ctx context.Context, done []bool) error {
 	return r.ack(ctx)
 }
 
-// ack is tried until it works, or the entries would be read a second time.
-func (r *redisStream) ack(ctx context.Context) error {
+// ack acknowledges the committed entries. After a failure they stay in unacked and the
+// next Read tries again, or they would be read a second time.
+func (r *redisSource) ack(ctx context.Context) error {
 	if len(r.unacked) == 0 {
 		return nil
 	}
@@ -241,14 +256,16 @@ func (r *redisStream) ack(ctx context.Context) error {
 	return err
 }
 
-// Close lets the next dispatcher take what is pending at once.
-func (r *redisStream) Close(ctx context.Context) error {
-	r.release()
+// Close marks this consumer's pending entries as long idle, so that the next dispatcher
+// takes them at once.
+func (r *redisSource) Close(ctx context.Context) error {
+	r.stopRenewal()
 	err := r.ack(ctx)
 	if err == nil {
-		var mine int
+		var owned int
 		// Deleting a consumer would drop its pending entries.
-		if mine, err = r.setIdle(ctx, 24*time.Hour); err == nil && mine == 0 {
+		owned, err = r.setIdle(ctx, 24*time.Hour)
+		if err == nil && owned == 0 {
 			err = r.client.XGroupDelConsumer(ctx, r.stream.Name, r.Group, r.consumer).Err()
 		}
 	}

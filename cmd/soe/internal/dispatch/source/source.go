@@ -11,33 +11,39 @@ import (
 	"time"
 )
 
-// A Source hands out one batch at a time. Only String is for concurrent use.
+// A Source hands out one batch of records at a time. Only String is safe for concurrent
+// use.
 type Source interface {
-	// Read returns the next records, in order. It may return none when all is
-	// well, and returns ErrEnd at the end. After another error it can be tried again.
+	// Read returns the next records, in order. An empty batch is not an error. It
+	// returns ErrEnd when the source is exhausted. After any other error, Read may be
+	// called again.
 	Read(ctx context.Context) (Batch, error)
-	// Commit follows each Read that had records, and says which of them are safe
+	// Commit follows each Read that returned records. done says which of them are stored
 	// elsewhere. The others are read again, here or by another dispatcher.
 	Commit(ctx context.Context, done []bool) error
+	// Close releases the source, and any records that were not committed.
 	Close(ctx context.Context) error
 	// String describes the source, without secrets.
 	String() string
 }
 
-// ErrEnd says that all has been read. It is not io.EOF, which is a broker that hung up.
+// ErrEnd means that the source has no more records. It is distinct from io.EOF, which a
+// broker's client returns when the broker hangs up.
 var ErrEnd = errors.New("the end of the source")
 
-// A Batch may be held for any length of time, unless it is recalled.
+// A Batch is the result of one Read. It may be held for any length of time, unless it is
+// revoked.
 type Batch struct {
 	Records []Record
-	// Recalled asks for Commit within seconds, because the queue is giving
-	// the work to someone else.
-	Recalled <-chan struct{}
+	// Revoked, if set, becomes ready when the queue is giving these records to another
+	// dispatcher. Commit must then follow within seconds.
+	Revoked <-chan struct{}
 }
 
 // A Record is one message of a queue.
 type Record struct {
-	// ID is its place in the queue, and the same each time it is read.
+	// ID is the record's place in the queue. It is the same each time the record is
+	// read.
 	ID string
 	// Origin is its topic, stream or file, and Partition the part of that within
 	// which records have an order.
@@ -49,10 +55,10 @@ type Record struct {
 	Problem string
 }
 
-// Options are what all sources take.
+// Options are the settings that all sources share.
 type Options struct {
-	// Batch is the most records that one Read returns.
-	Batch int
+	// BatchSize is the most records that one Read returns.
+	BatchSize int
 	// MaxValue is the longest line that is kept whole.
 	MaxValue int
 	Logger   *slog.Logger
@@ -65,24 +71,18 @@ type Broker struct {
 	TLS            *tls.Config
 	// Group names the dispatchers that share the work and its progress.
 	Group string
-	// Takeover is how long one of them may be silent before it loses its work.
-	Takeover time.Duration
+	// SessionTimeout is how long one of them may be silent before the others take over
+	// its work.
+	SessionTimeout time.Duration
 }
 
-// batchBytes ends a batch early, where the queue lets a reader choose.
-const batchBytes = 8 << 20
+// maxBatchBytes ends a batch early, for the sources that let a reader limit its bytes.
+const maxBatchBytes = 8 << 20
 
-// leading counts the records before the first that is not done.
-func leading(done []bool) int {
+// donePrefix counts the records before the first that is not done.
+func donePrefix(done []bool) int {
 	if i := slices.Index(done, false); i >= 0 {
 		return i
 	}
 	return len(done)
-}
-
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
 }
