@@ -23,7 +23,7 @@ import (
 // another name, which is a harder case than "go run".
 const beSOE = "BE_SOE=1"
 
-const patience = 90 * time.Second
+const testTimeout = 90 * time.Second
 
 func TestMain(m *testing.M) {
 	if os.Getenv("BE_SOE") != "" {
@@ -49,7 +49,7 @@ func start(t *testing.T, env []string, args ...string) *process {
 	must(t, os.Mkdir(p.tmp, 0o700))
 	self, err := os.Executable()
 	must(t, err)
-	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*testTimeout)
 	p.Cmd = exec.CommandContext(ctx, self, args...)
 	p.Env = append([]string{beSOE, "TMPDIR=" + p.tmp}, env...)
 	p.Stdout, p.Stderr = log, log
@@ -73,28 +73,28 @@ func (p *process) output() string {
 	return string(text)
 }
 
-func (p *process) until(what string, holds func() bool) {
+func (p *process) waitFor(what string, condition func() bool) {
 	p.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !condition(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			p.t.Fatalf("gave up waiting for %s; the output is:\n%s", what, p.output())
 		}
 	}
 }
 
-// await returns the first match of pattern in the output, once there is one.
-func (p *process) await(pattern string) (match []string) {
+// waitForMatch returns the first match of pattern in the output, once there is one.
+func (p *process) waitForMatch(pattern string) (match []string) {
 	p.t.Helper()
 	re := regexp.MustCompile(pattern)
-	p.until(pattern, func() bool {
+	p.waitFor(pattern, func() bool {
 		match = re.FindStringSubmatch(p.output())
 		return match != nil
 	})
 	return match
 }
 
-// endsCleanly waits for exit code 0, and checks that nothing is left behind.
-func (p *process) endsCleanly() {
+// waitForCleanExit waits for exit code 0, and checks that nothing is left behind.
+func (p *process) waitForCleanExit() {
 	p.t.Helper()
 	if err := p.Wait(); err != nil {
 		p.t.Fatalf("%v:\n%s", err, p.output())
@@ -112,10 +112,12 @@ func listening(address string) bool {
 	return err == nil
 }
 
-func paste(t *testing.T, lines string) string {
+// runInShell runs lines as if a user had pasted them into a new terminal, and returns
+// the output.
+func runInShell(t *testing.T, lines string) string {
 	t.Helper()
 	sh := exec.Command("/bin/sh", "-e")
-	sh.Env, sh.Stdin, sh.Dir = []string{beSOE, "PATH=/absent", "SOE_TIMEOUT=" + patience.String()}, strings.NewReader(lines), t.TempDir()
+	sh.Env, sh.Stdin, sh.Dir = []string{beSOE, "PATH=/absent", "SOE_TIMEOUT=" + testTimeout.String()}, strings.NewReader(lines), t.TempDir()
 	out, err := sh.CombinedOutput()
 	if err != nil {
 		t.Fatalf("pasting\n%s\n%v:\n%s", lines, err, out)
@@ -127,51 +129,52 @@ func TestDevsCommandsWorkWhenPastedAndAfterTheLeaderIsKilled(t *testing.T) {
 	// None of these settings is meant for dev's nodes.
 	dev := start(t, []string{"SOE_PORT=tcp://127.0.0.1:1", "SOE_ADMIN_KEY_FILE=/absent", "SOE_PEERS=127.0.0.1:1"},
 		"dev", "--any-ports", "--restart-after", "1s")
-	dev.await("Ctrl-C ends")
-	commands := dev.await(`(?s)another terminal:\n\n(.*?\n)\n`)[1]
+	dev.waitForMatch("Ctrl-C ends")
+	commands := dev.waitForMatch(`(?s)another terminal:\n\n(.*?\n)\n`)[1]
 	ending := "\nhello over HTTP\nhello"
 	if curl, err := exec.LookPath("curl"); err == nil {
 		commands = strings.Replace(commands, " curl ", " "+curl+" ", 1) // they are pasted without a PATH
 	} else {
 		commands, ending = regexp.MustCompile(`(?m)^ *curl .*\n`).ReplaceAllString(commands, ""), "\nhello"
 	}
-	if out := paste(t, commands); !strings.HasSuffix(out, ending) || !strings.Contains(out, " leads in term ") {
+	if out := runInShell(t, commands); !strings.HasSuffix(out, ending) || !strings.Contains(out, " leads in term ") {
 		t.Errorf("the commands printed:\n%s", out)
 	}
 
-	pid := dev.await(`"kill -9 (\d+)"`)[1]
-	victim := dev.await(`(n\d) +leader +` + pid + ` `)[1]
-	paste(t, "kill -9 "+pid)
-	dev.await(victim + ` has ended \(signal: killed\)`)
-	dev.await(`n\d is the leader now`)
-	if out := paste(t, commands); !strings.HasSuffix(out, ending) {
+	pid := dev.waitForMatch(`"kill -9 (\d+)"`)[1]
+	leader := dev.waitForMatch(`(n\d) +leader +` + pid + ` `)[1]
+	runInShell(t, "kill -9 "+pid)
+	dev.waitForMatch(leader + ` has ended \(signal: killed\)`)
+	dev.waitForMatch(`n\d is the leader now`)
+	if out := runInShell(t, commands); !strings.HasSuffix(out, ending) {
 		t.Errorf("after the kill, the commands printed:\n%s", out)
 	}
-	again, _ := strconv.Atoi(dev.await(victim + ` is running again, as pid (\d+)`)[1])
-	dev.until("all three nodes", func() bool { return strings.Contains(paste(t, commands), "1 more node may fail") })
+	again, _ := strconv.Atoi(dev.waitForMatch(leader + ` is running again, as pid (\d+)`)[1])
+	dev.waitFor("all three nodes", func() bool { return strings.Contains(runInShell(t, commands), "1 more node may fail") })
 
 	must(t, dev.Process.Signal(os.Interrupt))
-	dev.endsCleanly()
+	dev.waitForCleanExit()
 	if syscall.Kill(again, 0) == nil {
-		t.Errorf("%s is still running", victim)
+		t.Errorf("%s is still running", leader)
 	}
 }
 
 func TestDevsNodesDieWithIt(t *testing.T) {
 	dev := start(t, nil, "dev", "--any-ports", "--nodes", "1", "-o", "json")
 	var report struct{ Seeds []string }
-	dev.until("its report", func() bool { return json.Unmarshal([]byte(dev.output()), &report) == nil })
+	dev.waitFor("its report", func() bool { return json.Valid([]byte(dev.output())) })
+	must(t, json.Unmarshal([]byte(dev.output()), &report))
 	if !listening(report.Seeds[0]) {
 		t.Fatal("the node does not listen")
 	}
 	must(t, dev.Process.Kill())
-	dev.until("the node's end", func() bool { return !listening(report.Seeds[0]) })
+	dev.waitFor("the node's end", func() bool { return !listening(report.Seeds[0]) })
 }
 
 func TestBenchNeedsNoCluster(t *testing.T) {
 	bench := start(t, nil, "bench", "--duration", "1s", "--warmup", "0", "--callers", "4")
-	bench.endsCleanly()
-	bench.await(`CALLS/S +P50.*\n[1-9]\d* .* 0\n`)
+	bench.waitForCleanExit()
+	bench.waitForMatch(`CALLS/S +P50.*\n[1-9]\d* .* 0\n`)
 }
 
 func TestAServerStopsGracefullyOnSIGTERM(t *testing.T) {
@@ -179,11 +182,11 @@ func TestAServerStopsGracefullyOnSIGTERM(t *testing.T) {
 	must(t, os.WriteFile(settings, fmt.Appendf(nil,
 		"data-dir: %s\nadmin-key: sixteen characters\nlisten: 127.0.0.1:0\nhttp-listen: 127.0.0.1:0\nnetpoll: no\nlog-format: json\n", t.TempDir()), 0o600))
 	server := start(t, nil, "server", "--config", settings)
-	address := server.await(`"clients":"(127[0-9.:]+)"`)[1]
-	start(t, nil, "app", "add", "billing", "--config", settings, "--seeds", address, "--timeout", patience.String()).endsCleanly()
+	address := server.waitForMatch(`"clients":"(127[0-9.:]+)"`)[1]
+	start(t, nil, "app", "add", "billing", "--config", settings, "--seeds", address, "--timeout", testTimeout.String()).waitForCleanExit()
 
 	must(t, server.Process.Signal(syscall.SIGTERM))
-	server.endsCleanly()
+	server.waitForCleanExit()
 	for line := range bytes.Lines([]byte(server.output())) {
 		if !json.Valid(line) || bytes.Contains(line, []byte("sixteen")) {
 			t.Errorf("it logged %s", line)

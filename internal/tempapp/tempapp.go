@@ -1,5 +1,5 @@
-// Package tempapp registers apps for the length of one command, and removes
-// them again whatever has happened to the leader meanwhile.
+// Package tempapp registers apps for the length of one command, and removes them again,
+// even if the leader has changed meanwhile.
 package tempapp
 
 import (
@@ -13,12 +13,13 @@ import (
 	"github.com/soe-router/soe/client/admin"
 )
 
-// A Set is apps whose names share a random prefix.
+// A Set is a group of temporary apps whose names share a random prefix. It is not safe
+// for concurrent use.
 type Set struct {
 	cluster *admin.Client
-	base    client.Config
+	base    client.Config // what the apps' configurations share
 	prefix  string
-	names   []string
+	names   []string // the apps that may exist
 }
 
 // New returns an empty set in the cluster that cluster is connected to, and
@@ -30,20 +31,24 @@ func New(cluster *admin.Client, cfg admin.Config, purpose string) *Set {
 	}
 }
 
-// Add registers an app whose name ends in role, and returns what logs in as it.
+// Add registers an app whose name ends in role, and returns a configuration that logs in
+// as it.
 func (s *Set) Add(ctx context.Context, role string, mayCall ...string) (client.Config, error) {
 	cfg := s.base
 	cfg.App = s.prefix + role
 	var err error
-	// A request that was given up could be carried out after the app's removal, so
-	// only the admin client's timeout ends it. A key comes back whenever the app may exist.
-	if _, cfg.Key, err = s.cluster.AddApp(context.WithoutCancel(ctx), cfg.App, mayCall...); cfg.Key != "" {
+	// A cancelled request could still be carried out after Remove, and leave the app
+	// behind. So only the admin client's own timeout ends it.
+	_, cfg.Key, err = s.cluster.AddApp(context.WithoutCancel(ctx), cfg.App, mayCall...)
+	// AddApp returns a key whenever the app may exist, even with an error.
+	if cfg.Key != "" {
 		s.names = append(s.names, cfg.App)
 	}
 	return cfg, err
 }
 
-// Remove removes the apps, which ends their sessions. Its error names those that are left.
+// Remove removes the apps, which ends their sessions. It retries when a failover leaves
+// the outcome unknown. Its error names the apps that are left.
 func (s *Set) Remove(ctx context.Context) error {
 	for len(s.names) > 0 {
 		switch err := s.cluster.RemoveApp(ctx, s.names[0]); {

@@ -11,45 +11,49 @@ import (
 	"github.com/soe-router/soe/client"
 )
 
-// remembered is how many of each caller's latest calls have a record. It bounds
-// the memory of a run, however long.
-const remembered = 4096
+// historySize is how many of each caller's latest calls have a record. It bounds the
+// memory of a run, however long the run is.
+const historySize = 4096
 
-// A Checker judges calls by what callers and providers tell it. A run must be
-// recorded before its call is answered. It is safe for concurrent use.
+// A Checker compares what callers report with what providers report. A run must be
+// recorded before its call is answered. A Checker is safe for concurrent use.
 type Checker struct {
-	minGap    time.Duration
-	onFinding func(Finding)
+	minGap    time.Duration // the shortest gap that is a finding
+	onFinding func(Finding) // called with mu held; may be nil
 
-	mu          sync.Mutex
-	callers     []history
-	streams     []stream
+	mu          sync.Mutex // guards the fields below
+	callers     []callerHistory
+	posters     []posterHistory
 	report      Report
 	started     time.Time
-	lastSuccess time.Time
-	lapGap      time.Duration
+	lastSuccess time.Time     // when the current gap began
+	lapGap      time.Duration // the longest gap since the last call of Lap
 }
 
-// A history is one caller's calls.
-type history struct {
-	records  [remembered]record // by number
-	begun    uint64             // the highest number given out
-	ended    uint64             // the highest with an outcome
-	lastRun  uint64             // the highest that has run
-	unproven uint64             // the highest that was forgotten without having run
+// A callerHistory tracks one caller's calls, which are numbered from 1.
+type callerHistory struct {
+	records        [historySize]record // a ring, indexed by the call's number
+	begun          uint64              // the highest number given out
+	ended          uint64              // the highest number with an outcome
+	lastRun        uint64              // the highest number that has run
+	forgottenUnrun uint64              // the highest number that left the ring without having run
 }
 
+// A record is what is known about one call.
 type record struct {
-	provider  uint8 // of its first run, or 0
-	overtaken bool  // a later call of its caller ran first
-	refused   bool  // its error said that it had not run and would not
+	provider   uint8 // the provider of its first run, or 0 if it has not run
+	outOfOrder bool  // a later call of its caller ran first
+	refused    bool  // its error said that it had not run and would not
 }
 
-func (h *history) record(number uint64) *record { return &h.records[number%remembered] }
+func (h *callerHistory) record(number uint64) *record { return &h.records[number%historySize] }
 
 func newChecker(callers int, minGap time.Duration, onFinding func(Finding)) *Checker {
 	now := time.Now()
-	return &Checker{minGap: minGap, onFinding: onFinding, callers: make([]history, callers), started: now, lastSuccess: now}
+	return &Checker{
+		minGap: minGap, onFinding: onFinding, started: now, lastSuccess: now,
+		callers: make([]callerHistory, callers), posters: make([]posterHistory, posterCount),
+	}
 }
 
 // begin numbers a caller's next call.
@@ -59,8 +63,8 @@ func (c *Checker) begin(caller uint32) callID {
 	h := &c.callers[caller]
 	h.begun++
 	r := h.record(h.begun)
-	if h.begun > remembered && r.provider == 0 {
-		h.unproven = h.begun - remembered
+	if h.begun > historySize && r.provider == 0 {
+		h.forgottenUnrun = h.begun - historySize
 	}
 	*r = record{}
 	return callID{caller, h.begun}
@@ -72,20 +76,22 @@ func (c *Checker) Ran(provider uint8, payload []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !intact || int(id.caller) >= len(c.callers) || id.number == 0 || id.number > c.callers[id.caller].begun {
-		c.find(Finding{Kind: Wrong, Detail: fmt.Sprintf("provider %d got %d bytes that no caller sent", provider, len(payload))}, 1)
+		c.addFinding(Finding{Kind: Wrong, Detail: fmt.Sprintf("provider %d got %d bytes that no caller sent", provider, len(payload))}, 1)
 		return
 	}
 	h := &c.callers[id.caller]
 	switch r := h.record(id.number); {
-	case id.number+remembered <= h.begun:
-		if id.number > h.unproven {
+	case id.number+historySize <= h.begun:
+		// The call's record is gone. If every call since forgottenUnrun ran before
+		// leaving the ring, this run is certainly a repeat.
+		if id.number > h.forgottenUnrun {
 			c.violation(Repeated, id, "ran again much later, at provider %d", provider)
 		}
 	case r.provider != 0:
 		detail := fmt.Sprintf("%v ran at provider %d, and again at provider %d", id, r.provider, provider)
-		c.find(Finding{Kind: Repeated, Detail: detail, Provider: int(r.provider)}, 1)
+		c.addFinding(Finding{Kind: Repeated, Detail: detail, Provider: int(r.provider)}, 1)
 	default:
-		r.provider, r.overtaken = provider, id.number < h.lastRun
+		r.provider, r.outOfOrder = provider, id.number < h.lastRun
 		h.lastRun = max(h.lastRun, id.number)
 		if r.refused {
 			c.violation(Wrong, id, "ran at provider %d after an error said that it would not", provider)
@@ -95,26 +101,27 @@ func (c *Checker) Ran(provider uint8, payload []byte) {
 
 // answered records the outcome of a call.
 func (c *Checker) answered(id callID, answer []byte, err error) {
-	right := err != nil || bytes.Equal(answer, answerTo(id.payload()))
+	answerOK := err != nil || bytes.Equal(answer, answerTo(id.payload()))
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	h := &c.callers[id.caller]
 	h.ended = max(h.ended, id.number)
 	switch r := h.record(id.number); {
-	case !right:
+	case !answerOK:
 		c.violation(Wrong, id, "got an answer that is not its own")
 	case err == nil:
 		c.succeeded(id)
 	default:
-		c.find(Finding{Kind: Lost, Detail: fmt.Sprintf("%v failed: %v", id, err), Code: codeOf(err), Provider: int(r.provider)}, 1)
-		if r.refused = !client.MaybeRan(err); r.refused && r.provider != 0 {
+		c.addFinding(Finding{Kind: Lost, Detail: fmt.Sprintf("%v failed: %v", id, err), Code: codeOf(err), Provider: int(r.provider)}, 1)
+		r.refused = !client.MaybeRan(err)
+		if r.refused && r.provider != 0 {
 			c.violation(Wrong, id, "ran at provider %d, but its error says that it did not", r.provider)
 		}
 	}
 }
 
-// flushed records the outcome of one caller's one-way messages. An error tells
-// how many failed but not which, so the others then count for nothing.
+// flushed records the outcome of one caller's one-way messages. An error says how many
+// failed but not which, so the others are then not counted as successes.
 func (c *Checker) flushed(ids []callID, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -128,26 +135,29 @@ func (c *Checker) flushed(ids []callID, err error) {
 	if e, ok := errors.AsType[*client.SendError](err); ok {
 		lost = e.Failed + e.Pending
 	}
-	c.find(Finding{Kind: Lost, Detail: fmt.Sprintf("%d of %d messages failed: %v", lost, len(ids), err), Code: codeOf(err)}, uint64(lost))
+	c.addFinding(Finding{Kind: Lost, Detail: fmt.Sprintf("%d of %d messages failed: %v", lost, len(ids), err), Code: codeOf(err)}, uint64(lost))
 }
 
+// succeeded checks and counts a call that its caller saw succeed. The caller holds c.mu.
 func (c *Checker) succeeded(id callID) {
 	switch r := c.callers[id.caller].record(id.number); {
 	case r.provider == 0:
 		c.violation(Wrong, id, "succeeded, but no provider ran it")
-	case r.overtaken:
+	case r.outOfOrder:
 		c.violation(Reordered, id, "ran after a later call with its key")
 	}
 	c.report.Calls++
 	c.endGap(time.Now())
 }
 
+// endGap ends the time since the last success, which is a finding if it was long enough.
+// The caller holds c.mu.
 func (c *Checker) endGap(now time.Time) {
 	gap := now.Sub(c.lastSuccess)
 	c.lastSuccess = now
 	c.lapGap, c.report.LongestGap = max(c.lapGap, gap), max(c.report.LongestGap, gap)
 	if gap >= c.minGap {
-		c.find(Finding{Kind: Gap, Length: gap, Detail: fmt.Sprintf("no call succeeded for %v", gap.Round(time.Millisecond))}, 1)
+		c.addFinding(Finding{Kind: Gap, Length: gap, Detail: fmt.Sprintf("no call succeeded for %v", gap.Round(time.Millisecond))}, 1)
 	}
 }
 
@@ -161,10 +171,11 @@ func codeOf(err error) client.Code {
 }
 
 func (c *Checker) violation(kind Kind, id callID, format string, args ...any) {
-	c.find(Finding{Kind: kind, Detail: id.String() + " " + fmt.Sprintf(format, args...)}, 1)
+	c.addFinding(Finding{Kind: kind, Detail: id.String() + " " + fmt.Sprintf(format, args...)}, 1)
 }
 
-func (c *Checker) find(f Finding, n uint64) {
+// addFinding lists f, and adds n to the count of its kind. The caller holds c.mu.
+func (c *Checker) addFinding(f Finding, n uint64) {
 	f.At = time.Now()
 	r, list := &c.report, &c.report.Findings
 	switch f.Kind {
@@ -205,7 +216,8 @@ func (c *Checker) Report() Report {
 	return r
 }
 
-// Lap returns the longest gap that has ended since the last lap, however short.
+// Lap returns the longest gap that has ended since the previous call of Lap, even one
+// too short to be a finding.
 func (c *Checker) Lap() time.Duration {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -214,9 +226,9 @@ func (c *Checker) Lap() time.Duration {
 	return gap
 }
 
-// mark returns a function that reports whether each caller has ended a call
-// that it began after now.
-func (c *Checker) mark() (passed func() bool) {
+// checkpoint returns a function that reports whether each caller has finished a call
+// that it began after the checkpoint.
+func (c *Checker) checkpoint() (passed func() bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	begun := make([]uint64, len(c.callers))
@@ -227,8 +239,8 @@ func (c *Checker) mark() (passed func() bool) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		for i := range c.callers {
-			// One burst more, since the one under way may have begun before the mark.
-			if c.callers[i].ended <= begun[i]+burst {
+			// The burst that was under way at the checkpoint does not count.
+			if c.callers[i].ended <= begun[i]+burstSize {
 				return false
 			}
 		}

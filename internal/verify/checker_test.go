@@ -25,8 +25,8 @@ func TestCheckerJudgesEachHistory(t *testing.T) {
 	for _, test := range []struct {
 		name string
 		// Calls a and b have been sent, in that order.
-		play func(c *Checker, a, b callID)
-		want Counts
+		scenario func(c *Checker, a, b callID)
+		want     Counts
 	}{
 		{"calls that run once and in order", func(c *Checker, a, b callID) {
 			c.run(1, a)
@@ -51,14 +51,14 @@ func TestCheckerJudgesEachHistory(t *testing.T) {
 		{"a second run of a forgotten call", func(c *Checker, a, b callID) {
 			c.run(1, a)
 			c.run(1, b)
-			c.goodCalls(2 * remembered)
+			c.goodCalls(2 * historySize)
 			c.run(1, a)
-		}, Counts{Calls: 2 * remembered, Repeated: 1}},
+		}, Counts{Calls: 2 * historySize, Repeated: 1}},
 		{"a first run of a forgotten call that failed", func(c *Checker, a, _ callID) {
 			c.answered(a, nil, unknown)
-			c.goodCalls(2 * remembered)
+			c.goodCalls(2 * historySize)
 			c.run(1, a)
-		}, Counts{Calls: 2 * remembered, Lost: 1}},
+		}, Counts{Calls: 2 * historySize, Lost: 1}},
 		{"a call that is overtaken", func(c *Checker, a, b callID) {
 			c.run(1, b)
 			c.run(1, a)
@@ -91,12 +91,12 @@ func TestCheckerJudgesEachHistory(t *testing.T) {
 		}, Counts{Wrong: 4}},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			told := 0
-			c := newChecker(1, time.Hour, func(Finding) { told++ })
-			test.play(c, c.begin(0), c.begin(0))
+			notified := 0
+			c := newChecker(1, time.Hour, func(Finding) { notified++ })
+			test.scenario(c, c.begin(0), c.begin(0))
 			r := c.Report()
-			if r.Counts != test.want || told != int(r.Violations()) || len(r.Findings) != told {
-				t.Errorf("got %+v, want %+v; told of %d, listed %v", r.Counts, test.want, told, r.Findings)
+			if r.Counts != test.want || notified != int(r.Violations()) || len(r.Findings) != notified {
+				t.Errorf("got %+v, want %+v; told of %d, listed %v", r.Counts, test.want, notified, r.Findings)
 			}
 		})
 	}

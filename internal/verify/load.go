@@ -13,49 +13,57 @@ import (
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/internal/tempapp"
+	"github.com/soe-router/soe/internal/wait"
 )
 
 const (
-	// burst is how many calls a keyed caller has in flight.
-	burst = 8
-	// Each keyed caller needs a connection, because Flush covers a whole client.
-	maxKeyed = 16
-	// The other callers share these.
+	// burstSize is how many calls a keyed caller has in flight. A keyed caller is one
+	// that uses an order key.
+	burstSize = 8
+	// maxKeyedCallers is small, because each needs a connection of its own: Flush covers
+	// a whole client.
+	maxKeyedCallers = 16
+	// sharedConnections is how many connections the other callers share.
 	sharedConnections = 4
-	// removalTime is how long a leader is waited for, to remove the apps.
-	removalTime = 30 * time.Second
+	// removalTimeout is how long to wait for a leader, in order to remove the apps.
+	removalTimeout = 30 * time.Second
+	// pollInterval is how often a wait for progress looks at the checker.
+	pollInterval = 5 * time.Millisecond
 )
 
-// Options shape a load. A zero field has the default that it names.
+// Options configure a load. A zero field takes its default.
 type Options struct {
-	// Callers is 32. A quarter of them, up to 16, send bursts with an order key.
+	// Callers defaults to 32. A quarter of them, up to 16, send bursts with an order
+	// key.
 	Callers int
-	// Providers is 3.
-	Providers  int
+	// Providers defaults to 3.
+	Providers int
+	// Idempotent lets the router run a call again if its provider is lost.
 	Idempotent bool
-	// Deadline is each call's: a minute.
+	// Deadline is each call's timeout. It defaults to a minute.
 	Deadline time.Duration
 	// Pause is how long a caller rests after each call or burst.
 	Pause time.Duration
-	// MinGap is the shortest gap that is a finding: 100 ms.
+	// MinGap is the shortest gap that is a finding. It defaults to 100 ms.
 	MinGap time.Duration
-	// OnFinding, if set, is told each finding, one at a time. Calls wait for it.
+	// OnFinding, if set, is called with each finding, one at a time. All calls wait
+	// until it returns.
 	OnFinding func(Finding)
 }
 
-// A Load is providers, callers and posters at work, under two temporary apps.
+// A Load is a set of running providers, callers and posters, under two temporary apps.
 type Load struct {
 	*Checker
 	options  Options
 	apps     *tempapp.Set
 	provider client.Config
-	clients  []*client.Client
+	clients  []*client.Client // the providers, and then the callers' connections
 
-	calling  context.Context
-	giveUp   context.CancelFunc
-	stopping atomic.Bool
-	posting  sync.RWMutex // held to keep the posters still
-	running  sync.WaitGroup
+	callCtx     context.Context // ends the calls in flight
+	cancelCalls context.CancelFunc
+	stopping    atomic.Bool  // tells the workers to start nothing new
+	posting     sync.RWMutex // read-locked for each burst of posts, and locked to pause them all
+	workers     sync.WaitGroup
 }
 
 // Start loads the cluster that cluster is connected to, and that cfg describes.
@@ -67,9 +75,9 @@ func Start(ctx context.Context, cluster *admin.Client, cfg admin.Config, o Optio
 		Checker: newChecker(o.Callers, cmp.Or(o.MinGap, 100*time.Millisecond), o.OnFinding),
 		options: o, apps: tempapp.New(cluster, cfg, "verify"),
 	}
-	l.streams = make([]stream, posters)
-	l.calling, l.giveUp = context.WithCancel(context.Background())
-	keyed := min((o.Callers+3)/4, maxKeyed)
+
+	l.callCtx, l.cancelCalls = context.WithCancel(context.Background())
+	keyed := min((o.Callers+3)/4, maxKeyedCallers)
 	conns, err := l.logIn(ctx, keyed+min(o.Callers-keyed, sharedConnections))
 	if err == nil {
 		err = setBackoff(ctx, cluster, l.provider.App)
@@ -86,7 +94,7 @@ func Start(ctx context.Context, cluster *admin.Client, cfg admin.Config, o Optio
 			l.repeat(func() error { return l.call(shared[i%len(shared)], uint32(i)) })
 		}
 	}
-	for i := range posters {
+	for i := range posterCount {
 		l.repeat(func() error { return l.postBurst(conns[i%len(conns)], uint32(i)) })
 	}
 	return l, nil
@@ -94,14 +102,15 @@ func Start(ctx context.Context, cluster *admin.Client, cfg admin.Config, o Optio
 
 // logIn starts the providers, and returns connections for callers.
 func (l *Load) logIn(ctx context.Context, connections int) (_ []*client.Client, err error) {
-	if l.provider, err = l.apps.Add(ctx, "provider"); err != nil {
+	l.provider, err = l.apps.Add(ctx, "provider")
+	if err != nil {
 		return nil, err
 	}
 	caller, err := l.apps.Add(ctx, "caller", l.provider.App)
 	if err != nil {
 		return nil, err
 	}
-	// All at once, or the round trips to a distant cluster would add up.
+	// All clients dial at once, or the round trips to a distant cluster would add up.
 	l.clients = make([]*client.Client, l.options.Providers+connections)
 	errs := make([]error, len(l.clients))
 	var dialing sync.WaitGroup
@@ -122,43 +131,47 @@ func (l *Load) logIn(ctx context.Context, connections int) (_ []*client.Client, 
 	return l.clients[l.options.Providers:], nil
 }
 
+// repeat starts a worker that runs step until the load stops.
 func (l *Load) repeat(step func() error) {
-	l.running.Go(func() {
+	l.workers.Go(func() {
 		for !l.stopping.Load() {
 			pause := l.options.Pause
 			if step() != nil {
-				pause += 10 * time.Millisecond // a call that fails at once must not spin
+				pause += 10 * time.Millisecond // A call that fails at once must not make its caller spin.
 			}
 			time.Sleep(pause)
 		}
 	})
 }
 
+// call makes one call and records its outcome.
 func (l *Load) call(conn *client.Client, caller uint32, options ...client.CallOption) error {
 	id := l.begin(caller)
-	answer, err := conn.Call(l.calling, l.provider.App, service, id.payload(), options...)
+	answer, err := conn.Call(l.callCtx, l.provider.App, service, id.payload(), options...)
 	l.answered(id, answer, err)
 	return err
 }
 
-// sendBurst uses messages, since concurrent calls have no known order of sending.
+// sendBurst sends one-way messages and then a call, all with one order key. It uses
+// messages because concurrent calls would have no known order of sending.
 func (l *Load) sendBurst(conn *client.Client, caller uint32) error {
 	key := client.OrderKey(fmt.Sprint("caller-", caller))
 	var sent []callID
-	for range burst - 1 {
+	for range burstSize - 1 {
 		id := l.begin(caller)
-		if err := conn.Send(l.calling, l.provider.App, service, id.payload(), key); err != nil {
+		if err := conn.Send(l.callCtx, l.provider.App, service, id.payload(), key); err != nil {
 			l.answered(id, nil, err)
 			break
 		}
 		sent = append(sent, id)
 	}
 	err := l.call(conn, caller, key)
-	l.flushed(sent, conn.Flush(l.calling))
+	l.flushed(sent, conn.Flush(l.callCtx))
 	return err
 }
 
-// Provider returns what logs in as the providers' app, for one more elsewhere.
+// Provider returns a configuration that logs in as the providers' app, for running
+// another provider elsewhere.
 func (l *Load) Provider() client.Config { return l.provider }
 
 // Clients returns the providers and the callers' connections.
@@ -166,24 +179,22 @@ func (l *Load) Clients() []*client.Client { return slices.Clone(l.clients) }
 
 // Settle waits until the calls now in flight have ended, and each caller has made more.
 func (l *Load) Settle(ctx context.Context) error {
-	for passed := l.mark(); !passed(); {
-		select {
-		case <-ctx.Done():
+	for passed := l.checkpoint(); !passed(); {
+		if !wait.Sleep(ctx, pollInterval) {
 			return fmt.Errorf("some callers make no progress: %w", context.Cause(ctx))
-		case <-time.After(5 * time.Millisecond):
 		}
 	}
 	return nil
 }
 
-// Stop waits for the calls in flight and removes the apps. If ctx ends first,
-// those calls are lost. The report is whole also with an error.
+// Stop waits for the calls in flight and removes the apps. If ctx ends first, those
+// calls count as lost. The report is complete even with an error.
 func (l *Load) Stop(ctx context.Context) (Report, error) {
 	l.stopping.Store(true)
-	defer context.AfterFunc(ctx, l.giveUp)()
-	l.running.Wait()
+	defer context.AfterFunc(ctx, l.cancelCalls)()
+	l.workers.Wait()
 	l.mu.Lock()
-	// Callers that rest are no gap.
+	// The callers' own pause does not count as a gap.
 	if now := time.Now(); now.Sub(l.lastSuccess) > l.options.Pause+l.minGap {
 		l.endGap(now)
 	}
@@ -192,14 +203,15 @@ func (l *Load) Stop(ctx context.Context) (Report, error) {
 	return l.Report(), l.cleanUp(ctx)
 }
 
+// cleanUp closes the clients and removes the apps.
 func (l *Load) cleanUp(ctx context.Context) error {
-	l.giveUp()
+	l.cancelCalls()
 	var closing sync.WaitGroup
 	for _, conn := range l.clients {
-		closing.Go(func() { _ = conn.Close() }) // removing its app ends its session in any case
+		closing.Go(func() { _ = conn.Close() }) // Removing its app ends the session in any case.
 	}
 	closing.Wait()
-	ctx, cancel := context.WithTimeout(ctx, removalTime)
+	ctx, cancel := context.WithTimeout(ctx, removalTimeout)
 	defer cancel()
 	return l.apps.Remove(ctx)
 }

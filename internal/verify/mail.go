@@ -10,42 +10,45 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/wait"
 )
 
 const (
 	mailService = "mail"
-	// Each poster has one key, and rests while so many of its messages wait.
-	posters, mailBacklog = 4, 8 * burst
-	postPause            = 5 * time.Millisecond
-	// mailBackoff keeps the failures that are planned from slowing the run.
+	// posterCount is how many workers post to the mailbox. Each has its own order key.
+	posterCount = 4
+	// maxMailBacklog is how many of a poster's messages may wait before it pauses.
+	maxMailBacklog = 8 * burstSize
+	postPause      = 5 * time.Millisecond
+	// mailBackoff is short, so that the injected failures do not slow the run.
 	mailBackoff = 10 * time.Millisecond
 )
 
-// A stream is one poster's messages, by number.
-type stream struct {
-	begun, stored uint64
-	// finished is the highest that a handler has finished, and failed the highest
-	// whose planned failure has run.
-	finished, failed uint64
-	// missing were passed over. Those up to unsure were never acknowledged.
+// A posterHistory tracks one poster's messages, which are numbered from 1.
+type posterHistory struct {
+	begun       uint64 // the highest number given out
+	stored      uint64 // the highest that the cluster acknowledged
+	unconfirmed uint64 // the highest whose post failed, so that it may or may not arrive
+	finished    uint64 // the highest that a handler has finished
+	failed      uint64 // the highest whose injected failure has run
+	// missing lists acknowledged messages that a later one overtook, and that have not arrived since.
 	missing []uint64
-	unsure  uint64
 }
 
 // failsOnce picks the messages whose first attempt fails, so that later ones
 // with their key must wait for a retry.
-func (id callID) failsOnce() bool { return id.mix()>>9%128 == 0 }
+func (id callID) failsOnce() bool { return id.hash()>>9%128 == 0 }
 
 func (c *Checker) mailViolation(kind Kind, id callID, detail string) {
-	c.find(Finding{Kind: kind, Detail: fmt.Sprintf("message %d of poster %d %s", id.number, id.caller, detail)}, 1)
+	c.addFinding(Finding{Kind: kind, Detail: fmt.Sprintf("message %d of poster %d %s", id.number, id.caller, detail)}, 1)
 }
 
 // beginPosts numbers a poster's next batch, or none if too many wait.
 func (c *Checker) beginPosts(poster uint32) (ids []callID) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if s := &c.streams[poster]; s.stored < s.finished+mailBacklog {
-		for range burst {
+	if s := &c.posters[poster]; s.stored < s.finished+maxMailBacklog {
+		for range burstSize {
 			s.begun++
 			ids = append(ids, callID{poster, s.begun})
 		}
@@ -58,28 +61,29 @@ func (c *Checker) posted(ids []callID, results []error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i, id := range ids {
-		s := &c.streams[id.caller]
+		s := &c.posters[id.caller]
 		if results == nil || results[i] == nil {
 			s.stored = id.number
 			continue
 		}
-		s.unsure = id.number
+		s.unconfirmed = id.number
 		c.mailViolation(Lost, id, fmt.Sprint("could not be posted: ", results[i]))
 	}
 }
 
-var errPlanned = errors.New("this attempt fails on purpose")
+var errInjected = errors.New("this attempt fails on purpose")
 
-// delivered records one attempt, and returns what its handler is to.
+// delivered records one delivery attempt, and returns the error that its handler must
+// return.
 func (c *Checker) delivered(payload []byte, attempt int) error {
 	id, intact := parsePayload(payload)
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if !intact || id.caller >= posters || id.number == 0 || id.number > c.streams[id.caller].begun {
-		c.find(Finding{Kind: Wrong, Detail: fmt.Sprintf("the mailbox delivered %d bytes that no one posted", len(payload))}, 1)
+	if !intact || id.caller >= posterCount || id.number == 0 || id.number > c.posters[id.caller].begun {
+		c.addFinding(Finding{Kind: Wrong, Detail: fmt.Sprintf("the mailbox delivered %d bytes that no one posted", len(payload))}, 1)
 		return nil
 	}
-	s := &c.streams[id.caller]
+	s := &c.posters[id.caller]
 	if i := slices.Index(s.missing, id.number); i >= 0 {
 		s.missing = slices.Delete(s.missing, i, i+1)
 		c.mailViolation(Reordered, id, "ran after a later one with its key")
@@ -92,9 +96,9 @@ func (c *Checker) delivered(payload []byte, attempt int) error {
 	}
 	if fails {
 		s.failed = id.number
-		return errPlanned
+		return errInjected
 	}
-	for passed := max(s.finished, s.unsure) + 1; passed < id.number && len(s.missing) < remembered; passed++ {
+	for passed := max(s.finished, s.unconfirmed) + 1; passed < id.number && len(s.missing) < historySize; passed++ {
 		s.missing = append(s.missing, passed)
 	}
 	s.finished = id.number
@@ -102,12 +106,13 @@ func (c *Checker) delivered(payload []byte, attempt int) error {
 	return nil
 }
 
-// mailReached reports whether each poster's messages have been handled up to its number.
-func (c *Checker) mailReached(number func(poster int, s *stream) uint64) bool {
+// mailReached reports whether each poster's messages have been handled up to the number
+// that the function gives for it.
+func (c *Checker) mailReached(number func(poster int, s *posterHistory) uint64) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for i := range c.streams {
-		if s := &c.streams[i]; max(s.finished, s.unsure) < number(i, s) {
+	for i := range c.posters {
+		if s := &c.posters[i]; max(s.finished, s.unconfirmed) < number(i, s) {
 			return false
 		}
 	}
@@ -118,10 +123,12 @@ func (c *Checker) mailReached(number func(poster int, s *stream) uint64) bool {
 func (c *Checker) endMail() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	for i := range c.streams {
-		s := &c.streams[i]
-		for s.finished = max(s.finished, s.unsure); s.finished < s.stored; s.finished++ {
-			s.missing = append(s.missing, s.finished+1)
+	for i := range c.posters {
+		s := &c.posters[i]
+		s.finished = max(s.finished, s.unconfirmed)
+		for s.finished < s.stored {
+			s.finished++
+			s.missing = append(s.missing, s.finished)
 		}
 		for _, number := range s.missing {
 			c.mailViolation(Lost, callID{uint32(i), number}, "was acknowledged, and never arrived")
@@ -130,7 +137,8 @@ func (c *Checker) endMail() {
 	}
 }
 
-// setBackoff goes on through a failover, since the change can be made twice.
+// setBackoff sets the mailbox's backoff. It retries through a failover, because the
+// change is idempotent.
 func setBackoff(ctx context.Context, cluster *admin.Client, app string) error {
 	for {
 		_, err := cluster.SetMailboxLimits(ctx, app, admin.MailboxLimits{BackoffMS: mailBackoff.Milliseconds()})
@@ -144,6 +152,7 @@ func (l *Load) handleMail(_ context.Context, req *client.Request) ([]byte, error
 	return nil, l.delivered(req.Payload, cmp.Or(req.Delivery, new(client.Delivery)).Attempt)
 }
 
+// postBurst posts one batch of a poster's messages, and records the outcome.
 func (l *Load) postBurst(conn *client.Client, poster uint32) error {
 	defer time.Sleep(postPause)
 	l.posting.RLock()
@@ -153,7 +162,7 @@ func (l *Load) postBurst(conn *client.Client, poster uint32) error {
 	for i, id := range ids {
 		messages[i] = client.Message{App: l.provider.App, Service: mailService, Payload: id.payload(), OrderKey: fmt.Sprint("poster-", poster)}
 	}
-	results := conn.PostBatch(l.calling, messages)
+	results := conn.PostBatch(l.callCtx, messages)
 	l.posted(ids, results)
 	return errors.Join(results...)
 }
@@ -162,13 +171,11 @@ func (l *Load) postBurst(conn *client.Client, poster uint32) error {
 // arrived. Unlike Settle, it needs a quorum.
 func (l *Load) SettleMail(ctx context.Context) error {
 	l.mu.Lock()
-	streams := slices.Clone(l.streams)
+	posters := slices.Clone(l.posters)
 	l.mu.Unlock()
-	for !l.mailReached(func(poster int, _ *stream) uint64 { return streams[poster].begun + 1 }) {
-		select {
-		case <-ctx.Done():
+	for !l.mailReached(func(poster int, _ *posterHistory) uint64 { return posters[poster].begun + 1 }) {
+		if !wait.Sleep(ctx, pollInterval) {
 			return fmt.Errorf("some posters' messages do not arrive: %w", context.Cause(ctx))
-		case <-time.After(5 * time.Millisecond):
 		}
 	}
 	return nil
@@ -183,8 +190,8 @@ func (l *Load) WithoutPosts(f func()) {
 
 // drainMail gives the acknowledged messages as long to arrive as a call has.
 func (l *Load) drainMail() {
-	for end := time.Now().Add(l.provider.Timeout); l.calling.Err() == nil && time.Now().Before(end); time.Sleep(5 * time.Millisecond) {
-		if l.mailReached(func(_ int, s *stream) uint64 { return s.stored }) {
+	for end := time.Now().Add(l.provider.Timeout); l.callCtx.Err() == nil && time.Now().Before(end); time.Sleep(pollInterval) {
+		if l.mailReached(func(_ int, s *posterHistory) uint64 { return s.stored }) {
 			break
 		}
 	}

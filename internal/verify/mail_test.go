@@ -18,12 +18,13 @@ func TestTheCheckerFindsEachFaultOfAMailbox(t *testing.T) {
 		"not posted": {[]uint64{1, 2, 3, 4, 5, 6, 7, 8, 9}, Counts{Messages: 8, Wrong: 1}},
 	} {
 		checker := newChecker(1, time.Hour, nil)
-		checker.streams = make([]stream, posters)
+
 		checker.posted(checker.beginPosts(0), nil)
 		for _, number := range c.arrivals {
 			_ = checker.delivered(callID{0, number}.payload(), 2) // only a first attempt fails
 		}
-		if checker.endMail(); checker.Counts() != c.want {
+		checker.endMail()
+		if checker.Counts() != c.want {
 			t.Errorf("%s: %+v", name, checker.Report())
 		}
 	}

@@ -15,35 +15,38 @@ const (
 	idSize  = 12
 )
 
-// A callID is a caller, and the number that it gave a call, from 1.
+// A callID identifies a call by its caller and by the number that the caller gave it,
+// from 1.
 type callID struct {
 	caller uint32
 	number uint64
 }
 
-// mix spreads the rare sizes and delays evenly over callers and time.
-func (id callID) mix() uint64 {
+// hash scrambles the ID, so that the rare sizes and delays are spread evenly over
+// callers and time.
+func (id callID) hash() uint64 {
 	x := (id.number + uint64(id.caller)<<40) * 0x9e3779b97f4a7c15
 	return (x ^ x>>32) * 0xd6e8feb86659fd93 >> 32
 }
 
-// payload follows from the id, so that anyone can tell a damaged one. A few are
-// large enough for a fault to cut them in two.
+// payload is derived from the ID alone, so that any receiver can detect a damaged one. A
+// few payloads are large enough for a fault to cut them in two.
 func (id callID) payload() []byte {
-	mix := id.mix()
-	size := idSize + int(mix%200)
-	if mix>>8%512 == 0 {
+	hash := id.hash()
+	size := idSize + int(hash%200)
+	if hash>>8%512 == 0 {
 		size = 48 << 10
 	}
 	p := make([]byte, size)
 	binary.BigEndian.PutUint32(p, id.caller)
 	binary.BigEndian.PutUint64(p[4:], id.number)
 	for i := idSize; i < size; i++ {
-		p[i] = byte(mix) + byte(i)
+		p[i] = byte(hash) + byte(i)
 	}
 	return p
 }
 
+// parsePayload returns the ID in p, and whether p is exactly that ID's payload.
 func parsePayload(p []byte) (id callID, intact bool) {
 	if len(p) < idSize {
 		return id, false
@@ -52,6 +55,7 @@ func parsePayload(p []byte) (id callID, intact bool) {
 	return id, bytes.Equal(p, id.payload())
 }
 
+// answerTo returns the correct answer, which is the payload reversed.
 func answerTo(payload []byte) []byte {
 	answer := slices.Clone(payload)
 	slices.Reverse(answer)
@@ -68,7 +72,7 @@ func Services(idempotent bool, record func(payload []byte)) *client.Mux {
 	mux.Handle(service, func(_ context.Context, req *client.Request) ([]byte, error) {
 		record(req.Payload)
 		// A few calls last long enough to be running still when they are resent.
-		if id, _ := parsePayload(req.Payload); id.mix()>>17%4096 == 0 {
+		if id, _ := parsePayload(req.Payload); id.hash()>>17%4096 == 0 {
 			time.Sleep(200 * time.Millisecond)
 		}
 		return answerTo(req.Payload), nil

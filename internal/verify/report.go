@@ -1,6 +1,8 @@
-// Package verify checks the failover promise against a real cluster. Callers
-// number their calls, providers record every run, and a checker holds the two
-// against each other while someone else breaks the cluster.
+// Package verify checks the failover guarantees against a real cluster. Callers number
+// their calls, providers record every run, and a [Checker] compares the two while
+// someone else breaks the cluster. Posters check a mailbox in the same way.
+//
+// [Start] begins a [Load], and [Load.Stop] returns the [Report].
 package verify
 
 import (
@@ -32,7 +34,7 @@ type Finding struct {
 	// At is when it was found, which for a gap is its end.
 	At     time.Time `json:"at"`
 	Detail string    `json:"detail"`
-	// Length is that of a gap.
+	// Length is the length of a gap.
 	Length time.Duration `json:"-"`
 	// Code is the error of a lost call. Provider ran a lost or repeated call first, if any did.
 	Code     client.Code `json:"code,omitempty"`

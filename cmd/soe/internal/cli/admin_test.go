@@ -9,8 +9,8 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/cmd/soe/internal/appfile"
 	"github.com/soe-router/soe/cmd/soe/internal/provide"
-	"github.com/soe-router/soe/cmd/soe/internal/registry"
 )
 
 type newKey struct {
@@ -63,13 +63,13 @@ func TestApplyIsAllOrNothingAndExportGivesItBack(t *testing.T) {
 	c.Dial(billing.App, serving("echo", provide.Echo))
 	before := s.ok("app", "export")
 	apps := "apps:\n- {name: web, may_call: billing}\n- {name: shop, may_call: []}\n- {name: billing}\n"
-	s.typing(apps+"- {name: console}\n").start("app", "apply", "-f", "-").exits(exitUsage, "built in")
-	contains(t, s.ok("app", "apply", "-f", file(t, apps), "--dry-run"), "created", "updated", "unchanged")
+	s.withStdin(apps+"- {name: console}\n").start("app", "apply", "-f", "-").exits(exitUsage, "built in")
+	contains(t, s.ok("app", "apply", "-f", tempFile(t, apps), "--dry-run"), "created", "updated", "unchanged")
 	if after := s.ok("app", "export"); after != before {
 		t.Fatalf("the apps changed:\n%s", after)
 	}
 
-	changes := asJSON[[]registry.Change](s, "app", "apply", "-f", file(t, apps))
+	changes := asJSON[[]appfile.Change](s, "app", "apply", "-f", tempFile(t, apps))
 	if len(changes) != 3 || changes[1].Change != "updated" || changes[1].Key != "" {
 		t.Fatalf("%+v", changes)
 	}
@@ -80,12 +80,12 @@ func TestApplyIsAllOrNothingAndExportGivesItBack(t *testing.T) {
 	exported := s.ok("app", "export")
 	for _, text := range []string{exported, s.ok("app", "export", "-o", "json")} {
 		s.ok("app", "remove", "web")
-		s.typing(text).ok("app", "apply", "-f", "-")
+		s.withStdin(text).ok("app", "apply", "-f", "-")
 		if again := s.ok("app", "export"); again != exported {
 			t.Errorf("applying\n%s\ngave\n%s", text, again)
 		}
 	}
-	if out := s.typing(exported).ok("app", "apply", "-f", "-"); strings.Count(out, "unchanged") != 3 {
+	if out := s.withStdin(exported).ok("app", "apply", "-f", "-"); strings.Count(out, "unchanged") != 3 {
 		t.Errorf("applying it again:\n%s", out)
 	}
 }
@@ -120,8 +120,8 @@ func TestABanShutsOutOnlyWhatItNames(t *testing.T) {
 func TestEventsFollowASessionFromLoginToKick(t *testing.T) {
 	s, _, billing := callShell(t)
 	text, lines := s.start("events"), s.start("events", "-o", "json", "--stats")
-	text.stderr.await(t, "Following")
-	lines.stderr.await(t, "Following")
+	text.stderr.waitFor(t, "Following")
+	lines.stderr.waitFor(t, "Following")
 
 	billing.Name, billing.Services = "line\nbreak", serving("echo", provide.Echo)
 	conn, err := client.Dial(t.Context(), billing)
@@ -138,9 +138,9 @@ func TestEventsFollowASessionFromLoginToKick(t *testing.T) {
 	s.start("session", "kick", fmt.Sprint(id)).exits(exitNotFound)
 	eventually(t, "it is listed as closed", func() bool { return strings.Contains(s.ok("session", "list", "--closed"), "kicked") })
 
-	text.stdout.await(t, fmt.Sprintf("kicked     app=billing instance=1 session=%d", id))
-	lines.stdout.await(t, `"event":"statistic"`)
-	lines.stdout.await(t, `"event":"kicked"`)
+	text.stdout.waitFor(t, fmt.Sprintf("kicked     app=billing instance=1 session=%d", id))
+	lines.stdout.waitFor(t, `"event":"statistic"`)
+	lines.stdout.waitFor(t, `"event":"kicked"`)
 	lines.stop()
 	var events []string
 	for line := range strings.Lines(lines.exits(exitDone).stdout.String()) {

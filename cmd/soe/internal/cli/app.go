@@ -28,7 +28,7 @@ func (c *cli) appAdd() *cobra.Command {
 		Use:     "add NAME",
 		Short:   "Register an app and print its key, this once",
 		Example: `  soe app add shop --may-call billing --may-call 'stock/reserve.*'`,
-		Args:    arguments(1, 1),
+		Args:    argCount(1, 1),
 	}
 	var mayCall []string
 	listVar(cmd.Flags(), &mayCall, "may-call", nil, mayCallUsage)
@@ -43,10 +43,10 @@ func (c *cli) appRotateKey() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "rotate-key NAME",
 		Short: "Give an app a new key and print it, this once",
-		Args:  arguments(1, 1),
+		Args:  argCount(1, 1),
 	}
 	var overlap time.Duration
-	spanVar(cmd.Flags(), &overlap, "overlap", time.Hour, "how long the old key goes on working; 0 for one that has leaked")
+	durationVar(cmd.Flags(), &overlap, "overlap", time.Hour, "how long the old key goes on working; 0 for one that has leaked")
 	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, args []string) error {
 		if err := c.printKey(cluster.RotateKey(ctx, args[0], overlap)); err != nil {
 			return appHints.add(err)
@@ -60,7 +60,8 @@ func (c *cli) appRotateKey() *cobra.Command {
 	})
 }
 
-// printKey prints a new key, also when it is not known whether the cluster took it.
+// printKey prints a new key. It does so even when it is unknown whether the cluster
+// stored the change, because the key could not be recovered later.
 func (c *cli) printKey(app admin.App, key string, outcome error) error {
 	if key == "" {
 		return outcome
@@ -80,14 +81,14 @@ func (c *cli) printKey(app admin.App, key string, outcome error) error {
 	if err != nil {
 		return hintError{fmt.Errorf("the key was set but could not be printed: %w", err), `"soe app rotate-key" makes another.`}
 	}
-	if !c.json() {
+	if !c.wantsJSON() {
 		c.notef("Keep the key now. The cluster does not have it, so it cannot be shown again.")
 	}
 	return nil
 }
 
 func (c *cli) appList() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List the apps, with their traffic since this leader took over", Args: arguments(0, 0)}
+	cmd := &cobra.Command{Use: "list", Short: "List the apps, with their traffic since this leader took over", Args: argCount(0, 0)}
 	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
 		apps, err := cluster.Apps(ctx)
 		if err != nil {
@@ -103,7 +104,7 @@ func (c *cli) appList() *cobra.Command {
 }
 
 func (c *cli) appShow() *cobra.Command {
-	cmd := &cobra.Command{Use: "show NAME", Short: "Show an app with its services, instances and callers", Args: arguments(1, 1)}
+	cmd := &cobra.Command{Use: "show NAME", Short: "Show an app with its services, instances and callers", Args: argCount(1, 1)}
 	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, args []string) error {
 		app, err := cluster.App(ctx, args[0])
 		if err != nil {
@@ -113,6 +114,7 @@ func (c *cli) appShow() *cobra.Command {
 	})
 }
 
+// describeApp fills the tables of "soe app show".
 func describeApp(t *table, app admin.AppStatus) {
 	t.row("Name", app.Name)
 	t.row("ID", app.ID)
@@ -148,6 +150,7 @@ func describeApp(t *table, app admin.AppStatus) {
 	}
 }
 
+// errorCount adds up the failed calls of all error codes.
 func errorCount(o admin.Outcomes) (total uint64) {
 	for _, n := range o.Errors {
 		total += n
@@ -155,6 +158,7 @@ func errorCount(o admin.Outcomes) (total uint64) {
 	return total
 }
 
+// quantile formats a latency quantile, or returns "" if there were no calls.
 func quantile(h admin.Histogram, q float64) string {
 	if d, ok := h.Quantile(q); ok {
 		return cellText(d)
@@ -169,7 +173,7 @@ func (c *cli) appUpdate() *cobra.Command {
 		Short: "Change what an app may call; live sessions follow at once",
 		Example: `  soe app update shop --add-may-call mail --remove-may-call billing
   soe app update shop --may-call ''    # nothing`,
-		Args: arguments(1, 1),
+		Args: argCount(1, 1),
 		PreRunE: func(*cobra.Command, []string) error {
 			if replace == nil && add == nil && remove == nil {
 				return usagef("say what to change with --may-call, --add-may-call or --remove-may-call")
@@ -206,7 +210,7 @@ func (c *cli) appUpdate() *cobra.Command {
 }
 
 func (c *cli) appRemove() *cobra.Command {
-	cmd := &cobra.Command{Use: "remove NAME", Short: "Remove an app and end its sessions", Args: arguments(1, 1)}
+	cmd := &cobra.Command{Use: "remove NAME", Short: "Remove an app and end its sessions", Args: argCount(1, 1)}
 	yes := yesFlag(cmd.Flags())
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
 		return c.confirm(cmd.Context(), *yes, fmt.Sprintf("Remove app %q and end its sessions?", args[0]))
@@ -215,6 +219,6 @@ func (c *cli) appRemove() *cobra.Command {
 		if err := cluster.RemoveApp(ctx, args[0]); err != nil {
 			return appHints.add(err)
 		}
-		return c.done(map[string]string{"removed": args[0]}, "Removed app %s.", args[0])
+		return c.printDone(map[string]string{"removed": args[0]}, "Removed app %s.", args[0])
 	})
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/soe-router/soe/client/admin"
-	"github.com/soe-router/soe/cmd/soe/internal/registry"
+	"github.com/soe-router/soe/cmd/soe/internal/appfile"
 )
 
 func (c *cli) appApply() *cobra.Command {
@@ -25,7 +25,7 @@ func (c *cli) appApply() *cobra.Command {
 
 Apps and fields that the file leaves out stay as they are. A new app without a
 public_key gets a key, which is printed this once.`,
-		Args: arguments(0, 0),
+		Args: argCount(0, 0),
 	}
 	path := cmd.Flags().StringP("file", "f", "", "the `file` of apps, or - for standard input")
 	dryRun := cmd.Flags().Bool("dry-run", false, "show what would change, and change nothing")
@@ -39,15 +39,16 @@ public_key gets a key, which is printed this once.`,
 			return err
 		}
 		defer file.Close()
-		if apps, err = registry.Read(file); err != nil {
+		apps, err = appfile.Read(file)
+		if err != nil {
 			return usagef("%s: %w", *path, err)
 		}
 		return nil
 	}
 	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
-		apply := registry.Apply
+		apply := appfile.Apply
 		if *dryRun {
-			apply = registry.Plan
+			apply = appfile.Plan
 		}
 		changes, err := apply(ctx, cluster, apps)
 		if changes == nil {
@@ -61,7 +62,7 @@ public_key gets a key, which is printed this once.`,
 		}))
 		if *dryRun {
 			c.notef("This was a dry run: nothing was changed.")
-		} else if slices.ContainsFunc(changes, func(ch registry.Change) bool { return ch.Key != "" }) {
+		} else if slices.ContainsFunc(changes, func(ch appfile.Change) bool { return ch.Key != "" }) {
 			c.notef("Keep the keys now. The cluster does not have them, so they cannot be shown again.")
 		}
 		return err
@@ -69,13 +70,13 @@ public_key gets a key, which is printed this once.`,
 }
 
 func (c *cli) appExport() *cobra.Command {
-	cmd := &cobra.Command{Use: "export", Short: `Print all apps as a file for "soe app apply"; it holds no secret`, Args: arguments(0, 0)}
+	cmd := &cobra.Command{Use: "export", Short: `Print all apps as a file for "soe app apply"; it holds no secret`, Args: argCount(0, 0)}
 	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
-		file, err := registry.Export(ctx, cluster)
+		file, err := appfile.Export(ctx, cluster)
 		switch {
 		case err != nil:
 			return err
-		case c.json():
+		case c.wantsJSON():
 			return c.print(file, nil)
 		}
 		return file.WriteYAML(c.Stdout)

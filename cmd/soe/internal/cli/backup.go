@@ -20,7 +20,7 @@ func (c *cli) backupCommand() *cobra.Command {
 		Short: "Save the state of a running cluster",
 		Long: `Save the state of a running cluster, for "soe restore". FILE is written only once
 the backup is whole and has been checked. Use - for standard output.`,
-		Args: arguments(1, 1),
+		Args: argCount(1, 1),
 	}
 	yes := yesFlag(cmd.Flags())
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
@@ -33,38 +33,38 @@ the backup is whole and has been checked. Use - for standard output.`,
 		return nil
 	}
 	return c.asAdmin(cmd, func(_ context.Context, conn *admin.Client, args []string) error {
-		ctx := cmd.Context() // --timeout bounds each piece, since mailboxes can be large
+		ctx := cmd.Context() // A backup can be large, so --timeout bounds each chunk and not the whole.
 		if args[0] == "-" {
 			_, err := backupfile.Stream(ctx, conn.Backup, c.Stdout)
 			return err
 		}
-		show, done := c.progress()
+		show, erase := c.progress()
 		saved, err := backupfile.Save(ctx, func(ctx context.Context, w io.Writer) (int64, error) {
-			return conn.Backup(ctx, &meter{Writer: w, show: show})
+			return conn.Backup(ctx, &progressWriter{Writer: w, show: show})
 		}, args[0])
-		done()
+		erase()
 		if err != nil {
 			return err
 		}
-		return c.done(map[string]any{"file": args[0], "bytes": saved.Bytes, "apps": saved.Apps, "bans": saved.Bans, "messages": saved.Messages},
-			"Saved and checked %s: %s, %d bytes.", args[0], contents(saved.Summary), saved.Bytes)
+		return c.printDone(map[string]any{"file": args[0], "bytes": saved.Bytes, "apps": saved.Apps, "bans": saved.Bans, "messages": saved.Messages},
+			"Saved and checked %s: %s, %d bytes.", args[0], describeContents(saved.Summary), saved.Bytes)
 	})
 }
 
-// A meter shows how much has been written.
-type meter struct {
+// A progressWriter shows how much has been written.
+type progressWriter struct {
 	io.Writer
 	show  func(string, ...any)
 	total int
 }
 
-func (m *meter) Write(p []byte) (int, error) {
-	m.total += len(p)
-	m.show("%d KiB", m.total>>10)
-	return m.Writer.Write(p)
+func (w *progressWriter) Write(p []byte) (int, error) {
+	w.total += len(p)
+	w.show("%d KiB", w.total>>10)
+	return w.Writer.Write(p)
 }
 
-func contents(s cluster.Summary) string {
+func describeContents(s cluster.Summary) string {
 	if s.Messages > 0 {
 		return plural(s.Apps, "app") + ", " + plural(s.Bans, "ban") + " and " + plural(int(s.Messages), "message")
 	}
@@ -78,7 +78,7 @@ func (c *cli) restoreCommand() *cobra.Command {
 		Long: `Fill a stopped node's data folder from a backup. The node then starts as the only
 member of a new cluster, and others join it with empty data folders. A damaged
 backup is refused before anything changes. Use - for standard input.`,
-		Args: arguments(1, 1),
+		Args: argCount(1, 1),
 	}
 	var dir string
 	dataDirFlag(cmd.Flags(), &dir)
@@ -89,13 +89,13 @@ backup is refused before anything changes. Use - for standard input.`,
 			return err
 		}
 		defer backup.Close()
-		if entries, _ := os.ReadDir(dir); len(entries) > 0 { // Restore reports a folder that it cannot read
-			if err := c.insist(cmd.Context(), *yes, fmt.Sprintf("this replaces the state in %s with the backup's", dir)); err != nil {
+		if entries, _ := os.ReadDir(dir); len(entries) > 0 { // If the folder cannot be read, Restore says so.
+			if err := c.requireConfirmation(cmd.Context(), *yes, fmt.Sprintf("this replaces the state in %s with the backup's", dir)); err != nil {
 				return err
 			}
 		}
 		summary, err := cluster.Restore(dir, backup)
-		return c.printRebuilt("Restored", dir, summary, err)
+		return c.printNewCluster("Restored", dir, summary, err)
 	}
 	return cmd
 }
@@ -107,30 +107,31 @@ func (c *cli) recoverCommand() *cobra.Command {
 		Long: `Make a stopped node the only member of a new cluster that has its state. Use it
 only when most nodes are gone for good: changes that this node had not received
 are lost. Others then join it with empty data folders.`,
-		Args: arguments(0, 0),
+		Args: argCount(0, 0),
 	}
 	var dir string
 	dataDirFlag(cmd.Flags(), &dir)
 	yes := yesFlag(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		warning := fmt.Sprintf("this takes the node in %s out of its cluster for good, and changes that it had not received are lost", dir)
-		if err := c.insist(cmd.Context(), *yes, warning); err != nil {
+		if err := c.requireConfirmation(cmd.Context(), *yes, warning); err != nil {
 			return err
 		}
 		summary, err := cluster.Recover(dir)
-		return c.printRebuilt("Recovered", dir, summary, err)
+		return c.printNewCluster("Recovered", dir, summary, err)
 	}
 	return cmd
 }
 
-func (c *cli) printRebuilt(verb, dir string, s cluster.Summary, err error) error {
+// printNewCluster reports the outcome of "soe restore" or "soe recover".
+func (c *cli) printNewCluster(verb, dir string, s cluster.Summary, err error) error {
 	if errors.Is(err, cluster.ErrLocked) {
 		return hintError{err, "Stop the server that uses this folder first."}
 	} else if err != nil {
 		return err
 	}
 	return c.print(map[string]any{"cluster": s.ClusterID, "apps": s.Apps, "bans": s.Bans, "messages": s.Messages, "ended_sessions": s.EndedSessions, "replaced": s.Replaced}, func(*table) {
-		c.notef("%s %s in %s, as the new cluster %s.", verb, contents(s), dir, s.ClusterID)
+		c.notef("%s %s in %s, as the new cluster %s.", verb, describeContents(s), dir, s.ClusterID)
 		if s.Replaced != "" {
 			c.notef("The former state is in %s, which you may delete.", s.Replaced)
 		}

@@ -24,8 +24,8 @@ func banTarget(cmd *cobra.Command) *admin.Ban {
 	ban := &admin.Ban{}
 	cmd.Flags().StringVar(&ban.App, "app", "", "the app with this `name`; SOE_APP is not read")
 	cmd.Flags().StringVar(&ban.CIDR, "cidr", "", "an address, or a `range` such as 192.0.2.0/24")
-	explicit(cmd.Flags(), "app")
-	cmd.Args = arguments(0, 0)
+	commandLineOnly(cmd.Flags(), "app")
+	cmd.Args = argCount(0, 0)
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		if (ban.App == "") == (ban.CIDR == "") {
 			return usagef("name either an app with --app or addresses with --cidr")
@@ -43,7 +43,7 @@ func (c *cli) banAdd() *cobra.Command {
 	}
 	ban := banTarget(cmd)
 	var length time.Duration
-	spanVar(cmd.Flags(), &length, "for", 0, "lift the ban after this long (default: never)")
+	durationVar(cmd.Flags(), &length, "for", 0, "lift the ban after this long (default: never)")
 	cmd.Flags().StringVar(&ban.Reason, "reason", "", "`text` that says why")
 	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
 		if length > 0 {
@@ -74,6 +74,8 @@ func (c *cli) banRemove() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		// The cluster does not treat removing an absent ban as an error, so the lists
+		// are compared.
 		if slices.EqualFunc(before, after, func(a, b admin.Ban) bool { return a.App == b.App && a.CIDR == b.CIDR }) {
 			return hintError{
 				client.Errorf(client.ErrNotFound, "there is no ban of %q", cmp.Or(ban.App, ban.CIDR)),
@@ -85,7 +87,7 @@ func (c *cli) banRemove() *cobra.Command {
 }
 
 func (c *cli) banList() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List the bans", Args: arguments(0, 0)}
+	cmd := &cobra.Command{Use: "list", Short: "List the bans", Args: argCount(0, 0)}
 	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
 		bans, err := cluster.Bans(ctx)
 		if err != nil {

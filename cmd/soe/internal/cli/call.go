@@ -3,6 +3,7 @@ package cli
 import (
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -14,9 +15,9 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 )
 
-// callFlags are those that call and send share.
+// callFlags are the flags that "soe call" and "soe send" share.
 type callFlags struct {
-	*connection
+	*connFlags
 	headers  []string
 	orderKey string
 	instance int
@@ -24,7 +25,7 @@ type callFlags struct {
 }
 
 func newCallFlags(flags *pflag.FlagSet) *callFlags {
-	f := &callFlags{connection: appFlags(flags)}
+	f := &callFlags{connFlags: appFlags(flags)}
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "add a header, as `name=value`; may be repeated")
 	flags.StringVar(&f.orderKey, "order-key", "", "run calls that share this `text` one at a time, in order; implies --wait")
 	countVar(flags, &f.instance, "instance", 0, 0, 255, "use this instance of the app rather than the least loaded")
@@ -32,25 +33,60 @@ func newCallFlags(flags *pflag.FlagSet) *callFlags {
 	return f
 }
 
-func (f *callFlags) options() ([]client.CallOption, error) {
+// A request is what "soe call" or "soe send" was asked to do, apart from the body.
+type request struct {
+	flags        *callFlags
+	config       client.Config
+	app, service string // the target
+	headers      map[string]string
+	options      []client.CallOption // These include the headers.
+}
+
+// request checks the flags, and combines them with the APP and SERVICE arguments.
+func (f *callFlags) request(cmd *cobra.Command, args []string) (request, error) {
+	cfg, err := f.appConfig(cmd)
+	if err != nil {
+		return request{}, err
+	}
 	if len(f.orderKey) > wire.MaxKey {
-		return nil, usagef("--order-key has %d bytes; the limit is %d", len(f.orderKey), wire.MaxKey)
+		return request{}, usagef("--order-key has %d bytes; the limit is %d", len(f.orderKey), wire.MaxKey)
+	}
+	headers, err := f.parseHeaders()
+	if err != nil {
+		return request{}, err
 	}
 	options := []client.CallOption{client.OrderKey(f.orderKey), client.Instance(f.instance)}
 	if f.wait {
 		options = append(options, client.Wait())
 	}
-	headers, err := f.parseHeaders()
 	for name, value := range headers {
 		options = append(options, client.Header(name, value))
 	}
-	return options, err
+	return request{flags: f, config: cfg, app: args[0], service: args[1], headers: headers, options: options}, nil
+}
+
+// withBody reads the BODY, @FILE or - argument, logs in and runs send. The
+// --timeout starts only once the body has been read, since a person may be typing it.
+func (c *cli) withBody(ctx context.Context, req request, arg string, send func(context.Context, *client.Client, []byte) error) error {
+	body, err := c.readBody(ctx, arg)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, req.flags.timeout)
+	defer cancel()
+	conn, err := login(ctx, c, req.flags.connFlags, client.Dial, req.config)
+	if err != nil {
+		return err
+	}
+	defer c.logout(conn)
+	return send(ctx, conn, body)
 }
 
 func (f *callFlags) parseHeaders() (map[string]string, error) {
 	headers := map[string]string{}
 	for i, header := range f.headers {
-		// People write "name: value" from habit, and its value may hold a "=".
+		// People also write "name: value", as in HTTP. The first separator counts, since
+		// a value may contain either.
 		cut := strings.IndexAny(header, "=:")
 		if cut < 1 {
 			return nil, usagef("header %d is not of the form name=value", i+1)
@@ -64,6 +100,7 @@ func (f *callFlags) parseHeaders() (map[string]string, error) {
 	return headers, nil
 }
 
+// hints returns the suggestions for a failed call to app.
 func (f *callFlags) hints(app string) hints {
 	show := fmt.Sprintf(`"soe app show %s"`, app)
 	return hints{
@@ -87,7 +124,7 @@ characters are escaped and the last line is ended.`,
 		Example: `  soe call billing charge '{"cents":500}'
   soe call images resize @in.png > out.png
   soe call cache evict users --all`,
-		Args: arguments(2, 3),
+		Args: argCount(2, 3),
 	}
 	f := newCallFlags(cmd.Flags())
 	all := cmd.Flags().Bool("all", false, "call every instance of the app, and list their answers")
@@ -95,40 +132,26 @@ characters are escaped and the last line is ended.`,
 		if *all && (f.instance != 0 || f.orderKey != "") {
 			return usagef("--all calls every instance, so it cannot go with --instance or --order-key")
 		}
-		cfg, err := f.appConfig(cmd)
+		req, err := f.request(cmd, args)
 		if err != nil {
 			return err
 		}
-		options, err := f.options()
-		if err != nil {
-			return err
-		}
-		body, err := c.readBody(cmd.Context(), optional(args, 2, ""))
-		if err != nil {
-			return err
-		}
-		ctx, cancel := context.WithTimeout(cmd.Context(), f.timeout)
-		defer cancel()
-		conn, err := login(ctx, c, f.connection, client.Dial, cfg)
-		if err != nil {
-			return err
-		}
-		defer c.logout(conn)
-
-		app, service := args[0], args[1]
-		if *all {
-			return f.hints(app).add(c.printAnswers(conn.Broadcast(ctx, app, service, body, options...)))
-		}
-		answer, err := conn.Call(ctx, app, service, body, options...)
-		if err != nil {
-			return f.hints(app).add(err)
-		}
-		return writePayload(c.Stdout, answer)
+		return c.withBody(cmd.Context(), req, optional(args, 2, ""), func(ctx context.Context, conn *client.Client, body []byte) error {
+			if *all {
+				return f.hints(req.app).add(c.printAnswers(conn.Broadcast(ctx, req.app, req.service, body, req.options...)))
+			}
+			answer, err := conn.Call(ctx, req.app, req.service, body, req.options...)
+			if err != nil {
+				return f.hints(req.app).add(err)
+			}
+			return writePayload(c.Stdout, answer)
+		})
 	}
 	return cmd
 }
 
-// An instanceAnswer has one of its last three fields.
+// An instanceAnswer is one instance's answer to a broadcast. Only one of Text, Binary
+// and Error is set.
 type instanceAnswer struct {
 	Instance int     `json:"instance"`
 	Text     *string `json:"answer,omitempty"`
@@ -137,13 +160,13 @@ type instanceAnswer struct {
 }
 
 // printAnswers lists the answers to a broadcast, and returns its first error.
-func (c *cli) printAnswers(broadcast func(func(client.Answer, error) bool)) error {
+func (c *cli) printAnswers(broadcast iter.Seq2[client.Answer, error]) error {
 	var answers []instanceAnswer
 	var failure error
 	for answer, err := range broadcast {
 		a := instanceAnswer{Instance: answer.Instance}
 		switch {
-		case err != nil && answer.Instance == 0:
+		case err != nil && answer.Instance == 0: // The broadcast as a whole failed.
 			return err
 		case err != nil:
 			a.Error = err.Error()

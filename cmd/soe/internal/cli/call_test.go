@@ -12,12 +12,13 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/client"
-	"github.com/soe-router/soe/cmd/soe/internal/feed"
+	"github.com/soe-router/soe/cmd/soe/internal/linesend"
 	"github.com/soe-router/soe/cmd/soe/internal/provide"
 	"github.com/soe-router/soe/soetest"
 )
 
-// callShell is logged in as an app that may call the returned one.
+// callShell starts a node, and returns a shell that is logged in as an app which may
+// call the returned app.
 func callShell(t *testing.T) (shell, *soetest.Cluster, client.Config) {
 	t.Parallel()
 	c := soetest.NewNode(t)
@@ -30,8 +31,8 @@ func TestCallPrintsTheAnswersExactBytes(t *testing.T) {
 	const body = "\ufeff\x00\x1b\xff\r\n"
 	for name, got := range map[string]string{
 		"argument": s.ok("call", "billing", "echo", body),
-		"file":     s.ok("call", "billing", "echo", "@"+file(t, body)),
-		"stdin":    s.typing(body).ok("call", "billing", "echo", "-"),
+		"file":     s.ok("call", "billing", "echo", "@"+tempFile(t, body)),
+		"stdin":    s.withStdin(body).ok("call", "billing", "echo", "-"),
 	} {
 		if got != body {
 			t.Errorf("from %s: %q", name, got)
@@ -73,13 +74,13 @@ func TestEachFailureOfACallHasItsExitCode(t *testing.T) {
 	s.start("call", "billing", "other", "--wait", "--timeout", "3s").exits(exitDeadline, "--timeout")
 	s.start("call", "console", "x").exits(exitRefused, "soe app update shop --add-may-call console")
 	s.start("call", "billing", "x", "--key", "wrong").exits(exitRefused, "Check --app and --key")
-	s.typing(strings.Repeat("x", 5<<20)).start("call", "billing", "fail", "-").exits(exitFailed, "--max-payload")
+	s.withStdin(strings.Repeat("x", 5<<20)).start("call", "billing", "fail", "-").exits(exitFailed, "--max-payload")
 	s.start("call", "billing", "x", "@"+t.TempDir()).exits(exitUsage, "is a folder")
 }
 
 // An inbox is a handler that keeps its messages, and refuses "bad".
 type inbox struct {
-	mu       sync.Mutex
+	mu       sync.Mutex // guards messages
 	messages []string
 }
 
@@ -110,18 +111,18 @@ func TestSendDeliversEveryLineInOrder(t *testing.T) {
 	for i := range 3000 {
 		want = append(want, fmt.Sprint(" line ", i))
 	}
-	tally := asJSON[feed.Tally](s.typing("\ufeff"+strings.Join(want[1:], "\r\n")+"\r\n\r\n"), "send", "billing", "log", "--lines", "--order-key", "k")
-	if got := in.all(); tally != (feed.Tally{Sent: 3000, Skipped: 1}) || !slices.Equal(got, want) {
-		t.Errorf("%+v, and %d messages arrived", tally, len(got))
+	totals := asJSON[linesend.Totals](s.withStdin("\ufeff"+strings.Join(want[1:], "\r\n")+"\r\n\r\n"), "send", "billing", "log", "--lines", "--order-key", "k")
+	if got := in.all(); totals != (linesend.Totals{Sent: 3000, Skipped: 1}) || !slices.Equal(got, want) {
+		t.Errorf("%+v, and %d messages arrived", totals, len(got))
 	}
 }
 
 func TestSendCountsRefusedLinesAndGoesOn(t *testing.T) {
 	s, c, billing := callShell(t)
-	s.typing("a\nb\nc\n").start("send", "billing", "log", "--lines").exits(exitNotFound, "Sent 0 messages", "line 1")
+	s.withStdin("a\nb\nc\n").start("send", "billing", "log", "--lines").exits(exitNotFound, "Sent 0 messages", "line 1")
 	var in inbox
 	c.Dial(billing.App, serving("log", in.handle))
-	s.typing("bad\na\nbad\nb\n").start("send", "billing", "log", "--lines").exits(exitFailed, "Sent 2 messages; 2 messages failed", "refused")
+	s.withStdin("bad\na\nbad\nb\n").start("send", "billing", "log", "--lines").exits(exitFailed, "Sent 2 messages; 2 messages failed", "refused")
 	if got := in.all(); len(got) != 2 {
 		t.Errorf("got %q", got)
 	}
@@ -157,7 +158,7 @@ func TestSendGivesUpOnAProviderThatHandlesNothing(t *testing.T) {
 		}
 		return nil, nil
 	}))
-	s.typing("fine\n"+strings.Repeat("stuck\n", 5000)).start("send", "billing", "log", "--lines", "--timeout", "3s").
+	s.withStdin("fine\n"+strings.Repeat("stuck\n", 5000)).start("send", "billing", "log", "--lines", "--timeout", "3s").
 		exits(exitDeadline, "Sent 1 message;", "may not have arrived", "has handled no message for 3s")
 }
 

@@ -1,8 +1,9 @@
-// Package cli is the soe command: its flags, its output and its exit codes. What
-// the commands do is in the packages that they call.
+// Package cli is the soe command: its flags, its output and its exit codes. The work of
+// each command is done by the packages that it calls.
 //
-// A command is a function in a file named for it, and a line in [cli.root]. Each
-// flag that it declares is also read from the environment and the settings file.
+// To add a command, write a method that returns it, in a file named after it, and list
+// it in [cli.root]. Each flag that it declares is also read from the environment and
+// from the settings file. An admin command needs only its body: see [cli.asAdmin].
 package cli
 
 import (
@@ -25,47 +26,52 @@ type Env struct {
 	Getenv         func(string) string
 	// Version is the release, or empty in a build from source.
 	Version string
-	// Hurry, if set, ends when the user will not wait for a graceful stop.
-	Hurry context.Context
+	// ForceStop, if set, ends when the user will no longer wait for a graceful stop.
+	ForceStop context.Context
 }
 
+// A cli is the state of one run of the command line.
 type cli struct {
 	Env
-	settingsFile string
-	output       string
-	// running is set once the command line and the settings have been accepted.
-	// Any error before that is one of usage.
-	running bool
+	settingsFile string // --config
+	output       string // --output
+	// accepted is set once the command line and the settings have been parsed. Any error
+	// before that is a usage error.
+	accepted bool
 }
 
-// Main runs the process's command line and returns its exit code. The first
-// SIGINT or SIGTERM asks the command to stop, and the second insists.
+// Main runs the process's command line and returns its exit code. The first SIGINT or
+// SIGTERM asks the command to stop gracefully, and the second forces it to.
 func Main(version string) int {
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
-	hurry, insist := context.WithCancel(context.Background())
-	defer insist()
+	forceStop, force := context.WithCancel(context.Background())
+	defer force()
 	signals := make(chan os.Signal, 2)
 	signal.Notify(signals, os.Interrupt, syscall.SIGTERM)
 	go func() {
 		<-signals
 		stop()
 		<-signals
-		insist()
+		force()
+		// A command that is stuck must not outlast the second signal for long.
 		time.Sleep(time.Second)
 		os.Exit(exitFailed)
 	}()
-	return Run(ctx, os.Args[1:], Env{os.Stdin, os.Stdout, os.Stderr, os.Getenv, version, hurry})
+	return Run(ctx, os.Args[1:], Env{
+		Stdin: os.Stdin, Stdout: os.Stdout, Stderr: os.Stderr, Getenv: os.Getenv,
+		Version: version, ForceStop: forceStop,
+	})
 }
 
 // Run runs one command line until it is done or ctx ends, and returns its exit code.
 func Run(ctx context.Context, args []string, env Env) int {
-	if env.Hurry == nil {
-		env.Hurry = context.Background()
+	if env.ForceStop == nil {
+		env.ForceStop = context.Background()
 	}
 	c := &cli{Env: env}
 	root := c.root()
-	root.SetArgs(append([]string{}, args...)) // for nil, cobra reads os.Args
+	root.SetArgs(append([]string{}, args...)) // Given nil, cobra would read os.Args.
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return exitDone
@@ -73,6 +79,7 @@ func Run(ctx context.Context, args []string, env Env) int {
 	return c.report(cmd, err)
 }
 
+// root builds the tree of commands.
 func (c *cli) root() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "soe",
@@ -87,7 +94,7 @@ file. A flag beats the environment, which beats the file.`,
 		SilenceUsage:  true,
 		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
 			err := c.applySettings(cmd)
-			c.running = err == nil
+			c.accepted = err == nil
 			return err
 		},
 	}
@@ -157,9 +164,9 @@ func requireSubcommand(group *cobra.Command) {
 	}
 }
 
-// arguments accepts from low to high arguments. Its error does not repeat them,
-// since a stray one may be a key.
-func arguments(low, high int) cobra.PositionalArgs {
+// argCount accepts from low to high arguments. Its error does not repeat them, since a
+// stray one may be a key.
+func argCount(low, high int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < low || len(args) > high {
 			return fmt.Errorf("got %s, but the usage is: %s", plural(len(args), "argument"), cmd.UseLine())
@@ -168,7 +175,8 @@ func arguments(low, high int) cobra.PositionalArgs {
 	}
 }
 
-// lastly returns the context for what a command still does after it was asked to stop.
-func (c *cli) lastly(limit time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeout(c.Hurry, limit)
+// shutdownContext returns the context for the work that a command still does after it
+// was asked to stop. It ends after limit, or at a second signal.
+func (c *cli) shutdownContext(limit time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(c.ForceStop, limit)
 }

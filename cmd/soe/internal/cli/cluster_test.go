@@ -36,7 +36,8 @@ func TestStatusSaysWhatItCanAsNodesFail(t *testing.T) {
 		j = s.start("status", "-o", "json", "--timeout", "1h").exits(exitNoCluster, "no leader")
 		return strings.Contains(j.stderr.String(), "Start 1 more voter")
 	})
-	if report = decode[statusReport](t, j.stdout.String()); report.Leader != "" || len(report.Nodes) != 3 {
+	report = decode[statusReport](t, j.stdout.String())
+	if report.Leader != "" || len(report.Nodes) != 3 {
 		t.Errorf("with one of three: %+v", report)
 	}
 }
@@ -113,8 +114,8 @@ func TestABackupRestoresAndRecovers(t *testing.T) {
 		t.Fatalf("the folder has %v (%v)", entries, err)
 	}
 
-	s.start("restore", file(t, string(whole[:len(whole)-1])), "--data-dir", dir).exits(exitFailed)
-	s.typing(s.ok("backup", "-")).ok("restore", "-", "--data-dir", filepath.Join(t.TempDir(), "piped"))
+	s.start("restore", tempFile(t, string(whole[:len(whole)-1])), "--data-dir", dir).exits(exitFailed)
+	s.withStdin(s.ok("backup", "-")).ok("restore", "-", "--data-dir", filepath.Join(t.TempDir(), "piped"))
 	s.ok("restore", backup, "--data-dir", dir)
 	restored, server := startServer(s, dir)
 	if got := restored.ok("app", "export"); got != want {

@@ -14,107 +14,126 @@ import (
 	"github.com/soe-router/soe/client/admin"
 )
 
-// A connection holds the flags that find a cluster and log in to it.
-type connection struct {
+// connFlags are the flags that find a cluster and log in to it.
+type connFlags struct {
 	seeds    []string
 	tls      tlsFiles
 	timeout  time.Duration
-	app, key string
+	app, key string // For an admin, app is empty and key is the admin key.
 }
 
-func (n *connection) clusterFlags(flags *pflag.FlagSet) {
-	listVar(flags, &n.seeds, "seeds", []string{"127.0.0.1:7420"}, "client addresses of nodes, as host:port or tls://host:port, or gateways as wss://host")
-	n.tls.flags(flags)
-	spanVar(flags, &n.timeout, "timeout", 10*time.Second, "give up after this long")
+// clusterFlags declares the flags that apps and admins share.
+func (f *connFlags) clusterFlags(flags *pflag.FlagSet) {
+	listVar(flags, &f.seeds, "seeds", []string{"127.0.0.1:7420"}, "client addresses of nodes, as host:port or tls://host:port, or gateways as wss://host")
+	f.tls.flags(flags)
+	durationVar(flags, &f.timeout, "timeout", 10*time.Second, "give up after this long")
 }
 
 // appFlags declares the flags of a command that logs in as an app.
-func appFlags(flags *pflag.FlagSet) *connection {
-	n := &connection{}
-	n.clusterFlags(flags)
-	flags.StringVar(&n.app, "app", "", "`name` of the app to log in as")
-	secretVar(flags, &n.key, "key", "that app's `key`")
-	return n
+func appFlags(flags *pflag.FlagSet) *connFlags {
+	f := &connFlags{}
+	f.clusterFlags(flags)
+	flags.StringVar(&f.app, "app", "", "`name` of the app to log in as")
+	secretVar(flags, &f.key, "key", "that app's `key`")
+	return f
 }
 
 // adminFlags declares the flags of a command that logs in with the admin key.
-func adminFlags(flags *pflag.FlagSet) *connection {
-	n := &connection{}
-	n.clusterFlags(flags)
-	secretVar(flags, &n.key, "admin-key", "the cluster's admin `key`")
-	return n
+func adminFlags(flags *pflag.FlagSet) *connFlags {
+	f := &connFlags{}
+	f.clusterFlags(flags)
+	secretVar(flags, &f.key, "admin-key", "the cluster's admin `key`")
+	return f
 }
 
-// check refuses settings that cannot work, and returns those for TLS.
-func (n *connection) check() (*tls.Config, error) {
+// check refuses settings that cannot work, and returns the TLS configuration, if any.
+func (f *connFlags) check() (*tls.Config, error) {
 	switch {
-	case len(n.seeds) == 0:
+	case len(f.seeds) == 0:
 		return nil, missing("seeds", "the address of a node")
-	case n.timeout == 0:
+	case f.timeout == 0:
 		return nil, usagef("--timeout must be more than 0")
 	}
-	return n.tls.config()
+	return f.tls.config()
 }
 
-func (n *connection) appConfig(cmd *cobra.Command) (client.Config, error) {
+// appConfig returns the configuration that logs in as the app, or a usage error.
+func (f *connFlags) appConfig(cmd *cobra.Command) (client.Config, error) {
 	switch {
-	case n.app == "":
+	case f.app == "":
 		return client.Config{}, hintError{missing("app", "the app to log in as"), `"soe app add NAME" registers one and prints its key.`}
-	case n.key == "":
-		return client.Config{}, missingSecret("key", fmt.Sprintf("the key of app %q", n.app))
+	case f.key == "":
+		return client.Config{}, missingSecret("key", fmt.Sprintf("the key of app %q", f.app))
 	}
-	secure, err := n.check()
-	return client.Config{Seeds: n.seeds, App: n.app, Key: n.key, Name: cmd.CommandPath(), Timeout: n.timeout, TLS: secure}, err
+	tlsConfig, err := f.check()
+	return client.Config{Seeds: f.seeds, App: f.app, Key: f.key, Name: cmd.CommandPath(), Timeout: f.timeout, TLS: tlsConfig}, err
 }
 
-func (n *connection) adminConfig(cmd *cobra.Command) (admin.Config, error) {
-	if n.key == "" {
+// adminConfig returns the configuration that logs in as an admin, or a usage error.
+func (f *connFlags) adminConfig(cmd *cobra.Command) (admin.Config, error) {
+	if f.key == "" {
 		return admin.Config{}, missingSecret("admin-key", "the cluster's admin key")
 	}
-	secure, err := n.check()
-	return admin.Config{Seeds: n.seeds, Key: n.key, Name: cmd.CommandPath(), Timeout: n.timeout, TLS: secure}, err
+	tlsConfig, err := f.check()
+	return admin.Config{Seeds: f.seeds, Key: f.key, Name: cmd.CommandPath(), Timeout: f.timeout, TLS: tlsConfig}, err
 }
 
 // loginHints explain why a dial failed.
-func (n *connection) loginHints() hints {
+func (f *connFlags) loginHints() hints {
 	h := hints{
 		client.ErrBadCredentials: "Check --admin-key: it must be the one that the servers were started with.",
 		client.ErrUnavailable: fmt.Sprintf(`Check --seeds (%s), and that more than half of the nodes are up. "soe dev" starts a local cluster.`,
-			strings.Join(n.seeds, ",")),
+			strings.Join(f.seeds, ",")),
 	}
-	if n.app != "" {
+	if f.app != "" {
 		h[client.ErrBadCredentials] = `Check --app and --key. "soe app list" shows the apps, and "soe app rotate-key" replaces a lost key.`
 	}
 	return h
 }
 
-// login runs dial, and tells a terminal why that takes long if it does.
-func login[Config, Result any](ctx context.Context, c *cli, n *connection, dial func(context.Context, Config) (Result, error), cfg Config) (Result, error) {
-	show, done := c.progress()
+// login runs dial, and adds a hint to its error. If dial takes more than a second, a
+// terminal is shown what it is waiting for.
+func login[Config, Result any](ctx context.Context, c *cli, f *connFlags, dial func(context.Context, Config) (Result, error), cfg Config) (Result, error) {
+	show, erase := c.progress()
 	shown := make(chan struct{})
 	notice := time.AfterFunc(time.Second, func() {
-		show("Waiting for a leader at %s", escape(strings.Join(n.seeds, ","), ""))
+		show("Waiting for a leader at %s", escape(strings.Join(f.seeds, ","), ""))
 		close(shown)
 	})
 	result, err := dial(ctx, cfg)
-	if !notice.Stop() {
+	if prevented := notice.Stop(); !prevented {
 		<-shown
-		done()
+		erase()
 	}
-	return result, n.loginHints().add(err)
+	return result, f.loginHints().add(err)
 }
 
-// loginWithin is login for a command that runs on after the --timeout for it.
-func loginWithin[Config, Result any](ctx context.Context, c *cli, n *connection, dial func(context.Context, Config) (Result, error), cfg Config) (Result, error) {
-	ctx, cancel := context.WithTimeout(ctx, n.timeout)
+// loginWithTimeout is login for a command in which --timeout bounds only the login.
+func loginWithTimeout[Config, Result any](ctx context.Context, c *cli, f *connFlags, dial func(context.Context, Config) (Result, error), cfg Config) (Result, error) {
+	ctx, cancel := context.WithTimeout(ctx, f.timeout)
 	defer cancel()
-	return login(ctx, c, n, dial, cfg)
+	return login(ctx, c, f, dial, cfg)
 }
 
-// logout ends the session of a command whose work is done, or has been given up.
-// If that fails, the session expires by itself.
+// dialWithRetry logs in for a command that runs until it is stopped. It keeps trying
+// until ctx ends, or for --timeout if the user gave one. It calls onSlow if that
+// takes long.
+func (f *connFlags) dialWithRetry(ctx context.Context, cfg client.Config, timeoutGiven bool, onSlow func()) (*client.Client, error) {
+	if timeoutGiven {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, f.timeout)
+		defer cancel()
+	}
+	notice := time.AfterFunc(2*time.Second, onSlow)
+	defer notice.Stop()
+	conn, err := client.Dial(ctx, cfg)
+	return conn, f.loginHints().add(err)
+}
+
+// logout ends the session of a command that has finished or failed. If the logout fails,
+// the session expires by itself.
 func (c *cli) logout(conn *client.Client) {
-	ctx, cancel := c.lastly(time.Second)
+	ctx, cancel := c.shutdownContext(time.Second)
 	defer cancel()
 	_ = conn.Shutdown(ctx)
 }
@@ -124,15 +143,15 @@ type adminFunc func(ctx context.Context, cluster *admin.Client, args []string) e
 
 // asAdmin gives cmd the admin flags, and makes it log in and run body.
 func (c *cli) asAdmin(cmd *cobra.Command, body adminFunc) *cobra.Command {
-	n := adminFlags(cmd.Flags())
+	f := adminFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		cfg, err := n.adminConfig(cmd)
+		cfg, err := f.adminConfig(cmd)
 		if err != nil {
 			return err
 		}
-		ctx, cancel := context.WithTimeout(cmd.Context(), n.timeout)
+		ctx, cancel := context.WithTimeout(cmd.Context(), f.timeout)
 		defer cancel()
-		cluster, err := login(ctx, c, n, admin.Dial, cfg)
+		cluster, err := login(ctx, c, f, admin.Dial, cfg)
 		if err != nil {
 			return err
 		}

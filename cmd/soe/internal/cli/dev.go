@@ -9,6 +9,7 @@ import (
 	"github.com/soe-router/soe/cmd/soe/internal/dev"
 )
 
+// A devReport is what "soe dev" prints once its cluster is running.
 type devReport struct {
 	Seeds    []string   `json:"seeds"`
 	AdminKey string     `json:"admin_key"`
@@ -28,39 +29,42 @@ func (c *cli) devCommand() *cobra.Command {
 console and commands to try.
 Each node is a process that you can kill, and is restarted if you do. Ctrl-C ends
 the cluster and removes its data.`,
-		Args: arguments(0, 0),
+		Args: argCount(0, 0),
 	}
-	options := dev.Options{Notef: func(format string, args ...any) {
+	options := dev.Options{Logf: func(format string, args ...any) {
 		c.notef("%s  "+format, append([]any{time.Now().Format(clockTime)}, args...)...)
 	}}
 	countVar(cmd.Flags(), &options.Nodes, "nodes", 3, 1, 7, "how many nodes to run")
-	spanVar(cmd.Flags(), &options.RestartAfter, "restart-after", 3*time.Second, "how long a killed node stays down")
+	durationVar(cmd.Flags(), &options.RestartAfter, "restart-after", 3*time.Second, "how long a killed node stays down")
 	cmd.Flags().BoolVar(&options.AnyPorts, "any-ports", false, "leave the default ports alone, even if they are free")
 	traffic := cmd.Flags().Bool("traffic", true, "add sample apps that keep calling each other")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		ctx := cmd.Context()
-		show, done := c.progress()
+		show, erase := c.progress()
 		show("Starting %s", plural(options.Nodes, "node"))
 		cluster, err := dev.Start(ctx, options)
-		done()
+		erase()
 		if err != nil {
 			return err
 		}
 		defer func() { err = errors.Join(err, cluster.Close()) }()
 		key, err := cluster.AddSamples(ctx)
 		if err == nil && *traffic {
-			err = cluster.OpenShop(ctx)
+			err = cluster.StartTraffic(ctx)
 		}
 		if err != nil {
 			return err
 		}
-		commands, err := cluster.Setup(key)
+		commands, err := cluster.ShellSetup(key)
 		if err != nil {
 			return err
 		}
 		commands = append(commands, "soe status", "soe app list", cluster.CurlCommand(key), "soe call "+dev.EchoApp+" "+dev.EchoService+" hello")
-		report := devReport{cluster.Seeds(), cluster.AdminKey, dev.DemoApp, key, cluster.ConsoleLink(), cluster.Dir, cluster.Nodes(), commands}
+		report := devReport{
+			Seeds: cluster.Seeds(), AdminKey: cluster.AdminKey, App: dev.DemoApp, Key: key,
+			Console: cluster.ConsoleLink(), Dir: cluster.Dir, Nodes: cluster.Nodes(), Commands: commands,
+		}
 		if err := c.print(report, report.describe); err != nil {
 			return err
 		}
@@ -74,11 +78,11 @@ func (r devReport) describe(t *table) {
 	t.row("SOE is running with " + plural(len(r.Nodes), "node") + ".")
 	t.row()
 	t.row("NODE", "ROLE", "PID", "CLIENTS", "HTTP", "GATEWAY", "LOG")
-	victim := r.Nodes[0]
+	leader := r.Nodes[0]
 	for _, n := range r.Nodes {
 		role := "follower"
 		if n.Leader {
-			role, victim = "leader", n
+			role, leader = "leader", n
 		}
 		t.row(n.Name, role, n.PID, n.Address, "http://"+n.HTTP, "http://"+n.Gateway, n.Log)
 	}
@@ -94,7 +98,7 @@ func (r devReport) describe(t *table) {
 	}
 	t.row()
 	if len(r.Nodes) >= 3 {
-		t.row(`Then kill the leader with "` + dev.KillCommand(victim.PID) + `", call again, and watch here.`)
+		t.row(`Then kill the leader with "` + dev.KillCommand(leader.PID) + `", call again, and watch here.`)
 	}
 	t.row("Ctrl-C ends the cluster and removes its data.")
 }

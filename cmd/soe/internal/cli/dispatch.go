@@ -16,8 +16,9 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 )
 
+// dispatchFlags are the flags of "soe dispatch".
 type dispatchFlags struct {
-	*connection
+	*connFlags
 	sourceFlags
 	rules                dispatch.Rules
 	name, format, script string
@@ -38,15 +39,15 @@ script can validate, convert and route each message, and is reloaded when it cha
 		Example: `  soe dispatch --jsonl orders.jsonl --follow --to billing/charge --order-field customer
   soe dispatch --kafka kafka-0:9092 --topics orders --script route.star
   soe dispatch --redis 127.0.0.1:6379 --stream orders --to billing/charge`,
-		Args: arguments(0, 0),
+		Args: argCount(0, 0),
 	}
 	flags := cmd.Flags()
-	f := &dispatchFlags{connection: appFlags(flags), maxMessage: 4 << 20}
+	f := &dispatchFlags{connFlags: appFlags(flags), maxMessage: 4 << 20}
 	timeout := flags.Lookup("timeout")
 	timeout.Usage = "give up at the start after this long (default: 10s for the source, never for the cluster)"
 	timeout.DefValue = "0"
 	f.declareSource(cmd)
-	host, _ := os.Hostname() // without one, the console shows just the address
+	host, _ := os.Hostname() // Without a name, the console shows just the address.
 	flags.StringVar(&f.name, "name", host, "`name` of this dispatcher in the console")
 	flags.StringVar(&f.rules.To, "to", "", "the `APP/SERVICE` that messages go to, unless the script names another")
 	flags.StringVar(&f.script, "script", "", "Starlark `file` that defines route(msg)")
@@ -66,10 +67,11 @@ script can validate, convert and route each message, and is reloaded when it cha
 		if err != nil {
 			return err
 		}
-		// The session and its posts outlast an outage, and so are not made twice.
+		// The session and its posts must outlast an outage. A post that timed out and
+		// was made again could be stored twice.
 		cfg.Timeout, cfg.Grace = wire.MaxTimeout, time.Minute
 		cfg.OnState = func(s client.Status) { logConnection(log, s) }
-		conn, err := f.dial(cmd.Context(), cfg, timeout.Changed, log)
+		conn, err := f.dialWithRetry(cmd.Context(), cfg, timeout.Changed, func() { log.Info("waiting for a leader", "seeds", f.seeds) })
 		if err != nil {
 			return err
 		}
@@ -79,7 +81,8 @@ script can validate, convert and route each message, and is reloaded when it cha
 	return cmd
 }
 
-// prepare finds the mistakes that need no network to find.
+// prepare checks the flags and loads the script. It needs no network, so these mistakes
+// are reported at once.
 func (f *dispatchFlags) prepare(log *slog.Logger) (err error) {
 	if err := f.checkSource(); err != nil {
 		return err
@@ -97,30 +100,21 @@ func (f *dispatchFlags) prepare(log *slog.Logger) (err error) {
 		return usagef("--to: %w", err)
 	}
 	if f.script != "" {
-		if f.rules.Script, err = script.Open(f.script, script.Limits{Steps: f.steps, Output: f.rules.MaxValue}, log); err != nil {
+		f.rules.Script, err = script.Open(f.script, script.Limits{Steps: f.steps, Output: f.rules.MaxValue}, log)
+		if err != nil {
 			return usagef("--script: %w", err)
 		}
 	}
 	return nil
 }
 
-func (f *dispatchFlags) dial(ctx context.Context, cfg client.Config, limited bool, log *slog.Logger) (*client.Client, error) {
-	if limited {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, f.timeout)
-		defer cancel()
-	}
-	notice := time.AfterFunc(2*time.Second, func() { log.Info("waiting for a leader", "seeds", f.seeds) })
-	defer notice.Stop()
-	conn, err := client.Dial(ctx, cfg)
-	return conn, f.loginHints().add(err)
-}
-
+// dispatch checks the target, opens the source, and runs the dispatcher until ctx or the
+// source ends.
 func (c *cli) dispatch(ctx context.Context, f *dispatchFlags, conn *client.Client, log *slog.Logger) error {
-	starting, cancel := context.WithTimeout(ctx, f.timeout)
+	startCtx, cancel := context.WithTimeout(ctx, f.timeout)
 	defer cancel()
 	if f.rules.To != "" {
-		if err := dispatch.CheckTarget(starting, conn, f.rules.To); err != nil {
+		if err := dispatch.CheckTarget(startCtx, conn, f.rules.To); err != nil {
 			return hints{
 				client.ErrNotFound:      `Check --to. "soe app add NAME" registers an app, which need not be online.`,
 				client.ErrNotAuthorized: `"soe app update" with --may-call allows it.`,
@@ -131,19 +125,19 @@ func (c *cli) dispatch(ctx context.Context, f *dispatchFlags, conn *client.Clien
 	if err := errors.Join(os.MkdirAll(f.stateDir, 0o700), dispatch.CheckInvalidPath(invalid)); err != nil {
 		return usagef("--state-dir: %w", err)
 	}
-	queue, err := c.openSource(ctx, starting, f, log)
+	queue, err := c.openSource(ctx, startCtx, f, log)
 	if err != nil {
 		return err
 	}
 	log.Info("dispatching", "source", queue.String())
-	tally, err := dispatch.Run(ctx, dispatch.Config{Name: f.name, Client: conn, Source: queue, Rules: f.rules, InvalidPath: invalid, Logger: log})
-	return errors.Join(err, c.print(tally, func(*table) {
-		text := "Posted " + plural(int(tally.Posted), "message")
-		if tally.Dropped > 0 {
-			text += "; the script dropped " + plural(int(tally.Dropped), "message")
+	totals, err := dispatch.Run(ctx, dispatch.Config{Name: f.name, Client: conn, Source: queue, Rules: f.rules, InvalidPath: invalid, Logger: log})
+	return errors.Join(err, c.print(totals, func(*table) {
+		text := "Posted " + plural(int(totals.Posted), "message")
+		if totals.Dropped > 0 {
+			text += "; the script dropped " + plural(int(totals.Dropped), "message")
 		}
-		if tally.Invalid > 0 {
-			text += "; set " + plural(int(tally.Invalid), "invalid message") + " aside in " + invalid
+		if totals.Invalid > 0 {
+			text += "; set " + plural(int(totals.Invalid), "invalid message") + " aside in " + invalid
 		}
 		c.notef("%s.", text)
 	}))

@@ -26,7 +26,7 @@ type sourceFlags struct {
 	follow        bool
 
 	broker    source.Broker
-	secure    bool
+	useTLS    bool
 	sourceTLS tlsFiles
 	stateDir  string
 	batch     int
@@ -45,16 +45,17 @@ func (f *sourceFlags) declareSource(cmd *cobra.Command) {
 	flags.BoolVar(&f.follow, "follow", false, "wait for more lines at the end of the file")
 
 	flags.StringVar(&f.broker.Group, "group", "", "`name` under which progress is kept and work is shared (default soe-APP)")
-	spanVar(flags, &f.broker.SessionTimeout, "takeover-after", 15*time.Second, "how long a dead dispatcher keeps its work from the rest of the group")
+	durationVar(flags, &f.broker.SessionTimeout, "takeover-after", 15*time.Second, "how long a dead dispatcher keeps its work from the rest of the group")
 	flags.StringVar(&f.broker.User, "source-user", "", "user `name` at Kafka or Redis")
 	secretVar(flags, &f.broker.Password, "source-password", "`password` at Kafka or Redis")
-	flags.BoolVar(&f.secure, "source-tls", false, "use TLS for Kafka or Redis, with the system's roots")
+	flags.BoolVar(&f.useTLS, "source-tls", false, "use TLS for Kafka or Redis, with the system's roots")
 	f.sourceTLS.prefix = "source-"
 	f.sourceTLS.flags(flags)
 	flags.StringVar(&f.stateDir, "state-dir", "./soe-dispatch", "`folder` for invalid messages and the offsets of files")
 	countVar(flags, &f.batch, "batch", 500, 1, 10_000, "the most messages to read before they are posted and committed")
 }
 
+// checkSource checks that the flags name exactly one source, and completes f.broker.
 func (f *sourceFlags) checkSource() (err error) {
 	kafka, redis := len(f.kafka) > 0, f.redis != ""
 	sources := len(slices.DeleteFunc([]bool{kafka, redis, f.jsonl != ""}, func(set bool) bool { return !set }))
@@ -70,37 +71,41 @@ func (f *sourceFlags) checkSource() (err error) {
 	case f.broker.SessionTimeout < time.Second || f.broker.SessionTimeout > time.Hour:
 		return usagef("--takeover-after must be from 1s to 1h")
 	}
-	if f.broker.Addresses = f.kafka; redis {
+	f.broker.Addresses = f.kafka
+	if redis {
 		f.broker.Addresses = []string{f.redis}
 	}
 	for _, address := range f.broker.Addresses {
-		// It is not repeated, since a URL may hold a password.
+		// The error does not repeat the address, since a URL may hold a password.
 		if _, _, err := net.SplitHostPort(address); err != nil || strings.ContainsAny(address, "@/") {
 			return usagef("the source's address must be host:port; a login goes in --source-user and --source-password, and TLS in --source-tls")
 		}
 	}
-	if f.broker.TLS, err = f.sourceTLS.config(); f.broker.TLS == nil && f.secure {
+	f.broker.TLS, err = f.sourceTLS.config()
+	if f.broker.TLS == nil && f.useTLS {
 		f.broker.TLS = &tls.Config{}
 	}
 	return err
 }
 
-// openSource gives up when starting ends. The source then lasts as long as ctx.
-func (c *cli) openSource(ctx, starting context.Context, f *dispatchFlags, log *slog.Logger) (queue source.Source, err error) {
+// openSource opens the source that the flags name. startCtx bounds the opening, and ctx
+// the reading of standard input.
+func (c *cli) openSource(ctx, startCtx context.Context, f *dispatchFlags, log *slog.Logger) (queue source.Source, err error) {
 	options := source.Options{BatchSize: f.batch, MaxValue: f.rules.MaxValue, Logger: log}
 	f.broker.Group = cmp.Or(f.broker.Group, "soe-"+f.app)
 	switch {
 	case f.jsonl == "-":
 		return source.Pipe(c.stdin(ctx), options), nil
 	case f.jsonl != "":
-		if queue, err = source.File(source.FileConfig{Path: f.jsonl, StateDir: f.stateDir, Group: f.broker.Group, Follow: f.follow}, options); err != nil {
+		queue, err = source.File(source.FileConfig{Path: f.jsonl, StateDir: f.stateDir, Group: f.broker.Group, Follow: f.follow}, options)
+		if err != nil {
 			return nil, usagef("--jsonl: %w", err)
 		}
 		return queue, nil
 	case f.redis != "":
-		queue, err = source.Redis(starting, f.broker, f.stream, options)
+		queue, err = source.Redis(startCtx, f.broker, f.stream, options)
 	default:
-		queue, err = source.Kafka(starting, f.broker, f.topics, f.mechanism, options)
+		queue, err = source.Kafka(startCtx, f.broker, f.topics, f.mechanism, options)
 	}
 	if err != nil {
 		return nil, hintError{

@@ -15,7 +15,7 @@ func TestTheManualNamesEveryFlag(t *testing.T) {
 		t.Fatal(err)
 	}
 	eachFlag((&cli{}).root(), func(cmd *cobra.Command, f *pflag.Flag) {
-		if secret := cmd.Flags().Lookup(regexp.MustCompile(`-file$`).ReplaceAllString(f.Name, "")); secret != nil && marked(secret, isSecret) {
+		if secret := cmd.Flags().Lookup(regexp.MustCompile(`-file$`).ReplaceAllString(f.Name, "")); secret != nil && hasAnnotation(secret, annotationSecret) {
 			f = secret
 		}
 		byCobra := cmd.HasParent() && cmd.Parent().Name() == "completion"

@@ -17,13 +17,13 @@ func (c *cli) eventsCommand() *cobra.Command {
 		Short: "Follow sessions as they begin and end, and alerts",
 		Long: `Follow sessions as they begin and end, and alerts, until Ctrl-C. With -o json each
 event is one line. Events during a failover are missed.`,
-		Args: arguments(0, 0),
+		Args: argCount(0, 0),
 	}
-	n := adminFlags(cmd.Flags())
+	f := adminFlags(cmd.Flags())
 	stats := cmd.Flags().Bool("stats", false, "also show the leader's counters each second")
 	heartbeats := cmd.Flags().Bool("heartbeats", false, "also show the sessions' heartbeats")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		cfg, err := n.adminConfig(cmd)
+		cfg, err := f.adminConfig(cmd)
 		if err != nil {
 			return err
 		}
@@ -47,12 +47,13 @@ event is one line. Events during a failover are missed.`,
 				fail(s.Err)
 			}
 		}
-		cluster, err := loginWithin(ctx, c, n, admin.Dial, cfg)
+		cluster, err := loginWithTimeout(ctx, c, f, admin.Dial, cfg)
 		if err != nil {
 			return err
 		}
 		defer cluster.Close()
-		if <-ctx.Done(); cmd.Context().Err() != nil {
+		<-ctx.Done()
+		if cmd.Context().Err() != nil {
 			return nil
 		}
 		return context.Cause(ctx)
@@ -60,6 +61,7 @@ event is one line. Events during a failover are missed.`,
 	return cmd
 }
 
+// printEvent prints an event as one line.
 func (c *cli) printEvent(e admin.Event) error {
 	now := time.Now()
 	line := func(event, format string, args ...any) string {
@@ -92,7 +94,7 @@ func (c *cli) printEvent(e admin.Event) error {
 }
 
 func (c *cli) auditCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "audit", Short: "List the latest admin changes, oldest first", Args: arguments(0, 0)}
+	cmd := &cobra.Command{Use: "audit", Short: "List the latest admin changes, oldest first", Args: argCount(0, 0)}
 	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
 		entries, err := cluster.Audit(ctx)
 		if err != nil {

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/soe-router/soe/client"
-	"github.com/soe-router/soe/cmd/soe/internal/yamlfile"
+	"github.com/soe-router/soe/cmd/soe/internal/spelling"
 )
 
 // The exit codes. Scripts rely on them.
@@ -24,6 +24,8 @@ const (
 	exitRefused   = 6
 )
 
+// exitCodes gives the exit code for an error code. Any other error exits with
+// exitFailed.
 var exitCodes = map[client.Code]int{
 	client.ErrBadRequest:     exitUsage,
 	client.ErrUnavailable:    exitNoCluster,
@@ -41,7 +43,7 @@ type usageError struct{ error }
 
 func usagef(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
 
-// A hintError adds what to try next.
+// A hintError is an error with a suggestion of what to try next.
 type hintError struct {
 	error
 	hint string
@@ -49,10 +51,11 @@ type hintError struct {
 
 func (e hintError) Unwrap() error { return e.error }
 
-// hints say what to try next after an error with a code.
+// hints map an error code to a suggestion of what to try next.
 type hints map[client.Code]string
 
-// add returns err with its hint, unless it has one already.
+// add returns err with the hint for its code. It leaves err alone if that is nil, has no
+// hint in h, or has a hint already.
 func (h hints) add(err error) error {
 	e, coded := errors.AsType[*client.Error](err)
 	if _, hinted := errors.AsType[hintError](err); hinted || !coded || h[e.Code] == "" {
@@ -61,6 +64,7 @@ func (h hints) add(err error) error {
 	return hintError{err, h[e.Code]}
 }
 
+// generalHints apply to every command that has no more specific hint.
 var generalHints = hints{
 	client.ErrUnavailable: `"soe status" shows which nodes are up. A leader needs more than half of the voters.`,
 	client.ErrDeadline:    "Allow more time with --timeout.",
@@ -81,7 +85,7 @@ func (c *cli) report(cmd *cobra.Command, err error) int {
 	if e, ok := errors.AsType[hintError](generalHints.add(err)); ok {
 		hint = e.hint
 	}
-	if _, usage := errors.AsType[usageError](err); usage || !c.running {
+	if _, usage := errors.AsType[usageError](err); usage || !c.accepted {
 		code = exitUsage
 		if hint == "" {
 			hint = fmt.Sprintf(`See "%s --help".`, cmd.CommandPath())
@@ -90,7 +94,8 @@ func (c *cli) report(cmd *cobra.Command, err error) int {
 	if errors.Is(err, context.Canceled) && cmd.Context().Err() != nil {
 		code, hint, err = exitFailed, "", fmt.Errorf("interrupted: %w", err)
 	}
-	// Later lines are indented, so that a provider's message cannot pass for ours.
+	// Later lines are indented, so that a provider's error message cannot pose as one of
+	// ours.
 	message := escape(strings.TrimSpace(err.Error()), "\n\t")
 	fmt.Fprintf(c.Stderr, "soe: %s\n", strings.NewReplacer("\n\n", "\n     ", "\n", "\n     ").Replace(message))
 	if hint != "" {
@@ -99,7 +104,7 @@ func (c *cli) report(cmd *cobra.Command, err error) int {
 	return code
 }
 
-// flagError improves on what pflag says of a command line.
+// flagError rewrites pflag's errors, so that they say what would be accepted.
 func flagError(cmd *cobra.Command, err error) error {
 	if e, ok := errors.AsType[*pflag.InvalidValueError](err); ok {
 		return badValue(e.GetFlag(), "--"+e.GetFlag().Name, e.GetValue(), e.Unwrap())
@@ -117,5 +122,5 @@ func flagError(cmd *cobra.Command, err error) error {
 			names = append(names, f.Name)
 		}
 	})
-	return fmt.Errorf("unknown flag --%s; the nearest is --%s", e.GetSpecifiedName(), yamlfile.Nearest(e.GetSpecifiedName(), names))
+	return fmt.Errorf("unknown flag --%s; the nearest is --%s", e.GetSpecifiedName(), spelling.Nearest(e.GetSpecifiedName(), names))
 }

@@ -18,8 +18,8 @@ import (
 	"github.com/soe-router/soe/soetest"
 )
 
-// patience is how long a test waits for what should come at once.
-const patience = 60 * time.Second
+// testTimeout is how long a test waits for what should come at once.
+const testTimeout = 60 * time.Second
 
 // A shell runs commands with its environment and standard input.
 type shell struct {
@@ -28,7 +28,7 @@ type shell struct {
 	stdin io.Reader
 }
 
-// newShell has no cluster: its seed is a closed port.
+// newShell returns a shell with no cluster. Its seed is a closed port.
 func newShell(t *testing.T) shell {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
@@ -40,7 +40,7 @@ func newShell(t *testing.T) shell {
 
 func adminShell(t *testing.T, c *soetest.Cluster) shell {
 	return shell{t: t, env: map[string]string{
-		"SOE_SEEDS": strings.Join(c.Seeds(), ","), "SOE_ADMIN_KEY": c.AdminKey(), "SOE_TIMEOUT": patience.String(),
+		"SOE_SEEDS": strings.Join(c.Seeds(), ","), "SOE_ADMIN_KEY": c.AdminKey(), "SOE_TIMEOUT": testTimeout.String(),
 	}}
 }
 
@@ -54,23 +54,24 @@ func (s shell) with(pairs ...string) shell {
 
 func (s shell) as(app client.Config) shell { return s.with("SOE_APP", app.App, "SOE_KEY", app.Key) }
 
-func (s shell) typing(text string) shell {
+func (s shell) withStdin(text string) shell {
 	s.stdin = strings.NewReader(text)
 	return s
 }
 
-type output struct {
-	mu sync.Mutex
+// A syncBuffer collects a command's output while a test reads it.
+type syncBuffer struct {
+	mu sync.Mutex // guards b
 	b  bytes.Buffer
 }
 
-func (o *output) Write(p []byte) (int, error) {
+func (o *syncBuffer) Write(p []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.b.Write(p)
 }
 
-func (o *output) String() string {
+func (o *syncBuffer) String() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	return o.b.String()
@@ -78,46 +79,46 @@ func (o *output) String() string {
 
 // A job is a command that has been started.
 type job struct {
-	t              *testing.T
-	args           []string
-	stdout, stderr output
-	stop, hurry    context.CancelFunc
-	done           chan struct{}
-	code           int
+	t               *testing.T
+	args            []string
+	stdout, stderr  syncBuffer
+	stop, forceStop context.CancelFunc
+	done            chan struct{}
+	code            int
 }
 
 func (s shell) start(args ...string) *job {
 	ctx, stop := context.WithCancel(context.Background())
-	hurried, hurry := context.WithCancel(context.Background())
-	j := &job{t: s.t, args: args, stop: stop, hurry: hurry, done: make(chan struct{})}
+	forceStopCtx, forceStop := context.WithCancel(context.Background())
+	j := &job{t: s.t, args: args, stop: stop, forceStop: forceStop, done: make(chan struct{})}
 	if s.stdin == nil {
 		s.stdin = strings.NewReader("")
 	}
 	go func() {
 		defer close(j.done)
-		j.code = Run(ctx, args, Env{Stdin: s.stdin, Stdout: &j.stdout, Stderr: &j.stderr, Hurry: hurried,
+		j.code = Run(ctx, args, Env{Stdin: s.stdin, Stdout: &j.stdout, Stderr: &j.stderr, ForceStop: forceStopCtx,
 			Getenv: func(name string) string { return s.env[name] }})
 	}()
 	s.t.Cleanup(func() {
 		stop()
-		hurry()
+		forceStop()
 		<-j.done
 	})
 	return j
 }
 
 // exits waits for the job, and checks its exit code and what it said.
-func (j *job) exits(code int, says ...string) *job {
+func (j *job) exits(code int, wantStderr ...string) *job {
 	j.t.Helper()
 	select {
 	case <-j.done:
-	case <-time.After(2 * patience):
+	case <-time.After(2 * testTimeout):
 		j.t.Fatalf("soe %q still runs:\n%s", j.args, &j.stderr)
 	}
 	if j.code != code {
 		j.t.Fatalf("soe %q exited with %d, want %d:\n%s%s", j.args, j.code, code, &j.stdout, &j.stderr)
 	}
-	contains(j.t, j.stderr.String(), says...)
+	contains(j.t, j.stderr.String(), wantStderr...)
 	return j
 }
 
@@ -149,21 +150,21 @@ func contains(t *testing.T, text string, parts ...string) {
 	}
 }
 
-func eventually(t *testing.T, what string, holds func() bool) {
+func eventually(t *testing.T, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !condition(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}
 	}
 }
 
-func (o *output) await(t *testing.T, text string) {
+func (o *syncBuffer) waitFor(t *testing.T, text string) {
 	t.Helper()
 	eventually(t, "the output has "+text, func() bool { return strings.Contains(o.String(), text) })
 }
 
-func file(t *testing.T, text string) string {
+func tempFile(t *testing.T, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "file")
 	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {

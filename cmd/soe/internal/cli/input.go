@@ -2,26 +2,19 @@ package cli
 
 import (
 	"context"
-	"errors"
-	"fmt"
+
 	"io"
 	"os"
 	"strings"
-
-	"github.com/spf13/pflag"
-
-	"github.com/soe-router/soe/internal/textfile"
 )
 
-// maxBody is the highest --max-payload. It keeps an endless input out of memory.
+// maxBody is the highest value that --max-payload can have. It keeps an endless input
+// from filling memory.
 const maxBody = 64 << 20
 
-// maxAnswer is the longest answer to a prompt that is read.
-const maxAnswer = 4096
-
-// stdin returns standard input as a reader that fails when ctx ends, so that a
-// signal stops a command that waits for it. A read of the real thing cannot be
-// interrupted, and is left to end with the process.
+// stdin returns standard input as a reader that fails when ctx ends, so that a signal
+// stops a command that is waiting for input. The read of the real standard input cannot
+// be interrupted, so its goroutine ends with the process.
 func (c *cli) stdin(ctx context.Context) io.ReadCloser {
 	r, w := io.Pipe()
 	stop := context.AfterFunc(ctx, func() { w.CloseWithError(ctx.Err()) })
@@ -76,32 +69,4 @@ func optional(args []string, i int, fallback string) string {
 		return args[i]
 	}
 	return fallback
-}
-
-func yesFlag(flags *pflag.FlagSet) *bool {
-	return flags.BoolP("yes", "y", false, "do not ask whether to go on")
-}
-
-// confirm asks a person at a terminal whether to go on. It takes a script at its word.
-func (c *cli) confirm(ctx context.Context, yes bool, question string) error {
-	if yes || !isTerminal(c.Stdin) {
-		return nil
-	}
-	fmt.Fprintf(c.Stderr, "%s [y/N] ", escape(question, "\n"))
-	in := c.stdin(ctx)
-	defer in.Close()
-	// A terminal sends no byte order mark, so its answer needs no decoding. No answer means no.
-	line, _ := textfile.NewLineReader(in, maxAnswer).Next()
-	if answer := strings.ToLower(strings.TrimSpace(string(line))); answer != "y" && answer != "yes" {
-		return errors.New("nothing was changed")
-	}
-	return nil
-}
-
-// insist is confirm for what can lose data: a script must pass --yes.
-func (c *cli) insist(ctx context.Context, yes bool, warning string) error {
-	if !yes && !isTerminal(c.Stdin) {
-		return hintError{usagef("%s", warning), "Pass --yes to go on."}
-	}
-	return c.confirm(ctx, yes, "Warning: "+warning+".\nGo on?")
 }

@@ -12,7 +12,7 @@ func (c *cli) keygenCommand() *cobra.Command {
 		Short: "Print a new random key",
 		Long: `Print a new random key, for --admin-key, --cluster-key or an app. With -o json it
 comes with the public_key that "soe app apply" takes.`,
-		Args: arguments(0, 0),
+		Args: argCount(0, 0),
 		RunE: func(*cobra.Command, []string) error {
 			key := admin.NewKey()
 			return c.print(map[string]any{"key": key, "public_key": admin.PublicKey(key)}, func(t *table) { t.row(key) })

@@ -23,7 +23,7 @@ func (c *cli) mailboxCommand() *cobra.Command {
 }
 
 func (c *cli) mailboxList() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List the mailboxes, and any alert", Args: arguments(0, 0)}
+	cmd := &cobra.Command{Use: "list", Short: "List the mailboxes, and any alert", Args: argCount(0, 0)}
 	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
 		mailboxes, err := cluster.Mailboxes(ctx)
 		if err != nil {
@@ -44,12 +44,14 @@ func (c *cli) mailboxList() *cobra.Command {
 					services = append(services, s.Name)
 				}
 				full := max(100*(m.Waiting+m.Parked)/m.Limits.MaxMessages, 100*m.Bytes/m.Limits.MaxBytes)
-				t.row(m.App, m.Online, m.Waiting, m.Parked, roughSize(m.Bytes), fmt.Sprint(full, "%"), ageText(m.Oldest), m.Delivered, services)
+				t.row(m.App, m.Online, m.Waiting, m.Parked, formatSize(m.Bytes), fmt.Sprint(full, "%"), ageText(m.Oldest), m.Delivered, services)
 			}
 		})
 	})
 }
 
+// ageText formats the time that has passed since a moment, or returns "" for the zero
+// time.
 func ageText(since time.Time) string {
 	if since.IsZero() {
 		return ""
@@ -57,7 +59,8 @@ func ageText(since time.Time) string {
 	return max(time.Since(since), 0).Round(time.Second).String()
 }
 
-func roughSize(bytes int64) string {
+// formatSize formats a number of bytes with a binary unit, to one decimal place.
+func formatSize(bytes int64) string {
 	n, unit := float64(bytes), ""
 	for _, next := range []string{"KiB", "MiB", "GiB"} {
 		if n >= 1024 {
@@ -67,23 +70,24 @@ func roughSize(bytes int64) string {
 	return strconv.FormatFloat(math.Round(10*n)/10, 'f', -1, 64) + unit
 }
 
-// selectionFlags makes cmd take APP [ID...], and returns what those and its flags pick.
+// selectionFlags makes cmd take APP [ID...] and --service. The selection that it returns
+// is filled in before the command runs.
 func selectionFlags(cmd *cobra.Command) *admin.Selection {
-	which := new(admin.Selection)
-	cmd.Args = arguments(1, 10_001)
-	cmd.Flags().StringVar(&which.Service, "service", "", "only the messages for the service with this `name`")
+	selection := new(admin.Selection)
+	cmd.Args = argCount(1, 10_001)
+	cmd.Flags().StringVar(&selection.Service, "service", "", "only the messages for the service with this `name`")
 	cmd.PreRunE = func(_ *cobra.Command, args []string) error {
-		which.App = args[0]
+		selection.App = args[0]
 		for _, arg := range args[1:] {
 			id, err := strconv.ParseUint(arg, 10, 64)
 			if err != nil {
 				return hintError{usagef("%q is not a message's id", arg), "To pick a service, use --service."}
 			}
-			which.IDs = append(which.IDs, id)
+			selection.IDs = append(selection.IDs, id)
 		}
 		return nil
 	}
-	return which
+	return selection
 }
 
 func (c *cli) mailboxPeek() *cobra.Command {
@@ -93,13 +97,13 @@ func (c *cli) mailboxPeek() *cobra.Command {
 		Long: `Show the first waiting or parked messages, and leave them there. The table has the
 start of each payload. -o json has all of it, in base64.`,
 	}
-	which := selectionFlags(cmd)
-	cmd.Flags().BoolVar(&which.Parked, "parked", false, "show the parked messages")
+	selection := selectionFlags(cmd)
+	cmd.Flags().BoolVar(&selection.Parked, "parked", false, "show the parked messages")
 	var limit int
 	countVar(cmd.Flags(), &limit, "limit", 20, 1, 5000, "show at most this many")
 	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
-		query, messages := admin.MessageQuery{Selection: *which}, []admin.Message{}
-		if !c.json() {
+		query, messages := admin.MessageQuery{Selection: *selection}, []admin.Message{}
+		if !c.wantsJSON() {
 			query.MaxPayload = 48
 		}
 		for more := true; more && len(messages) < limit; {
@@ -119,6 +123,8 @@ start of each payload. -o json has all of it, in base64.`,
 	})
 }
 
+// preview returns the start of a payload as text. If the payload was cut inside a
+// character, that character is dropped.
 func preview(m admin.Message) string {
 	start := m.Payload
 	if len(start) == m.Size {
@@ -138,50 +144,52 @@ func (c *cli) mailboxRetry() *cobra.Command {
 		Short: "Deliver parked messages again",
 		Long:  "Put parked messages at the end of their queues, with three new attempts each.",
 	}
-	which := selectionFlags(cmd)
+	selection := selectionFlags(cmd)
 	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, _ []string) error {
-		return c.sweep(cmd.Context(), cluster.Retry, *which, "retried", "Put %s back in line.")
+		return c.runBulk(cmd.Context(), cluster.Retry, *selection, "retried", "Put %s back in line.")
 	})
 }
 
 func (c *cli) mailboxPurge() *cobra.Command {
 	cmd := &cobra.Command{Use: "purge APP (--parked | --waiting) [ID...]", Short: "Delete parked or waiting messages for good"}
-	which := selectionFlags(cmd)
-	cmd.Flags().BoolVar(&which.Parked, "parked", false, "delete parked messages")
+	selection := selectionFlags(cmd)
+	cmd.Flags().BoolVar(&selection.Parked, "parked", false, "delete parked messages")
 	waiting := cmd.Flags().Bool("waiting", false, "delete waiting messages, and cancel the handlers that have one")
 	yes := yesFlag(cmd.Flags())
-	pick := cmd.PreRunE
+	parseSelection := cmd.PreRunE
 	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
-		if err := pick(cmd, args); err != nil {
+		if err := parseSelection(cmd, args); err != nil {
 			return err
 		}
-		if which.Parked == *waiting {
+		if selection.Parked == *waiting {
 			return usagef("say which messages to delete, with either --parked or --waiting")
 		}
-		if *waiting && len(which.IDs) == 0 {
-			return c.insist(cmd.Context(), *yes, fmt.Sprintf("this deletes messages that %s has not had yet", which.App))
+		if *waiting && len(selection.IDs) == 0 {
+			return c.requireConfirmation(cmd.Context(), *yes, fmt.Sprintf("this deletes messages that %s has not had yet", selection.App))
 		}
-		return c.confirm(cmd.Context(), *yes, fmt.Sprintf("Delete these messages of %s for good?", which.App))
+		return c.confirm(cmd.Context(), *yes, fmt.Sprintf("Delete these messages of %s for good?", selection.App))
 	}
 	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, _ []string) error {
-		return c.sweep(cmd.Context(), cluster.Purge, *which, "purged", "Deleted %s.")
+		return c.runBulk(cmd.Context(), cluster.Purge, *selection, "purged", "Deleted %s.")
 	})
 }
 
-// sweep is given a context without a deadline, so that --timeout bounds each step.
-func (c *cli) sweep(ctx context.Context, run func(context.Context, admin.Selection, func(int)) (int, error), which admin.Selection, field, format string) error {
-	show, done := c.progress()
-	count, err := run(ctx, which, func(count int) { show("%s", plural(count, "message")) })
-	done()
+// runBulk runs a retry or a purge, which the client carries out in steps, and reports
+// how many messages it affected. ctx should have no deadline, so that --timeout bounds
+// each step and not the whole.
+func (c *cli) runBulk(ctx context.Context, run func(context.Context, admin.Selection, func(int)) (int, error), selection admin.Selection, field, format string) error {
+	show, erase := c.progress()
+	count, err := run(ctx, selection, func(count int) { show("%s", plural(count, "message")) })
+	erase()
 	switch {
 	case err != nil && count > 0:
 		return fmt.Errorf("stopped after %s: %w", plural(count, "message"), err)
 	case err != nil:
 		return mailboxHints.add(err)
-	case count == 0 && len(which.IDs) > 0:
+	case count == 0 && len(selection.IDs) > 0:
 		return hintError{client.Errorf(client.ErrNotFound, "no such message is there"), `"soe mailbox peek" shows the waiting ones, and with --parked the parked.`}
 	}
-	return c.done(map[string]int{field: count}, format, plural(count, "message"))
+	return c.printDone(map[string]int{field: count}, format, plural(count, "message"))
 }
 
 func (c *cli) mailboxSet() *cobra.Command {
@@ -189,7 +197,7 @@ func (c *cli) mailboxSet() *cobra.Command {
 		Use:   "set APP",
 		Short: "Change a mailbox's limits, and show them",
 		Long:  "Change the limits that are given, and show all of them. Lowering one deletes no message.",
-		Args:  arguments(1, 1),
+		Args:  argCount(1, 1),
 	}
 	var (
 		messages              int
@@ -199,9 +207,9 @@ func (c *cli) mailboxSet() *cobra.Command {
 	flags := cmd.Flags()
 	countVar(flags, &messages, "max-messages", 0, 1, math.MaxInt32, "refuse posts at this many messages, waiting and parked")
 	flags.Var(&bytes, "max-bytes", "refuse posts beyond this size")
-	spanVar(flags, &age, "max-age", 0, "park a message that has waited this long")
-	spanVar(flags, &timeout, "handler-timeout", 0, "how long a handler has for one attempt, up to 1h")
-	spanVar(flags, &backoff, "backoff", 0, "the wait before the second attempt; five times as long before the third")
+	durationVar(flags, &age, "max-age", 0, "park a message that has waited this long")
+	durationVar(flags, &timeout, "handler-timeout", 0, "how long a handler has for one attempt, up to 1h")
+	durationVar(flags, &backoff, "backoff", 0, "the wait before the second attempt; five times as long before the third")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		for name, value := range map[string]int64{
 			"max-bytes": int64(bytes), "max-age": age.Milliseconds(), "handler-timeout": timeout.Milliseconds(), "backoff": backoff.Milliseconds(),
@@ -223,7 +231,7 @@ func (c *cli) mailboxSet() *cobra.Command {
 		return c.print(m.Limits, func(t *table) {
 			ms := func(n int64) string { return (time.Duration(n) * time.Millisecond).String() }
 			t.row("APP", "MAX MESSAGES", "MAX BYTES", "MAX AGE", "HANDLER TIMEOUT", "BACKOFF")
-			t.row(m.App, m.Limits.MaxMessages, roughSize(m.Limits.MaxBytes), ms(m.Limits.MaxAgeMS), ms(m.Limits.TimeoutMS), ms(m.Limits.BackoffMS))
+			t.row(m.App, m.Limits.MaxMessages, formatSize(m.Limits.MaxBytes), ms(m.Limits.MaxAgeMS), ms(m.Limits.TimeoutMS), ms(m.Limits.BackoffMS))
 		})
 	})
 }

@@ -19,7 +19,7 @@ func TestDurableMessagesCanBeListedRetriedAndPurged(t *testing.T) {
 	contains(t, operator.ok("mailbox", "set", "mail", "--max-messages", "4", "--backoff", "1ms"), "4", "168h")
 
 	shop.ok("send", "mail", "send", "first\x1b", "--durable")
-	shop.typing("a\r\n\r\nb\r\nc\r\nd\r\ne").start("send", "mail", "send", "--durable", "--lines", "--order-key", "k", "--timeout", "3s").
+	shop.withStdin("a\r\n\r\nb\r\nc\r\nd\r\ne").start("send", "mail", "send", "--durable", "--lines", "--order-key", "k", "--timeout", "3s").
 		exits(1, "Sent 3 messages; 2 messages failed", "stopped at line 5", "mailbox_full", "soe mailbox set")
 	shop.start("send", "mail", "send", "x", "--durable", "--instance", "1").exits(2, "--instance")
 	contains(t, operator.ok("mailbox", "list"), "mail", "100%", "send")

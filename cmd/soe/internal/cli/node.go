@@ -23,13 +23,13 @@ func (c *cli) nodeCommand() *cobra.Command {
 }
 
 func (c *cli) nodeTransfer() *cobra.Command {
-	cmd := &cobra.Command{Use: "transfer [NODE]", Short: "Hand the leadership to a node, or to the fittest", Args: arguments(0, 1)}
+	cmd := &cobra.Command{Use: "transfer [NODE]", Short: "Hand the leadership to a node, or to the fittest", Args: argCount(0, 1)}
 	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, args []string) error {
 		leader, err := cluster.Transfer(ctx, optional(args, 0, ""))
 		if err != nil {
 			return nodeHints.add(err)
 		}
-		return c.done(map[string]string{"leader": leader}, "%s is the leader.", leader)
+		return c.printDone(map[string]string{"leader": leader}, "%s is the leader.", leader)
 	})
 }
 
@@ -39,7 +39,7 @@ func (c *cli) nodeRemove(yes *bool) *cobra.Command {
 		Short: "Take a node out of the cluster for good",
 		Long: `Take a node out of the cluster, so that it no longer counts toward the quorum.
 Stop it first. A removal that would leave too few live voters is refused.`,
-		Args: arguments(1, 1),
+		Args: argCount(1, 1),
 		PreRunE: func(cmd *cobra.Command, args []string) error {
 			return c.confirm(cmd.Context(), *yes, fmt.Sprintf("Remove node %q from the cluster?", args[0]))
 		},
@@ -48,6 +48,6 @@ Stop it first. A removal that would leave too few live voters is refused.`,
 		if err := cluster.RemoveNode(ctx, args[0]); err != nil {
 			return nodeHints.add(err)
 		}
-		return c.done(map[string]string{"removed": args[0]}, "Removed node %s.", args[0])
+		return c.printDone(map[string]string{"removed": args[0]}, "Removed node %s.", args[0])
 	})
 }

@@ -22,7 +22,7 @@ const clockTime = "15:04:05.000"
 // print writes v as JSON if that was asked for, and otherwise what fill puts in
 // a table.
 func (c *cli) print(v any, fill func(*table)) error {
-	if c.json() {
+	if c.wantsJSON() {
 		enc := json.NewEncoder(c.Stdout)
 		enc.SetEscapeHTML(false)
 		enc.SetIndent("", "  ")
@@ -33,14 +33,14 @@ func (c *cli) print(v any, fill func(*table)) error {
 	return t.w.Flush()
 }
 
-// done reports a change that has no data to show: as v in JSON, or else in words.
-func (c *cli) done(v any, format string, args ...any) error {
+// printDone reports a change that has no table to show: as v in JSON, or else in words.
+func (c *cli) printDone(v any, format string, args ...any) error {
 	return c.print(v, func(*table) { c.notef(format, args...) })
 }
 
 // printLine writes one item of a stream: v as a line of JSON, or else the text.
 func (c *cli) printLine(v any, text string) error {
-	if c.json() {
+	if c.wantsJSON() {
 		enc := json.NewEncoder(c.Stdout)
 		enc.SetEscapeHTML(false)
 		return enc.Encode(v)
@@ -49,28 +49,29 @@ func (c *cli) printLine(v any, text string) error {
 	return err
 }
 
-func (c *cli) json() bool { return c.output == "json" }
+func (c *cli) wantsJSON() bool { return c.output == "json" }
 
-// notef tells the user something that is not the command's data, on one line.
+// notef writes one line to standard error, for anything that is not the command's data.
 func (c *cli) notef(format string, args ...any) {
 	fmt.Fprintln(c.Stderr, escape(fmt.Sprintf(format, args...), ""))
 }
 
-// progress returns a function that rewrites one line of a terminal, and one that
-// clears it. Elsewhere they do nothing.
-func (c *cli) progress() (show func(format string, args ...any), done func()) {
+// progress returns a function that rewrites one line of a terminal, and one that erases
+// it. If standard error is not a terminal, they do nothing.
+func (c *cli) progress() (show func(format string, args ...any), erase func()) {
 	if !isTerminal(c.Stderr) {
 		return func(string, ...any) {}, func() {}
 	}
-	const erase = "\r\x1b[K"
-	return func(format string, args ...any) { fmt.Fprint(c.Stderr, erase+fmt.Sprintf(format, args...)) },
-		func() { fmt.Fprint(c.Stderr, erase) }
+	const clearLine = "\r\x1b[K"
+	return func(format string, args ...any) { fmt.Fprint(c.Stderr, clearLine+fmt.Sprintf(format, args...)) },
+		func() { fmt.Fprint(c.Stderr, clearLine) }
 }
 
-// A table aligns columns, up to each empty row.
+// A table aligns its columns. An empty row ends one alignment and starts another.
 type table struct{ w *tabwriter.Writer }
 
-// row adds a row in which every cell is text, whatever it holds.
+// row adds a row. It escapes control characters in the cells, and shows an empty cell as
+// "-".
 func (t *table) row(cells ...any) {
 	texts := make([]string, len(cells))
 	for i, cell := range cells {
@@ -82,6 +83,7 @@ func (t *table) row(cells ...any) {
 	fmt.Fprintln(t.w, strings.Join(texts, "\t"))
 }
 
+// cellText formats a value for a table.
 func cellText(cell any) string {
 	switch v := cell.(type) {
 	case bool:
@@ -97,13 +99,14 @@ func cellText(cell any) string {
 		}
 		return v.Local().Format(time.RFC3339)
 	case time.Duration:
-		return brief(v).String()
+		return roundDuration(v).String()
 	}
 	return fmt.Sprint(cell)
 }
 
-// brief rounds d to three figures, and to the second if it is longer.
-func brief(d time.Duration) time.Duration {
+// roundDuration rounds d to three significant digits, but never to more than a second or
+// less than a microsecond.
+func roundDuration(d time.Duration) time.Duration {
 	unit := time.Microsecond
 	for d >= 1000*unit && unit < time.Second {
 		unit *= 10
@@ -111,6 +114,7 @@ func brief(d time.Duration) time.Duration {
 	return d.Round(unit)
 }
 
+// plural returns a count with its noun, such as "1 app" or "2 apps".
 func plural(n int, noun string) string {
 	if n != 1 {
 		noun += "s"

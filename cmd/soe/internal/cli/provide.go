@@ -17,8 +17,9 @@ import (
 // commandWindow is the default window when each call is a process.
 const commandWindow = 16
 
+// provideFlags are the flags of "soe provide".
 type provideFlags struct {
-	*connection
+	*connFlags
 	echo, idempotent bool
 	url              string
 	window           int
@@ -43,14 +44,14 @@ Ctrl-C or SIGTERM lets running calls finish. A second signal stops them.`,
   soe provide ping --echo --idempotent`,
 	}
 	flags := cmd.Flags()
-	f := &provideFlags{connection: appFlags(flags)}
+	f := &provideFlags{connFlags: appFlags(flags)}
 	timeout := flags.Lookup("timeout")
 	timeout.Usage, timeout.DefValue = "give up on the first login after this long (default: keep trying)", "0"
 	flags.BoolVar(&f.echo, "echo", false, "answer each call with its payload")
 	flags.StringVar(&f.url, "http", "", "POST each call to this `URL`")
 	flags.BoolVar(&f.idempotent, "idempotent", false, "let the router run a call again if this provider is lost")
 	countVar(flags, &f.window, "window", 0, 1, wire.MaxWindow, fmt.Sprintf("calls to run at once (default %d, or %d with --echo or --http)", commandWindow, wire.DefaultWindow))
-	spanVar(flags, &f.drain, "drain-timeout", 30*time.Second, "how long a graceful stop may take")
+	durationVar(flags, &f.drain, "drain-timeout", 30*time.Second, "how long a graceful stop may take")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if dash := cmd.ArgsLenAtDash(); dash != 1 && (dash != -1 || len(args) != 1) {
@@ -97,37 +98,32 @@ func (c *cli) handler(f *provideFlags, argv []string) (client.Handler, int, erro
 	return handler, commandWindow, nil
 }
 
-func (c *cli) provide(ctx context.Context, f *provideFlags, cfg client.Config, limited bool) error {
-	dialing, cancel := ctx, func() {}
-	if limited {
-		dialing, cancel = context.WithTimeout(ctx, f.timeout)
-	}
-	notice := time.AfterFunc(2*time.Second, func() { c.notef("Waiting for a leader at %s.", strings.Join(f.seeds, ",")) })
-	conn, err := client.Dial(dialing, cfg)
-	notice.Stop()
-	cancel()
+// provide serves until ctx ends, and then lets the running calls finish.
+func (c *cli) provide(ctx context.Context, f *provideFlags, cfg client.Config, timeoutGiven bool) error {
+	conn, err := f.dialWithRetry(ctx, cfg, timeoutGiven, func() { c.notef("Waiting for a leader at %s.", strings.Join(f.seeds, ",")) })
 	if err != nil {
 		if ctx.Err() != nil {
-			return nil
+			return nil // Being stopped before the login is not a failure.
 		}
-		return f.loginHints().add(err)
+		return err
 	}
 
 	<-ctx.Done()
-	draining, cancel := c.lastly(f.drain)
+	drainCtx, cancel := c.shutdownContext(f.drain)
 	defer cancel()
 	if conn.Status().State != client.Connected {
-		cancel() // no answer could be delivered
-		_ = conn.Shutdown(draining)
+		cancel() // No answer could be delivered, so there is no reason to wait for the calls.
+		_ = conn.Shutdown(drainCtx)
 		return nil
 	}
 	c.notef("Stopping once the running calls have finished.")
-	if err := conn.Shutdown(draining); err != nil {
+	if err := conn.Shutdown(drainCtx); err != nil {
 		return hintError{fmt.Errorf("stopped before the calls had finished: %w", err), "--drain-timeout sets how long they may take."}
 	}
 	return nil
 }
 
+// noteProviding tells the user of each change in the connection.
 func (c *cli) noteProviding(service string, s client.Status) {
 	switch s.State {
 	case client.Connected:

@@ -55,8 +55,9 @@ func TestAStoppingProviderFinishesItsCalls(t *testing.T) {
 		t.Fatal(err)
 	}
 	provider.stop()
-	provider.stderr.await(t, "Stopping")
-	if _, err := w.WriteString("finished"); errors.Join(err, w.Close()) != nil {
+	provider.stderr.waitFor(t, "Stopping")
+	_, err = w.WriteString("finished")
+	if err := errors.Join(err, w.Close()); err != nil {
 		t.Fatal(err)
 	}
 	contains(t, caller.exits(exitDone).stdout.String(), "finished")
@@ -76,9 +77,9 @@ func TestACancelledCallKillsTheCommandAndItsChildren(t *testing.T) {
 	caller.stop()
 	caller.exits(exitFailed, "interrupted")
 	// The pipe ends when the grandchild does.
-	var end output
+	var end syncBuffer
 	go func() {
 		_, _ = io.Copy(&end, io.MultiReader(r, strings.NewReader("closed")))
 	}()
-	end.await(t, "closed")
+	end.waitFor(t, "closed")
 }

@@ -2,12 +2,11 @@ package cli
 
 import (
 	"context"
-	"iter"
 
 	"github.com/spf13/cobra"
 
 	"github.com/soe-router/soe/client"
-	"github.com/soe-router/soe/cmd/soe/internal/feed"
+	"github.com/soe-router/soe/cmd/soe/internal/linesend"
 	"github.com/soe-router/soe/internal/textfile"
 	"github.com/soe-router/soe/internal/wire"
 )
@@ -26,98 +25,84 @@ cluster has them on disk. The app need not be online.`,
 		Example: `  soe send audit log 'alice signed in'
   tail -f access.log | soe send audit log --lines --order-key web-1
   soe send mail welcome @user.json --durable`,
-		Args: arguments(2, 3),
+		Args: argCount(2, 3),
 	}
 	f := newCallFlags(cmd.Flags())
 	lines := cmd.Flags().Bool("lines", false, "send each line, without its line end, as a message")
 	durable := cmd.Flags().Bool("durable", false, "store the message in the app's mailbox, for delivery when it is online")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		cfg, err := f.appConfig(cmd)
+		req, err := f.request(cmd, args)
 		if err != nil {
 			return err
 		}
-		options, err := f.options()
-		if err != nil {
-			return err
-		}
-		m := feed.Messages{App: args[0], Service: args[1], Options: options, Patience: f.timeout}
-		hints, send := f.hints(m.App), func(conn *client.Client, lines iter.Seq2[[]byte, error], progress func(int)) (feed.Tally, error) {
-			m.Progress = progress
-			return m.Send(cmd.Context(), c.Hurry, conn, lines)
-		}
+		hints := f.hints(req.app)
 		if *durable {
 			if f.instance != 0 {
 				return usagef("a mailbox belongs to the whole app, so --durable cannot go with --instance")
 			}
 			hints[client.ErrNotFound] = `"soe app list" shows the apps.`
 			hints[client.ErrDeadline] = `"soe status" shows whether the cluster has a quorum.`
-			headers, _ := f.parseHeaders() // options has checked them
-			send = func(conn *client.Client, lines iter.Seq2[[]byte, error], progress func(int)) (feed.Tally, error) {
-				message := client.Message{App: m.App, Service: m.Service, Headers: headers, OrderKey: f.orderKey}
-				return feed.Posts{Message: message, Patience: f.timeout, Progress: progress}.Post(cmd.Context(), c.Hurry, conn, lines)
-			}
 		}
 		if *lines {
-			return hints.add(c.sendLines(cmd.Context(), f.connection, cfg, send, optional(args, 2, "-")))
+			return hints.add(c.sendLines(cmd.Context(), req, *durable, optional(args, 2, "-")))
 		}
-		return hints.add(c.sendOne(cmd.Context(), f.connection, cfg, m, *durable, optional(args, 2, "")))
+		return hints.add(c.sendOne(cmd.Context(), req, *durable, optional(args, 2, "")))
 	}
 	return cmd
 }
 
-func (c *cli) sendOne(ctx context.Context, n *connection, cfg client.Config, m feed.Messages, durable bool, arg string) error {
-	body, err := c.readBody(ctx, arg)
-	if err != nil {
-		return err
-	}
-	ctx, cancel := context.WithTimeout(ctx, n.timeout)
-	defer cancel()
-	conn, err := login(ctx, c, n, client.Dial, cfg)
-	if err != nil {
-		return err
-	}
-	defer c.logout(conn)
-	if durable {
-		err = conn.Post(ctx, m.App, m.Service, body, m.Options...)
-	} else {
-		// A message is a call whose answer is dropped, and its error is clearer so.
-		_, err = conn.Call(ctx, m.App, m.Service, body, m.Options...)
-	}
-	if err != nil {
-		return err
-	}
-	return c.print(feed.Tally{Sent: 1}, func(*table) {})
+// sendOne sends the BODY, @FILE or - argument as one message.
+func (c *cli) sendOne(ctx context.Context, req request, durable bool, arg string) error {
+	return c.withBody(ctx, req, arg, func(ctx context.Context, conn *client.Client, body []byte) (err error) {
+		if durable {
+			err = conn.Post(ctx, req.app, req.service, body, req.options...)
+		} else {
+			// A one-way message is a call whose answer is dropped. Call gives a
+			// clearer error than Send and Flush would.
+			_, err = conn.Call(ctx, req.app, req.service, body, req.options...)
+		}
+		if err != nil {
+			return err
+		}
+		return c.print(linesend.Totals{Sent: 1}, func(*table) {})
+	})
 }
 
-type lineSender func(conn *client.Client, lines iter.Seq2[[]byte, error], progress func(int)) (feed.Tally, error)
-
-func (c *cli) sendLines(ctx context.Context, n *connection, cfg client.Config, send lineSender, arg string) error {
+// sendLines sends each line of the BODY, @FILE or - argument as a message.
+func (c *cli) sendLines(ctx context.Context, req request, durable bool, arg string) error {
 	input, err := c.openBody(ctx, arg)
 	if err != nil {
 		return err
 	}
 	defer input.Close()
-	cfg.Timeout = wire.MaxTimeout // a message may wait behind hundreds of others
-	conn, err := loginWithin(ctx, c, n, client.Dial, cfg)
+	req.config.Timeout = wire.MaxTimeout // A message may wait behind hundreds of others.
+	conn, err := loginWithTimeout(ctx, c, req.flags.connFlags, client.Dial, req.config)
 	if err != nil {
 		return err
 	}
 	defer c.logout(conn)
 
-	show, done := c.progress()
-	var progress func(int)
+	send := linesend.Sender{App: req.app, Service: req.service, Options: req.options, StallTimeout: req.flags.timeout}.Send
+	if durable {
+		message := client.Message{App: req.app, Service: req.service, Headers: req.headers, OrderKey: req.flags.orderKey}
+		send = linesend.Poster{Message: message, StallTimeout: req.flags.timeout}.Send
+	}
+	show, erase := c.progress()
+	in := linesend.Input{Lines: textfile.Lines(input, maxBody)}
+	// A progress line would overwrite what a person is typing.
 	if arg != "-" || !isTerminal(c.Stdin) {
-		progress = func(lines int) { show("Line %d", lines) }
+		in.Progress = func(lines int) { show("Line %d", lines) }
 	}
-	tally, err := send(conn, textfile.Lines(input, maxBody), progress)
-	done()
-	if printErr := c.print(tally, func(*table) { c.notef("%s.", describeTally(tally)) }); err == nil {
-		return printErr
+	totals, err := send(ctx, c.ForceStop, conn, in)
+	erase()
+	printErr := c.print(totals, func(*table) { c.notef("%s.", describeTotals(totals)) })
+	if err != nil {
+		return err
 	}
-	return err
+	return printErr
 }
 
-func describeTally(t feed.Tally) string {
+func describeTotals(t linesend.Totals) string {
 	text := "Sent " + plural(t.Sent, "message")
 	if t.Failed > 0 {
 		text += "; " + plural(t.Failed, "message") + " failed"

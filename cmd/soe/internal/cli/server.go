@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"log/slog"
 	"math"
 	"os"
 	"runtime/debug"
@@ -72,7 +71,7 @@ leadership and moves its clients to the other nodes. A second signal stops it at
 		Example: `  soe server --admin-key-file admin.key
   soe server --admin-key-file admin.key --cluster-key-file cluster.key \
     --peer-advertise soe-0:7421 --peers soe-0:7421,soe-1:7421,soe-2:7421`,
-		Args: arguments(0, 0),
+		Args: argCount(0, 0),
 	}
 	flags := cmd.Flags()
 	flags.SortFlags = false
@@ -80,12 +79,12 @@ leadership and moves its clients to the other nodes. A second signal stops it at
 	nodeFlags(flags, &cfg)
 	netpoll := flags.Bool("netpoll", true, "serve plain TCP with netpoll; false uses a goroutine for each connection")
 	var drain time.Duration
-	spanVar(flags, &drain, "drain-timeout", 10*time.Second, "how long a graceful stop may take")
+	durationVar(flags, &drain, "drain-timeout", 10*time.Second, "how long a graceful stop may take")
 	logger := c.logFlags(cmd)
-	// With this a parent that holds the other end of the pipe cannot leave a node behind.
+	// "soe dev" holds the other end of the pipe, so however it ends, its nodes end too.
 	exitWithStdin := flags.Bool("exit-with-stdin", false, "stop at once when standard input ends")
 	flags.Lookup("exit-with-stdin").Hidden = true
-	explicit(flags, "exit-with-stdin")
+	commandLineOnly(flags, "exit-with-stdin")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		switch {
@@ -94,7 +93,8 @@ leadership and moves its clients to the other nodes. A second signal stops it at
 		case cfg.ClusterKey == "" && len(cfg.Peers) > 0:
 			return hintError{missingSecret("cluster-key", "the key that --peers needs"), `"soe keygen" prints one. Give every node the same.`}
 		case cfg.Name == "":
-			if cfg.Name, err = os.Hostname(); err != nil {
+			cfg.Name, err = os.Hostname()
+			if err != nil {
 				return missing("name", "the host has no name, so the node's")
 			}
 		}
@@ -103,22 +103,24 @@ leadership and moves its clients to the other nodes. A second signal stops it at
 		cfg.DisableNetpoll, cfg.Logger = !*netpoll, logger()
 		if cfg.Limits.Memory > 0 {
 			debug.SetMemoryLimit(int64(cfg.Limits.Memory))
-		} else if limit := debug.SetMemoryLimit(-1); limit < math.MaxInt {
+		} else if limit := debug.SetMemoryLimit(-1); limit < math.MaxInt { // A negative argument only reads the limit.
 			cfg.Limits.Memory = int(limit)
 		}
-		orphaned := make(chan struct{})
+		stdinClosed := make(chan struct{})
 		if *exitWithStdin {
 			go func() {
-				_, _ = io.Copy(io.Discard, c.Stdin) // an error is an end too
-				close(orphaned)
+				_, _ = io.Copy(io.Discard, c.Stdin) // A read error counts as the end of the input.
+				close(stdinClosed)
 			}()
 		}
-		return c.serve(cmd.Context(), cfg, drain, orphaned)
+		return c.serve(cmd.Context(), cfg, drain, stdinClosed)
 	}
 	return cmd
 }
 
-func (c *cli) serve(ctx context.Context, cfg server.Config, drain time.Duration, orphaned <-chan struct{}) error {
+// serve runs a node until it fails, stdinClosed is closed or ctx ends. Only the last of
+// those stops it gracefully.
+func (c *cli) serve(ctx context.Context, cfg server.Config, drain time.Duration, stdinClosed <-chan struct{}) error {
 	n, err := server.Start(cfg)
 	if err != nil {
 		return startError(err)
@@ -128,27 +130,12 @@ func (c *cli) serve(ctx context.Context, cfg server.Config, drain time.Duration,
 	select {
 	case err := <-n.Failed():
 		return errors.Join(err, n.Close())
-	case <-orphaned:
+	case <-stdinClosed:
 		return n.Close()
 	case <-ctx.Done():
 	}
 	cfg.Logger.Info("stopping")
-	draining, cancel := c.lastly(drain)
+	drainCtx, cancel := c.shutdownContext(drain)
 	defer cancel()
-	return n.Shutdown(draining)
-}
-
-// logFlags declares the flags of a command that logs, and returns what makes its logger.
-func (c *cli) logFlags(cmd *cobra.Command) func() *slog.Logger {
-	var level, format string
-	choiceVar(cmd, &level, "log-level", "", "the least that is logged", "info", "debug", "warn", "error")
-	choiceVar(cmd, &format, "log-format", "", "format of the log", "text", "json")
-	return func() *slog.Logger {
-		levels := map[string]slog.Level{"debug": slog.LevelDebug, "info": slog.LevelInfo, "warn": slog.LevelWarn, "error": slog.LevelError}
-		options := &slog.HandlerOptions{Level: levels[level]}
-		if format == "json" {
-			return slog.New(slog.NewJSONHandler(c.Stderr, options))
-		}
-		return slog.New(slog.NewTextHandler(c.Stderr, options))
-	}
+	return n.Shutdown(drainCtx)
 }

@@ -18,14 +18,14 @@ func (c *cli) sessionCommand() *cobra.Command {
 }
 
 func (c *cli) sessionList() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List sessions", Args: arguments(0, 0)}
+	cmd := &cobra.Command{Use: "list", Short: "List sessions", Args: argCount(0, 0)}
 	var query admin.SessionQuery
 	flags := cmd.Flags()
 	flags.StringVar(&query.App, "app", "", "only those of the app with this `name`; SOE_APP is not read")
 	flags.StringVar(&query.CIDR, "cidr", "", "only those that a ban of this `range` would cut")
 	flags.StringVar(&query.Search, "search", "", "only those with this `text` in their app, name, SDK, address or id")
 	flags.BoolVar(&query.Closed, "closed", false, "list the connections that closed last, and why")
-	explicit(flags, "app")
+	commandLineOnly(flags, "app")
 	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
 		sessions, err := cluster.Sessions(ctx, query)
 		if err != nil {
@@ -62,9 +62,10 @@ func (c *cli) sessionKick() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "kick SESSION",
 		Short: "End a session; its client may log in again, unless it is banned",
-		Args:  arguments(1, 1),
+		Args:  argCount(1, 1),
 		PreRunE: func(_ *cobra.Command, args []string) (err error) {
-			if id, err = strconv.ParseUint(args[0], 10, 64); err != nil {
+			id, err = strconv.ParseUint(args[0], 10, 64)
+			if err != nil {
 				return hintError{usagef("%q is not a session's number", args[0]), hint}
 			}
 			return nil
@@ -74,6 +75,6 @@ func (c *cli) sessionKick() *cobra.Command {
 		if err := cluster.Kick(ctx, id); err != nil {
 			return hints{client.ErrNotFound: hint}.add(err)
 		}
-		return c.done(map[string]uint64{"kicked": id}, "Ended session %d.", id)
+		return c.printDone(map[string]uint64{"kicked": id}, "Ended session %d.", id)
 	})
 }

@@ -19,33 +19,34 @@ const (
 	maxSecretFile   = 64 << 10
 
 	// The annotations of a flag.
-	isSecret   = "soe_secret"
-	isExplicit = "soe_explicit"
+	annotationSecret          = "soe_secret"
+	annotationCommandLineOnly = "soe_command_line_only"
 )
 
 // secretVar declares --name and --name-file. Either ends up in p.
 func secretVar(flags *pflag.FlagSet, p *string, name, usage string) {
 	flags.StringVar(p, name, "", usage)
 	flags.String(name+"-file", "", "read --"+name+" from this `file`")
-	flags.Lookup(name).Annotations = map[string][]string{isSecret: nil}
+	flags.Lookup(name).Annotations = map[string][]string{annotationSecret: nil}
 }
 
-// explicit keeps flags out of the environment and the settings file. It is for
-// those that pick what a command acts on: the SOE_APP that someone logs in
-// with must never become the app that "ban add" bans.
-func explicit(flags *pflag.FlagSet, names ...string) {
+// commandLineOnly stops flags from being set by the environment or the settings file. It
+// is for flags that choose what a command acts on: the SOE_APP that someone logs in with
+// must never become the app that "ban add" bans.
+func commandLineOnly(flags *pflag.FlagSet, names ...string) {
 	for _, name := range names {
-		flags.Lookup(name).Annotations = map[string][]string{isExplicit: nil}
+		flags.Lookup(name).Annotations = map[string][]string{annotationCommandLineOnly: nil}
 	}
 }
 
-func marked(f *pflag.Flag, annotation string) bool {
+func hasAnnotation(f *pflag.Flag, annotation string) bool {
 	_, ok := f.Annotations[annotation]
 	return ok
 }
 
+// settable reports whether the environment and the settings file may set f.
 func settable(f *pflag.Flag) bool {
-	return !marked(f, isExplicit) && !marked(f, cobra.FlagSetByCobraAnnotation)
+	return !hasAnnotation(f, annotationCommandLineOnly) && !hasAnnotation(f, cobra.FlagSetByCobraAnnotation)
 }
 
 func envName(flag string) string {
@@ -74,19 +75,19 @@ func (c *cli) applySettings(cmd *cobra.Command) error {
 	}
 	var errs []error
 	flags.VisitAll(func(f *pflag.Flag) {
-		if marked(f, isSecret) {
+		if hasAnnotation(f, annotationSecret) {
 			errs = append(errs, loadSecret(f, flags.Lookup(f.Name+"-file")))
 		}
 	})
 	return errors.Join(errs...)
 }
 
-// applyLayer offers set each flag that no higher layer has given. A secret and
-// its -file form are one setting, so a higher layer's choice of either stands.
+// applyLayer calls set for each flag that no higher layer has given. A secret and its
+// -file form are one setting, so if a higher layer gave either, both are skipped.
 func applyLayer(flags *pflag.FlagSet, set layer) error {
 	given := map[string]bool{}
 	flags.VisitAll(func(f *pflag.Flag) {
-		if marked(f, isSecret) && (f.Changed || flags.Changed(f.Name+"-file")) {
+		if hasAnnotation(f, annotationSecret) && (f.Changed || flags.Changed(f.Name+"-file")) {
 			given[f.Name], given[f.Name+"-file"] = true, true
 		}
 	})
@@ -99,8 +100,9 @@ func applyLayer(flags *pflag.FlagSet, set layer) error {
 	return errors.Join(errs...)
 }
 
-// environment looks up only the variables that flags are named for. Kubernetes
-// defines others, such as SOE_PORT, for a Service named soe.
+// environment is the layer of SOE_ variables. It looks up only those that are named
+// after flags, because Kubernetes defines others, such as SOE_PORT, for a Service named
+// soe.
 func (c *cli) environment(f *pflag.Flag) error {
 	text := strings.TrimSpace(c.Getenv(envName(f.Name)))
 	if text == "" {
@@ -109,6 +111,7 @@ func (c *cli) environment(f *pflag.Flag) error {
 	return setFlag(f, envName(f.Name), text)
 }
 
+// readSettings returns the layer of a settings file, whose keys must be among known.
 func readSettings(path string, known []string) (layer, error) {
 	text, err := textfile.ReadFile(path, maxSettingsFile)
 	if err != nil {
@@ -164,6 +167,7 @@ func settingNames(root *cobra.Command) []string {
 	return slices.Sorted(maps.Keys(names))
 }
 
+// eachFlag visits the flags of cmd and of all the commands below it.
 func eachFlag(cmd *cobra.Command, visit func(*cobra.Command, *pflag.Flag)) {
 	cmd.LocalFlags().VisitAll(func(f *pflag.Flag) { visit(cmd, f) })
 	for _, sub := range cmd.Commands() {
@@ -171,6 +175,7 @@ func eachFlag(cmd *cobra.Command, visit func(*cobra.Command, *pflag.Flag)) {
 	}
 }
 
+// setFlag sets f from text. source names the variable or the key in an error.
 func setFlag(f *pflag.Flag, source, text string) error {
 	if f.Value.Type() == "bool" {
 		switch strings.ToLower(text) {
@@ -187,7 +192,8 @@ func setFlag(f *pflag.Flag, source, text string) error {
 	return nil
 }
 
-// badValue says what a flag takes, in place of strconv's account of itself.
+// badValue returns the error for a value that a flag refused. It replaces strconv's
+// messages with what the flag accepts.
 func badValue(f *pflag.Flag, source, text string, cause error) error {
 	switch f.Value.Type() {
 	case "bool":
@@ -198,8 +204,9 @@ func badValue(f *pflag.Flag, source, text string, cause error) error {
 	return fmt.Errorf("%s cannot be %q: %w", source, text, cause)
 }
 
-// loadSecret leaves the secret in f. Space around it is dropped wherever it came
-// from, so a file and a variable made from that file are the same key.
+// loadSecret leaves the secret in f, reading it from the file flag if that is set.
+// Surrounding space is always dropped, so a file and a variable made from that file give
+// the same key.
 func loadSecret(f, file *pflag.Flag) error {
 	secret := strings.TrimSpace(f.Value.String())
 	if path := file.Value.String(); path != "" {
@@ -210,7 +217,8 @@ func loadSecret(f, file *pflag.Flag) error {
 		if err != nil {
 			return fmt.Errorf("reading --%s: %w", file.Name, err)
 		}
-		switch secret = strings.TrimSpace(string(text)); {
+		secret = strings.TrimSpace(string(text))
+		switch {
 		case secret == "":
 			return fmt.Errorf("--%s: %s is empty; \"soe keygen\" prints a key", file.Name, path)
 		case strings.ContainsAny(secret, "\r\n\x00"):

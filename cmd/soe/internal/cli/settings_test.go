@@ -13,7 +13,7 @@ import (
 )
 
 // resolve returns the settings that a command with the app flags ends up with.
-func resolve(env map[string]string, args ...string) (*connection, error) {
+func resolve(env map[string]string, args ...string) (*connFlags, error) {
 	c := &cli{Env: Env{Stdout: io.Discard, Stderr: io.Discard, Getenv: func(name string) string { return env[name] }}}
 	probe := &cobra.Command{Use: "probe", Run: func(*cobra.Command, []string) {}}
 	n := appFlags(probe.Flags())
@@ -25,7 +25,7 @@ func resolve(env map[string]string, args ...string) (*connection, error) {
 
 func TestAFlagBeatsTheEnvironmentWhichBeatsTheFile(t *testing.T) {
 	// The server's settings in it are for another command.
-	path := file(t, "\ufeff# shared\r\napp: file\r\nkey: 007\r\n\r\nseeds:\r\n  - a:1\r\n  - b:2\r\ndata-dir: /x\r\nmax-payload: 1MiB\r\n")
+	path := tempFile(t, "\ufeff# shared\r\napp: file\r\nkey: 007\r\n\r\nseeds:\r\n  - a:1\r\n  - b:2\r\ndata-dir: /x\r\nmax-payload: 1MiB\r\n")
 	n, err := resolve(map[string]string{"SOE_CONFIG": path, "SOE_APP": ""})
 	if err != nil || n.app != "file" || n.key != "007" || !slices.Equal(n.seeds, []string{"a:1", "b:2"}) || n.timeout != 10*time.Second {
 		t.Errorf("from the file: %+v, %v", n, err)
@@ -42,7 +42,7 @@ func TestAFlagBeatsTheEnvironmentWhichBeatsTheFile(t *testing.T) {
 }
 
 func TestASecretAndItsFileAreOneSetting(t *testing.T) {
-	keyFile := file(t, "\ufeff from a file \r\n\r\n")
+	keyFile := tempFile(t, "\ufeff from a file \r\n\r\n")
 	for _, test := range []struct {
 		env  map[string]string
 		args []string
@@ -50,9 +50,9 @@ func TestASecretAndItsFileAreOneSetting(t *testing.T) {
 	}{
 		{map[string]string{"SOE_KEY": "env"}, []string{"--key-file", keyFile}, "from a file"},
 		{map[string]string{"SOE_KEY_FILE": "absent"}, []string{"--key", "flag"}, "flag"},
-		{map[string]string{"SOE_KEY_FILE": keyFile}, []string{"--config", file(t, "key: yaml")}, "from a file"},
-		{map[string]string{"SOE_KEY": "env\n"}, []string{"--config", file(t, "key-file: absent")}, "env"},
-		{nil, []string{"--key-file", file(t, "\xff\xfek\x00\r\x00\n\x00")}, "k"},
+		{map[string]string{"SOE_KEY_FILE": keyFile}, []string{"--config", tempFile(t, "key: yaml")}, "from a file"},
+		{map[string]string{"SOE_KEY": "env\n"}, []string{"--config", tempFile(t, "key-file: absent")}, "env"},
+		{nil, []string{"--key-file", tempFile(t, "\xff\xfek\x00\r\x00\n\x00")}, "k"},
 	} {
 		if n, err := resolve(test.env, test.args...); err != nil || n.key != test.want {
 			t.Errorf("%v %q: got %q, %v; want %q", test.env, test.args, n.key, err, test.want)
@@ -62,7 +62,7 @@ func TestASecretAndItsFileAreOneSetting(t *testing.T) {
 
 func TestBadSettingsAreNamedAndLeakNoSecret(t *testing.T) {
 	s := newShell(t)
-	config := func(text string) []string { return []string{"status", "--config", file(t, text)} }
+	config := func(text string) []string { return []string{"status", "--config", tempFile(t, text)} }
 	for want, args := range map[string][]string{
 		`line 2: unknown key "admin_kye"; the nearest known key is "admin-key"`: config("app: a\nadmin_kye: SECRET\n"),
 		`line 2: "key" was already set on line 1`:                               config("key: SECRET\nkey: SECRET\n"),
@@ -72,11 +72,11 @@ func TestBadSettingsAreNamedAndLeakNoSecret(t *testing.T) {
 		"put it in quotes":                           config("admin-key: *SECRET\n"),
 		"indent with spaces":                         config("seeds:\n\t- a\n"),
 		"reading --config":                           {"status", "--config", t.TempDir()},
-		"both --admin-key and --admin-key-file":      {"status", "--admin-key", "SECRET", "--admin-key-file", file(t, "SECRET")},
-		"must hold the key alone":                    {"status", "--admin-key-file", file(t, "SECRET\nSECRET\n")},
-		"is empty":                                   {"status", "--admin-key-file", file(t, "\n")},
+		"both --admin-key and --admin-key-file":      {"status", "--admin-key", "SECRET", "--admin-key-file", tempFile(t, "SECRET")},
+		"must hold the key alone":                    {"status", "--admin-key-file", tempFile(t, "SECRET\nSECRET\n")},
+		"is empty":                                   {"status", "--admin-key-file", tempFile(t, "\n")},
 		"set SOE_ADMIN_KEY":                          {"status"},
-		"holds no certificate":                       {"status", "--admin-key", "SECRET", "--tls-ca", file(t, "SECRET")},
+		"holds no certificate":                       {"status", "--admin-key", "SECRET", "--tls-ca", tempFile(t, "SECRET")},
 		"the nearest is --admin-key":                 {"status", "--admin-kye=SECRET"},
 		"a long flag takes two dashes":               {"status", "-admin-key=SECRET"},
 		"the usage is: soe status":                   {"status", "SECRET"},
@@ -113,16 +113,18 @@ func TestNoFlagIsNamedLikeAKubernetesServiceVariable(t *testing.T) {
 func TestEveryKeyHasAFileForm(t *testing.T) {
 	eachFlag((&cli{}).root(), func(cmd *cobra.Command, f *pflag.Flag) {
 		isKey := strings.HasSuffix(strings.TrimSuffix(f.Name, "-previous"), "key")
-		if isKey && !marked(f, isSecret) && !slices.Contains([]string{"order-key", "tls-key", "tls-client-key", "source-tls-client-key"}, f.Name) {
+		if isKey && !hasAnnotation(f, annotationSecret) && !slices.Contains([]string{"order-key", "tls-key", "tls-client-key", "source-tls-client-key"}, f.Name) {
 			t.Errorf("%s --%s was not declared by secretVar", cmd.CommandPath(), f.Name)
 		}
 	})
 }
 
-func TestSizes(t *testing.T) {
+func TestASizeIsParsedWithItsUnitAndPrintedBack(t *testing.T) {
 	for text, want := range map[string]size{"512": 512, "4MiB": 4 << 20, "4 mib": 4 << 20, "4Mi": 4 << 20, "1.5KiB": 1536, "2MB": 2e6} {
 		var got, again size
-		if err := got.Set(text); err != nil || got != want || again.Set(got.String()) != nil || again != want {
+		err := got.Set(text)
+		againErr := again.Set(got.String())
+		if err != nil || got != want || againErr != nil || again != want {
 			t.Errorf("%q is %d (%v), and %d when printed and read", text, got, err, again)
 		}
 	}

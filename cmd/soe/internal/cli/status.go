@@ -10,6 +10,7 @@ import (
 	"github.com/soe-router/soe/client/admin"
 )
 
+// A statusReport is the JSON output of "soe status".
 type statusReport struct {
 	admin.Status
 	// MayFail is how many more voters the cluster can lose.
@@ -23,19 +24,20 @@ func (c *cli) statusCommand() *cobra.Command {
 		Short: "Show the leader, the nodes and how many more may fail",
 		Long: `Show the leader, the nodes and how many more may fail. With no leader, it shows
 what the nodes that it reaches can see, and exits with 3.`,
-		Args: arguments(0, 0),
+		Args: argCount(0, 0),
 	}
-	n := adminFlags(cmd.Flags())
+	f := adminFlags(cmd.Flags())
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		cfg, err := n.adminConfig(cmd)
+		cfg, err := f.adminConfig(cmd)
 		if err != nil {
 			return err
 		}
-		status, err := loginWithin(cmd.Context(), c, n, admin.GetStatus, cfg)
+		status, err := loginWithTimeout(cmd.Context(), c, f, admin.GetStatus, cfg)
 		if len(status.Nodes) == 0 && err != nil {
 			return err
 		}
-		if printErr := c.printStatus(status); err == nil {
+		printErr := c.printStatus(status)
+		if err == nil {
 			return printErr
 		}
 		return noLeader(status)
@@ -80,6 +82,8 @@ func describeSpare(n int) string {
 	return plural(n, "more node") + " may fail."
 }
 
+// statusWarnings lists dead voters, failing disks, and nodes whose states differ at the
+// same index.
 func statusWarnings(s admin.Status) []string {
 	warnings := []string{}
 	warn := func(format string, args ...any) { warnings = append(warnings, fmt.Sprintf(format, args...)) }
@@ -90,15 +94,18 @@ func statusWarnings(s admin.Status) []string {
 		if n.StoreError != "" {
 			warn("%s cannot write to its disk: %s", n.Name, n.StoreError)
 		}
-		if j := slices.IndexFunc(s.Nodes[:i], func(m admin.NodeStatus) bool {
-			return m.Hash != "" && n.Hash != "" && m.HashIndex == n.HashIndex && m.Hash != n.Hash
-		}); j >= 0 {
+		diverges := func(other admin.NodeStatus) bool {
+			return other.Hash != "" && n.Hash != "" && other.HashIndex == n.HashIndex && other.Hash != n.Hash
+		}
+		if j := slices.IndexFunc(s.Nodes[:i], diverges); j >= 0 {
 			warn("%s and %s hold different states at index %d. Make a backup, and replace the data folder of the one that differs from the leader.", s.Nodes[j].Name, n.Name, n.HashIndex)
 		}
 	}
 	return warnings
 }
 
+// noLeader returns the error for a cluster without a leader, with a hint at the
+// likeliest cause.
 func noLeader(s admin.Status) error {
 	hint := "An election may be under way, or the nodes cannot reach each other's peer ports. Their logs say which."
 	switch spare := admin.Spare(s); {

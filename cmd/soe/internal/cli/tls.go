@@ -35,7 +35,8 @@ func (f *tlsFiles) config() (*tls.Config, error) {
 		if err != nil {
 			return nil, usagef("reading --%stls-ca: %w", f.prefix, err)
 		}
-		if config.RootCAs = x509.NewCertPool(); !config.RootCAs.AppendCertsFromPEM(pem) {
+		config.RootCAs = x509.NewCertPool()
+		if found := config.RootCAs.AppendCertsFromPEM(pem); !found {
 			return nil, usagef("--%stls-ca: %s holds no certificate in PEM form", f.prefix, f.ca)
 		}
 	}

@@ -13,7 +13,8 @@ import (
 	"github.com/soe-router/soe/internal/verify"
 )
 
-// findingsPerTick keeps a flood of findings from burying the terminal.
+// findingsPerTick is the most findings that are printed at each update, so that a flood
+// of them does not fill the terminal.
 const findingsPerTick = 10
 
 func (c *cli) verifyCommand() *cobra.Command {
@@ -29,19 +30,19 @@ It runs until Ctrl-C or --duration, removes its two temporary apps, and exits
 with 1 if a call was lost, repeated, reordered or wrong. A gap is no failure.`,
 		Example: `  soe verify --seeds soe-0:7420,soe-1:7420,soe-2:7420
   soe verify --duration 5m --pause 10ms -o json`,
-		Args: arguments(0, 0),
+		Args: argCount(0, 0),
 	}
 	flags := cmd.Flags()
-	n := adminFlags(flags)
+	f := adminFlags(flags)
 	flags.Lookup("timeout").Usage = "give up on logging in after this long"
 	var options verify.Options
 	var duration time.Duration
-	spanVar(flags, &duration, "duration", 0, "how long to run (default: until Ctrl-C)")
+	durationVar(flags, &duration, "duration", 0, "how long to run (default: until Ctrl-C)")
 	countVar(flags, &options.Callers, "callers", 32, 1, 4000, "callers, of which some send bursts with an order key")
 	countVar(flags, &options.Providers, "providers", 3, 1, 255, "instances of the provider")
-	spanVar(flags, &options.Pause, "pause", 0, "how long a caller rests between calls, to lighten the load")
-	spanVar(flags, &options.Deadline, "deadline", time.Minute, "each call's deadline; a longer outage loses calls")
-	spanVar(flags, &options.MinGap, "min-gap", 100*time.Millisecond, "the shortest gap to list")
+	durationVar(flags, &options.Pause, "pause", 0, "how long a caller rests between calls, to lighten the load")
+	durationVar(flags, &options.Deadline, "deadline", time.Minute, "each call's deadline; a longer outage loses calls")
+	durationVar(flags, &options.MinGap, "min-gap", 100*time.Millisecond, "the shortest gap to list")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		switch {
@@ -50,25 +51,25 @@ with 1 if a call was lost, repeated, reordered or wrong. A gap is no failure.`,
 		case options.MinGap <= options.Pause:
 			return usagef("--min-gap (%v) must be more than --pause (%v)", options.MinGap, options.Pause)
 		}
-		cfg, err := n.adminConfig(cmd)
+		cfg, err := f.adminConfig(cmd)
 		if err != nil {
 			return err
 		}
-		cluster, err := loginWithin(cmd.Context(), c, n, admin.Dial, cfg)
+		cluster, err := loginWithTimeout(cmd.Context(), c, f, admin.Dial, cfg)
 		if err != nil {
 			return err
 		}
 		defer cluster.Close()
 		findings := make(chan verify.Finding, findingsPerTick)
-		options.OnFinding = func(f verify.Finding) {
+		options.OnFinding = func(finding verify.Finding) {
 			select {
-			case findings <- f:
-			default: // the report counts it all the same
+			case findings <- finding:
+			default: // The report still counts it.
 			}
 		}
-		starting, cancel := context.WithTimeout(cmd.Context(), n.timeout)
+		startCtx, cancel := context.WithTimeout(cmd.Context(), f.timeout)
 		defer cancel()
-		load, err := verify.Start(starting, cluster, cfg, options)
+		load, err := verify.Start(startCtx, cluster, cfg, options)
 		if err != nil {
 			return err
 		}
@@ -79,10 +80,12 @@ with 1 if a call was lost, repeated, reordered or wrong. A gap is no failure.`,
 	return cmd
 }
 
+// verify lets the load run until ctx ends or duration has passed, and then prints its
+// report.
 func (c *cli) verify(ctx context.Context, cluster *admin.Client, load *verify.Load, findings <-chan verify.Finding, duration time.Duration) error {
 	stopped := make(chan struct{})
-	var narrator sync.WaitGroup
-	narrator.Go(func() { c.narrate(cluster, load, findings, stopped) })
+	var logger sync.WaitGroup
+	logger.Go(func() { c.logProgress(cluster, load, findings, stopped) })
 	var end <-chan time.Time
 	if duration > 0 {
 		end = time.After(duration)
@@ -91,17 +94,17 @@ func (c *cli) verify(ctx context.Context, cluster *admin.Client, load *verify.Lo
 	case <-ctx.Done():
 	case <-end:
 	}
-	slow := time.AfterFunc(2*time.Second, func() {
+	notice := time.AfterFunc(2*time.Second, func() {
 		c.notef("Waiting for the cluster, to finish the last calls and remove the temporary apps.")
 	})
-	report, err := load.Stop(c.Hurry)
-	slow.Stop()
+	report, err := load.Stop(c.ForceStop)
+	notice.Stop()
 	close(stopped)
-	narrator.Wait()
+	logger.Wait()
 
 	printErr := c.printVerified(report)
 	if report.Violations() > 0 {
-		// Only the text of err, so that the exit code is that of the violation.
+		// err is quoted and not wrapped, so that its code cannot replace the violation's exit code.
 		violation := fmt.Sprintf("the check failed; first, %s", report.Findings[0].Detail)
 		if err != nil {
 			violation += "\n" + err.Error()
@@ -111,8 +114,9 @@ func (c *cli) verify(ctx context.Context, cluster *admin.Client, load *verify.Lo
 	return errors.Join(err, printErr)
 }
 
-// narrate tells of findings and new leaders as they come.
-func (c *cli) narrate(cluster *admin.Client, load *verify.Load, findings <-chan verify.Finding, stopped <-chan struct{}) {
+// logProgress prints findings and changes of leader as they happen, until stopped is
+// closed.
+func (c *cli) logProgress(cluster *admin.Client, load *verify.Load, findings <-chan verify.Finding, stopped <-chan struct{}) {
 	show, erase := c.progress()
 	defer erase()
 	ticker := time.NewTicker(250 * time.Millisecond)

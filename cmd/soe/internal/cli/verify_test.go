@@ -20,7 +20,7 @@ type verifyOutput struct {
 
 func startVerify(s shell, args ...string) *job {
 	j := s.start(append([]string{"verify", "--callers", "4", "--pause", "1ms"}, args...)...)
-	j.stderr.await(s.t, "Break the cluster now")
+	j.stderr.waitFor(s.t, "Break the cluster now")
 	return j
 }
 
@@ -45,7 +45,7 @@ func TestVerifyListsAnOutageAsAGapAndCleansUp(t *testing.T) {
 	j := startVerify(adminShell(t, c), "--min-gap", "2ms")
 	c.Stop(0)
 	j.stop()
-	j.stderr.await(t, "Waiting for the cluster")
+	j.stderr.waitFor(t, "Waiting for the cluster")
 	c.Start(0)
 	j.exits(exitDone, "no call succeeded for")
 	contains(t, j.stdout.String(), "GAP AT", "REORDERED")
@@ -63,17 +63,17 @@ func TestVerifyFailsWhenAProviderAnswersWithoutRunning(t *testing.T) {
 	c := soetest.NewNode(t)
 	j := startVerify(adminShell(t, c), "-o", "json")
 	app := verifyApps(t, c)[1]
-	_, key, err := c.Admin().RotateKey(t.Context(), app, patience)
+	_, key, err := c.Admin().RotateKey(t.Context(), app, testTimeout)
 	if err != nil {
 		t.Fatal(err)
 	}
-	liar, err := client.Dial(t.Context(), client.Config{Seeds: c.Seeds(), App: app, Key: key,
+	fakeProvider, err := client.Dial(t.Context(), client.Config{Seeds: c.Seeds(), App: app, Key: key,
 		Services: serving("run", func(context.Context, *client.Request) ([]byte, error) { return nil, nil })})
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer liar.Close()
-	j.stderr.await(t, "not its own")
+	defer fakeProvider.Close()
+	j.stderr.waitFor(t, "not its own")
 	j.stop()
 	j.exits(exitFailed, "the check failed")
 	if r := decode[verifyOutput](t, j.stdout.String()); r.OK || r.Wrong == 0 || r.Findings[0].Kind != verify.Wrong {
@@ -88,7 +88,7 @@ func TestVerifyFailsWhenCallsAreLost(t *testing.T) {
 	if _, err := c.Admin().AddBans(t.Context(), admin.Ban{App: verifyApps(t, c)[0]}); err != nil {
 		t.Fatal(err)
 	}
-	j.stderr.await(t, "lost")
+	j.stderr.waitFor(t, "lost")
 	j.stop()
 	j.exits(exitFailed, "the check failed")
 	if r := decode[verifyOutput](t, j.stdout.String()); r.OK || r.Lost == 0 || r.Violations() != r.Lost || verifyApps(t, c) != nil {
@@ -103,9 +103,10 @@ func TestVerifyNamesTheAppsThatItCannotRemove(t *testing.T) {
 	apps := verifyApps(t, c)
 	c.Stop(0)
 	j.stop()
-	j.hurry()
+	j.forceStop()
 	<-j.done
-	if contains(t, j.stderr.String(), append(apps, "soe app remove")...); j.code == exitDone {
+	contains(t, j.stderr.String(), append(apps, "soe app remove")...)
+	if j.code == exitDone {
 		t.Error("it exited with 0")
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 )
 
+// A build is the output of "soe version".
 type build struct {
 	Version  string `json:"version"`
 	Protocol int    `json:"protocol"`
@@ -31,7 +32,7 @@ func (c *cli) versionCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:   "version",
 		Short: "Print the version",
-		Args:  arguments(0, 0),
+		Args:  argCount(0, 0),
 		RunE: func(*cobra.Command, []string) error {
 			b := buildOf(c.Version)
 			return c.print(b, func(t *table) {

@@ -15,6 +15,7 @@ import (
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/cmd/soe/internal/provide"
+	"github.com/soe-router/soe/internal/wait"
 )
 
 // The sample apps. EchoApp provides EchoService, and DemoApp may call anything.
@@ -25,25 +26,25 @@ const (
 )
 
 const (
-	startLimit    = 30 * time.Second
+	startTimeout  = 30 * time.Second
 	startAttempts = 3
 	pollInterval  = 20 * time.Millisecond
 )
 
-// Options shape a cluster.
+// Options configure a cluster.
 type Options struct {
 	Nodes int
 	// AnyPorts leaves the default ports alone even if they are free.
 	AnyPorts bool
 	// ServerArgs are given to each node.
 	ServerArgs []string
-	// RestartAfter is how long a node stays dead.
+	// RestartAfter is how long a node stays down after its process has ended.
 	RestartAfter time.Duration
-	// Notef, if set, is told when a node dies, returns or takes the lead.
-	Notef func(format string, args ...any)
+	// Logf, if set, is called when a node ends, restarts or becomes the leader.
+	Logf func(format string, args ...any)
 }
 
-// A Cluster is running until Close.
+// A Cluster is a set of node processes that run until Close.
 type Cluster struct {
 	AdminKey string
 	// Dir holds the nodes' data and logs.
@@ -52,13 +53,13 @@ type Cluster struct {
 	options    Options
 	clusterKey string
 	nodes      []*node
-	// life ends at Close, and takes the processes with it.
-	life    context.Context
-	end     context.CancelFunc
-	keepers sync.WaitGroup
-	clients []*client.Client
+	// ctx ends at Close, which kills the processes.
+	ctx     context.Context
+	cancel  context.CancelFunc
+	workers sync.WaitGroup   // the nodes' supervisors and the traffic generators
+	clients []*client.Client // closed by Close
 
-	mu     sync.Mutex
+	mu     sync.Mutex // guards leader, term and the nodes' PIDs
 	leader string
 	term   uint64
 }
@@ -74,14 +75,16 @@ type Node struct {
 	Log     string `json:"log"`
 }
 
+// errExited means that a node's process ended before the cluster was ready.
 var errExited = errors.New("a node did not start")
 
-// Start returns once every node is ready. The context bounds only that.
+// Start starts a cluster, and returns once every node is ready. The context bounds only
+// the start.
 func Start(ctx context.Context, options Options) (*Cluster, error) {
-	ctx, cancel := context.WithTimeout(ctx, startLimit)
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	if options.Notef == nil {
-		options.Notef = func(string, ...any) {}
+	if options.Logf == nil {
+		options.Logf = func(string, ...any) {}
 	}
 	for attempt := 1; ; attempt++ {
 		dir, err := os.MkdirTemp("", "soe-dev-")
@@ -89,35 +92,39 @@ func Start(ctx context.Context, options Options) (*Cluster, error) {
 			return nil, fmt.Errorf("making a folder for the cluster: %w", err)
 		}
 		c := &Cluster{AdminKey: admin.NewKey(), Dir: dir, options: options, clusterKey: admin.NewKey()}
-		c.life, c.end = context.WithCancel(context.Background())
-		if err = c.start(ctx); err == nil {
+		c.ctx, c.cancel = context.WithCancel(context.Background())
+		err = c.start(ctx)
+		if err == nil {
 			return c, nil
 		}
-		_ = c.Close() // the first error is the one to tell
-		// Something else may have taken a port since it was found free.
-		if options.AnyPorts = true; !errors.Is(err, errExited) || attempt == startAttempts {
+		_ = c.Close() // The start's error is the one to report.
+		if !errors.Is(err, errExited) || attempt == startAttempts {
 			return nil, err
 		}
+		// Something else may have taken a port since it was found free.
+		options.AnyPorts = true
 	}
 }
 
+// start makes one attempt to launch the nodes, and waits until they are ready.
 func (c *Cluster) start(ctx context.Context) (err error) {
-	if c.nodes, err = planNodes(c.Dir, c.options); err != nil {
+	c.nodes, err = planNodes(c.Dir, c.options)
+	if err != nil {
 		return err
 	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	started := make(chan struct{})
 	for _, n := range c.nodes {
-		c.keepers.Go(func() { c.keep(n, started, fail) })
+		c.workers.Go(func() { c.supervise(n, started, fail) })
 	}
 	for _, n := range c.nodes {
 		for !n.ready(ctx) {
-			if !sleep(ctx, pollInterval) {
+			if !wait.Sleep(ctx, pollInterval) {
 				if cause := context.Cause(ctx); !errors.Is(cause, context.DeadlineExceeded) {
 					return cause
 				}
-				return fmt.Errorf("%s was not ready within %v; its log ends:\n%s", n.Name, startLimit, n.logTail())
+				return fmt.Errorf("%s was not ready within %v; its log ends:\n%s", n.Name, startTimeout, n.logTail())
 			}
 		}
 	}
@@ -125,37 +132,29 @@ func (c *Cluster) start(ctx context.Context) (err error) {
 	return nil
 }
 
-// keep runs a node until Close. Its death before the cluster has started is a
-// failure, and afterwards something to watch.
-func (c *Cluster) keep(n *node, started <-chan struct{}, fail context.CancelCauseFunc) {
-	for again := false; ; again = true {
-		ending := c.run(n, func(pid int) {
-			if again {
-				c.options.Notef("%s is running again, as pid %d.", n.Name, pid)
+// supervise runs a node until Close, and restarts it whenever it ends. If it ends before
+// started is closed, the cluster's start fails instead.
+func (c *Cluster) supervise(n *node, started <-chan struct{}, fail context.CancelCauseFunc) {
+	for restarted := false; ; restarted = true {
+		exitReason := c.run(n, func(pid int) {
+			if restarted {
+				c.options.Logf("%s is running again, as pid %d.", n.Name, pid)
 			}
 		})
-		if c.life.Err() != nil {
+		if c.ctx.Err() != nil {
 			return
 		}
 		select {
 		case <-started:
 		default:
-			fail(fmt.Errorf("%w: %s ended (%s); its log ends:\n%s", errExited, n.Name, ending, n.logTail()))
+			fail(fmt.Errorf("%w: %s ended (%s); its log ends:\n%s", errExited, n.Name, exitReason, n.logTail()))
 			return
 		}
-		c.options.Notef("%s has ended (%s). It restarts in %v.", n.Name, ending, c.options.RestartAfter)
-		if !sleep(c.life, c.options.RestartAfter) {
+		c.options.Logf("%s has ended (%s). It restarts in %v.", n.Name, exitReason, c.options.RestartAfter)
+		if !wait.Sleep(c.ctx, c.options.RestartAfter) {
 			return
 		}
 	}
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }
 
 // Seeds returns the nodes' client addresses.
@@ -181,18 +180,18 @@ func (c *Cluster) Nodes() (nodes []Node) {
 // AddSamples registers the sample apps, provides EchoApp until Close, and returns
 // the key of DemoApp.
 func (c *Cluster) AddSamples(ctx context.Context) (demoKey string, err error) {
-	ctx, cancel := context.WithTimeout(ctx, startLimit)
+	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
-	cluster, err := admin.Dial(ctx, admin.Config{Seeds: c.Seeds(), Key: c.AdminKey, Name: "soe dev", OnState: c.follow})
+	cluster, err := admin.Dial(ctx, admin.Config{Seeds: c.Seeds(), Key: c.AdminKey, Name: "soe dev", OnState: c.trackLeader})
 	if err != nil {
 		return "", err
 	}
 	c.clients = append(c.clients, cluster.Conn())
-	c.follow(cluster.Conn().Status())
+	c.trackLeader(cluster.Conn().Status())
 
 	_, echoKey, echoErr := cluster.AddApp(ctx, EchoApp)
 	_, demoKey, err = cluster.AddApp(ctx, DemoApp, "*")
-	if err = cmp.Or(echoErr, err); err != nil {
+	if err := cmp.Or(echoErr, err); err != nil {
 		return "", err
 	}
 	mux := client.NewMux()
@@ -205,15 +204,15 @@ func (c *Cluster) AddSamples(ctx context.Context) (demoKey string, err error) {
 	return demoKey, nil
 }
 
-// follow notes each leader after the first.
-func (c *Cluster) follow(s client.Status) {
+// trackLeader records the current leader, and logs each one after the first.
+func (c *Cluster) trackLeader(s client.Status) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if s.State != client.Connected || s.Term <= c.term {
 		return
 	}
 	if i := slices.IndexFunc(c.nodes, func(n *node) bool { return n.Name == s.Leader }); i >= 0 && c.term != 0 {
-		c.options.Notef("%s is the leader now, in term %d. Its pid is %d.", s.Leader, s.Term, c.nodes[i].PID)
+		c.options.Logf("%s is the leader now, in term %d. Its pid is %d.", s.Leader, s.Term, c.nodes[i].PID)
 	}
 	c.leader, c.term = s.Leader, s.Term
 }
@@ -221,9 +220,9 @@ func (c *Cluster) follow(s client.Status) {
 // Close kills the nodes and removes their data.
 func (c *Cluster) Close() error {
 	for _, conn := range c.clients {
-		_ = conn.Close() // the cluster ends with it
+		_ = conn.Close() // The cluster is about to end in any case.
 	}
-	c.end()
-	c.keepers.Wait()
+	c.cancel()
+	c.workers.Wait()
 	return os.RemoveAll(c.Dir)
 }

@@ -14,20 +14,21 @@ import (
 	"strings"
 	"time"
 
-	"github.com/soe-router/soe/cmd/soe/internal/child"
+	"github.com/soe-router/soe/cmd/soe/internal/procgroup"
 )
 
 type node struct {
-	Node // its PID is guarded by Cluster.mu
-	peer string
+	Node        // Cluster.mu guards its PID.
+	peer string // the address for Raft
 }
 
-// planNodes gives n1 the default ports, n2 those ten higher, and so on, or
-// others where those are taken.
+// planNodes chooses the nodes' addresses. n1 gets the default ports, and each later node
+// the next ones up. A port that is taken is replaced by a random one.
 func planNodes(dir string, options Options) ([]*node, error) {
-	var held []net.Listener
+	// Each port stays open until all are chosen, so that none is chosen twice.
+	var listeners []net.Listener
 	defer func() {
-		for _, l := range held {
+		for _, l := range listeners {
 			l.Close()
 		}
 	}()
@@ -36,13 +37,14 @@ func planNodes(dir string, options Options) ([]*node, error) {
 		var err error
 		for try := range 100 {
 			if try > 0 || options.AnyPorts {
-				// These are below the ports of outgoing connections, one of which
-				// could otherwise take the port of a node that is down.
+				// This range is below the ephemeral ports. An outgoing connection could
+				// otherwise take the port of a node that is down.
 				port = 10000 + rand.IntN(22000)
 			}
 			var l net.Listener
-			if l, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil {
-				held = append(held, l)
+			l, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port))
+			if err == nil {
+				listeners = append(listeners, l)
 				return l.Addr().String()
 			}
 		}
@@ -63,7 +65,7 @@ func planNodes(dir string, options Options) ([]*node, error) {
 	return nodes, failure
 }
 
-// run runs a node's process to its end, and says how that came.
+// run runs a node's process until it ends, and returns a description of how it ended.
 func (c *Cluster) run(n *node, started func(pid int)) string {
 	program, err := os.Executable()
 	if err != nil {
@@ -75,15 +77,16 @@ func (c *Cluster) run(n *node, started func(pid int)) string {
 	}
 	defer log.Close()
 
-	cmd := child.Command(c.life, program, c.serverArgs(n)...)
+	cmd := procgroup.Command(c.ctx, program, c.serverArgs(n)...)
 	cmd.Stdout, cmd.Stderr = log, log
 	// The user's own settings are for other clusters. Keys stay off the command line.
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SOE_") })
 	cmd.Env = append(cmd.Env, "SOE_ADMIN_KEY="+c.AdminKey, "SOE_CLUSTER_KEY="+c.clusterKey)
-	// However this process ends, the pipe closes, and the node sees that.
-	lifeline, err := cmd.StdinPipe()
+	// However this process ends, the pipe closes, and --exit-with-stdin then stops the
+	// node.
+	stdin, err := cmd.StdinPipe()
 	if err == nil {
-		defer lifeline.Close()
+		defer stdin.Close()
 		err = cmd.Start()
 	}
 	if err != nil {
@@ -115,6 +118,7 @@ func (c *Cluster) serverArgs(n *node) []string {
 	return append(args, c.options.ServerArgs...)
 }
 
+// ready reports whether the node's readiness probe succeeds.
 func (n *node) ready(ctx context.Context) bool {
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+n.HTTP+"/readyz", nil)
 	if err != nil {
@@ -129,7 +133,8 @@ func (n *node) ready(ctx context.Context) bool {
 	return resp.StatusCode == http.StatusOK
 }
 
-// logTail goes into an error, since the log is removed with the cluster.
+// logTail returns the last lines of the node's log. An error quotes them, because the
+// log is removed with the cluster.
 func (n *node) logTail() string {
 	log, err := os.ReadFile(n.Log)
 	if errors.Is(err, os.ErrNotExist) {

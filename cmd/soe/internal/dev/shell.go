@@ -2,6 +2,7 @@ package dev
 
 import (
 	"fmt"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,9 +12,9 @@ import (
 	"strings"
 )
 
-// Setup returns the lines that point another terminal at the cluster, as DemoApp
-// and as its admin: for PowerShell on Windows, and for a POSIX shell elsewhere.
-func (c *Cluster) Setup(demoKey string) ([]string, error) {
+// ShellSetup returns the lines that point another terminal at the cluster, as DemoApp
+// and as its admin. They are for PowerShell on Windows, and for a POSIX shell elsewhere.
+func (c *Cluster) ShellSetup(demoKey string) ([]string, error) {
 	bin, err := c.binDir()
 	if err != nil {
 		return nil, fmt.Errorf("making the soe command available: %w", err)
@@ -44,7 +45,7 @@ func (c *Cluster) binDir() (string, error) {
 	if found, err := exec.LookPath("soe"); err == nil && sameFile(found, self) {
 		return "", nil
 	}
-	if runtime.GOOS == "windows" { // where a link takes privileges
+	if runtime.GOOS == "windows" { // A symbolic link needs privileges there.
 		return filepath.Dir(self), nil
 	}
 	bin := filepath.Join(c.Dir, "bin")
@@ -60,13 +61,14 @@ func sameFile(a, b string) bool {
 	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
-var plainWord = regexp.MustCompile(`^[A-Za-z0-9_/.,:-]+$`)
+var needsNoQuotes = regexp.MustCompile(`^[A-Za-z0-9_/.,:-]+$`)
 
+// quote makes word a single argument in the user's shell.
 func quote(word string) string {
 	switch {
 	case runtime.GOOS == "windows":
 		return "'" + strings.ReplaceAll(word, "'", "''") + "'"
-	case plainWord.MatchString(word):
+	case needsNoQuotes.MatchString(word):
 		return word
 	}
 	return "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
@@ -76,13 +78,24 @@ func quote(word string) string {
 // follower, so that it goes on working when the user kills the leader.
 func (c *Cluster) CurlCommand(demoKey string) string {
 	nodes := c.Nodes()
-	through := nodes[max(slices.IndexFunc(nodes, func(n Node) bool { return !n.Leader }), 0)]
+	follower := nodes[max(slices.IndexFunc(nodes, func(n Node) bool { return !n.Leader }), 0)]
 	curl := "curl"
 	if runtime.GOOS == "windows" {
 		curl = "curl.exe" // the bare name may be another command in PowerShell
 	}
 	return fmt.Sprintf(`%s -sS -w '\n' -u %s -d 'hello over HTTP' http://%s/call/%s/%s`,
-		curl, quote(DemoApp+":"+demoKey), through.Gateway, EchoApp, EchoService)
+		curl, quote(DemoApp+":"+demoKey), follower.Gateway, EchoApp, EchoService)
+}
+
+// ConsoleLink returns a link that signs in to a follower's console, if there is
+// a follower, so that the page stays up when the leader is killed.
+func (c *Cluster) ConsoleLink() string {
+	nodes := c.Nodes()
+	serving := nodes[0]
+	if serving.Leader {
+		serving = nodes[len(nodes)-1]
+	}
+	return "http://" + serving.HTTP + "/#/sign-in?key=" + url.QueryEscape(c.AdminKey)
 }
 
 // KillCommand returns the line that kills a process without warning.

@@ -1,8 +1,10 @@
 // Package dispatch moves messages from a queue into apps' mailboxes.
 //
-// It works on one batch at a time: check, post, commit. A record is committed
-// only when each of its posts is in a mailbox or in the file of invalid
-// messages. While one is in neither, nothing more is read, and that is the pause.
+// It works on one batch at a time. It reads the batch from a [source.Source], validates
+// and routes each record by the [Rules], posts the results, and commits. A record is
+// committed only when each of its posts is in a mailbox or in the file of invalid
+// messages. Until then nothing more is read, so a full mailbox or an outage pauses the
+// dispatcher and loses nothing.
 package dispatch
 
 import (
@@ -15,14 +17,15 @@ import (
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/cmd/soe/internal/dispatch/script"
 	"github.com/soe-router/soe/cmd/soe/internal/dispatch/source"
+	"github.com/soe-router/soe/internal/wait"
 )
 
-// Config sets a dispatcher up.
+// Config holds a dispatcher's settings.
 type Config struct {
 	// Name tells dispatchers apart in the console.
 	Name string
-	// Client should have a long Timeout: a post that outlasts an outage is stored
-	// once, and one that is given up and made again may be stored twice.
+	// Client should have a long Timeout. A post that waits out an outage is stored once,
+	// but one that times out and is made again may be stored twice.
 	Client *client.Client
 	Source source.Source
 	Rules
@@ -37,24 +40,26 @@ type Rules struct {
 	To     string
 	Script *script.File
 	// JSON requires each message to be one JSON value.
-	JSON     bool
+	JSON bool
+	// MaxValue is the size in bytes of the largest valid message.
 	MaxValue int
 	// Order is ByKey, ByPartition or Unordered. OrderField, if set, is the member
 	// of a JSON object that is the key.
 	Order, OrderField string
 }
 
-// A Tally counts what a dispatcher has done.
-type Tally struct {
+// Totals count what a dispatcher has done.
+type Totals struct {
 	Posted uint64 `json:"posted"`
-	// Dropped counts the messages that the script wanted none of.
+	// Dropped counts the messages for which the script returned no post.
 	Dropped uint64 `json:"dropped"`
 	Invalid uint64 `json:"invalid"`
 }
 
 const (
-	// finishGrace is for the posts in flight when a batch must be given back.
-	finishGrace   = 3 * time.Second
+	// inFlightGrace is how long posts in flight may still take once the dispatcher is
+	// stopping or the batch has been revoked.
+	inFlightGrace = 3 * time.Second
 	commitTimeout = 10 * time.Second
 	closeTimeout  = 3 * time.Second
 
@@ -63,64 +68,67 @@ const (
 
 type dispatcher struct {
 	Config
-	figures *figures
+	stats *stats
 }
 
 // Run dispatches until ctx or the source ends, and closes the source. It waits
 // out every failure of the cluster and of the queue.
-func Run(ctx context.Context, cfg Config) (Tally, error) {
-	d := &dispatcher{Config: cfg, figures: newFigures(time.Now())}
+func Run(ctx context.Context, cfg Config) (Totals, error) {
+	d := &dispatcher{Config: cfg, stats: newStats(time.Now())}
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
-	var helpers sync.WaitGroup
-	helpers.Go(func() { d.reportAll(background) })
+	var workers sync.WaitGroup
+	workers.Go(func() { d.reportLoop(background) })
 	if d.Script != nil {
-		helpers.Go(func() { d.Script.Watch(background) })
+		workers.Go(func() { d.Script.Watch(background) })
 	}
-	d.readAll(ctx)
+	d.dispatchLoop(ctx)
 
-	closing, cancel := context.WithTimeout(background, closeTimeout)
+	closeCtx, cancel := context.WithTimeout(background, closeTimeout)
 	defer cancel()
-	err := d.Source.Close(closing)
+	err := d.Source.Close(closeCtx)
 	stop()
-	helpers.Wait()
-	return d.figures.tally(), err
+	workers.Wait()
+	return d.stats.totals(), err
 }
 
-func (d *dispatcher) readAll(ctx context.Context) {
-	for backoff := minBackoff; ctx.Err() == nil; {
+// dispatchLoop reads, posts and commits batches until ctx or the source ends.
+func (d *dispatcher) dispatchLoop(ctx context.Context) {
+	backoff := wait.Backoff{Min: minBackoff, Max: maxBackoff}
+	for ctx.Err() == nil {
 		batch, err := d.Source.Read(ctx)
 		if len(batch.Records) > 0 {
-			done := d.settle(ctx, batch)
-			committing, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)
-			if err = d.Source.Commit(committing, done); err != nil {
-				d.Logger.Warn("cannot commit, so messages may be read again", "error", err)
-			}
-			cancel()
+			err = d.commit(ctx, d.processBatch(ctx, batch))
 		} else if errors.Is(err, source.ErrEnd) {
 			return
 		}
 		if ctx.Err() != nil {
 			return
 		}
-		if d.figures.sourceSaid(err); err == nil {
-			backoff = minBackoff
-			continue
+		d.stats.setSourceError(err)
+		if err == nil {
+			backoff.Reset()
+		} else {
+			wait.Sleep(ctx, backoff.Next())
 		}
-		sleep(ctx, backoff)
-		backoff = min(2*backoff, maxBackoff)
 	}
 }
 
-func sleep(ctx context.Context, d time.Duration) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
+// commit tells the source which records are done. It runs even after ctx has
+// ended, since otherwise the next run would post those records again.
+func (d *dispatcher) commit(ctx context.Context, done []bool) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)
+	defer cancel()
+	err := d.Source.Commit(ctx, done)
+	if err != nil {
+		d.Logger.Warn("cannot commit, so messages may be read again", "error", err)
 	}
+	return err
 }
 
-// atFault reports whether a post was refused for what it is. Anything else,
-// unknown codes included, may pass, and must not cost the message its place.
-func atFault(err error) bool {
+// isPermanent reports whether a post was refused for a reason that a retry cannot
+// change. Any other error, including an unknown code, is treated as temporary, so that
+// the message is not set aside by mistake.
+func isPermanent(err error) bool {
 	for _, code := range []client.Code{client.ErrNotFound, client.ErrNotAuthorized, client.ErrTooLarge, client.ErrBadRequest, client.ErrLimit} {
 		if errors.Is(err, code) {
 			return true

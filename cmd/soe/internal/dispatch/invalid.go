@@ -14,15 +14,16 @@ import (
 	"github.com/soe-router/soe/cmd/soe/internal/dispatch/source"
 )
 
-// An invalid is a record, or one post made of it, that will never be accepted.
-type invalid struct {
-	record int
-	to     string
+// An invalidMessage is a record, or one post made from it, that will never be accepted.
+type invalidMessage struct {
+	record int    // an index into the batch
+	to     string // the target, as "app/service"
 	reason error
 }
 
-// An entry is one line of the file. It has the record as it was read.
-type entry struct {
+// An invalidEntry is one line of the file of invalid messages. It holds the record as it
+// was read.
+type invalidEntry struct {
 	Time    time.Time      `json:"time"`
 	ID      string         `json:"id"`
 	To      string         `json:"to,omitempty"`
@@ -32,8 +33,9 @@ type entry struct {
 	Value   any            `json:"value"`
 }
 
-// exact returns text as it is, and wraps bytes that a JSON string would damage.
-func exact(s string) any {
+// losslessJSON returns s itself if it is valid UTF-8, and otherwise an object with s in
+// base64, because a JSON string would replace the invalid bytes.
+func losslessJSON(s string) any {
 	if utf8.ValidString(s) {
 		return s
 	}
@@ -46,7 +48,7 @@ func CheckInvalidPath(path string) error { return appendInvalid(path, nil, nil) 
 
 // appendInvalid returns once the entries are on disk. It opens the file each
 // time, so the file may be moved away while the dispatcher runs.
-func appendInvalid(path string, records []source.Record, list []invalid) (err error) {
+func appendInvalid(path string, records []source.Record, list []invalidMessage) (err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("cannot set invalid messages aside: %w", err)
@@ -61,26 +63,27 @@ func appendInvalid(path string, records []source.Record, list []invalid) (err er
 	if err != nil {
 		return err
 	}
-	// A crash or a full disk may have left half a line.
-	w, last := bufio.NewWriterSize(f, 64<<10), []byte{'\n'}
+	w := bufio.NewWriterSize(f, 64<<10)
+	// A crash or a full disk may have left half a line, which must not run into the next.
 	if info.Size() > 0 {
-		if _, err := f.ReadAt(last, info.Size()-1); err != nil {
+		var last [1]byte
+		if _, err := f.ReadAt(last[:], info.Size()-1); err != nil {
 			return err
 		}
-	}
-	if last[0] != '\n' {
-		_ = w.WriteByte('\n') // Flush reports any error
+		if last[0] != '\n' {
+			_ = w.WriteByte('\n') // Flush reports any error.
+		}
 	}
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
-	for _, v := range list {
-		r := records[v.record]
-		e := entry{Time: time.Now().UTC(), ID: r.ID, To: v.to, Reason: clip(v.reason.Error(), 1000), Value: exact(string(r.Value)), Headers: map[string]any{}}
+	for _, message := range list {
+		r := records[message.record]
+		e := invalidEntry{Time: time.Now().UTC(), ID: r.ID, To: message.to, Reason: truncate(message.reason.Error(), 1000), Value: losslessJSON(string(r.Value)), Headers: map[string]any{}}
 		if r.Key != "" {
-			e.Key = exact(r.Key)
+			e.Key = losslessJSON(r.Key)
 		}
 		for name, value := range r.Headers {
-			e.Headers[name] = exact(value)
+			e.Headers[name] = losslessJSON(value)
 		}
 		if err := encoder.Encode(e); err != nil {
 			return err
@@ -89,13 +92,13 @@ func appendInvalid(path string, records []source.Record, list []invalid) (err er
 	if err := errors.Join(w.Flush(), f.Sync()); err != nil || info.Size() > 0 {
 		return err
 	}
-	return syncFolder(filepath.Dir(path))
+	return syncDir(filepath.Dir(path))
 }
 
-// syncFolder makes a new file's name as durable as its content.
-func syncFolder(path string) error {
+// syncDir makes a new file's name as durable as its content.
+func syncDir(path string) error {
 	if runtime.GOOS == "windows" {
-		return nil // it cannot, and need not
+		return nil // Windows cannot sync a directory, and does not need to.
 	}
 	dir, err := os.Open(path)
 	if err != nil {
@@ -104,8 +107,8 @@ func syncFolder(path string) error {
 	return errors.Join(dir.Sync(), dir.Close())
 }
 
-// clip keeps the first n characters of s.
-func clip(s string, n int) string {
+// truncate keeps the first n characters of s, and marks any cut with an ellipsis.
+func truncate(s string, n int) string {
 	if short := fmt.Sprintf("%.*s", n, s); len(short) < len(s) {
 		return short + "…"
 	}

@@ -10,12 +10,12 @@ import (
 	"github.com/soe-router/soe/internal/control"
 )
 
-// reportAll tells the leader and the log how things stand, each second until
-// ctx ends. Logging from here keeps a stream of bad messages from flooding the log.
-func (d *dispatcher) reportAll(ctx context.Context) {
+// reportLoop reports to the leader and to the log each second, until ctx ends. Logging
+// from here keeps a stream of bad messages from flooding the log.
+func (d *dispatcher) reportLoop(ctx context.Context) {
 	var last adminapi.Report
 	for ticks := time.Tick(adminapi.ReportInterval); ctx.Err() == nil; {
-		r := d.figures.report(d.backlogs(ctx), time.Now())
+		r := d.stats.report(d.backlogs(ctx), time.Now())
 		d.logChanges(last, r)
 		d.send(r)
 		last = r
@@ -24,16 +24,18 @@ func (d *dispatcher) reportAll(ctx context.Context) {
 		case <-ticks:
 		}
 	}
-	r := d.figures.report(nil, time.Now())
+	r := d.stats.report(nil, time.Now())
 	d.logInvalid(last, r)
 	d.send(adminapi.Report{Stopping: true})
 }
 
+// backlogs asks for the mailbox backlog of each target. It leaves out those that it
+// cannot get in time.
 func (d *dispatcher) backlogs(ctx context.Context) map[string]client.Backlog {
 	ctx, cancel := context.WithTimeout(ctx, adminapi.ReportInterval)
 	defer cancel()
 	backlogs := map[string]client.Backlog{}
-	for _, app := range d.figures.apps() {
+	for _, app := range d.stats.apps() {
 		if b, err := d.Client.Backlog(ctx, app); err == nil {
 			backlogs[app] = b
 		}
@@ -41,12 +43,13 @@ func (d *dispatcher) backlogs(ctx context.Context) map[string]client.Backlog {
 	return backlogs
 }
 
-// send is not cut short by a stop, so that the last report is the last to arrive.
+// send delivers a report to the leader. A stop does not cancel it, so the final report
+// is the last to arrive.
 func (d *dispatcher) send(r adminapi.Report) {
-	r.Name, r.Source = clip(d.Name, maxText), clip(d.Source.String(), maxText)
+	r.Name, r.Source = truncate(d.Name, maxReportText), truncate(d.Source.String(), maxReportText)
 	if d.Script != nil {
 		s := d.Script.Status()
-		r.Script = &adminapi.ScriptStatus{Name: s.Name, Loaded: s.Loaded.UTC(), Refused: clip(s.Refused, maxText)}
+		r.Script = &adminapi.ScriptStatus{Name: s.Name, Loaded: s.Loaded.UTC(), Refused: truncate(s.Refused, maxReportText)}
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), adminapi.ReportInterval)
 	defer cancel()
@@ -55,10 +58,11 @@ func (d *dispatcher) send(r adminapi.Report) {
 	}
 }
 
+// logChanges logs what differs between two consecutive reports.
 func (d *dispatcher) logChanges(last, r adminapi.Report) {
 	d.logInvalid(last, r)
 	switch {
-	case r.Paused != "" && kind(r.Paused) != kind(last.Paused):
+	case r.Paused != "" && reasonCode(r.Paused) != reasonCode(last.Paused):
 		d.Logger.Warn("paused", "reason", r.Paused)
 	case r.Paused == "" && last.Paused != "":
 		d.Logger.Info("no longer paused")
@@ -71,8 +75,8 @@ func (d *dispatcher) logChanges(last, r adminapi.Report) {
 	}
 }
 
-// kind leaves out a reason's details, which change at each attempt.
-func kind(reason string) string {
+// reasonCode returns a reason without its details, which change at each attempt.
+func reasonCode(reason string) string {
 	code, _, _ := strings.Cut(reason, ":")
 	return code
 }

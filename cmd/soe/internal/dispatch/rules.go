@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
@@ -21,21 +22,23 @@ import (
 
 // The values of Rules.Order.
 const (
-	ByKey       = "key" // a record without one goes by its partition
+	ByKey       = "key" // A record without a key is ordered by its partition.
 	ByPartition = "partition"
 	Unordered   = "none"
 )
 
-// IDHeader is the same in each copy of a message, so a handler can spot a repeat.
+// IDHeader names the header that is the same in each copy of a message, so that a
+// handler can detect a duplicate.
 const IDHeader = "soe-dispatch-id"
 
-// SplitTarget reads "app/service".
+// SplitTarget parses "app/service" and checks both names.
 func SplitTarget(to string) (app, service string, err error) {
 	app, service, ok := strings.Cut(to, "/")
 	if !ok {
 		return "", "", fmt.Errorf("%.200q is not of the form app/service", to)
 	}
-	if err = names.CheckApp(app); err == nil {
+	err = names.CheckApp(app)
+	if err == nil {
 		err = names.CheckService(service)
 	}
 	return app, service, err
@@ -45,12 +48,12 @@ func SplitTarget(to string) (app, service string, err error) {
 // target would otherwise set the whole queue aside.
 func CheckTarget(ctx context.Context, c *client.Client, to string) error {
 	app, _, _ := strings.Cut(to, "/")
-	answer, err := control.Request(ctx, c, wire.OpReload, wire.Reload{Apps: []string{app}, Check: []string{to}})
+	response, err := control.Request(ctx, c, wire.OpReload, wire.Reload{Apps: []string{app}, Check: []string{to}})
 	if err != nil {
 		return err
 	}
 	var routes wire.Routes
-	switch err := json.Unmarshal(answer, &routes); {
+	switch err := json.Unmarshal(response, &routes); {
 	case err != nil:
 		return err
 	case len(routes.Denied) > 0:
@@ -61,7 +64,7 @@ func CheckTarget(ctx context.Context, c *client.Client, to string) error {
 	return nil
 }
 
-// apply returns what a record becomes, or why it is invalid.
+// apply returns the messages to post for a record, or the reason why it is invalid.
 func (rules Rules) apply(r source.Record) ([]client.Message, error) {
 	if err := rules.check(r); err != nil {
 		return nil, err
@@ -72,26 +75,28 @@ func (rules Rules) apply(r source.Record) ([]client.Message, error) {
 	}
 	posts := []script.Post{{Key: key, Headers: r.Headers, Body: r.Value}}
 	if rules.Script != nil {
-		if posts, err = rules.Script.Route(script.Input{Origin: r.Origin, Key: key, Headers: r.Headers, Body: r.Value}); err != nil {
+		posts, err = rules.Script.Route(script.Input{Origin: r.Origin, Key: key, Headers: r.Headers, Body: r.Value})
+		if err != nil {
 			return nil, err
 		}
 	}
 	messages := make([]client.Message, len(posts))
 	for i, p := range posts {
 		m := client.Message{Payload: p.Body, OrderKey: p.Key, Headers: make(map[string]string, len(p.Headers)+1)}
+		p.To = cmp.Or(p.To, rules.To)
 		if p.To == "" {
-			if p.To = rules.To; p.To == "" {
-				return nil, errors.New("the script named no target, and there is no default")
-			}
+			return nil, errors.New("the script named no target, and there is no default")
 		}
-		if m.App, m.Service, err = SplitTarget(p.To); err != nil {
+		m.App, m.Service, err = SplitTarget(p.To)
+		if err != nil {
 			return nil, err
 		}
 		if len(m.OrderKey) > wire.MaxKey {
 			m.OrderKey = fmt.Sprintf("%x", sha256.Sum256([]byte(m.OrderKey)))
 		}
 		maps.Copy(m.Headers, p.Headers)
-		if m.Headers[IDHeader] = r.ID; i > 0 {
+		m.Headers[IDHeader] = r.ID
+		if i > 0 {
 			m.Headers[IDHeader] += "#" + strconv.Itoa(i+1)
 		}
 		messages[i] = m
@@ -99,6 +104,7 @@ func (rules Rules) apply(r source.Record) ([]client.Message, error) {
 	return messages, nil
 }
 
+// check returns why a record's value is invalid, or nil.
 func (rules Rules) check(r source.Record) error {
 	switch {
 	case r.Problem != "":
@@ -114,10 +120,11 @@ func (rules Rules) check(r source.Record) error {
 	return nil
 }
 
+// orderKey returns the key within which a record is delivered in order, or "" for none.
 func (rules Rules) orderKey(r source.Record) (string, error) {
 	switch {
 	case rules.OrderField != "":
-		return member(r.Value, rules.OrderField)
+		return jsonMember(r.Value, rules.OrderField)
 	case rules.Order == Unordered:
 		return "", nil
 	case rules.Order == ByPartition || r.Key == "":
@@ -126,20 +133,23 @@ func (rules Rules) orderKey(r source.Record) (string, error) {
 	return r.Key, nil
 }
 
-// member returns a string or a number from a JSON object. A number keeps its digits.
-func member(object []byte, name string) (string, error) {
+// jsonMember returns a string or a number from a JSON object. A number keeps its exact
+// digits.
+func jsonMember(object []byte, name string) (string, error) {
 	var members map[string]json.RawMessage
-	if json.Unmarshal(object, &members) != nil {
+	if err := json.Unmarshal(object, &members); err != nil {
 		return "", fmt.Errorf("the message is not a JSON object, so it has no order field %q", name)
 	}
-	var text string
-	var number json.Number
-	switch raw := members[name]; {
-	case raw == nil:
+	raw := members[name]
+	if raw == nil {
 		return "", fmt.Errorf("the order field %q is missing", name)
-	case json.Unmarshal(raw, &text) == nil && text != "":
+	}
+	var text string
+	if err := json.Unmarshal(raw, &text); err == nil && text != "" {
 		return text, nil
-	case json.Unmarshal(raw, &number) == nil && number != "":
+	}
+	var number json.Number
+	if err := json.Unmarshal(raw, &number); err == nil && number != "" {
 		return number.String(), nil
 	}
 	return "", fmt.Errorf("the order field %q is empty, or neither a string nor a number", name)

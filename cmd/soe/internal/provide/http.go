@@ -21,22 +21,24 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 )
 
-// idleConnection is shorter than common servers keep one. A call that met such
-// a close half way could not be repeated, since it may have run.
-const idleConnection = time.Second
+// idleConnTimeout is shorter than the time for which common servers keep an idle
+// connection. A call that raced with the server's close could not be retried, since it
+// may have run.
+const idleConnTimeout = time.Second
 
-// HTTP returns a handler that POSTs each call's payload to one URL, of which a
-// caller can change nothing. Why the service was out of reach goes to logf, and
-// not to the caller, who need not know where it is.
+// HTTP returns a handler that POSTs each call's payload to one fixed URL. When the
+// service cannot be reached, the cause goes to logf and not to the caller, who need not
+// learn the service's address.
 func HTTP(target string, logf func(format string, args ...any)) (client.Handler, error) {
 	if u, err := url.Parse(target); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
-		return nil, errors.New("it is not a URL such as http://127.0.0.1:8080/path") // it may hold a password
+		return nil, errors.New("it is not a URL such as http://127.0.0.1:8080/path") // The URL is left out, since it may hold a password.
 	}
-	web := &http.Client{
+	httpClient := &http.Client{
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
-		// There is no proxy: that of the environment is the way out to the cluster.
+		// No proxy is used. One that the environment names is for reaching the cluster,
+		// not the local service.
 		Transport: &http.Transport{
-			MaxIdleConnsPerHost: wire.DefaultWindow, IdleConnTimeout: idleConnection,
+			MaxIdleConnsPerHost: wire.DefaultWindow, IdleConnTimeout: idleConnTimeout,
 			DisableCompression: true, MaxResponseHeaderBytes: 1 << 20,
 		},
 	}
@@ -45,10 +47,11 @@ func HTTP(target string, logf func(format string, args ...any)) (client.Handler,
 		if err != nil {
 			return nil, err
 		}
-		if post.Header, err = httpHeaders(ctx, req); err != nil {
+		post.Header, err = httpHeaders(ctx, req)
+		if err != nil {
 			return nil, err
 		}
-		status, body, err := exchange(web, post)
+		status, body, err := roundTrip(httpClient, post)
 		switch {
 		case err != nil && ctx.Err() != nil:
 			return nil, ctx.Err()
@@ -67,22 +70,26 @@ func HTTP(target string, logf func(format string, args ...any)) (client.Handler,
 	}, nil
 }
 
-func exchange(web *http.Client, post *http.Request) (status int, body []byte, err error) {
-	response, err := web.Do(post)
+// roundTrip sends a request, and reads at most one byte more than maxAnswer of the
+// response.
+func roundTrip(httpClient *http.Client, post *http.Request) (status int, body []byte, err error) {
+	response, err := httpClient.Do(post)
 	if err != nil {
-		return 0, nil, errors.Unwrap(err) // without the URL, whose query may be a secret
+		return 0, nil, errors.Unwrap(err) // Unwrapping drops the URL, whose query may be a secret.
 	}
 	defer response.Body.Close()
 	body, err = io.ReadAll(io.LimitReader(response.Body, maxAnswer+1))
 	return response.StatusCode, body, err
 }
 
-// httpHeaders describes a call. A caller's own headers get a prefix, so none can
-// pass for Soe-Caller, Host, Authorization or any other that a server trusts.
+// httpHeaders returns the headers that describe a call. A caller's own headers get a
+// prefix, so that none can pose as Soe-Caller, Host, Authorization or any other header
+// that a server trusts.
 func httpHeaders(ctx context.Context, req *client.Request) (http.Header, error) {
 	h := http.Header{}
 	for name, value := range req.Headers() {
-		// Nor does a look-alike get through. CGI and WSGI read "_" as "-".
+		// Names that only resemble ours are dropped too, because CGI and WSGI treat "_"
+		// and "-" alike.
 		if !strings.HasPrefix(strings.ReplaceAll(strings.ToLower(name), "_", "-"), "soe-") {
 			h.Set(httpheader.ToHTTP(name), value)
 		}
@@ -115,6 +122,7 @@ func httpHeaders(ctx context.Context, req *client.Request) (http.Header, error) 
 	return h, nil
 }
 
+// statusCodes maps an HTTP status to the error code that the caller gets.
 var statusCodes = map[int]client.Code{
 	http.StatusBadRequest:            client.ErrBadRequest,
 	http.StatusUnsupportedMediaType:  client.ErrBadRequest,
@@ -131,17 +139,18 @@ var statusCodes = map[int]client.Code{
 	http.StatusGatewayTimeout:        client.ErrDeadline,
 }
 
-// statusError lets a service choose its code, with the protocol's own JSON.
+// statusError converts a response that is not 2xx. A service can choose its own code by
+// answering with the protocol's JSON form of an error.
 func statusError(status int, body []byte) error {
-	var own wire.Error
-	if json.Unmarshal(body, &own) == nil && own.Code != "" && len(own.Code) <= 64 && own.Message != "" {
-		return client.Errorf(client.Code(own.Code), "%s", own.Message)
+	var serviceError wire.Error
+	if err := json.Unmarshal(body, &serviceError); err == nil && serviceError.Code != "" && len(serviceError.Code) <= 64 && serviceError.Message != "" {
+		return client.Errorf(client.Code(serviceError.Code), "%s", serviceError.Message)
 	}
 	code, ok := statusCodes[status]
 	if !ok {
 		code = client.ErrHandler
 	}
-	detail := (&tail{last: body[:min(len(body), maxComplaint)]}).text()
+	detail := errorDetail(body[:min(len(body), maxErrorDetail)])
 	if status/100 == 3 {
 		detail = ", and redirects are not followed"
 	}

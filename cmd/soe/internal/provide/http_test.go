@@ -17,12 +17,13 @@ import (
 	"github.com/soe-router/soe/soetest"
 )
 
-// behind provides billing/charge with an HTTP service, and returns what calls it as the app shop.
-func behind(t *testing.T, service http.HandlerFunc) (*httptest.Server, func(context.Context, string, ...client.CallOption) (string, error)) {
+// provideHTTP provides billing/charge with an HTTP service. It returns a function that
+// calls it as the app shop.
+func provideHTTP(t *testing.T, service http.HandlerFunc) (*httptest.Server, func(context.Context, string, ...client.CallOption) (string, error)) {
 	t.Parallel()
-	web := httptest.NewServer(service)
-	t.Cleanup(web.Close)
-	handler, err := provide.HTTP(strings.Replace(web.URL, "//", "//me:s3cret@", 1)+"/charge?v=1", func(format string, args ...any) {
+	server := httptest.NewServer(service)
+	t.Cleanup(server.Close)
+	handler, err := provide.HTTP(strings.Replace(server.URL, "//", "//me:s3cret@", 1)+"/charge?v=1", func(format string, args ...any) {
 		if line := fmt.Sprintf(format, args...); strings.Contains(line, "s3cret") || strings.Contains(line, "v=1") {
 			t.Errorf("it logged %s", line)
 		}
@@ -34,14 +35,14 @@ func behind(t *testing.T, service http.HandlerFunc) (*httptest.Server, func(cont
 	mux.Handle("charge", handler)
 	cluster.Dial("billing", mux)
 	shop := cluster.Dial("shop", nil)
-	return web, func(ctx context.Context, body string, options ...client.CallOption) (string, error) {
+	return server, func(ctx context.Context, body string, options ...client.CallOption) (string, error) {
 		answer, err := shop.Call(ctx, "billing", "charge", []byte(body), options...)
 		return string(answer), err
 	}
 }
 
 func TestACallerCanForgeNoHeaderAndChooseNoHostOrPath(t *testing.T) {
-	web, call := behind(t, func(w http.ResponseWriter, r *http.Request) {
+	server, call := provideHTTP(t, func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		fmt.Fprintf(w, "%s %s%s %s\n", r.Method, r.Host, r.RequestURI, body)
 		_ = r.Header.Write(w)
@@ -58,7 +59,7 @@ func TestACallerCanForgeNoHeaderAndChooseNoHostOrPath(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, line := range []string{
-		"POST " + web.Listener.Addr().String() + `/charge?v=1 {"cents":5}`, "Soe-Caller: shop", "Soe-Service: charge", "Soe-Order-Key: k", "Soe-Timeout: ",
+		"POST " + server.Listener.Addr().String() + `/charge?v=1 {"cents":5}`, "Soe-Caller: shop", "Soe-Service: charge", "Soe-Order-Key: k", "Soe-Timeout: ",
 		"Traceparent: 00-a-b-01", "Soe-Header-Tenant: acme", "Content-Type: application/json", "Authorization: Basic bWU6czNjcmV0",
 	} {
 		if !strings.Contains("\n"+seen, "\n"+line) {
@@ -78,7 +79,7 @@ func TestACallerCanForgeNoHeaderAndChooseNoHostOrPath(t *testing.T) {
 }
 
 func TestStatusesBecomeErrorsAndNoRedirectIsFollowed(t *testing.T) {
-	web, call := behind(t, func(w http.ResponseWriter, r *http.Request) {
+	server, call := provideHTTP(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Path != "/charge" {
 			t.Errorf("it followed the redirect to %s", r.URL)
 		}
@@ -103,7 +104,7 @@ func TestStatusesBecomeErrorsAndNoRedirectIsFollowed(t *testing.T) {
 			t.Errorf("%.50q got %q and %.200v", asked, answer, err)
 		}
 	}
-	web.Close()
+	server.Close()
 	// The first call may meet a kept connection that has just been closed.
 	_, _ = call(t.Context(), "200")
 	if _, err := call(t.Context(), "200"); !errors.Is(err, client.ErrUnavailable) || strings.Contains(err.Error(), "127.0.0.1") {
@@ -112,11 +113,11 @@ func TestStatusesBecomeErrorsAndNoRedirectIsFollowed(t *testing.T) {
 }
 
 func TestACallThatIsGivenUpEndsItsRequest(t *testing.T) {
-	ctx, giveUp := context.WithTimeout(t.Context(), time.Hour)
-	defer giveUp()
+	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+	defer cancel()
 	ended := make(chan struct{})
-	_, call := behind(t, func(_ http.ResponseWriter, r *http.Request) {
-		giveUp()
+	_, call := provideHTTP(t, func(_ http.ResponseWriter, r *http.Request) {
+		cancel()
 		<-r.Context().Done()
 		close(ended)
 	})

@@ -11,6 +11,8 @@ import (
 	"strings"
 
 	"go.yaml.in/yaml/v3"
+
+	"github.com/soe-router/soe/cmd/soe/internal/spelling"
 )
 
 // A Value is a node of a document.
@@ -26,7 +28,7 @@ func Parse(text []byte) (Value, error) {
 		} else if err != nil {
 			return Value{}, syntaxError(err)
 		}
-		if v := value(doc.Content[0]); !v.Empty() {
+		if v := resolve(doc.Content[0]); !v.Empty() {
 			if !found.Empty() {
 				return Value{}, v.Errorf("a second document starts here; remove the --- above it")
 			}
@@ -35,6 +37,7 @@ func Parse(text []byte) (Value, error) {
 	}
 }
 
+// syntaxError adds advice on the commonest mistakes to the parser's message.
 func syntaxError(err error) error {
 	message := strings.TrimPrefix(err.Error(), "yaml: ")
 	switch {
@@ -52,7 +55,8 @@ func syntaxError(err error) error {
 	return fmt.Errorf("not valid YAML: %s", message)
 }
 
-func value(n *yaml.Node) Value {
+// resolve returns the value of n, following an alias to its anchor.
+func resolve(n *yaml.Node) Value {
 	if n.Kind == yaml.AliasNode {
 		n = n.Alias
 	}
@@ -77,15 +81,15 @@ func (v Value) Items() []Value {
 	}
 	var items []Value
 	for _, n := range v.node.Content {
-		if item := value(n); !item.Empty() {
+		if item := resolve(n); !item.Empty() {
 			items = append(items, item)
 		}
 	}
 	return items
 }
 
-// Text returns a scalar as it was written, so 007 keeps its zeros. The error
-// speaks of v as what.
+// Text returns a scalar as it was written, so 007 keeps its zeros. what names the value
+// in the error.
 func (v Value) Text(what string) (string, error) {
 	if v.node.Kind != yaml.ScalarNode {
 		return "", v.Errorf("%s takes a single value", what)
@@ -114,16 +118,16 @@ func (v Value) Fields(known []string) (map[string]Value, error) {
 	}
 	fields, lines := map[string]Value{}, map[string]int{}
 	for pair := range slices.Chunk(v.node.Content, 2) {
-		key := value(pair[0])
+		key := resolve(pair[0])
 		name := key.node.Value
 		if !slices.Contains(known, name) {
-			return nil, key.Errorf("unknown key %.60q; the nearest known key is %q", name, Nearest(name, known))
+			return nil, key.Errorf("unknown key %.60q; the nearest known key is %q", name, spelling.Nearest(name, known))
 		}
 		if first, repeated := lines[name]; repeated {
 			return nil, key.Errorf("%q was already set on line %d", name, first)
 		}
 		lines[name] = key.node.Line
-		if field := value(pair[1]); !field.Empty() {
+		if field := resolve(pair[1]); !field.Empty() {
 			fields[name] = field
 		}
 	}
@@ -133,35 +137,9 @@ func (v Value) Fields(known []string) (map[string]Value, error) {
 // Has reports whether a mapping has the key, even with nothing after it.
 func (v Value) Has(key string) bool {
 	for pair := range slices.Chunk(v.node.Content, 2) {
-		if value(pair[0]).node.Value == key {
+		if resolve(pair[0]).node.Value == key {
 			return true
 		}
 	}
 	return false
-}
-
-// Nearest returns the first of the known words that takes the fewest edits to
-// make from word.
-func Nearest(word string, known []string) string {
-	word = strings.ToLower(word[:min(len(word), 100)])
-	return slices.MinFunc(known, func(a, b string) int { return distance(word, a) - distance(word, b) })
-}
-
-// distance is Levenshtein's, in bytes.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0] = i + 1
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

@@ -10,7 +10,7 @@ import (
 )
 
 func TestTheExampleChargesTheGoodOrders(t *testing.T) {
-	s := newScene(t, 1)
+	s := newFixture(t, 1)
 	s.cluster.AddApp("billing")
 	s.cluster.AddApp("review")
 	args := []string{"--jsonl", "../../../../../examples/dispatch/orders.jsonl", "--script", "../../../../../examples/dispatch/route.star"}

@@ -26,7 +26,7 @@ import (
 	"github.com/soe-router/soe/soetest"
 )
 
-const patience = 90 * time.Second
+const testTimeout = 90 * time.Second
 
 // With BE_SOE set, the test binary is soe.
 func TestMain(m *testing.M) {
@@ -36,15 +36,15 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// A scene has the app feeder, which may post to the app sink.
-type scene struct {
+// A fixture is a cluster with the app feeder, which may post to the app sink.
+type fixture struct {
 	*testing.T
 	cluster *soetest.Cluster
 	feeder  client.Config
 	dir     string
 	stdin   io.Reader
 
-	mu  sync.Mutex
+	mu  sync.Mutex // guards got
 	got []delivery
 }
 
@@ -53,45 +53,45 @@ type delivery struct {
 	headers   map[string]string
 }
 
-func newScene(t *testing.T, nodes int) *scene {
+func newFixture(t *testing.T, nodes int) *fixture {
 	t.Parallel()
-	s := &scene{T: t, cluster: soetest.NewCluster(t, nodes), dir: t.TempDir()}
+	s := &fixture{T: t, cluster: soetest.NewCluster(t, nodes), dir: t.TempDir()}
 	s.feeder = s.cluster.AddApp("feeder", "sink/take", "other", "ghost", "billing", "review")
 	s.cluster.AddApp("sink")
 	return s
 }
 
-func (s *scene) must(err error) {
+func (s *fixture) must(err error) {
 	s.Helper()
 	if err != nil {
 		s.Fatal(err)
 	}
 }
 
-func (s *scene) until(what string, holds func() bool) {
+func (s *fixture) waitFor(what string, condition func() bool) {
 	s.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(20 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !condition(); time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			s.Fatalf("gave up waiting for %s", what)
 		}
 	}
 }
 
-func (s *scene) write(name, text string) string {
+func (s *fixture) write(name, text string) string {
 	path := filepath.Join(s.dir, name)
 	s.must(os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 
-func (s *scene) closedPort() string {
+func (s *fixture) closedPort() string {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	s.must(err)
 	defer l.Close()
 	return l.Addr().String()
 }
 
-// serve brings sink online.
-func (s *scene) serve() {
+// startSink brings the app sink online, and records what it receives.
+func (s *fixture) startSink() {
 	mux := client.NewMux()
 	mux.Handle("take", func(_ context.Context, r *client.Request) ([]byte, error) {
 		headers := map[string]string{dispatch.IDHeader: r.Header(dispatch.IDHeader), "h": r.Header("h")}
@@ -103,21 +103,22 @@ func (s *scene) serve() {
 	s.cluster.Dial("sink", mux)
 }
 
-func (s *scene) limit(messages int64) {
+func (s *fixture) limitMailbox(messages int64) {
 	_, err := s.cluster.Admin().SetMailboxLimits(s.Context(), "sink", admin.MailboxLimits{MaxMessages: messages})
 	s.must(err)
 }
 
-func (s *scene) mailbox() admin.Mailbox {
+func (s *fixture) mailbox() admin.Mailbox {
 	m, err := s.cluster.Admin().Mailbox(s.Context(), "sink")
 	s.must(err)
 	return m
 }
 
-// received waits for n deliveries and an empty mailbox, and returns them all.
-func (s *scene) received(n int) (got []delivery) {
+// waitForDeliveries waits for n deliveries and an empty mailbox, and returns all
+// deliveries.
+func (s *fixture) waitForDeliveries(n int) (got []delivery) {
 	s.Helper()
-	s.until(fmt.Sprint(n, " deliveries"), func() bool {
+	s.waitFor(fmt.Sprint(n, " deliveries"), func() bool {
 		empty := s.mailbox().Waiting == 0
 		s.mu.Lock()
 		defer s.mu.Unlock()
@@ -132,9 +133,9 @@ const keys = 7
 // numbered is message n of a stream.
 func numbered(n int) string { return fmt.Sprintf(`{"k":"%d","n":%d}`, n%keys, n) }
 
-// judge counts the messages that came and their repeats, and fails if one came
-// before an earlier one with its key, or again under another id.
-func judge(got []delivery) (distinct, repeats int, err error) {
+// checkDeliveries counts the distinct messages and their repeats. It fails if a message
+// came before an earlier one with its key, or came again under another ID.
+func checkDeliveries(got []delivery) (distinct, repeats int, err error) {
 	ids := map[int]string{}
 	for _, d := range got {
 		var m struct{ N int }
@@ -153,38 +154,39 @@ func judge(got []delivery) (distinct, repeats int, err error) {
 	return len(ids), len(got) - len(ids), nil
 }
 
-func TestTheJudgeSeesGapsAndRepeats(t *testing.T) {
+func TestCheckDeliveriesSeesGapsAndRepeats(t *testing.T) {
 	as := func(n int, id string) delivery {
 		return delivery{body: numbered(n), headers: map[string]string{dispatch.IDHeader: id}}
 	}
-	_, _, gap := judge([]delivery{as(0, "a"), as(2*keys, "b")})
-	_, _, renamed := judge([]delivery{as(0, "a"), as(0, "b")})
-	if distinct, repeats, _ := judge([]delivery{as(0, "a"), as(0, "a")}); gap == nil || renamed == nil || distinct != 1 || repeats != 1 {
+	_, _, gap := checkDeliveries([]delivery{as(0, "a"), as(2*keys, "b")})
+	_, _, renamed := checkDeliveries([]delivery{as(0, "a"), as(0, "b")})
+	if distinct, repeats, _ := checkDeliveries([]delivery{as(0, "a"), as(0, "a")}); gap == nil || renamed == nil || distinct != 1 || repeats != 1 {
 		t.Error(gap, renamed, distinct, repeats)
 	}
 }
 
-// arrived waits for the first n numbered messages.
-func (s *scene) arrived(n, maxRepeats int) {
+// waitForNumbered waits until the first n numbered messages have been delivered.
+func (s *fixture) waitForNumbered(n, maxRepeats int) {
 	s.Helper()
-	s.until("every message", func() bool {
-		distinct, repeats, err := judge(s.received(n))
-		if s.must(err); repeats > maxRepeats {
+	s.waitFor("every message", func() bool {
+		distinct, repeats, err := checkDeliveries(s.waitForDeliveries(n))
+		s.must(err)
+		if repeats > maxRepeats {
 			s.Fatalf("%d messages were repeated; at most %d may be", repeats, maxRepeats)
 		}
 		return distinct == n
 	})
 }
 
-// reported waits for the named dispatcher's report to satisfy holds.
-func (s *scene) reported(name, what string, holds func(admin.Dispatcher) bool) (found admin.Dispatcher) {
+// waitForReport waits until the named dispatcher's report meets the condition.
+func (s *fixture) waitForReport(name, what string, condition func(admin.Dispatcher) bool) (found admin.Dispatcher) {
 	s.Helper()
-	s.until(name+" to be "+what, func() bool {
+	s.waitFor(name+" to be "+what, func() bool {
 		list, err := s.cluster.Admin().Dispatchers(s.Context())
 		s.must(err)
 		return slices.ContainsFunc(list.Dispatchers, func(d admin.Dispatcher) bool {
 			found = d
-			return d.Name == name && holds(d)
+			return d.Name == name && condition(d)
 		})
 	})
 	return found
@@ -192,8 +194,8 @@ func (s *scene) reported(name, what string, holds func(admin.Dispatcher) bool) (
 
 func paused(d admin.Dispatcher) bool { return strings.Contains(d.Paused, "mailbox_full") }
 
-// setAside returns the lines of the file of invalid messages.
-func (s *scene) setAside() []string {
+// invalidLines returns the lines of the file of invalid messages.
+func (s *fixture) invalidLines() []string {
 	text, err := os.ReadFile(filepath.Join(s.dir, "state", "invalid.jsonl"))
 	s.must(err)
 	return slices.Collect(strings.Lines(string(text)))
@@ -201,17 +203,17 @@ func (s *scene) setAside() []string {
 
 type process struct {
 	*exec.Cmd
-	s   *scene
+	s   *fixture
 	log string
 }
 
-func (s *scene) start(name string, args ...string) *process {
+func (s *fixture) start(name string, args ...string) *process {
 	self, err := os.Executable()
 	s.must(err)
 	log, err := os.CreateTemp(s.dir, "log")
 	s.must(err)
 	defer log.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), 2*patience)
+	ctx, cancel := context.WithTimeout(context.Background(), 2*testTimeout)
 	p := &process{exec.CommandContext(ctx, self, append([]string{"dispatch", "--name", name}, args...)...), s, log.Name()}
 	p.Env = []string{
 		"BE_SOE=1", "SOE_SEEDS=" + strings.Join(s.cluster.Seeds(), ","), "SOE_APP=feeder", "SOE_KEY=" + s.feeder.Key, "SOE_TO=sink/take",
@@ -234,24 +236,24 @@ func (p *process) output() string {
 	return string(text)
 }
 
-func (p *process) says(text string) {
+func (p *process) waitForOutput(text string) {
 	p.s.Helper()
-	p.s.until(text, func() bool { return strings.Contains(p.output(), text) })
+	p.s.waitFor(text, func() bool { return strings.Contains(p.output(), text) })
 }
 
-func (p *process) exits(code int, says ...string) *process {
+func (p *process) exits(code int, wantOutput ...string) *process {
 	p.s.Helper()
 	if err := p.Wait(); p.ProcessState.ExitCode() != code {
 		p.s.Fatalf("%q ended with %v, want the code %d", p.Args[1:], err, code)
 	}
-	contains(p.s.T, p.output(), says...)
+	contains(p.s.T, p.output(), wantOutput...)
 	return p
 }
 
-func (p *process) stop(says ...string) {
+func (p *process) stop(wantOutput ...string) {
 	p.s.Helper()
 	p.s.must(p.Process.Signal(os.Interrupt))
-	p.exits(0, says...)
+	p.exits(0, wantOutput...)
 }
 
 func (p *process) kill() {
@@ -269,25 +271,26 @@ func contains(t *testing.T, text string, parts ...string) {
 	}
 }
 
-// survivesKills kills a dispatcher that is paused with half a batch stored, and
-// then others at full speed. The queue must hold the first total numbered messages.
-func (s *scene) survivesKills(total int, args ...string) {
+// testKills kills a dispatcher that is paused with half a batch stored, then others at
+// full speed, and checks that nothing is lost. The queue must hold the first total
+// numbered messages.
+func (s *fixture) testKills(total int, args ...string) {
 	const batch, kills = 20, 3
 	args = append(args, "--batch", fmt.Sprint(batch))
-	s.limit(2*batch + batch/2)
+	s.limitMailbox(2*batch + batch/2)
 	p := s.start("first", args...)
-	s.reported("first", "paused", paused)
+	s.waitForReport("first", "paused", paused)
 	p.kill()
-	s.limit(1e6)
-	s.serve()
+	s.limitMailbox(1e6)
+	s.startSink()
 	for range kills - 1 {
 		before := s.mailbox().Posted
 		p := s.start("next", args...)
-		s.until("progress", func() bool { return s.mailbox().Posted > min(before+2*batch, uint64(total-1)) })
+		s.waitFor("progress", func() bool { return s.mailbox().Posted > min(before+2*batch, uint64(total-1)) })
 		p.kill()
 	}
 	last := s.start("last", args...)
-	s.arrived(total, kills*batch)
-	last.says("dispatching")
+	s.waitForNumbered(total, kills*batch)
+	last.waitForOutput("dispatching")
 	last.stop()
 }

@@ -19,14 +19,14 @@ import (
 )
 
 // kafka starts a broker with the topic t, and returns the flags that read it.
-func (s *scene) kafka(options ...kfake.Opt) (*kfake.Cluster, []string) {
+func (s *fixture) kafka(options ...kfake.Opt) (*kfake.Cluster, []string) {
 	broker, err := kfake.NewCluster(append(options, kfake.NumBrokers(1), kfake.SeedTopics(4, "t"), kfake.GroupMinSessionTimeout(time.Second))...)
 	s.must(err)
 	s.Cleanup(broker.Close)
 	return broker, []string{"--kafka", broker.ListenAddrs()[0], "--topics", "t"}
 }
 
-func (s *scene) produce(broker *kfake.Cluster, from, to int, access ...kgo.Opt) {
+func (s *fixture) produce(broker *kfake.Cluster, from, to int, access ...kgo.Opt) {
 	producer, err := kgo.NewClient(append(access, kgo.SeedBrokers(broker.ListenAddrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
 	s.must(err)
 	defer producer.Close()
@@ -41,33 +41,33 @@ func (s *scene) produce(broker *kfake.Cluster, from, to int, access ...kgo.Opt) 
 }
 
 func TestKillingADispatcherOfKafkaLosesNothing(t *testing.T) {
-	s := newScene(t, 1)
+	s := newFixture(t, 1)
 	broker, args := s.kafka()
 	s.produce(broker, 0, 1500)
-	s.survivesKills(1500, append(args, "--takeover-after", "2s")...)
+	s.testKills(1500, append(args, "--takeover-after", "2s")...)
 }
 
 // The group's rebalance timeout is a minute, so a member that held a rebalance
 // up for its whole pause would be expelled, and say that it lost its partitions.
 func TestPausedKafkaDispatchersRebalanceAndRepeatNothing(t *testing.T) {
-	s := newScene(t, 1)
+	s := newFixture(t, 1)
 	broker, args := s.kafka()
 	args = append(args, "--takeover-after", "6s")
 	s.produce(broker, 0, 1000)
-	s.limit(130)
+	s.limitMailbox(130)
 	first := s.start("first", args...)
-	s.reported("first", "paused", paused)
+	s.waitForReport("first", "paused", paused)
 	second := s.start("second", args...)
-	s.reported("second", "paused with partitions of its own", paused)
-	first.says("gave partitions up")
+	s.waitForReport("second", "paused with partitions of its own", paused)
+	first.waitForOutput("gave partitions up")
 
-	s.limit(1e6)
-	s.serve()
-	s.arrived(1000, 0)
+	s.limitMailbox(1e6)
+	s.startSink()
+	s.waitForNumbered(1000, 0)
 	s.produce(broker, 1000, 2000)
 	first.stop()
 	s.produce(broker, 2000, 2100)
-	s.arrived(2100, 0)
+	s.waitForNumbered(2100, 0)
 	second.stop()
 	if said := first.output() + second.output(); strings.Contains(said, "lost partitions") {
 		t.Error("a member was expelled")
@@ -75,8 +75,8 @@ func TestPausedKafkaDispatchersRebalanceAndRepeatNothing(t *testing.T) {
 }
 
 func TestKafkaOverTLSAndSASL(t *testing.T) {
-	s := newScene(t, 1)
-	s.serve()
+	s := newFixture(t, 1)
+	s.startSink()
 	authority := certs.NewAuthority()
 	ca, _, err := authority.Write(s.dir, "ca")
 	s.must(err)
@@ -99,7 +99,7 @@ func TestKafkaOverTLSAndSASL(t *testing.T) {
 	}
 	for i, m := range mechanisms {
 		p := login(m, password, "--source-tls-ca", ca)
-		if d := s.received(i + 1)[i]; d.body != numbered(0) || d.key != "0" || d.headers["h"] != "v" || d.headers[dispatch.IDHeader] != "t/0/0" {
+		if d := s.waitForDeliveries(i + 1)[i]; d.body != numbered(0) || d.key != "0" || d.headers["h"] != "v" || d.headers[dispatch.IDHeader] != "t/0/0" {
 			t.Errorf("%s: got %+v", m, d)
 		}
 		p.stop("Posted 1 message.")

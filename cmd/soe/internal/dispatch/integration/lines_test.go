@@ -21,27 +21,27 @@ func numberedLines(from, to int) string {
 }
 
 func TestKillingADispatcherOfAFileLosesNothing(t *testing.T) {
-	s := newScene(t, 1)
-	s.survivesKills(1500, "--jsonl", s.write("in", numberedLines(0, 1500)), "--follow", "--order-field", "k")
-	dead := s.reported("first", "stale", func(d admin.Dispatcher) bool { return d.Stale })
+	s := newFixture(t, 1)
+	s.testKills(1500, "--jsonl", s.write("in", numberedLines(0, 1500)), "--follow", "--order-field", "k")
+	dead := s.waitForReport("first", "stale", func(d admin.Dispatcher) bool { return d.Stale })
 	if dead.Posted != 50 {
 		t.Errorf("the dead dispatcher's last figures are %+v", dead)
 	}
 }
 
 func TestPushbackPausesAndRepeatsNothing(t *testing.T) {
-	s := newScene(t, 1)
-	s.limit(30)
+	s := newFixture(t, 1)
+	s.limitMailbox(30)
 	p := s.start("d", "--jsonl", s.write("in", numberedLines(0, 300)), "--follow", "--order-field", "k")
-	d := s.reported("d", "paused", func(d admin.Dispatcher) bool {
+	d := s.waitForReport("d", "paused", func(d admin.Dispatcher) bool {
 		return paused(d) && d.Feeds[0].Backlog != nil && *d.Feeds[0].Backlog == 30
 	})
-	if feed := d.Feeds[0]; feed.Risk != "paused" || feed.Posted != 30 || feed.Online.PerSecond != 0 || feed.Instances != 0 || d.Address == "" {
+	if writer := d.Feeds[0]; writer.Risk != "paused" || writer.Posted != 30 || writer.Online.PerSecond != 0 || writer.Instances != 0 || d.Address == "" {
 		t.Errorf("while sink is offline: %+v", d)
 	}
-	s.serve()
-	s.arrived(300, 0)
-	s.reported("d", "back to normal", func(d admin.Dispatcher) bool {
+	s.startSink()
+	s.waitForNumbered(300, 0)
+	s.waitForReport("d", "back to normal", func(d admin.Dispatcher) bool {
 		return d.Paused == "" && d.Feeds[0].Risk == "normal" && len(d.Feeds[0].Addresses) == 1
 	})
 	p.stop("Posted 300 messages.")
@@ -51,61 +51,61 @@ func TestPushbackPausesAndRepeatsNothing(t *testing.T) {
 }
 
 func TestAStopDuringAPauseKeepsItsPlace(t *testing.T) {
-	s := newScene(t, 1)
-	s.limit(30)
+	s := newFixture(t, 1)
+	s.limitMailbox(30)
 	args := []string{"--jsonl", s.write("in", numberedLines(0, 100))}
 	p := s.start("d", args...)
-	p.says("paused")
+	p.waitForOutput("paused")
 	p.stop("Posted 30 messages.")
-	s.limit(100)
+	s.limitMailbox(100)
 	s.start("d", args...).exits(0, "Posted 70 messages.")
-	s.serve()
-	s.arrived(100, 0)
+	s.startSink()
+	s.waitForNumbered(100, 0)
 }
 
 func TestAnOutageOrABanMakesNoMessageInvalid(t *testing.T) {
-	s := newScene(t, 3)
-	s.serve()
-	in, feed, err := os.Pipe()
+	s := newFixture(t, 3)
+	s.startSink()
+	in, writer, err := os.Pipe()
 	s.must(err)
 	s.stdin = in
 	p := s.start("d", "--jsonl", "-", "--batch", "10", "--order-field", "k")
 	add := func(from, to int) {
-		_, err := feed.WriteString(numberedLines(from, to))
+		_, err := writer.WriteString(numberedLines(from, to))
 		s.must(err)
 	}
 	add(0, 1000)
-	s.until("a start", func() bool { return s.mailbox().Posted > 0 })
+	s.waitFor("a start", func() bool { return s.mailbox().Posted > 0 })
 	leader := s.cluster.Leader()
 	s.cluster.Stop(leader)
-	s.arrived(1000, 0)
+	s.waitForNumbered(1000, 0)
 
 	const lost = "paused until the cluster"
 	losses := strings.Count(p.output(), lost)
 	s.cluster.Stop((leader + 1) % 3)
 	s.cluster.Stop((leader + 2) % 3)
 	add(1000, 1100)
-	s.until("the outage to be noticed", func() bool { return strings.Count(p.output(), lost) > losses })
+	s.waitFor("the outage to be noticed", func() bool { return strings.Count(p.output(), lost) > losses })
 	for i := range 3 {
 		s.cluster.Start(i)
 	}
-	s.arrived(1100, 0)
+	s.waitForNumbered(1100, 0)
 
 	ban := admin.Ban{App: "feeder"}
 	_, err = s.cluster.Admin().AddBans(t.Context(), ban)
 	s.must(err)
 	add(1100, 1200)
-	p.says(`msg=paused reason="banned`)
+	p.waitForOutput(`msg=paused reason="banned`)
 	_, err = s.cluster.Admin().RemoveBans(t.Context(), ban)
 	s.must(err)
-	s.must(feed.Close())
+	s.must(writer.Close())
 	p.exits(0, "Posted 1200 messages.")
-	s.arrived(1200, 0)
+	s.waitForNumbered(1200, 0)
 }
 
 func TestInvalidMessagesAreSetAsideAndTheRestGoOn(t *testing.T) {
-	s := newScene(t, 1)
-	s.serve()
+	s := newFixture(t, 1)
+	s.startSink()
 	s.cluster.AddApp("other")
 	_, err := s.cluster.Admin().SetMailboxLimits(t.Context(), "other", admin.MailboxLimits{MaxBytes: 4096})
 	s.must(err)
@@ -134,8 +134,8 @@ def route(msg):
 	}
 	s.start("d", "--jsonl", s.write("in", input), "--script", script, "--max-message", "5MiB", "-o", "json").
 		exits(0, `"posted": 10`, `"dropped": 1`, `"invalid": 10`)
-	s.arrived(len(bad), 0)
-	lines := s.setAside()
+	s.waitForNumbered(len(bad), 0)
+	lines := s.invalidLines()
 	for n, c := range bad {
 		found := ""
 		for _, line := range lines {
@@ -148,57 +148,58 @@ def route(msg):
 }
 
 func TestNothingIsCommittedUntilAnInvalidMessageIsOnDisk(t *testing.T) {
-	s := newScene(t, 1)
+	s := newFixture(t, 1)
 	args := []string{"--jsonl", s.write("in", ""), "--follow"}
 	p := s.start("d", args...)
-	p.says("dispatching")
+	p.waitForOutput("dispatching")
 	invalid := filepath.Join(s.dir, "state", "invalid.jsonl")
 	s.must(os.Remove(invalid))
 	s.must(os.Mkdir(invalid, 0o700))
 	s.write("in", "nonsense\n")
-	s.reported("d", "paused", func(d admin.Dispatcher) bool { return strings.Contains(d.Paused, "cannot set invalid messages aside") })
+	s.waitForReport("d", "paused", func(d admin.Dispatcher) bool { return strings.Contains(d.Paused, "cannot set invalid messages aside") })
 	p.kill()
 
 	s.must(os.Remove(invalid))
 	s.write("state/invalid.jsonl", `{"torn`)
 	s.start("d", args[:2]...).exits(0, "set 1 invalid message aside")
-	if lines := s.setAside(); len(lines) != 2 || !strings.Contains(lines[1], `"value":"nonsense"`) {
+	if lines := s.invalidLines(); len(lines) != 2 || !strings.Contains(lines[1], `"value":"nonsense"`) {
 		t.Errorf("got %q", lines)
 	}
 }
 
 func TestTheScriptChangesWithoutARestart(t *testing.T) {
-	s := newScene(t, 1)
-	s.serve()
-	in, feed, err := os.Pipe()
+	s := newFixture(t, 1)
+	s.startSink()
+	in, writer, err := os.Pipe()
 	s.must(err)
 	s.stdin = in
 	version := func(text string) string { return s.write("route.star", "def route(msg):\n    return "+text) }
 	p := s.start("d", "--jsonl", "-", "--script", version(`post(body="one")`))
 	next := func(n int, want string) {
 		t.Helper()
-		_, err := feed.WriteString("{}\n")
-		if s.must(err); s.received(n)[n-1].body != want {
+		_, err := writer.WriteString("{}\n")
+		s.must(err)
+		if s.waitForDeliveries(n)[n-1].body != want {
 			t.Errorf("message %d is not %q", n, want)
 		}
 	}
 	next(1, "one")
 	version(`post(body="two"`)
-	s.reported("d", "refusing", func(d admin.Dispatcher) bool { return strings.Contains(d.Script.Refused, "route.star:2") })
+	s.waitForReport("d", "refusing", func(d admin.Dispatcher) bool { return strings.Contains(d.Script.Refused, "route.star:2") })
 	next(2, "one")
 	version(`post(body="three")`)
-	s.reported("d", "content", func(d admin.Dispatcher) bool { return d.Script.Refused == "" })
+	s.waitForReport("d", "content", func(d admin.Dispatcher) bool { return d.Script.Refused == "" })
 	next(3, "three")
 	p.stop()
 }
 
 func TestMistakesAreRefusedBeforeAnythingIsRead(t *testing.T) {
-	s := newScene(t, 1)
+	s := newFixture(t, 1)
 	in := s.write("in", "{}\n")
 	for _, c := range []struct {
-		code int
-		says string
-		args []string
+		code       int
+		wantOutput string
+		args       []string
 	}{
 		{2, "name one source", nil},
 		{2, "name one source", []string{"--jsonl", in, "--redis", s.closedPort()}},
@@ -213,7 +214,7 @@ func TestMistakesAreRefusedBeforeAnythingIsRead(t *testing.T) {
 		{1, "refused", []string{"--redis", s.closedPort(), "--stream", "s"}},
 		{1, "refused", []string{"--kafka", s.closedPort(), "--topics", "t"}},
 	} {
-		if p := s.start("d", c.args...).exits(c.code, c.says); strings.Contains(p.output(), "hunter2") {
+		if p := s.start("d", c.args...).exits(c.code, c.wantOutput); strings.Contains(p.output(), "hunter2") {
 			t.Errorf("a password was shown: %s", p.output())
 		}
 	}

@@ -20,14 +20,14 @@ import (
 
 type redisServer struct {
 	*redis.Client
-	s    *scene
+	s    *fixture
 	args []string
 	stop func()
 	// flags read the stream s.
 	flags []string
 }
 
-func (s *scene) redis(args ...string) *redisServer {
+func (s *fixture) redis(args ...string) *redisServer {
 	address := s.closedPort()
 	_, port, _ := net.SplitHostPort(address)
 	r := &redisServer{
@@ -49,7 +49,7 @@ func (r *redisServer) start() {
 	}
 	r.s.Cleanup(r.stop)
 	r.s.must(server.Start())
-	r.s.until("Redis", func() bool { return r.Ping(ctx).Err() == nil })
+	r.s.waitFor("Redis", func() bool { return r.Ping(ctx).Err() == nil })
 }
 
 func (r *redisServer) add(fields ...string) {
@@ -62,7 +62,7 @@ func (r *redisServer) produce(from, to int) {
 	}
 }
 
-func (r *redisServer) reading(more ...string) []string {
+func (r *redisServer) dispatchArgs(more ...string) []string {
 	return slices.Concat(r.flags, []string{"--redis-field", "body", "--order-field", "k"}, more)
 }
 
@@ -73,58 +73,58 @@ func (r *redisServer) pending() []redis.XPendingExt {
 }
 
 func TestRedisKillingADispatcherLosesNothing(t *testing.T) {
-	s := newScene(t, 1)
+	s := newFixture(t, 1)
 	r := s.redis()
 	r.produce(0, 1500)
-	s.survivesKills(1500, r.reading()...)
+	s.testKills(1500, r.dispatchArgs()...)
 	if left := r.pending(); len(left) > 0 {
 		t.Errorf("%d entries are still pending", len(left))
 	}
 }
 
 func TestRedisDispatchersTakeTurnsAndKeepTheirEntriesInAPause(t *testing.T) {
-	s := newScene(t, 1)
+	s := newFixture(t, 1)
 	r := s.redis()
 	r.produce(0, 100)
-	s.limit(30)
-	args := r.reading("--batch", "20", "--takeover-after", "5s")
+	s.limitMailbox(30)
+	args := r.dispatchArgs("--batch", "20", "--takeover-after", "5s")
 	first := s.start("first", args...)
-	s.reported("first", "paused", paused)
+	s.waitForReport("first", "paused", paused)
 	owner := r.pending()[0].Consumer
 	second := s.start("second", args...)
-	s.reported("second", "waiting for longer than a takeover", func(d admin.Dispatcher) bool { return d.Reported.Sub(d.Started) > 6*time.Second })
+	s.waitForReport("second", "waiting for longer than a takeover", func(d admin.Dispatcher) bool { return d.Reported.Sub(d.Started) > 6*time.Second })
 	if held := r.pending(); len(held) != 20 || held[0].Consumer != owner {
 		t.Errorf("during the pause, the pending entries are %+v", held)
 	}
 	first.stop("Posted 30 messages.")
-	s.limit(1e6)
-	s.serve()
-	s.arrived(100, 0)
+	s.limitMailbox(1e6)
+	s.startSink()
+	s.waitForNumbered(100, 0)
 
-	s.start("third", args...).says("dispatching")
+	s.start("third", args...).waitForOutput("dispatching")
 	r.produce(100, 1500)
-	s.arrived(1500, 0)
+	s.waitForNumbered(1500, 0)
 	second.stop()
 }
 
 func TestRedisAFrozenDispatcherLosesItsTurn(t *testing.T) {
-	s := newScene(t, 1)
+	s := newFixture(t, 1)
 	r := s.redis()
 	r.produce(0, 100)
-	s.limit(30)
-	frozen := s.start("frozen", r.reading("--batch", "20")...)
-	s.reported("frozen", "paused", paused)
+	s.limitMailbox(30)
+	frozen := s.start("frozen", r.dispatchArgs("--batch", "20")...)
+	s.waitForReport("frozen", "paused", paused)
 	s.must(frozen.Process.Signal(syscall.SIGSTOP))
-	s.start("other", r.reading("--batch", "20")...).says("took pending entries over")
-	s.limit(1e6)
-	s.serve()
+	s.start("other", r.dispatchArgs("--batch", "20")...).waitForOutput("took pending entries over")
+	s.limitMailbox(1e6)
+	s.startSink()
 	s.must(frozen.Process.Signal(syscall.SIGCONT))
-	s.arrived(100, 20)
+	s.waitForNumbered(100, 20)
 }
 
 func TestRedisOverTLSAndThroughARestart(t *testing.T) {
-	s := newScene(t, 1)
-	s.serve()
+	s := newFixture(t, 1)
+	s.startSink()
 	authority := certs.NewAuthority()
 	ca, _, err := authority.Write(s.dir, "ca")
 	s.must(err)
@@ -139,20 +139,21 @@ func TestRedisOverTLSAndThroughARestart(t *testing.T) {
 	p := s.start("d", args...)
 	r.add("raw", "\xff")
 	r.add("a", "<1>", "b", "é")
-	if got := s.received(1)[0]; got.body != `{"a":"<1>","b":"é"}` || got.key != "s" {
+	if got := s.waitForDeliveries(1)[0]; got.body != `{"a":"<1>","b":"é"}` || got.key != "s" {
 		t.Errorf("got %+v", got)
 	}
-	s.until("the acknowledgement", func() bool { return len(r.pending()) == 0 })
-	contains(t, s.setAside()[0], `"raw":{"base64":"/w=="}`)
+	s.waitFor("the acknowledgement", func() bool { return len(r.pending()) == 0 })
+	contains(t, s.invalidLines()[0], `"raw":{"base64":"/w=="}`)
 
 	r.stop()
-	s.reported("d", "without its source", func(d admin.Dispatcher) bool { return d.SourceError != "" })
+	s.waitForReport("d", "without its source", func(d admin.Dispatcher) bool { return d.SourceError != "" })
 	r.start() // without the stream or the group
 	r.add("c", "3")
-	if got := s.received(2)[1]; got.body != `{"c":"3"}` {
+	if got := s.waitForDeliveries(2)[1]; got.body != `{"c":"3"}` {
 		t.Errorf("got %+v", got)
 	}
-	if p.stop(); strings.Contains(p.output()+wrong.output(), "hunter") {
+	p.stop()
+	if strings.Contains(p.output()+wrong.output(), "hunter") {
 		t.Error("a password was shown")
 	}
 }

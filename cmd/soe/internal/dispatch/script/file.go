@@ -16,24 +16,27 @@ import (
 
 const (
 	maxScript = 1 << 20
-	// A change is taken when two looks in a row agree, and so not half written.
-	lookInterval = 250 * time.Millisecond
-	// A new version is tried on the last messages that the old one accepted.
+	// pollInterval is how often the file is read. A change is loaded only when two reads
+	// in a row agree, so that a half-written file is not.
+	pollInterval = 250 * time.Millisecond
+	// A new version is tested on the last few messages that the old one accepted.
 	maxSamples, maxSampleSize = 8, 64 << 10
 )
 
-// A File is a script that follows its file. It is safe for concurrent use.
+// A File is a script that is reloaded when its file changes. It is safe for concurrent
+// use.
 type File struct {
 	path   string
 	limits Limits
 	log    *slog.Logger
-	// seen is the text at the last look, and judged the last that was taken or refused.
-	seen, judged []byte
+	// lastRead is the text at the last poll, and lastTried is the last text that was
+	// loaded or refused. Only Watch uses them.
+	lastRead, lastTried []byte
 
-	mu      sync.Mutex
+	mu      sync.Mutex // guards the fields below
 	program *program
 	status  Status
-	samples []Input
+	samples []Input // the latest messages that the program accepted
 }
 
 // Status describes the version that runs.
@@ -50,8 +53,9 @@ func Open(path string, limits Limits, log *slog.Logger) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	f := &File{path: path, limits: limits, log: log, seen: text, judged: text, status: Status{Name: filepath.Base(path), Loaded: time.Now()}}
-	if f.program, err = compile(f.status.Name, text, limits, log); err != nil {
+	f := &File{path: path, limits: limits, log: log, lastRead: text, lastTried: text, status: Status{Name: filepath.Base(path), Loaded: time.Now()}}
+	f.program, err = compile(f.status.Name, text, limits, log)
+	if err != nil {
 		return nil, err
 	}
 	return f, nil
@@ -78,29 +82,32 @@ func (f *File) Status() Status {
 // Watch reloads the script when it changes, until ctx ends. It compares the
 // text, since editors and Kubernetes replace a file in many ways.
 func (f *File) Watch(ctx context.Context) {
-	for ticks := time.Tick(lookInterval); ; {
+	for ticks := time.Tick(pollInterval); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-ticks:
-			f.look()
+			f.poll()
 		}
 	}
 }
 
-func (f *File) look() {
+// poll reads the file, and loads it if it has changed and is stable. If the new version
+// is refused, the old one goes on running.
+func (f *File) poll() {
 	text, err := textfile.ReadFile(f.path, maxScript)
 	if err != nil {
-		text = []byte(err.Error()) // to be reported once, as a broken text is
+		text = []byte(err.Error()) // The error is then reported once, like a broken script.
 	}
-	settled := bytes.Equal(text, f.seen)
-	if f.seen = text; !settled || bytes.Equal(text, f.judged) {
+	stable := bytes.Equal(text, f.lastRead)
+	f.lastRead = text
+	if !stable || bytes.Equal(text, f.lastTried) {
 		return
 	}
-	f.judged = text
+	f.lastTried = text
 	var next *program
 	if err == nil {
-		next, err = f.try(text)
+		next, err = f.validate(text)
 	}
 	if err != nil {
 		f.log.Error("refused the new script, and kept the old one", "error", err)
@@ -116,9 +123,10 @@ func (f *File) look() {
 	f.program, f.status.Loaded, f.status.Refused = next, time.Now(), ""
 }
 
-// try also refuses a script that compiles and then breaks on every message, as
-// after a slip in a field's name. It would set the whole stream aside.
-func (f *File) try(text []byte) (*program, error) {
+// validate compiles a new version. It also refuses one that fails on every recent
+// message, as after a typo in a field's name, because that would set the whole stream
+// aside.
+func (f *File) validate(text []byte) (*program, error) {
 	next, err := compile(filepath.Base(f.path), text, f.limits, f.log)
 	f.mu.Lock()
 	samples := slices.Clone(f.samples)
@@ -128,7 +136,7 @@ func (f *File) try(text []byte) (*program, error) {
 	}
 	for _, in := range samples {
 		_, err = next.run(in)
-		if _, verdict := errors.AsType[rejection](err); err == nil || verdict {
+		if _, rejected := errors.AsType[rejection](err); err == nil || rejected {
 			return next, nil
 		}
 	}

@@ -23,27 +23,30 @@ type Input struct {
 	Body        []byte
 }
 
-// A Post is one message for a mailbox. What the script left out is the Input's,
-// and To is then empty.
+// A Post is one message for a mailbox. A field that the script left out has the Input's
+// value, except for To, which is then empty.
 type Post struct {
 	To, Key string
 	Headers map[string]string
 	Body    []byte
 }
 
-// Limits apply to each message. Steps also applies to the script's top level.
+// Limits bound what a script may do for each message.
 type Limits struct {
+	// Steps is the most Starlark steps. It also applies to the script's top level.
 	Steps int
-	// Output is the bytes of all its posts together.
+	// Output is the most bytes of all the message's posts together.
 	Output int
 }
 
-// A rejection is a script's verdict on a message, as against a fault of its own.
+// A rejection is the error from reject(). It means that the message is bad, and not that
+// the script has a bug.
 type rejection string
 
 func (r rejection) Error() string { return string(r) }
 
-// A program is frozen, and so safe for concurrent use.
+// A program is a compiled script. Its globals are frozen, so it is safe for concurrent
+// use.
 type program struct {
 	route  *starlark.Function
 	limits Limits
@@ -51,25 +54,28 @@ type program struct {
 }
 
 var (
-	dialect     = &syntax.FileOptions{Set: true, While: true, TopLevelControl: true}
-	predeclared = starlark.StringDict{
+	syntaxOptions = &syntax.FileOptions{Set: true, While: true, TopLevelControl: true}
+	predeclared   = starlark.StringDict{
 		"json": jsonModule(), "math": math.Module,
 		"post": starlark.NewBuiltin("post", newPost), "reject": starlark.NewBuiltin("reject", reject),
 	}
 )
 
+// compile runs a script's top level, and finds its route function.
 func compile(name string, text []byte, limits Limits, log *slog.Logger) (*program, error) {
 	p := &program{limits: limits, log: log}
-	globals, err := starlark.ExecFileOptions(dialect, p.thread(), name, text, predeclared)
+	globals, err := starlark.ExecFileOptions(syntaxOptions, p.thread(), name, text, predeclared)
 	if err != nil {
-		return nil, locate(err)
+		return nil, withPosition(err)
 	}
-	if p.route, _ = globals["route"].(*starlark.Function); p.route == nil || p.route.NumParams() != 1 {
+	p.route, _ = globals["route"].(*starlark.Function)
+	if p.route == nil || p.route.NumParams() != 1 {
 		return nil, fmt.Errorf("%s does not define the function route(msg)", name)
 	}
 	return p, nil
 }
 
+// thread returns a new Starlark thread with the step limit, and with load() disabled.
 func (p *program) thread() *starlark.Thread {
 	t := &starlark.Thread{
 		Print: func(_ *starlark.Thread, text string) {
@@ -84,13 +90,14 @@ func (p *program) thread() *starlark.Thread {
 	return t
 }
 
+// run calls route(msg), and converts what it returns.
 func (p *program) run(in Input) ([]Post, error) {
 	thread := p.thread()
 	result, err := starlark.Call(thread, p.route, starlark.Tuple{&message{in: in, thread: thread}}, nil)
-	if verdict, ok := errors.AsType[rejection](err); ok {
-		return nil, verdict
+	if rejected, ok := errors.AsType[rejection](err); ok {
+		return nil, rejected
 	} else if err != nil {
-		return nil, locate(err)
+		return nil, withPosition(err)
 	}
 	list, ok := result.(*starlark.List)
 	if !ok {
@@ -99,14 +106,15 @@ func (p *program) run(in Input) ([]Post, error) {
 	if list.Len() > MaxPosts {
 		return nil, fmt.Errorf("route returned %d posts; the limit is %d", list.Len(), MaxPosts)
 	}
-	posts, room := make([]Post, list.Len()), p.limits.Output
+	posts, budget := make([]Post, list.Len()), p.limits.Output
 	for i := range posts {
 		value, ok := list.Index(i).(*post)
 		if !ok {
-			// None is no way to drop, or a forgotten return would lose messages.
+			// None does not drop the message, because a forgotten return would then lose messages.
 			return nil, fmt.Errorf("route returned %s; it must return post(...), a list of them, or [] to drop the message", list.Index(i).Type())
 		}
-		if posts[i], err = value.build(thread, in, &room); errors.Is(err, errOutput) {
+		posts[i], err = value.build(thread, in, &budget)
+		if errors.Is(err, errOutputTooLarge) {
 			return nil, fmt.Errorf("route returned more than the limit of %d bytes", p.limits.Output)
 		} else if err != nil {
 			return nil, err
@@ -115,8 +123,8 @@ func (p *program) run(in Input) ([]Post, error) {
 	return posts, nil
 }
 
-// locate adds the line of the script at which an error arose.
-func locate(err error) error {
+// withPosition adds the line of the script at which an error arose.
+func withPosition(err error) error {
 	if e, ok := errors.AsType[*starlark.EvalError](err); ok {
 		for i := range e.CallStack {
 			if at := e.CallStack.At(i).Pos; at.Line > 0 {
@@ -127,6 +135,7 @@ func locate(err error) error {
 	return err
 }
 
+// reject is the builtin reject(reason).
 func reject(_ *starlark.Thread, b *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
 	var reason string
 	if err := starlark.UnpackArgs(b.Name(), args, kwargs, "reason", &reason); err != nil {

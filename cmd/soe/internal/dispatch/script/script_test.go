@@ -71,8 +71,8 @@ func TestABrokenScriptIsRefusedAndTheOldOneStays(t *testing.T) {
 	}
 	change := func(text string) {
 		save(t, f.path, text)
-		f.look()
-		f.look()
+		f.poll()
+		f.poll()
 	}
 	outcome(f, `{"a":1}`)
 	for text, want := range map[string]string{
@@ -91,7 +91,7 @@ func TestABrokenScriptIsRefusedAndTheOldOneStays(t *testing.T) {
 	}
 
 	save(t, f.path, start+`post("half/x")`)
-	f.look()
+	f.poll()
 	if got := outcome(f, `1`); !strings.Contains(got, "old/x") {
 		t.Errorf("a text that was seen only once ran: %s", got)
 	}

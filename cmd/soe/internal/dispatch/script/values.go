@@ -12,13 +12,15 @@ import (
 	"go.starlark.net/starlarkstruct"
 )
 
-// maxDepth is that of encoding/json, so whatever was decoded can be encoded.
+// maxDepth is the nesting limit of encoding/json, so whatever was decoded can be encoded
+// again.
 const maxDepth = 10000
 
-var errOutput = errors.New("too much output")
+var errOutputTooLarge = errors.New("too much output")
 
-// jsonModule guards decode, which by itself recurses until a message of
-// brackets overflows the stack and ends the process.
+// jsonModule returns Starlark's json module with a safer decode. The original recurses
+// without limit, so a message of nested brackets would overflow the stack and end the
+// process.
 func jsonModule() *starlarkstruct.Module {
 	members := maps.Clone(starlarkjson.Module.Members)
 	members["decode"] = starlark.NewBuiltin("json.decode", func(t *starlark.Thread, b *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
@@ -36,6 +38,7 @@ func jsonModule() *starlarkstruct.Module {
 	return &starlarkstruct.Module{Name: "json", Members: members}
 }
 
+// decode parses JSON, once encoding/json has checked its syntax and its depth.
 func decode(t *starlark.Thread, text []byte) (starlark.Value, error) {
 	if !json.Valid(text) {
 		return nil, fmt.Errorf("not JSON: %w", json.Unmarshal(text, new(struct{})))
@@ -43,16 +46,16 @@ func decode(t *starlark.Thread, text []byte) (starlark.Value, error) {
 	return starlark.Call(t, starlarkjson.Module.Members["decode"], starlark.Tuple{starlark.String(text)}, nil)
 }
 
-// opaque is the part of starlark.Value that messages and posts share.
-type opaque struct{}
+// baseValue is the part of starlark.Value that messages and posts share.
+type baseValue struct{}
 
-func (opaque) Freeze()               {}
-func (opaque) Truth() starlark.Bool  { return true }
-func (opaque) Hash() (uint32, error) { return 0, errors.New("unhashable") }
+func (baseValue) Freeze()               {}
+func (baseValue) Truth() starlark.Bool  { return true }
+func (baseValue) Hash() (uint32, error) { return 0, errors.New("unhashable") }
 
 // A message is route's argument. It decodes its body only if asked to.
 type message struct {
-	opaque
+	baseValue
 	in     Input
 	thread *starlark.Thread
 	value  starlark.Value
@@ -88,7 +91,7 @@ func (m *message) Attr(name string) (starlark.Value, error) {
 
 // A post has the arguments of post(); those left out are nil.
 type post struct {
-	opaque
+	baseValue
 	to        string
 	body, key starlark.Value
 	headers   *starlark.Dict
@@ -107,13 +110,15 @@ func (p *post) Freeze() {
 	}
 }
 
+// newPost is the builtin post(to, body, key, headers).
 func newPost(_ *starlark.Thread, b *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
 	p := new(post)
 	return p, starlark.UnpackArgs(b.Name(), args, kwargs, "to?", &p.to, "body?", &p.body, "key?", &p.key, "headers?", &p.headers)
 }
 
-// build takes the post's size out of room.
-func (p *post) build(t *starlark.Thread, in Input, room *int) (Post, error) {
+// build converts the post, and subtracts its size from budget. It fails if that leaves
+// less than zero.
+func (p *post) build(t *starlark.Thread, in Input, budget *int) (Post, error) {
 	out := Post{To: p.to, Key: in.Key, Headers: in.Headers, Body: in.Body}
 	switch key := p.key.(type) {
 	case nil:
@@ -133,7 +138,7 @@ func (p *post) build(t *starlark.Thread, in Input, room *int) (Post, error) {
 				return out, fmt.Errorf("a header's name and value are strings, not %s and %s", name.Type(), value.Type())
 			}
 			out.Headers[n] = v
-			*room -= len(n) + len(v)
+			*budget -= len(n) + len(v)
 		}
 	}
 	switch body := p.body.(type) {
@@ -143,8 +148,8 @@ func (p *post) build(t *starlark.Thread, in Input, room *int) (Post, error) {
 	case starlark.Bytes:
 		out.Body = []byte(body)
 	default:
-		if weigh(body, *room, 0) < 0 {
-			return out, errOutput
+		if subtractSize(body, *budget, 0) < 0 {
+			return out, errOutputTooLarge
 		}
 		text, err := starlark.Call(t, starlarkjson.Module.Members["encode"], starlark.Tuple{body}, nil)
 		if err != nil {
@@ -153,34 +158,37 @@ func (p *post) build(t *starlark.Thread, in Input, room *int) (Post, error) {
 		out.Body = []byte(text.(starlark.String))
 	}
 	if p.body != nil {
-		*room -= len(out.Body) // an unchanged body is shared, and takes no room
+		*budget -= len(out.Body) // an unchanged body is shared, and takes no room
 	}
-	if *room < 0 {
-		return out, errOutput
+	if *budget < 0 {
+		return out, errOutputTooLarge
 	}
 	return out, nil
 }
 
-// weigh takes a lower bound of v's size as JSON out of room, and gives up below
-// zero. A few steps can build a list of lists whose JSON would fill any memory.
-func weigh(v starlark.Value, room, depth int) int {
-	if room--; depth > maxDepth {
+// subtractSize subtracts a lower bound of v's size as JSON from budget, and stops as
+// soon as the result is negative. It runs before encoding, because a few steps can build
+// nested lists whose JSON would fill any memory.
+func subtractSize(v starlark.Value, budget, depth int) int {
+	budget--
+	if depth > maxDepth {
 		return -1
 	}
 	switch v := v.(type) {
 	case starlark.String:
-		room -= len(v)
+		budget -= len(v)
 	case starlark.Iterable:
 		dict, _ := v.(*starlark.Dict)
 		for item := range starlark.Elements(v) {
-			if room = weigh(item, room, depth+1); room < 0 {
+			budget = subtractSize(item, budget, depth+1)
+			if budget < 0 {
 				break
 			}
 			if dict != nil {
 				value, _, _ := dict.Get(item)
-				room = weigh(value, room, depth+1)
+				budget = subtractSize(value, budget, depth+1)
 			}
 		}
 	}
-	return room
+	return budget
 }

@@ -1,6 +1,6 @@
 //go:build unix
 
-package child
+package procgroup
 
 import (
 	"errors"
@@ -9,7 +9,9 @@ import (
 	"syscall"
 )
 
-func isolate(cmd *exec.Cmd) {
+// setProcessGroup makes cmd lead a new group, and makes cancelling it kill the whole
+// group.
+func setProcessGroup(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	cmd.Cancel = func() error {
 		err := syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL)

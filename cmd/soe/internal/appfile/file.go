@@ -1,6 +1,6 @@
-// Package registry keeps a cluster's apps in a file: it exports them, and applies
-// a file that someone exported or wrote.
-package registry
+// Package appfile keeps a cluster's apps in a YAML or JSON file. It exports the app
+// registry, and applies a file that someone exported or wrote.
+package appfile
 
 import (
 	"context"
@@ -21,14 +21,14 @@ import (
 	"github.com/soe-router/soe/internal/textfile"
 )
 
-const maxFile = 32 << 20
+const maxFileSize = 32 << 20
 
 // A File is the exported form of the registry.
 type File struct {
-	Apps []entry `json:"apps" yaml:"apps"`
+	Apps []exportedApp `json:"apps" yaml:"apps"`
 }
 
-type entry struct {
+type exportedApp struct {
 	Name          string    `json:"name" yaml:"name"`
 	ID            uint16    `json:"id" yaml:"id"`
 	PublicKey     string    `json:"public_key" yaml:"public_key"`
@@ -37,17 +37,18 @@ type entry struct {
 	MayCall       []string  `json:"may_call" yaml:"may_call,flow"`
 }
 
+// fieldNames are the keys that an app may have in a file.
 var fieldNames = []string{"name", "id", "public_key", "previous_key", "previous_until", "may_call"}
 
 // Export returns all apps but the built-in one.
 func Export(ctx context.Context, cluster *admin.Client) (File, error) {
 	apps, err := cluster.Apps(ctx)
-	file, encode := File{Apps: []entry{}}, base64.StdEncoding.EncodeToString
+	file, encode := File{Apps: []exportedApp{}}, base64.StdEncoding.EncodeToString
 	for _, app := range apps {
 		if app.Name != names.ConsoleApp {
 			// An empty list is written out, since a missing one would keep what the app has.
 			mayCall := append([]string{}, app.MayCall...)
-			file.Apps = append(file.Apps, entry{app.Name, app.ID, encode(app.PublicKey), encode(app.PreviousKey), app.PreviousUntil, mayCall})
+			file.Apps = append(file.Apps, exportedApp{app.Name, app.ID, encode(app.PublicKey), encode(app.PreviousKey), app.PreviousUntil, mayCall})
 		}
 	}
 	return file, err
@@ -62,7 +63,7 @@ func (f File) WriteYAML(w io.Writer) error {
 
 // Read parses a list of apps in YAML or JSON, either bare or under the key apps.
 func Read(r io.Reader) ([]admin.App, error) {
-	text, err := textfile.Read(r, maxFile)
+	text, err := textfile.Read(r, maxFileSize)
 	if err != nil {
 		return nil, err
 	}
@@ -89,11 +90,14 @@ func Read(r io.Reader) ([]admin.App, error) {
 		if seen[app.Name] {
 			return nil, item.Errorf("app %q is listed twice", app.Name)
 		}
-		apps, seen[app.Name] = append(apps, app), true
+		seen[app.Name] = true
+		apps = append(apps, app)
 	}
 	return apps, nil
 }
 
+// parseApp reads one app. A field that is left out stays zero, which the cluster takes
+// to mean "unchanged".
 func parseApp(item yamlfile.Value) (app admin.App, err error) {
 	fields, err := item.Fields(fieldNames)
 	if err != nil {
@@ -107,13 +111,15 @@ func parseApp(item yamlfile.Value) (app admin.App, err error) {
 	if app.Name == "" {
 		return app, item.Errorf("this app has no name")
 	}
-	// Whoever deletes the last entry under may_call means none, not "as it is".
+	// Someone who deletes the last entry under may_call means "none", and not
+	// "unchanged".
 	if app.MayCall == nil && item.Has("may_call") {
 		app.MayCall = []string{}
 	}
 	return app, nil
 }
 
+// setField parses and checks the value of one key.
 func setField(app *admin.App, name string, field yamlfile.Value) (err error) {
 	if name == "may_call" {
 		app.MayCall, err = field.Texts(name)
@@ -132,8 +138,9 @@ func setField(app *admin.App, name string, field yamlfile.Value) (err error) {
 	case "name":
 		app.Name, err = text, names.CheckApp(text)
 	case "id":
-		id, bad := strconv.ParseUint(text, 10, 15)
-		if app.ID = uint16(id); bad != nil || id <= names.ConsoleAppID {
+		id, parseErr := strconv.ParseUint(text, 10, 15)
+		app.ID = uint16(id)
+		if parseErr != nil || id <= names.ConsoleAppID {
 			err = errors.New("it must be a whole number from 2 to 32767")
 		}
 	case "public_key":
@@ -141,7 +148,8 @@ func setField(app *admin.App, name string, field yamlfile.Value) (err error) {
 	case "previous_key":
 		app.PreviousKey, err = parseKey(text)
 	case "previous_until":
-		if app.PreviousUntil, err = time.Parse(time.RFC3339, text); err != nil {
+		app.PreviousUntil, err = time.Parse(time.RFC3339, text)
+		if err != nil {
 			err = errors.New("it must be a time such as 2030-01-31T12:00:00Z")
 		}
 	}
@@ -151,6 +159,8 @@ func setField(app *admin.App, name string, field yamlfile.Value) (err error) {
 	return nil
 }
 
+// parseKey decodes a public key. Its error omits the text, which may be the app's secret
+// key by mistake.
 func parseKey(text string) ([]byte, error) {
 	key, err := base64.StdEncoding.DecodeString(text)
 	if err != nil || len(key) != ed25519.PublicKeySize {

@@ -1,4 +1,4 @@
-package registry
+package appfile
 
 import (
 	"bytes"
@@ -45,7 +45,7 @@ func Plan(ctx context.Context, cluster *admin.Client, apps []admin.App) ([]Chang
 	return changes, nil
 }
 
-// differs reports whether a field that app states is not as in old.
+// differs reports whether any field that app sets has another value in old.
 func differs(old, app admin.App) bool {
 	set := func(entries []string) []string { return slices.Compact(slices.Sorted(slices.Values(entries))) }
 	return app.ID != 0 && app.ID != old.ID ||
@@ -70,10 +70,12 @@ func Apply(ctx context.Context, cluster *admin.Client, apps []admin.App) ([]Chan
 		}
 	}
 	stored, err := cluster.PutApps(ctx, apps...)
-	if doubt := err; errors.Is(doubt, client.ErrOutcomeUnknown) {
-		// The same apps put twice are the same apps.
-		if stored, err = cluster.PutApps(ctx, apps...); err != nil {
-			return changes, doubt
+	if errors.Is(err, client.ErrOutcomeUnknown) {
+		// PutApps is idempotent, so a second attempt is safe and settles the outcome.
+		unknown := err
+		stored, err = cluster.PutApps(ctx, apps...)
+		if err != nil {
+			return changes, unknown
 		}
 	}
 	if err != nil {

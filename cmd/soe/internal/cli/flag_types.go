@@ -15,8 +15,8 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// The kinds of flag that pflag lacks. Each refuses a bad value as it is set, so
-// the error names the flag, the variable or the line that it came from.
+// This file has the types of flag that pflag lacks. Each refuses a bad value as it is set, so
+// that the error names the flag, the variable or the line that it came from.
 
 // A size is a number of bytes, written like 4MiB.
 type size int
@@ -33,7 +33,7 @@ func (s *size) Type() string { return "size" }
 
 func (s *size) Set(text string) error {
 	if m := sizeSyntax.FindStringSubmatch(strings.ToLower(text)); m != nil {
-		n, _ := strconv.ParseFloat(m[1], 64) // too large a number becomes +Inf
+		n, _ := strconv.ParseFloat(m[1], 64) // Too large a number becomes +Inf, which the next line refuses.
 		if unit, ok := sizeUnits[m[2]]; ok && n*unit <= min(1<<40, math.MaxInt) && n*unit == math.Trunc(n*unit) {
 			*s = size(n * unit)
 			return nil
@@ -53,17 +53,17 @@ func (s *size) String() string {
 	return strconv.Itoa(n) + unit
 }
 
-// A span is a duration that is not negative, and may be written in days.
-type span time.Duration
+// A durationValue is a duration that is not negative, and may be written in days.
+type durationValue time.Duration
 
-func spanVar(flags *pflag.FlagSet, p *time.Duration, name string, value time.Duration, usage string) {
+func durationVar(flags *pflag.FlagSet, p *time.Duration, name string, value time.Duration, usage string) {
 	*p = value
-	flags.Var((*span)(p), name, usage)
+	flags.Var((*durationValue)(p), name, usage)
 }
 
-func (s *span) Type() string { return "duration" }
+func (v *durationValue) Type() string { return "duration" }
 
-func (s *span) Set(text string) error {
+func (v *durationValue) Set(text string) error {
 	if n, ok := strings.CutSuffix(text, "d"); ok {
 		if days, err := strconv.ParseUint(n, 10, 16); err == nil {
 			text = fmt.Sprintf("%dh", 24*days)
@@ -73,32 +73,34 @@ func (s *span) Set(text string) error {
 	if err != nil || d < 0 {
 		return errors.New("use a duration such as 500ms, 10s, 2h or 7d")
 	}
-	*s = span(d)
+	*v = durationValue(d)
 	return nil
 }
 
-func (s *span) String() string {
-	if *s == 0 {
+func (v *durationValue) String() string {
+	if *v == 0 {
 		return "0"
 	}
-	return time.Duration(*s).String()
+	return time.Duration(*v).String()
 }
 
-// A count is a whole number within bounds.
-type count struct {
+// A countValue is a whole number within bounds.
+type countValue struct {
 	p         *int
 	low, high int
 }
 
+// countVar declares a flag for a whole number from low to high. Its default, value, may
+// lie outside that range to mean "not set".
 func countVar(flags *pflag.FlagSet, p *int, name string, value, low, high int, usage string) {
 	*p = value
-	flags.Var(count{p, low, high}, name, usage)
+	flags.Var(countValue{p, low, high}, name, usage)
 }
 
-func (c count) Type() string   { return "number" }
-func (c count) String() string { return strconv.Itoa(*c.p) }
+func (c countValue) Type() string   { return "number" }
+func (c countValue) String() string { return strconv.Itoa(*c.p) }
 
-func (c count) Set(text string) error {
+func (c countValue) Set(text string) error {
 	n, err := strconv.Atoi(text)
 	if err != nil || n < c.low || n > c.high {
 		return fmt.Errorf("use a whole number from %d to %d", c.low, c.high)
@@ -107,8 +109,8 @@ func (c count) Set(text string) error {
 	return nil
 }
 
-// A choice is one of a few words.
-type choice struct {
+// A choiceValue is one of a few words.
+type choiceValue struct {
 	p     *string
 	words []string
 }
@@ -117,39 +119,40 @@ type choice struct {
 // is the first word.
 func choiceVar(cmd *cobra.Command, p *string, name, short, usage string, words ...string) {
 	*p = words[0]
-	cmd.PersistentFlags().VarP(choice{p, words}, name, short, usage)
-	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)) // the flag exists
+	cmd.PersistentFlags().VarP(choiceValue{p, words}, name, short, usage)
+	_ = cmd.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)) // It fails only for an unknown flag.
 }
 
-func (c choice) Type() string   { return strings.Join(c.words, "|") }
-func (c choice) String() string { return *c.p }
+func (c choiceValue) Type() string   { return strings.Join(c.words, "|") }
+func (c choiceValue) String() string { return *c.p }
 
-func (c choice) Set(text string) error {
-	if text = strings.ToLower(text); !slices.Contains(c.words, text) {
+func (c choiceValue) Set(text string) error {
+	text = strings.ToLower(text)
+	if !slices.Contains(c.words, text) {
 		return fmt.Errorf("use one of %s", strings.Join(c.words, ", "))
 	}
 	*c.p = text
 	return nil
 }
 
-// A list takes words that are separated by commas or space, or given one flag
-// at a time. The first use replaces the default.
-type list struct {
+// A listValue takes words that are separated by commas or spaces, or given one flag at a
+// time. Its first use replaces the default.
+type listValue struct {
 	p     *[]string
-	given bool
+	given bool // The default has been replaced.
 }
 
 func listVar(flags *pflag.FlagSet, p *[]string, name string, value []string, usage string) {
 	*p = value
-	flags.Var(&list{p: p}, name, usage)
+	flags.Var(&listValue{p: p}, name, usage)
 }
 
-func (l *list) Type() string          { return "list" }
-func (l *list) String() string        { return strings.Join(*l.p, ",") }
-func (l *list) GetSlice() []string    { return *l.p }
-func (l *list) Set(text string) error { return l.Append(text) }
+func (l *listValue) Type() string          { return "list" }
+func (l *listValue) String() string        { return strings.Join(*l.p, ",") }
+func (l *listValue) GetSlice() []string    { return *l.p }
+func (l *listValue) Set(text string) error { return l.Append(text) }
 
-func (l *list) Append(text string) error {
+func (l *listValue) Append(text string) error {
 	if !l.given {
 		*l.p, l.given = []string{}, true
 	}
@@ -157,7 +160,7 @@ func (l *list) Append(text string) error {
 	return nil
 }
 
-func (l *list) Replace(words []string) error {
+func (l *listValue) Replace(words []string) error {
 	*l.p, l.given = words, true
 	return nil
 }

@@ -1,6 +1,6 @@
-// Package load measures a cluster. It registers a pair of temporary apps, makes
-// one call the other's echo as fast as it answers, and removes them again.
-package load
+// Package bench implements "soe bench". It registers two temporary apps, has one call
+// the other's echo service as fast as it answers, and removes them again.
+package bench
 
 import (
 	"bytes"
@@ -16,12 +16,19 @@ import (
 	"github.com/soe-router/soe/cmd/soe/internal/provide"
 	"github.com/soe-router/soe/internal/histogram"
 	"github.com/soe-router/soe/internal/tempapp"
+	"github.com/soe-router/soe/internal/wait"
 	"github.com/soe-router/soe/internal/wire"
 )
 
-const service = "echo"
+const (
+	service = "echo"
+	// progressInterval is how often Options.Progress is called.
+	progressInterval = 250 * time.Millisecond
+	// maxDialers is how many clients log in at a time.
+	maxDialers = 32
+)
 
-// Options shape a run.
+// Options configure a benchmark.
 type Options struct {
 	// Callers each keep one call in flight, and share Connections.
 	Callers     int `json:"callers"`
@@ -32,11 +39,11 @@ type Options struct {
 	// Calls that end during Warmup are not counted.
 	Warmup   time.Duration `json:"-"`
 	Duration time.Duration `json:"-"`
-	// Progress, if set, is told the figures so far, a few times a second.
+	// Progress, if set, is called with the result so far, a few times a second.
 	Progress func(Result) `json:"-"`
 }
 
-// A Result has the figures of the calls that ended within Elapsed.
+// A Result describes the calls that ended within Elapsed.
 type Result struct {
 	Elapsed                  time.Duration
 	Calls                    uint64
@@ -54,15 +61,18 @@ func (r Result) Rate() float64 {
 	return float64(r.Calls) / r.Elapsed.Seconds()
 }
 
+// A run is one benchmark in progress.
 type run struct {
 	Options
 	apps    *tempapp.Set
 	timeout time.Duration
-	target  string
+	target  string // the provider's app
 	payload []byte
 
 	providers, callers []*client.Client
 
+	// measuring is true between the warm-up and the end. stopped tells the callers to
+	// return.
 	measuring, stopped atomic.Bool
 	latency            histogram.Recorder
 	errors             atomic.Uint64
@@ -82,6 +92,7 @@ func Run(ctx context.Context, cluster *admin.Client, cfg admin.Config, options O
 	return r.measure(ctx), nil
 }
 
+// setUp registers the apps, and connects the providers and the callers.
 func (r *run) setUp(ctx context.Context) error {
 	provider, err := r.apps.Add(ctx, "echo")
 	if err != nil {
@@ -94,34 +105,41 @@ func (r *run) setUp(ctx context.Context) error {
 	}
 	provider.Services, provider.Window = client.NewMux(), min(max(r.Callers, wire.DefaultWindow), wire.MaxWindow)
 	provider.Services.Handle(service, provide.Echo)
-	if r.providers, err = dialMany(ctx, provider, r.Providers); err != nil {
+	r.providers, err = dialMany(ctx, provider, r.Providers)
+	if err != nil {
 		return err
 	}
-	if r.callers, err = dialMany(ctx, caller, r.Connections); err != nil {
+	r.callers, err = dialMany(ctx, caller, r.Connections)
+	if err != nil {
 		return err
 	}
-	// What cannot work at all, such as too large a payload, fails once.
+	// One trial call makes a setting that cannot work, such as too large a payload, fail
+	// only once.
 	return r.call(ctx, r.callers[0])
 }
 
-// dialMany returns the clients that connected, also with an error.
+// dialMany connects n clients. It returns those that connected even after an error, so
+// that they can be closed.
 func dialMany(ctx context.Context, cfg client.Config, n int) ([]*client.Client, error) {
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
+	ctx, cancelAll := context.WithCancelCause(ctx)
+	defer cancelAll(nil)
 	var (
-		mu      sync.Mutex
+		mu      sync.Mutex // guards conns
 		conns   []*client.Client
 		dialers sync.WaitGroup
-		taken   atomic.Int64
+		claimed atomic.Int64 // how many dials the dialers have taken on
 	)
-	for range min(n, 32) {
+	for range min(n, maxDialers) {
 		dialers.Go(func() {
-			for taken.Add(1) <= int64(n) && ctx.Err() == nil {
-				dialing, cancel := context.WithTimeout(ctx, cfg.Timeout)
-				conn, err := client.Dial(dialing, cfg)
+			for ctx.Err() == nil {
+				if nth := claimed.Add(1); nth > int64(n) {
+					return
+				}
+				dialCtx, cancel := context.WithTimeout(ctx, cfg.Timeout)
+				conn, err := client.Dial(dialCtx, cfg)
 				cancel()
 				if err != nil {
-					fail(err)
+					cancelAll(err)
 					return
 				}
 				mu.Lock()
@@ -134,6 +152,7 @@ func dialMany(ctx context.Context, cfg client.Config, n int) ([]*client.Client, 
 	return conns, context.Cause(ctx)
 }
 
+// call makes one call, and checks that the answer is the payload.
 func (r *run) call(ctx context.Context, conn *client.Client) error {
 	answer, err := conn.Call(ctx, r.target, service, r.payload)
 	if err == nil && !bytes.Equal(answer, r.payload) {
@@ -142,15 +161,19 @@ func (r *run) call(ctx context.Context, conn *client.Client) error {
 	return err
 }
 
+// measure runs the callers through the warm-up and the measured period.
 func (r *run) measure(ctx context.Context) Result {
 	var callers sync.WaitGroup
 	for i := range r.Callers {
-		callers.Go(func() { r.callRepeatedly(r.callers[i%len(r.callers)]) })
+		callers.Go(func() { r.callLoop(r.callers[i%len(r.callers)]) })
 	}
-	wait(ctx, r.Warmup)
+	wait.Sleep(ctx, r.Warmup)
 	start := time.Now()
 	r.measuring.Store(ctx.Err() == nil)
-	for left := r.Duration; left > 0 && wait(ctx, min(left, 250*time.Millisecond)); left = r.Duration - time.Since(start) {
+	for left := r.Duration; left > 0; left = r.Duration - time.Since(start) {
+		if !wait.Sleep(ctx, min(left, progressInterval)) {
+			break
+		}
 		if r.Progress != nil {
 			r.Progress(r.result(time.Since(start)))
 		}
@@ -162,30 +185,22 @@ func (r *run) measure(ctx context.Context) Result {
 	return r.result(elapsed)
 }
 
-func (r *run) callRepeatedly(conn *client.Client) {
+func (r *run) callLoop(conn *client.Client) {
 	for !r.stopped.Load() {
 		start := time.Now()
 		// The client's timeout bounds the call. One that fails after the end still counts.
 		if err := r.call(context.Background(), conn); err != nil {
-			r.fail(err)
+			r.recordError(err)
 		} else if r.measuring.Load() {
 			r.latency.Add(time.Since(start))
 		}
 	}
 }
 
-func (r *run) fail(err error) {
+func (r *run) recordError(err error) {
 	r.errors.Add(1)
 	r.firstError.CompareAndSwap(nil, &err)
-	time.Sleep(time.Millisecond) // a call that fails at once must not spin
-}
-
-func wait(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
+	time.Sleep(time.Millisecond) // A call that fails at once must not make its caller spin.
 }
 
 func (r *run) result(elapsed time.Duration) Result {
@@ -200,12 +215,13 @@ func (r *run) result(elapsed time.Duration) Result {
 	return result
 }
 
+// cleanUp closes the clients and removes the apps.
 func (r *run) cleanUp(ctx context.Context) error {
-	var closing sync.WaitGroup
+	var closers sync.WaitGroup
 	for _, conn := range append(r.callers, r.providers...) {
-		closing.Go(func() { _ = conn.Close() }) // removing its app ends its session in any case
+		closers.Go(func() { _ = conn.Close() }) // Removing its app ends the session in any case.
 	}
-	closing.Wait()
+	closers.Wait()
 	ctx, cancel := context.WithTimeout(ctx, r.timeout)
 	defer cancel()
 	return r.apps.Remove(ctx)

@@ -1,0 +1,121 @@
+package provide
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/cmd/soe/internal/procgroup"
+)
+
+// envPrefix starts the name of each environment variable that describes a call.
+const envPrefix = "SOE_CALL_"
+
+// Command returns a handler that runs argv, with no shell, once for each call.
+// The payload is its standard input and the answer its standard output. Its
+// standard error goes to log, which must be safe for concurrent use. The program
+// and its children are killed if the call is cancelled.
+func Command(argv []string, log io.Writer) (client.Handler, error) {
+	path, err := exec.LookPath(argv[0])
+	if err != nil {
+		return nil, err
+	}
+	// This provider may itself have been started by a call, whose variables must not
+	// leak into others.
+	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, envPrefix) })
+
+	return func(ctx context.Context, req *client.Request) ([]byte, error) {
+		env, err := callEnv(req)
+		if err != nil {
+			return nil, err
+		}
+		runCtx, kill := context.WithCancel(ctx)
+		defer kill()
+		answer, stderr := &limitedBuffer{onOverflow: kill}, &stderrTail{log: log}
+		cmd := procgroup.Command(runCtx, path, argv[1:]...)
+		cmd.Env = slices.Concat(inherited, env)
+		cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(req.Payload), answer, stderr
+
+		switch err := cmd.Run(); {
+		case answer.overflowed:
+			return nil, client.Errorf(client.ErrTooLarge, "the command wrote more than %d bytes", maxAnswer)
+		case err == nil || errors.Is(err, exec.ErrWaitDelay):
+			return answer.bytes, nil
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		default:
+			return nil, fmt.Errorf("the command failed: %w%s", err, errorDetail(stderr.last))
+		}
+	}, nil
+}
+
+// callEnv returns the environment variables that describe a call to its program. The
+// prefix keeps a caller's headers from setting any other variable, such as PATH.
+func callEnv(req *client.Request) ([]string, error) {
+	env := []string{
+		envPrefix + "SERVICE=" + req.Service,
+		envPrefix + "APP=" + req.App,
+		envPrefix + "INSTANCE=" + strconv.Itoa(req.Instance),
+		envPrefix + "ORDER_KEY=" + req.OrderKey(),
+	}
+	if d := req.Delivery; d != nil {
+		env = append(env, envPrefix+"MESSAGE_ID="+strconv.FormatUint(d.ID, 10), envPrefix+"ATTEMPT="+strconv.Itoa(d.Attempt))
+	}
+	for name, value := range req.Headers() {
+		env = append(env, envPrefix+"HEADER_"+strings.Map(envRune, name)+"="+value)
+	}
+	if slices.ContainsFunc(env, func(v string) bool { return strings.ContainsRune(v, 0) }) {
+		return nil, client.Errorf(client.ErrBadRequest, "this service is a command, and cannot take a zero byte in a header or an order key")
+	}
+	return env, nil
+}
+
+// envRune maps a character of a header's name to one that a variable's name may have.
+func envRune(r rune) rune {
+	switch {
+	case 'a' <= r && r <= 'z':
+		return r - 'a' + 'A'
+	case 'A' <= r && r <= 'Z', '0' <= r && r <= '9':
+		return r
+	}
+	return '_'
+}
+
+// A limitedBuffer collects up to maxAnswer bytes, and calls onOverflow if more are
+// written.
+type limitedBuffer struct {
+	bytes      []byte
+	overflowed bool
+	onOverflow func()
+}
+
+func (c *limitedBuffer) Write(p []byte) (int, error) {
+	if len(c.bytes)+len(p) > maxAnswer {
+		c.overflowed = true
+		c.onOverflow()
+		return 0, io.ErrShortWrite
+	}
+	c.bytes = append(c.bytes, p...)
+	return len(p), nil
+}
+
+// A stderrTail copies what is written to a log, and keeps the last maxErrorDetail bytes.
+type stderrTail struct {
+	log  io.Writer
+	last []byte
+}
+
+func (t *stderrTail) Write(p []byte) (int, error) {
+	_, _ = t.log.Write(p) // A broken log must not fail the call.
+	t.last = append(t.last, p...)
+	t.last = t.last[max(len(t.last)-maxErrorDetail, 0):]
+	return len(p), nil
+}
