@@ -57,102 +57,105 @@ func NewTab(t testing.TB) *Tab {
 }
 
 // Do runs actions that have no method here.
-func (b *Tab) Do(steps ...chromedp.Action[chromedp.Void]) {
-	b.t.Helper()
-	_, err := run(b, chromedp.Steps(steps...))
-	rig.Must(b.t, err)
+func (tab *Tab) Do(steps ...chromedp.Action[chromedp.Void]) {
+	tab.t.Helper()
+	_, err := run(tab, chromedp.Steps(steps...))
+	rig.Must(tab.t, err)
 }
 
-func run[T any](b *Tab, action chromedp.Action[T]) (T, error) {
-	ctx, cancel := context.WithTimeout(b.ctx, rig.Patience)
+// run runs an action, for rig.Timeout at most.
+func run[T any](tab *Tab, action chromedp.Action[T]) (T, error) {
+	ctx, cancel := context.WithTimeout(tab.ctx, rig.Timeout)
 	defer cancel()
 	return chromedp.Run(ctx, action)
 }
 
 // Eval returns the value of a JavaScript expression, or of the promise that it gives.
-func Eval[T any](b *Tab, expression string) T {
-	b.t.Helper()
-	value, err := run(b, chromedp.Evaluate[T](expression, chromedp.EvalAwaitPromise))
-	rig.Must(b.t, err)
+func Eval[T any](tab *Tab, expression string) T {
+	tab.t.Helper()
+	value, err := run(tab, chromedp.Evaluate[T](expression, chromedp.EvalAwaitPromise))
+	rig.Must(tab.t, err)
 	return value
 }
 
 // Open goes to a URL, which may differ from the present one only in its fragment.
-func (b *Tab) Open(url string) {
-	b.t.Helper()
+func (tab *Tab) Open(url string) {
+	tab.t.Helper()
 	page, _, fragment := strings.Cut(url, "#")
-	if fragment && Eval[string](b, `location.href.split("#")[0]`) == page {
-		Eval[bool](b, fmt.Sprintf(`new Promise(done => { location.href = %s; setTimeout(done, 0, true) })`, quote(url)))
+	if fragment && Eval[string](tab, `location.href.split("#")[0]`) == page {
+		Eval[bool](tab, fmt.Sprintf(`new Promise(done => { location.href = %s; setTimeout(done, 0, true) })`, quote(url)))
 		return
 	}
-	b.Do(chromedp.Navigate(url))
+	tab.Do(chromedp.Navigate(url))
 }
 
+// quote returns text as a JavaScript string literal.
 func quote(text string) []byte {
 	quoted, _ := json.Marshal(text) // a string always encodes
 	return quoted
 }
 
-// Until waits until a JavaScript expression is truthy.
-func (b *Tab) Until(expression string) {
-	b.t.Helper()
-	rig.Eventually(b.t, func() error {
-		ok, err := run(b, chromedp.Evaluate[bool]("!!("+expression+")"))
+// WaitUntil waits until a JavaScript expression is truthy.
+func (tab *Tab) WaitUntil(expression string) {
+	tab.t.Helper()
+	rig.Eventually(tab.t, func() error {
+		ok, err := run(tab, chromedp.Evaluate[bool]("!!("+expression+")"))
 		if err == nil && !ok {
-			text, _ := run(b, chromedp.Evaluate[string]("document.body?.innerText ?? ''"))
+			text, _ := run(tab, chromedp.Evaluate[string]("document.body?.innerText ?? ''"))
 			err = fmt.Errorf("not true: %s\nThe page says:\n%.3000s", expression, text)
 		}
 		return err
 	})
 }
 
-// scope is the open dialog, since that covers the page, or else the page.
-const scope = `([...document.querySelectorAll("dialog[open]")].at(-1) ?? document.body)`
+// activeRoot is an expression for the open dialog, since that covers the page, or else
+// for the page.
+const activeRoot = `([...document.querySelectorAll("dialog[open]")].at(-1) ?? document.body)`
 
-// See waits until each text is on the screen. Any white space matches a space.
-func (b *Tab) See(texts ...string) {
-	b.t.Helper()
+// WaitForText waits until each text is on the screen. Any white space matches a space.
+func (tab *Tab) WaitForText(texts ...string) {
+	tab.t.Helper()
 	for _, text := range texts {
-		b.Until(fmt.Sprintf(`%s.innerText.replace(/\s+/g, " ").includes(%s)`, scope, quote(text)))
+		tab.WaitUntil(fmt.Sprintf(`%s.innerText.replace(/\s+/g, " ").includes(%s)`, activeRoot, quote(text)))
 	}
 }
 
-// Gone waits until the text is nowhere on the screen.
-func (b *Tab) Gone(text string) {
-	b.t.Helper()
-	b.Until(fmt.Sprintf(`!document.body.innerText.includes(%s)`, quote(text)))
+// WaitForNoText waits until the text is nowhere on the screen.
+func (tab *Tab) WaitForNoText(text string) {
+	tab.t.Helper()
+	tab.WaitUntil(fmt.Sprintf(`!document.body.innerText.includes(%s)`, quote(text)))
 }
 
 // Click clicks the link or button that has the label.
-func (b *Tab) Click(label string) {
-	b.t.Helper()
-	b.Until(fmt.Sprintf(`window.wanted = [...%s.querySelectorAll("a, button")].find(e => [e.ariaLabel, e.textContent.trim(), e.dataset.key].includes(%s))`, scope, quote(label)))
-	at := Eval[[2]float64](b, `{
+func (tab *Tab) Click(label string) {
+	tab.t.Helper()
+	tab.WaitUntil(fmt.Sprintf(`window.wanted = [...%s.querySelectorAll("a, button")].find(e => [e.ariaLabel, e.textContent.trim(), e.dataset.key].includes(%s))`, activeRoot, quote(label)))
+	at := Eval[[2]float64](tab, `{
 		wanted.scrollIntoView({ block: "center" });
 		const box = wanted.getBoundingClientRect();
 		[box.x + box.width / 2, box.y + box.height / 2];
 	}`)
-	b.Do(chromedp.MouseClickXY(at[0], at[1]))
+	tab.Do(chromedp.MouseClickXY(at[0], at[1]))
 }
 
-// Fill types text in place of what the field with the name, or the search box, holds.
-func (b *Tab) Fill(name, text string) {
-	b.t.Helper()
-	b.Until(fmt.Sprintf(`window.wanted = %s.querySelector("[name=%[2]s], input[type=%[2]s]")`, scope, name))
-	Eval[bool](b, `wanted.focus(), wanted.select(), true`)
-	b.Keys(kb.Backspace + text)
+// Fill replaces the text of the field that has the given name or type, by typing.
+func (tab *Tab) Fill(name, text string) {
+	tab.t.Helper()
+	tab.WaitUntil(fmt.Sprintf(`window.wanted = %s.querySelector("[name=%[2]s], input[type=%[2]s]")`, activeRoot, name))
+	Eval[bool](tab, `wanted.focus(), wanted.select(), true`)
+	tab.Keys(kb.Backspace + text)
 }
 
 // Keys presses keys. Package kb has those that are not characters.
-func (b *Tab) Keys(keys string) {
-	b.t.Helper()
-	b.Do(chromedp.KeyEvent(keys))
+func (tab *Tab) Keys(keys string) {
+	tab.t.Helper()
+	tab.Do(chromedp.KeyEvent(keys))
 }
 
 // Screenshot writes what the window shows as a PNG file.
-func (b *Tab) Screenshot(path string) {
-	b.t.Helper()
-	png, err := run(b, chromedp.CaptureScreenshot())
-	rig.Must(b.t, err)
-	rig.Must(b.t, os.WriteFile(path, png, 0o644))
+func (tab *Tab) Screenshot(path string) {
+	tab.t.Helper()
+	png, err := run(tab, chromedp.CaptureScreenshot())
+	rig.Must(tab.t, err)
+	rig.Must(tab.t, os.WriteFile(path, png, 0o644))
 }

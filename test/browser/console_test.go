@@ -9,6 +9,7 @@ import (
 	"net/url"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -22,20 +23,22 @@ import (
 	"github.com/soe-router/soe/test/rig"
 )
 
+// page returns the URL of a console page at n.
 func page(n *rig.Node, path string) string { return "http://" + n.HTTPAddress() + "/#" + path }
 
-func signedIn(t *testing.T, n *rig.Node, key string) *Tab {
+func newSignedInTab(t *testing.T, n *rig.Node, key string) *Tab {
 	t.Helper()
 	tab := NewTab(t)
 	tab.Open(page(n, "/sign-in?key="+url.QueryEscape(key)))
-	tab.See("Sign out")
+	tab.WaitForText("Sign out")
 	return tab
 }
 
+// provide logs in a client that serves "echo" with the handler.
 func provide(c *rig.Cluster, cfg client.Config, handler client.Handler) *client.Client {
 	cfg.Services = client.NewMux()
 	cfg.Services.Handle("echo", handler)
-	return c.LogIn(cfg)
+	return c.Login(cfg)
 }
 
 func echo(_ context.Context, req *client.Request) ([]byte, error) { return req.Payload, nil }
@@ -66,43 +69,43 @@ func TestAnOperatorCreatesWatchesAndBansAnAppThroughAFailover(t *testing.T) {
 
 	tab.Open(page(follower, "/"))
 	tab.Fill("key", "not the admin key\r")
-	tab.See("That is not the admin key")
+	tab.WaitForText("That is not the admin key")
 	tab.Fill("key", c.AdminKey+"\r")
-	tab.See("Healthy", "3 of 3 nodes up", "1 more node may fail")
+	tab.WaitForText("Healthy", "3 of 3 nodes up", "1 more node may fail")
 	if cookies := Eval[string](tab, "document.cookie"); cookies != "" {
 		t.Errorf("scripts can read the cookie %q", cookies)
 	}
 
 	tab.Click("Apps")
-	tab.See("Create your first app")
+	tab.WaitForText("Create your first app")
 	tab.Click("Create app")
 	tab.Fill("name", "bill ing\r")
-	tab.See("has the character ' '")
+	tab.WaitForText("has the character ' '")
 	tab.Fill("name", "billing\r")
-	tab.See("The key of billing")
+	tab.WaitForText("The key of billing")
 	key := Eval[string](tab, `document.querySelector("[aria-label=key]").textContent`)
 	tab.Click("I have saved it")
-	tab.Gone(key)
+	tab.WaitForNoText(key)
 
 	billing := provide(c, client.Config{Seeds: c.Seeds(), App: "billing", Key: key, Name: "billing-1"}, echo)
-	keepCalling(t, c.LogIn(c.AddApp("shop", "billing")), "billing")
-	tab.See("1 online", "billing-1", "of 256", "shop")
-	tab.Until(tile("Calls / s") + " > 0")
-	tab.Until(`document.querySelector(".chart .line.accent")`)
+	keepCalling(t, c.Login(c.AddApp("shop", "billing")), "billing")
+	tab.WaitForText("1 online", "billing-1", "of 256", "shop")
+	tab.WaitUntil(tile("Calls / s") + " > 0")
+	tab.WaitUntil(`document.querySelector(".chart .line.accent")`)
 	tab.Click("Call graph")
-	tab.Until(`document.querySelector(".edge.accent[data-key='shop billing']")`)
+	tab.WaitUntil(`document.querySelector(".edge.accent[data-key='shop billing']")`)
 
 	tab.Click("Overview")
 	leader.Kill()
-	tab.See("Degraded", leader.Name+" is down.", "No more nodes may fail")
-	tab.Until(`document.querySelector(".chart g.change")`)
-	tab.Until(tile("Calls / s") + " > 0")
+	tab.WaitForText("Degraded", leader.Name+" is down.", "No more nodes may fail")
+	tab.WaitUntil(`document.querySelector(".chart g.change")`)
+	tab.WaitUntil(tile("Calls / s") + " > 0")
 
 	tab.Open(page(follower, "/apps/billing"))
 	tab.Click("Ban")
-	tab.See("This cuts 1 session", "billing-1")
+	tab.WaitForText("This cuts 1 session", "billing-1")
 	tab.Fill("reason", "runaway retries\r")
-	tab.See("Banned", "No instance is online")
+	tab.WaitForText("Banned", "No instance is online")
 	rig.Eventually(t, func() error {
 		if status := billing.Status(); !errors.Is(status.Err, client.ErrBanned) {
 			return fmt.Errorf("billing is %+v", status)
@@ -111,46 +114,46 @@ func TestAnOperatorCreatesWatchesAndBansAnAppThroughAFailover(t *testing.T) {
 	})
 	tab.Click("Sessions")
 	tab.Click("Recently closed")
-	tab.See("a ban covers it")
+	tab.WaitForText("a ban covers it")
 	tab.Click("Events")
-	tab.See("ban.add billing runaway retries", "app.add billing")
+	tab.WaitForText("ban.add billing runaway retries", "app.add billing")
 	tab.Click("Blacklist")
 	tab.Click("Lift the ban of billing")
 	tab.Click("Lift the ban")
-	tab.See("Nobody is banned")
+	tab.WaitForText("Nobody is banned")
 
-	// Without a quorum the pages say so, and pass nothing old off as new. A leader
-	// that loses its quorum still has figures, so it must be the leader that goes.
+	// Without a quorum the pages say so, and mark old data as old. A leader
+	// that loses its quorum still has statistics, so it must be the leader that goes.
 	_, err := c.Admin().Transfer(rig.Context(t), third.Name)
 	rig.Must(t, err)
 	tab.Click("Apps")
-	tab.See("3 apps")
+	tab.WaitForText("3 apps")
 	third.Kill()
-	tab.See("There is no leader", "This is from")
+	tab.WaitForText("There is no leader", "This is from")
 	tab.Click("Overview")
-	tab.See("No leader", "1 more node needed for a quorum", "Calls / s – no current figures")
+	tab.WaitForText("No leader", "1 more node needed for a quorum", "Calls / s – no current figures")
 	tab.Click("Cluster")
-	tab.See("Voters up 1 of 3", third.Name+" no answer")
+	tab.WaitForText("Voters up 1 of 3", third.Name+" no answer")
 
 	c.StartAll()
-	tab.Gone("There is no leader")
-	heir := c.Others(c.Leader())[0]
-	tab.Click("Make " + heir.Name + " the leader")
+	tab.WaitForNoText("There is no leader")
+	successor := c.Others(c.Leader())[0]
+	tab.Click("Make " + successor.Name + " the leader")
 	tab.Click("Hand over")
-	tab.See("Leader " + heir.Name)
-	if got := c.Leader(); got != heir {
-		t.Errorf("%s leads, and not %s", got.Name, heir.Name)
+	tab.WaitForText("Leader " + successor.Name)
+	if got := c.Leader(); got != successor {
+		t.Errorf("%s leads, and not %s", got.Name, successor.Name)
 	}
 
 	follower.Kill()
-	tab.See("This node does not answer")
+	tab.WaitForText("This node does not answer")
 }
 
 func TestKeysAndPermissionsAreChangedAndACallIsTried(t *testing.T) {
 	c := rig.Start(t, 1)
 	old := c.AddApp("billing")
 	first := provide(c, old, echo)
-	tab := signedIn(t, c.Nodes[0], c.AdminKey)
+	tab := newSignedInTab(t, c.Nodes[0], c.AdminKey)
 	if link := Eval[string](tab, "location.href"); strings.Contains(link, "key=") {
 		t.Errorf("the key stays in the address bar: %s", link)
 	}
@@ -160,22 +163,21 @@ func TestKeysAndPermissionsAreChangedAndACallIsTried(t *testing.T) {
 	const body = `@it's $HOME "quoted"`
 	tab.Fill("body", body)
 	tab.Click("Call")
-	tab.Until(`document.querySelector("[aria-label=answer]")?.textContent == ` + string(quote(body)))
-	bin := t.TempDir()
-	rig.Must(t, exec.Command("go", "build", "-buildvcs=false", "-o", bin, "github.com/soe-router/soe/cmd/soe").Run())
+	tab.WaitUntil(`document.querySelector("[aria-label=answer]")?.textContent == ` + string(quote(body)))
+	bin := filepath.Dir(rig.Binary(t))
 	line := exec.Command("sh", "-c", Eval[string](tab, `document.querySelector("[aria-label=command]").textContent`))
 	line.Env = append(os.Environ(), "SOE_ADMIN_KEY="+c.AdminKey, "PATH="+bin+":"+os.Getenv("PATH"))
 	if out, err := line.CombinedOutput(); err != nil || string(out) != body {
 		t.Errorf("%s\nprinted %q, %v", line, out, err)
 	}
 	tab.Fill("service", "absent\r")
-	tab.See("no_service", "No handler ran.")
+	tab.WaitForText("no_service", "No handler ran.")
 
 	tab.Open(page(c.Nodes[0], "/apps/billing"))
 	tab.Click("Permissions")
 	tab.Fill("may_call", "stock\rmail/send.*")
 	tab.Click("Save")
-	tab.See("May call stock mail/send.*")
+	tab.WaitForText("May call stock mail/send.*")
 
 	session := first.Status().Session
 	tab.Click(fmt.Sprintf("Kick session %d of billing", session))
@@ -189,51 +191,51 @@ func TestKeysAndPermissionsAreChangedAndACallIsTried(t *testing.T) {
 
 	tab.Click("Rotate key")
 	tab.Click("Make a new key")
-	tab.See("The key of billing")
+	tab.WaitForText("The key of billing")
 	rotated := old
 	rotated.Key = Eval[string](tab, `document.querySelector("[aria-label=key]").textContent`)
 	tab.Click("I have saved it")
-	tab.See("Previous key stops working in 1 h")
-	c.LogIn(old)
-	c.LogIn(rotated)
+	tab.WaitForText("Previous key stops working in 1 h")
+	c.Login(old)
+	c.Login(rotated)
 
 	tab.Click("Remove")
 	tab.Fill("name", "billing\r")
-	tab.See("Create your first app")
+	tab.WaitForText("Create your first app")
 	if _, err := client.Dial(rig.Context(t), rotated); !errors.Is(err, client.ErrBadCredentials) {
 		t.Errorf("logging in as the removed app: %v", err)
 	}
 
 	tab.Click("Sign out")
-	tab.See("Sign in to SOE")
+	tab.WaitForText("Sign in to SOE")
 	tab.Do(chromedp.Reload())
-	tab.See("Sign in to SOE")
+	tab.WaitForText("Sign in to SOE")
 }
 
 func TestWhatClientsWriteStaysText(t *testing.T) {
-	const hostile = `<img src=x onerror=alert(1)></td><script>alert(2)</script>&amp;`
+	const markup = `<img src=x onerror=alert(1)></td><script>alert(2)</script>&amp;`
 	c := rig.Start(t, 1)
 	n := c.Nodes[0]
 	// No URL can hold this name as it is.
 	cfg := c.AddApp("..")
-	cfg.Name = hostile
+	cfg.Name = markup
 	provide(c, cfg, func(context.Context, *client.Request) ([]byte, error) {
-		return nil, client.Errorf("odd", "%s", hostile)
+		return nil, client.Errorf("odd", "%s", markup)
 	})
-	_, err := c.DialAdmin(admin.Config{Seeds: c.Seeds(), Key: c.AdminKey, Name: hostile}).AddBans(rig.Context(t), admin.Ban{App: "other", Reason: hostile})
+	_, err := c.DialAdmin(admin.Config{Seeds: c.Seeds(), Key: c.AdminKey, Name: markup}).AddBans(rig.Context(t), admin.Ban{App: "other", Reason: markup})
 	rig.Must(t, err)
 
-	tab := signedIn(t, n, c.AdminKey)
+	tab := newSignedInTab(t, n, c.AdminKey)
 	check := func() {
 		t.Helper()
-		tab.See(hostile)
+		tab.WaitForText(markup)
 		if found := Eval[int](tab, `document.querySelectorAll("main img, main script, dialog img").length`); found != 0 {
 			t.Errorf("%s has %d elements that a client wrote", Eval[string](tab, "location.hash"), found)
 		}
 	}
 	for _, label := range []string{"Sessions", "..", "Blacklist", "Events"} {
 		tab.Click(label)
-		tab.Until(`document.querySelector("h1")?.textContent.startsWith(` + string(quote(label)) + `)`)
+		tab.WaitUntil(`document.querySelector("h1")?.textContent.startsWith(` + string(quote(label)) + `)`)
 		check()
 	}
 	tab.Open(page(n, "/call?app=..&service=echo"))
@@ -248,48 +250,49 @@ func TestTheKeyboardIsEnough(t *testing.T) {
 	c := rig.Start(t, 1)
 	tab := NewTab(t)
 	focused := `(document.activeElement.ariaLabel ?? document.activeElement.textContent)`
-	reach := func(label string) {
+	tabTo := func(label string) {
 		t.Helper()
 		for range 60 {
-			if tab.Keys(kb.Tab); Eval[string](tab, focused) == label {
+			tab.Keys(kb.Tab)
+			if Eval[string](tab, focused) == label {
 				return
 			}
 		}
 		t.Fatalf("Tab does not reach %q", label)
 	}
 	tab.Open(page(c.Nodes[0], "/"))
-	tab.See("Sign in to SOE")
+	tab.WaitForText("Sign in to SOE")
 	tab.Keys(c.AdminKey + kb.Enter)
-	tab.See("Healthy", "Traffic")
-	reach("Apps")
+	tab.WaitForText("Healthy", "Traffic")
+	tabTo("Apps")
 	tab.Keys(kb.Enter)
-	tab.See("Create your first app")
-	reach("Create app")
+	tab.WaitForText("Create your first app")
+	tabTo("Create app")
 	tab.Keys(kb.Enter)
-	tab.See("Create an app")
+	tab.WaitForText("Create an app")
 	tab.Keys(kb.Escape)
-	tab.Until(focused + ` == "Create app"`)
+	tab.WaitUntil(focused + ` == "Create app"`)
 	tab.Keys(kb.Enter + "mail" + kb.Enter)
-	tab.See("The key of mail")
-	reach("I have saved it")
+	tab.WaitForText("The key of mail")
+	tabTo("I have saved it")
 	tab.Keys(kb.Enter)
-	tab.See("No services yet", "Traffic")
-	reach("Apps")
+	tab.WaitForText("No services yet", "Traffic")
+	tabTo("Apps")
 	tab.Keys(kb.Enter)
-	tab.See("2 apps")
+	tab.WaitForText("2 apps")
 
 	// The focus stays on its row when a refresh moves that.
-	reach("mail")
+	tabTo("mail")
 	c.AddApp("audit")
-	tab.See("3 apps")
+	tab.WaitForText("3 apps")
 	if got := Eval[string](tab, focused); got != "mail" {
 		t.Errorf("the focus went to %.40q", got)
 	}
 	// chromedp types the slash even though the page has cancelled its key press.
 	tab.Keys("/" + kb.Backspace + "aud")
-	tab.See("1 app ")
+	tab.WaitForText("1 app ")
 	tab.Do(chromedp.Reload())
-	tab.See("1 app ", "audit")
+	tab.WaitForText("1 app ", "audit")
 }
 
 func TestAViewerSeesEveryPageAtPhoneWidthAndNothingToChange(t *testing.T) {
@@ -298,11 +301,11 @@ func TestAViewerSeesEveryPageAtPhoneWidthAndNothingToChange(t *testing.T) {
 	c.StartAll()
 	long := strings.Repeat("long", 16)
 	provide(c, c.AddApp(long), echo)
-	keepCalling(t, c.LogIn(c.AddApp("shop", long)), long)
+	keepCalling(t, c.Login(c.AddApp("shop", long)), long)
 	_, err := c.Admin().AddBans(rig.Context(t), admin.Ban{CIDR: "2001:db8::/32", Reason: strings.Repeat("w", 1000)})
 	rig.Must(t, err)
 
-	tab := signedIn(t, c.Nodes[0], viewerKey)
+	tab := newSignedInTab(t, c.Nodes[0], viewerKey)
 	tab.Do(chromedp.EmulateViewport(360, 740))
 	for path, text := range map[string]string{
 		"/": long, "/apps": "3 apps", "/apps/" + long: "of 256", "/graph": "1 link", "/sessions": "Connected", "/blacklist": "1 ban",
@@ -310,7 +313,7 @@ func TestAViewerSeesEveryPageAtPhoneWidthAndNothingToChange(t *testing.T) {
 		"/cluster": "Voters up", "/call": "This needs the admin key", "/events": "ban.add", "/nowhere": "No such page",
 	} {
 		tab.Open(page(c.Nodes[0], path))
-		tab.See(text)
+		tab.WaitForText(text)
 		if width := Eval[int](tab, "document.documentElement.scrollWidth"); width > 360 {
 			t.Errorf("%s is %d pixels wide", path, width)
 		}
@@ -360,10 +363,11 @@ func TestThousandsOfAppsAndSessionsCanBeBrowsed(t *testing.T) {
 		if i < busyCount {
 			cfg.Services = mux
 		}
-		var err error
-		if clients[i], err = client.Dial(ctx, cfg); err != nil && ctx.Err() == nil {
+		conn, err := client.Dial(ctx, cfg)
+		if err != nil && ctx.Err() == nil {
 			t.Error(err)
 		}
+		clients[i] = conn
 	})
 	rig.Must(t, ctx.Err())
 	for i := range busyCount {
@@ -372,36 +376,36 @@ func TestThousandsOfAppsAndSessionsCanBeBrowsed(t *testing.T) {
 	}
 	keepCalling(t, clients[sessionCount-1], "app-0077")
 
-	tab := signedIn(t, c.Nodes[0], c.AdminKey)
-	tab.See("Sessions 10,002", "app-0077") // with the console's and the test's own
+	tab := newSignedInTab(t, c.Nodes[0], c.AdminKey)
+	tab.WaitForText("Sessions 10,002", "app-0077") // with the console's and the test's own
 	tab.Click("Apps")
-	tab.See("5,001 apps", "1–50 of 5,001")
+	tab.WaitForText("5,001 apps", "1–50 of 5,001")
 	tab.Click("Next")
-	tab.See("51–100 of 5,001", "app-0050 2 online")
+	tab.WaitForText("51–100 of 5,001", "app-0050 2 online")
 	tab.Click("Calls / s")
-	tab.Until(`document.querySelector("tbody tr").dataset.key == "app-0077"`)
+	tab.WaitUntil(`document.querySelector("tbody tr").dataset.key == "app-0077"`)
 	tab.Fill("search", "APP-4999")
-	tab.See("1 app ", "app-4999")
+	tab.WaitForText("1 app ", "app-4999")
 
 	tab.Click("Sessions")
-	tab.See("1–50 of 10,002")
+	tab.WaitForText("1–50 of 10,002")
 	tab.Click("Next")
-	tab.See("51–100 of 10,002")
+	tab.WaitForText("51–100 of 10,002")
 	tab.Fill("search", "host-09876")
-	tab.See("1 session ", "app-4876")
+	tab.WaitForText("1 session ", "app-4876")
 
 	tab.Click("Call graph")
-	tab.See("busiest of 121 links")
+	tab.WaitForText("busiest of 121 links")
 	if boxes := Eval[int](tab, `document.querySelectorAll(".node").length`); boxes > 28 {
-		t.Errorf("the picture has %d boxes", boxes)
+		t.Errorf("the graph has %d boxes", boxes)
 	}
 	tab.Fill("app", "app-0077\r")
-	tab.See("3 links", "app-4999")
+	tab.WaitForText("3 links", "app-4999")
 
 	tab.Click("Blacklist")
 	tab.Click("Add ban")
 	tab.Do(chromedp.Focus(chromedp.CSS("[name=kind]")))
 	tab.Keys(kb.ArrowDown)
 	tab.Fill("target", "127.0.0.0/8")
-	tab.See("This cuts 10,000 sessions")
+	tab.WaitForText("This cuts 10,000 sessions")
 }

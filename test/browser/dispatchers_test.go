@@ -28,35 +28,36 @@ func TestAnOperatorSeesDispatchersRunPauseAndDie(t *testing.T) {
 	start := func(name string, args ...string) *rig.Process {
 		return c.Command(append([]string{"dispatch", "--follow", "--name", name, "--app", "orders", "--key", orders.Key, "--state-dir", dir}, args...)...)
 	}
-	tab := signedIn(t, c.Nodes[0], c.AdminKey)
+	tab := newSignedInTab(t, c.Nodes[0], c.AdminKey)
 	tab.Click("Dispatchers")
-	tab.See("No dispatcher has reported")
+	tab.WaitForText("No dispatcher has reported")
 
 	dying := start("worker-2", "--jsonl="+write("audit.jsonl", "1\n2\n3\n"), "--to=archive/store")
-	tab.See("worker-2", "3 posted")
+	tab.WaitForText("worker-2", "3 posted")
 	dying.Kill()
 	start("<i>mailer</i>", "--jsonl="+write("mail.jsonl", strings.Repeat("{}\n", 300)), "--to=mail/send")
-	tab.See("<i>mailer</i>", "mailbox_full", "Stale: last heard")
+	tab.WaitForText("<i>mailer</i>", "mailbox_full", "Stale: last heard")
 
 	lines := "0\n" + strings.Repeat("1\n", 1000)
 	start("worker-1", "--jsonl="+write("orders.jsonl", lines), "--script="+write("route.star",
 		`def route(msg): return [post("billing/echo"), post("archive/store")] if msg.value else reject("<b>empty</b>")`))
-	tab.See("2,000 posted, 1 invalid", "rejected: <b>empty</b>")
+	tab.WaitForText("2,000 posted, 1 invalid", "rejected: <b>empty</b>")
 	write("route.star", "def route(")
 	f, err := os.OpenFile(filepath.Join(dir, "orders.jsonl"), os.O_WRONLY|os.O_APPEND, 0)
 	rig.Must(t, err)
 	defer f.Close()
 	rig.Eventually(t, func() error {
 		_, err := f.WriteString("1\n")
-		if rig.Must(t, err); !Eval[bool](tab, `document.body.innerText.includes("Backlog growing")`) {
+		rig.Must(t, err)
+		if !Eval[bool](tab, `document.body.innerText.includes("Backlog growing")`) {
 			return errors.New("no backlog is growing")
 		}
 		return nil
 	})
-	tab.See("Normal", "Paused", "Unknown", "New script refused")
+	tab.WaitForText("Normal", "Paused", "Unknown", "New script refused")
 	if dir := os.Getenv("SCREENSHOTS"); dir != "" {
 		tab.Screenshot(filepath.Join(dir, "dispatchers.png"))
-		tab.Until("scrollTo(0, document.body.scrollHeight), scrollY")
+		tab.WaitUntil("scrollTo(0, document.body.scrollHeight), scrollY")
 		tab.Screenshot(filepath.Join(dir, "dispatchers-stale.png"))
 	}
 }

@@ -19,14 +19,14 @@ import (
 func TestAnOperatorSeesABacklogAndRetriesAParkedMessage(t *testing.T) {
 	c := rig.Start(t, 1)
 	ctx := rig.Context(t)
-	shop := c.LogIn(c.AddApp("shop", "*"))
+	shop := c.Login(c.AddApp("shop", "*"))
 	mail := c.AddApp("mail")
 	c.AddApp("archive")
 	_, err := c.Admin().SetMailboxLimits(ctx, "mail", admin.MailboxLimits{BackoffMS: 1})
 	rig.Must(t, err)
-	var mended atomic.Bool
+	var fixed atomic.Bool
 	provide(c, mail, func(context.Context, *client.Request) ([]byte, error) {
-		if mended.Load() {
+		if fixed.Load() {
 			return nil, nil
 		}
 		return nil, errors.New("<b>no such user</b>")
@@ -36,28 +36,28 @@ func TestAnOperatorSeesABacklogAndRetriesAParkedMessage(t *testing.T) {
 	}
 	rig.Must(t, errors.Join(shop.PostBatch(ctx, slices.Repeat([]client.Message{{App: "archive", Service: "store", Payload: []byte("a page")}}, 20_000))...))
 
-	tab := signedIn(t, c.Nodes[0], c.AdminKey)
-	picture := func(name string) {
+	tab := newSignedInTab(t, c.Nodes[0], c.AdminKey)
+	screenshot := func(name string) {
 		if dir := os.Getenv("SCREENSHOTS"); dir != "" {
 			tab.Screenshot(filepath.Join(dir, name))
 		}
 	}
-	tab.See("archive does not keep up: 20000 messages wait")
+	tab.WaitForText("archive does not keep up: 20000 messages wait")
 	tab.Click("Mailboxes")
-	tab.See("2 mailboxes", "20,000", "backlog")
-	picture("mailboxes.png")
+	tab.WaitForText("2 mailboxes", "20,000", "backlog")
+	screenshot("mailboxes.png")
 	tab.Click("mail")
 	tab.Click("Parked")
-	tab.See("2 parked messages", "<b>no such user</b>", "<i>ada</i>")
-	picture("mailbox.png")
+	tab.WaitForText("2 parked messages", "<b>no such user</b>", "<i>ada</i>")
+	screenshot("mailbox.png")
 
-	mended.Store(true)
+	fixed.Store(true)
 	tab.Click("Retry message 1")
 	tab.Click("Retry")
-	tab.See("Retried 1 message", "1 parked message")
+	tab.WaitForText("Retried 1 message", "1 parked message")
 	tab.Open(page(c.Nodes[0], "/mailboxes/archive"))
-	tab.See("20,000 waiting messages")
+	tab.WaitForText("20,000 waiting messages")
 	tab.Click("Delete all")
 	tab.Click("Delete for good")
-	tab.See("Deleted 20,000 messages", "No message is waiting")
+	tab.WaitForText("Deleted 20,000 messages", "No message is waiting")
 }

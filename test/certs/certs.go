@@ -18,6 +18,7 @@ import (
 
 // A Pair is a certificate with its key.
 type Pair struct {
+	// CertPEM and KeyPEM are the certificate and its private key, as files hold them.
 	CertPEM, KeyPEM []byte
 
 	cert *x509.Certificate
@@ -47,6 +48,8 @@ func (p *Pair) Issue(hosts ...string) *Pair {
 	return issue(template, p)
 }
 
+// issue makes a key and a certificate for it that parent signs, or that signs itself if
+// parent is nil.
 func issue(template *x509.Certificate, parent *Pair) *Pair {
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
 	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)

@@ -22,7 +22,7 @@ func TestTheTableAndThePictureSumUpEachFault(t *testing.T) {
 			Fault: "kill-leader", Start: start, End: start, Gap: gap * time.Millisecond, Counts: verify.Counts{Lost: 1, Repeated: 2, Reordered: 3},
 		})
 	}
-	if row := strings.Join(strings.Fields(strings.Split(table(outcomes), "\n")[1]), " "); row != "kill-leader 3 3 6 9 0 20 ms 90 ms" {
+	if row := strings.Join(strings.Fields(strings.Split(formatTable(outcomes), "\n")[1]), " "); row != "kill-leader 3 3 6 9 0 20 ms 90 ms" {
 		t.Errorf("the row is %q", row)
 	}
 	for _, samples := range [][]sample{{{start, 0}}, {{start, 0}, {start.Add(time.Second), 500}}} {
@@ -36,9 +36,9 @@ func TestTheTableAndThePictureSumUpEachFault(t *testing.T) {
 	}
 }
 
-func TestAFatalErrorEndsATrialAndItsCleanUpsRun(t *testing.T) {
+func TestAFatalErrorEndsAScenarioAndItsCleanUpsRun(t *testing.T) {
 	var steps []string
-	passed := try(func(t rig.T) {
+	passed := runScenario(func(t rig.T) {
 		t.Cleanup(func() { steps = append(steps, "first") })
 		t.Cleanup(func() { steps = append(steps, "second") })
 		t.Fatalf("on purpose")

@@ -21,12 +21,15 @@ type summary struct {
 	gaps     []time.Duration
 }
 
+// summarize groups outcomes by fault, in the order of faults.All.
 func summarize(outcomes []faults.Outcome) (summaries []summary) {
 	for _, f := range faults.All() {
 		s := summary{name: f.Name}
 		for _, o := range outcomes {
 			if o.Fault == f.Name {
-				s.outcomes, s.counts, s.gaps = append(s.outcomes, o), s.counts.Add(o.Counts), append(s.gaps, o.Gap)
+				s.outcomes = append(s.outcomes, o)
+				s.counts = s.counts.Add(o.Counts)
+				s.gaps = append(s.gaps, o.Gap)
 			}
 		}
 		if s.outcomes != nil {
@@ -36,7 +39,8 @@ func summarize(outcomes []faults.Outcome) (summaries []summary) {
 	return summaries
 }
 
-func table(outcomes []faults.Outcome) string {
+// formatTable returns a table with one row for each fault that ran.
+func formatTable(outcomes []faults.Outcome) string {
 	var text strings.Builder
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
 	fmt.Fprintln(w, "FAULT\tTIMES\tFAILED\tRUN TWICE\tOUT OF ORDER\tWRONG\tMEDIAN GAP\tWORST GAP")
@@ -44,7 +48,7 @@ func table(outcomes []faults.Outcome) string {
 	for _, s := range summarize(outcomes) {
 		c := s.counts
 		fmt.Fprintf(w, "%s\t%d\t%d\t%d\t%d\t%d\t%s\t%s\n",
-			s.name, len(s.gaps), c.Lost, c.Repeated, c.Reordered, c.Wrong, millis(median(s.gaps)), millis(slices.Max(s.gaps)))
+			s.name, len(s.gaps), c.Lost, c.Repeated, c.Reordered, c.Wrong, formatMillis(median(s.gaps)), formatMillis(slices.Max(s.gaps)))
 		if strings.HasSuffix(s.name, "provider") {
 			note = "\nA killed provider's own calls fail with outcome_unknown, or run again if they are idempotent.\n"
 		}
@@ -58,6 +62,6 @@ func median(times []time.Duration) time.Duration {
 	return (sorted[(len(sorted)-1)/2] + sorted[len(sorted)/2]) / 2
 }
 
-func millis(d time.Duration) string {
+func formatMillis(d time.Duration) string {
 	return fmt.Sprint(d.Round(time.Millisecond).Milliseconds(), " ms")
 }

@@ -21,10 +21,11 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/internal/wait"
 	"github.com/soe-router/soe/test/rig"
 )
 
-// The default is just enough for the log to be cut, so that a snapshot is needed.
+// The default is just enough for the log to be compacted, so that a snapshot is needed.
 // The race detector would take minutes over that.
 var backlogSize = flag.Int("backlog", 0, "messages of 1 KiB in TestALargeBacklog (default: 80,000, or 12,000 with -race)")
 
@@ -33,19 +34,19 @@ const (
 	maxHeap     = 256 << 20
 )
 
-// TestALargeBacklog checks outcomes and the heap. It logs times, and judges none.
+// TestALargeBacklog checks outcomes and the heap. It logs times, but asserts none.
 func TestALargeBacklog(t *testing.T) {
 	size := cmp.Or(*backlogSize, 80_000)
 	if rig.Race() {
 		size = cmp.Or(*backlogSize, 12_000)
 	}
 	size = max(size/backlogKeys, 1) * backlogKeys
-	ctx, cancel := context.WithTimeout(t.Context(), 5*rig.Patience+time.Duration(size)*time.Millisecond)
+	ctx, cancel := context.WithTimeout(t.Context(), 5*rig.Timeout+time.Duration(size)*time.Millisecond)
 	defer cancel()
 	c := rig.Start(t, 3)
-	p, archive := newPair(t, c), c.AddApp("archive")
+	p, archive := newEchoPair(t, c), c.AddApp("archive")
 	posterConfig := c.AddApp("crawler", "archive")
-	poster := c.LogIn(posterConfig)
+	poster := c.Login(posterConfig)
 	peakHeap := watchHeaps(t, c)
 	timed := func(what string, do func()) time.Duration {
 		start := time.Now()
@@ -58,7 +59,7 @@ func TestALargeBacklog(t *testing.T) {
 	term, filled := c.Status().Term, make(chan error, 1)
 	var slowestLogin time.Duration
 	took := timed(fmt.Sprintf("posting %d messages", size), func() {
-		go func() { filled <- fill(ctx, poster, size) }()
+		go func() { filled <- postBacklog(ctx, poster, size) }()
 		for len(filled) == 0 {
 			start := time.Now()
 			conn, err := client.Dial(ctx, posterConfig)
@@ -84,8 +85,12 @@ func TestALargeBacklog(t *testing.T) {
 	wiped.Kill()
 	rig.Must(t, os.RemoveAll(wiped.Dir))
 	timed("an empty node catching up", func() {
-		for wiped.Start(); wiped.Probe("/readyz", http.StatusOK) != nil && ctx.Err() == nil; {
-			time.Sleep(50 * time.Millisecond)
+		wiped.Start()
+		// A large backlog can take longer than WaitReady allows.
+		for wiped.Probe("/readyz", http.StatusOK) != nil {
+			if !wait.Sleep(ctx, 50*time.Millisecond) {
+				t.Fatal("the empty node has not caught up")
+			}
 		}
 	})
 	c.WaitHealthy()
@@ -93,7 +98,7 @@ func TestALargeBacklog(t *testing.T) {
 	timed("a backup", func() { c.Run(0, "backup", filepath.Join(t.TempDir(), "backup")) })
 	timed("restarting all nodes", func() { c.KillAll(); c.StartAll() })
 
-	// The node that had nothing delivers.
+	// The node that started empty must deliver every message.
 	if c.Leader() != wiped {
 		_, err := c.Admin().Transfer(ctx, wiped.Name)
 		rig.Must(t, err)
@@ -103,13 +108,14 @@ func TestALargeBacklog(t *testing.T) {
 	archive.Services = client.NewMux()
 	archive.Services.Handle("store", func(_ context.Context, req *client.Request) ([]byte, error) {
 		n := binary.BigEndian.Uint64(req.Payload)
-		if next[n%backlogKeys].Add(1)-1 != n/backlogKeys {
+		position := next[n%backlogKeys].Add(1) - 1
+		if position != n/backlogKeys {
 			misplaced.Add(1)
 		}
 		return nil, nil
 	})
 	timed("delivering them", func() {
-		c.LogIn(archive)
+		c.Login(archive)
 		for waiting := true; waiting; time.Sleep(50 * time.Millisecond) {
 			b, err := poster.Backlog(ctx, "archive")
 			rig.Must(t, err)
@@ -123,12 +129,14 @@ func TestALargeBacklog(t *testing.T) {
 	}
 	c.CompareStates()
 	heap := peakHeap()
-	if t.Logf("the largest heap in use at any node: %d MiB", heap>>20); heap == 0 || heap > maxHeap {
+	t.Logf("the largest heap in use at any node: %d MiB", heap>>20)
+	if heap == 0 || heap > maxHeap {
 		t.Errorf("a heap of %d bytes is not within %d", heap, maxHeap)
 	}
 }
 
-func fill(ctx context.Context, poster *client.Client, size int) error {
+// postBacklog posts size numbered messages of 1 KiB, spread over backlogKeys order keys.
+func postBacklog(ctx context.Context, poster *client.Client, size int) error {
 	const batches, batch = 4, 256
 	errs := make([]error, batches)
 	var posting sync.WaitGroup
@@ -149,7 +157,8 @@ func fill(ctx context.Context, poster *client.Client, size int) error {
 	return errors.Join(errs...)
 }
 
-func callRate(t *testing.T, p *pair) int64 {
+// callRate returns how many calls 64 callers make in one second.
+func callRate(t *testing.T, p *echoPair) int64 {
 	var calls atomic.Int64
 	var calling sync.WaitGroup
 	end := time.Now().Add(time.Second)
@@ -173,8 +182,9 @@ func watchHeaps(t *testing.T, c *rig.Cluster) (peak func() int) {
 	var watching sync.WaitGroup
 	var most float64
 	watching.Go(func() {
-		web := http.Client{Timeout: time.Second}
-		for ; ctx.Err() == nil; time.Sleep(200 * time.Millisecond) {
+		// A short timeout would drop the samples of a busy node, which are the ones that count.
+		web := http.Client{Timeout: rig.Timeout}
+		for wait.Sleep(ctx, 200*time.Millisecond) {
 			for _, n := range c.Nodes {
 				resp, err := web.Get("http://" + n.HTTPAddress() + "/metrics")
 				if err != nil {

@@ -18,12 +18,12 @@ import (
 func TestACallGoesThroughEachNode(t *testing.T) {
 	t.Parallel()
 	c := rig.Start(t, 3)
-	p, leader := newPair(t, c), c.Leader()
+	p, leader := newEchoPair(t, c), c.Leader()
 	for _, n := range c.Nodes {
-		links, cfg := c.NewLinks(), p.consumerConfig
-		links.Only(n.Address())
-		cfg.Seeds, cfg.Dialer = []string{n.Address()}, links.Dial
-		conn := c.LogIn(cfg)
+		dialer, cfg := c.NewDialer(), p.consumerConfig
+		dialer.AllowOnly(n.Address())
+		cfg.Seeds, cfg.Dialer = []string{n.Address()}, dialer.Dial
+		conn := c.Login(cfg)
 		callEcho(t, conn)
 
 		want := n.Name
@@ -40,9 +40,9 @@ func TestACallGoesThroughEachNode(t *testing.T) {
 func TestSessionsAppsAndBansOutliveNodes(t *testing.T) {
 	t.Parallel()
 	for _, test := range []struct {
-		name  string
-		nodes int
-		harm  func(c *rig.Cluster)
+		name    string
+		nodes   int
+		disrupt func(c *rig.Cluster)
 	}{
 		{"the leader is killed", 3, func(c *rig.Cluster) { c.Leader().Kill() }},
 		{"all three restart from disk", 3, func(c *rig.Cluster) { c.KillAll(); c.StartAll() }},
@@ -51,9 +51,9 @@ func TestSessionsAppsAndBansOutliveNodes(t *testing.T) {
 	} {
 		t.Run(test.name, func(t *testing.T) {
 			c := rig.Start(t, test.nodes)
-			p, stillBanned := newPair(t, c), banMallory(t, c)
+			p, stillBanned := newEchoPair(t, c), banMallory(t, c)
 			before, sessions := c.Status(), p.sessions()
-			test.harm(c)
+			test.disrupt(c)
 
 			p.call()
 			if p.sessions() != sessions {
@@ -62,7 +62,7 @@ func TestSessionsAppsAndBansOutliveNodes(t *testing.T) {
 			if after := c.Status(); after.Cluster != before.Cluster || after.Term <= before.Term {
 				t.Errorf("the status went from %+v to %+v", before, after)
 			}
-			callEcho(t, c.LogIn(p.consumerConfig))
+			callEcho(t, c.Login(p.consumerConfig))
 			stillBanned()
 			c.CompareStates()
 		})
@@ -75,15 +75,15 @@ func TestClientsMayStartBeforeTheCluster(t *testing.T) {
 	dialing := make(chan struct{}, 1)
 	dialed := make(chan error)
 	ctx, cfg := rig.Context(t), c.AdminConfig()
-	links := c.NewLinks()
-	links.Route(func(address string) string {
+	dialer := c.NewDialer()
+	dialer.Route(func(address string) string {
 		select {
 		case dialing <- struct{}{}:
 		default:
 		}
 		return address
 	})
-	cfg.Dialer = links.Dial
+	cfg.Dialer = dialer.Dial
 	// No app exists before the cluster does, so the first client is an admin.
 	go func() {
 		conn, err := admin.Dial(ctx, cfg)
@@ -144,11 +144,11 @@ func TestProbesTellAliveFromReady(t *testing.T) {
 func TestANewLeaderWaitsForAProviderThatHasNotResumed(t *testing.T) {
 	t.Parallel()
 	c := rig.Start(t, 3)
-	links, cfg := c.NewLinks(), withEcho(c.AddApp("echo"))
-	cfg.Dialer, cfg.Grace = links.Dial, rig.Patience
-	c.LogIn(cfg)
-	consumer := c.LogIn(c.AddApp("shop", "echo"))
-	links.Only("")
+	dialer, cfg := c.NewDialer(), withEcho(c.AddApp("echo"))
+	cfg.Dialer, cfg.Grace = dialer.Dial, rig.Timeout
+	c.Login(cfg)
+	consumer := c.Login(c.AddApp("shop", "echo"))
+	dialer.AllowOnly("")
 	c.Leader().Kill()
 
 	answered := make(chan error, 1)
@@ -166,7 +166,7 @@ func TestANewLeaderWaitsForAProviderThatHasNotResumed(t *testing.T) {
 		}
 		return err
 	})
-	links.Route(nil)
+	dialer.Route(nil)
 	rig.Must(t, <-answered)
 }
 
@@ -175,9 +175,9 @@ func TestAFrozenProviderStopsBeingPicked(t *testing.T) {
 	c := rig.Start(t, 1)
 	echo := withEcho(c.AddApp("echo"))
 	frozen := c.Command("provide", "echo", "--echo", "--app", echo.App, "--key", echo.Key)
-	consumer := c.LogIn(c.AddApp("shop", "echo"))
+	consumer := c.Login(c.AddApp("shop", "echo"))
 	callEcho(t, consumer, client.Wait())
-	c.LogIn(echo)
+	c.Login(echo)
 
 	frozen.Signal(syscall.SIGSTOP)
 	rig.Eventually(t, func() error {

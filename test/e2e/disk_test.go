@@ -23,7 +23,7 @@ import (
 func TestTheFounderWithoutItsDiskFoundsNoSecondCluster(t *testing.T) {
 	t.Parallel()
 	c := rig.Start(t, 3)
-	p, stillBanned := newPair(t, c), banMallory(t, c)
+	p, stillBanned := newEchoPair(t, c), banMallory(t, c)
 	id, founder := c.Status().Cluster, c.Nodes[0]
 	c.KillAll()
 	rig.Must(t, os.RemoveAll(founder.Dir))
@@ -39,7 +39,7 @@ func TestTheFounderWithoutItsDiskFoundsNoSecondCluster(t *testing.T) {
 
 	// The quorum now needs the new disk's vote.
 	c.Nodes[1].Kill()
-	callEcho(t, c.LogIn(p.consumerConfig))
+	callEcho(t, c.Login(p.consumerConfig))
 	stillBanned()
 }
 
@@ -54,19 +54,20 @@ func TestADamagedStoreIsRefusedAndItsAdviceWorks(t *testing.T) {
 	if len(files) != 1 {
 		t.Fatalf("found the logs %q", files)
 	}
-	whole, err := os.ReadFile(files[0])
+	intact, err := os.ReadFile(files[0])
 	rig.Must(t, err)
 
 	for name, damaged := range map[string][]byte{
-		"one letter changed": bytes.ReplaceAll(whole, []byte("mallory"), []byte("mallorz")),
-		"cut short":          whole[:3*os.Getpagesize()],
+		"one letter changed": bytes.ReplaceAll(intact, []byte("mallory"), []byte("mallorz")),
+		"cut short":          intact[:3*os.Getpagesize()],
 		"emptied":            nil,
 	} {
 		rig.Must(t, os.WriteFile(files[0], damaged, 0o600))
-		if n.Start(); n.Wait() != 1 {
-			t.Fatalf("with its log %s, the node exited with %d", name, n.Wait())
+		n.Start()
+		if code := n.Wait(); code != 1 {
+			t.Fatalf("with its log %s, the node exited with %d", name, code)
 		}
-		mustSay(t, n.Stderr.String(), "damaged", "move the folder away")
+		mustContain(t, n.Stderr.String(), "damaged", "move the folder away")
 	}
 	rig.Must(t, os.Rename(n.Dir, n.Dir+".damaged"))
 	c.StartAll()
@@ -86,7 +87,7 @@ func TestAFullDiskIsReportedAndStopsNoCall(t *testing.T) {
 			}
 			t.Cleanup(func() { rig.Must(t, syscall.Unmount(full.Dir, syscall.MNT_DETACH)) })
 			c.StartAll()
-			p := newPair(t, c)
+			p := newEchoPair(t, c)
 			sessions := p.sessions()
 			_, err := c.Admin().Transfer(rig.Context(t), full.Name)
 			rig.Must(t, err)
@@ -102,7 +103,8 @@ func TestAFullDiskIsReportedAndStopsNoCall(t *testing.T) {
 				defer cancel()
 				apps++
 				_, _, _ = c.Admin().AddApp(ctx, fmt.Sprint("app-", apps))
-				if p.call(); !strings.Contains(full.Stderr.String(), "cannot write to the data folder") {
+				p.call()
+				if !strings.Contains(full.Stderr.String(), "cannot write to the data folder") {
 					return errors.New("the node has not logged that its disk is full")
 				}
 				return nil
@@ -116,9 +118,9 @@ func TestAFullDiskIsReportedAndStopsNoCall(t *testing.T) {
 					return nil
 				})
 				_, stderr := c.Run(0, "status")
-				mustSay(t, stderr, full.Name+" cannot write to its disk", "no space left")
+				mustContain(t, stderr, full.Name+" cannot write to its disk", "no space left")
 			}
-			// Long enough for a node that cannot write to lose its place.
+			// This is long enough for a node that cannot write to lose the leadership.
 			for end := time.Now().Add(2500 * time.Millisecond); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
 				p.call()
 			}
@@ -127,7 +129,8 @@ func TestAFullDiskIsReportedAndStopsNoCall(t *testing.T) {
 			c.AddApp("afterwards")
 			c.WaitHealthy()
 			c.CompareStates()
-			if p.call(); p.sessions() != sessions {
+			p.call()
+			if p.sessions() != sessions {
 				t.Errorf("the sessions were %v and are %v", sessions, p.sessions())
 			}
 		})

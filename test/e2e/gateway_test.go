@@ -5,7 +5,6 @@ package e2e
 import (
 	"fmt"
 	"io"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
@@ -19,12 +18,7 @@ import (
 
 // The provider is "soe provide --http" on WebSockets, so both ends of each call are plain HTTP.
 func TestHTTPRequestsInFlightSurviveALeadersDeathAndTheirGatewaysStop(t *testing.T) {
-	c := rig.New(t, rig.Options{Nodes: 3})
-	gateway := func(n *rig.Node) string { return net.JoinHostPort(n.Host, "17490") }
-	var seeds []string
-	for _, n := range c.Nodes {
-		n.Args, seeds = append(n.Args, "--gateway-listen", gateway(n)), append(seeds, "ws://"+gateway(n))
-	}
+	c := rig.New(t, rig.Options{Nodes: 3, Gateway: true})
 	c.StartAll()
 
 	var runs atomic.Int32
@@ -39,21 +33,22 @@ func TestHTTPRequestsInFlightSurviveALeadersDeathAndTheirGatewaysStop(t *testing
 		fmt.Fprintf(w, "%s from %s", body, r.Header.Get("Soe-Caller"))
 	}))
 	t.Cleanup(service.Close)
-	provider := c.Command("provide", "charge", "--http", service.URL, "--seeds", strings.Join(seeds, ","), "--app", "billing", "--key", c.AddApp("billing").Key)
+	provider := c.Command("provide", "charge", "--http", service.URL, "--seeds", strings.Join(c.GatewaySeeds(), ","), "--app", "billing", "--key", c.AddApp("billing").Key)
 	provider.WaitFor("Providing")
 	key := c.AddApp("shop", "billing").Key
 
 	const inFlight = 20
-	survive := func(through *rig.Node, fault func()) {
+	// mustSurvive holds requests at the service while the fault happens.
+	mustSurvive := func(through *rig.Node, fault func()) {
 		t.Helper()
 		runs.Store(0)
 		ctx := rig.Context(t)
 		var requests sync.WaitGroup
 		for i := range inFlight {
-			request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+gateway(through)+"/call/billing/charge", strings.NewReader(fmt.Sprint(i)))
+			request, err := http.NewRequestWithContext(ctx, http.MethodPost, "http://"+through.GatewayAddress()+"/call/billing/charge", strings.NewReader(fmt.Sprint(i)))
 			rig.Must(t, err)
 			request.SetBasicAuth("shop", key)
-			request.Header.Set("Soe-Timeout", rig.Patience.String())
+			request.Header.Set("Soe-Timeout", rig.Timeout.String())
 			requests.Go(func() {
 				response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
 				if err != nil {
@@ -86,11 +81,11 @@ func TestHTTPRequestsInFlightSurviveALeadersDeathAndTheirGatewaysStop(t *testing
 	}
 
 	leader := c.Leader()
-	survive(c.Others(leader)[0], leader.Kill)
+	mustSurvive(c.Others(leader)[0], leader.Kill)
 	c.StartAll()
 
 	leader = c.Leader()
-	survive(leader, func() {
+	mustSurvive(leader, func() {
 		leader.Signal(syscall.SIGTERM)
 		leader.WaitFor("stopping")
 	})

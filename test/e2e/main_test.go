@@ -1,49 +1,59 @@
 //go:build linux
 
-// Package e2e tests clusters of real processes.
+// Package e2e tests clusters of real "soe server" processes, which package rig runs. The
+// tests check outcomes, and never how long they took.
 package e2e
 
 import (
 	"context"
+	"io"
+	"net/http"
 	"os"
+	"regexp"
+	"strconv"
 	"strings"
 	"testing"
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/verify"
 	"github.com/soe-router/soe/test/faults"
 	"github.com/soe-router/soe/test/rig"
 )
 
 func TestMain(m *testing.M) { os.Exit(faults.Main(m.Run)) }
 
-// A pair is a provider of echo/echo and a consumer of it.
-type pair struct {
+// An echoPair is a provider of echo/echo and a consumer of it.
+type echoPair struct {
 	t                  *testing.T
 	provider, consumer *client.Client
 	consumerConfig     client.Config
 }
 
+// withEcho makes a client provide the service "echo".
 func withEcho(cfg client.Config) client.Config {
 	cfg.Services = client.NewMux()
 	cfg.Services.Handle("echo", func(_ context.Context, req *client.Request) ([]byte, error) { return req.Payload, nil })
 	return cfg
 }
 
-func newPair(t *testing.T, c *rig.Cluster) *pair {
+// newEchoPair registers the apps echo and shop, logs both in, and makes one call.
+func newEchoPair(t *testing.T, c *rig.Cluster) *echoPair {
 	t.Helper()
-	p := &pair{t: t, provider: c.LogIn(withEcho(c.AddApp("echo"))), consumerConfig: c.AddApp("shop", "echo")}
-	p.consumer = c.LogIn(p.consumerConfig)
+	p := &echoPair{t: t, provider: c.Login(withEcho(c.AddApp("echo"))), consumerConfig: c.AddApp("shop", "echo")}
+	p.consumer = c.Login(p.consumerConfig)
 	p.call()
 	return p
 }
 
-func (p *pair) call() {
+func (p *echoPair) call() {
 	p.t.Helper()
 	callEcho(p.t, p.consumer)
 }
 
-func (p *pair) sessions() [2]uint64 {
+// sessions returns the provider's and the consumer's session, to show that neither was
+// lost.
+func (p *echoPair) sessions() [2]uint64 {
 	return [2]uint64{p.provider.Status().Session, p.consumer.Status().Session}
 }
 
@@ -63,12 +73,12 @@ func banMallory(t *testing.T, c *rig.Cluster) (stillBanned func()) {
 	return func() {
 		t.Helper()
 		_, err := client.Dial(rig.Context(t), cfg)
-		mustSay(t, err, "banned", "for the test")
+		mustContain(t, err, "banned", "for the test")
 	}
 }
 
-// mustSay checks that an error or a text has each of the parts.
-func mustSay(t *testing.T, what any, parts ...string) {
+// mustContain checks that an error or a text has each of the parts.
+func mustContain(t *testing.T, what any, parts ...string) {
 	t.Helper()
 	text, _ := what.(string)
 	if err, ok := what.(error); ok {
@@ -78,5 +88,30 @@ func mustSay(t *testing.T, what any, parts ...string) {
 		if !strings.Contains(text, part) {
 			t.Fatalf("%q is not in: %v", part, what)
 		}
+	}
+}
+
+// metric returns the value of one series, whose name includes any labels.
+func metric(t *testing.T, n *rig.Node, name string) float64 {
+	t.Helper()
+	response, err := http.Get("http://" + n.HTTPAddress() + "/metrics")
+	rig.Must(t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	rig.Must(t, err)
+	m := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(name) + ` (.*)$`).FindSubmatch(body)
+	if m == nil {
+		t.Fatalf("there is no metric %s", name)
+	}
+	value, err := strconv.ParseFloat(string(m[1]), 64)
+	rig.Must(t, err)
+	return value
+}
+
+// mustBeClean stops a load, which must have made calls and found no violation.
+func mustBeClean(t *testing.T, load *verify.Load) {
+	t.Helper()
+	if report, err := load.Stop(rig.Context(t)); err != nil || report.Violations() > 0 || report.Calls == 0 {
+		t.Errorf("got %+v, %v: %+v", report.Counts, err, report.Findings[:min(len(report.Findings), 5)])
 	}
 }

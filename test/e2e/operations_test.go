@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"errors"
-	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -19,7 +18,7 @@ import (
 
 // These tests follow the steps of docs/operations.md.
 
-// underLoad runs steps while calls are made, none of which may suffer.
+// underLoad runs steps while calls are made, none of which may fail or run twice.
 func underLoad(t *testing.T, c *rig.Cluster, steps func()) {
 	t.Helper()
 	load, err := verify.Start(rig.Context(t), c.Admin(), c.AdminConfig(), verify.Options{Callers: 4})
@@ -68,7 +67,7 @@ func TestScalingFromThreeToFiveToThreeAndBack(t *testing.T) {
 		leader := c.Leader()
 		follower := c.Others(leader)[slices.IndexFunc(c.Others(leader), (*rig.Node).Up)]
 		_, stderr := c.Run(1, "node", "remove", follower.Name, "--yes")
-		mustSay(t, stderr, "would break the quorum")
+		mustContain(t, stderr, "would break the quorum")
 
 		c.StartAll()
 		mustHaveMembers(t, c, 5)
@@ -76,23 +75,9 @@ func TestScalingFromThreeToFiveToThreeAndBack(t *testing.T) {
 	c.CompareStates()
 }
 
-func filesIn(t *testing.T, dir string) map[string]string {
-	t.Helper()
-	files := map[string]string{}
-	rig.Must(t, filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		data, err := os.ReadFile(path)
-		files[path] = string(data)
-		return err
-	}))
-	return files
-}
-
-// regrow starts first, and the others with empty folders, and checks that the
-// clients of the former cluster come back by themselves.
-func regrow(t *testing.T, c *rig.Cluster, first *rig.Node, former string, p *pair) {
+// rebuildCluster starts the node first from its folder, and the others with empty ones.
+// It checks that the clients of the former cluster come back by themselves.
+func rebuildCluster(t *testing.T, c *rig.Cluster, first *rig.Node, formerID string, p *echoPair) {
 	t.Helper()
 	sessions := p.sessions()
 	for _, n := range c.Others(first) {
@@ -101,7 +86,8 @@ func regrow(t *testing.T, c *rig.Cluster, first *rig.Node, former string, p *pai
 	first.Start()
 	first.WaitReady()
 	c.StartAll()
-	if mustHaveMembers(t, c, 3); c.Status().Cluster == former {
+	mustHaveMembers(t, c, 3)
+	if c.Status().Cluster == formerID {
 		t.Error("the cluster has its former id")
 	}
 	rig.Eventually(t, func() error {
@@ -113,36 +99,37 @@ func regrow(t *testing.T, c *rig.Cluster, first *rig.Node, former string, p *pai
 	p.call()
 	c.CompareStates()
 	first.Kill()
-	callEcho(t, c.LogIn(p.consumerConfig))
+	callEcho(t, c.Login(p.consumerConfig))
 }
 
 func TestABackupIsRestoredAndABadOneChangesNothing(t *testing.T) {
 	t.Parallel()
 	c := rig.Start(t, 3)
-	p, stillBanned := newPair(t, c), banMallory(t, c)
+	p, stillBanned := newEchoPair(t, c), banMallory(t, c)
 	id, n, file := c.Status().Cluster, c.Nodes[1], filepath.Join(t.TempDir(), "my backup.soe")
 	c.Run(0, "backup", file)
 	late := c.AddApp("after-the-backup")
 	_, stderr := c.Run(1, "restore", file, "--data-dir", n.Dir, "--yes")
-	mustSay(t, stderr, "in use")
+	mustContain(t, stderr, "in use")
 	c.KillAll()
 
-	whole, err := os.ReadFile(file)
+	intact, err := os.ReadFile(file)
 	rig.Must(t, err)
-	flipped := slices.Clone(whole)
-	flipped[len(whole)/2] ^= 1
-	before := filesIn(t, n.Dir)
-	for name, data := range map[string][]byte{"flipped": flipped, "half": whole[:len(whole)/2], "short": whole[:len(whole)-1], "empty": nil} {
+	flipped := slices.Clone(intact)
+	flipped[len(intact)/2] ^= 1
+	before := rig.ReadFiles(t, n.Dir)
+	for name, data := range map[string][]byte{"flipped": flipped, "half": intact[:len(intact)/2], "short": intact[:len(intact)-1], "empty": nil} {
 		bad := filepath.Join(t.TempDir(), name)
 		rig.Must(t, os.WriteFile(bad, data, 0o600))
 		_, stderr := c.Run(1, "restore", bad, "--data-dir", n.Dir, "--yes")
-		if mustSay(t, stderr, "damaged"); !maps.Equal(filesIn(t, n.Dir), before) {
+		mustContain(t, stderr, "damaged")
+		if !maps.Equal(rig.ReadFiles(t, n.Dir), before) {
 			t.Fatalf("the %s backup changed the data folder", name)
 		}
 	}
 
 	c.Run(0, "restore", file, "--data-dir", n.Dir, "--yes")
-	regrow(t, c, n, id, p)
+	rebuildCluster(t, c, n, id, p)
 	stillBanned()
 	if _, err := client.Dial(rig.Context(t), late); !errors.Is(err, client.ErrBadCredentials) {
 		t.Errorf("an app that the backup lacks got %v", err)
@@ -152,17 +139,17 @@ func TestABackupIsRestoredAndABadOneChangesNothing(t *testing.T) {
 func TestRecoverGoesOnFromTheLastNode(t *testing.T) {
 	t.Parallel()
 	c := rig.Start(t, 3)
-	p, stillBanned := newPair(t, c), banMallory(t, c)
+	p, stillBanned := newEchoPair(t, c), banMallory(t, c)
 	c.CompareStates()
 	id, last := c.Status().Cluster, c.Others(c.Leader())[0]
 	for _, n := range c.Others(last) {
 		n.Kill()
 	}
 	_, stderr := c.Run(3, "status")
-	mustSay(t, stderr, "no leader")
+	mustContain(t, stderr, "no leader")
 
 	last.Stop()
 	c.Run(0, "recover", "--data-dir", last.Dir, "--yes")
-	regrow(t, c, last, id, p)
+	rebuildCluster(t, c, last, id, p)
 	stillBanned()
 }

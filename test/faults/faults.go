@@ -14,98 +14,105 @@ import (
 
 // A Fault is one way to break a cluster.
 type Fault struct {
+	// Name is what "make chaos" calls it.
 	Name string
 	// Partition says that it needs an isolated cluster.
 	Partition bool
 	// prepare, if set, runs before the gap is measured.
-	prepare func(*Arena)
-	// strike does the harm and waits until it has had its effect. It undoes all
-	// of it, except that it may leave nodes down.
-	strike func(*Arena)
+	prepare func(*Injector)
+	// inject causes the fault and waits until it has had its effect. It then undoes
+	// the fault, except that it may leave nodes down.
+	inject func(*Injector)
 }
 
-// pastElection is longer than any timer that leads to an election.
-const pastElection = 2500 * time.Millisecond
+// electionWindow is longer than any timer that leads to an election.
+const electionWindow = 2500 * time.Millisecond
 
 // All returns every fault.
 func All() []Fault {
+	// These carry state from a fault's prepare to its inject.
 	var relay *rig.Node
 	var proxy *rig.Proxy
 	return []Fault{
-		{Name: "kill-leader", strike: func(a *Arena) { a.depose((*rig.Node).Kill) }},
-		{Name: "freeze-leader", strike: func(a *Arena) { a.depose((*rig.Node).Freeze).Thaw() }},
-		{Name: "stop-leader", strike: func(a *Arena) { a.depose((*rig.Node).Stop) }},
-		{Name: "rolling-restart", strike: rollingRestart},
-		{Name: "kill-followers", strike: killFollowers},
-		{Name: "kill-all", strike: func(a *Arena) { a.cluster.KillAll() }},
-		{Name: "reset-connections", strike: func(a *Arena) { a.links.Reset() }},
-		{Name: "kill-relay", prepare: func(a *Arena) {
-			relay = a.follower()
-			a.links.Only(relay.Address())
-			a.resetUntil("relayed", func(s client.Status) bool { return s.Via == relay.Name })
-			a.links.Route(nil)
-		}, strike: func(a *Arena) {
+		{Name: "kill-leader", inject: func(in *Injector) { in.replaceLeader((*rig.Node).Kill) }},
+		{Name: "freeze-leader", inject: func(in *Injector) { in.replaceLeader((*rig.Node).Freeze).Thaw() }},
+		{Name: "stop-leader", inject: func(in *Injector) { in.replaceLeader((*rig.Node).Stop) }},
+		{Name: "rolling-restart", inject: rollingRestart},
+		{Name: "kill-followers", inject: killFollowers},
+		{Name: "kill-all", inject: func(in *Injector) { in.cluster.KillAll() }},
+		{Name: "reset-connections", inject: func(in *Injector) { in.dialer.Reset() }},
+		{Name: "kill-relay", prepare: func(in *Injector) {
+			relay = in.randomFollower()
+			in.dialer.AllowOnly(relay.Address())
+			in.resetAndWait("relayed", func(s client.Status) bool { return s.Via == relay.Name })
+			in.dialer.Route(nil)
+		}, inject: func(in *Injector) {
 			relay.Kill()
-			a.settle(a.Load)
+			in.settle(in.Load)
 		}},
-		{Name: "black-hole", prepare: func(a *Arena) {
-			proxy = a.cluster.NewProxy(a.cluster.Leader().Address())
-			a.links.Route(func(string) string { return proxy.Address })
-			a.links.Reset()
-			a.settle(a.Load)
-			a.links.Route(nil)
-		}, strike: func(a *Arena) {
-			proxy.Swallow()
-			a.settle(a.Load)
+		{Name: "black-hole", prepare: func(in *Injector) {
+			proxy = in.cluster.NewProxy(in.cluster.Leader().Address())
+			in.dialer.Route(func(string) string { return proxy.Address })
+			in.dialer.Reset()
+			in.settle(in.Load)
+			in.dialer.Route(nil)
+		}, inject: func(in *Injector) {
+			proxy.BlackHole()
+			in.settle(in.Load)
 			proxy.Close()
 		}},
-		{Name: "kill-provider", strike: func(a *Arena) { a.killProvider(false) }},
-		{Name: "kill-idempotent-provider", strike: func(a *Arena) { a.killProvider(true) }},
+		{Name: "kill-provider", inject: func(in *Injector) { in.killProvider(false) }},
+		{Name: "kill-idempotent-provider", inject: func(in *Injector) { in.killProvider(true) }},
 
-		cutLeader("cut-leader", func(c *rig.Cluster, leader, peers []*rig.Node) {
+		leaderPartition("cut-leader", func(c *rig.Cluster, leader, peers []*rig.Node) {
 			rest := append(slices.Clone(peers), c.Clients())
-			c.Cut(rest, leader)
-			c.Cut(leader, rest)
+			c.DropPackets(rest, leader)
+			c.DropPackets(leader, rest)
 		}),
-		// In these three its clients still reach it, so it routes on after it is deposed.
-		cutLeader("cut-leader-from-peers", func(c *rig.Cluster, leader, peers []*rig.Node) {
-			c.Cut(peers, leader)
-			c.Cut(leader, peers)
+		// In the next three the clients still reach the old leader, so it keeps routing
+		// for a while after it is deposed.
+		leaderPartition("cut-leader-from-peers", func(c *rig.Cluster, leader, peers []*rig.Node) {
+			c.DropPackets(peers, leader)
+			c.DropPackets(leader, peers)
 		}),
-		cutLeader("deaf-leader", func(c *rig.Cluster, leader, peers []*rig.Node) { c.Cut(peers, leader) }),
-		cutLeader("mute-leader", func(c *rig.Cluster, leader, peers []*rig.Node) { c.Cut(leader, peers) }),
-		{Name: "cut-one-link", Partition: true, strike: cutOneLink},
+		leaderPartition("deaf-leader", func(c *rig.Cluster, leader, peers []*rig.Node) { c.DropPackets(peers, leader) }),
+		leaderPartition("mute-leader", func(c *rig.Cluster, leader, peers []*rig.Node) { c.DropPackets(leader, peers) }),
+		{Name: "cut-one-link", Partition: true, inject: cutOneLink},
 	}
 }
 
-// depose harms the leader, and returns it once calls work without it.
-func (a *Arena) depose(harm func(*rig.Node)) *rig.Node {
-	leader := a.cluster.Leader()
-	harm(leader)
-	a.untilDeposed(leader)
+// replaceLeader calls disrupt on the leader, and returns that node once calls work
+// without it.
+func (in *Injector) replaceLeader(disrupt func(*rig.Node)) *rig.Node {
+	leader := in.cluster.Leader()
+	disrupt(leader)
+	in.waitForNewLeader(leader)
 	return leader
 }
 
-func cutLeader(name string, cut func(c *rig.Cluster, leader, peers []*rig.Node)) Fault {
-	return Fault{Name: name, Partition: true, strike: func(a *Arena) {
-		a.depose(func(leader *rig.Node) { cut(a.cluster, []*rig.Node{leader}, a.cluster.Others(leader)) })
-		a.cluster.Heal()
+// leaderPartition returns a fault in which cut drops packets to or from the leader until
+// another node leads.
+func leaderPartition(name string, cut func(c *rig.Cluster, leader, peers []*rig.Node)) Fault {
+	return Fault{Name: name, Partition: true, inject: func(in *Injector) {
+		in.replaceLeader(func(leader *rig.Node) { cut(in.cluster, []*rig.Node{leader}, in.cluster.Others(leader)) })
+		in.cluster.Heal()
 	}}
 }
 
-// cutOneLink parts the leader from one follower, while the other reaches both.
-func cutOneLink(a *Arena) {
-	leader, follower := []*rig.Node{a.cluster.Leader()}, []*rig.Node{a.follower()}
-	a.cluster.Cut(leader, follower)
-	a.cluster.Cut(follower, leader)
-	a.hold(pastElection)
-	a.cluster.Heal()
+// cutOneLink partitions the leader from one follower, while the other follower reaches
+// both.
+func cutOneLink(in *Injector) {
+	leader, follower := []*rig.Node{in.cluster.Leader()}, []*rig.Node{in.randomFollower()}
+	in.cluster.DropPackets(leader, follower)
+	in.cluster.DropPackets(follower, leader)
+	in.keepRunning(electionWindow)
+	in.cluster.Heal()
 }
 
 // rollingRestart waits for /readyz alone between nodes, as an orchestrator does.
-func rollingRestart(a *Arena) {
-	nodes := slices.Clone(a.cluster.Nodes)
-	a.random.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
+func rollingRestart(in *Injector) {
+	nodes := slices.Clone(in.cluster.Nodes)
+	in.random.Shuffle(len(nodes), func(i, j int) { nodes[i], nodes[j] = nodes[j], nodes[i] })
 	for _, n := range nodes {
 		n.Stop()
 		n.Start()
@@ -113,21 +120,25 @@ func rollingRestart(a *Arena) {
 	}
 }
 
-func killFollowers(a *Arena) {
-	for _, n := range a.cluster.Others(a.cluster.Leader()) {
+// killFollowers takes the quorum away. Calls must go on after the leader has stepped
+// down.
+func killFollowers(in *Injector) {
+	for _, n := range in.cluster.Others(in.cluster.Leader()) {
 		n.Kill()
 	}
-	rig.Eventually(a.t, func() error {
-		if _, err := a.cluster.Admin().Status(context.Background()); !errors.Is(err, client.ErrUnavailable) {
+	rig.Eventually(in.t, func() error {
+		if _, err := in.cluster.Admin().Status(context.Background()); !errors.Is(err, client.ErrUnavailable) {
 			return errors.Join(errors.New("the leader has not stepped down"), err)
 		}
 		return nil
 	})
-	a.hold(time.Second)
+	in.keepRunning(time.Second)
 }
 
-func (a *Arena) resetUntil(what string, ok func(client.Status) bool) {
-	a.links.Reset()
-	a.settle(a.Load)
-	a.untilClients(what, ok)
+// resetAndWait resets the load's connections, and waits until the clients have
+// reconnected as ok wants.
+func (in *Injector) resetAndWait(what string, ok func(client.Status) bool) {
+	in.dialer.Reset()
+	in.settle(in.Load)
+	in.waitForClients(what, ok)
 }

@@ -16,18 +16,20 @@ import (
 type operation struct {
 	register, value string
 	write           bool
-	call, done      time.Duration
+	call, done      time.Duration // when it started and ended
 	outcome         outcome
 }
 
+// An outcome is what the client knows about an operation's effect.
 type outcome int
 
 const (
-	happened outcome = iota
-	refused          // it had no effect
-	unknown          // it may take effect at any later time
+	succeeded outcome = iota
+	refused           // it had no effect
+	unknown           // it may take effect at any later time
 )
 
+// registerModel says that a read returns the value of the latest write.
 var registerModel = porcupine.Model{
 	Init: func() any { return "" },
 	Step: func(state, input, _ any) (bool, any) {
@@ -40,7 +42,7 @@ var registerModel = porcupine.Model{
 func checkHistory(history []operation) error {
 	seen := map[string]bool{}
 	for _, op := range history {
-		if !op.write && op.outcome == happened && op.value != "" {
+		if !op.write && op.outcome == succeeded && op.value != "" {
 			seen[op.value] = true
 		}
 	}
@@ -49,11 +51,11 @@ func checkHistory(history []operation) error {
 	}
 	registers := map[string][]porcupine.Operation{}
 	for _, op := range history {
-		// A write in doubt that nobody saw can always be put last. Leaving it out
+		// A write with an unknown outcome that nobody read can always be put last. Leaving it out
 		// spares the search a choice that doubles its work.
 		if op.outcome == unknown && op.write && seen[op.value] {
 			op.done = math.MaxInt64
-		} else if op.outcome != happened {
+		} else if op.outcome != succeeded {
 			continue
 		}
 		registers[op.register] = append(registers[op.register], porcupine.Operation{Input: op, Call: int64(op.call), Return: int64(op.done)})

@@ -15,15 +15,15 @@ func TestHistoryCheckTellsGoodFromBad(t *testing.T) {
 		return operation{value: value, write: true, call: at, done: at + 5, outcome: o}
 	}
 	read := func(value string, at time.Duration) operation { return operation{value: value, call: at, done: at + 5} }
-	first := write("a", 0, happened)
+	first := write("a", 0, succeeded)
 	for _, test := range []struct {
 		name    string
 		history []operation
 		good    bool
 	}{
-		{"a read beside a write", []operation{first, write("b", 10, happened), read("a", 12), read("b", 20)}, true},
+		{"a read beside a write", []operation{first, write("b", 10, succeeded), read("a", 12), read("b", 20)}, true},
 		{"a write in doubt that lands late", []operation{first, write("b", 10, unknown), read("a", 20), read("b", 30)}, true},
-		{"a stale read", []operation{first, write("b", 10, happened), read("a", 20)}, false},
+		{"a stale read", []operation{first, write("b", 10, succeeded), read("a", 20)}, false},
 		{"a lost write", []operation{first, read("a", 10), read("", 20)}, false},
 		{"a refused write that shows", []operation{first, write("b", 10, refused), read("b", 20)}, false},
 		{"a write in doubt that comes and goes", []operation{first, write("b", 10, unknown), read("b", 20), read("a", 30)}, false},
@@ -40,16 +40,16 @@ func TestOnlyAKilledProvidersOwnCallsMaySuffer(t *testing.T) {
 		finding          verify.Finding
 		idempotent, good bool
 	}{
-		{verify.Finding{Kind: verify.Lost, Code: client.ErrOutcomeUnknown, Provider: victim}, false, true},
+		{verify.Finding{Kind: verify.Lost, Code: client.ErrOutcomeUnknown, Provider: killedProvider}, false, true},
 		{verify.Finding{Kind: verify.Lost, Code: client.ErrOutcomeUnknown, Provider: 1}, false, false},
-		{verify.Finding{Kind: verify.Lost, Code: client.ErrDeadline, Provider: victim}, false, false},
-		{verify.Finding{Kind: verify.Lost, Code: client.ErrOutcomeUnknown, Provider: victim}, true, false},
-		{verify.Finding{Kind: verify.Repeated, Provider: victim}, true, true},
+		{verify.Finding{Kind: verify.Lost, Code: client.ErrDeadline, Provider: killedProvider}, false, false},
+		{verify.Finding{Kind: verify.Lost, Code: client.ErrOutcomeUnknown, Provider: killedProvider}, true, false},
+		{verify.Finding{Kind: verify.Repeated, Provider: killedProvider}, true, true},
 		{verify.Finding{Kind: verify.Repeated, Provider: 1}, true, false},
-		{verify.Finding{Kind: verify.Repeated, Provider: victim}, false, false},
+		{verify.Finding{Kind: verify.Repeated, Provider: killedProvider}, false, false},
 		{verify.Finding{Kind: verify.Reordered}, true, false},
 	} {
-		if problem := judgeProviderDeath(verify.Report{Findings: []verify.Finding{test.finding}}, test.idempotent); (problem == "") != test.good {
+		if problem := checkProviderKill(verify.Report{Findings: []verify.Finding{test.finding}}, test.idempotent); (problem == "") != test.good {
 			t.Errorf("%+v: got %q", test, problem)
 		}
 	}

@@ -20,12 +20,14 @@ import (
 )
 
 const (
+	// providerVariable holds the providerSettings as JSON, and makes this program a provider.
 	providerVariable = "FAULTS_PROVIDER"
-	// victim is the number of the provider that is killed. Three others survive.
-	victim = 4
+	// killedProvider is the number of the provider that is killed. Three others survive.
+	killedProvider = 4
 )
 
-type providerOrders struct {
+// providerSettings tell the child process how to log in and what to provide.
+type providerSettings struct {
 	Seeds      []string
 	App, Key   string
 	CAFile     string
@@ -43,16 +45,17 @@ func Main(run func() int) int {
 	return 1
 }
 
-// provide writes each run to standard output, and goes on with it only when a
-// byte on standard input says that the checker has it.
+// provide is the child process. It writes each run of its handler to standard output,
+// and answers the call only once a byte on standard input says that the parent has
+// recorded the run. So no run goes unrecorded when it is killed.
 func provide(text string) error {
-	var orders providerOrders
-	if err := json.Unmarshal([]byte(text), &orders); err != nil {
+	var settings providerSettings
+	if err := json.Unmarshal([]byte(text), &settings); err != nil {
 		return err
 	}
-	var mu sync.Mutex
+	var mu sync.Mutex // keeps each run and its acknowledgement together
 	runs, failed := gob.NewEncoder(os.Stdout), make(chan error)
-	services := verify.Services(orders.Idempotent, func(payload []byte) {
+	services := verify.Services(settings.Idempotent, func(payload []byte) {
 		mu.Lock()
 		defer mu.Unlock()
 		err := runs.Encode(payload)
@@ -64,9 +67,9 @@ func provide(text string) error {
 			select {} // an unrecorded run must not be answered
 		}
 	})
-	cfg := client.Config{Seeds: orders.Seeds, App: orders.App, Key: orders.Key, Services: services}
-	if orders.CAFile != "" {
-		authority, err := os.ReadFile(orders.CAFile)
+	cfg := client.Config{Seeds: settings.Seeds, App: settings.App, Key: settings.Key, Services: services}
+	if settings.CAFile != "" {
+		authority, err := os.ReadFile(settings.CAFile)
 		if err != nil {
 			return err
 		}
@@ -79,60 +82,65 @@ func provide(text string) error {
 	return <-failed
 }
 
-// killProvider uses a load of its own, so that the arena's must still lose nothing.
-func (a *Arena) killProvider(idempotent bool) {
-	load := a.startLoad(verify.Options{Idempotent: idempotent})
+// killProvider kills a provider's process while it runs calls. Some of those calls must
+// suffer, so they belong to a second load. The main load must still lose nothing.
+func (in *Injector) killProvider(idempotent bool) {
+	load := in.startLoad(verify.Options{Idempotent: idempotent})
 	cfg := load.Provider()
-	orders, err := json.Marshal(providerOrders{cfg.Seeds, cfg.App, cfg.Key, a.cluster.CAFile, idempotent})
-	rig.Must(a.t, err)
+	settings, err := json.Marshal(providerSettings{cfg.Seeds, cfg.App, cfg.Key, in.cluster.CAFile, idempotent})
+	rig.Must(in.t, err)
 	self, err := os.Executable()
-	rig.Must(a.t, err)
+	rig.Must(in.t, err)
 	cmd := exec.Command(self)
-	cmd.Env = []string{providerVariable + "=" + string(orders)}
+	cmd.Env = []string{providerVariable + "=" + string(settings)}
 	acks, err := cmd.StdinPipe()
-	rig.Must(a.t, err)
+	rig.Must(in.t, err)
 	stdout, err := cmd.StdoutPipe()
-	rig.Must(a.t, err)
-	process := a.cluster.Spawn(cmd)
-	watchdog := time.AfterFunc(rig.Patience, process.Kill)
+	rig.Must(in.t, err)
+	process := in.cluster.Spawn(cmd)
+	watchdog := time.AfterFunc(rig.Timeout, process.Kill)
 	defer watchdog.Stop()
 
-	// The last run gets no go-ahead, so at least one call has run and has no answer.
+	// The last run is not acknowledged, so at least one call has run and has no answer.
 	runs := gob.NewDecoder(stdout)
-	for left := 200 + a.random.IntN(200); left > 0; left-- {
+	for left := 200 + in.random.IntN(200); left > 0; left-- {
 		var payload []byte
 		if err := runs.Decode(&payload); err != nil {
-			a.t.Fatalf("the provider's process stopped: %v\n%s", err, &process.Stderr)
+			in.t.Fatalf("the provider's process stopped: %v\n%s", err, &process.Stderr)
 		}
-		if load.Ran(victim, payload); left > 1 {
+		load.Ran(killedProvider, payload)
+		if left > 1 {
 			_, err = acks.Write([]byte{1})
-			rig.Must(a.t, err)
+			rig.Must(in.t, err)
 		}
 	}
 	load.Lap()
 	process.Kill()
-	a.settle(load)
-	a.outcome.Gap = load.Lap()
-	report, err := load.Stop(rig.Context(a.t))
-	rig.Must(a.t, err)
-	a.outcome.Counts = report.Counts
-	if problem := judgeProviderDeath(report, idempotent); problem != "" {
-		a.t.Errorf("%s: %s: %+v\n%s", a.outcome.Fault, problem, report.Counts, describe(report.Findings))
+	in.settle(load)
+	in.outcome.Gap = load.Lap()
+	report, err := load.Stop(rig.Context(in.t))
+	rig.Must(in.t, err)
+	in.outcome.Counts = report.Counts
+	if problem := checkProviderKill(report, idempotent); problem != "" {
+		in.t.Errorf("%s: %s: %+v\n%s", in.outcome.Fault, problem, report.Counts, formatFindings(report.Findings))
 	}
 }
 
-func judgeProviderDeath(r verify.Report, idempotent bool) (problem string) {
+// checkProviderKill describes what is wrong with the report of a load whose provider was
+// killed, or returns "". Only that provider's calls may fail, with outcome_unknown, or
+// run again if they are idempotent. At least one must have.
+func checkProviderKill(r verify.Report, idempotent bool) (problem string) {
 	for _, f := range r.Findings {
 		switch {
 		case f.Kind == verify.Repeated && idempotent:
-			if f.Provider != victim {
+			if f.Provider != killedProvider {
 				return "a call of a living provider ran twice"
 			}
 		case f.Kind != verify.Lost || idempotent:
 			return "a call was " + string(f.Kind)
 		case f.Code != client.ErrOutcomeUnknown:
 			return "a call failed, and not with outcome_unknown"
-		case f.Provider != 0 && f.Provider != victim:
+		case f.Provider != 0 && f.Provider != killedProvider:
 			return "a call of a living provider failed"
 		}
 	}

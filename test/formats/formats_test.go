@@ -1,6 +1,8 @@
 // Package formats holds a data folder and a backup of each released format, and
 // shows that this version opens them whole. Never change or remove a fixture.
-// For a new format, add one with: go test ./test/formats -write NAME
+// For a new format, add one with:
+//
+//	go test ./test/formats -run TestWrite -write NAME
 package formats
 
 import (
@@ -34,68 +36,71 @@ func must(t *testing.T, err error) {
 	}
 }
 
-// A stage is a running node with an admin.
-type stage struct {
+// A testNode is a running node with an admin client. Its methods end the test on an
+// error.
+type testNode struct {
 	*testing.T
 	ctx   context.Context
 	node  *server.Node
 	admin *admin.Client
 }
 
-func open(t *testing.T, dir string) stage {
+// startNode runs a cluster of one on the data folder until the test ends.
+func startNode(t *testing.T, dir string) testNode {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	t.Cleanup(cancel)
-	n, err := server.Start(server.Config{
+	node, err := server.Start(server.Config{
 		Name: "n1", DataDir: dir, Listen: "127.0.0.1:0", HTTPListen: "127.0.0.1:0", AdminKey: adminKey,
 		Logger: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	})
 	must(t, err)
-	t.Cleanup(func() { _ = n.Close() })
-	a, err := admin.Dial(ctx, admin.Config{Seeds: []string{n.ClientAddress()}, Key: adminKey})
+	t.Cleanup(func() { _ = node.Close() })
+	a, err := admin.Dial(ctx, admin.Config{Seeds: []string{node.ClientAddress()}, Key: adminKey})
 	must(t, err)
 	t.Cleanup(func() { _ = a.Close() })
-	return stage{t, ctx, n, a}
+	return testNode{t, ctx, node, a}
 }
 
-func (s stage) dial(cfg client.Config) *client.Client {
-	s.Helper()
-	cfg.Seeds, cfg.Key = []string{s.node.ClientAddress()}, appKey
-	c, err := client.Dial(s.ctx, cfg)
-	must(s.T, err)
-	s.Cleanup(func() { _ = c.Close() })
+func (n testNode) dial(cfg client.Config) *client.Client {
+	n.Helper()
+	cfg.Seeds, cfg.Key = []string{n.node.ClientAddress()}, appKey
+	c, err := client.Dial(n.ctx, cfg)
+	must(n.T, err)
+	n.Cleanup(func() { _ = c.Close() })
 	return c
 }
 
-func (s stage) post(shop *client.Client, payload string) {
-	s.Helper()
-	must(s.T, shop.Post(s.ctx, "mail", "send", []byte(payload), client.OrderKey("ada"), client.Header("lang", "en")))
+func (n testNode) post(shop *client.Client, payload string) {
+	n.Helper()
+	must(n.T, shop.Post(n.ctx, "mail", "send", []byte(payload), client.OrderKey("ada"), client.Header("lang", "en")))
 }
 
-func (s stage) parked() []admin.Message {
-	s.Helper()
-	page, err := s.admin.Peek(s.ctx, admin.MessageQuery{Selection: admin.Selection{App: "mail", Parked: true}})
-	must(s.T, err)
+func (n testNode) parked() []admin.Message {
+	n.Helper()
+	page, err := n.admin.Peek(n.ctx, admin.MessageQuery{Selection: admin.Selection{App: "mail", Parked: true}})
+	must(n.T, err)
 	return page.Messages
 }
 
-// check looks for all that TestWrite put there. The waiting messages are delivered.
-func (s stage) check(waiting ...string) {
-	s.Helper()
-	shop, err := s.admin.App(s.ctx, "shop")
+// check looks for everything that TestWrite stored, and requires the waiting messages to
+// be delivered in order.
+func (n testNode) check(waiting ...string) {
+	n.Helper()
+	shop, err := n.admin.App(n.ctx, "shop")
 	if err != nil || shop.ID != 3 || !slices.Equal(shop.MayCall, []string{"mail/send"}) {
-		s.Errorf("the app shop is %+v, %v", shop.App, err)
+		n.Errorf("the app shop is %+v, %v", shop.App, err)
 	}
-	bans, err := s.admin.Bans(s.ctx)
+	bans, err := n.admin.Bans(n.ctx)
 	if err != nil || len(bans) != 1 || bans[0].CIDR != "203.0.113.0/24" || bans[0].Reason != "scanner" {
-		s.Errorf("the bans are %+v, %v", bans, err)
+		n.Errorf("the bans are %+v, %v", bans, err)
 	}
-	audit, err := s.admin.Audit(s.ctx)
+	audit, err := n.admin.Audit(n.ctx)
 	if err != nil || !slices.ContainsFunc(audit, func(e admin.AuditEntry) bool { return e.Target == "203.0.113.0/24" }) {
-		s.Errorf("the record of changes is %+v, %v", audit, err)
+		n.Errorf("the record of changes is %+v, %v", audit, err)
 	}
-	if parked := s.parked(); len(parked) != 1 || string(parked[0].Payload) != "poison" || parked[0].Failures != 3 {
-		s.Errorf("the parked messages are %+v", parked)
+	if parked := n.parked(); len(parked) != 1 || string(parked[0].Payload) != "poison" || parked[0].Failures != 3 {
+		n.Errorf("the parked messages are %+v", parked)
 	}
 
 	delivered, mux := make(chan string, len(waiting)), client.NewMux()
@@ -103,19 +108,20 @@ func (s stage) check(waiting ...string) {
 		delivered <- req.App + " " + req.OrderKey() + " " + req.Header("lang") + " " + string(req.Payload)
 		return nil, nil
 	})
-	s.dial(client.Config{App: "mail", Services: mux})
+	n.dial(client.Config{App: "mail", Services: mux})
 	for _, payload := range waiting {
 		select {
 		case got := <-delivered:
 			if want := "shop ada en " + payload; got != want {
-				s.Errorf("got the message %q, want %q", got, want)
+				n.Errorf("got the message %q, want %q", got, want)
 			}
-		case <-s.ctx.Done():
-			s.Fatalf("the message %q was not delivered", payload)
+		case <-n.ctx.Done():
+			n.Fatalf("the message %q was not delivered", payload)
 		}
 	}
 }
 
+// eachFixture runs test on the file with the given name in each folder of testdata.
 func eachFixture(t *testing.T, name string, test func(t *testing.T, path string)) {
 	paths, _ := filepath.Glob(filepath.Join("testdata", "*", name))
 	if len(paths) == 0 {
@@ -133,11 +139,11 @@ func TestEveryReleasedDataFolderOpensWhole(t *testing.T) {
 		defer archive.Close()
 		dir := t.TempDir()
 		must(t, os.CopyFS(dir, archive))
-		s := open(t, dir)
-		if found, err := s.admin.Sessions(s.ctx, admin.SessionQuery{Search: "till 7"}); len(found) != 1 {
+		n := startNode(t, dir)
+		if found, err := n.admin.Sessions(n.ctx, admin.SessionQuery{Search: "till 7"}); len(found) != 1 {
 			t.Errorf("the session is not there: %+v, %v", found, err)
 		}
-		s.check("first", "second", "third")
+		n.check("first", "second", "third")
 	})
 }
 
@@ -148,7 +154,7 @@ func TestEveryReleasedBackupRestoresWhole(t *testing.T) {
 		dir := t.TempDir()
 		_, err = cluster.Restore(dir, bytes.NewReader(backup))
 		must(t, err)
-		open(t, dir).check("first", "second")
+		startNode(t, dir).check("first", "second")
 	})
 }
 
@@ -156,47 +162,50 @@ func TestEveryReleasedBackupRestoresWhole(t *testing.T) {
 // snapshot, stored messages and log entries that follow them.
 func TestWrite(t *testing.T) {
 	if *write == "" {
-		t.Skip("only with -write")
+		t.Skip("this writes new fixtures, and runs only with -write")
 	}
 	out, dir := filepath.Join("testdata", *write), t.TempDir()
 	must(t, os.MkdirAll("testdata", 0o755))
 	must(t, os.Mkdir(out, 0o755))
-	backup := makeBackup(open(t, t.TempDir()))
+	backup := makeBackup(startNode(t, t.TempDir()))
 	must(t, os.WriteFile(filepath.Join(out, "soe.backup"), backup, 0o644))
 
 	_, err := cluster.Restore(dir, bytes.NewReader(backup))
 	must(t, err)
-	s := open(t, dir)
-	s.post(s.dial(client.Config{App: "shop", Name: "till 7", Grace: time.Minute}), "third")
-	must(t, s.node.Close())
+	n := startNode(t, dir)
+	n.post(n.dial(client.Config{App: "shop", Name: "till 7", Grace: time.Minute}), "third")
+	must(t, n.node.Close())
 	var folder bytes.Buffer
 	archive := zip.NewWriter(&folder)
 	must(t, errors.Join(archive.AddFS(os.DirFS(dir)), archive.Close()))
 	must(t, os.WriteFile(filepath.Join(out, "folder.zip"), folder.Bytes(), 0o644))
 }
 
-func makeBackup(s stage) []byte {
+// makeBackup stores apps, a ban, one parked message and two waiting ones, and returns a
+// backup of that.
+func makeBackup(n testNode) []byte {
 	const century = 100 * 365 * 24 * time.Hour
-	_, err := s.admin.PutApps(s.ctx,
+	_, err := n.admin.PutApps(n.ctx,
 		admin.App{Name: "mail", PublicKey: admin.PublicKey(appKey)},
 		admin.App{Name: "shop", PublicKey: admin.PublicKey(appKey), MayCall: []string{"mail/send"}})
-	must(s.T, err)
-	_, err = s.admin.AddBans(s.ctx, admin.Ban{CIDR: "203.0.113.0/24", Reason: "scanner"})
-	must(s.T, err)
-	_, err = s.admin.SetMailboxLimits(s.ctx, "mail", admin.MailboxLimits{MaxAgeMS: century.Milliseconds(), BackoffMS: 10})
-	must(s.T, err)
+	must(n.T, err)
+	_, err = n.admin.AddBans(n.ctx, admin.Ban{CIDR: "203.0.113.0/24", Reason: "scanner"})
+	must(n.T, err)
+	_, err = n.admin.SetMailboxLimits(n.ctx, "mail", admin.MailboxLimits{MaxAgeMS: century.Milliseconds(), BackoffMS: 10})
+	must(n.T, err)
 
 	refusing := client.NewMux()
 	refusing.Handle("send", func(context.Context, *client.Request) ([]byte, error) { return nil, errors.New("no such user") })
-	mail, shop := s.dial(client.Config{App: "mail", Services: refusing}), s.dial(client.Config{App: "shop"})
-	for s.post(shop, "poison"); len(s.parked()) == 0; {
+	mail, shop := n.dial(client.Config{App: "mail", Services: refusing}), n.dial(client.Config{App: "shop"})
+	n.post(shop, "poison")
+	for len(n.parked()) == 0 {
 		time.Sleep(10 * time.Millisecond)
 	}
-	must(s.T, mail.Shutdown(s.ctx))
-	s.post(shop, "first")
-	s.post(shop, "second")
+	must(n.T, mail.Shutdown(n.ctx))
+	n.post(shop, "first")
+	n.post(shop, "second")
 	var backup bytes.Buffer
-	_, err = s.admin.Backup(s.ctx, &backup)
-	must(s.T, err)
+	_, err = n.admin.Backup(n.ctx, &backup)
+	must(n.T, err)
 	return backup.Bytes()
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // The checks are in client/js/test/peer/checks.js. This side provides what they call.
-func TestTheClientKeepsItsPromises(t *testing.T) {
+func TestTheClientKeepsItsGuarantees(t *testing.T) {
 	inEachRuntime(t, func(t *testing.T, start runtime) {
 		c, seeds := startCluster(t, 1)
 		cluster, cfg := c.Admin(), c.AddApp("go", "*")
@@ -40,15 +40,15 @@ func TestTheClientKeepsItsPromises(t *testing.T) {
 		cfg.Services.Handle("ban", client.Func(func(ctx context.Context, app string) (any, error) {
 			return cluster.AddBans(ctx, admin.Ban{App: app})
 		}))
-		self.Store(c.LogIn(cfg))
+		self.Store(c.Login(cfg))
 
 		startPeer(t, c, seeds, start)
-		checks := ask[[]string](t, self.Load(), "checks", nil)
+		checks := callPeer[[]string](t, self.Load(), "checks", nil)
 		if len(checks) == 0 {
 			t.Fatal("the peer has no checks")
 		}
 		for _, name := range checks {
-			t.Run(name, func(t *testing.T) { ask[any](t, self.Load(), "check", name) })
+			t.Run(name, func(t *testing.T) { callPeer[any](t, self.Load(), "check", name) })
 		}
 	})
 }

@@ -18,31 +18,32 @@ import (
 	"github.com/soe-router/soe/test/rig"
 )
 
-// A log is a list of calls, each named WORKER/NUMBER.
-type log struct {
-	mu  sync.Mutex
+// A callLog is a list of calls, each named WORKER/NUMBER.
+type callLog struct {
+	mu  sync.Mutex // guards ids
 	ids []string
 }
 
-func (l *log) add(ids ...string) {
+func (l *callLog) add(ids ...string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.ids = append(l.ids, ids...)
 }
 
-func (l *log) list() []string {
+func (l *callLog) list() []string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Clone(l.ids)
 }
 
-// audit lists what is wrong, given the calls that were answered and the runs in their order.
-func audit(answered, runs []string) (problems []string) {
+// checkCalls lists what is wrong, given the calls that were answered and the runs in their order.
+func checkCalls(answered, runs []string) (problems []string) {
 	count, next := map[string]int{}, map[string]int{}
 	for _, id := range runs {
 		worker, number, _ := strings.Cut(id, "/")
 		n, _ := strconv.Atoi(number)
-		if count[id]++; count[id] > 1 {
+		count[id]++
+		if count[id] > 1 {
 			problems = append(problems, id+" was repeated")
 		} else if n < next[worker] {
 			problems = append(problems, id+" ran out of order")
@@ -61,25 +62,28 @@ func audit(answered, runs []string) (problems []string) {
 	return problems
 }
 
-func TestTheAuditFindsEachKindOfFault(t *testing.T) {
-	got := audit([]string{"a/0", "a/1", "b/0"}, []string{"a/1", "a/0", "a/1", "c/0"})
+func TestTheCallCheckFindsEachKindOfFault(t *testing.T) {
+	got := checkCalls([]string{"a/0", "a/1", "b/0"}, []string{"a/1", "a/0", "a/1", "c/0"})
 	if want := []string{"a/0 ran out of order", "a/1 was repeated", "b/0 never ran", "c/0 was not answered"}; !slices.Equal(got, want) {
 		t.Errorf("it found %q", got)
 	}
 }
 
-// A goSide mirrors client/js/test/peer/peer.js.
-type goSide struct {
-	t              *testing.T
-	conn           *client.Client
-	runs, answered log
+// A goPeer is the Go counterpart of client/js/test/peer/peer.js. Each calls the other's
+// service "work".
+type goPeer struct {
+	t    *testing.T
+	conn *client.Client
+	// runs has the calls that this side ran, and answered those that it made.
+	runs, answered callLog
 	// held gets a channel from each held call, which goes on when that is closed.
 	held    chan chan struct{}
 	stopped atomic.Bool
 	workers sync.WaitGroup
 }
 
-func (g *goSide) work(ctx context.Context, id string) (string, error) {
+// work records a run. A call whose id starts with "held" blocks until it is released.
+func (g *goPeer) work(ctx context.Context, id string) (string, error) {
 	g.runs.add(id)
 	var release chan struct{}
 	pause := time.After(2 * time.Millisecond)
@@ -95,7 +99,7 @@ func (g *goSide) work(ctx context.Context, id string) (string, error) {
 	return id, ctx.Err()
 }
 
-func (g *goSide) call(id string) {
+func (g *goPeer) call(id string) {
 	if answer, err := client.Invoke[string](context.Background(), g.conn, "js", "work", id); err != nil || answer != id {
 		g.t.Errorf("%s got %q and %v", id, answer, err)
 		g.stopped.Store(true)
@@ -103,7 +107,9 @@ func (g *goSide) call(id string) {
 	g.answered.add(id)
 }
 
-func (g *goSide) startLoad() {
+// startLoad starts four workers that call one at a time, and one that sends ordered
+// bursts.
+func (g *goPeer) startLoad() {
 	for i := range 4 {
 		g.workers.Go(func() {
 			for n := 0; !g.stopped.Load(); n++ {
@@ -116,7 +122,7 @@ func (g *goSide) startLoad() {
 			var burst []string
 			for ; len(burst) < 16; n++ {
 				burst = append(burst, fmt.Sprint("keyed/", n))
-				_ = g.conn.Send(context.Background(), "js", "work", strconv.AppendQuote(nil, burst[len(burst)-1]), client.OrderKey("k")) // the audit finds a failure
+				_ = g.conn.Send(context.Background(), "js", "work", strconv.AppendQuote(nil, burst[len(burst)-1]), client.OrderKey("k")) // checkCalls finds a failure
 			}
 			if err := g.conn.Flush(context.Background()); err != nil {
 				g.t.Error(err)
@@ -127,19 +133,20 @@ func (g *goSide) startLoad() {
 	})
 }
 
-func (g *goSide) stopLoad() {
+func (g *goPeer) stopLoad() {
 	g.stopped.Store(true)
 	g.workers.Wait()
 }
 
+// progress counts the JavaScript peer's answered calls, and the calls that it holds.
 type progress struct{ Answered, Held int }
 
-// awaitTraffic waits for some hundred more calls each way.
-func (g *goSide) awaitTraffic() {
+// waitForTraffic waits for some hundred more calls each way.
+func (g *goPeer) waitForTraffic() {
 	const more = 300
-	ours, theirs := len(g.answered.list()), ask[progress](g.t, g.conn, "progress", nil).Answered
+	ours, theirs := len(g.answered.list()), callPeer[progress](g.t, g.conn, "progress", nil).Answered
 	rig.Eventually(g.t, func() error {
-		if len(g.answered.list()) < ours+more || ask[progress](g.t, g.conn, "progress", nil).Answered < theirs+more {
+		if len(g.answered.list()) < ours+more || callPeer[progress](g.t, g.conn, "progress", nil).Answered < theirs+more {
 			return fmt.Errorf("fewer than %d calls have passed", more)
 		}
 		return nil
@@ -147,37 +154,37 @@ func (g *goSide) awaitTraffic() {
 }
 
 // hold returns once a call runs at each side, and so will be in flight at a fault.
-func (g *goSide) hold(id string) (release func()) {
+func (g *goPeer) hold(id string) (release func()) {
 	g.workers.Go(func() { g.call(id) })
-	ask[any](g.t, g.conn, "hold", id)
+	callPeer[any](g.t, g.conn, "hold", id)
 	rig.Eventually(g.t, func() error {
-		if len(g.held) == 0 || ask[progress](g.t, g.conn, "progress", nil).Held == 0 {
+		if len(g.held) == 0 || callPeer[progress](g.t, g.conn, "progress", nil).Held == 0 {
 			return fmt.Errorf("%s is not running at both sides", id)
 		}
 		return nil
 	})
 	return func() {
 		close(<-g.held)
-		ask[any](g.t, g.conn, "release", nil)
+		callPeer[any](g.t, g.conn, "release", nil)
 	}
 }
 
 func TestNoCallIsLostOrRepeatedEitherWayWhenLeadersDie(t *testing.T) {
 	inEachRuntime(t, func(t *testing.T, start runtime) {
 		c, seeds := startCluster(t, 3)
-		g, cfg := &goSide{t: t, held: make(chan chan struct{}, 8)}, c.AddApp("go", "js")
-		cfg.Services, cfg.Timeout, cfg.Grace = client.NewMux(), rig.Patience, 30*time.Second
+		g, cfg := &goPeer{t: t, held: make(chan chan struct{}, 8)}, c.AddApp("go", "js")
+		cfg.Services, cfg.Timeout, cfg.Grace = client.NewMux(), rig.Timeout, 30*time.Second
 		cfg.Services.Handle("work", client.Func(g.work))
-		g.conn = c.LogIn(cfg)
+		g.conn = c.Login(cfg)
 		startPeer(t, c, seeds, start)
-		ask[any](t, g.conn, "start", nil)
+		callPeer[any](t, g.conn, "start", nil)
 		sessions, err := c.Admin().Sessions(rig.Context(t), admin.SessionQuery{App: "js"})
 		rig.Must(t, err)
 		g.startLoad()
 		defer g.stopLoad()
 
 		for round, fault := range []string{"kill", "kill", "freeze", "kill"} {
-			g.awaitTraffic()
+			g.waitForTraffic()
 			release := g.hold(fmt.Sprint("held/", round))
 			leader := c.Leader()
 			if fault == "kill" {
@@ -185,14 +192,14 @@ func TestNoCallIsLostOrRepeatedEitherWayWhenLeadersDie(t *testing.T) {
 			} else {
 				leader.Freeze()
 			}
-			g.awaitTraffic()
+			g.waitForTraffic()
 			release()
 			leader.Kill()
 			c.StartAll()
 		}
 
 		g.stopLoad()
-		peer := ask[struct {
+		peer := callPeer[struct {
 			Answered, Failures []string
 			Session            uint64
 		}](t, g.conn, "stop", nil)
@@ -200,8 +207,8 @@ func TestNoCallIsLostOrRepeatedEitherWayWhenLeadersDie(t *testing.T) {
 			t.Errorf("session %d became %d, and %d calls failed: %.2000s", sessions[0].ID, peer.Session, len(peer.Failures), strings.Join(peer.Failures, "; "))
 		}
 		for direction, problems := range map[string][]string{
-			"JavaScript to Go": audit(peer.Answered, g.runs.list()),
-			"Go to JavaScript": audit(g.answered.list(), ask[[]string](t, g.conn, "runs", nil)),
+			"JavaScript to Go": checkCalls(peer.Answered, g.runs.list()),
+			"Go to JavaScript": checkCalls(g.answered.list(), callPeer[[]string](t, g.conn, "runs", nil)),
 		} {
 			if len(problems) > 0 {
 				t.Errorf("%s, %d problems: %.2000s", direction, len(problems), strings.Join(problems, "; "))

@@ -1,7 +1,8 @@
 //go:build linux
 
 // Package javascript runs client/js, in Node and in Chromium, against clusters
-// of real processes. "make javascript" runs it; a plain "go test" skips it.
+// of real processes. "make javascript" runs it; a plain "go test" skips the
+// tests that need either.
 package javascript
 
 import (
@@ -10,7 +11,6 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -22,30 +22,24 @@ import (
 	"github.com/soe-router/soe/test/rig"
 )
 
-const (
-	packageDir  = "../../client/js"
-	gatewayPort = "17490"
-)
+const packageDir = "../../client/js"
 
 var enabled = flag.Bool("javascript", false, "run the tests, which need Node 22 or later and Chromium on PATH")
 
-func TestMain(m *testing.M) {
-	if flag.Parse(); *enabled {
-		os.Exit(rig.Main(m.Run))
+func TestMain(m *testing.M) { os.Exit(rig.Main(m.Run)) }
+
+func skipUnlessEnabled(t *testing.T) {
+	t.Helper()
+	if !*enabled {
+		t.Skip(`this test needs Node 22 and Chromium; run "make javascript"`)
 	}
 }
 
-// startCluster also returns the gateways, as seeds.
+// startCluster starts a cluster with gateways, and also returns their seeds.
 func startCluster(t *testing.T, nodes int) (*rig.Cluster, []string) {
-	c := rig.New(t, rig.Options{Nodes: nodes})
-	var seeds []string
-	for _, n := range c.Nodes {
-		address := net.JoinHostPort(n.Host, gatewayPort)
-		n.Args = append(n.Args, "--gateway-listen", address, "--gateway-origins", "http://127.0.0.1:*")
-		seeds = append(seeds, "ws://"+address)
-	}
+	c := rig.New(t, rig.Options{Nodes: nodes, Gateway: true, Args: []string{"--gateway-origins", "http://127.0.0.1:*"}})
 	c.StartAll()
-	return c, seeds
+	return c, c.GatewaySeeds()
 }
 
 // A runtime starts client/js/test/peer with a configuration.
@@ -57,6 +51,8 @@ func inNode(_ *testing.T, c *rig.Cluster, config []byte) *rig.Process {
 	return c.Spawn(cmd)
 }
 
+// inChromium serves a page that runs the peer, and opens it in a browser that can
+// resolve no name.
 func inChromium(t *testing.T, c *rig.Cluster, config []byte) *rig.Process {
 	mux := http.NewServeMux()
 	mux.Handle("/", http.FileServer(http.Dir(packageDir)))
@@ -78,12 +74,14 @@ func inChromium(t *testing.T, c *rig.Cluster, config []byte) *rig.Process {
 	return c.Spawn(cmd)
 }
 
+// inEachRuntime runs test as one subtest for Node and one for Chromium.
 func inEachRuntime(t *testing.T, test func(*testing.T, runtime)) {
+	skipUnlessEnabled(t)
 	t.Run("node", func(t *testing.T) { test(t, inNode) })
 	t.Run("chromium", func(t *testing.T) { test(t, inChromium) })
 }
 
-// startPeer starts the app js, which may call anything.
+// startPeer starts the JavaScript peer as the app js, which may call anything.
 func startPeer(t *testing.T, c *rig.Cluster, seeds []string, start runtime) {
 	// The grace allows for a machine so busy that a reconnect takes seconds.
 	config, err := json.Marshal(map[string]any{"seeds": seeds, "app": "js", "key": c.AddApp("js", "*").Key, "grace": 30_000})
@@ -99,8 +97,9 @@ func startPeer(t *testing.T, c *rig.Cluster, seeds []string, start runtime) {
 	})
 }
 
-// ask calls a service of the peer, and waits for the peer to come.
-func ask[Out any](t *testing.T, from *client.Client, service string, in any) Out {
+// callPeer calls a service of the JavaScript peer with JSON. It waits for the peer to
+// log in.
+func callPeer[Out any](t *testing.T, from *client.Client, service string, in any) Out {
 	t.Helper()
 	var out Out
 	payload, err := json.Marshal(in)

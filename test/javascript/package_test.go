@@ -13,8 +13,8 @@ import (
 	"github.com/soe-router/soe/test/rig"
 )
 
-// typed compiles only if the package's declarations are found and are strict.
-const typed = `import { connect, json, SoeError, type Client } from "soe-client";
+// typedProgram compiles only if the package's declarations are found and are strict.
+const typedProgram = `import { connect, json, SoeError, type Client } from "soe-client";
 const soe: Client = await connect({ seeds: "", app: "", key: "", services: { add: json((n: number) => n + 1) } });
 export const sum: number = await soe.invoke<number>("a", "add", 1, { signal: AbortSignal.timeout(5) });
 export const safe = (error: unknown) => error instanceof SoeError && !error.maybeRan;
@@ -23,28 +23,26 @@ await soe.call("a", "add", { n: 1 });
 `
 
 func TestThePackedPackageInstallsInAnEmptyFolderAndRunsItsExample(t *testing.T) {
+	skipUnlessEnabled(t)
 	c, seeds := startCluster(t, 1)
 	provider := c.AddApp("echo")
 	provider.Services = client.NewMux()
 	provider.Services.Handle("echo", echo)
-	c.LogIn(provider)
+	c.Login(provider)
 	key := c.AddApp("demo", "echo").Key
 
 	run := func(dir string, args ...string) string {
 		t.Helper()
 		cmd := exec.Command(args[0], args[1:]...)
 		cmd.Dir, cmd.Env = dir, []string{"SOE_APP=demo", "SOE_KEY=" + key, "npm_config_offline=true", "npm_config_update_notifier=false"}
-		p := c.Spawn(cmd)
-		if code := p.Wait(); code != 0 {
-			t.Fatalf("%v exited with %d:\n%s%s", args, code, &p.Stdout, &p.Stderr)
-		}
-		return strings.TrimSpace(p.Stdout.String())
+		stdout, _ := c.Spawn(cmd).MustExit(0)
+		return strings.TrimSpace(stdout)
 	}
 	packed, project := t.TempDir(), t.TempDir()
 	tarball := run(packageDir, "npm", "pack", "--pack-destination", packed)
 	run(project, "npm", "install", "--prefix", project, "--no-audit", filepath.Join(packed, tarball))
 
-	// From outside the package, so that it is imported as a user would.
+	// The example is copied out of the package, so that it imports the package as a user's code does.
 	example, err := os.ReadFile(filepath.Join(project, "node_modules/soe-client/examples/hello.js"))
 	rig.Must(t, err)
 	rig.Must(t, os.WriteFile(filepath.Join(project, "hello.mjs"), example, 0o600))
@@ -54,6 +52,6 @@ func TestThePackedPackageInstallsInAnEmptyFolderAndRunsItsExample(t *testing.T) 
 
 	tsc, err := filepath.Abs(packageDir + "/node_modules/.bin/tsc")
 	rig.Must(t, err)
-	rig.Must(t, os.WriteFile(filepath.Join(project, "typed.mts"), []byte(typed), 0o600))
+	rig.Must(t, os.WriteFile(filepath.Join(project, "typed.mts"), []byte(typedProgram), 0o600))
 	run(project, tsc, "--noEmit", "--strict", "--module", "nodenext", "typed.mts")
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/soe-router/soe/test/rig"
 )
 
+// resolvConf returns the /etc/resolv.conf of a pod in the namespace.
 func resolvConf(namespace string) string {
 	return fmt.Sprintf("nameserver %s\nsearch %s.svc.cluster.local svc.cluster.local cluster.local\noptions ndots:5\n", hostIP, namespace)
 }
@@ -21,6 +22,7 @@ func resolvConf(namespace string) string {
 // A nameServer answers as a cluster's DNS does, from the Services and from the
 // EndpointSlices that the controller manager keeps.
 type nameServer struct {
+	// records maps each full name to its IP addresses.
 	records atomic.Pointer[map[string][]string]
 }
 
@@ -29,12 +31,14 @@ func startDNS(t *testing.T) *nameServer {
 	s.records.Store(new(map[string][]string))
 	socket, err := net.ListenPacket("udp", hostIP+":53")
 	rig.Must(t, err)
-	background(t, func() { _ = dns.ActivateAndServe(nil, socket, s) })
+	goUntilCleanup(t, func() { _ = dns.ActivateAndServe(nil, socket, s) })
 	t.Cleanup(func() { socket.Close() })
 	return s
 }
 
-func (s *nameServer) refresh(p *plane) error {
+// refresh rebuilds the records from the API. A headless Service gets one for each ready
+// pod.
+func (s *nameServer) refresh(p *controlPlane) error {
 	services, err := list[service](p, "/api/v1/services")
 	endpointSlices, sliceErr := list[endpointSlice](p, "/apis/discovery.k8s.io/v1/endpointslices")
 	if err := errors.Join(err, sliceErr); err != nil {
@@ -63,6 +67,7 @@ func (s *nameServer) refresh(p *plane) error {
 	return nil
 }
 
+// ServeDNS implements dns.Handler.
 func (s *nameServer) ServeDNS(w dns.ResponseWriter, query *dns.Msg) {
 	reply := new(dns.Msg).SetReply(query)
 	reply.Authoritative = true

@@ -14,40 +14,40 @@ import (
 	"testing"
 	"time"
 
+	"github.com/soe-router/soe/internal/wait"
 	"github.com/soe-router/soe/test/certs"
 	"github.com/soe-router/soe/test/rig"
 )
 
 const kubeletPort = 10250
 
-// A kubelet takes every Pod for the one host, and gives each a worker and an IP
-// that no Pod has had before.
+// A kubelet emulates the real one on a single host. It schedules every Pod there, and
+// gives each a podWorker and an IP that no Pod has had before.
 type kubelet struct {
-	*plane
+	*controlPlane
 	t       *testing.T
 	dns     *nameServer
-	claims  string
-	rules   []string
+	claims  string   // the folder that holds the persistent volumes
+	rules   []string // the firewall rules in force
 	running sync.WaitGroup
-	// working ends with the first failure, so that no command waits for a Pod in vain.
-	working context.Context
-	giveUp  context.CancelFunc
+	// healthy ends with the first failure, so that no command waits for a Pod in vain.
+	healthy context.Context
+	abort   context.CancelFunc
 
-	mu      sync.Mutex
-	workers []*worker // oldest first, with those that have ended
+	mu      sync.Mutex   // guards workers
+	workers []*podWorker // oldest first, with those that have ended
 }
 
-func startKubelet(t *testing.T, p *plane) *kubelet {
-	k := &kubelet{plane: p, t: t, dns: startDNS(t), claims: t.TempDir()}
-	k.working, k.giveUp = context.WithCancel(t.Context())
+// startKubelet polls the API for Pods and Services until the test ends.
+func startKubelet(t *testing.T, p *controlPlane) *kubelet {
+	k := &kubelet{controlPlane: p, t: t, dns: startDNS(t), claims: t.TempDir()}
+	k.healthy, k.abort = context.WithCancel(t.Context())
 	k.serveLogs()
-	background(t, func() {
+	goUntilCleanup(t, func() {
 		defer k.running.Wait()
 		for {
-			select {
-			case <-t.Context().Done():
+			if !wait.Sleep(t.Context(), 250*time.Millisecond) {
 				return
-			case <-time.After(250 * time.Millisecond):
 			}
 			if err := errors.Join(k.sync(), k.dns.refresh(p)); err != nil {
 				k.fail(err)
@@ -58,32 +58,34 @@ func startKubelet(t *testing.T, p *plane) *kubelet {
 	return k
 }
 
-// fail passes over what goes wrong because the test is ending.
+// fail fails the test with err, unless err is nil or the test is already ending.
 func (k *kubelet) fail(err error) {
 	if err != nil && k.t.Context().Err() == nil {
 		k.t.Errorf("kubelet: %v", err)
-		k.giveUp()
+		k.abort()
 	}
 }
 
+// sync starts a worker for each new Pod, tells workers of deletions, and updates the
+// firewall. The rules come first, so that no Pod runs unprotected.
 func (k *kubelet) sync() error {
-	pods, err := list[pod](k.plane, "/api/v1/pods")
-	policies, policyErr := list[networkPolicy](k.plane, "/apis/networking.k8s.io/v1/networkpolicies")
+	pods, err := list[pod](k.controlPlane, "/api/v1/pods")
+	policies, policyErr := list[networkPolicy](k.controlPlane, "/apis/networking.k8s.io/v1/networkpolicies")
 	if err := errors.Join(err, policyErr); err != nil {
 		return err
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	var live, fresh []*worker
+	var live, added []*podWorker
 	for _, p := range pods {
-		i := slices.IndexFunc(k.workers, func(w *worker) bool { return w.Metadata.UID == p.Metadata.UID })
+		i := slices.IndexFunc(k.workers, func(w *podWorker) bool { return w.Metadata.UID == p.Metadata.UID })
 		if i < 0 {
 			i = len(k.workers)
-			k.workers = append(k.workers, &worker{
+			k.workers = append(k.workers, &podWorker{
 				kubelet: k, pod: p, deleted: make(chan int, 1),
-				sandbox: sandbox{guest: guest{fmt.Sprint("pod", i), fmt.Sprintf("10.244.%d.%d", i/250, i%250+1)}},
+				sandbox: sandbox{netns: netns{fmt.Sprint("pod", i), fmt.Sprintf("10.244.%d.%d", i/250, i%250+1)}},
 			})
-			fresh = append(fresh, k.workers[i])
+			added = append(added, k.workers[i])
 		}
 		live = append(live, k.workers[i])
 		if p.Metadata.DeletionTimestamp != "" {
@@ -94,23 +96,24 @@ func (k *kubelet) sync() error {
 		}
 	}
 	if rules := firewall(policies, live); !slices.Equal(rules, k.rules) {
-		k.rules, err = rules, feed(rules, "nft", "--file", "-")
+		k.rules = rules
+		err = runWithInput(rules, "nft", "--file", "-")
 	}
-	for _, w := range fresh {
+	for _, w := range added {
 		k.running.Go(func() { k.fail(w.run(k.t.Context())) })
 	}
 	return err
 }
 
 // workersOf returns the workers of all Pods that the namespace has had, oldest first.
-func (k *kubelet) workersOf(namespace string) []*worker {
+func (k *kubelet) workersOf(namespace string) []*podWorker {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(k.workers), func(w *worker) bool { return w.Metadata.Namespace != namespace })
+	return slices.DeleteFunc(slices.Clone(k.workers), func(w *podWorker) bool { return w.Metadata.Namespace != namespace })
 }
 
-// latest returns the worker of the newest Pod with the name, or nil.
-func (k *kubelet) latest(namespace, name string) *worker {
+// latest returns the podWorker of the newest Pod with the name, or nil.
+func (k *kubelet) latest(namespace, name string) *podWorker {
 	for _, w := range slices.Backward(k.workersOf(namespace)) {
 		if w.Metadata.Name == name {
 			return w
@@ -135,6 +138,6 @@ func (k *kubelet) serveLogs() {
 	listener, err := tls.Listen("tcp", fmt.Sprint(hostIP, ":", kubeletPort), &tls.Config{Certificates: []tls.Certificate{cert}})
 	rig.Must(k.t, err)
 	server := &http.Server{Handler: mux}
-	background(k.t, func() { _ = server.Serve(listener) })
+	goUntilCleanup(k.t, func() { _ = server.Serve(listener) })
 	k.t.Cleanup(func() { server.Close() })
 }

@@ -1,7 +1,7 @@
 //go:build linux && k8s
 
 // Package k8s applies the manifests in deploy/k8s to a real API server,
-// controller manager and kube-proxy, and plays the kubelet, the cluster's DNS and
+// controller manager and kube-proxy, and emulates the kubelet, the cluster's DNS and
 // its network plugin. "make k8s" runs it, as root.
 //
 // It all runs in network, mount and process namespaces of its own. They have no
@@ -21,6 +21,8 @@ import (
 // workVariable names the folder with the binary, and marks the isolated process.
 const workVariable = "K8S_TEST_FOLDER"
 
+// TestMain runs twice: outside, to build soe and create the namespaces, and again as
+// process 1 inside them, to run the tests.
 func TestMain(m *testing.M) {
 	if os.Getenv(workVariable) != "" && os.Getpid() == 1 {
 		go func() {
@@ -35,6 +37,7 @@ func TestMain(m *testing.M) {
 	}
 }
 
+// runIsolated runs this program again in new network, mount and process namespaces.
 func runIsolated() error {
 	for _, tool := range []string{"etcd", "kube-apiserver", "kube-controller-manager", "kube-proxy", "kubectl", "ip", "nft"} {
 		if _, err := exec.LookPath(tool); err != nil {

@@ -26,23 +26,23 @@ const install = "deploy/k8s/install.sh"
 
 func TestTheManifests(t *testing.T) {
 	startNetwork(t)
-	k := startKubelet(t, startPlane(t))
-	outsider := guest{"outsider", outsiderIP}
-	rig.Must(t, outsider.plugIn())
-	for name, scenario := range map[string]func(*site, guest){"base": baseLosesNoCall, "laptop": laptopLosesNoCall, "public": publicServesOutsiders} {
+	k := startKubelet(t, startControlPlane(t))
+	external := netns{"external", externalIP}
+	rig.Must(t, external.create())
+	for name, scenario := range map[string]func(*installation, netns){"base": baseLosesNoCall, "laptop": laptopLosesNoCall, "public": publicServesExternalClients} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			scenario(newSite(t, k, name), outsider)
+			scenario(newInstallation(t, k, name), external)
 		})
 	}
 }
 
 // underLoad logs in through the clients' Service, and starts calls that last until the
 // test ends. The function that it returns makes a change, and checks the calls made meanwhile.
-func (s *site) underLoad() (step func(name string, size int, change func())) {
+func (s *installation) underLoad() (step func(name string, size int, change func())) {
 	t := s.t
-	s.logIn("soe-client."+s.namespace+".svc:7420", nil)
-	cluster := s.whole(3).Cluster
+	s.login("soe-client."+s.namespace+".svc:7420", nil)
+	cluster := s.waitForMembers(3).Cluster
 	load, err := verify.Start(rig.Context(t), s.admin, s.config, verify.Options{Callers: 8, Pause: 20 * time.Millisecond})
 	rig.Must(t, err)
 	t.Cleanup(func() {
@@ -55,7 +55,7 @@ func (s *site) underLoad() (step func(name string, size int, change func())) {
 		t.Helper()
 		began, before := time.Now(), load.Counts()
 		change()
-		if now := s.whole(size).Cluster; now != cluster {
+		if now := s.waitForMembers(size).Cluster; now != cluster {
 			t.Fatalf("%s: cluster %s became %s", name, cluster, now)
 		}
 		rig.Must(t, load.Settle(rig.Context(t)))
@@ -67,29 +67,30 @@ func (s *site) underLoad() (step func(name string, size int, change func())) {
 	}
 }
 
-var founders = []string{"soe-0", "soe-1", "soe-2"}
+var initialPods = []string{"soe-0", "soe-1", "soe-2"}
 
-func baseLosesNoCall(s *site, outsider guest) {
+// baseLosesNoCall updates, scales and breaks the base installation under load.
+func baseLosesNoCall(s *installation, external netns) {
 	s.run(install)
 	step := s.underLoad()
-	s.reaches(outsider, map[int]bool{7420: false, 7421: false, 7480: false, 7490: false})
-	s.refused(`violates PodSecurity "restricted`, "kubectl", "--namespace", s.namespace, "run", "careless", "--image=soe")
+	s.checkPorts(external, map[int]bool{7420: false, 7421: false, 7480: false, 7490: false})
+	s.mustRefuse(`violates PodSecurity "restricted`, "kubectl", "--namespace", s.namespace, "run", "careless", "--image=soe")
 
 	step("a rolling update to a new cluster key", 3, func() {
 		keys, err := s.secret(s.namespace, "soe-keys")
 		rig.Must(s.t, err)
 		rig.Must(s.t, s.do(http.MethodPatch, pathOf(s.namespace, "secrets", "soe-keys"),
 			object{"data": object{"cluster-key": []byte(rand.Text()), "cluster-key-previous": keys["cluster-key"]}}, nil))
-		s.replacing(func() {
+		s.expectReplaced(func() {
 			s.kubectl("rollout restart statefulset/soe")
 			s.kubectl("rollout status statefulset/soe")
-		}, founders...)
+		}, initialPods...)
 	})
 	step("all pods on new IPs", 3, func() {
-		s.replacing(func() { s.kubectl("delete pod --selector app.kubernetes.io/name=soe") }, founders...)
+		s.expectReplaced(func() { s.kubectl("delete pod --selector app.kubernetes.io/name=soe") }, initialPods...)
 	})
 	step("the first pod's claim lost", 3, func() {
-		s.replacing(func() {
+		s.expectReplaced(func() {
 			s.kubectl("delete persistentvolumeclaim data-soe-0 --wait=false")
 			s.kubectl("delete pod soe-0")
 		}, "soe-0")
@@ -111,13 +112,14 @@ func baseLosesNoCall(s *site, outsider guest) {
 	step("the leader killed", 3, func() { s.crashLeader() })
 }
 
-func laptopLosesNoCall(s *site, _ guest) {
+// laptopLosesNoCall evicts, stops and reinstalls the laptop overlay under load.
+func laptopLosesNoCall(s *installation, _ netns) {
 	s.run(install, "laptop")
 	step := s.underLoad()
 
 	step("the leader's pod deleted", 3, func() { s.deleteLeader() })
 	step("a drain of two hosts", 3, func() {
-		s.replacing(func() {
+		s.expectReplaced(func() {
 			rig.Eventually(s.t, func() error { return s.evict("soe-1") })
 			if err := s.evict("soe-2"); err == nil || !strings.Contains(err.Error(), "disruption budget") {
 				s.t.Fatalf("the second eviction: %v", err)
@@ -141,20 +143,22 @@ func laptopLosesNoCall(s *site, _ guest) {
 			rig.Must(s.t, err)
 			return false
 		})
-		s.replacing(func() { s.kubectl("scale statefulset soe --replicas 3") }, "soe-1", "soe-2")
+		s.expectReplaced(func() { s.kubectl("scale statefulset soe --replicas 3") }, "soe-1", "soe-2")
 	})
 	// The script must keep the keys, since the load's admin logs in with the old one.
 	step("a cold start on the old claims", 3, func() {
-		s.replacing(func() {
+		s.expectReplaced(func() {
 			s.kubectl("delete --kustomize deploy/k8s/overlays/laptop --cascade=foreground")
 			s.run(install, "laptop")
-		}, founders...)
+		}, initialPods...)
 	})
 }
 
-func publicServesOutsiders(s *site, outsider guest) {
+// publicServesExternalClients checks what the public overlay exposes, and that a client
+// outside the cluster survives failovers.
+func publicServesExternalClients(s *installation, external netns) {
 	t, dir, authority := s.t, s.t.TempDir(), certs.NewAuthority()
-	s.refused("First add the certificate", install, "public")
+	s.mustRefuse("First add the certificate", install, "public")
 	cert, key, err := authority.Issue(publicName).Write(dir, "tls")
 	rig.Must(t, err)
 	rig.Must(t, os.WriteFile(filepath.Join(dir, "ca.crt"), authority.CertPEM, 0o644))
@@ -164,26 +168,27 @@ func publicServesOutsiders(s *site, outsider guest) {
 	rig.Must(t, s.do(http.MethodPatch, pathOf(s.namespace, "services", "soe-public")+"/status",
 		object{"status": object{"loadBalancer": object{"ingress": []object{{"ip": balancerIP}}}}}, nil))
 	const seed = "tls://" + publicName + ":7420"
-	s.logIn(seed, authority.Trust())
-	s.whole(3)
+	s.login(seed, authority.Trust())
+	s.waitForMembers(3)
 
-	s.reaches(outsider, map[int]bool{7420: true, 7421: false, 7422: false, 7480: false, 7490: true})
+	s.checkPorts(external, map[int]bool{7420: true, 7421: false, 7422: false, 7480: false, 7490: true})
 	if ports := s.kubectl("get service soe-public -o jsonpath={.spec.ports[*].targetPort}"); ports != "client gateway" {
 		t.Errorf("the balancer leads to %q", ports)
 	}
-	response, err := (&http.Client{Timeout: rig.Patience, Transport: &http.Transport{TLSClientConfig: authority.Trust()}}).Get("https://" + publicName + "/readyz")
+	response, err := (&http.Client{Timeout: rig.Timeout, Transport: &http.Transport{TLSClientConfig: authority.Trust()}}).Get("https://" + publicName + "/readyz")
 	rig.Must(t, err)
-	if response.Body.Close(); response.StatusCode != http.StatusOK {
+	response.Body.Close()
+	if response.StatusCode != http.StatusOK {
 		t.Errorf("the gateway answers %s", response.Status)
 	}
 
 	// With no search domains, it cannot resolve the names that the nodes advertise.
-	abroad := sandbox{
-		guest: outsider, hostname: "outsider", resolver: "nameserver " + hostIP + "\n",
+	externalSandbox := sandbox{
+		netns: external, hostname: "external", resolver: "nameserver " + hostIP + "\n",
 		env: []string{"SOE_SEEDS=" + seed, "SOE_TLS_CA=/tls/ca.crt", "SOE_ADMIN_KEY=" + s.config.Key}, mounts: []mount{{dir, "/tls", true}},
 	}
 	var stdout, stderr rig.Output
-	load, err := abroad.start(t.Context(), &stdout, &stderr, "verify", "--callers=8", "--pause=20ms", "--timeout=1m", "-o=json")
+	load, err := externalSandbox.start(t.Context(), &stdout, &stderr, "verify", "--callers=8", "--pause=20ms", "--timeout=1m", "-o=json")
 	rig.Must(t, err)
 	rig.Eventually(t, func() error {
 		sessions, err := s.admin.Sessions(rig.Context(t), admin.SessionQuery{})
@@ -191,9 +196,9 @@ func publicServesOutsiders(s *site, outsider guest) {
 			return err
 		}
 		if !strings.Contains(stderr.String(), "at work") || !slices.ContainsFunc(sessions, func(session admin.Session) bool {
-			return strings.HasPrefix(session.App, "verify-") && strings.HasPrefix(session.Address, outsiderIP)
+			return strings.HasPrefix(session.App, "verify-") && strings.HasPrefix(session.Address, externalIP)
 		}) {
-			return fmt.Errorf("no session has the outsider's address: %+v\n%s", sessions, &stderr)
+			return fmt.Errorf("no session has the external address: %+v\n%s", sessions, &stderr)
 		}
 		return nil
 	})
@@ -205,23 +210,27 @@ func publicServesOutsiders(s *site, outsider guest) {
 		verify.Counts
 		LongestGap int `json:"longest_gap_ms"`
 	}
-	if err := load.Wait(); err != nil || json.Unmarshal([]byte(stdout.String()), &report) != nil || report.Calls == 0 {
+	err = load.Wait()
+	if err == nil {
+		err = json.Unmarshal([]byte(stdout.String()), &report)
+	}
+	if err != nil || report.Calls == 0 {
 		t.Fatalf("soe verify from outside: %v\n%s%s", err, &stderr, &stdout)
 	}
 	t.Logf("from outside: %d calls, longest gap %d ms\n%s", report.Calls, report.LongestGap, &stderr)
 }
 
-func (s *site) evict(pod string) error {
+func (s *installation) evict(pod string) error {
 	return s.do(http.MethodPost, pathOf(s.namespace, "pods", pod)+"/eviction",
 		object{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": object{"name": pod}}, nil)
 }
 
 // crashLeader returns when there has been an election, and the container is back.
-func (s *site) crashLeader() {
-	before := s.whole(3)
+func (s *installation) crashLeader() {
+	before := s.waitForMembers(3)
 	rig.Must(s.t, s.latest(s.namespace, before.Leader).crash())
 	rig.Eventually(s.t, func() error {
-		if s.whole(3).Term == before.Term {
+		if s.waitForMembers(3).Term == before.Term {
 			return fmt.Errorf("it is still term %d", before.Term)
 		}
 		return nil

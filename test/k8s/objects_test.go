@@ -59,12 +59,12 @@ type container struct {
 		AllowPrivilegeEscalation, Capabilities any
 	}
 
-	// These are not played.
+	// These are not emulated.
 	Image, ImagePullPolicy, Resources, TerminationMessagePath, TerminationMessagePolicy any
 }
 
 // UnmarshalJSON refuses other fields, so that a manifest cannot come to rely on
-// something that this kubelet would pass over.
+// something that this kubelet would ignore.
 func (c *container) UnmarshalJSON(data []byte) error {
 	type plain container
 	decoder := json.NewDecoder(bytes.NewReader(data))

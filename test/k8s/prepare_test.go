@@ -15,10 +15,11 @@ import (
 	"syscall"
 )
 
+// reference matches $(NAME), which Kubernetes replaces by an environment variable.
 var reference = regexp.MustCompile(`\$\(\w+\)`)
 
 // prepare fills the sandbox in from the Pod, and returns the container's arguments.
-func (w *worker) prepare() (args []string, err error) {
+func (w *podWorker) prepare() (args []string, err error) {
 	c, security := w.Spec.Containers[0], w.Spec.SecurityContext
 	w.hostname, w.resolver = cmp.Or(w.Spec.Hostname, w.Metadata.Name), resolvConf(w.Metadata.Namespace)
 	w.readOnly = c.SecurityContext.ReadOnlyRootFilesystem
@@ -37,7 +38,7 @@ func (w *worker) prepare() (args []string, err error) {
 		if field := v.ValueFrom.FieldRef; field != nil {
 			value = map[string]string{"metadata.name": w.Metadata.Name, "metadata.namespace": w.Metadata.Namespace}[field.FieldPath]
 			if value == "" {
-				return nil, fmt.Errorf("the field %s is not played", field.FieldPath)
+				return nil, fmt.Errorf("the field %s is not emulated", field.FieldPath)
 			}
 		}
 		if ref := v.ValueFrom.SecretKeyRef; ref != nil {
@@ -65,7 +66,7 @@ func (w *worker) prepare() (args []string, err error) {
 }
 
 // folderOf returns a volume's files. They are root's, so the container depends on its fsGroup.
-func (w *worker) folderOf(v volume) (string, error) {
+func (w *podWorker) folderOf(v volume) (string, error) {
 	group := int(w.Spec.SecurityContext.FSGroup)
 	switch {
 	case v.PersistentVolumeClaim != nil:
@@ -103,5 +104,5 @@ func (w *worker) folderOf(v volume) (string, error) {
 		}
 		return dir, errors.Join(err, os.Chmod(dir, 0o755))
 	}
-	return "", errors.New("its kind is not played")
+	return "", errors.New("its kind is not emulated")
 }

@@ -19,9 +19,9 @@ import (
 const entrypoint = "/usr/local/bin/soe"
 
 // A sandbox stands in for a container of the image: a root folder that holds
-// nothing but the binary and its mounts, on a guest's network.
+// nothing but the binary and its mounts, in a network namespace.
 type sandbox struct {
-	guest
+	netns
 	hostname, resolver string
 	user               syscall.Credential
 	readOnly           bool
@@ -29,6 +29,7 @@ type sandbox struct {
 	mounts             []mount
 }
 
+// A mount binds the host's folder from to the path to in a sandbox.
 type mount struct {
 	from, to string
 	readOnly bool
@@ -53,7 +54,7 @@ func (s *sandbox) start(ctx context.Context, stdout, stderr io.Writer, args ...s
 	cmd := exec.CommandContext(ctx, entrypoint, args...)
 	cmd.Dir, cmd.Env, cmd.Stdout, cmd.Stderr = "/", append([]string{"PATH=/usr/local/bin"}, s.env...), stdout, stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Chroot: root, Credential: &s.user}
-	return cmd, s.within(func() error {
+	return cmd, s.do(func() error {
 		if err := unix.Unshare(unix.CLONE_NEWNS | unix.CLONE_NEWUTS); err != nil {
 			return err
 		}

@@ -10,12 +10,12 @@ import (
 	"github.com/soe-router/soe/client/admin"
 )
 
-// AdminConfig returns what logs in as an admin.
+// AdminConfig returns the configuration of an admin client.
 func (c *Cluster) AdminConfig() admin.Config {
-	return admin.Config{Seeds: c.Seeds(), Key: c.AdminKey, TLS: c.TLS, Dialer: c.Dial, Timeout: Patience}
+	return admin.Config{Seeds: c.Seeds(), Key: c.AdminKey, TLS: c.TLS, Dialer: c.Dial, Timeout: Timeout}
 }
 
-// Admin returns the cluster's own admin client.
+// Admin returns an admin client that all callers share. The first call dials it.
 func (c *Cluster) Admin() *admin.Client {
 	c.t.Helper()
 	if c.admin == nil {
@@ -33,16 +33,17 @@ func (c *Cluster) DialAdmin(cfg admin.Config) *admin.Client {
 	return conn
 }
 
-// AddApp registers an app that may call what is listed, and returns what logs in as it.
+// AddApp registers an app that may call what is listed, and returns the configuration of
+// its clients.
 func (c *Cluster) AddApp(name string, mayCall ...string) client.Config {
 	c.t.Helper()
 	_, key, err := c.Admin().AddApp(Context(c.t), name, mayCall...)
 	Must(c.t, err)
-	return client.Config{Seeds: c.Seeds(), App: name, Key: key, TLS: c.TLS, Dialer: c.Dial, Timeout: Patience}
+	return client.Config{Seeds: c.Seeds(), App: name, Key: key, TLS: c.TLS, Dialer: c.Dial, Timeout: Timeout}
 }
 
-// LogIn returns a client, which is closed when the test ends.
-func (c *Cluster) LogIn(cfg client.Config) *client.Client {
+// Login returns a client, which is closed when the test ends.
+func (c *Cluster) Login(cfg client.Config) *client.Client {
 	c.t.Helper()
 	conn, err := client.Dial(Context(c.t), cfg)
 	Must(c.t, err)
@@ -50,17 +51,24 @@ func (c *Cluster) LogIn(cfg client.Config) *client.Client {
 	return conn
 }
 
-// Spawn starts a program where the cluster's clients are. Its Env adds to the test's.
+// Spawn starts a program in the clients' network namespace. cmd.Env is added to the
+// test's own environment.
 func (c *Cluster) Spawn(cmd *exec.Cmd) *Process {
 	c.t.Helper()
-	return start(c.t, c.hub, cmd)
+	return start(c.t, c.clientNS, cmd)
 }
 
 // Command starts soe with the cluster's seeds and admin key in its environment.
 func (c *Cluster) Command(args ...string) *Process {
 	c.t.Helper()
+	return c.CommandOf(c.options.Binary, args...)
+}
+
+// CommandOf is like Command, but starts the given program.
+func (c *Cluster) CommandOf(binary string, args ...string) *Process {
+	c.t.Helper()
 	cmd := exec.Command(binary, args...)
-	cmd.Env = []string{"SOE_SEEDS=" + strings.Join(c.Seeds(), ","), "SOE_ADMIN_KEY=" + c.AdminKey, "SOE_TIMEOUT=" + Patience.String()}
+	cmd.Env = []string{"SOE_SEEDS=" + strings.Join(c.Seeds(), ","), "SOE_ADMIN_KEY=" + c.AdminKey, "SOE_TIMEOUT=" + Timeout.String()}
 	if c.TLS != nil {
 		cmd.Env = append(cmd.Env, "SOE_TLS_CA="+c.CAFile)
 	}
@@ -70,9 +78,5 @@ func (c *Cluster) Command(args ...string) *Process {
 // Run runs a Command to its end, which must have the wanted exit code.
 func (c *Cluster) Run(want int, args ...string) (stdout, stderr string) {
 	c.t.Helper()
-	p := c.Command(args...)
-	if code := p.Wait(); code != want {
-		c.t.Fatalf("soe %s exited with %d, want %d:\n%s%s", strings.Join(args, " "), code, want, &p.Stdout, &p.Stderr)
-	}
-	return p.Stdout.String(), p.Stderr.String()
+	return c.Command(args...).MustExit(want)
 }

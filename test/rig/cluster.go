@@ -16,41 +16,52 @@ import (
 	"github.com/soe-router/soe/test/certs"
 )
 
-// A Cluster is nodes named n1, n2 and so on. Their logs are shown if the test fails.
+// A Cluster is a set of nodes named n1, n2 and so on. Their logs are shown if the test
+// fails.
 type Cluster struct {
-	Nodes                []*Node
+	// Nodes has every node that was added, whether it is up or not.
+	Nodes []*Node
+	// AdminKey and ClusterKey are random, and are given to every node.
 	AdminKey, ClusterKey string
 	// TLS is what clients need, and CAFile the authority in it. Both are zero without Options.TLS.
 	TLS    *tls.Config
 	CAFile string
 
-	t      T
-	dir    string
-	subnet string
-	// hub is where clients are. It is nil on loopback.
-	hub   *namespace
-	args  []string
-	admin *admin.Client
+	t       T
+	options Options
+	dir     string
+	subnet  string // the nodes' addresses, without the last number
+	// clientNS is the network namespace of the clients. It is nil on loopback.
+	clientNS *namespace
+	admin    *admin.Client // nil until Admin is first called
 }
 
 // Options describe a cluster.
 type Options struct {
-	// Nodes is the number of founders.
+	// Nodes is the number of nodes that found the cluster.
 	Nodes int
-	// Isolated gives each node a network namespace, which Cut needs. Check
-	// CanIsolate first.
+	// Isolated gives each node a network namespace, which DropPackets needs. Call
+	// CheckIsolation first.
 	Isolated bool
 	// TLS puts the client and HTTP ports behind TLS.
 	TLS bool
+	// Gateway makes each node serve the gateway.
+	Gateway bool
+	// Binary is the soe program of the nodes and of Command. The default is the one
+	// that the function Binary builds.
+	Binary string
 	// Args are added to those of each "soe server".
 	Args []string
 }
 
-// New lays a cluster out, and starts nothing.
+// New assigns addresses and folders to a cluster's nodes. It starts none of them.
 func New(t T, o Options) *Cluster {
 	t.Helper()
+	if o.Binary == "" {
+		o.Binary = Binary(t)
+	}
 	c := &Cluster{
-		AdminKey: admin.NewKey(), ClusterKey: admin.NewKey(), t: t, dir: t.TempDir(), args: o.Args,
+		AdminKey: admin.NewKey(), ClusterKey: admin.NewKey(), t: t, dir: t.TempDir(), options: o,
 		// Nothing else uses these addresses, so a node's ports stay free for its restart.
 		subnet: fmt.Sprintf("127.%d.%d.", 1+rand.IntN(254), rand.IntN(256)),
 	}
@@ -62,25 +73,26 @@ func New(t T, o Options) *Cluster {
 		}
 	})
 	if o.Isolated {
-		c.makeHub()
+		c.createBridge()
 	}
 	if o.TLS {
-		c.makeCertificates()
+		c.issueCertificates()
 	}
 	var peers []string
 	for range o.Nodes {
 		peers = append(peers, c.AddNode().PeerAddress())
 	}
-	for _, n := range c.Nodes {
-		if n.Peers = nil; o.Nodes > 1 {
+	if o.Nodes > 1 {
+		for _, n := range c.Nodes {
 			n.Peers = peers
 		}
 	}
 	return c
 }
 
-// makeCertificates issues one for every node that there can be.
-func (c *Cluster) makeCertificates() {
+// issueCertificates turns TLS on, with one certificate that also names the nodes that
+// may be added later.
+func (c *Cluster) issueCertificates() {
 	c.t.Helper()
 	var hosts []string
 	for i := range cluster.MaxMembers {
@@ -91,7 +103,8 @@ func (c *Cluster) makeCertificates() {
 	Must(c.t, err)
 	c.CAFile, _, err = authority.Write(c.dir, "authority")
 	Must(c.t, err)
-	c.TLS, c.args = authority.Trust(), slices.Concat(c.args, []string{"--tls-cert", cert, "--tls-key", key})
+	c.TLS = authority.Trust()
+	c.options.Args = slices.Concat(c.options.Args, []string{"--tls-cert", cert, "--tls-key", key})
 }
 
 // Start returns a healthy cluster on loopback.
@@ -102,17 +115,20 @@ func Start(t T, nodes int) *Cluster {
 	return c
 }
 
-// AddNode lays out one more node, which will join through the first one's Peers.
+// AddNode adds a node that has the first node's Peers. It does not start it.
 func (c *Cluster) AddNode() *Node {
 	c.t.Helper()
 	number := len(c.Nodes) + 1
 	name := fmt.Sprint("n", number)
-	n := &Node{Name: name, Host: fmt.Sprint(c.subnet, number), Dir: filepath.Join(c.dir, name), Args: slices.Clone(c.args), c: c}
+	n := &Node{
+		Name: name, Host: fmt.Sprint(c.subnet, number), Dir: filepath.Join(c.dir, name),
+		Binary: c.options.Binary, Args: slices.Clone(c.options.Args), c: c,
+	}
 	if number > 1 {
 		n.Peers = c.Nodes[0].Peers
 	}
-	if c.hub != nil {
-		c.plugIn(n)
+	if c.clientNS != nil {
+		c.attachToBridge(n)
 	}
 	c.Nodes = append(c.Nodes, n)
 	return n
@@ -136,8 +152,8 @@ func (c *Cluster) KillAll() {
 	}
 }
 
-// WaitHealthy waits until each node that is up is ready, and a live voter in
-// the eyes of the leader and of gossip.
+// WaitHealthy waits until each node that is up is ready, and both the leader and gossip
+// report it as a live voter.
 func (c *Cluster) WaitHealthy() {
 	c.t.Helper()
 	up := slices.DeleteFunc(slices.Clone(c.Nodes), func(n *Node) bool { return !n.Up() })
@@ -157,7 +173,7 @@ func (c *Cluster) WaitHealthy() {
 	})
 }
 
-// Status waits for a leader and returns what it says.
+// Status waits for a leader and returns the status that it reports.
 func (c *Cluster) Status() (status admin.Status) {
 	c.t.Helper()
 	Eventually(c.t, func() (err error) {
@@ -167,7 +183,7 @@ func (c *Cluster) Status() (status admin.Status) {
 	return status
 }
 
-// Leader waits for a leader.
+// Leader waits for a leader and returns it.
 func (c *Cluster) Leader() *Node {
 	c.t.Helper()
 	name := c.Status().Leader
@@ -179,8 +195,9 @@ func (c *Cluster) Others(n *Node) []*Node {
 	return slices.DeleteFunc(slices.Clone(c.Nodes), func(other *Node) bool { return other == n })
 }
 
-// CompareStates waits until the nodes that are up are at one index, and fails
-// the test if two have different states at the same index.
+// CompareStates waits until the nodes that are up report their state hashes at the same
+// log index. It fails the test if two hashes differ at one index. Writes must have
+// stopped, or the indexes may never meet.
 func (c *Cluster) CompareStates() {
 	c.t.Helper()
 	Eventually(c.t, func() error {
@@ -210,10 +227,20 @@ func (c *Cluster) Seeds() []string {
 	return seeds
 }
 
-// Dial connects from where the cluster's clients are. It is safe for concurrent use.
+// GatewaySeeds returns each node's gateway as a WebSocket seed. It needs Options.Gateway.
+func (c *Cluster) GatewaySeeds() []string {
+	var seeds []string
+	for _, n := range c.Nodes {
+		seeds = append(seeds, "ws://"+n.GatewayAddress())
+	}
+	return seeds
+}
+
+// Dial connects from the clients' network namespace. It is safe for concurrent use.
 func (c *Cluster) Dial(ctx context.Context, network, address string) (conn net.Conn, err error) {
-	err = c.hub.within(func() error {
-		// For one IP address the socket is made on this goroutine, and so in the hub.
+	err = c.clientNS.do(func() error {
+		// Only for a literal IP address does net.Dialer create the socket on this
+		// goroutine, and so in the clients' namespace.
 		if host, _, _ := net.SplitHostPort(address); net.ParseIP(host) == nil {
 			return fmt.Errorf("rig: %q is not an IP address and a port", address)
 		}

@@ -13,20 +13,30 @@ import (
 
 // Each node has an address of its own, so the ports can be fixed. They are
 // below the ephemeral range, and not the defaults, which a real node may hold.
-const clientPort, peerPort, gossipPort, httpPort = "17420", "17421", "17422", "17480"
+const (
+	clientPort  = "17420"
+	peerPort    = "17421"
+	gossipPort  = "17422"
+	httpPort    = "17480"
+	gatewayPort = "17490"
+)
 
-// A Node is one member. Its fields may be changed while it is down.
+// A Node is one member of a Cluster. Its fields may be changed while it is down.
 type Node struct {
 	// Process is its latest run, or nil.
 	*Process
+	// Name, Host and Dir are its name, its IP address and its data folder.
 	Name, Host, Dir string
-	Peers           []string
+	// Binary is the soe program that Start runs.
+	Binary string
+	// Peers is the value of --peers.
+	Peers []string
 	// Args are added to those of "soe server".
 	Args []string
 
 	c    *Cluster
 	ns   *namespace
-	runs []*Process
+	runs []*Process // all of them, for their logs
 }
 
 // Address is where clients reach the node.
@@ -38,14 +48,20 @@ func (n *Node) PeerAddress() string { return net.JoinHostPort(n.Host, peerPort) 
 // HTTPAddress is where it serves HTTP.
 func (n *Node) HTTPAddress() string { return net.JoinHostPort(n.Host, httpPort) }
 
-// Start starts the node's process, and waits for nothing.
+// GatewayAddress is where it serves the gateway, with Options.Gateway.
+func (n *Node) GatewayAddress() string { return net.JoinHostPort(n.Host, gatewayPort) }
+
+// Start starts the node's process. It does not wait for the node to be ready.
 func (n *Node) Start() {
 	n.c.t.Helper()
-	cmd := exec.Command(binary, "server", "--name", n.Name, "--data-dir", n.Dir,
+	cmd := exec.Command(n.Binary, "server", "--name", n.Name, "--data-dir", n.Dir,
 		"--listen", n.Address(), "--http-listen", n.HTTPAddress(),
 		"--peer-listen", n.PeerAddress(), "--gossip-listen", net.JoinHostPort(n.Host, gossipPort))
 	if len(n.Peers) > 0 {
 		cmd.Args = append(cmd.Args, "--peers", strings.Join(n.Peers, ","))
+	}
+	if n.c.options.Gateway {
+		cmd.Args = append(cmd.Args, "--gateway-listen", n.GatewayAddress())
 	}
 	cmd.Args = append(cmd.Args, n.Args...)
 	cmd.Env = []string{"SOE_ADMIN_KEY=" + n.c.AdminKey, "SOE_CLUSTER_KEY=" + n.c.ClusterKey}
@@ -53,7 +69,7 @@ func (n *Node) Start() {
 	n.runs = append(n.runs, n.Process)
 }
 
-// Up reports whether the node has a process, be it frozen.
+// Up reports whether the node has a process, even a frozen one.
 func (n *Node) Up() bool { return n.Process != nil && n.Running() }
 
 // Stop sends SIGTERM, and fails the test unless the node then exits with 0.
@@ -65,15 +81,15 @@ func (n *Node) Stop() {
 	}
 }
 
-// Freeze stops the process where it stands. Its sockets stay open.
+// Freeze suspends the process with SIGSTOP. Its sockets stay open.
 func (n *Node) Freeze() { n.Signal(syscall.SIGSTOP) }
 
-// Thaw lets it go on.
+// Thaw resumes a frozen process.
 func (n *Node) Thaw() { n.Signal(syscall.SIGCONT) }
 
 // Probe returns nil if a GET of path on the HTTP port has the wanted status.
 func (n *Node) Probe(path string, want int) error {
-	web := http.Client{Timeout: Patience, Transport: &http.Transport{DialContext: n.c.Dial, TLSClientConfig: n.c.TLS, DisableKeepAlives: true}}
+	web := http.Client{Timeout: Timeout, Transport: &http.Transport{DialContext: n.c.Dial, TLSClientConfig: n.c.TLS, DisableKeepAlives: true}}
 	scheme := "http://"
 	if n.c.TLS != nil {
 		scheme = "https://"
@@ -89,7 +105,7 @@ func (n *Node) Probe(path string, want int) error {
 	return nil
 }
 
-// WaitReady waits for /readyz.
+// WaitReady waits until /readyz answers 200.
 func (n *Node) WaitReady() {
 	n.c.t.Helper()
 	Eventually(n.c.t, func() error {
@@ -105,7 +121,8 @@ func (n *Node) showLog() {
 	const shown = 60
 	var lines []string
 	for _, run := range n.runs {
-		lines = append(append(lines, "(started)"), strings.Split(strings.TrimSpace(run.Stderr.String()), "\n")...)
+		lines = append(lines, "(started)")
+		lines = append(lines, strings.Split(strings.TrimSpace(run.Stderr.String()), "\n")...)
 	}
 	n.c.t.Logf("the log of %s:\n%s", n.Name, strings.Join(lines[max(len(lines)-shown, 0):], "\n"))
 }

@@ -21,10 +21,11 @@ const maxOutput = 4 << 20
 
 // An Output collects what a process writes. It is safe for concurrent use.
 type Output struct {
-	mu   sync.Mutex
+	mu   sync.Mutex // guards text
 	text []byte
 }
 
+// Write implements io.Writer. It never fails.
 func (o *Output) Write(p []byte) (int, error) {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -35,6 +36,7 @@ func (o *Output) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
+// String returns what has been written, or at least the last 4 MiB of it.
 func (o *Output) String() string {
 	o.mu.Lock()
 	defer o.mu.Unlock()
@@ -50,27 +52,31 @@ type Process struct {
 	exited chan struct{}
 }
 
-var crash = regexp.MustCompile(`(?m)^(WARNING: DATA RACE|panic: |fatal error: )|panicked|level=ERROR.*panic`)
+// crashPattern matches what the runtime and soe print after a data race or a panic.
+var crashPattern = regexp.MustCompile(`(?m)^(WARNING: DATA RACE|panic: |fatal error: )|panicked|level=ERROR.*panic`)
 
-// start runs cmd in ns. A race or a panic in it fails the test.
+// start runs cmd in ns until the test ends. A data race or a panic in it fails the test.
+// The user's own SOE_ variables are hidden from it.
 func start(t T, ns *namespace, cmd *exec.Cmd) *Process {
 	t.Helper()
 	p := &Process{t: t, cmd: cmd, exited: make(chan struct{})}
-	if cmd.Stderr = &p.Stderr; cmd.Stdout == nil {
+	cmd.Stderr = &p.Stderr
+	if cmd.Stdout == nil {
 		cmd.Stdout = &p.Stdout
 	}
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SOE_") })
 	cmd.Env = slices.Concat(inherited, []string{"GORACE=atexit_sleep_ms=0"}, cmd.Env)
+	// In a process group of its own, the child does not get the terminal's Ctrl-C.
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
-	Must(t, ns.within(cmd.Start))
+	Must(t, ns.do(cmd.Start))
 	go func() {
-		_ = cmd.Wait() // Wait reports the exit code
+		_ = cmd.Wait() // Process.Wait reports the exit code
 		close(p.exited)
 	}()
 	t.Cleanup(func() {
 		p.Kill()
 		log := p.Stderr.String()
-		if at := crash.FindStringIndex(log); at != nil {
+		if at := crashPattern.FindStringIndex(log); at != nil {
 			t.Errorf("%v raced or crashed:\n%.12000s", cmd.Args, log[at[0]:])
 		}
 	})
@@ -80,7 +86,7 @@ func start(t T, ns *namespace, cmd *exec.Cmd) *Process {
 // Signal sends a signal, unless the process has ended.
 func (p *Process) Signal(signal syscall.Signal) { _ = p.cmd.Process.Signal(signal) }
 
-// Kill is kill -9, and returns when the process is gone.
+// Kill sends SIGKILL, and returns when the process is gone.
 func (p *Process) Kill() {
 	p.Signal(syscall.SIGKILL)
 	<-p.exited
@@ -101,10 +107,19 @@ func (p *Process) Wait() int {
 	p.t.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(Patience):
-		p.t.Fatalf("%v still runs after %v:\n%s", p.cmd.Args, Patience, &p.Stderr)
+	case <-time.After(Timeout):
+		p.t.Fatalf("%v still runs after %v:\n%s", p.cmd.Args, Timeout, &p.Stderr)
 	}
 	return p.cmd.ProcessState.ExitCode()
+}
+
+// MustExit waits for the process to end, and ends the test unless it has the wanted exit code.
+func (p *Process) MustExit(want int) (stdout, stderr string) {
+	p.t.Helper()
+	if code := p.Wait(); code != want {
+		p.t.Fatalf("%v exited with %d, want %d:\n%s%s", p.cmd.Args, code, want, &p.Stdout, &p.Stderr)
+	}
+	return p.Stdout.String(), p.Stderr.String()
 }
 
 // WaitFor waits until the process has written text to its standard error.
@@ -124,8 +139,8 @@ func (p *Process) PeakMemory() int {
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
 	Must(p.t, err)
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
-	figure, _, _ := strings.Cut(rest, "kB")
-	kib, err := strconv.Atoi(strings.TrimSpace(figure))
+	number, _, _ := strings.Cut(rest, "kB")
+	kib, err := strconv.Atoi(strings.TrimSpace(number))
 	Must(p.t, err)
 	return kib << 10
 }

@@ -18,24 +18,24 @@ type Proxy struct {
 	c         *Cluster
 	listener  net.Listener
 	targets   []string
-	next      atomic.Uint64
-	swallowed atomic.Bool
-	life      context.Context
-	end       context.CancelFunc
+	next      atomic.Uint64 // counts connections, to pick their first target
+	blackHole atomic.Bool
+	ctx       context.Context // ends with Close
+	cancel    context.CancelFunc
 	tasks     sync.WaitGroup
 }
 
-// NewProxy takes the targets in turn, and skips those that refuse. It lasts
-// until Close or the end of the test.
+// NewProxy starts a proxy that uses the targets round-robin and skips those that refuse.
+// It runs until Close or the end of the test.
 func (c *Cluster) NewProxy(targets ...string) *Proxy {
 	c.t.Helper()
 	p := &Proxy{c: c, targets: targets}
-	Must(c.t, c.hub.within(func() (err error) {
+	Must(c.t, c.clientNS.do(func() (err error) {
 		p.listener, err = net.Listen("tcp4", "127.0.0.1:0")
 		return err
 	}))
 	p.Address = p.listener.Addr().String()
-	p.life, p.end = context.WithCancel(context.Background())
+	p.ctx, p.cancel = context.WithCancel(context.Background())
 	c.t.Cleanup(p.Close)
 	p.tasks.Go(func() {
 		for {
@@ -49,33 +49,35 @@ func (c *Cluster) NewProxy(targets ...string) *Proxy {
 	return p
 }
 
-// Swallow makes the proxy pass on nothing more, not even the end of a
-// connection. It stops reading, so writes to it soon block.
-func (p *Proxy) Swallow() { p.swallowed.Store(true) }
+// BlackHole makes the proxy forward nothing more, not even the end of a connection. It
+// also stops reading, so writes to it soon block.
+func (p *Proxy) BlackHole() { p.blackHole.Store(true) }
 
 // Close closes the proxy and its connections.
 func (p *Proxy) Close() {
-	p.end()
+	p.cancel()
 	_ = p.listener.Close()
 	p.tasks.Wait()
 }
 
-func (p *Proxy) serve(front net.Conn) {
-	life, end := context.WithCancel(p.life)
-	defer end()
-	defer front.Close()
-	back := p.dial()
-	if back == nil {
+// serve joins one client's connection to a target, until either side ends.
+func (p *Proxy) serve(downstream net.Conn) {
+	ctx, cancel := context.WithCancel(p.ctx)
+	defer cancel()
+	defer downstream.Close()
+	upstream := p.dial()
+	if upstream == nil {
 		return
 	}
-	defer back.Close()
-	p.tasks.Go(func() { p.pipe(back, front, end) })
-	p.tasks.Go(func() { p.pipe(front, back, end) })
-	<-life.Done()
+	defer upstream.Close()
+	p.tasks.Go(func() { p.pipe(upstream, downstream, cancel) })
+	p.tasks.Go(func() { p.pipe(downstream, upstream, cancel) })
+	<-ctx.Done()
 }
 
+// dial connects to the next target that accepts. It returns nil if none does.
 func (p *Proxy) dial() net.Conn {
-	ctx, cancel := context.WithTimeout(p.life, 5*time.Second)
+	ctx, cancel := context.WithTimeout(p.ctx, 5*time.Second)
 	defer cancel()
 	first := int(p.next.Add(1))
 	for i := range p.targets {
@@ -86,15 +88,18 @@ func (p *Proxy) dial() net.Conn {
 	return nil
 }
 
-func (p *Proxy) pipe(dst, src net.Conn, end func()) {
-	for buf := make([]byte, 32<<10); ; {
+// pipe copies src to dst, and calls cancel when either fails. In a black hole it stops
+// without doing so, which leaves both connections open.
+func (p *Proxy) pipe(dst, src net.Conn, cancel func()) {
+	buf := make([]byte, 32<<10)
+	for {
 		n, err := src.Read(buf)
-		if p.swallowed.Load() {
+		if p.blackHole.Load() {
 			return
 		}
 		if _, writeErr := dst.Write(buf[:n]); err != nil || writeErr != nil {
-			if !p.swallowed.Load() {
-				end()
+			if !p.blackHole.Load() {
+				cancel()
 			}
 			return
 		}

@@ -15,25 +15,30 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/soe-router/soe/internal/wait"
 	"github.com/soe-router/soe/test/rig"
 )
 
-// A worker takes one Pod through its life. Where a kubelet would put up with a
-// crash, a failed liveness probe or a stop that overruns, it fails the test.
-type worker struct {
+// A podWorker runs one Pod from its creation to its deletion. Where a kubelet would
+// tolerate a crash, a failed liveness probe or a stop that takes too long, it fails the
+// test.
+type podWorker struct {
 	kubelet *kubelet
 	pod
 	sandbox
 	deleted chan int // the grace period, in seconds
 	log     rig.Output
 
-	process        atomic.Pointer[os.Process]
-	ready, crashed atomic.Bool
+	process atomic.Pointer[os.Process]
+	ready   atomic.Bool
+	crashed atomic.Bool // the test has killed the container on purpose
 }
 
 func seconds(n int) time.Duration { return time.Duration(n) * time.Second }
 
-func (w *worker) run(ctx context.Context) (err error) {
+// run binds the Pod to the host, runs its container until the Pod is deleted, and then
+// removes it from the API.
+func (w *podWorker) run(ctx context.Context) (err error) {
 	path := pathOf(w.Metadata.Namespace, "pods", w.Metadata.Name)
 	defer func() {
 		if err != nil {
@@ -45,22 +50,23 @@ func (w *worker) run(ctx context.Context) (err error) {
 		return err
 	}
 	binding := object{"metadata": object{"name": w.Metadata.Name}, "target": object{"kind": "Node", "name": nodeName}}
-	if err := errors.Join(w.kubelet.do(http.MethodPost, path+"/binding", binding, nil), w.plugIn()); err != nil {
+	if err := errors.Join(w.kubelet.do(http.MethodPost, path+"/binding", binding, nil), w.create()); err != nil {
 		return err
 	}
-	for again := true; again; {
-		if again, err = w.runContainer(ctx, args); err != nil {
+	for restart := true; restart; {
+		restart, err = w.runContainer(ctx, args)
+		if err != nil {
 			return err
 		}
 	}
-	if err := w.unplug(); err != nil {
+	if err := w.remove(); err != nil {
 		return err
 	}
 	return w.kubelet.do(http.MethodDelete, path, object{"gracePeriodSeconds": 0, "preconditions": object{"uid": w.Metadata.UID}}, nil)
 }
 
 // runContainer returns when the container is to be restarted, or the Pod to be removed.
-func (w *worker) runContainer(ctx context.Context, args []string) (again bool, err error) {
+func (w *podWorker) runContainer(ctx context.Context, args []string) (restart bool, err error) {
 	c := w.Spec.Containers[0]
 	cmd, err := w.start(ctx, &w.log, &w.log, args...)
 	if err != nil {
@@ -81,13 +87,18 @@ func (w *worker) runContainer(ctx context.Context, args []string) (again bool, e
 	select {
 	case err := <-exited:
 		stopProbing()
+		killedByTest := w.crashed.Swap(false)
 		switch {
-		case w.crashed.Swap(false):
+		case killedByTest:
 			return true, nil
 		case w.Spec.RestartPolicy != "Never":
 			return false, errors.Join(errors.New("the container stopped by itself"), err)
 		}
-		if err := w.report(map[bool]string{true: "Succeeded", false: "Failed"}[err == nil], false); err != nil {
+		phase := "Succeeded"
+		if err != nil {
+			phase = "Failed"
+		}
+		if err := w.report(phase, false); err != nil {
 			return false, err
 		}
 		select {
@@ -111,14 +122,18 @@ func (w *worker) runContainer(ctx context.Context, args []string) (again bool, e
 }
 
 // crash kills the container, which is then restarted in the same Pod.
-func (w *worker) crash() error {
+func (w *podWorker) crash() error {
 	w.crashed.Store(true)
 	return w.process.Load().Kill()
 }
 
-func (w *worker) report(phase string, ready bool) error {
+// report writes the Pod's status to the API.
+func (w *podWorker) report(phase string, ready bool) error {
 	w.ready.Store(ready)
-	status := map[bool]string{true: "True", false: "False"}[ready]
+	status := "False"
+	if ready {
+		status = "True"
+	}
 	return w.kubelet.do(http.MethodPatch, pathOf(w.Metadata.Namespace, "pods", w.Metadata.Name)+"/status", object{"status": object{
 		"phase": phase, "hostIP": hostIP, "podIP": w.ip, "podIPs": []object{{"ip": w.ip}},
 		"conditions": []object{{"type": "Ready", "status": status, "lastTransitionTime": time.Now().UTC().Format(time.RFC3339)}},
@@ -126,21 +141,22 @@ func (w *worker) report(phase string, ready bool) error {
 }
 
 // probe runs the container's probes until ctx ends.
-func (w *worker) probe(ctx context.Context, c container) error {
-	var dead error
-	vital := func(kind string, once bool) func(error) bool {
+func (w *podWorker) probe(ctx context.Context, c container) error {
+	var probeErr error
+	mustPass := func(kind string, once bool) func(error) bool {
 		return func(err error) bool {
 			if err != nil {
-				dead = fmt.Errorf("%s would be restarted for its %s probe: %w", w.Metadata.Name, kind, err)
+				probeErr = fmt.Errorf("%s would be restarted for its %s probe: %w", w.Metadata.Name, kind, err)
 			}
 			return err == nil && !once
 		}
 	}
-	if w.watch(ctx, c, c.StartupProbe, vital("startup", true)); dead != nil {
-		return dead
+	w.watch(ctx, c, c.StartupProbe, mustPass("startup", true))
+	if probeErr != nil {
+		return probeErr
 	}
 	var liveness sync.WaitGroup
-	liveness.Go(func() { w.watch(ctx, c, c.LivenessProbe, vital("liveness", false)) })
+	liveness.Go(func() { w.watch(ctx, c, c.LivenessProbe, mustPass("liveness", false)) })
 	var err error
 	w.watch(ctx, c, c.ReadinessProbe, func(failure error) bool {
 		if ready := failure == nil; ready != w.ready.Load() {
@@ -149,11 +165,12 @@ func (w *worker) probe(ctx context.Context, c container) error {
 		return err == nil
 	})
 	liveness.Wait()
-	return errors.Join(dead, err)
+	return errors.Join(probeErr, err)
 }
 
-// watch tells verdict of each success, and of each failure past the threshold, until it returns false.
-func (w *worker) watch(ctx context.Context, c container, p *probe, verdict func(error) bool) {
+// watch runs one probe periodically. It calls onResult for each success and for each
+// failure past the threshold, until that returns false.
+func (w *podWorker) watch(ctx context.Context, c container, p *probe, onResult func(error) bool) {
 	if p == nil {
 		return
 	}
@@ -170,19 +187,18 @@ func (w *worker) watch(ctx context.Context, c container, p *probe, verdict func(
 	for failures := 0; ctx.Err() == nil; {
 		response, err := client.Get(url)
 		if err == nil {
-			if response.Body.Close(); response.StatusCode >= http.StatusBadRequest {
+			response.Body.Close()
+			if response.StatusCode >= http.StatusBadRequest {
 				err = errors.New(response.Status)
 			}
 		}
-		if failures++; err == nil {
+		failures++
+		if err == nil {
 			failures = 0
 		}
-		if (err == nil || failures >= p.FailureThreshold) && !verdict(err) {
+		if (err == nil || failures >= p.FailureThreshold) && !onResult(err) {
 			return
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(seconds(p.PeriodSeconds)):
-		}
+		wait.Sleep(ctx, seconds(p.PeriodSeconds)) // the loop checks ctx
 	}
 }

@@ -12,16 +12,16 @@ import (
 	"github.com/soe-router/soe/test/rig"
 )
 
-// A trial is to this program what a testing.T is to a test.
-type trial struct {
+// A runner implements rig.T, as a testing.T does in a test.
+type runner struct {
 	failed   bool
 	cleanups []func()
 }
 
-// try runs f and its clean-ups, and reports whether they passed.
-func try(f func(rig.T)) bool {
-	t := &trial{}
-	// Each has a goroutine of its own, for Fatalf to end.
+// runScenario runs f and then its clean-ups, and reports whether they passed.
+func runScenario(f func(rig.T)) bool {
+	t := &runner{}
+	// Each function gets a goroutine of its own, because Fatalf ends the goroutine.
 	run := func(f func()) {
 		done := make(chan struct{})
 		go func() {
@@ -37,25 +37,25 @@ func try(f func(rig.T)) bool {
 	return !t.failed
 }
 
-func (t *trial) Helper()          {}
-func (t *trial) Failed() bool     { return t.failed }
-func (t *trial) Cleanup(f func()) { t.cleanups = append(t.cleanups, f) }
+func (t *runner) Helper()          {}
+func (t *runner) Failed() bool     { return t.failed }
+func (t *runner) Cleanup(f func()) { t.cleanups = append(t.cleanups, f) }
 
-func (t *trial) Logf(format string, args ...any) {
+func (t *runner) Logf(format string, args ...any) {
 	fmt.Fprintln(os.Stderr, time.Now().Format("15:04:05.000"), fmt.Sprintf(format, args...))
 }
 
-func (t *trial) Errorf(format string, args ...any) {
+func (t *runner) Errorf(format string, args ...any) {
 	t.failed = true
 	t.Logf("FAILED: "+format, args...)
 }
 
-func (t *trial) Fatalf(format string, args ...any) {
+func (t *runner) Fatalf(format string, args ...any) {
 	t.Errorf(format, args...)
 	runtime.Goexit()
 }
 
-func (t *trial) TempDir() string {
+func (t *runner) TempDir() string {
 	dir, err := os.MkdirTemp("", "soe-chaos-")
 	rig.Must(t, err)
 	t.Cleanup(func() { os.RemoveAll(dir) })

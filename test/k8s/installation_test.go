@@ -17,8 +17,8 @@ import (
 	"github.com/soe-router/soe/test/rig"
 )
 
-// A site is one installation, in a Kubernetes namespace of its own.
-type site struct {
+// An installation is one SOE cluster, in a Kubernetes namespace of its own.
+type installation struct {
 	*kubelet
 	t         *testing.T
 	namespace string
@@ -26,7 +26,7 @@ type site struct {
 	admin     *admin.Client
 }
 
-func newSite(t *testing.T, k *kubelet, namespace string) *site {
+func newInstallation(t *testing.T, k *kubelet, namespace string) *installation {
 	t.Cleanup(func() {
 		for _, w := range k.workersOf(namespace) {
 			if t.Failed() {
@@ -34,12 +34,12 @@ func newSite(t *testing.T, k *kubelet, namespace string) *site {
 			}
 		}
 	})
-	return &site{kubelet: k, t: t, namespace: namespace}
+	return &installation{kubelet: k, t: t, namespace: namespace}
 }
 
 // try runs a program as an operator would, from the top of the repository.
-func (s *site) try(name string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(s.working, 3*rig.Patience)
+func (s *installation) try(name string, args ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(s.healthy, 3*rig.Timeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, name, args...)
 	cmd.Dir, cmd.Env, cmd.WaitDelay = "../..", append(os.Environ(), "NAMESPACE="+s.namespace), time.Second
@@ -50,20 +50,21 @@ func (s *site) try(name string, args ...string) (string, error) {
 	return string(out), err
 }
 
-func (s *site) run(name string, args ...string) string {
+// run is like try, but ends the test if the program fails.
+func (s *installation) run(name string, args ...string) string {
 	s.t.Helper()
 	out, err := s.try(name, args...)
 	rig.Must(s.t, err)
 	return out
 }
 
-func (s *site) kubectl(args string) string {
+func (s *installation) kubectl(args string) string {
 	s.t.Helper()
 	return s.run("kubectl", strings.Fields("--namespace "+s.namespace+" "+args)...)
 }
 
-// refused checks that a program fails, for the right reason.
-func (s *site) refused(reason, name string, args ...string) {
+// mustRefuse checks that a program fails, for the right reason.
+func (s *installation) mustRefuse(reason, name string, args ...string) {
 	s.t.Helper()
 	if out, err := s.try(name, args...); err == nil || !strings.Contains(out, reason) {
 		s.t.Fatalf("%s %q was not refused with %q: %s", name, args, reason, out)
@@ -71,7 +72,7 @@ func (s *site) refused(reason, name string, args ...string) {
 }
 
 // exec stands in for "kubectl exec POD -- soe ARGS".
-func (s *site) exec(pod, args string) {
+func (s *installation) exec(pod, args string) {
 	s.t.Helper()
 	var out rig.Output
 	cmd, err := s.latest(s.namespace, pod).start(rig.Context(s.t), &out, &out, strings.Fields(args)...)
@@ -81,7 +82,8 @@ func (s *site) exec(pod, args string) {
 	}
 }
 
-func (s *site) logIn(seed string, trust *tls.Config) {
+// login connects the admin client, with the key from the installation's Secret.
+func (s *installation) login(seed string, trust *tls.Config) {
 	s.t.Helper()
 	keys, err := s.secret(s.namespace, "soe-keys")
 	rig.Must(s.t, err)
@@ -91,11 +93,12 @@ func (s *site) logIn(seed string, trust *tls.Config) {
 	s.t.Cleanup(func() { s.admin.Close() })
 }
 
-// whole waits until the members are the pods soe-0 and up: size voters, all alive and ready.
-func (s *site) whole(size int) (status admin.Status) {
+// waitForMembers waits until the members are the pods soe-0 and up: size voters, all alive and ready.
+func (s *installation) waitForMembers(size int) (status admin.Status) {
 	s.t.Helper()
 	rig.Eventually(s.t, func() (err error) {
-		if status, err = s.admin.Status(rig.Context(s.t)); err != nil {
+		status, err = s.admin.Status(rig.Context(s.t))
+		if err != nil {
 			return err
 		}
 		for _, n := range status.Nodes {
@@ -108,8 +111,8 @@ func (s *site) whole(size int) (status admin.Status) {
 	return status
 }
 
-// replacing runs change, and waits until each of the pods has a ready successor on another IP.
-func (s *site) replacing(change func(), pods ...string) {
+// expectReplaced runs change, and waits until each of the pods has a ready successor on another IP.
+func (s *installation) expectReplaced(change func(), pods ...string) {
 	s.t.Helper()
 	old := map[string]string{}
 	for _, name := range pods {
@@ -126,13 +129,13 @@ func (s *site) replacing(change func(), pods ...string) {
 	}
 }
 
-// reaches checks which ports of soe-0 the NetworkPolicies open to a guest.
-func (s *site) reaches(from guest, want map[int]bool) {
+// checkPorts checks which ports of soe-0 the NetworkPolicies open to a network namespace.
+func (s *installation) checkPorts(from netns, want map[int]bool) {
 	s.t.Helper()
 	target := s.latest(s.namespace, "soe-0").ip
 	for port, open := range want {
-		err := from.within(func() error {
-			conn, err := net.DialTimeout("tcp", fmt.Sprint(target, ":", port), rig.Patience)
+		err := from.do(func() error {
+			conn, err := net.DialTimeout("tcp", fmt.Sprint(target, ":", port), rig.Timeout)
 			if err == nil {
 				conn.Close()
 			}
@@ -144,13 +147,14 @@ func (s *site) reaches(from guest, want map[int]bool) {
 	}
 }
 
-// deleteLeader runs the script that is shipped for it, and so the Job.
-func (s *site) deleteLeader(args ...string) {
+// deleteLeader runs delete-leader.sh, which also tests the Job that the script starts.
+func (s *installation) deleteLeader(args ...string) {
 	s.t.Helper()
-	leader := s.whole(3).Leader
-	s.replacing(func() {
+	leader := s.waitForMembers(3).Leader
+	s.expectReplaced(func() {
 		out := s.run("deploy/k8s/delete-leader.sh", args...)
-		if s.t.Log(out); !strings.Contains(out, "Deleted the leader, "+leader+".") {
+		s.t.Log(out)
+		if !strings.Contains(out, "Deleted the leader, "+leader+".") {
 			s.t.Fatalf("the leader was %s", leader)
 		}
 	}, leader)
@@ -159,9 +163,9 @@ func (s *site) deleteLeader(args ...string) {
 	}
 }
 
-// previous returns the worker of the Pod that the present one of the name replaced.
-func (s *site) previous(name string) *worker {
-	var all []*worker
+// previous returns the podWorker of the Pod that the present one of the name replaced.
+func (s *installation) previous(name string) *podWorker {
+	var all []*podWorker
 	for _, w := range s.workersOf(s.namespace) {
 		if w.Metadata.Name == name {
 			all = append(all, w)

@@ -27,19 +27,21 @@ const (
 
 var errNotFound = errors.New("not found")
 
-// A plane is a running control plane, which kubectl finds by the environment.
-type plane struct {
+// A controlPlane is a running control plane, which kubectl finds by the environment.
+type controlPlane struct {
 	token  string
 	client *http.Client
 }
 
-func startPlane(t *testing.T) *plane {
+// startControlPlane runs etcd, the API server, the controller manager and kube-proxy,
+// and registers the host as a node.
+func startControlPlane(t *testing.T) *controlPlane {
 	dir, authority := t.TempDir(), certs.NewAuthority()
 	ca, _, err := authority.Write(dir, "ca")
 	rig.Must(t, err)
 	cert, key, err := authority.Issue("127.0.0.1").Write(dir, "api")
 	rig.Must(t, err)
-	p := &plane{rand.Text(), &http.Client{Timeout: rig.Patience, Transport: &http.Transport{TLSClientConfig: authority.Trust(), ForceAttemptHTTP2: true}}}
+	p := &controlPlane{rand.Text(), &http.Client{Timeout: rig.Timeout, Transport: &http.Transport{TLSClientConfig: authority.Trust(), ForceAttemptHTTP2: true}}}
 	tokens, config := filepath.Join(dir, "tokens"), filepath.Join(dir, "kubeconfig")
 	rig.Must(t, os.WriteFile(tokens, []byte(p.token+",admin,admin,system:masters\n"), 0o600))
 	rig.Must(t, os.WriteFile(config, fmt.Appendf(nil, `
@@ -52,9 +54,9 @@ contexts: [{name: test, context: {cluster: test, user: test}}]
 `, apiURL, ca, p.token), 0o600))
 	rig.Must(t, os.Setenv("KUBECONFIG", config))
 
-	daemon(t, "etcd", "--data-dir="+filepath.Join(dir, "etcd"), "--unsafe-no-fsync", "--log-level=warn",
+	startDaemon(t, "etcd", "--data-dir="+filepath.Join(dir, "etcd"), "--unsafe-no-fsync", "--log-level=warn",
 		"--listen-client-urls=http://127.0.0.1:2379", "--advertise-client-urls=http://127.0.0.1:2379", "--listen-peer-urls=http://127.0.0.1:2380")
-	daemon(t, "kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--bind-address=127.0.0.1", "--advertise-address="+hostIP,
+	startDaemon(t, "kube-apiserver", "--etcd-servers=http://127.0.0.1:2379", "--bind-address=127.0.0.1", "--advertise-address="+hostIP,
 		"--tls-cert-file="+cert, "--tls-private-key-file="+key, "--token-auth-file="+tokens, "--authorization-mode=RBAC",
 		"--service-account-key-file="+cert, "--service-account-signing-key-file="+key, "--service-account-issuer="+apiURL,
 		"--service-cluster-ip-range="+serviceRange, "--endpoint-reconciler-type=none")
@@ -67,29 +69,30 @@ contexts: [{name: test, context: {cluster: test, user: test}}]
 			"daemonEndpoints": object{"kubeletEndpoint": object{"Port": kubeletPort}},
 		},
 	}, nil))
-	daemon(t, "kube-controller-manager", "--kubeconfig="+config, "--leader-elect=false", "--secure-port=0",
+	startDaemon(t, "kube-controller-manager", "--kubeconfig="+config, "--leader-elect=false", "--secure-port=0",
 		"--controllers=statefulset,job,serviceaccount,disruption,endpointslice,garbagecollector,pvc-protection")
 	// The zeros keep it from changing settings of the kernel that the host shares.
-	daemon(t, "kube-proxy", "--kubeconfig="+config, "--proxy-mode=nftables", "--hostname-override="+nodeName, "--cluster-cidr="+podRange,
+	startDaemon(t, "kube-proxy", "--kubeconfig="+config, "--proxy-mode=nftables", "--hostname-override="+nodeName, "--cluster-cidr="+podRange,
 		"--conntrack-max-per-core=0", "--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0", "--oom-score-adj=0")
 	return p
 }
 
-// daemon runs a program until the test ends, and fails the test if it stops sooner.
-func daemon(t *testing.T, name string, args ...string) {
+// startDaemon runs a program until the test ends, and fails the test if it stops sooner.
+func startDaemon(t *testing.T, name string, args ...string) {
 	var log rig.Output
 	cmd := exec.CommandContext(t.Context(), name, args...)
 	cmd.Stdout, cmd.Stderr = &log, &log
 	rig.Must(t, cmd.Start())
-	background(t, func() {
+	goUntilCleanup(t, func() {
 		if err := cmd.Wait(); t.Context().Err() == nil {
 			t.Errorf("%s stopped: %v\n%s", name, err, tail(log.String()))
 		}
 	})
 }
 
-// background runs f, which must return once the test's context has ended.
-func background(t *testing.T, f func()) {
+// goUntilCleanup runs f in a goroutine that the test's clean-up waits for. f must return
+// once the test's context has ended.
+func goUntilCleanup(t *testing.T, f func()) {
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
@@ -101,7 +104,7 @@ func background(t *testing.T, f func()) {
 func tail(log string) string { return log[max(len(log)-3000, 0):] }
 
 // do makes one request of the API. A PATCH is a merge patch.
-func (p *plane) do(method, path string, in, out any) error {
+func (p *controlPlane) do(method, path string, in, out any) error {
 	var body bytes.Buffer
 	if in != nil {
 		if err := json.NewEncoder(&body).Encode(in); err != nil {
@@ -134,7 +137,8 @@ func (p *plane) do(method, path string, in, out any) error {
 	return json.Unmarshal(answer, out)
 }
 
-func list[T any](p *plane, path string) ([]T, error) {
+// list returns the items of a collection in the API.
+func list[T any](p *controlPlane, path string) ([]T, error) {
 	var all struct{ Items []T }
 	err := p.do(http.MethodGet, path, nil, &all)
 	return all.Items, err
@@ -144,14 +148,14 @@ func pathOf(namespace, kind, name string) string {
 	return "/api/v1/namespaces/" + namespace + "/" + kind + "/" + name
 }
 
-func (p *plane) secret(namespace, name string) (map[string][]byte, error) {
+func (p *controlPlane) secret(namespace, name string) (map[string][]byte, error) {
 	var secret struct{ Data map[string][]byte }
 	err := p.do(http.MethodGet, pathOf(namespace, "secrets", name), nil, &secret)
 	return secret.Data, err
 }
 
-// feed runs a program with the lines as its input.
-func feed(lines []string, name string, args ...string) error {
+// runWithInput runs a program with the lines as its input.
+func runWithInput(lines []string, name string, args ...string) error {
 	cmd := exec.Command(name, args...)
 	cmd.Stdin = strings.NewReader(strings.Join(lines, "\n") + "\n")
 	if out, err := cmd.CombinedOutput(); err != nil {
