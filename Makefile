@@ -7,7 +7,7 @@ VERSION       ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 MODULES       := . $(patsubst %/go.mod,%,$(wildcard test/*/go.mod))
 
 .DEFAULT_GOAL := help
-.PHONY: help build test race vet lint lint-web browser redis javascript cross fuzz bench chaos mutants k8s lint-deploy install-check image release clean
+.PHONY: help build test race vet lint lint-web browser redis javascript upgrade cross fuzz bench chaos mutants k8s lint-deploy install-check image release clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -22,7 +22,7 @@ race: ## Run the tests under the race detector
 	$(GO) test -race -timeout 15m ./...
 
 vet: ## Run go vet on every module
-	@set -e; for module in $(MODULES); do echo "vet $$module"; (cd $$module && $(GO) vet -tags k8s,redis ./...); done
+	@set -e; for module in $(MODULES); do echo "vet $$module"; (cd $$module && $(GO) vet -tags k8s,redis,browser ./...); done
 
 lint: ## Run golangci-lint on every module
 	@set -e; for module in $(MODULES); do echo "lint $$module"; \
@@ -41,6 +41,9 @@ browser: ## Test the console in Chromium (Linux)
 javascript: ## Lint client/js and test it in Node 22 or later and in Chromium (Linux)
 	cd client/js && npm ci --no-audit --no-fund --loglevel error && npm run --silent lint && npm test --silent
 	$(GO) test -count=1 -timeout 15m ./test/javascript -javascript
+
+upgrade: ## Check the upgrade from each release, and its clients and API (Linux; needs the git history)
+	$(GO) test -count=1 -timeout 20m -v ./test/upgrade -upgrade
 
 # Above soetest, macOS builds the same files as Linux.
 cross: ## Build for Windows and macOS
