@@ -7,8 +7,8 @@ import "time"
 // can be used again after Flush. One goroutine may use it at a time, and it
 // must not be copied while it holds connections.
 type Batch struct {
-	conns []*Conn
-	now   time.Time
+	conns []*Conn   // the connections to flush
+	now   time.Time // zero until Now is called
 }
 
 // Now reads the clock once per batch, and returns that time until Flush.

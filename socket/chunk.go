@@ -11,13 +11,14 @@ const (
 	maxChunkBits = 23
 )
 
+// chunkPools[i] holds chunks with a capacity of at least 1<<(minChunkBits+i).
 var chunkPools [maxChunkBits - minChunkBits + 1]sync.Pool
 
-// A chunk is a pooled buffer. Its bytes beyond len(buf) may be another
-// connection's, so they are only ever written to.
+// A chunk is a pooled buffer. The bytes beyond len(buf) may be left over from
+// another connection, so they must never be read.
 type chunk struct {
 	buf  []byte
-	next *chunk
+	next *chunk // the next chunk in a queue
 }
 
 // newChunk returns an empty chunk with room for at least size bytes.
@@ -32,6 +33,7 @@ func newChunk(size int) *chunk {
 	return &chunk{buf: make([]byte, 0, 1<<class)}
 }
 
+// free returns k to its pool. The caller must not use it afterwards.
 func (k *chunk) free() {
 	// Rounding down suits a buffer that an append has grown to an odd size.
 	class := bits.Len(uint(cap(k.buf))) - 1
@@ -42,12 +44,13 @@ func (k *chunk) free() {
 	chunkPools[class-minChunkBits].Put(k)
 }
 
-func (k *chunk) room() int { return cap(k.buf) - len(k.buf) }
+// available returns how many bytes can be appended without an allocation.
+func (k *chunk) available() int { return cap(k.buf) - len(k.buf) }
 
-// A queue is bytes that wait to be written. No chunk in it is empty.
+// A queue is a list of chunks that wait to be written. No chunk in it is empty.
 type queue struct {
 	head, tail *chunk
-	written    int // bytes of head that have left
+	written    int // how many bytes of head have been written
 }
 
 func (q *queue) empty() bool { return q.head == nil }
@@ -64,8 +67,8 @@ func (q *queue) push(k *chunk) {
 // front returns the next bytes to write.
 func (q *queue) front() []byte { return q.head.buf[q.written:] }
 
-// drop removes n bytes from the front.
-func (q *queue) drop(n int) {
+// discard removes n bytes from the front, and frees the chunks that this empties.
+func (q *queue) discard(n int) {
 	q.written += n
 	for q.head != nil && q.written >= len(q.head.buf) {
 		k := q.head
@@ -78,8 +81,8 @@ func (q *queue) drop(n int) {
 	}
 }
 
-// take moves all of from, none of which has been written, to the end of q.
-func (q *queue) take(from *queue) {
+// moveFrom moves all of from to the end of q. No byte of from may have been written.
+func (q *queue) moveFrom(from *queue) {
 	if from.empty() {
 		return
 	}

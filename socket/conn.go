@@ -2,7 +2,6 @@ package socket
 
 import (
 	"fmt"
-	"io"
 	"net"
 	"runtime/debug"
 	"sync"
@@ -10,59 +9,44 @@ import (
 	"time"
 )
 
-// lingerTime is how long a closed connection's last output may take to leave.
-const lingerTime = time.Second
-
 // A Conn is one connection of a Server. Its methods are safe from any
 // goroutine, and none of them waits for the peer.
 type Conn struct {
-	server *Server
-	link   link
-	remote net.Addr
+	server    *Server
+	transport transport
+	remote    net.Addr
 
-	// Set once, when Accept has returned.
+	// These are set once, when Accept has returned.
 	layers    []Protocol
 	processor Processor
 
-	closing  atomic.Bool  // set under mu
-	lastRead atomic.Int64 // time since the server was born
-	inBytes  atomic.Int64
-	outBytes atomic.Int64 // in early, queued and sending
+	closing  atomic.Bool  // set under mu, and read without it
+	lastRead atomic.Int64 // the time since server.startTime
+	inBytes  atomic.Int64 // the length of partial
+	outBytes atomic.Int64 // the bytes in unencoded, queued and sending
 
-	// inMu is held while input is decoded and processed.
-	inMu    sync.Mutex
-	partial *chunk // an incomplete message
+	// The three locks below are taken in the order in which they are declared.
 
-	// writeMu is held during a write, so that Send need not wait for one.
+	// readMu guards partial. It is held while input is decoded and processed.
+	readMu  sync.Mutex
+	partial *chunk // the start of an incomplete message, or nil
+
+	// writeMu guards sending, and is held during a write. It is separate from mu
+	// so that Send never waits for a write.
 	writeMu sync.Mutex
-	sending queue
+	sending queue // output that the writer has taken from queued
 
-	// mu is taken last, and never held during a system call.
-	mu        sync.Mutex
-	started   bool     // Accept has returned
-	early     [][]byte // sent before the layers were known
-	queued    queue
-	listed    *Batch    // a batch that is sure to flush this connection
-	writing   bool      // a writer is at work or waits for room, and will take queued
-	stalledAt time.Time // when the writer last began to wait, zero when there is no writer
-	stall     *time.Timer
-	idle      *time.Timer
-	reason    error
-}
-
-// A link moves a Conn's bytes: through a poller, or through a net.Conn.
-type link interface {
-	// start begins to feed input to the Conn.
-	start() error
-	// tryWrite writes what the socket takes without waiting.
-	tryWrite(q *queue) (int, error)
-	// awaitRoom says whether output is left that tryWrite did not take. If so,
-	// the link becomes the writer. It is called with writeMu held.
-	awaitRoom(left bool)
-	// release is called once the Conn is closing. It returns the socket for
-	// blocking writes, and a channel that is closed when the input, which is
-	// discarded from now on, has ended.
-	release() (io.WriteCloser, <-chan struct{})
+	// mu guards the fields below. It is never held during a system call.
+	mu           sync.Mutex
+	accepted     bool        // whether Accept has returned
+	unencoded    [][]byte    // messages sent during Accept, before the layers were known
+	queued       queue       // encoded output that the writer has not yet taken
+	batch        *Batch      // a batch that already lists this connection, or nil
+	writing      bool        // whether there is a writer, which will also write queued
+	lastProgress time.Time   // when the writer last began to wait for the socket; zero without a writer
+	writeTimer   *time.Timer // enforces Config.WriteTimeout; nil until a write has to wait
+	idleTimer    *time.Timer // enforces Config.IdleTimeout
+	closeReason  error
 }
 
 // RemoteAddr returns the peer's address.
@@ -77,70 +61,74 @@ func (c *Conn) Backlog() (in, out int) {
 // LastRead returns when the last byte arrived, or before any has, when the
 // connection was adopted. It takes no lock.
 func (c *Conn) LastRead() time.Time {
-	return c.server.born.Add(time.Duration(c.lastRead.Load()))
+	return c.server.startTime.Add(time.Duration(c.lastRead.Load()))
 }
 
 // Close ends the connection: no further Process starts, and Closed gets the
-// reason. Queued output, and then last unless it is empty, have one second to
-// leave. last may pass Config.MaxOutput. Only the first Close has any effect.
+// reason. The queued output is still written, and then the message last unless
+// it is empty, for up to one second. last may exceed Config.MaxOutput. Only the
+// first Close has any effect.
 func (c *Conn) Close(reason error, last []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.closing.Swap(true) {
+	if c.closing.Load() {
 		return
 	}
+	c.closing.Store(true)
 	if reason == nil {
 		reason = ErrClosed
 	}
-	c.reason = reason
-	if c.started {
+	c.closeReason = reason
+	if c.accepted {
 		go c.finish()
 	}
 	if len(last) > 0 {
-		// The connection ends whether or not its last words can be encoded.
+		// The connection ends whether or not its last message can be encoded.
 		_ = c.enqueue(last)
 	}
 }
 
-// start runs accept, and then lets bytes flow.
+// start runs accept, and then starts reading and writing.
 func (c *Conn) start(accept Accept) {
-	layers, processor := c.accept(accept)
+	layers, processor := c.runAccept(accept)
 	if processor == nil {
 		c.Close(ErrClosed, nil)
 	}
 
-	// Holding inMu keeps finish from releasing a link that is still starting.
-	c.inMu.Lock()
-	defer c.inMu.Unlock()
+	// Holding readMu keeps finish from releasing a transport that is still starting.
+	c.readMu.Lock()
+	defer c.readMu.Unlock()
 	defer c.recoverPanic()
 	if err := c.install(layers, processor); err != nil {
 		c.Close(err, nil)
 	}
-	if err := c.link.start(); err != nil {
+	if err := c.transport.start(); err != nil {
 		c.Close(err, nil)
 	}
 	c.flush()
 }
 
-func (c *Conn) accept(accept Accept) ([]Protocol, Processor) {
+// runAccept returns a nil Processor if accept panics.
+func (c *Conn) runAccept(accept Accept) ([]Protocol, Processor) {
 	defer c.recoverPanic()
 	return accept(c)
 }
 
-// install sets the stack, and carries out what Accept asked for.
+// install stores what Accept returned, and carries out the calls of Send and
+// Close that were made before then.
 func (c *Conn) install(layers []Protocol, processor Processor) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.layers, c.processor, c.started = layers, processor, true
+	c.layers, c.processor, c.accepted = layers, processor, true
 	if c.closing.Load() {
 		go c.finish()
 	} else if timeout := c.server.cfg.IdleTimeout; timeout > 0 {
-		c.idle = time.AfterFunc(timeout, c.checkIdle)
+		c.idleTimer = time.AfterFunc(timeout, c.checkIdle)
 	}
-	early := c.early
-	c.early = nil
+	unencoded := c.unencoded
+	c.unencoded = nil
 	c.outBytes.Store(0)
-	for _, msg := range early {
+	for _, msg := range unencoded {
 		if err := c.enqueue(msg); err != nil {
 			return err
 		}
@@ -148,86 +136,23 @@ func (c *Conn) install(layers []Protocol, processor Processor) error {
 	return nil
 }
 
+// checkIdle runs when idleTimer fires. Reads do not reset the timer, which would
+// be costly, so checkIdle sets it again if input has arrived meanwhile.
 func (c *Conn) checkIdle() {
-	left := c.server.cfg.IdleTimeout - time.Since(c.LastRead())
-	if left <= 0 {
+	remaining := c.server.cfg.IdleTimeout - time.Since(c.LastRead())
+	if remaining <= 0 {
 		c.Close(ErrIdle, nil)
 		return
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.closing.Load() {
-		c.idle.Reset(left)
+		c.idleTimer.Reset(remaining)
 	}
 }
 
-// finish ends a closing connection, on a goroutine of its own.
-func (c *Conn) finish() {
-	defer c.server.forget(c)
-
-	c.inMu.Lock()
-	c.dropPartial()
-	c.inMu.Unlock()
-
-	c.mu.Lock()
-	for _, t := range []*time.Timer{c.stall, c.idle} {
-		if t != nil {
-			t.Stop()
-		}
-	}
-	c.mu.Unlock()
-
-	c.notifyClosed()
-	c.linger(c.link.release())
-}
-
-func (c *Conn) notifyClosed() {
-	defer c.recoverPanic()
-	if c.processor != nil {
-		c.processor.Closed(c.reason)
-	}
-}
-
-// linger writes the remaining output and closes the socket. Closing with input
-// unread would reset the connection and destroy output on its way, so the
-// socket stays open until the peer has ended its side, or time is up.
-func (c *Conn) linger(w io.WriteCloser, inputEnded <-chan struct{}) {
-	closeSocket := sync.OnceFunc(func() { w.Close() })
-	limit := time.AfterFunc(lingerTime, closeSocket)
-	defer func() {
-		limit.Stop()
-		closeSocket()
-		<-inputEnded
-	}()
-
-	rest := c.takeOutput()
-	defer c.outBytes.Store(0)
-	for !rest.empty() {
-		n, err := w.Write(rest.front())
-		if err != nil {
-			return
-		}
-		rest.drop(n)
-	}
-
-	if half, ok := w.(interface{ CloseWrite() error }); ok {
-		if half.CloseWrite() == nil {
-			<-inputEnded
-		}
-		return
-	}
-	// This peer cannot be told of the end, so a pause in its input must do.
-	const pause = 50 * time.Millisecond
-	for time.Since(c.LastRead()) < pause {
-		select {
-		case <-inputEnded:
-			return
-		case <-time.After(pause):
-		}
-	}
-}
-
-// recoverPanic, deferred, confines a panic in the user's code to this connection.
+// recoverPanic confines a panic in the user's code to this connection. It must
+// be called by defer.
 func (c *Conn) recoverPanic() {
 	if v := recover(); v != nil {
 		c.server.cfg.Logger.Error("panic while serving a connection",

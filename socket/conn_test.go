@@ -19,9 +19,9 @@ import (
 )
 
 func TestMessagesOfAnySizeSurviveAnySplit(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, p path) {
-		accept, _ := framed(echo)
-		nc := serve(t, p, socket.Config{}, accept).dial()
+	onEveryTransport(t, func(t *testing.T, via transport) {
+		accept, _ := acceptFramed(echo)
+		nc := serve(t, via, socket.Config{}, accept).dial()
 		source := rand.NewChaCha8([32]byte{1})
 		random := rand.New(source)
 		var msgs [][]byte
@@ -52,11 +52,11 @@ func TestMessagesOfAnySizeSurviveAnySplit(t *testing.T) {
 }
 
 func TestStackedLayersCarryWhatAcceptSent(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, p path) {
-		nc := serve(t, p, socket.Config{}, func(c *socket.Conn) ([]socket.Protocol, socket.Processor) {
+	onEveryTransport(t, func(t *testing.T, via transport) {
+		nc := serve(t, via, socket.Config{}, func(c *socket.Conn) ([]socket.Protocol, socket.Processor) {
 			_ = c.Send(nil, []byte("hello\n"))
-			shout := func(p *peer, b *socket.Batch, msg []byte) { echo(p, b, bytes.ToUpper(msg)) }
-			return []socket.Protocol{socket.Lines{}, socket.Base64{}}, &peer{c, shout, make(chan error, 1)}
+			upperCase := func(p *serverConn, b *socket.Batch, msg []byte) { echo(p, b, bytes.ToUpper(msg)) }
+			return []socket.Protocol{socket.Lines{}, socket.Base64{}}, &serverConn{c, upperCase, make(chan error, 1)}
 		}).dial()
 		write(t, nc, []byte("YQpi\r\n!!!!\n"))
 		got, err := io.ReadAll(nc)
@@ -68,9 +68,9 @@ func TestStackedLayersCarryWhatAcceptSent(t *testing.T) {
 	})
 }
 
-func TestAcceptCanRefuseWithLastWords(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, p path) {
-		nc := serve(t, p, socket.Config{}, func(c *socket.Conn) ([]socket.Protocol, socket.Processor) {
+func TestAcceptCanRefuseWithALastMessage(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, via transport) {
+		nc := serve(t, via, socket.Config{}, func(c *socket.Conn) ([]socket.Protocol, socket.Processor) {
 			c.Close(nil, []byte("full"))
 			return []socket.Protocol{socket.LengthPrefix{}}, nil
 		}).dial()
@@ -80,13 +80,13 @@ func TestAcceptCanRefuseWithLastWords(t *testing.T) {
 }
 
 func TestOutputWaitsForItsBatch(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, p path) {
-		accept, peers := framed(echo)
-		nc := serve(t, p, socket.Config{}, accept).dial()
-		c := receive(t, peers)
+	onEveryTransport(t, func(t *testing.T, via transport) {
+		accept, accepted := acceptFramed(echo)
+		nc := serve(t, via, socket.Config{}, accept).dial()
+		c := receive(t, accepted)
 		write(t, nc, frame([]byte("started")))
 		expect(t, nc, "started")
-		eventually(t, "the writer is done", c.Quiet)
+		eventually(t, "the writer is done", c.WriterIdle)
 
 		var b socket.Batch
 		began := b.Now()
@@ -103,11 +103,11 @@ func TestOutputWaitsForItsBatch(t *testing.T) {
 }
 
 func TestConcurrentSendersKeepTheirOwnOrder(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, p path) {
+	onEveryTransport(t, func(t *testing.T, via transport) {
 		const senders, each = 8, 1000
-		accept, peers := framed(echo)
-		r := bufio.NewReader(serve(t, p, socket.Config{}, accept).dial())
-		c := receive(t, peers)
+		accept, accepted := acceptFramed(echo)
+		r := bufio.NewReader(serve(t, via, socket.Config{}, accept).dial())
+		c := receive(t, accepted)
 		for sender := range senders {
 			go func() {
 				var b socket.Batch
@@ -134,9 +134,9 @@ func TestConcurrentSendersKeepTheirOwnOrder(t *testing.T) {
 }
 
 func TestPeerThatEndsItsSideStillGetsEveryAnswer(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, p path) {
-		accept, peers := framed(echo)
-		nc := serve(t, p, socket.Config{}, accept).dial()
+	onEveryTransport(t, func(t *testing.T, via transport) {
+		accept, accepted := acceptFramed(echo)
+		nc := serve(t, via, socket.Config{}, accept).dial()
 		msg := strings.Repeat("x", 1000)
 		write(t, nc, bytes.Repeat(frame([]byte(msg)), 600))
 		must(t, nc.(interface{ CloseWrite() error }).CloseWrite())
@@ -144,24 +144,24 @@ func TestPeerThatEndsItsSideStillGetsEveryAnswer(t *testing.T) {
 			expect(t, nc, msg)
 		}
 		expectEnd(t, nc)
-		expectClosed(t, receive(t, peers), io.EOF)
+		expectClosed(t, receive(t, accepted), io.EOF)
 	})
 }
 
-func TestLastWordsReachAPeerThatIsStillSending(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, p path) {
+func TestLastMessageReachesAPeerThatIsStillSending(t *testing.T) {
+	onEveryTransport(t, func(t *testing.T, via transport) {
 		reason, queued := errors.New("enough"), strings.Repeat("q", 500_000)
 		var processed atomic.Int32
-		accept, peers := framed(func(p *peer, b *socket.Batch, _ []byte) {
+		accept, accepted := acceptFramed(func(p *serverConn, b *socket.Batch, _ []byte) {
 			processed.Add(1)
 			_ = p.Send(b, []byte(queued))
 			p.Close(reason, []byte("goodbye"))
 			p.Close(errors.New("too late"), []byte("again"))
 		})
-		nc := serve(t, p, socket.Config{MaxOutput: len(queued)}, accept).dial()
+		nc := serve(t, via, socket.Config{MaxOutput: len(queued)}, accept).dial()
 		// More than the server reads at once, so a plain close would reset.
 		write(t, nc, bytes.Repeat(frame(make([]byte, 1000)), 1000))
-		c := receive(t, peers)
+		c := receive(t, accepted)
 		expectClosed(t, c, reason)
 		expect(t, nc, queued)
 		expect(t, nc, "goodbye")
@@ -173,25 +173,25 @@ func TestLastWordsReachAPeerThatIsStillSending(t *testing.T) {
 }
 
 type lockingProcessor struct {
-	*peer
+	*serverConn
 	mu *sync.Mutex
 }
 
 func (p lockingProcessor) Closed(err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.peer.Closed(err)
+	p.serverConn.Closed(err)
 }
 
 func TestCloseMayBeCalledUnderTheLockThatClosedTakes(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, p path) {
+	onEveryTransport(t, func(t *testing.T, via transport) {
 		var mu sync.Mutex
-		accept, peers := framed(echo)
-		serve(t, p, socket.Config{}, func(c *socket.Conn) ([]socket.Protocol, socket.Processor) {
+		accept, accepted := acceptFramed(echo)
+		serve(t, via, socket.Config{}, func(c *socket.Conn) ([]socket.Protocol, socket.Processor) {
 			layers, p := accept(c)
-			return layers, lockingProcessor{p.(*peer), &mu}
+			return layers, lockingProcessor{p.(*serverConn), &mu}
 		}).dial()
-		c := receive(t, peers)
+		c := receive(t, accepted)
 		mu.Lock()
 		c.Close(nil, nil)
 		mu.Unlock()
@@ -200,19 +200,19 @@ func TestCloseMayBeCalledUnderTheLockThatClosedTakes(t *testing.T) {
 }
 
 func TestPanicClosesOnlyItsConnectionAndIsLogged(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, p path) {
+	onEveryTransport(t, func(t *testing.T, via transport) {
 		var log bytes.Buffer
-		accept, peers := framed(func(p *peer, b *socket.Batch, msg []byte) {
+		accept, accepted := acceptFramed(func(p *serverConn, b *socket.Batch, msg []byte) {
 			if string(msg) == "boom" {
 				panic("a bug")
 			}
 			echo(p, b, msg)
 		})
-		f := serve(t, p, socket.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}, accept)
-		victim, other := f.dial(), f.dial()
-		write(t, victim, frame([]byte("boom")))
-		expectClosed(t, receive(t, peers), socket.ErrPanic)
-		expectEnd(t, victim)
+		f := serve(t, via, socket.Config{Logger: slog.New(slog.NewTextHandler(&log, nil))}, accept)
+		panicking, other := f.dial(), f.dial()
+		write(t, panicking, frame([]byte("boom")))
+		expectClosed(t, receive(t, accepted), socket.ErrPanic)
+		expectEnd(t, panicking)
 		write(t, other, frame([]byte("fine")))
 		expect(t, other, "fine")
 		if !strings.Contains(log.String(), "a bug") || !strings.Contains(log.String(), "conn_test.go") {
@@ -223,10 +223,10 @@ func TestPanicClosesOnlyItsConnectionAndIsLogged(t *testing.T) {
 
 func TestSilenceEndsAConnection(t *testing.T) {
 	t.Parallel()
-	for _, p := range []path{viaNetpoll, viaConn} {
-		accept, peers := framed(echo)
-		nc := serve(t, p, socket.Config{IdleTimeout: 50 * time.Millisecond}, accept).dial()
-		c := receive(t, peers)
+	for _, via := range []transport{viaNetpoll, viaConn} {
+		accept, accepted := acceptFramed(echo)
+		nc := serve(t, via, socket.Config{IdleTimeout: 50 * time.Millisecond}, accept).dial()
+		c := receive(t, accepted)
 		expectClosed(t, c, socket.ErrIdle)
 		expectEnd(t, nc)
 		if silence := time.Since(c.LastRead()); silence < 50*time.Millisecond {
@@ -236,15 +236,15 @@ func TestSilenceEndsAConnection(t *testing.T) {
 }
 
 func TestServerCloseWaitsForEveryClosedAndSparesOtherServers(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, p path) {
-		accept, peers := framed(echo)
-		f := serve(t, p, socket.Config{Pollers: 3}, accept)
-		var open []*peer
+	onEveryTransport(t, func(t *testing.T, via transport) {
+		accept, accepted := acceptFramed(echo)
+		f := serve(t, via, socket.Config{Pollers: 3}, accept)
+		var open []*serverConn
 		for range 5 {
 			f.dial()
-			open = append(open, receive(t, peers))
+			open = append(open, receive(t, accepted))
 		}
-		other := serve(t, p, socket.Config{}, accept).dial()
+		other := serve(t, via, socket.Config{}, accept).dial()
 
 		f.Close()
 		for _, c := range open {

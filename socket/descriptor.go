@@ -12,18 +12,21 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A descriptor is a non-blocking socket. Its calls cannot wait, so they go
-// straight to the kernel, without telling Go's scheduler.
+// A descriptor is a non-blocking socket. Its system calls cannot block, so they
+// are made without telling Go's scheduler, which is cheaper.
 type descriptor int
 
+// duplicate returns a second descriptor for the socket of tcp. It stays open
+// when tcp is closed.
 func duplicate(tcp *net.TCPConn) (descriptor, error) {
 	raw, err := tcp.SyscallConn()
 	if err != nil {
 		return 0, err
 	}
 	var dup int
-	if closed := raw.Control(func(fd uintptr) { dup, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) }); closed != nil {
-		return 0, closed
+	controlErr := raw.Control(func(fd uintptr) { dup, err = unix.FcntlInt(fd, unix.F_DUPFD_CLOEXEC, 0) })
+	if controlErr != nil {
+		return 0, controlErr
 	}
 	return descriptor(dup), os.NewSyscallError("fcntl", err)
 }
@@ -34,7 +37,7 @@ func (d *descriptor) Read(p []byte) (int, error) {
 	if errno == 0 && n == 0 {
 		return 0, io.EOF
 	}
-	return result("read", n, errno)
+	return syscallResult("read", n, errno)
 }
 
 // write offers the socket the front of q, in one system call.
@@ -47,10 +50,12 @@ func (d descriptor) write(q *queue) (int, error) {
 		count++
 	}
 	n, _, errno := syscall.RawSyscall(syscall.SYS_WRITEV, uintptr(d), uintptr(unsafe.Pointer(&parts)), uintptr(count))
-	return result("write", n, errno)
+	return syscallResult("write", n, errno)
 }
 
-func result(call string, n uintptr, errno syscall.Errno) (int, error) {
+// syscallResult converts the result of a read or write. A socket that is not
+// ready gives 0 bytes and no error.
+func syscallResult(call string, n uintptr, errno syscall.Errno) (int, error) {
 	switch errno {
 	case 0:
 		return int(n), nil
@@ -61,11 +66,13 @@ func result(call string, n uintptr, errno syscall.Errno) (int, error) {
 	}
 }
 
-// A directWriter writes to a net.Conn's socket without waiting, which spares
-// the hand-off to the writing goroutine.
+// A directWriter writes to a net.Conn's socket without blocking, which saves a
+// hand-off to the writing goroutine. Conn.writeMu guards it.
 type directWriter struct {
 	raw syscall.RawConn
 	try func(fd uintptr) // made once, since a closure per write would allocate
+
+	// These are the argument and the results of try.
 	q   *queue
 	n   int
 	err error
@@ -87,6 +94,7 @@ func newDirectWriter(nc net.Conn) (*directWriter, error) {
 	return w, nil
 }
 
+// write offers the socket the front of q, and returns how many bytes it took.
 func (w *directWriter) write(q *queue) (int, error) {
 	w.q = q
 	if err := w.raw.Control(w.try); err != nil {

@@ -15,24 +15,26 @@ import (
 	"github.com/soe-router/soe/socket"
 )
 
-const patience = 30 * time.Second
+// testTimeout limits every wait for something that should happen.
+const testTimeout = 30 * time.Second
 
-// A path is one way for a connection to be served.
-type path string
+// A transport names one way for a connection to be served.
+type transport string
 
 const (
-	viaNetpoll path = "netpoll"
-	viaConn    path = "conn"
-	viaTLS     path = "tls"
-	viaWrapper path = "wrapper" // a net.Conn and no more: no CloseWrite, no descriptor
+	viaNetpoll transport = "netpoll"
+	viaConn    transport = "conn"
+	viaTLS     transport = "tls"
+	viaWrapper transport = "wrapper" // a net.Conn and no more: no CloseWrite, no descriptor
 )
 
-func onEveryPath(t *testing.T, test func(*testing.T, path)) {
+// onEveryTransport runs test in parallel, once for each transport.
+func onEveryTransport(t *testing.T, test func(*testing.T, transport)) {
 	t.Parallel()
-	for _, p := range []path{viaNetpoll, viaConn, viaTLS, viaWrapper} {
-		t.Run(string(p), func(t *testing.T) {
+	for _, via := range []transport{viaNetpoll, viaConn, viaTLS, viaWrapper} {
+		t.Run(string(via), func(t *testing.T) {
 			t.Parallel()
-			test(t, p)
+			test(t, via)
 		})
 	}
 }
@@ -45,6 +47,8 @@ var testTLS = sync.OnceValues(func() (server, client *tls.Config) {
 	return &tls.Config{Certificates: s.TLS.Certificates}, &tls.Config{InsecureSkipVerify: true}
 })
 
+// A wrappingListener hides every method of its connections that net.Conn does
+// not have.
 type wrappingListener struct{ net.Listener }
 
 func (l wrappingListener) Accept() (net.Conn, error) {
@@ -55,24 +59,32 @@ func (l wrappingListener) Accept() (net.Conn, error) {
 	return struct{ net.Conn }{nc}, nil
 }
 
+// A fixture is a server that listens on a loopback port.
 type fixture struct {
 	*socket.Server
 	t    testing.TB
-	path path
+	via  transport
 	addr string
 }
 
-func serve(t testing.TB, p path, cfg socket.Config, accept socket.Accept) *fixture {
+// serve starts a server, which is closed when the test ends.
+func serve(t testing.TB, via transport, cfg socket.Config, accept socket.Accept) *fixture {
 	t.Helper()
-	cfg.DisableNetpoll = p == viaConn
+	cfg.DisableNetpoll = via == viaConn
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.DiscardHandler)
 	}
 	s, err := socket.NewServer(cfg)
 	must(t, err)
+	return listen(t, s, via, accept)
+}
+
+// listen has s serve a loopback port until the test ends.
+func listen(t testing.TB, s *socket.Server, via transport, accept socket.Accept) *fixture {
+	t.Helper()
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	must(t, err)
-	switch p {
+	switch via {
 	case viaTLS:
 		config, _ := testTLS()
 		ln = tls.NewListener(ln, config)
@@ -87,7 +99,7 @@ func serve(t testing.TB, p path, cfg socket.Config, accept socket.Accept) *fixtu
 			t.Errorf("Serve returned %v", err)
 		}
 	})
-	return &fixture{Server: s, t: t, path: p, addr: ln.Addr().String()}
+	return &fixture{Server: s, t: t, via: via, addr: ln.Addr().String()}
 }
 
 func (f *fixture) tryDial() (net.Conn, error) {
@@ -95,11 +107,11 @@ func (f *fixture) tryDial() (net.Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if f.path == viaTLS {
+	if f.via == viaTLS {
 		_, config := testTLS()
 		nc = tls.Client(nc, config)
 	}
-	return nc, nc.SetDeadline(time.Now().Add(patience))
+	return nc, nc.SetDeadline(time.Now().Add(testTimeout))
 }
 
 func (f *fixture) dial() net.Conn {
@@ -113,40 +125,41 @@ func (f *fixture) dial() net.Conn {
 	return nc
 }
 
-// A peer is the server's end of a test connection.
-type peer struct {
+// A serverConn is the server's end of a test connection.
+type serverConn struct {
 	*socket.Conn
-	process func(*peer, *socket.Batch, []byte)
+	process func(*serverConn, *socket.Batch, []byte)
 	closed  chan error
 }
 
-func (p *peer) Process(b *socket.Batch, msg []byte) { p.process(p, b, msg) }
+func (p *serverConn) Process(b *socket.Batch, msg []byte) { p.process(p, b, msg) }
 
 // Closed closes the channel, so a second call fails the test that reads it.
-func (p *peer) Closed(err error) {
+func (p *serverConn) Closed(err error) {
 	p.closed <- err
 	close(p.closed)
 }
 
-func (p *peer) Malformed(b *socket.Batch, _ error) { _ = p.Send(b, []byte("malformed")) }
+func (p *serverConn) Malformed(b *socket.Batch, _ error) { _ = p.Send(b, []byte("malformed")) }
 
-func echo(p *peer, b *socket.Batch, msg []byte) {
+func echo(p *serverConn, b *socket.Batch, msg []byte) {
 	if err := p.Send(b, msg); err != nil {
 		p.Close(err, nil)
 	}
 }
 
-// framed accepts connections with a length prefix, and reports the first few.
-func framed(process func(*peer, *socket.Batch, []byte)) (socket.Accept, <-chan *peer) {
-	peers := make(chan *peer, 16)
+// acceptFramed returns an Accept for messages with a length prefix, and a
+// channel that receives the first 16 connections.
+func acceptFramed(process func(*serverConn, *socket.Batch, []byte)) (socket.Accept, <-chan *serverConn) {
+	accepted := make(chan *serverConn, 16)
 	return func(c *socket.Conn) ([]socket.Protocol, socket.Processor) {
-		p := &peer{Conn: c, process: process, closed: make(chan error, 1)}
+		p := &serverConn{Conn: c, process: process, closed: make(chan error, 1)}
 		select {
-		case peers <- p:
+		case accepted <- p:
 		default:
 		}
 		return []socket.Protocol{socket.LengthPrefix{Max: 1 << 30}}, p
-	}, peers
+	}, accepted
 }
 
 func frame(msg []byte) []byte {
@@ -184,7 +197,7 @@ func expectEnd(t testing.TB, r io.Reader) {
 	}
 }
 
-func expectClosed(t testing.TB, p *peer, want error) {
+func expectClosed(t testing.TB, p *serverConn, want error) {
 	t.Helper()
 	if err := receive(t, p.closed); !errors.Is(err, want) {
 		t.Fatalf("Closed got %v, want %v", err, want)
@@ -203,7 +216,7 @@ func receive[T any](t testing.TB, ch <-chan T) T {
 	select {
 	case v := <-ch:
 		return v
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		t.Fatal("nothing arrived")
 		panic("unreachable")
 	}
@@ -211,7 +224,7 @@ func receive[T any](t testing.TB, ch <-chan T) T {
 
 func eventually(t testing.TB, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !holds(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("never happened: %s", what)
 		}

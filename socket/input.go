@@ -7,18 +7,19 @@ import (
 )
 
 const (
-	// maxRead is the most that one connection is read for before others have their turn.
+	// maxRead is the most bytes that are read from one connection before the others
+	// get their turn.
 	maxRead = 256 << 10
-	// maxCarry is the longest incomplete message that is copied to the front of
-	// the reader's buffer. A longer one is completed in a buffer of its own.
-	maxCarry = 32 << 10
+	// maxCopiedPartial is the longest incomplete message that is copied to the front
+	// of the shared read buffer. A longer one is completed in its own buffer.
+	maxCopiedPartial = 32 << 10
 )
 
 // receive processes data, which has just been read, and keeps an incomplete
-// message at its end. The caller holds inMu.
+// message at its end. The caller holds readMu.
 func (c *Conn) receive(b *Batch, data []byte) {
 	if c.partial == nil {
-		c.keep(c.process(b, data))
+		c.savePartial(c.process(b, data))
 		return
 	}
 	c.growPartial(len(data))
@@ -26,12 +27,13 @@ func (c *Conn) receive(b *Batch, data []byte) {
 	c.processPartial(b)
 }
 
-// readOnce is receive for a read that does not wait, and so can go straight to
-// where the message is put together. It uses shared only until it returns, and
-// reports the bytes read. The caller holds inMu.
+// readOnce reads from a non-blocking socket once, processes the input and
+// returns the number of bytes read. Unlike receive, it reads straight to the
+// place where the message is assembled: behind a long partial message, or else
+// into shared, which it uses only until it returns. The caller holds readMu.
 func (c *Conn) readOnce(b *Batch, shared []byte, from io.Reader) (int, error) {
-	if k := c.partial; k != nil && len(k.buf) > maxCarry {
-		c.growPartial(maxCarry)
+	if k := c.partial; k != nil && len(k.buf) > maxCopiedPartial {
+		c.growPartial(maxCopiedPartial)
 		k = c.partial
 		n, err := from.Read(k.buf[len(k.buf):min(cap(k.buf), len(k.buf)+maxRead)])
 		if n > 0 {
@@ -42,28 +44,29 @@ func (c *Conn) readOnce(b *Batch, shared []byte, from io.Reader) (int, error) {
 		return n, err
 	}
 
-	carried := int(c.inBytes.Load())
-	n, err := from.Read(shared[carried:])
+	partialLen := int(c.inBytes.Load())
+	n, err := from.Read(shared[partialLen:])
 	if n > 0 {
-		if carried > 0 {
+		if partialLen > 0 {
 			copy(shared, c.partial.buf)
 			c.dropPartial()
 		}
 		c.markRead(b)
-		c.keep(c.process(b, shared[:carried+n]))
+		c.savePartial(c.process(b, shared[:partialLen+n]))
 	}
 	return n, err
 }
 
+// markRead records that input has just arrived.
 func (c *Conn) markRead(b *Batch) {
-	c.lastRead.Store(int64(b.Now().Sub(c.server.born)))
+	c.lastRead.Store(int64(b.Now().Sub(c.server.startTime)))
 }
 
-// growPartial makes room for n more bytes. The buffer follows the bytes that
-// have come, never a length that the peer declared.
+// growPartial makes room for n more bytes. The buffer grows with the bytes that
+// have arrived, so a peer cannot claim memory by declaring a large length.
 func (c *Conn) growPartial(n int) {
 	old := c.partial
-	if old.room() >= n {
+	if old.available() >= n {
 		return
 	}
 	c.partial = newChunk(len(old.buf) + max(n, len(old.buf)/2))
@@ -71,6 +74,9 @@ func (c *Conn) growPartial(n int) {
 	old.free()
 }
 
+// processPartial processes the messages that are now complete in c.partial. If
+// there are none, it leaves the buffer in place, so that a long message is not
+// copied after every read.
 func (c *Conn) processPartial(b *Batch) {
 	k := c.partial
 	rest := c.process(b, k.buf)
@@ -80,11 +86,13 @@ func (c *Conn) processPartial(b *Batch) {
 	}
 	c.partial = nil
 	c.inBytes.Store(0)
-	c.keep(rest)
+	c.savePartial(rest)
 	k.free()
 }
 
-func (c *Conn) keep(rest []byte) {
+// savePartial copies rest, the start of an incomplete message, to c.partial,
+// which must be nil.
+func (c *Conn) savePartial(rest []byte) {
 	if len(rest) == 0 {
 		return
 	}
@@ -123,13 +131,15 @@ func (c *Conn) process(b *Batch, data []byte) []byte {
 	return nil
 }
 
+// decode passes the first message of data up through the layers. n is the number
+// of bytes that it took from data, or 0 if the message is incomplete.
 func (c *Conn) decode(data []byte) (msg []byte, n int, err error) {
 	limit := c.server.cfg.MaxInput
 	if len(c.layers) == 0 {
 		n = min(len(data), limit)
 		return data[:n], n, nil
 	}
-	// What lies beyond data may be another connection's, so no layer can reach it.
+	// The capacity is cut because the bytes beyond data may be another connection's.
 	msg, n, err = c.layers[0].Decode(data[:len(data):len(data)])
 	switch {
 	case err != nil:
@@ -140,7 +150,8 @@ func (c *Conn) decode(data []byte) (msg []byte, n int, err error) {
 		return nil, 0, nil
 	}
 	for _, layer := range c.layers[1:] {
-		if msg, _, err = layer.Decode(msg[:len(msg):len(msg)]); err != nil {
+		msg, _, err = layer.Decode(msg[:len(msg):len(msg)])
+		if err != nil {
 			return nil, 0, err
 		}
 	}

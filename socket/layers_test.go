@@ -36,10 +36,10 @@ func TestFirstLayersCutOneMessage(t *testing.T) {
 }
 
 func TestMessageThatCannotBeEncodedQueuesNothing(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, p path) {
+	onEveryTransport(t, func(t *testing.T, via transport) {
 		refused := make(chan error, 1)
-		nc := serve(t, p, socket.Config{}, func(c *socket.Conn) ([]socket.Protocol, socket.Processor) {
-			return []socket.Protocol{socket.Lines{}}, &peer{c, func(p *peer, b *socket.Batch, msg []byte) {
+		nc := serve(t, via, socket.Config{}, func(c *socket.Conn) ([]socket.Protocol, socket.Processor) {
+			return []socket.Protocol{socket.Lines{}}, &serverConn{c, func(p *serverConn, b *socket.Batch, msg []byte) {
 				refused <- p.Send(b, []byte("two\nlines"))
 				echo(p, b, msg)
 			}, make(chan error, 1)}

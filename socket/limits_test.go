@@ -16,11 +16,11 @@ import (
 )
 
 func TestSlowReaderIsRefusedAtTheBoundAndLosesNothing(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, p path) {
+	onEveryTransport(t, func(t *testing.T, via transport) {
 		const bound = 1 << 20
-		accept, peers := framed(echo)
-		nc := serve(t, p, socket.Config{MaxOutput: bound}, accept).dial()
-		c := receive(t, peers)
+		accept, accepted := acceptFramed(echo)
+		nc := serve(t, via, socket.Config{MaxOutput: bound}, accept).dial()
+		c := receive(t, accepted)
 		msg := bytes.Repeat([]byte("m"), 10_000)
 		sent := 0
 		for ; ; sent++ {
@@ -43,24 +43,25 @@ func TestSlowReaderIsRefusedAtTheBoundAndLosesNothing(t *testing.T) {
 }
 
 func TestOutputThatMakesNoProgressEndsTheConnection(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, p path) {
-		accept, peers := framed(echo)
-		serve(t, p, socket.Config{WriteTimeout: 100 * time.Millisecond}, accept).dial()
-		c := receive(t, peers)
+	onEveryTransport(t, func(t *testing.T, via transport) {
+		accept, accepted := acceptFramed(echo)
+		serve(t, via, socket.Config{WriteTimeout: 100 * time.Millisecond}, accept).dial()
+		c := receive(t, accepted)
 		must(t, c.Send(nil, make([]byte, 24<<20)))
 		expectClosed(t, c, socket.ErrSlow)
 	})
 }
 
 func TestFlooderThatNeverReadsIsDropped(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, p path) {
-		accept, peers := framed(echo)
-		nc := serve(t, p, socket.Config{MaxOutput: 1 << 20}, accept).dial()
+	onEveryTransport(t, func(t *testing.T, via transport) {
+		accept, accepted := acceptFramed(echo)
+		nc := serve(t, via, socket.Config{MaxOutput: 1 << 20}, accept).dial()
 		go flood(nc, 1000)
-		expectClosed(t, receive(t, peers), socket.ErrSlow)
+		expectClosed(t, receive(t, accepted), socket.ErrSlow)
 	})
 }
 
+// flood writes messages of the given size until the connection fails.
 func flood(w io.Writer, size int) {
 	data := bytes.Repeat(frame(make([]byte, size)), 256)
 	for {
@@ -71,16 +72,16 @@ func flood(w io.Writer, size int) {
 }
 
 func TestFlooderDoesNotStarveOthers(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, p path) {
+	onEveryTransport(t, func(t *testing.T, via transport) {
 		var flooding atomic.Bool
-		accept, _ := framed(func(p *peer, b *socket.Batch, msg []byte) {
+		accept, _ := acceptFramed(func(p *serverConn, b *socket.Batch, msg []byte) {
 			if string(msg) == "ping" {
 				echo(p, b, msg)
 				return
 			}
 			flooding.Store(true)
 		})
-		f := serve(t, p, socket.Config{Pollers: 1}, accept)
+		f := serve(t, via, socket.Config{Pollers: 1}, accept)
 		go flood(f.dial(), 200)
 		eventually(t, "the flood begins", flooding.Load)
 		nc := f.dial()
@@ -92,10 +93,10 @@ func TestFlooderDoesNotStarveOthers(t *testing.T) {
 }
 
 func TestHalfSentMessageCountsAsInputAndEndsUnexpectedly(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, p path) {
-		accept, peers := framed(echo)
-		nc := serve(t, p, socket.Config{}, accept).dial()
-		c := receive(t, peers)
+	onEveryTransport(t, func(t *testing.T, via transport) {
+		accept, accepted := acceptFramed(echo)
+		nc := serve(t, via, socket.Config{}, accept).dial()
+		c := receive(t, accepted)
 		adopted := c.LastRead()
 		write(t, nc, frame(make([]byte, 200_000))[:100_000])
 		eventually(t, "the half is read", func() bool { in, _ := c.Backlog(); return in == 100_000 })
@@ -111,29 +112,30 @@ func TestHalfSentMessageCountsAsInputAndEndsUnexpectedly(t *testing.T) {
 }
 
 func TestMessageOverMaxInputIsRefused(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, p path) {
-		accept, peers := framed(echo)
-		f := serve(t, p, socket.Config{MaxInput: 1000}, accept)
+	onEveryTransport(t, func(t *testing.T, via transport) {
+		accept, accepted := acceptFramed(echo)
+		f := serve(t, via, socket.Config{MaxInput: 1000}, accept)
 		for _, over := range [][]byte{frame(make([]byte, 997)), frame(make([]byte, 5000))[:1000]} {
 			nc := f.dial()
 			write(t, nc, append(frame(make([]byte, 996)), over...))
 			expect(t, nc, string(make([]byte, 996)))
 			expect(t, nc, "malformed")
 			expectEnd(t, nc)
-			expectClosed(t, receive(t, peers), socket.ErrTooLarge)
+			expectClosed(t, receive(t, accepted), socket.ErrTooLarge)
 		}
 	})
 }
 
-// A churnPeer echoes, sends from a second goroutine, and closes when asked to.
-type churnPeer struct {
+// A churnProcessor echoes each message. Depending on the message's length, it
+// also closes the connection or sends from a second goroutine.
+type churnProcessor struct {
 	*socket.Conn
 	ended bool // unguarded, so the race detector sees a Process that overlaps Closed
 	open  *atomic.Int64
 	t     *testing.T
 }
 
-func (p *churnPeer) Process(b *socket.Batch, msg []byte) {
+func (p *churnProcessor) Process(b *socket.Batch, msg []byte) {
 	if p.ended {
 		p.t.Error("Process after Closed")
 	}
@@ -149,17 +151,17 @@ func (p *churnPeer) Process(b *socket.Batch, msg []byte) {
 	}
 }
 
-func (p *churnPeer) Closed(error) {
+func (p *churnProcessor) Closed(error) {
 	p.ended = true
 	p.open.Add(-1)
 }
 
 func TestRandomDisconnectsNeverShowAnotherClientsBytes(t *testing.T) {
-	onEveryPath(t, func(t *testing.T, p path) {
+	onEveryTransport(t, func(t *testing.T, via transport) {
 		var open, checked atomic.Int64
-		f := serve(t, p, socket.Config{Pollers: 2}, func(c *socket.Conn) ([]socket.Protocol, socket.Processor) {
+		f := serve(t, via, socket.Config{Pollers: 2}, func(c *socket.Conn) ([]socket.Protocol, socket.Processor) {
 			open.Add(1)
-			return []socket.Protocol{socket.LengthPrefix{}}, &churnPeer{Conn: c, open: &open, t: t}
+			return []socket.Protocol{socket.LengthPrefix{}}, &churnProcessor{Conn: c, open: &open, t: t}
 		})
 		var clients sync.WaitGroup
 		for id := range byte(12) {
@@ -178,7 +180,8 @@ func TestRandomDisconnectsNeverShowAnotherClientsBytes(t *testing.T) {
 	})
 }
 
-// churnOnce sends messages made of mark, checks some answers, and leaves in mid-flow.
+// churnOnce sends messages made of the byte mark, checks some of the answers,
+// and disconnects in the middle of a message. It returns how many it checked.
 func churnOnce(t *testing.T, f *fixture, mark byte, random *rand.Rand) (checked int64) {
 	nc, err := f.tryDial()
 	if err != nil {

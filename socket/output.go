@@ -6,22 +6,27 @@ import (
 	"time"
 )
 
+// Output passes through two queues. Send appends to Conn.queued. The writer moves
+// that to Conn.sending and writes it. There is at most one writer at a time. At
+// first it is the goroutine that flushes, which never blocks. If the socket is
+// full, the transport takes over as the writer until both queues are empty.
+
 const (
-	// framingRoom is set aside for what a layer adds. One that adds more still
-	// works, at the cost of an allocation.
-	framingRoom = 32
-	// maxSharedChunk is the largest chunk that is started for many messages to share.
+	// framingOverhead is the space reserved for what a layer adds to a message. A
+	// layer that adds more still works, at the cost of an allocation.
+	framingOverhead = 32
+	// maxSharedChunk limits the growth of the chunks that small messages share.
 	maxSharedChunk = 256 << 10
-	// maxWrites is how often one flush writes on behalf of senders that came
-	// while it wrote, before it leaves the rest to the link.
-	maxWrites = 4
+	// maxWritesPerFlush limits how long other senders can keep one flush busy. After
+	// this many writes it leaves the rest to the transport.
+	maxWritesPerFlush = 4
 )
 
 // Send encodes msg and copies it to the connection's output, which is written
 // when b is flushed. It makes no system call, unless b is nil: then it flushes
 // at once.
 //
-// If the waiting output and msg together pass Config.MaxOutput, Send queues
+// If the waiting output and msg together exceed Config.MaxOutput, Send queues
 // nothing and returns ErrSlow, and the connection stays open. After Close it
 // returns ErrClosed.
 func (c *Conn) Send(b *Batch, msg []byte) error {
@@ -32,39 +37,43 @@ func (c *Conn) Send(b *Batch, msg []byte) error {
 	return err
 }
 
+// send queues msg, and adds the connection to b unless b is nil.
 func (c *Conn) send(b *Batch, msg []byte) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closing.Load() {
 		return ErrClosed
 	}
-	// Checked before encoding, so a layer with state never sees a refused message.
+	// The limit is checked before encoding, so that a layer with state never sees
+	// a refused message.
 	if int(c.outBytes.Load())+len(msg) > c.server.cfg.MaxOutput {
 		return ErrSlow
 	}
 	if err := c.enqueue(msg); err != nil {
 		return err
 	}
-	if b != nil && c.listed != b {
-		c.listed = b
+	if b != nil && c.batch != b {
+		c.batch = b
 		b.conns = append(b.conns, c)
 	}
 	return nil
 }
 
-// enqueue passes msg down the stack into queued. The caller holds mu.
+// enqueue encodes msg into c.queued, or keeps a copy if the layers are not known
+// yet. The caller holds mu.
 func (c *Conn) enqueue(msg []byte) error {
-	if !c.started {
-		c.early = append(c.early, bytes.Clone(msg))
+	if !c.accepted {
+		c.unencoded = append(c.unencoded, bytes.Clone(msg))
 		c.outBytes.Add(int64(len(msg)))
 		return nil
 	}
 	return c.encode(len(c.layers)-1, msg)
 }
 
-// encode passes msg through the given layer and those below it.
+// encode passes msg through the given layer and those below it, and appends the
+// result to c.queued. layer is -1 if the connection has no layers.
 func (c *Conn) encode(layer int, msg []byte) error {
-	need := len(msg) + framingRoom
+	need := len(msg) + framingOverhead
 	if layer > 0 {
 		scratch := newChunk(need)
 		defer scratch.free()
@@ -79,7 +88,7 @@ func (c *Conn) encode(layer int, msg []byte) error {
 	k := c.queued.tail
 	if k == nil {
 		k = newChunk(need)
-	} else if k.room() < need {
+	} else if k.available() < need {
 		k = newChunk(max(need, min(4*cap(k.buf), maxSharedChunk)))
 	}
 	before := len(k.buf)
@@ -92,6 +101,7 @@ func (c *Conn) encode(layer int, msg []byte) error {
 		}
 		k.buf = out
 	}
+	// Only a new chunk starts empty, and it joins the queue once it holds bytes.
 	if before == 0 && len(k.buf) > 0 {
 		c.queued.push(k)
 	}
@@ -102,59 +112,67 @@ func (c *Conn) encode(layer int, msg []byte) error {
 // flush makes the caller the writer, unless there is one already.
 func (c *Conn) flush() {
 	c.mu.Lock()
-	c.listed = nil
-	mine := !c.writing && !c.queued.empty()
-	c.writing = c.writing || mine
+	c.batch = nil
+	becomeWriter := !c.writing && !c.queued.empty()
+	if becomeWriter {
+		c.writing = true
+	}
 	c.mu.Unlock()
-	if mine {
+	if becomeWriter {
 		c.writeMu.Lock()
-		c.pump()
+		c.writeNonblocking()
 		c.writeMu.Unlock()
 	}
 }
 
-// pump writes what the socket takes without waiting, and leaves the rest to
-// the link. The caller is the writer, and holds writeMu.
-func (c *Conn) pump() {
-	for writes := 0; c.refill(); writes++ {
-		if writes < maxWrites {
-			n, err := c.link.tryWrite(&c.sending)
+// writeNonblocking writes what the socket takes at once, and leaves the rest to
+// the transport. The caller is the writer, and holds writeMu.
+func (c *Conn) writeNonblocking() {
+	for writes := 0; ; writes++ {
+		more := c.takeQueued()
+		if !more {
+			break
+		}
+		if writes < maxWritesPerFlush {
+			n, err := c.transport.tryWrite(&c.sending)
 			if err != nil {
 				c.Close(err, nil)
 				return
 			}
-			c.wrote(n)
+			c.markWritten(n)
 			if c.sending.empty() {
 				continue
 			}
 		}
-		c.watchStall()
-		c.link.awaitRoom(true)
+		c.resetWriteTimeout()
+		c.transport.setBackgroundWrite(true)
 		return
 	}
 	if !c.closing.Load() {
-		c.link.awaitRoom(false)
+		c.transport.setBackgroundWrite(false)
 	}
 }
 
-// refill moves queued output to sending, and reports whether the caller is
-// still the writer. Once the connection is closing, only linger writes.
-func (c *Conn) refill() bool {
+// takeQueued moves queued output to c.sending, and reports whether there is
+// anything to write. If not, the caller is no longer the writer. Once the
+// connection is closing, only linger writes. The caller holds writeMu.
+func (c *Conn) takeQueued() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.closing.Load() {
 		return false
 	}
-	c.sending.take(&c.queued)
+	c.sending.moveFrom(&c.queued)
 	c.writing = !c.sending.empty()
 	if !c.writing {
-		c.stalledAt = time.Time{}
+		c.lastProgress = time.Time{}
 	}
 	return c.writing
 }
 
-func (c *Conn) wrote(n int) {
-	c.sending.drop(n)
+// markWritten removes n written bytes from c.sending. The caller holds writeMu.
+func (c *Conn) markWritten(n int) {
+	c.sending.discard(n)
 	c.outBytes.Add(int64(-n))
 }
 
@@ -165,39 +183,42 @@ func (c *Conn) takeOutput() queue {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	rest := c.sending
-	rest.take(&c.queued)
+	rest.moveFrom(&c.queued)
 	c.sending = queue{}
 	return rest
 }
 
-// watchStall gives the output another WriteTimeout to make progress in. The
-// timer is not moved each time: it checks for itself when it fires.
-func (c *Conn) watchStall() {
+// resetWriteTimeout gives the output another WriteTimeout in which to make
+// progress. It does not move a running timer, which sets itself again when it
+// fires early.
+func (c *Conn) resetWriteTimeout() {
 	now := time.Now()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.stalledAt = now
-	if c.stall == nil && !c.closing.Load() {
-		c.stall = time.AfterFunc(c.server.cfg.WriteTimeout, c.checkStall)
+	c.lastProgress = now
+	if c.writeTimer == nil && !c.closing.Load() {
+		c.writeTimer = time.AfterFunc(c.server.cfg.WriteTimeout, c.checkWriteTimeout)
 	}
 }
 
-func (c *Conn) checkStall() {
-	if c.stalled() {
-		c.Close(fmt.Errorf("%w: no progress for %v", ErrSlow, c.server.cfg.WriteTimeout), nil)
-	}
-}
+// checkWriteTimeout runs when writeTimer fires. It closes the connection if the
+// writer has waited for all of WriteTimeout.
+func (c *Conn) checkWriteTimeout() {
+	timeout := c.server.cfg.WriteTimeout
+	expired := false
 
-func (c *Conn) stalled() bool {
 	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.stalledAt.IsZero() || c.closing.Load() {
-		c.stall = nil
-		return false
+	switch remaining := timeout - time.Since(c.lastProgress); {
+	case c.lastProgress.IsZero() || c.closing.Load():
+		c.writeTimer = nil
+	case remaining > 0:
+		c.writeTimer.Reset(remaining)
+	default:
+		expired = true
 	}
-	left := c.server.cfg.WriteTimeout - time.Since(c.stalledAt)
-	if left > 0 {
-		c.stall.Reset(left)
+	c.mu.Unlock()
+
+	if expired {
+		c.Close(fmt.Errorf("%w: no progress for %v", ErrSlow, timeout), nil)
 	}
-	return left <= 0
 }

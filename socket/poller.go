@@ -3,75 +3,83 @@
 package socket
 
 import (
-	"log/slog"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
-	_ "unsafe" // for go:linkname
 
 	"github.com/cloudwego/netpoll"
 )
 
-// openPoll is netpoll's own constructor. netpoll exports the Poll and its
-// operators but no way to make one, and its shared pollers can be neither
-// sized per server nor stopped. Check the signature when raising its version.
-//
-//go:linkname openPoll github.com/cloudwego/netpoll.openPoll
-func openPoll() (netpoll.Poll, error)
-
-// pollers are a Server's threads. Sockets are dealt to them in turn.
-type pollers struct {
-	all     []*poller
-	turn    atomic.Uint32
-	running sync.WaitGroup
+// A pollerGroup is the pollers of one Server. Sockets are assigned to them round-robin.
+type pollerGroup struct {
+	pollers  []*poller
+	assigned atomic.Uint32 // how many sockets have been assigned
+	running  sync.WaitGroup
 }
 
-func startPollers(n int, log *slog.Logger) (*pollers, error) {
-	ps := &pollers{}
-	for range n {
+// startPollers starts cfg.Pollers pollers. If the build does not have the tested
+// version of netpoll, it logs that and returns nil without touching netpoll.
+func startPollers(cfg Config, build *debug.BuildInfo) (*pollerGroup, error) {
+	if linked := linkedNetpoll(build); linked != testedNetpoll {
+		log := cfg.Logger.Warn
+		if linked == unknownVersion && isTestBinary(build) {
+			// This is normal in the tests of another module, which can do nothing about it.
+			log = cfg.Logger.Debug
+		}
+		log("netpoll is not the tested version, so TCP is served through net.Conn", "linked", linked, "tested", testedNetpoll)
+		return nil, nil
+	}
+
+	g := &pollerGroup{}
+	for range cfg.Pollers {
 		poll, err := openPoll()
 		if err != nil {
-			ps.stop()
+			g.stop()
 			return nil, err
 		}
-		p := &poller{poll: poll, buf: make([]byte, maxRead)}
+		p := &poller{poll: poll, readBuf: make([]byte, maxRead)}
 		p.hasRounds = hookRounds(p)
-		ps.all = append(ps.all, p)
-		ps.running.Go(func() {
+		g.pollers = append(g.pollers, p)
+		g.running.Go(func() {
 			if err := poll.Wait(); err != nil {
-				log.Error("poller failed", "error", err)
+				cfg.Logger.Error("poller failed", "error", err)
 			}
 		})
 	}
-	return ps, nil
+	return g, nil
 }
 
-func (ps *pollers) pick() *poller {
-	return ps.all[ps.turn.Add(1)%uint32(len(ps.all))]
+// next returns the poller for a new socket.
+func (g *pollerGroup) next() *poller {
+	return g.pollers[g.assigned.Add(1)%uint32(len(g.pollers))]
 }
 
-func (ps *pollers) stop() {
-	for _, p := range ps.all {
+// stop ends the pollers and waits for their goroutines.
+func (g *pollerGroup) stop() {
+	for _, p := range g.pollers {
 		p.poll.Close()
 	}
-	ps.running.Wait()
+	g.running.Wait()
 }
 
-// A poller works in rounds: it reads and processes every socket that is ready,
-// and then flushes once. So many senders cost their receiver one write.
+// A poller is one event loop. In each round it reads and processes every socket
+// that is ready, and then flushes once. So the messages of many senders reach
+// their receiver in one write.
 type poller struct {
 	poll      netpoll.Poll
-	hasRounds bool // endRound is called; without that, each read is flushed
+	hasRounds bool // whether endRound is called; if not, each read is flushed by itself
 
-	// Owned by the poller's goroutine.
-	buf       []byte
+	// Only the poller's goroutine uses these fields.
+	readBuf   []byte // shared by all of the poller's sockets
 	batch     Batch
 	unflushed int // bytes read since the last flush
 
-	roundEnd atomic.Pointer[chan struct{}] // set while someone waits for it
+	// roundEnd is set while a goroutine waits in awaitRoundEnd. endRound closes it.
+	roundEnd atomic.Pointer[chan struct{}]
 }
 
-// afterRead flushes in mid-round once much has been read, while the output is
-// still in the CPU's cache and before it piles up.
+// afterRead counts n bytes of input. Once much has been read it flushes in the
+// middle of the round, while the output is small and still in the CPU's cache.
 func (p *poller) afterRead(n int) {
 	p.unflushed += n
 	if p.unflushed >= maxRead/2 || !p.hasRounds {
@@ -84,7 +92,8 @@ func (p *poller) flush() {
 	p.unflushed = 0
 }
 
-// endRound reports whether a socket was released during the round.
+// endRound flushes the round's output and wakes the callers of awaitRoundEnd. It
+// reports whether there were any, which means that a socket has been released.
 func (p *poller) endRound() (released bool) {
 	p.flush()
 	if p.roundEnd.Load() == nil {
@@ -94,18 +103,25 @@ func (p *poller) endRound() (released bool) {
 	return true
 }
 
+// awaitRoundEnd returns once the poller has handled every event that it had
+// already fetched. Concurrent callers share one channel, and the first of them
+// wakes the poller in case it is asleep.
 func (p *poller) awaitRoundEnd() {
 	if !p.hasRounds {
 		return
 	}
-	fresh := make(chan struct{})
-	for !p.roundEnd.CompareAndSwap(nil, &fresh) {
+	ended := make(chan struct{})
+	for {
+		first := p.roundEnd.CompareAndSwap(nil, &ended)
+		if first {
+			break
+		}
 		if shared := p.roundEnd.Load(); shared != nil {
 			<-*shared
 			return
 		}
 	}
-	if p.poll.Trigger() == nil {
-		<-fresh
+	if err := p.poll.Trigger(); err == nil {
+		<-ended
 	}
 }

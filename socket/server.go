@@ -2,15 +2,19 @@ package socket
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
 	"maps"
 	"net"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/soe-router/soe/internal/wait"
 )
 
 // Config sets up a Server. A zero field has its default.
@@ -32,26 +36,37 @@ type Config struct {
 	// IdleTimeout ends a connection with ErrIdle when no byte arrives for this
 	// long. The default is never.
 	IdleTimeout time.Duration
-	// Logger is told of panics and of failures to accept. The default is slog.Default.
+	// Logger is told of panics, of failures to accept, and of a version of netpoll
+	// that cannot be used. The default is slog.Default.
 	Logger *slog.Logger
 }
 
 // A Server serves connections. Servers share nothing but pools of buffers.
 type Server struct {
-	cfg     Config
-	born    time.Time
-	pollers *pollers // nil without netpoll
-	closed  chan struct{}
-	live    sync.WaitGroup // counts conns
-	stop    sync.Once
+	cfg       Config
+	startTime time.Time    // the origin of Conn.lastRead
+	pollers   *pollerGroup // nil if netpoll is not used
 
+	ctx       context.Context // ends when Close is called
+	cancel    context.CancelFunc
+	closeOnce sync.Once
+	openConns sync.WaitGroup // counts the entries of conns
+
+	// mu guards the two sets. Close cancels ctx under mu, so nothing can join a
+	// set after Close has read it.
 	mu        sync.Mutex
 	conns     map[*Conn]struct{}
-	listeners map[*net.Listener]struct{}
+	listeners map[*net.Listener]struct{} // by pointer, since a Listener need not be comparable
 }
 
-// NewServer starts a server's pollers. Close stops them.
+// NewServer returns a server whose pollers are running. Close stops them.
 func NewServer(cfg Config) (*Server, error) {
+	build, _ := debug.ReadBuildInfo() // nil if the program has none
+	return newServer(cfg, build)
+}
+
+// newServer is NewServer for a program with the given build information.
+func newServer(cfg Config, build *debug.BuildInfo) (*Server, error) {
 	if min(cfg.Pollers, cfg.MaxInput, cfg.MaxOutput) < 0 || min(cfg.WriteTimeout, cfg.IdleTimeout) < 0 {
 		return nil, errors.New("socket: Pollers, MaxInput, MaxOutput, WriteTimeout and IdleTimeout must not be negative")
 	}
@@ -63,52 +78,55 @@ func NewServer(cfg Config) (*Server, error) {
 
 	s := &Server{
 		cfg:       cfg,
-		born:      time.Now(),
-		closed:    make(chan struct{}),
+		startTime: time.Now(),
 		conns:     map[*Conn]struct{}{},
 		listeners: map[*net.Listener]struct{}{},
 	}
 	if !cfg.DisableNetpoll {
-		var err error
-		if s.pollers, err = startPollers(cfg.Pollers, cfg.Logger); err != nil {
+		pollers, err := startPollers(cfg, build)
+		if err != nil {
 			return nil, fmt.Errorf("socket: start pollers: %w", err)
 		}
+		s.pollers = pollers
 	}
+	s.ctx, s.cancel = context.WithCancel(context.Background())
 	return s, nil
 }
 
 // Serve adopts each connection of ln, and closes ln when it returns. After
-// Close it returns ErrServerClosed. It outlasts a shortage of file descriptors.
+// Close it returns ErrServerClosed. It retries after a temporary error, such as
+// a shortage of file descriptors.
 func (s *Server) Serve(ln net.Listener, accept Accept) error {
 	defer ln.Close()
-	if !s.ifOpen(func() { s.listeners[&ln] = struct{}{} }) {
-		return ErrServerClosed
+	if err := s.addListener(&ln); err != nil {
+		return err
 	}
-	defer s.ifOpen(func() { delete(s.listeners, &ln) })
+	defer s.removeListener(&ln)
 
-	var pause time.Duration
+	backoff := wait.Backoff{Min: 5 * time.Millisecond, Max: time.Second}
 	for {
 		nc, err := ln.Accept()
 		if err == nil {
-			if err = s.Adopt(nc, accept); err == nil {
-				pause = 0
-				continue
-			}
+			err = s.Adopt(nc, accept)
 		}
-		if s.isClosed() {
+		switch {
+		case err == nil:
+			backoff.Reset()
+		case s.isClosed():
 			return ErrServerClosed
-		}
-		var passing interface{ Temporary() bool }
-		if nc == nil && (!errors.As(err, &passing) || !passing.Temporary()) {
+		case nc == nil && !isTemporary(err):
 			return err
-		}
-		pause = min(2*pause+5*time.Millisecond, time.Second)
-		s.cfg.Logger.Warn("cannot accept a connection", "error", err, "retry_in", pause)
-		select {
-		case <-time.After(pause):
-		case <-s.closed:
+		default:
+			delay := backoff.Next()
+			s.cfg.Logger.Warn("cannot accept a connection", "error", err, "retry_in", delay)
+			wait.Sleep(s.ctx, delay)
 		}
 	}
+}
+
+func isTemporary(err error) bool {
+	var temporary interface{ Temporary() bool }
+	return errors.As(err, &temporary) && temporary.Temporary()
 }
 
 // Adopt serves a connection that was accepted or dialled elsewhere. It calls
@@ -117,21 +135,21 @@ func (s *Server) Serve(ln net.Listener, accept Accept) error {
 // accept has not been called.
 func (s *Server) Adopt(nc net.Conn, accept Accept) error {
 	c := &Conn{server: s, remote: nc.RemoteAddr()}
-	c.lastRead.Store(int64(time.Since(s.born)))
-	if !s.ifOpen(func() { s.conns[c] = struct{}{}; s.live.Add(1) }) {
+	c.lastRead.Store(int64(time.Since(s.startTime)))
+	if err := s.addConn(c); err != nil {
 		nc.Close()
-		return ErrServerClosed
+		return err
 	}
 
 	var err error
 	if tcp, ok := nc.(*net.TCPConn); ok && s.pollers != nil {
-		c.link, err = s.pollers.link(c, tcp)
+		c.transport, err = s.pollers.newTransport(c, tcp)
 	} else {
-		c.link, err = newStreamLink(c, nc)
+		c.transport, err = newNetConnTransport(c, nc)
 	}
 	if err != nil {
 		nc.Close()
-		s.forget(c)
+		s.removeConn(c)
 		return fmt.Errorf("socket: adopt a connection: %w", err)
 	}
 	c.start(accept)
@@ -139,12 +157,12 @@ func (s *Server) Adopt(nc net.Conn, accept Accept) error {
 }
 
 // Close stops every Serve and closes every connection with ErrServerClosed. It
-// returns when each Closed has, and the last output has left or had its time.
-// So it must not be called from an Accept or a Processor.
+// waits until each Closed has returned and the remaining output has been written
+// or has timed out. So it must not be called from an Accept or a Processor.
 func (s *Server) Close() {
-	s.stop.Do(func() {
+	s.closeOnce.Do(func() {
 		s.mu.Lock()
-		close(s.closed)
+		s.cancel()
 		listeners := slices.Collect(maps.Keys(s.listeners))
 		conns := slices.Collect(maps.Keys(s.conns))
 		s.mu.Unlock()
@@ -155,36 +173,47 @@ func (s *Server) Close() {
 		for _, c := range conns {
 			c.Close(ErrServerClosed, nil)
 		}
-		s.live.Wait()
+		s.openConns.Wait()
 		if s.pollers != nil {
 			s.pollers.stop()
 		}
 	})
 }
 
-// ifOpen runs f under the lock, unless the server is closed.
-func (s *Server) ifOpen(f func()) bool {
+func (s *Server) isClosed() bool { return s.ctx.Err() != nil }
+
+// addListener registers ln for Close to close. It fails if the server is closed.
+func (s *Server) addListener(ln *net.Listener) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.isClosed() {
-		return false
+		return ErrServerClosed
 	}
-	f()
-	return true
+	s.listeners[ln] = struct{}{}
+	return nil
 }
 
-func (s *Server) isClosed() bool {
-	select {
-	case <-s.closed:
-		return true
-	default:
-		return false
-	}
+func (s *Server) removeListener(ln *net.Listener) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.listeners, ln)
 }
 
-func (s *Server) forget(c *Conn) {
+// addConn registers c for Close to close and wait for. It fails if the server is closed.
+func (s *Server) addConn(c *Conn) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.isClosed() {
+		return ErrServerClosed
+	}
+	s.conns[c] = struct{}{}
+	s.openConns.Add(1)
+	return nil
+}
+
+func (s *Server) removeConn(c *Conn) {
 	s.mu.Lock()
 	delete(s.conns, c)
 	s.mu.Unlock()
-	s.live.Done()
+	s.openConns.Done()
 }

@@ -1,14 +1,3 @@
-// Package socket is a framework for servers that exchange messages over
-// long-lived connections. A user stacks [Protocol] layers, which turn bytes
-// into messages and back, and supplies a [Processor], which acts on them.
-//
-// Plain TCP runs on cloudwego/netpoll on Linux and macOS: a few pollers read,
-// process and write for all sockets, and an idle connection holds no buffer
-// and no goroutine. Any other net.Conn is served by two goroutines of its own,
-// with the same behaviour.
-//
-// Nothing here waits for a peer. Output is queued up to a bound, and written
-// once per [Batch].
 package socket
 
 import "errors"
@@ -42,15 +31,17 @@ type Processor interface {
 	// within Send, Close or Flush. err is the first reason for the end: io.EOF
 	// (io.ErrUnexpectedEOF in the middle of a message), an error of the
 	// network, of Decode or of this package, or the reason given to Close.
-	// The last output is written when it returns, so it should be quick.
+	// The remaining output is written after it returns, so it should be quick.
 	Closed(err error)
 }
 
-// A MalformedProcessor is a Processor that is told of input which a layer
-// refused or which passed Config.MaxInput. The connection ends when Malformed
+// A MalformedProcessor is a Processor that is told when a layer refuses the
+// input or a message exceeds Config.MaxInput. The connection ends when Malformed
 // returns, and what it sent is still delivered.
 type MalformedProcessor interface {
 	Processor
+
+	// Malformed is called at most once, in place of Process, with the reason.
 	Malformed(b *Batch, err error)
 }
 
@@ -66,11 +57,12 @@ var (
 	ErrSlow = errors.New("socket: the peer does not read its output")
 	// ErrIdle ends a connection that sent nothing for Config.IdleTimeout.
 	ErrIdle = errors.New("socket: the peer has been silent for too long")
-	// ErrTooLarge means that a message passes Config.MaxInput or a layer's limit.
+	// ErrTooLarge means that a message exceeds Config.MaxInput or a layer's limit.
 	ErrTooLarge = errors.New("socket: message too large")
 	// ErrPanic ends a connection whose Accept, Protocol or Processor panicked.
 	ErrPanic = errors.New("socket: panic while serving the connection")
-	// ErrClosed is returned by Send after Close, and stands in for a nil reason.
+	// ErrClosed is returned by Send after Close, and is the reason that
+	// Closed gets when Close was given none.
 	ErrClosed = errors.New("socket: connection closed")
 	// ErrServerClosed ends the connections of a Server that is closed, and is
 	// returned by its Serve and Adopt.

@@ -16,6 +16,8 @@ import (
 
 // These tests measure the whole process, so none of them is parallel.
 
+// liveHeap returns the bytes of heap that are in use, not counting pooled
+// buffers.
 func liveHeap() int {
 	// The second collection empties the pools.
 	runtime.GC()
@@ -25,16 +27,16 @@ func liveHeap() int {
 	return int(m.HeapAlloc)
 }
 
-func needNetpoll(t *testing.T) {
+func skipWithoutNetpoll(t *testing.T) {
 	if runtime.GOOS != "linux" && runtime.GOOS != "darwin" {
 		t.Skip("netpoll does not run here")
 	}
 }
 
 func TestIdleConnectionHoldsNoBufferAndNoGoroutine(t *testing.T) {
-	needNetpoll(t)
+	skipWithoutNetpoll(t)
 	const conns = 400
-	accept, _ := framed(echo)
+	accept, _ := acceptFramed(echo)
 	f := serve(t, viaNetpoll, socket.Config{}, accept)
 	msg := make([]byte, 100_000)
 	useOnce := func() {
@@ -57,15 +59,15 @@ func TestIdleConnectionHoldsNoBufferAndNoGoroutine(t *testing.T) {
 }
 
 func TestDeclaredLengthIsNotAllocated(t *testing.T) {
-	for _, p := range []path{viaNetpoll, viaConn} {
-		accept, peers := framed(echo)
-		f := serve(t, p, socket.Config{MaxInput: 1 << 30}, accept)
+	for _, via := range []transport{viaNetpoll, viaConn} {
+		accept, accepted := acceptFramed(echo)
+		f := serve(t, via, socket.Config{MaxInput: 1 << 30}, accept)
 		heap := liveHeap()
 		write(t, f.dial(), append(binary.BigEndian.AppendUint32(nil, 1<<29), make([]byte, 99_996)...))
-		c := receive(t, peers)
+		c := receive(t, accepted)
 		eventually(t, "the start is read", func() bool { in, _ := c.Backlog(); return in == 100_000 })
 		if held := liveHeap() - heap; held > 1<<20 {
-			t.Fatalf("%s: 100 kB of a message hold %d bytes", p, held)
+			t.Fatalf("%s: 100 kB of a message hold %d bytes", via, held)
 		}
 	}
 }
@@ -74,9 +76,9 @@ func TestMessagesAllocateNothing(t *testing.T) {
 	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		t.Skip("pools drop buffers at random under the race detector")
 	}
-	for _, p := range []path{viaNetpoll, viaConn, viaWrapper} {
-		accept, _ := framed(echo)
-		nc := serve(t, p, socket.Config{}, accept).dial()
+	for _, via := range []transport{viaNetpoll, viaConn, viaWrapper} {
+		accept, _ := acceptFramed(echo)
+		nc := serve(t, via, socket.Config{}, accept).dial()
 		for _, size := range []int{128, 16 << 10} {
 			data := bytes.Repeat(frame(make([]byte, size)), 4)
 			allocs := testing.AllocsPerRun(500, func() {
@@ -85,7 +87,7 @@ func TestMessagesAllocateNothing(t *testing.T) {
 				must(t, err)
 			})
 			if allocs != 0 {
-				t.Errorf("%s: %v allocations for four messages of %d bytes", p, allocs, size)
+				t.Errorf("%s: %v allocations for four messages of %d bytes", via, allocs, size)
 			}
 		}
 	}
@@ -96,10 +98,10 @@ func TestSendersThatAreReadyTogetherShareOneWrite(t *testing.T) {
 		t.Skip("only the epoll loop has rounds")
 	}
 	const senders = 50
-	var receiver atomic.Pointer[peer]
+	var receiver atomic.Pointer[serverConn]
 	held, release := make(chan struct{}), make(chan struct{})
 	waiting := make(chan int, senders)
-	accept, peers := framed(func(p *peer, b *socket.Batch, msg []byte) {
+	accept, accepted := acceptFramed(func(p *serverConn, b *socket.Batch, msg []byte) {
 		switch string(msg) {
 		case "hold":
 			close(held)
@@ -120,7 +122,7 @@ func TestSendersThatAreReadyTogetherShareOneWrite(t *testing.T) {
 		expect(t, nc, "ready")
 		conns = append(conns, nc)
 	}
-	receiver.Store(receive(t, peers))
+	receiver.Store(receive(t, accepted))
 
 	write(t, conns[0], frame([]byte("hold")))
 	receive(t, held)

@@ -1,4 +1,0 @@
-package socket
-
-// hookRounds reports false: netpoll's kqueue loop has no hook between rounds.
-func hookRounds(*poller) bool { return false }

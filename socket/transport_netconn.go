@@ -1,0 +1,134 @@
+package socket
+
+import (
+	"io"
+	"net"
+)
+
+const (
+	// minReadBuffer is the size of an idle connection's read buffer.
+	minReadBuffer = 2 << 10
+	// maxBlockingWrite keeps blocking writes short enough to show progress.
+	maxBlockingWrite = 64 << 10
+)
+
+// A netConnTransport serves any net.Conn. One goroutine reads, and another does
+// the writes that may block. It sets no deadlines, because some connections,
+// such as TLS and WebSocket, do not survive an expired one.
+type netConnTransport struct {
+	conn       *Conn
+	nc         net.Conn
+	direct     *directWriter // nil if every write may block
+	wakeWriter chan struct{} // makes writeLoop the writer
+	stopWriter chan struct{} // closed by release
+	inputEnded chan struct{} // closed when readLoop returns
+	started    bool          // whether start was called
+}
+
+func newNetConnTransport(c *Conn, nc net.Conn) (transport, error) {
+	direct, err := newDirectWriter(nc)
+	if err != nil {
+		return nil, err
+	}
+	return &netConnTransport{
+		conn:       c,
+		nc:         nc,
+		direct:     direct,
+		wakeWriter: make(chan struct{}, 1),
+		stopWriter: make(chan struct{}),
+		inputEnded: make(chan struct{}),
+	}, nil
+}
+
+func (t *netConnTransport) start() error {
+	t.started = true
+	go t.readLoop()
+	go t.writeLoop()
+	return nil
+}
+
+// readLoop reads until the connection fails or ends. Once the Conn is closing,
+// it discards what it reads.
+func (t *netConnTransport) readLoop() {
+	defer close(t.inputEnded)
+	c := t.conn
+	var b Batch
+	k := newChunk(minReadBuffer)
+	for {
+		n, err := t.nc.Read(k.buf[:cap(k.buf)])
+		if n > 0 {
+			c.markRead(&b)
+			c.readMu.Lock()
+			if !c.closing.Load() {
+				c.receive(&b, k.buf[:n])
+			}
+			c.readMu.Unlock()
+			b.Flush()
+		}
+		if err != nil {
+			k.free()
+			c.endInput(err)
+			return
+		}
+		// The buffer is sized by the last read, so it shrinks again when only small
+		// messages arrive.
+		if size := min(max(4*n, minReadBuffer), maxRead); size > cap(k.buf) || size < cap(k.buf)/8 {
+			k.free()
+			k = newChunk(size)
+		}
+	}
+}
+
+func (t *netConnTransport) writeLoop() {
+	for {
+		select {
+		case <-t.wakeWriter:
+			t.writeAll()
+		case <-t.stopWriter:
+			return
+		}
+	}
+}
+
+// writeAll writes until no output is left or the Conn is closing.
+func (t *netConnTransport) writeAll() {
+	c := t.conn
+	c.writeMu.Lock()
+	defer c.writeMu.Unlock()
+	for {
+		more := c.takeQueued()
+		if !more {
+			return
+		}
+		c.resetWriteTimeout()
+		next := c.sending.front()
+		n, err := t.nc.Write(next[:min(len(next), maxBlockingWrite)])
+		c.markWritten(n)
+		if err != nil {
+			c.Close(err, nil)
+		}
+	}
+}
+
+func (t *netConnTransport) tryWrite(q *queue) (int, error) {
+	if t.direct == nil {
+		return 0, nil
+	}
+	return t.direct.write(q)
+}
+
+func (t *netConnTransport) setBackgroundWrite(on bool) {
+	if on {
+		// There is one writer at a time, so the channel has room.
+		t.wakeWriter <- struct{}{}
+	}
+}
+
+func (t *netConnTransport) release() (io.WriteCloser, <-chan struct{}) {
+	close(t.stopWriter)
+	if !t.started {
+		// A panic during Conn.start skipped start, but the input must still be drained.
+		go t.readLoop()
+	}
+	return t.nc, t.inputEnded
+}
