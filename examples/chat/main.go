@@ -32,6 +32,7 @@ func main() {
 	}
 }
 
+// serve runs one room on ln until ctx ends.
 func serve(ctx context.Context, ln net.Listener) error {
 	server, err := socket.NewServer(socket.Config{MaxOutput: 1 << 20})
 	if err != nil {
@@ -40,10 +41,10 @@ func serve(ctx context.Context, ln net.Listener) error {
 	defer server.Close()
 	defer context.AfterFunc(ctx, server.Close)()
 
-	r := &room{guests: map[*guest]struct{}{}}
+	r := &room{members: map[*member]struct{}{}}
 	err = server.Serve(ln, func(c *socket.Conn) ([]socket.Protocol, socket.Processor) {
 		_ = c.Send(nil, []byte("What is your name?"))
-		return []socket.Protocol{socket.Lines{Max: 1024}}, &guest{room: r, conn: c}
+		return []socket.Protocol{socket.Lines{Max: 1024}}, &member{room: r, conn: c}
 	})
 	if errors.Is(err, socket.ErrServerClosed) {
 		return nil
@@ -51,60 +52,65 @@ func serve(ctx context.Context, ln net.Listener) error {
 	return err
 }
 
+// A room is the set of members who have given their names.
 type room struct {
-	mu     sync.Mutex
-	guests map[*guest]struct{}
+	mu      sync.Mutex // guards members
+	members map[*member]struct{}
 }
 
-// say tells everyone. Send and Close never block, so the lock can be held
-// throughout, which gives all guests the same order.
-func (r *room) say(b *socket.Batch, format string, args ...any) {
+// broadcast sends a line to every member. Send and Close never block, so the
+// lock can be held throughout, and all members see the lines in the same order.
+func (r *room) broadcast(b *socket.Batch, format string, args ...any) {
 	line := fmt.Appendf(nil, format, args...)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for g := range r.guests {
-		if err := g.conn.Send(b, line); errors.Is(err, socket.ErrSlow) {
-			g.conn.Close(err, []byte("* you fell too far behind"))
+	for m := range r.members {
+		if err := m.conn.Send(b, line); errors.Is(err, socket.ErrSlow) {
+			m.conn.Close(err, []byte("* you fell too far behind"))
 		}
 	}
 }
 
-// A guest is one connection's Processor. Its first line is its name.
-type guest struct {
+// A member is one connection's Processor. Its first line is its name.
+type member struct {
 	room *room
 	conn *socket.Conn
 	name string
 }
 
-func (g *guest) Process(b *socket.Batch, line []byte) {
+// Process handles one line from the member.
+func (m *member) Process(b *socket.Batch, line []byte) {
 	switch {
 	case len(line) == 0:
 	case string(line) == "/quit":
-		g.conn.Close(nil, []byte("* bye"))
-	case g.name == "":
-		g.name = string(line)
-		g.room.mu.Lock()
-		g.room.guests[g] = struct{}{}
-		g.room.mu.Unlock()
-		g.room.say(b, "* %s joined", g.name)
+		m.conn.Close(nil, []byte("* bye"))
+	case m.name == "":
+		m.name = string(line)
+		m.room.mu.Lock()
+		m.room.members[m] = struct{}{}
+		m.room.mu.Unlock()
+		m.room.broadcast(b, "* %s joined", m.name)
 	default:
-		g.room.say(b, "%s: %s", g.name, line)
+		m.room.broadcast(b, "%s: %s", m.name, line)
 	}
 }
 
-func (g *guest) Malformed(b *socket.Batch, _ error) {
-	_ = g.conn.Send(b, []byte("* that line was too long"))
+// Malformed tells the member why the connection is about to end.
+func (m *member) Malformed(b *socket.Batch, _ error) {
+	_ = m.conn.Send(b, []byte("* that line was too long"))
 }
 
-func (g *guest) Closed(error) {
-	if g.name == "" {
+// Closed takes the member out of the room. The server passes it no Batch, so it
+// flushes one of its own.
+func (m *member) Closed(error) {
+	if m.name == "" {
 		return
 	}
-	g.room.mu.Lock()
-	delete(g.room.guests, g)
-	g.room.mu.Unlock()
+	m.room.mu.Lock()
+	delete(m.room.members, m)
+	m.room.mu.Unlock()
 
 	var b socket.Batch
-	g.room.say(&b, "* %s left", g.name)
+	m.room.broadcast(&b, "* %s left", m.name)
 	b.Flush()
 }

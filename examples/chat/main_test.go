@@ -10,13 +10,13 @@ import (
 	"time"
 )
 
-type visitor struct {
+type chatClient struct {
 	net.Conn
 	t     *testing.T
 	lines *bufio.Scanner
 }
 
-func join(t *testing.T, addr net.Addr, name string) visitor {
+func join(t *testing.T, addr net.Addr, name string) chatClient {
 	t.Helper()
 	nc, err := net.Dial("tcp", addr.String())
 	if err != nil {
@@ -24,23 +24,25 @@ func join(t *testing.T, addr net.Addr, name string) visitor {
 	}
 	t.Cleanup(func() { nc.Close() })
 	_ = nc.SetDeadline(time.Now().Add(30 * time.Second))
-	v := visitor{nc, t, bufio.NewScanner(nc)}
-	v.hears("What is your name?")
-	fmt.Fprint(v, name+"\r\n")
-	v.hears("* " + name + " joined")
-	return v
+	c := chatClient{nc, t, bufio.NewScanner(nc)}
+	c.expect("What is your name?")
+	fmt.Fprint(c, name+"\r\n")
+	c.expect("* " + name + " joined")
+	return c
 }
 
-func (v visitor) hears(want ...string) {
-	v.t.Helper()
+// expect fails the test unless the next lines are the given ones.
+func (c chatClient) expect(want ...string) {
+	c.t.Helper()
 	for _, line := range want {
-		if !v.lines.Scan() || v.lines.Text() != line {
-			v.t.Fatalf("heard %q, %v; want %q", v.lines.Text(), v.lines.Err(), line)
+		ok := c.lines.Scan()
+		if !ok || c.lines.Text() != line {
+			c.t.Fatalf("read %q, %v; want %q", c.lines.Text(), c.lines.Err(), line)
 		}
 	}
 }
 
-func TestGuestsHearEachOtherComeTalkAndGo(t *testing.T) {
+func TestMembersSeeEachOtherJoinTalkAndLeave(t *testing.T) {
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -57,9 +59,9 @@ func TestGuestsHearEachOtherComeTalkAndGo(t *testing.T) {
 
 	red, blue := join(t, ln.Addr(), "red"), join(t, ln.Addr(), "blue")
 	fmt.Fprint(blue, "100% here\n/quit\n")
-	blue.hears("blue: 100% here", "* bye")
-	red.hears("* blue joined", "blue: 100% here", "* blue left")
+	blue.expect("blue: 100% here", "* bye")
+	red.expect("* blue joined", "blue: 100% here", "* blue left")
 
 	fmt.Fprintln(red, strings.Repeat("a", 2000))
-	red.hears("* that line was too long")
+	red.expect("* that line was too long")
 }

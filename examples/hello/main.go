@@ -66,13 +66,13 @@ func serve(ctx context.Context, cfg client.Config) error {
 		return err
 	}
 	<-ctx.Done()
-	linger, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	shutdownCtx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	return c.Shutdown(linger)
+	return c.Shutdown(shutdownCtx)
 }
 
 // greet calls the service, and waits for a provider if there is none yet. One
-// app plays both parts here, so that one key is enough.
+// app is both consumer and provider here, so that one key is enough.
 func greet(ctx context.Context, cfg client.Config, name string, out io.Writer) error {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)
 	defer cancel()

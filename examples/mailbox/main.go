@@ -25,12 +25,14 @@ func main() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	err := run(ctx, cfg, os.Stdout)
-	if cancel(); err != nil {
+	cancel()
+	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-// run has one app play both parts, so that one key is enough.
+// run posts three messages, and then starts a provider that handles them. One
+// app does both, so that one key is enough.
 func run(ctx context.Context, cfg client.Config, out io.Writer) error {
 	shop, err := client.Dial(ctx, cfg)
 	if err != nil {
@@ -57,7 +59,7 @@ func run(ctx context.Context, cfg client.Config, out io.Writer) error {
 		}
 		fmt.Fprintf(out, "%s: %s, attempt %d\n", req.OrderKey(), req.Payload, req.Delivery.Attempt)
 		if string(req.Payload) == "paid" && req.Delivery.Attempt == 1 {
-			return nil, errors.New("the database is away") // "shipped" waits for the retry
+			return nil, errors.New("the database is down") // "shipped" waits for the retry
 		}
 		select {
 		case handled <- struct{}{}:

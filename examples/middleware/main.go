@@ -41,6 +41,7 @@ func trace(next client.Invoker) client.Invoker {
 	}
 }
 
+// logged logs each request with its trace id once the handler has returned.
 func logged(logger *slog.Logger) client.Middleware {
 	return func(next client.Handler) client.Handler {
 		return func(ctx context.Context, req *client.Request) ([]byte, error) {
@@ -53,7 +54,8 @@ func logged(logger *slog.Logger) client.Middleware {
 	}
 }
 
-// run provides "price" and "total", which calls it, and then calls "total".
+// run provides the services "price" and "total", and calls "total", whose
+// handler calls "price".
 func run(cfg client.Config, out io.Writer) error {
 	ctx, cancel := context.WithTimeout(context.Background(), 30*time.Second)
 	defer cancel()

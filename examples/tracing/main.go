@@ -47,6 +47,7 @@ func extract(next client.Handler) client.Handler {
 	}
 }
 
+// run calls its own service, and prints the trace id that each side sees.
 func run(ctx context.Context, cfg client.Config, out io.Writer) error {
 	cfg.Middleware = []client.CallMiddleware{inject}
 	cfg.Services = client.NewMux()
@@ -60,7 +61,7 @@ func run(ctx context.Context, cfg client.Config, out io.Writer) error {
 	}
 	defer c.Close()
 
-	// A tracer's Start would make this span.
+	// In a real program, a tracer's Start makes this span.
 	var span trace.SpanContextConfig
 	_, _ = rand.Read(span.TraceID[:])
 	_, _ = rand.Read(span.SpanID[:])
@@ -76,7 +77,8 @@ func main() {
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	seeds := strings.Split(cmp.Or(os.Getenv("SOE_SEEDS"), "127.0.0.1:7420"), ",")
 	err := run(ctx, client.Config{Seeds: seeds, App: "tracing", Key: os.Getenv("SOE_KEY")}, os.Stdout)
-	if cancel(); err != nil {
+	cancel()
+	if err != nil {
 		log.Fatal(err)
 	}
 }

@@ -73,7 +73,7 @@ func TestServerThatExitsFailsItsTrialAlone(t *testing.T) {
 
 func TestAnswerToAnEarlierCallIsCaught(t *testing.T) {
 	var first []byte
-	op := checked(16, func(payload []byte) ([]byte, error) {
+	op := checkedCall(16, func(payload []byte) ([]byte, error) {
 		if first == nil {
 			first = append(first, payload...)
 		}

@@ -15,8 +15,9 @@ var chartStyles = map[string]struct{ label, colour string }{
 	sysStream:     {"JetStream, lazy", "#e8b583"},
 }
 
-// chart draws the first target of each shape as bars, on a scale of the
-// shape's own, with a line from the lowest round to the highest.
+// chart returns an SVG image with a group of bars for the first target of each
+// shape. Each group has its own scale, and a line on each bar shows the range of
+// the rounds.
 func (res *results) chart() string {
 	const width, margin, barStart, barLength, step = 760, 20, 140, 520, 22
 	var b strings.Builder
@@ -50,7 +51,7 @@ func (res *results) chart() string {
 			fmt.Fprintf(&b, `<text x="%d" y="%d">%s</text>`, margin, y, style.label)
 			fmt.Fprintf(&b, `<rect x="%d" y="%d" width="%.1f" height="16" fill="%s"/>`, barStart, y-13, x(s.Median)-barStart, style.colour)
 			fmt.Fprintf(&b, `<path d="M%.1f %dH%.1f" stroke="#1f2328"/>`, x(s.Min), y-5, x(s.Max))
-			fmt.Fprintf(&b, `<text x="%.1f" y="%d">%s</text>`+"\n", x(s.Max)+8, y, figure(s.Median))
+			fmt.Fprintf(&b, `<text x="%.1f" y="%d">%s</text>`+"\n", x(s.Max)+8, y, formatNumber(s.Median))
 		}
 		y += step / 2
 	}

@@ -8,17 +8,19 @@ import (
 	"runtime/pprof"
 )
 
-// jobVariable holds a child's job. This program is its own children.
+// jobVariable is the environment variable that holds a child process's job, as
+// JSON. The children run this same program.
 const jobVariable = "BENCH_JOB"
 
+// A role is the part that a process has in a trial.
 type role string
 
 const (
 	roleServer   role = "server"
 	roleProvider role = "provider"
 	roleCaller   role = "caller"
-	roleIdle     role = "idle"
-	roleChurn    role = "churn"
+	roleIdle     role = "idle"  // holds connections that make no calls
+	roleChurn    role = "churn" // keeps connecting and disconnecting
 )
 
 // A job is what a child is to do.
@@ -26,21 +28,22 @@ type job struct {
 	Role    role
 	System  string
 	Shape   shape
-	At      endpoint
+	Server  serverInfo
 	TLS     tlsFiles
 	Profile string // a file for the CPU profile of the measured time
 }
 
-// A reply is a line from a child. It sends one when it is ready, and one for
-// each command: start and stop, around the measured time, and finish. It
-// exits with an error on stderr if anything fails, and when its input ends.
+// A reply is one line of a child's output. The child sends one when it is ready,
+// and one for each command. The commands are start and stop, around the measured
+// time, and finish.
 type reply struct {
-	At       endpoint `json:",omitzero"`
-	Count    int64    `json:",omitzero"`
-	Seconds  float64  `json:",omitzero"`
-	P50, P99 float64  `json:",omitzero"` // microseconds
+	Server   serverInfo `json:",omitzero"`
+	Count    int64      `json:",omitzero"`
+	Seconds  float64    `json:",omitzero"`
+	P50, P99 float64    `json:",omitzero"` // microseconds
 }
 
+// childMain runs a job and returns the exit code. An error goes to stderr.
 func childMain(encoded string) int {
 	var j job
 	err := json.Unmarshal([]byte(encoded), &j)
@@ -54,9 +57,11 @@ func childMain(encoded string) int {
 	return 0
 }
 
+// run sets up the job, and then executes commands until stdin ends or the load
+// fails.
 func (j job) run() error {
 	l := newLoad(j)
-	ready, err := j.begin(l)
+	ready, err := j.setUp(l)
 	if err != nil {
 		return err
 	}
@@ -78,22 +83,23 @@ func (j job) run() error {
 			if !ok {
 				return nil
 			}
-			r, err = j.obey(command, l)
+			r, err = j.execute(command, l)
 		}
 	}
 	return err
 }
 
-func (j job) begin(l *load) (r reply, err error) {
+// setUp starts what the role calls for, and returns the reply that says it is ready.
+func (j job) setUp(l *load) (r reply, err error) {
 	switch j.Role {
 	case roleServer:
 		switch j.System {
 		case sysNATS:
-			r.At, err = serveNATS(j.TLS)
+			r.Server, err = serveNATS(j.TLS)
 		case sysStream, sysStreamSync:
-			r.At, err = j.At.Node.serve(j.System == sysStreamSync)
+			r.Server, err = j.Server.Node.serve(j.System == sysStreamSync)
 		default:
-			r.At, err = serveRelay()
+			r.Server, err = serveRelay()
 		}
 	case roleProvider:
 		for _, delay := range j.Shape.Delays {
@@ -111,11 +117,11 @@ func (j job) begin(l *load) (r reply, err error) {
 	return r, err
 }
 
-func (j job) obey(command string, l *load) (reply, error) {
+func (j job) execute(command string, l *load) (reply, error) {
 	switch command {
 	case "start":
 		if j.Profile != "" {
-			// The file is closed by the process's end.
+			// The file stays open until the process exits.
 			f, err := os.Create(j.Profile)
 			if err != nil {
 				return reply{}, err

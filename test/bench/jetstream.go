@@ -13,6 +13,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/soe-router/soe/internal/wait"
 )
 
 const streamReplicas = 3
@@ -22,49 +24,50 @@ const streamReplicas = 3
 // and send no message id, which spares the stream its check for duplicates.
 type jetStreamSystem struct{}
 
-func (jetStreamSystem) start(ctx context.Context, t *trial) (endpoint, error) {
+func (jetStreamSystem) start(ctx context.Context, t *trial) (serverInfo, error) {
 	routes, err := freeAddresses(streamReplicas)
 	if err != nil {
-		return endpoint{}, err
+		return serverInfo{}, err
 	}
 	urls := map[string]string{}
 	for i := range routes {
 		name := "n" + strconv.Itoa(i+1)
-		_, ready, err := t.startChild(ctx, roleServer, endpoint{Node: &streamNode{name, filepath.Join(t.dir, name), routes[i], routes}})
+		_, ready, err := t.startChild(ctx, roleServer, serverInfo{Node: &streamNode{name, filepath.Join(t.dir, name), routes[i], routes}})
 		if err != nil {
-			return endpoint{}, err
+			return serverInfo{}, err
 		}
-		urls[name] = ready.At.Callers
+		urls[name] = ready.Server.Callers
 	}
 	c, err := dialJetStream(urls["n1"])
 	if err != nil {
-		return endpoint{}, err
+		return serverInfo{}, err
 	}
 	defer c.conn.Close()
 	config := jetstream.StreamConfig{Name: service, Subjects: []string{service}, Storage: jetstream.FileStorage, Replicas: streamReplicas}
-	for began := time.Now(); ; {
+	began := time.Now()
+	for {
 		attempt, cancel := context.WithTimeout(ctx, 2*time.Second)
 		stream, err := c.js.CreateOrUpdateStream(attempt, config)
 		cancel()
 		if err == nil && urls[stream.CachedInfo().Cluster.Leader] != "" {
-			return endpoint{Callers: urls[stream.CachedInfo().Cluster.Leader]}, nil
+			return serverInfo{Callers: urls[stream.CachedInfo().Cluster.Leader]}, nil
 		}
-		if time.Since(began) > callTimeout || sleep(ctx, 100*time.Millisecond) != nil {
-			return endpoint{}, errors.Join(errors.New("the stream got no leader"), err)
+		if time.Since(began) > callTimeout || !wait.Sleep(ctx, 100*time.Millisecond) {
+			return serverInfo{}, errors.Join(errors.New("the stream got no leader"), err)
 		}
 	}
 }
 
-// A streamNode tells a server its place in the cluster.
+// A streamNode is the configuration of one server in a JetStream cluster.
 type streamNode struct {
 	Name, Dir, Route string
 	Routes           []string
 }
 
-func (n *streamNode) serve(syncAlways bool) (endpoint, error) {
+func (n *streamNode) serve(syncAlways bool) (serverInfo, error) {
 	route, err := net.ResolveTCPAddr("tcp", n.Route)
 	if err != nil {
-		return endpoint{}, err
+		return serverInfo{}, err
 	}
 	s, err := server.NewServer(&server.Options{
 		ServerName: n.Name, Host: "127.0.0.1", Port: server.RANDOM_PORT, NoLog: true, NoSigs: true,
@@ -73,19 +76,20 @@ func (n *streamNode) serve(syncAlways bool) (endpoint, error) {
 		Routes:  server.RoutesFromStr("nats://" + strings.Join(n.Routes, ",nats://")),
 	})
 	if err != nil {
-		return endpoint{}, err
+		return serverInfo{}, err
 	}
-	if s.Start(); !s.ReadyForConnections(callTimeout) {
-		return endpoint{}, fmt.Errorf("the NATS server %s did not start", n.Name)
+	s.Start()
+	if !s.ReadyForConnections(callTimeout) {
+		return serverInfo{}, fmt.Errorf("the NATS server %s did not start", n.Name)
 	}
-	return endpoint{Callers: s.ClientURL()}, nil
+	return serverInfo{Callers: s.ClientURL()}, nil
 }
 
 func (jetStreamSystem) provide(job, time.Duration) (func() error, error) {
 	return nil, errors.New("no shape consumes a stream")
 }
 
-func (jetStreamSystem) dial(j job) (caller, error) { return dialJetStream(j.At.Callers) }
+func (jetStreamSystem) dial(j job) (caller, error) { return dialJetStream(j.Server.Callers) }
 
 type jetStreamCaller struct {
 	natsCaller

@@ -14,17 +14,18 @@ import (
 	"github.com/soe-router/soe/internal/histogram"
 )
 
-// A load is the work of a child's clients, and its measure. Its first error ends the child.
+// A load runs the clients of one child process and measures them. Its first
+// error ends the child.
 type load struct {
 	job
 	system system
 	conns  []caller
-	failed chan error
+	failed chan error // receives the first error of a worker
 
 	workers   sync.WaitGroup
-	finishing atomic.Bool
-	measuring atomic.Bool
-	began     time.Time
+	finishing atomic.Bool // tells the workers to stop
+	measuring atomic.Bool // whether latencies are recorded
+	began     time.Time   // when measuring began
 	latencies histogram.Recorder
 }
 
@@ -32,7 +33,7 @@ func newLoad(j job) *load {
 	return &load{job: j, system: systemNamed(j.System), failed: make(chan error, 1)}
 }
 
-// connect opens n connections, and proves each with a call.
+// connect opens n connections, and checks each with one call.
 func (l *load) connect(n int) error {
 	l.conns = make([]caller, n)
 	errs := make([]error, min(n, 128))
@@ -61,12 +62,12 @@ func (l *load) dialAndCall() (caller, error) {
 	if l.Shape.Op == opPost {
 		return c, l.operation(0, c)()
 	}
-	return c, checked(l.Shape.Size, c.call)()
+	return c, checkedCall(l.Shape.Size, c.call)()
 }
 
-// checked returns an operation that makes a call unlike any other, and
-// demands the same bytes in answer.
-func checked(size int, call func([]byte) ([]byte, error)) func() error {
+// checkedCall returns an operation that calls with a different payload each
+// time, and fails unless the answer has the same bytes.
+func checkedCall(size int, call func([]byte) ([]byte, error)) func() error {
 	payload := make([]byte, size)
 	rand.Read(payload)
 	return func() error {
@@ -89,11 +90,12 @@ func (l *load) startCallers() error {
 	return nil
 }
 
+// operation returns what the given worker does again and again.
 func (l *load) operation(worker int, c caller) func() error {
 	switch l.Shape.Op {
 	case opKeyed:
 		key := "key-" + strconv.Itoa(worker)
-		return checked(l.Shape.Size, func(payload []byte) ([]byte, error) { return c.(soeCaller).callKeyed(key, payload) })
+		return checkedCall(l.Shape.Size, func(payload []byte) ([]byte, error) { return c.(soeCaller).callKeyed(key, payload) })
 	case opSend:
 		payload := make([]byte, l.Shape.Size)
 		return func() error { return c.(soeCaller).send(payload) }
@@ -110,11 +112,12 @@ func (l *load) operation(worker int, c caller) func() error {
 			return c.close()
 		}
 	default:
-		return checked(l.Shape.Size, c.call)
+		return checkedCall(l.Shape.Size, c.call)
 	}
 }
 
-// startChurn has up to 200 callers and 10 providers come and go each second.
+// startChurn has up to 200 callers and 10 providers connect and disconnect each
+// second.
 func (l *load) startChurn() {
 	for range 10 {
 		l.repeat(func() error {
@@ -136,9 +139,11 @@ func (l *load) startChurn() {
 	})
 }
 
+// repeat starts a worker that runs op until it fails or the load finishes.
 func (l *load) repeat(op func() error) {
 	l.workers.Go(func() {
-		// Durations from one origin take one reading of the clock per call.
+		// Each operation starts when the last one ends, so one reading of the clock
+		// serves for both.
 		origin := time.Now()
 		var last time.Duration
 		for !l.finishing.Load() {

@@ -1,8 +1,11 @@
 // Bench compares SOE with NATS and with a bare byte relay, on Linux.
 //
 // Every trial starts a fresh server, provider and caller as separate
-// processes, and the systems take turns within each round, so a machine that
-// drifts affects them alike. Run it with -h for the shapes and the flags.
+// processes, and the systems take turns within each round, so that a change in
+// the machine's speed affects them alike.
+//
+// A shape is one kind of load, and a trial measures one shape on one system.
+// Run it with -h for the shapes and the flags.
 package main
 
 import (
@@ -22,13 +25,14 @@ import (
 	"time"
 )
 
+// options holds the flags, which parseFlags describes.
 type options struct {
 	shapes   []shape
 	rounds   int
 	duration time.Duration
 	soak     time.Duration
 	nodes    int
-	soe      string // the binary
+	soe      string // the path of the soe binary
 	soeArgs  []string
 	out      string
 	profile  bool
@@ -86,7 +90,8 @@ func parseFlags(args []string) (options, error) {
 	return o, err
 }
 
-// run reports what it has measured even if trials fail or it is interrupted.
+// run runs the trials and writes the results. It reports what it has measured
+// even if trials fail or it is interrupted.
 func run(ctx context.Context, o options, stdout, progress io.Writer) error {
 	if runtime.GOOS != "linux" {
 		return errors.New("only Linux is supported, for its accounting of other processes")
@@ -104,7 +109,8 @@ func run(ctx context.Context, o options, stdout, progress io.Writer) error {
 	})
 	if needsSOE && o.soe == "" {
 		fmt.Fprintln(progress, "building soe")
-		if o.soe, err = buildSOE(ctx, scratch); err != nil {
+		o.soe, err = buildSOE(ctx, scratch)
+		if err != nil {
 			return err
 		}
 	}
@@ -142,7 +148,8 @@ func run(ctx context.Context, o options, stdout, progress io.Writer) error {
 	return ctx.Err()
 }
 
-// plan interleaves the trials, and has another system go first in each round.
+// plan returns the trials in order. A different system goes first in each round,
+// and a soak runs only in the first.
 func plan(o options) []*trial {
 	var trials []*trial
 	for round := range o.rounds {

@@ -9,35 +9,36 @@ import (
 )
 
 var headings = map[metric]string{
-	rate:        "calls/s",
-	p50:         "p50 µs",
-	p99:         "p99 µs",
-	serverCPU:   "server CPU µs",
-	callerCPU:   "caller CPU µs",
-	providerCPU: "provider CPU µs",
-	idleMemory:  "KiB per connection",
-	idleCPU:     "server CPU, % of one core",
-	earlyMemory: "server MiB, second fifth",
-	lateMemory:  "server MiB, last fifth",
-	visitors:    "sessions that came and went",
+	rate:            "calls/s",
+	p50:             "p50 µs",
+	p99:             "p99 µs",
+	serverCPU:       "server CPU µs",
+	callerCPU:       "caller CPU µs",
+	providerCPU:     "provider CPU µs",
+	idleMemory:      "KiB per connection",
+	idleCPU:         "server CPU, % of one core",
+	earlyMemory:     "server MiB, second fifth",
+	lateMemory:      "server MiB, last fifth",
+	churnedSessions: "sessions that came and went",
 }
 
 func (res *results) markdown() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s; %s.\nSOE nodes: %d. Rounds: %d, of %g s each. A figure is the median, ± half the range. CPU is per call.\n",
 		res.Machine, res.Versions, res.Nodes, res.Rounds, res.Seconds)
-	table(&b, "Calls", res.figures(rate, p50, p99, serverCPU, callerCPU, providerCPU))
-	table(&b, "Idle connections", res.figures(idleMemory, idleCPU))
-	table(&b, "Targets", res.verdicts())
-	table(&b, "Growth", res.growth())
-	table(&b, fmt.Sprintf("Memory over %g s", res.Soak), res.figures(earlyMemory, lateMemory, visitors))
+	table(&b, "Calls", res.metricTable(rate, p50, p99, serverCPU, callerCPU, providerCPU))
+	table(&b, "Idle connections", res.metricTable(idleMemory, idleCPU))
+	table(&b, "Targets", res.targetTable())
+	table(&b, "Growth", res.growthTable())
+	table(&b, fmt.Sprintf("Memory over %g s", res.Soak), res.metricTable(earlyMemory, lateMemory, churnedSessions))
 	if len(res.Failures) > 0 {
 		fmt.Fprintf(&b, "\n### Failed trials\n\n```\n%s\n```\n", strings.Join(res.Failures, "\n"))
 	}
 	return b.String()
 }
 
-// table writes lines, of which the first is the heading, unless it is the only one.
+// table writes a Markdown table whose heading is the first line. It writes
+// nothing if there is no other line.
 func table(b *strings.Builder, title string, lines [][]string) {
 	if len(lines) < 2 {
 		return
@@ -51,8 +52,8 @@ func table(b *strings.Builder, title string, lines [][]string) {
 	}
 }
 
-// figures lists the rows that have the first metric.
-func (res *results) figures(metrics ...metric) [][]string {
+// metricTable has a column for each metric, and a line for each row that has the first.
+func (res *results) metricTable(metrics ...metric) [][]string {
 	lines := [][]string{{"Shape", "System"}}
 	for _, m := range metrics {
 		lines[0] = append(lines[0], headings[m])
@@ -75,18 +76,20 @@ func (res *results) figures(metrics ...metric) [][]string {
 	return lines
 }
 
+// cell formats a metric's median, with half of its range as a percentage.
 func (r *row) cell(m metric) string {
 	s, ok := r.Summary[m]
 	switch {
 	case !ok:
 		return ""
 	case len(r.Samples) == 1 || s.Median == 0:
-		return figure(s.Median)
+		return formatNumber(s.Median)
 	}
-	return fmt.Sprintf("%s ±%.0f%%", figure(s.Median), 50*(s.Max-s.Min)/s.Median)
+	return fmt.Sprintf("%s ±%.0f%%", formatNumber(s.Median), 50*(s.Max-s.Min)/s.Median)
 }
 
-func (res *results) verdicts() [][]string {
+// targetTable says for each measured target whether it was met.
+func (res *results) targetTable() [][]string {
 	lines := [][]string{{"Shape", "Figure", "SOE", "Target", "Met"}}
 	for _, t := range targets {
 		soe, nats := res.find(t.shape, sysSOE), res.find(t.shape, cmp.Or(t.peer, sysNATS))
@@ -105,28 +108,29 @@ func (res *results) verdicts() [][]string {
 		if met {
 			verdict = "yes"
 		}
-		lines = append(lines, []string{soe.Title, headings[t.metric], figure(value) + unit, fmt.Sprintf("%s %.2g", side, t.bound), verdict})
+		lines = append(lines, []string{soe.Title, headings[t.metric], formatNumber(value) + unit, fmt.Sprintf("%s %.2g", side, t.bound), verdict})
 	}
 	return lines
 }
 
-func (res *results) growth() [][]string {
+// growthTable compares the server's CPU time in each shape with that in its base shape.
+func (res *results) growthTable() [][]string {
 	lines := [][]string{{"Shape", "System", "server CPU µs at a tenth", "server CPU µs", "Ratio"}}
 	for _, r := range res.Rows {
 		if base := res.find(r.Base, r.System); base != nil {
 			ratio := r.Summary[serverCPU].Median / base.Summary[serverCPU].Median
-			lines = append(lines, []string{r.Title, r.System, base.cell(serverCPU), r.cell(serverCPU), figure(ratio)})
+			lines = append(lines, []string{r.Title, r.System, base.cell(serverCPU), r.cell(serverCPU), formatNumber(ratio)})
 		}
 	}
 	return lines
 }
 
-// figure keeps about three digits, which is more than the rounds agree on.
-func figure(v float64) string {
+// formatNumber keeps about three digits, which is more than the rounds agree on.
+func formatNumber(v float64) string {
 	switch {
 	case v >= 100:
 		step := math.Pow(10, math.Floor(math.Log10(v))-2)
-		return grouped(math.Round(v/step) * step)
+		return formatThousands(math.Round(v/step) * step)
 	case v >= 10:
 		return strconv.FormatFloat(v, 'f', 1, 64)
 	default:
@@ -134,7 +138,8 @@ func figure(v float64) string {
 	}
 }
 
-func grouped(v float64) string {
+// formatThousands rounds v to an integer, with commas between the thousands.
+func formatThousands(v float64) string {
 	s := strconv.FormatFloat(v, 'f', 0, 64)
 	for i := len(s) - 3; i > 0; i -= 3 {
 		s = s[:i] + "," + s[i:]

@@ -14,33 +14,33 @@ import (
 // from the subscription's own goroutine.
 type natsSystem struct{}
 
-func (natsSystem) start(ctx context.Context, t *trial) (endpoint, error) {
-	_, ready, err := t.startChild(ctx, roleServer, endpoint{})
-	return ready.At, err
+func (natsSystem) start(ctx context.Context, t *trial) (serverInfo, error) {
+	_, ready, err := t.startChild(ctx, roleServer, serverInfo{})
+	return ready.Server, err
 }
 
-func serveNATS(files tlsFiles) (endpoint, error) {
+func serveNATS(files tlsFiles) (serverInfo, error) {
 	config, err := files.server()
 	if err != nil {
-		return endpoint{}, err
+		return serverInfo{}, err
 	}
 	s, err := server.NewServer(&server.Options{Host: "127.0.0.1", Port: server.RANDOM_PORT, NoLog: true, NoSigs: true, TLSConfig: config})
 	if err != nil {
-		return endpoint{}, err
+		return serverInfo{}, err
 	}
 	s.Start()
 	if !s.ReadyForConnections(callTimeout) {
-		return endpoint{}, errors.New("the NATS server did not start")
+		return serverInfo{}, errors.New("the NATS server did not start")
 	}
-	return endpoint{Callers: s.ClientURL(), Providers: s.ClientURL()}, nil
+	return serverInfo{Callers: s.ClientURL(), Providers: s.ClientURL()}, nil
 }
 
 func (natsSystem) provide(j job, delay time.Duration) (func() error, error) {
-	nc, err := dialNATS(j, j.At.Providers)
+	nc, err := dialNATS(j, j.Server.Providers)
 	if err != nil {
 		return nil, err
 	}
-	// An answer that fails to leave shows as the caller's timeout.
+	// If an answer cannot be sent, the caller times out and fails the trial.
 	echo := func(m *nats.Msg) { _ = m.Respond(m.Data) }
 	if delay == 0 {
 		_, err = nc.QueueSubscribe(service, providerApp, echo)
@@ -61,7 +61,7 @@ func (natsSystem) provide(j job, delay time.Duration) (func() error, error) {
 }
 
 func (natsSystem) dial(j job) (caller, error) {
-	nc, err := dialNATS(j, j.At.Callers)
+	nc, err := dialNATS(j, j.Server.Callers)
 	return natsCaller{nc}, err
 }
 

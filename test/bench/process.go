@@ -20,9 +20,10 @@ type process struct {
 	log      string // the file that holds its stderr
 	commands io.Writer
 	replies  chan reply
-	exited   chan struct{}
+	exited   chan struct{} // closed once the process has been waited for
 }
 
+// startProcess starts cmd, with its stderr in the file log.
 func startProcess(r role, cmd *exec.Cmd, log string) (*process, error) {
 	p := &process{role: r, cmd: cmd, log: log, replies: make(chan reply, 1), exited: make(chan struct{})}
 	stderr, err := os.Create(log)
@@ -31,7 +32,8 @@ func startProcess(r role, cmd *exec.Cmd, log string) (*process, error) {
 	}
 	defer stderr.Close()
 	cmd.Stderr = stderr
-	if p.commands, err = cmd.StdinPipe(); err != nil {
+	p.commands, err = cmd.StdinPipe()
+	if err != nil {
 		return nil, err
 	}
 	stdout, err := cmd.StdoutPipe()
@@ -43,37 +45,39 @@ func startProcess(r role, cmd *exec.Cmd, log string) (*process, error) {
 	}
 	go func() {
 		defer close(p.exited)
-		for lines := json.NewDecoder(stdout); ; {
+		lines := json.NewDecoder(stdout)
+		for {
 			var r reply
-			if lines.Decode(&r) != nil {
+			if err := lines.Decode(&r); err != nil {
 				break
 			}
 			select {
 			case p.replies <- r:
-			default: // not an answer to anything
+			default: // no one has asked for this output
 			}
 		}
 		_, _ = io.Copy(io.Discard, stdout)
-		_ = cmd.Wait() // failure reads the state
+		_ = cmd.Wait() // p.failure reports how it exited
 	}()
 	return p, nil
 }
 
-func (p *process) ask(ctx context.Context, command string) (reply, error) {
+// command sends the child a command and waits for its reply.
+func (p *process) command(ctx context.Context, command string) (reply, error) {
 	// A child that cannot be written to has exited, which ends ctx with the cause.
 	fmt.Fprintln(p.commands, command)
-	return p.await(ctx)
+	return p.awaitReply(ctx)
 }
 
-func (p *process) await(ctx context.Context) (reply, error) {
-	const patience = 3 * time.Minute
+func (p *process) awaitReply(ctx context.Context) (reply, error) {
+	const replyTimeout = 3 * time.Minute
 	select {
 	case r := <-p.replies:
 		return r, nil
 	case <-ctx.Done():
 		return reply{}, context.Cause(ctx)
-	case <-time.After(patience):
-		return reply{}, fmt.Errorf("the %s has not answered for %v", p.role, patience)
+	case <-time.After(replyTimeout):
+		return reply{}, fmt.Errorf("the %s has not answered for %v", p.role, replyTimeout)
 	}
 }
 
@@ -88,7 +92,8 @@ func (p *process) kill() {
 	<-p.exited
 }
 
-// usage is what some processes have cost so far.
+// usage is the CPU time that some processes have used so far, and their memory
+// now.
 type usage struct {
 	cpu      time.Duration // user and system
 	resident int64         // bytes

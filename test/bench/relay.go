@@ -12,25 +12,26 @@ import (
 
 const relayBuffer = 64 << 10
 
-// relaySystem is the least that a plain Go program can do as a hop in the
-// middle: it parses nothing, and pipes each caller's connection to one of its
-// own at the provider, which echoes the bytes. It cannot batch across
-// connections, and it pays for the scheduler's wake-ups, so it can be beaten.
+// relaySystem is the least that a plain Go program can do between a caller and a
+// provider. It parses nothing. It pipes each caller's connection to a separate
+// connection to the provider, which echoes the bytes. It cannot batch across
+// connections, and it pays for the scheduler's wake-ups, so a router can be
+// faster.
 type relaySystem struct{}
 
-func (relaySystem) start(ctx context.Context, t *trial) (endpoint, error) {
-	_, ready, err := t.startChild(ctx, roleServer, endpoint{})
-	return ready.At, err
+func (relaySystem) start(ctx context.Context, t *trial) (serverInfo, error) {
+	_, ready, err := t.startChild(ctx, roleServer, serverInfo{})
+	return ready.Server, err
 }
 
-func serveRelay() (endpoint, error) {
+func serveRelay() (serverInfo, error) {
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return endpoint{}, err
+		return serverInfo{}, err
 	}
 	provider, err := freeAddresses(1)
 	if err != nil {
-		return endpoint{}, err
+		return serverInfo{}, err
 	}
 	go acceptAll(ln, func(from net.Conn) {
 		to, err := net.Dial("tcp", provider[0])
@@ -41,11 +42,11 @@ func serveRelay() (endpoint, error) {
 		go pipe(from, to)
 		pipe(to, from)
 	})
-	return endpoint{Callers: ln.Addr().String(), Providers: provider[0]}, nil
+	return serverInfo{Callers: ln.Addr().String(), Providers: provider[0]}, nil
 }
 
 func (relaySystem) provide(j job, _ time.Duration) (func() error, error) {
-	ln, err := net.Listen("tcp", j.At.Providers)
+	ln, err := net.Listen("tcp", j.Server.Providers)
 	if err != nil {
 		return nil, err
 	}
@@ -63,30 +64,33 @@ func acceptAll(ln net.Listener, serve func(net.Conn)) {
 	}
 }
 
-// pipe reads and writes, as a router must. The wrappers keep io from splicing.
+// pipe copies by reading and writing, as a router must. The wrappers keep
+// io.CopyBuffer from using splice(2).
 func pipe(to, from net.Conn) {
 	defer to.Close()
 	_, _ = io.CopyBuffer(struct{ io.Writer }{to}, struct{ io.Reader }{from}, make([]byte, relayBuffer))
 }
 
-// A relayCaller needs no frames: all messages have one size, and answers come in order.
+// A relayCaller shares one connection among many workers. It needs no frames,
+// because all messages have one size and answers come in order.
 type relayCaller struct {
 	conn    net.Conn
-	waiting chan chan []byte
-	waiters sync.Pool
+	waiting chan chan []byte // one channel for each unanswered call, in order
+	waiters sync.Pool        // spare channels for waiting
 
+	// mu guards the fields below, and keeps waiting in the same order as out.
 	mu         sync.Mutex
-	out, spare []byte
-	writing    bool
+	out, spare []byte // the unwritten output, and the buffer that it will use next
+	writing    bool   // whether a worker is in writeAll
 }
 
 func (relaySystem) dial(j job) (caller, error) {
-	nc, err := net.Dial("tcp", j.At.Callers)
+	nc, err := net.Dial("tcp", j.Server.Callers)
 	if err != nil {
 		return nil, err
 	}
 	if j.Shape.InFlight <= j.Shape.Conns {
-		return loneRelayCaller{nc, make([]byte, j.Shape.Size)}, nil
+		return serialRelayCaller{nc, make([]byte, j.Shape.Size)}, nil
 	}
 	c := &relayCaller{conn: nc, waiting: make(chan chan []byte, j.Shape.InFlight/j.Shape.Conns+1)}
 	c.waiters.New = func() any { return make(chan []byte, 1) }
@@ -94,7 +98,8 @@ func (relaySystem) dial(j job) (caller, error) {
 	return c, nil
 }
 
-// readAnswers gives every caller a nil answer once the connection has failed.
+// readAnswers passes each answer to the oldest waiting call. Once the connection
+// has failed, every call gets nil.
 func (c *relayCaller) readAnswers(size int) {
 	r := bufio.NewReaderSize(c.conn, relayBuffer)
 	for {
@@ -102,7 +107,8 @@ func (c *relayCaller) readAnswers(size int) {
 		if _, err := io.ReadFull(r, answer); err != nil {
 			answer = nil
 		}
-		<-c.waiting <- answer
+		waiter := <-c.waiting
+		waiter <- answer
 	}
 }
 
@@ -124,6 +130,7 @@ func (c *relayCaller) call(payload []byte) ([]byte, error) {
 	return nil, io.ErrUnexpectedEOF
 }
 
+// writeAll writes the output of all workers until none is left.
 func (c *relayCaller) writeAll() {
 	runtime.Gosched() // lets the other callers join this write
 	c.mu.Lock()
@@ -143,13 +150,13 @@ func (c *relayCaller) writeAll() {
 
 func (c *relayCaller) close() error { return c.conn.Close() }
 
-// A loneRelayCaller has the connection to itself, and so reads its own answer.
-type loneRelayCaller struct {
+// A serialRelayCaller has the connection to itself, and so reads its own answer.
+type serialRelayCaller struct {
 	conn   net.Conn
 	answer []byte
 }
 
-func (c loneRelayCaller) call(payload []byte) ([]byte, error) {
+func (c serialRelayCaller) call(payload []byte) ([]byte, error) {
 	if _, err := c.conn.Write(payload); err != nil {
 		return nil, err
 	}
@@ -157,4 +164,4 @@ func (c loneRelayCaller) call(payload []byte) ([]byte, error) {
 	return c.answer, err
 }
 
-func (c loneRelayCaller) close() error { return c.conn.Close() }
+func (c serialRelayCaller) close() error { return c.conn.Close() }

@@ -15,17 +15,17 @@ import (
 type metric string
 
 const (
-	rate        metric = "calls_per_s"
-	p50         metric = "p50_us"
-	p99         metric = "p99_us"
-	serverCPU   metric = "server_cpu_us"
-	callerCPU   metric = "caller_cpu_us"
-	providerCPU metric = "provider_cpu_us"
-	idleMemory  metric = "connection_kib"
-	idleCPU     metric = "idle_cpu_percent"
-	earlyMemory metric = "early_mib"
-	lateMemory  metric = "late_mib"
-	visitors    metric = "sessions"
+	rate            metric = "calls_per_s"
+	p50             metric = "p50_us"
+	p99             metric = "p99_us"
+	serverCPU       metric = "server_cpu_us"
+	callerCPU       metric = "caller_cpu_us"
+	providerCPU     metric = "provider_cpu_us"
+	idleMemory      metric = "connection_kib"
+	idleCPU         metric = "idle_cpu_percent"
+	earlyMemory     metric = "early_mib"
+	lateMemory      metric = "late_mib"
+	churnedSessions metric = "sessions"
 )
 
 // A sample is what one trial measured.
@@ -37,7 +37,7 @@ type sample struct {
 func (s sample) String() string {
 	var parts []string
 	for _, m := range slices.Sorted(maps.Keys(s.Values)) {
-		parts = append(parts, fmt.Sprintf("%s=%s", m, figure(s.Values[m])))
+		parts = append(parts, fmt.Sprintf("%s=%s", m, formatNumber(s.Values[m])))
 	}
 	return strings.Join(parts, " ")
 }
@@ -64,6 +64,7 @@ type row struct {
 	Samples []sample           `json:"samples"`
 }
 
+// results is everything that a run measured, as written to results.json.
 type results struct {
 	Machine  string   `json:"machine"`
 	Versions string   `json:"versions"`
@@ -79,6 +80,7 @@ func newResults(o options) *results {
 	return &results{Machine: machine(), Versions: versions(), Rounds: o.rounds, Seconds: o.duration.Seconds(), Soak: o.soak.Seconds(), Nodes: o.nodes}
 }
 
+// add records one trial's sample, and updates the summary of its row.
 func (res *results) add(s shape, system string, measured sample) {
 	r := res.find(s.Name, system)
 	if r == nil {
@@ -104,6 +106,7 @@ func (res *results) find(shape, system string) *row {
 	return nil
 }
 
+// machine describes the hardware and the system.
 func machine() string {
 	info, _ := os.ReadFile("/proc/cpuinfo")
 	_, rest, _ := strings.Cut(string(info), "model name")
@@ -112,6 +115,7 @@ func machine() string {
 	return fmt.Sprintf("%d CPUs (%s), %s/%s", runtime.NumCPU(), model, runtime.GOOS, runtime.GOARCH)
 }
 
+// versions lists the versions of Go and NATS.
 func versions() string {
 	parts := []string{runtime.Version()}
 	if info, ok := debug.ReadBuildInfo(); ok {

@@ -15,10 +15,10 @@ const (
 	opSend  operation = "send"
 	opPost  operation = "post"
 	opLogin operation = "login"
-	opRest  operation = "rest" // nothing: the shape measures its idle connections
+	opIdle  operation = "idle" // no operation: the shape measures its idle connections
 )
 
-// A shape is one load. Each of its InFlight callers starts the next operation
+// A shape is one kind of load. Each of its InFlight callers starts the next operation
 // when the last has ended.
 type shape struct {
 	Suite, Name, Title string
@@ -36,9 +36,9 @@ type shape struct {
 	Idle    int // connections that make one call and then stay
 	TLS     bool
 	Relayed bool // the callers can reach only a follower
-	Churn   bool // other clients come and go, and memory is followed
+	Churn   bool // other clients connect and disconnect, and memory is sampled
 
-	Base string // the shape with a tenth of whatever this one has many of
+	Base string // in the growth suite, the name of the same shape at a tenth of the scale
 }
 
 func allShapes() []shape {
@@ -60,7 +60,7 @@ func allShapes() []shape {
 		s.Systems, s.InFlight, s.Window = products, 24, 8
 		s.Delays = []time.Duration{time.Millisecond, time.Millisecond, 20 * time.Millisecond}
 	})
-	add("targets", "idle", "10,000 idle connections", func(s *shape) { s.Systems, s.Op, s.Idle = products, opRest, 10_000 })
+	add("targets", "idle", "10,000 idle connections", func(s *shape) { s.Systems, s.Op, s.Idle = products, opIdle, 10_000 })
 
 	add("extras", "send", "one-way Send on 4 connections, 128 B", func(s *shape) { s.Systems, s.Op, s.InFlight = soe, opSend, 4 })
 	add("extras", "keyed", "256 in flight, each caller with a key", func(s *shape) { s.Systems, s.Op = soe, opKeyed })
@@ -79,11 +79,12 @@ func allShapes() []shape {
 	posts("post-1k", "256 posts in flight, 1 KiB, 3 nodes", 256, 1<<10)
 	posts("post-one", "1 post in flight, 128 B, 3 nodes", 1, 128)
 
+	// grow adds a shape at its usual scale and at ten times that.
 	grow := func(name, title string, usual int, set func(*shape, int)) {
 		base := ""
 		for _, n := range []int{usual, 10 * usual} {
 			full := fmt.Sprintf("%s-%d", name, n)
-			add("growth", full, fmt.Sprintf(title, grouped(float64(n))), func(s *shape) {
+			add("growth", full, fmt.Sprintf(title, formatThousands(float64(n))), func(s *shape) {
 				s.Systems, s.Base = soe, base
 				set(s, n)
 			})
@@ -125,14 +126,15 @@ func pickShapes(names, systems []string) ([]shape, error) {
 	return picked, nil
 }
 
-// A target bounds a figure of SOE's, or its ratio to that of NATS.
+// A target is a bound for one of SOE's metrics, or for its ratio to another
+// system's.
 type target struct {
 	shape    string
 	metric   metric
 	bound    float64
-	atMost   bool
-	absolute bool
-	peer     string // if not core NATS
+	atMost   bool   // the bound is a maximum, not a minimum
+	absolute bool   // the bound is for the value itself, not for a ratio
+	peer     string // the system to compare with, if not core NATS
 }
 
 var targets = []target{

@@ -26,7 +26,8 @@ const (
 // soeSystem is the real "soe server" and the ordinary client, with their defaults.
 type soeSystem struct{ netpoll bool }
 
-// buildSOE builds in the main module, so with the versions that users get.
+// buildSOE builds soe in the main module, so that it has the dependencies that
+// users get.
 func buildSOE(ctx context.Context, dir string) (string, error) {
 	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/soe-router/soe").Output()
 	if err != nil {
@@ -41,14 +42,14 @@ func buildSOE(ctx context.Context, dir string) (string, error) {
 	return binary, nil
 }
 
-func (s soeSystem) start(ctx context.Context, t *trial) (endpoint, error) {
+func (s soeSystem) start(ctx context.Context, t *trial) (serverInfo, error) {
 	nodes := t.nodes
 	if t.shape.Relayed || t.shape.Op == opPost {
 		nodes = max(nodes, 3)
 	}
 	addrs, err := freeAddresses(4 * nodes)
 	if err != nil {
-		return endpoint{}, err
+		return serverInfo{}, err
 	}
 	seeds, peers, gossip, web := addrs[:nodes], addrs[nodes:2*nodes], addrs[2*nodes:3*nodes], addrs[3*nodes:]
 	adminKey, clusterKey := admin.NewKey(), admin.NewKey()
@@ -71,41 +72,44 @@ func (s soeSystem) start(ctx context.Context, t *trial) (endpoint, error) {
 		}
 		cmd.Args = append(cmd.Args, t.soeArgs...)
 		if _, err := t.spawn(roleServer, cmd); err != nil {
-			return endpoint{}, err
+			return serverInfo{}, err
 		}
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	secure, err := t.tls.client()
+	tlsConfig, err := t.tls.client()
 	if err != nil {
-		return endpoint{}, err
+		return serverInfo{}, err
 	}
-	a, err := admin.Dial(ctx, admin.Config{Seeds: seeds, Key: adminKey, TLS: secure})
+	a, err := admin.Dial(ctx, admin.Config{Seeds: seeds, Key: adminKey, TLS: tlsConfig})
 	if err != nil {
-		return endpoint{}, err
+		return serverInfo{}, err
 	}
 	defer a.Close()
 	key := admin.NewKey()
 	if err := register(ctx, a, admin.PublicKey(key), t.shape.Apps); err != nil {
-		return endpoint{}, err
+		return serverInfo{}, err
 	}
-	if t.shape.Op == opPost { // nothing drains the mailbox, and the stream has no limits either
+	if t.shape.Op == opPost {
+		// Nothing drains the mailbox, and the JetStream stream has no limits either.
 		if _, err := a.SetMailboxLimits(ctx, providerApp, admin.MailboxLimits{MaxMessages: 1 << 40, MaxBytes: 1 << 50}); err != nil {
-			return endpoint{}, err
+			return serverInfo{}, err
 		}
 	}
 	var leader int
 	if _, err := fmt.Sscanf(a.Conn().Status().Leader, "n%d", &leader); err != nil {
-		return endpoint{}, fmt.Errorf("find the leader: %w", err)
+		return serverInfo{}, fmt.Errorf("find the leader: %w", err)
 	}
-	at := endpoint{Callers: seeds[leader-1], Providers: seeds[leader-1], Key: key}
+	server := serverInfo{Callers: seeds[leader-1], Providers: seeds[leader-1], Key: key}
 	if t.shape.Relayed {
-		at.Callers = seeds[leader%nodes]
+		server.Callers = seeds[leader%nodes]
 	}
-	return at, nil
+	return server, nil
 }
 
+// register adds the caller's app, the provider's app and the given number of
+// unused ones.
 func register(ctx context.Context, a *admin.Client, publicKey []byte, others int) error {
 	var apps []admin.App
 	for i := range others {
@@ -142,19 +146,19 @@ func (soeSystem) provide(j job, delay time.Duration) (func() error, error) {
 		time.Sleep(delay)
 		return req.Payload, nil
 	})
-	c, err := dialSOE(j, client.Config{Seeds: []string{j.At.Providers}, App: providerApp, Key: j.At.Key, Services: mux, Window: j.Shape.Window})
+	c, err := dialSOE(j, client.Config{Seeds: []string{j.Server.Providers}, App: providerApp, Key: j.Server.Key, Services: mux, Window: j.Shape.Window})
 	return c.close, err
 }
 
 func (soeSystem) dial(j job) (caller, error) {
-	cfg := client.Config{Seeds: []string{j.At.Callers}, App: callerApp, Key: j.At.Key}
-	if j.Role == roleIdle && j.Shape.Op != opRest {
-		// The cost of a call is wanted without that of these connections' heartbeats.
+	cfg := client.Config{Seeds: []string{j.Server.Callers}, App: callerApp, Key: j.Server.Key}
+	if j.Role == roleIdle && j.Shape.Op != opIdle {
+		// Frequent heartbeats of these connections would count as the cost of the calls.
 		cfg.Heartbeat = time.Minute
 	}
 	if j.Shape.Relayed {
 		cfg.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
-			if address != j.At.Callers {
+			if address != j.Server.Callers {
 				return nil, errors.New("this shape reaches only the follower")
 			}
 			return new(net.Dialer).DialContext(ctx, network, address)
@@ -167,10 +171,12 @@ func (soeSystem) dial(j job) (caller, error) {
 	return c, err
 }
 
-func dialSOE(j job, cfg client.Config) (_ soeCaller, err error) {
-	if cfg.TLS, err = j.TLS.client(); err != nil {
+func dialSOE(j job, cfg client.Config) (soeCaller, error) {
+	tlsConfig, err := j.TLS.client()
+	if err != nil {
 		return soeCaller{}, err
 	}
+	cfg.TLS = tlsConfig
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
 	cfg.Timeout = callTimeout
@@ -196,7 +202,7 @@ func (c soeCaller) post(payload []byte) error {
 	return c.Post(context.Background(), providerApp, service, payload)
 }
 
-// close fails if any message that was sent did.
+// close returns an error if any one-way message has failed.
 func (c soeCaller) close() error {
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()

@@ -5,12 +5,13 @@ import (
 	"time"
 )
 
+// These are the names of the systems, as the flag -systems takes them.
 const (
 	sysSOE     = "soe"
 	sysSOEConn = "soe-conn"
 	sysNATS    = "nats"
 	sysRelay   = "relay"
-	// JetStream with a sync on every write, and with its default of one every two minutes.
+	// JetStream runs with a sync on every write, or with its default of one every two minutes.
 	sysStreamSync = "jetstream-sync"
 	sysStream     = "jetstream"
 )
@@ -26,7 +27,7 @@ const callTimeout = 30 * time.Second
 // A system is something to measure. Its clients run in child processes.
 type system interface {
 	// start starts the server's processes, in the parent.
-	start(ctx context.Context, t *trial) (endpoint, error)
+	start(ctx context.Context, t *trial) (serverInfo, error)
 	// provide connects one provider, which echoes after the delay.
 	provide(j job, delay time.Duration) (leave func() error, err error)
 	// dial connects one caller.
@@ -44,11 +45,11 @@ type poster interface {
 	post(payload []byte) error
 }
 
-// An endpoint tells the clients where the server is.
-type endpoint struct {
-	Callers, Providers string
-	Key                string
-	// Node is for a JetStream server that is to be started.
+// A serverInfo tells the clients where the server is.
+type serverInfo struct {
+	Callers, Providers string // the address that each kind of client dials
+	Key                string // the key of SOE's apps
+	// Node is set only in the job of a JetStream server.
 	Node *streamNode `json:",omitempty"`
 }
 

@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/soe-router/soe/internal/wait"
 )
 
 // A trial is one measurement of one shape on one system, with fresh processes.
@@ -23,21 +25,23 @@ type trial struct {
 	tls    tlsFiles
 
 	processes []*process
-	abort     context.CancelCauseFunc
+	abort     context.CancelCauseFunc // ends the trial when a process exits
 }
 
 func (t *trial) name() string { return fmt.Sprintf("%s.%s.%d", t.shape.Name, t.system, t.round) }
 
+// run measures, and then kills every process that it started.
 func (t *trial) run(ctx context.Context) (sample, error) {
 	if err := os.Mkdir(t.dir, 0o755); err != nil {
 		return sample{}, err
 	}
 	defer os.RemoveAll(t.dir)
 	if t.shape.TLS {
-		var err error
-		if t.tls, err = writeTLSFiles(t.dir); err != nil {
+		files, err := writeTLSFiles(t.dir)
+		if err != nil {
 			return sample{}, err
 		}
+		t.tls = files
 	}
 	ctx, t.abort = context.WithCancelCause(ctx)
 	defer func() {
@@ -51,17 +55,19 @@ func (t *trial) run(ctx context.Context) (sample, error) {
 	return s, cmp.Or(context.Cause(ctx), err)
 }
 
+// measure starts the server and the clients that the shape needs, and takes the
+// sample.
 func (t *trial) measure(ctx context.Context) (sample, error) {
-	at, err := systemNamed(t.system).start(ctx, t)
+	server, err := systemNamed(t.system).start(ctx, t)
 	if err != nil {
 		return sample{}, err
 	}
-	provider, _, err := t.startChild(ctx, roleProvider, at)
+	provider, _, err := t.startChild(ctx, roleProvider, server)
 	if err != nil {
 		return sample{}, err
 	}
-	if t.shape.Op == opRest {
-		return t.measureRest(ctx, at)
+	if t.shape.Op == opIdle {
+		return t.measureIdle(ctx, server)
 	}
 	clients := []*process{provider}
 	for _, next := range []struct {
@@ -69,7 +75,7 @@ func (t *trial) measure(ctx context.Context) (sample, error) {
 		needed bool
 	}{{roleIdle, t.shape.Idle > 0}, {roleChurn, t.shape.Churn}, {roleCaller, true}} {
 		if next.needed {
-			p, _, err := t.startChild(ctx, next.role, at)
+			p, _, err := t.startChild(ctx, next.role, server)
 			if err != nil {
 				return sample{}, err
 			}
@@ -79,28 +85,29 @@ func (t *trial) measure(ctx context.Context) (sample, error) {
 	return t.measureLoad(ctx, clients)
 }
 
+// measureLoad lets the clients warm up, and then measures their rate, latency
+// and CPU time.
 func (t *trial) measureLoad(ctx context.Context, clients []*process) (sample, error) {
-	if err := sleep(ctx, t.duration/4); err != nil {
-		return sample{}, err
+	if !wait.Sleep(ctx, t.duration/4) {
+		return sample{}, context.Cause(ctx)
 	}
-	_, before, err := t.mark(ctx, clients, "start")
+	_, before, err := t.commandAll(ctx, clients, "start")
 	if err != nil {
 		return sample{}, err
 	}
 	s := sample{Values: map[metric]float64{}}
 	if t.shape.Churn {
-		err = t.followMemory(ctx, &s)
-	} else {
-		err = sleep(ctx, t.duration)
+		if err := t.sampleMemory(ctx, &s); err != nil {
+			return sample{}, err
+		}
+	} else if !wait.Sleep(ctx, t.duration) {
+		return sample{}, context.Cause(ctx)
 	}
+	replies, after, err := t.commandAll(ctx, clients, "stop")
 	if err != nil {
 		return sample{}, err
 	}
-	replies, after, err := t.mark(ctx, clients, "stop")
-	if err != nil {
-		return sample{}, err
-	}
-	if _, _, err := t.mark(ctx, clients, "finish"); err != nil {
+	if _, _, err := t.commandAll(ctx, clients, "finish"); err != nil {
 		return sample{}, err
 	}
 
@@ -116,16 +123,16 @@ func (t *trial) measureLoad(ctx context.Context, clients []*process) (sample, er
 		s.Values[m] = (after[who].cpu - before[who].cpu).Seconds() * 1e6 / float64(r.Count)
 	}
 	if t.shape.Churn {
-		s.Values[visitors] = float64(replies[roleChurn].Count)
+		s.Values[churnedSessions] = float64(replies[roleChurn].Count)
 	}
 	return s, nil
 }
 
-// mark gives every client a command, the caller last, and then reads the usage.
-func (t *trial) mark(ctx context.Context, clients []*process, command string) (map[role]reply, map[role]usage, error) {
+// commandAll gives every client a command, the caller last, and then reads the usage.
+func (t *trial) commandAll(ctx context.Context, clients []*process, command string) (map[role]reply, map[role]usage, error) {
 	replies := map[role]reply{}
 	for _, p := range clients {
-		r, err := p.ask(ctx, command)
+		r, err := p.command(ctx, command)
 		if err != nil {
 			return nil, nil, err
 		}
@@ -135,17 +142,17 @@ func (t *trial) mark(ctx context.Context, clients []*process, command string) (m
 	return replies, used, err
 }
 
-// measureRest measures what the server's resident memory grows by, garbage
+// measureIdle measures what the server's resident memory grows by, garbage
 // included, and what its idle connections cost it in CPU.
-func (t *trial) measureRest(ctx context.Context, at endpoint) (sample, error) {
+func (t *trial) measureIdle(ctx context.Context, server serverInfo) (sample, error) {
 	empty, err := t.usageAfter(ctx, t.duration/4)
 	if err != nil {
 		return sample{}, err
 	}
-	if _, _, err := t.startChild(ctx, roleIdle, at); err != nil {
+	if _, _, err := t.startChild(ctx, roleIdle, server); err != nil {
 		return sample{}, err
 	}
-	// NATS pings a new connection after about two seconds, which is no cost of resting.
+	// NATS pings a new connection after about two seconds, which is not a lasting cost.
 	before, err := t.usageAfter(ctx, 3*time.Second)
 	if err != nil {
 		return sample{}, err
@@ -161,14 +168,15 @@ func (t *trial) measureRest(ctx context.Context, at endpoint) (sample, error) {
 	}}, nil
 }
 
-// followMemory compares the last fifth of the soak with the second, by which
-// time what is remembered for a minute or two has reached its level.
-func (t *trial) followMemory(ctx context.Context, s *sample) error {
+// sampleMemory reads resident memory throughout a soak. It compares the last
+// fifth with the second, because caches that keep entries for a minute or two
+// are still filling during the first.
+func (t *trial) sampleMemory(ctx context.Context, s *sample) error {
 	const readings = 100
 	s.Resident = map[role][]float64{}
 	for range readings {
-		if err := sleep(ctx, t.soak/readings); err != nil {
-			return err
+		if !wait.Sleep(ctx, t.soak/readings) {
+			return context.Cause(ctx)
 		}
 		used, err := t.usage()
 		if err != nil {
@@ -199,16 +207,16 @@ func (t *trial) usage() (map[role]usage, error) {
 
 // usageAfter waits, and returns the server's usage.
 func (t *trial) usageAfter(ctx context.Context, d time.Duration) (usage, error) {
-	if err := sleep(ctx, d); err != nil {
-		return usage{}, err
+	if !wait.Sleep(ctx, d) {
+		return usage{}, context.Cause(ctx)
 	}
 	used, err := t.usage()
 	return used[roleServer], err
 }
 
 // startChild runs this program in a role, and waits until it is ready.
-func (t *trial) startChild(ctx context.Context, r role, at endpoint) (*process, reply, error) {
-	j := job{TLS: t.tls, Role: r, System: t.system, Shape: t.shape, At: at}
+func (t *trial) startChild(ctx context.Context, r role, server serverInfo) (*process, reply, error) {
+	j := job{TLS: t.tls, Role: r, System: t.system, Shape: t.shape, Server: server}
 	if t.profile && (r == roleCaller || r == roleProvider) {
 		j.Profile = filepath.Join(t.out, fmt.Sprintf("%s.%s.pprof", t.name(), r))
 	}
@@ -226,11 +234,11 @@ func (t *trial) startChild(ctx context.Context, r role, at endpoint) (*process, 
 	if err != nil {
 		return nil, reply{}, err
 	}
-	ready, err := p.await(ctx)
+	ready, err := p.awaitReply(ctx)
 	return p, ready, err
 }
 
-// spawn starts a process whose end is also the trial's.
+// spawn starts a process, and aborts the trial if that process exits.
 func (t *trial) spawn(r role, cmd *exec.Cmd) (*process, error) {
 	p, err := startProcess(r, cmd, filepath.Join(t.dir, fmt.Sprintf("%d.log", len(t.processes))))
 	if err != nil {
@@ -242,13 +250,4 @@ func (t *trial) spawn(r role, cmd *exec.Cmd) (*process, error) {
 		t.abort(p.failure())
 	}()
 	return p, nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
 }
