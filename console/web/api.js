@@ -1,9 +1,10 @@
-// The pages' only way to the node. Paths are relative, so the console also
+// The client of the JSON API, through which all requests go. Paths are relative, so the console also
 // works under a reverse proxy's prefix.
 
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
 
-export class Failure extends Error {
+/** An error from the API, or a failure to reach it. */
+export class APIError extends Error {
   /**
    * @param {string} code
    * @param {string} message
@@ -14,32 +15,42 @@ export class Failure extends Error {
   }
 }
 
-/** @param {unknown} error */
-export function explain(error) {
+/**
+ * Returns an error's message as a sentence.
+ * @param {unknown} error
+ */
+export function errorMessage(error) {
   const text = error instanceof Error ? error.message : String(error);
   // A message may start with a field's name, which keeps its case.
   return text.replace(/^[a-z]+(?= )/, (word) => word.charAt(0).toUpperCase() + word.slice(1)).replace(/[^.]$/, "$&.");
 }
 
-// The node's clock less the browser's, where they differ enough to spoil an age.
+// The node's clock minus the browser's, in milliseconds. It stays 0 unless they
+// differ by enough to make a displayed age wrong.
 let skew = 0;
 
 /** The time on the node, in milliseconds. */
 export const now = () => Date.now() + skew;
 
-/** @param {Query} query */
+/**
+ * Returns "?name=value&…" for the values that are not empty, zero or false.
+ * @param {Query} query
+ */
 export function queryString(query) {
   const given = Object.entries(query).filter(([, value]) => value);
   return given.length ? "?" + new URLSearchParams(given.map(([name, value]) => [name, String(value)])).toString() : "";
 }
 
 /**
- * The path of an app's page, and of its API. A URL would swallow "." and "..".
+ * The path of an app's page, and of its API. The names "." and ".." get a "~" in
+ * front, because a URL would resolve them as path segments.
  * @param {string} name
  */
 export const appPath = (name) => "/apps/" + (/^\.\.?$/.test(name) ? "~" : "") + encodeURIComponent(name);
 
 /**
+ * Sends a request, and returns the decoded answer or throws an APIError. A 401
+ * also fires the event "signed-out", on which main.js shows the sign-in form.
  * @param {string} method
  * @param {string} path
  * @param {object} [body]
@@ -56,14 +67,15 @@ export async function send(method, path, body) {
     });
     text = await response.text();
   } catch {
-    throw new Failure("unreachable", "this node does not answer" + (method === "GET" ? "" : ", so the request may or may not have taken effect"));
+    throw new APIError("unreachable", "this node does not answer" + (method === "GET" ? "" : ", so the request may or may not have taken effect"));
   }
+  // The Date header is rounded down to a second, so add half of one.
   const ahead = Date.parse(response.headers.get("Date") ?? "") + 500 - Date.now();
   skew = Math.abs(ahead) > 2000 ? ahead : 0;
   const answer = response.headers.get("Content-Type") === "application/json" ? JSON.parse(text) : undefined;
   if (response.ok) return answer;
   if (response.status === 401 && path !== "/sign-in") dispatchEvent(new Event("signed-out"));
-  throw new Failure(answer?.code ?? "unreachable", answer?.message ?? `the answer was HTTP ${response.status}`);
+  throw new APIError(answer?.code ?? "unreachable", answer?.message ?? `the answer was HTTP ${response.status}`);
 }
 
 /**

@@ -3,9 +3,9 @@
 
 import { get } from "./api.js";
 import { h, svg } from "./dom.js";
-import { clock, latency, rate, unknown } from "./format.js";
+import { timeOfDay, latency, rate, unknown } from "./format.js";
 import { live } from "./live.js";
-import { button, card } from "./parts.js";
+import { button, card } from "./components.js";
 
 /** @typedef {{ label: string, tone: string, pick: (point: API.Rates) => number | null }} Line */
 /** @typedef {{ title: string, format: typeof rate, lines: Line[], filled?: boolean }} Chart */
@@ -21,6 +21,7 @@ const charts = [
 const ranges = { "5m": { label: "5 min", tick: 60e3 }, "15m": { label: "15 min", tick: 180e3 }, "1h": { label: "1 hour", tick: 900e3 } };
 
 /**
+ * Returns the card with all three charts, for one app or for the whole cluster.
  * @param {import("./live.js").View} view
  * @param {string} [app]
  */
@@ -51,32 +52,32 @@ export function trafficCharts(view, app) {
     const choices = Object.entries(ranges).map(([range, { label }]) =>
       button(label, () => view.set({ range }), { "aria-pressed": String(range === history.range) }));
     return card("Traffic", [
-      cursor !== undefined && h("span", { class: "cursor-time" }, clock(Date.parse(history.start) + cursor * history.step_seconds * 1000)),
+      cursor !== undefined && h("span", { class: "cursor-time" }, timeOfDay(Date.parse(history.start) + cursor * history.step_seconds * 1000)),
       h("div", { class: "tabs" }, choices),
     ], h("div", { class: "charts" }, charts.map((chart, i) => draw(chart, history, cursor, controls, i === 0))),
     svg("svg", { class: "hatching", "aria-hidden": "true" },
       svg("pattern", { id: "hatching", width: 8, height: 8, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" }, svg("line", { y2: 8 }))),
-    h("p", { class: "key" }, h("span", {}, h("i", { class: "swatch gap" }), "No figures on this node"), h("span", {}, h("i", { class: "swatch change" }), "New leader")));
+    h("p", { class: "legend" }, h("span", {}, h("i", { class: "swatch gap" }), "No figures on this node"), h("span", {}, h("i", { class: "swatch change" }), "New leader")));
   });
 }
 
 /**
- * Returns a round figure at or above most, whose half is round too.
- * @param {number} most
+ * Returns a round number at or above largest. Its half is round too, for the middle grid line.
+ * @param {number} largest
  */
-function ceiling(most) {
-  if (most <= 0) return 1;
-  const power = 10 ** Math.floor(Math.log10(most));
-  return power * ([1, 1.2, 1.6, 2, 3, 4, 5, 6, 8].find((n) => n * power >= most) ?? 10);
+function axisMaximum(largest) {
+  if (largest <= 0) return 1;
+  const power = 10 ** Math.floor(Math.log10(largest));
+  return power * ([1, 1.2, 1.6, 2, 3, 4, 5, 6, 8].find((n) => n * power >= largest) ?? 10);
 }
 
 /**
- * Returns each stretch of indexes that pass the test, as [first, after the last].
+ * Returns each run of consecutive indexes that pass the test, as [first, after the last].
  * @template T
  * @param {T[]} values
  * @param {(value: T) => boolean} test
  */
-function stretches(values, test) {
+function runsOf(values, test) {
   /** @type {Array<[number, number]>} */
   const found = [];
   values.forEach((value, i) => {
@@ -89,23 +90,24 @@ function stretches(values, test) {
 }
 
 /**
+ * Draws one chart. Its caption shows the values at the cursor, or else the latest.
  * @param {Chart} chart
  * @param {API.History} history
  * @param {number | undefined} cursor
  * @param {import("./dom.js").Props} controls
- * @param {boolean} named whether leaders are named beside their marks
+ * @param {boolean} nameLeaders whether leaders are named beside their marks
  */
-function draw({ title, format, lines, filled }, { points, start, step_seconds, range, leader_changes }, cursor, controls, named) {
+function draw({ title, format, lines, filled }, { points, start, step_seconds, range, leader_changes }, cursor, controls, nameLeaders) {
   const n = points.length;
   const begin = Date.parse(start);
   const length = n * step_seconds * 1000;
   const series = lines.map((line) => ({ ...line, values: points.map((point) => point && line.pick(point)) }));
   const known = series.flatMap(({ values }) => values).filter((value) => value !== null);
-  const top = ceiling(Math.max(0, ...known));
+  const top = axisMaximum(Math.max(0, ...known));
   /** @param {number} share */
-  const at = (share) => `${(100 * share).toFixed(2)}%`;
+  const percentOf = (share) => `${(100 * share).toFixed(2)}%`;
 
-  const shapes = series.flatMap(({ values, tone }) => stretches(values, (value) => value !== null).flatMap(([from, to]) => {
+  const shapes = series.flatMap(({ values, tone }) => runsOf(values, (value) => value !== null).flatMap(([from, to]) => {
     const ys = values.slice(from, to).map((value) => (100 - (100 * (value ?? 0)) / top).toFixed(1));
     const path = `M${from},${ys[0]}${ys.map((y, i) => `L${from + i + 0.5},${y}`).join("")}H${to}`;
     return [filled && svg("path", { class: `area ${tone}`, d: `${path}V100H${from}Z` }), svg("path", { class: `line ${tone}`, d: path })];
@@ -114,18 +116,18 @@ function draw({ title, format, lines, filled }, { points, start, step_seconds, r
   const { tick } = ranges[range];
   const ticks = [];
   for (let time = Math.ceil(begin / tick) * tick; time < begin + 0.96 * length; time += tick) {
-    ticks.push(svg("text", { class: "time", x: at((time - begin) / length), y: "100%", dy: 17 }, clock(time).slice(0, 5)));
+    ticks.push(svg("text", { class: "time", x: percentOf((time - begin) / length), y: "100%", dy: 17 }, timeOfDay(time).slice(0, 5)));
   }
 
-  let labelled = -1;
+  let lastLabelAt = -1;
   const changes = leader_changes.map((change) => {
     const share = Math.min(1, (Date.parse(change.at) - begin) / length);
-    const room = named && share - labelled > 0.12;
-    if (room) labelled = share;
+    const hasRoom = nameLeaders && share - lastLabelAt > 0.12;
+    if (hasRoom) lastLabelAt = share;
     return svg("g", { class: "change" },
-      svg("title", {}, `${change.leader} became the leader in term ${change.term}, at ${clock(change.at)}`),
-      svg("line", { x1: at(share), x2: at(share), y1: -12, y2: "100%" }),
-      room && svg("text", { x: at(share), dx: -5, y: -5 }, `${change.leader} leads`));
+      svg("title", {}, `${change.leader} became the leader in term ${change.term}, at ${timeOfDay(change.at)}`),
+      svg("line", { x1: percentOf(share), x2: percentOf(share), y1: -12, y2: "100%" }),
+      hasRoom && svg("text", { x: percentOf(share), dx: -5, y: -5 }, `${change.leader} leads`));
   });
 
   const shown = cursor ?? (points[n - 1] ? n - 1 : n - 2);
@@ -135,12 +137,12 @@ function draw({ title, format, lines, filled }, { points, start, step_seconds, r
       h("span", { class: "reading" }, h("i", { class: `swatch ${tone}` }), label, h("b", {}, text)))),
     h("div", { class: "plot", "aria-label": `${title}: ${readings.map(({ label, text }) => `${label} ${text}`).join(", ")}`, ...controls },
       svg("svg", {},
-        stretches(points, (point) => !point).map(([from, to]) => svg("rect", { class: "gap", x: at(from / n), width: at((to - from) / n), height: "100%" })),
+        runsOf(points, (point) => !point).map(([from, to]) => svg("rect", { class: "gap", x: percentOf(from / n), width: percentOf((to - from) / n), height: "100%" })),
         [0, 0.5, 1].map((share) => svg("g", { class: "level" },
-          svg("line", { x2: "100%", y1: at(share), y2: at(share) }),
-          svg("text", { x: -8, y: at(share), dy: 4 }, known.length ? format(top * (1 - share)) : unknown))),
+          svg("line", { x2: "100%", y1: percentOf(share), y2: percentOf(share) }),
+          svg("text", { x: -8, y: percentOf(share), dy: 4 }, known.length ? format(top * (1 - share)) : unknown))),
         ticks,
         svg("svg", { viewBox: `0 0 ${n} 100`, preserveAspectRatio: "none" }, shapes),
         changes,
-        cursor !== undefined && svg("line", { class: "cursor", x1: at((cursor + 0.5) / n), x2: at((cursor + 0.5) / n), y2: "100%" }))));
+        cursor !== undefined && svg("line", { class: "cursor", x1: percentOf((cursor + 0.5) / n), x2: percentOf((cursor + 0.5) / n), y2: "100%" }))));
 }

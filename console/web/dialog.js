@@ -1,9 +1,9 @@
-// Modal forms, and the short notes that confirm them.
+// Modal dialogs, and the toasts that confirm what they did.
 
-import { explain } from "./api.js";
+import { errorMessage } from "./api.js";
 import { h, patch } from "./dom.js";
 import { refresh } from "./live.js";
-import { button } from "./parts.js";
+import { button } from "./components.js";
 
 /** @import { Child } from "./dom.js" */
 
@@ -16,20 +16,20 @@ export function toast(text) {
 }
 
 /**
- * @typedef {object} Question
+ * @typedef {object} DialogOptions
  * @property {string} title
  * @property {string} confirm the label of the button that submits
  * @property {boolean} [danger]
- * @property {() => Promise<unknown>} [submit] if it fails the dialog stays, with the
- *   reason. Without it the dialog only tells something, and a stray Escape does not dismiss that
+ * @property {() => Promise<unknown>} [submit] does the work. If it fails, the dialog stays open
+ *   and shows why. A dialog without it only informs, and Escape does not close it, since it may show a key only once
  */
 
 /**
  * Opens a dialog, and returns a signal that aborts when it has closed.
- * @param {Question} question
+ * @param {DialogOptions} options
  * @param {Child[]} body
  */
-export function ask({ title, confirm, danger, submit }, ...body) {
+export function openDialog({ title, confirm, danger, submit }, ...body) {
   const open = new AbortController();
   const problem = h("div", { role: "alert", class: "notices" });
   const accept = h("button", { class: danger ? "danger solid" : "primary" }, confirm);
@@ -47,8 +47,8 @@ export function ask({ title, confirm, danger, submit }, ...body) {
       await submit?.();
       dialog.close();
     } catch (error) {
-      if (dialog.open) patch(problem, h("p", { class: "notice bad" }, explain(error)));
-      else toast(explain(error));
+      if (dialog.open) patch(problem, h("p", { class: "notice bad" }, errorMessage(error)));
+      else toast(errorMessage(error));
     }
     accept.ariaDisabled = null;
     refresh();

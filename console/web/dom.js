@@ -5,7 +5,10 @@
 /** @typedef {Leaf | Array<Leaf | Array<Leaf | Leaf[]>>} Child */
 /** @typedef {Record<string, string | number | boolean | undefined | ((event: any) => unknown)>} Props */
 
-/** @type {WeakMap<Element, Props>} */
+/**
+ * The event handlers of each element, which update copies from a new element to the old one.
+ * @type {WeakMap<Element, Props>}
+ */
 const handlers = new WeakMap();
 
 /**
@@ -20,6 +23,7 @@ export function h(tag, props = {}, ...children) {
 }
 
 /**
+ * Makes an SVG element, as h makes an HTML one.
  * @param {string} tag
  * @param {Props} [props]
  * @param {Child[]} children
@@ -46,7 +50,10 @@ function fill(element, props, children) {
   return element;
 }
 
-/** @param {Child[]} children */
+/**
+ * Flattens children into nodes, and drops the empty ones.
+ * @param {Child[]} children
+ */
 function nodes(children) {
   return children.flat(3).flatMap((child) => {
     if (child === false || child === null || child === undefined || child === "") return [];
@@ -70,17 +77,18 @@ export function patch(parent, ...children) {
 const identity = (node) => node.nodeName + " " + (node instanceof Element ? (node.getAttribute("data-key") ?? "") : "");
 
 /**
+ * Makes parent's children match wanted, reusing each old node that has the same identity.
  * @param {Element} parent
  * @param {Node[]} wanted
  */
 function reconcile(parent, wanted) {
-  const spare = Map.groupBy(parent.childNodes, identity);
+  const reusable = Map.groupBy(parent.childNodes, identity);
   const kept = wanted.map((fresh) => {
-    const old = spare.get(identity(fresh))?.shift();
+    const old = reusable.get(identity(fresh))?.shift();
     if (old) update(old, fresh);
     return old ?? fresh;
   });
-  for (const unused of [...spare.values()].flat()) unused.remove();
+  for (const unused of [...reusable.values()].flat()) unused.remove();
   let next = parent.firstChild;
   for (const node of kept) {
     if (node === next) next = next.nextSibling;
@@ -89,6 +97,7 @@ function reconcile(parent, wanted) {
 }
 
 /**
+ * Copies the text, attributes, handlers and children of fresh to old.
  * @param {Node} old
  * @param {Node} fresh
  */

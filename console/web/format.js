@@ -1,10 +1,10 @@
-// Figures as people read them. What is not known is a dash, never a zero.
+// Formats numbers and times for display. An unknown value is a dash, never a zero.
 
 import { now } from "./api.js";
 
 export const unknown = "–";
 
-/** @typedef {number | null | undefined} Figure */
+/** @typedef {number | null | undefined} OptionalNumber */
 
 const whole = new Intl.NumberFormat("en");
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 3 });
@@ -12,16 +12,16 @@ const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignif
 /** @param {number} n */
 const digits = (n) => String(Number(n.toPrecision(n < 1 ? 2 : 3)));
 
-/** @param {Figure} n */
+/** @param {OptionalNumber} n */
 export const count = (n) => (typeof n === "number" ? whole.format(n) : unknown);
 
-/** @param {Figure} n */
+/** @param {OptionalNumber} n */
 export function rate(n) {
   if (typeof n !== "number") return unknown;
   return n >= 10000 ? compact.format(n) : n >= 100 ? whole.format(Math.round(n)) : digits(n);
 }
 
-/** @param {Figure} ms */
+/** @param {OptionalNumber} ms */
 export function latency(ms) {
   if (typeof ms !== "number") return unknown;
   if (ms === 0) return "0";
@@ -56,10 +56,10 @@ export const ago = (time) => (time ? age(time) + " ago" : unknown);
 export const until = (time) => "in " + duration(Date.parse(time) - now());
 
 /** @param {string | number} time */
-export const clock = (time) => new Date(time).toTimeString().slice(0, 8);
+export const timeOfDay = (time) => new Date(time).toTimeString().slice(0, 8);
 
 /** @param {string} time */
-export const moment = (time) => new Date(time).toLocaleDateString("en", { month: "short", day: "numeric" }) + ", " + clock(time);
+export const dateTime = (time) => new Date(time).toLocaleDateString("en", { month: "short", day: "numeric" }) + ", " + timeOfDay(time);
 
 /**
  * @param {number} n
@@ -71,4 +71,4 @@ export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
  * Quotes a word for a POSIX shell.
  * @param {string} word
  */
-export const shell = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+export const shellQuote = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);

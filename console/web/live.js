@@ -1,6 +1,6 @@
 // Keeps a part of a page up to date, and says so when it no longer is.
 
-import { explain, Failure } from "./api.js";
+import { errorMessage, APIError } from "./api.js";
 import { h, patch } from "./dom.js";
 import { duration } from "./format.js";
 
@@ -17,7 +17,8 @@ import { duration } from "./format.js";
  */
 
 const interval = 2000;
-// A read that waits for a leader is late long before it fails.
+// A read that waits for a leader takes seconds to fail, so the page says after this
+// many milliseconds that it is late.
 const lateAfter = 2500;
 
 /** Makes every live part load again now. */
@@ -35,16 +36,17 @@ export function poll(signal, load, loaded, failed) {
   let timer = 0;
   let latest = 0;
   async function run() {
-    const turn = ++latest;
-    const current = () => turn === latest && !signal.aborted;
+    const sequence = ++latest;
+    // A refresh can start a newer load, and then this one's result is ignored.
+    const current = () => sequence === latest && !signal.aborted;
     clearTimeout(timer);
     if (document.hidden) return;
-    timer = setTimeout(() => failed(new Failure("late", "the answer is late")), lateAfter);
+    timer = setTimeout(() => failed(new APIError("late", "the answer is late")), lateAfter);
     try {
       const data = await load();
       if (current()) loaded(data);
     } catch (error) {
-      if (!(error instanceof Failure)) reportError(error);
+      if (!(error instanceof APIError)) reportError(error);
       if (current()) failed(error);
     }
     if (!current()) return;
@@ -70,21 +72,21 @@ export function live(view, load, render) {
   const content = h("div", { class: "stack" }, h("p", { class: "loading" }, "Loading…"));
   /** @type {{ data: T, at: number } | undefined} */
   let last;
-  let shown = "";
+  let message = "";
   const redraw = () => patch(content, last && render(last.data, redraw));
   poll(view.signal, load, (data) => {
     last = { data, at: Date.now() };
-    shown = "";
+    message = "";
     content.classList.remove("stale");
     patch(notice);
     redraw();
   }, (error) => {
-    const code = error instanceof Failure ? error.code : "";
-    if (code !== "late" || !shown) shown = explain(error);
-    // After a refusal the old data is not stale but wrong.
+    const code = error instanceof APIError ? error.code : "";
+    if (code !== "late" || !message) message = errorMessage(error);
+    // These errors mean that the old data is wrong, and not just stale, so it is dropped.
     if (code === "not_found" || code === "bad_request") last = undefined;
     content.classList.add("stale");
-    patch(notice, h("p", { class: "notice" }, shown, last && ` This is from ${duration(Date.now() - last.at)} ago.`));
+    patch(notice, h("p", { class: "notice" }, message, last && ` This is from ${duration(Date.now() - last.at)} ago.`));
     redraw();
   });
   return h("div", { class: "live" }, notice, content);

@@ -1,10 +1,14 @@
 // Signs in, draws the frame, and shows the page that the URL's fragment names.
+//
+// A page is a function in pages/ that takes a View and returns elements. It builds
+// them with dom.js and components.js, loads data with api.js, and keeps that data
+// fresh with live.js. To add one, list it in pages below.
 
-import { explain, Failure, get, queryString, send } from "./api.js";
+import { errorMessage, APIError, get, queryString, send } from "./api.js";
 import { toast, toasts } from "./dialog.js";
 import { h, patch } from "./dom.js";
 import { poll, refresh } from "./live.js";
-import { button, empty, heading, icon, link, status } from "./parts.js";
+import { button, empty, heading, icon, link, status } from "./components.js";
 import { app } from "./pages/app.js";
 import { apps } from "./pages/apps.js";
 import { blacklist } from "./pages/blacklist.js";
@@ -39,9 +43,10 @@ const pages = [
 ];
 
 /** @type {Page} */
-const missing = () => [heading("No such page", ""), empty("Nothing is at this address", link("/", "Go to the overview"))];
+const notFound = () => [heading("No such page", ""), empty("Nothing is at this address", link("/", "Go to the overview"))];
 
-function address() {
+/** Parses a fragment of the form #/PATH/SUBJECT?QUERY. */
+function currentRoute() {
   const [, path = "", subject = "", query] = /^#\/([^/?]*)\/?([^?]*)\??(.*)/.exec(location.hash) ?? [];
   return { path, subject: subject.replace(/^~/, ""), params: new URLSearchParams(query) };
 }
@@ -59,27 +64,27 @@ function run(me, signal) {
   document.body.replaceChildren(
     button("Skip to the page", () => main.focus(), { class: "skip" }),
     h("div", { class: "frame" },
-      h("header", { class: "side" },
+      h("header", { class: "sidebar" },
         h("a", { class: "brand", href: "#/" }, h("img", { src: "web/logo.svg", alt: "" }), "SOE"), menu,
         h("div", { class: "about" }, verdict, h("small", {}, `${me.role === "admin" ? "Admin" : "Viewer"} on ${me.node}`),
           h("div", {}, button("Theme", switchTheme, { class: "small" }), button("Sign out", signOut, { class: "small" })))),
-      h("div", { class: "sheet" }, banner, main)),
+      h("div", { class: "content" }, banner, main)),
     toasts);
 
-  let leave = new AbortController();
+  let pageAbort = new AbortController();
   function show() {
-    const { path, subject, params } = address();
+    const { path, subject, params } = currentRoute();
     if (path === "sign-in") return void start();
-    leave.abort();
-    leave = new AbortController();
-    const alive = AbortSignal.any([signal, leave.signal]);
+    pageAbort.abort();
+    pageAbort = new AbortController();
+    const pageSignal = AbortSignal.any([signal, pageAbort.signal]);
     const entry = pages.find((page) => page.path === path);
     patch(menu, pages.map((page) => h("a", { href: `#/${page.path}`, "aria-current": page === entry && "page" }, icon(page.icon), page.title)));
     menu.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
     document.title = `${subject || entry?.title || "No such page"} · SOE`;
     /** @param {import("./api.js").Query} changes */
     function set(changes) {
-      if (alive.aborted) return;
+      if (pageSignal.aborted) return;
       for (const [name, value] of Object.entries(changes)) {
         if (value) params.set(name, String(value));
         else params.delete(name);
@@ -87,8 +92,8 @@ function run(me, signal) {
       history.replaceState(null, "", location.hash.replace(/\?.*|^$/, (old) => (old ? "" : "#/")) + queryString(Object.fromEntries(params)));
       refresh();
     }
-    const page = (subject ? entry?.detail : entry?.page) ?? missing;
-    main.replaceChildren(h("div", { class: "stack" }, page({ subject, params, set, admin: me.role === "admin", signal: alive })));
+    const page = (subject ? entry?.detail : entry?.page) ?? notFound;
+    main.replaceChildren(h("div", { class: "stack" }, page({ subject, params, set, admin: me.role === "admin", signal: pageSignal })));
   }
   addEventListener("hashchange", () => {
     show();
@@ -103,25 +108,29 @@ function run(me, signal) {
     patch(banner, health.verdict === "down" && h("p", {}, `There is no leader. The console shows what ${me.node} knows. `, link("/cluster", "See the nodes")));
   }, (error) => {
     patch(verdict, status("Unknown", "plain"));
-    patch(banner, h("p", {}, error instanceof Failure && error.code === "late" ? `${me.node} is slow to answer.` : explain(error), " Any other node serves the same console."));
+    patch(banner, h("p", {}, error instanceof APIError && error.code === "late" ? `${me.node} is slow to answer.` : errorMessage(error), " Any other node serves the same console."));
   });
 }
 
 function switchTheme() {
   const dark = (document.documentElement.dataset.theme ?? (matchMedia("(prefers-color-scheme: dark)").matches && "dark")) === "dark";
-  localStorage.setItem("soe-theme", (document.documentElement.dataset.theme = dark ? "light" : "dark"));
+  const next = dark ? "light" : "dark";
+  document.documentElement.dataset.theme = next;
+  localStorage.setItem("soe-theme", next);
 }
 
-const signOut = () => send("POST", "/sign-out").then(start, (error) => toast(explain(error)));
+const signOut = () => send("POST", "/sign-out").then(start, (error) => toast(errorMessage(error)));
 
 let signedIn = new AbortController();
 
+/** Finds out who is signed in, asks for a key if nobody is, and then runs the console. */
 async function start() {
   signedIn.abort();
   for (const dialog of document.querySelectorAll("dialog")) dialog.close();
-  const { signal } = (signedIn = new AbortController());
+  signedIn = new AbortController();
+  const { signal } = signedIn;
   // A link may carry a key. It is in the fragment, which no server or proxy sees.
-  const { path, params } = address();
+  const { path, params } = currentRoute();
   const key = path === "sign-in" && params.get("key");
   if (path === "sign-in") history.replaceState(null, "", "#/");
   /** @type {API.Identity} */
@@ -130,12 +139,13 @@ async function start() {
     me = await (key ? send("POST", "/sign-in", { key }) : get("/me"));
   } catch (error) {
     addEventListener("hashchange", start, { signal });
-    await signIn(!key && error instanceof Failure && error.code === "bad_credentials" ? "" : explain(error));
+    await signIn(!key && error instanceof APIError && error.code === "bad_credentials" ? "" : errorMessage(error));
     return start();
   }
   if (!signal.aborted) run(me, signal);
 }
 
+// The key "/" focuses the page's search box.
 addEventListener("keydown", (event) => {
   const search = document.querySelector("main input[type=search]");
   const typing = event.target instanceof Element && event.target.closest("input, textarea, select, dialog");

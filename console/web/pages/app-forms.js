@@ -1,10 +1,10 @@
 // The dialogs that change the registry.
 
 import { appPath, get, send } from "../api.js";
-import { ask, toast } from "../dialog.js";
+import { openDialog, toast } from "../dialog.js";
 import { h } from "../dom.js";
-import { plural, shell } from "../format.js";
-import { field, select, snippet, textInput } from "../parts.js";
+import { plural, shellQuote } from "../format.js";
+import { field, select, snippet, textInput } from "../components.js";
 
 /** @param {string[]} entries */
 function mayCallField(entries) {
@@ -13,16 +13,20 @@ function mayCallField(entries) {
   return { element: field("May call", area, hint), entries: () => area.value.split(/[\s,]+/).filter(Boolean) };
 }
 
-/** @returns {Promise<string[]>} */
+/**
+ * Returns the nodes' client addresses, or none if they cannot be read.
+ * @returns {Promise<string[]>}
+ */
 export const seeds = () => get("/health").then((/** @type {API.Health} */ health) => health.seeds, () => []);
 
 /**
+ * Shows a new key, with commands and code that use it.
  * @param {API.IssuedKey} issued
  * @param {string[]} addresses
  */
 function showKey({ name, key, unconfirmed }, addresses) {
-  const settings = `export SOE_SEEDS=${shell(addresses.join(",") || "HOST:7420")}\nexport SOE_APP=${shell(name)}\nexport SOE_KEY=${shell(key)}`;
-  ask({ title: `The key of ${name}`, confirm: "I have saved it" },
+  const settings = `export SOE_SEEDS=${shellQuote(addresses.join(",") || "HOST:7420")}\nexport SOE_APP=${shellQuote(name)}\nexport SOE_KEY=${shellQuote(key)}`;
+  openDialog({ title: `The key of ${name}`, confirm: "I have saved it" },
     unconfirmed && h("p", { class: "notice" }, "The leader was lost, so this key may not have been set. If it does not work, make another."),
     h("p", {}, "It is shown only this once. The cluster does not keep it."),
     snippet(key, "key"),
@@ -42,14 +46,14 @@ export function createApp() {
     location.hash = appPath(issued.name);
     showKey(issued, addresses);
   }
-  ask({ title: "Create an app", confirm: "Create", submit }, field("Name", name, "Letters, digits, dots, dashes and underscores."), mayCall.element);
+  openDialog({ title: "Create an app", confirm: "Create", submit }, field("Name", name, "Letters, digits, dots, dashes and underscores."), mayCall.element);
 }
 
 /** @param {API.AppDetail} app */
 export function editPermissions(app) {
   const mayCall = mayCallField(app.may_call);
   const submit = () => send("PATCH", appPath(app.name), { may_call: mayCall.entries() }).then(() => toast(`Saved what ${app.name} may call.`));
-  ask({ title: `What ${app.name} may call`, confirm: "Save", submit }, mayCall.element);
+  openDialog({ title: `What ${app.name} may call`, confirm: "Save", submit }, mayCall.element);
 }
 
 /** @param {API.AppDetail} app */
@@ -59,7 +63,7 @@ export function rotateKey(app) {
     const addresses = await seeds();
     showKey(await send("POST", appPath(app.name) + "/rotate-key", { overlap_seconds: Number(overlap.value) }), addresses);
   }
-  ask({ title: `Rotate the key of ${app.name}`, confirm: "Make a new key", submit },
+  openDialog({ title: `Rotate the key of ${app.name}`, confirm: "Make a new key", submit },
     field("The present key goes on working", overlap, "Sessions that still use it then are cut."),
     app.previous_until && h("p", { class: "notice" }, "The key before the present one stops working at once."));
 }
@@ -73,7 +77,7 @@ export function removeApp(app) {
     location.hash = "/apps";
     toast(`Removed ${app.name}.`);
   }
-  ask({ title: `Remove ${app.name}?`, confirm: "Remove", danger: true, submit },
+  openDialog({ title: `Remove ${app.name}?`, confirm: "Remove", danger: true, submit },
     h("p", {}, `Its key stops working${app.online ? `, which cuts ${plural(app.online, "session")}` : ""}. This cannot be undone.`),
     field("Type the app's name", name));
 }

@@ -1,9 +1,11 @@
-import { appPath, Failure, get, queryString } from "../api.js";
+// The page of one app: its traffic, services, instances and callers.
+
+import { appPath, APIError, get, queryString } from "../api.js";
 import { trafficCharts } from "../charts.js";
 import { h } from "../dom.js";
 import { ago, bytes, count, latency, rate, until } from "../format.js";
 import { live } from "../live.js";
-import { appLink, badge, bar, button, card, empty, heading, link, muted, rateTiles, status, table, tiles, written } from "../parts.js";
+import { appLink, badge, bar, button, card, empty, heading, link, muted, rateTiles, status, table, tiles, userText } from "../components.js";
 import { editPermissions, removeApp, rotateKey } from "./app-forms.js";
 import { permissions, presence } from "./apps.js";
 import { addBan, liftBan } from "./blacklist.js";
@@ -11,37 +13,38 @@ import { kickButton } from "./sessions.js";
 
 /** @import { View } from "../live.js" */
 
-const mostCallers = 20;
+const maxCallers = 20;
 
 /** @param {View} view */
 export function app(view) {
   // The router counts by service but keeps no rates, so they come from the readings of the last 10 s.
   /** @type {API.AppDetail[]} */
   let readings = [];
+  // Two live parts of the page share one request.
   /** @type {Promise<API.AppDetail> | undefined} */
-  let asking;
-  const load = () => (asking ??= get(appPath(view.subject)).then((/** @type {API.AppDetail} */ app) => {
+  let pending;
+  const load = () => (pending ??= get(appPath(view.subject)).then((/** @type {API.AppDetail} */ app) => {
     readings = [...readings.filter((old) => old.calls <= app.calls && Date.parse(app.time) - Date.parse(old.time) < 11000), app];
-    rest.hidden = false;
+    lowerPart.hidden = false;
     return app;
   }, (error) => {
-    rest.hidden = error instanceof Failure && error.code === "not_found";
+    lowerPart.hidden = error instanceof APIError && error.code === "not_found";
     throw error;
-  }).finally(() => (asking = undefined)));
+  }).finally(() => (pending = undefined)));
 
   /** @type {HTMLElement} */
-  const rest = h("div", { class: "stack" }, trafficCharts(view, view.subject), live(view, load, (app) => [
+  const lowerPart = h("div", { class: "stack" }, trafficCharts(view, view.subject), live(view, load, (app) => [
     services(view, app, readings[0] ?? app),
     instances(view, app),
-    h("div", { class: "columns" }, facts(app), callers(app)),
+    h("div", { class: "columns" }, detailsCard(app), callers(app)),
   ]));
   return [
-    h("p", { class: "crumb" }, link("/apps", "‹ Apps")),
-    live(view, load, (app) => [top(view, app), tiles(
+    h("p", { class: "breadcrumb" }, link("/apps", "‹ Apps")),
+    live(view, load, (app) => [appHeading(view, app), tiles(
       ...rateTiles(app.recent),
       ["In flight", count(app.in_flight), `${count(app.queued)} queued`],
       ["Sessions", count(app.online), link("/sessions" + queryString({ app: app.name }), "See all")])]),
-    rest,
+    lowerPart,
   ];
 }
 
@@ -49,7 +52,7 @@ export function app(view) {
  * @param {View} view
  * @param {API.AppDetail} app
  */
-function top(view, app) {
+function appHeading(view, app) {
   return heading([app.name, " ", badge(presence(app))], "", view.admin && app.name !== "console" && [
     button("Permissions", () => editPermissions(app)),
     button("Rotate key", () => rotateKey(app)),
@@ -91,7 +94,7 @@ function instances(view, app) {
   if (!app.services.length) return null;
   return card("Instances", "", app.instances.length
     ? table(app.instances, (instance) => instance.session,
-      { title: "Instance", cell: ({ sn, connected, details }) => [status(`#${sn}`, connected ? "good" : "warn"), " ", written(details?.name), !connected && badge("detached", "warn")] },
+      { title: "Instance", cell: ({ sn, connected, details }) => [status(`#${sn}`, connected ? "good" : "warn"), " ", userText(details?.name), !connected && badge("detached", "warn")] },
       { title: "Address", cell: ({ details }) => h("code", {}, details?.address) },
       { title: "Window in use", number: true, cell: ({ in_flight, window }) =>
         h("span", { class: "gauge" }, window ? `${count(in_flight)} of ${count(window)}` : "paused", bar(in_flight, window, in_flight >= window ? "warn" : "accent")) },
@@ -102,7 +105,7 @@ function instances(view, app) {
 }
 
 /** @param {API.AppDetail} app */
-function facts(app) {
+function detailsCard(app) {
   /** @type {Array<[string, import("../dom.js").Child]>} */
   const rows = [
     ["May call", permissions(app, 30)],
@@ -118,9 +121,9 @@ function facts(app) {
 
 /** @param {API.AppDetail} app */
 function callers({ name, callers }) {
-  return card(callers.length > mostCallers ? `Top ${mostCallers} of ${count(callers.length)} callers` : "Callers",
+  return card(callers.length > maxCallers ? `Top ${maxCallers} of ${count(callers.length)} callers` : "Callers",
     link("/graph" + queryString({ app: name }), "Call graph"), callers.length
-      ? table(callers.toSorted((a, b) => b.calls - a.calls).slice(0, mostCallers), (caller) => caller.app,
+      ? table(callers.toSorted((a, b) => b.calls - a.calls).slice(0, maxCallers), (caller) => caller.app,
         { title: "App", cell: (caller) => appLink(caller.app) },
         { title: "Calls", number: true, cell: (caller) => count(caller.calls) },
         { title: "Errors", number: true, cell: (caller) => count(caller.errors) })

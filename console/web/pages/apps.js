@@ -1,8 +1,10 @@
+// The list of apps.
+
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import { count, latency, plural, rate } from "../format.js";
 import { live } from "../live.js";
-import { appLink, badge, button, card, empty, errorRate, heading, muted, pager, searchBox, status, table } from "../parts.js";
+import { appLink, badge, button, card, empty, errorRate, heading, muted, pager, searchBox, status, table } from "../components.js";
 import { createApp } from "./app-forms.js";
 
 /** @param {API.AppSummary} app */
@@ -13,12 +15,12 @@ export function presence(app) {
 
 /**
  * @param {API.AppSummary} app
- * @param {number} most how many entries to show
+ * @param {number} max how many entries to show
  */
-export function permissions({ name, may_call }, most) {
+export function permissions({ name, may_call }, max) {
   if (name === "console" || may_call.includes("*")) return muted("any app");
   if (!may_call.length) return muted("nothing");
-  return h("span", { class: "chips" }, may_call.slice(0, most).map((entry) => h("code", {}, entry)), may_call.length > most && muted(`+${count(may_call.length - most)}`));
+  return h("span", { class: "chips" }, may_call.slice(0, max).map((entry) => h("code", {}, entry)), may_call.length > max && muted(`+${count(may_call.length - max)}`));
 }
 
 /** @param {import("../live.js").View} view */

@@ -1,9 +1,11 @@
+// The list of bans, and the dialogs that add and lift one.
+
 import { get, queryString, send } from "../api.js";
-import { ask, toast } from "../dialog.js";
+import { openDialog, toast } from "../dialog.js";
 import { h } from "../dom.js";
-import { count, moment, plural, unknown, until } from "../format.js";
+import { count, dateTime, plural, unknown, until } from "../format.js";
 import { live, refresh } from "../live.js";
-import { badge, button, card, empty, field, heading, muted, pager, searchBox, select, table, textInput, written } from "../parts.js";
+import { badge, button, card, empty, field, heading, muted, pager, searchBox, select, table, textInput, userText } from "../components.js";
 
 /** @param {API.Ban} ban */
 const targetOf = (ban) => ban.app ?? ban.cidr ?? "";
@@ -22,8 +24,8 @@ export function blacklist(view) {
       return card(plural(total, "ban"), "",
         table(bans, targetOf,
           { title: "Banned", cell: (ban) => [h("span", { class: "name" }, targetOf(ban)), badge(ban.app ? "app" : "addresses")] },
-          { title: "Reason", cell: (ban) => (ban.reason ? written(ban.reason) : muted(unknown)) },
-          { title: "Expires", cell: ({ expires }) => (expires ? h("span", { title: moment(expires) }, until(expires)) : muted("never")) },
+          { title: "Reason", cell: (ban) => (ban.reason ? userText(ban.reason) : muted(unknown)) },
+          { title: "Expires", cell: ({ expires }) => (expires ? h("span", { title: dateTime(expires) }, until(expires)) : muted("never")) },
           view.admin && { title: "", cell: (ban) => button("Lift", () => liftBan(ban), { class: "small", "aria-label": `Lift the ban of ${targetOf(ban)}` }) }),
         pager(view, bans.length, total));
     }),
@@ -33,7 +35,7 @@ export function blacklist(view) {
 /** @param {API.Ban} ban */
 export function liftBan(ban) {
   const submit = () => send("DELETE", "/bans" + queryString({ app: ban.app, cidr: ban.cidr })).then(() => toast(`Lifted the ban of ${targetOf(ban)}.`));
-  ask({ title: `Lift the ban of ${targetOf(ban)}?`, confirm: "Lift the ban", submit }, h("p", {}, "Its clients can then log in again."));
+  openDialog({ title: `Lift the ban of ${targetOf(ban)}?`, confirm: "Lift the ban", submit }, h("p", {}, "Its clients can then log in again."));
 }
 
 /** @param {{ app?: string }} preset */
@@ -55,7 +57,7 @@ export function addBan(preset) {
   const submit = () => send("POST", "/bans", { ...chosen(), reason: reason.value, for_seconds: Number(length.value) }).then(() => toast(`Banned ${target.value}.`));
 
   const preview = h("div", { class: "preview", "aria-live": "polite" });
-  const signal = ask({ title: "Add a ban", confirm: "Ban", danger: true, submit },
+  const signal = openDialog({ title: "Add a ban", confirm: "Ban", danger: true, submit },
     h("div", { class: "pair" }, field("What to ban", kind), field("Name or address", target)),
     h("div", { class: "pair" }, field("For", length), field("Reason", reason)),
     preview);
@@ -70,7 +72,7 @@ export function addBan(preset) {
     return [
       h("strong", {}, total ? `This cuts ${plural(total, "session")}` : "This cuts no session now"),
       total > 0 && h("ul", {},
-        sessions.map((s) => h("li", {}, h("b", {}, s.app), " ", h("code", {}, s.address), " ", muted(written(s.name)))),
+        sessions.map((s) => h("li", {}, h("b", {}, s.app), " ", h("code", {}, s.address), " ", muted(userText(s.name)))),
         total > sessions.length && h("li", {}, muted(`and ${count(total - sessions.length)} more`))),
     ];
   }));

@@ -1,10 +1,13 @@
-import { appPath, explain, get, send } from "../api.js";
+// The form that makes a call, and shows the same call as a command line.
+
+import { appPath, errorMessage, get, send } from "../api.js";
 import { h, patch } from "../dom.js";
-import { bytes, latency, shell } from "../format.js";
-import { badge, card, empty, field, heading, muted, snippet, textInput, written } from "../parts.js";
+import { bytes, latency, shellQuote } from "../format.js";
+import { badge, card, empty, field, heading, muted, snippet, textInput, userText } from "../components.js";
 import { seeds } from "./app-forms.js";
 
 /**
+ * Returns the soe command that makes the same call.
  * @param {API.TrialCall} call
  * @param {string[]} addresses
  */
@@ -20,11 +23,11 @@ function commandLine({ app, service, body = "", headers = {}, order_key, instanc
   const piped = body.startsWith("@") || body === "-";
   const operands = [app || "APP", service || "SERVICE", piped ? "-" : body];
   if (operands.some((word) => /^-./s.test(word))) flags.push("--");
-  return `${piped ? `printf %s ${shell(body)} | ` : ""}SOE_KEY="$SOE_ADMIN_KEY" soe call ${[...flags, ...operands].map(shell).join(" ")}`;
+  return `${piped ? `printf %s ${shellQuote(body)} | ` : ""}SOE_KEY="$SOE_ADMIN_KEY" soe call ${[...flags, ...operands].map(shellQuote).join(" ")}`;
 }
 
 /**
- * Indents JSON, unless parsing would change it, as it rounds a large number.
+ * Indents JSON, unless parsing it would change it, for example by rounding a large number.
  * @param {string} text
  */
 function pretty(text) {
@@ -39,9 +42,9 @@ function pretty(text) {
 /** @param {API.TrialResult} result */
 function outcome({ error, body, body_base64, size, truncated, duration_ms }) {
   const note = [truncated && "Only the first MiB is shown.", body_base64 && "It is not UTF-8, so it is shown in Base64."].filter(Boolean).join(" ");
-  return card("Answer", [badge(error ? written(error.code) : "ok", error ? "bad" : "good"), latency(duration_ms) + (error ? "" : ` · ${bytes(size)}`)],
+  return card("Answer", [badge(error ? userText(error.code) : "ok", error ? "bad" : "good"), latency(duration_ms) + (error ? "" : ` · ${bytes(size)}`)],
     h("div", { class: "padded stack" }, error
-      ? [h("p", {}, written(error.message)), muted(error.maybe_ran ? "The handler may have run." : "No handler ran.")]
+      ? [h("p", {}, userText(error.message)), muted(error.maybe_ran ? "The handler may have run." : "No handler ran.")]
       : [size ? snippet(body_base64 ?? pretty(body ?? ""), "answer") : muted("The answer is empty."), note && muted(note)]));
 }
 
@@ -77,6 +80,7 @@ export function call(view) {
   const describe = () => patch(command, snippet(commandLine(entered(), addresses), "command"));
 
   let timer = 0;
+  /** Offers the names of apps and services that match what has been typed. */
   function suggest() {
     clearTimeout(timer);
     timer = setTimeout(async () => {
@@ -104,7 +108,7 @@ export function call(view) {
     try {
       patch(result, outcome(await send("POST", "/call", entered())));
     } catch (error) {
-      patch(result, card("Answer", "", h("div", { class: "padded" }, h("p", { class: "notice bad" }, explain(error)))));
+      patch(result, card("Answer", "", h("div", { class: "padded" }, h("p", { class: "notice bad" }, errorMessage(error)))));
     }
     submit.ariaDisabled = null;
   }

@@ -1,14 +1,16 @@
+// The nodes as this one sees them, and the changes of leader.
+
 import { get, send } from "../api.js";
-import { ask, toast } from "../dialog.js";
+import { openDialog, toast } from "../dialog.js";
 import { h } from "../dom.js";
-import { ago, count, moment, plural, unknown } from "../format.js";
+import { ago, count, dateTime, plural, unknown } from "../format.js";
 import { live } from "../live.js";
-import { badge, button, card, empty, heading, muted, status, table, tiles, written } from "../parts.js";
+import { badge, button, card, empty, heading, muted, status, table, tiles, userText } from "../components.js";
 
 /** @param {string} to */
 function handOver(to) {
   const submit = () => send("POST", "/cluster/transfer", { to }).then((/** @type {API.NewLeader} */ { leader }) => toast(`${leader} is the leader now.`));
-  ask({ title: `Make ${to} the leader?`, confirm: "Hand over", submit }, h("p", {}, "Clients move to it, and their calls in flight are completed there."));
+  openDialog({ title: `Make ${to} the leader?`, confirm: "Hand over", submit }, h("p", {}, "Clients move to it, and their calls in flight are completed there."));
 }
 
 // A node that answered has applied at least the entry that founded the cluster.
@@ -17,7 +19,7 @@ const answered = (node) => !!node.applied;
 
 /** @param {API.NodeStatus} node */
 function role(node) {
-  if (node.store_error) return [badge("disk error", "bad"), " ", written(node.store_error)];
+  if (node.store_error) return [badge("disk error", "bad"), " ", userText(node.store_error)];
   if (!answered(node)) return badge("no answer", "bad");
   return [badge(node.role, node.role === "leader" ? "accent" : node.role === "candidate" ? "warn" : "plain"), !node.voter && badge("no vote", "warn")];
 }
@@ -41,13 +43,13 @@ export function cluster(view) {
           { title: "Lag", number: true, cell: (node) => count(answered(node) ? node.lag : null) },
           { title: "Connections", number: true, cell: (node) => count(answered(node) ? node.connections : null) },
           { title: "Clients and peers", cell: (node) => h("div", { class: "lines" }, h("code", {}, node.address || unknown), h("small", {}, h("code", {}, node.peer_address))) },
-          { title: "Version", cell: (node) => muted(written(node.version || unknown)) },
+          { title: "Version", cell: (node) => muted(userText(node.version || unknown)) },
           view.admin && { title: "", cell: (node) => leader && node.name !== leader && node.voter && answered(node) &&
             button("Make leader", () => handOver(node.name), { class: "small", "aria-label": `Make ${node.name} the leader` }) })
           : empty("This node is not a member yet", "A cluster is founded once every node in ", h("code", {}, "--peers"), " answers. The node's log says which it waits for.")),
         card("Changes of leader", `Since ${self} started`, leader_changes.length
           ? table(leader_changes.slice(0, 20), (change) => change.at,
-            { title: "Time", cell: (change) => moment(change.at) },
+            { title: "Time", cell: (change) => dateTime(change.at) },
             { title: "New leader", cell: (change) => h("span", { class: "name" }, change.leader) },
             { title: "Term", number: true, cell: (change) => change.term },
             { title: "Age", number: true, cell: (change) => muted(ago(change.at)) })

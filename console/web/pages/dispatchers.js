@@ -1,12 +1,14 @@
+// The dispatchers, and the apps that each posts to.
+
 import { get } from "../api.js";
 import { h } from "../dom.js";
 import { age, ago, count, latency, plural, rate, unknown } from "../format.js";
 import { live } from "../live.js";
-import { appLink, badge, card, empty, heading, muted, snippet, status, table, written } from "../parts.js";
+import { appLink, badge, card, empty, heading, muted, snippet, status, table, userText } from "../components.js";
 
 /** @import { Child } from "../dom.js" */
 
-/** @type {Map<string, [string, import("../parts.js").Tone]>} */
+/** @type {Map<string, [string, import("../components.js").Tone]>} */
 const risks = new Map([
   ["normal", ["Normal", "good"]],
   ["backlog_growing", ["Backlog growing", "warn"]],
@@ -21,10 +23,10 @@ function state(d) {
 }
 
 /**
- * @param {Child} figure
+ * @param {Child} value
  * @param {Child} note
  */
-const lines = (figure, note) => h("div", { class: "lines" }, h("span", {}, figure), note && h("small", {}, note));
+const lines = (value, note) => h("div", { class: "lines" }, h("span", {}, value), note && h("small", {}, note));
 
 /** @param {API.Feed} feed */
 function addresses({ instances = 0, addresses = [] }) {
@@ -35,7 +37,7 @@ function addresses({ instances = 0, addresses = [] }) {
 
 /** @param {API.Dispatcher} d */
 function feeds(d) {
-  // A stale dispatcher's counts still say how far it came. Its rates say nothing of now.
+  // A stale dispatcher's counts are still true, but its rates are out of date and are hidden.
   /** @param {API.Flow} flow */
   const flow = ({ per_second, latency_ms }) => (d.stale ? unknown : lines(`${rate(per_second)} / s`, !!latency_ms && latency(latency_ms)));
   return table(d.feeds, (feed) => feed.app,
@@ -53,18 +55,18 @@ function feeds(d) {
 function dispatcher(d) {
   const perSecond = d.feeds.reduce((sum, feed) => sum + feed.online.per_second + feed.offline.per_second, 0);
   /** @param {string | undefined} text */
-  const trouble = (text) => !d.stale && text && h("span", { class: "text-bad" }, written(text));
+  const errorText = (text) => !d.stale && text && h("span", { class: "text-bad" }, userText(text));
   /** @type {Array<[string, Child]>} */
   const facts = [
-    ["Source", written(d.source)],
-    ["Source error", trouble(d.source_error)],
-    ["Paused by", trouble(d.paused)],
+    ["Source", userText(d.source)],
+    ["Source error", errorText(d.source_error)],
+    ["Paused by", errorText(d.paused)],
     ["Runs as", [appLink(d.app), " from ", h("code", {}, d.address), !d.stale && muted(` for ${age(d.started)}`)]],
-    ["Script", d.script && [written(d.script.name), muted(` loaded ${ago(d.script.loaded)}`)]],
-    ["New script refused", trouble(d.script?.refused)],
+    ["Script", d.script && [userText(d.script.name), muted(` loaded ${ago(d.script.loaded)}`)]],
+    ["New script refused", errorText(d.script?.refused)],
     ["Messages", `${count(d.posted)} posted, ${count(d.invalid)} invalid${d.dropped ? `, ${count(d.dropped)} dropped by the script` : ""}`],
     ["Rate", d.stale ? unknown : [`${rate(perSecond)} / s`, muted(" over the last 10 s")]],
-    ["Last invalid", d.last_invalid && written(d.last_invalid)],
+    ["Last invalid", d.last_invalid && userText(d.last_invalid)],
   ];
   return h("div", { class: "stack", "data-key": d.session },
     card(d.name || d.address, state(d), h("dl", { class: "facts" }, facts.map(([label, value]) => value && [h("dt", {}, label), h("dd", {}, value)])),

@@ -1,8 +1,10 @@
+// The audit log of admin changes, and the session events.
+
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { moment, plural } from "../format.js";
+import { dateTime, plural } from "../format.js";
 import { live } from "../live.js";
-import { appLink, badge, card, empty, heading, muted, pager, searchBox, table, tabs, written } from "../parts.js";
+import { appLink, badge, card, empty, heading, muted, pager, searchBox, table, tabs, userText } from "../components.js";
 
 /** @param {import("../live.js").View} view */
 export function events(view) {
@@ -15,18 +17,18 @@ export function events(view) {
   /** @param {API.AuditList} list */
   const changes = ({ entries, total }) => card(plural(total, "admin change"), "The last 1,000, the same on every node", total
     ? table(entries, (entry) => `${entry.index} ${entry.target}`,
-      { title: "Time", cell: (entry) => moment(entry.at) },
+      { title: "Time", cell: (entry) => dateTime(entry.at) },
       { title: "Change", cell: ({ action }) => badge(action, ["app.remove", "ban.add", "session.kick", "node.remove"].includes(action) ? "warn" : "plain") },
-      { title: "Of", cell: (entry) => h("b", {}, written(entry.target)) },
-      { title: "Detail", cell: (entry) => written(entry.detail) },
-      { title: "By", cell: (entry) => muted(written(entry.by)) })
+      { title: "Of", cell: (entry) => h("b", {}, userText(entry.target)) },
+      { title: "Detail", cell: (entry) => userText(entry.detail) },
+      { title: "By", cell: (entry) => muted(userText(entry.by)) })
     : nothing("Each change of an app, a ban or the cluster is recorded here, whether it comes from the console or the CLI."),
   pager(view, entries.length, total));
 
   /** @param {API.EventList} list */
   const logins = ({ events, total }) => card(plural(total, "session event"), "The last 1,000 that this node heard", total
     ? table(events, (event) => `${event.at} ${event.session}`,
-      { title: "Time", cell: (event) => moment(event.at) },
+      { title: "Time", cell: (event) => dateTime(event.at) },
       { title: "Event", cell: ({ event, reason }) => badge(reason ?? event, event === "login" ? "good" : event === "kicked" || event === "expired" ? "warn" : "plain") },
       { title: "App", cell: ({ app, sn }) => [appLink(app), sn > 0 && muted(` #${sn}`)] },
       { title: "Address", cell: (event) => h("code", {}, event.address) },

@@ -1,9 +1,11 @@
+// The list of mailboxes, and the page of one with its messages.
+
 import { get, send } from "../api.js";
-import { ask, toast } from "../dialog.js";
+import { openDialog, toast } from "../dialog.js";
 import { h } from "../dom.js";
 import { age, bytes, count, duration, percent, plural, unknown } from "../format.js";
 import { live } from "../live.js";
-import { appLink, badge, bar, button, card, empty, heading, muted, pageButtons, pager, pageSize, searchBox, status, table, tabs, tiles, written } from "../parts.js";
+import { appLink, badge, bar, button, card, empty, heading, muted, pageButtons, pager, pageSize, searchBox, status, table, tabs, tiles, userText } from "../components.js";
 
 // The number of waiting messages at which the leader raises its alert.
 const alertAt = 20000;
@@ -11,7 +13,10 @@ const alertAt = 20000;
 /** @param {string} app */
 const pathOf = (app) => `/mailboxes/${/^\.\.?$/.test(app) ? "~" : ""}${encodeURIComponent(app)}`;
 
-/** @param {API.Mailbox} box */
+/**
+ * The share that is used of whichever limit is nearer.
+ * @param {API.Mailbox} box
+ */
 const fullness = ({ waiting, parked, bytes, limits }) => Math.max((waiting + parked) / (limits.max_messages ?? 1), bytes / (limits.max_bytes ?? 1));
 
 /** @param {API.Mailbox} box */
@@ -60,7 +65,7 @@ export function mailbox(view) {
     const submit = () => send("POST", `${pathOf(app)}/${action}`, { ids: id ? [id] : undefined, state: retry ? undefined : state })
       .then((/** @type {API.Swept} */ { count, more }) =>
         toast(`${retry ? "Retried" : "Deleted"} ${plural(count, "message")}.${more ? " Time ran out; do it again for the rest." : ""}`));
-    ask({ title: `${retry ? "Retry" : "Delete"} ${what}?`, confirm: retry ? "Retry" : "Delete for good", danger: !retry, submit },
+    openDialog({ title: `${retry ? "Retry" : "Delete"} ${what}?`, confirm: retry ? "Retry" : "Delete for good", danger: !retry, submit },
       h("p", {}, retry ? "A message goes to the end of its queue, with three new attempts." : "A deleted message is never delivered, and cannot be brought back."));
   }
 
@@ -81,11 +86,11 @@ export function mailbox(view) {
             { title: "Id", number: true, cell: (m) => m.id },
             { title: "Service", cell: (m) => h("b", {}, m.service) },
             { title: "From", cell: (m) => appLink(m.from) },
-            view.admin && { title: "Key", cell: (m) => (m.key ? written(m.key) : muted(unknown)) },
+            view.admin && { title: "Key", cell: (m) => (m.key ? userText(m.key) : muted(unknown)) },
             { title: "Age", number: true, cell: (m) => age(m.posted) },
             { title: "Size", number: true, cell: (m) => bytes(m.size) },
-            view.admin && { title: "Payload", cell: (m) => h("code", { title: m.text }, written(m.text && m.text.length > 60 ? m.text.slice(0, 60) + "…" : m.text)) },
-            parked && view.admin ? { title: "Why", cell: (m) => written(m.reason) } : { title: "Failures", number: true, cell: (m) => m.failures },
+            view.admin && { title: "Payload", cell: (m) => h("code", { title: m.text }, userText(m.text && m.text.length > 60 ? m.text.slice(0, 60) + "…" : m.text)) },
+            parked && view.admin ? { title: "Why", cell: (m) => userText(m.reason) } : { title: "Failures", number: true, cell: (m) => m.failures },
             view.admin && { title: "", cell: ({ id }) => h("div", { class: "actions" },
               parked && button("Retry", () => confirm("retry", id), { class: "small", "aria-label": `Retry message ${id}` }),
               button("Delete", () => confirm("purge", id), { class: "small danger", "aria-label": `Delete message ${id}` })) })
@@ -96,7 +101,7 @@ export function mailbox(view) {
   }
 
   return [
-    heading(["Mailbox of ", written(app)], "Looking at a message leaves it where it is. Change the limits with soe mailbox set.",
+    heading(["Mailbox of ", userText(app)], "Looking at a message leaves it where it is. Change the limits with soe mailbox set.",
       tabs(["Waiting", pathOf(app), !parked], ["Parked", pathOf(app) + "?parked=true", parked])),
     live(view, () => get(pathOf(app), { parked, cursor: cursors().at(-1) }), render),
   ];

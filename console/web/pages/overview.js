@@ -1,17 +1,19 @@
+// The first page: the cluster's health and its traffic.
+
 import { get } from "../api.js";
 import { trafficCharts } from "../charts.js";
 import { h } from "../dom.js";
 import { count, latency, plural, rate } from "../format.js";
 import { live } from "../live.js";
-import { appLink, bar, card, empty, errorRate, heading, icon, link, rateTiles, table, tiles } from "../parts.js";
+import { appLink, bar, card, empty, errorRate, heading, icon, link, rateTiles, table, tiles } from "../components.js";
 
-/** @type {Record<API.Health["verdict"], [string, import("../parts.js").Tone]>} */
+/** @type {Record<API.Health["verdict"], [string, import("../components.js").Tone]>} */
 export const verdicts = { healthy: ["Healthy", "good"], degraded: ["Degraded", "warn"], down: ["No leader", "bad"] };
 
-const marks = { healthy: "M6 12.5l4 4 8-9", degraded: "M12 6v7M12 17.5v.5", down: "M7 7l10 10M17 7L7 17" };
+const verdictIcons = { healthy: "M6 12.5l4 4 8-9", degraded: "M12 6v7M12 17.5v.5", down: "M7 7l10 10M17 7L7 17" };
 
 /** @type {Record<string, string>} */
-const meanings = {
+const errorMeanings = {
   provider: "the handler returned an error",
   deadline: "no answer came in time",
   canceled: "the caller gave up",
@@ -26,10 +28,10 @@ const meanings = {
 
 /** @param {import("../live.js").View} view */
 export function overview(view) {
-  // Two parts of the page show one answer.
+  // Two live parts of the page share one request.
   /** @type {Promise<API.Traffic> | undefined} */
-  let asking;
-  const traffic = () => (asking ??= get("/traffic").finally(() => (asking = undefined)));
+  let pending;
+  const traffic = () => (pending ??= get("/traffic").finally(() => (pending = undefined)));
   return [
     heading("Overview", ""),
     live(view, () => get("/health"), verdict),
@@ -50,7 +52,7 @@ function verdict({ verdict, leader, term, nodes, alive, spare, alerts }) {
   if (nodes === 1 && leader) margin = "One node, so no failover";
   return h("section", { class: `card verdict ${tone}` },
     h("div", { class: "summary" },
-      h("span", { class: "mark" }, icon(marks[verdict])),
+      h("span", { class: "mark" }, icon(verdictIcons[verdict])),
       h("div", {}, h("h2", {}, label), h("p", {}, `${alive} of ${plural(nodes, "node")} up.`, leader && ` ${leader} leads in term ${term}.`)),
       h("a", { class: "margin", href: "#/cluster" }, margin)),
     alerts.length > 0 && h("ul", {}, alerts.map(({ text, page }) => h("li", {}, text, " ", link(page, "Details")))));
@@ -58,11 +60,11 @@ function verdict({ verdict, leader, term, nodes, alive, spare, alerts }) {
 
 /** @param {API.AppRates[]} apps */
 function busiest(apps) {
-  const most = apps[0]?.calls_per_second ?? 0;
-  return card("Busiest apps", link("/apps?sort=calls", "All apps"), most
+  const max = apps[0]?.calls_per_second ?? 0;
+  return card("Busiest apps", link("/apps?sort=calls", "All apps"), max
     ? table(apps, (app) => app.name,
       { title: "App", cell: (app) => appLink(app.name) },
-      { title: "Calls / s", number: true, cell: (app) => h("span", { class: "gauge" }, rate(app.calls_per_second), bar(app.calls_per_second, most)) },
+      { title: "Calls / s", number: true, cell: (app) => h("span", { class: "gauge" }, rate(app.calls_per_second), bar(app.calls_per_second, max)) },
       { title: "Errors / s", number: true, cell: errorRate },
       { title: "p99", number: true, cell: (app) => latency(app.p99_ms) })
     : empty("No calls in the last 10 s", link("/apps", "Create an app"), ", start it with its key, and ", link("/call", "try a call"), "."));
@@ -73,7 +75,7 @@ function failures(codes) {
   return card("Errors by code", "", codes.length
     ? table(codes, (row) => row.code,
       { title: "Code", cell: (row) => h("code", {}, row.code) },
-      { title: "Meaning", cell: (row) => h("span", { class: "muted prose" }, meanings[row.code]) },
+      { title: "Meaning", cell: (row) => h("span", { class: "muted prose" }, errorMeanings[row.code]) },
       { title: "Errors / s", number: true, cell: (row) => rate(row.errors_per_second) })
     : empty("No errors in the last 10 s", "Calls that fail are counted here by their cause."));
 }

@@ -1,14 +1,16 @@
+// The open sessions, and the connections that closed recently.
+
 import { get, queryString, send } from "../api.js";
-import { ask, toast } from "../dialog.js";
+import { openDialog, toast } from "../dialog.js";
 import { h } from "../dom.js";
 import { age, ago, bytes, count, plural, unknown } from "../format.js";
 import { live } from "../live.js";
-import { appLink, badge, button, card, empty, heading, link, muted, pageButtons, pager, pageSize, searchBox, status, table, tabs, written } from "../parts.js";
+import { appLink, badge, button, card, empty, heading, link, muted, pageButtons, pager, pageSize, searchBox, status, table, tabs, userText } from "../components.js";
 
 /** @param {API.Session} session */
 export function kickButton({ session, app, address }) {
   const submit = () => send("DELETE", `/sessions/${session}`).then(() => toast(`Kicked a session of ${app}.`));
-  return button("Kick", () => ask({ title: `Kick this session of ${app}?`, confirm: "Kick", danger: true, submit },
+  return button("Kick", () => openDialog({ title: `Kick this session of ${app}?`, confirm: "Kick", danger: true, submit },
     h("p", {}, `Session ${session}, from ${address}, ends and its calls in flight fail. Its client may log in again; a ban prevents that.`)),
   { class: "small danger", "aria-label": `Kick session ${session} of ${app}` });
 }
@@ -19,10 +21,10 @@ export function kickButton({ session, app, address }) {
  */
 const twoLines = (first, second) => h("div", { class: "lines" }, h("div", {}, first), h("small", {}, second));
 
-/** @type {Array<import("../parts.js").Column<API.Session>>} */
+/** @type {Array<import("../components.js").Column<API.Session>>} */
 const identity = [
   { title: "App", cell: (s) => twoLines([appLink(s.app), s.sn > 0 && muted(` #${s.sn}`)], s.session) },
-  { title: "Name and SDK", cell: (s) => twoLines(s.name ? written(s.name) : muted(unknown), written(s.sdk)) },
+  { title: "Name and SDK", cell: (s) => twoLines(s.name ? userText(s.name) : muted(unknown), userText(s.sdk)) },
   { title: "Address", cell: (s) => twoLines(h("code", {}, s.address), s.via && `through ${s.via}`) },
 ];
 

@@ -1,6 +1,8 @@
-import { explain, send } from "../api.js";
+// The sign-in form.
+
+import { errorMessage, send } from "../api.js";
 import { h, patch } from "../dom.js";
-import { field } from "../parts.js";
+import { field } from "../components.js";
 
 /**
  * Takes the window over, and resolves once a key has been accepted.
@@ -12,7 +14,7 @@ export function signIn(reason) {
     const key = h("input", { name: "key", type: "password", required: true, autocomplete: "current-password" });
     const problem = h("div", { role: "alert", class: "notices" });
     /** @param {string} text */
-    function complain(text) {
+    function showError(text) {
       patch(problem, text && h("p", { class: "notice bad" }, text));
       key.focus();
       key.select();
@@ -20,7 +22,7 @@ export function signIn(reason) {
     /** @param {Event} event */
     function onsubmit(event) {
       event.preventDefault();
-      send("POST", "/sign-in", { key: key.value }).then(() => resolve(), (error) => complain(explain(error)));
+      send("POST", "/sign-in", { key: key.value }).then(() => resolve(), (error) => showError(errorMessage(error)));
     }
     document.title = "Sign in · SOE";
     document.body.replaceChildren(h("main", { class: "sign-in" }, h("form", { class: "card", onsubmit },
@@ -29,6 +31,6 @@ export function signIn(reason) {
       field("Admin key or viewer key", key, ["The nodes' ", h("code", {}, "--admin-key"), " or ", h("code", {}, "--viewer-key"), "."]),
       problem,
       h("button", { class: "primary" }, "Sign in"))));
-    complain(reason);
+    showError(reason);
   });
 }

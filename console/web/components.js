@@ -1,4 +1,4 @@
-// The pieces that pages are made of.
+// The components that pages are made of. components.css styles them.
 
 import { appPath } from "./api.js";
 import { h, svg } from "./dom.js";
@@ -25,6 +25,7 @@ export const card = (title, aside, ...body) =>
   h("section", { class: "card" }, title && h("header", {}, h("h2", {}, title), h("div", { class: "aside" }, aside)), ...body);
 
 /**
+ * What a card shows in place of an empty list.
  * @param {string} title
  * @param {Child[]} advice
  */
@@ -46,10 +47,11 @@ export const status = (text, tone) => h("span", { class: "status" }, h("i", { cl
 export const muted = (...text) => h("span", { class: "muted" }, ...text);
 
 /**
- * Shows what a client or an admin wrote, isolated so that it cannot reorder its neighbours.
+ * Shows what a client or an admin wrote, isolated so that right-to-left
+ * characters in it cannot reorder the text around it.
  * @param {string | undefined} text
  */
-export const written = (text) => h("bdi", { class: "written" }, text);
+export const userText = (text) => h("bdi", { class: "user-text" }, text);
 
 /**
  * @param {string} path
@@ -70,9 +72,12 @@ export const button = (label, onclick, props = {}) => h("button", { type: "butto
 /** @param {string} path */
 export const icon = (path) => svg("svg", { class: "icon", viewBox: "0 0 24 24", "aria-hidden": "true" }, svg("path", { d: path }));
 
-/** @param {Array<[label: string, value: Child, note?: Child]>} figures */
-export const tiles = (...figures) =>
-  h("dl", { class: "tiles" }, figures.map(([label, value, note]) =>
+/**
+ * A row of headline numbers.
+ * @param {Array<[label: string, value: Child, note?: Child]>} entries
+ */
+export const tiles = (...entries) =>
+  h("dl", { class: "tiles" }, entries.map(([label, value, note]) =>
     h("div", {}, h("dt", {}, label), h("dd", { class: "figure" }, value), h("dd", { class: "note" }, note))));
 
 /**
@@ -85,21 +90,25 @@ export const rateTiles = (rates) => [
   ["Latency p99", latency(rates?.p99_ms), rates?.p50_ms ? `p50 ${latency(rates.p50_ms)}` : ""],
 ];
 
-/** @param {API.Rates | null} rates */
+/**
+ * Whether 5% or more of the calls fail.
+ * @param {API.Rates | null} rates
+ */
 export const failing = (rates) => !!rates?.errors_per_second && rates.errors_per_second >= 0.05 * rates.calls_per_second;
 
 /** @param {API.Rates | null} rates */
 export const errorRate = (rates) => h("span", { class: failing(rates) && "text-bad" }, rate(rates?.errors_per_second));
 
 /**
+ * A horizontal bar that is full when value reaches max.
  * @param {number} value
- * @param {number} most
+ * @param {number} max
  * @param {Tone} [tone]
  */
-export const bar = (value, most, tone = "accent") =>
+export const bar = (value, max, tone = "accent") =>
   svg("svg", { class: `bar ${tone}`, "aria-hidden": "true" },
     svg("rect", { class: "track", width: "100%", height: "100%", rx: 3 }),
-    svg("rect", { width: `${most > 0 ? Math.min(100, (100 * value) / most) : 0}%`, height: "100%", rx: 3 }));
+    svg("rect", { width: `${max > 0 ? Math.min(100, (100 * value) / max) : 0}%`, height: "100%", rx: 3 }));
 
 /**
  * @template T
@@ -111,6 +120,7 @@ export const bar = (value, most, tone = "accent") =>
  */
 
 /**
+ * A table with a row for each of rows. A column that is false is left out.
  * At phone width each row becomes a block of labelled values.
  * @template T
  * @param {T[]} rows
@@ -124,7 +134,7 @@ export function table(rows, key, ...given) {
   const head = columns.map((column) => {
     const { title, sort } = column;
     return h("th", { scope: "col", class: kind(column), "aria-sort": sort?.active && (sort.ascending ? "ascending" : "descending") },
-      sort ? button(title, sort.choose) : title || h("span", { class: "unseen" }, "Actions"));
+      sort ? button(title, sort.choose) : title || h("span", { class: "visually-hidden" }, "Actions"));
   });
   return h("div", { class: "scroll" }, h("table", {},
     h("thead", {}, h("tr", {}, head)),
@@ -135,6 +145,7 @@ export function table(rows, key, ...given) {
 export const pageSize = 50;
 
 /**
+ * The footer with Previous and Next, or nothing if there is only one page.
  * @param {number} offset
  * @param {number} shown
  * @param {number} total
@@ -163,6 +174,7 @@ export function pager(view, shown, total) {
 }
 
 /**
+ * An input that sets the query's search as the user types, and goes back to the first page.
  * @param {View} view
  * @param {string} label
  */
@@ -205,6 +217,7 @@ export const textInput = (name, props = {}) => h("input", { name, autocomplete: 
 export const select = (name, ...options) => h("select", { name }, options.map(([value, label]) => h("option", { value }, label)));
 
 /**
+ * A block of code with a Copy button.
  * @param {string} text
  * @param {string} label what the text is
  */
