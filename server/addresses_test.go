@@ -24,9 +24,10 @@ import (
 
 // The tests connect from several loopback addresses. The addresses in PROXY
 // headers are only text, and are never dialled.
-const balancer, stranger = "127.0.0.2", "127.0.0.3"
+const balancer, outsider = "127.0.0.2", "127.0.0.3"
 
-func needLoopbackRange(t *testing.T) {
+// parallelOnLinux marks the test as parallel, and skips it on other systems.
+func parallelOnLinux(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux has all of 127/8 on loopback")
 	}
@@ -45,7 +46,7 @@ func newLogin(app string) wire.Login {
 }
 
 func TestBansSeeTheClientBehindATrustedProxyAndARelay(t *testing.T) {
-	needLoopbackRange(t)
+	parallelOnLinux(t)
 	c := soetest.NewCluster(t, 3, func(cfg *server.Config) { cfg.TrustedProxies = []string{balancer} })
 	key, follower := c.AddApp("billing").Key, c.Seeds()[(c.Leader()+1)%3]
 	for client, ban := range map[string]string{"203.0.113.7": "203.0.113.0/24", "2001:db8::7": "2001:db8::/32", "::ffff:198.51.100.7": "198.51.100.7"} {
@@ -67,14 +68,14 @@ func TestBansSeeTheClientBehindATrustedProxyAndARelay(t *testing.T) {
 }
 
 func TestOnlyATrustedProxyIsBelieved(t *testing.T) {
-	needLoopbackRange(t)
-	cfg := configOf(t)
+	parallelOnLinux(t)
+	cfg := nodeConfig(t)
 	cfg.TrustedProxies = []string{balancer + "/32"}
 	n := start(t, cfg)
 
-	forger := connect(t, stranger, n.ClientAddress(), proxyLine("203.0.113.7"))
+	forger := connect(t, outsider, n.ClientAddress(), proxyLine("203.0.113.7"))
 	if first, second := greeting(forger), greeting(forger); first != "hello" || !strings.Contains(second, wire.CodeProtocol) {
-		t.Errorf("a stranger's header got %s and %s", first, second)
+		t.Errorf("an outsider's header got %s and %s", first, second)
 	}
 	if got := greeting(connect(t, balancer, n.ClientAddress(), "")); !strings.Contains(got, "must send a PROXY header") {
 		t.Errorf("a proxy without a header got %s", got)
@@ -90,7 +91,7 @@ func TestOnlyATrustedProxyIsBelieved(t *testing.T) {
 }
 
 func TestABinaryProxyHeaderPrecedesTLS(t *testing.T) {
-	needLoopbackRange(t)
+	parallelOnLinux(t)
 	ca := certs.NewAuthority()
 	cfg := withTLS(t, ca)
 	cfg.TrustedProxies = []string{balancer}
@@ -105,21 +106,21 @@ func TestABinaryProxyHeaderPrecedesTLS(t *testing.T) {
 	if got := logIn(t, tls.Client(connect(t, balancer, n.ClientAddress(), string(header)), trust), adminKey, newLogin(names.ConsoleApp)); got != "ok" {
 		t.Fatal(got)
 	}
-	console := consoleOf(n)
+	console := adminConfig(n)
 	console.TLS = ca.Trust()
 	if found, err := dialAdmin(t, console).Sessions(t.Context(), admin.SessionQuery{Search: source.String()}); len(found) != 1 {
 		t.Errorf("found %+v, %v", found, err)
 	}
 }
 
-func TestConnectionsAreLimitedInAllAndByAddressButProbesGetIn(t *testing.T) {
-	needLoopbackRange(t)
-	cfg := configOf(t)
+func TestConnectionsAreLimitedInAllAndByAddressButNotOnTheHTTPPort(t *testing.T) {
+	parallelOnLinux(t)
+	cfg := nodeConfig(t)
 	cfg.AddressLimits = server.AddressLimits{Connections: 3, ConnectionsPerAddress: 2}
 	n := start(t, cfg)
 	var conns []net.Conn
 	for _, tc := range []struct{ from, want string }{
-		{stranger, "hello"}, {stranger, "hello"}, {stranger, "address is at its limit of 2"},
+		{outsider, "hello"}, {outsider, "hello"}, {outsider, "address is at its limit of 2"},
 		{balancer, "hello"}, {balancer, "node is at its limit of 3"},
 	} {
 		conns = append(conns, connect(t, tc.from, n.ClientAddress(), ""))
@@ -134,11 +135,11 @@ func TestConnectionsAreLimitedInAllAndByAddressButProbesGetIn(t *testing.T) {
 		t.Errorf("the metrics do not count two refusals: %.200q", body)
 	}
 	_ = conns[0].Close()
-	eventually(t, "the room is free again", func() bool { return greeting(connect(t, stranger, n.ClientAddress(), "")) == "hello" })
+	eventually(t, "the room is free again", func() bool { return greeting(connect(t, outsider, n.ClientAddress(), "")) == "hello" })
 }
 
 func TestWrongKeysShutOutOneAppAtOneAddressButNoResume(t *testing.T) {
-	needLoopbackRange(t)
+	parallelOnLinux(t)
 	c := soetest.NewNode(t, func(cfg *server.Config) { cfg.AddressLimits.FailedLogins = 1 })
 	billing, shop := c.AddApp("billing"), c.AddApp("shop")
 	attempt := func(from, key string, login wire.Login) string {
@@ -150,20 +151,20 @@ func TestWrongKeysShutOutOneAppAtOneAddressButNoResume(t *testing.T) {
 		login     wire.Login
 		want      string
 	}{
-		{stranger, billing.Key, established, "ok"},
-		{stranger, "a wrong key", newLogin("billing"), wire.CodeBadCredentials},
-		{stranger, billing.Key, newLogin("billing"), wire.CodeLimit},
-		{stranger, billing.Key, established, "ok"},
-		{stranger, shop.Key, newLogin("shop"), "ok"},
+		{outsider, billing.Key, established, "ok"},
+		{outsider, "a wrong key", newLogin("billing"), wire.CodeBadCredentials},
+		{outsider, billing.Key, newLogin("billing"), wire.CodeLimit},
+		{outsider, billing.Key, established, "ok"},
+		{outsider, shop.Key, newLogin("shop"), "ok"},
 		{balancer, billing.Key, newLogin("billing"), "ok"},
 	} {
 		if got := attempt(tc.from, tc.key, tc.login); got != tc.want {
 			t.Errorf("attempt %d got %s, want %s", i, got, tc.want)
 		}
 	}
-	names := 0
+	guesses := 0
 	eventually(t, "trying other names is refused too", func() bool {
-		names++
-		return attempt(stranger, "a wrong key", newLogin(fmt.Sprint("guess", names))) == wire.CodeLimit
+		guesses++
+		return attempt(outsider, "a wrong key", newLogin(fmt.Sprint("guess", guesses))) == wire.CodeLimit
 	})
 }

@@ -7,6 +7,6 @@ import (
 func (n *Node) startConsole(cfg Config) *console.Console {
 	return console.Start(console.Config{
 		Node: cfg.Name, AdminKeys: cfg.adminKeys(), ViewerKey: cfg.ViewerKey, ClusterKeys: cfg.clusterKeys(),
-		Dialer: n.Dial, Status: member{n.member}.consoleStatus, Logins: n.addresses, Logger: cfg.Logger,
+		Dialer: n.Dial, Status: member{n.member}.consoleStatus, Logins: n.limiter, Logger: cfg.Logger,
 	})
 }

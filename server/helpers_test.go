@@ -1,11 +1,13 @@
 package server_test
 
 import (
+	"bytes"
 	"context"
 	"io"
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"testing"
 	"time"
 
@@ -17,17 +19,18 @@ import (
 )
 
 const (
-	adminKey = "an admin key for the tests"
-	patience = 30 * time.Second
+	adminKey    = "an admin key for the tests"
+	testTimeout = 30 * time.Second
 )
 
-func configOf(t *testing.T) server.Config {
+func nodeConfig(t *testing.T) server.Config {
 	return server.Config{
 		Name: "n0", DataDir: t.TempDir(), Listen: "127.0.0.1:0", HTTPListen: "127.0.0.1:0", AdminKey: adminKey,
 		Logger: slog.New(slog.NewTextHandler(t.Output(), nil)),
 	}
 }
 
+// start starts a cluster of one, and waits until it leads.
 func start(t *testing.T, cfg server.Config) *server.Node {
 	t.Helper()
 	n, err := server.Start(cfg)
@@ -39,13 +42,13 @@ func start(t *testing.T, cfg server.Config) *server.Node {
 	return n
 }
 
-func consoleOf(n *server.Node) client.Config {
+func adminConfig(n *server.Node) client.Config {
 	return client.Config{Seeds: []string{n.ClientAddress()}, App: names.ConsoleApp, Key: adminKey}
 }
 
 func dialAdmin(t *testing.T, cfg client.Config) *admin.Client {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	defer cancel()
 	a, err := admin.Dial(ctx, admin.Config{Seeds: cfg.Seeds, Key: cfg.Key, TLS: cfg.TLS, Dialer: cfg.Dialer})
 	if err != nil {
@@ -56,7 +59,7 @@ func dialAdmin(t *testing.T, cfg client.Config) *admin.Client {
 }
 
 func dial(t *testing.T, cfg client.Config) (*client.Client, error) {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	defer cancel()
 	c, err := client.Dial(ctx, cfg)
 	if err == nil {
@@ -79,8 +82,9 @@ func connect(t *testing.T, from, to, preface string) net.Conn {
 	return conn
 }
 
+// readFrame reads a byte at a time, so that it takes nothing of the next frame.
 func readFrame(conn net.Conn) (wire.Frame, error) {
-	_ = conn.SetReadDeadline(time.Now().Add(patience))
+	_ = conn.SetReadDeadline(time.Now().Add(testTimeout))
 	var in []byte
 	for {
 		b := make([]byte, 1)
@@ -111,22 +115,30 @@ func logIn(t *testing.T, conn net.Conn, key string, login wire.Login) string {
 	t.Helper()
 	var hello wire.Hello
 	f, err := readFrame(conn)
-	if err != nil || f.Decode(&hello) != nil {
+	if err == nil {
+		err = f.Decode(&hello)
+	}
+	if err != nil {
 		t.Fatalf("got %q and %v for a hello", f, err)
 	}
 	login.Version, login.Signature = wire.Version, wire.Sign(wire.PrivateKey(key), login.App, hello.Nonce)
-	_, _ = conn.Write(wire.AppendControl(nil, wire.KindRequest, wire.OpLogin, 1, login)) // the read tells of a failure
+	_, _ = conn.Write(wire.AppendControl(nil, wire.KindRequest, wire.OpLogin, 1, login)) // a failure shows in the read
 	refusal := wire.Error{Code: "ok"}
-	if f, err = readFrame(conn); err != nil || f.Decode(&refusal) != nil {
+	f, err = readFrame(conn)
+	if err == nil {
+		err = f.Decode(&refusal)
+	}
+	if err != nil {
 		t.Fatalf("got %q and %v for a login", f, err)
 	}
 	return refusal.Code
 }
 
+// get returns the status and the body, or 0 and the error's text.
 func get(t *testing.T, transport *http.Transport, url string) (int, string) {
 	t.Helper()
 	defer transport.CloseIdleConnections()
-	response, err := (&http.Client{Transport: transport, Timeout: patience}).Get(url)
+	response, err := (&http.Client{Transport: transport, Timeout: testTimeout}).Get(url)
 	if err != nil {
 		return 0, err.Error()
 	}
@@ -137,9 +149,31 @@ func get(t *testing.T, transport *http.Transport, url string) (int, string) {
 
 func eventually(t *testing.T, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !condition(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("still waiting until %s", what)
 		}
 	}
+}
+
+// A logBuffer collects what a node logs.
+type logBuffer struct {
+	mu   sync.Mutex // guards text
+	text bytes.Buffer
+}
+
+func (b *logBuffer) Write(p []byte) (int, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.Write(p)
+}
+
+func (b *logBuffer) String() string {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.text.String()
+}
+
+func (b *logBuffer) logger() *slog.Logger {
+	return slog.New(slog.NewTextHandler(b, &slog.HandlerOptions{Level: slog.LevelDebug}))
 }

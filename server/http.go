@@ -6,29 +6,37 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/soe-router/soe/server/internal/guard"
 	"github.com/soe-router/soe/server/internal/metrics"
 )
 
+// httpPortLimits bound the connections of the HTTP port. It has a limiter of its
+// own, so that health checks still get in when clients have filled the node.
+var httpPortLimits = guard.Limits{Connections: 4096, ConnectionsPerAddress: 1024}
+
+// newHTTPServer returns the server of the HTTP port. Only the health checks are
+// exempt from the need for a client certificate.
 func (n *Node) newHTTPServer(cfg Config) *http.Server {
 	guarded := http.NewServeMux()
 	guarded.Handle("/", n.console)
 	guarded.Handle("GET /metrics", metrics.Handler(metrics.Sources{
-		Version: cfg.Version, Router: n.router, Member: n.member, Guard: n.addresses, Certificates: n.certificates, Ready: n.Ready,
+		Version: cfg.Version, Router: n.router, Member: n.member, Limiter: n.limiter, Certificates: n.security.certificates, Ready: n.Ready,
 	}))
 
 	mux := http.NewServeMux()
-	mux.Handle("/", n.requireClientCert(guarded))
+	mux.Handle("/", n.security.requireClientCert(guarded))
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", n.readyz)
+	mux.HandleFunc("GET /readyz", n.serveReadyz)
 	return &http.Server{
 		Handler: mux, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelDebug),
 	}
 }
 
-func (n *Node) readyz(w http.ResponseWriter, _ *http.Request) {
+// serveReadyz answers 200 while Ready is true, and otherwise says why it is not.
+func (n *Node) serveReadyz(w http.ResponseWriter, _ *http.Request) {
 	switch {
-	case n.draining.Load():
+	case n.stopping.Load():
 		http.Error(w, "stopping", http.StatusServiceUnavailable)
 	case !n.Ready():
 		http.Error(w, "not yet a voter that has caught up", http.StatusServiceUnavailable)

@@ -2,14 +2,12 @@ package server
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/soe-router/soe/cluster"
 	"github.com/soe-router/soe/console"
@@ -17,74 +15,102 @@ import (
 	"github.com/soe-router/soe/server/internal/guard"
 )
 
-// handoverTimeout bounds the part of a shutdown that waits for other nodes.
-const handoverTimeout = 5 * time.Second
-
 var errClosed = fmt.Errorf("the node is closed: %w", net.ErrClosed)
 
-// A Node is a running member of a cluster.
+// A Node is a running member of a cluster. Its methods are safe for concurrent use.
 type Node struct {
 	log     *slog.Logger
 	member  *cluster.Node
 	router  *router.Router
-	clients net.Listener
-	web     net.Listener
-	http    *http.Server
 	console *console.Console
-	gateway gatewayPort
-	edge
 
-	// assembled is closed once router is set, or never will be. The member can
-	// call back before then.
-	assembled chan struct{}
-	closed    chan struct{}
-	draining  atomic.Bool
-	serving   sync.WaitGroup
-	close     func() error
+	// limiter counts the connections of the client and gateway ports, and the
+	// failed logins at every port.
+	limiter        *guard.Limiter
+	security       *portSecurity
+	clientListener net.Listener
+	httpListener   net.Listener
+	httpServer     *http.Server
+	gateway        gatewayPort
+
+	// opened is closed once router is set, or never will be. The member starts
+	// first, so its callbacks must not read router before then.
+	opened        chan struct{}
+	stopping      atomic.Bool        // Shutdown or Close has begun
+	closed        chan struct{}      // closed when the node has stopped
+	stopReloading context.CancelFunc // ends the watch on the TLS files
+	tasks         sync.WaitGroup     // the goroutines that Start started
+	closeOnce     func() error
 }
 
-// Start opens the data folder and the ports. It does not wait for a leader.
+// Start opens the data folder and the ports, and returns without waiting for a
+// leader. The node must be stopped with [Node.Shutdown] or [Node.Close].
+//
+// A field that is wrong in itself, or beside another, gives a [*ConfigError].
+// Other errors, such as a port that is taken, may pass.
 func Start(cfg Config) (*Node, error) {
 	cfg = cfg.withDefaults()
-	if err := cfg.validate(); err != nil {
-		return nil, err
-	}
-	n := &Node{log: cfg.Logger, assembled: make(chan struct{}), closed: make(chan struct{})}
-	n.close = sync.OnceValue(n.closeParts)
+	reloading, stopReloading := context.WithCancel(context.Background())
+	n := &Node{log: cfg.Logger, opened: make(chan struct{}), closed: make(chan struct{}), stopReloading: stopReloading}
+	n.closeOnce = sync.OnceValue(n.closeParts)
 	err := n.open(cfg)
-	close(n.assembled)
+	close(n.opened)
 	if err != nil {
 		_ = n.Close()
+		if cfg.PeerListener != nil {
+			_ = cfg.PeerListener.Close() // the member may not have taken it over yet
+		}
 		return nil, err
 	}
+
+	// Nothing below can fail.
 	n.console = n.startConsole(cfg)
-	n.http = n.newHTTPServer(cfg)
+	n.httpServer = n.newHTTPServer(cfg)
 	n.startGateway(cfg)
-	n.serving.Go(n.serveClients)
-	n.serving.Go(func() { _ = n.http.Serve(n.web) })
+	n.tasks.Go(n.serveClientPort)
+	n.tasks.Go(func() { _ = n.httpServer.Serve(n.httpListener) })
+	if n.security.certificates != nil {
+		n.tasks.Go(func() { n.security.certificates.Watch(reloading, n.log) })
+	}
 	return n, nil
 }
 
-func (n *Node) open(cfg Config) (err error) {
-	if err := n.openEdge(cfg); err != nil {
+// open does the steps of Start that can fail. The ports come first, so that a
+// node which cannot serve never takes part in the cluster.
+func (n *Node) open(cfg Config) error {
+	if err := cfg.validate(); err != nil {
+		return err
+	}
+	if err := n.openPorts(cfg); err != nil {
+		return err
+	}
+	return n.openMemberAndRouter(cfg)
+}
+
+func (n *Node) openPorts(cfg Config) (err error) {
+	n.limiter = guard.NewLimiter(guard.Limits(cfg.AddressLimits))
+	n.security, err = newPortSecurity(cfg)
+	if err != nil {
 		return err
 	}
 	if err := n.openGateway(cfg); err != nil {
 		return err
 	}
-	if n.clients, err = net.Listen("tcp", cfg.Listen); err != nil {
+	n.clientListener, err = net.Listen("tcp", cfg.Listen)
+	if err != nil {
 		return fmt.Errorf("cannot open the client port (Config.Listen): %w", err)
 	}
-	// It has a guard of its own, so that probes get in when clients fill the node.
-	if n.web, err = n.listenHTTP("HTTPListen", cfg.HTTPListen, guard.New(httpLimits)); err != nil {
-		return err
-	}
-	address := cfg.advertisedAddress(n.clients.Addr())
+	n.httpListener, err = n.security.listenHTTP("HTTPListen", cfg.HTTPListen, guard.NewLimiter(httpPortLimits))
+	return err
+}
+
+func (n *Node) openMemberAndRouter(cfg Config) (err error) {
+	address := cfg.advertisedAddress(n.clientListener.Addr())
 	n.member, err = cluster.Open(cluster.Config{
 		Name: cfg.Name, DataDir: cfg.DataDir, Peers: cfg.Peers,
 		PeerListen: cfg.PeerListen, PeerListener: cfg.PeerListener, PeerAdvertise: cfg.PeerAdvertise,
 		GossipListen: cfg.GossipListen, Key: cfg.ClusterKey, PreviousKey: cfg.ClusterKeyPrevious,
-		ClientAddress: address, Version: cfg.Version, Load: n.load, Relayed: n.relayed, Logger: cfg.Logger,
+		ClientAddress: address, Version: cfg.Version, Load: n.connections, Relayed: n.serveRelayed, Logger: cfg.Logger,
 	})
 	if err != nil {
 		return err
@@ -93,14 +119,16 @@ func (n *Node) open(cfg Config) (err error) {
 		Node: cfg.Name, Address: address,
 		AdminKeys: cfg.adminKeys(),
 		Pollers:   cfg.Pollers, Workers: cfg.Workers, DisableNetpoll: cfg.DisableNetpoll,
-		Limits: cfg.Limits, Logins: n.addresses, Logger: cfg.Logger,
+		Limits: cfg.Limits, Logins: n.limiter, Logger: cfg.Logger,
 	}, member{n.member})
 	return err
 }
 
-func (n *Node) load() int {
+// connections returns how many clients the node serves or relays, which the
+// member gossips as its load.
+func (n *Node) connections() int {
 	select {
-	case <-n.assembled:
+	case <-n.opened:
 		if n.router != nil {
 			return n.router.Connections()
 		}
@@ -109,23 +137,34 @@ func (n *Node) load() int {
 	return 0
 }
 
-// ClientAddress is where the node listens for clients.
-func (n *Node) ClientAddress() string { return n.clients.Addr().String() }
+// ClientAddress returns the address that the client port is bound to.
+func (n *Node) ClientAddress() string { return n.clientListener.Addr().String() }
 
-// HTTPAddress is where the node listens for HTTP.
-func (n *Node) HTTPAddress() string { return n.web.Addr().String() }
+// HTTPAddress returns the address that the HTTP port is bound to.
+func (n *Node) HTTPAddress() string { return n.httpListener.Addr().String() }
+
+// GatewayAddress returns the address that the gateway's port is bound to, or ""
+// if there is no gateway.
+func (n *Node) GatewayAddress() string {
+	if n.gateway.listener == nil {
+		return ""
+	}
+	return n.gateway.listener.Addr().String()
+}
 
 // Leading reports whether the node is the leader and takes logins.
 func (n *Node) Leading() bool { return n.router.Leading() }
 
-// Ready reports whether the node is a voter that has caught up since it
-// started, and is not stopping.
+// Ready reports whether the node is a voter that has caught up since it started,
+// and is not stopping. It is what /readyz answers.
 func (n *Node) Ready() bool {
 	view, _ := n.member.View()
-	return view.Ready && !n.draining.Load()
+	return view.Ready && !n.stopping.Load()
 }
 
-// WaitReady waits until the node has been ready.
+// WaitReady waits until the node is a voter that has caught up. In a cluster of
+// several, that needs the other nodes to be running. It returns an error if ctx
+// ends or the node is closed before then.
 func (n *Node) WaitReady(ctx context.Context) error {
 	for {
 		view, changed := n.member.View()
@@ -134,62 +173,14 @@ func (n *Node) WaitReady(ctx context.Context) error {
 		}
 		select {
 		case <-changed:
+		case <-n.closed:
+			return errClosed
 		case <-ctx.Done():
 			return fmt.Errorf("the node is not ready: %w", context.Cause(ctx))
 		}
 	}
 }
 
-// Failed delivers an error after which the node cannot go on, and must be closed.
+// Failed delivers an error after which the node cannot go on. The program must
+// then call Close. A lost quorum is not such an error, since it can come back.
 func (n *Node) Failed() <-chan error { return n.member.Failed() }
-
-// Shutdown turns the node unready, hands leadership over, finishes the gateway's
-// requests, sends its clients to the other nodes and closes it. It stays a member.
-func (n *Node) Shutdown(ctx context.Context) error {
-	n.draining.Store(true)
-	var requests sync.WaitGroup
-	requests.Go(func() { n.gateway.shutdown(ctx) })
-	n.console.Close() // while there is still a leader to log out at
-	if view, _ := n.member.View(); view.Leading != 0 {
-		ctx, cancel := context.WithTimeout(ctx, handoverTimeout)
-		defer cancel()
-		if err := n.member.Transfer(ctx, ""); err != nil && !errors.Is(err, cluster.ErrAlone) {
-			n.log.Warn("stopping without a handover", "error", err)
-		}
-	}
-	requests.Wait()
-	return n.Close()
-}
-
-// Close stops the node without a handover.
-func (n *Node) Close() error { return n.close() }
-
-func (n *Node) closeParts() (err error) {
-	n.draining.Store(true)
-	n.stopWatching()
-	if n.console != nil {
-		n.console.Close()
-	}
-	if n.clients != nil {
-		_ = n.clients.Close()
-	}
-	n.gateway.close()
-	// Both at once: the router gives its last frames time to leave, and the other
-	// nodes must not wait for that to elect a leader.
-	var closing sync.WaitGroup
-	if n.router != nil {
-		closing.Go(n.router.Close)
-	}
-	if n.member != nil {
-		err = n.member.Close()
-	}
-	closing.Wait()
-	if n.http != nil {
-		_ = n.http.Close()
-	} else if n.web != nil {
-		_ = n.web.Close()
-	}
-	n.serving.Wait()
-	close(n.closed)
-	return err
-}

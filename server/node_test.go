@@ -1,42 +1,14 @@
 package server_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"log/slog"
-	"net/http"
+	"net"
 	"strings"
-	"sync"
 	"testing"
 
-	"github.com/prometheus/client_golang/prometheus/testutil/promlint"
-
-	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/server"
-	"github.com/soe-router/soe/soetest"
 )
-
-type logBuffer struct {
-	mu   sync.Mutex
-	text bytes.Buffer
-}
-
-func (b *logBuffer) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.Write(p)
-}
-
-func (b *logBuffer) String() string {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.text.String()
-}
-
-func (b *logBuffer) logger() *slog.Logger {
-	return slog.New(slog.NewTextHandler(b, &slog.HandlerOptions{Level: slog.LevelDebug}))
-}
 
 func TestAMistakeInTheConfigurationNamesItsField(t *testing.T) {
 	t.Parallel()
@@ -56,7 +28,7 @@ func TestAMistakeInTheConfigurationNamesItsField(t *testing.T) {
 		{"Workers", "Config.Workers", func(c *server.Config) { c.Workers = -1 }},
 		{"GatewayOrigins", "Config.GatewayListen", func(c *server.Config) { c.GatewayOrigins = []string{"*"} }},
 	} {
-		cfg := configOf(t)
+		cfg := nodeConfig(t)
 		tc.change(&cfg)
 		_, err := server.Start(cfg)
 		mistake, ok := errors.AsType[*server.ConfigError](err)
@@ -66,56 +38,66 @@ func TestAMistakeInTheConfigurationNamesItsField(t *testing.T) {
 	}
 }
 
-func TestMetricsCountCallsAcrossTermsAndNoSecretShows(t *testing.T) {
+func TestByDefaultANodeListensOnlyOnLoopback(t *testing.T) {
 	t.Parallel()
-	log, clusterKey := new(logBuffer), ""
-	c := soetest.NewCluster(t, 3, soetest.Logger(log.logger()), func(cfg *server.Config) { clusterKey = cfg.ClusterKey })
-	billing, mux := c.AddApp("billing"), client.NewMux()
-	mux.Handle("charge", func(_ context.Context, req *client.Request) ([]byte, error) { return req.Payload, nil })
-	c.Dial("billing", mux)
-	caller, leader := c.Dial("shop", nil), c.Leader()
-	if _, err := caller.Call(t.Context(), "billing", "charge", []byte("12")); err != nil {
-		t.Fatal(err)
-	}
-	if _, err := caller.Call(t.Context(), "billing", "charge", nil, client.Instance(9)); !errors.Is(err, client.ErrNotFound) {
-		t.Fatal(err)
-	}
-	wrong := billing
-	wrong.Key = "soe_a-key-that-is-almost-right"
-	_, refusal := dial(t, wrong)
-	if !errors.Is(refusal, client.ErrBadCredentials) {
-		t.Fatal(refusal)
-	}
-
-	var body string
-	wantMetrics := func(lines ...string) {
-		t.Helper()
-		for _, line := range lines {
-			eventually(t, "the metrics have "+line, func() bool {
-				_, body = get(t, &http.Transport{}, c.URL(leader)+"/metrics")
-				return strings.Contains(body, "\n"+line+"\n")
-			})
+	cfg := nodeConfig(t)
+	cfg.Listen, cfg.HTTPListen = "", ""
+	n := start(t, cfg)
+	for _, address := range []string{n.ClientAddress(), n.HTTPAddress()} {
+		if !strings.HasPrefix(address, "127.0.0.1:") {
+			t.Errorf("the node listens on %s", address)
 		}
 	}
-	wantMetrics("soe_raft_leader 1", "soe_raft_voters 3", `soe_gossip_members{state="alive"} 3`, "soe_apps 2",
-		"soe_call_duration_seconds_count 1", `soe_app_sessions_online{app="billing"} 1`, `soe_logins_total{result="bad_credentials"} 1`)
-	if problems, err := promlint.New(strings.NewReader(body)).Lint(); err != nil || len(problems) > 0 {
-		t.Errorf("promlint: %v, %v", problems, err)
+	if n.GatewayAddress() != "" {
+		t.Errorf("the node has a gateway on %s", n.GatewayAddress())
 	}
-	if strings.Contains(body, `soe_call_errors_total{code="not_found"} 0`) {
-		t.Error("the failed call is not counted")
-	}
-	if _, err := c.Admin().Transfer(t.Context(), ""); err != nil {
+}
+
+func listen(t *testing.T) net.Listener {
+	t.Helper()
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
 		t.Fatal(err)
 	}
-	wantMetrics("soe_raft_leader 0", "soe_call_duration_seconds_count 1")
+	t.Cleanup(func() { _ = ln.Close() })
+	return ln
+}
 
-	for _, secret := range []string{c.AdminKey(), clusterKey, billing.Key, wrong.Key} {
-		if strings.Contains(log.String()+body+refusal.Error(), secret) {
-			t.Errorf("the key %s is in the log, the metrics or the error", secret)
-		}
+func TestAPortThatIsTakenIsNoConfigErrorAndThePeerListenerIsClosed(t *testing.T) {
+	t.Parallel()
+	cfg := nodeConfig(t)
+	cfg.Listen, cfg.PeerListener = listen(t).Addr().String(), listen(t)
+	_, err := server.Start(cfg)
+	if _, mistake := errors.AsType[*server.ConfigError](err); err == nil || mistake || !strings.Contains(err.Error(), "Config.Listen") {
+		t.Errorf("got %#v", err)
 	}
-	if !strings.Contains(log.String(), "raft") {
-		t.Error("Raft's log does not reach the node's logger")
+	if err := cfg.PeerListener.Close(); !errors.Is(err, net.ErrClosed) {
+		t.Errorf("closing the peer listener again got %v", err)
+	}
+}
+
+func TestAClosedNodeEndsWaitReadyAndRefusesDial(t *testing.T) {
+	t.Parallel()
+	absent := listen(t)
+	_ = absent.Close()
+	cfg := nodeConfig(t)
+	cfg.ClusterKey, cfg.PeerListener = adminKey, listen(t)
+	cfg.Peers = []string{cfg.PeerListener.Addr().String(), absent.Addr().String()}
+	n, err := server.Start(cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
+	defer cancel()
+	waited := make(chan error)
+	go func() { waited <- n.WaitReady(ctx) }()
+	if err := n.Shutdown(ctx); err != nil {
+		t.Error(err)
+	}
+	if err := <-waited; !errors.Is(err, net.ErrClosed) {
+		t.Errorf("WaitReady got %v", err)
+	}
+	if _, err := n.Dial(ctx, "tcp", n.ClientAddress()); !errors.Is(err, net.ErrClosed) {
+		t.Errorf("Dial got %v", err)
 	}
 }

@@ -14,15 +14,16 @@ import (
 
 func withTLS(t *testing.T, ca *certs.Pair) server.Config {
 	t.Helper()
-	cfg := configOf(t)
+	cfg := nodeConfig(t)
 	var err error
-	if cfg.TLSCert, cfg.TLSKey, err = ca.Issue("127.0.0.1").Write(t.TempDir(), "node"); err != nil {
+	cfg.TLSCert, cfg.TLSKey, err = ca.Issue("127.0.0.1").Write(t.TempDir(), "node")
+	if err != nil {
 		t.Fatal(err)
 	}
 	return cfg
 }
 
-func greetWith(t *testing.T, n *server.Node, config *tls.Config) string {
+func greetingOverTLS(t *testing.T, n *server.Node, config *tls.Config) string {
 	config.ServerName = "127.0.0.1"
 	conn := tls.Client(connect(t, "", n.ClientAddress(), ""), config)
 	defer conn.Close()
@@ -35,7 +36,7 @@ func TestTLSServesClientsAndHTTPAndTellsThoseWithoutIt(t *testing.T) {
 	n := start(t, withTLS(t, ca))
 	plain := connect(t, "", n.ClientAddress(), "")
 
-	cfg := consoleOf(n)
+	cfg := adminConfig(n)
 	cfg.TLS = ca.Trust()
 	if _, _, err := dialAdmin(t, cfg).AddApp(t.Context(), "billing"); err != nil {
 		t.Error(err)
@@ -52,12 +53,13 @@ func TestTLSServesClientsAndHTTPAndTellsThoseWithoutIt(t *testing.T) {
 	}
 }
 
-func TestAClientCAShutsOutAllButTheProbes(t *testing.T) {
+func TestAClientCAIsRequiredForAllButHealthChecks(t *testing.T) {
 	t.Parallel()
 	ca, clients := certs.NewAuthority(), certs.NewAuthority()
 	cfg := withTLS(t, ca)
 	var err error
-	if cfg.TLSClientCA, _, err = clients.Write(t.TempDir(), "clients"); err != nil {
+	cfg.TLSClientCA, _, err = clients.Write(t.TempDir(), "clients")
+	if err != nil {
 		t.Fatal(err)
 	}
 	n := start(t, cfg)
@@ -65,25 +67,25 @@ func TestAClientCAShutsOutAllButTheProbes(t *testing.T) {
 		own      []*certs.Pair
 		admitted bool
 	}{"none": {nil, false}, "the right one": {[]*certs.Pair{clients.Issue()}, true}, "another CA's": {[]*certs.Pair{ca.Issue()}, false}} {
-		got := greetWith(t, n, ca.Trust(tc.own...))
+		got := greetingOverTLS(t, n, ca.Trust(tc.own...))
 		status, _ := get(t, &http.Transport{TLSClientConfig: ca.Trust(tc.own...)}, "https://"+n.HTTPAddress()+"/metrics")
 		if (got == "hello") != tc.admitted || (status == http.StatusOK) != tc.admitted {
 			t.Errorf("with %s: a client got %q, and /metrics %d", name, got, status)
 		}
 	}
 	if status, body := get(t, &http.Transport{TLSClientConfig: ca.Trust()}, "https://"+n.HTTPAddress()+"/healthz"); status != http.StatusOK {
-		t.Errorf("a probe got %d, %q", status, body)
+		t.Errorf("a health check got %d, %q", status, body)
 	}
 }
 
-func TestANewCertificateIsTakenUpAndABrokenOneIsNot(t *testing.T) {
+func TestANewCertificateIsLoadedAndABrokenOneIsNot(t *testing.T) {
 	t.Parallel()
 	old, next, log := certs.NewAuthority(), certs.NewAuthority(), new(logBuffer)
 	cfg := withTLS(t, old)
 	cfg.Logger = log.logger()
 	n := start(t, cfg)
 	save := func(path string, pem []byte) {
-		// As a Windows editor would.
+		// A Windows editor adds a byte order mark and CRLF.
 		if err := os.WriteFile(path, append([]byte("\ufeff"), bytes.ReplaceAll(pem, []byte("\n"), []byte("\r\n"))...), 0o600); err != nil {
 			t.Fatal(err)
 		}
@@ -91,11 +93,11 @@ func TestANewCertificateIsTakenUpAndABrokenOneIsNot(t *testing.T) {
 	pair := next.Issue("127.0.0.1")
 	save(cfg.TLSCert, pair.CertPEM)
 	eventually(t, "the mismatch is logged", func() bool { return strings.Contains(log.String(), "keeping the old TLS certificate") })
-	if got := greetWith(t, n, old.Trust()); got != "hello" {
+	if got := greetingOverTLS(t, n, old.Trust()); got != "hello" {
 		t.Errorf("with half of a new pair: %s", got)
 	}
 	save(cfg.TLSKey, pair.KeyPEM)
-	eventually(t, "the new certificate is served", func() bool { return greetWith(t, n, next.Trust()) == "hello" })
+	eventually(t, "the new certificate is served", func() bool { return greetingOverTLS(t, n, next.Trust()) == "hello" })
 }
 
 func TestStalledHandshakesHoldUpNoOther(t *testing.T) {
@@ -109,7 +111,7 @@ func TestStalledHandshakesHoldUpNoOther(t *testing.T) {
 	for range 20 {
 		connect(t, "", n.ClientAddress(), "\x16\x03\x01")
 	}
-	if got := greetWith(t, n, ca.Trust()); got != "hello" || strings.Contains(log.String(), "timeout") {
+	if got := greetingOverTLS(t, n, ca.Trust()); got != "hello" || strings.Contains(log.String(), "timeout") {
 		t.Errorf("got %s, after:\n%s", got, log)
 	}
 }

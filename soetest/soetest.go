@@ -1,6 +1,15 @@
 // Package soetest runs a real SOE node or cluster inside a test, as httptest
 // runs an HTTP server. The nodes listen on loopback, keep their data in the
 // test's temporary folder, and stop when the test ends.
+//
+//	cluster := soetest.NewNode(t)
+//	cluster.Dial("billing", services)
+//	shop := cluster.Dial("shop", nil)
+//	answer, err := shop.Call(t.Context(), "billing", "charge", payload)
+//
+// To test a failover, start three nodes with [NewCluster] and stop the leader:
+//
+//	cluster.Stop(cluster.Leader())
 package soetest
 
 import (
@@ -19,23 +28,24 @@ import (
 	"github.com/soe-router/soe/server"
 )
 
-// patience bounds each step. It is long because test machines are often busy.
-const patience = time.Minute
+// stepTimeout bounds each step. It is long because test machines are often busy.
+const stepTimeout = time.Minute
 
 // A Cluster is one or more nodes, numbered from 0. Its methods end the test if
 // they fail, so they are for the test's own goroutine.
 type Cluster struct {
 	t        testing.TB
 	adminKey string
-	configs  []server.Config
-	admin    func() *admin.Client
+	admin    func() *admin.Client // dials on first use
 
-	mu    sync.Mutex
-	nodes []*server.Node // nil while stopped
-	apps  map[string]client.Config
+	mu      sync.Mutex               // guards the fields below
+	configs []server.Config          // keep each node's addresses for its restart
+	nodes   []*server.Node           // nil while stopped
+	apps    map[string]client.Config // the apps that AddApp has registered
 }
 
-// An Option changes how each node is set up.
+// An Option changes the Config of each node before its first start. Any function
+// of this type will do, but it must leave the keys alone if the test uses Admin.
 type Option func(*server.Config)
 
 // Logger sends the nodes' logs to l. By default their warnings go to the test's output.
@@ -68,7 +78,7 @@ func NewCluster(t testing.TB, size int, options ...Option) *Cluster {
 	for i := range size {
 		c.Start(i)
 	}
-	ctx, cancel := c.context()
+	ctx, cancel := c.stepContext()
 	defer cancel()
 	for _, n := range c.nodes {
 		c.must(n.WaitReady(ctx))
@@ -77,6 +87,8 @@ func NewCluster(t testing.TB, size int, options ...Option) *Cluster {
 	return c
 }
 
+// configure fills in c.configs. It opens the peer ports now, because every node
+// must know all peer addresses before the first one starts.
 func (c *Cluster) configure(options []Option) {
 	host := loopbackHost()
 	anyPort := net.JoinHostPort(host, "0")
@@ -114,6 +126,7 @@ func (c *Cluster) Start(i int) {
 	n, err := server.Start(*cfg)
 	c.must(err)
 	c.nodes[i] = n
+	// A restart must listen where the node does now, since clients keep their seeds.
 	cfg.Listen, cfg.HTTPListen, cfg.PeerListener = n.ClientAddress(), n.HTTPAddress(), nil
 }
 
@@ -134,16 +147,16 @@ func (c *Cluster) Stop(i int) {
 // Leader waits for a leader and returns its number.
 func (c *Cluster) Leader() int {
 	c.t.Helper()
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
-		if i, ok := c.leader(); ok {
+	for deadline := time.Now().Add(stepTimeout); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
+		if i, ok := c.findLeader(); ok {
 			return i
 		}
 	}
-	c.t.Fatalf("soetest: no leader within %v", patience)
+	c.t.Fatalf("soetest: no leader within %v", stepTimeout)
 	return -1
 }
 
-func (c *Cluster) leader() (int, bool) {
+func (c *Cluster) findLeader() (int, bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for i, n := range c.nodes {
@@ -172,14 +185,14 @@ func (c *Cluster) URL(i int) string {
 	return "http://" + c.configs[i].HTTPListen
 }
 
-// AdminKey returns the key of the built-in app console.
+// AdminKey returns the cluster's admin key, which logs in as the built-in app "console".
 func (c *Cluster) AdminKey() string { return c.adminKey }
 
 // Admin returns an admin client, which is closed when the test ends.
 func (c *Cluster) Admin() *admin.Client { return c.admin() }
 
 func (c *Cluster) dialAdmin() *admin.Client {
-	ctx, cancel := c.context()
+	ctx, cancel := c.stepContext()
 	defer cancel()
 	a, err := admin.Dial(ctx, admin.Config{Seeds: c.Seeds(), Key: c.adminKey, Name: "soetest"})
 	c.must(err)
@@ -191,7 +204,7 @@ func (c *Cluster) dialAdmin() *admin.Client {
 // that logs in as it.
 func (c *Cluster) AddApp(name string, mayCall ...string) client.Config {
 	c.t.Helper()
-	ctx, cancel := c.context()
+	ctx, cancel := c.stepContext()
 	defer cancel()
 	_, key, err := c.Admin().AddApp(ctx, name, mayCall...)
 	c.must(err)
@@ -214,7 +227,7 @@ func (c *Cluster) Dial(app string, services *client.Mux) *client.Client {
 		cfg = c.AddApp(app, "*")
 	}
 	cfg.Services = services
-	ctx, cancel := c.context()
+	ctx, cancel := c.stepContext()
 	defer cancel()
 	conn, err := client.Dial(ctx, cfg)
 	c.must(err)
@@ -222,8 +235,8 @@ func (c *Cluster) Dial(app string, services *client.Mux) *client.Client {
 	return conn
 }
 
-func (c *Cluster) context() (context.Context, context.CancelFunc) {
-	return context.WithTimeout(context.Background(), patience)
+func (c *Cluster) stepContext() (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.Background(), stepTimeout)
 }
 
 func (c *Cluster) must(err error) {

@@ -1,4 +1,4 @@
-# Loads the cluster, and fails if a call is lost, repeated or reordered.
+# Puts the cluster under load, and fails if a call is lost, repeated or reordered.
 # delete-leader.sh runs it with the image of the StatefulSet.
 apiVersion: batch/v1
 kind: Job

@@ -1,4 +1,5 @@
-// Package monitoring holds the alert rules and the dashboard to what a node serves.
+// Package monitoring checks that the alert rules and the dashboard use only the
+// metrics and labels that a node serves.
 package monitoring
 
 import (
@@ -43,6 +44,7 @@ func TestEveryMetricThatIsNamedExists(t *testing.T) {
 	}
 }
 
+// These patterns take a PromQL expression apart, well enough to find its names.
 var (
 	word      = regexp.MustCompile(`\b[a-zA-Z_]\w*`)
 	literal   = regexp.MustCompile(`"[^"]*"|\[[^\]]*\]`)
@@ -58,7 +60,8 @@ func unknown(expression string, served map[string][]string) (names []string) {
 	rest := operator.ReplaceAllString(labelList.ReplaceAllString(expression, ""), " ")
 	for _, metric := range word.FindAllString(rest, -1) {
 		own, ok := served[metric]
-		if labels = append(labels, own...); !ok {
+		labels = append(labels, own...)
+		if !ok {
 			names = append(names, metric)
 		}
 	}
@@ -70,6 +73,7 @@ func unknown(expression string, served map[string][]string) (names []string) {
 	return names
 }
 
+// expressions returns the value of every key "expr" in a decoded document.
 func expressions(value any) (found []string) {
 	switch value := value.(type) {
 	case []any:
@@ -87,7 +91,8 @@ func expressions(value any) (found []string) {
 	return found
 }
 
-// scrape returns the labels of each metric of a node that has TLS and has done some work.
+// scrape returns the labels of each metric. It reads a node with TLS and a node that
+// has done some work, because some metrics appear only then.
 func scrape(t *testing.T) map[string][]string {
 	authority := certs.NewAuthority()
 	cert, key, err := authority.Issue("node").Write(t.TempDir(), "node")

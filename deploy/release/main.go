@@ -23,9 +23,10 @@ import (
 	"time"
 )
 
-// stamp is the time of every file, so that the day of the build changes nothing.
-var stamp = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
+// modTime is the time of every file, so that the day of the build changes nothing.
+var modTime = time.Date(2000, 1, 1, 0, 0, 0, 0, time.UTC)
 
+// A file is an entry of an archive.
 type file struct {
 	name string
 	mode fs.FileMode
@@ -43,6 +44,7 @@ func main() {
 	}
 }
 
+// release writes an archive for each platform, and SHA256SUMS, to the folder out.
 func release(version string, platforms []string, out string) error {
 	if !regexp.MustCompile(`^[\w.+-]+$`).MatchString(version) {
 		return fmt.Errorf("%q is not a version; try VERSION=v1.2.3", version)
@@ -64,6 +66,7 @@ func release(version string, platforms []string, out string) error {
 	return os.WriteFile(filepath.Join(out, "SHA256SUMS"), sums.Bytes(), 0o644)
 }
 
+// pack returns the file name and the contents of the archive for one platform.
 func pack(version, platform string) (name string, archive []byte, err error) {
 	system, arch, ok := strings.Cut(platform, "/")
 	if !ok {
@@ -91,6 +94,8 @@ func pack(version, platform string) (name string, archive []byte, err error) {
 	return folder + suffix, packed.Bytes(), err
 }
 
+// build returns the binary of soe. Its flags keep paths and the state of the
+// checkout out of it, so that the build is reproducible.
 func build(version, system, arch string) ([]byte, error) {
 	dir, err := os.MkdirTemp("", "soe-release-")
 	if err != nil {
@@ -111,7 +116,7 @@ func writeTar(w io.Writer, files []file) error {
 	compressed := gzip.NewWriter(w)
 	archive := tar.NewWriter(compressed)
 	for _, f := range files {
-		if err := archive.WriteHeader(&tar.Header{Name: f.name, Mode: int64(f.mode), Size: int64(len(f.data)), ModTime: stamp}); err != nil {
+		if err := archive.WriteHeader(&tar.Header{Name: f.name, Mode: int64(f.mode), Size: int64(len(f.data)), ModTime: modTime}); err != nil {
 			return err
 		}
 		if _, err := archive.Write(f.data); err != nil {
@@ -124,7 +129,7 @@ func writeTar(w io.Writer, files []file) error {
 func writeZip(w io.Writer, files []file) error {
 	archive := zip.NewWriter(w)
 	for _, f := range files {
-		header := &zip.FileHeader{Name: f.name, Method: zip.Deflate, Modified: stamp}
+		header := &zip.FileHeader{Name: f.name, Method: zip.Deflate, Modified: modTime}
 		header.SetMode(f.mode)
 		entry, err := archive.CreateHeader(header)
 		if err != nil {

@@ -1,5 +1,5 @@
 # The namespace and the Secret soe-keys are not here, so that no key is committed
-# and "kubectl delete -k" leaves the keys and the claims. install.sh makes them.
+# and "kubectl delete -k" leaves the keys and the volumes. install.sh makes them.
 apiVersion: kustomize.config.k8s.io/v1beta1
 kind: Kustomization
 resources:

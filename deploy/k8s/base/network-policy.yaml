@@ -8,7 +8,7 @@ spec:
       app.kubernetes.io/name: soe
   policyTypes: [Ingress]
   ingress:
-    # Raft and gossip: the nodes alone.
+    # Only the nodes may use the Raft and gossip ports.
     - from:
         - podSelector:
             matchLabels:
@@ -17,13 +17,13 @@ spec:
         - {port: 7421}
         - {port: 7422}
         - {port: 7422, protocol: UDP}
-    # Clients and the gateway: any pod in the cluster.
+    # Any pod in the cluster may use the client port and the gateway.
     - from:
         - namespaceSelector: {}
       ports:
         - {port: 7420}
         - {port: 7490}
-    # The console and the metrics: this namespace, and Prometheus's.
+    # Pods in this namespace and in Prometheus's may use the console and the metrics.
     - from:
         - podSelector: {}
         - namespaceSelector:

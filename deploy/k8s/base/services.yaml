@@ -1,4 +1,4 @@
-# Gives each pod its name, soe-N.soe. Nodes must find each other before any is ready.
+# Gives each pod its DNS name, soe-N.soe. Nodes must find each other before any is ready.
 apiVersion: v1
 kind: Service
 metadata:

@@ -18,10 +18,10 @@ spec:
         prometheus.io/scrape: "true"
         prometheus.io/port: "7480"
     spec:
-      # Links would put variables named SOE_* among the node's settings.
+      # Service links would put environment variables named SOE_* among the node's settings.
       enableServiceLinks: false
       automountServiceAccountToken: false
-      # The pause before SIGTERM, up to 10 s of draining, and some to spare.
+      # This covers the preStop pause, up to 10 s of draining, and a margin.
       terminationGracePeriodSeconds: 40
       securityContext:
         runAsNonRoot: true
@@ -54,7 +54,8 @@ spec:
             - --data-dir=/var/lib/soe/data
             - --advertise=$(POD_NAME).$(DOMAIN):7420
             - --peer-advertise=$(POD_NAME).$(DOMAIN):7421
-            # The founders. Further replicas join through them, so scaling leaves this alone.
+            # These nodes found the cluster. Further replicas join through them, so
+            # scaling needs no change here.
             - --peers=soe-0.$(DOMAIN):7421,soe-1.$(DOMAIN):7421,soe-2.$(DOMAIN):7421
             - --gateway-listen=:7490
             - --log-format=json
@@ -89,7 +90,7 @@ spec:
             - {name: gossip-udp, containerPort: 7422, protocol: UDP}
             - {name: http, containerPort: 7480}
             - {name: gateway, containerPort: 7490}
-          # /healthz asks nothing of other nodes, so a lost quorum restarts no pod.
+          # /healthz does not depend on other nodes, so a lost quorum restarts no pod.
           # It first answers when the node has read its log.
           startupProbe:
             httpGet: {path: /healthz, port: http}
@@ -107,12 +108,12 @@ spec:
             periodSeconds: 2
             timeoutSeconds: 5
             failureThreshold: 3
-          # The Services drop the pod before it closes its ports, for the sake of
-          # HTTP clients of the gateway, which do not try another node.
+          # The pause lets the Services drop the pod before it closes its ports. HTTP
+          # clients of the gateway need that, because they do not try another node.
           lifecycle:
             preStop:
               sleep: {seconds: 5}
-          # No CPU limit: throttling would delay every call, and Raft's heartbeats.
+          # There is no CPU limit, because throttling would delay every call, and Raft's heartbeats.
           resources:
             requests: {cpu: 500m, memory: 1536Mi}
             limits: {memory: 1536Mi}

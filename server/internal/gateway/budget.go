@@ -7,7 +7,7 @@ import (
 	"github.com/soe-router/soe/client"
 )
 
-// appShare apps must be at their limits before any other is refused.
+// One app may use 1/appShare of the budget, so that it cannot starve the others.
 const appShare = 4
 
 type usage struct{ requests, bytes int }
@@ -16,16 +16,17 @@ type usage struct{ requests, bytes int }
 type budget struct {
 	limit usage
 
-	mu    sync.Mutex
+	mu    sync.Mutex // guards total and byApp
 	total usage
-	byApp map[string]usage
+	byApp map[string]usage // only apps with a request under way
 }
 
 func newBudget(l Limits) *budget {
 	return &budget{limit: usage{l.Requests, l.Bytes}, byApp: map[string]usage{}}
 }
 
-// add changes an app's usage, unless that would take it over a limit.
+// add changes an app's usage. If that would exceed a limit, it changes nothing and
+// returns false.
 func (b *budget) add(app string, requests, bytes int) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -34,46 +35,55 @@ func (b *budget) add(app string, requests, bytes int) bool {
 	if max(total.requests, appShare*own.requests) > b.limit.requests || max(total.bytes, appShare*own.bytes) > b.limit.bytes {
 		return false
 	}
-	if b.total, b.byApp[app] = total, own; own.requests == 0 {
+	b.total, b.byApp[app] = total, own
+	if own.requests == 0 {
 		delete(b.byApp, app)
 	}
 	return true
 }
 
-// A claim is one request's part of the budget.
-type claim struct {
+// A reservation is one request's part of the budget.
+type reservation struct {
 	budget *budget
 	app    string
 	bytes  int
 }
 
-func (b *budget) claim(app string) (*claim, error) {
-	if !b.add(app, 1, 0) {
+// reserve counts one more request of the app, as yet with no bytes. The
+// reservation must be released.
+func (b *budget) reserve(app string) (*reservation, error) {
+	added := b.add(app, 1, 0)
+	if !added {
 		return nil, client.Errorf(client.ErrOverloaded, "the gateway takes %d requests at once, and %d of one app", b.limit.requests, b.limit.requests/appShare)
 	}
-	return &claim{budget: b, app: app}, nil
+	return &reservation{budget: b, app: app}, nil
 }
 
-func (c *claim) resize(bytes int) bool {
-	ok := c.budget.add(c.app, 0, bytes-c.bytes)
-	if ok {
-		c.bytes = bytes
+// resize changes the bytes that are reserved, and reports whether there was room.
+func (r *reservation) resize(bytes int) bool {
+	fits := r.budget.add(r.app, 0, bytes-r.bytes)
+	if fits {
+		r.bytes = bytes
 	}
-	return ok
+	return fits
 }
 
-func (c *claim) release() { c.budget.add(c.app, -1, -c.bytes) }
+func (r *reservation) release() { r.budget.add(r.app, -1, -r.bytes) }
 
-// A claimingReader claims bytes as they arrive, since a body need not state its length.
-type claimingReader struct {
-	body  io.Reader
-	claim *claim
+// A reservingReader reserves bytes as they arrive, since a body need not state its length.
+type reservingReader struct {
+	body     io.Reader
+	reserved *reservation
 }
 
-func (r *claimingReader) Read(p []byte) (int, error) {
+func (r *reservingReader) Read(p []byte) (int, error) {
 	n, err := r.body.Read(p)
-	if n > 0 && !r.claim.resize(r.claim.bytes+n) {
-		limit := r.claim.budget.limit.bytes
+	if n == 0 {
+		return 0, err
+	}
+	fits := r.reserved.resize(r.reserved.bytes + n)
+	if !fits {
+		limit := r.reserved.budget.limit.bytes
 		return 0, client.Errorf(client.ErrOverloaded, "the gateway holds %d bytes of requests at once, and %d of one app", limit, limit/appShare)
 	}
 	return n, err

@@ -17,14 +17,9 @@ import (
 // smallAnswer is the size up to which an answer is never dropped for want of room.
 const smallAnswer = 64 << 10
 
-func (g *Gateway) call(w http.ResponseWriter, r *http.Request, app, service string) {
-	if err := g.tryCall(w, r, app, service); err != nil {
-		fail(w, err)
-	}
-}
-
-// tryCall answers the request, unless it returns an error.
-func (g *Gateway) tryCall(w http.ResponseWriter, r *http.Request, app, service string) error {
+// call makes the call or the post that a request asks for, and writes the answer.
+// If it returns an error, it has written nothing.
+func (g *Gateway) call(w http.ResponseWriter, r *http.Request, app, service string) error {
 	if r.URL.RawQuery != "" {
 		return client.Errorf(client.ErrBadRequest, "a call takes no query: the body is its payload, and Soe- headers are its options")
 	}
@@ -35,18 +30,19 @@ func (g *Gateway) tryCall(w http.ResponseWriter, r *http.Request, app, service s
 	ctx, cancel := context.WithTimeout(r.Context(), settings.timeout)
 	defer cancel()
 
-	// The key comes first, so that a stranger's body takes no memory.
+	// The key is checked before the body is read, so that a request without a
+	// valid key takes no memory.
 	s, err := g.authenticate(ctx, r)
 	if err != nil {
 		return err
 	}
 	defer g.sessions.release(s)
-	claim, err := g.budget.claim(s.app)
+	reserved, err := g.budget.reserve(s.app)
 	if err != nil {
 		return err
 	}
-	defer claim.release()
-	payload, err := g.readBody(w, r, claim)
+	defer reserved.release()
+	payload, err := g.readBody(w, r, reserved)
 	if err != nil {
 		return err
 	}
@@ -62,8 +58,10 @@ func (g *Gateway) tryCall(w http.ResponseWriter, r *http.Request, app, service s
 	if err != nil {
 		return err
 	}
-	// A client that is slow to read holds the answer's memory, and no longer the body's.
-	if !claim.resize(len(answer)) && len(answer) > smallAnswer {
+	// From here on a client that is slow to read holds the answer's memory, and no
+	// longer the body's.
+	fits := reserved.resize(len(answer))
+	if !fits && len(answer) > smallAnswer {
 		return &client.Error{Code: client.ErrReplyLost, MaybeRan: true, Message: "the call ran, and the gateway has no room for its answer"}
 	}
 	contentType := "application/octet-stream"
@@ -89,7 +87,8 @@ func (g *Gateway) authenticate(ctx context.Context, r *http.Request) (*session, 
 	}
 	banned := g.node.Banned(app, address)
 	if banned != nil {
-		// Only one who has an app's key is told of that app's ban.
+		// A ban of the address is reported at once. A ban of the app is reported only
+		// after the key has been checked, so that outsiders cannot learn of it.
 		if err := g.node.Banned("", address); err != nil {
 			return nil, err
 		}
@@ -102,20 +101,27 @@ func (g *Gateway) authenticate(ctx context.Context, r *http.Request) (*session, 
 	return s, err
 }
 
-func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request, c *claim) ([]byte, error) {
+// readBody reads the payload, and grows the reservation as it arrives.
+func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request, reserved *reservation) ([]byte, error) {
 	limit := int64(g.limits.MaxPayload)
-	if r.ContentLength <= limit {
-		payload, err := io.ReadAll(&claimingReader{http.MaxBytesReader(w, r.Body, limit), c})
-		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); !tooLarge {
-			if err != nil && !errors.Is(err, client.ErrOverloaded) {
-				err = client.Errorf(client.ErrBadRequest, "the body was cut short, or took over %v", transferTimeout)
-			}
-			return payload, err
-		}
+	if r.ContentLength > limit {
+		return nil, errBodyTooLarge(limit)
 	}
-	return nil, client.Errorf(client.ErrTooLarge, "the body is over the limit of %d bytes", limit)
+	payload, err := io.ReadAll(&reservingReader{http.MaxBytesReader(w, r.Body, limit), reserved})
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return nil, errBodyTooLarge(limit)
+	}
+	if err != nil && !errors.Is(err, client.ErrOverloaded) {
+		return nil, client.Errorf(client.ErrBadRequest, "the body was cut short, or took over %v", transferTimeout)
+	}
+	return payload, err
 }
 
+func errBodyTooLarge(limit int64) error {
+	return client.Errorf(client.ErrTooLarge, "the body is over the limit of %d bytes", limit)
+}
+
+// respond writes a whole response, which has transferTimeout to leave.
 func respond(w http.ResponseWriter, status int, contentType string, body []byte) {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTimeout))
 	w.Header().Set("Content-Type", contentType)

@@ -18,14 +18,14 @@ import (
 )
 
 func TestAnAnswerIsRawBytesThatNoBrowserRenders(t *testing.T) {
-	shop := newSite(t, nil).addApp("shop", "svc")
+	shop := newFixture(t, nil).addApp("shop", "svc")
 	for _, c := range []struct{ body, accept, want string }{
 		{"<html><script>alert(1)</script>", "text/html,application/json", "application/octet-stream"},
 		{"\x00\xff\r\n", "*/*", "application/octet-stream"},
 		{"", "*/*", "application/octet-stream"},
 		{`{"a":"<b>"}`, "application/json", "application/json"},
 	} {
-		r := shop.call("svc/echo", c.body, "Accept: "+c.accept, "Content-Type: text/html").is(t, 200, "")
+		r := shop.call("svc/echo", c.body, "Accept: "+c.accept, "Content-Type: text/html").want(t, 200, "")
 		if r.body != c.body || r.header.Get("Content-Type") != c.want || r.header.Get("X-Content-Type-Options") != "nosniff" {
 			t.Errorf("%q came back as %q with %v", c.body, r.body, r.header)
 		}
@@ -33,10 +33,10 @@ func TestAnAnswerIsRawBytesThatNoBrowserRenders(t *testing.T) {
 }
 
 func TestHeadersBecomeTheCallsOptions(t *testing.T) {
-	shop := newSite(t, nil).addApp("shop", "svc")
+	shop := newFixture(t, nil).addApp("shop", "svc")
 	r := shop.call("svc/describe", "", "Soe-Timeout: 10m", "Soe-Order-Key: kö", "Soe-Instance: 1", "Soe-Header-X-Tenant: acme",
-		"Traceparent: 00-a-b-01", "Tracestate: a=1", "Tracestate: b=2", "Content-Type: text/csv", "Cookie: secret", "X-Other: 1").is(t, 200, "")
-	var got seen
+		"Traceparent: 00-a-b-01", "Tracestate: a=1", "Tracestate: b=2", "Content-Type: text/csv", "Cookie: secret", "X-Other: 1").want(t, 200, "")
+	var got callDescription
 	must(t, json.Unmarshal([]byte(r.body), &got))
 	want := map[string]string{"x-tenant": "acme", "traceparent": "00-a-b-01", "tracestate": "a=1,b=2", "content-type": "text/csv"}
 	if got.App != "shop" || got.OrderKey != "kö" || !maps.Equal(got.Headers, want) || got.Left < 9*time.Minute || got.Left > 10*time.Minute {
@@ -45,7 +45,7 @@ func TestHeadersBecomeTheCallsOptions(t *testing.T) {
 }
 
 func TestEachFailureHasItsStatusAndTheProtocolsJSON(t *testing.T) {
-	s := newSite(t, func(cfg *server.Config) { cfg.Limits.MaxPayload = 1024 })
+	s := newFixture(t, func(cfg *server.Config) { cfg.Limits.MaxPayload = 1024 })
 	shop := s.addApp("shop", "svc", "idle", "absent")
 	s.addApp("idle")
 	for _, c := range []struct {
@@ -83,23 +83,23 @@ func TestEachFailureHasItsStatusAndTheProtocolsJSON(t *testing.T) {
 		}
 	}
 
-	shop.call("svc/echo", strings.Repeat("x", 1024)).is(t, 200, "")
+	shop.call("svc/echo", strings.Repeat("x", 1024)).want(t, 200, "")
 	unsized := io.MultiReader(strings.NewReader(strings.Repeat("x", 1025)))
-	shop.do(shop.request(http.MethodPost, "/call/svc/echo", unsized)).is(t, 413, "too_large")
-	shop.do(shop.request(http.MethodGet, "/call/svc/echo", nil)).is(t, 405, "bad_request")
-	shop.do(shop.request(http.MethodGet, "/ws", nil)).is(t, 426, "bad_request")
-	shop.do(shop.request(http.MethodGet, "/metrics", nil)).is(t, 404, "not_found")
-	shop.do(shop.request(http.MethodGet, "/readyz", nil)).is(t, 200, "")
+	shop.do(shop.request(http.MethodPost, "/call/svc/echo", unsized)).want(t, 413, "too_large")
+	shop.do(shop.request(http.MethodGet, "/call/svc/echo", nil)).want(t, 405, "bad_request")
+	shop.do(shop.request(http.MethodGet, "/ws", nil)).want(t, 426, "bad_request")
+	shop.do(shop.request(http.MethodGet, "/metrics", nil)).want(t, 404, "not_found")
+	shop.do(shop.request(http.MethodGet, "/readyz", nil)).want(t, 200, "")
 	if r := shop.call("svc/echo", "", "X-Large: "+strings.Repeat("x", 40<<10)); r.status != http.StatusRequestHeaderFieldsTooLarge {
 		t.Errorf("40 KiB of headers got %d %s", r.status, r.body)
 	}
-	if r := (user{site: s}).call("svc/echo", "").is(t, 401, "bad_credentials"); r.header.Get("WWW-Authenticate") == "" {
+	if r := (caller{fixture: s}).call("svc/echo", "").want(t, 401, "bad_credentials"); r.header.Get("WWW-Authenticate") == "" {
 		t.Error("a 401 names no scheme")
 	}
 }
 
 func TestAWaitingCallIsServedByAProviderThatComesLater(t *testing.T) {
-	s := newSite(t, nil)
+	s := newFixture(t, nil)
 	shop, late := s.addApp("shop", "*"), s.addApp("late")
 	r, done := shop.request(http.MethodPost, "/call/late/echo", strings.NewReader("hi"), "Soe-Wait: true"), make(chan result)
 	go func() { done <- shop.do(r) }()
@@ -108,13 +108,13 @@ func TestAWaitingCallIsServedByAProviderThatComesLater(t *testing.T) {
 		return err == nil && app.Queued == 1
 	})
 	s.dial(client.Config{Seeds: []string{s.node.ClientAddress()}, App: late.app, Key: late.key, Services: s.services()})
-	(<-done).is(t, 200, "")
+	(<-done).want(t, 200, "")
 }
 
 func TestADurableRequestIsAcceptedWithoutAProviderAndDeliveredLater(t *testing.T) {
-	s := newSite(t, nil)
+	s := newFixture(t, nil)
 	shop, mail := s.addApp("shop", "*"), s.addApp("mail")
-	shop.call("mail/send", "hi", "Soe-Durable: true", "Soe-Header-To: ann").is(t, 202, "")
+	shop.call("mail/send", "hi", "Soe-Durable: true", "Soe-Header-To: ann").want(t, 202, "")
 
 	got, mux := make(chan string, 1), client.NewMux()
 	mux.Handle("send", func(_ context.Context, req *client.Request) ([]byte, error) {
@@ -133,7 +133,7 @@ func TestADurableRequestIsAcceptedWithoutAProviderAndDeliveredLater(t *testing.T
 }
 
 func TestAClientThatHangsUpCancelsItsHandler(t *testing.T) {
-	s := newSite(t, nil)
+	s := newFixture(t, nil)
 	shop := s.addApp("shop", "svc")
 	ctx, hangUp := context.WithCancel(s.context())
 	defer hangUp()
@@ -144,41 +144,41 @@ func TestAClientThatHangsUpCancelsItsHandler(t *testing.T) {
 }
 
 func TestAnAppAtItsLimitsIsRefusedAndOthersAreNot(t *testing.T) {
-	s := newSite(t, nil)
+	s := newFixture(t, nil)
 	s.useGateway(gateway.Limits{MaxPayload: 128 << 10, Requests: 8, Bytes: 512 << 10}, guard.Limits{})
 	shop, other := s.addApp("shop", "svc"), s.addApp("other", "svc")
 	large := strings.Repeat("x", 100<<10)
 	first := shop.hold(large)
-	shop.call("svc/echo", large).is(t, 503, "overloaded")
+	shop.call("svc/echo", large).want(t, 503, "overloaded")
 	second := shop.hold("")
-	if r := shop.call("svc/echo", "").is(t, 503, "overloaded"); r.MaybeRan || r.header.Get("Retry-After") == "" {
+	if r := shop.call("svc/echo", "").want(t, 503, "overloaded"); r.MaybeRan || r.header.Get("Retry-After") == "" {
 		t.Errorf("the refusal does not invite another try: %v %s", r.header, r.body)
 	}
-	other.call("svc/echo", large).is(t, 200, "")
+	other.call("svc/echo", large).want(t, 200, "")
 
 	s.release <- ""
 	s.release <- ""
-	(<-first).is(t, 200, "")
-	(<-second).is(t, 200, "")
+	(<-first).want(t, 200, "")
+	(<-second).want(t, 200, "")
 	eventually(t, "the room is free again", func() bool { return shop.call("svc/echo", large).status == 200 })
 }
 
 func TestOnlyListedOriginsMayCallFromAPage(t *testing.T) {
-	s := newSite(t, func(cfg *server.Config) { cfg.GatewayOrigins = []string{"https://shop.test"} })
+	s := newFixture(t, func(cfg *server.Config) { cfg.GatewayOrigins = []string{"https://shop.test"} })
 	shop := s.addApp("shop", "svc")
-	shop.call("svc/echo", "", "Origin: https://other.test").is(t, 403, "not_authorized")
-	if r := shop.call("svc/x", "", "Origin: https://shop.test").is(t, 404, "no_service"); r.header.Get("Access-Control-Allow-Origin") != "https://shop.test" {
+	shop.call("svc/echo", "", "Origin: https://other.test").want(t, 403, "not_authorized")
+	if r := shop.call("svc/x", "", "Origin: https://shop.test").want(t, 404, "no_service"); r.header.Get("Access-Control-Allow-Origin") != "https://shop.test" {
 		t.Errorf("the page could not read the error: %v", r.header)
 	}
-	page := user{site: s}
+	page := caller{fixture: s}
 	r := page.do(page.request(http.MethodOptions, "/call/svc/echo", nil, "Origin: https://shop.test", "Access-Control-Request-Headers: authorization"))
-	if r.is(t, 204, "").header.Get("Access-Control-Allow-Headers") != "authorization" {
+	if r.want(t, 204, "").header.Get("Access-Control-Allow-Headers") != "authorization" {
 		t.Errorf("the preflight got %v", r.header)
 	}
 }
 
 func TestAGracefulStopFinishesRequestsInFlight(t *testing.T) {
-	s := newSite(t, nil)
+	s := newFixture(t, nil)
 	done, ctx, stopped := s.addApp("shop", "svc").hold(""), s.context(), make(chan error)
 	go func() { stopped <- s.node.Shutdown(ctx) }()
 	eventually(t, "the port is closed", func() bool {
@@ -189,19 +189,19 @@ func TestAGracefulStopFinishesRequestsInFlight(t *testing.T) {
 		return err != nil
 	})
 	s.release <- "finished"
-	if r := (<-done).is(t, 200, ""); r.body != "finished" {
+	if r := (<-done).want(t, 200, ""); r.body != "finished" {
 		t.Errorf("it answered %q", r.body)
 	}
 	must(t, <-stopped)
 }
 
 func TestAStopThatRunsOutOfTimeSaysThatTheCallMayHaveRun(t *testing.T) {
-	s := newSite(t, nil)
+	s := newFixture(t, nil)
 	done := s.addApp("shop", "svc").hold("")
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	must(t, s.node.Shutdown(ctx))
-	if r := (<-done).is(t, 503, "closed"); !r.MaybeRan {
+	if r := (<-done).want(t, 503, "closed"); !r.MaybeRan {
 		t.Errorf("it said %s", r.body)
 	}
 }

@@ -8,10 +8,12 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 )
 
-func status(e *client.Error) int {
+// httpStatus returns the status that stands for an error's code.
+func httpStatus(e *client.Error) int {
 	switch e.Code {
 	case client.ErrBadCredentials, client.ErrRevoked, client.ErrBanned, client.ErrTooLarge:
-		// After the handler ran, these speak of its answer or of its own calls, and not of this request.
+		// If the handler ran, these codes are about its answer or about calls that it
+		// made. A 4xx would wrongly blame this request.
 		if e.MaybeRan {
 			return http.StatusBadGateway
 		}
@@ -43,7 +45,8 @@ func status(e *client.Error) int {
 	return http.StatusInternalServerError
 }
 
-// fail answers with an error of the client, or a refusal of the node.
+// fail answers with err, which comes from a pooled session or is a refusal of the
+// Node. Of any other error it cannot be known whether the call ran.
 func fail(w http.ResponseWriter, err error) {
 	e, ok := errors.AsType[*client.Error](err)
 	if refusal, refused := errors.AsType[*wire.Error](err); refused && !ok {
@@ -51,9 +54,10 @@ func fail(w http.ResponseWriter, err error) {
 	} else if !ok {
 		e = &client.Error{Code: client.ErrUnavailable, Message: err.Error(), MaybeRan: true}
 	}
-	writeError(w, status(e), e)
+	writeError(w, httpStatus(e), e)
 }
 
+// writeError writes the JSON of an error. It invites a retry only if no handler can have run.
 func writeError(w http.ResponseWriter, status int, e *client.Error) {
 	switch {
 	case status == http.StatusUnauthorized:

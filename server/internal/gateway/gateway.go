@@ -15,15 +15,20 @@ import (
 	"github.com/soe-router/soe/client"
 )
 
-// A Node is what the gateway needs of the node that it runs on. An address is
-// a client's, and a refusal is a *wire.Error.
+// A Node is what the gateway needs of the node that it runs on. Its refusals are
+// of type *wire.Error.
 type Node interface {
-	// Dial reaches the node's router, which sees the node itself as the client.
+	// Dial connects a pooled session to the node's router. The router sees the node
+	// itself as the client, so the gateway must check what depends on an address.
 	Dial(ctx context.Context, network, address string) (net.Conn, error)
-	// Serve gives the router a connection that speaks the wire protocol.
+	// Serve gives the router a connection that speaks the wire protocol, from a
+	// client at the address.
 	Serve(conn net.Conn, address string)
+	// Banned returns a refusal if the app or the client's address is banned.
 	Banned(app, address string) error
+	// CheckLogin returns a refusal if the client's address has tried too many wrong keys.
 	CheckLogin(address, app string) error
+	// LoginFailed counts a wrong key from the client's address.
 	LoginFailed(address, app string)
 }
 
@@ -33,18 +38,20 @@ type Config struct {
 	Name    string
 	Origins Origins
 	Limits  Limits
-	// Wrap, if set, goes around the handler.
-	Wrap   func(http.Handler) http.Handler
-	Logger *slog.Logger
+	// Middleware, if set, sees each request before the gateway does.
+	Middleware func(http.Handler) http.Handler
+	Logger     *slog.Logger
 }
 
-// Limits bound what requests may hold. A zero field has its default, but for MaxPayload.
+// Limits bound what requests may hold. MaxPayload is required, and any other
+// field that is zero has its default.
 type Limits struct {
+	// MaxPayload bounds the body of one request.
 	MaxPayload int
-	// Requests bounds those under way, and Bytes their bodies and answers. One
+	// Requests bounds the requests under way, and Bytes their bodies and answers. One
 	// app may have a quarter of each.
 	Requests, Bytes int
-	// Sessions bounds the pool, and Logins those that are not yet known to have a right key.
+	// Sessions bounds the pooled sessions, and Logins the logins under way.
 	Sessions, Logins int
 	// Idle is how long a session outlives its last request.
 	Idle time.Duration
@@ -53,7 +60,7 @@ type Limits struct {
 // DefaultBytes is the default of Limits.Bytes.
 const DefaultBytes = 1 << 30
 
-func (l Limits) resolve() Limits {
+func (l Limits) withDefaults() Limits {
 	l.Requests = cmp.Or(l.Requests, 16384)
 	l.Bytes = max(cmp.Or(l.Bytes, DefaultBytes), appShare*l.MaxPayload)
 	l.Sessions = cmp.Or(l.Sessions, 4096)
@@ -67,8 +74,9 @@ const (
 	headerTimeout  = 10 * time.Second
 	// transferTimeout is how long a request may take to arrive, and its answer to leave.
 	transferTimeout = time.Minute
-	// farewell is how long the errors of requests that a stop cut short have to leave.
-	farewell = time.Second
+	// abortTimeout is how long the requests that a shutdown has cut short may take
+	// to send their errors.
+	abortTimeout = time.Second
 )
 
 // A Gateway serves one port.
@@ -83,7 +91,7 @@ type Gateway struct {
 
 // New returns a gateway, which must be closed.
 func New(cfg Config, node Node) *Gateway {
-	limits := cfg.Limits.resolve()
+	limits := cfg.Limits.withDefaults()
 	g := &Gateway{node: node, origins: cfg.Origins, limits: limits, budget: newBudget(limits)}
 	g.sessions = newPool(limits, func(ctx context.Context, app, key string) (*client.Client, error) {
 		return client.Dial(ctx, client.Config{
@@ -95,8 +103,8 @@ func New(cfg Config, node Node) *Gateway {
 		ReadHeaderTimeout: headerTimeout, ReadTimeout: transferTimeout, IdleTimeout: 2 * time.Minute, MaxHeaderBytes: maxHeaderBytes,
 		ErrorLog: slog.NewLogLogger(cfg.Logger.Handler(), slog.LevelDebug),
 	}
-	if cfg.Wrap != nil {
-		g.server.Handler = cfg.Wrap(g.server.Handler)
+	if cfg.Middleware != nil {
+		g.server.Handler = cfg.Middleware(g.server.Handler)
 	}
 	return g
 }
@@ -107,9 +115,11 @@ func (g *Gateway) Serve(ln net.Listener) { _ = g.server.Serve(ln) }
 // Shutdown closes the port, and lets the requests under way finish until ctx
 // ends. WebSockets belong to the router, and last until it closes them.
 func (g *Gateway) Shutdown(ctx context.Context) {
-	if g.server.Shutdown(ctx) != nil {
+	if err := g.server.Shutdown(ctx); err != nil {
+		// Time has run out. Closing the sessions fails their calls, so each client
+		// gets an error that says whether its call may have run.
 		g.sessions.close()
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewell)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), abortTimeout)
 		defer cancel()
 		_ = g.server.Shutdown(ctx) // Close ends the rest
 	}
@@ -122,7 +132,8 @@ func (g *Gateway) Close() {
 	g.sessions.close()
 }
 
-// route does without an http.ServeMux, whose redirects and errors are not JSON.
+// route checks a request's origin and picks its handler. It does without an
+// http.ServeMux, whose redirects and errors are not JSON.
 func (g *Gateway) route(w http.ResponseWriter, r *http.Request) {
 	// Payloads are anyone's bytes, so no browser may guess their type or run them.
 	h := w.Header()
@@ -131,8 +142,9 @@ func (g *Gateway) route(w http.ResponseWriter, r *http.Request) {
 	h.Set("Cache-Control", "no-store")
 
 	if origin := r.Header.Get("Origin"); origin != "" {
-		// A browser that was once given a key sends it along with any site's form.
-		if !g.origins.allow(origin, r.Host) {
+		// A browser that remembers a key for Basic authentication sends it along with
+		// any site's form, so other sites must be refused and not merely denied CORS.
+		if !g.origins.allows(origin, r.Host) {
 			fail(w, client.Errorf(client.ErrNotAuthorized, "the origin %.200q is not in --gateway-origins", origin))
 			return
 		}
@@ -148,7 +160,9 @@ func (g *Gateway) route(w http.ResponseWriter, r *http.Request) {
 	case !isCall || app == "" || service == "" || strings.Contains(service, "/"):
 		fail(w, client.Errorf(client.ErrNotFound, "this is an SOE gateway: POST to /call/APP/SERVICE, or open a WebSocket at /ws"))
 	case r.Method == http.MethodPost:
-		g.call(w, r, app, service)
+		if err := g.call(w, r, app, service); err != nil {
+			fail(w, err)
+		}
 	case r.Method == http.MethodOptions:
 		preflight(w, r)
 	default:

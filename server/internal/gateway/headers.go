@@ -13,28 +13,30 @@ import (
 
 const defaultTimeout = 30 * time.Second
 
-// settings are what a request's headers say about its call.
-type settings struct {
+// callSettings are what a request's headers say about its call.
+type callSettings struct {
 	timeout time.Duration
-	durable bool
+	durable bool // post to the mailbox, and do not call
 	options []client.CallOption
 }
 
-// parseHeaders refuses a Soe- header that it does not know: a call with a
-// mistyped Soe-Durable must not seem to have worked.
-func parseHeaders(header http.Header) (settings, error) {
-	s := settings{timeout: defaultTimeout}
+// parseHeaders reads the options of a call. It refuses a Soe- header that it does
+// not know, since a call with a mistyped Soe-Durable must not seem to have worked.
+func parseHeaders(header http.Header) (callSettings, error) {
+	s := callSettings{timeout: defaultTimeout}
 	for spelled, values := range header {
 		name := strings.ToLower(spelled)
-		passed, isPassed := httpheader.FromHTTP(name)
+		callHeader, forwarded := httpheader.FromHTTP(name)
 		switch {
-		case isPassed:
-			s.options = append(s.options, client.Header(passed, strings.Join(values, ",")))
+		case forwarded:
+			s.options = append(s.options, client.Header(callHeader, strings.Join(values, ",")))
 		case !strings.HasPrefix(name, "soe-"):
+			// Other headers, such as cookies, do not reach the provider.
 		case len(values) != 1:
 			return s, client.Errorf(client.ErrBadRequest, "the header %.64s is given %d times", spelled, len(values))
 		default:
-			if want := s.set(name, values[0]); want != "" {
+			want := s.set(name, values[0])
+			if want != "" {
 				return s, client.Errorf(client.ErrBadRequest, "the header %.64s: %.64q is not %s", spelled, values[0], want)
 			}
 		}
@@ -42,32 +44,38 @@ func parseHeaders(header http.Header) (settings, error) {
 	return s, nil
 }
 
-// set returns what the header should have been, if it is wrong.
-func (s *settings) set(name, value string) (want string) {
-	var err error
+// set applies one Soe- header. If the header is wrong, it returns a description
+// of what it should have been.
+func (s *callSettings) set(name, value string) (want string) {
 	switch name {
 	case "soe-timeout":
-		if s.timeout, err = time.ParseDuration(value); err != nil || s.timeout < time.Millisecond || s.timeout > wire.MaxTimeout {
+		timeout, err := time.ParseDuration(value)
+		if err != nil || timeout < time.Millisecond || timeout > wire.MaxTimeout {
 			return "a duration from 1ms to 1h, such as 500ms or 10s"
 		}
+		s.timeout = timeout
 	case "soe-order-key":
 		s.options = append(s.options, client.OrderKey(value))
 	case "soe-instance":
-		sn, err := strconv.ParseUint(value, 10, 8)
+		instance, err := strconv.ParseUint(value, 10, 8)
 		if err != nil {
 			return "a number from 1 to 255"
 		}
-		s.options = append(s.options, client.Instance(int(sn)))
+		s.options = append(s.options, client.Instance(int(instance)))
 	case "soe-wait":
-		if wait, err := strconv.ParseBool(value); err != nil {
+		wait, err := strconv.ParseBool(value)
+		if err != nil {
 			return "true or false"
-		} else if wait {
+		}
+		if wait {
 			s.options = append(s.options, client.Wait())
 		}
 	case "soe-durable":
-		if s.durable, err = strconv.ParseBool(value); err != nil {
+		durable, err := strconv.ParseBool(value)
+		if err != nil {
 			return "true or false"
 		}
+		s.durable = durable
 	default:
 		return "one of Soe-Timeout, Soe-Order-Key, Soe-Instance, Soe-Wait, Soe-Durable and Soe-Header-NAME"
 	}

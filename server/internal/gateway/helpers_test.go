@@ -22,12 +22,12 @@ import (
 )
 
 const (
-	adminKey = "an admin key for the tests"
-	patience = 30 * time.Second
+	adminKey    = "an admin key for the tests"
+	testTimeout = 30 * time.Second
 )
 
-// A site is a node with a gateway, and a provider of the app "svc".
-type site struct {
+// A fixture is a node with a gateway, and a provider of the app "svc".
+type fixture struct {
 	t     *testing.T
 	node  *server.Node
 	admin *admin.Client
@@ -37,25 +37,26 @@ type site struct {
 	release chan string
 }
 
-func configOf(t *testing.T) server.Config {
+func nodeConfig(t *testing.T) server.Config {
 	return server.Config{
 		Name: "n0", DataDir: t.TempDir(), Listen: "127.0.0.1:0", HTTPListen: "127.0.0.1:0", GatewayListen: "127.0.0.1:0",
 		AdminKey: adminKey, Logger: slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn})),
 	}
 }
 
-func newSite(t *testing.T, change func(*server.Config)) *site {
+// newFixture marks the test as parallel, and starts a node. change may be nil.
+func newFixture(t *testing.T, change func(*server.Config)) *fixture {
 	t.Helper()
 	t.Parallel()
-	cfg := configOf(t)
+	cfg := nodeConfig(t)
 	if change != nil {
 		change(&cfg)
 	}
 	n, err := server.Start(cfg)
 	must(t, err)
 	t.Cleanup(func() { _ = n.Close() })
-	s := &site{t: t, node: n, url: "http://" + n.GatewayAddress(), held: make(chan context.Context, 64), release: make(chan string)}
-	seeds, secure := []string{n.ClientAddress()}, trustFor(cfg)
+	s := &fixture{t: t, node: n, url: "http://" + n.GatewayAddress(), held: make(chan context.Context, 64), release: make(chan string)}
+	seeds, secure := []string{n.ClientAddress()}, clientTLS(cfg)
 	s.admin, err = admin.Dial(s.context(), admin.Config{Seeds: seeds, Key: adminKey, TLS: secure})
 	must(t, err)
 	t.Cleanup(func() { _ = s.admin.Close() })
@@ -63,15 +64,15 @@ func newSite(t *testing.T, change func(*server.Config)) *site {
 	return s
 }
 
-// useGateway sends the site's requests to a second gateway in front of its node,
+// useGateway sends the fixture's requests to a second gateway in front of its node,
 // with limits that a node's Config cannot set.
-func (s *site) useGateway(limits gateway.Limits, addresses guard.Limits) {
+func (s *fixture) useGateway(limits gateway.Limits, addresses guard.Limits) {
 	s.t.Helper()
 	ln, err := net.Listen("tcp", "127.0.0.1:0")
 	must(s.t, err)
 	limits.MaxPayload = cmp.Or(limits.MaxPayload, 4<<20)
 	logger := slog.New(slog.NewTextHandler(s.t.Output(), &slog.HandlerOptions{Level: slog.LevelWarn}))
-	g := gateway.New(gateway.Config{Name: "n0", Limits: limits, Logger: logger}, callsOnly{s.node, guard.New(addresses)})
+	g := gateway.New(gateway.Config{Name: "n0", Limits: limits, Logger: logger}, callsOnly{s.node, guard.NewLimiter(addresses)})
 	go g.Serve(ln)
 	s.t.Cleanup(g.Close)
 	s.url = "http://" + ln.Addr().String()
@@ -80,20 +81,20 @@ func (s *site) useGateway(limits gateway.Limits, addresses guard.Limits) {
 // callsOnly is a gateway.Node that takes no WebSockets and knows of no bans.
 type callsOnly struct {
 	*server.Node
-	*guard.Guard
+	*guard.Limiter
 }
 
 func (callsOnly) Serve(conn net.Conn, _ string) { conn.Close() }
 func (callsOnly) Banned(_, _ string) error      { return nil }
 
-// A seen is what svc/describe answers.
-type seen struct {
+// A callDescription is what svc/describe answers.
+type callDescription struct {
 	App, OrderKey string
 	Headers       map[string]string
 	Left          time.Duration
 }
 
-func (s *site) services() *client.Mux {
+func (s *fixture) services() *client.Mux {
 	mux := client.NewMux()
 	mux.Handle("echo", func(_ context.Context, req *client.Request) ([]byte, error) { return req.Payload, nil })
 	mux.Handle("fail", func(_ context.Context, req *client.Request) ([]byte, error) {
@@ -101,7 +102,7 @@ func (s *site) services() *client.Mux {
 	})
 	mux.Handle("describe", func(ctx context.Context, req *client.Request) ([]byte, error) {
 		deadline, _ := ctx.Deadline()
-		out := seen{App: req.App, OrderKey: req.OrderKey(), Headers: map[string]string{}, Left: time.Until(deadline)}
+		out := callDescription{App: req.App, OrderKey: req.OrderKey(), Headers: map[string]string{}, Left: time.Until(deadline)}
 		for name, value := range req.Headers() {
 			out.Headers[name] = value
 		}
@@ -119,13 +120,13 @@ func (s *site) services() *client.Mux {
 	return mux
 }
 
-func (s *site) context() context.Context {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+func (s *fixture) context() context.Context {
+	ctx, cancel := context.WithTimeout(context.Background(), testTimeout)
 	s.t.Cleanup(cancel)
 	return ctx
 }
 
-func (s *site) dial(cfg client.Config) *client.Client {
+func (s *fixture) dial(cfg client.Config) *client.Client {
 	s.t.Helper()
 	c, err := client.Dial(s.context(), cfg)
 	must(s.t, err)
@@ -133,24 +134,24 @@ func (s *site) dial(cfg client.Config) *client.Client {
 	return c
 }
 
-func (s *site) sessions(app string) []admin.Session {
+func (s *fixture) sessions(app string) []admin.Session {
 	s.t.Helper()
 	sessions, err := s.admin.Sessions(s.context(), admin.SessionQuery{App: app})
 	must(s.t, err)
 	return sessions
 }
 
-// A user sends requests as an app, from a loopback address.
-type user struct {
-	site           *site
+// A caller sends requests as an app, from a loopback address.
+type caller struct {
+	fixture        *fixture
 	app, key, from string
 }
 
-func (s *site) addApp(name string, mayCall ...string) user {
+func (s *fixture) addApp(name string, mayCall ...string) caller {
 	s.t.Helper()
 	_, key, err := s.admin.AddApp(s.context(), name, mayCall...)
 	must(s.t, err)
-	return user{site: s, app: name, key: key}
+	return caller{fixture: s, app: name, key: key}
 }
 
 func dialFrom(ip string) func(context.Context, string, string) (net.Conn, error) {
@@ -167,6 +168,7 @@ func needSecondAddress(t *testing.T) string {
 	return "127.0.0.2"
 }
 
+// A result is an HTTP response, with its body decoded if that is an error.
 type result struct {
 	status int
 	header http.Header
@@ -175,9 +177,9 @@ type result struct {
 }
 
 // request takes headers as "Name: value".
-func (u user) request(method, path string, body io.Reader, headers ...string) *http.Request {
-	r, err := http.NewRequestWithContext(u.site.context(), method, u.site.url+path, body)
-	must(u.site.t, err)
+func (u caller) request(method, path string, body io.Reader, headers ...string) *http.Request {
+	r, err := http.NewRequestWithContext(u.fixture.context(), method, u.fixture.url+path, body)
+	must(u.fixture.t, err)
 	if u.app != "" {
 		r.SetBasicAuth(u.app, u.key)
 	}
@@ -188,7 +190,7 @@ func (u user) request(method, path string, body io.Reader, headers ...string) *h
 	return r
 }
 
-func (u user) do(r *http.Request) result {
+func (u caller) do(r *http.Request) result {
 	response, err := (&http.Transport{DialContext: dialFrom(u.from), DisableKeepAlives: true}).RoundTrip(r)
 	if err != nil {
 		return result{body: err.Error()}
@@ -202,24 +204,25 @@ func (u user) do(r *http.Request) result {
 	return res
 }
 
-func (u user) call(target, body string, headers ...string) result {
+func (u caller) call(target, body string, headers ...string) result {
 	return u.do(u.request(http.MethodPost, "/call/"+target, strings.NewReader(body), headers...))
 }
 
 // hold starts a call, and returns once its handler runs.
-func (u user) hold(body string) <-chan result {
-	u.site.t.Helper()
+func (u caller) hold(body string) <-chan result {
+	u.fixture.t.Helper()
 	r, done := u.request(http.MethodPost, "/call/svc/hold", strings.NewReader(body)), make(chan result, 1)
 	go func() { done <- u.do(r) }()
 	select {
-	case <-u.site.held:
+	case <-u.fixture.held:
 	case res := <-done:
-		u.site.t.Fatalf("the call was not held: %d %s", res.status, res.body)
+		u.fixture.t.Fatalf("the call was not held: %d %s", res.status, res.body)
 	}
 	return done
 }
 
-func (r result) is(t *testing.T, status int, code string) result {
+// want ends the test unless the response has the status and the error code.
+func (r result) want(t *testing.T, status int, code string) result {
 	t.Helper()
 	if r.status != status || r.Code != code {
 		t.Fatalf("got %d %.300s, want %d %s", r.status, r.body, status, code)
@@ -234,7 +237,7 @@ func must(t *testing.T, err error) {
 	}
 }
 
-func mustFail(t *testing.T, err, want error, text string) {
+func wantError(t *testing.T, err, want error, text string) {
 	t.Helper()
 	if !errors.Is(err, want) || !strings.Contains(err.Error(), text) {
 		t.Fatalf("got %v, want %v with %q", err, want, text)
@@ -243,7 +246,7 @@ func mustFail(t *testing.T, err, want error, text string) {
 
 func eventually(t *testing.T, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !condition(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("still waiting until %s", what)
 		}

@@ -11,7 +11,8 @@ import (
 // Origins are the web sites whose pages may use the gateway, beside its own host.
 type Origins []*regexp.Regexp
 
-// A wildcard stands for whole labels or a whole port, so that a pattern for
+// originPattern splits a pattern into its scheme, wildcard, host and port. A
+// wildcard stands for whole labels or a whole port, so that a pattern for
 // example.com cannot match badexample.com.
 var originPattern = regexp.MustCompile(`^([a-z][a-z0-9+.-]*://)(\*\.)?([a-z0-9_.-]+|\[[0-9a-f:.]+\])(:\d{1,5}|:\*)?/?$`)
 
@@ -36,21 +37,22 @@ func ParseOrigins(patterns []string) (Origins, error) {
 		case port == ":*":
 			port = `(:\d+)?`
 		case scheme+port == "https://:443", scheme+port == "http://:80":
-			port = "" // browsers leave it out
+			port = "" // browsers leave the default port out
 		}
 		origins = append(origins, regexp.MustCompile("^"+regexp.QuoteMeta(scheme)+labels+regexp.QuoteMeta(host)+port+"$"))
 	}
 	return origins, nil
 }
 
-// allow reports whether a page of that origin may use the gateway at host.
-func (o Origins) allow(origin, host string) bool {
+// allows reports whether a page of that origin may use the gateway at host.
+func (o Origins) allows(origin, host string) bool {
 	origin, host = strings.ToLower(origin), strings.ToLower(host)
 	return origin == "https://"+host || origin == "http://"+host ||
 		slices.ContainsFunc(o, func(pattern *regexp.Regexp) bool { return pattern.MatchString(origin) })
 }
 
-// preflight lets a page send its key and the call's headers. Its origin has been checked.
+// preflight answers a CORS preflight request, whose origin route has checked. It
+// lets the page send its key and the call's headers.
 func preflight(w http.ResponseWriter, r *http.Request) {
 	h := w.Header()
 	h.Set("Access-Control-Allow-Methods", http.MethodPost)

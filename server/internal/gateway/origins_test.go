@@ -19,8 +19,8 @@ func TestAnOriginMustMatchInSchemeHostAndPort(t *testing.T) {
 		false: "null http://shop.test https://shop.test:8443 https://shopxtest https://shop.test.bad.test https://apps.test https://badapps.test http://localhost.bad.test",
 	} {
 		for origin := range strings.FieldsSeq(list) {
-			if origins.allow(origin, "gateway.test") != want {
-				t.Errorf("allow(%s) is %v", origin, !want)
+			if origins.allows(origin, "gateway.test") != want {
+				t.Errorf("allows(%s) is %v", origin, !want)
 			}
 		}
 	}
@@ -39,18 +39,8 @@ func FuzzOrigins(f *testing.F) {
 		if err != nil {
 			return
 		}
-		if pattern != "*" && origins.allow("null", "gateway.test") {
+		if pattern != "*" && origins.allows("null", "gateway.test") {
 			t.Errorf("%q lets sandboxed pages in", pattern)
-		}
-	})
-}
-
-func FuzzHeaders(f *testing.F) {
-	f.Add("Soe-Timeout", "1.5s")
-	f.Add("Soe-Header-", "x")
-	f.Fuzz(func(t *testing.T, name, value string) {
-		if s, err := parseHeaders(http.Header{name: {value}}); err == nil && (s.timeout < time.Millisecond || s.timeout > wire.MaxTimeout) {
-			t.Errorf("%q: %q gave the timeout %v", name, value, s.timeout)
 		}
 	})
 }

@@ -8,13 +8,14 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/internal/wait"
 )
 
-// loginTimeout bounds one attempt. A request that can wait longer starts another.
+// loginTimeout bounds one attempt to log in. A request that can wait longer starts another.
 const loginTimeout = 10 * time.Second
 
-// credentials name a session. The key is hashed so that the time which a
-// look-up takes tells nothing of it.
+// credentials identify a session. The key is hashed, so that the time which a
+// lookup takes reveals nothing about it.
 type credentials struct {
 	app string
 	key [sha256.Size]byte
@@ -29,7 +30,7 @@ type session struct {
 	err    error
 
 	// These are guarded by pool.mu.
-	users    int
+	users    int // requests that use the session or wait for its login
 	lastUsed time.Time
 }
 
@@ -38,29 +39,31 @@ type session struct {
 type pool struct {
 	limits Limits
 	dial   func(ctx context.Context, app, key string) (*client.Client, error)
-	life   context.Context
-	end    context.CancelFunc
+	ctx    context.Context // ends when the pool is closed
+	cancel context.CancelFunc
 	tasks  sync.WaitGroup
 
+	// mu guards both maps. close holds it to cancel ctx, so that no login starts afterwards.
 	mu       sync.Mutex
-	sessions map[credentials]*session
-	logins   map[credentials]*session
+	sessions map[credentials]*session // those that are logged in
+	logins   map[credentials]*session // those whose login is under way
 }
 
 func newPool(limits Limits, dial func(ctx context.Context, app, key string) (*client.Client, error)) *pool {
 	p := &pool{limits: limits, dial: dial, sessions: map[credentials]*session{}, logins: map[credentials]*session{}}
-	p.life, p.end = context.WithCancel(context.Background())
-	p.tasks.Go(p.sweep)
+	p.ctx, p.cancel = context.WithCancel(context.Background())
+	p.tasks.Go(p.expireLoop)
 	return p
 }
 
 func errStopping() error { return client.Errorf(client.ErrUnavailable, "this gateway is stopping") }
 
-// acquire returns a session that must be released. wrongKey is called if this
-// request starts a login that is refused for its key, even after it has left.
-func (p *pool) acquire(ctx context.Context, app, key string, wrongKey func()) (*session, error) {
+// acquire returns a session that must be released. onWrongKey is called if this
+// request starts a login that is refused for its key, even if the request has
+// ended by then.
+func (p *pool) acquire(ctx context.Context, app, key string, onWrongKey func()) (*session, error) {
 	for {
-		s, err := p.join(app, key, wrongKey)
+		s, err := p.findOrLogIn(app, key, onWrongKey)
 		if err != nil {
 			return nil, err
 		}
@@ -76,21 +79,24 @@ func (p *pool) acquire(ctx context.Context, app, key string, wrongKey func()) (*
 		if !errors.Is(s.err, client.ErrUnavailable) {
 			return nil, s.err
 		}
+		// The login found no leader in time, and this request can wait for another.
 	}
 }
 
-// join counts a user of the session, which may have yet to log in.
-func (p *pool) join(app, key string, wrongKey func()) (*session, error) {
+// findOrLogIn returns the session of an app and key, and counts one more user of
+// it. If there is none, it starts a login and returns without waiting for that.
+func (p *pool) findOrLogIn(app, key string, onWrongKey func()) (*session, error) {
 	id := credentials{app, sha256.Sum256([]byte(key))}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.life.Err() != nil {
+	if p.ctx.Err() != nil {
 		return nil, errStopping()
 	}
 	s := p.sessions[id]
 	if s != nil && s.client.Status().State == client.Refused {
-		// A new login tells at once whether the key or the ban still stands.
-		p.retire(s)
+		// The cluster ended this session, for a revoked key or a ban. A new login
+		// shows at once whether that still holds.
+		p.logOut(s)
 		s = nil
 	}
 	if s == nil {
@@ -102,7 +108,7 @@ func (p *pool) join(app, key string, wrongKey func()) (*session, error) {
 		}
 		s = &session{credentials: id, ready: make(chan struct{})}
 		p.logins[id] = s
-		p.tasks.Go(func() { p.login(s, key, wrongKey) })
+		p.tasks.Go(func() { p.logIn(s, key, onWrongKey) })
 	}
 	s.users++
 	return s, nil
@@ -115,33 +121,36 @@ func (p *pool) release(s *session) {
 	s.lastUsed = time.Now()
 }
 
-// login outlives the request that began it, so that requests with short
-// timeouts get a session in the end.
-func (p *pool) login(s *session, key string, wrongKey func()) {
-	ctx, cancel := context.WithTimeout(p.life, loginTimeout)
+// logIn logs s in and adds it to the pool. It outlives the request that began it,
+// so that requests with short timeouts get a session in the end.
+func (p *pool) logIn(s *session, key string, onWrongKey func()) {
+	ctx, cancel := context.WithTimeout(p.ctx, loginTimeout)
 	defer cancel()
 	conn, err := p.dial(ctx, s.app, key)
 	if errors.Is(err, client.ErrBadCredentials) {
-		wrongKey()
+		onWrongKey()
 	}
 
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	defer close(s.ready)
 	delete(p.logins, s.credentials)
-	if s.client, s.err = conn, err; err != nil {
+	s.client, s.err = conn, err
+	if err != nil {
 		return
 	}
-	if s.err = p.makeRoom(); s.err != nil {
-		p.retire(s)
+	s.err = p.evictIfFull()
+	if s.err != nil {
+		p.logOut(s)
 		return
 	}
 	p.sessions[s.credentials] = s
 }
 
-// makeRoom ends the session that has been idle longest, if the pool is full.
-func (p *pool) makeRoom() error {
-	if p.life.Err() != nil {
+// evictIfFull ends the session that has been idle longest, if the pool is full.
+// The caller holds p.mu.
+func (p *pool) evictIfFull() error {
+	if p.ctx.Err() != nil {
 		return errStopping()
 	}
 	if len(p.sessions) < p.limits.Sessions {
@@ -156,40 +165,46 @@ func (p *pool) makeRoom() error {
 	if oldest == nil {
 		return client.Errorf(client.ErrOverloaded, "all %d sessions of the gateway are in use", len(p.sessions))
 	}
-	p.retire(oldest)
+	p.logOut(oldest)
 	return nil
 }
 
-// retire logs a session out in the background. It is called under the lock.
-func (p *pool) retire(s *session) {
+// logOut takes a session out of the pool, and closes it in the background. The
+// caller holds p.mu.
+func (p *pool) logOut(s *session) {
 	delete(p.sessions, s.credentials)
 	p.tasks.Go(func() { _ = s.client.Close() }) // its error is about one-way messages, and there are none
 }
 
-// sweep ends idle and refused sessions, and at last all.
-func (p *pool) sweep() {
-	tick := time.NewTicker(min(p.limits.Idle, time.Second))
-	defer tick.Stop()
-	for closing := false; !closing; {
-		select {
-		case <-tick.C:
-		case <-p.life.Done():
-			closing = true
+// expireLoop logs out the sessions that have expired, and all of them once the
+// pool is closed.
+func (p *pool) expireLoop() {
+	for wait.Sleep(p.ctx, min(p.limits.Idle, time.Second)) {
+		p.logOutIf(p.expired)
+	}
+	p.logOutIf(func(*session) bool { return true })
+}
+
+// expired reports whether s has no user, and has been idle too long or was ended
+// by the cluster. The caller holds p.mu.
+func (p *pool) expired(s *session) bool {
+	return s.users == 0 && (time.Since(s.lastUsed) > p.limits.Idle || s.client.Status().State == client.Refused)
+}
+
+func (p *pool) logOutIf(match func(*session) bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, s := range p.sessions {
+		if match(s) {
+			p.logOut(s)
 		}
-		p.mu.Lock()
-		for _, s := range p.sessions {
-			if closing || s.users == 0 && (time.Since(s.lastUsed) > p.limits.Idle || s.client.Status().State == client.Refused) {
-				p.retire(s)
-			}
-		}
-		p.mu.Unlock()
 	}
 }
 
 // close fails the calls under way, and returns once all sessions have logged out.
 func (p *pool) close() {
 	p.mu.Lock()
-	p.end()
+	p.cancel()
 	p.mu.Unlock()
 	p.tasks.Wait()
 }

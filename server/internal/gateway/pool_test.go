@@ -13,7 +13,7 @@ import (
 )
 
 func TestRequestsShareOneLoginAndWriteNothingToRaft(t *testing.T) {
-	s := newSite(t, nil)
+	s := newFixture(t, nil)
 	shop := s.addApp("shop", "svc")
 	applied := func() uint64 {
 		status, err := s.admin.Status(s.context())
@@ -41,31 +41,31 @@ func TestRequestsShareOneLoginAndWriteNothingToRaft(t *testing.T) {
 func TestWrongKeysDisplaceNothingAndShutOutOnlyTheirAddress(t *testing.T) {
 	t.Parallel()
 	t.Run("with the node's limit", func(t *testing.T) {
-		guessKeys(t, newSite(t, func(cfg *server.Config) { cfg.AddressLimits.FailedLogins = 2 }))
+		guessKeys(t, newFixture(t, func(cfg *server.Config) { cfg.AddressLimits.FailedLogins = 2 }))
 	})
 	t.Run("with a full pool", func(t *testing.T) {
-		s := newSite(t, nil)
+		s := newFixture(t, nil)
 		s.useGateway(gateway.Limits{Sessions: 1}, guard.Limits{FailedLogins: 2})
 		guessKeys(t, s)
 	})
 }
 
 // guessKeys tries wrong keys at a gateway that allows an address two of them.
-func guessKeys(t *testing.T, s *site) {
+func guessKeys(t *testing.T, s *fixture) {
 	elsewhere := needSecondAddress(t)
 	shop := s.addApp("shop", "svc")
-	shop.call("svc/echo", "").is(t, 200, "")
+	shop.call("svc/echo", "").want(t, 200, "")
 	session := s.sessions("shop")[0].ID
 
-	guesser := user{site: s, app: "shop", from: elsewhere}
+	guesser := caller{fixture: s, app: "shop", from: elsewhere}
 	for i := range 2 {
 		guesser.key = fmt.Sprint("guess", i)
-		guesser.call("svc/echo", "").is(t, 401, "bad_credentials")
+		guesser.call("svc/echo", "").want(t, 401, "bad_credentials")
 	}
 	guesser.key = shop.key // a right guess must look like a wrong one
-	guesser.call("svc/echo", "").is(t, 429, "limit")
+	guesser.call("svc/echo", "").want(t, 429, "limit")
 
-	shop.call("svc/echo", "").is(t, 200, "")
+	shop.call("svc/echo", "").want(t, 200, "")
 	if sessions := s.sessions("shop"); len(sessions) != 1 || sessions[0].ID != session {
 		t.Errorf("session %d became %+v", session, sessions)
 	}
@@ -73,47 +73,47 @@ func guessKeys(t *testing.T, s *site) {
 
 func TestLoginsUnderWayAreBoundedWhileThereIsNoLeader(t *testing.T) {
 	t.Parallel()
-	cfg := configOf(t)
+	cfg := nodeConfig(t)
 	cfg.PeerListen, cfg.GossipListen, cfg.ClusterKey, cfg.Peers = "127.0.0.1:0", "127.0.0.1:0", adminKey, []string{"127.0.0.1:1"}
 	n, err := server.Start(cfg)
 	must(t, err)
 	t.Cleanup(func() { _ = n.Close() })
-	s := &site{t: t, node: n}
+	s := &fixture{t: t, node: n}
 	s.useGateway(gateway.Limits{Logins: 2}, guard.Limits{})
 	for i, code := range []string{"unavailable", "unavailable", "overloaded"} {
-		if r := (user{site: s, app: "shop", key: fmt.Sprint(i)}).call("svc/echo", "", "Soe-Timeout: 10ms").is(t, 503, code); r.MaybeRan {
+		if r := (caller{fixture: s, app: "shop", key: fmt.Sprint(i)}).call("svc/echo", "", "Soe-Timeout: 10ms").want(t, 503, code); r.MaybeRan {
 			t.Errorf("it said %s", r.body)
 		}
 	}
 }
 
 func TestAFullPoolGivesUpAnIdleSessionAndNeverABusyOne(t *testing.T) {
-	s := newSite(t, nil)
+	s := newFixture(t, nil)
 	s.useGateway(gateway.Limits{Sessions: 1}, guard.Limits{})
 	first, second := s.addApp("first", "svc"), s.addApp("second", "svc")
 	done := first.hold("")
-	second.call("svc/echo", "").is(t, 503, "overloaded")
+	second.call("svc/echo", "").want(t, 503, "overloaded")
 	s.release <- ""
-	(<-done).is(t, 200, "")
+	(<-done).want(t, 200, "")
 	eventually(t, "the second app gets in", func() bool { return second.call("svc/echo", "").status == 200 })
 	eventually(t, "one session is left", func() bool { return len(s.sessions("first")) == 0 && len(s.sessions("second")) == 1 })
 }
 
 func TestAnIdleSessionLogsOutAndABusyOneStays(t *testing.T) {
-	s := newSite(t, nil)
+	s := newFixture(t, nil)
 	s.useGateway(gateway.Limits{Idle: 20 * time.Millisecond}, guard.Limits{})
 	busy, idle := s.addApp("busy", "svc"), s.addApp("idle", "svc")
 	done := busy.hold("")
-	idle.call("svc/echo", "").is(t, 200, "")
+	idle.call("svc/echo", "").want(t, 200, "")
 	eventually(t, "the idle session is gone", func() bool { return len(s.sessions("idle")) == 0 })
 	s.release <- ""
-	(<-done).is(t, 200, "")
-	idle.call("svc/echo", "").is(t, 200, "")
+	(<-done).want(t, 200, "")
+	idle.call("svc/echo", "").want(t, 200, "")
 }
 
 // refusedSoon allows for requests that race with the end of the session, and may
 // hear of that instead. None may be served.
-func refusedSoon(t *testing.T, u user, status int, code string) {
+func refusedSoon(t *testing.T, u caller, status int, code string) {
 	t.Helper()
 	eventually(t, "the refusal is "+code, func() bool {
 		r := u.call("svc/echo", "")
@@ -125,44 +125,44 @@ func refusedSoon(t *testing.T, u user, status int, code string) {
 }
 
 func TestARevokedKeyOrPermissionStopsAPooledSession(t *testing.T) {
-	s := newSite(t, nil)
+	s := newFixture(t, nil)
 	old := s.addApp("shop", "svc")
-	old.call("svc/echo", "").is(t, 200, "")
+	old.call("svc/echo", "").want(t, 200, "")
 	_, key, err := s.admin.RotateKey(s.context(), "shop", 0)
 	must(t, err)
 	refusedSoon(t, old, 401, "bad_credentials")
 
-	rotated := user{site: s, app: "shop", key: key}
-	rotated.call("svc/echo", "").is(t, 200, "")
+	rotated := caller{fixture: s, app: "shop", key: key}
+	rotated.call("svc/echo", "").want(t, 200, "")
 	_, err = s.admin.UpdateApp(s.context(), admin.App{Name: "shop", MayCall: []string{"other"}})
 	must(t, err)
-	rotated.call("svc/echo", "").is(t, 403, "not_authorized")
+	rotated.call("svc/echo", "").want(t, 403, "not_authorized")
 }
 
 func TestABanOfAnAppHoldsUntilItIsLiftedAndIsToldOnlyToItsKey(t *testing.T) {
-	s := newSite(t, nil)
+	s := newFixture(t, nil)
 	shop, ban := s.addApp("shop", "svc"), admin.Ban{App: "shop", Reason: "unpaid"}
-	shop.call("svc/echo", "").is(t, 200, "")
+	shop.call("svc/echo", "").want(t, 200, "")
 	_, err := s.admin.AddBans(s.context(), ban)
 	must(t, err)
-	shop.call("svc/echo", "").is(t, 403, "banned")
-	user{site: s, app: "shop", key: "wrong"}.call("svc/echo", "").is(t, 401, "bad_credentials")
+	shop.call("svc/echo", "").want(t, 403, "banned")
+	caller{fixture: s, app: "shop", key: "wrong"}.call("svc/echo", "").want(t, 401, "bad_credentials")
 	_, err = s.admin.RemoveBans(s.context(), ban)
 	must(t, err)
-	shop.call("svc/echo", "").is(t, 200, "")
+	shop.call("svc/echo", "").want(t, 200, "")
 }
 
 func TestABannedAddressDoesNotAffectThoseWhoShareItsSession(t *testing.T) {
 	elsewhere := needSecondAddress(t)
-	s := newSite(t, nil)
+	s := newFixture(t, nil)
 	good := s.addApp("shop", "svc")
 	bad := good
 	bad.from = elsewhere
-	bad.call("svc/echo", "").is(t, 200, "") // so the session is of its making
+	bad.call("svc/echo", "").want(t, 200, "") // so the session is of its making
 	done := good.hold("")
 	_, err := s.admin.AddBans(s.context(), admin.Ban{CIDR: elsewhere})
 	must(t, err)
-	bad.call("svc/echo", "").is(t, 403, "banned")
+	bad.call("svc/echo", "").want(t, 403, "banned")
 	s.release <- ""
-	(<-done).is(t, 200, "")
+	(<-done).want(t, 200, "")
 }

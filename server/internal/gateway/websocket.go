@@ -13,12 +13,15 @@ import (
 	"github.com/soe-router/soe/client"
 )
 
-// maxMessage keeps messages small. A browser sees nothing of one until all of it
-// has come, and would take a large one on a slow link for silence.
+// maxMessage bounds the WebSocket messages that are sent. A browser sees nothing
+// of a message until all of it has come, so a large one on a slow link would look
+// like missed heartbeats.
 const maxMessage = 64 << 10
 
 type connKey struct{}
 
+// withConn is the http.Server's ConnContext. It lets upgrade reach the connection
+// beneath a WebSocket, which the library does not expose.
 func withConn(ctx context.Context, conn net.Conn) context.Context {
 	return context.WithValue(ctx, connKey{}, conn)
 }
@@ -36,33 +39,34 @@ func (g *Gateway) upgrade(w http.ResponseWriter, r *http.Request) {
 	if err != nil {
 		return // Accept has answered
 	}
-	g.node.Serve(&stream{
+	g.node.Serve(&webSocketConn{
 		Conn: r.Context().Value(connKey{}).(net.Conn), ws: ws,
 		messages: websocket.NetConn(context.WithoutCancel(r.Context()), ws, websocket.MessageBinary),
 	}, r.RemoteAddr)
 }
 
-// A stream is the bytes in a WebSocket's binary messages. Deadlines and Close go
-// to the connection beneath, because the library's Close waits for the peer.
-type stream struct {
+// A webSocketConn is a net.Conn whose bytes travel in binary messages. Deadlines and
+// Close go to the connection beneath, because the library's Close waits for the peer.
+type webSocketConn struct {
 	net.Conn
 	ws       *websocket.Conn
-	messages net.Conn
+	messages net.Conn // used only to read and write
 	closing  sync.Once
 }
 
-func (s *stream) Read(p []byte) (int, error) {
-	n, err := s.messages.Read(p)
+// Read treats a close frame without a status, which browsers send, as a clean end.
+func (c *webSocketConn) Read(p []byte) (int, error) {
+	n, err := c.messages.Read(p)
 	if errors.Is(err, io.EOF) || websocket.CloseStatus(err) == websocket.StatusNoStatusRcvd {
 		err = io.EOF
 	}
 	return n, err
 }
 
-func (s *stream) Write(p []byte) (written int, err error) {
+func (c *webSocketConn) Write(p []byte) (written int, err error) {
 	for written < len(p) && err == nil {
 		var n int
-		n, err = s.messages.Write(p[written:min(written+maxMessage, len(p))])
+		n, err = c.messages.Write(p[written:min(written+maxMessage, len(p))])
 		written += n
 	}
 	return written, err
@@ -70,7 +74,7 @@ func (s *stream) Write(p []byte) (written int, err error) {
 
 // CloseWrite starts the closing handshake, without which a browser may drop the
 // last messages. The peer's reply ends it, or else Close does.
-func (s *stream) CloseWrite() error {
-	s.closing.Do(func() { go func() { _ = s.ws.Close(websocket.StatusNormalClosure, "") }() })
+func (c *webSocketConn) CloseWrite() error {
+	c.closing.Do(func() { go func() { _ = c.ws.Close(websocket.StatusNormalClosure, "") }() })
 	return nil
 }

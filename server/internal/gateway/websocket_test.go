@@ -34,7 +34,7 @@ var (
 
 // TestMain sets HTTPS_PROXY, which a process reads only once.
 func TestMain(m *testing.M) {
-	proxy := httptest.NewServer(http.HandlerFunc(tunnel))
+	proxy := httptest.NewServer(http.HandlerFunc(serveConnectProxy))
 	proxyAddress = proxy.Listener.Addr().String()
 	for name, value := range map[string]string{"HTTPS_PROXY": "http://me:s3cret@" + proxyAddress, "NO_PROXY": "", "no_proxy": ""} {
 		if err := os.Setenv(name, value); err != nil {
@@ -45,8 +45,8 @@ func TestMain(m *testing.M) {
 	proxy.Close()
 }
 
-// tunnel is a CONNECT proxy that leads only to loopback.
-func tunnel(w http.ResponseWriter, r *http.Request) {
+// serveConnectProxy is a CONNECT proxy that leads only to loopback.
+func serveConnectProxy(w http.ResponseWriter, r *http.Request) {
 	host, port, _ := net.SplitHostPort(r.RequestURI)
 	if r.Method != http.MethodConnect || host != behindProxy || r.Header.Get("Proxy-Authorization") != "Basic bWU6czNjcmV0" {
 		w.WriteHeader(http.StatusForbidden)
@@ -71,8 +71,8 @@ func tunnel(w http.ResponseWriter, r *http.Request) {
 	_, _ = io.Copy(near, far)
 }
 
-// onlyTo is a Dialer that fails the test if it is asked for any other address.
-func onlyTo(t *testing.T, allowed string) func(context.Context, string, string) (net.Conn, error) {
+// dialOnly is a Dialer that fails the test if it is asked for any other address.
+func dialOnly(t *testing.T, allowed string) func(context.Context, string, string) (net.Conn, error) {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		if address != allowed {
 			t.Errorf("the client dialed %s, and not %s", address, allowed)
@@ -94,19 +94,19 @@ func withTLS(t *testing.T, clientCerts bool) func(*server.Config) {
 	}
 }
 
-func trustFor(cfg server.Config) *tls.Config {
+func clientTLS(cfg server.Config) *tls.Config {
 	if cfg.TLSCert == "" {
 		return nil
 	}
 	return authority.Trust(authority.Issue("client"))
 }
 
-func (u user) config(seed string) client.Config {
+func (u caller) config(seed string) client.Config {
 	return client.Config{Seeds: []string{seed}, App: u.app, Key: u.key}
 }
 
 // callsAndProvides sends the largest payload out through the client's connection and back in.
-func callsAndProvides(t *testing.T, s *site, cfg client.Config) *client.Client {
+func callsAndProvides(t *testing.T, s *fixture, cfg client.Config) *client.Client {
 	t.Helper()
 	cfg.Services = s.services()
 	c := s.dial(cfg)
@@ -117,16 +117,17 @@ func callsAndProvides(t *testing.T, s *site, cfg client.Config) *client.Client {
 	return c
 }
 
-// whyNot returns the error of a Dial, once it has tried a second time and so has noted the first failure.
-func whyNot(s *site, cfg client.Config, allowed string) error {
+// dialError returns the error of a Dial, once it has tried a second time and so has noted the first failure.
+func dialError(s *fixture, cfg client.Config, allowed string) error {
 	ctx, cancel := context.WithCancel(s.context())
 	defer cancel()
 	var dials atomic.Int32
 	cfg.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
-		if dials.Add(1) > 4 {
+		attempt := dials.Add(1)
+		if attempt > 4 {
 			cancel()
 		}
-		return onlyTo(s.t, allowed)(ctx, network, address)
+		return dialOnly(s.t, allowed)(ctx, network, address)
 	}
 	c, err := client.Dial(ctx, cfg)
 	if err == nil {
@@ -136,16 +137,16 @@ func whyNot(s *site, cfg client.Config, allowed string) error {
 }
 
 func TestAGoClientCallsAndProvidesOverAWebSocketAndDialsOnlyItsSeed(t *testing.T) {
-	s := newSite(t, nil)
-	cfg := s.addApp("edge", "edge").config("ws://" + s.node.GatewayAddress())
-	cfg.Dialer = onlyTo(t, s.node.GatewayAddress())
+	s := newFixture(t, nil)
+	cfg := s.addApp("browser", "browser").config("ws://" + s.node.GatewayAddress())
+	cfg.Dialer = dialOnly(t, s.node.GatewayAddress())
 	c := callsAndProvides(t, s, cfg)
 
 	kicked := c.Status().Session
 	must(t, s.admin.Kick(s.context(), kicked))
 	eventually(t, "it has a new session", func() bool { return c.Status().Session != kicked })
 	must(t, c.Shutdown(s.context()))
-	eventually(t, "it has logged out", func() bool { return len(s.sessions("edge")) == 0 })
+	eventually(t, "it has logged out", func() bool { return len(s.sessions("browser")) == 0 })
 }
 
 func TestWebSocketsGoThroughHTTPSProxy(t *testing.T) {
@@ -154,19 +155,20 @@ func TestWebSocketsGoThroughHTTPSProxy(t *testing.T) {
 		"wss": func(t *testing.T) func(*server.Config) { return withTLS(t, false) },
 	} {
 		t.Run(scheme, func(t *testing.T) {
-			s := newSite(t, change(t))
+			s := newFixture(t, change(t))
 			_, port, _ := net.SplitHostPort(s.node.GatewayAddress())
-			cfg := s.addApp("edge", "edge").config(scheme + "://" + behindProxy + ":" + port)
-			cfg.Dialer = onlyTo(t, proxyAddress)
+			cfg := s.addApp("browser", "browser").config(scheme + "://" + behindProxy + ":" + port)
+			cfg.Dialer = dialOnly(t, proxyAddress)
 			if scheme == "wss" {
-				mustFail(t, whyNot(s, cfg, proxyAddress), client.ErrUnavailable, "certificate")
+				wantError(t, dialError(s, cfg, proxyAddress), client.ErrUnavailable, "certificate")
 				cfg.TLS = authority.Trust()
 			}
 			callsAndProvides(t, s, cfg)
 
 			cfg.Seeds = []string{scheme + "://other.test"}
-			err := whyNot(s, cfg, proxyAddress)
-			if mustFail(t, err, client.ErrUnavailable, "the proxy "+proxyAddress+": it answered 403"); strings.Contains(err.Error(), "s3cret") {
+			err := dialError(s, cfg, proxyAddress)
+			wantError(t, err, client.ErrUnavailable, "the proxy "+proxyAddress+": it answered 403")
+			if strings.Contains(err.Error(), "s3cret") {
 				t.Errorf("the error has the proxy's password: %v", err)
 			}
 		})
@@ -174,27 +176,28 @@ func TestWebSocketsGoThroughHTTPSProxy(t *testing.T) {
 }
 
 func TestTheGatewayAsksForAClientCertificateLikeTheClientPort(t *testing.T) {
-	s := newSite(t, withTLS(t, true))
-	cfg := s.addApp("edge").config("wss://" + s.node.GatewayAddress())
+	s := newFixture(t, withTLS(t, true))
+	cfg := s.addApp("browser").config("wss://" + s.node.GatewayAddress())
 	cfg.TLS = authority.Trust()
-	mustFail(t, whyNot(s, cfg, s.node.GatewayAddress()), client.ErrUnavailable, "403")
-	cfg.TLS = authority.Trust(authority.Issue("edge"))
+	wantError(t, dialError(s, cfg, s.node.GatewayAddress()), client.ErrUnavailable, "403")
+	cfg.TLS = authority.Trust(authority.Issue("browser"))
 	s.dial(cfg)
 }
 
 func TestAWrongWebSocketSeedIsExplained(t *testing.T) {
-	s := newSite(t, nil)
-	edge, address := s.addApp("edge"), s.node.GatewayAddress()
-	mustFail(t, whyNot(s, edge.config("ws://"+address+"/socket"), address), client.ErrUnavailable, "open a WebSocket at /ws")
-	mustFail(t, whyNot(s, edge.config("ws://"+s.node.ClientAddress()), s.node.ClientAddress()), client.ErrUnavailable, "--gateway-listen")
+	s := newFixture(t, nil)
+	browser, address := s.addApp("browser"), s.node.GatewayAddress()
+	wantError(t, dialError(s, browser.config("ws://"+address+"/socket"), address), client.ErrUnavailable, "open a WebSocket at /ws")
+	wantError(t, dialError(s, browser.config("ws://"+s.node.ClientAddress()), s.node.ClientAddress()), client.ErrUnavailable, "--gateway-listen")
 	for seeds, want := range map[string]string{
 		"ws://":                        "needs a host",
 		"ws://127.0.0.1:70000":         "a port from 1 to 65535",
 		"wss://me:s3cret@127.0.0.1":    "no user, password or query",
 		"ws://127.0.0.1:1,127.0.0.1:1": "do not mix",
 	} {
-		_, err := client.Dial(s.context(), client.Config{Seeds: strings.Split(seeds, ","), App: "edge", Key: edge.key})
-		if mustFail(t, err, client.ErrBadRequest, want); strings.Contains(err.Error(), "s3cret") {
+		_, err := client.Dial(s.context(), client.Config{Seeds: strings.Split(seeds, ","), App: "browser", Key: browser.key})
+		wantError(t, err, client.ErrBadRequest, want)
+		if strings.Contains(err.Error(), "s3cret") {
 			t.Errorf("the error has the password: %v", err)
 		}
 	}
@@ -202,8 +205,8 @@ func TestAWrongWebSocketSeedIsExplained(t *testing.T) {
 
 func TestABanOfAnAddressCutsItsWebSocket(t *testing.T) {
 	elsewhere := needSecondAddress(t)
-	s := newSite(t, nil)
-	cfg := s.addApp("edge", "svc").config("ws://" + s.node.GatewayAddress())
+	s := newFixture(t, nil)
+	cfg := s.addApp("browser", "svc").config("ws://" + s.node.GatewayAddress())
 	good := s.dial(cfg)
 	cfg.Dialer = dialFrom(elsewhere)
 	bad := s.dial(cfg)
@@ -214,7 +217,7 @@ func TestABanOfAnAddressCutsItsWebSocket(t *testing.T) {
 	must(t, err)
 }
 
-func (s *site) openWebSocket(origin string) (*websocket.Conn, error) {
+func (s *fixture) openWebSocket(origin string) (*websocket.Conn, error) {
 	ws, _, err := websocket.Dial(s.context(), s.url+"/ws", &websocket.DialOptions{HTTPHeader: http.Header{"Origin": {origin}}}) //nolint:bodyclose // Dial closes it
 	if err == nil {
 		s.t.Cleanup(func() { _ = ws.CloseNow() })
@@ -223,7 +226,7 @@ func (s *site) openWebSocket(origin string) (*websocket.Conn, error) {
 }
 
 func TestOnlyListedOriginsMayOpenAWebSocket(t *testing.T) {
-	s := newSite(t, func(cfg *server.Config) { cfg.GatewayOrigins = []string{"https://shop.test"} })
+	s := newFixture(t, func(cfg *server.Config) { cfg.GatewayOrigins = []string{"https://shop.test"} })
 	for origin, allowed := range map[string]bool{"https://shop.test": true, s.url: true, "https://other.test": false, "null": false} {
 		if _, err := s.openWebSocket(origin); (err == nil) != allowed {
 			t.Errorf("%s got %v", origin, err)
@@ -232,7 +235,7 @@ func TestOnlyListedOriginsMayOpenAWebSocket(t *testing.T) {
 }
 
 func TestAWebSocketThatBreaksTheProtocolIsToldWhyAndClosed(t *testing.T) {
-	s := newSite(t, nil)
+	s := newFixture(t, nil)
 	for kind, want := range map[websocket.MessageType]struct {
 		text   string
 		status websocket.StatusCode
@@ -258,7 +261,7 @@ func TestAWebSocketThatBreaksTheProtocolIsToldWhyAndClosed(t *testing.T) {
 
 func TestAClosedWebSocketGivesItsPlaceBack(t *testing.T) {
 	// The admin and svc have two, and the rest leaves room for one that is still closing.
-	s := newSite(t, func(cfg *server.Config) { cfg.AddressLimits.Connections = 5 })
+	s := newFixture(t, func(cfg *server.Config) { cfg.AddressLimits.Connections = 5 })
 	for range 10 {
 		eventually(t, "a WebSocket gets in", func() bool {
 			ws, err := s.openWebSocket(s.url)

@@ -1,85 +1,98 @@
 package guard
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"fmt"
 	"log/slog"
-	"slices"
 	"sync/atomic"
 	"time"
 
 	"github.com/soe-router/soe/internal/textfile"
+	"github.com/soe-router/soe/internal/wait"
 )
 
 const (
 	reloadInterval = 2 * time.Second
-	maxPEM         = 4 << 20
+	// maxPEM keeps a wrong path, such as that of a device, from taking all memory.
+	maxPEM = 4 << 20
 )
 
 // Certificates are a node's TLS files, which may change while it runs.
 type Certificates struct {
-	paths   [3]string // of the certificate, its key, and the clients' CAs if any
-	seen    [3][]byte
+	certPath, keyPath string
+	clientCAPath      string // empty if clients need no certificate
+
+	loaded  pemFiles // what current was made from; only reload uses it
 	current atomic.Pointer[tls.Config]
 }
 
-// LoadCertificates reads the PEM files. clientCA may be empty.
+// pemFiles holds the contents of the files.
+type pemFiles struct{ cert, key, clientCA string }
+
+// LoadCertificates reads the PEM files at the given paths. clientCA may be empty.
 func LoadCertificates(cert, key, clientCA string) (*Certificates, error) {
-	c := &Certificates{paths: [3]string{cert, key, clientCA}}
+	c := &Certificates{certPath: cert, keyPath: key, clientCAPath: clientCA}
 	_, err := c.reload()
 	return c, err
 }
 
-// reload compares contents rather than times, since Kubernetes swaps links.
+// reload replaces the configuration if the files have changed and are valid. It
+// compares their contents and not their times, since Kubernetes updates a mounted
+// Secret by swapping a symbolic link.
 func (c *Certificates) reload() (changed bool, err error) {
-	var files [3][]byte
-	for i, path := range c.paths {
-		if path == "" {
-			continue
-		}
-		if files[i], err = textfile.ReadFile(path, maxPEM); err != nil {
-			return false, err
-		}
+	files, err := c.readFiles()
+	if err != nil {
+		return false, err
 	}
-	if c.current.Load() != nil && slices.EqualFunc(files[:], c.seen[:], bytes.Equal) {
+	if c.current.Load() != nil && files == c.loaded {
 		return false, nil
 	}
-	pair, err := tls.X509KeyPair(files[0], files[1])
+	pair, err := tls.X509KeyPair([]byte(files.cert), []byte(files.key))
 	if err != nil {
-		return false, fmt.Errorf("%s and %s are not a certificate and its key: %w", c.paths[0], c.paths[1], err)
+		return false, fmt.Errorf("%s and %s are not a certificate and its key: %w", c.certPath, c.keyPath, err)
 	}
 	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
-	if c.paths[2] != "" {
+	if c.clientCAPath != "" {
 		config.ClientCAs = x509.NewCertPool()
-		if !config.ClientCAs.AppendCertsFromPEM(files[2]) {
-			return false, fmt.Errorf("%s has no PEM certificate", c.paths[2])
+		ok := config.ClientCAs.AppendCertsFromPEM([]byte(files.clientCA))
+		if !ok {
+			return false, fmt.Errorf("%s has no PEM certificate", c.clientCAPath)
 		}
 	}
-	c.seen = files
+	c.loaded = files
 	c.current.Store(config)
 	return true, nil
 }
 
-// Watch takes up changes of the files until ctx ends. While they are broken, as
-// they are between the writes of a certificate and its key, the old ones stay.
+func (c *Certificates) readFiles() (files pemFiles, err error) {
+	files.cert, err = readPEM(c.certPath)
+	if err == nil {
+		files.key, err = readPEM(c.keyPath)
+	}
+	if err == nil && c.clientCAPath != "" {
+		files.clientCA, err = readPEM(c.clientCAPath)
+	}
+	return files, err
+}
+
+// readPEM also reads a file as Windows tools save it, with a byte order mark or as UTF-16.
+func readPEM(path string) (string, error) {
+	text, err := textfile.ReadFile(path, maxPEM)
+	return string(text), err
+}
+
+// Watch reloads the files until ctx ends. While they are invalid, as they are
+// between the writes of a new certificate and its key, the old ones stay in use.
 func (c *Certificates) Watch(ctx context.Context, log *slog.Logger) {
-	ticker := time.NewTicker(reloadInterval)
-	defer ticker.Stop()
-	complaint := ""
-	for {
-		select {
-		case <-ticker.C:
-		case <-ctx.Done():
-			return
-		}
+	lastError := "" // an error that persists is logged only once
+	for wait.Sleep(ctx, reloadInterval) {
 		changed, err := c.reload()
 		if err == nil {
-			complaint = ""
-		} else if err.Error() != complaint {
-			complaint = err.Error()
+			lastError = ""
+		} else if err.Error() != lastError {
+			lastError = err.Error()
 			log.Warn("keeping the old TLS certificate", "error", err)
 		}
 		if changed {
@@ -88,12 +101,12 @@ func (c *Certificates) Watch(ctx context.Context, log *slog.Logger) {
 	}
 }
 
-// Expires returns when the certificate in use does.
+// Expires returns when the certificate in use expires.
 func (c *Certificates) Expires() time.Time { return c.current.Load().Certificates[0].Leaf.NotAfter }
 
-// Config returns a configuration that follows the files. With client CAs, it
-// treats clients' certificates as auth says.
-func (c *Certificates) Config(auth tls.ClientAuthType) *tls.Config {
+// TLSConfig returns a configuration that always uses the latest files. If there
+// is a file of client CAs, it treats clients' certificates as auth says.
+func (c *Certificates) TLSConfig(auth tls.ClientAuthType) *tls.Config {
 	return &tls.Config{GetConfigForClient: func(*tls.ClientHelloInfo) (*tls.Config, error) {
 		config := c.current.Load()
 		if config.ClientCAs != nil {

@@ -5,53 +5,51 @@ import (
 	"net"
 )
 
-// A conn is an accepted connection with what the door has learnt of it.
-type conn struct {
+// A rawConn is an accepted connection, beneath any TLS, with what the Listener
+// has learned about it.
+type rawConn struct {
 	net.Conn
-	remote net.Addr
-	leave  func()
-	unread []byte // what the door read beyond its own business
-	// turns is set during the handshake, which holds one of them.
-	turns chan struct{}
+	remote  net.Addr // the client's address, even behind a trusted proxy
+	release func()   // frees the connection's place in the Limiter
+	unread  []byte   // bytes that the Listener read ahead, which Read returns first
+	// handshakes is set only during the TLS handshake, which holds one of its
+	// slots. Read and Write give that slot up while they wait for the network.
+	handshakes HandshakeLimiter
 }
 
-func (c *conn) Read(b []byte) (int, error) {
+func (c *rawConn) Read(b []byte) (int, error) {
 	if len(c.unread) > 0 {
 		n := copy(b, c.unread)
-		if c.unread = c.unread[n:]; len(c.unread) == 0 {
-			c.unread = nil
+		c.unread = c.unread[n:]
+		if len(c.unread) == 0 {
+			c.unread = nil // so that a long-lived connection does not keep the buffer
 		}
 		return n, nil
 	}
-	defer c.yield()()
+	if c.handshakes != nil {
+		c.handshakes.release()
+		defer c.handshakes.acquire()
+	}
 	return c.Conn.Read(b)
 }
 
-func (c *conn) Write(b []byte) (int, error) {
-	defer c.yield()()
+func (c *rawConn) Write(b []byte) (int, error) {
+	if c.handshakes != nil {
+		c.handshakes.release()
+		defer c.handshakes.acquire()
+	}
 	return c.Conn.Write(b)
 }
 
-// yield gives up the handshake's turn while it waits for the client. So turns
-// bound the CPU that handshakes take, and a slow client holds up no other.
-func (c *conn) yield() (resume func()) {
-	if c.turns == nil {
-		return func() {}
-	}
-	<-c.turns
-	return c.takeTurn
-}
+func (c *rawConn) RemoteAddr() net.Addr { return c.remote }
 
-func (c *conn) takeTurn() { c.turns <- struct{}{} }
-
-func (c *conn) RemoteAddr() net.Addr { return c.remote }
-
-func (c *conn) Close() error {
-	defer c.leave()
+func (c *rawConn) Close() error {
+	defer c.release()
 	return c.Conn.Close()
 }
 
-func (c *conn) CloseWrite() error {
+// CloseWrite passes on the half-close of TCP, which embedding a net.Conn hides.
+func (c *rawConn) CloseWrite() error {
 	if half, ok := c.Conn.(interface{ CloseWrite() error }); ok {
 		return half.CloseWrite()
 	}

@@ -8,52 +8,54 @@ import (
 	"sync"
 )
 
-// HTTP returns a listener for an http.Server that has the connections of ln
-// which got in. A request's RemoteAddr is then the real client's, and its TLS
-// is set if the door has TLS.
-func (d *Door) HTTP(ln net.Listener) net.Listener {
-	d.http, d.Refusal = true, httpRefusal
-	l := &listener{Listener: ln, visitors: make(chan net.Conn), closed: make(chan struct{})}
-	l.close = sync.OnceValue(func() error {
+// NewHTTPListener protects ln, and returns a listener for an http.Server. A
+// request's RemoteAddr is then the real client's, and its TLS field is set if cfg
+// has TLS. The listener starts accepting at once, and must be closed.
+func NewHTTPListener(ln net.Listener, cfg Config) net.Listener {
+	guarded := NewListener(ln, cfg, encodeHTTPRefusal)
+	guarded.forHTTP = true
+	l := &httpListener{Listener: ln, admitted: make(chan net.Conn), closed: make(chan struct{})}
+	l.closeOnce = sync.OnceValue(func() error {
 		close(l.closed)
 		defer l.serving.Wait()
 		return ln.Close()
 	})
-	l.serving.Go(func() {
-		d.Serve(ln, func(v Visitor) {
-			select {
-			case l.visitors <- v.Conn:
-			case <-l.closed:
-				_ = v.Conn.Close()
-			}
-		})
-	})
+	l.serving.Go(func() { guarded.Serve(l.enqueue) })
 	return l
 }
 
-func httpRefusal(err error) []byte {
+func encodeHTTPRefusal(err error) []byte {
 	status := http.StatusServiceUnavailable
-	if errors.Is(err, ErrWantsTLS) {
+	if errors.Is(err, errTLSRequired) {
 		status = http.StatusBadRequest
 	}
 	return fmt.Appendf(nil, "HTTP/1.0 %d %s\r\nContent-Type: text/plain\r\n\r\n%v\n", status, http.StatusText(status), err)
 }
 
-type listener struct {
+// An httpListener turns the callbacks of Listener.Serve into results of Accept.
+type httpListener struct {
 	net.Listener
-	visitors chan net.Conn
-	closed   chan struct{}
-	close    func() error
-	serving  sync.WaitGroup
+	admitted  chan net.Conn
+	closed    chan struct{}
+	closeOnce func() error
+	serving   sync.WaitGroup
 }
 
-func (l *listener) Accept() (net.Conn, error) {
+func (l *httpListener) enqueue(c Conn) {
 	select {
-	case c := <-l.visitors:
+	case l.admitted <- c.Conn:
+	case <-l.closed:
+		_ = c.Conn.Close()
+	}
+}
+
+func (l *httpListener) Accept() (net.Conn, error) {
+	select {
+	case c := <-l.admitted:
 		return c, nil
 	case <-l.closed:
 		return nil, net.ErrClosed
 	}
 }
 
-func (l *listener) Close() error { return l.close() }
+func (l *httpListener) Close() error { return l.closeOnce() }

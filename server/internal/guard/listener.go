@@ -1,203 +1,176 @@
 package guard
 
 import (
-	"bufio"
 	"context"
 	"crypto/tls"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"net"
 	"net/netip"
-	"os"
-	"slices"
 	"sync"
 	"syscall"
 	"time"
 
-	"github.com/pires/go-proxyproto"
 	"golang.org/x/time/rate"
 )
 
 const (
 	// firstByteTimeout is short so that a client without TLS, which waits for
-	// the node to speak first, is soon told why it does not.
+	// the node to speak first, is soon told why the node does not.
 	firstByteTimeout = 5 * time.Second
-	entryTimeout     = 10 * time.Second
+	handshakeTimeout = 10 * time.Second
+	refusalTimeout   = time.Second
+	// acceptRetryDelay follows a failed Accept. The usual cause is a shortage of
+	// file descriptors, which passes.
+	acceptRetryDelay = 100 * time.Millisecond
+	warningInterval  = 10 * time.Second
 )
 
-// A Door lets the connections of one port in.
-type Door struct {
-	Guard *Guard
-	// TrustedProxies may state a client's address in a PROXY header. They must,
-	// unless the port is for HTTP, where clients speak first and so can be told apart.
+// Config says how one port is protected.
+type Config struct {
+	// Limiter counts the port's connections. Several ports may share one.
+	Limiter *Limiter
+	// TrustedProxies give a client's address in a PROXY header. On the client port
+	// they must, because the node speaks first there and cannot wait to see whether
+	// a header comes. On an HTTP port the header is optional.
 	TrustedProxies []netip.Prefix
-	TLS            *tls.Config
-	// Handshakes has room for as many TLS handshakes as may compute at once.
-	Handshakes chan struct{}
-	// Refusal words the reason for a client that speaks the port's protocol
-	// without TLS.
-	Refusal func(err error) []byte
-	Logger  *slog.Logger
-
-	http      bool
-	newcomers sync.Mutex
-	warnings  rate.Sometimes
+	// TLS is nil for a port without TLS.
+	TLS *tls.Config
+	// Handshakes is required with TLS. Several ports may share one.
+	Handshakes HandshakeLimiter
+	// Logger is told of refused connections.
+	Logger *slog.Logger
 }
 
-// A Visitor is a connection that was let in.
-type Visitor struct {
-	// Conn is the accepted *net.TCPConn itself where nothing need wrap it.
-	Conn    net.Conn
+// A Listener accepts the connections of one port, and passes on those that get
+// through its checks.
+type Listener struct {
+	listener net.Listener
+	cfg      Config
+	// encodeRefusal puts the reason for a refusal in the port's own protocol.
+	encodeRefusal func(error) []byte
+	forHTTP       bool
+	warnings      rate.Sometimes
+	// newHandshakes guards no data. It is held by the one new handshake that may
+	// wait for a slot; see handshake.
+	newHandshakes sync.Mutex
+}
+
+// A Conn is a connection that has got through the checks.
+type Conn struct {
+	// Conn is the accepted *net.TCPConn itself when nothing has to wrap it, so
+	// that the router can hand it to netpoll.
+	Conn net.Conn
+	// Address is the client's, even behind a trusted proxy.
 	Address string
-	// Leave must be called once the connection is closed.
-	Leave func()
+	// Release must be called once Conn is closed, to free its place in the Limiter.
+	Release func()
 }
 
-// ErrWantsTLS is the reason given to a client that does not start a handshake.
-var ErrWantsTLS = errors.New("this port speaks only TLS")
+// NewListener protects ln. A client that is refused, and is not speaking TLS, is
+// sent the bytes that encodeRefusal makes of the reason.
+func NewListener(ln net.Listener, cfg Config, encodeRefusal func(error) []byte) *Listener {
+	return &Listener{listener: ln, cfg: cfg, encodeRefusal: encodeRefusal, warnings: rate.Sometimes{Interval: warningInterval}}
+}
 
-// Serve passes each connection that gets in to admit, until ln is closed.
-func (d *Door) Serve(ln net.Listener, admit func(Visitor)) {
-	d.warnings.Interval = 10 * time.Second
-	var entering sync.WaitGroup
-	defer entering.Wait()
+// Serve passes connections to handle until the underlying listener is closed. It
+// then closes those that are still being checked, and waits for their goroutines.
+// No connection is accepted while handle blocks.
+func (l *Listener) Serve(handle func(Conn)) {
+	var negotiating sync.WaitGroup
+	defer negotiating.Wait()
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	for {
-		nc, err := ln.Accept()
+		accepted, err := l.listener.Accept()
 		if errors.Is(err, net.ErrClosed) {
 			return
 		} else if err != nil {
-			d.warn("cannot accept a connection", ln.Addr().String(), err)
-			time.Sleep(100 * time.Millisecond) // usually a shortage of file descriptors, which passes
+			l.warn("cannot accept a connection", l.listener.Addr().String(), err)
+			time.Sleep(acceptRetryDelay)
 			continue
 		}
-		c := &conn{Conn: nc, remote: nc.RemoteAddr(), leave: func() {}}
-		proxied := d.trusts(c.remote)
+		c := &rawConn{Conn: accepted, remote: accepted.RemoteAddr(), release: func() {}}
+		proxied := l.isTrustedProxy(c.remote)
 		address := c.remote.String()
 		if proxied {
-			address = "" // it counts toward the total until its header has come
+			address = "" // until its header has come, it counts only toward the total
 		}
-		if err := d.count(c, address); err != nil {
-			d.refuse(c, err, d.TLS == nil)
-		} else if !proxied && d.TLS == nil {
-			admit(d.visitor(c))
-		} else {
-			entering.Go(func() { d.enter(ctx, c, proxied, admit) })
+		err = l.countUnder(c, address)
+		switch {
+		case err != nil:
+			l.refuse(c, err)
+		case proxied || l.cfg.TLS != nil:
+			negotiating.Go(func() { l.negotiate(ctx, c, proxied, handle) })
+		default:
+			handle(l.admitted(c))
 		}
 	}
 }
 
-func (d *Door) trusts(remote net.Addr) bool {
-	tcp, ok := remote.(*net.TCPAddr)
-	return ok && slices.ContainsFunc(d.TrustedProxies, func(p netip.Prefix) bool {
-		return p.Contains(tcp.AddrPort().Addr().Unmap().WithZone(""))
-	})
-}
-
-func (d *Door) count(c *conn, address string) error {
-	c.leave()
-	leave, err := d.Guard.Enter(address)
+// countUnder counts c under the address, in place of any that it had before.
+func (l *Listener) countUnder(c *rawConn, address string) error {
+	c.release()
+	release, err := l.cfg.Limiter.Acquire(address)
 	if err == nil {
-		c.leave = leave
+		c.release = release
 	}
 	return err
 }
 
-func (d *Door) visitor(c *conn) Visitor {
-	v := Visitor{Conn: c, Address: c.remote.String(), Leave: c.leave}
-	if !d.http && len(c.unread) == 0 {
-		v.Conn = c.Conn
+// admitted describes c to the handler. An http.Server always gets the wrapper,
+// since it learns the address and frees the connection only through net.Conn.
+func (l *Listener) admitted(c *rawConn) Conn {
+	conn := Conn{Conn: c, Address: c.remote.String(), Release: c.release}
+	if !l.forHTTP && len(c.unread) == 0 {
+		conn.Conn = c.Conn
 	}
-	return v
+	return conn
 }
 
-// enter does the steps that wait for the client.
-func (d *Door) enter(ctx context.Context, c *conn, proxied bool, admit func(Visitor)) {
-	stay := context.AfterFunc(ctx, func() { _ = c.Conn.Close() })
-	defer stay()
+// negotiate does the steps that wait for the client: the PROXY header and the
+// TLS handshake. It has a goroutine of its own, so a slow client delays no other.
+func (l *Listener) negotiate(ctx context.Context, c *rawConn, proxied bool, handle func(Conn)) {
+	stop := context.AfterFunc(ctx, func() { _ = c.Conn.Close() })
+	defer stop()
 	if proxied {
-		if err := d.readProxyHeader(c); err != nil {
-			d.refuse(c, err, d.TLS == nil)
+		if err := l.readProxyHeader(c); err != nil {
+			l.refuse(c, err)
 			return
 		}
 	}
-	v := d.visitor(c)
-	if d.TLS != nil {
-		secure, err := d.handshake(c)
+	conn := l.admitted(c)
+	if l.cfg.TLS != nil {
+		secure, err := l.handshake(c)
 		if err != nil {
-			d.refuse(c, err, errors.Is(err, ErrWantsTLS))
+			l.refuse(c, err)
 			return
 		}
-		v.Conn = secure
+		conn.Conn = secure
 	}
 	_ = c.SetDeadline(time.Time{})
-	admit(v)
+	handle(conn)
 }
 
-func (d *Door) readProxyHeader(c *conn) error {
-	_ = c.SetDeadline(time.Now().Add(firstByteTimeout))
-	in := bufio.NewReaderSize(c.Conn, 512)
-	header, err := proxyproto.Read(in)
-	if err != nil && (!d.http || !errors.Is(err, proxyproto.ErrNoProxyProtocol)) {
-		return fmt.Errorf("this address is a trusted proxy, so it must send a PROXY header: %w", err)
-	}
-	c.unread, _ = in.Peek(in.Buffered())
-	if header != nil && !header.Command.IsLocal() {
-		if source, _, ok := header.TCPAddrs(); ok {
-			c.remote = source
-		}
-	}
-	return d.count(c, c.remote.String())
-}
-
-func (d *Door) handshake(c *conn) (*tls.Conn, error) {
-	if len(c.unread) == 0 {
-		_ = c.SetDeadline(time.Now().Add(firstByteTimeout))
-		first := make([]byte, 1)
-		if _, err := c.Read(first); errors.Is(err, os.ErrDeadlineExceeded) {
-			return nil, ErrWantsTLS
-		} else if err != nil {
-			return nil, err
-		}
-		c.unread = first
-	}
-	const handshakeRecord = 22
-	if c.unread[0] != handshakeRecord {
-		return nil, ErrWantsTLS
-	}
-	_ = c.SetDeadline(time.Now().Add(entryTimeout))
-	secure := tls.Server(c, d.TLS)
-	// New handshakes line up for a turn one at a time, so those that have begun go
-	// first. Otherwise all of a crowd would advance together, and time out together.
-	d.newcomers.Lock()
-	c.turns = d.Handshakes
-	c.takeTurn()
-	d.newcomers.Unlock()
-	err := secure.Handshake()
-	<-c.turns
-	c.turns = nil
-	return secure, err
-}
-
-// refuse closes a connection, and tells the client why if it can read that.
-// The write cannot block, since nothing was written before it.
-func (d *Door) refuse(c *conn, err error, plain bool) {
-	if plain {
-		_ = c.SetDeadline(time.Now().Add(time.Second))
-		_, _ = c.Write(d.Refusal(err))
+// refuse closes a connection, and first tells the client why, unless it may be
+// speaking TLS. The write cannot block, since nothing was written before it.
+func (l *Listener) refuse(c *rawConn, err error) {
+	if l.cfg.TLS == nil || errors.Is(err, errTLSRequired) {
+		_ = c.SetDeadline(time.Now().Add(refusalTimeout))
+		_, _ = c.Write(l.encodeRefusal(err))
 	}
 	_ = c.Close()
-	if !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) { // a balancer's health check connects and hangs up
-		d.warn("refused a connection", c.remote.String(), err)
+	// A load balancer's health check connects and hangs up, which is not worth a warning.
+	if !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) {
+		l.warn("refused a connection", c.remote.String(), err)
 	}
 }
 
-// warn logs at most once in a while, since strangers decide how often it is called.
-func (d *Door) warn(message, address string, err error) {
+// warn logs one warning in each warningInterval and the rest at the debug level,
+// since anyone on the network decides how often it is called.
+func (l *Listener) warn(message, address string, err error) {
 	level := slog.LevelDebug
-	d.warnings.Do(func() { level = slog.LevelWarn })
-	d.Logger.Log(context.Background(), level, message, "address", address, "error", err)
+	l.warnings.Do(func() { level = slog.LevelWarn })
+	l.cfg.Logger.Log(context.Background(), level, message, "address", address, "error", err)
 }

@@ -20,7 +20,7 @@ type Sources struct {
 	Version      string
 	Router       *router.Router
 	Member       *cluster.Node
-	Guard        *guard.Guard
+	Limiter      *guard.Limiter
 	Certificates *guard.Certificates // nil without TLS
 	Ready        func() bool
 }
@@ -44,7 +44,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	figures := c.Router.Figures()
 	s.calls(figures.Total)
 	s.apps(figures.Apps)
-	s.clients(figures, c.Guard.Refused())
+	s.clients(figures, c.Limiter.Refused())
 	s.mailboxes(c.Router.Mailboxes())
 	s.cluster(c.Member)
 	s.gauges("build_info", "Always 1.", "version", map[string]uint64{c.Version: 1})

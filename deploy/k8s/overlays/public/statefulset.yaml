@@ -23,7 +23,7 @@ spec:
           lifecycle:
             preStop:
               sleep: {seconds: 15}
-          # A whole Secret, with no subPath, so that a renewed certificate reaches the pod.
+          # The whole Secret is mounted, with no subPath, so that a renewed certificate reaches the pod.
           volumeMounts:
             - {name: tls, mountPath: /etc/soe/tls, readOnly: true}
       volumes:

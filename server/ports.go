@@ -1,0 +1,79 @@
+package server
+
+import (
+	"cmp"
+	"crypto/tls"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"net/netip"
+	"runtime"
+
+	"github.com/soe-router/soe/server/internal/guard"
+)
+
+// portSecurity is what the client, HTTP and gateway ports have in common: the
+// proxies that they trust, and TLS.
+type portSecurity struct {
+	proxies          []netip.Prefix
+	certificates     *guard.Certificates    // nil without TLS
+	handshakes       guard.HandshakeLimiter // nil without TLS
+	needsClientCerts bool
+	log              *slog.Logger
+}
+
+// newPortSecurity parses the trusted proxies and loads the TLS files.
+func newPortSecurity(cfg Config) (*portSecurity, error) {
+	proxies, err := guard.ParseProxies(cfg.TrustedProxies)
+	if err != nil {
+		return nil, configErrorf("TrustedProxies", "Config.TrustedProxies: %v", err)
+	}
+	s := &portSecurity{proxies: proxies, log: cfg.Logger}
+	if cfg.TLSCert == "" {
+		return s, nil
+	}
+	s.certificates, err = guard.LoadCertificates(cfg.TLSCert, cfg.TLSKey, cfg.TLSClientCA)
+	if err != nil {
+		return nil, configErrorf("TLSCert", "cannot load the TLS files: %v", err)
+	}
+	s.needsClientCerts = cfg.TLSClientCA != ""
+	// By default a burst of handshakes leaves half of the CPUs for routing.
+	s.handshakes = guard.NewHandshakeLimiter(cmp.Or(cfg.Workers, max(runtime.GOMAXPROCS(0)/2, 1)))
+	return s, nil
+}
+
+// guardConfig returns the settings of a port whose connections count in limiter.
+func (s *portSecurity) guardConfig(limiter *guard.Limiter, auth tls.ClientAuthType) guard.Config {
+	cfg := guard.Config{Limiter: limiter, TrustedProxies: s.proxies, Handshakes: s.handshakes, Logger: s.log}
+	if s.certificates != nil {
+		cfg.TLS = s.certificates.TLSConfig(auth)
+	}
+	return cfg
+}
+
+// listenHTTP opens a port for an http.Server, at the address that the named field
+// of the Config holds. The handshake does not insist on a client certificate,
+// since health checks have none. Every other handler goes behind requireClientCert.
+func (s *portSecurity) listenHTTP(field, address string, limiter *guard.Limiter) (net.Listener, error) {
+	ln, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("cannot open the port of Config.%s: %w", field, err)
+	}
+	return guard.NewHTTPListener(ln, s.guardConfig(limiter, tls.VerifyClientCertIfGiven)), nil
+}
+
+// requireClientCert refuses requests that came without a verified certificate, if
+// the node has a file of client CAs.
+func (s *portSecurity) requireClientCert(next http.Handler) http.Handler {
+	if !s.needsClientCerts {
+		return next
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.TLS == nil || len(r.TLS.VerifiedChains) == 0 {
+			http.Error(w, "this needs a client certificate", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
