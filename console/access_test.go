@@ -19,7 +19,7 @@ func withViewer(cfg *server.Config) { cfg.ViewerKey = viewerKey }
 func TestEveryRouteNeedsAKeyAndAViewerOnlyReads(t *testing.T) {
 	t.Parallel()
 	c := soetest.NewNode(t, withViewer)
-	stranger, viewer := caller{t, c.URL(0), http.Header{}}, signIn(t, c.URL(0), viewerKey)
+	anonymous, viewer := caller{t, c.URL(0), http.Header{}}, signIn(t, c.URL(0), viewerKey)
 	viewer.await("/apps")
 	for route, public := range console.Routes() {
 		request := route[0] + " " + strings.NewReplacer("{name}", "console", "{id}", "1").Replace(route[1])
@@ -28,7 +28,7 @@ func TestEveryRouteNeedsAKeyAndAViewerOnlyReads(t *testing.T) {
 		} else if public {
 			continue
 		}
-		stranger.expect(request, "", http.StatusUnauthorized)
+		anonymous.expect(request, "", http.StatusUnauthorized)
 		if route[0] != http.MethodGet {
 			viewer.expect(request, "", http.StatusForbidden)
 		} else if a := viewer.send(request, ""); a.status != http.StatusOK && a.status != http.StatusNotFound {
@@ -36,7 +36,7 @@ func TestEveryRouteNeedsAKeyAndAViewerOnlyReads(t *testing.T) {
 		}
 	}
 	for _, path := range []string{"", "heap", "profile?seconds=1", "trace?seconds=1"} {
-		stranger.expect("GET //debug/pprof/"+path, "", http.StatusUnauthorized)
+		anonymous.expect("GET //debug/pprof/"+path, "", http.StatusUnauthorized)
 		viewer.expect("GET //debug/pprof/"+path, "", http.StatusForbidden)
 	}
 	admin := bearer(t, c.URL(0), c.AdminKey())
@@ -59,16 +59,16 @@ func TestAViewerIsNotShownWhatADispatcherQuotesOfMessages(t *testing.T) {
 
 func TestThePagesNeedNoKeyAndAreCachedUntilTheyChange(t *testing.T) {
 	t.Parallel()
-	stranger := caller{t, soetest.NewNode(t).URL(0), http.Header{}}
-	if policy := stranger.expect("GET //", "", 200, "web/main.js").header.Get("Content-Security-Policy"); !strings.Contains(policy, "default-src 'none'") ||
+	anonymous := caller{t, soetest.NewNode(t).URL(0), http.Header{}}
+	if policy := anonymous.expect("GET //", "", 200, "web/main.js").header.Get("Content-Security-Policy"); !strings.Contains(policy, "default-src 'none'") ||
 		!strings.Contains(policy, "require-trusted-types-for") {
 		t.Errorf("the policy is %q", policy)
 	}
-	stranger.expect("GET /openapi.json", "", 200, `"openapi"`)
-	stranger.expect("GET //web/pages", "", 404)
-	stranger.header.Set("If-None-Match", stranger.expect("GET //web/main.js", "", 200).header.Get("ETag"))
-	stranger.expect("GET //web/main.js", "", 304)
-	stranger.expect("GET //web/dom.js", "", 200)
+	anonymous.expect("GET /openapi.json", "", 200, `"openapi"`)
+	anonymous.expect("GET //web/pages", "", 404)
+	anonymous.header.Set("If-None-Match", anonymous.expect("GET //web/main.js", "", 200).header.Get("ETag"))
+	anonymous.expect("GET //web/main.js", "", 304)
+	anonymous.expect("GET //web/dom.js", "", 200)
 }
 
 func TestAnotherSiteCannotUseTheCookie(t *testing.T) {
@@ -121,7 +121,8 @@ func TestACookieWorksOnEveryNodeThatAcceptsItsKey(t *testing.T) {
 	bearer(t, c.URL(1), newKey).await("/sessions", "console on n1")
 }
 
-// Cookies are under no limit, so one that a key alone could make would test guesses at any rate.
+// Cookies are under no rate limit. If an access key alone could make one, forged
+// cookies would test guesses at any rate.
 func TestACookieCannotBeMadeWithoutTheClusterKey(t *testing.T) {
 	t.Parallel()
 	const old, next = "the cluster key before", "the cluster key after"

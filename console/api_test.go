@@ -12,7 +12,7 @@ import (
 	"github.com/soe-router/soe/soetest"
 )
 
-func echoes() *client.Mux {
+func testServices() *client.Mux {
 	mux := client.NewMux()
 	mux.Handle("echo", func(_ context.Context, req *client.Request) ([]byte, error) {
 		return append(req.Payload, req.Header("suffix")...), nil
@@ -32,7 +32,7 @@ func TestAnAppsLifeThroughAFollowersAPI(t *testing.T) {
 	key := api.expect("POST /apps", `{"name":"billing","may_call":["stock"]}`, 200).key(t)
 	api.expect("POST /apps", `{"name":"billing"}`, 409)
 	api.expect("GET /apps", "", 200, `"name":"billing","id":2,"may_call":\["stock"\]`, `"total":2`)
-	billing, err := client.Dial(t.Context(), client.Config{Seeds: c.Seeds(), App: "billing", Key: key, Name: "b1", Services: echoes()})
+	billing, err := client.Dial(t.Context(), client.Config{Seeds: c.Seeds(), App: "billing", Key: key, Name: "b1", Services: testServices()})
 	must(t, err)
 	defer billing.Close()
 
@@ -131,7 +131,7 @@ func TestTroubleIsReported(t *testing.T) {
 	api.await("/sessions?app=console", `"total":3,`)
 
 	c.AddApp("offline")
-	shop := c.Dial("shop", echoes())
+	shop := c.Dial("shop", testServices())
 	must(t, shop.Send(t.Context(), "offline", "later", nil, client.Wait()))
 	api.await("/health", `"degraded"`, `apps that are offline: offline\.`)
 	api.await("/traffic", `"queued":1`)
@@ -149,5 +149,5 @@ func TestTroubleIsReported(t *testing.T) {
 	api.await("/traffic", `"current":null`)
 	api.expect("GET /cluster", "", http.StatusOK, `"leader":""`, fmt.Sprintf(`"name":"n%d"[^}]*"alive":true`, survivor))
 	api.expect("GET /sessions", "", http.StatusServiceUnavailable, `"code":"unavailable"`)
-	c.Stop(survivor) // returns, although there is nobody to log out at
+	c.Stop(survivor) // this must return, although no leader takes the console's logout
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 )
 
+// A role says what a request may do.
 type role string
 
 const (
@@ -23,31 +24,37 @@ const (
 	roleAdmin  role = "admin"
 )
 
-const cookieLife = 12 * time.Hour
+const cookieLifetime = 12 * time.Hour
 
-// A key signs its own cookies. So a cookie works on every node that accepts the
-// key, and for as long as it does, with nothing stored. A cluster key is mixed
-// in, or made-up cookies would let a stranger test guesses past the limit.
-type key struct {
+// An accessKey is an admin key or the viewer key, paired with one cluster key.
+//
+// It signs its own cookies, so a cookie works on every node that accepts the key,
+// for as long as the node does, and nothing is stored. The cluster key is part of
+// the signature because cookies are under no rate limit: if the access key alone
+// could make one, forged cookies would test guesses at any rate.
+type accessKey struct {
 	role       role
 	secret     [sha256.Size]byte
 	clusterKey string
-	// cookie differs between clusters, since a host's ports share their cookies.
-	cookie string
+	// cookieName differs between clusters, since browsers share cookies among all
+	// the ports of a host.
+	cookieName string
 }
 
-func secretOf(text string) [sha256.Size]byte {
+// hashKey gives all keys one length, so that comparing them takes constant time.
+func hashKey(text string) [sha256.Size]byte {
 	return sha256.Sum256([]byte("soe-console-1\n" + wire.TrimKey(text)))
 }
 
-func keysOf(cfg Config) (keys []key) {
+// accessKeys pairs each admin key and the viewer key with each cluster key.
+func accessKeys(cfg Config) (keys []accessKey) {
 	if len(cfg.ClusterKeys) == 0 {
 		cfg.ClusterKeys = []string{rand.Text()}
 	}
 	add := func(text string, r role) {
 		for _, clusterKey := range cfg.ClusterKeys {
-			k := key{role: r, secret: secretOf(text), clusterKey: clusterKey}
-			k.cookie = "soe_" + k.sign("name")[:8]
+			k := accessKey{role: r, secret: hashKey(text), clusterKey: clusterKey}
+			k.cookieName = "soe_" + k.sign("name")[:8]
 			keys = append(keys, k)
 		}
 	}
@@ -60,30 +67,32 @@ func keysOf(cfg Config) (keys []key) {
 	return keys
 }
 
-func (k key) sign(text string) string {
+func (k accessKey) sign(text string) string {
 	mac := hmac.New(sha256.New, append(k.secret[:], k.clusterKey...))
 	mac.Write([]byte(text))
 	return hex.EncodeToString(mac.Sum(nil))
 }
 
-func (k key) token(expires time.Time) string {
+// token returns the value of a cookie: its expiry in Unix seconds, a dot and the signature.
+func (k accessKey) token(expires time.Time) string {
 	text := strconv.FormatInt(expires.Unix(), 10)
 	return text + "." + k.sign(text)
 }
 
-func (k key) accepts(token string, now time.Time) bool {
+// accepts reports whether k made the token, and it has not expired.
+func (k accessKey) accepts(token string, now time.Time) bool {
 	text, _, _ := strings.Cut(token, ".")
 	expires, err := strconv.ParseInt(text, 10, 64)
 	return err == nil && now.Unix() < expires && hmac.Equal([]byte(token), []byte(k.token(time.Unix(expires, 0))))
 }
 
-func (c *Console) findKey(r *http.Request, text string) (key, error) {
-	secret := secretOf(text)
-	// Guesses made all at once must not pass the limit before any has been counted.
-	c.guessing.Lock()
-	defer c.guessing.Unlock()
+// findKey checks a key that a request has sent, under the limit on failed logins.
+func (c *Console) findKey(r *http.Request, text string) (accessKey, error) {
+	secret := hashKey(text)
+	c.keyCheckMu.Lock()
+	defer c.keyCheckMu.Unlock()
 	if err := c.cfg.Logins.CheckLogin(r.RemoteAddr, names.ConsoleApp); err != nil {
-		return key{}, client.Errorf(client.ErrOverloaded, "too many wrong keys came from this address; try again in a minute")
+		return accessKey{}, client.Errorf(client.ErrOverloaded, "too many wrong keys came from this address; try again in a minute")
 	}
 	for _, k := range c.keys {
 		if hmac.Equal(k.secret[:], secret[:]) {
@@ -92,68 +101,30 @@ func (c *Console) findKey(r *http.Request, text string) (key, error) {
 	}
 	c.cfg.Logins.LoginFailed(r.RemoteAddr, names.ConsoleApp)
 	c.cfg.Logger.Info("console sign-in with a wrong key", "from", r.RemoteAddr)
-	return key{}, client.Errorf(client.ErrBadCredentials, "that is not the admin key or the viewer key")
+	return accessKey{}, client.Errorf(client.ErrBadCredentials, "that is not the admin key or the viewer key")
 }
 
-// authenticate puts no limit on cookies, so that someone who guesses at keys
-// cannot shut out those who have signed in from the same address.
+// authenticate returns the role of the request's bearer token or cookie. Cookies
+// are under no limit, so that someone who guesses at keys cannot shut out those
+// who have signed in from the same address.
 func (c *Console) authenticate(r *http.Request) (role, error) {
 	if scheme, text, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
 		k, err := c.findKey(r, text)
 		return k.role, err
 	}
 	for _, k := range c.keys {
-		if cookie, err := r.Cookie(k.cookie); err == nil && k.accepts(cookie.Value, time.Now()) {
+		if cookie, err := r.Cookie(k.cookieName); err == nil && k.accepts(cookie.Value, time.Now()) {
 			return k.role, nil
 		}
 	}
 	return roleNone, client.Errorf(client.ErrBadCredentials, `sign in, or send the header "Authorization: Bearer KEY"`)
 }
 
-func (c *Console) authorize(r *http.Request, needs role) (role, error) {
+// authorize returns the request's role, and an error if that is less than required.
+func (c *Console) authorize(r *http.Request, required role) (role, error) {
 	has, err := c.authenticate(r)
-	if err == nil && needs == roleAdmin && has != roleAdmin {
+	if err == nil && required == roleAdmin && has != roleAdmin {
 		err = client.Errorf(client.ErrNotAuthorized, "this needs the admin key; the viewer key only reads")
 	}
 	return has, err
-}
-
-type credentials struct {
-	Key string `json:"key" doc:"The admin key or the viewer key."`
-}
-
-type identity struct {
-	Role role   `json:"role" enum:"admin,viewer"`
-	Node string `json:"node" doc:"The node that answered."`
-}
-
-func (c *Console) signIn(r *request, in credentials) (identity, error) {
-	k, err := c.findKey(r.Request, in.Key)
-	if err != nil {
-		return identity{}, err
-	}
-	c.setCookies(r, k)
-	return identity{k.role, c.cfg.Node}, nil
-}
-
-func (c *Console) signOut(r *request, _ none) (none, error) {
-	c.setCookies(r, key{})
-	return none{}, nil
-}
-
-// setCookies sets the cookie of one key, and clears those of the others.
-func (c *Console) setCookies(r *request, only key) {
-	for _, k := range c.keys {
-		cookie := &http.Cookie{Name: k.cookie, Path: "/", MaxAge: -1, HttpOnly: true, SameSite: http.SameSiteStrictMode, Secure: r.TLS != nil}
-		if k == only {
-			cookie.Value, cookie.MaxAge = k.token(time.Now().Add(cookieLife)), int(cookieLife.Seconds())
-		} else if _, err := r.Cookie(k.cookie); err != nil {
-			continue
-		}
-		http.SetCookie(r.w, cookie)
-	}
-}
-
-func (c *Console) getMe(r *request, _ none) (identity, error) {
-	return identity{r.role, c.cfg.Node}, nil
 }

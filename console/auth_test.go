@@ -7,7 +7,7 @@ import (
 )
 
 func FuzzOnlyItsOwnUnexpiredTokenOpensAKey(f *testing.F) {
-	keys := keysOf(Config{AdminKeys: []string{"the admin key, in full"}, ViewerKey: "the viewer key, in full"})
+	keys := accessKeys(Config{AdminKeys: []string{"the admin key, in full"}, ViewerKey: "the viewer key, in full"})
 	now := time.Unix(1_800_000_000, 0)
 	good := keys[0].token(now.Add(time.Second))
 	for _, token := range []string{

@@ -6,18 +6,27 @@ import (
 	"time"
 )
 
-// A cache shares one costly read among all who have a page open. A value lasts
-// ten times as long as it took to fetch, from half a second to five, so that
-// watching a large cluster takes a small share of its leader's time.
+// A value lasts ttlFactor times as long as it took to fetch, within these bounds.
+// So watching a large cluster takes only a small share of its leader's time.
+const (
+	ttlFactor = 10
+	minTTL    = 500 * time.Millisecond
+	maxTTL    = 5 * time.Second
+)
+
+// A cache shares one costly read among all who have a page open.
 type cache[T any] struct {
-	mu       sync.Mutex
+	mu       sync.Mutex // guards all fields; it is not held during a fetch
 	value    T
-	until    time.Time
+	expires  time.Time
 	fetching chan struct{} // closed when the fetch under way ends
-	drops    int
+	// generation counts invalidations. A fetch that overlaps one may have missed
+	// the change, so its value is not kept.
+	generation int
 }
 
-// get returns a value that its caller must not change.
+// get returns the cached value, or else calls fetch. Only one fetch runs at a
+// time, and other callers wait for it. The caller must not change the value.
 func (c *cache[T]) get(ctx context.Context, fetch func() (T, error)) (T, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -31,29 +40,30 @@ func (c *cache[T]) get(ctx context.Context, fetch func() (T, error)) (T, error) 
 		c.mu.Lock()
 	}
 	began := time.Now()
-	if began.Before(c.until) {
+	if began.Before(c.expires) {
 		return c.value, nil
 	}
 	if ctx.Err() != nil {
-		return *new(T), errNoLeader
+		var zero T
+		return zero, errNoLeader
 	}
-	drops := c.drops
+	generation := c.generation
 	c.fetching = make(chan struct{})
 	c.mu.Unlock()
 	value, err := fetch()
 	c.mu.Lock()
 	close(c.fetching)
 	c.fetching = nil
-	if err == nil && drops == c.drops {
-		c.value, c.until = value, time.Now().Add(min(max(10*time.Since(began), time.Second/2), 5*time.Second))
+	if err == nil && generation == c.generation {
+		c.value, c.expires = value, time.Now().Add(min(max(ttlFactor*time.Since(began), minTTL), maxTTL))
 	}
 	return value, err
 }
 
-// drop makes the next get see a change that has just been made.
-func (c *cache[T]) drop() {
+// invalidate makes the next get see a change that has just been made.
+func (c *cache[T]) invalidate() {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.until = time.Time{}
-	c.drops++
+	c.expires = time.Time{}
+	c.generation++
 }

@@ -1,180 +1,125 @@
-// Package console is the web console and its JSON API. It is a client of the
-// router, logged in as the app console, so it works the same on every node and
-// through a failover. docs/console.md describes it.
-//
-// To add to it: a route goes in routes.go, an alert in health.go, and a page in
-// web/pages and web/main.js.
 package console
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"net"
 	"net/http"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/console/internal/stats"
+	"github.com/soe-router/soe/internal/wire"
 )
 
-// A LoginGuard counts failed logins, and refuses an address that has too many.
-type LoginGuard interface {
-	CheckLogin(address, app string) error
-	LoginFailed(address, app string)
-}
-
-// Config is what a node gives its console.
+// Config describes a console. AdminKeys, Dialer and Status are required.
 type Config struct {
+	// Node is the name of the node that the console runs on. The pages show it,
+	// and the audit log names it for each change that is made here.
 	Node string
-	// AdminKeys has the admin key, and the previous one during a rotation.
+	// AdminKeys holds the admin key, and also the previous one during a rotation.
+	// Each of them signs in to the console, and the console logs in to the cluster
+	// with whichever the leader accepts.
 	AdminKeys []string
 	// ViewerKey, if set, signs in to a console that can change nothing.
 	ViewerKey string
-	// ClusterKeys help to sign cookies, and the first signs new ones. Without
-	// any, a cookie lasts only as long as this console.
+	// ClusterKeys are secrets that are mixed into the signatures of cookies, so
+	// that a cookie works on every node that has the same ones. The first signs new
+	// cookies. Without any, a cookie works only at this console, until it is closed.
 	ClusterKeys []string
-	// Dialer reaches this node's router, whatever the address.
+	// Dialer returns a connection to a node's router, whatever the address.
 	Dialer func(ctx context.Context, network, address string) (net.Conn, error)
-	// Status is the cluster as this node sees it, with or without a leader.
+	// Status returns the cluster as this node sees it. It must return promptly
+	// even if there is no leader, since that is when the console is needed most.
 	Status func(context.Context) admin.Status
-	// Logins limits the wrong keys that an address may try.
+	// Logins limits the wrong keys that an address may try. If it is nil, keys
+	// can be guessed at any rate.
 	Logins LoginGuard
+	// Logger is told of each change and each wrong key. The default is slog.Default().
 	Logger *slog.Logger
 }
 
-// A Console serves the pages, /api/v1 and /debug/pprof.
-type Console struct {
-	http.Handler
-	cfg      Config
-	started  time.Time
-	keys     []key
-	guessing sync.Mutex
-	figures  *figures
-	journal  *journal
-	alerts   atomic.Pointer[[]admin.Alert]
+// A LoginGuard limits failed logins. The address is a request's RemoteAddr, and
+// the app is always "console".
+type LoginGuard interface {
+	// CheckLogin returns an error if the address has tried too many wrong keys.
+	CheckLogin(address, app string) error
+	// LoginFailed counts a wrong key.
+	LoginFailed(address, app string)
+}
 
+// A Console is the http.Handler of the pages, the API and the profiles.
+type Console struct {
+	cfg     Config
+	handler http.Handler
+	started time.Time
+
+	keys []accessKey
+	// keyCheckMu makes the check of a key and the count of a wrong one a single
+	// step. Otherwise guesses sent all at once would pass the limit before any of
+	// them had been counted.
+	keyCheckMu sync.Mutex
+
+	// These hold what the leader has sent without being asked.
+	stats        *stats.Recorder
+	events       eventLog
+	leaderAlerts atomic.Pointer[[]admin.Alert]
+
+	// These hold the answers that every open page asks for again and again.
 	status   cache[admin.Status]
 	registry cache[[]admin.AppStatus]
 	bans     cache[[]admin.Ban]
 
-	stop    context.CancelFunc
+	stop    context.CancelFunc // ends stayLoggedIn
 	running sync.WaitGroup
 
-	mu       sync.Mutex
-	session  *admin.Client // nil until the first login, and after a refusal
-	loggedIn chan struct{} // closed when session is set
+	sessionMu sync.Mutex    // guards session and loggedIn
+	session   *admin.Client // nil until the first login, and after a refusal
+	loggedIn  chan struct{} // closed when session is set
 }
 
-const (
-	// logoutTime bounds Close. A session that is not logged out ends with its grace.
-	logoutTime = 250 * time.Millisecond
-	loginPause = 2 * time.Second
-	// pruneInterval is how long the figures of a removed app stay if nobody looks.
-	pruneInterval = 10 * time.Minute
-)
-
-// Start returns a console that logs in as soon as there is a leader.
-func Start(cfg Config) *Console {
-	c := &Console{
-		cfg: cfg, keys: keysOf(cfg), figures: newFigures(), journal: new(journal),
-		started: time.Now(), loggedIn: make(chan struct{}),
+// Start returns a console, which must be closed. It serves at once, and logs in
+// to the cluster in the background as soon as there is a leader.
+func Start(cfg Config) (*Console, error) {
+	switch {
+	case len(cfg.AdminKeys) == 0 || slices.ContainsFunc(cfg.AdminKeys, isBlank):
+		return nil, errors.New("console: Config.AdminKeys needs a key, and may not hold a blank one")
+	case cfg.Dialer == nil || cfg.Status == nil:
+		return nil, errors.New("console: Config.Dialer and Config.Status are required")
 	}
-	c.Handler = c.handler()
+	cfg.Logger = cmp.Or(cfg.Logger, slog.Default())
+	if cfg.Logins == nil {
+		cfg.Logins = unlimitedLogins{}
+	}
 	ctx, stop := context.WithCancel(context.Background())
-	c.stop = stop
+	c := &Console{
+		cfg: cfg, started: time.Now(), keys: accessKeys(cfg), stats: stats.NewRecorder(),
+		stop: stop, loggedIn: make(chan struct{}),
+	}
+	c.handler = c.newHandler()
 	c.running.Go(func() { c.stayLoggedIn(ctx) })
-	return c
+	return c, nil
 }
 
-// Close logs out. It does not wait for a cluster that has no quorum.
+// ServeHTTP serves the paths that the package comment lists. To mount the console
+// below a prefix, use [http.StripPrefix].
+func (c *Console) ServeHTTP(w http.ResponseWriter, r *http.Request) { c.handler.ServeHTTP(w, r) }
+
+// Close logs the console out of the cluster. It returns within a fraction of a
+// second even if there is no leader, and may be called more than once.
 func (c *Console) Close() {
 	c.stop()
 	c.running.Wait()
 }
 
-// stayLoggedIn takes the keys in turn, since in the middle of a rotation the
-// leader may know only one of them.
-func (c *Console) stayLoggedIn(ctx context.Context) {
-	for try, warned := 0, false; ctx.Err() == nil; try++ {
-		err := c.hold(ctx, c.cfg.AdminKeys[try%len(c.cfg.AdminKeys)])
-		if (try+1)%len(c.cfg.AdminKeys) != 0 {
-			continue
-		}
-		if errors.Is(err, client.ErrBadCredentials) && !warned {
-			c.cfg.Logger.Warn("the console cannot log in: the leader has another admin key than this node")
-			warned = true
-		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(loginPause):
-		}
-	}
-}
+type unlimitedLogins struct{}
 
-// hold keeps one session until ctx ends or the cluster refuses its key.
-func (c *Console) hold(ctx context.Context, key string) error {
-	ctx, refused := context.WithCancel(ctx)
-	defer refused()
-	session, err := admin.Dial(ctx, admin.Config{
-		Seeds: []string{"localhost"}, Dialer: c.cfg.Dialer, Key: key, Name: "console on " + c.cfg.Node, OnEvent: c.observe,
-		OnState: func(s client.Status) {
-			if s.State == client.Refused {
-				refused()
-			}
-		},
-	})
-	if err != nil {
-		return err
-	}
-	c.mu.Lock()
-	c.session = session
-	close(c.loggedIn)
-	c.mu.Unlock()
+func (unlimitedLogins) CheckLogin(_, _ string) error { return nil }
+func (unlimitedLogins) LoginFailed(_, _ string)      {}
 
-	for ctx.Err() == nil {
-		select {
-		case <-ctx.Done():
-		case <-time.After(pruneInterval):
-			_, _ = c.apps(ctx, session) // reading the registry prunes; a failure leaves that for next time
-		}
-	}
-
-	c.mu.Lock()
-	c.session, c.loggedIn = nil, make(chan struct{})
-	c.mu.Unlock()
-	ctx, cancel := context.WithTimeout(context.Background(), logoutTime)
-	defer cancel()
-	return session.Conn().Shutdown(ctx)
-}
-
-func (c *Console) observe(event admin.Event) {
-	switch now := time.Now(); {
-	case event.Statistic != nil:
-		c.figures.observe(now, event.Statistic)
-		c.alerts.Store(&event.Statistic.Alerts)
-	case event.Session != nil:
-		c.journal.add(now, *event.Session)
-	}
-}
-
-var errNoLeader = client.Errorf(client.ErrUnavailable, "no leader answered this node in time")
-
-// admin returns the console's session, waiting for its first login.
-func (c *Console) admin(ctx context.Context) (*admin.Client, error) {
-	for {
-		c.mu.Lock()
-		session, loggedIn := c.session, c.loggedIn
-		c.mu.Unlock()
-		if session != nil {
-			return session, nil
-		}
-		select {
-		case <-loggedIn:
-		case <-ctx.Done():
-			return nil, errNoLeader
-		}
-	}
-}
+func isBlank(key string) bool { return wire.TrimKey(key) == "" }

@@ -4,7 +4,7 @@ package console
 func Routes() map[[2]string]bool {
 	public := map[[2]string]bool{}
 	for _, rt := range routes() {
-		public[[2]string{rt.method, rt.path}] = rt.needs == roleNone
+		public[[2]string{rt.method, rt.path}] = rt.requires == roleNone
 	}
 	return public
 }

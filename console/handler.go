@@ -16,23 +16,25 @@ import (
 //go:embed openapi.json web/*.html web/*.css web/*.svg web/*.js web/pages/*.js
 var files embed.FS
 
-// contentPolicy lets a page load only this node's files, and turn no text into markup.
-const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
+// contentSecurityPolicy lets a page load only this node's files, and turn no text into markup.
+const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; " +
 	"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'"
 
-// contentTypes stands in for the host's own table, which on Windows can be wrong.
+// contentTypes is used in place of the host's table, which on Windows can be wrong.
 var contentTypes = map[string]string{
 	".html": "text/html; charset=utf-8", ".css": "text/css; charset=utf-8", ".js": "text/javascript; charset=utf-8",
 	".svg": "image/svg+xml", ".json": "application/json",
 }
 
-func (c *Console) handler() http.Handler {
+// newHandler returns the handler of all paths. It sets the security headers, and
+// refuses a change that a browser sends from another site.
+func (c *Console) newHandler() http.Handler {
 	mux := http.NewServeMux()
 	for _, rt := range routes() {
 		mux.Handle(rt.method+" "+apiPrefix+rt.path, c.serveRoute(rt))
 	}
 	mux.HandleFunc("/api/", func(w http.ResponseWriter, r *http.Request) {
-		fail(w, client.Errorf(client.ErrNotFound, "there is no route %.10s %.80q; %s/openapi.json lists them", r.Method, r.URL.Path, apiPrefix))
+		writeError(w, client.Errorf(client.ErrNotFound, "there is no route %.10s %.80q; %s/openapi.json lists them", r.Method, r.URL.Path, apiPrefix))
 	})
 	mux.HandleFunc("GET "+apiPrefix+"/openapi.json", func(w http.ResponseWriter, r *http.Request) { serveFile(w, r, "openapi.json") })
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { serveFile(w, r, "web/index.html") })
@@ -45,28 +47,30 @@ func (c *Console) handler() http.Handler {
 
 	origins := http.NewCrossOriginProtection()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Security-Policy", contentPolicy)
+		w.Header().Set("Content-Security-Policy", contentSecurityPolicy)
 		w.Header().Set("X-Content-Type-Options", "nosniff")
 		w.Header().Set("Referrer-Policy", "same-origin")
 		if err := origins.Check(r); err != nil {
-			fail(w, client.Errorf(client.ErrNotAuthorized, "%v", err))
+			writeError(w, client.Errorf(client.ErrNotAuthorized, "%v", err))
 			return
 		}
 		mux.ServeHTTP(w, r)
 	})
 }
 
+// adminOnly guards a handler that is not a route of the API.
 func (c *Console) adminOnly(next http.HandlerFunc) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		if _, err := c.authorize(r, roleAdmin); err != nil {
-			fail(w, err)
+			writeError(w, err)
 			return
 		}
 		next(w, r)
 	}
 }
 
-// serveFile has the browser check its copy each time, so an upgrade shows at once.
+// serveFile serves an embedded file. The browser must revalidate its copy each
+// time, so that an upgrade shows at once.
 func serveFile(w http.ResponseWriter, r *http.Request, name string) {
 	content, err := files.ReadFile(name)
 	if err != nil {

@@ -1,44 +1,48 @@
 package console
 
-// routes is the JSON API. openapi.json and web/types.d.ts are made from this
-// table and its types: go test ./console -run Described -update
+// routes is the whole JSON API, and a new route is a new line here. The handlers
+// are in the files api_*.go, and newRoute says how their types are used.
+//
+// openapi.json and web/types.d.ts are generated from this table:
+//
+//	go test ./console -run Described -update
 func routes() []route {
 	return []route{
-		endpoint("POST /sign-in", "Trade a key for a cookie", (*Console).signIn).public(),
-		endpoint("POST /sign-out", "Clear the cookie", (*Console).signOut).public(),
-		endpoint("GET /me", "Tell what the key or cookie may do", (*Console).getMe).local(),
+		newRoute("POST /sign-in", "Trade a key for a cookie", (*Console).signIn).public(),
+		newRoute("POST /sign-out", "Clear the cookie", (*Console).signOut).public(),
+		newRoute("GET /me", "Tell what the key or cookie may do", (*Console).getMe).leaderless(),
 
-		endpoint("GET /health", "Judge the cluster's health, with or without a leader", (*Console).getHealth).local(),
-		endpoint("GET /traffic", "Give the current rates and the busiest apps", (*Console).getTraffic).local(),
-		endpoint("GET /history", "Give calls, errors and latency over time", (*Console).getHistory).local(),
-		endpoint("GET /graph", "Tell who calls whom", (*Console).getGraph),
+		newRoute("GET /health", "Judge the cluster's health, with or without a leader", (*Console).getHealth).leaderless(),
+		newRoute("GET /traffic", "Give the current rates and the busiest apps", (*Console).getTraffic).leaderless(),
+		newRoute("GET /history", "Give calls, errors and latency over time", (*Console).getHistory).leaderless(),
+		newRoute("GET /graph", "Tell who calls whom", (*Console).getGraph),
 
-		endpoint("GET /apps", "List apps", (*Console).listApps),
-		endpoint("POST /apps", "Create an app, and give its key this once", (*Console).createApp),
-		endpoint("GET /apps/{name}", "Describe an app", (*Console).getApp),
-		endpoint("PATCH /apps/{name}", "Change what an app may call", (*Console).updateApp),
-		endpoint("POST /apps/{name}/rotate-key", "Give an app a new key", (*Console).rotateKey),
-		endpoint("DELETE /apps/{name}", "Remove an app and end its sessions", (*Console).removeApp),
+		newRoute("GET /apps", "List apps", (*Console).listApps),
+		newRoute("POST /apps", "Create an app, and give its key this once", (*Console).createApp),
+		newRoute("GET /apps/{name}", "Describe an app", (*Console).getApp),
+		newRoute("PATCH /apps/{name}", "Change what an app may call", (*Console).updateApp),
+		newRoute("POST /apps/{name}/rotate-key", "Give an app a new key", (*Console).rotateKey),
+		newRoute("DELETE /apps/{name}", "Remove an app and end its sessions", (*Console).removeApp),
 
-		endpoint("GET /dispatchers", "List the dispatchers, and the apps that each feeds", (*Console).listDispatchers),
+		newRoute("GET /dispatchers", "List the dispatchers, and the apps that each feeds", (*Console).listDispatchers),
 
-		endpoint("GET /sessions", "List sessions, or those that a ban would cut", (*Console).listSessions),
-		endpoint("DELETE /sessions/{id}", "Kick a session", (*Console).kick),
+		newRoute("GET /sessions", "List sessions, or those that a ban would cut", (*Console).listSessions),
+		newRoute("DELETE /sessions/{id}", "Kick a session", (*Console).kick),
 
-		endpoint("GET /mailboxes", "List mailboxes, fullest first", (*Console).listMailboxes),
-		endpoint("GET /mailboxes/{name}", "Describe an app's mailbox, and peek at its messages", (*Console).getMailbox),
-		endpoint("POST /mailboxes/{name}/retry", "Deliver parked messages again", (*Console).retryMessages),
-		endpoint("POST /mailboxes/{name}/purge", "Delete messages", (*Console).purgeMessages),
+		newRoute("GET /mailboxes", "List mailboxes, fullest first", (*Console).listMailboxes),
+		newRoute("GET /mailboxes/{name}", "Describe an app's mailbox, and peek at its messages", (*Console).getMailbox),
+		newRoute("POST /mailboxes/{name}/retry", "Deliver parked messages again", (*Console).retryMessages),
+		newRoute("POST /mailboxes/{name}/purge", "Delete messages", (*Console).purgeMessages),
 
-		endpoint("GET /bans", "List the blacklist", (*Console).listBans),
-		endpoint("POST /bans", "Ban an app or addresses, and cut their sessions", (*Console).addBan),
-		endpoint("DELETE /bans", "Lift a ban", (*Console).removeBan),
+		newRoute("GET /bans", "List the blacklist", (*Console).listBans),
+		newRoute("POST /bans", "Ban an app or addresses, and cut their sessions", (*Console).addBan),
+		newRoute("DELETE /bans", "Lift a ban", (*Console).removeBan),
 
-		endpoint("GET /cluster", "Describe the nodes as this one sees them", (*Console).getCluster).local(),
-		endpoint("POST /cluster/transfer", "Hand leadership over", (*Console).transfer),
+		newRoute("GET /cluster", "Describe the nodes as this one sees them", (*Console).getCluster).leaderless(),
+		newRoute("POST /cluster/transfer", "Hand leadership over", (*Console).transfer),
 
-		endpoint("POST /call", "Call a service as the app console", (*Console).call),
-		endpoint("GET /audit", "List the last 1000 admin changes, newest first", (*Console).listAudit),
-		endpoint("GET /events", "List the last 1000 session events that this node heard, newest first", (*Console).listEvents).local(),
+		newRoute("POST /call", "Call a service as the app console", (*Console).makeCall),
+		newRoute("GET /audit", "List the last 1000 admin changes, newest first", (*Console).listAudit),
+		newRoute("GET /events", "List the last 1000 session events that this node heard, newest first", (*Console).listEvents).leaderless(),
 	}
 }

@@ -64,7 +64,6 @@ func Start(cfg Config) (*Node, error) {
 	}
 
 	// Nothing below can fail.
-	n.console = n.startConsole(cfg)
 	n.httpServer = n.newHTTPServer(cfg)
 	n.startGateway(cfg)
 	n.tasks.Go(n.serveClientPort)
@@ -77,14 +76,18 @@ func Start(cfg Config) (*Node, error) {
 
 // open does the steps of Start that can fail. The ports come first, so that a
 // node which cannot serve never takes part in the cluster.
-func (n *Node) open(cfg Config) error {
+func (n *Node) open(cfg Config) (err error) {
 	if err := cfg.validate(); err != nil {
 		return err
 	}
 	if err := n.openPorts(cfg); err != nil {
 		return err
 	}
-	return n.openMemberAndRouter(cfg)
+	if err := n.openMemberAndRouter(cfg); err != nil {
+		return err
+	}
+	n.console, err = n.startConsole(cfg)
+	return err
 }
 
 func (n *Node) openPorts(cfg Config) (err error) {

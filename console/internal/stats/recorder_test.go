@@ -1,4 +1,4 @@
-package console
+package stats
 
 import (
 	"fmt"
@@ -9,28 +9,30 @@ import (
 	"github.com/soe-router/soe/client/admin"
 )
 
-// A leader makes the notices of a term, on a clock of its own.
-type leader struct {
-	*figures
+// A fakeLeader sends notices to a Recorder, on a clock of its own.
+type fakeLeader struct {
+	*Recorder
 	now  time.Time
 	term uint64
 	all  admin.Stats
 	apps map[string]*admin.AppStats
 }
 
-func firstLeader() *leader {
-	l := &leader{figures: newFigures(), now: time.Unix(1_800_000_000, 0)}
+func newFakeLeader() *fakeLeader {
+	l := &fakeLeader{Recorder: NewRecorder(), now: time.Unix(1_800_000_000, 0)}
 	l.elect()
-	l.second(nil)
+	l.tick(nil)
 	return l
 }
 
-func (l *leader) elect() {
+// elect starts a new term, whose counters are zero.
+func (l *fakeLeader) elect() {
 	l.term, l.all, l.apps = l.term+1, admin.Stats{}, map[string]*admin.AppStats{}
 }
 
-// second passes one in which shop calls each app so often. Every tenth call fails.
-func (l *leader) second(calls map[string]int) {
+// tick passes one second, in which shop makes the given number of calls to each
+// app, and sends its notice. Every tenth call fails.
+func (l *fakeLeader) tick(calls map[string]int) {
 	l.now = l.now.Add(time.Second)
 	notice := admin.Statistic{Time: l.now, Leader: fmt.Sprint("n", l.term), Term: l.term}
 	for name, n := range calls {
@@ -55,20 +57,21 @@ func (l *leader) second(calls map[string]int) {
 	for first, apps := true, notice.Apps; first || len(apps) > 0; first = false {
 		part := notice
 		part.Apps, apps = apps[:min(1, len(apps))], apps[min(1, len(apps)):]
-		l.observe(l.now, &part)
+		l.Observe(l.now, &part)
 	}
 }
 
-func (l *leader) run(seconds int, calls map[string]int) {
+func (l *fakeLeader) run(seconds int, calls map[string]int) {
 	for range seconds {
-		l.second(calls)
+		l.tick(calls)
 	}
 }
 
-// shape sums up a history's calls per second, as runs of equal points.
-func (l *leader) shape(app, span string) (runs []string) {
+// distinctRates returns a history's calls per second, with each run of equal points
+// given once.
+func (l *fakeLeader) distinctRates(app, rangeName string) (runs []string) {
 	last := ""
-	for _, point := range l.history(l.now, historyQuery{app, span}).Points {
+	for _, point := range l.History(l.now, app, rangeName).Points {
 		text := "missing"
 		if point != nil {
 			text = fmt.Sprint(point.Calls)
@@ -88,92 +91,94 @@ func expect(t *testing.T, what string, got any, want string) {
 }
 
 func TestCountersBecomeRates(t *testing.T) {
-	l := firstLeader()
+	l := newFakeLeader()
 	l.run(30, map[string]int{"billing": 100, "stock": 20})
-	got := l.traffic(l.now)
+	got := l.Traffic(l.now)
 	expect(t, "calls, errors and codes", []any{got.Calls, got.Errors, got.ByCode}, "[120 12 [{deadline 12}]]")
 	expect(t, "the busiest", []any{got.Busiest[0].Name, got.Busiest[0].Calls, got.Busiest[1].Calls}, "[billing 100 20]")
 	if *got.P50 < 4 || *got.P99 > 6.2 {
 		t.Errorf("calls of 5 ms have p50 %v and p99 %v", *got.P50, *got.P99)
 	}
-	first := l.edges(l.now, func(pair) bool { return true })[0]
+	first := l.Edges(l.now, func(_, _ string) bool { return true })[0]
 	expect(t, "the first edge", []any{first.From, first.To, first.Calls, first.Recent.Calls, first.Recent.Errors}, "[shop billing 3000 100 10]")
 
 	l.run(10, nil)
-	if got = l.traffic(l.now); got.Calls != 0 || got.P50 != nil || len(got.Busiest) != 0 {
+	got = l.Traffic(l.now)
+	if got.Calls != 0 || got.P50 != nil || len(got.Busiest) != 0 {
 		t.Errorf("an idle cluster has %+v", got)
 	}
-	if got = l.traffic(l.now.Add(staleAfter)); got != nil {
-		t.Errorf("old figures are given as current: %+v", got)
+	got = l.Traffic(l.now.Add(staleAfter))
+	if got != nil {
+		t.Errorf("stale rates are given as current: %+v", got)
 	}
 }
 
 func TestAFailoverIsMarkedAndMakesNoSpike(t *testing.T) {
-	l := firstLeader()
+	l := newFakeLeader()
 	l.run(60, map[string]int{"billing": 100})
 	l.elect()
 	l.run(60, map[string]int{"billing": 100})
 	for _, app := range []string{"", "billing"} {
-		expect(t, "the calls of "+app, l.shape(app, "5m"), "[missing 100]")
+		expect(t, "the calls of "+app, l.distinctRates(app, "5m"), "[missing 100]")
 	}
-	changes := l.history(l.now, historyQuery{}).Changes
+	changes := l.History(l.now, "", "").Changes
 	if len(changes) != 1 || changes[0].Leader != "n2" || !changes[0].At.Equal(l.now.Add(-59*time.Second)) {
 		t.Errorf("the changes of leader are %v", changes)
 	}
 }
 
-func TestTimeWithoutFiguresIsMissingAndTimeWithoutCallsIsZero(t *testing.T) {
-	l := firstLeader()
+func TestTimeWithoutNoticesIsMissingAndTimeWithoutCallsIsZero(t *testing.T) {
+	l := newFakeLeader()
 	l.run(28, nil)
 	l.run(30, map[string]int{"billing": 10})
 	l.now = l.now.Add(time.Minute)
 	l.elect()
 	l.run(30, map[string]int{"stock": 50})
-	expect(t, "the cluster", l.shape("", "5m"), "[missing 0 10 missing 50]")
-	expect(t, "billing", l.shape("billing", "5m"), "[missing 0 10 missing 0]")
+	expect(t, "the cluster", l.distinctRates("", "5m"), "[missing 0 10 missing 50]")
+	expect(t, "billing", l.distinctRates("billing", "5m"), "[missing 0 10 missing 0]")
 }
 
 func TestAnAppThatIsAddedAgainCountsFromZero(t *testing.T) {
-	l := firstLeader()
+	l := newFakeLeader()
 	l.run(20, map[string]int{"billing": 10})
 	delete(l.apps, "billing")
 	l.run(20, map[string]int{"billing": 10})
-	expect(t, "billing", l.shape("billing", "5m"), "[missing 10]")
+	expect(t, "billing", l.distinctRates("billing", "5m"), "[missing 10]")
 }
 
 func TestTheDefaultRangeGrowsToAnHourAndNoFurther(t *testing.T) {
-	l := firstLeader()
+	l := newFakeLeader()
 	for _, want := range []string{"5m", "15m", "15m", "1h"} {
 		l.run(250, map[string]int{"billing": 1})
-		expect(t, "the range", l.history(l.now, historyQuery{}).Range, want)
+		expect(t, "the range", l.History(l.now, "", "").Range, want)
 	}
 	l.run(2*3600, map[string]int{"billing": 1})
-	expect(t, "the hour", l.shape("billing", "1h"), "[1]")
+	expect(t, "the hour", l.distinctRates("billing", "1h"), "[1]")
 	if n := len(l.total[2].closed); n > 241 {
 		t.Errorf("an hour has %d samples", n)
 	}
 }
 
 func TestAppsBeyondTheLimitHaveNoHistoryUntilThereIsRoom(t *testing.T) {
-	l := firstLeader()
-	crowd := map[string]int{}
-	for i := range maxPasts {
-		crowd[fmt.Sprint("app", i)] = 1
+	l := newFakeLeader()
+	manyApps := map[string]int{}
+	for i := range maxTimelines {
+		manyApps[fmt.Sprint("app", i)] = 1
 	}
-	l.second(crowd)
+	l.tick(manyApps)
 	l.run(20, map[string]int{"late": 10})
-	expect(t, "without room", l.shape("late", "5m"), "[missing]")
-	expect(t, "its current rate", l.traffic(l.now).Busiest[0].Calls, "10")
+	expect(t, "without room", l.distinctRates("late", "5m"), "[missing]")
+	expect(t, "its current rate", l.Traffic(l.now).Busiest[0].Calls, "10")
 
-	l.prune([]admin.AppStatus{{App: admin.App{Name: "late"}}}, l.now)
+	l.Prune([]admin.AppStatus{{App: admin.App{Name: "late"}}}, l.now)
 	l.run(20, map[string]int{"late": 10})
-	expect(t, "with room", l.shape("late", "5m"), "[missing 10]")
-	expect(t, "apps and pasts", []int{len(l.figures.apps), l.pasts}, "[1 1]")
+	expect(t, "with room", l.distinctRates("late", "5m"), "[missing 10]")
+	expect(t, "apps and timelines", []int{len(l.Recorder.apps), l.timelines}, "[1 1]")
 }
 
-// BenchmarkFigures takes one notice in which 5,000 apps all had calls, once their hour is full.
-func BenchmarkFigures(b *testing.B) {
-	f, now := newFigures(), time.Unix(1_800_000_000, 0)
+// BenchmarkObserve takes one notice in which 5,000 apps all had calls, once their hour is full.
+func BenchmarkObserve(b *testing.B) {
+	recorder, now := NewRecorder(), time.Unix(1_800_000_000, 0)
 	var spent time.Duration
 	calls := uint64(0)
 	second := func() {
@@ -188,7 +193,7 @@ func BenchmarkFigures(b *testing.B) {
 			}
 		}
 		began := time.Now()
-		f.observe(now, notice)
+		recorder.Observe(now, notice)
 		spent += time.Since(began)
 	}
 	for range 3700 {
@@ -201,7 +206,7 @@ func BenchmarkFigures(b *testing.B) {
 	var memory runtime.MemStats
 	runtime.GC()
 	runtime.ReadMemStats(&memory)
-	runtime.KeepAlive(f)
+	runtime.KeepAlive(recorder)
 	b.ReportMetric(float64(spent.Nanoseconds())/float64(b.N), "ns/op")
 	b.ReportMetric(float64(memory.HeapAlloc)/(1<<20), "MiB")
 }

@@ -10,10 +10,11 @@ import (
 
 const maxEvents = 1000
 
-// A journal has the latest session events. They are not replicated.
-type journal struct {
-	mu     sync.Mutex
-	events []sessionEvent
+// An eventLog holds the latest session events that this console has received. It
+// is in memory only, and differs from node to node.
+type eventLog struct {
+	mu     sync.Mutex     // guards events
+	events []sessionEvent // oldest first
 }
 
 type sessionEvent struct {
@@ -21,10 +22,18 @@ type sessionEvent struct {
 	admin.SessionEvent
 }
 
-func (j *journal) add(now time.Time, event admin.SessionEvent) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.events = append(j.events[max(0, len(j.events)-maxEvents+1):], sessionEvent{now.UTC(), event})
+func (l *eventLog) add(now time.Time, event admin.SessionEvent) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.events = append(l.events, sessionEvent{now.UTC(), event})
+	l.events = l.events[max(0, len(l.events)-maxEvents):]
+}
+
+// all returns a copy of the events, oldest first.
+func (l *eventLog) all() []sessionEvent {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.events)
 }
 
 type eventQuery struct {
@@ -38,10 +47,7 @@ type eventList struct {
 }
 
 func (c *Console) listEvents(_ *request, q eventQuery) (eventList, error) {
-	c.journal.mu.Lock()
-	events := slices.Clone(c.journal.events)
-	c.journal.mu.Unlock()
-	shown, total, err := newestFirst(events, q, func(e sessionEvent) []string { return []string{e.Event, e.App, e.Address, e.Reason} })
+	shown, total, err := newestFirst(c.events.all(), q, func(e sessionEvent) []string { return []string{e.Event, e.App, e.Address, e.Reason} })
 	return eventList{shown, total}, err
 }
 
@@ -59,12 +65,13 @@ func (c *Console) listAudit(r *request, q eventQuery) (auditList, error) {
 	return auditList{shown, total}, err
 }
 
-// newestFirst takes over all, which is oldest first.
+// newestFirst returns a page of the entries whose texts match the search, and how
+// many match. all is oldest first, and is overwritten.
 func newestFirst[T any](all []T, q eventQuery, texts func(T) []string) (shown []T, total int, err error) {
 	all = slices.DeleteFunc(all, func(entry T) bool {
 		return !slices.ContainsFunc(texts(entry), func(text string) bool { return containsFold(text, q.Search) })
 	})
 	slices.Reverse(all)
-	shown, err = page(all, q.paging)
+	shown, err = pageOf(all, q.paging)
 	return shown, len(all), err
 }

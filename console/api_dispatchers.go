@@ -7,10 +7,11 @@ func (c *Console) listDispatchers(r *request, _ none) (admin.DispatcherList, err
 	if r.role == roleAdmin {
 		return list, err
 	}
-	// These reasons may quote messages, which are the users' data.
+	// These reasons may quote messages, which a viewer must not see.
 	for i := range list.Dispatchers {
 		d := &list.Dispatchers[i]
-		if d.LastInvalid = ""; d.Script != nil && d.Script.Refused != "" {
+		d.LastInvalid = ""
+		if d.Script != nil && d.Script.Refused != "" {
 			d.Script.Refused = "the reason needs the admin key"
 		}
 	}

@@ -27,7 +27,8 @@ type trialCall struct {
 	Timeout  int               `json:"timeout_ms,omitempty" doc:"10000 by default, and at most 50000."`
 }
 
-// A trialResult is a success of the API even if the call failed.
+// A trialResult has the status 200 even if the call failed, so that the call's
+// errors cannot be mistaken for the API's.
 type trialResult struct {
 	Duration  float64     `json:"duration_ms" doc:"As this node measured it."`
 	Size      int         `json:"size" doc:"Of the whole answer, in bytes."`
@@ -42,11 +43,12 @@ type trialError struct {
 	MaybeRan bool `json:"maybe_ran"`
 }
 
-func (c *Console) call(r *request, in trialCall) (trialResult, error) {
+// makeCall calls a service as the app console, which may call every app.
+func (c *Console) makeCall(r *request, in trialCall) (trialResult, error) {
 	if in.App == "" || in.Service == "" {
 		return trialResult{}, badRequest("a call needs an app and a service")
 	}
-	if err := cmp.Or(inRange("timeout_ms", in.Timeout, maxCallMs), inRange("instance", in.Instance, 255)); err != nil {
+	if err := cmp.Or(checkRange("timeout_ms", in.Timeout, maxCallMs), checkRange("instance", in.Instance, 255)); err != nil {
 		return trialResult{}, err
 	}
 	options := []client.CallOption{client.OrderKey(in.OrderKey), client.Instance(in.Instance)}
@@ -56,6 +58,7 @@ func (c *Console) call(r *request, in trialCall) (trialResult, error) {
 	for name, value := range in.Headers {
 		options = append(options, client.Header(name, value))
 	}
+	// The call has its own timeout, which may be longer than that of r.ctx.
 	ctx, cancel := context.WithTimeout(r.Context(), time.Duration(cmp.Or(in.Timeout, defaultCallMs))*time.Millisecond)
 	defer cancel()
 	began := time.Now()

@@ -18,9 +18,10 @@ import (
 	"github.com/getkin/kin-openapi/routers/legacy"
 )
 
-const patience = time.Minute
+const testTimeout = time.Minute
 
-var description = sync.OnceValues(func() (routers.Router, error) {
+// openAPIRouter finds the operation of openapi.json that a request belongs to.
+var openAPIRouter = sync.OnceValues(func() (routers.Router, error) {
 	document, err := openapi3.NewLoader().LoadFromFile("openapi.json")
 	if err != nil {
 		return nil, err
@@ -28,7 +29,7 @@ var description = sync.OnceValues(func() (routers.Router, error) {
 	return legacy.NewRouter(document) // which also validates it
 })
 
-// A caller uses a node's API, and holds every answer against openapi.json.
+// A caller uses a node's API, and validates every answer against openapi.json.
 type caller struct {
 	t      *testing.T
 	base   string
@@ -61,7 +62,7 @@ func (c caller) send(request, body string) answer {
 	raw, err := io.ReadAll(resp.Body)
 	must(c.t, err)
 
-	router, err := description()
+	router, err := openAPIRouter()
 	must(c.t, err)
 	req.URL.Scheme, req.URL.Host = "", ""
 	if route, params, err := router.FindRoute(req); err == nil {
@@ -103,7 +104,7 @@ func (c caller) expect(request, body string, status int, patterns ...string) ans
 // await reads until the answer matches the patterns.
 func (c caller) await(path string, patterns ...string) {
 	c.t.Helper()
-	for deadline := time.Now().Add(patience); ; time.Sleep(50 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); ; time.Sleep(50 * time.Millisecond) {
 		err := c.send("GET "+path, "").check(http.StatusOK, patterns)
 		if err == nil {
 			return

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -13,30 +12,8 @@ import (
 	"github.com/soe-router/soe/client/admin"
 )
 
-const (
-	// shownPayload is how much of each payload a list of messages has.
-	shownPayload = 1024
-	shownAlerts  = 5
-)
-
-// checkAlerts passes on the leader's own alerts, which come with its figures.
-func checkAlerts(c *Console, _ *request, status admin.Status) (alerts []alert) {
-	raised := c.alerts.Load()
-	if raised == nil || status.Leader == "" {
-		return nil
-	}
-	for i, a := range *raised {
-		if i == shownAlerts {
-			return append(alerts, alert{fmt.Sprintf("%d more alerts are raised.", len(*raised)-i), "/mailboxes"})
-		}
-		page := "/apps?sort=queued"
-		if a.Kind == "mailbox_backlog" {
-			page = "/mailboxes"
-		}
-		alerts = append(alerts, alert{a.App + " does not keep up: " + a.Message + ".", page})
-	}
-	return alerts
-}
+// shownPayload is how many bytes of each payload a list of messages holds.
+const shownPayload = 1024
 
 type mailboxQuery struct {
 	Search string `query:"search" doc:"Text to find in the app's name."`
@@ -55,7 +32,7 @@ func (c *Console) listMailboxes(r *request, q mailboxQuery) (mailboxList, error)
 	}
 	all = slices.DeleteFunc(all, func(m admin.Mailbox) bool { return !containsFold(m.App, q.Search) })
 	slices.SortStableFunc(all, func(a, b admin.Mailbox) int { return cmp.Compare(b.Waiting+b.Parked, a.Waiting+a.Parked) })
-	shown, err := page(all, q.paging)
+	shown, err := pageOf(all, q.paging)
 	return mailboxList{shown, len(all)}, err
 }
 
@@ -89,12 +66,12 @@ func (c *Console) getMailbox(r *request, q messageQuery) (mailboxDetail, error) 
 		return mailboxDetail{}, err
 	}
 	found, err := r.admin.Peek(r.ctx, admin.MessageQuery{
-		Selection: admin.Selection{App: q.Name, Parked: q.Parked}, Cursor: q.Cursor, Limit: defaultPage, MaxPayload: shownPayload,
+		Selection: admin.Selection{App: q.Name, Parked: q.Parked}, Cursor: q.Cursor, Limit: defaultPageSize, MaxPayload: shownPayload,
 	})
 	detail := mailboxDetail{box, []message{}, found.Cursor}
 	for _, m := range found.Messages {
 		shown := message{ID: m.ID, Service: m.Service, From: m.From, Posted: m.Posted, Failures: m.Failures, Size: m.Size}
-		if r.role == roleAdmin { // these are the users' data
+		if r.role == roleAdmin { // a viewer must not see the users' data
 			shown.Key, shown.Reason, shown.Text = m.Key, m.Reason, strings.ToValidUTF8(string(m.Payload), "\uFFFD")
 		}
 		detail.Messages = append(detail.Messages, shown)
@@ -119,17 +96,19 @@ type swept struct {
 }
 
 func (c *Console) retryMessages(r *request, in retryOrder) (swept, error) {
-	return sweep(r, r.admin.Retry, admin.Selection{App: in.Name, IDs: in.IDs})
+	return applyToMessages(r, r.admin.Retry, admin.Selection{App: in.Name, IDs: in.IDs})
 }
 
 func (c *Console) purgeMessages(r *request, in purgeOrder) (swept, error) {
 	if in.State != "parked" && in.State != "waiting" {
 		return swept{}, badRequest("state must be parked or waiting")
 	}
-	return sweep(r, r.admin.Purge, admin.Selection{App: in.Name, Parked: in.State == "parked", IDs: in.IDs})
+	return applyToMessages(r, r.admin.Purge, admin.Selection{App: in.Name, Parked: in.State == "parked", IDs: in.IDs})
 }
 
-func sweep(r *request, run func(context.Context, admin.Selection, func(int)) (int, error), which admin.Selection) (swept, error) {
+// applyToMessages runs a retry or a purge, which works through the messages in
+// batches. If time runs out after some progress, that is a success with More set.
+func applyToMessages(r *request, run func(context.Context, admin.Selection, func(int)) (int, error), which admin.Selection) (swept, error) {
 	count, err := run(r.ctx, which, nil)
 	if count > 0 && r.ctx.Err() != nil && (errors.Is(err, client.ErrOutcomeUnknown) || errors.Is(err, client.ErrDeadline)) {
 		return swept{count, true}, nil

@@ -6,7 +6,8 @@ import (
 	"github.com/soe-router/soe/client/admin"
 )
 
-func (c *Console) blacklist(r *request) ([]admin.Ban, error) {
+// readBans returns the whole blacklist.
+func (c *Console) readBans(r *request) ([]admin.Ban, error) {
 	return c.bans.get(r.ctx, func() ([]admin.Ban, error) { return r.admin.Bans(r.ctx) })
 }
 
@@ -21,7 +22,7 @@ type banList struct {
 }
 
 func (c *Console) listBans(r *request, q banQuery) (banList, error) {
-	all, err := c.blacklist(r)
+	all, err := c.readBans(r)
 	if err != nil {
 		return banList{}, err
 	}
@@ -31,7 +32,7 @@ func (c *Console) listBans(r *request, q banQuery) (banList, error) {
 			found = append(found, ban)
 		}
 	}
-	shown, err := page(found, q.paging)
+	shown, err := pageOf(found, q.paging)
 	return banList{shown, len(found)}, err
 }
 
@@ -43,7 +44,7 @@ type newBan struct {
 }
 
 func (c *Console) addBan(r *request, in newBan) (none, error) {
-	if err := inRange("for_seconds", in.Seconds, maxSeconds); err != nil {
+	if err := checkRange("for_seconds", in.Seconds, maxSeconds); err != nil {
 		return none{}, err
 	}
 	ban := admin.Ban{App: in.App, CIDR: in.CIDR, Reason: in.Reason}

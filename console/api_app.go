@@ -1,0 +1,104 @@
+package console
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/console/internal/stats"
+)
+
+type appName struct {
+	Name string `path:"name" json:"-" doc:"Write the names . and .. after a ~."`
+}
+
+// An appDetail describes one app. Its counters run from when the present leader took over.
+type appDetail struct {
+	appSummary
+	outcomes
+	Time          time.Time           `json:"time" doc:"When the counters were read. They start again with each leader."`
+	PreviousUntil time.Time           `json:"previous_until,omitzero" doc:"Until when the previous key works."`
+	MessagesIn    uint64              `json:"messages_in"`
+	MessagesOut   uint64              `json:"messages_out"`
+	BytesIn       uint64              `json:"bytes_in"`
+	BytesOut      uint64              `json:"bytes_out"`
+	Invalid       uint64              `json:"invalid" doc:"Frames from the app that broke the protocol."`
+	Services      []service           `json:"services"`
+	Instances     []instance          `json:"instances"`
+	Callers       []admin.CallerStats `json:"callers"`
+}
+
+type outcomes struct {
+	Calls  uint64            `json:"calls"`
+	Errors map[string]uint64 `json:"errors" doc:"By code. A provider's own are under provider."`
+	P50    *float32          `json:"p50_ms"`
+	P99    *float32          `json:"p99_ms"`
+}
+
+func outcomesOf(o admin.Outcomes) outcomes {
+	if o.Errors == nil {
+		o.Errors = map[string]uint64{}
+	}
+	return outcomes{o.Calls, o.Errors, stats.Quantile(o.Latency, 0.5), stats.Quantile(o.Latency, 0.99)}
+}
+
+type service struct {
+	Name string `json:"name"`
+	outcomes
+}
+
+type instance struct {
+	admin.InstanceStats
+	Details *admin.Session `json:"details,omitempty" doc:"Absent if the session has just ended."`
+}
+
+func (c *Console) getApp(r *request, in appName) (appDetail, error) {
+	a, err := r.admin.App(r.ctx, in.Name)
+	if err != nil {
+		return appDetail{}, err
+	}
+	out := appDetail{
+		outcomes: outcomesOf(a.Outcomes), Time: time.Now().UTC(), Invalid: a.Invalid,
+		MessagesIn: a.MessagesIn, MessagesOut: a.MessagesOut, BytesIn: a.BytesIn, BytesOut: a.BytesOut,
+		Services: []service{}, Callers: orEmpty(a.Callers),
+	}
+	if a.PreviousUntil.After(out.Time) {
+		out.PreviousUntil = a.PreviousUntil
+	}
+	for _, s := range a.Services {
+		out.Services = append(out.Services, service{s.Name, outcomesOf(s.Outcomes)})
+	}
+	summaries, err := c.summarize(r, a)
+	if err != nil {
+		return appDetail{}, err
+	}
+	out.appSummary = summaries[0]
+	out.Instances, err = instancesOf(r, a)
+	return out, err
+}
+
+// instancesOf returns an app's instances with their sessions. It reads only the
+// pages of sessions that hold an instance, since an app can have thousands of
+// other sessions.
+func instancesOf(r *request, a admin.AppStatus) ([]instance, error) {
+	instances := []instance{}
+	var sessions []admin.Session
+	slices.SortFunc(a.Instances, func(x, y admin.InstanceStats) int { return cmp.Compare(x.Session, y.Session) })
+	for _, counters := range a.Instances {
+		if len(sessions) == 0 || sessions[len(sessions)-1].ID < counters.Session {
+			found, err := r.admin.SessionPage(r.ctx, admin.SessionQuery{App: a.Name, After: counters.Session - 1, Limit: 255})
+			if err != nil {
+				return nil, err
+			}
+			sessions = found.Sessions
+		}
+		in := instance{InstanceStats: counters}
+		if i := slices.IndexFunc(sessions, func(s admin.Session) bool { return s.ID == counters.Session }); i >= 0 {
+			in.Details = &sessions[i]
+		}
+		instances = append(instances, in)
+	}
+	slices.SortFunc(instances, func(x, y instance) int { return cmp.Compare(x.Sn, y.Sn) })
+	return instances, nil
+}

@@ -1,0 +1,63 @@
+package console
+
+import (
+	"errors"
+	"time"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/client/admin"
+)
+
+type newApp struct {
+	Name    string   `json:"name"`
+	MayCall []string `json:"may_call,omitempty" doc:"Entries such as billing, billing/invoice.* or *."`
+}
+
+type issuedKey struct {
+	Name        string `json:"name"`
+	ID          uint16 `json:"id,omitempty"`
+	Key         string `json:"key" doc:"The cluster does not keep it, so it cannot be asked for again."`
+	Unconfirmed bool   `json:"unconfirmed,omitempty" doc:"The leader was lost, and the key may or may not have been set."`
+}
+
+// newIssuedKey returns the key even if the outcome is unknown. Otherwise the cluster
+// might have set a key that nobody knows.
+func newIssuedKey(app admin.App, key string, err error) (issuedKey, error) {
+	if key != "" && errors.Is(err, client.ErrOutcomeUnknown) {
+		return issuedKey{Name: app.Name, ID: app.ID, Key: key, Unconfirmed: true}, nil
+	}
+	return issuedKey{Name: app.Name, ID: app.ID, Key: key}, err
+}
+
+func (c *Console) createApp(r *request, in newApp) (issuedKey, error) {
+	return newIssuedKey(r.admin.AddApp(r.ctx, in.Name, in.MayCall...))
+}
+
+type appChange struct {
+	appName
+	MayCall []string `json:"may_call" doc:"Replaces the whole list."`
+}
+
+func (c *Console) updateApp(r *request, in appChange) (none, error) {
+	if in.MayCall == nil {
+		return none{}, badRequest("may_call is missing; [] lets the app call nothing")
+	}
+	_, err := r.admin.UpdateApp(r.ctx, admin.App{Name: in.Name, MayCall: in.MayCall})
+	return none{}, err
+}
+
+type rotation struct {
+	appName
+	Overlap int `json:"overlap_seconds,omitempty" doc:"How much longer the old key works. With 0 its sessions end at once."`
+}
+
+func (c *Console) rotateKey(r *request, in rotation) (issuedKey, error) {
+	if err := checkRange("overlap_seconds", in.Overlap, maxSeconds); err != nil {
+		return issuedKey{}, err
+	}
+	return newIssuedKey(r.admin.RotateKey(r.ctx, in.Name, time.Duration(in.Overlap)*time.Second))
+}
+
+func (c *Console) removeApp(r *request, in appName) (none, error) {
+	return none{}, r.admin.RemoveApp(r.ctx, in.Name)
+}
