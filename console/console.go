@@ -89,6 +89,8 @@ func Start(cfg Config) (*Console, error) {
 	switch {
 	case len(cfg.AdminKeys) == 0 || slices.ContainsFunc(cfg.AdminKeys, isBlank):
 		return nil, errors.New("console: Config.AdminKeys needs a key, and may not hold a blank one")
+	case cfg.ViewerKey != "" && isBlank(cfg.ViewerKey):
+		return nil, errors.New("console: Config.ViewerKey is blank")
 	case cfg.Dialer == nil || cfg.Status == nil:
 		return nil, errors.New("console: Config.Dialer and Config.Status are required")
 	}
@@ -122,4 +124,5 @@ type unlimitedLogins struct{}
 func (unlimitedLogins) CheckLogin(_, _ string) error { return nil }
 func (unlimitedLogins) LoginFailed(_, _ string)      {}
 
+// isBlank reports whether a key is only white space, which an empty token would match.
 func isBlank(key string) bool { return wire.TrimKey(key) == "" }

@@ -5,6 +5,11 @@ import (
 	"strings"
 )
 
+const (
+	defaultPageSize = 50
+	maxPageSize     = 1000
+)
+
 // paging is embedded in the input of a route that returns a list.
 type paging struct {
 	Offset int `query:"offset" doc:"How many entries to skip."`

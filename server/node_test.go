@@ -17,6 +17,7 @@ func TestAMistakeInTheConfigurationNamesItsField(t *testing.T) {
 		change      func(*server.Config)
 	}{
 		{"AdminKey", "Config.AdminKey has 5", func(c *server.Config) { c.AdminKey = "short" }},
+		{"ViewerKey", "Config.ViewerKey has 0", func(c *server.Config) { c.ViewerKey = strings.Repeat(" ", 16) }},
 		{"ClusterKey", "Config.ClusterKey is required", func(c *server.Config) { c.Peers = []string{"127.0.0.1:1"} }},
 		{"Listen", "Config.Listen", func(c *server.Config) { c.Listen = "7420" }},
 		{"Advertise", "Config.Advertise", func(c *server.Config) { c.Advertise = "0.0.0.0:7420" }},

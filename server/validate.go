@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"unicode/utf8"
+
+	"github.com/soe-router/soe/internal/wire"
 )
 
 // A ConfigError is a mistake in the Config, so starting again will not help.
@@ -84,9 +86,10 @@ func checkThreads(field string, n int) error {
 	return nil
 }
 
-// checkKey accepts a key that is empty or long enough.
+// checkKey accepts a key that is empty or long enough. White space around a key
+// is not part of it, and so does not count.
 func checkKey(field, key string) error {
-	if n := utf8.RuneCountInString(key); n > 0 && n < minKeyLength {
+	if n := utf8.RuneCountInString(wire.TrimKey(key)); key != "" && n < minKeyLength {
 		return configErrorf(field, "Config.%s has %d characters and needs at least %d; %s", field, n, minKeyLength, keygenHint)
 	}
 	return nil

@@ -1,12 +1,8 @@
 package gateway
 
 import (
-	"net/http"
 	"strings"
 	"testing"
-	"time"
-
-	"github.com/soe-router/soe/internal/wire"
 )
 
 func TestAnOriginMustMatchInSchemeHostAndPort(t *testing.T) {
