@@ -4,7 +4,6 @@ import (
 	"context"
 	"math"
 	"math/rand/v2"
-
 	"time"
 
 	"github.com/soe-router/soe/client"

@@ -59,7 +59,8 @@ func (d *dispatcher) processBatch(ctx context.Context, batch source.Batch) []boo
 	s := &batchState{dispatcher: d, records: batch.Records, readAt: time.Now()}
 	for len(s.unfinished) < len(s.records) {
 		s.routeMore()
-		if !s.drain(retryCtx, postCtx) {
+		drained := s.drain(retryCtx, postCtx)
+		if !drained {
 			break
 		}
 	}

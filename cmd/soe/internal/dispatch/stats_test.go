@@ -39,7 +39,7 @@ func TestRatesAndRiskFollowTheApp(t *testing.T) {
 	f.recordBackpressure("a", client.ErrMailboxFull, now)
 	run(1, time.Millisecond, true, func(int) int64 { return 400 })
 	if got.Risk != adminapi.RiskPaused {
-		t.Errorf("after pushback: %+v", got)
+		t.Errorf("after backpressure: %+v", got)
 	}
 	run(10, time.Millisecond, true, func(s int) int64 { return int64(400 - s) })
 	check(adminapi.RiskNormal, adminapi.Flow{PerSecond: 100, LatencyMS: 1}, adminapi.Flow{})

@@ -25,7 +25,7 @@ func TestKillingADispatcherOfAFileLosesNothing(t *testing.T) {
 	s.testKills(1500, "--jsonl", s.write("in", numberedLines(0, 1500)), "--follow", "--order-field", "k")
 	dead := s.waitForReport("first", "stale", func(d admin.Dispatcher) bool { return d.Stale })
 	if dead.Posted != 50 {
-		t.Errorf("the dead dispatcher's last figures are %+v", dead)
+		t.Errorf("the dead dispatcher's last statistics are %+v", dead)
 	}
 }
 

@@ -139,6 +139,16 @@ func TestAFollowedUTF16FileMayStopInsideACharacter(t *testing.T) {
 	expect(t, f, "😀 last", 2)
 }
 
+func TestAFollowedFileOfTwoBytesWaitsForAThird(t *testing.T) {
+	cfg := newFile(t, "1\n", true)
+	f, err := File(cfg, testOptions)
+	must(t, err)
+	defer f.Close(t.Context())
+	expect(t, f, "", 0)
+	appendTo(t, cfg.Path, "2")
+	expect(t, f, "1", 1)
+}
+
 func TestAnEditAfterTheLastCommittedLineRepeatsNothing(t *testing.T) {
 	cfg := newFile(t, "1\n2\n3\n", true)
 	f, err := File(cfg, testOptions)

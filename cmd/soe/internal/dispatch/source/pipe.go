@@ -42,7 +42,8 @@ func (f readerFunc) Read(p []byte) (int, error) { return f(p) }
 func (p *pipeSource) readLoop() {
 	defer close(p.chunks)
 	lines := newLineReader(readerFunc(func(buffer []byte) (int, error) {
-		if !p.flush() {
+		open := p.flush()
+		if !open {
 			return 0, io.ErrClosedPipe
 		}
 		return p.input.Read(buffer)
