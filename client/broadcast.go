@@ -5,12 +5,11 @@ import (
 	"iter"
 	"slices"
 	"sync"
-
-	"github.com/soe-router/soe/internal/wire"
 )
 
 // An Answer is one instance's answer to a Broadcast.
 type Answer struct {
+	// Instance is the number of the instance within its app.
 	Instance int
 	Payload  []byte
 }
@@ -21,7 +20,7 @@ type Answer struct {
 // calls that are left.
 func (c *Client) Broadcast(ctx context.Context, app, service string, payload []byte, opts ...CallOption) iter.Seq2[Answer, error] {
 	return func(yield func(Answer, error) bool) {
-		instances, err := c.instances(ctx, target{app, service})
+		instances, err := c.session().Instances(ctx, app, service)
 		if err != nil {
 			yield(Answer{}, err)
 			return
@@ -42,26 +41,10 @@ func (c *Client) Broadcast(ctx context.Context, app, service string, payload []b
 			})
 		}
 		for range instances {
-			if r := <-results; !yield(r.answer, r.err) {
+			r := <-results
+			if !yield(r.answer, r.err) {
 				return
 			}
 		}
 	}
-}
-
-// instances asks the router for the instances of a target's app.
-func (c *Client) instances(ctx context.Context, t target) (instances []int, err *Error) {
-	if err := t.check(); err != nil {
-		return nil, err
-	}
-	timeout := c.timeout(ctx)
-	c.lock()
-	defer c.unlock()
-	err = c.reload(ctx, c.now+timeout, lookup{target: t}, true, func(routes *wire.Routes) (err *Error) {
-		if instances, err = c.learn(routes, t); err == nil && len(instances) == 0 {
-			return noInstance(t.app)
-		}
-		return err
-	})
-	return instances, err
 }

@@ -1,64 +1,28 @@
 package client
 
+// This package holds what users see. The work is done in internal/session, whose
+// package comment traces a call and a failover through the source.
+
 import (
 	"context"
-	"crypto/ed25519"
-	"crypto/rand"
 	"slices"
-	"sync"
-	"time"
 
-	"github.com/soe-router/soe/internal/calls"
-	"github.com/soe-router/soe/internal/control"
-	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/internal/session"
 )
 
 // A Client is one session with a cluster. It is safe for concurrent use.
 type Client struct {
-	// Set by Dial.
-	cfg      Config
-	hooks    control.Options
-	key      ed25519.PrivateKey
-	services []service
-	invoker  Invoker // nil without middleware
-	dialer   dialer
-	book     book
-	start    time.Time
-	stop     context.CancelFunc // ends run and its searches
-	done     chan struct{}      // closed when run has returned
-
-	// mu guards the rest, and is never held across anything that can block.
-	// Use lock and unlock, which does the work that the holder has caused.
-	mu      sync.Mutex
-	now     time.Duration // since start, as of the last lock
-	session *calls.Session
-	conn    *conn // nil while there is none
-	status  Status
-	refusal *Error // if set, new calls fail with it
-	sealed  bool   // for good: the client is shutting down
-	closed  bool
-	members []wire.Member
-	notices []func()
-
-	timer  *time.Timer // serves every deadline and heartbeat
-	wakeAt time.Duration
-
-	changed  signal // the state, or room for a control request
-	served   signal // the provider is idle
-	answered signal // no outgoing call is left
-	needed   signal // the client has become urgent
-
-	routes   map[target]route
-	outbox   outbox
-	calledAt time.Duration // when the last outgoing call began
-
-	window    int // as the router is to know it
-	draining  bool
-	resumedAt time.Duration
-	handlers  map[int16]*service
-	callers   map[uint16]callerName
-	workers   workers
+	// Package admin makes a Client with only a handle, so the other fields must
+	// work as zero values.
+	handle
+	codec   Codec   // nil for JSON
+	invoker Invoker // nil without middleware
 }
+
+// handle gives a Client its session, under a name that is not exported.
+type handle session.Handle
+
+func (c *Client) session() *session.Session { return session.Of(c) }
 
 // Dial logs in to the cluster, and keeps trying until ctx ends, so programs can
 // start in any order. It then fails with [ErrUnavailable] and says what happened
@@ -68,130 +32,54 @@ type Client struct {
 // ctx has no effect once Dial has returned: the client reconnects until it is
 // shut down or closed.
 func Dial(ctx context.Context, cfg Config) (*Client, error) {
-	cfg, err := cfg.complete()
-	if err != nil {
-		return nil, err
-	}
-	c := &Client{
-		cfg:      cfg,
-		hooks:    control.From(ctx),
-		key:      wire.PrivateKey(cfg.Key),
-		services: cfg.Services.build(),
-		start:    time.Now(),
-		done:     make(chan struct{}),
-		wakeAt:   calls.Never,
-		window:   cfg.Window,
-		session: calls.NewSession(calls.Config{
-			NewToken: rand.Text, NewTask: newJob, Interrupt: interruptJob, Window: cfg.Window,
-		}),
-	}
-	if c.dialer, c.book.seeds, err = newDialer(cfg); err != nil {
-		return nil, err
-	}
+	c := &Client{codec: cfg.Codec}
 	if len(cfg.Middleware) > 0 {
 		c.invoker = c.invoke
 		for _, wrap := range slices.Backward(cfg.Middleware) {
 			c.invoker = wrap(c.invoker)
 		}
 	}
-	c.timer = time.AfterFunc(calls.Never, c.tick)
-	life, stop := context.WithCancel(context.Background())
-	c.stop = stop
-	go c.run(life)
-
-	if err := c.awaitLogin(ctx); err != nil {
-		c.close(ctx)
+	settings := session.Config{
+		Seeds: cfg.Seeds, App: cfg.App, Key: cfg.Key, Window: cfg.Window, Sn: cfg.Sn, Name: cfg.Name,
+		Timeout: cfg.Timeout, HighWater: cfg.HighWater, Heartbeat: cfg.Heartbeat, Grace: cfg.Grace,
+		TLS: cfg.TLS, Dialer: cfg.Dialer, Logger: cfg.Logger,
+		Services: cfg.Services.build(), NewJob: c.newJob, NewError: newError,
+	}
+	if cfg.OnState != nil {
+		settings.OnState = func(s session.Status) { cfg.OnState(statusOf(s)) }
+	}
+	s, err := session.Dial(ctx, settings)
+	if err != nil {
 		return nil, err
 	}
+	s.Bind(c)
 	return c, nil
 }
 
-func (c *Client) awaitLogin(ctx context.Context) *Error {
-	c.lock()
-	defer c.unlock()
-	for c.status.Session == 0 {
-		if c.refusal != nil {
-			return c.refusal
-		}
-		if ended := c.await(ctx, calls.Never, c.changed.next()); ended != nil && c.status.Session == 0 {
-			return c.book.unavailable(ctx.Err())
-		}
-	}
-	return nil
+// SetWindow changes how many calls the instance takes at once, up to 65535.
+// Zero pauses it. Once SetWindow has returned nil, the router sends no new call
+// beyond the window. If ctx ends first, the change is still made, later.
+func (c *Client) SetWindow(ctx context.Context, window int) error {
+	return c.session().SetWindow(ctx, window)
 }
 
-func (c *Client) lock() {
-	c.mu.Lock()
-	c.now = time.Since(c.start)
+// Shutdown ends the session without failing a call. It stops the router from
+// sending calls here, and waits for the handlers, which can still make calls of
+// their own. It then refuses new calls and messages, waits for those that are
+// under way, and logs out.
+//
+// If ctx ends first, Shutdown closes the client and returns that error. It
+// returns a [*SendError] if any message since the last Flush was not delivered.
+func (c *Client) Shutdown(ctx context.Context) error {
+	undelivered, err := c.session().Shutdown(ctx)
+	if undelivered != nil {
+		return sendError(undelivered)
+	}
+	return err
 }
 
-// unlock releases the lock and acts on whatever its holder has left to do:
-// frames to write, callers to wake, a handler to start, the timer to set.
-// Having one place for that makes a batch of frames cost one round of wake-ups.
-func (c *Client) unlock() {
-	if c.needed.ch != nil && c.urgent() {
-		c.needed.fire()
-	}
-	cn, frames := c.claimWrite()
-	woken := c.collect()
-	hired, wake := c.workers.hire(c.session.Provider.Runnable())
-	if c.draining {
-		c.noteProgress()
-	}
-	c.arm()
-	c.mu.Unlock()
-
-	for woken != nil {
-		p := woken
-		woken, p.next = p.next, nil
-		p.done <- struct{}{}
-	}
-	if wake != nil {
-		wake <- struct{}{}
-	} else if hired {
-		go c.work()
-	}
-	if cn != nil {
-		c.startWrite(cn, frames)
-	}
-}
-
-// await releases the lock until ready is closed, ctx ends or the deadline
-// comes. It returns nil in the first case.
-func (c *Client) await(ctx context.Context, deadline time.Duration, ready <-chan struct{}) *Error {
-	left := deadline - c.now
-	c.unlock()
-	defer c.lock()
-	var timeout <-chan time.Time
-	if deadline != calls.Never {
-		timer := time.NewTimer(left)
-		defer timer.Stop()
-		timeout = timer.C
-	}
-	select {
-	case <-ready:
-		return nil
-	case <-ctx.Done():
-		return contextError(ctx)
-	case <-timeout:
-		return Errorf(ErrDeadline, "%w", context.DeadlineExceeded)
-	}
-}
-
-// A signal wakes those who wait for a change. It is used under the lock, and
-// costs nothing while no one waits.
-type signal struct{ ch chan struct{} }
-
-func (s *signal) next() <-chan struct{} {
-	if s.ch == nil {
-		s.ch = make(chan struct{})
-	}
-	return s.ch
-}
-
-func (s *signal) fire() {
-	if s.ch != nil {
-		close(s.ch)
-		s.ch = nil
-	}
-}
+// Close ends the session at once. Handlers are cancelled and not waited for,
+// calls to this instance that are under way fail, and its own fail with
+// [ErrClosed]. It returns a [*SendError] if any message since the last Flush
+// was not delivered.
+func (c *Client) Close() error { return sendError(c.session().Close()) }

@@ -13,6 +13,14 @@ type Codec interface {
 	Unmarshal(payload []byte, v any) error
 }
 
+func (c *Client) codecOrJSON() Codec {
+	if c.codec == nil {
+		return jsonCodec{}
+	}
+	return c.codec
+}
+
+// jsonCodec is the default Codec.
 type jsonCodec struct{}
 
 func (jsonCodec) Marshal(v any) ([]byte, error) { return json.Marshal(v) }
@@ -29,14 +37,16 @@ func (jsonCodec) Unmarshal(payload []byte, v any) error {
 // Invoke is [Client.Call] with values in place of payloads.
 func Invoke[Out any](ctx context.Context, c *Client, app, service string, in any, opts ...CallOption) (Out, error) {
 	var out Out
-	payload, err := c.cfg.Codec.Marshal(in)
+	codec := c.codecOrJSON()
+	payload, err := codec.Marshal(in)
 	if err != nil {
 		return out, Errorf(ErrBadRequest, "encoding the request to %s/%s: %w", app, service, err)
 	}
-	if payload, err = c.Call(ctx, app, service, payload, opts...); err != nil {
+	payload, err = c.Call(ctx, app, service, payload, opts...)
+	if err != nil {
 		return out, err
 	}
-	if err := c.cfg.Codec.Unmarshal(payload, &out); err != nil {
+	if err := codec.Unmarshal(payload, &out); err != nil {
 		e := Errorf(ErrBadAnswer, "decoding the answer of %s/%s: %w", app, service, err)
 		e.MaybeRan = true
 		return out, e

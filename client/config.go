@@ -1,14 +1,11 @@
 package client
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"log/slog"
 	"net"
 	"time"
-
-	"github.com/soe-router/soe/internal/wire"
 )
 
 // Config says where a client connects and as whom. Seeds, App and Key are required.
@@ -63,45 +60,4 @@ type Config struct {
 	OnState func(Status)
 	// Logger gets the stack of a handler that panics. The default is slog.Default().
 	Logger *slog.Logger
-}
-
-const (
-	defaultTimeout   = 30 * time.Second
-	defaultHighWater = 512
-)
-
-// complete checks the configuration and fills in its defaults.
-func (c Config) complete() (Config, error) {
-	c.Key = wire.TrimKey(c.Key)
-	outside := func(d, low, high time.Duration) bool { return d != 0 && (d < low || d > high) }
-	var problem string
-	switch {
-	case c.App == "":
-		problem = "App is empty"
-	case c.Key == "":
-		problem = "Key is empty"
-	case c.Window < 0 || c.Window > wire.MaxWindow:
-		problem = "Window is not between 1 and 65535"
-	case c.Sn < 0 || c.Sn > 255:
-		problem = "Sn is not between 1 and 255"
-	case c.Timeout < 0:
-		problem = "Timeout is negative"
-	case c.HighWater < 0:
-		problem = "HighWater is negative"
-	case outside(c.Heartbeat, 100*time.Millisecond, time.Minute):
-		problem = "Heartbeat is not between 100ms and 1m"
-	case outside(c.Grace, time.Second, time.Minute):
-		problem = "Grace is not between 1s and 1m"
-	}
-	if problem != "" {
-		return c, Errorf(ErrBadRequest, "Config.%s", problem)
-	}
-	c.Window = cmp.Or(c.Window, wire.DefaultWindow)
-	c.Timeout = cmp.Or(c.Timeout, defaultTimeout)
-	c.HighWater = cmp.Or(c.HighWater, defaultHighWater)
-	c.Logger = cmp.Or(c.Logger, slog.Default())
-	if c.Codec == nil {
-		c.Codec = jsonCodec{}
-	}
-	return c, nil
 }

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/client"
-	"github.com/soe-router/soe/internal/control"
+	"github.com/soe-router/soe/internal/session/discovery"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/soetest"
 	"github.com/soe-router/soe/test/certs"
@@ -22,7 +22,7 @@ import (
 
 func TestABadConfigIsRefusedByName(t *testing.T) {
 	t.Parallel()
-	for want, spoil := range map[string]func(*client.Config){
+	for want, change := range map[string]func(*client.Config){
 		"Seeds":          func(c *client.Config) { c.Seeds = []string{" "} },
 		"http://a:1":     func(c *client.Config) { c.Seeds = []string{"http://a:1"} },
 		"localhost:port": func(c *client.Config) { c.Seeds = []string{"localhost:port"} },
@@ -36,7 +36,7 @@ func TestABadConfigIsRefusedByName(t *testing.T) {
 	} {
 		cfg := client.Config{Seeds: []string{closedPort}, App: "a", Key: "k"}
 		cfg.Dialer = func(context.Context, string, string) (net.Conn, error) { return nil, errors.New("it dialed") }
-		spoil(&cfg)
+		change(&cfg)
 		if _, err := client.Dial(testContext(t), cfg); !errors.Is(err, client.ErrBadRequest) || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v", want, err)
 		}
@@ -91,31 +91,32 @@ func TestAFailedDialSaysWhatHappenedAtEachSeed(t *testing.T) {
 	t.Parallel()
 	// A second attempt at an address shows that the first has been noted.
 	again := make(chan struct{}, 100)
-	speaking := func(words []byte) string {
+	nodeThatSends := func(greeting []byte) string {
 		var attempts atomic.Int64
 		return listen(t, func(conn net.Conn) {
-			_, _ = conn.Write(words)
+			_, _ = conn.Write(greeting)
 			_ = conn.Close()
-			if attempts.Add(1) == 2 {
+			attempt := attempts.Add(1)
+			if attempt == 2 {
 				again <- struct{}{}
 			}
 		})
 	}
 	silent := blackHole(t)
-	leaderless := speaking(notice(wire.OpGoAway, wire.GoAway{Code: wire.CodeNoLeader, Members: []wire.Member{{Name: "n1"}}}))
-	stranger := speaking([]byte("SSH-2.0-OpenSSH\r\n"))
+	leaderless := nodeThatSends(notice(wire.OpGoAway, wire.GoAway{Code: wire.CodeNoLeader, Members: []wire.Member{{Name: "n1"}}}))
+	notANode := nodeThatSends([]byte("SSH-2.0-OpenSSH\r\n"))
 
 	ctx, cancel := context.WithCancel(t.Context())
 	go func() { <-again; <-again; cancel() }()
-	_, err := client.Dial(ctx, client.Config{Seeds: []string{closedPort, silent, leaderless, stranger}, App: "a", Key: "k"})
+	_, err := client.Dial(ctx, client.Config{Seeds: []string{closedPort, silent, leaderless, notANode}, App: "a", Key: "k"})
 	wantError(t, err, client.ErrUnavailable, false)
-	for _, want := range []string{closedPort + ": connect", silent + ": no answer", leaderless + ": no leader", stranger + ": this is not the client port"} {
+	for _, want := range []string{closedPort + ": connect", silent + ": no answer", leaderless + ": no leader", notANode + ": this is not the client port"} {
 		if !strings.Contains(err.Error(), want) {
 			t.Errorf("%q is not in %q", want, err)
 		}
 	}
-	if members := control.MembersOf(err); len(members) != 1 || !errors.Is(err, context.Canceled) {
-		t.Errorf("the error lacks the members, %v, or the context's error", members)
+	if view, ok := errors.AsType[*discovery.NoLeaderError](err); !ok || len(view.Members) != 1 || !errors.Is(err, context.Canceled) {
+		t.Errorf("the error lacks the members, %+v, or the context's error", view)
 	}
 }
 
@@ -198,21 +199,22 @@ func TestAnAdvertisedAddressWithTheWrongCertificateIsSeldomTriedAgain(t *testing
 	}
 }
 
-// A stage plays nodes that say what a test wants, which real ones cannot be made to.
-type stage struct {
-	hello  atomic.Pointer[wire.Hello]
-	visits atomic.Int64
-	logins chan net.Conn
+// A fakeNode sends whatever hello a test wants, which a real node cannot be made
+// to, and accepts every login.
+type fakeNode struct {
+	hello       atomic.Pointer[wire.Hello]
+	connections atomic.Int64
+	logins      chan net.Conn
 	// address is where it listens.
 	address string
 }
 
-func newStage(t *testing.T, hello wire.Hello) *stage {
-	s := &stage{logins: make(chan net.Conn, 100)}
+func newFakeNode(t *testing.T, hello wire.Hello) *fakeNode {
+	s := &fakeNode{logins: make(chan net.Conn, 100)}
 	s.hello.Store(&hello)
 	s.address = listen(t, func(conn net.Conn) {
 		_, _ = conn.Write(notice(wire.OpHello, s.hello.Load()))
-		s.visits.Add(1)
+		s.connections.Add(1)
 		if _, err := conn.Read(make([]byte, 1)); err != nil {
 			return
 		}
@@ -224,15 +226,15 @@ func newStage(t *testing.T, hello wire.Hello) *stage {
 	return s
 }
 
-func (s *stage) config() client.Config {
+func (s *fakeNode) config() client.Config {
 	return client.Config{Seeds: []string{s.address}, App: "a", Key: "k"}
 }
 
-// wantShunned waits until the client has come and gone a few times without logging in.
-func (s *stage) wantShunned(t *testing.T) {
+// wantNoLogin waits until the client has come and gone a few times without logging in.
+func (s *fakeNode) wantNoLogin(t *testing.T) {
 	t.Helper()
-	want := s.visits.Load() + 3
-	eventually(t, "the client has come again", func() bool { return s.visits.Load() >= want || len(s.logins) > 0 })
+	want := s.connections.Load() + 3
+	eventually(t, "the client has come again", func() bool { return s.connections.Load() >= want || len(s.logins) > 0 })
 	if len(s.logins) > 0 {
 		t.Fatalf("it logged in at %+v", s.hello.Load())
 	}
@@ -240,11 +242,11 @@ func (s *stage) wantShunned(t *testing.T) {
 
 func TestAClientNeverGoesBackToAnOlderTerm(t *testing.T) {
 	t.Parallel()
-	s := newStage(t, wire.Hello{Cluster: "c", Term: 5})
+	s := newFakeNode(t, wire.Hello{Cluster: "c", Term: 5})
 	c := dial(t, s.config(), serving("echo", echo))
 	s.hello.Store(&wire.Hello{Cluster: "c", Term: 4})
 	must(t, receive(t, s.logins).Close())
-	s.wantShunned(t)
+	s.wantNoLogin(t)
 
 	s.hello.Store(&wire.Hello{Cluster: "restored", Term: 1})
 	eventually(t, "it takes a new cluster's first term", func() bool { return c.Status().Term == 1 })
@@ -252,11 +254,11 @@ func TestAClientNeverGoesBackToAnOlderTerm(t *testing.T) {
 
 func TestAfterNoLeaderAClientStaysUntilItFindsAHigherTerm(t *testing.T) {
 	t.Parallel()
-	s := newStage(t, wire.Hello{Cluster: "c", Term: 5})
+	s := newFakeNode(t, wire.Hello{Cluster: "c", Term: 5})
 	c := dial(t, s.config(), serving("echo", echo))
 	_, err := receive(t, s.logins).Write(notice(wire.OpGoAway, wire.GoAway{Code: wire.CodeNoLeader}))
 	must(t, err)
-	s.wantShunned(t)
+	s.wantNoLogin(t)
 	if state := c.Status().State; state != client.Connected {
 		t.Fatalf("it is %s", state)
 	}
@@ -264,22 +266,22 @@ func TestAfterNoLeaderAClientStaysUntilItFindsAHigherTerm(t *testing.T) {
 	eventually(t, "it has moved", func() bool { return c.Status().Term == 6 })
 }
 
-func TestAnAdvertisedAddressThatLeadsToAnotherClusterIsShunned(t *testing.T) {
+func TestAnAdvertisedAddressThatLeadsToAnotherClusterIsNotUsed(t *testing.T) {
 	t.Parallel()
-	foreign := newStage(t, wire.Hello{Cluster: "other", Term: 9})
-	s := newStage(t, wire.Hello{Cluster: "c", Term: 5, Via: "n2", Leader: foreign.address, Nodes: []string{foreign.address}})
+	foreign := newFakeNode(t, wire.Hello{Cluster: "other", Term: 9})
+	s := newFakeNode(t, wire.Hello{Cluster: "c", Term: 5, Via: "n2", Leader: foreign.address, Nodes: []string{foreign.address}})
 	if c := dial(t, s.config(), serving("echo", echo)); c.Status().Via != "n2" {
 		t.Fatalf("it left the relay for %+v", c.Status())
 	}
 	s.hello.Store(&wire.Hello{Cluster: "c", Term: 4})
 	must(t, receive(t, s.logins).Close())
-	foreign.wantShunned(t)
+	foreign.wantNoLogin(t)
 }
 
 func TestALeadersAddressThatWasSilentIsNotWaitedForAgain(t *testing.T) {
 	t.Parallel()
 	hole := blackHole(t)
-	s := newStage(t, wire.Hello{Cluster: "c", Term: 5, Via: "n2", Leader: hole})
+	s := newFakeNode(t, wire.Hello{Cluster: "c", Term: 5, Via: "n2", Leader: hole})
 	var dialsOfNext atomic.Int64
 	cfg, next := s.config(), blackHole(t)
 	cfg.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
@@ -299,7 +301,7 @@ func TestALeadersAddressThatWasSilentIsNotWaitedForAgain(t *testing.T) {
 
 func TestAMalformedFrameCostsOnlyTheConnection(t *testing.T) {
 	t.Parallel()
-	s := newStage(t, wire.Hello{Cluster: "c", Term: 5})
+	s := newFakeNode(t, wire.Hello{Cluster: "c", Term: 5})
 	dial(t, s.config(), serving("echo", echo))
 	for _, frame := range [][]byte{
 		{0xff, 0xff, 0xff, 0xff},

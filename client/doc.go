@@ -1,6 +1,10 @@
 // Package client connects a Go program to an SOE cluster, to call other apps
 // by name, to provide services of its own, or both.
 //
+// # Calling
+//
+// [Dial] logs in as an app. One [Client] serves the whole program, over one connection.
+//
 //	c, err := client.Dial(ctx, client.Config{Seeds: seeds, App: "shop", Key: key})
 //	if err != nil {
 //		return err
@@ -8,7 +12,51 @@
 //	defer c.Shutdown(ctx)
 //	receipt, err := client.Invoke[Receipt](ctx, c, "billing", "charge", charge)
 //
-// A client follows the cluster's leader by itself. A call in flight when the
-// leader fails is completed by the next one, and runs at most once unless its
-// service is [Idempotent].
+// There are four ways to reach an app:
+//
+//   - [Client.Call] sends bytes to one instance and waits for the answer. [Invoke]
+//     does the same with values.
+//   - [Client.Send] does not wait. [Client.Flush] later reports what failed.
+//   - [Client.Post] stores a message in the app's mailbox, on disk, so the app
+//     need not be online.
+//   - [Client.Broadcast] calls every instance.
+//
+// # Providing
+//
+// A client that is dialed with a [Mux] is an instance of its app. The router
+// spreads the calls over the instances, and each runs up to Config.Window
+// handlers at once.
+//
+//	mux := client.NewMux()
+//	mux.Handle("charge", client.Func(func(ctx context.Context, in Charge) (Receipt, error) {
+//		return Receipt{}, client.Errorf("no_funds", "the account is empty")
+//	}))
+//	c, err := client.Dial(ctx, client.Config{Seeds: seeds, App: "billing", Key: key, Services: mux})
+//
+// [Client.Shutdown] lets the running handlers finish, so instances can be
+// replaced one by one without failing a call.
+//
+// # Errors
+//
+// An error is an [*Error] with a [Code], which errors.Is matches. [MaybeRan]
+// says whether the failed call may have run. If not, it is safe to make again.
+//
+// # Failover
+//
+// All calls go through the cluster's leader. The client's session is replicated,
+// so it outlives both its connection and that leader. When the leader fails:
+//
+//  1. The client notices, because the connection closes or a heartbeat gets no
+//     answer. Its calls wait, and its handlers keep running.
+//  2. It dials its seeds and the nodes that it has learned of, until one leads
+//     to the new leader. There it resumes its session.
+//  3. It resends each call that has no answer. The new leader asks the providers
+//     which of them has that call, and sends it there. A provider remembers its
+//     calls, so it answers the copy without running it again.
+//
+// A program therefore sees only a pause, and needs no retry loop for this. A call
+// runs at most once, unless its service is [Idempotent]. It fails with
+// [ErrOutcomeUnknown] if the session of either end is lost while it is in flight,
+// as when a client stays away for longer than Config.Grace. That client then logs
+// in to a new session by itself. Config.OnState is told of each change.
 package client

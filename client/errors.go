@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/soe-router/soe/internal/session"
+
 	"github.com/soe-router/soe/internal/calls"
 	"github.com/soe-router/soe/internal/wire"
 )
@@ -15,6 +17,7 @@ import (
 // use codes of its own.
 type Code string
 
+// Error returns the code itself.
 func (c Code) Error() string { return string(c) }
 
 // The codes that the router and this package use.
@@ -22,7 +25,7 @@ const (
 	ErrNotFound       Code = wire.CodeNotFound       // no such app, or no instance that could take the call
 	ErrNoService      Code = wire.CodeNoService      // the app has instances, and none provides the service
 	ErrNotAuthorized  Code = wire.CodeNotAuthorized  // the app may not make this call
-	ErrOverloaded     Code = wire.CodeOverloaded     // a queue or the provider's memory is full
+	ErrOverloaded     Code = wire.CodeOverloaded     // a queue or the provider's table of calls is full
 	ErrTooLarge       Code = wire.CodeTooLarge       // the payload or its answer is over the cluster's limit
 	ErrBadRequest     Code = wire.CodeBadRequest     // a setting, an option or a payload is invalid
 	ErrDeadline       Code = wire.CodeDeadline       // also matches context.DeadlineExceeded
@@ -30,9 +33,9 @@ const (
 	ErrOutcomeUnknown Code = wire.CodeOutcomeUnknown // a session ended while the call was in flight
 	ErrReplyLost      Code = wire.CodeReplyLost      // the call ran, and its answer was dropped before a failover ended
 	ErrHandler        Code = calls.CodeHandler       // the handler returned an error without a code
-	ErrPanic          Code = "panic"                 // the handler panicked
-	ErrBadAnswer      Code = "bad_answer"            // the answer could not be decoded
-	ErrClosed         Code = "closed"                // the client was shut down or closed
+	ErrPanic          Code = session.CodePanic       // the handler panicked
+	ErrBadAnswer      Code = session.CodeBadAnswer   // the answer could not be decoded
+	ErrClosed         Code = session.CodeClosed      // the client was shut down or closed
 
 	ErrUnavailable    Code = wire.CodeUnavailable    // no leader was reached
 	ErrBadCredentials Code = wire.CodeBadCredentials // no such app, or the wrong key
@@ -59,6 +62,7 @@ func Errorf(code Code, format string, args ...any) *Error {
 	return &Error{Code: code, Message: err.Error(), cause: errors.Unwrap(err)}
 }
 
+// Error returns "code: message".
 func (e *Error) Error() string { return string(e.Code) + ": " + e.Message }
 
 // Unwrap returns the local cause, if there is one. Causes do not cross the wire.
@@ -78,24 +82,13 @@ func MaybeRan(err error) bool {
 	return !ok || e.MaybeRan
 }
 
-func fromWire(e *wire.Error) *Error {
-	return &Error{Code: Code(e.Code), Message: e.Message, MaybeRan: e.MaybeRan}
+// newError is how the session makes an Error.
+func newError(code, message string, maybeRan bool, cause error) error {
+	return &Error{Code: Code(code), Message: message, MaybeRan: maybeRan, cause: cause}
 }
 
-// contextError says that ctx has ended, before anything was sent.
-func contextError(ctx context.Context) *Error {
-	code := ErrCanceled
-	if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-		code = ErrDeadline
-	}
-	return Errorf(code, "%w", context.Cause(ctx))
-}
-
-// maxMessage bounds the text of a handler's error on the wire.
-const maxMessage = 8 << 10
-
-// toWire turns a handler's error into its answer. The handler has run,
-// whatever an error from further downstream says of its own call.
+// toWire turns a handler's error into its answer. That always has MaybeRan set,
+// even if err comes from a further call of the handler's that did not run.
 func toWire(err error) *wire.Error {
 	code, message := ErrHandler, err.Error()
 	if e, ok := errors.AsType[*Error](err); ok {
@@ -107,8 +100,5 @@ func toWire(err error) *wire.Error {
 	} else if errors.Is(err, context.Canceled) {
 		code = ErrCanceled
 	}
-	if len(message) > maxMessage {
-		message = strings.ToValidUTF8(message[:maxMessage], "") + "..."
-	}
-	return &wire.Error{Code: string(cmp.Or(code, ErrHandler)), Message: message, MaybeRan: true}
+	return session.HandlerError(string(cmp.Or(code, ErrHandler)), message)
 }

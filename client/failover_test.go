@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/client"
-	"github.com/soe-router/soe/internal/control"
+	"github.com/soe-router/soe/internal/session"
 	"github.com/soe-router/soe/soetest"
 )
 
@@ -27,7 +27,7 @@ type entry struct {
 	Number  int
 }
 
-func (l *ledger) book(_ context.Context, e entry) (entry, error) {
+func (l *ledger) record(_ context.Context, e entry) (entry, error) {
 	time.Sleep(2 * time.Millisecond) // so that every fault finds calls running
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -41,12 +41,12 @@ func (l *ledger) book(_ context.Context, e entry) (entry, error) {
 	return e, nil
 }
 
-func (l *ledger) mux() *client.Mux { return serving("book", client.Func(l.book)) }
+func (l *ledger) mux() *client.Mux { return serving("record", client.Func(l.record)) }
 
 func TestTheLedgerNoticesRepeatsAndGaps(t *testing.T) {
 	var l ledger
 	for _, number := range []int{1, 2, 2, 4} {
-		_, _ = l.book(t.Context(), entry{"a", number})
+		_, _ = l.record(t.Context(), entry{"a", number})
 	}
 	if len(l.problems) != 2 {
 		t.Errorf("it found %q", l.problems)
@@ -57,7 +57,7 @@ func TestTheLedgerNoticesRepeatsAndGaps(t *testing.T) {
 // until the test ends. No call may fail, repeat or be reordered. It returns a
 // function that waits until each goroutine has made progress.
 func (l *ledger) load(t *testing.T, c *client.Client) (progress func()) {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), testTimeout)
 	var (
 		stop    atomic.Bool
 		running sync.WaitGroup
@@ -68,9 +68,12 @@ func (l *ledger) load(t *testing.T, c *client.Client) (progress func()) {
 			for e := (entry{fmt.Sprint(i), 1}); !stop.Load() && !t.Failed(); e.Number++ {
 				got, err := e, error(nil)
 				if i > 0 {
-					got, err = client.Invoke[entry](ctx, c, "bank", "book", e)
-				} else if err = c.Send(ctx, "bank", "book", fmt.Appendf(nil, `{"Account":"0","Number":%d}`, e.Number), client.OrderKey("0")); err == nil && e.Number%20 == 0 {
-					err = c.Flush(ctx)
+					got, err = client.Invoke[entry](ctx, c, "bank", "record", e)
+				} else {
+					err = c.Send(ctx, "bank", "record", fmt.Appendf(nil, `{"Account":"0","Number":%d}`, e.Number), client.OrderKey("0"))
+					if err == nil && e.Number%20 == 0 {
+						err = c.Flush(ctx)
+					}
 				}
 				if err != nil || got != e {
 					t.Errorf("%+v was answered with %+v, %v", e, got, err)
@@ -101,24 +104,24 @@ func (l *ledger) load(t *testing.T, c *client.Client) (progress func()) {
 	return progress
 }
 
-// bank starts two providers and a caller under load, each set up by adjust.
-func bank(t *testing.T, cluster *soetest.Cluster, adjust func(client.Config) client.Config) (clients []*client.Client, progress func()) {
+// startBank starts two providers and a caller under load, each set up by adjust.
+func startBank(t *testing.T, cluster *soetest.Cluster, adjust func(client.Config) client.Config) (clients []*client.Client, progress func()) {
 	l := &ledger{}
 	provider, caller := cluster.AddApp("bank"), cluster.AddApp("shop", "*")
 	clients = append(clients, dial(t, adjust(provider), l.mux()), dial(t, adjust(provider), l.mux()), dial(t, adjust(caller), nil))
 	for _, c := range clients {
-		session := c.Status().Session
+		first := c.Status().Session
 		t.Cleanup(func() {
-			if now := c.Status(); now.Session != session {
-				t.Errorf("session %d did not survive: %+v", session, now)
+			if now := c.Status(); now.Session != first {
+				t.Errorf("session %d did not survive: %+v", first, now)
 			}
 		})
 	}
 	return clients, l.load(t, clients[2])
 }
 
-// lasting keeps sessions from expiring on a busy machine.
-func lasting(cfg client.Config) client.Config {
+// withLongGrace keeps sessions from expiring on a busy machine.
+func withLongGrace(cfg client.Config) client.Config {
 	cfg.Grace = time.Minute
 	return cfg
 }
@@ -133,9 +136,9 @@ func awaitTerm(t *testing.T, after uint64, clients []*client.Client) {
 func TestNoCallFailsOrRepeatsWhenLeadersDie(t *testing.T) {
 	t.Parallel()
 	cluster := soetest.NewCluster(t, 3)
-	clients, progress := bank(t, cluster, func(cfg client.Config) client.Config {
+	clients, progress := startBank(t, cluster, func(cfg client.Config) client.Config {
 		cfg.Seeds = cfg.Seeds[:1] // it learns the others
-		return lasting(cfg)
+		return withLongGrace(cfg)
 	})
 	for range 3 {
 		leader, term := cluster.Leader(), clients[0].Status().Term
@@ -150,9 +153,9 @@ func TestNoCallFailsOrRepeatsWhenConnectionsAreReset(t *testing.T) {
 	t.Parallel()
 	cluster := soetest.NewNode(t)
 	var networks []network
-	_, progress := bank(t, cluster, func(cfg client.Config) client.Config {
+	_, progress := startBank(t, cluster, func(cfg client.Config) client.Config {
 		networks = append(networks, newNetwork(t, cfg.Seeds))
-		return lasting(networks[len(networks)-1].route(cfg))
+		return withLongGrace(networks[len(networks)-1].route(cfg))
 	})
 	for round := range 21 {
 		for i, n := range networks {
@@ -168,9 +171,9 @@ func TestClientsLeaveAFrozenLeaderLongBeforeTheirHeartbeatsRunOut(t *testing.T) 
 	t.Parallel()
 	cluster := soetest.NewCluster(t, 3)
 	n := newNetwork(t, cluster.Seeds())
-	clients, progress := bank(t, cluster, func(cfg client.Config) client.Config {
+	clients, progress := startBank(t, cluster, func(cfg client.Config) client.Config {
 		cfg.Heartbeat = time.Minute // so only the search for a higher term can save them
-		return lasting(n.route(cfg))
+		return withLongGrace(n.route(cfg))
 	})
 	leader, term := cluster.Leader(), clients[0].Status().Term
 	n.stall(false)
@@ -184,7 +187,7 @@ func TestFailoverWorksThroughOneProxyWhenAdvertisedAddressesSwallowBytes(t *test
 	t.Parallel()
 	cluster := soetest.NewCluster(t, 3)
 	front, hole := newProxy(t, nil, cluster.Seeds()...).address, blackHole(t)
-	clients, progress := bank(t, cluster, func(cfg client.Config) client.Config {
+	clients, progress := startBank(t, cluster, func(cfg client.Config) client.Config {
 		cfg.Seeds = []string{front}
 		cfg.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
 			if address != front {
@@ -192,7 +195,7 @@ func TestFailoverWorksThroughOneProxyWhenAdvertisedAddressesSwallowBytes(t *test
 			}
 			return new(net.Dialer).DialContext(ctx, network, address)
 		}
-		return lasting(cfg)
+		return withLongGrace(cfg)
 	})
 	for range 2 {
 		leader, term := cluster.Leader(), clients[0].Status().Term
@@ -207,15 +210,15 @@ func TestClientsGoOnWithBothFollowersDown(t *testing.T) {
 	t.Parallel()
 	cluster := soetest.NewCluster(t, 3)
 	leader := cluster.Leader()
-	clients, progress := bank(t, cluster, func(cfg client.Config) client.Config {
+	clients, progress := startBank(t, cluster, func(cfg client.Config) client.Config {
 		cfg.Seeds = cfg.Seeds[leader : leader+1]
-		return lasting(cfg)
+		return withLongGrace(cfg)
 	})
 	term := clients[0].Status().Term
 	cluster.Stop((leader + 1) % 3)
 	cluster.Stop((leader + 2) % 3)
 	for _, c := range clients {
-		eventually(t, "the leader says that it has stepped down", func() bool { return control.Members(c) != nil })
+		eventually(t, "the leader says that it has stepped down", func() bool { return session.Of(c).Members() != nil })
 	}
 	progress()
 	cluster.Start((leader + 1) % 3)
@@ -255,7 +258,7 @@ func TestAClientMovesOnFromALinkThatSwallowsBytesWhileAWriteIsBlocked(t *testing
 	var runs atomic.Int64
 	cluster.Dial("store", serving("put", func(context.Context, *client.Request) ([]byte, error) { runs.Add(1); return nil, nil }))
 	n := newNetwork(t, cluster.Seeds())
-	c := dial(t, lasting(n.route(cluster.AddApp("shop", "*"))), nil)
+	c := dial(t, withLongGrace(n.route(cluster.AddApp("shop", "*"))), nil)
 	must(t, receive(t, goCall(ctx, c, "store", "put")))
 
 	n.stall(false)
@@ -272,7 +275,7 @@ func TestAnAnswerFinishedWhileDisconnectedIsDeliveredLater(t *testing.T) {
 	t.Parallel()
 	ctx, cluster, g := testContext(t), soetest.NewNode(t), newGate()
 	n := newNetwork(t, cluster.Seeds())
-	provider := dial(t, lasting(n.route(cluster.AddApp("slow"))), serving("wait", g.handle))
+	provider := dial(t, withLongGrace(n.route(cluster.AddApp("slow"))), serving("wait", g.handle))
 	result := goCall(ctx, cluster.Dial("shop", nil), "slow", "wait")
 	g.await(t, 1)
 	n.cut()
@@ -297,7 +300,7 @@ func TestTheCallsOfAKilledProviderEndWithItsGrace(t *testing.T) {
 	cfg, n := cluster.AddApp("worker"), newNetwork(t, cluster.Seeds())
 	cfg.Grace = time.Second
 	killed := dial(t, n.route(cfg), services(g.handle))
-	c, session := cluster.Dial("shop", nil), killed.Status().Session
+	c, first := cluster.Dial("shop", nil), killed.Status().Session
 	var once, again []<-chan error
 	for range held {
 		once, again = append(once, goCall(ctx, c, "worker", "once")), append(again, goCall(ctx, c, "worker", "again"))
@@ -318,13 +321,13 @@ func TestTheCallsOfAKilledProviderEndWithItsGrace(t *testing.T) {
 			t.Fatalf("a handler ended with %v", err)
 		}
 	}
-	eventually(t, "it has a new session", func() bool { return killed.Status().Session != session })
+	eventually(t, "it has a new session", func() bool { return killed.Status().Session != first })
 }
 
 func TestARestartedProviderServesAtOnce(t *testing.T) {
 	t.Parallel()
 	ctx, cluster := testContext(t), soetest.NewNode(t)
-	cfg, n := lasting(cluster.AddApp("worker")), newNetwork(t, cluster.Seeds())
+	cfg, n := withLongGrace(cluster.AddApp("worker")), newNetwork(t, cluster.Seeds())
 	cfg.Sn = 5
 	dial(t, n.route(cfg), serving("echo", echo))
 
@@ -346,7 +349,7 @@ func TestACallThatExpiredWhileItsProviderWasCutOffNeverRuns(t *testing.T) {
 	ctx, cluster, g := testContext(t), soetest.NewNode(t), newGate()
 	g.open()
 	n := newNetwork(t, cluster.Seeds())
-	dial(t, lasting(n.route(cluster.AddApp("worker"))), serving("work", g.handle))
+	dial(t, withLongGrace(n.route(cluster.AddApp("worker"))), serving("work", g.handle))
 	c := cluster.Dial("shop", nil)
 	must(t, receive(t, goCall(ctx, c, "worker", "work", client.OrderKey("k"))))
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"slices"
+
+	"github.com/soe-router/soe/internal/session"
 )
 
 // A Handler answers a call. Its context has the caller's deadline, and is
@@ -49,16 +51,17 @@ func (m *Mux) Handle(name string, handler Handler, opts ...ServiceOption) {
 // Use wraps all the services, those added earlier too. The first is outermost.
 func (m *Mux) Use(middleware ...Middleware) { m.middleware = append(m.middleware, middleware...) }
 
-// build returns the services with their middleware applied.
-func (m *Mux) build() []service {
+// build returns the services with their middleware applied, as the session runs them.
+func (m *Mux) build() []session.Service {
 	if m == nil {
 		return nil
 	}
-	services := slices.Clone(m.services)
-	for i := range services {
+	var services []session.Service
+	for _, s := range m.services {
 		for _, wrap := range slices.Backward(m.middleware) {
-			services[i].handler = wrap(services[i].handler)
+			s.handler = wrap(s.handler)
 		}
+		services = append(services, session.Service{Name: s.name, Idempotent: s.idempotent, Handle: s.handle})
 	}
 	return services
 }

@@ -1,10 +1,15 @@
 package client
 
-import "context"
+import (
+	"context"
+
+	"github.com/soe-router/soe/internal/session"
+)
 
 // A Call is an outgoing call or message, as middleware sees it. Middleware may
 // change it before passing it on.
 type Call struct {
+	// App and Service name what is called.
 	App     string
 	Service string
 	Payload []byte
@@ -19,7 +24,7 @@ type Call struct {
 	OneWay  bool
 	Durable bool
 
-	batch *batch
+	batch *session.Batch // set for a message of PostBatch
 }
 
 // SetHeader sets one header.
@@ -30,7 +35,7 @@ func (c *Call) SetHeader(name, value string) {
 	c.Headers[name] = value
 }
 
-// An Invoker makes a call.
+// An Invoker makes a call, or passes it on to the next middleware.
 type Invoker func(ctx context.Context, call *Call) ([]byte, error)
 
 // CallMiddleware wraps outgoing calls.

@@ -1,14 +1,12 @@
 package client
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
 	"maps"
-	"slices"
 	"time"
 
-	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/session"
+
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -31,10 +29,12 @@ func (c *Client) Post(ctx context.Context, app, service string, payload []byte, 
 
 // A Message is one post of a batch.
 type Message struct {
-	App      string
-	Service  string
-	Payload  []byte
-	Headers  map[string]string
+	// App and Service name where it goes.
+	App     string
+	Service string
+	Payload []byte
+	Headers map[string]string
+	// OrderKey works as the option [OrderKey] does.
 	OrderKey string
 }
 
@@ -46,130 +46,24 @@ type Message struct {
 // is stored without it, so posting the failed ones again keeps the order. A
 // message that is itself at fault, as by its size, holds up no other.
 func (c *Client) PostBatch(ctx context.Context, messages []Message) []error {
-	results := make([]error, len(messages))
-	b := &batch{posts: make([]batched, 0, len(messages))}
-	for i, m := range messages {
-		b.current = i
-		_, results[i] = c.dispatch(ctx, &Call{
+	return c.session().PostBatch(ctx, len(messages), func(i int, batch *session.Batch) error {
+		m := &messages[i]
+		_, err := c.dispatch(ctx, &Call{
 			App: m.App, Service: m.Service, Payload: m.Payload, Headers: maps.Clone(m.Headers), OrderKey: m.OrderKey,
-			Durable: true, OneWay: true, batch: b,
+			Durable: true, OneWay: true, batch: batch,
 		})
-	}
-	c.startBatch(ctx, b)
-	for _, post := range b.posts {
-		if !post.failed {
-			c.awaitBatched(ctx, b, post.pending)
-		}
-	}
-	for _, post := range b.posts {
-		if post.call.Err != nil {
-			results[post.index] = postError(fromWire(post.call.Err))
-		}
-		post.recycle()
-	}
-	if !slices.ContainsFunc(results, func(err error) bool { return err != nil }) {
-		return nil
-	}
-	return results
-}
-
-// A batch gathers the posts that have passed the middleware.
-type batch struct {
-	posts   []batched
-	current int
-}
-
-type batched struct {
-	*pending
-	index  int
-	failed bool // before it was started
-}
-
-func (b *batched) fail(err *Error) {
-	b.failed, b.call.Err = true, &wire.Error{Code: string(err.Code), Message: err.Message}
-}
-
-// startBatch starts all posts in one go, so that no other call of the session
-// comes between the links of a chain.
-func (c *Client) startBatch(ctx context.Context, b *batch) {
-	slices.SortStableFunc(b.posts, func(x, y batched) int { return cmp.Compare(x.target.app, y.target.app) })
-	timeout := c.timeout(ctx)
-	c.lock()
-	defer c.unlock()
-	c.calledAt = c.now
-	deadline := c.now + timeout
-	var stop *Error
-	unknown := map[target]*Error{}
-	for i := range b.posts {
-		post := &b.posts[i]
-		err := cmp.Or(stop, unknown[post.target])
-		if err == nil {
-			var r route
-			r, err = c.resolve(ctx, deadline, post.target, true)
-			post.call.App, post.call.Service, post.call.Deadline = r.app, r.service, deadline
-		}
-		if err == nil {
-			continue
-		}
-		post.fail(err)
-		if unknown[post.target] = err; !slices.Contains([]Code{ErrNotFound, ErrNotAuthorized, ErrBadRequest, ErrLimit}, err.Code) {
-			stop = err
-		}
-	}
-	previous := ""
-	for i := range b.posts {
-		post := &b.posts[i]
-		if c.refusal != nil && !post.failed {
-			post.fail(c.refusal)
-		}
-		if post.failed {
-			continue
-		}
-		if post.target.app == previous {
-			post.call.Flags |= wire.FlagChain
-		}
-		if c.session.Caller.Start(&post.call); post.call.Err == nil {
-			previous = post.target.app
-		}
-	}
-}
-
-// awaitBatched waits for one post. The end of ctx gives up all at once, so that
-// none is resent without those before it.
-func (c *Client) awaitBatched(ctx context.Context, b *batch, p *pending) {
-	select {
-	case <-p.done:
-		return
-	default:
-	}
-	select {
-	case <-p.done:
-	case <-ctx.Done():
-		ended := contextError(ctx)
-		c.lock()
-		for _, post := range b.posts {
-			c.session.Caller.Cancel(&post.call, string(ended.Code), ended.Message)
-		}
-		c.unlock()
-		<-p.done
-	}
-}
-
-// postError corrects the doubt that hangs over any resent call: a refusal comes
-// from the replicated state, which knows of every copy.
-func postError(err *Error) *Error {
-	if err.Code == ErrMailboxFull {
-		err.MaybeRan = false
-	}
-	return err
+		return err
+	})
 }
 
 // A Backlog is the state of an app's mailbox.
 type Backlog struct {
+	// Waiting counts the messages still to be delivered, and Parked those that
+	// failed or waited too long. Bytes is the size of both together.
 	Waiting, Parked, Bytes int64
 	// MaxMessages and MaxBytes are the limits, for waiting and parked together.
 	MaxMessages, MaxBytes int64
-	// Oldest is since when the first waiting message has waited, or zero.
+	// Oldest is when the oldest waiting message began to wait, or zero.
 	Oldest time.Time
 	// Online says that an instance of the app is connected.
 	Online bool
@@ -177,28 +71,11 @@ type Backlog struct {
 
 // Backlog describes the mailbox of an app that this one may call, or its own.
 func (c *Client) Backlog(ctx context.Context, app string) (Backlog, error) {
-	if err := (target{app, "*"}).check(); err != nil {
-		return Backlog{}, err
-	}
-	timeout := c.timeout(ctx)
-	c.lock()
-	defer c.unlock()
-	for deadline := c.now + timeout; ; {
-		answer, err := c.request(ctx, deadline, adminapi.OpBacklog, adminapi.Name{Name: app})
-		if err != nil && err.Code == ErrOutcomeUnknown && c.now < deadline {
-			continue // the connection was lost
-		} else if err != nil {
-			return Backlog{}, err
-		}
-		var m adminapi.Mailbox
-		if err := json.Unmarshal(answer, &m); err != nil {
-			return Backlog{}, Errorf(ErrBadAnswer, "decoding the cluster's answer: %w", err)
-		}
-		return Backlog{
-			Waiting: m.Waiting, Parked: m.Parked, Bytes: m.Bytes, Oldest: m.Oldest, Online: m.Online,
-			MaxMessages: m.Limits.MaxMessages, MaxBytes: m.Limits.MaxBytes,
-		}, nil
-	}
+	m, err := c.session().Backlog(ctx, app)
+	return Backlog{
+		Waiting: m.Waiting, Parked: m.Parked, Bytes: m.Bytes, Oldest: m.Oldest, Online: m.Online,
+		MaxMessages: m.Limits.MaxMessages, MaxBytes: m.Limits.MaxBytes,
+	}, err
 }
 
 // A Delivery describes a request that comes from the app's mailbox.
@@ -207,17 +84,6 @@ type Delivery struct {
 	ID uint64
 	// Attempt is 1 at first, and goes up with each that has failed.
 	Attempt int
-	Posted  time.Time
-}
-
-// sender returns the name of the app that made a call, or that posted a message.
-func (c *Client) sender(j *job) (string, *Error) {
-	t := &j.task
-	if t.Header.Flags&wire.FlagDurable == 0 {
-		return c.callerName(j)
-	}
-	var d wire.Delivery
-	d, t.Headers = wire.CutDelivery(t.Headers)
-	j.request.Delivery = &Delivery{ID: d.ID, Attempt: d.Attempt, Posted: time.UnixMilli(d.Posted)}
-	return d.App, nil
+	// Posted is when the cluster stored the message.
+	Posted time.Time
 }

@@ -3,14 +3,15 @@ package client
 import (
 	"context"
 	"iter"
-	"sync"
 	"time"
 
-	"github.com/soe-router/soe/internal/calls"
+	"github.com/soe-router/soe/internal/session"
+	"github.com/soe-router/soe/internal/wire"
 )
 
 // A Request is an incoming call. A handler may keep it, and its payload.
 type Request struct {
+	// Service is the name under which the handler was added to its Mux.
 	Service string
 	Payload []byte
 	// App is the calling app, as the router has verified it.
@@ -37,13 +38,13 @@ func (r *Request) OrderKey() string {
 	if r.job == nil {
 		return ""
 	}
-	return string(r.job.task.Key)
+	return string(r.job.OrderKey())
 }
 
 // Header returns a header's value, or "". Names are case-sensitive.
 func (r *Request) Header(name string) string {
 	if r.job != nil {
-		for n, value := range r.job.task.Headers.All() {
+		for n, value := range r.job.Headers().All() {
 			if string(n) == name {
 				return string(value)
 			}
@@ -58,7 +59,7 @@ func (r *Request) Headers() iter.Seq2[string, string] {
 		if r.job == nil {
 			return
 		}
-		for name, value := range r.job.task.Headers.All() {
+		for name, value := range r.job.Headers().All() {
 			if !yield(string(name), string(value)) {
 				return
 			}
@@ -70,100 +71,41 @@ func (r *Request) codec() Codec {
 	if r.job == nil {
 		return jsonCodec{}
 	}
-	return r.job.client.cfg.Codec
+	return r.job.client.codecOrJSON()
 }
 
-// A job is an incoming call in one allocation: its task, its Request and its
-// context. Most handlers never wait on their context, so it has no channel and
-// no timer until one does.
+// A job is an incoming call in one allocation: the session's state for it, its
+// Request, and its handler's context.
 type job struct {
-	task    calls.Task
+	session.Job
 	request Request
-	client  *Client // set when it starts
-
-	mu        sync.Mutex
-	cancelled bool
-	deadline  time.Time
-	full      context.Context
-	stop      context.CancelFunc
+	client  *Client
 }
 
-func newJob() *calls.Task {
-	j := &job{}
-	j.task.Owner = j
-	return &j.task
+func (c *Client) newJob() *session.Job {
+	j := &job{client: c}
+	j.Owner = j
+	return &j.Job
 }
 
-// deadlineSlack is how near its deadline a call's CANCEL is taken to mean the
-// deadline, which the caller and the router reach just before the handler does.
-const deadlineSlack = 10 * time.Millisecond
-
-func interruptJob(t *calls.Task) {
-	if j := t.Owner.(*job); j.left() > deadlineSlack {
-		j.cancel()
-	}
-}
-
-func (j *job) left() time.Duration { return j.task.Deadline - time.Since(j.client.start) }
-
-func (j *job) cancel() {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	j.cancelled = true
-	if j.stop != nil {
-		j.stop()
-	}
-}
-
-// wallDeadline and inflate are called under j.mu.
-func (j *job) wallDeadline() time.Time {
-	if j.deadline.IsZero() {
-		j.deadline = time.Now().Add(j.left())
-	}
-	return j.deadline
-}
-
-func (j *job) inflate() context.Context {
-	if j.full == nil {
-		j.full, j.stop = context.WithDeadline(context.Background(), j.wallDeadline())
-		if j.cancelled {
-			j.stop()
-		}
-	}
-	return j.full
-}
-
-func (j *job) Deadline() (time.Time, bool) {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.wallDeadline(), true
-}
-
-func (j *job) Done() <-chan struct{} {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	return j.inflate().Done()
-}
-
-func (j *job) Err() error {
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.full == nil && !j.cancelled && j.left() > 0 {
-		return nil
-	}
-	return j.inflate().Err()
-}
-
-// Value passes other keys on, which lets package context attach a derived
-// context to the full one without a goroutine.
+// Value adds the Request to the context, for RequestFrom.
 func (j *job) Value(key any) any {
 	if key == (requestKey{}) {
 		return &j.request
 	}
-	j.mu.Lock()
-	defer j.mu.Unlock()
-	if j.full == nil {
-		return nil
+	return j.Job.Value(key)
+}
+
+// handle fills in a call's Request and runs the service's handler.
+func (s service) handle(incoming *session.Job, from session.Sender) ([]byte, *wire.Error) {
+	j := incoming.Owner.(*job)
+	j.request = Request{Service: s.name, Payload: j.Payload(), App: from.App, Instance: from.Instance, job: j}
+	if d := from.Delivery; from.FromMailbox {
+		j.request.Delivery = &Delivery{ID: d.ID, Attempt: d.Attempt, Posted: time.UnixMilli(d.Posted)}
 	}
-	return j.full.Value(key)
+	payload, err := s.handler(j, &j.request)
+	if err != nil {
+		return payload, toWire(err)
+	}
+	return payload, nil
 }

@@ -3,9 +3,8 @@ package client
 import (
 	"context"
 	"fmt"
-	"slices"
 
-	"github.com/soe-router/soe/internal/calls"
+	"github.com/soe-router/soe/internal/session"
 )
 
 // Send queues a one-way message, with a copy of payload. A message is a call
@@ -25,19 +24,7 @@ func (c *Client) Send(ctx context.Context, app, service string, payload []byte, 
 
 // Flush waits until the messages queued so far have been answered. It returns a
 // [*SendError] if ctx ends first, or if any message has failed since the last Flush.
-func (c *Client) Flush(ctx context.Context) error {
-	c.lock()
-	defer c.unlock()
-	o := &c.outbox
-	f := &flush{upTo: o.last, left: o.count}
-	var ended *Error
-	if f.left > 0 {
-		o.flushes = append(o.flushes, f)
-		ended = c.await(ctx, calls.Never, f.done.next())
-		o.flushes = slices.DeleteFunc(o.flushes, func(other *flush) bool { return other == f })
-	}
-	return o.report(f.left, ended)
-}
+func (c *Client) Flush(ctx context.Context) error { return sendError(c.session().Flush(ctx)) }
 
 // A SendError reports messages that were queued and not delivered.
 type SendError struct {
@@ -48,6 +35,7 @@ type SendError struct {
 	Err error
 }
 
+// Error gives both counts and the cause.
 func (e *SendError) Error() string {
 	return fmt.Sprintf("messages not delivered: %d failed, %d unanswered: %v", e.Failed, e.Pending, e.Err)
 }
@@ -55,67 +43,10 @@ func (e *SendError) Error() string {
 // Unwrap returns Err.
 func (e *SendError) Unwrap() error { return e.Err }
 
-// maxOutboxBytes is the high-water mark for large messages.
-const maxOutboxBytes = 32 << 20
-
-// An outbox counts the messages that have no answer. It is used under the lock.
-type outbox struct {
-	count, bytes int
-	last         uint64 // the newest message's number
-	room         signal
-	flushes      []*flush
-
-	failed int
-	first  error
-}
-
-type flush struct {
-	upTo uint64
-	left int
-	done signal
-}
-
-// add reports whether there was room for p.
-func (o *outbox) add(p *pending, highWater int) bool {
-	if o.count >= highWater || o.count > 0 && o.bytes+len(p.copied) > maxOutboxBytes {
-		return false
-	}
-	o.count++
-	o.bytes += len(p.copied)
-	o.last++
-	p.message = o.last
-	return true
-}
-
-func (o *outbox) settle(p *pending) {
-	o.count--
-	o.bytes -= len(p.copied)
-	o.room.fire()
-	if p.call.Err != nil {
-		if o.failed++; o.failed == 1 {
-			o.first = fmt.Errorf("%s: %w", p.target, fromWire(p.call.Err))
-		}
-	}
-	for _, f := range o.flushes {
-		if p.message <= f.upTo {
-			if f.left--; f.left == 0 {
-				f.done.fire()
-			}
-		}
-	}
-}
-
-// report returns the failures since the last report, along with the messages
-// still pending because of ended, or nil if there are neither.
-func (o *outbox) report(pending int, ended *Error) error {
-	if o.failed == 0 && pending == 0 {
+// sendError returns a report as a *SendError, or a nil error if there is none.
+func sendError(report *session.Undelivered) error {
+	if report == nil {
 		return nil
 	}
-	err := &SendError{Failed: o.failed, Pending: pending, Err: o.first}
-	if o.failed == 0 {
-		ended.MaybeRan = true
-		err.Err = ended
-	}
-	o.failed, o.first = 0, nil
-	return err
+	return (*SendError)(report)
 }

@@ -23,17 +23,18 @@ func wantUndelivered(t *testing.T, err error, failed, pending int, cause error) 
 func TestABusyProviderBlocksTheSenderAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	const total, highWater = 100_000, 500
-	ctx, cancel := context.WithTimeout(t.Context(), 4*patience)
+	ctx, cancel := context.WithTimeout(t.Context(), 4*testTimeout)
 	defer cancel()
 	cluster, g := soetest.NewNode(t), newGate()
 	var next atomic.Uint32
-	cfg := lasting(cluster.AddApp("audit"))
+	cfg := withLongGrace(cluster.AddApp("audit"))
 	cfg.Heartbeat = 300 * time.Millisecond
 	provider := dial(t, cfg, serving("log", func(ctx context.Context, req *client.Request) ([]byte, error) {
 		if next.Load() == 0 {
 			_, _ = g.handle(ctx, req)
 		}
-		if binary.BigEndian.Uint32(req.Payload) != next.Add(1)-1 {
+		want := next.Add(1) - 1
+		if binary.BigEndian.Uint32(req.Payload) != want {
 			return nil, errors.New("out of order")
 		}
 		return nil, nil

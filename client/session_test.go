@@ -12,7 +12,8 @@ import (
 	"github.com/soe-router/soe/soetest"
 )
 
-func watch(cfg *client.Config) <-chan client.Status {
+// watchStates returns the states that a client with cfg will go through.
+func watchStates(cfg *client.Config) <-chan client.Status {
 	states := make(chan client.Status, 100)
 	cfg.OnState = func(s client.Status) { states <- s }
 	return states
@@ -32,7 +33,7 @@ func TestAKickedClientFailsWhatItSentAndLogsInAnew(t *testing.T) {
 	ctx, cluster, g := testContext(t), soetest.NewNode(t), newGate()
 	cluster.Dial("slow", serving("wait", g.handle))
 	cfg := cluster.AddApp("shop", "*")
-	states := watch(&cfg)
+	states := watchStates(&cfg)
 	c := dial(t, cfg, nil)
 	first := wantState(t, states, client.Connected)
 	result := goCall(ctx, c, "slow", "wait")
@@ -57,7 +58,7 @@ func TestABannedOrRevokedClientFailsCallsAtOnce(t *testing.T) {
 	ctx, cluster := testContext(t), soetest.NewNode(t)
 	cluster.Dial("billing", serving("echo", echo))
 	cfg := cluster.AddApp("shop", "*")
-	states := watch(&cfg)
+	states := watchStates(&cfg)
 	c := dial(t, cfg, nil)
 	wantState(t, states, client.Connected)
 
@@ -78,10 +79,11 @@ func TestABannedOrRevokedClientFailsCallsAtOnce(t *testing.T) {
 	wantError(t, c.Send(ctx, "billing", "echo", nil), client.ErrRevoked, false)
 }
 
+// clientGoroutines counts the goroutines that run the client's code, or that it has started.
 func clientGoroutines() (n int) {
 	buf := make([]byte, 8<<20)
 	for stack := range strings.SplitSeq(string(buf[:runtime.Stack(buf, true)]), "\n\n") {
-		if strings.Contains(stack, "soe/client.") {
+		if strings.Contains(stack, "soe/client.") || strings.Contains(stack, "soe/internal/session") {
 			n++
 		}
 	}

@@ -1,5 +1,7 @@
 package client
 
+import "github.com/soe-router/soe/internal/session"
+
 // A State is the condition of a client's connection.
 type State string
 
@@ -37,48 +39,11 @@ type Status struct {
 }
 
 // Status returns the state of the connection.
-func (c *Client) Status() Status {
-	c.lock()
-	defer c.unlock()
-	return c.status
-}
+func (c *Client) Status() Status { return statusOf(c.session().Status()) }
 
-// setState is called under the lock. A client whose Dial has not succeeded
-// tells no one, as no one has it.
-func (c *Client) setState(state State, err error) {
-	c.changed.fire()
-	if c.status.State == Closed {
-		return
-	}
-	repeated := state == c.status.State && state != Connected
-	c.status.State, c.status.Err = state, err
-	if status := c.status; c.cfg.OnState != nil && status.Session != 0 && !repeated {
-		c.notify(func() { c.cfg.OnState(status) })
-	}
-}
-
-// maxNotices bounds the events that wait for a slow hook.
-const maxNotices = 1 << 16
-
-// notify queues a call to one of the user's hooks, which may block or use the
-// client. It is called under the lock.
-func (c *Client) notify(hook func()) {
-	c.notices = append(c.notices, hook)
-	if len(c.notices) == 1 {
-		go c.runNotices(hook)
-	}
-}
-
-// runNotices ends when the queue is empty. The running hook stays in the queue
-// to show that there is a goroutine.
-func (c *Client) runNotices(hook func()) {
-	for hook != nil {
-		hook()
-		c.lock()
-		c.notices[0], hook = nil, nil
-		if c.notices = c.notices[1:]; len(c.notices) > 0 {
-			hook = c.notices[0]
-		}
-		c.unlock()
+func statusOf(s session.Status) Status {
+	return Status{
+		State: State(s.State), Err: s.Err, Address: s.Address, Leader: s.Leader, Term: s.Term, Via: s.Via,
+		Session: s.Session, Instance: s.Instance,
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/soe-router/soe/console"
 	"github.com/soe-router/soe/internal/adminapi"
-	"github.com/soe-router/soe/internal/control"
+	"github.com/soe-router/soe/internal/session"
 	"github.com/soe-router/soe/server"
 	"github.com/soe-router/soe/soetest"
 )
@@ -47,7 +47,7 @@ func TestEveryRouteNeedsAKeyAndAViewerOnlyReads(t *testing.T) {
 func TestAViewerIsNotShownWhatADispatcherQuotesOfMessages(t *testing.T) {
 	t.Parallel()
 	c := soetest.NewNode(t, withViewer)
-	_, err := control.Request(t.Context(), c.Dial("orders", nil), adminapi.OpReport, adminapi.Report{
+	_, err := session.Of(c.Dial("orders", nil)).Request(t.Context(), adminapi.OpReport, adminapi.Report{
 		Name: "feeder", Feeds: []adminapi.Feed{}, LastInvalid: "rejected: card 4111", Script: &adminapi.ScriptStatus{Refused: "no key 4111"},
 	})
 	must(t, err)

@@ -27,7 +27,7 @@ func (c *Client) Transfer(ctx context.Context, to string) (leader string, err er
 		switch {
 		case err != nil || now.Term == before.Term:
 			if !pause(ctx) {
-				return "", outcomeUnknown(&client.Error{Message: "no new leader answered in time"})
+				return "", outcomeUnknown("no new leader answered in time")
 			}
 		case now.Leader == to || to == "" && now.Leader != before.Leader:
 			return now.Leader, nil
@@ -42,6 +42,7 @@ func (c *Client) Transfer(ctx context.Context, to string) (leader string, err er
 func (c *Client) RemoveNode(ctx context.Context, name string) error {
 	_, err := write[struct{}](ctx, c, adminapi.OpRemoveNode, adminapi.Name{Name: name})
 	if inDoubt(err) {
+		// The answer was lost, but the list of members shows whether it worked.
 		status, statusErr := c.Status(ctx)
 		if statusErr == nil && !slices.ContainsFunc(status.Nodes, func(n NodeStatus) bool { return n.Name == name }) {
 			return nil

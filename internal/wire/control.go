@@ -5,7 +5,7 @@ import (
 	"fmt"
 )
 
-// The ServiceIds of control frames. The answer to request n has n-1.
+// The ServiceIds of control frames. The answer to request n has the id n-1.
 const (
 	OpHello     int16 = -1
 	OpLogin     int16 = -2
@@ -27,8 +27,8 @@ const (
 )
 
 // AppendControl appends a control frame or an event whose body is v as JSON,
-// or empty if v is nil. It panics if v cannot be encoded, as no type of this
-// package fails to.
+// or empty if v is nil. It panics if v cannot be encoded, which cannot happen
+// with the types of the protocol.
 func AppendControl(dst []byte, kind Kind, op int16, id uint32, v any) []byte {
 	var body []byte
 	if v != nil {
@@ -48,37 +48,51 @@ func (f Frame) Decode(v any) error {
 	return json.Unmarshal(f.Body(), v)
 }
 
-// Hello is the leader's first frame.
+// Hello is the leader's first frame on a connection.
 type Hello struct {
-	Version int      `json:"version"`
-	Cluster string   `json:"cluster"`
-	Node    string   `json:"node"`
-	Term    uint64   `json:"term"`
-	Nonce   []byte   `json:"nonce"`
-	Leader  string   `json:"leader"`
-	Via     string   `json:"via,omitempty"`
-	Nodes   []string `json:"nodes"`
+	Version int `json:"version"`
+	// Cluster is the cluster's id. Terms compare only within one id.
+	Cluster string `json:"cluster"`
+	// Node is the leader's name, and Term its Raft term.
+	Node string `json:"node"`
+	Term uint64 `json:"term"`
+	// Nonce is what the client signs in its Login.
+	Nonce []byte `json:"nonce"`
+	// Leader is the leader's own address.
+	Leader string `json:"leader"`
+	// Via names the follower that relays this connection, if one does.
+	Via string `json:"via,omitempty"`
+	// Nodes are the addresses that the client can try at a failover.
+	Nodes []string `json:"nodes"`
 }
 
 // Login starts or resumes a session.
 type Login struct {
-	Version   int     `json:"version"`
-	App       string  `json:"app"`
-	Signature []byte  `json:"signature"`
-	Token     string  `json:"token"`
-	Resume    bool    `json:"resume"`
-	Services  []Offer `json:"services,omitempty"`
+	Version int    `json:"version"`
+	App     string `json:"app"`
+	// Signature proves that the client has the app's key. See Sign.
+	Signature []byte `json:"signature"`
+	// Token is the client's secret for this session, and the same at each login to it.
+	Token string `json:"token"`
+	// Resume says that the session must exist already.
+	Resume   bool    `json:"resume"`
+	Services []Offer `json:"services,omitempty"`
 	// Window is not replicated, so a resume states the current one.
-	Window      *int   `json:"window,omitempty"`
-	Sn          int    `json:"sn,omitempty"`
-	Name        string `json:"name,omitempty"`
-	SDK         string `json:"sdk,omitempty"`
-	HeartbeatMS int    `json:"heartbeat_ms,omitempty"`
-	GraceMS     int    `json:"grace_ms,omitempty"`
-	Events      bool   `json:"events,omitempty"`
+	Window *int `json:"window,omitempty"`
+	// Sn asks for an instance number, or is 0 for the lowest free one.
+	Sn int `json:"sn,omitempty"`
+	// Name and SDK describe the client to operators.
+	Name string `json:"name,omitempty"`
+	SDK  string `json:"sdk,omitempty"`
+	// HeartbeatMS is the interval between heartbeats, and GraceMS how long the
+	// session outlives its connection. 0 asks for the cluster's default.
+	HeartbeatMS int `json:"heartbeat_ms,omitempty"`
+	GraceMS     int `json:"grace_ms,omitempty"`
+	// Events asks for the events of package adminapi.
+	Events bool `json:"events,omitempty"`
 }
 
-// The bounds of a window.
+// The default and the limit of a window, which is how many calls an instance takes at once.
 const (
 	DefaultWindow = 256
 	MaxWindow     = 65535
@@ -86,35 +100,44 @@ const (
 
 // An Offer is a service that a client provides.
 type Offer struct {
-	Name       string `json:"name"`
-	ID         int16  `json:"id,omitempty"`
-	Idempotent bool   `json:"idempotent,omitempty"`
+	Name string `json:"name"`
+	// ID asks for a particular id, or is 0 to let the router choose.
+	ID int16 `json:"id,omitempty"`
+	// Idempotent allows the router to have a call run more than once.
+	Idempotent bool `json:"idempotent,omitempty"`
 }
 
 // Welcome answers a Login.
 type Welcome struct {
-	Session     uint64    `json:"session"`
-	AppID       uint16    `json:"app_id"`
-	Sn          uint8     `json:"sn"`
-	Epoch       uint32    `json:"epoch"`
-	Slots       int       `json:"slots"`
-	Bytes       int       `json:"bytes"`
-	MaxPayload  int       `json:"max_payload"`
-	HeartbeatMS int       `json:"heartbeat_ms"`
-	Services    []Service `json:"services"`
+	Session uint64 `json:"session"`
+	AppID   uint16 `json:"app_id"`
+	// Sn is the instance number, or 0 for a client that provides nothing.
+	Sn uint8 `json:"sn"`
+	// Epoch is the current epoch. See Stamp.
+	Epoch uint32 `json:"epoch"`
+	// Slots and Bytes are the caller's credit: how many calls, and how many bytes
+	// of payload, it may have in flight.
+	Slots      int `json:"slots"`
+	Bytes      int `json:"bytes"`
+	MaxPayload int `json:"max_payload"`
+	// HeartbeatMS is the interval that the client must keep.
+	HeartbeatMS int `json:"heartbeat_ms"`
+	// Services gives the ids of the services that the client offered.
+	Services []Service `json:"services"`
 }
 
 // Reload asks for the ids behind names.
 type Reload struct {
-	// Apps is nil, along with the other lists, for all that the client may call.
+	// Apps are the apps to describe. If all the lists are nil, the answer has
+	// every app that the client may call.
 	Apps []string `json:"apps,omitempty"`
 	// Services are "app/service" names that get ids if they have none. Their
 	// apps are listed in the answer.
 	Services []string `json:"services,omitempty"`
-	// Check are "app/service" names that are only held against may_call.
+	// Check are "app/service" names that are only checked against may_call.
 	Check []string `json:"check,omitempty"`
-	// Callers are the ids of apps that have called this client. It learns the
-	// names of those that may.
+	// Callers are the ids of apps that have called this client. The answer
+	// names those that are still allowed to.
 	Callers []uint16 `json:"callers,omitempty"`
 }
 
@@ -128,10 +151,11 @@ type Routes struct {
 
 // A Route is how to call one app.
 type Route struct {
-	Name      string    `json:"name"`
-	ID        uint16    `json:"id"`
-	Services  []Service `json:"services"`
-	Instances []int     `json:"instances"`
+	Name     string    `json:"name"`
+	ID       uint16    `json:"id"`
+	Services []Service `json:"services"`
+	// Instances are the numbers of the app's instances.
+	Instances []int `json:"instances"`
 }
 
 // A Caller is the name behind a request's FromId.
@@ -140,7 +164,7 @@ type Caller struct {
 	ID   uint16 `json:"id"`
 }
 
-// HeartbeatReply answers a HEARTBEAT.
+// HeartbeatReply answers a HEARTBEAT, and keeps an idle caller's epoch current.
 type HeartbeatReply struct {
 	Epoch uint32 `json:"epoch"`
 }
@@ -152,8 +176,9 @@ type Window struct {
 
 // GoAway says why the router is closing, or that it has no leader.
 type GoAway struct {
-	Code    string   `json:"code"`
-	Message string   `json:"message"`
+	Code    string `json:"code"`
+	Message string `json:"message"`
+	// Members is the node's view of the cluster, with CodeNoLeader.
 	Members []Member `json:"members,omitempty"`
 	// Leader is where the leader is, if a busy follower knows that and would
 	// rather not relay. A client that cannot go there sends RelayRequest.

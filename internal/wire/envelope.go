@@ -14,17 +14,24 @@ import (
 //	Caller(8) Slot(2) Epoch(4) Timeout(4) KeyLen(1) HeadersLen(2) Key Headers Payload
 type Envelope struct {
 	Stamp
-	Key     []byte
+	Key     []byte // the order key
 	Headers Headers
 	Payload []byte
 }
 
-// A Stamp is the part of an envelope that can be changed in place.
+// A Stamp is the part of an envelope that has a fixed size, so the router can
+// change it in place.
 type Stamp struct {
-	Caller  uint64
-	Slot    uint16
-	Epoch   uint32
-	Timeout uint32 // milliseconds
+	// Caller is the id of the calling session, which the router fills in.
+	Caller uint64
+	// Slot is one of the caller's places for a call in flight. A provider needs to
+	// remember only the last call of each slot.
+	Slot uint16
+	// Epoch is the highest that the caller had seen when it first sent the call.
+	// It tells a new leader whether an instance that has left may have run it.
+	Epoch uint32
+	// Timeout is the time left until the deadline, in milliseconds.
+	Timeout uint32
 }
 
 const (
@@ -63,15 +70,16 @@ func (f Frame) Envelope() (Envelope, error) {
 		Payload: b[headersEnd:len(b):len(b)],
 	}
 	for rest := e.Headers; len(rest) > 0; {
-		var ok bool
-		if _, _, rest, ok = rest.cut(); !ok {
+		_, _, next, ok := rest.cut()
+		if !ok {
 			return Envelope{}, malformed("a header does not fit in its envelope's headers")
 		}
+		rest = next
 	}
 	return e, nil
 }
 
-// Stamp returns the stamp of a frame whose envelope is known to be sound.
+// Stamp returns the stamp of a frame whose envelope is known to be valid.
 func (f Frame) Stamp() Stamp {
 	b := f[bodyOffset : bodyOffset+stampSize]
 	return Stamp{
@@ -82,7 +90,7 @@ func (f Frame) Stamp() Stamp {
 	}
 }
 
-// SetStamp overwrites the stamp of a frame whose envelope is known to be sound.
+// SetStamp overwrites the stamp of a frame whose envelope is known to be valid.
 func (f Frame) SetStamp(s Stamp) { s.put(f[bodyOffset : bodyOffset+stampSize]) }
 
 func (s Stamp) put(b []byte) {
@@ -116,7 +124,7 @@ func AppendCall(dst []byte, h Header, e *Envelope) []byte {
 // Headers are a call's encoded headers: n times NameLen(1) Name ValueLen(2) Value.
 type Headers []byte
 
-// Add appends a header.
+// Add appends a header. It fails if the name or the headers would be too long.
 func (h Headers) Add(name, value string) (Headers, error) {
 	if len(name) > math.MaxUint8 {
 		return h, fmt.Errorf("a header's name has %d bytes; the limit is %d", len(name), math.MaxUint8)
@@ -141,6 +149,7 @@ func (h Headers) All() iter.Seq2[[]byte, []byte] {
 	}
 }
 
+// cut splits the first header off h, which must not be empty. ok is false if it does not fit.
 func (h Headers) cut() (name, value []byte, rest Headers, ok bool) {
 	nameEnd := 1 + int(h[0])
 	if nameEnd+2 > len(h) {

@@ -14,6 +14,7 @@ const (
 	CodeConflict       = "conflict"
 	CodeDeadline       = "deadline"
 	CodeLimit          = "limit"
+	CodeMailboxFull    = "mailbox_full" // the post was not stored
 	CodeNoService      = "no_service"
 	CodeNotAuthorized  = "not_authorized"
 	CodeNotFound       = "not_found"
@@ -26,16 +27,19 @@ const (
 	CodeUnsupported    = "unsupported"
 )
 
-// The codes of a GOAWAY, beside CodeBanned.
+// The codes of a GOAWAY, which may also have CodeBanned.
 const (
-	CodeNoLeader = "no_leader" // the connection stays open
+	// After this one, the connection stays open.
+	CodeNoLeader = "no_leader"
 
-	CodeMoved    = "moved" // after these four the client resumes
+	// After these, the connection closes and the client resumes its session.
+	CodeMoved    = "moved"
 	CodeSlow     = "slow"
 	CodeSilent   = "silent"
 	CodeProtocol = "protocol"
 
-	CodeExpired = "expired" // after these, and CodeBanned, the session is over
+	// After these, and after CodeBanned, the session is over.
+	CodeExpired = "expired"
 	CodeKicked  = "kicked"
 	CodeRevoked = "revoked"
 )
@@ -53,6 +57,7 @@ func Errorf(code, format string, args ...any) *Error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
+// Error returns "code: message".
 func (e *Error) Error() string { return e.Code + ": " + e.Message }
 
 // JSON returns the error as it crosses the wire.

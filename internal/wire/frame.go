@@ -1,5 +1,16 @@
 // Package wire is the SOE protocol as bytes: frames, call envelopes and the
 // JSON bodies of control frames. docs/protocol.md is its specification.
+//
+// Everything on a connection is a [Frame], and the ServiceId in its [Header]
+// says which sort it is:
+//
+//   - A call's request, answer or cancellation has the id of a service, or of a
+//     router's error. Its body is an [Envelope].
+//   - A control frame is between a client and the router, and has an id from -1
+//     to -100. Its body is JSON, except for a PROBE. The admin requests among
+//     them, and the events, are in package adminapi.
+//
+// Parsing copies nothing: results point into the bytes that were parsed.
 package wire
 
 import (
@@ -19,13 +30,13 @@ type Frame []byte
 const (
 	lengthSize = 4
 	bodyOffset = lengthSize + 13
-	limiter    = "\r\n"
+	limiter    = "\r\n" // ends every frame, to catch a wrong Length
 
 	// MinLength is the Length of a frame with an empty body.
 	MinLength = bodyOffset - lengthSize + len(limiter)
 	// MaxLoginLength bounds Length until the login has been answered.
 	MaxLoginLength = 64 << 10
-	// MaxOverhead is how far Length may pass the largest payload after that.
+	// MaxOverhead is by how much Length may exceed the largest payload after the login.
 	MaxOverhead = 128 << 10
 )
 
@@ -49,17 +60,24 @@ const (
 	FlagRetry   Flags = 0x10 // it may have been sent before
 	FlagWait    Flags = 0x20 // it waits for a provider if there is none
 	FlagDurable Flags = 0x40 // it goes through the target's mailbox
+	// FlagChain has a post refused if the session's previous post found its
+	// mailbox full, so that it cannot overtake that one.
+	FlagChain Flags = 0x80
 )
 
 // A Header is the fixed fields of a frame.
 type Header struct {
-	FromID    uint16
-	FromSn    uint8
-	ToID      uint16
-	ToSn      uint8
-	Service   int16
-	Kind      Kind
-	Flags     Flags
+	// FromID and FromSn are the sender's app and its instance number.
+	FromID uint16
+	FromSn uint8
+	// ToID and ToSn are the receiver's. A ToSn of 0 in a request lets the router choose.
+	ToID uint16
+	ToSn uint8
+	// Service is the id of a service, a control request, an event or a router's error.
+	Service int16
+	Kind    Kind
+	Flags   Flags
+	// MessageID is chosen by the sender of a request, and repeated in its answer.
 	MessageID uint32
 }
 
@@ -107,7 +125,7 @@ func Split(in []byte, maxLength int) (Frame, error) {
 
 // Header returns the frame's fixed fields.
 func (f Frame) Header() Header {
-	_ = f[bodyOffset-1]
+	_ = f[bodyOffset-1] // one bounds check serves all the fields
 	return Header{
 		FromID:    binary.BigEndian.Uint16(f[4:]),
 		FromSn:    f[6],
@@ -122,7 +140,7 @@ func (f Frame) Header() Header {
 
 // SetHeader overwrites the frame's fixed fields.
 func (f Frame) SetHeader(h Header) {
-	_ = f[bodyOffset-1]
+	_ = f[bodyOffset-1] // one bounds check serves all the fields
 	binary.BigEndian.PutUint16(f[4:], h.FromID)
 	f[6] = h.FromSn
 	binary.BigEndian.PutUint16(f[7:], h.ToID)

@@ -36,6 +36,7 @@ func Verify(publicKey []byte, app string, nonce, signature []byte) bool {
 	return len(publicKey) == ed25519.PublicKeySize && ed25519.Verify(publicKey, loginText(app, nonce), signature)
 }
 
+// loginText is what a login signs. The nonce keeps it from being replayed.
 func loginText(app string, nonce []byte) []byte {
 	return append([]byte("soe-login-1\n"+app+"\n"), nonce...)
 }

@@ -5,13 +5,6 @@ import (
 	"strings"
 )
 
-// FlagChain has a post refused if the session's post before it found its
-// mailbox full, so that it cannot overtake that one.
-const FlagChain Flags = 0x80
-
-// CodeMailboxFull refuses a post. The message was not stored.
-const CodeMailboxFull = "mailbox_full"
-
 // DeliveryHeader is the first header of a request that comes from a mailbox.
 // Its value is "ID ATTEMPT POSTED APP", with the time in Unix milliseconds.
 const DeliveryHeader = "soe-message"
@@ -21,13 +14,13 @@ const MaxPostHeaders = MaxHeaders - 255
 
 // A Delivery is the value of a DeliveryHeader.
 type Delivery struct {
-	ID      uint64
-	Attempt int
-	Posted  int64
-	App     string
+	ID      uint64 // the message's, which is the same at each attempt
+	Attempt int    // 1 at first
+	Posted  int64  // when it was stored, in Unix milliseconds
+	App     string // the app that posted it
 }
 
-// Append adds the header.
+// Append adds the DeliveryHeader to h, without building its value as a string first.
 func (d Delivery) Append(h Headers) Headers {
 	h = append(append(append(h, byte(len(DeliveryHeader))), DeliveryHeader...), 0, 0)
 	start := len(h)
@@ -35,7 +28,7 @@ func (d Delivery) Append(h Headers) Headers {
 	h = append(strconv.AppendInt(h, int64(d.Attempt), 10), ' ')
 	h = append(strconv.AppendInt(h, d.Posted, 10), ' ')
 	h = append(h, d.App...)
-	h[start-1] = byte(len(h) - start)
+	h[start-1] = byte(len(h) - start) // the low byte of ValueLen; the value is always short
 	return h
 }
 

@@ -7,7 +7,7 @@ import "encoding/binary"
 //
 //	Caller(8) Slot(2) MessageId(4)
 type CallID struct {
-	Caller    uint64
+	Caller    uint64 // the calling session
 	MessageID uint32
 	Slot      uint16
 }

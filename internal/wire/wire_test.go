@@ -115,7 +115,8 @@ func FuzzEnvelope(f *testing.F) {
 		}
 		var headers Headers
 		for name, value := range e.Headers.All() {
-			if headers, err = headers.Add(string(name), string(value)); err != nil {
+			headers, err = headers.Add(string(name), string(value))
+			if err != nil {
 				t.Fatal(err)
 			}
 		}

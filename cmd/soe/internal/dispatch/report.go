@@ -7,7 +7,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/adminapi"
-	"github.com/soe-router/soe/internal/control"
+	"github.com/soe-router/soe/internal/session"
 )
 
 // reportLoop reports to the leader and to the log each second, until ctx ends. Logging
@@ -53,7 +53,7 @@ func (d *dispatcher) send(r adminapi.Report) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), adminapi.ReportInterval)
 	defer cancel()
-	if _, err := control.Request(ctx, d.Client, adminapi.OpReport, r); err != nil {
+	if _, err := session.Of(d.Client).Request(ctx, adminapi.OpReport, r); err != nil {
 		d.Logger.Debug("cannot report to the leader", "error", err)
 	}
 }

@@ -15,8 +15,8 @@ import (
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/cmd/soe/internal/dispatch/script"
 	"github.com/soe-router/soe/cmd/soe/internal/dispatch/source"
-	"github.com/soe-router/soe/internal/control"
 	"github.com/soe-router/soe/internal/names"
+	"github.com/soe-router/soe/internal/session"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -48,7 +48,7 @@ func SplitTarget(to string) (app, service string, err error) {
 // target would otherwise set the whole queue aside.
 func CheckTarget(ctx context.Context, c *client.Client, to string) error {
 	app, _, _ := strings.Cut(to, "/")
-	response, err := control.Request(ctx, c, wire.OpReload, wire.Reload{Apps: []string{app}, Check: []string{to}})
+	response, err := session.Of(c).Request(ctx, wire.OpReload, wire.Reload{Apps: []string{app}, Check: []string{to}})
 	if err != nil {
 		return err
 	}

@@ -11,11 +11,11 @@ import (
 	"github.com/soe-router/soe/client"
 )
 
-// patience bounds every wait. Tests check outcomes, so it is generous.
-const patience = 45 * time.Second
+// testTimeout bounds every wait. Tests check outcomes, so it is generous.
+const testTimeout = 45 * time.Second
 
 func testContext(t *testing.T) context.Context {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
 	t.Cleanup(cancel)
 	return ctx
 }
@@ -29,7 +29,7 @@ func must(t *testing.T, err error) {
 
 func eventually(t *testing.T, what string, holds func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !holds(); time.Sleep(time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("still waiting until %s", what)
 		}
@@ -41,7 +41,7 @@ func receive[T any](t *testing.T, ch <-chan T) T {
 	select {
 	case v := <-ch:
 		return v
-	case <-time.After(patience):
+	case <-time.After(testTimeout):
 		t.Fatal("nothing came")
 		panic("unreachable")
 	}
@@ -77,7 +77,7 @@ func goCall(ctx context.Context, c *client.Client, app, service string, opts ...
 // A gate is a handler that waits until it is opened or its context ends.
 type gate struct {
 	entered atomic.Int64
-	ended   chan error // of each context that ended first
+	ended   chan error // gets the error of each context that ended before the gate opened
 	opened  chan struct{}
 }
 
@@ -137,17 +137,20 @@ const closedPort = "127.0.0.1:1"
 type proxy struct {
 	address string
 
+	// mu guards the fields below.
 	mu     sync.Mutex
-	turn   int
+	next   int // counts connections, to pick their targets
 	pipes  []*pipe
-	frozen bool // new connections too
+	frozen bool // new connections are accepted and never forwarded
 }
 
+// A pipe is one connection through a proxy.
 type pipe struct {
 	front, back net.Conn
 	stalled     atomic.Bool
 }
 
+// newProxy starts a proxy. wrap, if set, wraps each connection from a client.
 func newProxy(t *testing.T, wrap func(net.Conn) net.Conn, targets ...string) *proxy {
 	p, life := &proxy{}, lifetime(t)
 	p.address = listen(t, func(front net.Conn) {
@@ -156,8 +159,8 @@ func newProxy(t *testing.T, wrap func(net.Conn) net.Conn, targets ...string) *pr
 		if p.frozen {
 			return
 		}
-		p.turn++
-		back, err := net.Dial("tcp", targets[p.turn%len(targets)])
+		p.next++
+		back, err := net.Dial("tcp", targets[p.next%len(targets)])
 		if err != nil {
 			_ = front.Close()
 			return
@@ -181,7 +184,8 @@ func (l *pipe) copy(dst, src net.Conn) {
 		if l.stalled.Load() {
 			return // it stops reading, and closes nothing
 		}
-		if _, werr := dst.Write(buf[:n]); err != nil || werr != nil {
+		_, writeErr := dst.Write(buf[:n])
+		if err != nil || writeErr != nil {
 			_ = dst.Close()
 			return
 		}
@@ -219,6 +223,7 @@ func newNetwork(t *testing.T, seeds []string) network {
 	return n
 }
 
+// route makes a client dial through the proxies.
 func (n network) route(cfg client.Config) client.Config {
 	cfg.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
 		return new(net.Dialer).DialContext(ctx, network, n[address].address)
@@ -244,6 +249,7 @@ func (n network) stall(frozen bool) {
 	}
 }
 
+// heal lets new connections through, and closes the stalled ones.
 func (n network) heal() {
 	n.stall(false)
 	n.reset()

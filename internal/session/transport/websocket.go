@@ -1,4 +1,4 @@
-package client
+package transport
 
 import (
 	"bufio"
@@ -27,15 +27,15 @@ func isWebSocket(seed string) bool {
 	return strings.HasPrefix(seed, "ws://") || strings.HasPrefix(seed, "wss://")
 }
 
-// webSocketSeed checks a seed and gives it its path. Its errors leave the seed
+// parseWebSocketSeed checks a seed and gives it its path. Its errors leave the seed
 // out, since it may hold a password.
-func webSocketSeed(seed string) (string, error) {
+func parseWebSocketSeed(seed string) (string, error) {
 	u, err := url.Parse(seed)
 	if err != nil || u.User != nil || u.RawQuery != "" || u.Fragment != "" {
-		return "", Errorf(ErrBadRequest, "a WebSocket seed is wss://host:port/path, with no user, password or query")
+		return "", wire.Errorf(wire.CodeBadRequest, "a WebSocket seed is wss://host:port/path, with no user, password or query")
 	}
-	if _, ok := hostPort(endpoint(u)); !ok || u.Hostname() == "" {
-		return "", Errorf(ErrBadRequest, "the seed %q needs a host, and a port from 1 to 65535 if it has one", seed)
+	if _, ok := hostPort(urlHostPort(u)); !ok || u.Hostname() == "" {
+		return "", wire.Errorf(wire.CodeBadRequest, "the seed %q needs a host, and a port from 1 to 65535 if it has one", seed)
 	}
 	if u.Path == "" || u.Path == "/" {
 		u.Path = "/ws"
@@ -43,39 +43,42 @@ func webSocketSeed(seed string) (string, error) {
 	return u.String(), nil
 }
 
-func endpoint(u *url.URL) string {
+// urlHostPort returns the host and port that a URL leads to.
+func urlHostPort(u *url.URL) string {
 	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPorts[u.Scheme]))
 }
 
-// openWebSocket connects to a gateway, and returns what does the handshakes.
-func (d dialer) openWebSocket(ctx context.Context, seed string) (*link, func() error, error) {
-	gateway, _ := url.Parse(seed) // webSocketSeed has checked it
+// connectWebSocket connects to a gateway, or to the proxy in front of it. The
+// handshake that it returns does the proxy's CONNECT, TLS and the HTTP upgrade.
+func (d *Dialer) connectWebSocket(ctx context.Context, seed string) (c *Conn, handshake func() error, err error) {
+	gateway, _ := url.Parse(seed) // parseWebSocketSeed has checked it
 	// A proxy may not understand an upgrade, so even ws:// goes through a tunnel, as in browsers.
-	proxy, err := http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: "https", Host: endpoint(gateway)}})
+	proxy, err := http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: "https", Host: urlHostPort(gateway)}})
 	if err != nil || proxy != nil && proxy.Scheme != "http" && proxy.Scheme != "https" {
 		return nil, nil, errors.New("HTTPS_PROXY is not an http:// or https:// URL")
 	}
 	began := time.Now()
-	socket, err := d.dial(ctx, "tcp", endpoint(cmp.Or(proxy, gateway)))
+	socket, err := d.dial(ctx, "tcp", urlHostPort(cmp.Or(proxy, gateway)))
 	if err != nil && proxy != nil {
 		err = fmt.Errorf("reaching the proxy of HTTPS_PROXY: %s", err) //nolint:errorlint // unwrapped, it would read as the seed's own error
 	}
 	if err != nil {
 		return nil, nil, err
 	}
-	l := &link{address: seed, stream: socket, socket: socket, rtt: time.Since(began)}
-	return l, func() (err error) {
+	c = &Conn{Address: seed, RTT: time.Since(began), stream: socket, socket: socket}
+	return c, func() (err error) {
 		if proxy != nil {
-			if l.stream, err = tunnel(socket, proxy, endpoint(gateway)); err != nil {
+			c.stream, err = tunnel(socket, proxy, urlHostPort(gateway))
+			if err != nil {
 				return fmt.Errorf("the proxy %s: %w", proxy.Host, err)
 			}
 		}
 		if gateway.Scheme == "wss" || d.tls != nil {
 			config := cmp.Or(d.tls, &tls.Config{}).Clone()
 			config.ServerName, config.NextProtos = cmp.Or(config.ServerName, gateway.Hostname()), nil
-			l.stream = tls.Client(l.stream, config)
+			c.stream = tls.Client(c.stream, config)
 		}
-		l.stream, err = upgrade(ctx, l.stream, *gateway)
+		c.stream, err = upgrade(ctx, c.stream, *gateway)
 		return err
 	}, nil
 }
@@ -93,7 +96,8 @@ func tunnel(conn net.Conn, proxy *url.URL, target string) (net.Conn, error) {
 	if err := connect.Write(conn); err != nil {
 		return nil, err
 	}
-	// The client speaks next, so the reader can have taken nothing of the tunnel's.
+	// The buffered reader can be discarded: the client speaks first in the tunnel,
+	// so nothing follows the response yet.
 	response, err := http.ReadResponse(bufio.NewReader(conn), connect) //nolint:bodyclose // the body is the tunnel
 	if err != nil {
 		return nil, err
@@ -104,22 +108,22 @@ func tunnel(conn net.Conn, proxy *url.URL, target string) (net.Conn, error) {
 	return conn, nil
 }
 
-// upgrade opens a WebSocket on conn, and returns the bytes of its messages.
+// upgrade opens a WebSocket on conn, and returns its messages as a byte stream.
 func upgrade(ctx context.Context, conn net.Conn, gateway url.URL) (net.Conn, error) {
 	gateway.Scheme = "ws" // conn has any TLS already
 	sniffed := &sniffer{Conn: conn}
-	once := &http.Client{
+	httpClient := &http.Client{
 		Transport: &http.Transport{
 			DialContext:       func(context.Context, string, string) (net.Conn, error) { return sniffed, nil },
 			DisableKeepAlives: true,
 		},
 		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 	}
-	ws, response, err := websocket.Dial(ctx, gateway.String(), &websocket.DialOptions{HTTPClient: once}) //nolint:bodyclose // Dial closes it
+	ws, response, err := websocket.Dial(ctx, gateway.String(), &websocket.DialOptions{HTTPClient: httpClient}) //nolint:bodyclose // Dial closes it
 	switch {
 	case err == nil:
 		return websocket.NetConn(context.WithoutCancel(ctx), ws, websocket.MessageBinary), nil
-	case response == nil && sniffed.foreign.Load():
+	case response == nil && sniffed.notHTTP.Load():
 		return nil, errors.New("this port does not speak HTTP: is it that of --gateway-listen?")
 	case response == nil:
 		return nil, err
@@ -129,19 +133,20 @@ func upgrade(ctx context.Context, conn net.Conn, gateway url.URL) (net.Conn, err
 	return nil, fmt.Errorf("a WebSocket was refused with %d %s: %s", response.StatusCode, http.StatusText(response.StatusCode), why.Message)
 }
 
-// A sniffer notes whether its peer speaks something other than HTTP. What
-// net/http says of that depends on whether the request had been sent yet.
+// A sniffer tells from the first byte whether its peer speaks something other
+// than HTTP. The error of net/http cannot be used for that, because it depends
+// on whether the request had been sent when the byte came.
 type sniffer struct {
 	net.Conn
-	heard   bool
-	foreign atomic.Bool
+	started bool // the first byte has been read
+	notHTTP atomic.Bool
 }
 
 func (s *sniffer) Read(b []byte) (int, error) {
 	n, err := s.Conn.Read(b)
-	if n > 0 && !s.heard {
-		s.heard = true
-		s.foreign.Store(b[0] != 'H')
+	if n > 0 && !s.started {
+		s.started = true
+		s.notHTTP.Store(b[0] != 'H')
 	}
 	return n, err
 }

@@ -1,0 +1,148 @@
+package session
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/soe-router/soe/internal/wire"
+)
+
+// A Batch collects posts that are sent together.
+type Batch struct {
+	posts   []batchPost
+	current int // the index of the message that is being added
+}
+
+// A batchPost is one post of a Batch.
+type batchPost struct {
+	*pendingCall
+	index    int  // of its message
+	rejected bool // it failed before it was started, so done is never signalled
+}
+
+func (b *Batch) add(p *pendingCall) {
+	b.posts = append(b.posts, batchPost{pendingCall: p, index: b.current})
+}
+
+func (p *batchPost) reject(err *codedError) {
+	p.rejected, p.call.Err = true, &wire.Error{Code: err.Code, Message: err.Message}
+}
+
+// PostBatch posts n messages, and returns each one's result, or nil if all were
+// stored. It first calls add for each, which must pass the message to Invoke
+// with the Batch. That step lets the client run its middleware.
+func (s *Session) PostBatch(ctx context.Context, n int, add func(i int, b *Batch) error) []error {
+	results := make([]error, n)
+	b := &Batch{posts: make([]batchPost, 0, n)}
+	for i := range n {
+		b.current = i
+		results[i] = add(i, b)
+	}
+	s.startBatch(ctx, b)
+	for _, post := range b.posts {
+		if !post.rejected {
+			s.awaitPost(ctx, b, post.pendingCall)
+		}
+	}
+	for _, post := range b.posts {
+		if post.call.Err != nil {
+			results[post.index] = s.export(postError(fromWire(post.call.Err)))
+		}
+		post.release()
+	}
+	if !slices.ContainsFunc(results, func(err error) bool { return err != nil }) {
+		return nil
+	}
+	return results
+}
+
+// startBatch starts the posts, app by app. Each but the first to an app has
+// FlagChain, so the router refuses it if the one before found the mailbox full.
+// All start under one hold of the lock, because another post of this session
+// between two of them would break that chain.
+func (s *Session) startBatch(ctx context.Context, b *Batch) {
+	slices.SortStableFunc(b.posts, func(x, y batchPost) int { return cmp.Compare(x.target.app, y.target.app) })
+	timeout := s.timeout(ctx)
+	s.lock()
+	defer s.unlock()
+	s.calledAt = s.now
+	s.resolveBatch(ctx, s.now+timeout, b)
+	previousApp := ""
+	for i := range b.posts {
+		post := &b.posts[i]
+		if s.refusal != nil && !post.rejected {
+			post.reject(s.refusal)
+		}
+		if post.rejected {
+			continue
+		}
+		if post.target.app == previousApp {
+			post.call.Flags |= wire.FlagChain
+		}
+		s.tables.Caller.Start(&post.call)
+		if post.call.Err == nil { // Start fails a post that is too large at once
+			previousApp = post.target.app
+		}
+	}
+}
+
+// resolveBatch gives each post its ids, or rejects it. A fault in a target
+// rejects only the posts to that target. Any other error may pass, so it rejects
+// all later posts too, which would otherwise overtake this one.
+func (s *Session) resolveBatch(ctx context.Context, deadline time.Duration, b *Batch) {
+	var transient *codedError
+	badTargets := map[target]*codedError{}
+	for i := range b.posts {
+		post := &b.posts[i]
+		err := cmp.Or(transient, badTargets[post.target])
+		if err == nil {
+			var r route
+			r, err = s.resolve(ctx, deadline, post.target, true)
+			post.call.App, post.call.Service, post.call.Deadline = r.app, r.service, deadline
+		}
+		if err == nil {
+			continue
+		}
+		post.reject(err)
+		switch err.Code {
+		case wire.CodeNotFound, wire.CodeNotAuthorized, wire.CodeBadRequest, wire.CodeLimit:
+			badTargets[post.target] = err
+		default:
+			transient = err
+		}
+	}
+}
+
+// awaitPost waits, without the lock, for one post. The end of ctx cancels all of
+// the batch at once, so that no post is resent without those before it.
+func (s *Session) awaitPost(ctx context.Context, b *Batch, p *pendingCall) {
+	// Without this, an ended ctx could cancel the whole batch again for each post.
+	select {
+	case <-p.done:
+		return
+	default:
+	}
+	select {
+	case <-p.done:
+	case <-ctx.Done():
+		ended := contextError(ctx)
+		s.lock()
+		for _, post := range b.posts {
+			s.tables.Caller.Cancel(&post.call, ended.Code, ended.Message)
+		}
+		s.unlock()
+		<-p.done
+	}
+}
+
+// postError corrects MaybeRan for a post. A resent call that fails may have run
+// the first time, but mailbox_full comes from the replicated state, which would
+// know of any stored copy.
+func postError(err *codedError) *codedError {
+	if err.Code == wire.CodeMailboxFull {
+		err.MaybeRan = false
+	}
+	return err
+}

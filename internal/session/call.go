@@ -1,0 +1,198 @@
+package session
+
+import (
+	"context"
+	"math"
+	"sync"
+
+	"github.com/soe-router/soe/internal/calls"
+	"github.com/soe-router/soe/internal/wire"
+)
+
+// A Call is an outgoing call, one-way message or post. See client.Call for its fields.
+type Call struct {
+	App      string
+	Service  string
+	Payload  []byte
+	Headers  map[string]string
+	OrderKey string
+	Instance int
+	Wait     bool
+	OneWay   bool
+	Durable  bool
+	// Batch, if set, collects the post instead of its being sent at once.
+	Batch *Batch
+}
+
+// Invoke makes a call and waits for its answer. A one-way message is only
+// queued, and Flush reports its outcome.
+func (s *Session) Invoke(ctx context.Context, call *Call) ([]byte, error) {
+	if ctx.Err() != nil {
+		return nil, s.export(contextError(ctx))
+	}
+	p := pendingCalls.Get().(*pendingCall)
+	err := p.init(call)
+	if err == nil && call.Batch != nil {
+		call.Batch.add(p)
+	} else if err == nil {
+		err = s.enqueue(ctx, p, call.OneWay)
+	}
+	if err != nil {
+		p.release()
+		return nil, s.export(err)
+	}
+	if call.OneWay {
+		return nil, nil // the outbox or the batch now owns p
+	}
+	defer p.release()
+
+	ended := s.awaitAnswer(ctx, p)
+	if p.call.Err == nil {
+		return p.call.Answer, nil
+	}
+	err = fromWire(p.call.Err)
+	if call.Durable {
+		err = postError(err)
+	}
+	if ended != nil && ended.Code == err.Code {
+		err.cause = ended.cause
+	}
+	return nil, s.export(err)
+}
+
+// A pendingCall is a call that is under way. They are pooled, with their buffers.
+type pendingCall struct {
+	call   calls.Call
+	target target
+	done   chan struct{} // gets one value when the call has finished
+	next   *pendingCall  // links the finished calls that unlock wakes
+
+	// These are for a one-way message, whose sender does not wait.
+	sequence    uint64 // its number in the outbox, or 0 for any other call
+	payloadCopy []byte
+}
+
+var pendingCalls = sync.Pool{New: func() any { return &pendingCall{done: make(chan struct{}, 1)} }}
+
+// release returns p to the pool.
+func (p *pendingCall) release() {
+	p.call = calls.Call{Key: p.call.Key[:0], Headers: p.call.Headers[:0]}
+	p.sequence = 0
+	if cap(p.payloadCopy) > writeSize {
+		p.payloadCopy = nil
+	}
+	pendingCalls.Put(p)
+}
+
+// init checks a call and encodes it into p, apart from its ids and its deadline.
+func (p *pendingCall) init(call *Call) *codedError {
+	p.target = target{call.App, call.Service}
+	if err := p.target.check(); err != nil {
+		return err
+	}
+	switch {
+	case len(call.OrderKey) > wire.MaxKey:
+		return errorf(wire.CodeBadRequest, "the order key has %d bytes; the limit is %d", len(call.OrderKey), wire.MaxKey)
+	case call.Instance < 0 || call.Instance > math.MaxUint8:
+		return errorf(wire.CodeBadRequest, "the instance, %d, is not between 1 and %d", call.Instance, math.MaxUint8)
+	}
+	out := &p.call
+	for name, value := range call.Headers {
+		headers, err := out.Headers.Add(name, value)
+		if err != nil {
+			return errorf(wire.CodeBadRequest, "%w", err)
+		}
+		out.Headers = headers
+	}
+	out.Owner, out.Sn, out.Payload = p, uint8(call.Instance), call.Payload
+	out.Key = append(out.Key, call.OrderKey...)
+	if call.Wait || call.OrderKey != "" {
+		out.Flags = wire.FlagWait
+	}
+	if call.Durable {
+		out.Flags = wire.FlagDurable | wire.FlagWait
+	}
+	if call.OneWay && call.Batch == nil {
+		p.payloadCopy = append(p.payloadCopy[:0], call.Payload...)
+		out.Payload = p.payloadCopy
+	}
+	return nil
+}
+
+// enqueue resolves a call's names and hands it to the call tables. A one-way
+// message first waits for room in the outbox.
+func (s *Session) enqueue(ctx context.Context, p *pendingCall, oneWay bool) *codedError {
+	timeout := s.timeout(ctx)
+	s.lock()
+	defer s.unlock()
+	s.calledAt = s.now
+	deadline := s.now + timeout
+	for {
+		if s.refusal != nil {
+			return s.refusalError()
+		}
+		r, err := s.resolve(ctx, deadline, p.target, p.call.Flags&wire.FlagWait != 0)
+		if err != nil {
+			return err
+		}
+		if s.refusal != nil { // resolve may have released the lock
+			return s.refusalError()
+		}
+		if !oneWay || s.outbox.hasRoom(p, s.cfg.HighWater) {
+			if oneWay {
+				s.outbox.add(p)
+			}
+			p.call.App, p.call.Service, p.call.Deadline = r.app, r.service, deadline
+			s.tables.Caller.Start(&p.call)
+			return nil
+		}
+		if err := s.await(ctx, deadline, s.outbox.room.next()); err != nil {
+			err.Message += " at the high-water mark"
+			return err
+		}
+	}
+}
+
+// awaitAnswer waits, without the lock, until p has finished. If ctx ends first,
+// it cancels the call and returns the context's error.
+func (s *Session) awaitAnswer(ctx context.Context, p *pendingCall) *codedError {
+	done := ctx.Done()
+	if done == nil {
+		<-p.done // which is cheaper than a select
+		return nil
+	}
+	select {
+	case <-p.done:
+		return nil
+	case <-done:
+	}
+	ended := contextError(ctx)
+	s.lock()
+	s.tables.Caller.Cancel(&p.call, ended.Code, ended.Message)
+	s.unlock()
+	<-p.done
+	return ended
+}
+
+// takeFinished takes the calls that have finished from the call tables. It
+// passes one-way messages to the outbox, and returns the rest as a linked list,
+// for their callers to be woken once the lock is free.
+func (s *Session) takeFinished() (first *pendingCall) {
+	tail := &first
+	for call := s.tables.Caller.Finished(); call != nil; call = s.tables.Caller.Finished() {
+		p := call.Owner.(*pendingCall)
+		if call.ByRouter {
+			switch call.Err.Code {
+			case wire.CodeNotFound, wire.CodeNoService, wire.CodeNotAuthorized:
+				delete(s.routes, p.target) // its ids may be out of date
+			}
+		}
+		if p.sequence != 0 {
+			s.outbox.finish(p)
+			p.release()
+		} else {
+			*tail, tail = p, &p.next
+		}
+	}
+	return first
+}

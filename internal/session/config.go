@@ -1,0 +1,88 @@
+package session
+
+import (
+	"cmp"
+	"crypto/tls"
+	"log/slog"
+	"time"
+
+	"github.com/soe-router/soe/internal/session/transport"
+	"github.com/soe-router/soe/internal/wire"
+)
+
+// Config sets up a Session. Seeds, App, Key and NewError are required.
+type Config struct {
+	// These are documented in client.Config.
+	Seeds     []string
+	App       string
+	Key       string
+	Window    int
+	Sn        int
+	Name      string
+	Timeout   time.Duration
+	HighWater int
+	Heartbeat time.Duration
+	Grace     time.Duration
+	TLS       *tls.Config
+	Dialer    transport.DialFunc
+	Logger    *slog.Logger
+
+	// Services are what the session provides.
+	Services []Service
+	// NewJob allocates the Job of each incoming call, so that its owner can embed
+	// it in a larger object. It is required if there are Services.
+	NewJob func() *Job
+
+	// NewError makes every error with a code that leaves the session. Users must
+	// get a *client.Error, which this package cannot import. cause may be nil.
+	NewError func(code, message string, maybeRan bool, cause error) error
+
+	// The callbacks below may be nil. They run one at a time and in order, without
+	// the lock, so they may block or use the session.
+
+	// OnState gets each change of state, from the first login on.
+	OnState func(Status)
+	// OnEvent, if set, makes the login ask for events, and gets each one.
+	OnEvent func(event int16, body []byte)
+	// OnNoLeader gets the view of each node that says it has no leader, during Dial too.
+	OnNoLeader func(members []wire.Member)
+}
+
+const (
+	// DefaultTimeout is the default of Config.Timeout.
+	DefaultTimeout   = 30 * time.Second
+	defaultHighWater = 512
+)
+
+// complete checks the configuration and fills in its defaults.
+func (c *Config) complete() error {
+	c.Key = wire.TrimKey(c.Key)
+	outside := func(d, low, high time.Duration) bool { return d != 0 && (d < low || d > high) }
+	var problem string
+	switch {
+	case c.App == "":
+		problem = "App is empty"
+	case c.Key == "":
+		problem = "Key is empty"
+	case c.Window < 0 || c.Window > wire.MaxWindow:
+		problem = "Window is not between 1 and 65535"
+	case c.Sn < 0 || c.Sn > 255:
+		problem = "Sn is not between 1 and 255"
+	case c.Timeout < 0:
+		problem = "Timeout is negative"
+	case c.HighWater < 0:
+		problem = "HighWater is negative"
+	case outside(c.Heartbeat, 100*time.Millisecond, time.Minute):
+		problem = "Heartbeat is not between 100ms and 1m"
+	case outside(c.Grace, time.Second, time.Minute):
+		problem = "Grace is not between 1s and 1m"
+	}
+	if problem != "" {
+		return c.NewError(wire.CodeBadRequest, "Config."+problem, false, nil)
+	}
+	c.Window = cmp.Or(c.Window, wire.DefaultWindow)
+	c.Timeout = cmp.Or(c.Timeout, DefaultTimeout)
+	c.HighWater = cmp.Or(c.HighWater, defaultHighWater)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	return nil
+}

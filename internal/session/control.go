@@ -1,0 +1,139 @@
+package session
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/wire"
+)
+
+// Request sends a control request, which is one to the router itself, and
+// returns the body of its answer. A nil body is sent empty, and any other as
+// JSON. It waits for a connection, and fails with outcome_unknown if that is
+// dropped before the answer comes.
+func (s *Session) Request(ctx context.Context, op int16, body any) ([]byte, error) {
+	if body != nil {
+		encoded, err := json.Marshal(body)
+		if err != nil {
+			return nil, s.export(errorf(wire.CodeBadRequest, "encoding the request: %w", err))
+		}
+		body = json.RawMessage(encoded)
+	}
+	timeout := s.timeout(ctx)
+	s.lock()
+	defer s.unlock()
+	answer, err := s.request(ctx, s.now+timeout, op, body)
+	return answer, s.export(err)
+}
+
+// Backlog asks for the state of an app's mailbox, through any failover.
+func (s *Session) Backlog(ctx context.Context, app string) (adminapi.Mailbox, error) {
+	if err := (target{app, "*"}).check(); err != nil {
+		return adminapi.Mailbox{}, s.export(err)
+	}
+	timeout := s.timeout(ctx)
+	s.lock()
+	defer s.unlock()
+	deadline := s.now + timeout
+	for {
+		answer, err := s.request(ctx, deadline, adminapi.OpBacklog, adminapi.Name{Name: app})
+		if err != nil && err.Code == wire.CodeOutcomeUnknown && s.now < deadline {
+			continue // the connection was lost, and a read is safe to repeat
+		}
+		if err != nil {
+			return adminapi.Mailbox{}, s.export(err)
+		}
+		var mailbox adminapi.Mailbox
+		if err := json.Unmarshal(answer, &mailbox); err != nil {
+			return adminapi.Mailbox{}, s.export(errorf(CodeBadAnswer, "decoding the cluster's answer: %w", err))
+		}
+		return mailbox, nil
+	}
+}
+
+// A pendingRequest is a control request that awaits its answer.
+type pendingRequest struct {
+	lookup  lookup // set if it is a RELOAD that others may share
+	session uint64 // the id of the session that sent it
+
+	done    chan struct{} // closed once the fields below are set
+	answer  []byte
+	err     *codedError
+	dropped bool // err says that its connection was dropped
+}
+
+// maxPendingRequests stays under the 16 that a router takes from one connection.
+const maxPendingRequests = 12
+
+// request sends a control request and waits for its answer.
+func (s *Session) request(ctx context.Context, deadline time.Duration, op int16, body any) ([]byte, *codedError) {
+	for !s.canSendRequest() {
+		if err := s.awaitChange(ctx, deadline); err != nil {
+			return nil, err
+		}
+	}
+	if encoded, ok := body.(json.RawMessage); ok && len(encoded) > s.conn.maxPayload {
+		return nil, errorf(wire.CodeTooLarge, "the request has %d bytes; the cluster's limit is %d", len(encoded), s.conn.maxPayload)
+	}
+	r := s.sendRequest(op, body)
+	if err := s.await(ctx, deadline, r.done); err != nil {
+		err.MaybeRan = true
+		return nil, err
+	}
+	return r.answer, r.err
+}
+
+func (s *Session) canSendRequest() bool {
+	return s.tables.Attached() && len(s.conn.requests) < maxPendingRequests
+}
+
+// awaitChange waits until canSendRequest may have become true. It fails at once
+// if the session is closed or refused.
+func (s *Session) awaitChange(ctx context.Context, deadline time.Duration) *codedError {
+	s.calledAt = s.now // a request that waits is as urgent as a call
+	if s.closed || s.status.State == Refused {
+		return s.refusalError()
+	}
+	err := s.await(ctx, deadline, s.changed.next())
+	if err != nil && s.status.State == Reconnecting {
+		err.Message += " while reconnecting: " + s.status.Err.Error()
+	}
+	return err
+}
+
+// sendRequest queues a control request on the connection, which must be logged in.
+func (s *Session) sendRequest(op int16, body any) *pendingRequest {
+	cn := s.conn
+	if cn.requests == nil {
+		cn.requests, cn.lookups = map[uint32]*pendingRequest{}, map[lookup]*pendingRequest{}
+	}
+	r := &pendingRequest{session: s.status.Session, done: make(chan struct{})}
+	id := cn.queueRequest(op, body)
+	cn.requests[id] = r
+	return r
+}
+
+// handleReply takes the answer to a control request, if anyone asked for it.
+func (s *Session) handleReply(cn *conn, h wire.Header, f wire.Frame) error {
+	r := cn.requests[h.MessageID]
+	if r == nil {
+		return nil
+	}
+	if h.Kind == wire.KindError {
+		var failure wire.Error
+		if err := f.Decode(&failure); err != nil {
+			return err
+		}
+		r.err = fromWire(&failure)
+	} else {
+		r.answer = bytes.Clone(f.Body())
+	}
+	delete(cn.requests, h.MessageID)
+	delete(cn.lookups, r.lookup)
+	close(r.done)
+	s.changed.fire()
+	return nil
+}

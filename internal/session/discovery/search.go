@@ -1,0 +1,302 @@
+// Package discovery finds a cluster's leader for a client.
+//
+// An [AddressPool] holds the seeds and the addresses that nodes have advertised.
+// A [Search] dials them all, in parallel and repeatedly, until one has a leader
+// that the client may use, so a dead or frozen address never holds up another.
+// If that connection is relayed by a follower, the search briefly tries for a
+// direct one. A [Pace] says how hard it tries.
+package discovery
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/soe-router/soe/internal/session/transport"
+	"github.com/soe-router/soe/internal/wire"
+)
+
+const (
+	// attemptTimeout bounds one dial, up to the leader's hello.
+	attemptTimeout = 10 * time.Second
+	// MaxRetryDelay is the longest pause before an address that failed is dialed again.
+	MaxRetryDelay = time.Second
+)
+
+// A NoLeaderError is the failure that is recorded for a node without a leader.
+type NoLeaderError struct {
+	// Members is that node's view of the cluster.
+	Members []wire.Member
+}
+
+func (*NoLeaderError) Error() string { return "no leader" }
+
+// A Search looks for a leader once. Fill in the exported fields and call Run.
+type Search struct {
+	Dialer *transport.Dialer
+	Pool   *AddressPool
+	// AvoidLast puts the address of the last login behind the other likely ones.
+	AvoidLast bool
+	// StopIfBanned ends the search when a seed says that the client is banned.
+	StopIfBanned bool
+	// Pace is asked at every step, because a call can make an idle client urgent.
+	Pace func() Pace
+	// AcceptTerm reports whether the leader's term is new enough to log in there.
+	AcceptTerm func(*wire.Hello) bool
+	// OnNoLeader gets the view of each node that has no leader. It is called
+	// from the goroutines that dial, and ctx has ended if the search is over.
+	OnNoLeader func(ctx context.Context, members []wire.Member)
+
+	began      time.Time
+	candidates []*candidate
+	results    chan dialResult
+}
+
+// A candidate is an address in a search. Only Run's goroutine changes it.
+type candidate struct {
+	address  string
+	due      time.Time // when to dial it next
+	dialedAt time.Time // when the last attempt began
+	inFlight int       // attempts under way
+	tried    bool      // it is no longer waiting for its first turn
+	isLeader bool      // a follower has named it as the leader
+	// redirected says that it has sent the client to the leader once. Next time
+	// it is asked to relay, in case the leader is out of the client's reach.
+	redirected bool
+}
+
+// A dialResult is an attempt's connection or error. It has neither if the node
+// has no leader, in which case the attempt goes on and another result follows.
+type dialResult struct {
+	candidate *candidate
+	began     time.Time
+	conn      *transport.Conn
+	err       error
+	// redirect is the leader's address, if the attempt ended to go there.
+	redirect string
+}
+
+// Run returns a connection to a leader. It fails only with the error of ctx, or
+// with a ban as a *wire.Error.
+func (s *Search) Run(ctx context.Context) (*transport.Conn, error) {
+	s.began, s.results = time.Now(), make(chan dialResult)
+	pace := s.Pace()
+	// An idle client most likely lost its connection, along with many others,
+	// because that node died.
+	for i, address := range s.Pool.ranked(s.AvoidLast || pace == Idle) {
+		due := s.began.Add(time.Duration(i) * timings[pace].stagger)
+		s.candidates = append(s.candidates, &candidate{address: address, due: due})
+	}
+	conn, err := s.firstUsable(ctx)
+	if err != nil || conn.Hello.Via == "" {
+		return conn, err
+	}
+	return s.preferDirect(ctx, conn), nil
+}
+
+// firstUsable dials until a connection passes check, and then cancels the other attempts.
+func (s *Search) firstUsable(ctx context.Context) (*transport.Conn, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for {
+		pace := s.Pace()
+		next := s.startDueAttempts(ctx, pace)
+		timer.Reset(time.Until(next))
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case <-timer.C:
+		case r := <-s.results:
+			if r.conn != nil || r.err != nil {
+				r.candidate.inFlight--
+			}
+			if r.conn != nil {
+				r.err = s.check(r.conn)
+				if r.err == nil {
+					return r.conn, nil
+				}
+				s.Pool.RecordFailure(r.conn.Address, r.err)
+				r.conn.Close()
+			}
+			if s.StopIfBanned && isBan(r.err) && s.Pool.isSeed(r.candidate.address) {
+				return nil, r.err
+			}
+			s.reschedule(r, timings[pace])
+		}
+	}
+}
+
+func isBan(err error) bool {
+	refusal, ok := errors.AsType[*wire.Error](err)
+	return ok && refusal.Code == wire.CodeBanned
+}
+
+// check returns why the client may not log in on conn, or nil.
+func (s *Search) check(conn *transport.Conn) error {
+	if !s.Pool.trusts(conn) {
+		return errors.New("it is a node of another cluster")
+	}
+	if !s.AcceptTerm(&conn.Hello) {
+		return fmt.Errorf("its leader's term, %d, is not the newest", conn.Hello.Term)
+	}
+	return nil
+}
+
+// scaledDelay returns an eighth of the time that the search has taken, within
+// the bounds. So a short failover is noticed quickly, and a long outage costs little.
+func (s *Search) scaledDelay(least, most time.Duration) time.Duration {
+	return max(least, min(time.Since(s.began)/8, most))
+}
+
+// startDueAttempts dials the candidates that are due, and returns when the next one is.
+func (s *Search) startDueAttempts(ctx context.Context, pace Pace) time.Time {
+	now := time.Now()
+	next := now.Add(attemptTimeout)
+	for _, c := range s.candidates {
+		if until := s.deferredUntil(c); pace == Idle && until.After(now) {
+			if until.Before(next) {
+				next = until
+			}
+			continue
+		}
+		if !c.due.After(now) {
+			c.tried, c.due = true, now.Add(s.scaledDelay(pace.Hedge(), attemptTimeout/2))
+			if c.inFlight == 0 || pace != Idle {
+				c.inFlight++
+				c.dialedAt = now
+				go s.attempt(ctx, c, !c.redirected)
+			}
+		}
+		if c.due.Before(next) {
+			next = c.due
+		}
+	}
+	return next
+}
+
+// deferredUntil returns until when an idle client leaves c alone because an
+// attempt at another address is under way. A node is most often slow because
+// many clients are connecting, and more attempts would add to that.
+func (s *Search) deferredUntil(c *candidate) (until time.Time) {
+	for _, other := range s.candidates {
+		if other == c || other.inFlight == 0 || c.isLeader {
+			continue
+		}
+		timeout := Idle.Hedge()
+		if other.isLeader {
+			timeout = attemptTimeout
+		}
+		if end := other.dialedAt.Add(timeout); end.After(until) {
+			until = end
+		}
+	}
+	return until
+}
+
+// reschedule decides when to dial again after a result that was of no use.
+func (s *Search) reschedule(r dialResult, t timing) {
+	now, c := time.Now(), r.candidate
+	_, badCertificate := errors.AsType[*tls.CertificateVerificationError](r.err)
+	switch {
+	case r.err == nil: // the node will say hello when the election is over
+		c.due = now.Add(s.scaledDelay(t.election, attemptTimeout/2))
+		return
+	case r.redirect != "":
+		c.redirected = true
+		s.followRedirect(r.redirect, now, t)
+		return
+	case badCertificate && !s.Pool.isSeed(c.address):
+		// A certificate often names only the load balancer. Each try would cost a
+		// handshake at a node that is busy with the failover.
+		c.due = now.Add(Jitter(attemptTimeout))
+	case r.conn != nil: // it has an old leader, or is in another cluster
+		c.due = now.Add(Jitter(s.scaledDelay(min(t.hedge, MaxRetryDelay), MaxRetryDelay)))
+	case now.Sub(r.began) > MaxRetryDelay: // the attempt itself was pause enough
+		c.due = now.Add(Jitter(t.retry))
+	default:
+		c.due = now.Add(Jitter(s.scaledDelay(t.retry, MaxRetryDelay)))
+	}
+	// After a failure, the next new address need not wait for its turn.
+	for _, next := range s.candidates {
+		if !next.tried {
+			next.due = now
+			break
+		}
+	}
+}
+
+// followRedirect dials the leader now, and gives it a head start over the others.
+func (s *Search) followRedirect(leader string, now time.Time, t timing) {
+	for _, c := range s.candidates {
+		c.isLeader = c.address == leader
+		if !c.isLeader {
+			c.tried, c.due = true, now.Add(t.hedge)
+		} else if c.inFlight == 0 {
+			c.due = now
+		}
+	}
+}
+
+// attempt dials a candidate once, on a goroutine of its own, and sends the results to Run.
+func (s *Search) attempt(ctx context.Context, c *candidate, mayRedirect bool) {
+	r := dialResult{candidate: c, began: time.Now()}
+	report := func() {
+		select {
+		case s.results <- r:
+		case <-ctx.Done():
+			if r.conn != nil {
+				r.conn.Close()
+			}
+		}
+	}
+	dialCtx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	defer cancel()
+	noLeader := false
+	r.conn, r.err = s.Dialer.Dial(dialCtx, c.address, func(away wire.GoAway) (leave bool) {
+		if away.Leader != "" {
+			if mayRedirect && s.Pool.likelyReachable(away.Leader) {
+				r.redirect = away.Leader
+			}
+			return r.redirect != ""
+		}
+		noLeader = true
+		s.Pool.RecordFailure(c.address, &NoLeaderError{Members: away.Members})
+		s.OnNoLeader(ctx, away.Members)
+		report()
+		return false
+	})
+	// "no leader" and earlier errors tell the user more than a timeout would.
+	if r.err != nil && !noLeader && dialCtx.Err() == nil {
+		s.Pool.RecordFailure(c.address, r.err)
+	}
+	report()
+}
+
+// preferDirect returns a connection straight to the leader if one can be had
+// soon, and otherwise the relayed one. It closes the other.
+func (s *Search) preferDirect(ctx context.Context, relayed *transport.Conn) *transport.Conn {
+	timeout := s.Pool.directTimeout(relayed, timings[s.Pace()])
+	if timeout == 0 {
+		return relayed
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	direct, err := s.Dialer.Dial(ctx, relayed.Hello.Leader, func(wire.GoAway) bool { return false })
+	if err != nil {
+		// A quick refusal costs the next failover nothing, so only a timeout is remembered.
+		if deadline, _ := ctx.Deadline(); !time.Now().Before(deadline) {
+			s.Pool.recordTimeout(relayed.Hello.Leader)
+		}
+		return relayed
+	}
+	if h := &direct.Hello; h.Via != "" || h.Cluster != relayed.Hello.Cluster || h.Term < relayed.Hello.Term {
+		direct.Close()
+		return relayed
+	}
+	relayed.Close()
+	return direct
+}

@@ -1,0 +1,125 @@
+package session
+
+import (
+	"context"
+	"time"
+
+	"github.com/soe-router/soe/internal/calls"
+	"github.com/soe-router/soe/internal/wire"
+)
+
+const (
+	// These bound the steps of a shutdown that wait only for the router. If it
+	// does not answer, the session ends when its grace runs out.
+	windowTimeout = 2 * time.Second
+	logoutTimeout = time.Second
+	// resendPeriod is how long after a resume a provider stays, for the callers
+	// that have yet to resend their calls and collect its answers.
+	resendPeriod = time.Second
+)
+
+// Shutdown finishes the incoming calls, then the outgoing ones, and logs out. It
+// reports the messages that were not delivered, and the error of ctx if that
+// cut it short.
+func (s *Session) Shutdown(ctx context.Context) (*Undelivered, error) {
+	s.lock()
+	s.draining = true
+	ended := s.drain(ctx)
+	s.refuseNewCalls()
+	for ended == nil && s.tables.Caller.Len() > 0 {
+		ended = s.await(ctx, calls.Never, s.callerIdle.next())
+	}
+	undelivered := s.finalReport(ended)
+	s.unlock()
+	s.close(ctx)
+	return undelivered, s.export(ended)
+}
+
+// Close ends the session at once, and reports the messages that were not delivered.
+func (s *Session) Close() *Undelivered {
+	s.lock()
+	s.refuseNewCalls()
+	undelivered := s.finalReport(s.refusalError())
+	s.unlock()
+	s.close(context.Background())
+	return undelivered
+}
+
+// finalReport reports the messages that closing leaves behind. It returns nil
+// once the session is closed, so that they are not reported twice.
+func (s *Session) finalReport(why *codedError) *Undelivered {
+	if s.closed {
+		return nil
+	}
+	return s.reportUndelivered(s.outbox.count, why)
+}
+
+// drain stops the router from sending calls, and returns when the instance has
+// answered every call that it will get.
+func (s *Session) drain(ctx context.Context) *codedError {
+	provider := &s.tables.Provider
+	if len(s.cfg.Services) == 0 {
+		return nil
+	}
+	s.window = 0
+	for !s.closed {
+		// The answer also shows that the router has read all that was written before.
+		_ = s.sendWindow(ctx, s.now+windowTimeout)
+		var err *codedError
+		cached, _ := provider.CacheSize()
+		switch {
+		case !provider.Idle():
+			err = s.await(ctx, calls.Never, s.providerIdle.next())
+		case cached > 0 && s.resumedAt > 0 && s.now < s.resumedAt+resendPeriod:
+			err = s.await(ctx, s.resumedAt+resendPeriod, s.changed.next())
+		default:
+			return nil
+		}
+		if err != nil && ctx.Err() != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// signalDrained wakes a Shutdown whose calls have finished.
+func (s *Session) signalDrained() {
+	if s.tables.Provider.Idle() || s.closed {
+		s.providerIdle.fire()
+	}
+	if s.tables.Caller.Len() == 0 {
+		s.callerIdle.fire()
+	}
+}
+
+// refuseNewCalls makes new calls fail from now on, and wakes the senders that wait for room.
+func (s *Session) refuseNewCalls() {
+	s.closing, s.refusal = true, &codedError{Code: CodeClosed, Message: "the client is closed"}
+	s.outbox.room.fire()
+}
+
+// close fails all calls and logs out. It waits for the logout no longer than ctx
+// lasts, after which the connection still ends by itself, within logoutTimeout.
+func (s *Session) close(ctx context.Context) {
+	s.lock()
+	if !s.closed {
+		s.closed, s.draining = true, true
+		s.refuseNewCalls()
+		s.tables.Caller.FailAll(CodeClosed, s.refusal.Message)
+		s.tables.End()
+		s.workers.stopIdle(len(s.workers.idle))
+		s.setState(Closed, nil)
+		if cn := s.conn; cn != nil && cn.loggedIn {
+			cn.queueRequest(wire.OpLogout, nil)
+			cn.closeAt = s.now + logoutTimeout
+		} else if cn != nil {
+			s.drop(cn, errClosed)
+		}
+		s.stop()
+	}
+	s.unlock()
+	select {
+	case <-s.done:
+	case <-ctx.Done():
+	}
+}
