@@ -97,15 +97,3 @@ func (t *term) publishAlerts(news []adminapi.Alert) {
 		t.mu.Unlock()
 	}
 }
-
-// Mailboxes describes the mailboxes and the alerts, if this node routes calls.
-func (r *Router) Mailboxes() (mailboxes []adminapi.Mailbox, alerts []adminapi.Alert) {
-	t := r.state.Load().routing
-	if t == nil {
-		return nil, nil
-	}
-	for _, a := range t.mailboxOwners() {
-		mailboxes = append(mailboxes, t.describeMailbox(a))
-	}
-	return mailboxes, t.mail.alerts.raised()
-}

@@ -7,31 +7,36 @@ import (
 	"net"
 
 	"github.com/soe-router/soe/fsm"
-	"github.com/soe-router/soe/internal/adminapi"
-	"github.com/soe-router/soe/internal/wire"
 )
 
-// Cluster is what the router needs of the replicated node beneath it. A
-// refusal that is final is an *fsm.Error.
+// Cluster is what the router needs of the replicated node beneath it. Package
+// server implements it with package cluster. Where a method refuses for good,
+// its error is an *fsm.Error.
 type Cluster interface {
-	// View also returns a channel that is closed when the view changes.
+	// View returns the present view, and a channel that is closed when it changes.
 	View() (View, <-chan struct{})
+	// State returns this node's copy of the replicated state.
 	State() *fsm.State
-	// Apply commits a command. After any error but an *fsm.Error or
-	// ErrNotLeader, the outcome is unknown.
+	// Apply commits a command, and returns once State has applied it. After any
+	// error but an *fsm.Error or ErrNotLeader, the outcome is unknown.
 	Apply(ctx context.Context, cmd fsm.Command) (fsm.Result, error)
 	// ApplyBatch commits commands that name the same Term as consecutive log
 	// entries. After an error it returns the results of the leading ones that
 	// were applied. No command is applied unless all before it were.
 	ApplyBatch(ctx context.Context, cmds []fsm.Command) ([]fsm.Result, error)
-	// Verify checks with a quorum that this node still leads.
+	// Verify is the read barrier: it checks with a quorum that this node still leads.
 	Verify(ctx context.Context) error
-	// DialLeader opens a stream that ends in the leader's Serve.
+	// DialLeader opens a stream that ends in the leader's Serve, for the client
+	// with the given address.
 	DialLeader(ctx context.Context, client string) (net.Conn, error)
 
-	Status(ctx context.Context) adminapi.Status
+	// Status asks every member about itself.
+	Status(ctx context.Context) []NodeStatus
+	// Transfer hands leadership to the named node, or to the best one if to is empty.
 	Transfer(ctx context.Context, to string) error
+	// Remove takes a node out of the cluster.
 	Remove(ctx context.Context, node string) error
+	// Backup writes a backup of the replicated state.
 	Backup(ctx context.Context, w io.Writer) error
 }
 
@@ -46,95 +51,37 @@ type View struct {
 	Term   uint64
 	// Leading is the term that this node has begun and still leads, or 0.
 	Leading uint64
-	Members []wire.Member
+	Members []Member
 }
 
-// A state is one View and what follows from it. It never changes.
-type state struct {
-	View
-	// term takes new connections. It is nil unless this node leads.
-	term *term
-	// routing is term, or else the last one while no successor is known: it goes
-	// on for the connections that it has (rule 9).
-	routing *term
-	reign   *reign
-	changed chan struct{} // closed when the next state is in place
+// A Member is a node of the cluster as this node sees it.
+type Member struct {
+	Name string
+	// Role is the node's part in Raft, such as "leader" or "follower".
+	Role  string
+	Voter bool
+	Alive bool
+	// Address is where clients can reach the node.
+	Address string
 }
 
-// A reign lasts until a leader of a higher term is known. Relays end with it.
-type reign struct {
-	term uint64
-	ctx  context.Context
-	end  context.CancelFunc
-}
-
-func (r *Router) follow(changed <-chan struct{}) {
-	for {
-		select {
-		case <-changed:
-			changed = r.observe()
-		case <-r.ctx.Done():
-			if t := r.state.Load().routing; t != nil {
-				t.close("this node is stopping")
-			}
-			return
-		}
-	}
-}
-
-// observe brings the router into line with the cluster's view.
-func (r *Router) observe() <-chan struct{} {
-	view, changed := r.cluster.View()
-	old := r.state.Load()
-	if old == nil {
-		old = &state{changed: make(chan struct{})}
-	}
-	next := &state{View: view, routing: old.routing, reign: old.reign, changed: make(chan struct{})}
-	if old.reign == nil || view.Leader != "" && view.Term > old.reign.term {
-		next.reign = &reign{}
-		if view.Leader != "" {
-			next.reign.term = view.Term
-		}
-		next.reign.ctx, next.reign.end = context.WithCancel(r.ctx)
-	}
-	if t := old.routing; t != nil && max(next.reign.term, view.Leading) > t.number {
-		next.routing = nil
-	}
-	if next.routing == nil && view.Leading != 0 {
-		next.routing = r.startTerm(view.Leading)
-	}
-	if t := next.routing; t != nil && t.number == view.Leading {
-		next.term = t
-	}
-
-	// Clients hear of the change only once those who come back can be served.
-	r.state.Store(next)
-	close(old.changed)
-	if old.reign != nil && old.reign != next.reign {
-		old.reign.end()
-	}
-	if old.routing != nil && old.routing != next.routing {
-		old.routing.close("the leader is now " + view.Leader)
-	} else if old.term != nil && next.term == nil {
-		old.term.broadcast(next.noLeader())
-	}
-	r.counters.follow(next.routing)
-	return changed
-}
-
-func (s *state) noLeader() wire.Frame {
-	return wire.AppendControl(nil, wire.KindNotice, wire.OpGoAway, 0, wire.GoAway{
-		Code: wire.CodeNoLeader, Message: "this node reaches no leader", Members: s.Members,
-	})
-}
-
-// addresses returns where clients can reach the nodes that are alive.
-func (s *state) addresses() []string {
-	addresses := make([]string, 0, len(s.Members))
-	for _, m := range s.Members {
-		if m.Alive && m.Address != "" {
-			addresses = append(addresses, m.Address)
-		}
-	}
-	return addresses
+// A NodeStatus is a member with what it says of itself, if it answers.
+type NodeStatus struct {
+	Member
+	// PeerAddress is where the other nodes reach it.
+	PeerAddress string
+	// Version is that of its build.
+	Version string
+	// Gossip is "alive", "left" or "failed".
+	Gossip string
+	// Connections is the number of clients that it serves or relays.
+	Connections int
+	// Applied is the index of the last command that it has applied, and Lag is how
+	// far that is behind the leader.
+	Applied, Lag uint64
+	// Hash is that of its state at HashIndex.
+	Hash      string
+	HashIndex uint64
+	// StoreError is why it cannot write to its disk, if it cannot.
+	StoreError string
 }

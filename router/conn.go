@@ -140,7 +140,7 @@ func (c *conn) Malformed(_ *socket.Batch, err error) {
 func (c *conn) Closed(err error) {
 	t, reason := c.term, reasonFor(err)
 	t.router.release(c.closed)
-	t.router.counters.closed(reason)
+	t.router.closes.add(reason)
 	t.router.log.Debug("connection closed", "address", c.from.address, "reason", reason, "error", err)
 	c.backup.close()
 

@@ -28,12 +28,12 @@ func (r *Router) divert(client net.Conn, s *state) (left bool) {
 	default:
 		return false // the gateway's clients, and the node's own, can go nowhere else
 	}
-	leader := slices.IndexFunc(s.Members, func(m wire.Member) bool { return m.Name == s.Leader && m.Address != "" })
+	leader := slices.IndexFunc(s.Members, func(m Member) bool { return m.Name == s.Leader && m.Address != "" })
 	if leader < 0 || r.relays.Allow() {
 		return false
 	}
 	hint := wire.AppendControl(nil, wire.KindNotice, wire.OpGoAway, 0, wire.GoAway{
-		Code: wire.CodeNoLeader, Message: "this node is busy; the leader is " + s.Leader, Members: s.Members, Leader: s.Members[leader].Address,
+		Code: wire.CodeNoLeader, Message: "this node is busy; the leader is " + s.Leader, Members: s.wireMembers(), Leader: s.Members[leader].Address,
 	})
 	if writeWithin(client, hint, time.Second) != nil {
 		return true

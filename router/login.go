@@ -41,11 +41,11 @@ func (c *conn) login(f wire.Frame) {
 	l := &login{conn: c, id: f.Header().MessageID}
 	err := l.run(f)
 	if err == nil {
-		c.term.router.counters.login(l.outcome)
+		c.term.router.logins.add(l.outcome)
 		return
 	}
 	refusal := asWireError(err)
-	c.term.router.counters.login(refusal.Code)
+	c.term.router.logins.add(refusal.Code)
 	c.term.router.log.Debug("login refused", "address", c.from.address, "error", err)
 	c.sock.Close(closeReason(refusal.Code), wire.AppendControl(nil, wire.KindError, wire.OpLogin-1, l.id, refusal))
 }

@@ -12,7 +12,17 @@ import (
 // memberChangeTimeout bounds a handover or the removal of a node.
 const memberChangeTimeout = 10 * time.Second
 
-func (r *request) getStatus() (any, error) { return r.router.cluster.Status(r.ctx), nil }
+func (r *request) getStatus() (any, error) {
+	view, _ := r.router.cluster.View()
+	status := adminapi.Status{Cluster: view.ClusterID, Leader: view.Leader, Term: view.Term, Nodes: []adminapi.NodeStatus{}}
+	for _, n := range r.router.cluster.Status(r.ctx) {
+		status.Nodes = append(status.Nodes, adminapi.NodeStatus{
+			Member: wire.Member(n.Member), PeerAddress: n.PeerAddress, Version: n.Version, Gossip: n.Gossip,
+			Connections: n.Connections, Applied: n.Applied, Lag: n.Lag, Hash: n.Hash, HashIndex: n.HashIndex, StoreError: n.StoreError,
+		})
+	}
+	return status, nil
+}
 
 func (r *request) getAudit() (any, error) {
 	if err := r.verify(); err != nil {

@@ -53,11 +53,12 @@ type Router struct {
 	relays    *rate.Limiter // of those that start without a delay
 	started   time.Time
 
-	state       atomic.Pointer[state]
-	connections atomic.Int64
-	pressure    atomic.Bool // memory is short
-	blacklist   atomic.Pointer[blacklist]
-	counters    counters
+	state          atomic.Pointer[state]
+	connections    atomic.Int64
+	pressure       atomic.Bool // memory is short
+	blacklist      atomic.Pointer[blacklist]
+	logins, closes labelCounter
+	totals         callTotals
 
 	ctx   context.Context
 	stop  context.CancelFunc

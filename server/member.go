@@ -7,8 +7,6 @@ import (
 	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/cluster"
 	"github.com/soe-router/soe/fsm"
-	"github.com/soe-router/soe/internal/adminapi"
-	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router"
 )
 
@@ -21,25 +19,23 @@ func (m member) View() (router.View, <-chan struct{}) {
 	v, changed := m.Node.View()
 	view := router.View{ClusterID: v.ClusterID, Leader: v.Leader, Term: v.Term, Leading: v.Leading}
 	for _, other := range v.Members {
-		view.Members = append(view.Members, wireMember(other))
+		view.Members = append(view.Members, routerMember(other))
 	}
 	return view, changed
 }
 
-func wireMember(m cluster.Member) wire.Member {
-	return wire.Member{Name: m.Name, Role: m.Role, Voter: m.Voter, Alive: m.Alive, Address: m.Address}
+func routerMember(m cluster.Member) router.Member {
+	return router.Member{Name: m.Name, Role: m.Role, Voter: m.Voter, Alive: m.Alive, Address: m.Address}
 }
 
-func (m member) Status(ctx context.Context) adminapi.Status {
-	view, _ := m.Node.View()
-	status := adminapi.Status{Cluster: view.ClusterID, Leader: view.Leader, Term: view.Term, Nodes: []adminapi.NodeStatus{}}
+func (m member) Status(ctx context.Context) (nodes []router.NodeStatus) {
 	for _, s := range m.Inspect(ctx) {
-		status.Nodes = append(status.Nodes, adminapi.NodeStatus{
-			Member: wireMember(s.Member), PeerAddress: s.PeerAddress, Version: s.Version, Gossip: s.Gossip,
+		nodes = append(nodes, router.NodeStatus{
+			Member: routerMember(s.Member), PeerAddress: s.PeerAddress, Version: s.Version, Gossip: s.Gossip,
 			Connections: s.Load, Applied: s.Applied, Lag: s.Lag, Hash: s.Hash, HashIndex: s.HashIndex, StoreError: s.StoreError,
 		})
 	}
-	return status
+	return nodes
 }
 
 // consoleStatus is Status in the public types, which the console uses.

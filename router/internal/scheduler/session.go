@@ -11,6 +11,10 @@ import (
 // A Session is one login: a caller, and an instance too if it has services.
 // Its methods that take a Conn ignore any but the session's current one.
 type Session struct {
+	// Owner is for the user of the scheduler to keep its own state of the session
+	// in, so that it needs no second table by id. The scheduler never reads it.
+	Owner any
+
 	app      *app
 	id       uint64
 	sn       uint8

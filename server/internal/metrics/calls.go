@@ -7,7 +7,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/histogram"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router"
@@ -16,7 +15,7 @@ import (
 // maxApps bounds the values of the label app.
 const maxApps = 200
 
-func (s scrape) calls(total adminapi.Stats) {
+func (s scrape) calls(total router.CallStats) {
 	s.counter("calls_total", "Calls that have ended, failed ones too.", total.Calls)
 	s.counters("call_errors_total", "Failed calls, by the router's code; a provider's own errors are under provider.", "code", total.Errors,
 		"provider", wire.CodeDeadline, wire.CodeOutcomeUnknown, wire.CodeOverloaded, wire.CodeNotFound, wire.CodeNotAuthorized)
@@ -43,31 +42,31 @@ func (s scrape) calls(total adminapi.Stats) {
 }
 
 // apps shows the apps that have been called most in this term.
-func (s scrape) apps(apps []adminapi.AppStats) {
-	weight := func(a adminapi.AppStats) uint64 { return a.Calls + uint64(a.Queued+a.Online) }
-	apps = slices.DeleteFunc(apps, func(a adminapi.AppStats) bool { return weight(a) == 0 })
-	slices.SortFunc(apps, func(a, b adminapi.AppStats) int {
+func (s scrape) apps(apps []router.AppStats) {
+	weight := func(a router.AppStats) uint64 { return a.Calls + uint64(a.Queued+a.Online) }
+	apps = slices.DeleteFunc(apps, func(a router.AppStats) bool { return weight(a) == 0 })
+	slices.SortFunc(apps, func(a, b router.AppStats) int {
 		return cmp.Or(cmp.Compare(weight(b), weight(a)), strings.Compare(a.Name, b.Name))
 	})
-	byApp := func(figure func(adminapi.AppStats) uint64) map[string]uint64 {
+	byApp := func(figure func(router.AppStats) uint64) map[string]uint64 {
 		values := make(map[string]uint64)
 		for _, a := range apps[:min(len(apps), maxApps)] {
 			values[a.Name] = figure(a)
 		}
 		return values
 	}
-	s.counters("app_calls_total", "Calls to the app that have ended in this term.", "app", byApp(func(a adminapi.AppStats) uint64 { return a.Calls }))
-	s.counters("app_call_errors_total", "Those that failed.", "app", byApp(func(a adminapi.AppStats) (failed uint64) {
+	s.counters("app_calls_total", "Calls to the app that have ended in this term.", "app", byApp(func(a router.AppStats) uint64 { return a.Calls }))
+	s.counters("app_call_errors_total", "Those that failed.", "app", byApp(func(a router.AppStats) (failed uint64) {
 		for _, n := range a.Errors {
 			failed += n
 		}
 		return failed
 	}))
-	s.gauges("app_calls_queued", "Calls to the app that wait in the router.", "app", byApp(func(a adminapi.AppStats) uint64 { return uint64(a.Queued) }))
-	s.gauges("app_sessions_online", "The app's connected sessions.", "app", byApp(func(a adminapi.AppStats) uint64 { return uint64(a.Online) }))
+	s.gauges("app_calls_queued", "Calls to the app that wait in the router.", "app", byApp(func(a router.AppStats) uint64 { return uint64(a.Queued) }))
+	s.gauges("app_sessions_online", "The app's connected sessions.", "app", byApp(func(a router.AppStats) uint64 { return uint64(a.Online) }))
 }
 
-func (s scrape) clients(f router.Figures, refused uint64) {
+func (s scrape) clients(f router.Stats, refused uint64) {
 	s.gauge("connections", "Clients that this node serves or relays.", float64(f.Connections))
 	s.counter("connections_refused_total", "Connections that were over a limit.", refused)
 	s.counters("connections_closed_total", "Connections that this node served and that have ended, by reason.", "reason", f.Closes,

@@ -7,32 +7,32 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/router"
 )
 
 // mailboxes shows the fullest ones, and the alerts.
-func (s scrape) mailboxes(mailboxes []adminapi.Mailbox, alerts []adminapi.Alert) {
-	slices.SortStableFunc(mailboxes, func(a, b adminapi.Mailbox) int { return cmp.Compare(b.Waiting+b.Parked, a.Waiting+a.Parked) })
-	byApp := func(figure func(adminapi.Mailbox) uint64) map[string]uint64 {
+func (s scrape) mailboxes(mailboxes []router.MailboxStats, alerts []router.Alert) {
+	slices.SortStableFunc(mailboxes, func(a, b router.MailboxStats) int { return cmp.Compare(b.Waiting+b.Parked, a.Waiting+a.Parked) })
+	byApp := func(figure func(router.MailboxStats) uint64) map[string]uint64 {
 		values := make(map[string]uint64)
 		for _, m := range mailboxes[:min(len(mailboxes), maxApps)] {
 			values[m.App] = figure(m)
 		}
 		return values
 	}
-	s.gauges("mailbox_waiting", "Messages that wait in the app's mailbox.", "app", byApp(func(m adminapi.Mailbox) uint64 { return uint64(m.Waiting) }))
-	s.gauges("mailbox_parked", "Messages that are parked there.", "app", byApp(func(m adminapi.Mailbox) uint64 { return uint64(m.Parked) }))
-	s.gauges("mailbox_bytes", "The size of both.", "app", byApp(func(m adminapi.Mailbox) uint64 { return uint64(m.Bytes) }))
-	s.gauges("mailbox_oldest_seconds", "How long the first waiting message has waited.", "app", byApp(func(m adminapi.Mailbox) uint64 {
+	s.gauges("mailbox_waiting", "Messages that wait in the app's mailbox.", "app", byApp(func(m router.MailboxStats) uint64 { return uint64(m.Waiting) }))
+	s.gauges("mailbox_parked", "Messages that are parked there.", "app", byApp(func(m router.MailboxStats) uint64 { return uint64(m.Parked) }))
+	s.gauges("mailbox_bytes", "The size of both.", "app", byApp(func(m router.MailboxStats) uint64 { return uint64(m.Bytes) }))
+	s.gauges("mailbox_oldest_seconds", "How long the first waiting message has waited.", "app", byApp(func(m router.MailboxStats) uint64 {
 		if m.Oldest.IsZero() {
 			return 0
 		}
 		return uint64(max(time.Since(m.Oldest), 0) / time.Second)
 	}))
-	s.counters("mailbox_posted_total", "Messages stored.", "app", byApp(func(m adminapi.Mailbox) uint64 { return m.Posted }))
-	s.counters("mailbox_delivered_total", "Messages that a handler has finished.", "app", byApp(func(m adminapi.Mailbox) uint64 { return m.Delivered }))
-	s.counters("mailbox_failures_total", "Attempts that failed.", "app", byApp(func(m adminapi.Mailbox) uint64 { return m.Failures }))
-	s.counters("mailbox_refused_total", "Posts that found the mailbox full.", "app", byApp(func(m adminapi.Mailbox) uint64 { return m.Refused }))
+	s.counters("mailbox_posted_total", "Messages stored.", "app", byApp(func(m router.MailboxStats) uint64 { return m.Posted }))
+	s.counters("mailbox_delivered_total", "Messages that a handler has finished.", "app", byApp(func(m router.MailboxStats) uint64 { return m.Delivered }))
+	s.counters("mailbox_failures_total", "Attempts that failed.", "app", byApp(func(m router.MailboxStats) uint64 { return m.Failures }))
+	s.counters("mailbox_refused_total", "Posts that found the mailbox full.", "app", byApp(func(m router.MailboxStats) uint64 { return m.Refused }))
 
 	alert := describe("alert", "1 while the alert is raised.", "app", "kind")
 	for _, a := range alerts[:min(len(alerts), maxApps)] {

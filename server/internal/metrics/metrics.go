@@ -15,7 +15,7 @@ import (
 	"github.com/soe-router/soe/server/internal/guard"
 )
 
-// Sources are the parts of a node that have figures.
+// Sources are the parts of a node that have stats.
 type Sources struct {
 	Version      string
 	Router       *router.Router
@@ -41,11 +41,11 @@ func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
 	s := scrape{out}
-	figures := c.Router.Figures()
-	s.calls(figures.Total)
-	s.apps(figures.Apps)
-	s.clients(figures, c.Limiter.Refused())
-	s.mailboxes(c.Router.Mailboxes())
+	stats := c.Router.Stats()
+	s.calls(stats.Total)
+	s.apps(stats.Apps)
+	s.clients(stats, c.Limiter.Refused())
+	s.mailboxes(stats.Mailboxes, stats.Alerts)
 	s.cluster(c.Member)
 	s.gauges("build_info", "Always 1.", "version", map[string]uint64{c.Version: 1})
 	s.flag("ready", "Whether /readyz answers 200.", c.Ready())

@@ -1,0 +1,162 @@
+package router
+
+import (
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/soe-router/soe/internal/adminapi"
+)
+
+// Stats is what a router has counted since it started, and what it holds now.
+type Stats struct {
+	// Total covers every term that this node has led.
+	Total CallStats
+	// Apps, Mailboxes and Alerts cover the present term. They are empty on a node
+	// that routes no calls.
+	Apps      []AppStats
+	Mailboxes []MailboxStats
+	Alerts    []Alert
+	// Logins counts logins by result: "started", "resumed" or the refusal's code.
+	Logins map[string]uint64
+	// Closes counts the connections that have ended, by reason.
+	Closes map[string]uint64
+	// Connections is the number of clients that this node serves or relays.
+	Connections int
+	// MemoryShort says that the router is shedding load for lack of memory.
+	MemoryShort bool
+}
+
+// CallStats counts the traffic of one app, or of all of them.
+type CallStats struct {
+	// Online is the number of connected sessions.
+	Online int
+	// Queued calls wait in the router, and InFlight ones are at an instance.
+	Queued, InFlight int
+	// BytesIn and BytesOut are the payload bytes that clients received and sent.
+	BytesIn, BytesOut uint64
+	// Invalid counts the frames that broke the protocol.
+	Invalid uint64
+	// Calls counts the calls that have ended, failed ones too.
+	Calls uint64
+	// Errors counts the failed calls by the router's error code. A provider's own
+	// errors are under "provider".
+	Errors map[string]uint64
+	// Latency is a histogram of the time from a call's arrival to its answer. Its
+	// buckets end at 16, 24, 32, 48, 64 µs and so on. Zeros at the end are left out.
+	Latency []uint64
+	// LatencySum is the total of those times, in microseconds.
+	LatencySum uint64
+}
+
+// AppStats is the traffic of one app.
+type AppStats struct {
+	Name string
+	CallStats
+}
+
+// MailboxStats describes one app's mailbox.
+type MailboxStats struct {
+	App string
+	// Waiting and Parked are numbers of messages, and Bytes is the size of both.
+	Waiting, Parked, Bytes int64
+	// Oldest is since when the first waiting message has waited, or zero.
+	Oldest time.Time
+	// These count messages since the app was created, across leaders. Failures
+	// are failed attempts, and Refused are posts that found the mailbox full.
+	Posted, Delivered, Failures, Refused uint64
+}
+
+// An Alert says that an app does not keep up with its calls or its mailbox.
+type Alert struct {
+	App string
+	// Kind is "mailbox_backlog" or "queue_full".
+	Kind string
+}
+
+// Stats returns the router's statistics. It visits every app and mailbox.
+func (r *Router) Stats() Stats {
+	stats := Stats{
+		Logins: r.logins.counts(), Closes: r.closes.counts(),
+		Connections: r.Connections(), MemoryShort: r.pressure.Load(),
+	}
+	t, apps, total := r.totals.read()
+	stats.Total = callStats(total)
+	for _, a := range apps {
+		stats.Apps = append(stats.Apps, AppStats{Name: a.Name, CallStats: callStats(a.Stats)})
+	}
+	if t == nil {
+		return stats
+	}
+	for _, a := range t.mailboxOwners() {
+		m := t.describeMailbox(a)
+		stats.Mailboxes = append(stats.Mailboxes, MailboxStats{
+			App: m.App, Waiting: m.Waiting, Parked: m.Parked, Bytes: m.Bytes, Oldest: m.Oldest,
+			Posted: m.Posted, Delivered: m.Delivered, Failures: m.Failures, Refused: m.Refused,
+		})
+	}
+	for _, a := range t.mail.alerts.raised() {
+		stats.Alerts = append(stats.Alerts, Alert{App: a.App, Kind: a.Kind})
+	}
+	return stats
+}
+
+func callStats(s adminapi.Stats) CallStats {
+	return CallStats{
+		Online: s.Online, Queued: s.Queued, InFlight: s.InFlight, BytesIn: s.BytesIn, BytesOut: s.BytesOut,
+		Invalid: s.Invalid, Calls: s.Calls, Errors: s.Errors, Latency: s.Latency, LatencySum: s.LatencySum,
+	}
+}
+
+// A labelCounter counts events by label. The zero value is ready to use.
+type labelCounter struct {
+	mu      sync.Mutex // guards byLabel
+	byLabel map[string]uint64
+}
+
+func (c *labelCounter) add(label string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.byLabel == nil {
+		c.byLabel = make(map[string]uint64)
+	}
+	c.byLabel[label]++
+}
+
+func (c *labelCounter) counts() map[string]uint64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return maps.Clone(c.byLabel)
+}
+
+// callTotals sums the calls of all terms, since each term counts from zero.
+type callTotals struct {
+	// mu guards both fields, so that a term that is ending is counted exactly once.
+	mu      sync.Mutex
+	current *term
+	past    adminapi.Stats
+}
+
+// read returns the current term, if any, with its apps, and the total of all terms.
+func (c *callTotals) read() (current *term, apps []adminapi.AppStats, total adminapi.Stats) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current != nil {
+		apps, total = c.current.core.AllStats()
+	}
+	total.Add(c.past)
+	return c.current, apps, total
+}
+
+// setTerm makes next, which may be nil, the current term, and keeps the counts
+// of the one before it.
+func (c *callTotals) setTerm(next *term) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.current != nil && c.current != next {
+		_, total := c.current.core.AllStats()
+		total.Online, total.Queued, total.InFlight = 0, 0, 0
+		c.past.Add(total)
+	}
+	c.current = next
+}
