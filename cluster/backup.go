@@ -237,11 +237,9 @@ func reseed(f *datadir.Dir, state *fsm.State, action string) (Summary, error) {
 	summary := summarize(state)
 	summary.ClusterID = datadir.NewID()
 	end := &fsm.EndSessions{Reason: fsm.ReasonExpired}
-	state.Watch(func(c fsm.Change) {
-		for _, session := range c.Started {
-			end.IDs = append(end.IDs, session.ID)
-		}
-	})()
+	for session := range state.Snapshot().Sessions() {
+		end.IDs = append(end.IDs, session.ID)
+	}
 	for _, command := range []fsm.Command{{EndSessions: end}, {At: time.Now(), Note: &fsm.Note{Action: action, Target: summary.ClusterID}}} {
 		index, _ := state.Hash()
 		data, err := fsm.Encode(command)
@@ -300,8 +298,7 @@ func (n *Node) plantSeed(snapshotIndex uint64) (uint64, error) {
 			return 0, nil
 		}
 		// Terms go on from the old cluster's, so the state's never goes back.
-		var term uint64
-		state.Watch(func(c fsm.Change) { term = c.Term + 1 })()
+		term := state.Snapshot().Term() + 1
 		snapshotIndex, _ = state.Hash()
 		if err := n.store.Store.SetUint64([]byte(logstore.KeyTerm), term); err != nil {
 			return 0, err

@@ -404,11 +404,9 @@ func (b *testbed) converged(apps ...string) {
 
 func appsOf(n *Node) map[string]bool {
 	has := map[string]bool{}
-	n.State().Watch(func(c fsm.Change) {
-		for _, app := range c.Apps {
-			has[app.Name] = true
-		}
-	})()
+	for app := range n.State().Snapshot().Apps() {
+		has[app.Name] = true
+	}
 	return has
 }
 

@@ -44,11 +44,10 @@ func TestAClusterReplicatesWhatItsLeaderApplies(t *testing.T) {
 func TestTheStateHasTheTermBeforeTheViewSaysLeading(t *testing.T) {
 	b := newTestbed(t)
 	n := b.startWith("n1", alone)
-	var term atomic.Uint64
-	defer n.State().Watch(func(c fsm.Change) { term.Store(c.Term) })()
 	must(t, n.untilView(t.Context(), func(v View) bool { return v.Leading != 0 }))
-	if view := b.view("n1"); view.Leading != term.Load() || view.Leader != "n1" || !view.Ready {
-		t.Errorf("the view is %+v while the state's term is %d", view, term.Load())
+	term := n.State().Snapshot().Term()
+	if view := b.view("n1"); view.Leading != term || view.Leader != "n1" || !view.Ready {
+		t.Errorf("the view is %+v while the state's term is %d", view, term)
 	}
 }
 

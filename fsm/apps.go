@@ -2,9 +2,9 @@ package fsm
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/ed25519"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -12,83 +12,93 @@ import (
 	"github.com/soe-router/soe/internal/names"
 )
 
-func (t *tables) setApp(app *App) {
-	e := t.apps[app.Name]
-	if e == nil {
-		e = &appEntry{byToken: map[string]*Session{}, bySn: map[uint8]*Session{}}
-		t.apps[app.Name], t.appsByID[app.ID] = e, e
-	} else {
-		t.sum.toggle(e.App)
+// setApp adds an app, or replaces the one with its name and id.
+func (s *Snapshot) setApp(app *App) {
+	if old := s.App(app.Name); old != nil {
+		s.sum.toggle(old)
 	}
-	e.App = app
-	t.sum.toggle(app)
+	s.appsByName.put(app.Name, app)
+	s.appsByID.put(app.ID, app)
+	s.sum.toggle(app)
 }
 
-func (t *step) changeApp(app *App) {
+// removeApp removes an app that has no session left.
+func (s *Snapshot) removeApp(app *App) {
+	s.appsByName.delete(app.Name)
+	s.appsByID.delete(app.ID)
+	s.sessionCounts.delete(app.ID)
+	s.sum.toggle(app)
+}
+
+// changeApp stores an app and tells the subscribers.
+func (t *transaction) changeApp(app *App) {
 	t.setApp(app)
 	t.change.Apps = append(t.change.Apps, app)
 }
 
-func (t *step) putApps(c *PutApps) error {
+// putApps checks every spec before it stores the first. An app that a spec would
+// leave as it is gets no audit entry.
+func (t *transaction) putApps(c *PutApps) error {
 	apps := make([]*App, len(c.Apps))
-	names, claimed := map[string]bool{}, map[uint16]string{}
+	listed, claimed := map[string]bool{}, map[uint16]string{}
 	for i, spec := range c.Apps {
 		app, err := t.planApp(c, spec)
 		if err != nil {
 			return err
 		}
-		if names[app.Name] {
+		if listed[app.Name] {
 			return refuse(CodeBadRequest, "app %q is listed twice", app.Name)
 		}
 		if other := claimed[app.ID]; other != "" && app.ID != 0 {
 			return refuse(CodeConflict, "apps %q and %q both ask for id %d", other, app.Name, app.ID)
 		}
-		apps[i], names[app.Name], claimed[app.ID] = app, true, app.Name
+		apps[i], listed[app.Name], claimed[app.ID] = app, true, app.Name
 	}
 	if err := t.assignAppIDs(apps, claimed); err != nil {
 		return err
 	}
 
-	oneByOne := len(apps) <= auditOneByOne
+	auditEach := len(apps) <= maxAuditPerCommand
 	for i, app := range apps {
 		action, detail := "app.add", fmt.Sprintf("id %d, may call %v", app.ID, app.MayCall)
-		if old := t.apps[app.Name]; old != nil {
-			if action, detail = "app.update", describeUpdate(old.App, app); detail == "" {
-				apps[i] = old.App
+		if old := t.App(app.Name); old != nil {
+			action, detail = "app.update", describeUpdate(old, app)
+			if detail == "" {
+				apps[i] = old
 				continue
 			}
 		}
 		t.changeApp(app)
-		if oneByOne {
-			t.record(action, app.Name, detail)
+		if auditEach {
+			t.recordAudit(action, app.Name, detail)
 		}
 	}
-	if n := len(t.change.Apps); n > 0 && !oneByOne {
-		t.record("app.apply", t.change.Apps[0].Name, fmt.Sprintf("%d apps added or updated", n))
+	if n := len(t.change.Apps); n > 0 && !auditEach {
+		t.recordAudit("app.apply", t.change.Apps[0].Name, fmt.Sprintf("%d apps added or updated", n))
 	}
 	t.result.Apps = apps
 	return nil
 }
 
 // planApp returns the app as the spec would leave it, with id 0 if it needs one.
-func (t *step) planApp(c *PutApps, spec AppSpec) (*App, error) {
+func (t *transaction) planApp(c *PutApps, spec AppSpec) (*App, error) {
 	if err := spec.check(); err != nil {
 		return nil, err
 	}
-	app := App{Name: spec.Name, ID: spec.ID, LastDeparture: t.Epoch}
-	switch old := t.apps[spec.Name]; {
+	app := App{Name: spec.Name, ID: spec.ID, LastDeparture: t.counters.Epoch}
+	switch old := t.App(spec.Name); {
 	case old != nil && c.CreateOnly:
 		return nil, refuse(CodeConflict, "app %q already exists", spec.Name)
 	case old != nil && spec.ID != 0 && spec.ID != old.ID:
 		return nil, refuse(CodeConflict, "app %q has id %d, which cannot be changed to %d", spec.Name, old.ID, spec.ID)
 	case old != nil:
-		app = *old.App
+		app = *old
 	case c.UpdateOnly:
 		return nil, noSuchApp(spec.Name)
 	case len(spec.PublicKey) == 0:
 		return nil, refuse(CodeBadRequest, "app %q is new and needs a public_key", spec.Name)
-	case t.appsByID[spec.ID] != nil:
-		return nil, refuse(CodeConflict, "app %q cannot have id %d, which belongs to %q", spec.Name, spec.ID, t.appsByID[spec.ID].Name)
+	case t.AppByID(spec.ID) != nil:
+		return nil, refuse(CodeConflict, "app %q cannot have id %d, which belongs to %q", spec.Name, spec.ID, t.AppByID(spec.ID).Name)
 	}
 
 	if len(spec.PublicKey) > 0 && !bytes.Equal(spec.PublicKey, app.PublicKey) {
@@ -109,6 +119,7 @@ func (t *step) planApp(c *PutApps, spec AppSpec) (*App, error) {
 	return &app, nil
 }
 
+// check refuses what is wrong with the spec whatever the state holds.
 func (spec AppSpec) check() error {
 	if err := badRequest(names.CheckApp(spec.Name)); err != nil {
 		return err
@@ -117,18 +128,18 @@ func (spec AppSpec) check() error {
 		return refuse(CodeBadRequest, "app %q: %s", spec.Name, fmt.Sprintf(format, args...))
 	}
 	switch {
-	case spec.Name == ConsoleName:
+	case spec.Name == names.ConsoleApp:
 		return bad("it is built in and cannot be changed; its key is the nodes' --admin-key")
-	case spec.ID > MaxAppID:
-		return bad("id %d is above %d", spec.ID, MaxAppID)
+	case spec.ID > maxAppID:
+		return bad("id %d is above %d", spec.ID, maxAppID)
 	case len(spec.PublicKey) != 0 && len(spec.PublicKey) != ed25519.PublicKeySize:
 		return bad("public_key has %d bytes, and an Ed25519 public key has 32", len(spec.PublicKey))
 	case len(spec.PreviousKey) != 0 && len(spec.PreviousKey) != ed25519.PublicKeySize:
 		return bad("previous_key has %d bytes, and an Ed25519 public key has 32", len(spec.PreviousKey))
 	case len(spec.PreviousKey) != 0 && spec.PreviousUntil.IsZero():
 		return bad("previous_key needs previous_until")
-	case len(spec.MayCall) > MaxMayCall:
-		return refuse(CodeLimit, "app %q: may_call has %d entries; the limit is %d", spec.Name, len(spec.MayCall), MaxMayCall)
+	case len(spec.MayCall) > maxMayCall:
+		return refuse(CodeLimit, "app %q: may_call has %d entries; the limit is %d", spec.Name, len(spec.MayCall), maxMayCall)
 	}
 	if err := checkTime("previous_until", spec.PreviousUntil); err != nil {
 		return bad("%v", err)
@@ -141,20 +152,22 @@ func (spec AppSpec) check() error {
 	return nil
 }
 
-// assignAppIDs goes round all ids, so a removed app's is not soon reused.
-func (t *step) assignAppIDs(apps []*App, claimed map[uint16]string) error {
-	id, untried := t.LastAppID, MaxAppID
+// assignAppIDs gives a free id to each app that has none. Ids are given out in
+// rotation, so that a removed app's is not soon reused.
+func (t *transaction) assignAppIDs(apps []*App, claimed map[uint16]string) error {
+	id, untried := t.counters.LastAppID, maxAppID
 	for _, app := range apps {
 		for ; app.ID == 0; untried-- {
 			if untried == 0 {
-				return refuse(CodeLimit, "no id is left for app %q: the registry holds at most %d apps", app.Name, MaxAppID)
+				return refuse(CodeLimit, "no id is left for app %q: the registry holds at most %d apps", app.Name, maxAppID)
 			}
-			if id = id%MaxAppID + 1; t.appsByID[id] == nil && claimed[id] == "" {
+			id = id%maxAppID + 1
+			if t.AppByID(id) == nil && claimed[id] == "" {
 				app.ID = id
 			}
 		}
 	}
-	t.LastAppID = id
+	t.counters.LastAppID = id
 	return nil
 }
 
@@ -178,28 +191,29 @@ func describeUpdate(old, app *App) string {
 	return strings.Join(parts, ", ")
 }
 
-func (t *step) deleteApp(name string) error {
-	if name == ConsoleName {
+// deleteApp ends the app's sessions, in order of id, and then removes it.
+func (t *transaction) deleteApp(name string) error {
+	if name == names.ConsoleApp {
 		return refuse(CodeBadRequest, "app %q is built in and cannot be removed", name)
 	}
-	e := t.apps[name]
-	if e == nil {
+	app := t.App(name)
+	if app == nil {
 		return noSuchApp(name)
 	}
-	for _, session := range sortSessions(slices.Collect(maps.Values(e.byToken))) {
-		t.end(session, ReasonRevoked)
+	sessions := t.sessionsByToken.between(tokenKey{app: app.ID}, tokenKey{app: app.ID + 1})
+	for _, session := range slices.SortedFunc(sessions, func(a, b *Session) int { return cmp.Compare(a.ID, b.ID) }) {
+		t.endSession(session, ReasonRevoked)
 	}
-	t.sum.toggle(e.App)
-	delete(t.apps, name)
-	delete(t.appsByID, e.ID)
-	t.change.RemovedApps = []*App{e.App}
+	t.removeApp(app)
+	t.change.RemovedApps = []*App{app}
 	t.result.Ended = len(t.change.Ended)
-	t.record("app.remove", name, "")
+	t.recordAudit("app.remove", name, "")
 	return nil
 }
 
 func noSuchApp(name string) error { return refuse(CodeNotFound, "there is no app %.80q", name) }
 
+// distinct returns the texts without repeats, in their order.
 func distinct(texts []string) (out []string) {
 	seen := make(map[string]bool, len(texts))
 	for _, text := range texts {

@@ -1,37 +1,33 @@
 package fsm
 
 import (
-	"slices"
 	"strings"
 )
 
 // A command that changes more things than this gets one audit entry for all,
 // so that it does not push the rest out of the record.
-const auditOneByOne = 20
+const maxAuditPerCommand = 20
 
-// Audit returns the newest MaxAudit admin changes, oldest first.
-func (s *State) Audit() []AuditEntry {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return slices.Clone(s.audit)
-}
-
-func (t *step) record(action, target, detail string) {
+// recordAudit adds an audit entry for the command, with its texts cut to size.
+func (t *transaction) recordAudit(action, target, detail string) {
 	t.addAudit(AuditEntry{
-		Index: t.Index, At: t.command.At.UTC(), By: clip(t.command.By, MaxLabel),
-		Action: clip(action, MaxLabel), Target: clip(target, MaxLabel), Detail: clip(detail, 2*MaxReason),
+		Index: t.counters.Index, At: t.command.At.UTC(), By: clip(t.command.By, MaxLabel),
+		Action: clip(action, MaxLabel), Target: clip(target, MaxLabel), Detail: clip(detail, 2*maxReason),
 	})
 }
 
-func (t *tables) addAudit(e AuditEntry) {
-	if len(t.audit) == MaxAudit {
-		t.sum.toggle(t.audit[0])
-		t.audit = t.audit[1:]
+// addAudit drops the oldest entry once the record is full. Older snapshots share
+// the array, which is safe because it only ever writes past their end.
+func (s *Snapshot) addAudit(e AuditEntry) {
+	if len(s.audit) == maxAudit {
+		s.sum.toggle(s.audit[0])
+		s.audit = s.audit[1:]
 	}
-	t.audit = append(t.audit, e)
-	t.sum.toggle(e)
+	s.audit = append(s.audit, e)
+	s.sum.toggle(e)
 }
 
+// clip cuts text to limit bytes, and marks the cut.
 func clip(text string, limit int) string {
 	if len(text) <= limit {
 		return text

@@ -11,14 +11,6 @@ import (
 	"github.com/soe-router/soe/internal/names"
 )
 
-// Bans returns the list, which may still have some that have expired. It must
-// not be changed.
-func (s *State) Bans() []Ban {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.bans
-}
-
 // Normalize returns the ban as the state would keep it, with its CIDR masked
 // and not IPv4-mapped. Its error is an *Error.
 func (b Ban) Normalize() (Ban, error) {
@@ -30,11 +22,12 @@ func (b Ban) Normalize() (Ban, error) {
 			return b, err
 		}
 	}
-	if b.CIDR = b.CIDR.Masked(); b.CIDR.Addr().Is4In6() {
+	b.CIDR = b.CIDR.Masked()
+	if b.CIDR.Addr().Is4In6() {
 		b.CIDR = netip.PrefixFrom(b.CIDR.Addr().Unmap(), b.CIDR.Bits()-96)
 	}
 	b.Expires = b.Expires.UTC()
-	return b, cmp.Or(checkLength("the ban's reason", b.Reason, MaxReason), checkTime("the ban's expiry", b.Expires))
+	return b, cmp.Or(checkLength("the ban's reason", b.Reason, maxReason), checkTime("the ban's expiry", b.Expires))
 }
 
 // target is the ban's identity. An app's name has no slash, so none is a CIDR.
@@ -47,7 +40,8 @@ func (b Ban) target() string {
 
 func (b Ban) expired(now time.Time) bool { return !b.Expires.IsZero() && !b.Expires.After(now) }
 
-func (t *step) putBans(c *PutBans) error {
+// putBans works out the new list, and then replaces the old one with it.
+func (t *transaction) putBans(c *PutBans) error {
 	now := t.command.At
 	old := make(map[string]Ban, len(t.bans))
 	for _, ban := range t.bans {
@@ -66,18 +60,19 @@ func (t *step) putBans(c *PutBans) error {
 		switch {
 		case err != nil:
 			return err
-		case ban.App == ConsoleName:
-			return refuse(CodeBadRequest, "app %q is built in and cannot be banned", ConsoleName)
+		case ban.App == names.ConsoleApp:
+			return refuse(CodeBadRequest, "app %q is built in and cannot be banned", names.ConsoleApp)
 		case ban.expired(now):
 			return refuse(CodeBadRequest, "the ban of %s expires at %s, which is in the past", ban.target(), ban.Expires.Format(time.RFC3339))
 		}
 		bans[ban.target()] = ban
 	}
 	maps.DeleteFunc(bans, func(_ string, ban Ban) bool { return ban.expired(now) })
-	if len(bans) > MaxBans {
-		return refuse(CodeLimit, "that would make %d bans; the limit is %d", len(bans), MaxBans)
+	if len(bans) > maxBans {
+		return refuse(CodeLimit, "that would make %d bans; the limit is %d", len(bans), maxBans)
 	}
 
+	// The hash and the audit record take only what differs between the two lists.
 	var list, added, lifted []Ban
 	for _, ban := range t.bans {
 		kept, ok := bans[ban.target()]
@@ -91,7 +86,8 @@ func (t *step) putBans(c *PutBans) error {
 	}
 	for _, target := range slices.Sorted(maps.Keys(bans)) {
 		ban := bans[target]
-		if list = append(list, ban); old[target] != ban {
+		list = append(list, ban)
+		if old[target] != ban {
 			t.sum.toggle(ban)
 			t.change.BansChanged = true
 			added = append(added, ban)
@@ -100,18 +96,16 @@ func (t *step) putBans(c *PutBans) error {
 	t.recordBans("ban.remove", lifted)
 	t.recordBans("ban.add", added)
 	t.bans, t.result.Bans = list, list
-	if t.change.BansChanged {
-		t.change.Bans = list
-	}
 	return nil
 }
 
-func (t *step) recordBans(action string, bans []Ban) {
-	if len(bans) > auditOneByOne {
-		t.record(action, bans[0].target(), fmt.Sprintf("%d bans", len(bans)))
+// recordBans writes the audit entries for bans that were added or lifted.
+func (t *transaction) recordBans(action string, bans []Ban) {
+	if len(bans) > maxAuditPerCommand {
+		t.recordAudit(action, bans[0].target(), fmt.Sprintf("%d bans", len(bans)))
 		return
 	}
 	for _, ban := range bans {
-		t.record(action, ban.target(), ban.Reason)
+		t.recordAudit(action, ban.target(), ban.Reason)
 	}
 }

@@ -34,8 +34,8 @@ func Encode(c Command) ([]byte, error) {
 	if err != nil {
 		return nil, refuse(CodeBadRequest, "the change cannot be stored: %v", err)
 	}
-	if len(body) > MaxCommand {
-		return nil, refuse(CodeLimit, "the change takes %d bytes and the limit is %d; split it", len(body), MaxCommand)
+	if len(body) > maxCommand {
+		return nil, refuse(CodeLimit, "the change takes %d bytes and the limit is %d; split it", len(body), maxCommand)
 	}
 	return append([]byte{FormatVersion, kindJSON}, body...), nil
 }
@@ -54,6 +54,7 @@ func CheckFormat(data []byte) error {
 	return nil
 }
 
+// decode undoes Encode. The Mail of the result is a part of data.
 func decode(data []byte) (c Command, err error) {
 	if err := CheckFormat(data); err != nil {
 		return c, err

@@ -6,7 +6,7 @@ import (
 	"github.com/soe-router/soe/fsm/mailbox"
 )
 
-// A Command is one entry of the log. Exactly one of its pointers is set.
+// A Command is one entry of the log. Exactly one of its pointers, or else Mail, is set.
 type Command struct {
 	// Term, when not 0, is the term of the leader that made the command. The
 	// state refuses it with CodeUnavailable in any other.
@@ -75,7 +75,7 @@ type PutBans struct {
 
 // Login starts a session, or finds the one that the app has for the token.
 type Login struct {
-	// Session is the wish. The state gives ids to services that pin none, and
+	// Session is what the client asks for. The state gives ids to services that pin none, and
 	// the lowest free Sn when there are services and Sn is 0.
 	Session Session `json:"session"`
 	// Evict is the session that may be ended, with ReasonExpired, if it has the
@@ -111,26 +111,9 @@ const (
 
 // A Result is what a command that succeeded answers.
 type Result struct {
-	Apps    []*App   // PutApps, in the order given; NameServices
-	Bans    []Ban    // PutBans: the whole list
-	Session *Session // Login
-	Ended   int      // EndSessions
-	Mail    mailbox.Outcome
+	Apps    []*App          // PutApps, in the order given; NameServices
+	Bans    []Ban           // PutBans: the whole list
+	Session *Session        // Login
+	Ended   int             // EndSessions, DeleteApp: how many sessions ended
+	Mail    mailbox.Outcome // Mail
 }
-
-// An Error is a command's refusal. The state is as it was.
-type Error struct {
-	Code    string
-	Message string
-}
-
-func (e *Error) Error() string { return e.Message }
-
-// The codes of an Error. They are the wire protocol's.
-const (
-	CodeBadRequest  = "bad_request"
-	CodeNotFound    = "not_found"
-	CodeConflict    = "conflict"
-	CodeLimit       = "limit"
-	CodeUnavailable = "unavailable"
-)

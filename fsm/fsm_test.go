@@ -6,25 +6,27 @@ import (
 	"fmt"
 	"net/netip"
 	"reflect"
-	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/soe-router/soe/internal/names"
 )
 
 var noon = time.Date(2030, 1, 1, 12, 0, 0, 0, time.UTC)
 
-// A log feeds a state as Raft would, and remembers the last change.
-type log struct {
+// A testLog feeds a state as Raft would, and remembers the last change.
+type testLog struct {
 	*State
 	t           testing.TB
 	index, term uint64
-	last        Change
+	feed        *Feed
+	last        *Change
 }
 
-func newLog(t testing.TB, apps ...string) *log {
-	l := &log{State: New(), t: t, term: 1}
-	l.Watch(func(c Change) { l.last = c })
+func newLog(t testing.TB, apps ...string) *testLog {
+	l := &testLog{State: New(), t: t, term: 1}
+	l.last, l.feed = l.Subscribe()
 	l.must(Command{Begin: &Begin{}})
 	for _, name := range apps {
 		l.must(put(AppSpec{Name: name, PublicKey: key(1)}))
@@ -32,7 +34,7 @@ func newLog(t testing.TB, apps ...string) *log {
 	return l
 }
 
-func (l *log) apply(c Command) (Result, error) {
+func (l *testLog) apply(c Command) (Result, error) {
 	if c.At.IsZero() {
 		c.At = noon
 	}
@@ -41,10 +43,14 @@ func (l *log) apply(c Command) (Result, error) {
 		return Result{}, err
 	}
 	l.index++
-	return l.Apply(l.index, l.term, data)
+	result, err := l.Apply(l.index, l.term, data)
+	for len(l.feed.Changes()) > 0 {
+		l.last = <-l.feed.Changes()
+	}
+	return result, err
 }
 
-func (l *log) must(c Command) Result {
+func (l *testLog) must(c Command) Result {
 	l.t.Helper()
 	result, err := l.apply(c)
 	if err != nil {
@@ -53,7 +59,7 @@ func (l *log) must(c Command) Result {
 	return result
 }
 
-func (l *log) refuses(c Command, code, text string) {
+func (l *testLog) refuses(c Command, code, text string) {
 	l.t.Helper()
 	_, before := l.Hash()
 	_, err := l.apply(c)
@@ -75,7 +81,7 @@ func end(reason string, ids ...uint64) Command {
 	return Command{EndSessions: &EndSessions{IDs: ids, Reason: reason}}
 }
 
-// login is for the first app.
+// login starts a session of the first app that the test added.
 func login(id uint64, sn uint8, offers ...Offer) Command {
 	return Command{Login: &Login{Session: Session{ID: id, AppID: 2, Sn: sn, Token: fmt.Sprint("token-", id), Services: offers}}}
 }
@@ -97,7 +103,7 @@ func TestBadCommandsAreRefusedWithTheirCauseAndChangeNothing(t *testing.T) {
 		`the character ' '`:    put(good, AppSpec{Name: "a b"}),
 		`the character 'é'`:    put(AppSpec{Name: "café"}),
 		"the limit is 64":      put(AppSpec{Name: strings.Repeat("a", 65)}),
-		"built in":             put(AppSpec{Name: ConsoleName}),
+		"built in":             put(AppSpec{Name: names.ConsoleApp}),
 		"needs a public_key":   put(AppSpec{Name: "new"}),
 		"has 3 bytes":          put(AppSpec{Name: "new", PublicKey: []byte("abc")}),
 		"needs previous_until": put(AppSpec{Name: "billing", PreviousKey: key(2)}),
@@ -106,12 +112,12 @@ func TestBadCommandsAreRefusedWithTheirCauseAndChangeNothing(t *testing.T) {
 		`entry "bill*"`:        withMayCall("bill*"),
 		`entry "billing/"`:     withMayCall("billing/"),
 		`entry "a/b/c"`:        withMayCall("a/b/c"),
-		"cannot be removed":    {DeleteApp: &DeleteApp{Name: ConsoleName}},
-		"cannot be banned":     ban(Ban{App: "billing"}, Ban{App: ConsoleName}),
+		"cannot be removed":    {DeleteApp: &DeleteApp{Name: names.ConsoleApp}},
+		"cannot be banned":     ban(Ban{App: "billing"}, Ban{App: names.ConsoleApp}),
 		"either an app or":     ban(Ban{}),
 		"in the past":          ban(Ban{App: "billing", Expires: noon}),
 		"the year 10000":       ban(Ban{App: "billing", Expires: time.Date(9999, 12, 31, 23, 0, 0, 0, time.FixedZone("", -7200))}),
-		"the ban's reason":     ban(Ban{App: "billing", Reason: strings.Repeat("a", MaxReason+1)}),
+		"the ban's reason":     ban(Ban{App: "billing", Reason: strings.Repeat("a", maxReason+1)}),
 		"use 1 to 32767":       login(2, 0, Offer{Name: "a", ID: -1}),
 		`service name "a/b"`:   login(2, 0, Offer{Name: "a"}, Offer{Name: "a/b"}),
 		"needs an id":          login(0, 0),
@@ -137,19 +143,19 @@ func TestBadCommandsAreRefusedWithTheirCauseAndChangeNothing(t *testing.T) {
 
 func TestEachLimitHoldsExactly(t *testing.T) {
 	l := newLog(t, "billing")
-	var names []string
+	var services []string
 	for i := range MaxServices {
-		names = append(names, fmt.Sprint("s", i))
+		services = append(services, fmt.Sprint("s", i))
 	}
-	l.must(Command{NameServices: &NameServices{App: "billing", Names: names}})
+	l.must(Command{NameServices: &NameServices{App: "billing", Names: services}})
 	l.refuses(login(1, 0, Offer{Name: "more"}), CodeLimit, "1024 service names")
 
-	for id := range uint64(MaxInstances) {
+	for id := range uint64(maxInstances) {
 		l.must(login(id+1, 0, Offer{Name: "s1"}))
 	}
 	l.refuses(login(300, 0, Offer{Name: "s1"}), CodeLimit, "255 instances")
 	consumer := login(300, 0)
-	consumer.Login.MaxSessions = MaxInstances
+	consumer.Login.MaxSessions = maxInstances
 	l.refuses(consumer, CodeLimit, "255 sessions")
 	consumer.Login.MaxSessions++
 	equal(t, "a consumer's sn", l.must(consumer).Session.Sn, 0)
@@ -159,7 +165,7 @@ func TestAppIDsRotateAndRunOut(t *testing.T) {
 	l := newLog(t, "a")
 	l.must(Command{DeleteApp: &DeleteApp{Name: "a"}})
 	var specs []AppSpec
-	for i := range MaxAppID - 1 {
+	for i := range maxAppID - 1 {
 		specs = append(specs, AppSpec{Name: fmt.Sprint("app", i), PublicKey: key(1)})
 	}
 	specs[1].ID = 3
@@ -223,7 +229,7 @@ func TestACommandOfAnotherTermIsRefused(t *testing.T) {
 	l.refuses(inTerm(1), CodeUnavailable, "leader changed")
 	l.refuses(inTerm(2), CodeUnavailable, "leader changed")
 	l.must(Command{Begin: &Begin{}})
-	equal(t, "the announced term", l.last.Term, 2)
+	equal(t, "the announced term", l.last.State.Term(), 2)
 	l.must(inTerm(2))
 }
 
@@ -233,9 +239,10 @@ func TestBansAreNormalizedReplacedAndDropped(t *testing.T) {
 	l.must(ban(Ban{CIDR: cidr("::ffff:192.0.2.9/120")}, Ban{App: "a", Expires: noon.Add(time.Minute)}))
 	equal(t, "the same range again", l.must(ban(Ban{CIDR: cidr("192.0.2.77/24"), Reason: "abuse"})).Bans,
 		[]Ban{{CIDR: cidr("192.0.2.0/24"), Reason: "abuse"}, {App: "a", Expires: noon.Add(time.Minute)}})
-	equal(t, "the state's list", l.Bans(), l.last.Bans)
+	equal(t, "the state's list", l.Snapshot().Bans(), l.last.State.Bans())
 	l.must(Command{At: noon.Add(time.Hour), PutBans: &PutBans{Remove: []Ban{{CIDR: cidr("192.0.2.1/24")}, {App: "never-banned"}}}})
-	equal(t, "the last change", l.last, Change{Term: 1, Epoch: 1, BansChanged: true})
+	equal(t, "the last change", l.last, &Change{Epoch: 1, BansChanged: true, State: l.Snapshot()})
+	equal(t, "the list that is left", l.last.State.Bans(), nil)
 }
 
 func TestTheAuditKeepsTheNewestAdminChangesAndNoKey(t *testing.T) {
@@ -249,34 +256,20 @@ func TestTheAuditKeepsTheNewestAdminChangesAndNoKey(t *testing.T) {
 	l.must(end(ReasonLogout, 1))
 	l.must(end(ReasonKicked, 2))
 	l.must(ban(Ban{App: "billing", Reason: "abuse"}))
-	equal(t, "the audit", l.Audit()[1:], []AuditEntry{
+	equal(t, "the audit", l.Snapshot().Audit()[1:], []AuditEntry{
 		{3, noon, "console", "app.update", "billing", "new key"},
 		{8, noon, "", "session.kick", "billing", "session 2"},
 		{9, noon, "", "ban.add", "billing", "abuse"},
 	})
 
-	for i := range MaxAudit {
+	for i := range maxAudit {
 		l.must(Command{Note: &Note{Action: "note", Target: fmt.Sprint(i)}})
 	}
-	audit := l.Audit()
-	equal(t, "a full audit", []any{len(audit), audit[0].Target}, []any{MaxAudit, "0"})
+	audit := l.Snapshot().Audit()
+	equal(t, "a full audit", []any{len(audit), audit[0].Target}, []any{maxAudit, "0"})
 	_, hash := l.Hash()
 	_, restored := restore(t, snapshotOf(t, l.State)).Hash()
 	equal(t, "the hash", restored, hash)
-}
-
-func TestAWatcherGetsTheWholeStateFirstAndNothingOnceStopped(t *testing.T) {
-	l := newLog(t, "billing")
-	l.must(login(1, 0))
-	var changes []Change
-	stop := l.Watch(func(c Change) { changes = append(changes, c) })
-	l.must(login(2, 0))
-	stop()
-	l.must(login(3, 0))
-	first := changes[0]
-	if len(changes) != 2 || len(first.Apps) != 2 || len(first.Started) != 1 || first.Term != 1 || !slices.Equal(first.Apps[0].MayCall, []string{"*"}) {
-		t.Errorf("the watcher got %+v", changes)
-	}
 }
 
 func BenchmarkLoginAmong20000Sessions(b *testing.B) {

@@ -21,17 +21,22 @@ func (d *digest) toggle(value any) {
 
 // Hash returns the index of the last command applied and a hash of the state.
 // Nodes at the same index have the same hash. It reads no app, session or
-// message. The hash is empty while the mailboxes are ahead of the index.
+// message. The hash is empty while the mailboxes are ahead of the index, as
+// they can be while a node replays its log.
 func (s *State) Hash() (index uint64, hash string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	sum, scalars := s.sum, s.counters
+	now := s.Snapshot()
+	mailIndex, mailHash := s.mail.Hash()
+	if mailIndex > now.Index() {
+		return now.Index(), ""
+	}
+	// The index is left out, so that a refused command does not change the hash.
+	sum, scalars := now.sum, now.counters
 	scalars.Index = 0
 	sum.toggle(scalars)
-	if mailIndex, mail := s.mail.Hash(); mailIndex > s.Index {
-		return s.Index, ""
-	} else if mailIndex > 0 {
-		sum.toggle(mail)
+	if mailIndex > 0 {
+		sum.toggle(mailHash)
 	}
-	return s.Index, hex.EncodeToString(sum[:16])
+	return now.Index(), hex.EncodeToString(sum[:16])
 }

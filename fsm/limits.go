@@ -1,40 +1,34 @@
 package fsm
 
 import (
-	"fmt"
 	"time"
 )
 
-// The limits of the state. Lengths are in bytes.
+// The limits that a leader checks before it proposes a command, since a refused
+// command fills the log too.
 const (
-	MaxAppID     = 32767
-	MaxServices  = 1024 // names per app
-	MaxMayCall   = 8192 // entries per app
-	MaxInstances = 255  // sessions with services per app
-	MaxBans      = 20000
-	MaxReason    = 1024 // of a ban
-	MaxLabel     = 256  // a session's name, SDK, address and token
-	MaxAudit     = 1000 // entries kept
-	MaxCommand   = 16 << 20
+	// MaxServices bounds the service names of one app.
+	MaxServices = 1024
+	// MaxLabel bounds a session's name, SDK, address and token, in bytes.
+	MaxLabel = 256
 )
 
-// badRequest turns what package names finds wrong into a refusal.
-func badRequest(err error) error {
-	if err == nil {
-		return nil
-	}
-	return &Error{Code: CodeBadRequest, Message: err.Error()}
-}
+// The other limits of the state. All nodes must agree on them.
+const (
+	maxAppID     = 32767
+	maxMayCall   = 8192 // entries per app
+	maxInstances = 255  // sessions with services per app
+	maxBans      = 20000
+	maxReason    = 1024     // bytes, of a ban
+	maxAudit     = 1000     // entries kept
+	maxCommand   = 16 << 20 // bytes
+)
 
 func checkLength(what, text string, limit int) error {
 	if len(text) > limit {
 		return refuse(CodeBadRequest, "%s is %d bytes long; the limit is %d", what, len(text), limit)
 	}
 	return nil
-}
-
-func refuse(code, format string, args ...any) error {
-	return &Error{Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
 // checkTime refuses the times that a snapshot could not hold in UTC.

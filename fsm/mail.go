@@ -10,13 +10,14 @@ import (
 
 // The body of a command for the mailboxes is Term(8) At(8) and then their own
 // encoding. At is in Unix milliseconds.
-const mailHead = 16
+const mailHeaderSize = 16
 
-// Mail returns the mailboxes. They are too large for a Snapshot, and keep
-// themselves: in memory, unless UseMail has given the state others.
+// Mail returns the mailboxes. They are too large for a Snapshot, and are stored
+// apart from it: in memory, unless UseMail has replaced them.
 func (s *State) Mail() *mailbox.State { return s.mail }
 
-// UseMail must be called before the state is shared.
+// UseMail replaces the mailboxes, as with ones that are kept on disk. It must be
+// called before the state is shared.
 func (s *State) UseMail(mail *mailbox.State) { s.mail = mail }
 
 // Capture returns the state and its mailboxes at one index.
@@ -24,25 +25,25 @@ func (s *State) Capture() (*Snapshot, *mailbox.Export, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	export, err := s.mail.Export()
-	return s.snapshot(), export, err
+	return s.Snapshot(), export, err
 }
 
 func encodeMail(c Command) []byte {
-	data := append(make([]byte, 0, 2+mailHead+len(c.Mail)), FormatVersion, kindMail)
+	data := append(make([]byte, 0, 2+mailHeaderSize+len(c.Mail)), FormatVersion, kindMail)
 	data = binary.BigEndian.AppendUint64(data, c.Term)
 	return append(binary.BigEndian.AppendUint64(data, uint64(c.At.UnixMilli())), c.Mail...)
 }
 
 func decodeMail(body []byte) (Command, error) {
-	if len(body) < mailHead {
+	if len(body) < mailHeaderSize {
 		return Command{}, fmt.Errorf("command is %w: it is cut short", ErrDamaged)
 	}
 	at := time.UnixMilli(int64(binary.BigEndian.Uint64(body[8:])))
-	return Command{Term: binary.BigEndian.Uint64(body), At: at, Mail: body[mailHead:]}, nil
+	return Command{Term: binary.BigEndian.Uint64(body), At: at, Mail: body[mailHeaderSize:]}, nil
 }
 
-// forget tells the mailboxes of the sessions and apps that a command has ended.
-func (s *State) forget(ch *Change) {
+// forgetInMailboxes tells the mailboxes of the sessions and apps that a command has ended.
+func (s *State) forgetInMailboxes(ch *Change) {
 	if len(ch.Ended)+len(ch.RemovedApps) == 0 {
 		return
 	}
@@ -54,10 +55,11 @@ func (s *State) forget(ch *Change) {
 	for _, app := range ch.RemovedApps {
 		apps = append(apps, app.ID)
 	}
-	s.mail.Forget(s.Index, sessions, apps)
+	s.mail.Forget(ch.State.Index(), sessions, apps)
 }
 
-type registry struct{ *tables }
+// mailRegistry tells the mailboxes which apps and sessions exist.
+type mailRegistry struct{ state *Snapshot }
 
-func (r registry) HasApp(id uint16) bool     { return r.appsByID[id] != nil }
-func (r registry) HasSession(id uint64) bool { return r.sessions[id] != nil }
+func (r mailRegistry) HasApp(id uint16) bool     { return r.state.AppByID(id) != nil }
+func (r mailRegistry) HasSession(id uint64) bool { return r.state.sessionsByID.get(id) != nil }

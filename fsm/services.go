@@ -6,23 +6,23 @@ import (
 	"github.com/soe-router/soe/internal/names"
 )
 
-func (t *step) nameServices(c *NameServices) error {
-	e := t.apps[c.App]
-	if e == nil {
+func (t *transaction) nameServices(c *NameServices) error {
+	app := t.App(c.App)
+	if app == nil {
 		return noSuchApp(c.App)
 	}
 	var offers []Offer
 	for _, name := range distinct(c.Names) {
 		offers = append(offers, Offer{Name: name})
 	}
-	app, err := withServices(e.App, offers)
+	updated, err := withServices(app, offers)
 	if err != nil {
 		return err
 	}
-	if app != e.App {
-		t.changeApp(app)
+	if updated != app {
+		t.changeApp(updated)
 	}
-	t.result.Apps = []*App{app}
+	t.result.Apps = []*App{updated}
 	return nil
 }
 
@@ -38,23 +38,24 @@ func withServices(app *App, offers []Offer) (*App, error) {
 		ids[s.Name], nameOf[s.ID] = s.ID, s.Name
 	}
 
-	// Pins go first, so that a free id is not given to another name.
+	// Offers that pin an id are checked first, so that it is not given to another name.
 	offered, total := make(map[string]bool, len(offers)), len(app.Services)
 	for _, o := range offers {
 		if err := badRequest(names.CheckService(o.Name)); err != nil {
 			return nil, err
 		}
-		switch has := ids[o.Name]; {
+		switch known := ids[o.Name]; {
 		case offered[o.Name]:
 			return nil, refuse(CodeBadRequest, "service %q is listed twice", o.Name)
 		case o.ID < 0:
 			return nil, refuse(CodeBadRequest, "service %q asks for id %d; use 1 to 32767", o.Name, o.ID)
-		case has != 0 && o.ID != 0 && o.ID != has:
-			return nil, refuse(CodeConflict, "service %q of app %q has id %d, not %d", o.Name, app.Name, has, o.ID)
-		case has == 0 && nameOf[o.ID] != "":
+		case known != 0 && o.ID != 0 && o.ID != known:
+			return nil, refuse(CodeConflict, "service %q of app %q has id %d, not %d", o.Name, app.Name, known, o.ID)
+		case known == 0 && nameOf[o.ID] != "":
 			return nil, refuse(CodeConflict, "service id %d of app %q belongs to %q, not %q", o.ID, app.Name, nameOf[o.ID], o.Name)
-		case has == 0:
-			if total++; total > MaxServices {
+		case known == 0:
+			total++
+			if total > MaxServices {
 				return nil, refuse(CodeLimit, "app %q cannot have the service %q: the limit is %d service names", app.Name, o.Name, MaxServices)
 			}
 			if o.ID != 0 {

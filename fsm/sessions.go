@@ -7,49 +7,64 @@ import (
 	"slices"
 )
 
-func (t *tables) addSession(s *Session) {
-	e := t.appsByID[s.AppID]
-	t.sessions[s.ID], e.byToken[s.Token] = s, s
-	if s.Sn != 0 {
-		e.bySn[s.Sn] = s
+// addSession enters a session into every table that finds it.
+func (s *Snapshot) addSession(session *Session) {
+	s.sessionsByID.put(session.ID, session)
+	s.sessionsByToken.put(tokenKey{session.AppID, session.Token}, session)
+	if session.Sn != 0 {
+		s.instances.put(keyOfInstance(session.AppID, session.Sn), session)
 	}
-	t.sum.toggle(s)
+	s.sessionCounts.put(session.AppID, s.sessionCounts.get(session.AppID)+1)
+	s.sum.toggle(session)
 }
 
-func (t *step) login(c *Login) error {
+// removeSession undoes addSession.
+func (s *Snapshot) removeSession(session *Session) {
+	s.sessionsByID.delete(session.ID)
+	s.sessionsByToken.delete(tokenKey{session.AppID, session.Token})
+	if session.Sn != 0 {
+		s.instances.delete(keyOfInstance(session.AppID, session.Sn))
+	}
+	s.sessionCounts.put(session.AppID, s.sessionCounts.get(session.AppID)-1)
+	s.sum.toggle(session)
+}
+
+// login starts a session. A token that has one already gets that session, so a
+// login whose answer was lost can be repeated.
+func (t *transaction) login(c *Login) error {
 	session := c.Session
-	e := t.appsByID[session.AppID]
-	if e == nil {
+	app := t.AppByID(session.AppID)
+	if app == nil {
 		return refuse(CodeNotFound, "there is no app with id %d", session.AppID)
 	}
-	if known := e.byToken[session.Token]; known != nil {
+	if known := t.SessionByToken(app.ID, session.Token); known != nil {
 		t.result.Session = known
 		return nil
 	}
 	if err := session.check(); err != nil {
 		return err
 	}
-	if t.sessions[session.ID] != nil {
+	if t.sessionsByID.get(session.ID) != nil {
 		return refuse(CodeUnavailable, "session id %d is taken; try again", session.ID)
 	}
-	evicted, err := e.chooseSn(&session, c.Evict)
+	evicted, err := t.chooseSn(app, &session, c.Evict)
 	if err != nil {
 		return err
 	}
-	if evicted == nil && c.MaxSessions > 0 && len(e.byToken) >= c.MaxSessions {
-		return refuse(CodeLimit, "app %q has reached its limit of %d sessions", e.Name, c.MaxSessions)
+	if evicted == nil && c.MaxSessions > 0 && t.sessionCounts.get(app.ID) >= c.MaxSessions {
+		return refuse(CodeLimit, "app %q has reached its limit of %d sessions", app.Name, c.MaxSessions)
 	}
-	app, err := withServices(e.App, session.Services)
+	updated, err := withServices(app, session.Services)
 	if err != nil {
 		return err
 	}
 
 	if evicted != nil {
-		t.end(evicted, ReasonExpired)
-		app = t.departed(app)
+		t.endSession(evicted, ReasonExpired)
+		updated = t.withDeparture(updated)
 	}
-	if app != e.App {
-		t.changeApp(app)
+	if updated != app {
+		t.changeApp(updated)
 	}
 	t.addSession(&session)
 	t.change.Started, t.result.Session = []*Session{&session}, &session
@@ -69,44 +84,46 @@ func (s *Session) check() error {
 }
 
 // chooseSn sets the session's Sn, and returns the session that must end for it.
-func (e *appEntry) chooseSn(s *Session, evict uint64) (evicted *Session, err error) {
+func (t *transaction) chooseSn(app *App, s *Session, evict uint64) (evicted *Session, err error) {
 	if len(s.Services) == 0 {
 		s.Sn = 0
 		return nil, nil
 	}
 	if s.Sn != 0 {
-		holder := e.bySn[s.Sn]
+		holder := t.Instance(app.ID, s.Sn)
 		if holder != nil && holder.ID != evict {
-			return nil, refuse(CodeConflict, "instance %d of app %q is in use by session %d", s.Sn, e.Name, holder.ID)
+			return nil, refuse(CodeConflict, "instance %d of app %q is in use by session %d", s.Sn, app.Name, holder.ID)
 		}
 		return holder, nil
 	}
-	for sn := 1; sn <= MaxInstances; sn++ {
-		if e.bySn[uint8(sn)] == nil {
+	for sn := 1; sn <= maxInstances; sn++ {
+		if t.Instance(app.ID, uint8(sn)) == nil {
 			s.Sn = uint8(sn)
 			return nil, nil
 		}
 	}
-	return nil, refuse(CodeLimit, "app %q has reached the limit of %d instances with services", e.Name, MaxInstances)
+	return nil, refuse(CodeLimit, "app %q has reached the limit of %d instances with services", app.Name, maxInstances)
 }
 
-func (t *step) endSessions(c *EndSessions) error {
+// endSessions ends those that still exist, and records a departure in each app
+// that has lost an instance.
+func (t *transaction) endSessions(c *EndSessions) error {
 	if !slices.Contains([]string{ReasonLogout, ReasonExpired, ReasonKicked, ReasonBanned, ReasonRevoked}, c.Reason) {
 		return refuse(CodeBadRequest, "%.80q is no reason to end a session", c.Reason)
 	}
 	departures := map[uint16]*App{}
 	for _, id := range c.IDs {
-		session := t.sessions[id]
+		session := t.sessionsByID.get(id)
 		if session == nil {
 			continue
 		}
-		t.end(session, c.Reason)
+		t.endSession(session, c.Reason)
 		if session.Sn != 0 {
-			departures[session.AppID] = t.departed(t.appsByID[session.AppID].App)
+			departures[session.AppID] = t.withDeparture(t.AppByID(session.AppID))
 		}
 	}
-	for _, app := range sortApps(slices.Collect(maps.Values(departures))) {
-		t.changeApp(app)
+	for _, id := range slices.Sorted(maps.Keys(departures)) {
+		t.changeApp(departures[id])
 	}
 	t.result.Ended = len(t.change.Ended)
 	if c.Reason == ReasonKicked {
@@ -115,33 +132,33 @@ func (t *step) endSessions(c *EndSessions) error {
 	return nil
 }
 
-func (t *step) recordKicks() {
+// recordKicks writes the audit entries for the sessions that have just ended.
+func (t *transaction) recordKicks() {
 	for _, ending := range t.change.Ended {
-		app := t.appsByID[ending.Session.AppID].Name
-		if n := len(t.change.Ended); n > auditOneByOne {
-			t.record("session.kick", app, fmt.Sprintf("%d sessions", n))
+		app := t.AppByID(ending.Session.AppID).Name
+		if n := len(t.change.Ended); n > maxAuditPerCommand {
+			t.recordAudit("session.kick", app, fmt.Sprintf("%d sessions", n))
 			return
 		}
-		t.record("session.kick", app, fmt.Sprintf("session %d", ending.Session.ID))
+		t.recordAudit("session.kick", app, fmt.Sprintf("session %d", ending.Session.ID))
 	}
 }
 
-// end removes a session. If it had services, a new epoch begins, which the
-// caller must record in the app.
-func (t *step) end(s *Session, reason string) {
-	e := t.appsByID[s.AppID]
-	delete(t.sessions, s.ID)
-	delete(e.byToken, s.Token)
+// endSession removes a session. If it had services, a new epoch begins, which the
+// caller must record in the app with withDeparture.
+func (t *transaction) endSession(s *Session, reason string) {
+	t.removeSession(s)
 	if s.Sn != 0 {
-		delete(e.bySn, s.Sn)
-		t.Epoch++
+		t.counters.Epoch++
 	}
-	t.sum.toggle(s)
 	t.change.Ended = append(t.change.Ended, Ending{Session: s, Reason: reason})
 }
 
-func (t *step) departed(app *App) *App {
+// withDeparture returns a copy of the app that has lost an instance in this epoch.
+// A leader compares that with the epoch of a resent call, to tell whether an
+// instance that is gone may have run it (departures count, failover rule 5).
+func (t *transaction) withDeparture(app *App) *App {
 	changed := *app
-	changed.LastDeparture = t.Epoch
+	changed.LastDeparture = t.counters.Epoch
 	return &changed
 }

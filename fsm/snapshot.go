@@ -1,213 +1,119 @@
 package fsm
 
 import (
-	"bufio"
-	"bytes"
-	"crypto/sha256"
-	"encoding/binary"
-	"encoding/json"
-	"errors"
-	"fmt"
-	"io"
-	"maps"
+	"cmp"
+	"iter"
 	"slices"
+	"strings"
 )
 
-// A snapshot is a stream, so that a section may be larger than memory.
-//
-//	Snapshot = "SOESTATE" Version(1) Section... Record("") SHA-256(all before)
-//	Section  = Record(name) Record(value)... Record("")
-//	Record   = Length(4, big-endian) Bytes
-const (
-	snapshotMagic = "SOESTATE"
-	maxRecord     = MaxCommand
-)
-
-// A Snapshot is the state at one index, without the mailboxes. Later commands do not change it.
+// A Snapshot is the state at one index, without the mailboxes. It never changes,
+// and any number of goroutines may read it. A look-up that finds nothing returns nil.
 type Snapshot struct {
 	counters counters
-	apps     []*App
-	sessions []*Session
-	bans     []Ban
-	audit    []AuditEntry
+
+	// Only setApp and removeApp write to these.
+	appsByName table[string, *App]
+	appsByID   table[uint16, *App]
+
+	// Only addSession and removeSession write to these.
+	sessionsByID    table[uint64, *Session]
+	sessionsByToken table[tokenKey, *Session]
+	instances       table[instanceKey, *Session] // the sessions with services
+	sessionCounts   table[uint16, int]           // by app id
+
+	bans  []Ban        // in order of target
+	audit []AuditEntry // oldest first
+	// sum covers every app, session, ban and audit entry.
+	sum digest
 }
 
-// Snapshot captures the state. It copies pointers only.
-func (s *State) Snapshot() *Snapshot {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.snapshot()
+// counters are the scalars of the state. Their JSON is part of the snapshot format.
+type counters struct {
+	Index uint64 `json:"index"`
+	Term  uint64 `json:"term"`
+	// Epoch goes up whenever a session with services ends.
+	Epoch uint32 `json:"epoch"`
+	// LastAppID is where the search for a free app id last stopped.
+	LastAppID uint16 `json:"last_app_id"`
 }
 
-func (s *State) snapshot() *Snapshot {
-	return &Snapshot{s.counters, s.appList(), slices.Collect(maps.Values(s.sessions)), s.bans, slices.Clone(s.audit)}
+type tokenKey struct {
+	app   uint16
+	token string
 }
 
-// Write streams the snapshot. Equal states give equal bytes.
-func (s *Snapshot) Write(w io.Writer) error {
-	sum := sha256.New()
-	// The buffer keeps its first error and reports it in Flush.
-	out := bufio.NewWriterSize(io.MultiWriter(w, sum), 64<<10)
-	_, _ = out.Write(append([]byte(snapshotMagic), FormatVersion))
-	err := errors.Join(
-		writeSection(out, "counters", []counters{s.counters}),
-		writeSection(out, "apps", sortApps(s.apps)),
-		writeSection(out, "sessions", sortSessions(s.sessions)),
-		writeSection(out, "bans", s.bans),
-		writeSection(out, "audit", s.audit),
-	)
-	writeRecord(out, nil)
-	if err = errors.Join(err, out.Flush()); err != nil {
-		return err
-	}
-	_, err = w.Write(sum.Sum(nil))
-	return err
+func (k tokenKey) compare(other tokenKey) int {
+	return cmp.Or(cmp.Compare(k.app, other.app), strings.Compare(k.token, other.token))
 }
 
-func writeSection[T any](out *bufio.Writer, name string, values []T) error {
-	writeRecord(out, []byte(name))
-	for _, value := range values {
-		record, err := json.Marshal(value)
-		if err != nil {
-			return fmt.Errorf("snapshot section %s: %w", name, err)
-		}
-		writeRecord(out, record)
-	}
-	writeRecord(out, nil)
-	return nil
-}
+// An instanceKey is an app's id followed by an Sn, so that an app's instances
+// are next to each other in the table.
+type instanceKey uint32
 
-func writeRecord(out *bufio.Writer, record []byte) {
-	_, _ = out.Write(binary.BigEndian.AppendUint32(out.AvailableBuffer(), uint32(len(record))))
-	_, _ = out.Write(record)
-}
+func keyOfInstance(app uint16, sn uint8) instanceKey { return instanceKey(app)<<8 | instanceKey(sn) }
 
-// Restore replaces the state with a snapshot, which must be all that r holds.
-// After an error the state is as it was.
-func (s *State) Restore(r io.Reader) error {
-	t := newTables()
-	if err := t.read(bufio.NewReaderSize(r, 64<<10)); err != nil {
-		if errors.Is(err, ErrNewerFormat) {
-			return err
-		}
-		if errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) {
-			err = errors.New("it is cut short")
-		}
-		return fmt.Errorf("the snapshot is %w: %w", ErrDamaged, err)
-	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.tables = t
-	s.publish(Change{})
-	return nil
-}
-
-func (t *tables) read(r io.Reader) error {
-	sum := sha256.New()
-	in := io.TeeReader(r, sum)
-	header := make([]byte, len(snapshotMagic)+1)
-	if _, err := io.ReadFull(in, header); err != nil {
-		return err
-	}
-	if !bytes.HasPrefix(header, []byte(snapshotMagic)) {
-		return errors.New("it does not start like one")
-	}
-	if version := header[len(snapshotMagic)]; version > FormatVersion {
-		return fmt.Errorf("the snapshot has format %d, this node knows %d: %w", version, FormatVersion, ErrNewerFormat)
-	}
-	err := eachRecord(in, func(name []byte) error {
-		load := t.loader(string(name))
-		if load == nil {
-			return fmt.Errorf("it has the unknown section %.40q", name)
-		}
-		return eachRecord(in, load)
-	})
-	if err != nil {
-		return err
-	}
-	switch trailer, err := io.ReadAll(io.LimitReader(r, sha256.Size+1)); {
-	case err != nil:
-		return err
-	case len(trailer) < sha256.Size:
-		return io.ErrUnexpectedEOF
-	case !bytes.Equal(trailer, sum.Sum(nil)):
-		return errors.New("its checksum does not match")
-	case t.apps[ConsoleName] == nil:
-		return errors.New("it lacks the built-in app")
-	}
-	return nil
-}
-
-// eachRecord passes on records up to the empty one.
-func eachRecord(in io.Reader, use func([]byte) error) error {
-	var length [4]byte
-	var record bytes.Buffer
-	for {
-		if _, err := io.ReadFull(in, length[:]); err != nil {
-			return err
-		}
-		n := binary.BigEndian.Uint32(length[:])
-		if n == 0 {
-			return nil
-		}
-		if n > maxRecord {
-			return fmt.Errorf("a record claims %d bytes", n)
-		}
-		record.Reset()
-		if _, err := io.CopyN(&record, in, int64(n)); err != nil {
-			return err
-		}
-		if err := use(record.Bytes()); err != nil {
-			return err
-		}
+func newSnapshot() *Snapshot {
+	return &Snapshot{
+		appsByName:      newTable[string, *App](strings.Compare),
+		appsByID:        newTable[uint16, *App](cmp.Compare),
+		sessionsByID:    newTable[uint64, *Session](cmp.Compare),
+		sessionsByToken: newTable[tokenKey, *Session](tokenKey.compare),
+		instances:       newTable[instanceKey, *Session](cmp.Compare),
+		sessionCounts:   newTable[uint16, int](cmp.Compare),
 	}
 }
 
-// loader returns what takes a section's records. They arrive before the
-// checksum, so it trusts none of them.
-func (t *tables) loader(section string) func([]byte) error {
-	switch section {
-	case "counters":
-		return decoding(func(c *counters) bool { t.counters = *c; return true })
-	case "apps":
-		return decoding(func(app *App) bool {
-			if t.apps[app.Name] != nil || t.appsByID[app.ID] != nil {
-				return false
-			}
-			t.setApp(app)
-			return true
-		})
-	case "sessions":
-		return decoding(func(s *Session) bool {
-			e := t.appsByID[s.AppID]
-			if e == nil || t.sessions[s.ID] != nil || e.byToken[s.Token] != nil || e.bySn[s.Sn] != nil {
-				return false
-			}
-			t.addSession(s)
-			return true
-		})
-	case "bans":
-		return decoding(func(ban *Ban) bool {
-			ban.Expires = ban.Expires.UTC()
-			t.bans = append(t.bans, *ban)
-			t.sum.toggle(ban)
-			return true
-		})
-	case "audit":
-		return decoding(func(e *AuditEntry) bool { t.addAudit(*e); return true })
-	}
-	return nil
+// clone returns a copy that may be changed until it is published.
+func (s *Snapshot) clone() *Snapshot {
+	c := *s
+	c.appsByName, c.appsByID = s.appsByName.clone(), s.appsByID.clone()
+	c.sessionsByID, c.sessionsByToken = s.sessionsByID.clone(), s.sessionsByToken.clone()
+	c.instances, c.sessionCounts = s.instances.clone(), s.sessionCounts.clone()
+	return &c
 }
 
-func decoding[T any](add func(*T) (consistent bool)) func([]byte) error {
-	return func(record []byte) error {
-		value := new(T)
-		if json.Unmarshal(record, value) != nil {
-			return errors.New("a record cannot be read")
-		}
-		if !add(value) {
-			return errors.New("a record contradicts another")
-		}
-		return nil
-	}
+// Index returns the index of the last command applied.
+func (s *Snapshot) Index() uint64 { return s.counters.Index }
+
+// Term returns the term of the newest Begin.
+func (s *Snapshot) Term() uint64 { return s.counters.Term }
+
+// Counts returns the size of the state.
+func (s *Snapshot) Counts() Counts {
+	return Counts{Apps: s.appsByID.len() - 1, Sessions: s.sessionsByID.len(), Bans: len(s.bans)}
 }
+
+// App returns the app with the name.
+func (s *Snapshot) App(name string) *App { return s.appsByName.get(name) }
+
+// AppByID returns the app with the id.
+func (s *Snapshot) AppByID(id uint16) *App { return s.appsByID.get(id) }
+
+// Apps yields all apps in order of name, the console among them.
+func (s *Snapshot) Apps() iter.Seq[*App] { return s.appsByName.all() }
+
+// SessionByToken returns the app's session whose Token is the given one.
+func (s *Snapshot) SessionByToken(app uint16, token string) *Session {
+	return s.sessionsByToken.get(tokenKey{app, token})
+}
+
+// Sessions yields all sessions in order of id.
+func (s *Snapshot) Sessions() iter.Seq[*Session] { return s.sessionsByID.all() }
+
+// Instance returns the app's session with the instance number.
+func (s *Snapshot) Instance(app uint16, sn uint8) *Session {
+	return s.instances.get(keyOfInstance(app, sn))
+}
+
+// Instances yields the app's sessions with services, in order of Sn.
+func (s *Snapshot) Instances(app uint16) iter.Seq[*Session] {
+	return s.instances.between(keyOfInstance(app, 0), keyOfInstance(app, maxInstances)+1)
+}
+
+// Bans returns the ban list, which may still have some that have expired. It is
+// the same slice in every snapshot until a PutBans replaces it.
+func (s *Snapshot) Bans() []Ban { return s.bans }
+
+// Audit returns the newest 1000 admin changes, oldest first.
+func (s *Snapshot) Audit() []AuditEntry { return slices.Clone(s.audit) }

@@ -111,9 +111,11 @@ func TestADamagedOrNewerSnapshotLeavesTheStateAlone(t *testing.T) {
 			t.Errorf("got %v and %+v, want %v", err, l.Counts(), c.want)
 		}
 	}
-	l.last = Change{}
 	equal(t, "a good snapshot", l.Restore(bytes.NewReader(snapshot)), nil)
-	equal(t, "its change", l.last, Change{Term: 1, Epoch: 1})
+	equal(t, "its term and epoch", []any{l.Snapshot().Term(), l.Snapshot().counters.Epoch}, []any{uint64(1), uint32(1)})
+	if change, open := <-l.feed.Changes(); open {
+		t.Errorf("the feed went on after a restore, with %+v", change)
+	}
 }
 
 func TestANewerCommandIsNoRefusal(t *testing.T) {

@@ -1,104 +1,140 @@
 package fsm
 
 import (
-	"net/netip"
-	"time"
+	"sync"
+	"sync/atomic"
 
+	"github.com/soe-router/soe/fsm/mailbox"
 	"github.com/soe-router/soe/internal/names"
 )
 
-// The built-in app exists in every state. Its key is configuration, so the
-// state holds none for it.
-const (
-	ConsoleID   = names.ConsoleAppID
-	ConsoleName = names.ConsoleApp
-)
+// A State is one node's copy of the replicated state. It is safe for concurrent use.
+type State struct {
+	// writeMu lets one Apply or Restore run at a time, hand-over to the feeds
+	// included, which keeps every feed in the order of the log.
+	writeMu sync.Mutex
 
-// Values reached through a pointer or slice in this file are never changed
-// once the state has handed them out: a change replaces them. That lets
-// watchers and snapshots keep them without a lock.
-
-// An App is an entry of the registry.
-type App struct {
-	Name          string    `json:"name"`
-	ID            uint16    `json:"id"`
-	PublicKey     []byte    `json:"public_key,omitempty"`
-	PreviousKey   []byte    `json:"previous_key,omitempty"`
-	PreviousUntil time.Time `json:"previous_until,omitzero"`
-	MayCall       []string  `json:"may_call,omitempty"`
-	Services      []Service `json:"services,omitempty"`
-	// LastDeparture is the epoch that began when a session of this app with
-	// services last ended. A new app starts with the current epoch.
-	LastDeparture uint32 `json:"last_departure"`
+	// mu guards feeds. It is also held while current and mail change, so that its
+	// holder sees both at one index.
+	mu      sync.Mutex
+	current atomic.Pointer[Snapshot]
+	mail    *mailbox.State
+	feeds   []*Feed // replaced, never modified
 }
 
-// A Service is a name with the id that it got at first use.
-type Service struct {
-	Name string `json:"name"`
-	ID   int16  `json:"id"`
+// New returns the state of a new cluster, which holds only the console app.
+func New() *State {
+	first := newSnapshot()
+	first.counters = counters{Epoch: 1, LastAppID: ConsoleID}
+	first.setApp(&App{Name: names.ConsoleApp, ID: ConsoleID, MayCall: []string{"*"}, LastDeparture: first.counters.Epoch})
+	s := &State{mail: mailbox.New()}
+	s.current.Store(first)
+	return s
 }
 
-// An Offer is a service as one session provides it.
-type Offer struct {
-	Name       string `json:"name"`
-	ID         int16  `json:"id,omitempty"`
-	Idempotent bool   `json:"idempotent,omitempty"`
+// Snapshot returns the state as of the last command applied.
+func (s *State) Snapshot() *Snapshot { return s.current.Load() }
+
+// Apply runs the encoded command of the log entry with this index and term.
+// A refusal is an *Error, and is the same on every node. Any other error means
+// that this node cannot read the command, and must apply no later one.
+func (s *State) Apply(index, term uint64, data []byte) (Result, error) {
+	c, err := decode(data)
+	if err == nil && c.Mail != nil {
+		err = s.mail.AwaitRoom()
+	}
+	if err != nil {
+		return Result{}, err
+	}
+	s.writeMu.Lock()
+	defer s.writeMu.Unlock()
+
+	s.mu.Lock()
+	result, change, err := s.apply(index, term, &c)
+	feeds := s.feeds
+	s.mu.Unlock()
+
+	if change != nil {
+		for _, feed := range feeds {
+			feed.send(change)
+		}
+	}
+	return result, err
 }
 
-// A Session is one login. It outlives connections and leaders.
-type Session struct {
-	ID    uint64 `json:"id"`
-	AppID uint16 `json:"app_id"`
-	Sn    uint8  `json:"sn,omitempty"`
-	// Token is a digest of the client's token, unique within the app.
-	Token     string        `json:"token"`
-	Services  []Offer       `json:"services,omitempty"`
-	Name      string        `json:"name,omitempty"`
-	SDK       string        `json:"sdk,omitempty"`
-	Address   string        `json:"address,omitempty"`
-	Heartbeat time.Duration `json:"heartbeat"`
-	Grace     time.Duration `json:"grace"`
-	Started   time.Time     `json:"started"`
+// apply runs a command with mu held. There is no change to report for a refusal,
+// or for a command to the mailboxes.
+func (s *State) apply(index, term uint64, c *Command) (Result, *Change, error) {
+	// Even a refusal advances the index. The copy shares the previous one's tables.
+	next := *s.Snapshot()
+	next.counters.Index = index
+	defer s.current.Store(&next)
+
+	if !c.validIn(term, next.counters.Term) {
+		return Result{}, nil, refuse(CodeUnavailable, "the leader changed; try again")
+	}
+	if c.Mail != nil {
+		outcome, err := s.mail.Apply(index, c.At.UnixMilli(), c.Mail, mailRegistry{&next})
+		return Result{Mail: outcome}, nil, err
+	}
+	tx := transaction{Snapshot: next.clone(), command: c}
+	if err := tx.run(term); err != nil {
+		return Result{}, nil, err
+	}
+	next = *tx.Snapshot
+	change := tx.change
+	change.State, change.Epoch = &next, next.counters.Epoch
+	s.forgetInMailboxes(&change)
+	return tx.result, &change, nil
 }
 
-// A Ban shuts out an app or a range of addresses. Exactly one of App and CIDR
-// is set, and that is the ban's identity.
-type Ban struct {
-	App     string       `json:"app,omitempty"`
-	CIDR    netip.Prefix `json:"cidr,omitzero"`
-	Reason  string       `json:"reason,omitempty"`
-	Expires time.Time    `json:"expires,omitzero"`
+// validIn reports whether the command may be applied from a log entry of
+// entryTerm, to a state whose newest Begin was in stateTerm.
+func (c *Command) validIn(entryTerm, stateTerm uint64) bool {
+	return c.Term == 0 || c.Term == entryTerm && (c.Begin != nil || c.Term == stateTerm)
 }
 
-// An AuditEntry records one admin change.
-type AuditEntry struct {
-	Index  uint64    `json:"index"`
-	At     time.Time `json:"at"`
-	By     string    `json:"by,omitempty"`
-	Action string    `json:"action"`
-	Target string    `json:"target"`
-	Detail string    `json:"detail,omitempty"`
+// A transaction is one command being applied to a private clone of the state,
+// with what it has done so far.
+type transaction struct {
+	*Snapshot
+	command *Command
+	change  Change
+	result  Result
 }
 
-// An Ending is a session that has ended, and why.
-type Ending struct {
-	Session *Session
-	Reason  string
+// run dispatches on the kind of command. A new kind gets a field in Command and
+// a case here.
+func (t *transaction) run(term uint64) error {
+	switch c := t.command; {
+	case c.Begin != nil:
+		t.counters.Term = term
+	case c.PutApps != nil:
+		return t.putApps(c.PutApps)
+	case c.DeleteApp != nil:
+		return t.deleteApp(c.DeleteApp.Name)
+	case c.NameServices != nil:
+		return t.nameServices(c.NameServices)
+	case c.PutBans != nil:
+		return t.putBans(c.PutBans)
+	case c.Login != nil:
+		return t.login(c.Login)
+	case c.EndSessions != nil:
+		return t.endSessions(c.EndSessions)
+	case c.Note != nil:
+		t.recordAudit(c.Note.Action, c.Note.Target, c.Note.Detail)
+	default:
+		return refuse(CodeBadRequest, "the command is empty")
+	}
+	return nil
 }
 
-// A Change is what one command did. A watcher handles its fields in the order
-// in which they are declared.
-type Change struct {
-	// Term is that of the newest Begin.
-	Term uint64
-	// Apps were created or changed, by a departure or a new service too.
-	Apps        []*App
-	Ended       []Ending
-	RemovedApps []*App
-	Started     []*Session
-	// Bans is the whole list if BansChanged.
-	Bans        []Ban
-	BansChanged bool
-	// Epoch is the epoch after the command.
-	Epoch uint32
+// Counts is the size of a state.
+type Counts struct {
+	Apps     int // without the console
+	Sessions int
+	Bans     int
 }
+
+// Counts returns the size of the state. It is short for Snapshot().Counts().
+func (s *State) Counts() Counts { return s.Snapshot().Counts() }

@@ -57,7 +57,7 @@ func (l *blacklist) match(app, address string, now time.Time) *fsm.Ban {
 // Banned returns a *wire.Error if a ban shuts out the app or the address. Any
 // node can tell, from the blacklist that it has applied.
 func (r *Router) Banned(app, address string) error {
-	bans, l := r.cluster.State().Bans(), r.blacklist.Load()
+	bans, l := r.cluster.State().Snapshot().Bans(), r.blacklist.Load()
 	if len(bans) == 0 {
 		return nil
 	}

@@ -29,7 +29,7 @@ func (r *request) getAudit() (any, error) {
 		return nil, err
 	}
 	entries := []adminapi.AuditEntry{}
-	for _, entry := range r.router.cluster.State().Audit() {
+	for _, entry := range r.router.cluster.State().Snapshot().Audit() {
 		entries = append(entries, adminapi.AuditEntry(entry))
 	}
 	return adminapi.Audit{Entries: entries}, nil

@@ -25,6 +25,9 @@ func (t *term) startMail() {
 	d := delivery.New(t.mail.state, t.core, t.mail.writer, r.cfg.Limits.MaxPayload)
 	r.spawn(func() {
 		t.mail.writer.Run(t.ctx, t.commitMail, func(out mailbox.Outcome, tickets []*scheduler.PendingPost) {
+			if t.follower.catchUp(t.ctx) != nil {
+				return
+			}
 			t.answerPosts(out.Posts, tickets)
 			d.Committed(out)
 		})

@@ -19,13 +19,13 @@ import (
 // A term is this node's time as the leader. It starts with an empty routing
 // state and every session detached, and follows the replicated state from there.
 type term struct {
-	router  *Router
-	number  uint64
-	core    *scheduler.Scheduler
-	ctx     context.Context
-	cancel  context.CancelFunc
-	unwatch func()
-	mail    mail
+	router   *Router
+	number   uint64
+	core     *scheduler.Scheduler
+	ctx      context.Context
+	cancel   context.CancelFunc
+	follower follower
+	mail     mail
 	// enforcing makes an admin's change wait for a check that is under way.
 	enforcing sync.Mutex
 
@@ -73,10 +73,16 @@ func (r *Router) startTerm(number uint64) *term {
 		conns: make(map[*conn]struct{}), watchers: make(map[*conn]*watcher),
 	}
 	t.ctx, t.cancel = context.WithCancel(r.ctx)
-	t.unwatch = r.cluster.State().Watch(t.apply)
-	if t.ctx.Err() != nil {
-		t.unwatch()
+	whole, feed := r.cluster.State().Subscribe()
+	if whole.State.Term() != number || r.ctx.Err() != nil {
+		feed.Close()
+		t.cancel()
 		return nil // a successor has begun already
+	}
+	t.apply(whole)
+	t.follower.feed, t.follower.handled = feed, whole.State.Index()
+	if !r.spawn(func() { t.follower.run(t.ctx, number, t.apply); t.cancel() }) {
+		feed.Close()
 	}
 	t.startMail()
 	t.every(tickInterval, t.tick)
@@ -90,7 +96,6 @@ func (r *Router) startTerm(number uint64) *term {
 // close sends every client away to find the new leader.
 func (t *term) close(why string) {
 	t.cancel()
-	t.unwatch()
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	last := goAwayFrame(wire.CodeMoved, why)
@@ -112,16 +117,12 @@ func (t *term) broadcast(f wire.Frame) {
 }
 
 // apply follows one change of the replicated state.
-func (t *term) apply(change fsm.Change) {
-	if change.Term != t.number {
-		t.cancel()
-		return
-	}
+func (t *term) apply(change *fsm.Change) {
 	turn := t.newTurn()
 	defer turn.batch.Flush()
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.core.Apply(turn, change)
+	t.core.Apply(turn, *change)
 
 	now := turn.batch.Now()
 	for _, record := range change.Apps {
@@ -148,7 +149,7 @@ func (t *term) apply(change fsm.Change) {
 		t.publishRegister(turn.batch, s, "login", "")
 	}
 	if change.BansChanged {
-		t.bans, t.recheck = newBlacklist(change.Bans), now
+		t.bans, t.recheck = newBlacklist(change.State.Bans()), now
 	}
 }
 
@@ -206,6 +207,9 @@ func (t *term) commit(cmd fsm.Command) (fsm.Result, error) {
 	defer cancel()
 	cmd.Term, cmd.At = t.number, time.Now().UTC()
 	result, err := t.router.cluster.Apply(ctx, cmd)
+	if err == nil {
+		err = t.follower.catchUp(ctx)
+	}
 	return result, clusterError(err)
 }
 
@@ -215,6 +219,9 @@ func (t *term) verify() error {
 	defer cancel()
 	// The node may have lost this term and won another.
 	err := t.router.cluster.Verify(ctx)
+	if err == nil {
+		err = t.follower.catchUp(ctx)
+	}
 	if view, _ := t.router.cluster.View(); err != nil || view.Leading != t.number {
 		return errNoQuorum()
 	}

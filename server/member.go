@@ -40,9 +40,9 @@ func (m member) Status(ctx context.Context) (nodes []router.NodeStatus) {
 
 // consoleStatus is Status in the public types, which the console uses.
 func (m member) consoleStatus(ctx context.Context) admin.Status {
-	s := m.Status(ctx)
-	status := admin.Status{Cluster: s.Cluster, Leader: s.Leader, Term: s.Term, Nodes: []admin.NodeStatus{}}
-	for _, n := range s.Nodes {
+	view, _ := m.Node.View()
+	status := admin.Status{Cluster: view.ClusterID, Leader: view.Leader, Term: view.Term, Nodes: []admin.NodeStatus{}}
+	for _, n := range m.Status(ctx) {
 		status.Nodes = append(status.Nodes, admin.NodeStatus{
 			Member: admin.Member(n.Member), PeerAddress: n.PeerAddress, Version: n.Version, Gossip: n.Gossip,
 			Connections: n.Connections, Applied: n.Applied, Lag: n.Lag, Hash: n.Hash, HashIndex: n.HashIndex, StoreError: n.StoreError,

@@ -37,7 +37,15 @@ func (w *world) apply(cmd fsm.Command, term uint64) (fsm.Result, error) {
 		panic(err)
 	}
 	w.index++
-	return w.state.Apply(w.index, term, data)
+	result, err := w.state.Apply(w.index, term, data)
+	for w.feed != nil && len(w.feed.Changes()) > 0 {
+		change := <-w.feed.Changes()
+		l := w.leaders[change.State.Term()-1]
+		if cmd.Begin == nil {
+			l.learn(func() { l.follow(*change) })
+		}
+	}
+	return result, err
 }
 
 func (w *world) elect() {
@@ -50,13 +58,12 @@ func (w *world) elect() {
 	if _, err := w.apply(fsm.Command{Begin: &fsm.Begin{}}, l.term); err != nil {
 		panic(err)
 	}
-	follow := l.follow // the whole state comes first, and at once
-	w.state.Watch(func(change fsm.Change) {
-		if change.Term == l.term {
-			follow(change)
-		}
-	})
-	follow = func(change fsm.Change) { l.learn(func() { l.follow(change) }) }
+	if w.feed != nil {
+		w.feed.Close()
+	}
+	whole, feed := w.state.Subscribe()
+	w.feed = feed
+	l.follow(*whole)
 	for app := firstTarget; app < firstTarget+uint16(w.Targets) && l.term > 1; app++ {
 		if l.find(func(s *session) bool { return s.AppID == app && slices.Contains(s.Services, offerAgain) }) == nil {
 			w.reach(unoffered)

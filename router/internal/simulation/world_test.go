@@ -28,6 +28,7 @@ type world struct {
 	trace  io.Writer
 
 	state   *fsm.State
+	feed    *fsm.Feed // the newest leader's
 	index   uint64
 	leaders []*leader // by term, from 1
 	clients []*client // every process that there has been

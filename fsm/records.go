@@ -1,0 +1,90 @@
+package fsm
+
+import (
+	"net/netip"
+	"time"
+
+	"github.com/soe-router/soe/internal/names"
+)
+
+// ConsoleID is the id of the built-in app, as which admins log in. It exists in
+// every state. Its key is configuration, so the state holds none for it.
+const ConsoleID = names.ConsoleAppID
+
+// A record is never modified once the state has handed it out: a change replaces
+// it. The JSON of these types is part of the log and snapshot formats.
+
+// An App is an entry of the registry.
+type App struct {
+	Name string `json:"name"`
+	ID   uint16 `json:"id"`
+	// PublicKey is the Ed25519 key that logins are checked against. During a
+	// rotation, PreviousKey also works until PreviousUntil.
+	PublicKey     []byte    `json:"public_key,omitempty"`
+	PreviousKey   []byte    `json:"previous_key,omitempty"`
+	PreviousUntil time.Time `json:"previous_until,omitzero"`
+	// MayCall holds its permissions: "*", "app" or "app/pattern".
+	MayCall []string `json:"may_call,omitempty"`
+	// Services has every name that was ever given an id.
+	Services []Service `json:"services,omitempty"`
+	// LastDeparture is the epoch that began when a session of this app with
+	// services last ended. A new app starts with the current epoch.
+	LastDeparture uint32 `json:"last_departure"`
+}
+
+// A Service is a name with the id that it got at first use.
+type Service struct {
+	Name string `json:"name"`
+	ID   int16  `json:"id"`
+}
+
+// An Offer is a service as one session provides it.
+type Offer struct {
+	Name string `json:"name"`
+	ID   int16  `json:"id,omitempty"`
+	// Idempotent says that a call may safely run twice.
+	Idempotent bool `json:"idempotent,omitempty"`
+}
+
+// A Session is one login. It outlives connections and leaders.
+type Session struct {
+	ID    uint64 `json:"id"`
+	AppID uint16 `json:"app_id"`
+	// Sn is the instance number, or 0 for a session without services.
+	Sn uint8 `json:"sn,omitempty"`
+	// Token is a digest of the client's token, unique within the app.
+	Token    string  `json:"token"`
+	Services []Offer `json:"services,omitempty"`
+	// Name and SDK are what the client says of itself.
+	Name string `json:"name,omitempty"`
+	SDK  string `json:"sdk,omitempty"`
+	// Address is where its first login came from.
+	Address string `json:"address,omitempty"`
+	// Heartbeat is the interval between its heartbeats, and Grace how long it
+	// lasts without a connection.
+	Heartbeat time.Duration `json:"heartbeat"`
+	Grace     time.Duration `json:"grace"`
+	Started   time.Time     `json:"started"`
+}
+
+// A Ban shuts out an app or a range of addresses. Exactly one of App and CIDR
+// is set, and that is the ban's identity.
+type Ban struct {
+	App    string       `json:"app,omitempty"`
+	CIDR   netip.Prefix `json:"cidr,omitzero"`
+	Reason string       `json:"reason,omitempty"`
+	// Expires is zero for a ban without an end.
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// An AuditEntry records one admin change.
+type AuditEntry struct {
+	// Index is that of the command that made the change.
+	Index uint64    `json:"index"`
+	At    time.Time `json:"at"`
+	By    string    `json:"by,omitempty"`
+	// Action is a name such as "app.add", and Target is what it was done to.
+	Action string `json:"action"`
+	Target string `json:"target"`
+	Detail string `json:"detail,omitempty"`
+}
