@@ -24,8 +24,8 @@ func (b *testbed) backup() []byte {
 	return backup.Bytes()
 }
 
-// regrow starts the reseeded n2 beside two empty nodes, with the same --peers.
-func (b *testbed) regrow(oldCluster string, summary Summary, apps []string) {
+// rebuildAround starts the restored n2 beside two empty nodes, with the same peers.
+func (b *testbed) rebuildAround(oldCluster string, summary Summary, apps []string) {
 	must(b.t, errors.Join(os.RemoveAll(b.folder("n1")), os.RemoveAll(b.folder("n3"))))
 	b.start("n1", "n3", "n2")
 	b.healthy()
@@ -53,7 +53,7 @@ func TestARestoredNodeFoundsANewClusterWithTheBackupsState(t *testing.T) {
 	summary, err := Restore(b.folder("n2"), bytes.NewReader(backup))
 	must(t, err)
 	onlyFile(t, summary.Replaced, datadir.LogFile)
-	b.regrow(cluster, summary, apps)
+	b.rebuildAround(cluster, summary, apps)
 	if appsOf(b.node("n1"))[later] {
 		t.Error("a write from after the backup survived the restore")
 	}
@@ -73,7 +73,7 @@ func TestRecoverGoesOnFromTheLastNode(t *testing.T) {
 	b.start("n2", "n1")
 	b.logged("another cluster")
 	b.kill("n1", "n2")
-	b.regrow(cluster, summary, apps)
+	b.rebuildAround(cluster, summary, apps)
 }
 
 func TestRecoverRefusesAFolderWithNoCluster(t *testing.T) {
@@ -104,7 +104,7 @@ func TestADamagedBackupIsRefusedBeforeAnythingChanges(t *testing.T) {
 		}
 	}
 	newer := slices.Clone(backup)
-	newer[len(backupMagic)]++
+	newer[len("SOEBACKUP")]++
 	if _, err := Restore(b.folder("new"), bytes.NewReader(newer)); !errors.Is(err, fsm.ErrNewerFormat) {
 		t.Errorf("a newer backup gave %v", err)
 	}

@@ -3,7 +3,6 @@ package cluster
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -12,15 +11,19 @@ import (
 	"strings"
 	"time"
 
+	"github.com/soe-router/soe/cluster/internal/membership"
 	"github.com/soe-router/soe/internal/names"
 )
 
-// Limits of a Config.
+// MaxMembers is the largest number of nodes in a cluster.
+const MaxMembers = membership.Max
+
 const (
-	MinKeyLength = 16
-	MaxMembers   = 32
-	maxAddress   = 260 // the longest DNS name and a port
-	maxVersion   = 64
+	minKeyLength = 16
+	// maxAddress has room for the longest DNS name and a port. Together with
+	// maxVersion, it keeps a node's profile small enough to gossip.
+	maxAddress = 260
+	maxVersion = 64
 )
 
 // Config describes one node.
@@ -30,30 +33,37 @@ type Config struct {
 	// DataDir is created if need be, and is locked while the node is open.
 	DataDir string
 
-	// PeerListen is the address for Raft, relayed clients and calls between nodes.
+	// PeerListen is the address for Raft, relayed clients and requests between
+	// nodes. It defaults to ":7421".
 	PeerListen string
 	// PeerListener, if set, is used in place of PeerListen. Open takes it over.
 	PeerListener net.Listener
-	// PeerAdvertise is where other nodes dial this one; a DNS name stays a name.
-	// It defaults to the entry of Peers that leads to this node, or else to the
-	// listen address, with the IP at which peers see the node if that names no host.
+	// PeerAdvertise is where other nodes dial this one. A DNS name is resolved at
+	// each dial. It defaults to the entry of Peers that leads to this node, or
+	// else to the listen address. If that names no host, the node uses its own
+	// IP on a connection with a peer.
 	PeerAdvertise string
-	// GossipListen is bound for TCP and UDP. Its port may be 0.
+	// GossipListen is bound for TCP and UDP. Its port may be 0. It defaults to
+	// any free port on the peer port's IP.
 	GossipListen string
-	// Peers are the founders' peer addresses. A node that is not among them
-	// joins through them. With none, an empty node founds a cluster of one.
+	// Peers are the peer addresses of the nodes that found the cluster. A node
+	// that is not among them joins through them. With none, a node with an empty
+	// folder founds a cluster of one.
 	Peers []string
 
-	// Key authenticates and encrypts the peer and gossip ports. Without it they
-	// stay closed. PreviousKey is accepted too, and used with nodes that lack Key.
-	Key, PreviousKey string
+	// ClusterKey authenticates and encrypts the peer and gossip ports, and has at
+	// least 16 characters. Without it both ports stay closed.
+	ClusterKey string
+	// ClusterKeyPrevious is used with the nodes that do not have ClusterKey yet.
+	ClusterKeyPrevious string
 
-	// ClientAddress, Version and Load are gossiped to the other nodes. Load is
-	// called about once a second and may be nil.
+	// ClientAddress and Version are gossiped to the other nodes.
 	ClientAddress, Version string
-	Load                   func() int
+	// Load, if set, is called about once a second, and its result is gossiped.
+	Load func() int
 	// Relayed is given, and then owns, each stream that another node opened with
-	// DialLeader. It runs on a goroutine of its own, and Close does not wait for it.
+	// DialLeader. client is the client's address, and via the other node's name.
+	// It runs on a goroutine of its own, and Close does not wait for it.
 	Relayed func(conn net.Conn, client, via string)
 	// Logger may be nil. Raft and memberlist log to it at the debug level.
 	Logger *slog.Logger
@@ -63,17 +73,20 @@ type Config struct {
 
 // tuning is what tests replace: the network, the disk, and a few sizes and waits.
 type tuning struct {
-	dial         func(ctx context.Context, network, address string) (net.Conn, error)
-	wrapPackets  func(net.PacketConn) net.PacketConn
-	beforeWrite  func() error
-	logEntries   uint64 // taken into a snapshot at a time, and kept behind one
-	compactEvery time.Duration
-	patience     time.Duration // before a node logs why it is not in a working cluster
+	dial        func(ctx context.Context, network, address string) (net.Conn, error)
+	wrapPackets func(net.PacketConn) net.PacketConn
+	beforeWrite func() error
+	// snapshotEntries is how many entries make a snapshot due, and how many are
+	// kept behind it. Raft checks that every one to two snapshotIntervals.
+	snapshotEntries  uint64
+	snapshotInterval time.Duration
+	// warnAfter is how long a node waits for its cluster before it logs why.
+	warnAfter time.Duration
 }
 
-func (c Config) withDefaults() (Config, error) {
+func (c Config) withDefaults() Config {
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))
-	c.Key, c.PreviousKey = strings.TrimSpace(c.Key), strings.TrimSpace(c.PreviousKey)
+	c.ClusterKey, c.ClusterKeyPrevious = strings.TrimSpace(c.ClusterKey), strings.TrimSpace(c.ClusterKeyPrevious)
 	c.Version = c.Version[:min(len(c.Version), maxVersion)]
 	if c.Load == nil {
 		c.Load = func() int { return 0 }
@@ -81,51 +94,56 @@ func (c Config) withDefaults() (Config, error) {
 	if c.tuning.dial == nil {
 		c.tuning.dial = new(net.Dialer).DialContext
 	}
-	c.tuning.logEntries = cmp.Or(c.tuning.logEntries, 8192)
-	c.tuning.compactEvery = cmp.Or(c.tuning.compactEvery, 2*time.Second)
-	c.tuning.patience = cmp.Or(c.tuning.patience, 3*time.Second)
+	c.tuning.snapshotEntries = cmp.Or(c.tuning.snapshotEntries, 8192)
+	c.tuning.snapshotInterval = cmp.Or(c.tuning.snapshotInterval, 2*time.Second)
+	c.tuning.warnAfter = cmp.Or(c.tuning.warnAfter, 3*time.Second)
 
 	var peers []string
 	for _, peer := range c.Peers {
-		if peer = strings.TrimSpace(peer); peer != "" && !slices.Contains(peers, peer) {
+		peer = strings.TrimSpace(peer)
+		if peer != "" && !slices.Contains(peers, peer) {
 			peers = append(peers, peer)
 		}
 	}
 	c.Peers = peers
-	return c, c.check()
+	return c
 }
 
-func (c Config) check() error {
+func (c Config) validate() error {
+	const shortKey = "a cluster key needs at least %d characters; `soe keygen` prints one"
 	switch {
 	case names.CheckApp(c.Name) != nil:
-		return fmt.Errorf(`node name %.80q must be 1 to %d ASCII letters, digits, ".", "_" and "-"; set --name`, c.Name, names.MaxApp)
+		return configErrorf("Name", `node name %.80q must be 1 to %d ASCII letters, digits, ".", "_" and "-"; set Config.Name`, c.Name, names.MaxApp)
 	case c.DataDir == "":
-		return errors.New("the node needs a data folder; set --data-dir")
-	case c.Key == "" && len(c.Peers) > 0:
-		return errors.New("--peers needs --cluster-key; `soe keygen` prints one")
-	case c.Key == "" && c.PreviousKey != "":
-		return errors.New("--cluster-key-previous needs --cluster-key")
-	case c.Key != "" && len(c.Key) < MinKeyLength, c.PreviousKey != "" && len(c.PreviousKey) < MinKeyLength:
-		return fmt.Errorf("a cluster key needs at least %d characters; `soe keygen` prints one", MinKeyLength)
+		return configErrorf("DataDir", "the node needs a data folder; set Config.DataDir")
+	case c.ClusterKey == "" && len(c.Peers) > 0:
+		return configErrorf("ClusterKey", "Config.Peers needs Config.ClusterKey; `soe keygen` prints one")
+	case c.ClusterKey == "" && c.ClusterKeyPrevious != "":
+		return configErrorf("ClusterKey", "Config.ClusterKeyPrevious needs Config.ClusterKey")
+	case c.ClusterKey != "" && len(c.ClusterKey) < minKeyLength:
+		return configErrorf("ClusterKey", shortKey, minKeyLength)
+	case c.ClusterKeyPrevious != "" && len(c.ClusterKeyPrevious) < minKeyLength:
+		return configErrorf("ClusterKeyPrevious", shortKey, minKeyLength)
 	case len(c.Peers) > MaxMembers:
-		return fmt.Errorf("--peers lists %d nodes; the limit is %d", len(c.Peers), MaxMembers)
+		return configErrorf("Peers", "Config.Peers lists %d nodes; the limit is %d", len(c.Peers), MaxMembers)
 	case len(c.ClientAddress) > maxAddress:
-		return fmt.Errorf("the advertised client address is longer than %d bytes", maxAddress)
+		return configErrorf("ClientAddress", "the advertised client address is longer than %d bytes", maxAddress)
 	}
 	for _, peer := range c.Peers {
-		if err := checkAddress(peer); err != nil {
-			return fmt.Errorf("--peers: %w", err)
+		if err := checkPeerAddress(peer); err != nil {
+			return configErrorf("Peers", "Config.Peers: %v", err)
 		}
 	}
 	if c.PeerAdvertise != "" {
-		if err := checkAddress(c.PeerAdvertise); err != nil {
-			return fmt.Errorf("--peer-advertise: %w", err)
+		if err := checkPeerAddress(c.PeerAdvertise); err != nil {
+			return configErrorf("PeerAdvertise", "Config.PeerAdvertise: %v", err)
 		}
 	}
 	return nil
 }
 
-func checkAddress(address string) error {
+// checkPeerAddress accepts an address that another node could dial.
+func checkPeerAddress(address string) error {
 	host, port, err := net.SplitHostPort(address)
 	if number, _ := strconv.Atoi(port); err != nil || number < 1 || number > 65535 || len(address) > maxAddress {
 		return fmt.Errorf("%.80q is not HOST:PORT, such as soe-0.soe:7421", address)

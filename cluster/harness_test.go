@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/wait"
 )
 
 const (
@@ -37,13 +38,15 @@ type testbed struct {
 	configure func(*Config)
 	peers     []string
 
-	mu     sync.Mutex
-	nodes  map[string]*Node
-	dns    map[string]string
-	owners map[string]string // of real addresses
-	cut    map[[2]string]bool
-	full   map[string]bool
+	// serial numbers the apps and messages that a test creates.
 	serial atomic.Int64
+
+	mu     sync.Mutex         // guards the maps
+	nodes  map[string]*Node   // the running ones, by name
+	dns    map[string]string  // the real address behind each name
+	owners map[string]string  // the node at each real address
+	cut    map[[2]string]bool // the links that lose everything, as from and to
+	full   map[string]bool    // the nodes whose disks take no writes
 }
 
 func newTestbed(t testing.TB, founders ...string) *testbed {
@@ -79,7 +82,10 @@ func threeNodes(t testing.TB, configure ...func(*Config)) *testbed {
 	return b
 }
 
-func shortLog(c *Config) { c.tuning.logEntries, c.tuning.compactEvery = 32, 50*time.Millisecond }
+// shortLog makes a node take snapshots and compact its log often.
+func shortLog(c *Config) {
+	c.tuning.snapshotEntries, c.tuning.snapshotInterval = 32, 50*time.Millisecond
+}
 
 func (b *testbed) folder(name string) string { return filepath.Join(b.dir, name) }
 
@@ -90,7 +96,7 @@ func (b *testbed) open(name string, change ...func(*Config)) (*Node, error) {
 	b.dns[name+".test:7421"], b.owners[listener.Addr().String()] = listener.Addr().String(), name
 	b.mu.Unlock()
 	cfg := Config{
-		Name: name, DataDir: b.folder(name), Peers: b.peers, Key: testKey, Version: "v-test", ClientAddress: name + ".test:7420",
+		Name: name, DataDir: b.folder(name), Peers: b.peers, ClusterKey: testKey, Version: "v-test", ClientAddress: name + ".test:7420",
 		PeerListener: listener, PeerAdvertise: name + ".test:7421", GossipListen: "127.0.0.1:0",
 		Logger: slog.New(slog.NewTextHandler(&b.logs, nil)).With("node", name),
 		Relayed: func(conn net.Conn, client, via string) {
@@ -99,8 +105,8 @@ func (b *testbed) open(name string, change ...func(*Config)) (*Node, error) {
 			_, _ = io.Copy(conn, conn)
 		},
 		tuning: tuning{
-			patience: 200 * time.Millisecond,
-			dial:     func(ctx context.Context, _, address string) (net.Conn, error) { return b.dial(ctx, name, address) },
+			warnAfter: 200 * time.Millisecond,
+			dial:      func(ctx context.Context, _, address string) (net.Conn, error) { return b.dial(ctx, name, address) },
 			wrapPackets: func(conn net.PacketConn) net.PacketConn {
 				b.mu.Lock()
 				defer b.mu.Unlock()
@@ -145,7 +151,7 @@ func (b *testbed) startWith(name string, change func(*Config)) *Node {
 	return n
 }
 
-// kill closes nodes with no goodbye, as the death of their process would.
+// kill closes nodes without telling the others, as the death of their process would.
 func (b *testbed) kill(names ...string) {
 	for _, name := range names {
 		must(b.t, b.take(name).stop(false))
@@ -154,6 +160,7 @@ func (b *testbed) kill(names ...string) {
 
 func (b *testbed) stop(name string) { must(b.t, b.take(name).Close()) }
 
+// take forgets a running node and returns it.
 func (b *testbed) take(name string) *Node {
 	b.mu.Lock()
 	defer b.mu.Unlock()
@@ -224,7 +231,7 @@ func (b *testbed) dial(ctx context.Context, from, address string) (net.Conn, err
 		return nil, syscall.ECONNREFUSED
 	}
 	for b.isCut(from, address) {
-		if !sleep(ctx, 10*time.Millisecond) {
+		if !wait.Sleep(ctx, 10*time.Millisecond) {
 			return nil, ctx.Err()
 		}
 	}
@@ -360,7 +367,7 @@ func (b *testbed) keepWriting() (stop func() []string) {
 	var acknowledged [3][]string
 	for i := range acknowledged {
 		writers.Go(func() {
-			for sleep(ctx, 10*time.Millisecond) {
+			for wait.Sleep(ctx, 10*time.Millisecond) {
 				if app, err := b.tryWrite(300 * time.Millisecond); err == nil {
 					acknowledged[i] = append(acknowledged[i], app)
 				}

@@ -4,21 +4,20 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"log"
 	"log/slog"
 
 	"github.com/hashicorp/go-hclog"
 )
 
-// Raft and memberlist call every missed heartbeat an error. Their lines go to
-// the debug level, and this package says once what an operator needs to know.
-
-func raftLogger(to *slog.Logger) hclog.Logger {
+// newRaftLogger sends Raft's lines to the debug level. Raft calls every missed
+// heartbeat an error, so this package says once what an operator needs to know.
+func newRaftLogger(to *slog.Logger) hclog.Logger {
 	logger := hclog.NewInterceptLogger(&hclog.LoggerOptions{Output: io.Discard, Level: hclog.Off})
 	logger.RegisterSink(raftSink{to.With("library", "raft")})
 	return logger
 }
 
+// A raftSink is an hclog.SinkAdapter that writes to a slog.Logger.
 type raftSink struct{ to *slog.Logger }
 
 func (s raftSink) Accept(_ string, level hclog.Level, message string, args ...any) {
@@ -33,8 +32,4 @@ func (s raftSink) Accept(_ string, level hclog.Level, message string, args ...an
 		texts = append(texts, fmt.Sprint(arg))
 	}
 	s.to.Debug(message, texts...)
-}
-
-func gossipLogger(to *slog.Logger) *log.Logger {
-	return slog.NewLogLogger(to.With("library", "memberlist").Handler(), slog.LevelDebug)
 }

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/soe-router/soe/cluster/internal/mailstore"
+	"github.com/soe-router/soe/cluster/internal/transport"
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/fsm/mailbox"
 )
@@ -45,13 +46,13 @@ func TestMailboxesReachANewNodeBySnapshotAndSurviveARestart(t *testing.T) {
 	must(t, os.RemoveAll(b.folder("n3")))
 	b.post(100, 10<<10)
 	leader := b.node(b.leader())
-	b.eventually("the log is cut", func() bool { first, _ := leader.logs.FirstIndex(); return first > 20 })
+	b.eventually("the log is cut", func() bool { first, _ := leader.logCache.FirstIndex(); return first > 20 })
 	b.post(5, 100) // so that the mailboxes that are sent are ahead of their snapshot
 	b.start("n3")
 	b.healthy()
 	b.wantMessages(105)
 	b.eventually("no snapshot holds a copy of the messages", func() bool {
-		list, _ := b.node("n3").store.snapshots.List()
+		list, _ := b.node("n3").store.Snapshots.List()
 		return len(list) > 0 && list[0].Size < 10<<10
 	})
 
@@ -74,14 +75,14 @@ func TestTheLogIsBoundedByBytes(t *testing.T) {
 	b.startSession()
 	const size = 2 << 20
 	b.post((snapshotBytes+trailingBytes)/size+4, size)
-	b.eventually("the log is cut", func() bool { first, _ := n.logs.FirstIndex(); return first > 5 })
+	b.eventually("the log is cut", func() bool { first, _ := n.logCache.FirstIndex(); return first > 5 })
 }
 
 func TestAFollowerCatchesUpOnLargeEntriesInPieces(t *testing.T) {
 	b := threeNodes(t)
 	b.startSession()
 	b.kill("n3")
-	b.post(9, requestBytes/2)
+	b.post(9, transport.MaxRequestBytes/2)
 	b.start("n3")
 	b.wantMessages(9)
 }

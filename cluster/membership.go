@@ -5,38 +5,46 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/soe-router/soe/cluster/internal/membership"
+	"github.com/soe-router/soe/cluster/internal/transport"
 	"github.com/soe-router/soe/fsm"
 )
 
 // joinTimeout bounds one request to be admitted.
 const joinTimeout = 5 * time.Second
 
-// lockMembers lets one change of membership be checked and made at a time.
-func (n *Node) lockMembers(ctx context.Context) (unlock func(), err error) {
+// lockMembership lets the leader check and make one change of members at a time.
+func (n *Node) lockMembership(ctx context.Context) (unlock func(), err error) {
 	select {
-	case n.membersLock <- struct{}{}:
+	case n.membershipLock <- struct{}{}:
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	unlock = func() { n.refresh(); <-n.membersLock }
-	if n.leading() == 0 {
+	unlock = func() {
+		n.refreshView()
+		<-n.membershipLock
+	}
+	if n.leadingTerm() == 0 {
 		unlock()
 		return nil, ErrNotLeader
 	}
 	return unlock, nil
 }
 
-// changeMembers stops the node if the change does not reach its own disk. Raft
-// adopts the new members even then, and would count its quorums among others
-// than the rest of the cluster does. A restart reads the members from the log.
+// changeMembers commits a change of members, and stops the node if the change
+// does not reach its own disk. Raft adopts the new members even then, and would
+// count its majorities among other voters than the rest of the cluster does. A
+// restart mends that, because it reads the members from the log.
 func (n *Node) changeMembers(ctx context.Context, change func() raft.IndexFuture) error {
 	return n.write(ctx, func() error {
 		future := change()
 		err := future.Error()
+		// An entry that has an index was tried, and these two errors come later.
 		if err != nil && !errors.Is(err, raft.ErrLeadershipLost) && !errors.Is(err, raft.ErrRaftShutdown) && future.Index() != 0 {
 			n.fail(fmt.Errorf("cannot write a change of members to %s; free some space, and start the node again: %w", n.cfg.DataDir, err))
 		}
@@ -44,61 +52,71 @@ func (n *Node) changeMembers(ctx context.Context, change func() raft.IndexFuture
 	})
 }
 
-// admit adds a node without a vote, corrects its address, or gives it its vote
-// in place of the older disks of the same name.
-func (n *Node) admit(req request) error {
-	if err := checkAddress(req.Address); err != nil {
+func (n *Node) removeServer(ctx context.Context, id raft.ServerID) error {
+	return n.changeMembers(ctx, func() raft.IndexFuture { return n.raft.RemoveServer(id, 0, 0) })
+}
+
+// admit is the leader's side of a join request. It adds the caller without a
+// vote, or corrects its address, or gives it a vote once it has caught up.
+//
+// A node that has lost its folder comes back with its old name and a new id. The
+// entries of its former ids are its predecessors, and it replaces them.
+func (n *Node) admit(req transport.Request) error {
+	if err := checkPeerAddress(req.Address); err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(n.ctx, joinTimeout)
 	defer cancel()
-	unlock, err := n.lockMembers(ctx)
+	unlock, err := n.lockMembership(ctx)
 	if err != nil {
 		return err
 	}
 	defer unlock()
 
-	members, name, wish := n.members(), nameOf(req.From), newServer(req.From, req.Address)
-	listed, known := findMember(members, req.From)
-	namesakes := slices.DeleteFunc(slices.Clone(members), func(m raft.Server) bool { return nameOf(m.ID) != name || m.ID == req.From })
-	for _, a := range n.askMembers(ctx, surveyTimeout, namesakes) {
-		if a.err == nil {
-			return fmt.Errorf("the name %s belongs to the live member at %s; give this node another --name", name, a.address)
-		}
+	members, name := n.members(), membership.Name(req.From)
+	listed, known := membership.Find(members, req.From)
+	predecessors := slices.DeleteFunc(slices.Clone(members), func(m raft.Server) bool { return membership.Name(m.ID) != name || m.ID == req.From })
+	if live := answered(n.pollMembers(ctx, reconcileTimeout, predecessors)); len(live) > 0 {
+		return fmt.Errorf("the name %s belongs to the live member at %s; give this node another Config.Name", name, live[0].address)
 	}
-	if !known && len(namesakes) == 0 && len(members) >= MaxMembers {
+	if !known && len(predecessors) == 0 && len(members) >= MaxMembers {
 		return fmt.Errorf("the cluster has %d members, which is the limit", len(members))
 	}
 
+	// A predecessor keeps its vote until the caller is ready to take it over.
 	promote := known && req.Vote && listed.Suffrage != raft.Voter
-	for _, old := range namesakes {
+	for _, old := range predecessors {
 		if promote || old.Suffrage != raft.Voter {
-			if err := n.changeMembers(ctx, func() raft.IndexFuture { return n.raft.RemoveServer(old.ID, 0, 0) }); err != nil {
+			if err := n.removeServer(ctx, old.ID); err != nil {
 				return err
 			}
 			n.log.Info("a member was replaced by a new disk of the same name", "member", name)
 		}
 	}
-	if known && listed.Address != wish.Address {
-		n.transport.retiring.Store(&listed.Address)
-		defer n.transport.retiring.Store(nil)
+
+	wanted := membership.NewServer(req.From, req.Address)
+	if known && listed.Address != wanted.Address {
+		end := n.transport.BeginAddressChange(listed.Address)
+		defer end()
 	}
 	switch {
 	case promote:
-		if err = n.changeMembers(ctx, func() raft.IndexFuture { return n.raft.AddVoter(wish.ID, wish.Address, 0, 0) }); err == nil {
-			n.log.Info("a member has joined", "member", name, "address", req.Address)
+		if err := n.changeMembers(ctx, func() raft.IndexFuture { return n.raft.AddVoter(wanted.ID, wanted.Address, 0, 0) }); err != nil {
+			return err
 		}
-	case listed.Address != wish.Address:
-		// A voter keeps its vote and gets the new address.
-		err = n.changeMembers(ctx, func() raft.IndexFuture { return n.raft.AddNonvoter(wish.ID, wish.Address, 0, 0) })
+		n.log.Info("a member has joined", "member", name, "address", req.Address)
+	case listed.Address != wanted.Address:
+		// Given a voter, AddNonvoter changes its address and leaves it its vote.
+		return n.changeMembers(ctx, func() raft.IndexFuture { return n.raft.AddNonvoter(wanted.ID, wanted.Address, 0, 0) })
 	}
-	return err
+	return nil
 }
 
-// Remove takes a node out of the cluster. If it is running it stays out, and it
-// asks to join again when it is next started. A refusal is an *fsm.Error.
+// Remove takes a node out of the cluster. If that node is running it stays out,
+// and it asks to join again when it is next started. Remove refuses, with an
+// *fsm.Error, to remove the leader or to leave the cluster without a working majority.
 func (n *Node) Remove(ctx context.Context, name string) error {
-	unlock, err := n.lockMembers(ctx)
+	unlock, err := n.lockMembership(ctx)
 	if err != nil {
 		return err
 	}
@@ -106,38 +124,55 @@ func (n *Node) Remove(ctx context.Context, name string) error {
 	if name == n.cfg.Name {
 		return refusal(fsm.CodeConflict, "node %s is the leader; run `soe node transfer` first", name)
 	}
-	var leaving, staying []raft.Server
+	// A name has two entries while a new folder replaces an old one.
+	var leaving, remainingVoters []raft.Server
 	for _, m := range n.members() {
-		if nameOf(m.ID) == name && m.ID != n.id {
+		if membership.Name(m.ID) == name && m.ID != n.id {
 			leaving = append(leaving, m)
 		} else if m.Suffrage == raft.Voter {
-			staying = append(staying, m)
+			remainingVoters = append(remainingVoters, m)
 		}
 	}
 	if len(leaving) == 0 {
 		view, _ := n.View()
-		return unknownNode(name, view)
+		return unknownNodeError(name, view)
 	}
-
-	// Gossip takes a second or two to notice a death, so ask each voter itself.
-	var unfit []string
-	for i, a := range n.askMembers(ctx, greetTimeout, staying) {
-		if a.err != nil || a.StoreError != "" {
-			unfit = append(unfit, nameOf(staying[i].ID))
-		}
-	}
-	if err := ctx.Err(); err != nil {
+	if err := n.checkQuorumWithout(ctx, name, remainingVoters); err != nil {
 		return err
 	}
-	if fit := len(staying) - len(unfit); fit < quorum(len(staying)) {
-		return refusal(fsm.CodeConflict, "removing %s would break the quorum: it would leave %d voters, of which %d must work and %d do; first bring back or remove %v",
-			name, len(staying), quorum(len(staying)), fit, unfit)
-	}
 	for _, m := range leaving {
-		if err := n.changeMembers(ctx, func() raft.IndexFuture { return n.raft.RemoveServer(m.ID, 0, 0) }); err != nil {
+		if err := n.removeServer(ctx, m.ID); err != nil {
 			return err
 		}
 	}
 	n.log.Info("a member was removed", "member", name)
 	return nil
+}
+
+// checkQuorumWithout makes sure that a majority of the voters that would remain
+// is working. It asks each of them, since gossip takes a second or two to notice
+// a death.
+func (n *Node) checkQuorumWithout(ctx context.Context, name string, voters []raft.Server) error {
+	var failing []string
+	for i, p := range n.pollMembers(ctx, transport.HandshakeTimeout, voters) {
+		if p.err != nil || p.StoreError != "" {
+			failing = append(failing, membership.Name(voters[i].ID))
+		}
+	}
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	if working, quorum := len(voters)-len(failing), membership.Quorum(len(voters)); working < quorum {
+		return refusal(fsm.CodeConflict, "removing %s would break the quorum: it would leave %d voters, of which %d must work and %d do; first bring back or remove %v",
+			name, len(voters), quorum, working, failing)
+	}
+	return nil
+}
+
+func unknownNodeError(name string, view View) error {
+	var names []string
+	for _, m := range view.Members {
+		names = append(names, m.Name)
+	}
+	return refusal(fsm.CodeNotFound, "there is no node %.80q; the members are %s", name, strings.Join(names, ", "))
 }

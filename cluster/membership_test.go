@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"errors"
-	"net"
 	"os"
 	"strings"
 	"sync/atomic"
@@ -11,6 +10,8 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/soe-router/soe/cluster/internal/membership"
+	"github.com/soe-router/soe/cluster/internal/transport"
 	"github.com/soe-router/soe/fsm"
 )
 
@@ -21,7 +22,7 @@ func TestAColdStartWorksInEveryOrder(t *testing.T) {
 			b := newTestbed(t, "n1", "n2", "n3")
 			names := strings.Fields(order)
 			b.start(names[:2]...)
-			b.logged("a new cluster needs every node in --peers: " + names[2])
+			b.logged("a new cluster needs every node in Config.Peers: " + names[2])
 			if id := b.view(names[0]).ClusterID + b.view(names[1]).ClusterID; id != "" {
 				t.Fatal("two of three founded a cluster")
 			}
@@ -72,20 +73,7 @@ func TestANodeFindsItselfInPeersAndKeepsThatName(t *testing.T) {
 		t.Errorf("n2 is listed at %q", got)
 	}
 	if got, want := b.member("n1", "n4").PeerAddress, b.node("n4").listener.Addr().String(); got != want {
-		t.Errorf("n4, which is not in --peers, is listed at %q, not %q", got, want)
-	}
-}
-
-func TestAnUnspecifiedListenHostBecomesTheIPThatPeersSee(t *testing.T) {
-	book := addressBook{listening: &net.TCPAddr{IP: net.IPv6unspecified, Port: 7421}}
-	if _, sure := book.own(); sure {
-		t.Error("the address is sure before any peer was met")
-	}
-	for _, ip := range []string{"127.0.0.1", "192.0.2.1", "127.0.0.1"} {
-		book.seenAt(&net.TCPAddr{IP: net.ParseIP(ip)})
-	}
-	if address, sure := book.own(); address != "192.0.2.1:7421" || !sure {
-		t.Errorf("the address is %s", address)
+		t.Errorf("n4, which is not in Config.Peers, is listed at %q, not %q", got, want)
 	}
 }
 
@@ -98,14 +86,14 @@ func TestTheFirstNodeWithoutItsDiskWaitsAndThenReplacesItself(t *testing.T) {
 	b.cutLink("n1", "n2")
 	b.cutLink("n1", "n3")
 	b.start("n1")
-	b.logged("a new cluster needs every node in --peers")
+	b.logged("a new cluster needs every node in Config.Peers")
 	if view := b.view("n1"); view.ClusterID != "" || view.Ready {
 		t.Fatalf("an empty node that reaches no peer has the view %+v", view)
 	}
 
 	b.heal()
 	b.healthy()
-	if _, listed := findMember(b.node("n2").members(), oldID); listed || b.view("n1").ClusterID != cluster {
+	if _, listed := membership.Find(b.node("n2").members(), oldID); listed || b.view("n1").ClusterID != cluster {
 		t.Errorf("the members are %v of cluster %s", b.node("n2").members(), b.view("n1").ClusterID)
 	}
 	b.converged(apps...)
@@ -121,9 +109,9 @@ func TestAnEmptyNodeHelpsNoStaleOneToLead(t *testing.T) {
 	must(t, os.RemoveAll(b.folder(wiped)))
 	b.start(stale, wiped)
 	b.eventually("the stale node stands for election", func() bool { return b.member(stale, stale).Role != RoleFollower })
-	vote := &raft.RequestVoteRequest{RPCHeader: b.node(stale).transport.header(), Term: 99, LastLogIndex: 99, LastLogTerm: 99}
+	vote := &raft.RequestVoteRequest{RPCHeader: b.node(stale).transport.Header(), Term: 99, LastLogIndex: 99, LastLogTerm: 99}
 	for _, m := range b.node(stale).members() {
-		if nameOf(m.ID) == wiped {
+		if membership.Name(m.ID) == wiped {
 			wantError(t, b.node(stale).transport.RequestVote(m.ID, m.Address, vote, new(raft.RequestVoteResponse)), "it is member "+wiped)
 		}
 	}
@@ -201,7 +189,8 @@ func TestFoundingThatStoppedBetweenTermAndEntryIsFinished(t *testing.T) {
 		writes.Store(0)
 		_, err := b.open("n1", alone, func(c *Config) {
 			c.tuning.beforeWrite = func() error {
-				if writes.Add(1) == failing {
+				count := writes.Add(1)
+				if count == failing {
 					return syscall.ENOSPC
 				}
 				return nil
@@ -211,7 +200,8 @@ func TestFoundingThatStoppedBetweenTermAndEntryIsFinished(t *testing.T) {
 			wantError(t, err, "found the cluster")
 			break
 		}
-		if b.kill("n1"); failing == 10 {
+		b.kill("n1")
+		if failing == 10 {
 			t.Fatal("no failed write stopped the founding")
 		}
 	}
@@ -222,7 +212,7 @@ func TestFoundingThatStoppedBetweenTermAndEntryIsFinished(t *testing.T) {
 func TestANodeInNoClusterGetsNoRaftConnection(t *testing.T) {
 	b := newTestbed(t, "n1", "n2", "n3")
 	b.start("n1", "n2")
-	_, _, err := b.node("n1").dial(t.Context(), "n2.test:7421", request{Kind: kindRaft, To: b.node("n2").id})
+	_, _, err := b.node("n1").port.Dial(t.Context(), "n2.test:7421", transport.Request{Kind: transport.KindRaft, To: b.node("n2").id})
 	wantError(t, err, "in no cluster")
 }
 
@@ -254,7 +244,7 @@ func TestAFollowersAddressChangesWhileItIsSentEntries(t *testing.T) {
 		_ = b.onLeader(func(n *Node) error {
 			follower := b.node(b.running(n.cfg.Name)[0])
 			for _, address := range []string{follower.listener.Addr().String(), follower.cfg.PeerAdvertise} {
-				if err := n.admit(request{From: follower.id, Address: address}); err != nil {
+				if err := n.admit(transport.Request{From: follower.id, Address: address}); err != nil {
 					return err
 				}
 			}
@@ -270,5 +260,5 @@ func TestASecondClusterAmongThePeersIsReported(t *testing.T) {
 	b.stop("n2")
 	b.peers = []string{"n1.test:7421", "n2.test:7421"}
 	b.start("n2")
-	b.logged("--peers leads to a second cluster")
+	b.logged("Config.Peers leads to a second cluster")
 }

@@ -11,10 +11,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/soe-router/soe/cluster/internal/storage"
 	"github.com/soe-router/soe/fsm"
 )
 
-func alone(c *Config) { c.Key, c.Peers = "", nil }
+func alone(c *Config) { c.ClusterKey, c.Peers = "", nil }
 
 func TestAClusterReplicatesWhatItsLeaderApplies(t *testing.T) {
 	b := threeNodes(t)
@@ -24,7 +25,7 @@ func TestAClusterReplicatesWhatItsLeaderApplies(t *testing.T) {
 		_, err := n.Apply(t.Context(), putApp("no spaces"))
 		return err
 	})
-	if !isRefusal(err) {
+	if !storage.IsRefusal(err) {
 		t.Errorf("a bad command gave %v, want the state's refusal", err)
 	}
 	must(t, b.onLeader(func(n *Node) error { return n.Verify(t.Context()) }))
@@ -44,7 +45,7 @@ func TestAClusterReplicatesWhatItsLeaderApplies(t *testing.T) {
 func TestTheStateHasTheTermBeforeTheViewSaysLeading(t *testing.T) {
 	b := newTestbed(t)
 	n := b.startWith("n1", alone)
-	must(t, n.untilView(t.Context(), func(v View) bool { return v.Leading != 0 }))
+	must(t, n.waitForView(t.Context(), func(v View) bool { return v.Leading != 0 }))
 	term := n.State().Snapshot().Term()
 	if view := b.view("n1"); view.Leading != term || view.Leader != "n1" || !view.Ready {
 		t.Errorf("the view is %+v while the state's term is %d", view, term)
@@ -102,7 +103,7 @@ func TestANodeWithoutAKeyOpensNoPortAndCanBeGrownLater(t *testing.T) {
 	var address string
 	b.startWith("n1", func(c *Config) { alone(c); address = c.PeerListener.Addr().String() })
 	app := b.write()
-	if n := b.node("n1"); n.listener != nil || n.gossip.port != nil {
+	if n := b.node("n1"); n.listener != nil || n.gossip.BoundIP() != nil {
 		t.Errorf("a node without a key listens at %s", address)
 	}
 	if err := b.node("n1").Transfer(t.Context(), ""); !errors.Is(err, ErrAlone) {
@@ -123,7 +124,7 @@ func TestANodeWithoutAKeyOpensNoPortAndCanBeGrownLater(t *testing.T) {
 
 	b.stop("n2")
 	_, err := b.open("n2", alone)
-	wantError(t, err, "several nodes", "--cluster-key")
+	wantError(t, err, "several nodes", "Config.ClusterKey")
 }
 
 func TestOnlyANodeOnItsOwnMayBeRenamed(t *testing.T) {
@@ -149,17 +150,21 @@ func TestABadConfigurationIsRefusedWithItsCause(t *testing.T) {
 	must(t, err)
 	defer taken.Close()
 	for want, change := range map[string]func(*Config){
-		"--name":                 func(c *Config) { c.Name = "a/b" },
-		"--data-dir":             func(c *Config) { c.DataDir = "" },
-		"needs --cluster-key":    func(c *Config) { c.Key, c.Peers = "", []string{"n1.test:7421"} },
-		"at least 16 characters": func(c *Config) { c.Key = "short" },
-		"is not HOST:PORT":       func(c *Config) { c.Peers = []string{"n1.test"} },
-		"names no host":          func(c *Config) { c.PeerAdvertise = "0.0.0.0:7421" },
-		"--gossip-listen":        func(c *Config) { c.GossipListen = taken.Addr().String() },
-		"--peer-listen":          func(c *Config) { c.PeerListener.Close(); c.PeerListener, c.PeerListen = nil, taken.Addr().String() },
+		"Config.Name":             func(c *Config) { c.Name = "a/b" },
+		"Config.DataDir":          func(c *Config) { c.DataDir = "" },
+		"needs Config.ClusterKey": func(c *Config) { c.ClusterKey, c.Peers = "", []string{"n1.test:7421"} },
+		"at least 16 characters":  func(c *Config) { c.ClusterKey = "short" },
+		"is not HOST:PORT":        func(c *Config) { c.Peers = []string{"n1.test"} },
+		"names no host":           func(c *Config) { c.PeerAdvertise = "0.0.0.0:7421" },
+		"Config.GossipListen":     func(c *Config) { c.GossipListen = taken.Addr().String() },
+		"Config.PeerListen":       func(c *Config) { c.PeerListener.Close(); c.PeerListener, c.PeerListen = nil, taken.Addr().String() },
 	} {
 		_, err := b.open("n1", change)
 		wantError(t, err, want)
+	}
+	_, err = b.open("n1", func(c *Config) { c.Name = "" })
+	if mistake, ok := errors.AsType[*ConfigError](err); !ok || mistake.Field != "Name" {
+		t.Errorf("an empty name gave %#v", err)
 	}
 	// None of those failures kept the folder locked.
 	b.start("n1")

@@ -1,15 +1,13 @@
 package cluster
 
-import (
-	"context"
-	"time"
-)
+import "context"
 
 // A signal wakes one goroutine. Raising it twice before that wakes it once.
 type signal chan struct{}
 
 func newSignal() signal { return make(signal, 1) }
 
+// raise never blocks.
 func (s signal) raise() {
 	select {
 	case s <- struct{}{}:
@@ -17,7 +15,7 @@ func (s signal) raise() {
 	}
 }
 
-// wait returns false when ctx has ended.
+// wait returns true once the signal is raised, or false once ctx has ended.
 func (s signal) wait(ctx context.Context) bool {
 	select {
 	case <-s:
@@ -27,9 +25,11 @@ func (s signal) wait(ctx context.Context) bool {
 	}
 }
 
-// A broadcast wakes all who wait. Its owner's lock guards it.
+// A broadcast wakes every goroutine that waits for it. Unlike a sync.Cond, it can
+// be used in a select. The lock of the struct that holds it guards it.
 type broadcast struct{ ch chan struct{} }
 
+// next returns a channel that the next fire closes.
 func (b *broadcast) next() <-chan struct{} {
 	if b.ch == nil {
 		b.ch = make(chan struct{})
@@ -37,28 +37,22 @@ func (b *broadcast) next() <-chan struct{} {
 	return b.ch
 }
 
-func (b *broadcast) wake() {
+func (b *broadcast) fire() {
 	if b.ch != nil {
 		close(b.ch)
 		b.ch = nil
 	}
 }
 
-// sleep returns false when ctx has ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
-}
+// A condition reports whether it holds, and gives a channel that is closed when
+// that may have changed.
+type condition func() (holds bool, changed <-chan struct{})
 
-// until checks a condition again each time that the channel it returns is closed.
-func (n *Node) until(ctx context.Context, check func() (done bool, changed <-chan struct{})) error {
+// waitUntil waits for a condition. It returns errClosed if the node closes first.
+func (n *Node) waitUntil(ctx context.Context, check condition) error {
 	for {
-		done, changed := check()
-		if done {
+		holds, changed := check()
+		if holds {
 			return nil
 		}
 		select {

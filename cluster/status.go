@@ -8,108 +8,32 @@ import (
 	"time"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/soe-router/soe/cluster/internal/transport"
 )
 
-// A status is what a node tells a peer about itself.
-type status struct {
-	ID      raft.ServerID `json:"id"`
-	Cluster string        `json:"cluster,omitempty"`
-	Members []raft.Server `json:"members,omitempty"`
-	Keys    []string      `json:"keys"`
-	Boot    string        `json:"boot"`
-	Gossip  string        `json:"gossip,omitempty"`
-	Profile profile       `json:"profile"`
-
-	Role    string `json:"role"`
-	Term    uint64 `json:"term"`
-	Leading bool   `json:"leading,omitempty"`
-	// Orphaned is set when the node has given its leader up.
-	Orphaned  bool   `json:"orphaned,omitempty"`
-	LastTerm  uint64 `json:"last_term"`
-	LastIndex uint64 `json:"last_index"`
-
-	Applied    uint64 `json:"applied"`
-	Hash       string `json:"hash"`
-	StoreError string `json:"store_error,omitempty"`
-}
-
-func (n *Node) status() *status {
-	s := &status{
-		ID: n.id, Cluster: n.clusterID(), Members: n.members(),
-		Keys: n.keys.protocols(), Boot: n.boot, Gossip: n.gossip.address(), Profile: n.gossip.own(),
-		Role: n.role(), Term: n.raft.CurrentTerm(), Leading: n.leading() != 0,
-		StoreError: n.store.problem(),
-	}
-	// The log stands still once the node is orphaned, so ask in this order.
-	s.Orphaned = s.Role != RoleLeader && n.contact.orphaned(s.Term)
-	s.LastIndex = n.raft.LastIndex()
-	var last raft.Log
-	if n.logs.GetLog(s.LastIndex, &last) == nil {
-		s.LastTerm = last.Term
-	} else if list, _ := n.store.snapshots.List(); len(list) > 0 {
-		s.LastTerm = list[0].Term
-	}
-	s.Applied, s.Hash = n.machine.state.Hash()
-	return s
-}
-
-// An answer is a node's status, or why there is none.
-type answer struct {
-	*status
-	address string
-	err     error
-}
-
-// ask gets the status of the member with this id, or without one of whoever is
-// at the address.
-func (n *Node) ask(ctx context.Context, id raft.ServerID, address string) answer {
-	if id == n.id {
-		return answer{status: n.status(), address: address}
-	}
-	conn, rep, err := n.dial(ctx, address, request{Kind: kindStatus, To: id})
-	if err == nil {
-		if conn.Close(); rep.Status == nil {
-			err = errors.New("it sent no status")
-		}
-	}
-	return answer{rep.Status, address, err}
-}
-
-// askMembers asks all at once, and returns the answers in the same order.
-func (n *Node) askMembers(ctx context.Context, timeout time.Duration, members []raft.Server) []answer {
-	return askAll(ctx, timeout, members, func(ctx context.Context, member raft.Server) answer {
-		return n.ask(ctx, member.ID, n.addresses.of(member))
-	})
-}
-
-func askAll[T any](ctx context.Context, timeout time.Duration, targets []T, ask func(context.Context, T) answer) []answer {
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	answers := make([]answer, len(targets))
-	var asking sync.WaitGroup
-	for i, target := range targets {
-		asking.Go(func() { answers[i] = ask(ctx, target) })
-	}
-	asking.Wait()
-	return answers
-}
+// inspectTimeout is how long Inspect waits for a member.
+const inspectTimeout = 500 * time.Millisecond
 
 // A MemberStatus is a member as it describes itself when asked.
 type MemberStatus struct {
 	Member
-	// Reachable says whether it answered. If not, it is not Alive whatever
-	// gossip still says, Error says why, and the fields after Error are zero.
+	// Reachable says whether it answered. If it did not, Alive is false whatever
+	// gossip still says, and the fields after Error are zero.
 	Reachable bool
-	Error     string
+	// Error is why it did not answer.
+	Error string
 
+	// Term is its current Raft term.
 	Term uint64
 	// Applied is the index of the last command in its state, and Lag how far
 	// that is behind the furthest member's.
 	Applied, Lag uint64
-	// Members with the same HashIndex have the same Hash.
+	// Hash is a digest of its state at HashIndex. Members with the same
+	// HashIndex have the same Hash.
 	Hash      string
 	HashIndex uint64
-	// StoreError is why its last write to disk failed.
+	// StoreError is why its last write to disk failed, or "".
 	StoreError string
 }
 
@@ -117,53 +41,109 @@ type MemberStatus struct {
 // no member longer than half a second.
 func (n *Node) Inspect(ctx context.Context) []MemberStatus {
 	view, _ := n.View()
-	answers := askAll(ctx, 500*time.Millisecond, view.Members, func(ctx context.Context, m Member) answer {
-		return n.ask(ctx, m.server.ID, n.addresses.of(m.server))
+	polls := pollAll(ctx, inspectTimeout, view.Members, func(ctx context.Context, m Member) poll {
+		return n.pollNode(ctx, m.server.ID, n.addresses.Of(m.server))
 	})
 	var furthest uint64
-	for _, a := range answers {
-		if a.err == nil {
-			furthest = max(furthest, a.Applied)
-		}
+	for _, p := range answered(polls) {
+		furthest = max(furthest, p.Applied)
 	}
-	statuses := make([]MemberStatus, len(answers))
-	for i, a := range answers {
+	statuses := make([]MemberStatus, len(polls))
+	for i, p := range polls {
 		m := view.Members[i]
-		if a.err != nil {
+		if p.err != nil {
 			m.Alive = false
-			statuses[i] = MemberStatus{Member: m, Error: describe(a.err)}
+			statuses[i] = MemberStatus{Member: m, Error: p.failure()}
+			if errors.Is(p.err, transport.ErrWrongKey) {
+				// This text is for remote admins, to whom a Config field means nothing.
+				statuses[i].Error = "it has a different cluster key, or is not a node's peer port"
+			}
 			continue
 		}
-		m.Role, m.Address, m.Version, m.Load = a.Role, a.Profile.Address, a.Profile.Version, a.Profile.Load
+		m.Role, m.Address, m.Version, m.Load = p.Role, p.Profile.Address, p.Profile.Version, p.Profile.Load
 		statuses[i] = MemberStatus{
-			Member: m, Reachable: true, Term: a.Term, Applied: a.Applied, Lag: furthest - a.Applied,
-			Hash: a.Hash, HashIndex: a.Applied, StoreError: a.StoreError,
+			Member: m, Reachable: true, Term: p.Term, Applied: p.Applied, Lag: furthest - p.Applied,
+			Hash: p.Hash, HashIndex: p.Applied, StoreError: p.StoreError,
 		}
 	}
 	return statuses
 }
 
-func describe(err error) string {
-	if errors.Is(err, context.DeadlineExceeded) {
+// status returns what this node tells a peer about itself.
+func (n *Node) status() *transport.Status {
+	s := &transport.Status{
+		ID: n.id, Cluster: n.clusterID(), Members: n.members(),
+		Keys: n.keys.Protocols(), RunID: n.runID, GossipAddress: n.gossip.Address(), Profile: n.gossip.Profile(),
+		Role: n.role(), Term: n.raft.CurrentTerm(), Leading: n.leadingTerm() != 0,
+		StoreError: n.store.WriteError(),
+	}
+	// The log stops growing once the leader is lost. So read the log second, and
+	// a status that reports the loss has the log's final length.
+	s.LeaderLost = s.Role != RoleLeader && n.monitor.leaderLost(s.Term)
+	s.LastIndex = n.raft.LastIndex()
+	var last raft.Log
+	if err := n.logCache.GetLog(s.LastIndex, &last); err == nil {
+		s.LastTerm = last.Term
+	} else if snapshots, _ := n.store.Snapshots.List(); len(snapshots) > 0 {
+		s.LastTerm = snapshots[0].Term
+	}
+	s.Applied, s.Hash = n.state.Hash()
+	return s
+}
+
+// A poll is the result of asking an address for its status.
+type poll struct {
+	*transport.Status // nil if err is set
+	address           string
+	err               error
+}
+
+// failure returns err in words for an operator.
+func (p poll) failure() string {
+	if errors.Is(p.err, context.DeadlineExceeded) {
 		return "it did not answer in time"
 	}
-	return err.Error()
+	return p.err.Error()
 }
 
-func findMember(members []raft.Server, id raft.ServerID) (raft.Server, bool) {
-	if i := slices.IndexFunc(members, func(m raft.Server) bool { return m.ID == id }); i >= 0 {
-		return members[i], true
+// answered returns the polls that have a status, in a new slice.
+func answered(polls []poll) []poll {
+	return slices.DeleteFunc(slices.Clone(polls), func(p poll) bool { return p.err != nil })
+}
+
+// pollNode asks the member with this id for its status. With an empty id it asks
+// whichever node is at the address.
+func (n *Node) pollNode(ctx context.Context, id raft.ServerID, address string) poll {
+	if id == n.id {
+		return poll{Status: n.status(), address: address}
 	}
-	return raft.Server{}, false
+	conn, reply, err := n.port.Dial(ctx, address, transport.Request{Kind: transport.KindStatus, To: id})
+	if err != nil {
+		return poll{address: address, err: err}
+	}
+	conn.Close()
+	if reply.Status == nil {
+		return poll{address: address, err: errors.New("it sent no status")}
+	}
+	return poll{Status: reply.Status, address: address}
 }
 
-func isVoter(members []raft.Server, id raft.ServerID) bool {
-	member, found := findMember(members, id)
-	return found && member.Suffrage == raft.Voter
+// pollMembers is pollAll for entries of Raft's list of members.
+func (n *Node) pollMembers(ctx context.Context, timeout time.Duration, members []raft.Server) []poll {
+	return pollAll(ctx, timeout, members, func(ctx context.Context, member raft.Server) poll {
+		return n.pollNode(ctx, member.ID, n.addresses.Of(member))
+	})
 }
 
-func voters(members []raft.Server) []raft.Server {
-	return slices.DeleteFunc(slices.Clone(members), func(m raft.Server) bool { return m.Suffrage != raft.Voter })
+// pollAll asks all targets at once, and returns the results in the same order.
+func pollAll[T any](ctx context.Context, timeout time.Duration, targets []T, ask func(context.Context, T) poll) []poll {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	polls := make([]poll, len(targets))
+	var wg sync.WaitGroup
+	for i, target := range targets {
+		wg.Go(func() { polls[i] = ask(ctx, target) })
+	}
+	wg.Wait()
+	return polls
 }
-
-func quorum(voters int) int { return voters/2 + 1 }

@@ -58,14 +58,15 @@ func TestTheLogFileLevelsOffUnderLoginChurn(t *testing.T) {
 		return info.Size()
 	}
 	// The file grows by doubling.
-	if early, late := churn(4), churn(28); late > 2*early {
+	early, late := churn(4), churn(28)
+	if late > 2*early {
 		t.Errorf("the file grew from %d to %d bytes", early, late)
 	}
 }
 
 func TestADamagedFolderIsRefusedWithAdvice(t *testing.T) {
 	b := newTestbed(t)
-	n := b.startWith("n1", func(c *Config) { alone(c); c.tuning.logEntries = 1 << 20 })
+	n := b.startWith("n1", func(c *Config) { alone(c); c.tuning.snapshotEntries = 1 << 20 })
 	inSnapshot := b.write()
 	must(t, n.raft.Snapshot().Error())
 	inLog := b.writeMany(60)[30]
@@ -97,12 +98,14 @@ func TestADamagedFolderIsRefusedWithAdvice(t *testing.T) {
 		path := onlyFile(t, b.folder(name), c.file)
 		data, err := os.ReadFile(path)
 		must(t, err)
-		if data = c.damage(data); data == nil {
+		data = c.damage(data)
+		if data == nil {
 			must(t, os.Remove(path))
 		} else {
 			must(t, os.WriteFile(path, data, 0o600))
 		}
-		if _, err = b.open(name, alone); !errors.Is(err, ErrDamaged) {
+		_, err = b.open(name, alone)
+		if !errors.Is(err, ErrDamaged) {
 			t.Fatalf("%s gave %v", c.name, err)
 		}
 		wantError(t, err, b.folder(name), "move the folder away", "soe restore")

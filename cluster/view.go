@@ -6,29 +6,35 @@ import (
 	"slices"
 
 	"github.com/hashicorp/raft"
+
+	"github.com/soe-router/soe/cluster/internal/gossip"
+	"github.com/soe-router/soe/cluster/internal/membership"
 )
 
-// A member's role.
+// The values of Member.Role.
 const (
 	RoleLeader    = "leader"
 	RoleFollower  = "follower"
 	RoleCandidate = "candidate"
 )
 
-// What gossip says of a member. One that left said goodbye; one that failed did
-// not, or has not been heard of since this node started.
+// The values of Member.Gossip. A member that has left announced that it was
+// stopping. One that has failed went silent, or has not been heard of since this
+// node started.
 const (
-	GossipAlive  = "alive"
-	GossipLeft   = "left"
-	GossipFailed = "failed"
+	GossipAlive  = gossip.Alive
+	GossipLeft   = gossip.Left
+	GossipFailed = gossip.Failed
 )
 
-// A View is what one node knows of the cluster. It must not be changed.
+// A View is what one node knows of the cluster. It is shared, so do not change it.
 type View struct {
 	// ClusterID is empty until the node has founded or joined a cluster.
 	ClusterID string
-	Term      uint64
-	// Leading is the term of this node's Begin while it leads in that term, else 0.
+	// Term is the node's current Raft term.
+	Term uint64
+	// Leading is Term while this node leads and has applied the fsm.Begin of that
+	// term. Otherwise it is 0.
 	Leading uint64
 	// Leader is the name of Term's leader. It is empty if none is known or it is
 	// thought dead, and is this node's own name only while Leading is set.
@@ -42,20 +48,28 @@ type View struct {
 
 // A Member is a node of the cluster.
 type Member struct {
-	Name, Role   string
-	Voter, Alive bool
-	Gossip       string
-	// Address is for clients. It and Version are empty for a member that has
-	// not been heard of since this node started.
+	// Name is its Config.Name, and Role one of the Role constants.
+	Name, Role string
+	// Voter is false while a new member catches up.
+	Voter bool
+	// Alive is true if gossip says so, or if it is the leader.
+	Alive bool
+	// Gossip is one of the Gossip constants.
+	Gossip string
+	// Address is for clients, and PeerAddress for other nodes. Address and Version
+	// are empty for a member that has not been heard of since this node started.
 	Address, PeerAddress, Version string
-	Load                          int
+	// Load is what its Config.Load last returned.
+	Load int
 
 	server raft.Server
 }
 
-type published struct {
+// A publishedView is an immutable View with what its readers need beside it.
+type publishedView struct {
 	View
-	leader  raft.Server
+	leader raft.Server
+	// changed is closed when a view that differs replaces this one.
 	changed chan struct{}
 }
 
@@ -66,15 +80,14 @@ func (n *Node) View() (View, <-chan struct{}) {
 	return p.View, p.changed
 }
 
-func (n *Node) untilView(ctx context.Context, done func(View) bool) error {
-	return n.until(ctx, func() (bool, <-chan struct{}) {
+func (n *Node) waitForView(ctx context.Context, done func(View) bool) error {
+	return n.waitUntil(ctx, func() (bool, <-chan struct{}) {
 		view, changed := n.View()
 		return done(view), changed
 	})
 }
 
-func (n *Node) members() []raft.Server { return n.raft.GetConfiguration().Configuration().Servers }
-
+// role returns Raft's state as a Role constant.
 func (n *Node) role() string {
 	switch n.raft.State() {
 	case raft.Leader:
@@ -86,70 +99,69 @@ func (n *Node) role() string {
 	}
 }
 
-// leading asks Raft, and so is never behind as the view can be.
-func (n *Node) leading() uint64 {
-	if term := n.begun.Load(); n.raft.State() == raft.Leader && n.raft.CurrentTerm() == term && n.ctx.Err() == nil {
-		return term
-	}
-	return 0
-}
-
-// refresh publishes a new view if there is something new to tell.
-func (n *Node) refresh() {
+// refreshView publishes the current view, and wakes those who wait if it differs
+// from the last. It runs after each event that may change the view, and at each tick.
+func (n *Node) refreshView() {
 	n.viewMu.Lock()
 	defer n.viewMu.Unlock()
-	old, now := n.view.Load(), n.observe()
-	if old != nil && now.sameAs(old) {
-		now.changed = old.changed
-		n.view.Store(now)
+	old, current := n.view.Load(), n.buildView()
+	if old != nil && equalButForLoad(old.View, current.View) {
+		current.changed = old.changed
+		n.view.Store(current)
 		return
 	}
-	now.changed = make(chan struct{})
-	n.view.Store(now)
-	n.followers.stir()
+	current.changed = make(chan struct{})
+	n.view.Store(current)
+	n.followers.wakeWaiters()
 	if old != nil {
 		close(old.changed)
 		if n.ctx.Err() == nil {
-			n.announce(old.View, now.View)
+			n.logChanges(old.View, current.View)
 		}
 	}
-	n.surveyNow.raise()
+	n.wakeReconciler.raise()
 }
 
-func (n *Node) observe() *published {
-	p := &published{View: View{ClusterID: n.clusterID(), Term: n.raft.CurrentTerm()}}
+// buildView gathers a view from Raft, the leader monitor and gossip.
+func (n *Node) buildView() *publishedView {
+	p := &publishedView{View: View{ClusterID: n.clusterID(), Term: n.raft.CurrentTerm()}}
 	open := n.ctx.Err() == nil
-	if p.Leading = n.leading(); p.Leading != 0 {
-		p.Term, p.leader = p.Leading, n.server()
+	p.Leading = n.leadingTerm()
+	if p.Leading != 0 {
+		p.Term, p.leader, p.Leader = p.Leading, n.self(), n.cfg.Name
 		n.caughtUp.Store(true)
-	} else if leader, ok := n.contact.working(p.Term); ok && open {
-		p.leader = n.listed(leader)
+	} else if leader, working := n.monitor.workingLeader(p.Term); working && open {
+		p.leader, p.Leader = n.asListed(leader), membership.Name(leader.ID)
 	}
 	members := n.members()
-	p.Ready = open && n.caughtUp.Load() && isVoter(members, n.id) && !n.removed.Load()
+	p.Ready = open && n.caughtUp.Load() && membership.IsVoter(members, n.id) && !n.removed.Load()
 
-	if _, found := findMember(members, n.id); !found && !n.removed.Load() {
-		self := n.server()
+	if _, listed := membership.Find(members, n.id); !listed && !n.removed.Load() {
+		self := n.self()
 		self.Suffrage = raft.Nonvoter
 		members = append(slices.Clone(members), self)
 	}
 	for _, server := range members {
 		m := n.describeMember(server, p.leader.ID)
-		// While a new disk catches up, it stands for the old one of that name.
-		p.Members = append(slices.DeleteFunc(p.Members, func(other Member) bool { return other.Name == m.Name }), m)
+		// While a node with a new folder catches up, its name has two entries.
+		// The view shows the later one.
+		p.Members = slices.DeleteFunc(p.Members, func(other Member) bool { return other.Name == m.Name })
+		p.Members = append(p.Members, m)
 	}
 	slices.SortFunc(p.Members, func(a, b Member) int { return cmp.Compare(a.Name, b.Name) })
-	if p.Leader = nameOf(p.leader.ID); p.Leading != 0 {
-		p.Leader = n.cfg.Name
-	}
 	return p
 }
 
 func (n *Node) describeMember(server raft.Server, leader raft.ServerID) Member {
-	m := Member{Name: nameOf(server.ID), Role: RoleFollower, Voter: server.Suffrage == raft.Voter, PeerAddress: hostPort(server), server: server}
-	var p profile
-	if p, m.Gossip = n.gossip.of(server.ID); server.ID == n.id {
-		m.Name, p, m.Gossip = n.cfg.Name, n.gossip.own(), GossipAlive
+	m := Member{
+		Name: membership.Name(server.ID), Role: RoleFollower, Voter: server.Suffrage == raft.Voter,
+		PeerAddress: membership.HostPort(server), server: server,
+	}
+	profile, state := n.gossip.Member(server.ID)
+	if server.ID == n.id {
+		// A node on its own may have been renamed since its id was made.
+		m.Name, profile, state = n.cfg.Name, n.gossip.Profile(), GossipAlive
+		// A winner counts as a candidate until it has applied its Begin.
 		if n.raft.State() != raft.Follower {
 			m.Role = RoleCandidate
 		}
@@ -157,27 +169,28 @@ func (n *Node) describeMember(server raft.Server, leader raft.ServerID) Member {
 	if server.ID == leader {
 		m.Role = RoleLeader
 	}
-	m.Alive = m.Gossip == GossipAlive || server.ID == leader
-	m.Address, m.Version, m.Load = p.Address, p.Version, p.Load
+	m.Gossip, m.Alive = state, state == GossipAlive || server.ID == leader
+	m.Address, m.Version, m.Load = profile.Address, profile.Version, profile.Load
 	return m
 }
 
-func (p *published) sameAs(o *published) bool {
-	return p.ClusterID == o.ClusterID && p.Term == o.Term && p.Leading == o.Leading && p.Leader == o.Leader && p.Ready == o.Ready &&
-		slices.EqualFunc(p.Members, o.Members, func(a, b Member) bool {
-			a.Load = b.Load
-			return a == b
+func equalButForLoad(a, b View) bool {
+	return a.ClusterID == b.ClusterID && a.Term == b.Term && a.Leading == b.Leading && a.Leader == b.Leader && a.Ready == b.Ready &&
+		slices.EqualFunc(a.Members, b.Members, func(x, y Member) bool {
+			x.Load = y.Load
+			return x == y
 		})
 }
 
-func (n *Node) announce(old, now View) {
+// logChanges tells the operator of a change of leader, or of a member's liveness.
+func (n *Node) logChanges(old, current View) {
 	switch {
-	case now.Leader != "" && (now.Leader != old.Leader || now.Term != old.Term):
-		n.log.Info("the cluster has a leader", "leader", now.Leader, "term", now.Term)
-	case now.Leader == "" && old.Leader != "":
+	case current.Leader != "" && (current.Leader != old.Leader || current.Term != old.Term):
+		n.log.Info("the cluster has a leader", "leader", current.Leader, "term", current.Term)
+	case current.Leader == "" && old.Leader != "":
 		n.log.Info("the cluster has no leader", "was", old.Leader)
 	}
-	for _, m := range now.Members {
+	for _, m := range current.Members {
 		i := slices.IndexFunc(old.Members, func(o Member) bool { return o.server.ID == m.server.ID })
 		if i >= 0 && old.Members[i].Gossip != m.Gossip {
 			n.log.Info("a member's state changed", "member", m.Name, "state", m.Gossip)

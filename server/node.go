@@ -112,7 +112,7 @@ func (n *Node) openMemberAndRouter(cfg Config) (err error) {
 	n.member, err = cluster.Open(cluster.Config{
 		Name: cfg.Name, DataDir: cfg.DataDir, Peers: cfg.Peers,
 		PeerListen: cfg.PeerListen, PeerListener: cfg.PeerListener, PeerAdvertise: cfg.PeerAdvertise,
-		GossipListen: cfg.GossipListen, Key: cfg.ClusterKey, PreviousKey: cfg.ClusterKeyPrevious,
+		GossipListen: cfg.GossipListen, ClusterKey: cfg.ClusterKey, ClusterKeyPrevious: cfg.ClusterKeyPrevious,
 		ClientAddress: address, Version: cfg.Version, Load: n.connections, Relayed: n.serveRelayed, Logger: cfg.Logger,
 	})
 	if err != nil {

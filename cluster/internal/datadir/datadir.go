@@ -58,7 +58,7 @@ func Lock(path string) (*Dir, error) {
 	if err := lockFile(lock); err != nil {
 		lock.Close()
 		if errors.Is(err, ErrLocked) {
-			return nil, fmt.Errorf("data folder %s %w", path, err)
+			return nil, fmt.Errorf("data folder %s %w; stop that node, or choose another Config.DataDir", path, err)
 		}
 		return nil, fmt.Errorf("lock the data folder %s: %w", path, err)
 	}

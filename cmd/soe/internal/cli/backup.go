@@ -126,9 +126,9 @@ are lost. Others then join it with empty data folders.`,
 // printNewCluster reports the outcome of "soe restore" or "soe recover".
 func (c *cli) printNewCluster(verb, dir string, s cluster.Summary, err error) error {
 	if errors.Is(err, cluster.ErrLocked) {
-		return hintError{err, "Stop the server that uses this folder first."}
+		return hintError{flagNamesError{err}, "Stop the server that uses this folder first."}
 	} else if err != nil {
-		return err
+		return flagNamesError{err}
 	}
 	return c.print(map[string]any{"cluster": s.ClusterID, "apps": s.Apps, "bans": s.Bans, "messages": s.Messages, "ended_sessions": s.EndedSessions, "replaced": s.Replaced}, func(*table) {
 		c.notef("%s %s in %s, as the new cluster %s.", verb, describeContents(s), dir, s.ClusterID)

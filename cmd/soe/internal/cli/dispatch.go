@@ -56,7 +56,7 @@ script can validate, convert and route each message, and is reloaded when it cha
 	choiceVar(cmd, &f.rules.Order, "order", "", "which messages are delivered in order", dispatch.ByKey, dispatch.ByPartition, dispatch.Unordered)
 	flags.StringVar(&f.rules.OrderField, "order-field", "", "take the key from the JSON member of this `name`")
 	flags.Var(&f.maxMessage, "max-message", "the largest valid message, and the most that the script may make of one")
-	logger := c.logFlags(cmd)
+	logger := c.logFlags(cmd, nil)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		log := logger()

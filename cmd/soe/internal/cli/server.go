@@ -80,7 +80,7 @@ leadership and moves its clients to the other nodes. A second signal stops it at
 	netpoll := flags.Bool("netpoll", true, "serve plain TCP with netpoll; false uses a goroutine for each connection")
 	var drain time.Duration
 	durationVar(flags, &drain, "drain-timeout", 10*time.Second, "how long a graceful stop may take")
-	logger := c.logFlags(cmd)
+	logger := c.logFlags(cmd, logWithFlagNames)
 	// "soe dev" holds the other end of the pipe, so however it ends, its nodes end too.
 	exitWithStdin := flags.Bool("exit-with-stdin", false, "stop at once when standard input ends")
 	flags.Lookup("exit-with-stdin").Hidden = true

@@ -2,7 +2,9 @@ package cli
 
 import (
 	"errors"
+	"log/slog"
 	"regexp"
+	"strings"
 
 	"github.com/soe-router/soe/server"
 )
@@ -42,6 +44,17 @@ func withFlagNames(message string) string {
 		}
 		return match
 	})
+}
+
+// logWithFlagNames does the same in the parts of a node's log line that give advice.
+func logWithFlagNames(_ []string, attr slog.Attr) slog.Attr {
+	switch attr.Key {
+	case slog.MessageKey, "reason", "error":
+		if text := attr.Value.String(); strings.Contains(text, "Config.") {
+			return slog.String(attr.Key, withFlagNames(text))
+		}
+	}
+	return attr
 }
 
 // A flagNamesError is a node's error in the words of the command line.

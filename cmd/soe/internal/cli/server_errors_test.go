@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"log/slog"
 	"reflect"
 	"strings"
 	"testing"
 
 	"github.com/spf13/pflag"
 
+	"github.com/soe-router/soe/cluster"
 	"github.com/soe-router/soe/server"
 )
 
@@ -42,5 +44,23 @@ func TestAMistakeInANodesSettingsNamesItsFlag(t *testing.T) {
 		if got, ok := startError(err).(usageError); !ok || !strings.HasPrefix(got.Error(), want) { //nolint:errorlint // it must be outermost
 			t.Errorf("got %v, want a usage error that starts with %q", startError(err), want)
 		}
+	}
+}
+
+func TestANodesLogLinesNameFlags(t *testing.T) {
+	var out strings.Builder
+	log := slog.New(slog.NewTextHandler(&out, &slog.HandlerOptions{ReplaceAttr: logWithFlagNames}))
+	log.Warn("Config.Peers leads to a second cluster", "reason", "it has a different Config.ClusterKey", "app", "Config.Name")
+	if want := `msg="--peers leads to a second cluster" reason="it has a different --cluster-key" app=Config.Name`; !strings.Contains(out.String(), want) {
+		t.Errorf("logged %s", &out)
+	}
+}
+
+func TestRecoverNamesTheFlagOfAFolderWithNoCluster(t *testing.T) {
+	dir := t.TempDir()
+	summary, err := cluster.Recover(dir)
+	err = new(cli).printNewCluster("Recovered", dir, summary, err)
+	if err == nil || !strings.HasSuffix(err.Error(), "check --data-dir") {
+		t.Errorf("got %v", err)
 	}
 }

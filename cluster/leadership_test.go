@@ -12,11 +12,14 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/soe-router/soe/cluster/internal/logstore"
+	"github.com/soe-router/soe/cluster/internal/membership"
+	"github.com/soe-router/soe/cluster/internal/storage"
 	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/wait"
 )
 
-// slowTimers leaves an election to this package's takeover: Raft's own timers
-// would not fire before the test gives up.
+// slowTimers leaves an election to this package's trigger, since Raft's own
+// timers would not fire before the test gives up.
 func (b *testbed) slowTimers() {
 	for _, name := range b.running() {
 		r := b.node(name).raft
@@ -49,7 +52,7 @@ func TestSurvivorsElectWithoutRaftsTimers(t *testing.T) {
 func TestTheSurvivorWithTheLongerLogTakesOver(t *testing.T) {
 	b := threeNodes(t)
 	leader := b.leader()
-	// With equal logs, the first in order would be the heir.
+	// With equal logs, the first in order would be the best candidate.
 	behind, ahead := b.running(leader)[0], b.running(leader)[1]
 	b.slowTimers()
 	b.cutLink(leader, behind)
@@ -64,12 +67,13 @@ func TestTheSurvivorWithTheLongerLogTakesOver(t *testing.T) {
 func TestOneFollowerThatLosesTheLeaderDoesNotDeposeIt(t *testing.T) {
 	b := threeNodes(t)
 	leader := b.leader()
-	term, deaf := b.view(leader).Leading, b.running(leader)[0]
-	b.cutLink(leader, deaf)
-	b.eventually("the follower has tried all it can", func() bool { return b.member(deaf, deaf).Role == RoleCandidate })
+	term, cutOff := b.view(leader).Leading, b.running(leader)[0]
+	b.cutLink(leader, cutOff)
+	b.eventually("the follower has tried all it can", func() bool { return b.member(cutOff, cutOff).Role == RoleCandidate })
 	b.write()
 	b.heal()
-	if b.leader(); b.view(leader).Leading != term {
+	b.leader()
+	if b.view(leader).Leading != term {
 		t.Errorf("%s led term %d, and the view is now %+v", leader, term, b.view(leader))
 	}
 }
@@ -81,7 +85,7 @@ func TestALeaderThatIsCutOffVerifiesAndCommitsNothing(t *testing.T) {
 	b.isolate(name)
 	verified := make(chan error, 1)
 	go func() { verified <- old.Verify(t.Context()) }()
-	if _, err := old.Apply(t.Context(), putApp("lost")); err == nil || isRefusal(err) {
+	if _, err := old.Apply(t.Context(), putApp("lost")); err == nil || storage.IsRefusal(err) {
 		t.Errorf("Apply gave %v", err)
 	}
 	if err := <-verified; !errors.Is(err, ErrNotLeader) {
@@ -89,7 +93,8 @@ func TestALeaderThatIsCutOffVerifiesAndCommitsNothing(t *testing.T) {
 	}
 	b.write(name)
 	b.heal()
-	if b.converged(); appsOf(old)["lost"] {
+	b.converged()
+	if appsOf(old)["lost"] {
 		t.Error("a write that no majority had was applied")
 	}
 }
@@ -133,7 +138,7 @@ func TestAFollowerWithALongStaleLogCatchesUpBySnapshot(t *testing.T) {
 	})
 	b.heal()
 	b.converged()
-	must(t, old.store.eachEntry(old.snapshotIndex(t), func(*raft.Log) error { return nil }))
+	must(t, old.store.EachCommand(old.snapshotIndex(t), func(*raft.Log) error { return nil }))
 	if appsOf(old)["stale"] {
 		t.Error("a stale entry was applied")
 	}
@@ -143,7 +148,7 @@ func TestAFollowerWithALongStaleLogCatchesUpBySnapshot(t *testing.T) {
 }
 
 func (n *Node) snapshotIndex(t *testing.T) uint64 {
-	list, err := n.store.snapshots.List()
+	list, err := n.store.Snapshots.List()
 	if err != nil || len(list) == 0 {
 		t.Fatalf("the node has no snapshot: %v", err)
 	}
@@ -156,7 +161,7 @@ func TestTransferHandsOverUnderWritesAndLeavesNoneInDoubt(t *testing.T) {
 	done := make(chan []string)
 	go func() {
 		var apps []string
-		for sleep(ctx, time.Millisecond) {
+		for wait.Sleep(ctx, time.Millisecond) {
 			if app, err := b.tryWrite(deadline); err == nil {
 				apps = append(apps, app)
 			} else if !errors.Is(err, ErrNotLeader) {
@@ -206,7 +211,7 @@ func TestARollingRestartLosesNoWrite(t *testing.T) {
 		b.stop(name)
 		app := b.write()
 		n := b.startWith(name, nil)
-		must(t, n.untilView(t.Context(), func(v View) bool { return v.Ready }))
+		must(t, n.waitForView(t.Context(), func(v View) bool { return v.Ready }))
 		if !appsOf(n)[app] {
 			t.Errorf("%s is ready and has not caught up", name)
 		}
@@ -276,10 +281,10 @@ func TestAFollowerGoesOnWhenASnapshotStopsHalfway(t *testing.T) {
 	b := threeNodes(t)
 	leader := b.node(b.leader())
 	follower := b.node(b.running(leader.cfg.Name)[0])
-	member, _ := findMember(leader.members(), follower.id)
+	member, _ := membership.Find(leader.members(), follower.id)
 	stalled, feed := io.Pipe()
 	defer feed.Close()
-	req := &raft.InstallSnapshotRequest{RPCHeader: leader.transport.header(), SnapshotVersion: 1, Term: leader.leading(), Size: 1 << 30,
+	req := &raft.InstallSnapshotRequest{RPCHeader: leader.transport.Header(), SnapshotVersion: 1, Term: leader.leadingTerm(), Size: 1 << 30,
 		Configuration: raft.EncodeConfiguration(raft.Configuration{Servers: leader.members()})}
 	go func() {
 		_ = leader.transport.InstallSnapshot(member.ID, member.Address, req, new(raft.InstallSnapshotResponse), stalled)
@@ -309,7 +314,8 @@ func BenchmarkNewLeader(b *testing.B) {
 					return slices.ContainsFunc(bed.running(old), func(name string) bool { return bed.view(name).Leading != 0 })
 				})
 				gaps = append(gaps, time.Since(start))
-				if bed.heal(); bed.node(old) == nil {
+				bed.heal()
+				if bed.node(old) == nil {
 					bed.eventually("the folder is free", func() bool { _, err := bed.open(old); return err == nil })
 				}
 			}
