@@ -69,14 +69,14 @@ func TestAHalfSentFrameEndsInAClose(t *testing.T) {
 	onBothPaths(t, func(t *testing.T, c *soetest.Cluster) {
 		stillWorks, cfg := bystander(t, c), c.AddApp("billing")
 		half := append(binary.BigEndian.AppendUint32(nil, 60_000), "only this much"...)
-		stranger, member, l := greet(t, cfg.Seeds[0]), greet(t, cfg.Seeds[0]), loginOf("billing")
+		anonymous, loggedIn, l := greet(t, cfg.Seeds[0]), greet(t, cfg.Seeds[0]), loginOf("billing")
 		l.HeartbeatMS = 1000
-		member.mustLogIn(cfg.Key, l)
-		stranger.write(half)
-		member.write(half)
+		loggedIn.mustLogIn(cfg.Key, l)
+		anonymous.write(half)
+		loggedIn.write(half)
 		stillWorks()
-		member.wantGoAway(wire.CodeSilent)
-		stranger.wantGoAway(wire.CodeSilent)
+		loggedIn.wantGoAway(wire.CodeSilent)
+		anonymous.wantGoAway(wire.CodeSilent)
 	})
 }
 
@@ -100,7 +100,7 @@ func TestAClientThatFloodsAndNeverReadsIsDropped(t *testing.T) {
 			if sent > 2000 {
 				t.Fatal("the flooder is still connected")
 			}
-			_ = flooder.conn.SetWriteDeadline(time.Now().Add(patience))
+			_ = flooder.conn.SetWriteDeadline(time.Now().Add(testTimeout))
 			_, _ = flooder.conn.Write(request) // fails once the router has closed
 			stillWorks()
 		}
@@ -155,7 +155,8 @@ func TestWhatTheStateWouldRefuseNeverReachesTheLog(t *testing.T) {
 		t.Errorf("refused requests wrote %d entries", written)
 	}
 	err := caller.ask(wire.OpReload, wire.Reload{Apps: make([]string, 200_000)}, nil)
-	if wantCode(t, err, wire.CodeBadRequest); !strings.Contains(err.Message, "a list has more than") {
+	wantCode(t, err, wire.CodeBadRequest)
+	if !strings.Contains(err.Message, "a list has more than") {
 		t.Errorf("a list far too long was decoded: %v", err)
 	}
 }

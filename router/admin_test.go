@@ -74,7 +74,8 @@ func TestABanCutsLiveSessionsButNeverTheConsole(t *testing.T) {
 		p := logIn(t, cfg, "charge")
 		ban.Reason = "unpaid"
 		var list adminapi.Bans
-		if console.mustAsk(adminapi.OpPutBans, adminapi.PutBans{Add: []adminapi.Ban{ban}}, &list); len(list.Bans) != 1 {
+		console.mustAsk(adminapi.OpPutBans, adminapi.PutBans{Add: []adminapi.Ban{ban}}, &list)
+		if len(list.Bans) != 1 {
 			t.Fatalf("the list is %+v", list)
 		}
 		if g := p.wantGoAway(wire.CodeBanned); !strings.Contains(g.Message, "unpaid") {
@@ -128,7 +129,8 @@ func TestSessionsAreListedSearchedAndKicked(t *testing.T) {
 	if !first.More || first.Total != 2 || second.More || len(second.Sessions) != 1 {
 		t.Errorf("got the pages %+v and %+v", first, second)
 	}
-	if console.mustAsk(adminapi.OpGetSessions, adminapi.SessionQuery{CIDR: "127.0.0.0/8"}, &cut); cut.Total != 2 {
+	console.mustAsk(adminapi.OpGetSessions, adminapi.SessionQuery{CIDR: "127.0.0.0/8"}, &cut)
+	if cut.Total != 2 {
 		t.Errorf("a ban would cut %+v, want billing's two", cut)
 	}
 
@@ -163,7 +165,8 @@ func TestAConsoleThatAsksGetsEvents(t *testing.T) {
 		t.Helper()
 		var got adminapi.SessionEvent
 		want := adminapi.SessionEvent{Event: event, App: "billing", Sn: 1, Session: p.Session, Address: p.conn.LocalAddr().String()}
-		if next(adminapi.EventRegister, &got); got != want {
+		next(adminapi.EventRegister, &got)
+		if got != want {
 			t.Fatalf("got %+v, want %+v", got, want)
 		}
 	}

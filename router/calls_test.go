@@ -36,7 +36,7 @@ func TestACallCarriesTheVerifiedCallerAndIsCounted(t *testing.T) {
 
 		s, err := c.Admin().App(t.Context(), "billing")
 		if err != nil || s.Online != 1 || s.MessagesIn != 1 || s.MessagesOut != 1 || s.BytesIn != 8 || s.BytesOut != 4 {
-			t.Errorf("billing's figures: %+v, %v", s.Stats, err)
+			t.Errorf("billing's stats: %+v, %v", s.Stats, err)
 		}
 	})
 }
@@ -48,7 +48,7 @@ func TestCallsWaitInTheRouterWhileTheWindowIsClosed(t *testing.T) {
 	provider.mustAsk(wire.OpWindow, wire.Window{Window: 0}, nil)
 	late := wire.Frame(caller.request(provider, 0, []byte("late")))
 	late.SetStamp(wire.Stamp{Timeout: 1})
-	caller.write(slices.Concat(late, caller.request(provider, 1, []byte("patient"))))
+	caller.write(slices.Concat(late, caller.request(provider, 1, []byte("in time"))))
 	if err := caller.readFailure(); err.Code != wire.CodeDeadline || err.MaybeRan {
 		t.Errorf("got %+v", err)
 	}
@@ -56,7 +56,7 @@ func TestCallsWaitInTheRouterWhileTheWindowIsClosed(t *testing.T) {
 	provider.sync()
 
 	provider.write(wire.AppendControl(nil, wire.KindRequest, wire.OpWindow, 1, wire.Window{Window: 1}))
-	if _, e := provider.readCall(wire.KindRequest); string(e.Payload) != "patient" {
+	if _, e := provider.readCall(wire.KindRequest); string(e.Payload) != "in time" {
 		t.Errorf("got %q", e.Payload)
 	}
 }
@@ -89,14 +89,14 @@ func TestReloadShowsOnlyWhatTheAppMayCall(t *testing.T) {
 	}
 }
 
-// gate makes handlers take a number of ticks rather than a time, so that their
+// A tickClock makes handlers take a number of ticks rather than a time, so that their
 // ratio of speeds holds however busy the machine is.
-type gate struct {
-	mu      sync.Mutex
-	waiting map[chan struct{}]int
+type tickClock struct {
+	mu      sync.Mutex            // guards waiting
+	waiting map[chan struct{}]int // the ticks that each handler has left
 }
 
-func (g *gate) wait(ctx context.Context, ticks int) {
+func (g *tickClock) wait(ctx context.Context, ticks int) {
 	done := make(chan struct{})
 	g.mu.Lock()
 	g.waiting[done] = ticks
@@ -108,14 +108,15 @@ func (g *gate) wait(ctx context.Context, ticks int) {
 }
 
 // tick moves time on if that many handlers are waiting for it.
-func (g *gate) tick(handlers int) bool {
+func (g *tickClock) tick(handlers int) bool {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if len(g.waiting) < handlers {
 		return false
 	}
 	for done := range g.waiting {
-		if g.waiting[done]--; g.waiting[done] == 0 {
+		g.waiting[done]--
+		if g.waiting[done] == 0 {
 			delete(g.waiting, done)
 			close(done)
 		}
@@ -126,7 +127,7 @@ func (g *gate) tick(handlers int) bool {
 func TestAProviderTwentyTimesSlowerGetsUnderATenthOfTheCalls(t *testing.T) {
 	t.Parallel()
 	const callers = 16
-	c, g := soetest.NewNode(t), &gate{waiting: make(map[chan struct{}]int)}
+	c, g := soetest.NewNode(t), &tickClock{waiting: make(map[chan struct{}]int)}
 	var served [3]atomic.Int64
 	for i, ticks := range []int{20, 1, 1} {
 		mux := client.NewMux()
@@ -156,7 +157,8 @@ func TestAProviderTwentyTimesSlowerGetsUnderATenthOfTheCalls(t *testing.T) {
 		eventually(t, "every caller has a call at a provider", func() bool { return g.tick(callers) })
 	}
 	slow, total := served[0].Load(), served[0].Load()+served[1].Load()+served[2].Load()
-	if t.Logf("the slow provider got %d of %d calls", slow, total); slow == 0 || slow*10 >= total {
+	t.Logf("the slow provider got %d of %d calls", slow, total)
+	if slow == 0 || slow*10 >= total {
 		t.Error("want some, but under a tenth")
 	}
 }
@@ -177,7 +179,8 @@ func TestAGreedyCallerDoesNotStarveAnother(t *testing.T) {
 	// One of the greedy calls is at the provider, and then the two take turns.
 	for range 3 {
 		h, e := provider.readCall(wire.KindRequest)
-		if provider.answer(h, e, ""); h.FromID == modest.AppID {
+		provider.answer(h, e, "")
+		if h.FromID == modest.AppID {
 			modest.readCall(wire.KindResponse)
 			return
 		}

@@ -9,78 +9,94 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/internal/wire"
-	"github.com/soe-router/soe/router/internal/delivery"
+	"github.com/soe-router/soe/router/internal/admin"
 	"github.com/soe-router/soe/router/internal/scheduler"
 	"github.com/soe-router/soe/socket"
 )
 
-// A conn is one client's connection to the leader. It is the socket's protocol
-// layer and its processor, and the routing core's link.
+// A conn is one client's connection to the leader. It is the socket's Protocol
+// and Processor, and the scheduler's Conn.
 type conn struct {
-	term   *term
-	sock   *socket.Conn
-	from   origin
-	closed func()
-	nonce  [wire.NonceSize]byte
-	opened time.Time
-	// The limits are copied here because every frame reads them.
-	maxLength, congestion int
+	term    *term
+	sock    *socket.Conn
+	from    origin
+	onClose func()
+	nonce   [wire.NonceSize]byte // what its login must sign
+	opened  time.Time
+	// The limits are copied here because every frame reads them. congestedAt is
+	// the size of output from which the scheduler holds the client's calls back.
+	maxLength, congestedAt int
 
 	// These belong to the goroutine that processes the input.
-	turn      turn
+	batch     batch
 	sentLogin bool
 
-	session       atomic.Pointer[session] // nil until the login is answered
-	lastHeartbeat atomic.Int64            // Unix nanoseconds
-	work          atomic.Int32            // control requests being worked on
-	// handingOver keeps the connection open until its request for a change of
-	// leader has been answered.
-	handingOver atomic.Bool
-	backup      backup
+	// session is nil until the login is answered. loggedIn is set just before it.
+	session  atomic.Pointer[session]
+	loggedIn time.Time
 
-	// These are guarded by the term's lock.
-	welcomed     time.Time
-	reassured    time.Time // when it was last sent a heartbeat's answer unasked
-	logoutAnswer wire.Frame
+	lastHeartbeat atomic.Int64 // Unix nanoseconds
+	// lastKeepalive is when the sweep last sent it a heartbeat's answer unasked.
+	lastKeepalive time.Time
+
+	pendingRequests atomic.Int32 // control requests that are not yet answered
+	// transferring keeps the connection open past the end of its term, until its
+	// request for a change of leader has been answered.
+	transferring atomic.Bool
+	// logoutAnswer is set once it has asked to log out, and will be its last frame.
+	logoutAnswer atomic.Pointer[wire.Frame]
+	backup       admin.Backup
 }
 
-// A closeReason is why the router closed a connection: a GOAWAY code, or the
-// code of a failed login.
-type closeReason string
-
-func (r closeReason) Error() string { return string(r) }
+// An origin is where a connection comes from: the client's address, and the node
+// that relays it, if any.
+type origin struct {
+	address, via string
+}
 
 // serve greets a client and starts reading from it.
-func (t *term) serve(client Client, s *state) {
-	r, from := t.router, origin{client.Address, client.Via}
+func (t *term) serve(client Client, l *leadership) {
+	r := t.router
 	c := &conn{
-		term: t, from: from, closed: client.Closed, opened: time.Now(), turn: turn{started: r.started},
-		maxLength: r.cfg.Limits.maxLength(), congestion: r.cfg.Limits.maxOutput() / 2,
+		term: t, from: origin{client.Address, client.Via}, onClose: client.Closed, opened: time.Now(),
+		maxLength: r.cfg.Limits.maxLength(), congestedAt: r.cfg.Limits.maxOutput() / 2,
+		batch: batch{started: r.started},
 	}
 	_, _ = rand.Read(c.nonce[:]) // never fails
 	hello := wire.AppendControl(nil, wire.KindNotice, wire.OpHello, 0, wire.Hello{
-		Version: wire.Version, Cluster: s.ClusterID, Node: r.cfg.Node, Term: t.number, Nonce: c.nonce[:],
-		Leader: r.cfg.Address, Via: from.via, Nodes: s.addresses(),
+		Version: wire.Version, Cluster: l.ClusterID, Node: r.cfg.Node, Term: t.number, Nonce: c.nonce[:],
+		Leader: r.cfg.Address, Via: client.Via, Nodes: l.liveAddresses(),
 	})
 	served := false
 	err := r.sockets.Adopt(client.Conn, func(sock *socket.Conn) ([]socket.Protocol, socket.Processor) {
 		c.sock = sock
-		t.mu.Lock()
-		defer t.mu.Unlock()
-		if t.ctx.Err() != nil {
+		served = t.register(c, hello)
+		if !served {
 			return nil, nil
 		}
-		t.conns[c], served = struct{}{}, true
-		c.send(nil, hello)
 		return []socket.Protocol{c}, c
 	})
 	if !served {
 		r.release(client.Closed)
-		r.log.Debug("cannot serve a client", "address", from.address, "error", err)
+		r.log.Debug("cannot serve a client", "address", client.Address, "error", err)
 	}
 }
 
-// Decode implements socket.Protocol.
+// register adds a connection to the term and sends it the hello. It reports false
+// if the term is over.
+func (t *term) register(c *conn, hello wire.Frame) bool {
+	t.greetMu.RLock()
+	defer t.greetMu.RUnlock()
+	if t.ctx.Err() != nil {
+		return false
+	}
+	c.Send(nil, hello)
+	t.conns.add(c)
+	return true
+}
+
+// Decode implements socket.Protocol. Until it has logged in, a client may send
+// only small frames.
 func (c *conn) Decode(in []byte) ([]byte, int, error) {
 	maxLength := c.maxLength
 	if c.session.Load() == nil {
@@ -93,31 +109,37 @@ func (c *conn) Decode(in []byte) ([]byte, int, error) {
 // Encode implements socket.Protocol.
 func (c *conn) Encode(dst, frame []byte) ([]byte, error) { return append(dst, frame...), nil }
 
-// Process implements socket.Processor.
+// Process implements socket.Processor. Every frame from a client starts here. It
+// runs on the socket's thread, which other clients share, so it never waits.
 func (c *conn) Process(b *socket.Batch, msg []byte) {
 	f := wire.Frame(msg)
 	h, s := f.Header(), c.session.Load()
-	c.turn.batch = b
+	c.batch.frames = b
 	switch {
 	case s == nil:
-		c.beforeLogin(b, h, f)
+		c.processBeforeLogin(b, h, f)
 	case h.Kind == wire.KindNotice: // a client has nothing to announce
-	case h.IsControl() && (h.Kind == wire.KindRequest || h.Service != wire.OpProbe-1):
-		if h.Kind == wire.KindRequest {
-			c.control(s, h, f)
-		}
+	case h.IsControl() && h.Kind == wire.KindRequest:
+		c.control(s, h, f)
+	case h.IsControl() && h.Service != wire.OpProbe-1: // the router asks nothing but PROBE
 	default:
-		if err := s.route.Handle(&c.turn, c, f); errors.Is(err, scheduler.ErrSlow) {
+		// A frame of a call, or the answer to a PROBE.
+		err := s.route.Handle(&c.batch, c, f)
+		if err == nil {
+			return
+		}
+		if errors.Is(err, scheduler.ErrSlow) {
 			time.AfterFunc(scheduler.SlowLinger, func() { c.goAway(wire.CodeSlow, err.Error()) })
-		} else if err != nil {
+		} else {
 			c.Malformed(b, err)
 		}
 	}
 }
 
-func (c *conn) beforeLogin(b *socket.Batch, h wire.Header, f wire.Frame) {
+// processBeforeLogin takes one LOGIN, and works on it away from the socket's thread.
+func (c *conn) processBeforeLogin(b *socket.Batch, h wire.Header, f wire.Frame) {
 	if !c.sentLogin && h.Kind == wire.KindNotice && h.Service == wire.OpHello {
-		return // it was meant for a follower, which had already begun to relay
+		return // it asked a follower for a relay, which had already begun
 	}
 	if c.sentLogin || h.Kind != wire.KindRequest || h.Service != wire.OpLogin {
 		c.Malformed(b, errors.New("the first frame must be LOGIN, and the next must wait for its answer"))
@@ -136,33 +158,29 @@ func (c *conn) Malformed(_ *socket.Batch, err error) {
 	c.goAway(wire.CodeProtocol, err.Error())
 }
 
-// Closed implements socket.Processor.
+// Closed implements socket.Processor. The session lives on, detached.
 func (c *conn) Closed(err error) {
 	t, reason := c.term, reasonFor(err)
-	t.router.release(c.closed)
+	t.router.release(c.onClose)
 	t.router.closes.add(reason)
 	t.router.log.Debug("connection closed", "address", c.from.address, "reason", reason, "error", err)
-	c.backup.close()
+	c.backup.Close()
 
-	turn := t.newTurn()
-	defer turn.batch.Flush()
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	delete(t.conns, c)
-	delete(t.watchers, c)
-	s := c.session.Load()
-	if s == nil || t.ctx.Err() != nil {
-		return
-	}
-	now := turn.batch.Now()
-	t.recordClosed(s, c, reason, now)
-	if s.conn == c {
-		s.lastHeartbeat = s.heartbeatSeen()
-		s.conn, s.expires = nil, now.Add(s.Grace)
-		s.route.Detach(turn, c)
+	t.conns.remove(c) // first, so that a login that is under way cannot attach afterwards
+	if t.ctx.Err() == nil {
+		b := t.newBatch()
+		t.sessions.detach(b, c, reason)
+		b.frames.Flush()
 	}
 }
 
+// A closeReason is why the router closed a connection: a GOAWAY code, or the
+// code of a failed login.
+type closeReason string
+
+func (r closeReason) Error() string { return string(r) }
+
+// reasonFor names the end of a connection for the statistics and the admins.
 func reasonFor(err error) string {
 	var reason closeReason
 	switch {
@@ -181,39 +199,22 @@ func reasonFor(err error) string {
 // Congested implements scheduler.Conn.
 func (c *conn) Congested() bool {
 	_, out := c.sock.Backlog()
-	return out >= c.congestion
+	return out >= c.congestedAt
 }
 
-// send closes the connection rather than leave a gap in its frames.
-func (c *conn) send(b *socket.Batch, f wire.Frame) {
+// Send queues a frame, which leaves at once if b is nil. If the output is full,
+// it closes the connection rather than leave a gap in its frames.
+func (c *conn) Send(b *socket.Batch, f wire.Frame) {
 	if err := c.sock.Send(b, f); err != nil && errors.Is(err, socket.ErrSlow) {
 		c.goAway(wire.CodeSlow, "the client does not read what it is sent")
 	}
 }
 
+// goAway closes the connection, with a last frame that says why.
 func (c *conn) goAway(code, message string) {
 	c.sock.Close(closeReason(code), goAwayFrame(code, message))
 }
 
 func goAwayFrame(code, message string) wire.Frame {
 	return wire.AppendControl(nil, wire.KindNotice, wire.OpGoAway, 0, wire.GoAway{Code: code, Message: message})
-}
-
-// A turn lets the routing core send into a socket batch.
-type turn struct {
-	batch   *socket.Batch
-	started time.Time
-}
-
-// newTurn is for work that no socket started. The caller flushes its batch.
-func (t *term) newTurn() *turn { return &turn{batch: new(socket.Batch), started: t.router.started} }
-
-func (t *turn) Now() time.Duration { return t.batch.Now().Sub(t.started) }
-
-func (t *turn) Send(to scheduler.Conn, f wire.Frame) {
-	if c, ok := to.(*conn); ok {
-		c.send(t.batch, f)
-	} else {
-		to.(*delivery.Deliverer).Receive(f)
-	}
 }

@@ -1,106 +1,83 @@
 package router
 
 import (
-	"encoding/json"
 	"slices"
 
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router/internal/admin"
+	"github.com/soe-router/soe/router/internal/body"
 	"github.com/soe-router/soe/socket"
 )
 
-// A request is a control request that is worked on away from the socket's thread.
-type request struct {
-	*term
-	conn    *conn
-	session *session
-	frame   wire.Frame
-}
+// maxPendingRequests bounds one connection's unanswered control requests.
+const maxPendingRequests = 16
 
-// A handler returns the answer's body: nil for none, []byte as it is, and
-// anything else as JSON.
-type handler func(*request) (any, error)
-
-// withBody makes a handler of a method that takes its request's JSON body.
-func withBody[T any](f func(*request, T) (any, error)) handler {
-	return func(r *request) (any, error) {
-		var body T
-		if err := decode(r.frame, &body); err != nil {
-			return nil, err
-		}
-		return f(r, body)
-	}
-}
-
-var handlers = map[int16]handler{
-	wire.OpLogout: (*request).logout,
-	wire.OpReload: withBody((*request).reload),
-
-	adminapi.OpPutApps:     withBody((*request).putApps),
-	adminapi.OpPutApp:      withBody((*request).putOneApp),
-	adminapi.OpGetApps:     withBody((*request).getApps),
-	adminapi.OpGetApp:      withBody((*request).getApp),
-	adminapi.OpDeleteApp:   withBody((*request).deleteApp),
-	adminapi.OpPutBans:     withBody((*request).putBans),
-	adminapi.OpGetSessions: withBody((*request).getSessions),
-	adminapi.OpKick:        withBody((*request).kick),
-	adminapi.OpGetStatus:   (*request).getStatus,
-	adminapi.OpTransfer:    withBody((*request).transfer),
-	adminapi.OpRemoveNode:  withBody((*request).removeNode),
-	adminapi.OpBackup:      withBody((*request).nextOfBackup),
-	adminapi.OpGetAudit:    (*request).getAudit,
-
-	adminapi.OpBacklog:       withBody((*request).backlog),
-	adminapi.OpGetMailboxes:  withBody((*request).getMailboxes),
-	adminapi.OpPeek:          withBody((*request).peek),
-	adminapi.OpRetry:         withBody((*request).retry),
-	adminapi.OpPurge:         withBody((*request).purge),
-	adminapi.OpMailboxLimits: withBody((*request).putMailboxLimits),
-
-	adminapi.OpReport:         (*request).report,
-	adminapi.OpGetDispatchers: (*request).getDispatchers,
-}
-
-// control answers a control request. It runs on the socket's thread.
+// control takes a control request. It runs on the socket's thread, so it answers
+// only what is quick, and starts a goroutine for the rest.
 func (c *conn) control(s *session, h wire.Header, f wire.Frame) {
-	b, t := c.turn.batch, c.term
-	handle := handlers[h.Service]
+	b, t, op := c.batch.frames, c.term, h.Service
 	switch {
-	case h.Service == wire.OpHeartbeat:
+	case op == wire.OpHeartbeat:
 		c.lastHeartbeat.Store(b.Now().UnixNano())
-		c.reply(b, h, wire.HeartbeatReply{Epoch: t.core.Epoch()}, nil)
-	case h.Service == wire.OpWindow:
+		t.events.NoteHeartbeat(s.ID)
+		c.reply(b, h, wire.HeartbeatReply{Epoch: t.scheduler.Epoch()}, nil)
+	case op == wire.OpWindow:
 		c.reply(b, h, nil, c.setWindow(s, f))
-	case h.Service == wire.OpLogin:
+	case op == wire.OpLogin:
 		c.reply(b, h, nil, wire.Errorf(wire.CodeBadRequest, "this connection has logged in already"))
-	case adminapi.IsAdmin(h.Service) && s.AppID != fsm.ConsoleID:
+	case adminapi.IsAdmin(op) && s.AppID != fsm.ConsoleID:
 		c.reply(b, h, nil, wire.Errorf(wire.CodeNotAuthorized, "only the app %s, with the admin key, may do that", names.ConsoleApp))
-	case handle == nil:
-		c.reply(b, h, nil, wire.Errorf(wire.CodeUnsupported, "this router does not know the request %d", h.Service))
-	case c.work.Load() >= maxControlWork:
-		c.reply(b, h, nil, wire.Errorf(wire.CodeOverloaded, "the connection has %d control requests unanswered", maxControlWork))
+	case op != wire.OpLogout && op != wire.OpReload && !admin.Handles(op):
+		c.reply(b, h, nil, wire.Errorf(wire.CodeUnsupported, "this router does not know the request %d", op))
+	case c.pendingRequests.Load() >= maxPendingRequests:
+		c.reply(b, h, nil, wire.Errorf(wire.CodeOverloaded, "the connection has %d control requests unanswered", maxPendingRequests))
 	default:
-		c.work.Add(1)
-		r := &request{term: t, conn: c, session: s, frame: slices.Clone(f)}
-		t.router.spawn(func() {
-			body, err := handle(r)
-			c.work.Add(-1)
-			c.reply(nil, h, body, err)
-			if h.Service == adminapi.OpTransfer {
-				c.handedOver()
-			}
-		})
+		c.pendingRequests.Add(1)
+		request := slices.Clone(f) // the socket reuses its buffer
+		t.router.spawn(func() { c.serveRequest(s, request) })
 	}
 }
 
-func (c *conn) reply(b *socket.Batch, h wire.Header, body any, err error) {
+// serveRequest answers a control request that may have to wait.
+func (c *conn) serveRequest(s *session, f wire.Frame) {
+	h := f.Header()
+	if h.Service == adminapi.OpTransfer {
+		c.transferring.Store(true)
+		defer c.endTransfer()
+	}
+	var answer any
+	var err error
+	switch h.Service {
+	case wire.OpLogout:
+		err = c.logout(s, h)
+	case wire.OpReload:
+		answer, err = c.term.reload(s, f)
+	default:
+		answer, err = c.term.admin.Handle(admin.Client{Session: s.Session, App: s.app, Address: c.from.address, Backup: &c.backup}, f)
+	}
+	c.pendingRequests.Add(-1)
+	c.reply(nil, h, answer, err)
+}
+
+// endTransfer closes the connection if the end of its term has spared it.
+func (c *conn) endTransfer() {
+	c.transferring.Store(false)
+	if c.term.ctx.Err() != nil {
+		c.goAway(wire.CodeMoved, "leadership was handed over")
+	}
+}
+
+// reply answers the request with the header h. An answer that is a []byte is sent
+// as it is, and any other but nil as JSON.
+func (c *conn) reply(b *socket.Batch, h wire.Header, answer any, err error) {
 	var f wire.Frame
-	if raw, ok := body.([]byte); ok {
+	if raw, ok := answer.([]byte); ok {
 		f = wire.AppendFrame(nil, wire.Header{Service: h.Service - 1, Kind: wire.KindResponse, MessageID: h.MessageID}, raw)
 	} else if err == nil {
-		f = wire.AppendControl(nil, wire.KindResponse, h.Service-1, h.MessageID, body)
+		f = wire.AppendControl(nil, wire.KindResponse, h.Service-1, h.MessageID, answer)
 	}
 	if len(f) > c.maxLength {
 		err = wire.Errorf(wire.CodeTooLarge, "the answer would have %d bytes, and a frame at most %d; ask for less at once", len(f), c.maxLength)
@@ -108,59 +85,31 @@ func (c *conn) reply(b *socket.Batch, h wire.Header, body any, err error) {
 	if err != nil {
 		f = wire.AppendControl(nil, wire.KindError, h.Service-1, h.MessageID, asWireError(err))
 	}
-	c.send(b, f)
+	c.Send(b, f)
 }
 
-func decode(f wire.Frame, v any) error {
-	if err := f.Decode(v); err != nil {
-		return wire.Errorf(wire.CodeBadRequest, "the body is not the expected JSON: %.200s", err.Error())
-	}
-	return nil
-}
-
+// setWindow changes how many calls the instance takes at once.
 func (c *conn) setWindow(s *session, f wire.Frame) error {
 	const maxBody = 1 << 10 // it is parsed on the socket's thread
-	body := wire.Window{Window: wire.DefaultWindow}
-	if err := inRange("the body's size", len(f.Body()), 0, maxBody); err != nil {
+	if err := body.CheckRange("the body's size", len(f.Body()), 0, maxBody); err != nil {
 		return err
 	}
-	if err := decode(f, &body); err != nil {
+	q := wire.Window{Window: wire.DefaultWindow}
+	if err := body.Decode(f, &q); err != nil {
 		return err
 	}
-	if err := inRange("window", body.Window, 0, wire.MaxWindow); err != nil {
+	if err := body.CheckRange("window", q.Window, 0, wire.MaxWindow); err != nil {
 		return err
 	}
-	s.route.SetWindow(&c.turn, c, body.Window)
+	s.route.SetWindow(&c.batch, c, q.Window)
 	return nil
 }
 
-// logout leaves its answer to sessionEnded, which closes the connection with it.
-func (r *request) logout() (any, error) {
-	r.mu.Lock()
-	r.conn.logoutAnswer = wire.AppendControl(nil, wire.KindResponse, wire.OpLogout-1, r.frame.Header().MessageID, nil)
-	r.mu.Unlock()
-	_, err := r.commit(fsm.Command{EndSessions: &fsm.EndSessions{IDs: []uint64{r.session.ID}, Reason: fsm.ReasonLogout}})
-	return nil, err
-}
-
-// change commits an admin's change under the name that the audit record shows.
-func (r *request) change(cmd fsm.Command) (fsm.Result, error) {
-	cmd.By = r.conn.from.address
-	if r.session.Name != "" {
-		cmd.By = r.session.Name + " at " + cmd.By
-	}
-	return r.commit(cmd)
-}
-
-// fit returns how many of the first items, and at least one of any, can go in a
-// frame of maxLength as a JSON list.
-func fit[T any](items []T, maxLength int) int {
-	room := maxLength - wire.MaxOverhead/2 // the rest is for the fields around the list
-	for i, item := range items {
-		b, _ := json.Marshal(item) // the protocol's types always encode
-		if room -= len(b) + 1; room < 0 {
-			return max(i, 1)
-		}
-	}
-	return len(items)
+// logout commits the end of the session. Following that change closes the
+// connection, so the answer is left ready to be its last frame.
+func (c *conn) logout(s *session, h wire.Header) error {
+	answer := wire.Frame(wire.AppendControl(nil, wire.KindResponse, wire.OpLogout-1, h.MessageID, nil))
+	c.logoutAnswer.Store(&answer)
+	_, err := c.term.commit(fsm.Command{EndSessions: &fsm.EndSessions{IDs: []uint64{s.ID}, Reason: fsm.ReasonLogout}})
+	return err
 }

@@ -31,7 +31,6 @@ type waiter struct {
 // run passes each change to handle. It returns when ctx ends, when the state is
 // replaced by a snapshot, or at the first change of a later term.
 func (f *follower) run(ctx context.Context, term uint64, handle func(*fsm.Change)) {
-	defer f.feed.Close()
 	for {
 		select {
 		case change, open := <-f.feed.Changes():

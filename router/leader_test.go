@@ -10,7 +10,7 @@ import (
 	"github.com/soe-router/soe/soetest"
 )
 
-// at makes the peers of cfg connect to one node.
+// at returns cfg with one node as its only seed.
 func at(cfg client.Config, node int) client.Config {
 	cfg.Seeds = cfg.Seeds[node : node+1]
 	return cfg
@@ -51,7 +51,8 @@ func TestALeaderWithoutAQuorumGoesOnRoutingButChangesNothing(t *testing.T) {
 
 	for _, p := range []*peer{provider, caller, console} {
 		var g wire.GoAway
-		if p.decode(p.read(), wire.OpGoAway, &g); g.Code != wire.CodeNoLeader || len(g.Members) != 3 {
+		p.decode(p.read(), wire.OpGoAway, &g)
+		if g.Code != wire.CodeNoLeader || len(g.Members) != 3 {
 			t.Fatalf("got %+v", g)
 		}
 	}
@@ -92,7 +93,8 @@ func TestANewLeaderAsksWhoHoldsAResentCall(t *testing.T) {
 	caller.write(request)
 	caller.sync() // and not a not_found: the provider is about to resume
 
-	if provider, err = provider.resume(at(billing, leader)); err != nil {
+	provider, err = provider.resume(at(billing, leader))
+	if err != nil {
 		t.Fatal(err)
 	}
 	probe := provider.read()
@@ -101,7 +103,8 @@ func TestANewLeaderAsksWhoHoldsAResentCall(t *testing.T) {
 		t.Fatalf("got %+v with %x, want a probe for the call", probe.Header(), probe.Body())
 	}
 	provider.write(wire.AppendFrame(nil, wire.Header{Service: wire.OpProbe - 1, Kind: wire.KindResponse, MessageID: probe.Header().MessageID}, held))
-	if h, e = provider.readCall(wire.KindRequest); h.Flags&wire.FlagRetry == 0 {
+	h, e = provider.readCall(wire.KindRequest)
+	if h.Flags&wire.FlagRetry == 0 {
 		t.Errorf("the call came again as %+v, without RETRY", h)
 	}
 	provider.answer(h, e, "from memory")
@@ -113,17 +116,20 @@ func TestABusyFollowerNamesTheLeaderAndStillRelays(t *testing.T) {
 	c := soetest.NewCluster(t, 3)
 	cfg, leader := c.AddApp("shop"), c.Leader()
 	follower := at(cfg, (leader+1)%3)
-	diverted := func() (p *peer) {
+	redirected := func() (p *peer) {
 		t.Helper()
 		for range 20 {
 			// These are opened faster than relays can start, however slow the machine.
-			var crowd []*peer
+			var clients []*peer
 			for range 100 {
-				crowd = append(crowd, open(t, follower.Seeds[0]))
+				clients = append(clients, open(t, follower.Seeds[0]))
 			}
-			for _, other := range crowd {
+			for _, other := range clients {
 				var g wire.GoAway
-				if f := other.read(); f.Header().Service == wire.OpGoAway && f.Decode(&g) == nil && g.Leader == c.Seeds()[leader] && p == nil {
+				if f := other.read(); f.Header().Service == wire.OpGoAway {
+					other.decode(f, wire.OpGoAway, &g)
+				}
+				if g.Leader == c.Seeds()[leader] && p == nil {
 					p = other
 				} else {
 					_ = other.conn.Close()
@@ -133,11 +139,11 @@ func TestABusyFollowerNamesTheLeaderAndStillRelays(t *testing.T) {
 				return p
 			}
 		}
-		t.Fatal("no client of a crowd was told where the leader is")
+		t.Fatal("no client was told where the leader is")
 		return nil
 	}
 	for _, when := range []string{"at once", "too late", "never"} {
-		p := diverted()
+		p := redirected()
 		if when == "at once" {
 			p.write(wire.RelayRequest())
 		}

@@ -3,7 +3,6 @@ package router
 import (
 	"cmp"
 	"fmt"
-	"time"
 
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/scheduler"
@@ -41,19 +40,12 @@ const (
 	minPayloadLimit, maxPayloadLimit = 1 << 10, 64 << 20
 	maxRateLimit                     = 1_000_000_000
 
+	// slotsPerSession bounds a session's unanswered calls, and minCallerBytes their
+	// payloads, unless one payload may be larger.
 	slotsPerSession = 1024
 	minCallerBytes  = 16 << 20
-	// maxControlWork bounds one connection's unanswered control requests.
-	maxControlWork = 16
-
-	// leaderWait is how long a connection is held for a leader to appear.
-	leaderWait   = 5 * time.Second
-	loginTimeout = 10 * time.Second
-	// writeTimeout is how long a client may take no byte of its output.
-	writeTimeout  = 30 * time.Second
-	commitTimeout = 5 * time.Second
-	// silentIntervals of heartbeat without a byte end a connection.
-	silentIntervals = 3
+	// callOverhead is more than the scheduler charges an app for a call beside its frame.
+	callOverhead = 1024
 )
 
 // Resolve fills in the defaults, and refuses limits that cannot work.
@@ -73,28 +65,32 @@ func (l Limits) Resolve() (Limits, error) {
 		return l, fmt.Errorf("the limits of logins and calls per second must be between 1 and %d", maxRateLimit)
 	case l.Memory != 0 && l.Memory < 16*l.MaxPayload:
 		return l, fmt.Errorf("the memory limit, %d bytes, is less than 16 payloads of the largest size, %d", l.Memory, l.MaxPayload)
-	case l.QueuedBytesPerApp < l.maxLength()+1024:
+	case l.QueuedBytesPerApp < l.maxLength()+callOverhead:
 		return l, fmt.Errorf("the limit of queued bytes per app, %d, does not hold one call of the largest size; it must be at least %d",
-			l.QueuedBytesPerApp, l.maxLength()+1024)
+			l.QueuedBytesPerApp, l.maxLength()+callOverhead)
 	}
 	return l, nil
 }
 
-func (l Limits) maxLength() int   { return l.MaxPayload + wire.MaxOverhead }
+// maxLength bounds the Length of a frame after login.
+func (l Limits) maxLength() int { return l.MaxPayload + wire.MaxOverhead }
+
+// callerBytes bounds the payloads of one session's unanswered calls.
 func (l Limits) callerBytes() int { return max(minCallerBytes, l.MaxPayload) }
 
 // maxOutput bounds what waits to be written to one client. The requests at an
 // instance fill at most half of it, and one frame more.
 func (l Limits) maxOutput() int { return 4 * l.callerBytes() }
 
+// appBytes is QueuedBytesPerApp, lowered to an eighth of Memory if that is known.
 func (l Limits) appBytes() int {
 	if l.Memory == 0 {
 		return l.QueuedBytesPerApp
 	}
-	return min(l.QueuedBytesPerApp, max(l.Memory/8, l.maxLength()+1024))
+	return min(l.QueuedBytesPerApp, max(l.Memory/8, l.maxLength()+callOverhead))
 }
 
-func (l Limits) routing() scheduler.Limits {
+func (l Limits) forScheduler() scheduler.Limits {
 	return scheduler.Limits{
 		Slots: slotsPerSession, Bytes: l.callerBytes(), MaxPayload: l.MaxPayload,
 		InstanceBytes: l.maxOutput() / 2, AppBytes: l.appBytes(), AppRate: l.CallsPerSecond,

@@ -78,7 +78,8 @@ func TestInstanceNumbers(t *testing.T) {
 		return err == nil && status.Online == 2
 	})
 	successor := greet(t, cfg.Seeds[0])
-	if successor.mustLogIn(cfg.Key, wish); successor.Sn != 2 || successor.Epoch != two.Epoch+1 {
+	successor.mustLogIn(cfg.Key, wish)
+	if successor.Sn != 2 || successor.Epoch != two.Epoch+1 {
 		t.Errorf("the successor got %+v after epoch %d", successor.Welcome, two.Epoch)
 	}
 	_, err := two.resume(cfg)

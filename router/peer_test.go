@@ -19,7 +19,8 @@ import (
 	"github.com/soe-router/soe/soetest"
 )
 
-const patience = 30 * time.Second
+// testTimeout is long enough that only a fault, and no busy machine, reaches it.
+const testTimeout = 30 * time.Second
 
 // A peer speaks the wire protocol frame by frame, with no client in between.
 type peer struct {
@@ -36,6 +37,7 @@ func withLimits(limits router.Limits) soetest.Option {
 	return func(cfg *server.Config) { cfg.Limits = limits }
 }
 
+// open connects, and reads nothing.
 func open(t *testing.T, address string) *peer {
 	t.Helper()
 	conn, err := net.Dial("tcp", address)
@@ -102,14 +104,14 @@ func (p *peer) resume(cfg client.Config) (*peer, *wire.Error) {
 
 func (p *peer) write(b []byte) {
 	p.t.Helper()
-	_ = p.conn.SetWriteDeadline(time.Now().Add(patience))
+	_ = p.conn.SetWriteDeadline(time.Now().Add(testTimeout))
 	if _, err := p.conn.Write(b); err != nil {
 		p.t.Fatal(err)
 	}
 }
 
 func (p *peer) tryRead() (wire.Frame, error) {
-	_ = p.conn.SetReadDeadline(time.Now().Add(patience))
+	_ = p.conn.SetReadDeadline(time.Now().Add(testTimeout))
 	length, err := p.in.Peek(4)
 	if err != nil {
 		return nil, err
@@ -121,6 +123,7 @@ func (p *peer) tryRead() (wire.Frame, error) {
 	return wire.Split(f, len(f))
 }
 
+// read returns the next frame, passing over keepalives.
 func (p *peer) read() wire.Frame {
 	p.t.Helper()
 	for {
@@ -129,11 +132,12 @@ func (p *peer) read() wire.Frame {
 			p.t.Fatalf("reading a frame: %v", err)
 		}
 		if h := f.Header(); h.Service != wire.OpHeartbeat-1 || h.MessageID != 0 {
-			return f // and not a sign of life that was not asked for
+			return f
 		}
 	}
 }
 
+// decode checks that the frame has the ServiceId, and parses its body unless v is nil.
 func (p *peer) decode(f wire.Frame, op int16, v any) {
 	p.t.Helper()
 	if got := f.Header().Service; got != op {
@@ -157,7 +161,8 @@ func (p *peer) ask(op int16, body, answer any) *wire.Error {
 	if f.Header().Kind == wire.KindError {
 		answer = &refusal
 	}
-	if p.decode(f, op-1, answer); f.Header().MessageID != p.lastID {
+	p.decode(f, op-1, answer)
+	if f.Header().MessageID != p.lastID {
 		p.t.Fatalf("the answer has MessageId %d, want %d", f.Header().MessageID, p.lastID)
 	}
 	return refusal
@@ -180,7 +185,8 @@ func (p *peer) sync() {
 func (p *peer) wantGoAway(code string) wire.GoAway {
 	p.t.Helper()
 	var g wire.GoAway
-	if p.decode(p.read(), wire.OpGoAway, &g); g.Code != code {
+	p.decode(p.read(), wire.OpGoAway, &g)
+	if g.Code != code {
 		p.t.Fatalf("got GOAWAY %+v, want %s", g, code)
 	}
 	p.wantClosed()
@@ -213,6 +219,7 @@ func (p *peer) readCall(kind wire.Kind) (wire.Header, wire.Envelope) {
 	return f.Header(), e
 }
 
+// answer responds to a call that readCall returned.
 func (p *peer) answer(h wire.Header, e wire.Envelope, payload string) {
 	p.t.Helper()
 	p.write(wire.AppendCall(nil, h.Reply(wire.KindResponse), &wire.Envelope{
@@ -240,7 +247,7 @@ func wantCode(t *testing.T, err *wire.Error, code string) {
 
 func eventually(t *testing.T, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !condition(); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(testTimeout); !condition(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("still waiting until %s", what)
 		}

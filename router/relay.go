@@ -7,11 +7,12 @@ import (
 )
 
 const (
-	dialTimeout    = 2 * time.Second
-	redialInterval = 100 * time.Millisecond
+	// dialTimeout bounds one attempt to reach the leader.
+	dialTimeout = 2 * time.Second
 	// relayLinger is how long one direction goes on after the other has ended.
 	relayLinger = time.Second
 
+	// A buffer starts small, and doubles whenever a read fills it.
 	smallRelayBuffer, largeRelayBuffer = 2 << 10, 64 << 10
 )
 
@@ -33,18 +34,18 @@ func (r *Router) relay(ctx context.Context, client net.Conn, address string) boo
 	defer closeBoth()
 	defer context.AfterFunc(ctx, closeBoth)()
 
-	up := make(chan struct{})
+	uploadDone := make(chan struct{})
 	go func() {
-		defer close(up)
+		defer close(uploadDone)
 		pipe(leader, client)
 	}()
 	pipe(client, leader)
-	<-up
+	<-uploadDone
 	return true
 }
 
-// pipe copies until src ends or dst stalls. It then ends dst's input gently, so
-// that a last GOAWAY is not lost to a reset.
+// pipe copies until src ends or dst stalls. It then closes only the write side
+// of dst, so that a last GOAWAY is not lost to a reset.
 func pipe(dst, src net.Conn) {
 	buf := make([]byte, smallRelayBuffer)
 	for {
@@ -62,9 +63,12 @@ func pipe(dst, src net.Conn) {
 			buf = make([]byte, 2*n) // idle clients, which are most, never get here
 		}
 	}
-	linger := time.Now().Add(relayLinger)
-	if half, ok := dst.(interface{ CloseWrite() error }); !ok || half.CloseWrite() != nil {
-		linger = time.Now()
+	// The deadline ends the pipe that reads from dst.
+	deadline := time.Now()
+	if half, ok := dst.(interface{ CloseWrite() error }); ok {
+		if err := half.CloseWrite(); err == nil {
+			deadline = deadline.Add(relayLinger)
+		}
 	}
-	_ = dst.SetReadDeadline(linger)
+	_ = dst.SetReadDeadline(deadline)
 }

@@ -1,6 +1,3 @@
-// Package router serves clients. On the leader it logs them in, answers their
-// control frames and routes their calls; on a follower it relays them to the
-// leader. The decisions about calls are made by router/internal/scheduler.
 package router
 
 import (
@@ -15,6 +12,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router/internal/banlist"
 	"github.com/soe-router/soe/socket"
 )
 
@@ -24,76 +22,87 @@ type Config struct {
 	Node, Address string
 	// AdminKeys are the keys that log in as the app console.
 	AdminKeys []string
-	// Pollers is the number of threads that serve plain TCP, and Workers how
-	// many signatures or listings are worked on at once. Both default from the
-	// number of CPUs.
+	// Pollers is the number of threads that serve plain TCP. Workers is how many
+	// signatures are checked at once, and also how many listings are made at once.
+	// Both default from the number of CPUs.
 	Pollers, Workers int
 	// DisableNetpoll serves plain TCP with goroutines, like any other connection.
 	DisableNetpoll bool
-	Limits         Limits
+	// Limits bound what clients can make the router hold and do.
+	Limits Limits
 	// Logins, if set, limits the wrong keys that an address can try.
 	Logins LoginGuard
+	// Logger defaults to slog.Default().
 	Logger *slog.Logger
 }
 
 // A LoginGuard counts failed logins, and refuses an address that has too many.
 type LoginGuard interface {
+	// CheckLogin returns an error if the address may not try to log in as the app.
 	CheckLogin(address, app string) error
+	// LoginFailed is told of each login with a wrong key.
 	LoginFailed(address, app string)
 }
 
-// A Router is the client side of one node.
+// A Router is the client side of one node. It is safe for concurrent use.
 type Router struct {
 	cfg       Config
 	cluster   Cluster
 	log       *slog.Logger
 	sockets   *socket.Server
-	adminKeys [][]byte // public
-	workers   chan struct{}
-	relays    *rate.Limiter // of those that start without a delay
-	started   time.Time
+	adminKeys [][]byte  // the public halves
+	started   time.Time // the zero of the scheduler's clock
+	// Logins and listings have a pool each, so that no login waits for a listing.
+	loginWorkers, listingWorkers workerPool
+	// relayLimiter admits the relays that start without a redirect.
+	relayLimiter *rate.Limiter
 
-	state          atomic.Pointer[state]
+	leadership  atomic.Pointer[leadership]
+	memoryShort atomic.Bool
+	bans        atomic.Pointer[banlist.List] // the cache of Banned
+
 	connections    atomic.Int64
-	pressure       atomic.Bool // memory is short
-	blacklist      atomic.Pointer[blacklist]
 	logins, closes labelCounter
 	totals         callTotals
 
-	ctx   context.Context
-	stop  context.CancelFunc
-	mu    sync.RWMutex // orders spawn against Close
-	tasks sync.WaitGroup
+	ctx     context.Context // ends with Close
+	stop    context.CancelFunc
+	spawnMu sync.RWMutex // keeps spawn from adding to tasks once Close waits for them
+	tasks   sync.WaitGroup
 }
 
 // New starts a router that follows the cluster. Serve gives it its clients.
 func New(cfg Config, cluster Cluster) (*Router, error) {
-	var err error
-	if cfg.Limits, err = cfg.Limits.Resolve(); err != nil {
+	limits, err := cfg.Limits.Resolve()
+	if err != nil {
 		return nil, err
 	}
+	cfg.Limits = limits
 	if cfg.Workers <= 0 {
 		cfg.Workers = max(runtime.GOMAXPROCS(0)/2, 1)
 	}
 	if cfg.Logger == nil {
 		cfg.Logger = slog.Default()
 	}
-	r := &Router{cfg: cfg, cluster: cluster, log: cfg.Logger, workers: make(chan struct{}, cfg.Workers), started: time.Now()}
-	r.relays = rate.NewLimiter(promptRelays, promptBurst)
+	r := &Router{
+		cfg: cfg, cluster: cluster, log: cfg.Logger, started: time.Now(),
+		loginWorkers: make(workerPool, cfg.Workers), listingWorkers: make(workerPool, cfg.Workers),
+		relayLimiter: rate.NewLimiter(relaysPerSecond, relayBurst),
+	}
 	for _, key := range cfg.AdminKeys {
 		r.adminKeys = append(r.adminKeys, wire.PublicKey(key))
 	}
 	r.sockets, err = socket.NewServer(socket.Config{
 		Pollers: cfg.Pollers, DisableNetpoll: cfg.DisableNetpoll, Logger: cfg.Logger,
-		MaxInput: cfg.Limits.maxLength() + 4, MaxOutput: cfg.Limits.maxOutput(), WriteTimeout: writeTimeout,
+		MaxInput: limits.maxLength() + 4, MaxOutput: limits.maxOutput(), WriteTimeout: writeTimeout,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("starting the socket server: %w", err)
 	}
 	r.ctx, r.stop = context.WithCancel(context.Background())
-	changed := r.observe()
-	r.spawn(func() { r.follow(changed) })
-	if cfg.Limits.Memory > 0 {
+	viewChanged := r.applyView()
+	r.spawn(func() { r.watchView(viewChanged) })
+	if limits.Memory > 0 {
 		r.spawn(r.watchMemory)
 	}
 	return r, nil
@@ -103,21 +112,22 @@ func New(cfg Config, cluster Cluster) (*Router, error) {
 func (r *Router) Connections() int { return int(r.connections.Load()) }
 
 // Leading reports whether this node takes logins.
-func (r *Router) Leading() bool { return r.state.Load().term != nil }
+func (r *Router) Leading() bool { return r.leadership.Load().accepting != nil }
 
 // Close tells every client to move, and returns when all are gone.
 func (r *Router) Close() {
-	r.mu.Lock()
+	r.spawnMu.Lock()
 	r.stop()
-	r.mu.Unlock()
+	r.spawnMu.Unlock()
 	r.tasks.Wait()
 	r.sockets.Close()
 }
 
-// spawn runs f on a goroutine that Close waits for, unless the router is closed.
+// spawn runs f on a goroutine that Close waits for. It reports false, and does
+// nothing, if the router is closed.
 func (r *Router) spawn(f func()) bool {
-	r.mu.RLock()
-	defer r.mu.RUnlock()
+	r.spawnMu.RLock()
+	defer r.spawnMu.RUnlock()
 	if r.ctx.Err() != nil {
 		return false
 	}
@@ -125,21 +135,13 @@ func (r *Router) spawn(f func()) bool {
 	return true
 }
 
-// compute runs f in the pool of workers, which keeps a burst of logins from
-// taking every CPU from calls and from Raft.
-func (r *Router) compute(f func()) {
-	r.workers <- struct{}{}
-	defer func() { <-r.workers }()
-	f()
-}
+// A workerPool bounds how many goroutines do one kind of heavy work, which keeps
+// a burst of it from taking every CPU from calls and from Raft.
+type workerPool chan struct{}
 
-// pause waits for d, or until wake or the router is closed.
-func (r *Router) pause(d time.Duration, wake <-chan struct{}) {
-	timer := time.NewTimer(d)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-wake:
-	case <-r.ctx.Done():
-	}
+// run calls f once a worker is free.
+func (p workerPool) run(f func()) {
+	p <- struct{}{}
+	defer func() { <-p }()
+	f()
 }

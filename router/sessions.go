@@ -1,105 +1,273 @@
 package router
 
 import (
-	"cmp"
-	"slices"
-	"strconv"
-	"strings"
+	"iter"
+	"log/slog"
+	"sync"
+	"sync/atomic"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router/internal/banlist"
+	"github.com/soe-router/soe/router/internal/events"
+	"github.com/soe-router/soe/router/internal/scheduler"
+	"github.com/soe-router/soe/socket"
 )
 
-// maxClosed is how many closed connections are remembered.
+// maxClosed is how many closed connections are remembered for the admins.
 const maxClosed = 1000
 
-func (r *request) kick(q adminapi.Kick) (any, error) {
-	result, err := r.change(fsm.Command{EndSessions: &fsm.EndSessions{IDs: []uint64{q.Session}, Reason: fsm.ReasonKicked}})
-	if err == nil && result.Ended == 0 {
-		err = wire.Errorf(wire.CodeNotFound, "there is no session %d", q.Session)
-	}
-	return nil, err
+// A session is a replicated session with what only the leader knows of it.
+type session struct {
+	*fsm.Session
+	app   string             // the name of its app
+	route *scheduler.Session // takes the frames of its calls
+	// attachment is replaced under the table's lock, and may be read without it.
+	attachment atomic.Pointer[attachment]
 }
 
-func (r *request) getSessions(q adminapi.SessionQuery) (any, error) {
-	size, err := pageSize(q.Limit)
-	if err != nil {
-		return nil, err
-	}
-	matches, err := sessionFilter(q)
-	if err != nil {
-		return nil, err
-	}
-	page := adminapi.SessionPage{Sessions: []adminapi.Session{}}
-	r.router.compute(func() {
-		found := slices.DeleteFunc(r.listSessions(q.Closed), func(s adminapi.Session) bool { return !matches(&s) })
-		page.Total = len(found)
-		if q.Closed {
-			slices.Reverse(found)
-		} else {
-			found = slices.DeleteFunc(found, func(s adminapi.Session) bool { return s.ID <= q.After })
-			slices.SortFunc(found, func(a, b adminapi.Session) int { return cmp.Compare(a.ID, b.ID) })
-		}
-		page.Sessions = append(page.Sessions, found[:fit(found[:min(size, len(found))], r.conn.maxLength)]...)
-		page.More = len(page.Sessions) < len(found)
-	})
-	return page, nil
+// An attachment is a session's connection, or what is left of its last one. It
+// never changes.
+type attachment struct {
+	conn *conn // nil while the session is detached
+	from origin
+	// key is the public key of the last login. It is nil until the session has
+	// logged in or resumed in this term.
+	key []byte
+	// lastHeartbeat is the last one on a connection that has closed.
+	lastHeartbeat time.Time
+	// expires is the end of a detached session's grace.
+	expires time.Time
 }
 
-func sessionFilter(q adminapi.SessionQuery) (func(*adminapi.Session) bool, error) {
-	var preview blacklist
-	if q.CIDR != "" {
-		prefix, err := parseCIDR(q.CIDR)
-		if err != nil {
-			return nil, err
+// heartbeatSeen returns when this leader last had a heartbeat of the session's.
+func (a *attachment) heartbeatSeen() time.Time {
+	if a.conn != nil {
+		if at := a.conn.lastHeartbeat.Load(); at != 0 {
+			return time.Unix(0, at).UTC()
 		}
-		ban, err := fsm.Ban{CIDR: prefix}.Normalize()
-		if err != nil {
-			return nil, clusterError(err)
-		}
-		preview = newBlacklist([]fsm.Ban{ban})
 	}
-	search, now := strings.ToLower(q.Search), time.Now()
-	contains := func(text string) bool { return strings.Contains(strings.ToLower(text), search) }
-	return func(s *adminapi.Session) bool {
-		return (q.App == "" || s.App == q.App) &&
-			(q.CIDR == "" || preview.match(s.App, s.Address, now) != nil) &&
-			(search == "" || slices.ContainsFunc([]string{s.App, s.Name, s.SDK, s.Address, strconv.FormatUint(s.ID, 10)}, contains))
-	}, nil
+	return a.lastHeartbeat
 }
 
-func (t *term) listSessions(closed bool) []adminapi.Session {
+// A sessionTable ties the connections of a term to the replicated sessions.
+//
+// It has no index of its own. The replicated state finds a session by token or
+// instance number, and lists them all. The scheduler finds one by id, and holds
+// the leader's *session as its Owner.
+type sessionTable struct {
+	scheduler       *scheduler.Scheduler
+	events          *events.Hub
+	log             *slog.Logger
+	loginsPerSecond int
+
+	// These are changed under mu, and may be read or scanned without it.
+	state    atomic.Pointer[appliedState]
+	detached set[*session] // those whose grace is running
+
+	// mu orders apply, attach and detach, and guards the fields below. It is taken
+	// before the scheduler's locks, and never for a call, a heartbeat or a scan.
+	mu            sync.Mutex
+	loginLimiters map[uint16]*rate.Limiter // by app id
+	// closed is oldest first. Its entries are never overwritten, so a copy of the
+	// slice can be read without the lock.
+	closed []adminapi.Session
+}
+
+func newSessionTable(r *Router, sched *scheduler.Scheduler, hub *events.Hub) *sessionTable {
+	t := &sessionTable{
+		scheduler: sched, events: hub, log: r.log,
+		loginsPerSecond: r.cfg.Limits.LoginsPerSecond, loginLimiters: make(map[uint16]*rate.Limiter),
+	}
+	t.state.Store(&appliedState{adminKeys: r.adminKeys})
+	return t
+}
+
+// byID returns nil once the session has ended. Without the lock, the id must come
+// from the table's state, since a session that is just starting has no Owner yet.
+func (t *sessionTable) byID(id uint64) *session {
+	if route := t.scheduler.Session(id); route != nil {
+		return route.Owner.(*session)
+	}
+	return nil
+}
+
+// all yields the sessions in order of id. It holds no lock between them.
+func (t *sessionTable) all() iter.Seq[*session] {
+	return func(yield func(*session) bool) {
+		for record := range t.state.Load().Sessions() {
+			if s := t.byID(record.ID); s != nil && !yield(s) {
+				return
+			}
+		}
+	}
+}
+
+// apply passes a committed change to the scheduler, closes the connections of the
+// sessions that it ends, and starts its new ones detached.
+func (t *sessionTable) apply(b *batch, change *fsm.Change) {
+	next := t.state.Load().after(change)
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if closed {
-		return slices.Clone(t.closed)
+	ended := make([]*session, len(change.Ended))
+	for i, ending := range change.Ended {
+		ended[i] = t.byID(ending.Session.ID) // while the scheduler still has it
 	}
-	list := make([]adminapi.Session, 0, len(t.sessions))
-	for _, s := range t.sessions {
-		entry := s.describe(s.from)
-		if entry.Connected = s.conn != nil; entry.Connected {
-			entry.ReceiveBacklog, entry.SendBacklog = s.conn.sock.Backlog()
-		}
-		list = append(list, entry)
+	t.scheduler.Apply(b, *change)
+	for i, s := range ended {
+		t.end(b.frames, s, change.Ended[i].Reason, next.bans)
 	}
-	return list
+	for _, app := range change.RemovedApps {
+		delete(t.loginLimiters, app.ID)
+	}
+	for _, record := range change.Started {
+		t.start(b.frames, record, next.AppByID(record.AppID).Name)
+	}
+	// The state goes last, so that no client learns an id that the scheduler lacks.
+	t.state.Store(next)
 }
 
-func (t *term) recordClosed(s *session, c *conn, reason string, now time.Time) {
-	entry := s.describe(c.from)
+func (t *sessionTable) start(b *socket.Batch, record *fsm.Session, app string) {
+	s := &session{Session: record, app: app, route: t.scheduler.Session(record.ID)}
+	s.route.Owner = s
+	// After a failover, its client may need some heartbeats to notice that the old
+	// leader is gone. The grace comes on top of those.
+	expires := b.Now().Add(record.Grace + silentIntervals*record.Heartbeat)
+	s.attachment.Store(&attachment{from: origin{address: record.Address}, expires: expires})
+	t.detached.add(s)
+	t.events.PublishSession(b, s.event("login", ""))
+}
+
+// end tells the admins and the client that a session is over.
+func (t *sessionTable) end(b *socket.Batch, s *session, reason string, bans *banlist.List) {
+	t.detached.remove(s)
+	if reason == fsm.ReasonBanned || reason == fsm.ReasonRevoked {
+		t.events.PublishSession(b, s.event(fsm.ReasonKicked, reason))
+	} else {
+		t.events.PublishSession(b, s.event(reason, ""))
+	}
+	t.log.Debug("session ended", "app", s.app, "session", s.ID, "reason", reason)
+
+	c := s.attachment.Load().conn
+	if c == nil {
+		return
+	}
+	switch reason {
+	case fsm.ReasonLogout:
+		if answer := c.logoutAnswer.Load(); answer != nil {
+			c.sock.Close(closeReason(reason), *answer)
+		} else {
+			c.goAway(wire.CodeExpired, "the session logged out on an earlier connection")
+		}
+	case fsm.ReasonBanned:
+		c.goAway(reason, banlist.Message(bans.Match(s.app, c.from.address, b.Now())))
+	case fsm.ReasonExpired:
+		c.goAway(reason, "the session was without a connection for too long, or its instance number was taken")
+	case fsm.ReasonKicked:
+		c.goAway(reason, "an admin ended the session")
+	case fsm.ReasonRevoked:
+		c.goAway(reason, "the app was removed, or the key that this session used no longer works")
+	}
+}
+
+// allowLogin counts a new session against its app's rate.
+func (t *sessionTable) allowLogin(app uint16, now time.Time) bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	limiter := t.loginLimiters[app]
+	if limiter == nil {
+		limiter = rate.NewLimiter(rate.Limit(t.loginsPerSecond), 2*t.loginsPerSecond)
+		t.loginLimiters[app] = limiter
+	}
+	return limiter.AllowN(now, 1)
+}
+
+// attach makes the login's connection that of the session, and answers the login.
+func (t *sessionTable) attach(b *batch, l *login, id uint64) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	// Keys and bans may have changed while the login waited. Under the lock they
+	// cannot, so a later change finds the session attached, and ends it.
+	c, now := l.conn, b.frames.Now()
+	if err := l.checkAccess(t.state.Load(), now); err != nil {
+		return err
+	}
+	if !c.term.conns.has(c) || c.term.ctx.Err() != nil {
+		return errNoQuorum()
+	}
+	s := t.byID(id)
+	if s == nil {
+		return errSessionExpired()
+	}
+	// A login that the client gave up can be overtaken by its next one.
+	old := s.attachment.Load()
+	if old.conn != nil && old.conn.opened.After(c.opened) {
+		return wire.Errorf(wire.CodeUnavailable, "the session has a newer connection")
+	}
+
+	s.attachment.Store(&attachment{conn: c, from: c.from, key: l.key, lastHeartbeat: old.lastHeartbeat})
+	t.detached.remove(s)
+	c.loggedIn = now
+	c.session.Store(s)
+	s.route.Attach(b, c, l.window, l.welcome(s))
+	if old.conn != nil {
+		old.conn.sock.Close(closeReason("replaced"), goAwayFrame(wire.CodeMoved, "the session has a newer connection"))
+	}
+	if l.Events {
+		t.events.Subscribe(c, true)
+	}
+	return nil
+}
+
+// detach records that a connection has closed, and starts its session's grace.
+// The scheduler keeps a detached provider's pending calls (failover rule 6).
+func (t *sessionTable) detach(b *batch, c *conn, reason string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := c.session.Load()
+	if s == nil {
+		return
+	}
+	t.events.Unsubscribe(c)
+	now, old := b.frames.Now(), s.attachment.Load()
+	entry := s.describe(c.from, old.heartbeatSeen())
 	entry.Closed, entry.Reason = now.UTC(), reason
 	if len(t.closed) == maxClosed {
 		t.closed = t.closed[1:]
 	}
 	t.closed = append(t.closed, entry)
+
+	if old.conn != c || t.byID(s.ID) != s {
+		return // the session has moved to a newer connection, or has ended
+	}
+	s.attachment.Store(&attachment{from: old.from, key: old.key, lastHeartbeat: old.heartbeatSeen(), expires: now.Add(s.Grace)})
+	t.detached.add(s)
+	s.route.Detach(b, c)
 }
 
-func (s *session) describe(from origin) adminapi.Session {
+// closedConnections returns the connections that closed last, oldest first.
+func (t *sessionTable) closedConnections() []adminapi.Session {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.closed
+}
+
+// awaitAttach waits for an attach that is under way. Any later one reads the
+// clock after the caller did.
+func (t *sessionTable) awaitAttach() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+}
+
+// describe returns the session's entry in a listing.
+func (s *session) describe(from origin, lastHeartbeat time.Time) adminapi.Session {
 	entry := adminapi.Session{
 		ID: s.ID, App: s.app, Sn: s.Sn, Name: s.Name, SDK: s.SDK, Address: from.address, Via: from.via,
-		Started: s.Started, LastHeartbeat: s.heartbeatSeen(),
+		Started: s.Started, LastHeartbeat: lastHeartbeat,
 	}
 	for _, offer := range s.Services {
 		entry.Services = append(entry.Services, offer.Name)
@@ -107,12 +275,8 @@ func (s *session) describe(from origin) adminapi.Session {
 	return entry
 }
 
-// heartbeatSeen returns when this leader last had a heartbeat of the session's.
-func (s *session) heartbeatSeen() time.Time {
-	if s.conn != nil {
-		if at := s.conn.lastHeartbeat.Load(); at != 0 {
-			return time.Unix(0, at).UTC()
-		}
+func (s *session) event(event, reason string) adminapi.SessionEvent {
+	return adminapi.SessionEvent{
+		Event: event, App: s.app, Sn: s.Sn, Session: s.ID, Address: s.attachment.Load().from.address, Reason: reason,
 	}
-	return s.lastHeartbeat
 }

@@ -78,7 +78,7 @@ type Alert struct {
 func (r *Router) Stats() Stats {
 	stats := Stats{
 		Logins: r.logins.counts(), Closes: r.closes.counts(),
-		Connections: r.Connections(), MemoryShort: r.pressure.Load(),
+		Connections: r.Connections(), MemoryShort: r.memoryShort.Load(),
 	}
 	t, apps, total := r.totals.read()
 	stats.Total = callStats(total)
@@ -88,14 +88,13 @@ func (r *Router) Stats() Stats {
 	if t == nil {
 		return stats
 	}
-	for _, a := range t.mailboxOwners() {
-		m := t.describeMailbox(a)
+	for _, m := range t.admin.Mailboxes() {
 		stats.Mailboxes = append(stats.Mailboxes, MailboxStats{
 			App: m.App, Waiting: m.Waiting, Parked: m.Parked, Bytes: m.Bytes, Oldest: m.Oldest,
 			Posted: m.Posted, Delivered: m.Delivered, Failures: m.Failures, Refused: m.Refused,
 		})
 	}
-	for _, a := range t.mail.alerts.raised() {
+	for _, a := range t.alerts.Raised() {
 		stats.Alerts = append(stats.Alerts, Alert{App: a.App, Kind: a.Kind})
 	}
 	return stats
@@ -142,7 +141,7 @@ func (c *callTotals) read() (current *term, apps []adminapi.AppStats, total admi
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.current != nil {
-		apps, total = c.current.core.AllStats()
+		apps, total = c.current.scheduler.AllStats()
 	}
 	total.Add(c.past)
 	return c.current, apps, total
@@ -154,7 +153,7 @@ func (c *callTotals) setTerm(next *term) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.current != nil && c.current != next {
-		_, total := c.current.core.AllStats()
+		_, total := c.current.scheduler.AllStats()
 		total.Online, total.Queued, total.InFlight = 0, 0, 0
 		c.past.Add(total)
 	}

@@ -1,0 +1,12 @@
+package router
+
+// ListSessions scans the sessions as an admin's listing does, and calls visit in
+// the middle of the scan, once for each.
+func (r *Router) ListSessions(visit func()) {
+	server := r.leadership.Load().accepting.admin
+	server.RunListing(func() {
+		for range server.Leader.Sessions() {
+			visit()
+		}
+	})
+}

@@ -1,0 +1,127 @@
+package admin
+
+import (
+	"fmt"
+	"slices"
+
+	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/fsm/mailbox"
+	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router/internal/body"
+	"github.com/soe-router/soe/router/internal/delivery"
+)
+
+const (
+	cursorFormat   = "%d-%d-%d-%d"
+	maxSelectedIDs = 10_000
+	// A scan holds the mailboxes' lock, so it stops after delivery.MaxBulkMessages.
+	// One request makes at most maxScans of them.
+	maxScans = 64
+)
+
+// A selection iterates over the messages that an admin has picked. Each request
+// takes one bounded step, and the client brings the cursor back for the next.
+type selection struct {
+	mail    *mailbox.State
+	app     *fsm.App
+	service int16                  // 0 for any
+	ids     map[uint64]bool        // empty for any
+	queues  []mailbox.QueueSummary // those that are left, the current one first
+	cursor
+}
+
+// A cursor is all that must last from one request to the next. Its bounds leave
+// out what is posted or requeued meanwhile, so that an iteration always ends.
+type cursor struct {
+	queue mailbox.QueueID
+	// seq is the next message to look at, and end is where the queue ended when
+	// the iteration came to it.
+	seq, end uint64
+	// lastID is the id of the newest message when the iteration began.
+	lastID uint64
+}
+
+// A visitor takes a message, or refuses it because the request has enough.
+type visitor func(queue mailbox.QueueID, seq uint64, m *mailbox.Message) (taken bool)
+
+// selectMessages starts an iteration, or continues one from a cursor.
+func (r *request) selectMessages(q adminapi.Selection, from string) (*selection, error) {
+	if err := body.CheckRange("the number of ids", len(q.IDs), 0, maxSelectedIDs); err != nil {
+		return nil, err
+	}
+	state, err := r.verifiedState()
+	if err != nil {
+		return nil, err
+	}
+	app, err := findApp(state, q.App)
+	if err != nil {
+		return nil, err
+	}
+	box := r.Mail.Describe(app.ID)
+	s := &selection{mail: r.Mail, app: app, ids: map[uint64]bool{}, cursor: cursor{lastID: box.Posted}}
+	if from != "" {
+		_, err := fmt.Sscanf(from, cursorFormat, &s.queue, &s.seq, &s.end, &s.lastID)
+		if err != nil || s.queue.App() != app.ID {
+			return nil, wire.Errorf(wire.CodeBadRequest, "%.80q is not a cursor of this mailbox", from)
+		}
+	}
+	if q.Service != "" {
+		i := slices.IndexFunc(app.Services, func(known fsm.Service) bool { return known.Name == q.Service })
+		if i < 0 {
+			return nil, wire.Errorf(wire.CodeNotFound, "app %q has no service %.128q", app.Name, q.Service)
+		}
+		s.service = app.Services[i].ID
+	}
+	for _, id := range q.IDs {
+		s.ids[id] = true
+	}
+	// The parked messages of all services share one queue.
+	s.queues = slices.DeleteFunc(box.Queues, func(queue mailbox.QueueSummary) bool {
+		parked := queue.ID.Service() == mailbox.Parked
+		otherService := !parked && s.service != 0 && queue.ID.Service() != s.service
+		return queue.ID < s.queue || parked != q.Parked || otherService
+	})
+	return s, nil
+}
+
+func (s *selection) includes(m *mailbox.Message) bool {
+	return m.ID <= s.lastID && (s.service == 0 || m.Service == s.service) && (len(s.ids) == 0 || s.ids[m.ID])
+}
+
+// step visits messages until one is refused, with which the next step begins. It
+// returns that step's cursor, or "" at the end.
+func (s *selection) step(visit visitor) (string, error) {
+	refused := false
+	for scans := 0; len(s.queues) > 0; scans++ {
+		if q := s.queues[0]; q.ID != s.queue {
+			s.queue, s.seq, s.end = q.ID, 0, q.Next
+		}
+		if refused || scans == maxScans {
+			return fmt.Sprintf(cursorFormat, s.queue, s.seq, s.end, s.lastID), nil
+		}
+		seen := 0
+		_, more, err := s.mail.Scan(s.queue, s.seq, func(seq uint64, m *mailbox.Message) bool {
+			s.seq = seq
+			if seq >= s.end {
+				return false
+			}
+			if s.includes(m) {
+				refused = !visit(s.queue, seq, m)
+			}
+			if refused {
+				return false
+			}
+			s.seq++
+			seen++
+			return seen < delivery.MaxBulkMessages
+		})
+		if err != nil {
+			return "", wire.Errorf(wire.CodeUnavailable, "%v", err)
+		}
+		if !more || s.seq >= s.end {
+			s.queues = s.queues[1:]
+		}
+	}
+	return "", nil
+}

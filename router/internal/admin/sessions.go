@@ -1,0 +1,83 @@
+package admin
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router/internal/banlist"
+	"github.com/soe-router/soe/router/internal/body"
+)
+
+func (r *request) kick(q adminapi.Kick) (any, error) {
+	result, err := r.commitAudited(fsm.Command{EndSessions: &fsm.EndSessions{IDs: []uint64{q.Session}, Reason: fsm.ReasonKicked}})
+	if err == nil && result.Ended == 0 {
+		err = wire.Errorf(wire.CodeNotFound, "there is no session %d", q.Session)
+	}
+	return nil, err
+}
+
+// getSessions needs no quorum, so that an admin can see who is connected to a
+// leader that has lost it.
+func (r *request) getSessions(q adminapi.SessionQuery) (any, error) {
+	size, err := pageSize(q.Limit)
+	if err != nil {
+		return nil, err
+	}
+	matches, err := sessionFilter(q)
+	if err != nil {
+		return nil, err
+	}
+	sessions := r.Leader.Sessions
+	if q.Closed {
+		sessions = r.Leader.ClosedConnections
+	}
+	page := adminapi.SessionPage{Sessions: []adminapi.Session{}}
+	r.RunListing(func() {
+		remaining := 0
+		for s := range sessions() {
+			if !matches(s) {
+				continue
+			}
+			page.Total++
+			if !q.Closed && s.ID <= q.After {
+				continue
+			}
+			remaining++
+			if len(page.Sessions) < size {
+				page.Sessions = append(page.Sessions, s)
+			}
+		}
+		page.Sessions = body.Fit(page.Sessions, r.MaxLength)
+		page.More = len(page.Sessions) < remaining
+	})
+	return page, nil
+}
+
+// sessionFilter returns the test for the query's App, CIDR and Search.
+func sessionFilter(q adminapi.SessionQuery) (func(adminapi.Session) bool, error) {
+	// A range is tested as a ban of it would be, so that the list is a true preview.
+	var preview *banlist.List
+	if q.CIDR != "" {
+		prefix, err := parseCIDR(q.CIDR)
+		if err != nil {
+			return nil, err
+		}
+		ban, err := fsm.Ban{CIDR: prefix}.Normalize()
+		if err != nil {
+			return nil, wire.Errorf(wire.CodeBadRequest, "%v", err)
+		}
+		preview = banlist.New([]fsm.Ban{ban})
+	}
+	search, now := strings.ToLower(q.Search), time.Now()
+	contains := func(text string) bool { return strings.Contains(strings.ToLower(text), search) }
+	return func(s adminapi.Session) bool {
+		return (q.App == "" || s.App == q.App) &&
+			(preview == nil || preview.Match(s.App, s.Address, now) != nil) &&
+			(search == "" || slices.ContainsFunc([]string{s.App, s.Name, s.SDK, s.Address, strconv.FormatUint(s.ID, 10)}, contains))
+	}, nil
+}

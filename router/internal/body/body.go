@@ -1,0 +1,39 @@
+// Package body checks the JSON bodies of control requests, and fits answers into
+// a frame. Its errors are ready to be sent to the client.
+package body
+
+import (
+	"encoding/json"
+
+	"github.com/soe-router/soe/internal/wire"
+)
+
+// Decode parses the body of a control frame into v.
+func Decode(f wire.Frame, v any) error {
+	if err := f.Decode(v); err != nil {
+		return wire.Errorf(wire.CodeBadRequest, "the body is not the expected JSON: %.200s", err.Error())
+	}
+	return nil
+}
+
+// CheckRange refuses an n that is not from low to high. what names it in the error.
+func CheckRange(what string, n, low, high int) error {
+	if n < low || n > high {
+		return wire.Errorf(wire.CodeBadRequest, "%s, %d, is not between %d and %d", what, n, low, high)
+	}
+	return nil
+}
+
+// Fit returns as many of the first items as can go into a frame of maxLength as
+// a JSON list. It keeps the first in any case, so that paging makes progress.
+func Fit[T any](items []T, maxLength int) []T {
+	room := maxLength - wire.MaxOverhead/2 // the rest is for the fields around the list
+	for i, item := range items {
+		encoded, _ := json.Marshal(item) // the protocol's types always encode
+		room -= len(encoded) + 1
+		if room < 0 {
+			return items[:max(i, 1)]
+		}
+	}
+	return items
+}

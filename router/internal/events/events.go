@@ -1,0 +1,191 @@
+// Package events sends notices to the admin connections that asked for them at
+// login: sessions that come and go, alerts, statistics and heartbeats.
+package events
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router/internal/body"
+	"github.com/soe-router/soe/socket"
+)
+
+// Interval is how often statistics and heartbeats are published.
+const Interval = time.Second
+
+const (
+	// heartbeatsPerNotice session ids fit in the smallest frame that can be configured.
+	heartbeatsPerNotice = 4096
+	alertsPerNotice     = 100
+)
+
+// A Conn is a subscriber's connection.
+type Conn interface {
+	// Send queues a frame. It must neither block nor call the hub.
+	Send(b *socket.Batch, f wire.Frame)
+}
+
+// A Hub holds the subscribers of one term.
+type Hub struct {
+	maxLength int // of a frame
+
+	// heartbeatsWanted lets NoteHeartbeat return without the lock while no
+	// subscriber wants heartbeats, which is the usual case.
+	heartbeatsWanted atomic.Bool
+
+	mu          sync.Mutex // guards the fields below
+	subscribers map[Conn]*subscriber
+	heard       map[uint64]struct{} // the sessions for the next heartbeat notice
+}
+
+type subscriber struct {
+	wantsHeartbeats bool
+	// seen is what it was last told of each app. Only Publish uses it.
+	seen map[string]fingerprint
+}
+
+// A fingerprint changes whenever an app's statistics do.
+type fingerprint struct {
+	online, queued, inFlight int
+	counts                   uint64
+}
+
+func fingerprintOf(s adminapi.Stats) fingerprint {
+	return fingerprint{s.Online, s.Queued, s.InFlight, s.MessagesIn + s.MessagesOut + s.Calls + s.Invalid}
+}
+
+// NewHub returns a hub whose notices fit frames of maxLength.
+func NewHub(maxLength int) *Hub {
+	return &Hub{maxLength: maxLength, subscribers: map[Conn]*subscriber{}, heard: map[uint64]struct{}{}}
+}
+
+// Subscribe sends c every later event, with or without the lists of heartbeats.
+func (h *Hub) Subscribe(c Conn, heartbeats bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.subscribers[c] = &subscriber{wantsHeartbeats: heartbeats}
+	if heartbeats {
+		h.heartbeatsWanted.Store(true)
+	}
+}
+
+// Unsubscribe does nothing for a connection that is not a subscriber.
+func (h *Hub) Unsubscribe(c Conn) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.subscribers[c] == nil {
+		return
+	}
+	delete(h.subscribers, c)
+	wanted := false
+	for _, s := range h.subscribers {
+		wanted = wanted || s.wantsHeartbeats
+	}
+	h.heartbeatsWanted.Store(wanted)
+	if !wanted {
+		h.heard = map[uint64]struct{}{}
+	}
+}
+
+// HasSubscribers reports whether it is worth gathering statistics for Publish.
+func (h *Hub) HasSubscribers() bool {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return len(h.subscribers) > 0
+}
+
+// NoteHeartbeat puts the session on the next list of heartbeats, if anyone wants it.
+func (h *Hub) NoteHeartbeat(session uint64) {
+	if !h.heartbeatsWanted.Load() {
+		return
+	}
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.heard[session] = struct{}{}
+}
+
+// PublishSession tells of a login, a reload or the end of a session.
+func (h *Hub) PublishSession(b *socket.Batch, event adminapi.SessionEvent) {
+	h.broadcast(b, adminapi.EventRegister, event)
+}
+
+// PublishAlert tells of an alert that was raised or is over.
+func (h *Hub) PublishAlert(b *socket.Batch, alert adminapi.Alert) {
+	h.broadcast(b, adminapi.EventAlert, alert)
+}
+
+func (h *Hub) broadcast(b *socket.Batch, id int16, event any) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if len(h.subscribers) == 0 {
+		return
+	}
+	f := notice(id, event)
+	for c := range h.subscribers {
+		c.Send(b, f)
+	}
+}
+
+// Publish sends the statistics, and then the heartbeats noted since the last
+// time. all.Apps has every app, and each subscriber gets those that have changed.
+// It must not be called concurrently with itself.
+func (h *Hub) Publish(all adminapi.Statistic) {
+	h.mu.Lock()
+	subscribers, heard := maps.Clone(h.subscribers), h.heard
+	h.heard = map[uint64]struct{}{}
+	h.mu.Unlock()
+
+	var heartbeats []wire.Frame
+	for ids := range slices.Chunk(slices.Collect(maps.Keys(heard)), heartbeatsPerNotice) {
+		heartbeats = append(heartbeats, notice(adminapi.EventHeartbeat, adminapi.Heartbeats{Time: all.Time, Sessions: ids}))
+	}
+	all.Alerts = all.Alerts[:min(len(all.Alerts), alertsPerNotice)]
+	for c, s := range subscribers {
+		var b socket.Batch
+		h.sendStatistic(&b, c, all, s.takeChanged(all.Apps))
+		if s.wantsHeartbeats {
+			for _, f := range heartbeats {
+				c.Send(&b, f)
+			}
+		}
+		b.Flush()
+	}
+}
+
+// sendStatistic sends one notice, or several if the apps do not fit one frame.
+func (h *Hub) sendStatistic(b *socket.Batch, c Conn, statistic adminapi.Statistic, apps []adminapi.AppStats) {
+	for {
+		statistic.Apps = body.Fit(apps, h.maxLength)
+		c.Send(b, notice(adminapi.EventStatistic, statistic))
+		apps = apps[len(statistic.Apps):]
+		if len(apps) == 0 {
+			return
+		}
+	}
+}
+
+// takeChanged returns the apps whose statistics the subscriber has not seen, and
+// marks them as seen.
+func (s *subscriber) takeChanged(apps []adminapi.AppStats) []adminapi.AppStats {
+	changed, seen := []adminapi.AppStats{}, make(map[string]fingerprint, len(s.seen))
+	for _, a := range apps {
+		now := fingerprintOf(a.Stats)
+		if now != s.seen[a.Name] {
+			changed = append(changed, a)
+		}
+		if now != (fingerprint{}) {
+			seen[a.Name] = now
+		}
+	}
+	s.seen = seen
+	return changed
+}
+
+func notice(id int16, event any) wire.Frame {
+	return wire.AppendControl(nil, wire.KindNotice, id, 0, event)
+}

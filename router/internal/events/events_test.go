@@ -1,0 +1,46 @@
+package events
+
+import (
+	"slices"
+	"testing"
+
+	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/socket"
+)
+
+// A recorder keeps the session ids of the heartbeat notices that it is sent.
+type recorder struct {
+	statistics int
+	heard      []uint64
+}
+
+func (r *recorder) Send(_ *socket.Batch, f wire.Frame) {
+	var notice adminapi.Heartbeats
+	if f.Header().Service == adminapi.EventStatistic {
+		r.statistics++
+	} else if f.Decode(&notice) == nil {
+		r.heard = append(r.heard, notice.Sessions...)
+	}
+}
+
+func TestHeartbeatsAreGatheredOnlyWhileSomeoneWantsThem(t *testing.T) {
+	hub, without, with := NewHub(1<<20), new(recorder), new(recorder)
+	hub.Subscribe(without, false)
+	hub.NoteHeartbeat(1)
+	hub.Subscribe(with, true)
+	hub.NoteHeartbeat(2)
+	hub.NoteHeartbeat(2)
+	hub.Publish(adminapi.Statistic{})
+	hub.Publish(adminapi.Statistic{})
+	if !slices.Equal(with.heard, []uint64{2}) || without.heard != nil || without.statistics != 2 {
+		t.Errorf("the subscriber with heartbeats got %+v, and the one without %+v", with, without)
+	}
+
+	hub.NoteHeartbeat(3)
+	hub.Unsubscribe(with)
+	hub.NoteHeartbeat(4)
+	if len(hub.heard) != 0 {
+		t.Errorf("%v are kept for nobody", hub.heard)
+	}
+}

@@ -1,0 +1,127 @@
+package router
+
+import (
+	"time"
+
+	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/fsm/mailbox"
+	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router/internal/delivery"
+	"github.com/soe-router/soe/router/internal/scheduler"
+)
+
+// A mailService gives package delivery its goroutines, its clock and its way to
+// the cluster. One goroutine commits posts, and another delivers messages.
+type mailService struct {
+	term      *term
+	mailboxes *mailbox.State
+	writer    *delivery.Writer
+	deliverer *delivery.Deliverer
+}
+
+// startMailService must be called once the scheduler knows the apps, and before
+// the term takes connections.
+func startMailService(t *term) *mailService {
+	r := t.router
+	m := &mailService{term: t, mailboxes: r.cluster.State().Mail(), writer: delivery.NewWriter()}
+	t.scheduler.SetCommitter(m.writer)
+	m.deliverer = delivery.New(m.mailboxes, t.scheduler, m.writer, r.cfg.Limits.MaxPayload)
+	r.spawn(func() { m.writer.Run(t.ctx, m.commit, m.committed) })
+	r.spawn(m.deliver)
+	return m
+}
+
+// commit has no timeout: the posts wait as long as their callers do.
+func (m *mailService) commit(entries [][]byte) ([]mailbox.Outcome, error) {
+	t := m.term
+	commands, now := make([]fsm.Command, len(entries)), time.Now()
+	for i, entry := range entries {
+		commands[i] = fsm.Command{Term: t.number, At: now, Mail: entry}
+	}
+	results, err := t.router.cluster.ApplyBatch(t.ctx, commands)
+	outcomes := make([]mailbox.Outcome, len(results))
+	for i, result := range results {
+		outcomes[i] = result.Mail
+	}
+	return outcomes, err
+}
+
+// committed acts on the outcome of one entry. That may follow from the end of a
+// session or the removal of an app earlier in the log, so the term must first
+// have followed those.
+func (m *mailService) committed(outcome mailbox.Outcome, posts []*scheduler.PendingPost) {
+	if err := m.term.follower.catchUp(m.term.ctx); err != nil {
+		return // the term is over, and the posters will resend to the next leader
+	}
+	m.answerPosts(outcome.Posts, posts)
+	m.deliverer.Committed(outcome)
+}
+
+// answerPosts tells each poster that its message is stored, or else why not.
+func (m *mailService) answerPosts(statuses []mailbox.PostStatus, posts []*scheduler.PendingPost) {
+	b := m.term.newBatch()
+	defer b.frames.Flush()
+	var full *wire.Error // worded once for a run of posts to one full mailbox
+	for i, post := range posts {
+		var refusal *wire.Error
+		switch statuses[i] {
+		case mailbox.Full:
+			if full == nil || statuses[i-1] != mailbox.Full || posts[i-1].App() != post.App() {
+				full = m.errFull(post.App())
+			}
+			refusal = new(*full)
+		case mailbox.TooLarge:
+			refusal = wire.Errorf(wire.CodeTooLarge, "the message is larger than the whole mailbox of app %q, which holds %d bytes; see `soe mailbox set`",
+				m.appName(post.App()), m.mailboxes.Limits(post.App()).Bytes)
+		case mailbox.NoApp:
+			refusal = wire.Errorf(wire.CodeNotFound, "the app was removed")
+		case mailbox.NoSession:
+			refusal = wire.Errorf(wire.CodeOutcomeUnknown, "the session ended before the post was committed")
+		}
+		post.Answer(b, refusal)
+	}
+}
+
+func (m *mailService) errFull(app uint16) *wire.Error {
+	box := m.mailboxes.Describe(app)
+	return wire.Errorf(wire.CodeMailboxFull,
+		"the mailbox of app %q is full: it has %d of %d messages (%d parked) and %d of %d bytes; post again when it has drained, or see `soe mailbox`",
+		m.appName(app), box.Messages, box.Limits.Messages, box.Parked, box.Bytes, box.Limits.Bytes)
+}
+
+// appName is empty for an app that has been removed.
+func (m *mailService) appName(id uint16) string {
+	if app := m.term.state().AppByID(id); app != nil {
+		return app.Name
+	}
+	return ""
+}
+
+// deliver steps the deliverer whenever it has work, until the term ends.
+func (m *mailService) deliver() {
+	t := m.term
+	ticker := time.NewTicker(delivery.TickInterval)
+	defer ticker.Stop()
+	for {
+		tick := false
+		select {
+		case <-m.deliverer.Wake():
+		case <-ticker.C:
+			tick = true
+		case <-t.ctx.Done():
+			return
+		}
+		// The deliverer reads the mailboxes directly, and not through the follower.
+		// It must not act on what a successor has written there.
+		if t.router.cluster.State().Snapshot().Term() != t.number {
+			return
+		}
+		b := t.newBatch()
+		err := m.deliverer.Step(b, b.frames.Now(), tick)
+		b.frames.Flush()
+		if err != nil {
+			t.router.log.Debug("cannot read the mailboxes", "error", err)
+			return
+		}
+	}
+}

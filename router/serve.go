@@ -1,0 +1,101 @@
+package router
+
+import (
+	"net"
+	"time"
+)
+
+const (
+	// leaderWait is how long a connection is held for a leader to appear.
+	leaderWait = 5 * time.Second
+	// redialInterval spaces the attempts to reach a leader that is known.
+	redialInterval = 100 * time.Millisecond
+)
+
+// A Client is a connection for the router to serve or relay.
+type Client struct {
+	// Conn carries the wire protocol. Any TLS handshake is the caller's job.
+	Conn net.Conn
+	// Address is the client's own, whatever stands between it and this node.
+	Address string
+	// Via is the node that relays it, if any.
+	Via string
+	// Closed, if set, is called once the router has done with the connection.
+	Closed func()
+}
+
+// Serve takes a client's connection over, and closes it in the end. It does not block.
+func (r *Router) Serve(c Client) {
+	r.connections.Add(1)
+	if l := r.leadership.Load(); l.accepting != nil {
+		l.accepting.serve(c, l)
+		return
+	}
+	started := r.spawn(func() { r.findLeader(c) })
+	if !started {
+		_ = c.Conn.Close()
+		r.release(c.Closed)
+	}
+}
+
+// release must be called exactly once for each call of Serve.
+func (r *Router) release(closed func()) {
+	r.connections.Add(-1)
+	if closed != nil {
+		closed()
+	}
+}
+
+// findLeader holds a connection until this node can serve it or relay it. The
+// client is told once that there is no leader, so that it can try other nodes.
+func (r *Router) findLeader(c Client) {
+	told := false
+	for deadline := time.Now().Add(leaderWait); r.ctx.Err() == nil && time.Now().Before(deadline); {
+		l := r.leadership.Load()
+		if l.accepting != nil {
+			l.accepting.serve(c, l)
+			return
+		}
+		timeout := time.Until(deadline)
+		if l.Leader != "" && l.Leader != r.cfg.Node {
+			done := r.forward(c, l)
+			if done {
+				break
+			}
+			timeout = min(timeout, redialInterval)
+		}
+		if !told {
+			told = true
+			if err := writeWithin(c.Conn, l.noLeaderFrame(), time.Second); err != nil {
+				break
+			}
+		}
+		select {
+		case <-time.After(timeout):
+		case <-l.replaced:
+		case <-r.ctx.Done():
+		}
+	}
+	_ = c.Conn.Close()
+	r.release(c.Closed)
+}
+
+// forward gets a client to the leader, which is another node. It reports false if
+// the leader cannot be reached and the client is still waiting.
+func (r *Router) forward(c Client, l *leadership) (done bool) {
+	if c.Via != "" {
+		return true // a second hop could lead in a circle, so the client must try again
+	}
+	left := r.redirect(c.Conn, l)
+	if left {
+		return true
+	}
+	return r.relay(l.leader.ctx, c.Conn, c.Address)
+}
+
+func writeWithin(nc net.Conn, b []byte, timeout time.Duration) error {
+	_ = nc.SetWriteDeadline(time.Now().Add(timeout))
+	defer func() { _ = nc.SetWriteDeadline(time.Time{}) }()
+	_, err := nc.Write(b)
+	return err
+}
