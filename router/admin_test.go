@@ -3,9 +3,11 @@ package router_test
 import (
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
@@ -188,4 +190,37 @@ func TestAConsoleThatAsksGetsEvents(t *testing.T) {
 	wantRegister(p, "reload")
 	p.mustAsk(wire.OpLogout, nil, nil)
 	wantRegister(p, "logout")
+}
+
+func TestAnAdminCanDeclineTheListsOfHeartbeats(t *testing.T) {
+	t.Parallel()
+	c := soetest.NewNode(t)
+	p := logIn(t, c.AddApp("billing"))
+	subscribe := func(noHeartbeats bool) (statistics, heartbeats *atomic.Int64) {
+		statistics, heartbeats = new(atomic.Int64), new(atomic.Int64)
+		session, err := admin.Dial(t.Context(), admin.Config{
+			Seeds: c.Seeds(), Key: c.AdminKey(), NoHeartbeatEvents: noHeartbeats,
+			OnEvent: func(e admin.Event) {
+				if e.Statistic != nil {
+					statistics.Add(1)
+				} else if e.Heartbeats != nil {
+					heartbeats.Add(1)
+				}
+			},
+		})
+		if err != nil {
+			t.Fatal(err)
+		}
+		t.Cleanup(func() { _ = session.Close() })
+		return statistics, heartbeats
+	}
+	statistics, declined := subscribe(true)
+	_, wanted := subscribe(false)
+	p.sync()
+	eventually(t, "the admin who wants heartbeats gets them", func() bool { return wanted.Load() > 0 })
+	seen := statistics.Load()
+	eventually(t, "the other gets later statistics", func() bool { return statistics.Load() >= seen+2 })
+	if n := declined.Load(); n != 0 {
+		t.Errorf("the admin who declined them got %d lists of heartbeats", n)
+	}
 }

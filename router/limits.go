@@ -44,8 +44,8 @@ const (
 	// payloads, unless one payload may be larger.
 	slotsPerSession = 1024
 	minCallerBytes  = 16 << 20
-	// callOverhead is more than the scheduler charges an app for a call beside its frame.
-	callOverhead = 1024
+	// callMargin is more than the scheduler charges an app for a call beside its frame.
+	callMargin = 1024
 )
 
 // Resolve fills in the defaults, and refuses limits that cannot work.
@@ -65,9 +65,9 @@ func (l Limits) Resolve() (Limits, error) {
 		return l, fmt.Errorf("the limits of logins and calls per second must be between 1 and %d", maxRateLimit)
 	case l.Memory != 0 && l.Memory < 16*l.MaxPayload:
 		return l, fmt.Errorf("the memory limit, %d bytes, is less than 16 payloads of the largest size, %d", l.Memory, l.MaxPayload)
-	case l.QueuedBytesPerApp < l.maxLength()+callOverhead:
+	case l.QueuedBytesPerApp < l.maxLength()+callMargin:
 		return l, fmt.Errorf("the limit of queued bytes per app, %d, does not hold one call of the largest size; it must be at least %d",
-			l.QueuedBytesPerApp, l.maxLength()+callOverhead)
+			l.QueuedBytesPerApp, l.maxLength()+callMargin)
 	}
 	return l, nil
 }
@@ -87,7 +87,7 @@ func (l Limits) appBytes() int {
 	if l.Memory == 0 {
 		return l.QueuedBytesPerApp
 	}
-	return min(l.QueuedBytesPerApp, max(l.Memory/8, l.maxLength()+callOverhead))
+	return min(l.QueuedBytesPerApp, max(l.Memory/8, l.maxLength()+callMargin))
 }
 
 func (l Limits) forScheduler() scheduler.Limits {

@@ -218,7 +218,7 @@ func (t *sessionTable) attach(b *batch, l *login, id uint64) error {
 		old.conn.sock.Close(closeReason("replaced"), goAwayFrame(wire.CodeMoved, "the session has a newer connection"))
 	}
 	if l.Events {
-		t.events.Subscribe(c, true)
+		t.events.Subscribe(c, !l.NoHeartbeatEvents)
 	}
 	return nil
 }

@@ -43,6 +43,9 @@ type Config struct {
 	// OnEvent, if set, gets the leader's events in order, on the goroutine that
 	// runs OnState. Events are not kept, so those during a failover are missed.
 	OnEvent func(Event)
+	// NoHeartbeatEvents asks the leader to leave [Heartbeats] out of the events, which
+	// saves it from gathering them. A leader of an older release sends them anyway.
+	NoHeartbeatEvents bool
 }
 
 // A Client is a session of the built-in app console. It is safe for concurrent use.
@@ -73,6 +76,7 @@ func (cfg Config) sessionConfig() session.Config {
 	settings := session.Config{
 		Seeds: cfg.Seeds, App: names.ConsoleApp, Key: cfg.Key, Name: cfg.Name,
 		Timeout: cfg.Timeout, TLS: cfg.TLS, Dialer: cfg.Dialer, NewError: newError,
+		NoHeartbeatEvents: cfg.NoHeartbeatEvents,
 	}
 	if cfg.OnState != nil {
 		settings.OnState = func(s session.Status) {

@@ -36,6 +36,8 @@ type Config struct {
 	// NewError makes every error with a code that leaves the session. Users must
 	// get a *client.Error, which this package cannot import. cause may be nil.
 	NewError func(code, message string, maybeRan bool, cause error) error
+	// NoHeartbeatEvents asks the leader not to send OnEvent the lists of heartbeats.
+	NoHeartbeatEvents bool
 
 	// The callbacks below may be nil. They run one at a time and in order, without
 	// the lock, so they may block or use the session.

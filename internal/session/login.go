@@ -34,6 +34,8 @@ func (s *Session) loginRequest(hello *wire.Hello) *wire.Login {
 		HeartbeatMS: int(s.cfg.Heartbeat.Milliseconds()),
 		GraceMS:     int(s.cfg.Grace.Milliseconds()),
 		Events:      s.cfg.OnEvent != nil,
+
+		NoHeartbeatEvents: s.cfg.NoHeartbeatEvents,
 	}
 	for _, service := range s.cfg.Services {
 		req.Services = append(req.Services, wire.Offer{Name: service.Name, Idempotent: service.Idempotent})

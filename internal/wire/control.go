@@ -90,6 +90,9 @@ type Login struct {
 	GraceMS     int `json:"grace_ms,omitempty"`
 	// Events asks for the events of package adminapi.
 	Events bool `json:"events,omitempty"`
+	// NoHeartbeatEvents leaves the lists of heartbeats out of those. An older router
+	// ignores it, and sends them.
+	NoHeartbeatEvents bool `json:"no_heartbeat_events,omitempty"`
 }
 
 // The default and the limit of a window, which is how many calls an instance takes at once.
