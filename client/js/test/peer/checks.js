@@ -6,6 +6,7 @@ function equal(got, want) {
   if (JSON.stringify(got) !== JSON.stringify(want)) throw new Error(`got ${JSON.stringify(got)}, want ${JSON.stringify(want)}`);
 }
 
+/** Checks that a promise rejects with this code and maybeRan, and returns the error. */
 async function fails(promise, code, maybeRan) {
   const error = await promise.then(() => new Error("it succeeded"), (error) => error);
   if (!(error instanceof SoeError)) throw error;
@@ -30,6 +31,7 @@ async function withApp(soe, config, settings, body) {
   }
 }
 
+/** Resolves with the code of the signal's reason, once it aborts. */
 const aborted = (signal) => new Promise((resolve) => signal.addEventListener("abort", () => resolve(signal.reason.code)));
 
 export const checks = {
@@ -74,17 +76,24 @@ export const checks = {
   },
 
   async "an abort or a deadline reaches the handler"(soe, config) {
-    const endings = [];
-    const services = { wait: ({ signal }) => (endings.push(aborted(signal)), endings.at(-1)) };
+    const abortCodes = [];
+    const services = {
+      wait: async ({ signal }) => {
+        abortCodes.push(aborted(signal));
+        await abortCodes.at(-1);
+        // Both ends reach the deadline at about the same time, so an answer could still arrive before the caller's timer fires.
+        throw signal.reason;
+      },
+    };
     await withApp(soe, config, { services }, async (app) => {
       const stop = new AbortController();
       const call = soe.call(app, "wait", "", { signal: stop.signal, timeout: 3_600_000 });
-      await eventually(() => endings.length === 1);
+      await eventually(() => abortCodes.length === 1);
       stop.abort();
       await fails(call, "canceled", true);
-      equal(await endings[0], "canceled");
+      equal(await abortCodes[0], "canceled");
       await fails(soe.call(app, "wait", "", { timeout: 500 }), "deadline", true);
-      await endings[1];
+      await abortCodes[1];
     });
   },
 
