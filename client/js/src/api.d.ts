@@ -1,11 +1,13 @@
 // The package's public API. tsc checks the source against these declarations.
 
-/** A payload. Text is sent as UTF-8, and nothing as no bytes. */
+/** A payload. A string is sent as UTF-8. null and undefined are sent as an empty payload. */
 export type Body = Uint8Array | ArrayBuffer | string | null | undefined;
 
+/** The settings of `connect`. */
 export interface Config {
   /** Gateways, such as "wss://soe.example.com". A URL without a path gets "/ws". */
   seeds: string | string[];
+  /** The registered app that this client logs in as. */
   app: string;
   /** The app's key. It signs the login and is never sent. */
   key: string;
@@ -23,29 +25,31 @@ export interface Config {
   heartbeat?: number;
   /** Milliseconds that the session outlives its connection, 1000 to 60000. */
   grace?: number;
-  /** Gives up `connect`. It has no effect once connected. */
+  /** Cancels `connect`. It has no effect once connected. */
   signal?: AbortSignal;
-  /** Told of each change of state. */
+  /** Called at each change of state. */
   onStatus?: (status: Status) => void;
 }
 
+/** The state of a client's connection and session. */
 export interface Status {
   /** While "refused" the app is banned or its key revoked: calls fail at once, and the client retries slowly. */
   state: "connecting" | "connected" | "refused" | "closed";
   /** The node that routes this client's calls. */
   leader: string;
-  /** 0 without a session. */
+  /** The session's id, or 0 without a session. */
   session: number;
-  /** 0 for a client that provides nothing. */
+  /** The instance number, or 0 for a client that provides nothing. */
   instance: number;
   /** Why the client is not connected. */
   error?: SoeError;
 }
 
+/** The settings of one call. */
 export interface CallOptions {
   /** Milliseconds until the deadline, an hour at most. */
   timeout?: number;
-  /** Gives the call up, and aborts its handler's signal. */
+  /** Cancels the call, and aborts its handler's signal. */
   signal?: AbortSignal;
   /** Calls with one key run one at a time, in the order sent. It implies `wait`. At most 255 bytes. */
   orderKey?: string;
@@ -53,11 +57,15 @@ export interface CallOptions {
   instance?: number;
   /** Wait for a provider until the deadline, instead of failing when there is none. */
   wait?: boolean;
+  /** Passed to the handler as `Request.headers`. */
   headers?: Record<string, string>;
 }
 
+/** A call, as its handler sees it. */
 export interface Request {
+  /** The name of the service that was called. */
   service: string;
+  /** The payload. */
   body: Uint8Array;
   /** The body, decoded as UTF-8. */
   text(): string;
@@ -65,32 +73,40 @@ export interface Request {
   caller: string;
   /** The calling instance, or 0. */
   callerInstance: number;
+  /** The order key of the call, or "". */
   orderKey: string;
+  /** The headers that the caller set. */
   headers: Record<string, string>;
   /** Set for a message from the app's mailbox. `caller` is then the app that posted it. */
   delivery?: Delivery;
-  /** Aborted at the deadline, when the caller gives up, and when the session ends. */
+  /** Aborted at the deadline, when the caller cancels, and when the session ends. */
   signal: AbortSignal;
 }
 
+/** Describes a message that comes from the mailbox. */
 export interface Delivery {
   /** Unique in the mailbox, and the same at each attempt. */
   id: string;
   /** 1 at first. It goes up with each attempt that has failed. */
   attempt: number;
+  /** When the message was posted. */
   posted: Date;
 }
 
 /** Serves a call. Throw a `SoeError` to choose the code that the caller sees. */
 export type Handler = (request: Request) => Body | void | Promise<Body | void>;
 
+/** A handler with its options. */
 export interface Service {
+  /** Serves each call. */
   handler: Handler;
   /** The router may run a call again when its provider is lost. */
   idempotent?: boolean;
 }
 
+/** A logged-in client. It can call services, and provides those in `Config.services`. */
 export interface Client {
+  /** A copy of the current status. */
   readonly status: Status;
   /** Calls a service and returns its answer. Rejects with a `SoeError`. */
   call(app: string, service: string, body?: Body, options?: CallOptions): Promise<Uint8Array>;
@@ -104,7 +120,7 @@ export interface Client {
   close(): void;
 }
 
-/** Later releases may add codes, and a handler may use its own. */
+/** The code of a `SoeError`. Later releases may add codes, and a handler may use its own. */
 export type Code =
   | "bad_answer"
   | "bad_credentials"
@@ -130,8 +146,10 @@ export type Code =
   | "unsupported"
   | (string & {});
 
+/** The error of a failed call or login. */
 export class SoeError extends Error {
   constructor(code: Code, message: string, options?: { maybeRan?: boolean; cause?: unknown });
+  /** Says what went wrong. Test this, not the message. */
   readonly code: Code;
   /** False only when no handler has run or will run the call, so that it is safe to repeat. */
   readonly maybeRan: boolean;

@@ -11,10 +11,16 @@ export const encodeText = (text) => (text === "" ? empty : encoder.encode(text))
 /** @param {Uint8Array} bytes */
 export const decodeText = (bytes) => (bytes.length === 0 ? "" : decoder.decode(bytes));
 
-/** @param {unknown} value */
+/**
+ * Encodes a value as JSON, and undefined as no bytes.
+ * @param {unknown} value
+ */
 export const encodeJSON = (value) => encodeText(JSON.stringify(value) ?? "");
 
-/** @param {Uint8Array} bytes */
+/**
+ * Decodes JSON, and no bytes as undefined.
+ * @param {Uint8Array} bytes
+ */
 export const decodeJSON = (bytes) => (bytes.length === 0 ? undefined : JSON.parse(decodeText(bytes)));
 
 /** @param {Uint8Array} bytes */
@@ -29,16 +35,16 @@ export const viewOf = (bytes) => new DataView(bytes.buffer, bytes.byteOffset, by
 /** @param {Uint8Array[]} parts */
 export function concat(parts) {
   const whole = new Uint8Array(parts.reduce((sum, part) => sum + part.length, 0));
-  let at = 0;
+  let offset = 0;
   for (const part of parts) {
-    whole.set(part, at);
-    at += part.length;
+    whole.set(part, offset);
+    offset += part.length;
   }
   return whole;
 }
 
 /**
- * Copies a user's payload. It may be sent again after a failover, when the user has long reused the buffer.
+ * Copies a user's payload, because it may be sent again after a failover, when the user has reused the buffer.
  * @param {unknown} body
  */
 export function copyBody(body) {

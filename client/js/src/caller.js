@@ -1,10 +1,12 @@
-// The caller's memory of calls: slots, credit and resending. It has no socket and no clock.
+// The caller's table of calls. It gives each call a slot, keeps within the router's credit, and resends unanswered
+// calls after a reconnect (failover rule 2). It has no socket and no clock.
 
 /** @import { Envelope, Frame } from "./frame.js" */
 import { decodeError, SoeError } from "./errors.js";
 import { encodeCall, Flag, Kind } from "./frame.js";
 
-// What may wait for a connection or for credit. A promise cannot hold its maker back, so beyond this calls fail.
+// These limit the calls that wait for a connection or for credit. A function that returns a promise cannot block
+// the code that calls it, so further calls fail.
 export const maxWaitingCalls = 1 << 18;
 export const maxWaitingBytes = 256 << 20;
 
@@ -14,33 +16,35 @@ export const maxWaitingBytes = 256 << 20;
  * @property {string} service
  * @property {number} instance
  * @property {number} flags
- * @property {Uint8Array} key
+ * @property {Uint8Array} key the order key
  * @property {Uint8Array} headers
  * @property {Uint8Array} payload
- * @property {number} made
+ * @property {number} createdAt
  * @property {number} deadline
  * @property {(error: SoeError | undefined, answer?: Uint8Array) => void} settle is called once
  *
  * @typedef {{appId: number, serviceId: number}} Route
- * @typedef {Route & {instance: number, deadline: number, slot: number, id: number, epoch: number}} Ticket what names a sent call
- * @typedef {{slots: number, bytes: number, max_payload: number, epoch: number}} Credit
+ * @typedef {Route & {instance: number, deadline: number, slot: number, id: number, epoch: number}} SentCall
+ *   what was fixed when a call was first sent, and is repeated in a resend or a CANCEL
+ * @typedef {{slots: number, bytes: number, max_payload: number, epoch: number}} Credit the limits that the router gave at login
  */
 
 export class Caller {
   /** @type {Set<Call>} Not sent yet, oldest first. */
   #waiting = new Set();
   #waitingBytes = 0;
-  /** @type {Map<Call, Ticket>} Sent and unanswered, in the order first sent. */
-  #sent = new Map();
-  #sentBytes = 0;
-  /** @type {(Call | undefined)[]} */
+  /** @type {Map<Call, SentCall>} Sent and unanswered, in the order first sent. */
+  #inFlight = new Map();
+  #inFlightBytes = 0;
+  /** @type {(Call | undefined)[]} The call in flight on each slot. */
   #slots = [];
-  /** @type {number[]} Last in, first out: a provider remembers an answer per slot, so few slots cost it less. */
-  #free = [];
-  /** @type {Map<number, Ticket>} By slot. Their CANCEL may be lost with a connection, so a resume repeats it. */
-  #givenUp = new Map();
+  /** @type {number[]} A stack, so that few slots are used. A provider remembers one answer for each slot. */
+  #freeSlots = [];
+  /** @type {Map<number, SentCall>} Canceled calls by slot. A CANCEL may be lost with its connection, so a resume repeats it. */
+  #canceled = new Map();
   /** @type {Credit | undefined} Set while there is a connection. */
   #credit;
+  /** The highest epoch seen. A call carries it, so that the router can tell if a provider has left since (failover rule 5). */
   #epoch = 0;
   #lastId = 0;
   #write;
@@ -55,11 +59,15 @@ export class Caller {
     this.#route = route;
   }
 
+  /** How many calls are waiting or in flight. */
   get size() {
-    return this.#waiting.size + this.#sent.size;
+    return this.#waiting.size + this.#inFlight.size;
   }
 
-  /** @param {Call} call */
+  /**
+   * Queues a call for sendWaiting, or fails it if too much is queued.
+   * @param {Call} call
+   */
   add(call) {
     if (this.#waiting.size >= maxWaitingCalls || this.#waitingBytes + call.payload.length > maxWaitingBytes) {
       call.settle(new SoeError("overloaded", `${this.#waiting.size} calls of ${this.#waitingBytes} bytes already wait to be sent: await some first`));
@@ -70,41 +78,43 @@ export class Caller {
   }
 
   /** @param {number} epoch */
-  seeEpoch(epoch) {
+  observeEpoch(epoch) {
     if (epoch > this.#epoch) this.#epoch = epoch;
   }
 
   /**
-   * Starts on a new connection: unanswered calls go again, in their first order and before any new one.
+   * Starts on a new connection. It resends the unanswered calls in their first order, before any new one (failover
+   * rule 2).
    * @param {Credit} credit
    * @param {number} now
    */
   attach(credit, now) {
-    this.seeEpoch(credit.epoch);
+    this.observeEpoch(credit.epoch);
     // Timers may be late, so the deadlines are checked here.
-    for (const call of this.#sent.keys()) if (call.deadline <= now) this.expire(call);
+    for (const call of this.#inFlight.keys()) if (call.deadline <= now) this.expire(call);
     this.#credit = credit;
-    this.#free = this.#free.filter((slot) => slot < credit.slots);
-    for (const [slot, ticket] of this.#givenUp) {
-      if (ticket.deadline <= now) this.#givenUp.delete(slot);
-      else this.#writeCancel(ticket);
+    this.#freeSlots = this.#freeSlots.filter((slot) => slot < credit.slots);
+    for (const [slot, sent] of this.#canceled) {
+      if (sent.deadline <= now) this.#canceled.delete(slot);
+      else this.#writeCancel(sent);
     }
-    for (const [call, ticket] of this.#sent) this.#writeRequest(call, ticket, Flag.retry, now);
+    for (const [call, sent] of this.#inFlight) this.#writeRequest(call, sent, Flag.retry, now);
   }
 
+  /** Stops sending until the next attach. */
   detach() {
     this.#credit = undefined;
   }
 
   /**
-   * Forgets a session that has ended. Calls not sent yet stay, for the next one.
+   * Fails the calls in flight, because their session has ended. Calls that were never sent wait for the next session.
    * @param {string} code
    * @param {string} message
    */
   reset(code, message) {
     this.detach();
-    for (const call of this.#sent.keys()) this.giveUp(call, code, message);
-    this.#givenUp.clear();
+    for (const call of this.#inFlight.keys()) this.fail(call, code, message);
+    this.#canceled.clear();
     this.#epoch = 0;
   }
 
@@ -112,11 +122,11 @@ export class Caller {
    * Sends the waiting calls that have ids and credit.
    * @param {number} now
    */
-  pump(now) {
+  sendWaiting(now) {
     const credit = this.#credit;
     if (!credit) return;
-    /** Keys with an earlier call that still lacks its ids. */
-    const blocked = new Set();
+    /** The order keys of calls that still lack their ids. Later calls with these keys must not overtake them. */
+    const blockedKeys = new Set();
     for (const call of this.#waiting) {
       const size = call.payload.length;
       if (call.deadline <= now) {
@@ -124,106 +134,114 @@ export class Caller {
         continue;
       }
       if (size > credit.max_payload) {
-        this.giveUp(call, "too_large", `the payload has ${size} bytes, and the router takes ${credit.max_payload}`);
+        this.fail(call, "too_large", `the payload has ${size} bytes, and the router takes ${credit.max_payload}`);
         continue;
       }
-      if (this.#sent.size >= credit.slots || (this.#sent.size > 0 && this.#sentBytes + size > credit.bytes)) return;
-      const lane = call.key.length > 0 ? `${call.app}/${call.key}` : undefined;
+      if (this.#inFlight.size >= credit.slots || (this.#inFlight.size > 0 && this.#inFlightBytes + size > credit.bytes)) return;
+      const orderKey = call.key.length > 0 ? `${call.app}/${call.key}` : undefined;
       const route = this.#route(call);
-      if (route && !blocked.has(lane)) this.#send(call, route, now);
-      else if (lane) blocked.add(lane);
+      if (route && !blockedKeys.has(orderKey)) this.#send(call, route, now);
+      else if (orderKey) blockedKeys.add(orderKey);
     }
   }
 
   /**
+   * Settles the call that a frame answers. A late answer to an earlier call on the slot is ignored.
    * @param {Frame} frame a RESPONSE or ERROR
    * @param {Envelope} envelope
    * @returns {Call | undefined} the call that it answered
    */
-  answer(frame, envelope) {
-    this.seeEpoch(envelope.epoch);
+  receiveAnswer(frame, envelope) {
+    this.observeEpoch(envelope.epoch);
     const call = this.#slots[envelope.slot];
-    const ticket = call && this.#sent.get(call);
-    if (!call || ticket?.id !== frame.id) return undefined;
-    this.#release(call, ticket);
+    const sent = call && this.#inFlight.get(call);
+    if (!call || sent?.id !== frame.id) return undefined;
+    this.#release(call, sent);
     if (frame.kind === Kind.response) call.settle(undefined, envelope.payload);
     else call.settle(decodeError(envelope.payload));
     return call;
   }
 
   /**
-   * Fails a call, unless it has ended. It is never sent again.
+   * Fails a call unless it has ended, and cancels it if it was sent. It is never sent again.
    * @param {Call} call
    * @param {string} code
    * @param {string} message
    * @param {{cause?: unknown}} [options]
    */
-  giveUp(call, code, message, options) {
-    const ticket = this.#sent.get(call);
-    if (ticket) {
-      this.#release(call, ticket);
-      this.#givenUp.set(ticket.slot, ticket);
-      if (this.#credit) this.#writeCancel(ticket);
-    } else if (!this.#unqueue(call)) {
+  fail(call, code, message, options) {
+    const sent = this.#inFlight.get(call);
+    if (sent) {
+      this.#release(call, sent);
+      this.#canceled.set(sent.slot, sent);
+      if (this.#credit) this.#writeCancel(sent);
+    } else if (this.#waiting.has(call)) {
+      this.#removeWaiting(call);
+    } else {
       return;
     }
-    call.settle(new SoeError(code, message, { ...options, maybeRan: ticket !== undefined }));
-  }
-
-  /** @param {Call} call */
-  expire(call) {
-    const why = this.#sent.has(call) ? "was not answered" : this.#credit ? "could not be sent" : "found no connection";
-    this.giveUp(call, "deadline", `the call to ${call.app}/${call.service} ${why} before its deadline`);
+    call.settle(new SoeError(code, message, { ...options, maybeRan: sent !== undefined }));
   }
 
   /**
+   * Fails a call whose deadline has passed.
+   * @param {Call} call
+   */
+  expire(call) {
+    const why = this.#inFlight.has(call) ? "was not answered" : this.#credit ? "could not be sent" : "found no connection";
+    this.fail(call, "deadline", `the call to ${call.app}/${call.service} ${why} before its deadline`);
+  }
+
+  /**
+   * Fails the matching calls that have not been sent.
    * @param {SoeError} error
    * @param {(call: Call) => boolean} [matches]
    */
   failWaiting({ code, message }, matches = () => true) {
-    for (const call of this.#waiting) if (matches(call)) this.giveUp(call, code, message);
+    for (const call of this.#waiting) if (matches(call)) this.fail(call, code, message);
   }
 
   /** @param {Call} call */
-  #unqueue(call) {
-    const found = this.#waiting.delete(call);
-    if (found) this.#waitingBytes -= call.payload.length;
-    return found;
+  #removeWaiting(call) {
+    this.#waiting.delete(call);
+    this.#waitingBytes -= call.payload.length;
   }
 
   /**
+   * Sends a waiting call for the first time, on a free slot or a new one.
    * @param {Call} call
    * @param {Route} route
    * @param {number} now
    */
   #send(call, { appId, serviceId }, now) {
-    const slot = this.#free.pop() ?? this.#slots.indexOf(undefined);
+    const slot = this.#freeSlots.pop() ?? this.#slots.indexOf(undefined);
     this.#lastId = (this.#lastId + 1) >>> 0;
     const { instance, deadline } = call;
-    const ticket = { appId, serviceId, instance, deadline, slot: slot < 0 ? this.#slots.length : slot, id: this.#lastId, epoch: this.#epoch };
-    this.#unqueue(call);
-    this.#givenUp.delete(ticket.slot);
-    this.#slots[ticket.slot] = call;
-    this.#sent.set(call, ticket);
-    this.#sentBytes += call.payload.length;
-    this.#writeRequest(call, ticket, 0, now);
+    const sent = { appId, serviceId, instance, deadline, slot: slot < 0 ? this.#slots.length : slot, id: this.#lastId, epoch: this.#epoch };
+    this.#removeWaiting(call);
+    this.#canceled.delete(sent.slot);
+    this.#slots[sent.slot] = call;
+    this.#inFlight.set(call, sent);
+    this.#inFlightBytes += call.payload.length;
+    this.#writeRequest(call, sent, 0, now);
   }
 
   /**
+   * Frees the slot and the credit of a call in flight.
    * @param {Call} call
-   * @param {Ticket} ticket
+   * @param {SentCall} sent
    */
   #release(call, { slot }) {
-    this.#sent.delete(call);
-    this.#sentBytes -= call.payload.length;
+    this.#inFlight.delete(call);
+    this.#inFlightBytes -= call.payload.length;
     this.#slots[slot] = undefined;
-    if (slot < (this.#credit?.slots ?? Infinity)) this.#free.push(slot);
+    if (slot < (this.#credit?.slots ?? Infinity)) this.#freeSlots.push(slot);
   }
 
   /**
    * @param {Call} call
-   * @param {Ticket} ticket
-   * @param {number} retry
+   * @param {SentCall} sent
+   * @param {number} retry Flag.retry for a resend, or 0
    * @param {number} now
    */
   #writeRequest({ flags, key, headers, payload }, { appId, serviceId, instance, deadline, slot, id, epoch }, retry, now) {
@@ -231,7 +249,7 @@ export class Caller {
     this.#write(encodeCall(header, { slot, epoch, timeout: Math.max(1, Math.floor(deadline - now)), key, headers, payload }));
   }
 
-  /** @param {Ticket} ticket */
+  /** @param {SentCall} sent */
   #writeCancel({ appId, serviceId, instance, slot, id, epoch }) {
     this.#write(encodeCall({ toId: appId, toSn: instance, service: serviceId, kind: Kind.cancel, id }, { slot, epoch }));
   }

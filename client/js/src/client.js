@@ -1,29 +1,29 @@
-// Joins the session to the two ends' memory of calls, and gives users their API.
+// Implements the public Client. It passes frames between the session and the two tables of calls, Caller and Provider.
 
 /** @import * as api from "./api.js" */
 /** @import { Call } from "./caller.js" */
 /** @import { Settings } from "./config.js" */
 /** @import { Welcome } from "./connection.js" */
 /** @import { Envelope, Frame } from "./frame.js" */
-/** @import { Held } from "./provider.js" */
+/** @import { CallRecord } from "./provider.js" */
 import { copyBody, decodeJSON, encodeJSON, encodeText } from "./bytes.js";
 import { Caller } from "./caller.js";
 import { checkName, checkRange } from "./config.js";
 import { SoeError } from "./errors.js";
 import { decodeEnvelope, encodeFrame, encodeHeaders, Flag, Kind, maxKey, maxTimeout, Op } from "./frame.js";
 import { runHandler } from "./handler.js";
-import { Names } from "./names.js";
+import { RouteCache } from "./routes.js";
 import { Provider } from "./provider.js";
 import { Session } from "./session.js";
-import { callerNow, whenOver } from "./time.js";
+import { callerNow, onTimeoutOrAbort } from "./time.js";
 
 /** A first login that fails with one of these would fail again. */
-const hopeless = new Set(["bad_credentials", "banned", "bad_request", "conflict", "unsupported"]);
+const permanentLoginErrors = new Set(["bad_credentials", "banned", "bad_request", "conflict", "unsupported"]);
 
 /** How long a provider stays after a resume before it logs out, so that callers can fetch the answers that it holds. */
-const linger = 1000;
-/** How long a shutdown without calls waits for a connection to log out on. Without one, the grace ends the session. */
-const logoutPatience = 2000;
+const resendPeriod = 1000;
+/** How long a shutdown without calls waits for a connection to log out on. Without one, the session ends when its grace period does. */
+const logoutTimeout = 2000;
 
 /** @implements {api.Client} */
 export class Client {
@@ -31,20 +31,21 @@ export class Client {
   #session;
   #caller;
   #provider;
-  #names;
-  /** @type {Map<number, Settings["services"][number] | undefined>} */
+  #routes;
+  /** @type {Map<number, Settings["services"][number] | undefined>} The provided services, by the id that the router gave them. */
   #services = new Map();
   #maxPayload = 0;
   #resumedAt = -Infinity;
-  #pumping = false;
-  #sweeper;
-  /** @type {Set<() => void>} Called after each change. */
-  #watchers = new Set();
-  /** @type {Promise<void> | undefined} */
+  #updateScheduled = false;
+  #sweepTimer;
+  /** @type {Set<() => void>} The checks of #waitUntil, which run at each update. */
+  #waiters = new Set();
+  /** @type {Promise<void> | undefined} Set by the first call of shutdown. */
   #shutdown;
-  #takesCalls = true;
-  /** @type {api.Status["state"]} */
-  #toldState = "connecting";
+  /** Whether the user may still make calls. */
+  #acceptsCalls = true;
+  /** @type {api.Status["state"]} The last state that onStatus was given. */
+  #reportedState = "connecting";
 
   /**
    * @param {Settings} settings
@@ -60,11 +61,11 @@ export class Client {
       },
       ended: (reason) => this.#reset("outcome_unknown", `the session ended before the answer came: ${reason.message}`),
       frame: (frame) => this.#receive(frame),
-      epoch: (epoch) => this.#caller.seeEpoch(epoch),
+      epoch: (epoch) => this.#caller.observeEpoch(epoch),
       status: () => this.#statusChanged(),
     });
-    this.#names = new Names((body) => this.#session.connection?.request(Op.reload, body), {
-      changed: () => this.#changed(),
+    this.#routes = new RouteCache((body) => this.#session.connection?.request(Op.reload, body), {
+      changed: () => this.#scheduleUpdate(),
       failed: (error, matches) => this.#caller.failWaiting(error, matches),
     });
     this.#caller = new Caller(
@@ -72,16 +73,16 @@ export class Client {
         this.#session.connection?.write(frame);
         this.#session.connection?.expectReply();
       },
-      (call) => this.#names.route(call),
+      (call) => this.#routes.route(call),
     );
     this.#provider = new Provider(
       (frame) => this.#session.connection?.write(frame),
       (call, request) => void this.#run(call, request),
       { window: settings.window },
     );
-    this.#sweeper = setInterval(() => {
+    this.#sweepTimer = setInterval(() => {
       this.#provider.sweep(performance.now());
-      this.#changed();
+      this.#scheduleUpdate();
     }, 1000);
   }
 
@@ -97,17 +98,17 @@ export class Client {
     const { timeout } = this.#settings;
     /** @type {SoeError | undefined} */
     let failure;
-    const stop = whenOver(timeout, signal, (aborted) => {
+    const stop = onTimeoutOrAbort(timeout, signal, (aborted) => {
       const why = this.status.error?.message ?? "no gateway answered";
       failure = aborted
         ? new SoeError("canceled", `connecting was given up: ${why}`, { cause: signal?.reason })
         : new SoeError("unavailable", `not connected after ${timeout} ms: ${why}`);
-      this.#changed();
+      this.#scheduleUpdate();
     });
     void this.#session.run();
-    await this.#until(() => {
+    await this.#waitUntil(() => {
       const { session, error } = this.#session.status;
-      if (error && hopeless.has(error.code)) failure = error;
+      if (error && permanentLoginErrors.has(error.code)) failure = error;
       return session !== 0 || failure !== undefined;
     });
     stop();
@@ -141,15 +142,15 @@ export class Client {
     try {
       await this.#submit(app, service, body, options, Flag.durable | Flag.wait);
     } catch (error) {
-      // This refusal comes from the replicated state, which knows of every copy, so a resend leaves no doubt.
+      // The replicated state decides this refusal and knows every copy of a post, so maybeRan is false even after a resend.
       throw error instanceof SoeError && error.code === "mailbox_full" ? new SoeError(error.code, error.message) : error;
     }
   }
 
   /** @type {api.Client["shutdown"]} */
   shutdown({ timeout = this.#settings.timeout, signal } = {}) {
-    return (this.#shutdown ??= new Promise((resolve, reject) => {
-      const stop = whenOver(timeout, signal, (aborted) => {
+    this.#shutdown ??= new Promise((resolve, reject) => {
+      const stop = onTimeoutOrAbort(timeout, signal, (aborted) => {
         const left = this.#caller.size + this.#provider.size;
         const message = `shutdown was cut short with ${left} calls unfinished`;
         if (left > 0) reject(new SoeError(aborted ? "canceled" : "deadline", message, { maybeRan: true }));
@@ -160,13 +161,14 @@ export class Client {
         this.close();
         resolve();
       });
-    }));
+    });
+    return this.#shutdown;
   }
 
   close() {
     if (this.#session.status.state === "closed") return;
-    this.#takesCalls = false;
-    clearInterval(this.#sweeper);
+    this.#acceptsCalls = false;
+    clearInterval(this.#sweepTimer);
     this.#session.connection?.request(Op.logout).catch(() => {});
     this.#session.stop();
     this.#reset("closed", "the client was closed");
@@ -174,6 +176,7 @@ export class Client {
   }
 
   /**
+   * Checks a call or a post, and hands it to the Caller.
    * @param {string} app
    * @param {string} service
    * @param {api.Body} body
@@ -185,14 +188,14 @@ export class Client {
     return new Promise((resolve, reject) => {
       const { signal } = options;
       const { state, error } = this.#session.status;
-      if (!this.#takesCalls) throw new SoeError("closed", "the client was closed");
+      if (!this.#acceptsCalls) throw new SoeError("closed", "the client was closed");
       if (state === "refused" && error) throw new SoeError(error.code, error.message);
       if (signal?.aborted) throw new SoeError("canceled", "the call was given up", { cause: signal.reason });
       const timeout = checkRange("timeout", options.timeout, 1, maxTimeout) ?? this.#settings.timeout;
       const key = encodeText(options.orderKey ?? "");
       if (key.length > maxKey) throw new SoeError("bad_request", `orderKey has ${key.length} bytes, and the limit is ${maxKey}`);
 
-      const made = callerNow();
+      const createdAt = callerNow();
       /** @type {Call} */
       const call = {
         app: checkName("app", app),
@@ -202,25 +205,28 @@ export class Client {
         key,
         headers: encodeHeaders(options.headers),
         payload: copyBody(body),
-        made,
-        deadline: made + timeout,
+        createdAt,
+        deadline: createdAt + timeout,
         settle: (error, answer) => {
           stop();
-          this.#changed();
+          this.#scheduleUpdate();
           if (answer) resolve(answer);
           else reject(error);
         },
       };
-      const stop = whenOver(timeout, signal, (aborted) => {
-        if (aborted) this.#caller.giveUp(call, "canceled", "the call was given up", { cause: signal?.reason });
+      const stop = onTimeoutOrAbort(timeout, signal, (aborted) => {
+        if (aborted) this.#caller.fail(call, "canceled", "the call was given up", { cause: signal?.reason });
         else this.#caller.expire(call);
       });
       this.#caller.add(call);
-      this.#changed();
+      this.#scheduleUpdate();
     });
   }
 
-  /** @param {Welcome} welcome */
+  /**
+   * Continues the calls on a connection that has just logged in.
+   * @param {Welcome} welcome
+   */
   #attach(welcome) {
     const { services } = this.#settings;
     this.#services = new Map(welcome.services?.map(({ name, id }) => [id, services.find((service) => service.name === name)]));
@@ -231,26 +237,30 @@ export class Client {
   }
 
   /**
+   * Forgets a session that has ended. Its calls in flight fail with this code and message.
    * @param {string} code
    * @param {string} message
    */
   #reset(code, message) {
     this.#caller.reset(code, message);
     this.#provider.reset(new SoeError("canceled", "the provider's session has ended"));
-    this.#names.reset();
+    this.#routes.reset();
   }
 
   #statusChanged() {
     const status = this.status;
     if (status.state === "refused" && status.error) this.#caller.failWaiting(status.error);
-    this.#changed();
-    if (status.state === this.#toldState) return;
-    this.#toldState = status.state;
-    // On a stack of its own, the user's code cannot find the client half way through a change.
+    this.#scheduleUpdate();
+    if (status.state === this.#reportedState) return;
+    this.#reportedState = status.state;
+    // The user's code runs later, so that it never sees the client in the middle of a change.
     queueMicrotask(() => this.#settings.onStatus?.(status));
   }
 
-  /** @param {Frame} frame */
+  /**
+   * Passes a frame to the Provider or the Caller.
+   * @param {Frame} frame
+   */
   #receive(frame) {
     if (frame.service === Op.probe) {
       const header = { service: Op.probe - 1, kind: Kind.response, id: frame.id };
@@ -263,34 +273,38 @@ export class Client {
     } else if (frame.kind === Kind.cancel) {
       this.#provider.cancel(frame, envelope, performance.now());
     } else {
-      const call = this.#caller.answer(frame, envelope);
+      const call = this.#caller.receiveAnswer(frame, envelope);
       // The router's own error may mean that the ids are out of date.
-      if (call && frame.service < 0) this.#names.forget(call.app);
+      if (call && frame.service < 0) this.#routes.forget(call.app);
     }
-    this.#changed();
+    this.#scheduleUpdate();
   }
 
   /**
-   * @param {Held} call
+   * Runs a call's handler, and gives its answer to the Provider.
+   * @param {CallRecord} call
    * @param {Envelope} request
    */
   async #run(call, request) {
-    const callerName = () => this.#names.caller(call.fromId, call.newSlot);
+    const callerName = () => this.#routes.callerName(call.fromId, call.newSlot);
     const answer = await runHandler(this.#services.get(call.service), call, request, callerName, this.#maxPayload);
     this.#provider.finish(call, answer, performance.now());
-    this.#changed();
+    this.#scheduleUpdate();
   }
 
-  /** Sends and starts what can be, once for all the changes of this turn. */
-  #changed() {
-    if (this.#pumping) return;
-    this.#pumping = true;
+  /**
+   * Schedules one update for all the changes in this turn of the event loop. It starts and sends whatever can now
+   * proceed.
+   */
+  #scheduleUpdate() {
+    if (this.#updateScheduled) return;
+    this.#updateScheduled = true;
     queueMicrotask(() => {
-      this.#pumping = false;
-      this.#provider.pump(performance.now());
-      this.#names.pump();
-      this.#caller.pump(callerNow());
-      for (const watcher of this.#watchers) watcher();
+      this.#updateScheduled = false;
+      this.#provider.startReady(performance.now());
+      this.#routes.requestCallerNames();
+      this.#caller.sendWaiting(callerNow());
+      for (const waiter of this.#waiters) waiter();
     });
   }
 
@@ -299,47 +313,47 @@ export class Client {
    * @param {() => unknown} condition
    * @returns {Promise<void>}
    */
-  #until(condition) {
+  #waitUntil(condition) {
     return new Promise((resolve) => {
-      const watcher = () => {
+      const waiter = () => {
         if (this.#session.status.state !== "closed" && !condition()) return;
-        this.#watchers.delete(watcher);
+        this.#waiters.delete(waiter);
         resolve();
       };
-      this.#watchers.add(watcher);
-      watcher();
+      this.#waiters.add(waiter);
+      waiter();
     });
   }
 
-  /** Closes the window, waits for both ends' calls and logs out. A new connection starts that over. */
+  /** Closes the window, waits for incoming and outgoing calls, and logs out. It starts over on each new connection. */
   async #drain() {
     const session = this.#session;
     const provides = this.#settings.services.length > 0;
     let lostAt = 0;
-    const over = () => {
+    const nothingToWaitFor = () => {
       if (session.status.state === "closed") return true;
       if (session.connection || this.#caller.size > 0) return false;
-      return session.status.session === 0 || (this.#provider.size === 0 && performance.now() > lostAt + logoutPatience);
+      return session.status.session === 0 || (this.#provider.size === 0 && performance.now() > lostAt + logoutTimeout);
     };
     session.window = 0;
     for (;;) {
       // Handlers may need to call out, so only a pure consumer stops taking calls at once.
-      if (!provides) this.#takesCalls = false;
+      if (!provides) this.#acceptsCalls = false;
       lostAt = performance.now();
-      await this.#until(() => session.connection || over());
+      await this.#waitUntil(() => session.connection || nothingToWaitFor());
       const { connection } = session;
       if (!connection) return;
       /** @param {() => boolean} condition */
       const connectedUntil = async (condition) => {
-        await this.#until(() => session.connection !== connection || condition());
+        await this.#waitUntil(() => session.connection !== connection || condition());
         return session.connection === connection;
       };
       try {
         if (provides) await connection.request(Op.window, { window: 0 });
         if (!(await connectedUntil(() => this.#provider.size === 0))) continue;
-        this.#takesCalls = false;
-        const settled = () => !provides || performance.now() > this.#resumedAt + linger;
-        if (!(await connectedUntil(() => this.#caller.size + this.#provider.size === 0 && settled()))) continue;
+        this.#acceptsCalls = false;
+        const resendPeriodOver = () => !provides || performance.now() > this.#resumedAt + resendPeriod;
+        if (!(await connectedUntil(() => this.#caller.size + this.#provider.size === 0 && resendPeriodOver()))) continue;
         await connection.request(Op.logout);
         return;
       } catch {

@@ -1,26 +1,28 @@
-// Checks what users pass in, so that a mistake is named before anything is sent.
+// Checks what users pass in, so that a mistake is reported before anything is sent.
 
 /** @import * as api from "./api.js" */
 import { SoeError } from "./errors.js";
 import { maxTimeout } from "./frame.js";
 
-// A hidden tab runs its timers once a second at best, which is too tight for the router's default.
+// A hidden tab runs its timers once a second at best, which is too slow for the router's default heartbeat.
 const pageHeartbeat = 5000;
 
 /** @param {string} message */
-const bad = (message) => new SoeError("bad_request", message);
+const badRequest = (message) => new SoeError("bad_request", message);
 
 /**
+ * Returns the name, or throws if the router would refuse it.
  * @param {"app" | "service"} what
  * @param {unknown} name
  */
 export function checkName(what, name) {
   const max = what === "app" ? 64 : 128;
   if (typeof name === "string" && name.length <= max && /^[A-Za-z0-9._-]+$/.test(name)) return name;
-  throw bad(`the ${what} name ${JSON.stringify(name)} is not 1 to ${max} letters, digits, ".", "_" or "-"`);
+  throw badRequest(`the ${what} name ${JSON.stringify(name)} is not 1 to ${max} letters, digits, ".", "_" or "-"`);
 }
 
 /**
+ * Returns an optional number rounded up, or throws if it is out of range.
  * @param {string} what
  * @param {number | undefined} value
  * @param {number} min
@@ -29,10 +31,13 @@ export function checkName(what, name) {
 export function checkRange(what, value, min, max) {
   if (value === undefined) return undefined;
   if (typeof value === "number" && value >= min && value <= max) return Math.ceil(value);
-  throw bad(`${what} is ${value}, and must be a number from ${min} to ${max}`);
+  throw badRequest(`${what} is ${value}, and must be a number from ${min} to ${max}`);
 }
 
-/** @param {string} seed */
+/**
+ * Returns the WebSocket URL of a seed, or throws if it is not a gateway's URL.
+ * @param {string} seed
+ */
 function checkSeed(seed) {
   let url;
   try {
@@ -40,9 +45,9 @@ function checkSeed(seed) {
   } catch {
     // Reported below, like a wrong scheme.
   }
-  if (url?.username || url?.password) throw bad(`the seed for ${url.host} has a user or password: pass app and key instead`);
+  if (url?.username || url?.password) throw badRequest(`the seed for ${url.host} has a user or password: pass app and key instead`);
   if (!url || !/^wss?:$/.test(url.protocol) || url.hash) {
-    throw bad(`the seed ${JSON.stringify(seed)} is not a gateway's URL, such as "wss://soe.example.com" or "ws://127.0.0.1:7490"`);
+    throw badRequest(`the seed ${JSON.stringify(seed)} is not a gateway's URL, such as "wss://soe.example.com" or "ws://127.0.0.1:7490"`);
   }
   if (url.pathname === "/") url.pathname = "/ws";
   return url.href;
@@ -50,17 +55,20 @@ function checkSeed(seed) {
 
 /** @typedef {ReturnType<typeof checkConfig>} Settings */
 
-/** @param {api.Config} config */
+/**
+ * Returns the settings with their defaults filled in, or throws at the first mistake.
+ * @param {api.Config} config
+ */
 export function checkConfig(config) {
   if (typeof WebSocket === "undefined") throw new SoeError("unsupported", "there is no global WebSocket: use Node 22 or later");
   const listed = typeof config?.seeds === "string" ? config.seeds.split(",") : (config?.seeds ?? []);
   const seeds = [...new Set(listed.filter((seed) => seed?.trim()).map(checkSeed))];
-  if (seeds.length === 0) throw bad("seeds is empty: give the URL of at least one gateway");
-  if (typeof config.key !== "string" || config.key.trim() === "") throw bad("key is empty: give the key that `soe app add` printed");
+  if (seeds.length === 0) throw badRequest("seeds is empty: give the URL of at least one gateway");
+  if (typeof config.key !== "string" || config.key.trim() === "") throw badRequest("key is empty: give the key that `soe app add` printed");
 
   const services = Object.entries(config.services ?? {}).map(([name, service]) => {
     const { handler, idempotent = false } = typeof service === "function" ? { handler: service } : (service ?? {});
-    if (typeof handler !== "function") throw bad(`the service ${name} has no handler function`);
+    if (typeof handler !== "function") throw badRequest(`the service ${name} has no handler function`);
     return { name: checkName("service", name), handler, idempotent };
   });
   return {

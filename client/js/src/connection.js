@@ -1,87 +1,94 @@
 // One connection to a leader: its login, heartbeats and control requests.
 
 /** @import { Frame } from "./frame.js" */
-/** @import { Link } from "./link.js" */
+/** @import { Transport } from "./transport.js" */
 import { decodeJSON, encodeJSON } from "./bytes.js";
 import { decodeError, SoeError } from "./errors.js";
 import { encodeFrame, isControl, Kind, Op } from "./frame.js";
-import { Pulse } from "./pulse.js";
+import { LivenessMonitor } from "./heartbeat.js";
 
 const loginTimeout = 10_000;
+/** How much longer than its payload a frame may be, for its header, order key and headers. */
+const frameOverhead = 131072;
 
 /**
- * @typedef {object} Welcome
+ * @typedef {object} Welcome the answer to a successful login
  * @property {number} session
- * @property {number} sn
+ * @property {number} sn the instance number
  * @property {number} epoch
- * @property {number} slots
- * @property {number} bytes
+ * @property {number} slots how many calls may be unanswered at once
+ * @property {number} bytes how many bytes of payload those calls may have
  * @property {number} max_payload
  * @property {number} heartbeat_ms
  * @property {{name: string, id: number}[]} [services]
  *
  * @typedef {object} Events
- * @property {(welcome: Welcome) => void} welcome comes before any later frame
- * @property {(frame: Frame) => void} frame is a call's, or a PROBE
- * @property {(epoch: number) => void} epoch
- * @property {(doubt: boolean) => void} doubt says whether to look for another leader
+ * @property {(welcome: Welcome) => void} welcome is called at login, before any frame is passed on
+ * @property {(frame: Frame) => void} frame gets the frames of calls, and PROBEs
+ * @property {(epoch: number) => void} epoch gets the epoch from the answer to a heartbeat
+ * @property {(suspected: boolean) => void} suspect says whether to look for another leader
  * @property {(reason: SoeError) => void} closed
  */
 
 export class Connection {
-  #link;
+  #transport;
   #events;
-  /** @type {Map<number, {resolve: (answer: any) => void, reject: (error: SoeError) => void}>} */
-  #requests = new Map();
+  /** @type {Map<number, {resolve: (answer: any) => void, reject: (error: SoeError) => void}>} By MessageId. */
+  #pendingRequests = new Map();
   #lastId = 0;
-  /** @type {Pulse | undefined} Set at login. */
-  #pulse;
+  /** @type {LivenessMonitor | undefined} Set at login. */
+  #liveness;
+  /** Limits the login at first, and then runs #tick. */
   #timer;
+  /** When #timer runs #tick, or Infinity. */
   #timerAt = Infinity;
-  /** Whether the timer was set from a timer. */
-  #chained = false;
+  /** Whether #timer was set from a timer's callback. */
+  #timerChained = false;
+  /** Whether the node has lost its quorum. The client then stays, but looks for a new leader (failover rule 9). */
   #leaderless = false;
 
   /**
-   * @param {Link} link
+   * Sends the login.
+   * @param {Transport} transport
    * @param {object} login the body of LOGIN_REQ
    * @param {Events} events
    */
-  constructor(link, login, events) {
-    this.#link = link;
+  constructor(transport, login, events) {
+    this.#transport = transport;
     this.#events = events;
-    this.#timer = setTimeout(() => link.close(new SoeError("unavailable", "the login was not answered")), loginTimeout);
-    link.onFrame = (frame) => this.#receive(frame);
-    link.onBytes = () => this.#heard();
-    link.onClose = (reason) => {
+    this.#timer = setTimeout(() => transport.close(new SoeError("unavailable", "the login was not answered")), loginTimeout);
+    transport.onFrame = (frame) => this.#receive(frame);
+    transport.onBytes = () => this.#inputReceived();
+    transport.onClose = (reason) => {
       clearTimeout(this.#timer);
-      for (const { reject } of this.#requests.values()) reject(new SoeError("unavailable", reason.message));
+      for (const { reject } of this.#pendingRequests.values()) reject(new SoeError("unavailable", reason.message));
       events.closed(reason);
     };
-    link.write(encodeFrame({ service: Op.login, kind: Kind.request, id: 0 }, encodeJSON(login)));
+    transport.write(encodeFrame({ service: Op.login, kind: Kind.request, id: 0 }, encodeJSON(login)));
   }
 
   /** @param {Uint8Array} frame */
   write(frame) {
-    this.#link.write(frame);
+    this.#transport.write(frame);
   }
 
   /** Notes that something was sent which should be answered. */
   expectReply() {
-    this.#pulse?.asked(performance.now());
-    this.#schedule();
+    this.#liveness?.requestSent(performance.now());
+    this.#setTimer();
   }
 
   /**
-   * Rejects with "unavailable" if the connection ends first.
+   * Sends a control request, and resolves with its answer. Rejects with "unavailable" if the connection ends first.
    * @param {number} op
    * @param {object} [body]
    * @returns {Promise<any>}
    */
   request(op, body) {
     return new Promise((resolve, reject) => {
-      const id = (this.#lastId = (this.#lastId + 1) >>> 0);
-      this.#requests.set(id, { resolve, reject });
+      this.#lastId = (this.#lastId + 1) >>> 0;
+      const id = this.#lastId;
+      this.#pendingRequests.set(id, { resolve, reject });
       this.write(encodeFrame({ service: op, kind: Kind.request, id }, encodeJSON(body)));
       this.expectReply();
     });
@@ -89,7 +96,7 @@ export class Connection {
 
   /** @param {SoeError} reason */
   close(reason) {
-    this.#link.close(reason);
+    this.#transport.close(reason);
   }
 
   /** @param {Frame} frame */
@@ -99,62 +106,64 @@ export class Connection {
       const reason = decodeError(body);
       if (reason.code !== "no_leader") return this.close(reason);
       this.#leaderless = true;
-      this.#events.doubt(true);
-    } else if (!this.#pulse) {
-      if (service === Op.login - 1) this.#loggedIn(frame);
+      this.#events.suspect(true);
+    } else if (!this.#liveness) {
+      if (service === Op.login - 1) this.#receiveLoginAnswer(frame);
     } else if (service === Op.heartbeat - 1) {
-      // One that was not asked for, during a long upload, has the id 0.
-      if (frame.id !== 0) this.#pulse.echoed(performance.now());
+      // During a long upload the router sends answers that no heartbeat asked for. They have the id 0.
+      if (frame.id !== 0) this.#liveness.heartbeatAnswered(performance.now());
       this.#events.epoch(decodeJSON(body)?.epoch ?? 0);
     } else if (kind === Kind.notice) {
       // A later release may send notices that this one does not know.
     } else if (!isControl(frame) || service === Op.probe) {
       this.#events.frame(frame);
     } else if (kind === Kind.response || kind === Kind.error) {
-      const request = this.#requests.get(frame.id);
+      const request = this.#pendingRequests.get(frame.id);
       if (kind === Kind.error) request?.reject(decodeError(body));
       else request?.resolve(decodeJSON(body) ?? {});
-      this.#requests.delete(frame.id);
+      this.#pendingRequests.delete(frame.id);
     }
   }
 
   /** @param {Frame} frame */
-  #loggedIn({ kind, body }) {
+  #receiveLoginAnswer({ kind, body }) {
     if (kind === Kind.error) return this.close(decodeError(body));
     /** @type {Welcome} */
     const welcome = decodeJSON(body);
-    this.#link.reader.limit = welcome.max_payload + 131072;
-    this.#pulse = new Pulse(welcome.heartbeat_ms, performance.now());
+    this.#transport.reader.limit = welcome.max_payload + frameOverhead;
+    this.#liveness = new LivenessMonitor(welcome.heartbeat_ms, performance.now());
     this.#events.welcome(welcome);
   }
 
-  #heard() {
-    this.#pulse?.heard();
-    if (!this.#leaderless) this.#events.doubt(false);
-    // Chromium holds back a hidden tab's timers for up to a minute once they are chained five deep.
-    // A timer that is set from a message is no part of a chain, so each heartbeat's answer sets the next.
-    if (this.#chained) this.#timerAt = Infinity;
-    this.#chained = false;
-    this.#schedule();
+  #inputReceived() {
+    this.#liveness?.inputReceived();
+    if (!this.#leaderless) this.#events.suspect(false);
+    // Chromium delays a hidden tab's timers for up to a minute once five in a row were set from timers.
+    // A timer that is set from a message starts a new chain, so the answer to each heartbeat sets it again.
+    if (this.#timerChained) this.#timerAt = Infinity;
+    this.#timerChained = false;
+    this.#setTimer();
   }
 
-  #schedule() {
-    const due = this.#pulse?.due ?? Infinity;
-    if (due >= this.#timerAt || this.#link.closed) return;
+  /** Sets the timer, unless it already fires soon enough. */
+  #setTimer() {
+    const due = this.#liveness?.due ?? Infinity;
+    if (due >= this.#timerAt || this.#transport.closed) return;
     clearTimeout(this.#timer);
     this.#timerAt = due;
     this.#timer = setTimeout(() => this.#tick(), Math.ceil(due - performance.now()));
   }
 
+  /** Does what the liveness monitor says is due. */
   #tick() {
-    const pulse = /** @type {Pulse} */ (this.#pulse);
-    for (let step; (step = pulse.tick(performance.now())); ) {
+    const liveness = /** @type {LivenessMonitor} */ (this.#liveness);
+    for (let step = liveness.tick(performance.now()); step; step = liveness.tick(performance.now())) {
       if (step === "silent") return this.close(new SoeError("unavailable", "the router has been silent for three heartbeats"));
-      if (step === "suspect") this.#events.doubt(true);
+      if (step === "suspect") this.#events.suspect(true);
       else this.write(encodeFrame({ service: Op.heartbeat, kind: Kind.request, id: 1 }));
     }
     this.#timerAt = Infinity;
-    this.#chained = true;
-    this.#schedule();
+    this.#timerChained = true;
+    this.#setTimer();
   }
 }

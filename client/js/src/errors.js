@@ -1,3 +1,5 @@
+// SoeError, and its form on the wire.
+
 /** @import * as api from "./api.js" */
 import { decodeJSON, encodeJSON } from "./bytes.js";
 
@@ -17,7 +19,8 @@ export class SoeError extends Error {
 }
 
 /**
- * Reads the body of an ERROR or GOAWAY. One that cannot be read proves nothing about the call, which may have run.
+ * Decodes the body of an ERROR or GOAWAY. A body that cannot be decoded says nothing about the call, so the result
+ * then has maybeRan set.
  * @param {Uint8Array} body
  */
 export function decodeError(body) {
@@ -31,6 +34,7 @@ export function decodeError(body) {
 }
 
 /**
+ * Encodes the payload of an ERROR.
  * @param {string} code
  * @param {string} message
  * @param {boolean} maybeRan

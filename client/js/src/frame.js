@@ -3,51 +3,61 @@
 import { concat, decodeText, empty, encodeText, viewOf } from "./bytes.js";
 import { SoeError } from "./errors.js";
 
+/** The low four bits of a frame's type byte. */
 export const Kind = { request: 1, response: 2, error: 3, cancel: 4, notice: 5 };
+/** The high four bits of a frame's type byte. */
 export const Flag = { retry: 0x10, wait: 0x20, durable: 0x40 };
 
 /** The codes of control requests and notices. An answer's code is one less. */
 export const Op = { hello: -1, login: -2, logout: -4, reload: -6, heartbeat: -8, window: -10, probe: -12, goaway: -14 };
 
+/** The longest order key, in bytes. */
 export const maxKey = 255;
+/** The longest timeout of a call, in milliseconds. */
 export const maxTimeout = 3_600_000;
 /** How long a provider remembers a call after its deadline. */
 export const forgetAfter = 60_000;
+/** The size of one entry of a PROBE: a session, a slot and a MessageId. */
 export const probeEntrySize = 14;
 
 const headerSize = 17;
 const envelopeSize = 21;
+/** The Length of a frame without a body. Length does not count its own four bytes. */
 const minLength = 15;
+/** The protocol's Limiter field, CR LF, which ends every frame. */
 const limiter = 0x0d0a;
 
 /**
  * @typedef {object} Header
- * @property {number} [fromId]
- * @property {number} [fromSn]
- * @property {number} [toId]
- * @property {number} [toSn]
- * @property {number} service
+ * @property {number} [fromId] the sending app
+ * @property {number} [fromSn] the sending instance
+ * @property {number} [toId] the receiving app
+ * @property {number} [toSn] the receiving instance, or 0 for any
+ * @property {number} service the id of a service, or an Op
  * @property {number} kind
  * @property {number} [flags]
- * @property {number} id
+ * @property {number} id the MessageId
  *
  * @typedef {Required<Header> & {body: Uint8Array}} Frame
  *
- * @typedef {object} Envelope
- * @property {number} caller
+ * @typedef {object} Envelope the body of a call's frame
+ * @property {number} caller the calling session
  * @property {number} slot
  * @property {number} epoch
- * @property {number} timeout
- * @property {Uint8Array} key
+ * @property {number} timeout the milliseconds until the deadline
+ * @property {Uint8Array} key the order key
  * @property {Uint8Array} headers
  * @property {Uint8Array} payload
  */
 
-/** @param {Header} frame */
+/**
+ * Reports whether a frame is a control message, and not part of a call.
+ * @param {Header} frame
+ */
 export const isControl = (frame) => frame.service <= -1 && frame.service >= -100;
 
 /**
- * Orders MessageIds, which wrap.
+ * Reports whether MessageId a comes before b. MessageIds wrap around at 2^32.
  * @param {number} a
  * @param {number} b
  */
@@ -57,8 +67,9 @@ export const isBefore = (a, b) => ((a - b) | 0) < 0;
 const malformed = (message) => new SoeError("protocol", message);
 
 /**
+ * Returns a frame whose header and limiter are filled in.
  * @param {Header} header
- * @param {number} size the body's, which is left zero
+ * @param {number} size the size of the body, which is left zero
  */
 function allocate({ fromId = 0, fromSn = 0, toId = 0, toSn = 0, service, kind, flags = 0, id }, size) {
   const bytes = new Uint8Array(headerSize + size + 2);
@@ -76,6 +87,7 @@ function allocate({ fromId = 0, fromSn = 0, toId = 0, toSn = 0, service, kind, f
 }
 
 /**
+ * Encodes a frame with any body.
  * @param {Header} header
  * @param {Uint8Array} body
  */
@@ -86,6 +98,7 @@ export function encodeFrame(header, body = empty) {
 }
 
 /**
+ * Encodes a frame whose body is an envelope.
  * @param {Header} header
  * @param {Partial<Envelope>} envelope
  */
@@ -106,7 +119,7 @@ export function encodeCall(header, { caller = 0, slot = 0, epoch = 0, timeout = 
 }
 
 /**
- * Sessions are below 2^53, so a number holds one exactly.
+ * Reads a session's 64-bit id. These are below 2^53, so a number holds one exactly.
  * @param {DataView} view
  * @param {number} at
  */
@@ -129,12 +142,15 @@ export function decodeEnvelope(body) {
     timeout: view.getUint32(14),
     key: body.subarray(envelopeSize, keyEnd),
     headers: body.subarray(keyEnd, headersEnd),
-    // A copy: users keep payloads, and may read their whole .buffer.
+    // The payload is copied, because users keep it and may read its whole .buffer.
     payload: body.slice(headersEnd),
   };
 }
 
-/** @param {Record<string, string>} [headers] */
+/**
+ * Encodes each header as a name and a value, with lengths of one and two bytes before them.
+ * @param {Record<string, string>} [headers]
+ */
 export function encodeHeaders(headers) {
   if (headers === undefined) return empty;
   const parts = Object.entries(headers).flatMap(([nameText, valueText]) => {
@@ -157,6 +173,7 @@ export function decodeHeaders(bytes) {
   for (let at = 0; at < bytes.length; ) {
     const nameEnd = at + 1 + bytes[at];
     const valueEnd = nameEnd + 2 + (bytes[nameEnd] << 8) + bytes[nameEnd + 1];
+    // valueEnd is NaN if a length lies beyond the end, and this test catches that too.
     if (!(valueEnd <= bytes.length)) throw new SoeError("bad_request", "the call's headers are cut short");
     entries.push([decodeText(bytes.subarray(at + 1, nameEnd)), decodeText(bytes.subarray(nameEnd + 2, valueEnd))]);
     at = valueEnd;
@@ -167,13 +184,14 @@ export function decodeHeaders(bytes) {
 
 /** Finds frames in a stream of bytes, however it is cut into messages. */
 export class FrameReader {
-  /** The greatest Length taken. It is raised at login. */
+  /** The greatest Length that is accepted. It is raised at login. */
   limit = 65536;
 
   /** @type {Uint8Array[]} */
   #chunks = [];
+  /** The bytes in #chunks. */
   #size = 0;
-  /** Chunks are joined only once this many bytes are in, so a large frame is copied once. */
+  /** Chunks are joined only once this many bytes have arrived, so a large frame is copied once. */
   #needed = 4;
 
   /** @param {Uint8Array} chunk */
@@ -182,7 +200,10 @@ export class FrameReader {
     this.#size += chunk.length;
   }
 
-  /** @returns {Frame | undefined} */
+  /**
+   * Takes the next complete frame, if there is one. It throws if the stream is malformed.
+   * @returns {Frame | undefined}
+   */
   next() {
     if (this.#size < this.#needed) return undefined;
     if (this.#chunks.length > 1) this.#chunks = [concat(this.#chunks)];

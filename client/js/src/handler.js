@@ -2,17 +2,17 @@
 
 /** @import { Handler } from "./api.js" */
 /** @import { Envelope } from "./frame.js" */
-/** @import { Answer, Held } from "./provider.js" */
+/** @import { Answer, CallRecord } from "./provider.js" */
 import { copyBody, decodeText, empty } from "./bytes.js";
 import { SoeError } from "./errors.js";
 import { decodeHeaders } from "./frame.js";
 
-const maxMessage = 8192;
+const maxErrorMessage = 8192;
 
 /**
- * Never rejects.
+ * Resolves with the handler's answer, or with the error for the caller. It never rejects.
  * @param {{name: string, handler: Handler} | undefined} service
- * @param {Held} call
+ * @param {CallRecord} call
  * @param {Envelope} request
  * @param {() => string | Promise<string | undefined>} callerName
  * @param {number} maxPayload
@@ -40,22 +40,22 @@ export async function runHandler(service, call, request, callerName, maxPayload)
     started = true;
     const text = () => decodeText(body);
     const result = await handler({ service: name, body, text, caller, callerInstance: call.fromSn, orderKey, headers, delivery, signal });
-    // No one reads a message's answer, and one that was refused or lost would have it run again.
+    // No one reads the answer to a mailbox message. If that answer were refused or lost, the message would run again.
     const payload = call.durable ? empty : copyBody(result);
     if (payload.length > maxPayload) throw new SoeError("too_large", `the answer has ${payload.length} bytes, and the router takes ${maxPayload}`);
     return payload;
   } catch (thrown) {
     const error = signal.aborted ? signal.reason : thrown;
-    // A downstream error's maybeRan speaks of another call. This one has run.
+    // A thrown SoeError's maybeRan is about some call that the handler made, so it is not passed on.
     const code = (error instanceof SoeError && String(error.code)) || "handler_error";
-    return new SoeError(code, describe(error).slice(0, maxMessage), { maybeRan: started });
+    return new SoeError(code, describe(error).slice(0, maxErrorMessage), { maybeRan: started });
   } finally {
     clearTimeout(timer);
   }
 }
 
 /**
- * Takes out the header that the router puts on a message from the mailbox.
+ * Removes and parses the header that the router puts on a message from the mailbox.
  * @param {Record<string, string>} headers
  */
 function takeDelivery(headers) {

@@ -1,4 +1,10 @@
 // A client of SOE for browsers and Node. api.d.ts documents what is exported here.
+//
+// client.js implements that API, and is the place to start reading. It connects two halves. caller.js and provider.js
+// keep track of calls across failovers, and have no socket and no clock. session.js keeps the client logged in:
+// search.js finds the leader, connection.js speaks to it, and transport.js is the WebSocket underneath.
+//
+// The numbered failover rules that comments refer to are in SOE's docs/protocol.md.
 
 /** @import * as api from "./api.js" */
 import { Client } from "./client.js";

@@ -1,4 +1,7 @@
-// The provider's memory of calls: what it holds, what runs next, and what was answered. It has no socket and no clock.
+// The provider's table of calls. It runs each call at most once, runs those with one order key in order, and answers a
+// resent call from its record (failover rule 3). It has no socket and no clock.
+//
+// A call that has a record is said to be held. That is what the router asks about with PROBE.
 
 /** @import { Envelope, Frame } from "./frame.js" */
 import { concat, viewOf } from "./bytes.js";
@@ -6,61 +9,65 @@ import { encodeError, SoeError } from "./errors.js";
 import { encodeCall, Flag, forgetAfter, isBefore, Kind, probeEntrySize, readSession } from "./frame.js";
 import { Refusals } from "./refusals.js";
 
-/** How long after a reconnect the older answers, which callers are about to ask for, are the last to be dropped. */
-const recovery = 10_000;
+/**
+ * For this long after a reconnect, the newest answers are dropped first, because callers are about to ask for the
+ * older ones.
+ */
+const recoveryPeriod = 10_000;
 
 /**
- * @typedef {object} Held
- * @property {string} place the calling session and slot
- * @property {number} caller
+ * @typedef {object} CallRecord
+ * @property {string} slotKey the calling session and its slot
+ * @property {number} caller the calling session
  * @property {number} slot
- * @property {number} id
- * @property {number} fromId
- * @property {number} fromSn
+ * @property {number} id the MessageId
+ * @property {number} fromId the calling app
+ * @property {number} fromSn the calling instance
  * @property {number} service
- * @property {string} lane the order key, or ""
+ * @property {string} orderKey the bytes of the order key as a string, or ""
  * @property {number} deadline
  * @property {"queued" | "running" | "done"} state
  * @property {boolean} durable whether it comes from the mailbox
- * @property {boolean} newSlot whether nothing was remembered of its place, as for a session's first call
+ * @property {boolean} newSlot whether nothing was remembered of its slot, as for a session's first call
  * @property {boolean} retried whether the caller has sent it more than once
- * @property {number} askedOn the last connection that asked for it
- * @property {number} owed how many of that connection's requests for it are unanswered
- * @property {Envelope} [request] until it starts
- * @property {Answer} [answer] once done, unless dropped
- * @property {(reason: SoeError) => void} [abort] while it runs
+ * @property {number} requestedOn the last connection that asked for it
+ * @property {number} repliesDue how many of that connection's requests for it are unanswered
+ * @property {Envelope} [request] set until the call starts
+ * @property {Answer} [answer] set once the call is done, unless it has been dropped
+ * @property {(reason: SoeError) => void} [abort] set while the handler runs
  *
  * @typedef {Uint8Array | SoeError} Answer
  */
 
 const replyLost = new SoeError("reply_lost", "the call ran, but the provider no longer has its answer", { maybeRan: true });
 const superseded = new SoeError("canceled", "the caller has made a later call on this slot", { maybeRan: true });
-const tooLate = new SoeError("deadline", "the deadline passed before the call could start");
-const memoryFull = new SoeError("overloaded", "the provider remembers as many of this app's calls as it can");
-const givenUp = new SoeError("canceled", "the caller gave the call up");
+const expired = new SoeError("deadline", "the deadline passed before the call could start");
+const tooManyRecords = new SoeError("overloaded", "the provider remembers as many of this app's calls as it can");
+const canceled = new SoeError("canceled", "the caller gave the call up");
 
 /** @param {Answer | undefined} answer */
 const sizeOf = (answer) => (answer instanceof SoeError ? answer.message.length : (answer?.length ?? 0));
 
 export class Provider {
-  /** @type {Map<string, Held>} By place and MessageId: every call that is held. */
-  #held = new Map();
-  /** @type {Map<string, Held>} By place: the latest call. */
+  /** @type {Map<string, CallRecord>} Every call that is held, by slotKey and MessageId. */
+  #records = new Map();
+  /** @type {Map<string, CallRecord>} The latest call on each slot, by slotKey. */
   #latest = new Map();
   /** @type {Map<number, number>} How many calls of each app are held. */
-  #counts = new Map();
+  #recordsPerApp = new Map();
   #refusals = new Refusals();
-  /** @type {Set<Held>} Those whose answer takes bytes, oldest first. An empty one is never dropped. */
-  #answered = new Set();
+  /** @type {Set<CallRecord>} The calls whose answers take up bytes, oldest first. An empty answer is never dropped. */
+  #cachedAnswers = new Set();
   #answerBytes = 0;
-  /** @type {Set<Held>} Those that wait for nothing but room in the window. */
+  /** @type {Set<CallRecord>} The calls that wait only for room in the window. */
   #ready = new Set();
-  /** @type {Map<string, Set<Held>>} Unfinished calls by order key. Only the first of each is ready or running. */
-  #lanes = new Map();
+  /** @type {Map<string, Set<CallRecord>>} Unfinished calls by order key. Only the first of each is ready or running. */
+  #keyQueues = new Map();
   #running = 0;
   #unfinished = 0;
   /** Counts connections. An answer is written only to the one that asked for it. */
   #connection = 0;
+  /** The end of recoveryPeriod. It is 0 until a connection is lost, and Infinity until the next one. */
   #recoveringUntil = 0;
   #write;
   #run;
@@ -68,7 +75,7 @@ export class Provider {
 
   /**
    * @param {(frame: Uint8Array) => void} write
-   * @param {(call: Held, request: Envelope) => void} run starts a handler, which later leads to finish
+   * @param {(call: CallRecord, request: Envelope) => void} run starts a handler, which later leads to finish
    * @param {{window: number, maxCalls?: number, maxAnswerBytes?: number}} limits maxCalls is per calling app
    */
   constructor(write, run, { window, maxCalls = 1 << 18, maxAnswerBytes = 64 << 20 }) {
@@ -82,114 +89,128 @@ export class Provider {
     return this.#unfinished;
   }
 
-  /** @param {number} now */
+  /**
+   * Notes that a connection has logged in.
+   * @param {number} now
+   */
   attach(now) {
-    if (this.#recoveringUntil > 0) this.#recoveringUntil = now + recovery;
+    if (this.#recoveringUntil > 0) this.#recoveringUntil = now + recoveryPeriod;
   }
 
+  /** Notes that the connection has ended. Handlers go on, but their answers wait until the calls are resent. */
   detach() {
     this.#connection++;
     this.#recoveringUntil = Infinity;
   }
 
   /**
-   * Forgets a session that has ended. Running handlers are aborted, and keep their room and their key until they return.
+   * Forgets every call, because the session has ended (failover rule 7). Running handlers are aborted, but keep their
+   * place in the window and their order key until they return.
    * @param {SoeError} reason
    */
   reset(reason) {
     this.detach();
     this.#refusals = new Refusals();
-    const calls = [...this.#held.values()];
+    const calls = [...this.#records.values()];
     for (const call of calls) this.#forget(call);
-    for (const call of calls) if (call.state === "queued") this.#retire(call);
+    for (const call of calls) if (call.state === "queued") this.#release(call);
     for (const call of calls) call.abort?.(reason);
   }
 
   /**
+   * Handles a REQUEST. A new call is queued, and startReady runs it.
    * @param {Frame} frame
    * @param {Envelope} request
    * @param {number} now
    */
   request({ id, fromId, fromSn, service, flags }, request, now) {
     const { caller, slot } = request;
-    const place = `${caller}/${slot}`;
+    const slotKey = `${caller}/${slot}`;
     const retried = (flags & Flag.retry) !== 0;
-    const known = this.#held.get(`${place}/${id}`);
+    const known = this.#records.get(`${slotKey}/${id}`);
     if (known) {
-      known.owed = known.askedOn === this.#connection ? known.owed + 1 : 1;
-      known.askedOn = this.#connection;
+      known.repliesDue = known.requestedOn === this.#connection ? known.repliesDue + 1 : 1;
+      known.requestedOn = this.#connection;
       known.retried ||= retried;
       if (known.state === "done") this.#reply(known, known.answer ?? replyLost);
       return;
     }
 
-    const before = this.#latest.get(place);
-    const lane = request.key.join();
-    /** @type {Held} */
+    const previous = this.#latest.get(slotKey);
+    const orderKey = request.key.join();
+    /** @type {CallRecord} */
     const call = {
-      place, caller, slot, id, fromId, fromSn, service, lane, request, retried,
-      deadline: now + request.timeout, durable: (flags & Flag.durable) !== 0, newSlot: !before,
-      state: "queued", askedOn: this.#connection, owed: 1,
+      slotKey, caller, slot, id, fromId, fromSn, service, orderKey, request, retried,
+      deadline: now + request.timeout, durable: (flags & Flag.durable) !== 0, newSlot: !previous,
+      state: "queued", requestedOn: this.#connection, repliesDue: 1,
     };
-    if (before && isBefore(id, before.id)) return this.#reply(call, superseded);
-    const full = !before && (this.#counts.get(fromId) ?? 0) >= this.#limits.maxCalls;
-    if ((retried && this.#refusals.claim(caller, id, now)) || full) {
-      if (lane) this.#refusals.add(caller, id, call.deadline + forgetAfter);
-      return this.#reply(call, memoryFull);
+    if (previous && isBefore(id, previous.id)) return this.#reply(call, superseded);
+    const full = !previous && (this.#recordsPerApp.get(fromId) ?? 0) >= this.#limits.maxCalls;
+    const refusedBefore = retried && this.#refusals.mayContain(caller, id, now);
+    if (refusedBefore) this.#refusals.retain(caller, id, now);
+    if (refusedBefore || full) {
+      if (orderKey) this.#refusals.add(caller, id, call.deadline + forgetAfter);
+      return this.#reply(call, tooManyRecords);
     }
 
-    // The caller has reused the slot, so it will never ask for the call before.
-    this.#latest.delete(place);
-    if (before?.state === "done") this.#forget(before);
-    else if (before) this.#cancel(before, now);
+    // The caller has reused the slot, so it will never ask for the previous call again.
+    this.#latest.delete(slotKey);
+    if (previous?.state === "done") this.#forget(previous);
+    else if (previous) this.#cancel(previous, now);
 
-    this.#counts.set(fromId, (this.#counts.get(fromId) ?? 0) + 1);
-    this.#held.set(`${place}/${id}`, call);
-    this.#latest.set(place, call);
+    this.#recordsPerApp.set(fromId, (this.#recordsPerApp.get(fromId) ?? 0) + 1);
+    this.#records.set(`${slotKey}/${id}`, call);
+    this.#latest.set(slotKey, call);
     this.#unfinished++;
-    const queue = this.#lanes.get(lane);
+    const queue = this.#keyQueues.get(orderKey);
     if (queue) {
       queue.add(call);
       return;
     }
-    if (lane) this.#lanes.set(lane, new Set([call]));
+    if (orderKey) this.#keyQueues.set(orderKey, new Set([call]));
     this.#ready.add(call);
   }
 
   /**
+   * Handles a CANCEL.
    * @param {Frame} frame
    * @param {Envelope} envelope
    * @param {number} now
    */
   cancel({ id }, { caller, slot }, now) {
-    const call = this.#held.get(`${caller}/${slot}/${id}`);
+    const call = this.#records.get(`${caller}/${slot}/${id}`);
     if (call) this.#cancel(call, now);
   }
 
   /**
-   * @param {Uint8Array} asked the body of a PROBE
+   * Handles a PROBE, with which the router asks which of some resent calls this provider holds (failover rule 4).
+   * @param {Uint8Array} body the body of a PROBE
    * @param {number} now
    * @returns {Uint8Array} the entries that are held
    */
-  probe(asked, now) {
-    const view = viewOf(asked);
+  probe(body, now) {
+    const view = viewOf(body);
     const held = [];
-    for (let at = 0; at + probeEntrySize <= asked.length; at += probeEntrySize) {
-      const [caller, slot, id] = [readSession(view, at), view.getUint16(at + 8), view.getUint32(at + 10)];
-      if (this.#held.has(`${caller}/${slot}/${id}`) || this.#refusals.claim(caller, id, now)) held.push(asked.subarray(at, at + probeEntrySize));
+    for (let offset = 0; offset + probeEntrySize <= body.length; offset += probeEntrySize) {
+      const [caller, slot, id] = [readSession(view, offset), view.getUint16(offset + 8), view.getUint32(offset + 10)];
+      if (!this.#records.has(`${caller}/${slot}/${id}`)) {
+        if (!this.#refusals.mayContain(caller, id, now)) continue;
+        this.#refusals.retain(caller, id, now);
+      }
+      held.push(body.subarray(offset, offset + probeEntrySize));
     }
     return concat(held);
   }
 
   /**
-   * Starts the calls that have room.
+   * Starts ready calls while the window has room.
    * @param {number} now
    */
-  pump(now) {
+  startReady(now) {
     for (const call of this.#ready) {
       if (this.#running >= this.#limits.window) return;
       if (call.deadline <= now) {
-        this.finish(call, tooLate, now);
+        this.finish(call, expired, now);
         continue;
       }
       const request = /** @type {Envelope} */ (call.request);
@@ -202,95 +223,103 @@ export class Provider {
   }
 
   /**
-   * @param {Held} call
+   * Answers a call, and keeps the answer for a resend.
+   * @param {CallRecord} call
    * @param {Answer} answer
    * @param {number} now
    */
   finish(call, answer, now) {
-    this.#retire(call);
+    this.#release(call);
     this.#reply(call, answer);
-    if (this.#latest.get(call.place) !== call) {
+    if (this.#latest.get(call.slotKey) !== call) {
       this.#forget(call);
       return;
     }
     call.answer = answer;
-    if (sizeOf(answer) > 0) this.#answered.add(call);
+    if (sizeOf(answer) > 0) this.#cachedAnswers.add(call);
     this.#answerBytes += sizeOf(answer);
-    const over = () => this.#answerBytes > this.#limits.maxAnswerBytes;
-    if (over() && now < this.#recoveringUntil) this.#dropAnswer(call);
-    while (over()) this.#dropAnswer(/** @type {Held} */ (this.#answered.values().next().value));
+    const overLimit = () => this.#answerBytes > this.#limits.maxAnswerBytes;
+    if (overLimit() && now < this.#recoveringUntil) this.#dropAnswer(call);
+    while (overLimit()) this.#dropAnswer(/** @type {CallRecord} */ (this.#cachedAnswers.values().next().value));
   }
 
   /**
-   * Ends and forgets what is too old. Calling it late costs only memory.
+   * Fails queued calls and drops answers after their deadlines, and later forgets the calls. Calling it late costs
+   * only memory.
    * @param {number} now
    */
   sweep(now) {
     this.#refusals.sweep(now);
-    for (const call of this.#held.values()) {
+    for (const call of this.#records.values()) {
       if (call.deadline > now || call.state === "running") continue;
-      if (call.state === "queued") this.finish(call, tooLate, now);
+      if (call.state === "queued") this.finish(call, expired, now);
       else if (call.deadline + forgetAfter <= now) this.#forget(call);
       else this.#dropAnswer(call);
     }
   }
 
   /**
-   * @param {Held} call
+   * Fails a queued call, or aborts a running call's handler.
+   * @param {CallRecord} call
    * @param {number} now
    */
   #cancel(call, now) {
-    if (call.state === "queued") this.finish(call, givenUp, now);
-    else call.abort?.(givenUp);
+    if (call.state === "queued") this.finish(call, canceled, now);
+    else call.abort?.(canceled);
   }
 
   /**
-   * Frees a call's room, and lets the next with its key go.
-   * @param {Held} call
+   * Marks a call as done, frees its place in the window, and makes the next call with its order key ready.
+   * @param {CallRecord} call
    */
-  #retire(call) {
+  #release(call) {
     if (call.state === "running") this.#running--;
     this.#unfinished--;
     this.#ready.delete(call);
     call.state = "done";
     call.request = call.abort = undefined;
-    const queue = this.#lanes.get(call.lane);
+    const queue = this.#keyQueues.get(call.orderKey);
     if (!queue) return;
     queue.delete(call);
     const [first] = queue;
-    if (!first) this.#lanes.delete(call.lane);
+    if (!first) this.#keyQueues.delete(call.orderKey);
     else if (first.state === "queued") this.#ready.add(first);
   }
 
   /**
-   * @param {Held} call
+   * Answers each copy of the request that came on this connection, so that each returns its credit.
+   * @param {CallRecord} call
    * @param {Answer} answer
    */
   #reply(call, answer) {
-    if (call.askedOn !== this.#connection) return;
+    if (call.requestedOn !== this.#connection) return;
     const { caller, slot, id, fromId, fromSn, service, retried } = call;
     const failed = answer instanceof SoeError;
     // An earlier copy of a resent call may have run at another instance.
     const payload = failed ? encodeError(answer.code, answer.message, answer.maybeRan || retried) : answer;
     const frame = encodeCall({ toId: fromId, toSn: fromSn, service, kind: failed ? Kind.error : Kind.response, id }, { caller, slot, payload });
-    for (; call.owed > 0; call.owed--) this.#write(frame);
+    for (; call.repliesDue > 0; call.repliesDue--) this.#write(frame);
   }
 
-  /** @param {Held} call */
+  /** @param {CallRecord} call */
   #dropAnswer(call) {
-    if (!this.#answered.delete(call)) return;
+    if (!this.#cachedAnswers.has(call)) return;
+    this.#cachedAnswers.delete(call);
     this.#answerBytes -= sizeOf(call.answer);
     call.answer = undefined;
   }
 
-  /** @param {Held} call */
+  /**
+   * Removes a call's record.
+   * @param {CallRecord} call
+   */
   #forget(call) {
-    const name = `${call.place}/${call.id}`;
-    // A handler can outlive its session, and the next session may hold a call of the same name.
-    if (this.#held.get(name) !== call) return;
-    this.#held.delete(name);
-    if (this.#latest.get(call.place) === call) this.#latest.delete(call.place);
+    const key = `${call.slotKey}/${call.id}`;
+    // A handler can outlive its session, and the next session may hold a call with the same key.
+    if (this.#records.get(key) !== call) return;
+    this.#records.delete(key);
+    if (this.#latest.get(call.slotKey) === call) this.#latest.delete(call.slotKey);
     this.#dropAnswer(call);
-    this.#counts.set(call.fromId, (this.#counts.get(call.fromId) ?? 1) - 1);
+    this.#recordsPerApp.set(call.fromId, (this.#recordsPerApp.get(call.fromId) ?? 1) - 1);
   }
 }

@@ -1,44 +1,49 @@
-// Finds a leader through the seeds. A WebSocket client dials nothing else: the addresses in LOGIN_HELLO are not gateways.
+// Finds a leader through the seeds. A WebSocket client dials nothing else, because the addresses in LOGIN_HELLO are not
+// gateways.
 
 import { decodeJSON } from "./bytes.js";
 import { decodeError, SoeError } from "./errors.js";
 import { Op } from "./frame.js";
-import { Link } from "./link.js";
-import { backoff, sleep, whenOver } from "./time.js";
+import { Transport } from "./transport.js";
+import { backoff, sleep, onTimeoutOrAbort } from "./time.js";
 
-/** The head start of each seed over the next. */
+/** The delay between the first dial of one seed and that of the next. */
 const stagger = 150;
-/** A node without a leader holds a connection for 5 s. */
+/** This is longer than the 5 s for which a node without a leader holds a connection. */
 const helloTimeout = 8000;
 
 /**
- * @typedef {{version: number, cluster: string, node: string, term: number, nonce: string}} Hello
- * @typedef {{link: Link, hello: Hello}} Found
+ * @typedef {{version: number, cluster: string, node: string, term: number, nonce: string}} Hello the body of LOGIN_HELLO
+ * @typedef {{transport: Transport, hello: Hello}} DialResult a connection to a leader, before the login
  */
 
 /**
+ * Connects to a seed and waits for the leader's LOGIN_HELLO.
  * @param {string} seed
  * @param {AbortSignal} signal
- * @param {(error: SoeError) => void} onProblem
- * @returns {Promise<Found>}
+ * @param {(error: SoeError) => void} onError
+ * @returns {Promise<DialResult>}
  */
-function greet(seed, signal, onProblem) {
+function dial(seed, signal, onError) {
   return new Promise((resolve, reject) => {
-    const link = new Link(seed);
-    const stop = whenOver(helloTimeout, signal, () => link.close(new SoeError("unavailable", `${new URL(seed).host} did not answer`)));
+    const transport = new Transport(seed);
+    const stop = onTimeoutOrAbort(helloTimeout, signal, () => transport.close(new SoeError("unavailable", `${new URL(seed).host} did not answer`)));
     /** @type {SoeError | undefined} */
-    let told;
-    link.onClose = (reason) => {
+    let goAway;
+    transport.onClose = (reason) => {
       stop();
-      reject(told ?? reason);
+      reject(goAway ?? reason);
     };
-    link.onFrame = (frame) => {
-      if (frame.service === Op.goaway) onProblem((told = decodeError(frame.body)));
+    transport.onFrame = (frame) => {
+      if (frame.service === Op.goaway) {
+        goAway = decodeError(frame.body);
+        onError(goAway);
+      }
       if (frame.service !== Op.hello) return;
       const hello = decodeJSON(frame.body);
       if (typeof hello.term !== "number" || atob(hello.nonce).length !== 32) throw new Error("its greeting lacks a term or nonce");
       stop();
-      resolve({ link, hello });
+      resolve({ transport, hello });
     };
   });
 }
@@ -46,38 +51,41 @@ function greet(seed, signal, onProblem) {
 /**
  * Tries all seeds until one leads to an acceptable leader.
  * @param {string[]} seeds in order of preference
- * @param {(hello: Hello) => boolean} acceptable
+ * @param {(hello: Hello) => boolean} accept is given each greeting, and says whether to use that leader
  * @param {AbortSignal} signal
- * @param {(error: SoeError) => void} onProblem
- * @returns {Promise<Found | undefined>} nothing if the signal aborted first
+ * @param {(error: SoeError) => void} onError
+ * @returns {Promise<DialResult | undefined>} undefined if the signal aborted first
  */
-export function search(seeds, acceptable, signal, onProblem) {
+export function search(seeds, accept, signal, onError) {
   return new Promise((resolve) => {
     if (signal.aborted) return resolve(undefined);
-    // One per seed, since Node warns of a signal with many listeners.
+    // Each seed has its own controller, because Node warns about a signal with many listeners.
     const attempts = seeds.map(() => new AbortController());
-    /** @param {Found} [found] */
-    const finish = (found) => {
-      signal.removeEventListener("abort", abandon);
+    /** @param {DialResult} [result] */
+    const finish = (result) => {
+      signal.removeEventListener("abort", onAbort);
       for (const attempt of attempts) attempt.abort();
-      resolve(found);
+      resolve(result);
     };
-    const abandon = () => finish();
-    signal.addEventListener("abort", abandon);
+    const onAbort = () => finish();
+    signal.addEventListener("abort", onAbort);
 
     seeds.forEach(async (seed, index) => {
-      const over = attempts[index].signal;
-      await sleep(index * stagger, over);
-      for (let failures = 0; !over.aborted; failures++) {
+      const attemptSignal = attempts[index].signal;
+      await sleep(index * stagger, attemptSignal);
+      for (let failures = 0; !attemptSignal.aborted; failures++) {
         try {
-          const found = await greet(seed, over, onProblem);
-          if (!over.aborted && acceptable(found.hello)) return finish(found);
-          found.link.close();
+          const result = await dial(seed, attemptSignal, onError);
+          if (!attemptSignal.aborted) {
+            const accepted = accept(result.hello);
+            if (accepted) return finish(result);
+          }
+          result.transport.close();
         } catch (cause) {
           // A browser throws its own error for a ws:// URL in an HTTPS page.
-          if (!over.aborted) onProblem(cause instanceof SoeError ? cause : new SoeError("unavailable", String(cause), { cause }));
+          if (!attemptSignal.aborted) onError(cause instanceof SoeError ? cause : new SoeError("unavailable", String(cause), { cause }));
         }
-        await sleep(backoff(failures), over);
+        await sleep(backoff(failures), attemptSignal);
       }
     });
   });

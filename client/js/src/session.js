@@ -4,7 +4,7 @@
 /** @import { Settings } from "./config.js" */
 /** @import { Welcome } from "./connection.js" */
 /** @import { Frame } from "./frame.js" */
-/** @import { Found } from "./search.js" */
+/** @import { DialResult } from "./search.js" */
 import { Connection } from "./connection.js";
 import { SoeError } from "./errors.js";
 import { newToken, signLogin } from "./key.js";
@@ -12,21 +12,22 @@ import { search } from "./search.js";
 import { backoff, sleep } from "./time.js";
 
 const sdk = "js/0.1.0";
-const refusedPause = 5000;
+/** The delay between logins while the app is refused. */
+const refusedRetryDelay = 5000;
 
 /** The codes, of a GOAWAY or a failed login, after which calls fail at once. */
-const refusals = new Set(["bad_credentials", "banned", "revoked"]);
-/** Those after which the session is over. */
-const endings = new Set([...refusals, "expired", "kicked", "session_expired"]);
+const refusalCodes = new Set(["bad_credentials", "banned", "revoked"]);
+/** The codes after which the session is over. */
+const sessionEndCodes = new Set([...refusalCodes, "expired", "kicked", "session_expired"]);
 
 /**
  * @typedef {object} Events
- * @property {(welcome: Welcome) => void} attached
- * @property {() => void} detached
- * @property {(reason: SoeError) => void} ended comes after detached
+ * @property {(welcome: Welcome) => void} attached is called after each login or resume
+ * @property {() => void} detached is called when a logged-in connection ends
+ * @property {(reason: SoeError) => void} ended is called when the session is over, after detached
  * @property {(frame: Frame) => void} frame
  * @property {(epoch: number) => void} epoch
- * @property {() => void} status
+ * @property {() => void} status is called after each change of Session.status
  */
 
 export class Session {
@@ -40,10 +41,12 @@ export class Session {
   #settings;
   #key;
   #events;
+  /** In the order in which they are tried. The seed of a lost connection moves to the end. */
   #seeds;
+  /** Names this session when it is resumed. */
   #token = newToken();
   /** @type {Map<string, number>} The highest term seen of each cluster. */
-  #terms = new Map();
+  #highestTerms = new Map();
   #stop = new AbortController();
 
   /**
@@ -61,98 +64,105 @@ export class Session {
     this.#seeds = [...settings.seeds.slice(first), ...settings.seeds.slice(0, first)];
   }
 
-  /** Runs until stop. */
+  /** Connects, and reconnects after each loss, until stop is called. */
   async run() {
     const signal = this.#stop.signal;
-    /** @type {Found | undefined} */
-    let found;
+    /** @type {DialResult | undefined} */
+    let leader;
     for (let failures = 0; ; ) {
-      found ??= await this.#search(() => true, signal);
-      if (!found) return;
-      const { link } = found;
+      leader ??= await this.#search(() => true, signal);
+      if (!leader) return;
+      const { transport } = leader;
       const started = performance.now();
-      found = await this.#serve(found);
-      this.#seeds = [...this.#seeds.filter((seed) => seed !== link.url), link.url];
-      if (found) continue;
-      // The first try needs no timer, which a hidden tab would hold back.
+      leader = await this.#serve(leader);
+      this.#seeds = [...this.#seeds.filter((seed) => seed !== transport.url), transport.url];
+      if (leader) continue;
+      // The first retry uses no timer, because a hidden tab would delay it.
       failures = performance.now() - started > 1000 ? 0 : failures + 1;
-      await sleep(this.status.state === "refused" ? refusedPause : failures < 2 ? 0 : backoff(failures - 2), signal);
+      const delay = failures < 2 ? 0 : backoff(failures - 2);
+      await sleep(this.status.state === "refused" ? refusedRetryDelay : delay, signal);
     }
   }
 
   stop() {
     this.#stop.abort();
-    this.#update({ state: "closed", error: undefined });
+    this.#updateStatus({ state: "closed", error: undefined });
   }
 
   /**
-   * @param {(hello: Found["hello"]) => boolean} wanted
+   * Looks for a leader that is wanted. A client never goes back to a lower term of the same cluster (failover rule 1).
+   * @param {(hello: DialResult["hello"]) => boolean} wanted
    * @param {AbortSignal} signal
    */
   #search(wanted, signal) {
-    const acceptable = (/** @type {Found["hello"]} */ hello) => {
-      if (hello.term < (this.#terms.get(hello.cluster) ?? 0)) return false;
-      this.#terms.set(hello.cluster, hello.term);
+    const accept = (/** @type {DialResult["hello"]} */ hello) => {
+      if (hello.term < (this.#highestTerms.get(hello.cluster) ?? 0)) return false;
+      this.#highestTerms.set(hello.cluster, hello.term);
       return wanted(hello);
     };
-    return search(this.#seeds, acceptable, signal, (error) => {
+    return search(this.#seeds, accept, signal, (error) => {
       if (this.status.state === "connecting") this.status = { ...this.status, error };
     });
   }
 
   /**
-   * Logs in on a link and serves it until it closes.
-   * @param {Found} found
-   * @returns {Promise<Found | undefined>} the newer leader for which it was left, if any
+   * Logs in on a transport and serves it until it closes.
+   * @param {DialResult} leader
+   * @returns {Promise<DialResult | undefined>} a newer leader, if that is why the transport was closed
    */
-  async #serve({ link, hello }) {
+  async #serve({ transport, hello }) {
     const signal = this.#stop.signal;
     const signature = await signLogin(this.#key, this.#settings.app, hello.nonce);
-    if (signal.aborted) link.close();
-    if (link.closed) return undefined;
+    if (signal.aborted) transport.close();
+    if (transport.closed) return undefined;
 
     return new Promise((resolve) => {
       /** @type {AbortController | undefined} */
-      let looking;
-      /** @type {Found | undefined} */
-      let successor;
-      const close = () => link.close();
+      let backgroundSearch;
+      /** @type {DialResult | undefined} */
+      let newLeader;
+      const isNewer = (/** @type {DialResult["hello"]} */ { cluster, term }) => cluster === hello.cluster && term > hello.term;
+      const close = () => transport.close();
       signal.addEventListener("abort", close);
 
-      const connection = new Connection(link, this.#login(signature), {
+      const connection = new Connection(transport, this.#loginRequest(signature), {
         frame: this.#events.frame,
         epoch: this.#events.epoch,
         welcome: (welcome) => {
           this.connection = connection;
           this.#events.attached(welcome);
-          this.#update({ state: "connected", leader: hello.node, session: welcome.session, instance: welcome.sn ?? 0, error: undefined });
+          this.#updateStatus({ state: "connected", leader: hello.node, session: welcome.session, instance: welcome.sn ?? 0, error: undefined });
         },
-        doubt: (doubt) => {
-          if (!doubt) {
-            looking?.abort();
-            looking = undefined;
-          } else if (!looking) {
-            looking = new AbortController();
-            void this.#search(({ cluster, term }) => cluster === hello.cluster && term > hello.term, looking.signal).then((found) => {
-              if (!found || link.closed) return found?.link.close();
-              // This link delivers its last frame before the next one logs in.
-              successor = found;
-              link.close(new SoeError("moved", `${found.hello.node} is the leader now`));
+        suspect: (suspected) => {
+          if (!suspected) {
+            backgroundSearch?.abort();
+            backgroundSearch = undefined;
+          } else if (!backgroundSearch) {
+            backgroundSearch = new AbortController();
+            void this.#search(isNewer, backgroundSearch.signal).then((leader) => {
+              if (!leader || transport.closed) return leader?.transport.close();
+              // A client takes frames from one connection at a time, so this one is closed
+              // before the next one logs in (failover rule 1).
+              newLeader = leader;
+              transport.close(new SoeError("moved", `${leader.hello.node} is the leader now`));
             });
           }
         },
         closed: (reason) => {
           signal.removeEventListener("abort", close);
-          looking?.abort();
-          this.#lost(reason);
-          resolve(successor);
+          backgroundSearch?.abort();
+          this.#connectionLost(reason);
+          resolve(newLeader);
         },
       });
     });
   }
 
-  /** @param {string} signature */
-  #login(signature) {
+  /**
+   * Returns the body of LOGIN_REQ.
+   * @param {string} signature
+   */
+  #loginRequest(signature) {
     const { app, services, instance, name, heartbeat, grace } = this.#settings;
     return {
       version: 1,
@@ -170,24 +180,31 @@ export class Session {
     };
   }
 
-  /** @param {SoeError} error */
-  #lost(error) {
-    if (error.code === "bad_credentials" && this.status.leader) error = new SoeError("revoked", error.message); // the key has worked before
+  /**
+   * Handles the end of a connection. Its reason says whether the session has ended too.
+   * @param {SoeError} error
+   */
+  #connectionLost(error) {
+    // A key that has worked before must have been revoked since.
+    if (error.code === "bad_credentials" && this.status.leader) error = new SoeError("revoked", error.message);
     if (this.connection) {
       this.connection = undefined;
       this.#events.detached();
     }
-    if (!endings.has(error.code)) {
-      this.#update({ state: "connecting", error });
+    if (!sessionEndCodes.has(error.code)) {
+      this.#updateStatus({ state: "connecting", error });
       return;
     }
     this.#token = newToken();
     this.#events.ended(error);
-    this.#update({ state: refusals.has(error.code) ? "refused" : "connecting", session: 0, instance: 0, error });
+    this.#updateStatus({ state: refusalCodes.has(error.code) ? "refused" : "connecting", session: 0, instance: 0, error });
   }
 
-  /** @param {Partial<Status>} change */
-  #update(change) {
+  /**
+   * Changes the status. Once stop has been called, it can only become "closed".
+   * @param {Partial<Status>} change
+   */
+  #updateStatus(change) {
     if (this.status.state === "closed" || (this.#stop.signal.aborted && change.state !== "closed")) return;
     this.status = { ...this.status, ...change };
     this.#events.status();

@@ -1,23 +1,25 @@
 // Clocks and waits.
 
-let slept = 0;
+/** How long the machine has been suspended in all, in milliseconds. */
+let suspended = 0;
+/** The wall clock minus the monotonic clock, at the last reading. */
 let offset = Date.now() - performance.now();
 
 /**
- * The caller's clock. performance.now() may stand still while the machine sleeps, and a call that outlived
- * its deadline that way could be resent to a provider that has forgotten it. So sleep is added.
- * Providers use performance.now() itself: for them, remembering too long is the safe side.
+ * Returns the time for a caller's deadlines. performance.now() may stand still while the machine is suspended. A call
+ * could then outlive its deadline and be resent to a provider that has forgotten it, so this clock adds the time of
+ * suspension. Providers use performance.now() itself, since remembering a call for too long is safe.
  */
 export function callerNow() {
   const now = performance.now();
   const jump = Date.now() - now - offset;
   offset += jump;
-  if (jump > 1000) slept += jump;
-  return now + slept;
+  if (jump > 1000) suspended += jump;
+  return now + suspended;
 }
 
 /**
- * Waits, or less if the signal aborts.
+ * Waits for ms milliseconds, or until the signal aborts.
  * @param {number} ms
  * @param {AbortSignal} signal
  * @returns {Promise<void>}
@@ -25,30 +27,30 @@ export function callerNow() {
 export function sleep(ms, signal) {
   if (ms <= 0 || signal.aborted) return Promise.resolve();
   return new Promise((resolve) => {
-    const wake = () => {
+    const finish = () => {
       clearTimeout(timer);
-      signal.removeEventListener("abort", wake);
+      signal.removeEventListener("abort", finish);
       resolve();
     };
-    const timer = setTimeout(wake, ms);
-    signal.addEventListener("abort", wake);
+    const timer = setTimeout(finish, ms);
+    signal.addEventListener("abort", finish);
   });
 }
 
 /**
- * The pause after some failures in a row, with jitter so that clients do not return all at once.
+ * Returns the delay after some failures in a row. It has jitter, so that clients do not all return at once.
  * @param {number} failures
  */
 export const backoff = (failures) => Math.min(2000, 50 * 2 ** failures) * (0.5 + Math.random() / 2);
 
 /**
- * Calls back once, at a timeout or when the signal aborts.
+ * Calls back once, after ms milliseconds or when the signal aborts.
  * @param {number} ms
  * @param {AbortSignal | undefined} signal
  * @param {(aborted: boolean) => void} callback
- * @returns {() => void} stops the watch
+ * @returns {() => void} cancels the callback
  */
-export function whenOver(ms, signal, callback) {
+export function onTimeoutOrAbort(ms, signal, callback) {
   const stop = () => {
     clearTimeout(timer);
     signal?.removeEventListener("abort", fire);

@@ -11,6 +11,7 @@ import { connect } from "../src/index.js";
 const RealWebSocket = WebSocket;
 let sockets, clients;
 
+/** Polls until find returns something, and returns that. */
 async function eventually(find) {
   for (const deadline = Date.now() + 20_000; Date.now() < deadline; await setImmediate()) {
     const found = find();
@@ -19,6 +20,7 @@ async function eventually(find) {
   throw new Error(`still waiting for ${find}`);
 }
 
+/** Stands in for WebSocket. The test plays the gateway's side. */
 class ScriptedSocket {
   static OPEN = 1;
   readyState = 1;
@@ -31,7 +33,7 @@ class ScriptedSocket {
 
   send(bytes) {
     this.reader.push(bytes);
-    for (let frame; (frame = this.reader.next()); ) this.frames.push(frame);
+    for (let frame = this.reader.next(); frame; frame = this.reader.next()) this.frames.push(frame);
   }
 
   close() {
@@ -42,20 +44,23 @@ class ScriptedSocket {
     this.onmessage({ data: bytes.buffer });
   }
 
-  tell(service, body, kind = Kind.notice, id = 0) {
+  deliverJSON(service, body, kind = Kind.notice, id = 0) {
     this.deliver(encodeFrame({ service, kind, id }, encodeJSON(body)));
   }
 
+  /** Waits for the client to send a frame with this service, and takes it. */
   expect(service) {
     return eventually(() => {
       const index = this.frames.findIndex((frame) => frame.service === service);
-      return index >= 0 && this.frames.splice(index, 1)[0];
+      if (index < 0) return undefined;
+      return this.frames.splice(index, 1)[0];
     });
   }
 
+  /** Waits for a control request, answers it, and returns its body. */
   async answer(op, body, kind = Kind.response) {
     const request = await this.expect(op);
-    this.tell(op - 1, body, kind, request.id);
+    this.deliverJSON(op - 1, body, kind, request.id);
     return decodeJSON(request.body);
   }
 
@@ -69,18 +74,19 @@ class ScriptedSocket {
   }
 }
 
-/** Says hello on the next connection. */
-async function leader(term, cluster = "c") {
+/** Sends LOGIN_HELLO on the next connection, as the leader of this term. */
+async function greetNext(term, cluster = "c") {
   const socket = await eventually(() => sockets.shift());
-  socket.tell(Op.hello, { version: 1, cluster, node: `n${term}`, term, nonce: btoa("n".repeat(32)) });
+  socket.deliverJSON(Op.hello, { version: 1, cluster, node: `n${term}`, term, nonce: btoa("n".repeat(32)) });
   return socket;
 }
 
 const config = { seeds: "ws://127.0.0.1:1", app: "a", key: "k" };
 
+/** Connects a client that provides one service, at a leader of term 5. */
 async function start(handler = () => {}) {
   const connecting = connect({ ...config, services: { s: handler } });
-  const socket = await leader(5);
+  const socket = await greetNext(5);
   const login = await socket.welcome();
   clients.push(await connecting);
   return { client: clients.at(-1), socket, login };
@@ -99,8 +105,8 @@ afterEach(() => {
 test("a leader of an earlier term is refused, unless its cluster is another", async () => {
   const { socket, login } = await start();
   socket.onclose();
-  const deposed = await leader(4);
-  const restored = await leader(1, "restored");
+  const deposed = await greetNext(4);
+  const restored = await greetNext(1, "restored");
   assert.deepEqual([deposed.readyState, deposed.frames], [3, []]);
   const { token, resume } = await restored.welcome();
   assert.deepEqual([token, resume], [login.token, true]);
@@ -109,12 +115,12 @@ test("a leader of an earlier term is refused, unless its cluster is another", as
 test("without a quorum the client stays until it finds a higher term, and then takes no frame from the old leader", async () => {
   let runs = 0;
   const { client, socket } = await start(() => void runs++);
-  socket.tell(Op.goaway, { code: "no_leader" });
-  const same = await leader(5);
+  socket.deliverJSON(Op.goaway, { code: "no_leader" });
+  const same = await greetNext(5);
   const next = await eventually(() => sockets[0]);
   assert.deepEqual([same.readyState, socket.readyState], [3, 1]);
 
-  await leader(6);
+  await greetNext(6);
   await eventually(() => next.frames.length > 0);
   socket.request(1);
   await next.welcome();
@@ -130,9 +136,9 @@ test("an expired session fails its calls and starts over with a new token", asyn
   await socket.answer(Op.reload, { apps: [{ name: "b", id: 3, services: [{ name: "t", id: 4 }] }] });
   await socket.expect(4);
   socket.onclose();
-  await (await leader(6)).answer(Op.login, { code: "session_expired" }, Kind.error);
+  await (await greetNext(6)).answer(Op.login, { code: "session_expired" }, Kind.error);
   await failed;
-  const { token, resume } = await (await leader(6)).welcome(8);
+  const { token, resume } = await (await greetNext(6)).welcome(8);
   assert.deepEqual([token === login.token, resume, client.status.session], [false, false, 8]);
 });
 
@@ -145,7 +151,7 @@ test("a shutdown that loses its leader resumes with a closed window, and logs ou
   await socket.expect(Op.window);
   socket.onclose();
 
-  const next = await leader(6);
+  const next = await greetNext(6);
   assert.equal((await next.welcome()).window, 0);
   await next.answer(Op.window, {});
   next.request(1);

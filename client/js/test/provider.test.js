@@ -8,42 +8,43 @@ import { runHandler } from "../src/handler.js";
 import { Provider } from "../src/provider.js";
 import { parse } from "./helpers.js";
 
-function scene(limits = {}) {
+/** Returns a connected Provider with a manual clock, whose handlers run until the test finishes them. */
+function newFixture(limits = {}) {
   const frames = [];
   const running = new Map();
-  const s = { now: 0, started: [], aborted: [] };
+  const f = { now: 0, started: [], aborted: [] };
   const provider = new Provider(
     (bytes) => frames.push(parse(bytes)),
     (call, { payload }) => {
       const name = decodeText(payload);
-      s.started.push(name);
+      f.started.push(name);
       running.set(name, call);
-      call.abort = () => s.aborted.push(name);
+      call.abort = () => f.aborted.push(name);
     },
     { window: 8, ...limits },
   );
   provider.attach(0);
-  return Object.assign(s, {
+  return Object.assign(f, {
     provider,
     request(name, slot, id, { key = "", retry = false, fromId = 3 } = {}) {
       const envelope = { caller: fromId, slot, timeout: 1000, key: encodeText(key), headers: empty, payload: encodeText(name) };
-      provider.request({ id, fromId, fromSn: 0, service: 1, flags: retry ? Flag.retry : 0 }, envelope, s.now);
-      provider.pump(s.now);
+      provider.request({ id, fromId, fromSn: 0, service: 1, flags: retry ? Flag.retry : 0 }, envelope, f.now);
+      provider.startReady(f.now);
     },
     finish(name) {
-      provider.finish(running.get(name), encodeText(name.toUpperCase()), s.now);
-      provider.pump(s.now);
+      provider.finish(running.get(name), encodeText(name.toUpperCase()), f.now);
+      provider.startReady(f.now);
     },
     reconnect() {
       provider.detach();
-      provider.attach(s.now);
+      provider.attach(f.now);
     },
     holds(slot, id) {
       const entry = new Uint8Array(14);
       viewOf(entry).setUint32(4, 3);
       viewOf(entry).setUint16(8, slot);
       viewOf(entry).setUint32(10, id);
-      return provider.probe(entry, s.now).length === 14;
+      return provider.probe(entry, f.now).length === 14;
     },
     /** Gives each answer's text, or its error's code with a "?" if the call may have run. */
     answers: () =>
@@ -54,92 +55,94 @@ function scene(limits = {}) {
 const retry = { retry: true };
 
 test("a resent call is answered from memory, or when its handler ends, and runs once", () => {
-  const s = scene();
-  s.request("a", 0, 1);
-  s.request("b", 1, 2);
-  s.request("c", 2, 3);
-  s.finish("a");
-  assert.deepEqual(s.answers(), ["A"]);
-  s.reconnect();
-  s.finish("b");
-  assert.deepEqual(s.answers(), [], "a new leader knows no call until it is resent");
-  assert.deepEqual([s.holds(0, 1), s.holds(1, 2), s.holds(2, 3), s.holds(0, 4), s.holds(3, 1)], [true, true, true, false, false]);
-  s.request("a", 0, 1, retry);
-  s.request("b", 1, 2, retry);
-  s.request("c", 2, 3, retry);
-  s.finish("c");
-  assert.deepEqual(s.answers(), ["A", "B", "C"]);
-  assert.deepEqual(s.started, ["a", "b", "c"]);
+  const f = newFixture();
+  f.request("a", 0, 1);
+  f.request("b", 1, 2);
+  f.request("c", 2, 3);
+  f.finish("a");
+  assert.deepEqual(f.answers(), ["A"]);
+  f.reconnect();
+  f.finish("b");
+  assert.deepEqual(f.answers(), [], "a new leader knows no call until it is resent");
+  assert.deepEqual([f.holds(0, 1), f.holds(1, 2), f.holds(2, 3), f.holds(0, 4), f.holds(3, 1)], [true, true, true, false, false]);
+  f.request("a", 0, 1, retry);
+  f.request("b", 1, 2, retry);
+  f.request("c", 2, 3, retry);
+  f.finish("c");
+  assert.deepEqual(f.answers(), ["A", "B", "C"]);
+  assert.deepEqual(f.started, ["a", "b", "c"]);
 });
 
 test("each request is answered, so that each returns its credit", () => {
-  const s = scene();
-  s.request("a", 0, 1);
-  s.request("a", 0, 1, retry);
-  s.finish("a");
-  assert.deepEqual(s.answers(), ["A", "A"]);
+  const f = newFixture();
+  f.request("a", 0, 1);
+  f.request("a", 0, 1, retry);
+  f.finish("a");
+  assert.deepEqual(f.answers(), ["A", "A"]);
 });
 
 test("calls with one key run one at a time in order, and others within the window", () => {
-  const s = scene({ window: 2 });
-  ["a", "b", "c"].forEach((name, i) => s.request(name, i, i, { key: "k" }));
-  s.request("x", 3, 3);
-  s.request("y", 4, 4);
-  assert.deepEqual(s.started, ["a", "x"]);
-  s.provider.cancel({ id: 1 }, { caller: 3, slot: 1 }, 0);
-  s.finish("x");
-  s.finish("y");
-  assert.deepEqual(s.started, ["a", "x", "y"], "cancelling b must not let c overtake a");
-  s.finish("a");
-  assert.deepEqual(s.started, ["a", "x", "y", "c"]);
-  assert.deepEqual(s.answers(), ["canceled", "X", "Y", "A"]);
+  const f = newFixture({ window: 2 });
+  ["a", "b", "c"].forEach((name, i) => f.request(name, i, i, { key: "k" }));
+  f.request("x", 3, 3);
+  f.request("y", 4, 4);
+  assert.deepEqual(f.started, ["a", "x"]);
+  f.provider.cancel({ id: 1 }, { caller: 3, slot: 1 }, 0);
+  f.finish("x");
+  f.finish("y");
+  assert.deepEqual(f.started, ["a", "x", "y"], "cancelling b must not let c overtake a");
+  f.finish("a");
+  assert.deepEqual(f.started, ["a", "x", "y", "c"]);
+  assert.deepEqual(f.answers(), ["canceled", "X", "Y", "A"]);
 });
 
 test("a call past its deadline is not started, and if it was resent it may have run elsewhere", () => {
-  const s = scene({ window: 1 });
-  s.request("a", 0, 1);
-  s.request("b", 1, 2);
-  s.request("c", 2, 3, retry);
-  s.now = 1000;
-  s.finish("a");
-  assert.deepEqual(s.answers(), ["A", "deadline", "deadline?"]);
-  assert.deepEqual(s.started, ["a"]);
+  const f = newFixture({ window: 1 });
+  f.request("a", 0, 1);
+  f.request("b", 1, 2);
+  f.request("c", 2, 3, retry);
+  f.now = 1000;
+  f.finish("a");
+  assert.deepEqual(f.answers(), ["A", "deadline", "deadline?"]);
+  assert.deepEqual(f.started, ["a"]);
 });
 
 test("a later call on a slot aborts the one before, and an earlier one is never run, across the wrap of MessageIds", () => {
-  const s = scene();
-  s.request("a", 0, 2 ** 32 - 1);
-  s.request("b", 0, 0);
-  assert.deepEqual(s.aborted, ["a"]);
-  assert.ok(s.holds(0, 2 ** 32 - 1), "it has not finished");
-  s.finish("a");
-  s.request("a", 0, 2 ** 32 - 1, retry);
-  assert.deepEqual(s.answers(), ["A", "canceled?"]);
-  assert.deepEqual(s.started, ["a", "b"]);
+  const f = newFixture();
+  f.request("a", 0, 2 ** 32 - 1);
+  f.request("b", 0, 0);
+  assert.deepEqual(f.aborted, ["a"]);
+  assert.ok(f.holds(0, 2 ** 32 - 1), "it has not finished");
+  f.finish("a");
+  f.request("a", 0, 2 ** 32 - 1, retry);
+  assert.deepEqual(f.answers(), ["A", "canceled?"]);
+  assert.deepEqual(f.started, ["a", "b"]);
 });
 
 test("an answer is dropped at the deadline, and its call is forgotten a minute later", () => {
-  const s = scene();
-  s.request("a", 0, 1);
-  s.finish("a");
-  s.provider.sweep((s.now = 60_999));
-  s.request("a", 0, 1, retry);
-  assert.deepEqual(s.answers(), ["A", "reply_lost?"]);
-  s.provider.sweep(61_000);
-  assert.equal(s.holds(0, 1), false);
+  const f = newFixture();
+  f.request("a", 0, 1);
+  f.finish("a");
+  f.now = 60_999;
+  f.provider.sweep(f.now);
+  f.request("a", 0, 1, retry);
+  assert.deepEqual(f.answers(), ["A", "reply_lost?"]);
+  f.provider.sweep(61_000);
+  assert.equal(f.holds(0, 1), false);
 });
 
 test("an empty answer is never dropped, or a failover would repeat a message that was handled", () => {
-  const s = scene({ maxAnswerBytes: 1 });
+  const f = newFixture({ maxAnswerBytes: 1 });
   for (const [i, name] of ["", "a", "b"].entries()) {
-    s.request(name, i, i);
-    s.finish(name);
+    f.request(name, i, i);
+    f.finish(name);
   }
-  s.answers();
-  s.request("", 0, 0, retry);
-  s.provider.sweep((s.now = 60_999));
-  s.request("", 0, 0, retry);
-  assert.deepEqual(s.answers(), ["", ""]);
+  f.answers();
+  f.request("", 0, 0, retry);
+  f.now = 60_999;
+  f.provider.sweep(f.now);
+  f.request("", 0, 0, retry);
+  assert.deepEqual(f.answers(), ["", ""]);
 });
 
 test("a message from the mailbox is answered with nothing, whatever its handler returns", async () => {
@@ -151,56 +154,59 @@ test("a message from the mailbox is answered with nothing, whatever its handler 
 });
 
 test("over the cap the oldest answer goes, but after a reconnect the newest", () => {
-  const s = scene({ maxAnswerBytes: 2 });
+  const f = newFixture({ maxAnswerBytes: 2 });
   const names = ["a", "b", "c", "d"];
   names.forEach((name, i) => {
-    if (name === "d") s.reconnect();
-    s.request(name, i, i);
-    s.finish(name);
+    if (name === "d") f.reconnect();
+    f.request(name, i, i);
+    f.finish(name);
   });
-  s.answers();
-  names.forEach((name, i) => s.request(name, i, i, retry));
-  assert.deepEqual(s.answers(), ["reply_lost?", "B", "C", "reply_lost?"]);
+  f.answers();
+  names.forEach((name, i) => f.request(name, i, i, retry));
+  assert.deepEqual(f.answers(), ["reply_lost?", "B", "C", "reply_lost?"]);
 });
 
-test("a full memory refuses only that app, and a refused keyed call cannot run after its successor", () => {
-  const s = scene({ maxCalls: 1 });
-  s.request("a", 0, 1);
-  s.finish("a");
-  s.now = 500;
-  s.request("first", 1, 2, { key: "k" });
-  s.now = 0; // so that its record is forgotten before the refusal
-  s.request("second", 0, 3, { key: "k" });
-  s.finish("second");
-  s.request("other", 1, 1, { fromId: 4 });
-  s.provider.sweep((s.now = 61_000)); // which makes room
-  s.request("first", 1, 2, { key: "k", retry: true });
-  assert.deepEqual(s.answers(), ["A", "overloaded", "SECOND", "overloaded?"]);
-  assert.deepEqual(s.started, ["a", "second", "other"]);
+test("the limit on records refuses only that app, and a refused keyed call cannot run after its successor", () => {
+  const f = newFixture({ maxCalls: 1 });
+  f.request("a", 0, 1);
+  f.finish("a");
+  f.now = 500;
+  f.request("first", 1, 2, { key: "k" });
+  f.now = 0; // so that its record is forgotten before the refusal
+  f.request("second", 0, 3, { key: "k" });
+  f.finish("second");
+  f.request("other", 1, 1, { fromId: 4 });
+  f.now = 61_000;
+  f.provider.sweep(f.now); // which makes room
+  f.request("first", 1, 2, { key: "k", retry: true });
+  assert.deepEqual(f.answers(), ["A", "overloaded", "SECOND", "overloaded?"]);
+  assert.deepEqual(f.started, ["a", "second", "other"]);
 });
 
 test("a refused keyed call is held, so that no other instance runs it, for as long as the router may act on that", () => {
-  const s = scene({ maxCalls: 0 });
-  s.request("unkeyed", 0, 1);
-  s.request("a", 1, 2, { key: "k" });
-  s.request("b", 2, 4, { key: "k" });
-  assert.deepEqual([1, 2, 3, 4, 5].map((id) => s.holds(1, id)), [false, true, true, true, false]);
-  s.provider.sweep((s.now = 3_659_999));
-  assert.ok(s.holds(1, 2));
-  s.provider.sweep((s.now += 3_660_000));
-  assert.ok(!s.holds(1, 2));
+  const f = newFixture({ maxCalls: 0 });
+  f.request("unkeyed", 0, 1);
+  f.request("a", 1, 2, { key: "k" });
+  f.request("b", 2, 4, { key: "k" });
+  assert.deepEqual([1, 2, 3, 4, 5].map((id) => f.holds(1, id)), [false, true, true, true, false]);
+  f.now = 3_659_999;
+  f.provider.sweep(f.now);
+  assert.ok(f.holds(1, 2));
+  f.now += 3_660_000;
+  f.provider.sweep(f.now);
+  assert.ok(!f.holds(1, 2));
 });
 
 test("the end of a session aborts what runs, starts nothing that waited, and forgets all", () => {
-  const s = scene({ window: 1 });
-  s.request("a", 0, 1, { key: "k" });
-  s.request("b", 1, 2, { key: "k" });
-  s.request("c", 2, 3);
-  s.provider.reset(new SoeError("canceled", ""));
-  assert.deepEqual([s.aborted, s.holds(0, 1), s.holds(1, 2)], [["a"], false, false]);
+  const f = newFixture({ window: 1 });
+  f.request("a", 0, 1, { key: "k" });
+  f.request("b", 1, 2, { key: "k" });
+  f.request("c", 2, 3);
+  f.provider.reset(new SoeError("canceled", ""));
+  assert.deepEqual([f.aborted, f.holds(0, 1), f.holds(1, 2)], [["a"], false, false]);
 
-  s.provider.attach(0);
-  s.request("again", 0, 1, { key: "k" });
-  s.finish("a");
-  assert.deepEqual([s.started, s.answers(), s.holds(0, 1)], [["a", "again"], [], true]);
+  f.provider.attach(0);
+  f.request("again", 0, 1, { key: "k" });
+  f.finish("a");
+  assert.deepEqual([f.started, f.answers(), f.holds(0, 1)], [["a", "again"], [], true]);
 });

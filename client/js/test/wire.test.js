@@ -45,14 +45,19 @@ test("frames are found wherever the stream is cut", () => {
     const reader = new FrameReader();
     let seen = 0;
     for (let at = 0; at < stream.length; ) {
-      reader.push(stream.subarray(at, (at += random(round * 3 + 1))));
-      for (let frame; (frame = reader.next()); seen++) assert.deepEqual([frame.id, frame.body], [seen, new Uint8Array(seen * 7).fill(seen)]);
+      const end = at + random(round * 3 + 1);
+      reader.push(stream.subarray(at, end));
+      at = end;
+      for (let frame = reader.next(); frame; frame = reader.next()) {
+        assert.deepEqual([frame.id, frame.body], [seen, new Uint8Array(seen * 7).fill(seen)]);
+        seen++;
+      }
     }
     assert.equal(seen, 50);
   }
 });
 
-test("a damaged frame is read or refused by name, and never crashes the reader", () => {
+test("a damaged frame is read or refused with an error code, and never crashes the reader", () => {
   const random = seeded(2);
   const codes = new Set();
   for (let round = 0; round < 20_000; round++) {

@@ -1,4 +1,4 @@
-// The JavaScript side of test/javascript, for Node and for a page. That test steers it by calling its services.
+// The JavaScript side of test/javascript, for Node and for a page. That test controls it by calling its services.
 
 import { connect, json } from "../../src/index.js";
 import { checks } from "./checks.js";
@@ -23,6 +23,7 @@ function startLoad(soe) {
   return load;
 }
 
+/** Connects, and provides the services with which the Go test controls this side. */
 export async function runPeer(config) {
   const runs = [];
   const held = [];

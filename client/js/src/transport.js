@@ -5,45 +5,52 @@ import { concat } from "./bytes.js";
 import { SoeError } from "./errors.js";
 import { FrameReader } from "./frame.js";
 
-// Small messages pass a proxy that gathers each one whole, or limits its size.
+// Output is split into messages of this size, since a proxy may buffer a whole message or limit its size.
 const maxMessage = 65536;
 
-export class Link {
-  /** @type {(frame: Frame) => void} What it throws closes the link. */
+export class Transport {
+  /** @type {(frame: Frame) => void} An error that it throws closes the transport. */
   onFrame = () => {};
   /** Called after each message, whether or not it completed a frame. */
   onBytes = () => {};
   /** @type {(reason: SoeError) => void} Called once. No frame is delivered after it. */
   onClose = () => {};
-  /** @type {SoeError | undefined} */
+  /** @type {SoeError | undefined} Why the transport was closed, once it is. */
   closed;
   reader = new FrameReader();
 
   #socket;
-  /** @type {Uint8Array[]} */
+  /** @type {Uint8Array[]} The frames that wait for #flush. */
   #output = [];
 
   /** @param {string} url */
   constructor(url) {
     this.url = url;
-    const socket = (this.#socket = new WebSocket(url));
+    const socket = new WebSocket(url);
+    this.#socket = socket;
     socket.binaryType = "arraybuffer";
     socket.onmessage = (event) => this.#read(event.data);
     // The WebSocket API hides why a handshake failed.
     let problem = "cannot be reached, is not a gateway, or does not allow this origin";
-    socket.onopen = () => (problem = "closed the connection");
+    socket.onopen = () => {
+      problem = "closed the connection";
+    };
     socket.onerror = socket.onclose = () => this.close(new SoeError("unavailable", `${url.split("?")[0]} ${problem}`));
   }
 
   /**
-   * Frames written in one turn of the event loop leave in one message.
+   * Queues a frame. Frames that are written in one turn of the event loop are sent together.
    * @param {Uint8Array} frame
    */
   write(frame) {
-    if (this.#output.push(frame) === 1) queueMicrotask(() => this.#flush());
+    this.#output.push(frame);
+    if (this.#output.length === 1) queueMicrotask(() => this.#flush());
   }
 
-  /** @param {SoeError} reason */
+  /**
+   * Sends what is queued and closes the WebSocket. Only the first call has any effect.
+   * @param {SoeError} reason
+   */
   close(reason = new SoeError("closed", "the connection was closed")) {
     if (this.closed) return;
     this.#flush();
@@ -66,7 +73,11 @@ export class Link {
     try {
       if (typeof data === "string") throw new Error("it sent text: is this an SOE gateway?");
       this.reader.push(new Uint8Array(data));
-      for (let frame; !this.closed && (frame = this.reader.next()); ) this.onFrame(frame);
+      while (!this.closed) {
+        const frame = this.reader.next();
+        if (!frame) break;
+        this.onFrame(frame);
+      }
       if (!this.closed) this.onBytes();
     } catch (cause) {
       this.close(cause instanceof SoeError ? cause : new SoeError("protocol", `the router broke the protocol: ${cause}`, { cause }));
