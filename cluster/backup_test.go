@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"archive/zip"
 	"bytes"
 	"errors"
 	"os"
@@ -120,4 +121,31 @@ func TestADamagedBackupIsRefusedBeforeAnythingChanges(t *testing.T) {
 	b.stop("n1")
 	b.startWith("new", alone)
 	b.converged(app)
+}
+
+func TestRecoverAndRestoreWorkOnAFolderOfFormat1(t *testing.T) {
+	const fixtures = "../test/formats/testdata/v1/"
+	b := newTestbed(t)
+	archive, err := zip.OpenReader(fixtures + "folder.zip")
+	must(t, err)
+	defer archive.Close()
+	backup, err := os.ReadFile(fixtures + "soe.backup")
+	must(t, err)
+	for name, c := range map[string]struct {
+		rebuild  func(dir string) (Summary, error)
+		messages int64
+	}{
+		// The folder's log has one message more than its snapshot and the backup.
+		"recovered": {Recover, 4},
+		"restored":  {func(dir string) (Summary, error) { return Restore(dir, bytes.NewReader(backup)) }, 3},
+	} {
+		must(t, os.CopyFS(b.folder(name), archive))
+		summary, err := c.rebuild(b.folder(name))
+		if err != nil || summary.Messages != c.messages {
+			t.Fatalf("%s: %+v, %v", name, summary, err)
+		}
+		b.startWith(name, alone)
+		b.converged("shop", "mail")
+		b.stop(name)
+	}
 }

@@ -55,7 +55,7 @@ func (n *Node) compactLog() {
 // trailingEntries returns how many entries to keep behind the next snapshot.
 func (n *Node) trailingEntries(catchingUp bool) uint64 {
 	const unlimited = math.MaxUint32
-	// A log of small entries needs no allowance, since its snapshots are quick to send.
+	// The allowance applies only once more than trailingBytes are known to be in the log.
 	if catchingUp && n.logCache.EntriesWithin(trailingBytes, unlimited) < unlimited {
 		return n.logCache.EntriesWithin(catchUpBytes, unlimited)
 	}

@@ -15,9 +15,9 @@ import (
 	"github.com/soe-router/soe/fsm"
 )
 
-// A backup is Magic Version(1), and then a snapshot with the mailboxes in full.
+// A backup is "SOEBACKUP" Version(1), and then a snapshot with the mailboxes in full.
 const (
-	Magic   = "SOEBACKUP"
+	magic   = "SOEBACKUP"
 	version = 1
 )
 
@@ -31,7 +31,7 @@ type Summary struct {
 
 // Write writes a backup of a state, to which commands may be applied meanwhile.
 func Write(w io.Writer, state *fsm.State) error {
-	if _, err := w.Write(append([]byte(Magic), version)); err != nil {
+	if _, err := w.Write(append([]byte(magic), version)); err != nil {
 		return err
 	}
 	rest, mail, err := state.Capture()
@@ -60,13 +60,13 @@ func summarize(state *fsm.State) Summary {
 }
 
 func read(backup io.Reader, state *fsm.State) error {
-	header := make([]byte, len(Magic)+1)
+	header := make([]byte, len(magic)+1)
 	_, err := io.ReadFull(backup, header)
-	magic, format := string(header[:len(Magic)]), header[len(Magic)]
+	format := header[len(magic)]
 	switch {
 	case err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF):
 		return fmt.Errorf("read the backup: %w", err)
-	case err != nil || magic != Magic || format == 0:
+	case err != nil || string(header[:len(magic)]) != magic || format == 0:
 		return fmt.Errorf("the file is %w, or was not made by `soe backup`", fsm.ErrDamaged)
 	case format > version:
 		return fmt.Errorf("the backup has format %d, this node knows %d: %w", format, version, fsm.ErrNewerFormat)

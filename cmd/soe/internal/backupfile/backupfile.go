@@ -21,97 +21,103 @@ type Source func(context.Context, io.Writer) (int64, error)
 // Saved describes a backup that has passed its check.
 type Saved struct {
 	cluster.Summary
+	// Bytes is the size of the backup.
 	Bytes int64
 }
 
 // Save writes a backup beside path, reads it back, and only then gives it that name.
-func Save(ctx context.Context, source Source, path string) (saved Saved, err error) {
+func Save(ctx context.Context, source Source, path string) (Saved, error) {
 	if target, err := filepath.EvalSymlinks(path); err == nil {
 		path = target
 	}
 	// A rename would replace a device such as /dev/stdout.
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return saved, fmt.Errorf("%s is not a regular file; name one, or - for standard output", path)
+		return Saved{}, fmt.Errorf("%s is not a regular file; name one, or - for standard output", path)
 	}
 	f, err := os.CreateTemp(filepath.Dir(path), ".soe-backup-*")
 	if e, ok := errors.AsType[*os.PathError](err); ok {
-		return saved, fmt.Errorf("cannot write in %s: %w", filepath.Dir(path), e.Err)
+		return Saved{}, fmt.Errorf("cannot write in %s: %w", filepath.Dir(path), e.Err)
 	} else if err != nil {
-		return saved, err
+		return Saved{}, err
 	}
 	defer os.Remove(f.Name())
 	defer f.Close()
 
 	size, err := source(ctx, f)
 	if err != nil {
-		return saved, err
+		return Saved{}, err
 	}
-	if saved, err = check(io.NewSectionReader(f, 0, size), size); err != nil {
-		return saved, err
+	summary, err := check(io.NewSectionReader(f, 0, size))
+	if err != nil {
+		return Saved{}, err
 	}
 	if err := errors.Join(f.Sync(), f.Close()); err != nil {
-		return saved, err
+		return Saved{}, err
 	}
 	if err := os.Rename(f.Name(), path); err != nil {
-		return saved, err
+		return Saved{}, err
 	}
 	if dir, err := os.Open(filepath.Dir(path)); err == nil {
 		defer dir.Close()
-		_ = dir.Sync() // not every system can sync a folder
+		_ = dir.Sync() // Not every system can sync a folder.
 	}
-	return saved, nil
+	return Saved{Summary: summary, Bytes: size}, nil
 }
 
-// holdBack is how much of a streamed backup waits for the check. Mailboxes can
-// make one larger than memory.
-const holdBack = 16 << 20
+const (
+	// holdBack is how much of a streamed backup waits for the check. The whole
+	// cannot wait, because mailboxes can make it larger than memory.
+	holdBack = 16 << 20
+	// writeChunk is the least that is passed on at a time.
+	writeChunk = 1 << 20
+)
 
 // Stream writes a backup to w and checks it on the way. If it fails, w has had
 // nothing, or for a large backup a part without its end, which no one can restore.
 func Stream(ctx context.Context, source Source, w io.Writer) (Saved, error) {
 	in, out := io.Pipe()
 	var size int64
-	failed := make(chan error, 1)
+	sourceDone := make(chan error, 1)
 	go func() {
 		var err error
 		size, err = source(ctx, out)
 		out.Close()
-		failed <- err
+		sourceDone <- err
 	}()
-	held := &delayed{to: w}
-	saved, err := check(io.TeeReader(in, held), 0)
+	held := &holdBackWriter{to: w}
+	summary, checkErr := check(io.TeeReader(in, held))
 	in.Close()
-	cause := <-failed
-	if errors.Is(cause, io.ErrClosedPipe) {
-		cause = nil // the check stopped reading, and says why
+	sourceErr := <-sourceDone
+	if errors.Is(sourceErr, io.ErrClosedPipe) {
+		sourceErr = nil // The check stopped reading, and its own error says why.
 	}
-	if err = cmp.Or(held.err, cause, err); err != nil {
+	// A failure of the writer or the source makes the check fail too, so those come first.
+	if err := cmp.Or(held.err, sourceErr, checkErr); err != nil {
 		return Saved{}, err
 	}
-	saved.Bytes = size
-	_, err = held.WriteTo(w)
-	return saved, err
+	_, err := held.WriteTo(w)
+	return Saved{Summary: summary, Bytes: size}, err
 }
 
-// A delayed passes on all but the last holdBack bytes.
-type delayed struct {
+// A holdBackWriter passes on all but the last holdBack bytes.
+type holdBackWriter struct {
 	bytes.Buffer
 	to  io.Writer
-	err error
+	err error // of the last write that was passed on
 }
 
-func (d *delayed) Write(p []byte) (int, error) {
+func (d *holdBackWriter) Write(p []byte) (int, error) {
 	d.Buffer.Write(p)
-	if extra := d.Len() - holdBack; extra > 1<<20 {
+	if extra := d.Len() - holdBack; extra > writeChunk {
 		_, d.err = d.to.Write(d.Next(extra))
 	}
 	return len(p), d.err
 }
 
-func check(r io.Reader, size int64) (Saved, error) {
+func check(r io.Reader) (cluster.Summary, error) {
 	summary, err := cluster.CheckBackup(r)
 	if err != nil {
-		return Saved{}, fmt.Errorf("the backup failed its check and was not kept: %w", err)
+		return cluster.Summary{}, fmt.Errorf("the backup failed its check and was not kept: %w", err)
 	}
-	return Saved{summary, size}, nil
+	return summary, nil
 }
