@@ -50,8 +50,10 @@ type answer struct {
 func (c caller) send(request, body string) answer {
 	c.t.Helper()
 	method, path, _ := strings.Cut(request, " ")
-	if path = "/api/v1" + path; strings.HasPrefix(path, "/api/v1//") {
-		path = strings.TrimPrefix(path, "/api/v1/")
+	if strings.HasPrefix(path, "//") {
+		path = path[1:]
+	} else {
+		path = "/api/v1" + path
 	}
 	req, err := http.NewRequestWithContext(c.t.Context(), method, c.base+path, strings.NewReader(body))
 	must(c.t, err)
