@@ -10,7 +10,8 @@ import (
 	"github.com/soe-router/soe/router"
 )
 
-// member is a cluster node in the router's terms.
+// member adapts a cluster.Node to router.Cluster. The two packages do not import
+// each other, so their types and errors are converted here.
 type member struct {
 	*cluster.Node
 }
@@ -38,7 +39,7 @@ func (m member) Status(ctx context.Context) (nodes []router.NodeStatus) {
 	return nodes
 }
 
-// consoleStatus is Status in the public types, which the console uses.
+// consoleStatus returns the cluster as this node sees it, for console.Config.Status.
 func (m member) consoleStatus(ctx context.Context) admin.Status {
 	view, _ := m.Node.View()
 	status := admin.Status{Cluster: view.ClusterID, Leader: view.Leader, Term: view.Term, Nodes: []admin.NodeStatus{}}
@@ -69,6 +70,7 @@ func (m member) Remove(ctx context.Context, name string) error {
 	return routerError(m.Node.Remove(ctx, name))
 }
 
+// routerError turns the error that the router acts on into its own, and leaves others alone.
 func routerError(err error) error {
 	if errors.Is(err, cluster.ErrNotLeader) {
 		return router.ErrNotLeader

@@ -12,9 +12,10 @@ import (
 	"github.com/soe-router/soe/router"
 )
 
-// maxApps bounds the values of the label app.
+// maxApps bounds the values of the label app, since each is a series in Prometheus.
 const maxApps = 200
 
+// calls writes the metrics of all calls together.
 func (s scrape) calls(total router.CallStats) {
 	s.counter("calls_total", "Calls that have ended, failed ones too.", total.Calls)
 	s.counters("call_errors_total", "Failed calls, by the router's code; a provider's own errors are under provider.", "code", total.Errors,
@@ -25,7 +26,8 @@ func (s scrape) calls(total router.CallStats) {
 		map[string]uint64{"received": total.BytesOut, "sent": total.BytesIn})
 	s.counter("invalid_frames_total", "Frames of logged-in clients that broke the protocol.", total.Invalid)
 
-	// Every other bound, so each is twice the last, from 16 µs to about a minute.
+	// Only every second bucket is exported, so each bound is twice the one before,
+	// from 16 µs to about a minute. Prometheus's buckets are cumulative.
 	const lastBucket = 44
 	buckets, count := make(map[float64]uint64), uint64(0)
 	for i := range histogram.CoarseBuckets {
@@ -41,17 +43,17 @@ func (s scrape) calls(total router.CallStats) {
 		count, float64(total.LatencySum)/1e6, buckets)
 }
 
-// apps shows the apps that have been called most in this term.
+// apps writes the metrics of the maxApps busiest apps in this term.
 func (s scrape) apps(apps []router.AppStats) {
 	weight := func(a router.AppStats) uint64 { return a.Calls + uint64(a.Queued+a.Online) }
 	apps = slices.DeleteFunc(apps, func(a router.AppStats) bool { return weight(a) == 0 })
 	slices.SortFunc(apps, func(a, b router.AppStats) int {
 		return cmp.Or(cmp.Compare(weight(b), weight(a)), strings.Compare(a.Name, b.Name))
 	})
-	byApp := func(figure func(router.AppStats) uint64) map[string]uint64 {
+	byApp := func(value func(router.AppStats) uint64) map[string]uint64 {
 		values := make(map[string]uint64)
 		for _, a := range apps[:min(len(apps), maxApps)] {
-			values[a.Name] = figure(a)
+			values[a.Name] = value(a)
 		}
 		return values
 	}
@@ -64,14 +66,4 @@ func (s scrape) apps(apps []router.AppStats) {
 	}))
 	s.gauges("app_calls_queued", "Calls to the app that wait in the router.", "app", byApp(func(a router.AppStats) uint64 { return uint64(a.Queued) }))
 	s.gauges("app_sessions_online", "The app's connected sessions.", "app", byApp(func(a router.AppStats) uint64 { return uint64(a.Online) }))
-}
-
-func (s scrape) clients(f router.Stats, refused uint64) {
-	s.gauge("connections", "Clients that this node serves or relays.", float64(f.Connections))
-	s.counter("connections_refused_total", "Connections that were over a limit.", refused)
-	s.counters("connections_closed_total", "Connections that this node served and that have ended, by reason.", "reason", f.Closes,
-		"closed", "broken", wire.CodeMoved, wire.CodeSlow, wire.CodeSilent, wire.CodeProtocol)
-	s.counters("logins_total", "Logins: started, resumed, or the code of the refusal.", "result", f.Logins,
-		"started", "resumed", wire.CodeBadCredentials, wire.CodeLimit)
-	s.flag("memory_pressure", "Whether the node is shedding load for lack of memory.", f.MemoryShort)
 }

@@ -10,13 +10,13 @@ import (
 	"github.com/soe-router/soe/router"
 )
 
-// mailboxes shows the fullest ones, and the alerts.
+// mailboxes writes the metrics of the maxApps fullest mailboxes, and the leader's alerts.
 func (s scrape) mailboxes(mailboxes []router.MailboxStats, alerts []router.Alert) {
 	slices.SortStableFunc(mailboxes, func(a, b router.MailboxStats) int { return cmp.Compare(b.Waiting+b.Parked, a.Waiting+a.Parked) })
-	byApp := func(figure func(router.MailboxStats) uint64) map[string]uint64 {
+	byApp := func(value func(router.MailboxStats) uint64) map[string]uint64 {
 		values := make(map[string]uint64)
 		for _, m := range mailboxes[:min(len(mailboxes), maxApps)] {
-			values[m.App] = figure(m)
+			values[m.App] = value(m)
 		}
 		return values
 	}

@@ -1,9 +1,9 @@
-// Package metrics shows a node's figures to Prometheus. It reads them when it
-// is scraped, so a call pays nothing for it. docs/monitoring.md lists them.
+// Package metrics serves a node's metrics to Prometheus. It keeps no counters of
+// its own. It reads those of the node's parts at each scrape, so it adds no cost to
+// a call.
 package metrics
 
 import (
-	"maps"
 	"net/http"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -15,7 +15,7 @@ import (
 	"github.com/soe-router/soe/server/internal/guard"
 )
 
-// Sources are the parts of a node that have stats.
+// Sources are the parts of a node that the metrics are read from.
 type Sources struct {
 	Version      string
 	Router       *router.Router
@@ -32,11 +32,13 @@ func Handler(sources Sources) http.Handler {
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
 }
 
+// collector implements prometheus.Collector.
 type collector struct {
 	Sources
 }
 
-// Describe says nothing, which makes this an unchecked collector.
+// Describe sends nothing, which makes this an "unchecked" collector. The metrics
+// can then be declared where they are written.
 func (collector) Describe(chan<- *prometheus.Desc) {}
 
 func (c collector) Collect(out chan<- prometheus.Metric) {
@@ -48,53 +50,8 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s.mailboxes(stats.Mailboxes, stats.Alerts)
 	s.cluster(c.Member)
 	s.gauges("build_info", "Always 1.", "version", map[string]uint64{c.Version: 1})
-	s.flag("ready", "Whether /readyz answers 200.", c.Ready())
+	s.boolGauge("ready", "Whether /readyz answers 200.", c.Ready())
 	if c.Certificates != nil {
 		s.gauge("tls_certificate_expiry_timestamp_seconds", "When the certificate in use expires.", float64(c.Certificates.Expires().Unix()))
-	}
-}
-
-// A scrape writes metrics. Their names get the prefix soe_.
-type scrape struct {
-	out chan<- prometheus.Metric
-}
-
-func describe(name, help string, labels ...string) *prometheus.Desc {
-	return prometheus.NewDesc("soe_"+name, help, labels, nil)
-}
-
-func (s scrape) gauge(name, help string, value float64) {
-	s.out <- prometheus.MustNewConstMetric(describe(name, help), prometheus.GaugeValue, value)
-}
-
-func (s scrape) flag(name, help string, set bool) {
-	if set {
-		s.gauge(name, help, 1)
-	} else {
-		s.gauge(name, help, 0)
-	}
-}
-
-func (s scrape) counter(name, help string, value uint64) {
-	s.out <- prometheus.MustNewConstMetric(describe(name, help), prometheus.CounterValue, float64(value))
-}
-
-func (s scrape) gauges(name, help, label string, values map[string]uint64) {
-	s.labelled(describe(name, help, label), prometheus.GaugeValue, values)
-}
-
-// counters starts the usual labels at zero, so that a rate sees their first count.
-func (s scrape) counters(name, help, label string, values map[string]uint64, usual ...string) {
-	all := make(map[string]uint64)
-	for _, key := range usual {
-		all[key] = 0
-	}
-	maps.Copy(all, values)
-	s.labelled(describe(name, help, label), prometheus.CounterValue, all)
-}
-
-func (s scrape) labelled(desc *prometheus.Desc, kind prometheus.ValueType, values map[string]uint64) {
-	for label, value := range values {
-		s.out <- prometheus.MustNewConstMetric(desc, kind, float64(value), label)
 	}
 }
