@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/soe-router/soe/internal/deadline"
+	"github.com/soe-router/soe/internal/list"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -14,26 +16,25 @@ import (
 // passes it to Start, and leaves it alone until Finished returns it.
 type Call struct {
 	App      uint16
-	Sn       uint8
+	Sn       uint8 // the instance, or 0 for any
 	Service  int16
 	Flags    wire.Flags
 	Key      []byte
 	Headers  wire.Headers
 	Payload  []byte
 	Deadline time.Duration
-	Owner    any
+	Owner    any // for the owner's own use
 
 	// A finished call has an Answer, or an Err. ByRouter marks the router's own errors.
 	Answer   []byte
 	Err      *wire.Error
 	ByRouter bool
 
-	node    node[Call]
-	alarm   alarm[Call]
-	pending bool
-	sends   int // how many connections it was written to
+	node  list.Node[Call]      // in Caller.pending, and then in Caller.finished
+	timer deadline.Entry[Call] // in Caller.deadlines
+	sends int                  // how many connections it was written to
 
-	// Fixed at the first send.
+	// These are fixed at the first send, so that a resend is the same call.
 	id, epoch uint32
 	slot      uint16
 }
@@ -42,32 +43,35 @@ func (c *Call) header(kind wire.Kind) wire.Header {
 	return wire.Header{ToID: c.App, ToSn: c.Sn, Service: c.Service, Kind: kind, MessageID: c.id}
 }
 
-// A Caller sends calls in the order started, within the session's credit, and
-// resends the unanswered ones on each new connection (rule 2).
+// A Caller is the sending side of a session. It sends calls in the order started,
+// within the session's credit, and resends the unanswered ones on each new
+// connection (failover rule 2).
 type Caller struct {
 	// pending is in the order started, so the calls that were ever sent come
-	// first. cursor is the first that this connection has not been given.
-	pending   list[Call]
-	cursor    *node[Call]
-	deadlines schedule[Call]
-	finished  list[Call]
+	// first. cursor is the first that this connection has not been given, or nil.
+	pending   list.List[Call]
+	cursor    *Call
+	deadlines deadline.Heap[Call]
+	finished  list.List[Call]
 
-	slots []*Call
+	slots []*Call // the pending calls that were sent, by slot
 	// free is a stack: the fewer slots a caller uses, the less its providers remember.
 	free   []uint16
-	bytes  int
-	lastID uint32
-	epoch  uint32
+	bytes  int    // the payloads of the calls in slots
+	lastID uint32 // the last MessageId given out
+	epoch  uint32 // the highest seen in this session
 
+	// These are the limits that the leader gave at the last login.
 	maxSlots, maxBytes, maxPayload int
 
 	// A CANCEL that is lost leaves the router holding credit that the caller
 	// counts as free, so each is kept, and repeated on a new connection, until
 	// a later call's answer shows that it arrived.
 	cancels     []cancellation
-	cancelsSent int
+	cancelsSent int // how many of them this connection has been given
 }
 
+// A cancellation is a CANCEL that is not yet known to have arrived.
 type cancellation struct {
 	header wire.Header
 	stamp  wire.Stamp
@@ -79,18 +83,19 @@ const maxSentCancels = 4096
 
 // Start queues a call. The session must have been attached once.
 func (c *Caller) Start(call *Call) {
-	call.pending = true
-	c.pending.push(&call.node, call)
+	c.pending.PushBack(&call.node, call)
 	if c.cursor == nil {
-		c.cursor = &call.node
+		c.cursor = call
 	}
-	c.deadlines.set(&call.alarm, call, call.Deadline)
-	c.fits(call)
+	c.deadlines.Set(&call.timer, call, call.Deadline)
+	if c.tooLarge(call) {
+		c.failTooLarge(call)
+	}
 }
 
 // Cancel gives a call up with the given error, unless it has finished.
 func (c *Caller) Cancel(call *Call, code, message string) {
-	if !call.pending {
+	if call.node.List() != &c.pending {
 		return
 	}
 	if call.sends > 0 {
@@ -103,26 +108,21 @@ func (c *Caller) Cancel(call *Call, code, message string) {
 
 // FailAll cancels every call.
 func (c *Caller) FailAll(code, message string) {
-	for c.pending.len > 0 {
-		c.Cancel(c.pending.first(), code, message)
+	for c.pending.Len() > 0 {
+		c.Cancel(c.pending.Front(), code, message)
 	}
 }
 
 // Finished returns the next call that has its result, or nil.
-func (c *Caller) Finished() *Call {
-	call := c.finished.first()
-	if call != nil {
-		c.finished.remove(&call.node)
-	}
-	return call
-}
+func (c *Caller) Finished() *Call { return c.finished.PopFront() }
 
 // Len returns how many calls have no result yet.
-func (c *Caller) Len() int { return c.pending.len }
+func (c *Caller) Len() int { return c.pending.Len() }
 
+// finish frees the slot and the credit of a call that has its result.
 func (c *Caller) finish(call *Call) {
-	if c.cursor == &call.node {
-		c.cursor = call.node.next
+	if c.cursor == call {
+		c.cursor = call.node.Next()
 	}
 	if call.sends > 0 {
 		c.slots[call.slot] = nil
@@ -131,25 +131,23 @@ func (c *Caller) finish(call *Call) {
 			c.free = append(c.free, call.slot)
 		}
 	}
-	call.pending = false
-	c.pending.remove(&call.node)
-	c.deadlines.remove(&call.alarm)
-	c.finished.push(&call.node, call)
+	c.deadlines.Remove(&call.timer)
+	c.finished.MoveToBack(&call.node, call)
 }
 
-// fits fails a call that the router would not take. One far over the limit
-// would cost the connection, and again at each resend.
-func (c *Caller) fits(call *Call) bool {
-	if len(call.Payload) <= c.maxPayload {
-		return true
-	}
+// tooLarge reports whether the router would refuse the call's payload. Such a
+// call is never sent, because one far over the limit would cost the connection,
+// and again at each resend.
+func (c *Caller) tooLarge(call *Call) bool { return len(call.Payload) > c.maxPayload }
+
+func (c *Caller) failTooLarge(call *Call) {
 	c.Cancel(call, wire.CodeTooLarge,
 		fmt.Sprintf("the payload has %d bytes; the cluster's limit is %d", len(call.Payload), c.maxPayload))
-	return false
 }
 
+// expire fails the calls whose deadline has come.
 func (c *Caller) expire(now time.Duration) {
-	for call := c.deadlines.due(now); call != nil; call = c.deadlines.due(now) {
+	for call := c.deadlines.Due(now); call != nil; call = c.deadlines.Due(now) {
 		message := "no answer came before the deadline"
 		if call.sends == 0 {
 			message = "the deadline came before the call could be sent"
@@ -158,10 +156,11 @@ func (c *Caller) expire(now time.Duration) {
 	}
 }
 
+// attach starts over on a new connection, so that every pending call and CANCEL is sent on it.
 func (c *Caller) attach(w *wire.Welcome) {
-	c.sawEpoch(w.Epoch)
+	c.observeEpoch(w.Epoch)
 	c.maxSlots, c.maxBytes, c.maxPayload = min(w.Slots, 1<<16), w.Bytes, w.MaxPayload
-	c.cursor, c.cancelsSent = c.pending.head, 0
+	c.cursor, c.cancelsSent = c.pending.Front(), 0
 	// This leader may allow more or fewer slots than the last.
 	c.free = c.free[:0]
 	for slot := min(len(c.slots), c.maxSlots) - 1; slot >= 0; slot-- {
@@ -171,20 +170,21 @@ func (c *Caller) attach(w *wire.Welcome) {
 	}
 }
 
-// end fails what was sent in a session that is over: under another session's
-// number no provider would know it for the same call. The rest of a chain of
-// posts goes with it, or it might overtake the part that was sent.
+// end fails the calls that were sent in a session that is over. They cannot be
+// resent, because under another session's id no provider would recognize them.
+// The rest of a chain of posts fails too, or it might overtake the part that was sent.
 func (c *Caller) end() {
-	for call := c.pending.first(); call != nil && (call.sends > 0 || call.Flags&wire.FlagChain != 0); call = c.pending.first() {
+	for call := c.pending.Front(); call != nil && (call.sends > 0 || call.Flags&wire.FlagChain != 0); call = c.pending.Front() {
 		c.Cancel(call, wire.CodeOutcomeUnknown, "the caller's session ended before the answer came")
 	}
 	c.cancels, c.cancelsSent, c.epoch = nil, 0, 0
 }
 
-func (c *Caller) sawEpoch(epoch uint32) { c.epoch = max(c.epoch, epoch) }
+func (c *Caller) observeEpoch(epoch uint32) { c.epoch = max(c.epoch, epoch) }
 
-func (c *Caller) answer(h wire.Header, e *wire.Envelope) {
-	c.sawEpoch(e.Epoch)
+// handleAnswer finishes the call that a RESPONSE or an ERROR is for, if it is still pending.
+func (c *Caller) handleAnswer(h wire.Header, e *wire.Envelope) {
+	c.observeEpoch(e.Epoch)
 	if int(e.Slot) >= len(c.slots) {
 		return
 	}
@@ -201,6 +201,7 @@ func (c *Caller) answer(h wire.Header, e *wire.Envelope) {
 	}
 	c.finish(call)
 
+	// The router reads in order, so it has every CANCEL that was written before this call.
 	arrived := 0
 	for arrived < c.cancelsSent && before(c.cancels[arrived].after, call.id) {
 		arrived++
@@ -208,6 +209,7 @@ func (c *Caller) answer(h wire.Header, e *wire.Envelope) {
 	c.dropCancels(arrived)
 }
 
+// dropCancels forgets the n oldest CANCELs, which must have been sent.
 func (c *Caller) dropCancels(n int) {
 	if n > 0 {
 		c.cancels = slices.Delete(c.cancels, 0, n)
@@ -215,8 +217,8 @@ func (c *Caller) dropCancels(n int) {
 	}
 }
 
-// parseError makes what it can of an ERROR's payload, which a provider in any
-// language may have written.
+// parseError decodes an ERROR's payload. A provider in any language may have
+// written it, so a payload that is not the expected JSON becomes the message.
 func parseError(payload []byte) *wire.Error {
 	e := &wire.Error{MaybeRan: true}
 	if err := json.Unmarshal(payload, e); err != nil || e.Code == "" {
@@ -229,9 +231,11 @@ func parseError(payload []byte) *wire.Error {
 const CodeHandler = "handler_error"
 
 func (c *Caller) hasOutput() bool {
-	return c.cancelsSent < len(c.cancels) || c.cursor != nil && c.hasCredit(c.cursor.item)
+	return c.cancelsSent < len(c.cancels) || c.cursor != nil && c.hasCredit(c.cursor)
 }
 
+// hasCredit reports whether the call can be sent now. A resend has its credit
+// already, and a call that is alone may be larger than the limit of bytes.
 func (c *Caller) hasCredit(call *Call) bool {
 	if call.sends > 0 {
 		return true
@@ -240,13 +244,16 @@ func (c *Caller) hasCredit(call *Call) bool {
 		(c.bytes == 0 || c.bytes+len(call.Payload) <= c.maxBytes)
 }
 
+// output appends the CANCELs that are due, and then requests until dst has limit
+// bytes or the credit is used up.
 func (c *Caller) output(now time.Duration, dst []byte, limit int) []byte {
 	c.expire(now)
 	// A CANCEL goes before any call that uses the credit which it frees.
 	dst = c.outputCancels(dst)
-	for c.cursor != nil && len(dst) < limit && c.hasCredit(c.cursor.item) {
-		call := c.cursor.item
-		if !c.fits(call) {
+	for c.cursor != nil && len(dst) < limit && c.hasCredit(c.cursor) {
+		call := c.cursor
+		if c.tooLarge(call) { // this leader may have a lower limit than the last
+			c.failTooLarge(call)
 			dst = c.outputCancels(dst)
 			continue
 		}
@@ -259,7 +266,7 @@ func (c *Caller) output(now time.Duration, dst []byte, limit int) []byte {
 			h.Flags |= wire.FlagRetry
 		}
 		call.sends++
-		c.cursor = call.node.next
+		c.cursor = call.node.Next()
 		dst = wire.AppendCall(dst, h, &wire.Envelope{
 			Stamp: wire.Stamp{Slot: call.slot, Epoch: call.epoch, Timeout: wire.Millis(call.Deadline - now)},
 			Key:   call.Key, Headers: call.Headers, Payload: call.Payload,
@@ -268,6 +275,7 @@ func (c *Caller) output(now time.Duration, dst []byte, limit int) []byte {
 	return dst
 }
 
+// outputCancels appends the CANCELs that this connection has not been given.
 func (c *Caller) outputCancels(dst []byte) []byte {
 	for ; c.cancelsSent < len(c.cancels); c.cancelsSent++ {
 		cancel := &c.cancels[c.cancelsSent]
@@ -280,6 +288,7 @@ func (c *Caller) outputCancels(dst []byte) []byte {
 	return dst
 }
 
+// assign gives a call its slot, MessageId and epoch, when it is first sent.
 func (c *Caller) assign(call *Call) {
 	if last := len(c.free) - 1; last >= 0 {
 		call.slot, c.free = c.free[last], c.free[:last]

@@ -10,7 +10,7 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 )
 
-func (s *scene) call(payload string) *Call {
+func (s *fixture) call(payload string) *Call {
 	call := &Call{App: 2, Service: 1, Payload: []byte(payload), Deadline: s.now + 30*time.Second}
 	s.Caller.Start(call)
 	return call
@@ -21,11 +21,11 @@ func answerFrame(kind wire.Kind, id uint32, slot uint16, epoch uint32, payload s
 		&wire.Envelope{Stamp: wire.Stamp{Slot: slot, Epoch: epoch}, Payload: []byte(payload)})
 }
 
-func (s *scene) answer(call *Call) {
+func (s *fixture) answer(call *Call) {
 	s.receive(answerFrame(wire.KindResponse, call.id, call.slot, s.welcome.Epoch, "ok"))
 }
 
-func (s *scene) wantFinished(want ...string) {
+func (s *fixture) wantFinished(want ...string) {
 	s.t.Helper()
 	var got []string
 	for call := s.Caller.Finished(); call != nil; call = s.Caller.Finished() {
@@ -41,7 +41,7 @@ func (s *scene) wantFinished(want ...string) {
 }
 
 func TestOnlyCallsThatWereWrittenAreRetriedAndTheyGoFirstUnchanged(t *testing.T) {
-	s := newScene(t, Config{})
+	s := newFixture(t, Config{})
 	s.call("a")
 	b := s.call("b")
 	s.call("c")
@@ -58,7 +58,7 @@ func TestOnlyCallsThatWereWrittenAreRetriedAndTheyGoFirstUnchanged(t *testing.T)
 }
 
 func TestACallCarriesTheNewestEpochSeenAndTheTimeLeft(t *testing.T) {
-	s := newScene(t, Config{})
+	s := newFixture(t, Config{})
 	s.receive(wire.AppendControl(nil, wire.KindResponse, wire.OpHeartbeat-1, 1, wire.HeartbeatReply{Epoch: 3}))
 	s.call("a")
 	s.wantOutput("call #1 a slot=0 epoch=3")
@@ -67,7 +67,7 @@ func TestACallCarriesTheNewestEpochSeenAndTheTimeLeft(t *testing.T) {
 	s.call("b")
 	s.wantOutput("call #2 b slot=0 epoch=5")
 
-	s.pass(10 * time.Second)
+	s.advance(10 * time.Second)
 	s.connect()
 	if left := wire.Frame(s.Output(s.now, nil, 1)).Stamp().Timeout; left != 20_000 {
 		t.Errorf("the resend has %d ms left", left)
@@ -75,7 +75,7 @@ func TestACallCarriesTheNewestEpochSeenAndTheTimeLeft(t *testing.T) {
 }
 
 func TestCallsWaitInOrderForSlotsAndBytes(t *testing.T) {
-	s := newScene(t, Config{})
+	s := newFixture(t, Config{})
 	s.welcome.Slots = 3
 	s.connect()
 	a, b := s.call(strings.Repeat("a", 50)), s.call(strings.Repeat("b", 40))
@@ -90,7 +90,7 @@ func TestCallsWaitInOrderForSlotsAndBytes(t *testing.T) {
 }
 
 func TestANewLeadersSmallerLimitsAreKept(t *testing.T) {
-	s := newScene(t, Config{})
+	s := newFixture(t, Config{})
 	s.call("a")
 	s.call("bbbbbbbbbb")
 	s.call(strings.Repeat("c", 51))
@@ -103,7 +103,7 @@ func TestANewLeadersSmallerLimitsAreKept(t *testing.T) {
 }
 
 func TestACallThatWasGivenUpOrExpiredIsNeverSentAgain(t *testing.T) {
-	s := newScene(t, Config{})
+	s := newFixture(t, Config{})
 	a := s.call("a")
 	s.call("b")
 	s.wantOutput("call #1 a slot=0 epoch=1", "call #2 b slot=1 epoch=1")
@@ -126,7 +126,7 @@ func TestACallThatWasGivenUpOrExpiredIsNeverSentAgain(t *testing.T) {
 }
 
 func TestACancelIsRepeatedUntilALaterCallIsAnswered(t *testing.T) {
-	s := newScene(t, Config{})
+	s := newFixture(t, Config{})
 	a, b := s.call("a"), s.call("b")
 	s.wantOutput("call #1 a slot=0 epoch=1", "call #2 b slot=1 epoch=1")
 	s.Caller.Cancel(a, wire.CodeCanceled, "")
@@ -144,7 +144,7 @@ func TestACancelIsRepeatedUntilALaterCallIsAnswered(t *testing.T) {
 }
 
 func TestAnErrorDidNotRunOnlyIfItSaysSoAndWasSentOnce(t *testing.T) {
-	s := newScene(t, Config{})
+	s := newFixture(t, Config{})
 	s.call("a")
 	s.wantOutput("call #1 a slot=0 epoch=1")
 	s.connect()
@@ -160,7 +160,7 @@ func TestAnErrorDidNotRunOnlyIfItSaysSoAndWasSentOnce(t *testing.T) {
 }
 
 func TestAnEndedSessionFailsWhatItSentAndPassesTheRestOn(t *testing.T) {
-	s := newScene(t, Config{})
+	s := newFixture(t, Config{})
 	s.welcome.Epoch = 9
 	s.connect()
 	s.call("a")
@@ -182,12 +182,14 @@ func TestAnEndedSessionFailsWhatItSentAndPassesTheRestOn(t *testing.T) {
 }
 
 func TestWaitingCallsFailWhenTheClientIsRefusedOrTheClusterReplaced(t *testing.T) {
-	s := newScene(t, Config{})
+	s := newFixture(t, Config{})
 	s.call("a")
-	if s.HandleRejection(wire.CodeNoLeader, "") != Search || !s.Attached() {
+	action := s.HandleRejection(wire.CodeNoLeader, "")
+	if action != Search || !s.Attached() {
 		t.Fatal("no_leader ended the connection")
 	}
-	if s.HandleRejection(wire.CodeBanned, "") != Refused {
+	action = s.HandleRejection(wire.CodeBanned, "")
+	if action != Refused {
 		t.Fatal("a ban is not a refusal")
 	}
 	s.call("b")
@@ -197,7 +199,7 @@ func TestWaitingCallsFailWhenTheClientIsRefusedOrTheClusterReplaced(t *testing.T
 }
 
 func TestTermsNeverGoBackwardsWithinACluster(t *testing.T) {
-	s := newScene(t, Config{})
+	s := newFixture(t, Config{})
 	newer, other := &wire.Hello{Cluster: "c", Term: 3}, &wire.Hello{Cluster: "other", Term: 2}
 	if s.Supersedes(&s.hello) || s.Supersedes(other) || !s.Supersedes(newer) {
 		t.Error("only a higher term of the same cluster supersedes a connection")
@@ -206,21 +208,22 @@ func TestTermsNeverGoBackwardsWithinACluster(t *testing.T) {
 	if _, _, ok := s.Login(&wire.Hello{Cluster: "c", Term: 2}); ok || !s.Attached() {
 		t.Error("it left for a term below one that it has seen")
 	}
-	if !s.ObserveTerm(other) || !s.ObserveTerm(newer) {
+	otherOK, newerOK := s.ObserveTerm(other), s.ObserveTerm(newer)
+	if !otherOK || !newerOK {
 		t.Error("it refused another cluster, or the highest term")
 	}
 }
 
 func TestMessageIDsWrap(t *testing.T) {
-	s := newScene(t, Config{})
+	s := newFixture(t, Config{})
 	s.Caller.lastID = math.MaxUint32
 	a := s.call("a")
 	s.wantOutput("call #0 a slot=0 epoch=1")
 	s.answer(a)
 	s.wantFinished("a ok")
 
-	s.request(ask{id: math.MaxUint32})
+	s.request(request{id: math.MaxUint32})
 	s.run(math.MaxUint32, "x")
-	s.request(ask{id: 0})
+	s.request(request{id: 0})
 	s.run(0, "y")
 }

@@ -1,10 +1,10 @@
 package calls
 
 import (
-	"fmt"
 	"slices"
 	"time"
 
+	"github.com/soe-router/soe/internal/list"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -22,54 +22,53 @@ type Task struct {
 	NewSlot bool
 	// Interrupted is true once a running task should stop.
 	Interrupted bool
-	Owner       any
+	// Owner is for the owner's own use.
+	Owner any
 
-	node   node[Task]
-	queue  *list[Task] // the one that node is in
-	line   *line
-	record *record // nil once a later call has the slot, or the session has ended
+	// node is in Provider.ready, in Provider.running or in keyQueue.waiting.
+	node     list.Node[Task]
+	keyQueue *keyQueue // nil without a key
+	record   *record   // nil once a later call has the slot, or the session has ended
 
-	// owed counts the requests for it that connection has made. Only a request
-	// is answered: a new leader knows no call until its caller has resent it.
+	// requests counts the copies of the request that came on one connection, each
+	// of which gets an answer. Those of earlier connections get none, because a
+	// new leader knows no call until its caller has resent it.
+	requests   int
 	connection uint32
-	owed       int
-	retried    bool
+	retried    bool // whether any copy had RETRY
 }
 
-// A line is the tasks with one key that wait behind the one that is ready or running.
-type line struct {
+// A keyQueue holds the tasks with one key that wait behind the one that is ready
+// or running. It exists while there is such a task.
+type keyQueue struct {
 	key     string
-	waiting list[Task]
+	waiting list.List[Task]
 }
 
-// A Provider runs each call that it is given at most once, those with one key
-// in order, and answers a resent call from memory (rules 3 and 7).
+// A Provider is the receiving side of a session. It runs each call that it is
+// given at most once, and those with one key in order. It answers a resent call
+// from its cache (failover rule 3).
 type Provider struct {
 	newTask   func() *Task
 	interrupt func(*Task)
 	window    int
 
-	ready, running list[Task]
-	lines          map[string]*line
-	unfinished     int
+	ready, running list.List[Task]
+	keyQueues      map[string]*keyQueue
+	unfinished     int // the tasks that are waiting, ready or running
 
-	memory memory
+	cache dedupCache
 	// displaced has the running tasks whose slot a later call has taken.
 	displaced map[wire.CallID]*Task
 
-	connection uint32 // counts them
-	maxPayload int
-	probed     []byte // frames
-	replies    []reply
+	// These are about the current connection.
+	connection   uint32 // its number
+	maxPayload   int
+	probeAnswers []byte // whole frames, not yet output
+	replies      []reply
 }
 
-type reply struct {
-	request wire.Header
-	id      wire.CallID
-	result  result
-	retried bool
-}
-
+// refusal returns the result of a call that was not run.
 func refusal(code, message string) result {
 	return result{failure: &wire.Error{Code: code, Message: message}}
 }
@@ -77,7 +76,7 @@ func refusal(code, message string) result {
 var (
 	cancelled  = refusal(wire.CodeCanceled, "the caller gave the call up before it started")
 	tooLate    = refusal(wire.CodeDeadline, "the deadline came before the provider could start the call")
-	memoryFull = refusal(wire.CodeOverloaded, "the provider remembers as many of this app's calls as it can")
+	cacheFull  = refusal(wire.CodeOverloaded, "the provider remembers as many of this app's calls as it can")
 	superseded = result{failure: &wire.Error{
 		Code: wire.CodeCanceled, Message: "the caller has made a later call on this slot", MaybeRan: true,
 	}}
@@ -92,14 +91,14 @@ func (p *Provider) SetWindow(window int) {
 }
 
 // Runnable reports whether Next has work to do.
-func (p *Provider) Runnable() bool { return p.ready.len > 0 && p.running.len < p.window }
+func (p *Provider) Runnable() bool { return p.ready.Len() > 0 && p.running.Len() < p.window }
 
-// Next returns a task to run now, or nil.
+// Next returns a task to run now, or nil. It fails the expired tasks that it passes.
 func (p *Provider) Next(now time.Duration) *Task {
 	for p.Runnable() {
-		t := p.ready.first()
+		t := p.ready.Front()
 		if now < t.Deadline {
-			t.move(&p.running)
+			p.running.MoveToBack(&t.node, t)
 			return t
 		}
 		p.finish(now, t, tooLate)
@@ -123,51 +122,46 @@ func (p *Provider) Len() int { return p.unfinished }
 // Idle reports whether every task has finished and every answer has been output.
 func (p *Provider) Idle() bool { return p.unfinished == 0 && !p.hasOutput() }
 
-// CacheSize returns how many calls are on record, and the bytes of their answers.
-func (p *Provider) CacheSize() (records, bytes int) { return len(p.memory.records), p.memory.bytes }
+// CacheSize returns how many calls are remembered, and the bytes of their answers.
+func (p *Provider) CacheSize() (records, bytes int) { return len(p.cache.records), p.cache.bytes }
 
-// move takes the task out of its queue and puts it in another, unless that is nil.
-func (t *Task) move(to *list[Task]) {
-	if t.queue != nil {
-		t.queue.remove(&t.node)
-	}
-	if t.queue = to; to != nil {
-		to.push(&t.node, t)
-	}
-}
+func (p *Provider) isRunning(t *Task) bool { return t.node.List() == &p.running }
 
-// find returns the record of a call's slot, and the call's task if it has not finished.
+// find returns the record of a call's slot, which may be of another call, and
+// the call's task if it has not finished. Either may be nil.
 func (p *Provider) find(id wire.CallID) (*record, *Task) {
-	r := p.memory.records[keyOf(id)]
-	if r != nil && r.id == id.MessageID {
+	r := p.cache.records[keyOf(id)]
+	if r != nil && r.messageID == id.MessageID {
 		return r, r.task
 	}
 	return r, p.displaced[id]
 }
 
-func (p *Provider) request(now time.Duration, h wire.Header, e *wire.Envelope) {
+// handleRequest makes a task of a new call. A call that it has seen is not run again.
+func (p *Provider) handleRequest(now time.Duration, h wire.Header, e *wire.Envelope) {
 	id, retried := callID(h, e), h.Flags&wire.FlagRetry != 0
 	deadline := now + min(time.Duration(e.Timeout)*time.Millisecond, wire.MaxTimeout)
 	r, t := p.find(id)
 	switch {
-	case t != nil:
-		p.owe(t, retried)
-	case r != nil && r.id == id.MessageID:
+	case t != nil: // it has not finished, and is answered when it does
+		p.countRequest(t, retried)
+	case r != nil && r.messageID == id.MessageID: // it has finished
 		p.replies = append(p.replies, reply{h, id, r.result, true})
-	case r != nil && before(id.MessageID, r.id):
+	case r != nil && before(id.MessageID, r.messageID):
 		p.replies = append(p.replies, reply{h, id, superseded, retried})
 	default:
 		newSlot := r == nil
-		if r = p.admit(now, r, h, e, deadline); r == nil {
-			p.replies = append(p.replies, reply{h, id, memoryFull, retried})
+		r = p.admit(now, r, h, e, deadline)
+		if r == nil {
+			p.replies = append(p.replies, reply{h, id, cacheFull, retried})
 			return
 		}
 		t = p.makeTask(h, e, deadline)
 		t.NewSlot = newSlot
 		p.displace(now, r)
 		t.record = r
-		p.memory.assign(r, t)
-		p.owe(t, retried)
+		p.cache.assign(r, t)
+		p.countRequest(t, retried)
 		p.enqueue(t)
 	}
 }
@@ -176,18 +170,22 @@ func (p *Provider) request(now time.Duration, h wire.Header, e *wire.Envelope) {
 // the record that its slot has, if any.
 func (p *Provider) admit(now time.Duration, r *record, h wire.Header, e *wire.Envelope, deadline time.Duration) *record {
 	id := callID(h, e)
-	if h.Flags&wire.FlagRetry != 0 && p.memory.refused.claim(now, id) {
-		return nil
+	if h.Flags&wire.FlagRetry != 0 {
+		refused := p.cache.refused.claim(now, id)
+		if refused {
+			return nil
+		}
 	}
 	if r == nil {
-		r = p.memory.add(p.memory.account(h.FromID), keyOf(id))
+		r = p.cache.add(h.FromID, keyOf(id))
 	}
 	if r == nil && len(e.Key) > 0 {
-		p.memory.refused.add(now, id, deadline+ForgetAfter)
+		p.cache.refused.add(now, id, deadline+ForgetAfter)
 	}
 	return r
 }
 
+// makeTask returns a task with a copy of the request.
 func (p *Provider) makeTask(h wire.Header, e *wire.Envelope, deadline time.Duration) *Task {
 	var t *Task
 	if p.newTask != nil {
@@ -196,8 +194,8 @@ func (p *Provider) makeTask(h wire.Header, e *wire.Envelope, deadline time.Durat
 		t = new(Task)
 	}
 	t.Header, t.ID, t.Deadline = h, callID(h, e), deadline
-	// The payload is copied apart from the rest, because an echo of it is kept,
-	// and only its own length is counted.
+	// The payload gets an allocation of its own. A handler may return it as the
+	// answer, and the cache would then hold more memory than it counts.
 	t.Payload = slices.Clone(e.Payload)
 	if n := len(e.Key); n+len(e.Headers) > 0 {
 		both := slices.Concat(e.Key, e.Headers)
@@ -206,14 +204,15 @@ func (p *Provider) makeTask(h wire.Header, e *wire.Envelope, deadline time.Durat
 	return t
 }
 
-// displace cancels the call that still has a slot on which its caller has made another.
+// displace cancels the unfinished call of a record, if any, because its caller
+// has made another on the slot. A running one is still held until it returns.
 func (p *Provider) displace(now time.Duration, r *record) {
 	t := r.task
 	if t == nil {
 		return
 	}
 	t.record = nil
-	if t.queue == &p.running {
+	if p.isRunning(t) {
 		if p.displaced == nil {
 			p.displaced = map[wire.CallID]*Task{}
 		}
@@ -222,31 +221,50 @@ func (p *Provider) displace(now time.Duration, r *record) {
 	p.stop(now, t)
 }
 
-func (p *Provider) owe(t *Task, retried bool) {
+// countRequest notes that the current connection awaits one more answer of the task.
+func (p *Provider) countRequest(t *Task, retried bool) {
 	if t.connection != p.connection {
-		t.connection, t.owed = p.connection, 0
+		t.connection, t.requests = p.connection, 0
 	}
-	t.owed++
+	t.requests++
 	t.retried = t.retried || retried
 }
 
+// enqueue makes a new task ready, or has it wait behind an earlier one with its key.
 func (p *Provider) enqueue(t *Task) {
 	p.unfinished++
 	if len(t.Key) > 0 {
-		if t.line = p.lines[string(t.Key)]; t.line != nil {
-			t.move(&t.line.waiting)
+		t.keyQueue = p.keyQueues[string(t.Key)]
+		if t.keyQueue != nil {
+			t.keyQueue.waiting.PushBack(&t.node, t)
 			return
 		}
-		if p.lines == nil {
-			p.lines = map[string]*line{}
+		if p.keyQueues == nil {
+			p.keyQueues = map[string]*keyQueue{}
 		}
-		t.line = &line{key: string(t.Key)}
-		p.lines[t.line.key] = t.line
+		t.keyQueue = &keyQueue{key: string(t.Key)}
+		p.keyQueues[t.keyQueue.key] = t.keyQueue
 	}
-	t.move(&p.ready)
+	p.ready.PushBack(&t.node, t)
 }
 
-func (p *Provider) cancel(now time.Duration, id wire.CallID) {
+// dequeue takes a task out of its list. If it was the first of its key, the next becomes ready.
+func (p *Provider) dequeue(t *Task) {
+	q := t.keyQueue
+	wasFirst := q != nil && t.node.List() != &q.waiting
+	t.node.Remove()
+	p.unfinished--
+	if !wasFirst {
+		return
+	}
+	if next := q.waiting.Front(); next != nil {
+		p.ready.MoveToBack(&next.node, next)
+	} else {
+		delete(p.keyQueues, q.key)
+	}
+}
+
+func (p *Provider) handleCancel(now time.Duration, id wire.CallID) {
 	if _, t := p.find(id); t != nil {
 		p.stop(now, t)
 	}
@@ -254,7 +272,7 @@ func (p *Provider) cancel(now time.Duration, id wire.CallID) {
 
 // stop answers a task that has not started, and interrupts one that has.
 func (p *Provider) stop(now time.Duration, t *Task) {
-	if t.queue != &p.running {
+	if !p.isRunning(t) {
 		p.finish(now, t, cancelled)
 	} else if !t.Interrupted {
 		t.Interrupted = true
@@ -264,116 +282,81 @@ func (p *Provider) stop(now time.Duration, t *Task) {
 	}
 }
 
+// finish answers the requests for a task that came on this connection, and
+// caches the result for later ones.
 func (p *Provider) finish(now time.Duration, t *Task, res result) {
-	p.release(t)
-	asked := t.connection == p.connection
-	if asked {
-		for range t.owed {
+	p.dequeue(t)
+	requested := t.connection == p.connection
+	if requested {
+		for range t.requests {
 			p.replies = append(p.replies, reply{t.Header, t.ID, res, t.retried})
 		}
 	}
 	if t.record != nil {
-		p.memory.keep(now, t.record, res, asked)
+		p.cache.store(now, t.record, res, requested)
 	} else if p.displaced[t.ID] == t {
 		delete(p.displaced, t.ID)
 	}
 }
 
-// release takes a task out of the queues, and passes its key on if it had it.
-func (p *Provider) release(t *Task) {
-	hadKey := t.line != nil && t.queue != &t.line.waiting
-	t.move(nil)
-	p.unfinished--
-	if !hadKey {
-		return
-	}
-	if next := t.line.waiting.first(); next != nil {
-		next.move(&p.ready)
-	} else {
-		delete(p.lines, t.line.key)
-	}
-}
-
-func (p *Provider) probe(now time.Duration, messageID uint32, ids []wire.CallID) {
-	var held []byte
+// handleProbe tells the router which of the calls in doubt this provider holds
+// (failover rule 4). Those are the unfinished, the cached and the refused ones.
+func (p *Provider) handleProbe(now time.Duration, messageID uint32, ids []wire.CallID) {
+	var body []byte
 	for _, id := range ids {
-		if r, t := p.find(id); t != nil || r != nil && r.id == id.MessageID || p.memory.refused.claim(now, id) {
-			held = wire.AppendCallID(held, id)
+		r, t := p.find(id)
+		held := t != nil || r != nil && r.messageID == id.MessageID
+		if !held {
+			held = p.cache.refused.claim(now, id)
+		}
+		if held {
+			body = wire.AppendCallID(body, id)
 		}
 	}
 	h := wire.Header{Service: wire.OpProbe - 1, Kind: wire.KindResponse, MessageID: messageID}
-	p.probed = wire.AppendFrame(p.probed, h, held)
+	p.probeAnswers = wire.AppendFrame(p.probeAnswers, h, body)
 }
 
+// expire fails the tasks that did not start in time, and ages the cache.
 func (p *Provider) expire(now time.Duration) {
-	for r := p.memory.alarms.due(now); r != nil; r = p.memory.alarms.due(now) {
-		if t := r.task; t != nil && t.queue != &p.running && now >= t.Deadline {
+	for r := p.cache.timers.Due(now); r != nil; r = p.cache.timers.Due(now) {
+		if t := r.task; t != nil && !p.isRunning(t) && now >= t.Deadline {
 			p.finish(now, t, tooLate)
 		}
-		p.memory.age(now, r)
+		p.cache.expire(now, r)
 	}
 }
 
 func (p *Provider) attach(now time.Duration, w *wire.Welcome, resumed bool) {
 	p.maxPayload = w.MaxPayload
 	if resumed {
-		p.memory.recoverUntil = now + RecoveryPeriod
+		p.cache.recoverUntil = now + RecoveryPeriod
 	}
 }
 
+// detach drops the output, which only the lost connection had asked for.
 func (p *Provider) detach() {
 	p.connection++
-	p.probed, p.replies = nil, nil
+	p.probeAnswers, p.replies = nil, nil
 }
 
-// end forgets a session's calls, once it is detached. A handler that is still
-// running keeps its place in the window and its key until it returns, as any
-// interrupted one does, and its result goes nowhere.
+// end forgets the calls of a session that has ended and is detached, and starts
+// none of them (failover rule 7). A handler that is still running keeps its place
+// in the window and its key until it returns, as any interrupted one does, and
+// its result goes nowhere.
 func (p *Provider) end() {
-	for _, l := range p.lines {
-		for l.waiting.len > 0 {
-			p.release(l.waiting.first())
+	for _, q := range p.keyQueues {
+		for q.waiting.Len() > 0 {
+			p.dequeue(q.waiting.Front())
 		}
 	}
-	for p.ready.len > 0 {
-		p.release(p.ready.first())
+	for p.ready.Len() > 0 {
+		p.dequeue(p.ready.Front())
 	}
-	for n := p.running.head; n != nil; n = n.next {
-		n.item.record = nil
-		p.stop(0, n.item)
+	for t := range p.running.All {
+		t.record = nil
+		p.stop(0, t) // the time does not matter for a running task
 	}
 	p.displaced = nil
-	p.memory.clear()
-}
-
-func (p *Provider) hasOutput() bool { return len(p.replies)+len(p.probed) > 0 }
-
-func (p *Provider) output(dst []byte, limit int) []byte {
-	dst, p.probed = append(dst, p.probed...), nil
-	n := 0
-	for ; n < len(p.replies) && len(dst) < limit; n++ {
-		dst = p.appendReply(dst, &p.replies[n])
-	}
-	p.replies = slices.Delete(p.replies, 0, n)
-	return dst
-}
-
-func (p *Provider) appendReply(dst []byte, r *reply) []byte {
-	kind, payload, failure := wire.KindResponse, r.result.payload, r.result.failure
-	if len(payload) > p.maxPayload {
-		failure = &wire.Error{
-			Code:     wire.CodeTooLarge,
-			Message:  fmt.Sprintf("the answer has %d bytes; the cluster's limit is %d", len(payload), p.maxPayload),
-			MaybeRan: true,
-		}
-	}
-	if failure != nil {
-		// An earlier copy of a resent call may have gone to another instance.
-		e := *failure
-		e.MaybeRan = e.MaybeRan || r.retried
-		kind, payload = wire.KindError, e.JSON()
-	}
-	return wire.AppendCall(dst, r.request.Reply(kind), &wire.Envelope{
-		Stamp: wire.Stamp{Caller: r.id.Caller, Slot: r.id.Slot}, Payload: payload,
-	})
+	p.cache.clear()
 }

@@ -9,15 +9,15 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 )
 
-// An ask is a request. It has 30 s.
-type ask struct {
+// A request describes an incoming call, whose timeout is 30 s.
+type request struct {
 	app, slot uint16
 	id        uint32
 	key       string
 	retry     bool
 }
 
-func (a ask) frame(kind wire.Kind) wire.Frame {
+func (a request) frame(kind wire.Kind) wire.Frame {
 	h := wire.Header{FromID: a.app, Kind: kind, Service: 1, MessageID: a.id}
 	if a.retry {
 		h.Flags = wire.FlagRetry
@@ -28,33 +28,33 @@ func (a ask) frame(kind wire.Kind) wire.Frame {
 }
 
 // nth is a request on a slot of its own.
-func nth(id uint32, key string) ask { return ask{slot: uint16(id), id: id, key: key} }
+func nth(id uint32, key string) request { return request{slot: uint16(id), id: id, key: key} }
 
-func (s *scene) request(asks ...ask) {
-	for _, a := range asks {
+func (s *fixture) request(requests ...request) {
+	for _, a := range requests {
 		s.receive(a.frame(wire.KindRequest))
 	}
 }
 
-func (s *scene) retry(asks ...ask) {
-	for _, a := range asks {
+func (s *fixture) retry(requests ...request) {
+	for _, a := range requests {
 		a.retry = true
 		s.request(a)
 	}
 }
 
-func (s *scene) cancel(a ask) { s.receive(a.frame(wire.KindCancel)) }
+func (s *fixture) cancel(a request) { s.receive(a.frame(wire.KindCancel)) }
 
-func (s *scene) probe(asks ...ask) {
+func (s *fixture) probe(requests ...request) {
 	var body []byte
-	for _, a := range asks {
+	for _, a := range requests {
 		body = wire.AppendCallID(body, wire.CallID{Caller: uint64(a.app), Slot: a.slot, MessageID: a.id})
 	}
 	s.receive(wire.AppendFrame(nil, wire.Header{Service: wire.OpProbe, Kind: wire.KindRequest}, body))
 }
 
 // start checks that exactly these tasks can start now.
-func (s *scene) start(want ...uint32) (tasks []*Task) {
+func (s *fixture) start(want ...uint32) (tasks []*Task) {
 	s.t.Helper()
 	var got []uint32
 	for t := s.Provider.Next(s.now); t != nil; t = s.Provider.Next(s.now) {
@@ -66,15 +66,15 @@ func (s *scene) start(want ...uint32) (tasks []*Task) {
 	return tasks
 }
 
-func (s *scene) finish(t *Task, answer string) { s.Provider.Finish(s.now, t, []byte(answer), nil) }
+func (s *fixture) finish(t *Task, answer string) { s.Provider.Finish(s.now, t, []byte(answer), nil) }
 
-func (s *scene) run(id uint32, answer string) {
+func (s *fixture) run(id uint32, answer string) {
 	s.t.Helper()
 	s.finish(s.start(id)[0], answer)
 }
 
-func TestARetryIsAnsweredFromMemoryOrWhenTheHandlerEnds(t *testing.T) {
-	s := newScene(t, Config{})
+func TestARetryIsAnsweredFromTheCacheOrWhenTheHandlerEnds(t *testing.T) {
+	s := newFixture(t, Config{})
 	done, away, running, unknown := nth(1, ""), nth(2, ""), nth(3, ""), nth(4, "")
 	s.request(done, away, running)
 	tasks := s.start(1, 2, 3)
@@ -84,7 +84,7 @@ func TestARetryIsAnsweredFromMemoryOrWhenTheHandlerEnds(t *testing.T) {
 	s.connect()
 	s.wantOutput()
 
-	s.probe(done, away, running, unknown, ask{slot: 1, id: 9})
+	s.probe(done, away, running, unknown, request{slot: 1, id: 9})
 	s.wantOutput("holds #1 #2 #3")
 	s.retry(done, away, running, unknown)
 	s.wantOutput("#1 one", "#2 two")
@@ -94,7 +94,7 @@ func TestARetryIsAnsweredFromMemoryOrWhenTheHandlerEnds(t *testing.T) {
 }
 
 func TestCallsWithOneKeyRunOneAtATimeInOrderWithinTheWindow(t *testing.T) {
-	s := newScene(t, Config{Window: 2})
+	s := newFixture(t, Config{Window: 2})
 	s.request(nth(1, "k"), nth(2, "k"), nth(3, "k"), nth(4, "j"), nth(5, ""), nth(6, "k"))
 	tasks := s.start(1, 4)
 	s.finish(tasks[1], "")
@@ -107,17 +107,17 @@ func TestCallsWithOneKeyRunOneAtATimeInOrderWithinTheWindow(t *testing.T) {
 	s.run(2, "")
 	s.run(6, "")
 	s.wantOutput("#4", "#5", "#3 canceled", "#1", "#2", "#6")
-	if !slices.Equal(s.interrupted, []uint32{1}) || !s.Provider.Idle() || len(s.Provider.lines) > 0 {
-		t.Errorf("it interrupted %v, and has the keys %v", s.interrupted, s.Provider.lines)
+	if !slices.Equal(s.interrupted, []uint32{1}) || !s.Provider.Idle() || len(s.Provider.keyQueues) > 0 {
+		t.Errorf("it interrupted %v, and has the keys %v", s.interrupted, s.Provider.keyQueues)
 	}
 }
 
 func TestACancelledOrExpiredCallNeverStartsButIsAnsweredAndRemembered(t *testing.T) {
-	s := newScene(t, Config{Window: 1})
+	s := newFixture(t, Config{Window: 1})
 	s.request(nth(1, ""), nth(2, ""), nth(3, ""))
 	stuck := s.start(1)[0]
 	s.cancel(nth(2, ""))
-	s.pass(31 * time.Second)
+	s.advance(31 * time.Second)
 	s.wantOutput("#2 canceled", "#3 deadline")
 
 	s.request(nth(4, ""))
@@ -133,8 +133,8 @@ func TestACancelledOrExpiredCallNeverStartsButIsAnsweredAndRemembered(t *testing
 }
 
 func TestANewCallOnASlotCancelsTheOldOneWhichStaysHeld(t *testing.T) {
-	s := newScene(t, Config{})
-	first, second, third := ask{id: 1}, ask{id: 2}, ask{id: 3}
+	s := newFixture(t, Config{})
+	first, second, third := request{id: 1}, request{id: 2}, request{id: 3}
 	s.request(first)
 	old := s.start(1)[0]
 	s.request(second, third)
@@ -153,21 +153,21 @@ func TestANewCallOnASlotCancelsTheOldOneWhichStaysHeld(t *testing.T) {
 }
 
 func TestAnAnswerIsDroppedAtItsDeadlineAndItsCallAMinuteLater(t *testing.T) {
-	s := newScene(t, Config{})
-	s.request(ask{id: 1})
+	s := newFixture(t, Config{})
+	s.request(request{id: 1})
 	s.run(1, "old")
-	s.pass(20 * time.Second)
-	a, stuck := ask{id: 2}, nth(3, "")
+	s.advance(20 * time.Second)
+	a, stuck := request{id: 2}, nth(3, "")
 	s.request(a, stuck)
 	s.finish(s.start(2, 3)[0], "new")
-	s.pass(29 * time.Second) // past the deadline of the slot's first call
+	s.advance(29 * time.Second) // past the deadline of the slot's first call
 	s.retry(a)
 	s.wantOutput("#1 old", "#2 new", "#2 new")
 
-	s.pass(ForgetAfter)
+	s.advance(ForgetAfter)
 	s.retry(a)
 	s.wantOutput("#2 reply_lost (maybe ran)")
-	s.pass(3 * time.Second)
+	s.advance(3 * time.Second)
 	s.probe(a, stuck)
 	s.wantOutput("holds #3")
 	if records, bytes := s.Provider.CacheSize(); records != 1 || bytes != 0 {
@@ -176,7 +176,7 @@ func TestAnAnswerIsDroppedAtItsDeadlineAndItsCallAMinuteLater(t *testing.T) {
 }
 
 func TestOverTheCapOldAnswersGoFirstExceptAfterAResume(t *testing.T) {
-	s := newScene(t, Config{MaxAnswerBytes: 8})
+	s := newFixture(t, Config{MaxAnswerBytes: 8})
 	serve := func(id uint32) {
 		s.request(nth(id, ""))
 		s.run(id, "four")
@@ -190,40 +190,40 @@ func TestOverTheCapOldAnswersGoFirstExceptAfterAResume(t *testing.T) {
 	s.retry(nth(1, ""), nth(2, ""), nth(3, ""), nth(4, ""))
 	s.wantOutput("#1 reply_lost (maybe ran)", "#2 four", "#3 four", "#4 reply_lost (maybe ran)")
 
-	s.pass(RecoveryPeriod)
+	s.advance(RecoveryPeriod)
 	serve(5)
 	s.retry(nth(2, ""), nth(5, ""))
 	s.wantOutput("#2 reply_lost (maybe ran)", "#5 four")
 }
 
 func TestAnAppAtItsCapIsRefusedAndNothingIsForgottenEarly(t *testing.T) {
-	s := newScene(t, Config{MaxRecords: 1})
-	s.request(nth(1, ""), nth(2, ""), ask{app: 9, id: 3})
+	s := newFixture(t, Config{MaxRecords: 1})
+	s.request(nth(1, ""), nth(2, ""), request{app: 9, id: 3})
 	s.retry(nth(4, ""))
 	s.wantOutput("#2 overloaded", "#4 overloaded (maybe ran)")
 	for _, task := range s.start(1, 3) {
 		s.finish(task, "")
 	}
-	s.request(ask{slot: 1, id: 5}) // a slot on record costs nothing more
+	s.request(request{slot: 1, id: 5}) // a slot on record costs nothing more
 	s.run(5, "")
-	s.pass(2 * ForgetAfter)
+	s.advance(2 * ForgetAfter)
 	s.request(nth(6, ""))
 	s.run(6, "")
 }
 
 func TestARefusedKeyedCallDoesNotRunLaterBehindItsSuccessor(t *testing.T) {
-	s := newScene(t, Config{MaxRecords: 2})
+	s := newFixture(t, Config{MaxRecords: 2})
 	s.request(nth(1, ""))
 	s.run(1, "")
-	s.pass(80 * time.Second)
+	s.advance(80 * time.Second)
 	s.request(nth(2, ""))
 	s.run(2, "")
-	refused, successor := nth(3, "k"), ask{slot: 2, id: 4, key: "k"}
+	refused, successor := nth(3, "k"), request{slot: 2, id: 4, key: "k"}
 	s.request(refused, successor)
 	s.run(4, "four")
 
-	s.pass(15 * time.Second) // #1 is forgotten, so there is room
-	s.connect()              // and the refusal was lost
+	s.advance(15 * time.Second) // #1 is forgotten, so there is room
+	s.connect()                 // and the refusal was lost
 	s.probe(refused, nth(9, "k"))
 	s.wantOutput("holds #3") // or the router would take it to another instance
 	s.retry(refused, successor)
@@ -234,7 +234,7 @@ func TestARefusedKeyedCallDoesNotRunLaterBehindItsSuccessor(t *testing.T) {
 }
 
 func TestNothingOfAnEndedSessionReachesTheNext(t *testing.T) {
-	s := newScene(t, Config{Window: 2})
+	s := newFixture(t, Config{Window: 2})
 	s.request(nth(1, ""))
 	s.run(1, "old")
 	s.request(nth(2, "k"), nth(3, "k"), nth(4, ""), nth(5, "j"), nth(6, "j"))
@@ -257,7 +257,7 @@ func TestNothingOfAnEndedSessionReachesTheNext(t *testing.T) {
 }
 
 func TestAnAnswerOverTheLimitBecomesAnError(t *testing.T) {
-	s := newScene(t, Config{})
+	s := newFixture(t, Config{})
 	s.request(nth(1, ""))
 	s.run(1, strings.Repeat("x", 51))
 	s.wantOutput("#1 too_large (maybe ran)")
@@ -265,9 +265,9 @@ func TestAnAnswerOverTheLimitBecomesAnError(t *testing.T) {
 
 func TestTheDefaultCapsHoldManyShortLivedCallers(t *testing.T) {
 	const perSecond, seconds = 500, 200
-	s, most := newScene(t, Config{}), 0
+	s, most := newFixture(t, Config{}), 0
 	for i := range uint64(perSecond * seconds) {
-		s.pass(time.Second / perSecond)
+		s.advance(time.Second / perSecond)
 		s.receive(wire.AppendCall(nil, wire.Header{FromID: 2, Kind: wire.KindRequest, Service: 1, MessageID: 1},
 			&wire.Envelope{Stamp: wire.Stamp{Caller: i, Timeout: 30_000}}))
 		s.run(1, "answer")
@@ -275,14 +275,14 @@ func TestTheDefaultCapsHoldManyShortLivedCallers(t *testing.T) {
 		records, _ := s.Provider.CacheSize()
 		most = max(most, records)
 	}
-	s.pass(2 * ForgetAfter)
+	s.advance(2 * ForgetAfter)
 	if records, bytes := s.Provider.CacheSize(); most > 93*perSecond || records+bytes > 0 || s.NextDeadline() != Never {
 		t.Errorf("it remembered up to %d calls, and still has %d with %d bytes", most, records, bytes)
 	}
 }
 
 func TestACallAllocatesOnlyItsTaskAndTheTwoPayloads(t *testing.T) {
-	s := newScene(t, Config{})
+	s := newFixture(t, Config{})
 	call, payload, buf := new(Call), []byte("payload"), make([]byte, 0, 256)
 	allocs := testing.AllocsPerRun(1000, func() {
 		// The session calls itself.
@@ -292,7 +292,8 @@ func TestACallAllocatesOnlyItsTaskAndTheTwoPayloads(t *testing.T) {
 		task := s.Provider.Next(0)
 		s.Provider.Finish(0, task, task.Payload, nil)
 		_ = s.Receive(0, s.Output(0, buf, 1))
-		if s.Caller.Finished() != call || string(call.Answer) != "payload" {
+		finished := s.Caller.Finished()
+		if finished != call || string(call.Answer) != "payload" {
 			t.Fatalf("the call ended as %+v", call)
 		}
 	})
@@ -306,7 +307,7 @@ func TestACallAllocatesOnlyItsTaskAndTheTwoPayloads(t *testing.T) {
 func FuzzProvider(f *testing.F) {
 	f.Add([]byte{0, 1, 0, 6, 2, 0, 4, 0, 0, 1, 3, 0, 1, 6, 5, 9, 0, 13, 6, 0, 2, 0, 0, 1})
 	f.Fuzz(func(t *testing.T, script []byte) {
-		s := newScene(t, Config{Window: 2, MaxRecords: 3, MaxAnswerBytes: 4})
+		s := newFixture(t, Config{Window: 2, MaxRecords: 3, MaxAnswerBytes: 4})
 		var running []*Task
 		started := map[wire.CallID]time.Duration{}
 		next := func() {
@@ -328,7 +329,7 @@ func FuzzProvider(f *testing.F) {
 		}
 		for ; len(script) >= 2; script = script[2:] {
 			n := script[1]
-			a := ask{slot: uint16(n % 4), id: uint32(n % 16), key: []string{"", "k", "j"}[n%16%3], retry: n > 127}
+			a := request{slot: uint16(n % 4), id: uint32(n % 16), key: []string{"", "k", "j"}[n%16%3], retry: n > 127}
 			switch script[0] % 7 {
 			case 0:
 				s.request(a)
@@ -341,7 +342,7 @@ func FuzzProvider(f *testing.F) {
 			case 4:
 				s.connect()
 			case 5:
-				s.pass(time.Duration(n%40) * time.Second)
+				s.advance(time.Duration(n%40) * time.Second)
 			case 6:
 				s.newSession()
 				clear(started)
@@ -351,9 +352,9 @@ func FuzzProvider(f *testing.F) {
 			finish()
 			next()
 		}
-		s.pass(time.Hour)
+		s.advance(time.Hour)
 		p := &s.Provider
-		if records, bytes := p.CacheSize(); records+bytes+p.Len()+len(p.lines)+len(p.displaced) > 0 {
+		if records, bytes := p.CacheSize(); records+bytes+p.Len()+len(p.keyQueues)+len(p.displaced) > 0 {
 			t.Fatalf("something is left: %+v", p)
 		}
 	})

@@ -16,21 +16,23 @@ import (
 // It keeps one range of MessageIds for each caller. That covers other calls as
 // well, which is safe, since their resends are only refused.
 type refusals struct {
-	spans   map[uint64]span
-	sweepAt int // the number of spans at which the old ones are dropped
+	spans   map[uint64]span // by caller
+	sweepAt int             // the number of spans at which the old ones are dropped
 }
 
+// A span is a range of MessageIds, with the time until which it is refused.
 type span struct {
 	first, last uint32
 	until       time.Duration
 }
 
 const (
-	// Beyond maxSpans callers, the span of everyone covers all calls.
-	maxSpans = 1 << 20
-	everyone = math.MaxUint64 // no session has this id
+	// Beyond maxSpans callers, one span under the id allCallers covers all calls.
+	maxSpans   = 1 << 20
+	allCallers = math.MaxUint64 // no session has this id
 )
 
+// add widens the span of a call's caller to cover the call until the given time.
 func (r *refusals) add(now time.Duration, id wire.CallID, until time.Duration) {
 	if len(r.spans) >= r.sweepAt {
 		maps.DeleteFunc(r.spans, func(_ uint64, s span) bool { return s.until <= now })
@@ -41,7 +43,7 @@ func (r *refusals) add(now time.Duration, id wire.CallID, until time.Duration) {
 	}
 	s, known := r.spans[id.Caller]
 	if !known && len(r.spans) >= maxSpans {
-		id.Caller, s = everyone, r.spans[everyone]
+		id.Caller, s = allCallers, r.spans[allCallers]
 	}
 	switch {
 	case s.until <= now:
@@ -55,13 +57,13 @@ func (r *refusals) add(now time.Duration, id wire.CallID, until time.Duration) {
 	r.spans[id.Caller] = s
 }
 
-// claim reports whether the call may be one of them. The answer then stands for
-// as long as any call can last, because the router acts on it: it may bring here
-// a call that ran elsewhere.
+// claim reports whether the call may have been refused. If so, it keeps the span
+// for as long as any call can last. The router acts on the answer, and may send
+// here a call that ran elsewhere, which must then still be refused.
 func (r *refusals) claim(now time.Duration, id wire.CallID) bool {
-	for _, caller := range [...]uint64{id.Caller, everyone} {
+	for _, caller := range [...]uint64{id.Caller, allCallers} {
 		s := r.spans[caller]
-		if now < s.until && (caller == everyone || !before(id.MessageID, s.first) && !before(s.last, id.MessageID)) {
+		if now < s.until && (caller == allCallers || !before(id.MessageID, s.first) && !before(s.last, id.MessageID)) {
 			s.until = max(s.until, now+wire.MaxTimeout+ForgetAfter)
 			r.spans[caller] = s
 			return true

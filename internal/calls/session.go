@@ -1,18 +1,15 @@
-// Package calls is what a client remembers of its calls, and every decision
-// that it makes in a failover: rules 1, 2, 3 and 7 of docs/protocol.md.
-//
-// It has no sockets, goroutines, locks or clock. Frames go in through
-// Session.Receive and come out of Session.Output, and time is passed in as a
-// duration since any fixed moment. Package client drives it with a network, and
-// a simulation can drive it with a seed.
 package calls
 
 import (
 	"cmp"
 	"time"
 
+	"github.com/soe-router/soe/internal/deadline"
 	"github.com/soe-router/soe/internal/wire"
 )
+
+// Never is later than every deadline.
+const Never = deadline.Never
 
 // Config sets up a Session. Only NewToken is required.
 type Config struct {
@@ -47,7 +44,7 @@ type Session struct {
 
 	newToken func() string
 	token    string // empty until the session's first login
-	id       uint64 // 0 until the first answer to one
+	id       uint64 // 0 until a login is answered
 	cluster  string // of the last answered login
 
 	terms    map[string]uint64 // the highest seen, by cluster id
@@ -55,6 +52,7 @@ type Session struct {
 	attached bool
 }
 
+// A leader is known by its cluster and its term.
 type leader struct {
 	cluster string
 	term    uint64
@@ -67,7 +65,7 @@ func NewSession(cfg Config) *Session {
 		newTask:   cfg.NewTask,
 		interrupt: cfg.Interrupt,
 		window:    cmp.Or(cfg.Window, wire.DefaultWindow),
-		memory: memory{
+		cache: dedupCache{
 			maxRecords: cmp.Or(cfg.MaxRecords, DefaultMaxRecords),
 			maxBytes:   cmp.Or(cfg.MaxAnswerBytes, DefaultMaxAnswerBytes),
 		},
@@ -76,8 +74,9 @@ func NewSession(cfg Config) *Session {
 }
 
 // ObserveTerm notes a leader's term, and reports whether the client may log in there.
-// It may not go backwards: an older leader may still hand out a call that this
-// client has told a newer one it does not hold.
+// A client never goes back to a lower term (failover rule 1), because an older
+// leader may still dispatch a call that the client has told a newer one it does
+// not hold.
 func (s *Session) ObserveTerm(h *wire.Hello) bool {
 	if h.Term < s.terms[h.Cluster] {
 		return false
@@ -86,7 +85,8 @@ func (s *Session) ObserveTerm(h *wire.Hello) bool {
 	return true
 }
 
-// Supersedes reports whether h is worth leaving a standing connection for.
+// Supersedes reports whether h is from a later leader of the same cluster, and so
+// worth leaving the current connection for.
 func (s *Session) Supersedes(h *wire.Hello) bool {
 	return h.Cluster == s.dialed.cluster && h.Term > s.dialed.term
 }
@@ -95,7 +95,8 @@ func (s *Session) Supersedes(h *wire.Hello) bool {
 // token and resume flag of its LOGIN_REQ. If ok is false nothing has changed,
 // and the new connection must not be used.
 func (s *Session) Login(h *wire.Hello) (token string, resume, ok bool) {
-	if !s.ObserveTerm(h) {
+	current := s.ObserveTerm(h)
+	if !current {
 		return "", false, false
 	}
 	s.Detach()
@@ -111,7 +112,7 @@ func (s *Session) Login(h *wire.Hello) (token string, resume, ok bool) {
 func (s *Session) Attach(now time.Duration, w *wire.Welcome) (resumed bool) {
 	resumed = w.Session == s.id && s.dialed.cluster == s.cluster
 	if !resumed {
-		s.forget()
+		s.dropCalls()
 		if s.cluster != "" && s.cluster != s.dialed.cluster {
 			// The calls that wait were addressed with the other cluster's ids.
 			s.Caller.FailAll(wire.CodeUnavailable, "the cluster was replaced before the call was sent")
@@ -138,26 +139,28 @@ func (s *Session) Detach() {
 // for the next session.
 func (s *Session) End() {
 	s.Detach()
-	s.forget()
+	s.dropCalls()
 	s.token, s.id = "", 0
 }
 
-func (s *Session) forget() {
+// dropCalls fails or forgets the calls that belong to a session that is over.
+func (s *Session) dropCalls() {
 	s.Caller.end()
 	s.Provider.end()
 }
 
-// A Action is what a client does after a GOAWAY or a failed login.
+// An Action is what a client does after a GOAWAY or a failed login.
 type Action int
 
-// The verdicts. All but Search mean that the connection is over.
+// The actions. All but Search mean that the connection is over.
 const (
 	Reconnect Action = iota // log in again, to the same session or a new one
 	Search                  // keep the connection, and look for a higher term
 	Refused                 // fail calls at once, and retry slowly
 )
 
-// HandleRejection takes the code of a GOAWAY or of a failed login.
+// HandleRejection takes the code of a GOAWAY or of a failed login. It detaches
+// or ends the session as the code requires, and says what to do next.
 func (s *Session) HandleRejection(code, message string) Action {
 	switch code {
 	case wire.CodeNoLeader:
@@ -183,7 +186,7 @@ func (s *Session) Receive(now time.Duration, f wire.Frame) error {
 		return nil
 	}
 	if h.IsControl() {
-		return s.control(now, h, f)
+		return s.handleControl(now, h, f)
 	}
 	e, err := f.Envelope()
 	if err != nil {
@@ -191,29 +194,30 @@ func (s *Session) Receive(now time.Duration, f wire.Frame) error {
 	}
 	switch h.Kind {
 	case wire.KindRequest:
-		s.Provider.request(now, h, &e)
+		s.Provider.handleRequest(now, h, &e)
 	case wire.KindCancel:
-		s.Provider.cancel(now, callID(h, &e))
+		s.Provider.handleCancel(now, callID(h, &e))
 	default:
-		s.Caller.answer(h, &e)
+		s.Caller.handleAnswer(h, &e)
 	}
 	return nil
 }
 
-func (s *Session) control(now time.Duration, h wire.Header, f wire.Frame) error {
+// handleControl takes a PROBE, or the epoch in the answer to a HEARTBEAT.
+func (s *Session) handleControl(now time.Duration, h wire.Header, f wire.Frame) error {
 	switch {
 	case h.Service == wire.OpProbe && h.Kind == wire.KindRequest:
 		ids, err := wire.ParseProbe(f.Body())
 		if err != nil {
 			return err
 		}
-		s.Provider.probe(now, h.MessageID, ids)
+		s.Provider.handleProbe(now, h.MessageID, ids)
 	case h.Service == wire.OpHeartbeat-1 && h.Kind == wire.KindResponse:
 		var pulse wire.HeartbeatReply
 		if err := f.Decode(&pulse); err != nil {
 			return err
 		}
-		s.Caller.sawEpoch(pulse.Epoch)
+		s.Caller.observeEpoch(pulse.Epoch)
 	}
 	return nil
 }
@@ -236,7 +240,7 @@ func (s *Session) Output(now time.Duration, dst []byte, limit int) []byte {
 
 // NextDeadline returns when Expire is next needed, or Never.
 func (s *Session) NextDeadline() time.Duration {
-	return min(s.Caller.deadlines.next(), s.Provider.memory.alarms.next())
+	return min(s.Caller.deadlines.Next(), s.Provider.cache.timers.Next())
 }
 
 // Expire fails the calls whose deadline has come, and forgets what is old enough.
@@ -248,3 +252,8 @@ func (s *Session) Expire(now time.Duration) {
 func callID(h wire.Header, e *wire.Envelope) wire.CallID {
 	return wire.CallID{Caller: e.Caller, Slot: e.Slot, MessageID: h.MessageID}
 }
+
+// before reports whether MessageId a was given out before b. They wrap, so only
+// a quarter of their range counts. An id further back than that is no longer in
+// any cache, and is taken for a new one.
+func before(a, b uint32) bool { return a != b && b-a < 1<<30 }

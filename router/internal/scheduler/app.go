@@ -8,113 +8,125 @@ import (
 
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/deadline"
+	"github.com/soe-router/soe/internal/list"
 	"github.com/soe-router/soe/internal/wire"
 )
 
-// An app is both the target of calls and the maker of others.
+// An app is both the target of calls and the caller of other apps.
 type app struct {
-	core *Scheduler
-	id   uint16
-	name string
+	scheduler *Scheduler
+	id        uint16
+	name      string
 
-	// The app as a caller. Other apps' calls touch these, so they are atomic.
-	policy  atomic.Pointer[Policy]
-	held    atomic.Int64 // memory of its unanswered calls
-	paidTo  atomic.Int64 // the time up to which its calls have used their rate
-	online  atomic.Int64
-	invalid atomic.Uint64
-	in, out traffic
+	// These are about the app as a caller. They are used under the locks of the
+	// apps that it calls, so they are atomic.
+	policy    atomic.Pointer[Policy]
+	heldBytes atomic.Int64 // the memory of its unanswered calls
+	rateUsed  atomic.Int64 // the time up to which its calls have used their rate
+	online    atomic.Int64 // its attached sessions
+	invalid   atomic.Uint64
+	in, out   traffic
 
-	// The app as a target.
-	mu            sync.Mutex
-	removed       bool
-	watched       bool // it is in core.busy
+	// mu guards the fields below it, which are about the app as a target, and
+	// the services, instances and calls that they lead to. Work that may make a
+	// call ready must release it with unlock.
+	mu      sync.Mutex
+	removed bool
+	inBusy  bool // whether it is in Scheduler.busy
+	// lastDeparture is the epoch that began when one of its instances last left.
 	lastDeparture uint32
 	services      map[int16]*service
 	instances     []*instance // in order of sn
 	calls         map[wire.CallID]*call
-	deliveries    int // those of its calls that come from its mailbox and were never handed out
-	deadlines     deadlines
-	flows         map[uint64]*flow
-	lanes         map[laneID]*lane
-	edges         map[*app]*edge
-	unnamed       adminapi.Outcomes // of calls to an id that no service has
+	// deadlines has every call that is not abandoned.
+	deadlines deadline.Heap[call]
+	// waitingMessages counts the calls that come from its mailbox and were never dispatched.
+	waitingMessages int
+	keyQueues       map[keyQueueID]*keyQueue
+	affinities      map[uint64]*keyAffinity // by the hash of the key
+	callers         map[*app]*callerStats
+	unnamed         adminapi.Outcomes // of calls to an id that no service has
 
-	backlog list[*service] // those whose queue may have calls, in turn
-	ready   list[*call]    // to be placed before the lock is released
-	parked  list[*call]    // waiting for the instances to change
-	stalled list[*call]    // waiting for their caller to read its answers
+	queuedServices list.List[service] // those whose queue may have calls, in round-robin order
+	ready          list.List[call]    // to be placed before the lock is released
+	unroutable     list.List[call]    // waiting for the instances to change
+	congested      list.List[call]    // waiting for their caller to read its answers
 }
 
-// A service is one id of an app, with the instances that serve it.
+// A service is one service id of an app, with the instances that provide it.
 type service struct {
-	id      int16
-	name    string
-	servers []*instance
-	cursor  int // where the next search for the least loaded starts
-	// idempotent is what all servers have declared, or the last ones had.
+	id        int16
+	name      string
+	providers []*instance
+	cursor    int // the index of the provider that leastLoaded last chose
+	// idempotent says that all providers have declared it so. With no provider
+	// left, it stays as it was.
 	idempotent bool
-	queue      fairQueue // calls that any server may take
-	turn       node[*service]
+	queue      fairQueue          // the calls that any provider may take
+	node       list.Node[service] // in app.queuedServices
 	outcomes   adminapi.Outcomes
 }
 
-func newApp(core *Scheduler, record *fsm.App) *app {
+func newApp(s *Scheduler, record *fsm.App) *app {
 	return &app{
-		core: core, id: record.ID, name: record.Name,
-		services: make(map[int16]*service),
-		calls:    make(map[wire.CallID]*call),
-		flows:    make(map[uint64]*flow),
-		lanes:    make(map[laneID]*lane),
-		edges:    make(map[*app]*edge),
+		scheduler: s, id: record.ID, name: record.Name,
+		services:   make(map[int16]*service),
+		calls:      make(map[wire.CallID]*call),
+		keyQueues:  make(map[keyQueueID]*keyQueue),
+		affinities: make(map[uint64]*keyAffinity),
+		callers:    make(map[*app]*callerStats),
 	}
 }
 
-// unlock places the calls that the work under the lock has made ready. Doing
-// that last keeps the work itself free of recursion.
-func (a *app) unlock(t Batch) {
-	for a.ready.first != nil {
-		a.place(t, a.ready.first.remove())
+// unlock places the calls that the work under the lock has made ready, and then
+// releases the lock. Placing them last keeps that work free of recursion.
+func (a *app) unlock(b Batch) {
+	for a.ready.Len() > 0 {
+		a.place(b, a.ready.PopFront())
 	}
-	if !a.watched && len(a.calls) > 0 {
-		a.watched = true
-		a.core.leaf.Lock()
-		a.core.busy = append(a.core.busy, a)
-		a.core.leaf.Unlock()
+	if !a.inBusy && len(a.calls) > 0 {
+		a.inBusy = true
+		s := a.scheduler
+		s.leafMu.Lock()
+		s.busy = append(s.busy, a)
+		s.leafMu.Unlock()
 	}
 	a.mu.Unlock()
 }
 
-func (a *app) update(t Batch, record *fsm.App) {
+// update takes over the app's replicated record. It takes a.mu.
+func (a *app) update(b Batch, record *fsm.App) {
 	if old := a.policy.Load(); old == nil || !slices.Equal(old.entries, record.MayCall) {
 		a.policy.Store(newPolicy(record.MayCall))
 	}
 	a.mu.Lock()
-	defer a.unlock(t)
+	defer a.unlock(b)
 	a.lastDeparture = record.LastDeparture
 	for _, s := range record.Services {
 		if a.services[s.ID] == nil {
-			svc := &service{id: s.ID, name: s.Name}
-			svc.turn.value = svc
-			a.services[s.ID] = svc
+			a.services[s.ID] = &service{id: s.ID, name: s.Name}
 		}
 	}
 }
 
-// remove fails the calls of an app whose sessions have ended.
-func (a *app) remove(t Batch) {
+// remove fails the calls for a removed app, whose sessions have ended already,
+// and keeps its statistics in the totals. It takes a.mu.
+func (a *app) remove(b Batch) {
 	a.mu.Lock()
-	defer a.unlock(t)
+	defer a.unlock(b)
 	a.removed = true
-	for len(a.deadlines) > 0 {
-		a.fail(t, a.deadlines[0], wire.Errorf(wire.CodeNotFound, "app %q was removed", a.name))
+	for a.deadlines.Len() > 0 {
+		a.fail(b, a.deadlines.Due(deadline.Never), wire.Errorf(wire.CodeNotFound, "app %q was removed", a.name))
 	}
 	stats := a.stats()
-	a.core.leaf.Lock()
-	a.core.retired.Add(stats)
-	a.core.leaf.Unlock()
+	s := a.scheduler
+	s.leafMu.Lock()
+	s.retired.Add(stats)
+	s.leafMu.Unlock()
 }
 
+// instance returns the instance with the number, or nil.
 func (a *app) instance(sn uint8) *instance {
 	if i, ok := slices.BinarySearchFunc(a.instances, sn, compareSn); ok {
 		return a.instances[i]

@@ -2,46 +2,45 @@ package scheduler
 
 import "github.com/soe-router/soe/internal/wire"
 
-func (s *Session) cancel(t Batch, link Conn, slot uint16, messageID uint32) {
+// handleCancel takes a CANCEL. It ignores one for a call that no longer has its slot.
+func (s *Session) handleCancel(b Batch, conn Conn, slot uint16, messageID uint32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.link == link && int(slot) < len(s.slots) && s.slots[slot].messageID == messageID {
-		s.cancelSlot(t, slot, nil)
+	if s.conn == conn && int(slot) < len(s.slots) && s.slots[slot].messageID == messageID {
+		s.cancelSlot(b, slot, nil)
 	}
 }
 
-// cancelSlot cancels the slot's call, if it has one that spare did not send.
-func (s *Session) cancelSlot(t Batch, slot uint16, spare Conn) {
+// cancelSlot cancels the slot's call, unless it is over or the connection except
+// was the last to send it. s.mu must be held, and no app's lock.
+func (s *Session) cancelSlot(b Batch, slot uint16, except Conn) {
 	a := s.slots[slot].target
 	if a == nil {
 		s.releasePost(slot)
 		return
 	}
 	a.mu.Lock()
-	defer a.unlock(t)
+	defer a.unlock(b)
 	c := a.calls[wire.CallID{Caller: s.id, Slot: slot, MessageID: s.slots[slot].messageID}]
-	if c == nil || c.abandoned || c.link == spare {
+	if c == nil || c.abandoned || c.conn == except {
 		return
 	}
 	if c.instance != nil {
-		sendCancel(t, c, c.instance)
+		sendCancel(b, c, c.instance)
 	} else if c.doubt != nil {
 		for _, in := range a.instances {
-			sendCancel(t, c, in) // any of them may be running it
+			sendCancel(b, c, in) // any of them may be running it
 		}
 	}
-	a.giveUp(c, wire.CodeCanceled)
+	a.abandon(c, wire.CodeCanceled)
 }
 
-func sendCancel(t Batch, c *call, in *instance) {
-	if in.link == nil {
+// sendCancel tells an instance to stop running the call, if it is connected.
+func sendCancel(b Batch, c *call, in *instance) {
+	if in.conn == nil {
 		return
 	}
 	h := c.header
 	h.Kind, h.Flags, h.ToSn = wire.KindCancel, 0, in.sn
-	t.Send(in.link, wire.AppendCall(nil, h, &wire.Envelope{Stamp: c.stamp(t)}))
-}
-
-func (c *call) stamp(t Batch) wire.Stamp {
-	return wire.Stamp{Caller: c.id.Caller, Slot: c.id.Slot, Epoch: c.epoch, Timeout: wire.Millis(c.deadline - t.Now())}
+	b.Send(in.conn, wire.AppendCall(nil, h, &wire.Envelope{Stamp: c.stamp(b)}))
 }

@@ -1,117 +1,115 @@
 package scheduler
 
 import (
-	"container/heap"
 	"math"
 	"time"
 
+	"github.com/soe-router/soe/internal/deadline"
 	"github.com/soe-router/soe/internal/wire"
 )
 
-// A MailboxConsumer is the caller through which one queue of a mailbox is delivered. In
-// the fair queues it has the share of one calling app. Its owner bounds what it
-// has out, and gets the answers through the link.
+// A MailboxConsumer is the caller through which one queue of a mailbox is
+// delivered. In the fair queues it has the share of one calling app. No limit
+// applies to it, so its owner must bound the requests that it has outstanding.
 type MailboxConsumer struct {
-	core    *Scheduler
-	target  uint16
-	service int16
-	link    Conn
+	scheduler *Scheduler
+	target    uint16
+	service   int16
+	conn      Conn
+	// session and its app exist only to be the caller of the consumer's calls.
 	session Session
-	edge    edge
+	stats   callerStats // never reported
 }
 
-// MailboxConsumer returns a caller with the given id, which no session may have.
-func (c *Scheduler) NewMailboxConsumer(id uint64, target uint16, service int16, link Conn) *MailboxConsumer {
-	return &MailboxConsumer{core: c, target: target, service: service, link: link, session: Session{app: &app{core: c}, id: id}}
+// NewMailboxConsumer returns a consumer that calls one service of the target
+// app, and whose answers are sent to conn. No session may have its id.
+func (s *Scheduler) NewMailboxConsumer(id uint64, target uint16, service int16, conn Conn) *MailboxConsumer {
+	return &MailboxConsumer{scheduler: s, target: target, service: service, conn: conn, session: Session{app: &app{scheduler: s}, id: id}}
 }
 
 // HasProvider reports whether an instance, connected or not, provides the service.
-func (k *MailboxConsumer) HasProvider() bool {
-	a := k.core.app(k.target)
+func (m *MailboxConsumer) HasProvider() bool {
+	a := m.scheduler.app(m.target)
 	if a == nil {
 		return false
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	svc := a.services[k.service]
-	return svc != nil && len(svc.servers) > 0
+	svc := a.services[m.service]
+	return svc != nil && len(svc.providers) > 0
 }
 
 // Deliver routes a copy of a request. The request waits as long as it takes: its
 // Timeout starts when an instance gets it. With FlagRetry it goes to the instance
 // that holds it, or else anywhere, because a message is delivered at least once.
-func (k *MailboxConsumer) Deliver(t Batch, f wire.Frame) {
+func (m *MailboxConsumer) Deliver(b Batch, f wire.Frame) {
 	h := f.Header()
-	e, _ := f.Envelope() // its owner made it
-	a := k.core.app(k.target)
+	e, _ := f.Envelope() // the consumer's owner has built it
+	a := m.scheduler.app(m.target)
 	if a == nil {
-		k.session.refuse(t, k.link, h, e.Stamp, wire.Errorf(wire.CodeNotFound, "the app was removed"))
+		m.session.refuse(b, m.conn, h, e.Stamp, wire.Errorf(wire.CodeNotFound, "the app was removed"))
 		return
 	}
 	a.mu.Lock()
-	defer a.unlock(t)
-	id := k.id(e.Slot, h.MessageID)
+	defer a.unlock(b)
+	id := m.callID(e.Slot, h.MessageID)
 	if a.removed || a.calls[id] != nil {
-		k.session.refuse(t, k.link, h, e.Stamp, wire.Errorf(wire.CodeNotFound, "the app was removed"))
+		m.session.refuse(b, m.conn, h, e.Stamp, wire.Errorf(wire.CodeNotFound, "the app was removed"))
 		return
 	}
-	c := newCall(f)
+	c := newCall(f, &e)
+	// No departure is later than this epoch, so the call never fails with outcome_unknown while in doubt.
 	c.id, c.header, c.epoch = id, h, math.MaxUint32
-	c.caller, c.link, c.edge, c.service = &k.session, k.link, &k.edge, a.services[k.service]
-	c.payload = len(e.Payload)
-	c.deadline, c.patience = math.MaxInt64, time.Duration(e.Timeout)*time.Millisecond
-	if len(e.Key) > 0 {
-		c.keyed, c.key = true, hashKey(e.Key)
-	}
-	a.admit(c)
-	a.deliveries++
-	if h.Flags&wire.FlagRetry != 0 {
-		a.raiseDoubt(t, c)
-	} else {
-		a.route(c)
-	}
+	c.caller, c.conn, c.stats, c.service = &m.session, m.conn, &m.stats, a.services[m.service]
+	c.deadline, c.timeout = deadline.Never, time.Duration(e.Timeout)*time.Millisecond
+	a.waitingMessages++
+	a.admit(b, c)
 }
 
-func (k *MailboxConsumer) id(slot uint16, messageID uint32) wire.CallID {
-	return wire.CallID{Caller: k.session.id, Slot: slot, MessageID: messageID}
-}
-
-// startClock gives a delivery its deadline, when it is first handed out.
-func (a *app) startClock(t Batch, c *call) {
-	c.arrived, c.deadline, c.patience = t.Now(), t.Now()+c.patience, 0
-	heap.Fix(&a.deadlines, c.heapIndex)
-	a.deliveries--
-}
-
-// Withdraw takes a request back if it is still waiting for an instance. It is
-// then never answered.
-func (k *MailboxConsumer) Withdraw(t Batch, slot uint16, messageID uint32) (withdrawn bool) {
-	k.with(t, slot, messageID, func(a *app, c *call) {
-		if withdrawn = c.instance == nil && c.doubt == nil; withdrawn {
-			heap.Remove(&a.deadlines, c.heapIndex)
+// Withdraw takes a request back if it is still waiting for an instance, and
+// reports whether it did. The request is then never answered.
+func (m *MailboxConsumer) Withdraw(b Batch, slot uint16, messageID uint32) (withdrawn bool) {
+	m.withCall(b, slot, messageID, func(a *app, c *call) {
+		withdrawn = c.instance == nil && c.doubt == nil
+		if withdrawn {
+			a.deadlines.Remove(&c.timer)
 			c.charge(-1)
-			a.forget(c)
+			a.discard(c)
 		}
 	})
 	return withdrawn
 }
 
 // Cancel gives a request up, wherever it is.
-func (k *MailboxConsumer) Cancel(t Batch, slot uint16, messageID uint32) {
-	k.with(t, slot, messageID, func(a *app, c *call) {
+func (m *MailboxConsumer) Cancel(b Batch, slot uint16, messageID uint32) {
+	m.withCall(b, slot, messageID, func(a *app, c *call) {
 		if c.instance != nil {
-			sendCancel(t, c, c.instance)
+			sendCancel(b, c, c.instance)
 		}
-		a.giveUp(c, wire.CodeCanceled)
+		a.abandon(c, wire.CodeCanceled)
 	})
 }
 
-func (k *MailboxConsumer) with(t Batch, slot uint16, messageID uint32, use func(*app, *call)) {
-	if a := k.core.app(k.target); a != nil {
-		a.mu.Lock()
-		defer a.unlock(t)
-		if c := a.calls[k.id(slot, messageID)]; c != nil && !c.abandoned {
-			use(a, c)
-		}
+func (m *MailboxConsumer) callID(slot uint16, messageID uint32) wire.CallID {
+	return wire.CallID{Caller: m.session.id, Slot: slot, MessageID: messageID}
+}
+
+// withCall calls use under the target's lock, unless the call is over.
+func (m *MailboxConsumer) withCall(b Batch, slot uint16, messageID uint32, use func(*app, *call)) {
+	a := m.scheduler.app(m.target)
+	if a == nil {
+		return
 	}
+	a.mu.Lock()
+	defer a.unlock(b)
+	if c := a.calls[m.callID(slot, messageID)]; c != nil && !c.abandoned {
+		use(a, c)
+	}
+}
+
+// startTimeout gives a message its deadline, when it is first dispatched.
+func (a *app) startTimeout(b Batch, c *call) {
+	c.arrived, c.deadline, c.timeout = b.Now(), b.Now()+c.timeout, 0
+	a.deadlines.Set(&c.timer, c, c.deadline)
+	a.waitingMessages--
 }

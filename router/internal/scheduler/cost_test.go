@@ -11,37 +11,37 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 )
 
-// A treadmill keeps a number of calls in a core: each step answers the oldest
-// that was handed out, and makes a new one on its slot. It allocates nothing.
-type treadmill struct {
-	caller *peer
-	frame  wire.Frame
-	handed []handed // a ring
-	taken  int
-	given  int
+// A loadLoop keeps a number of calls in a scheduler: each step answers the oldest
+// that was dispatched, and makes a new one on its slot. It allocates nothing.
+type loadLoop struct {
+	caller     *peer
+	frame      wire.Frame
+	dispatched []dispatched // a ring
+	taken      int          // counts the calls read from the ring
+	given      int          // counts the calls written to it
 }
 
-type handed struct {
+type dispatched struct {
 	to     *peer
 	header wire.Header
 	stamp  wire.Stamp
 }
 
-// A load says what a treadmill's core has in it.
+// A load says what a loadLoop's scheduler has in it.
 type load struct {
 	apps, instances, window, calls int
 	key                            string
 }
 
-func newTreadmill(t testing.TB, l load) *treadmill {
-	s := newScene(t, roomy)
+func newLoadLoop(t testing.TB, l load) *loadLoop {
+	s := newFixture(t, largeLimits)
 	for i := range l.apps {
 		s.apply(fsm.Change{Apps: []*fsm.App{{Name: fmt.Sprint("app", i), ID: uint16(10 + i)}}})
 	}
 	for sn := range l.instances {
 		s.provider(uint8(1+sn), l.window)
 	}
-	m := &treadmill{caller: s.caller(shop), handed: make([]handed, l.calls+1)}
+	m := &loadLoop{caller: s.caller(shop), dispatched: make([]dispatched, l.calls+1)}
 	m.frame = m.caller.request(string(make([]byte, 128)), keyed(l.key)).frame()
 	for slot := range l.calls {
 		m.call(uint16(slot))
@@ -49,38 +49,38 @@ func newTreadmill(t testing.TB, l load) *treadmill {
 	return m
 }
 
-func (m *treadmill) Now() time.Duration { return 0 }
+func (m *loadLoop) Now() time.Duration { return 0 }
 
-func (m *treadmill) Send(to Conn, f wire.Frame) {
+func (m *loadLoop) Send(to Conn, f wire.Frame) {
 	if h := f.Header(); h.Kind == wire.KindRequest {
-		m.handed[m.given%len(m.handed)] = handed{to.(*peer), h, f.Stamp()}
+		m.dispatched[m.given%len(m.dispatched)] = dispatched{to.(*peer), h, f.Stamp()}
 		m.given++
 	} else if h.Kind != wire.KindResponse {
-		m.caller.scene.Fatalf("the core sent %q", f)
+		m.caller.fixture.Fatalf("the scheduler sent %q", f)
 	}
 }
 
-func (m *treadmill) handle(p *peer, f wire.Frame, h wire.Header, stamp wire.Stamp) {
+func (m *loadLoop) handle(p *peer, f wire.Frame, h wire.Header, stamp wire.Stamp) {
 	f.SetHeader(h)
 	f.SetStamp(stamp)
 	if err := p.session.Handle(m, p, f); err != nil {
-		p.scene.Fatal(err)
+		p.fixture.Fatal(err)
 	}
 }
 
-func (m *treadmill) call(slot uint16) {
+func (m *loadLoop) call(slot uint16) {
 	m.caller.lastID++
 	h := wire.Header{ToID: billing, Service: charge, Kind: wire.KindRequest, MessageID: m.caller.lastID}
 	m.handle(m.caller, m.frame, h, wire.Stamp{Slot: slot, Timeout: 1000})
 }
 
-func (m *treadmill) stepper() func() {
+func (m *loadLoop) stepper() func() {
 	answer := message{Envelope: wire.Envelope{Payload: make([]byte, 128)}}.frame()
 	return func() {
 		if m.taken == m.given {
-			m.caller.scene.Fatal("no call was handed out")
+			m.caller.fixture.Fatal("no call was dispatched")
 		}
-		c := m.handed[m.taken%len(m.handed)]
+		c := m.dispatched[m.taken%len(m.dispatched)]
 		m.taken++
 		m.handle(c.to, answer, c.header.Reply(wire.KindResponse), c.stamp)
 		m.call(c.stamp.Slot)
@@ -98,7 +98,7 @@ func TestACallAllocatesNothing(t *testing.T) {
 		"keyed":            {instances: 3, window: 8, calls: 1, key: "k"},
 		"keyed and queued": {instances: 3, window: 1, calls: 100, key: "k"},
 	} {
-		if n := testing.AllocsPerRun(1000, newTreadmill(t, l).stepper()); n != 0 {
+		if n := testing.AllocsPerRun(1000, newLoadLoop(t, l).stepper()); n != 0 {
 			t.Errorf("%s: %v allocations per call", name, n)
 		}
 	}
@@ -107,7 +107,7 @@ func TestACallAllocatesNothing(t *testing.T) {
 func BenchmarkCall(b *testing.B) {
 	run := func(name string, n int, l load) {
 		b.Run(fmt.Sprintf("%s=%d", name, n), func(b *testing.B) {
-			step := newTreadmill(b, l).stepper()
+			step := newLoadLoop(b, l).stepper()
 			b.ReportAllocs()
 			for b.Loop() {
 				step()

@@ -3,7 +3,7 @@ package scheduler
 import "testing"
 
 func TestAResendTakesOverAPendingCall(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	p, former := s.provider(1, 9), s.caller(shop)
 	a := former.call("a")
 	c := former.resume(0)
@@ -15,7 +15,7 @@ func TestAResendTakesOverAPendingCall(t *testing.T) {
 }
 
 func TestACallInDoubtGoesToItsHolderWhateverTheWindow(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	idle, late, c := s.provider(1, 9), s.start(billing, 2, billingOffers...), s.caller(shop)
 	a := c.call("a", resent)
 	idle.answerProbe()
@@ -24,11 +24,11 @@ func TestACallInDoubtGoesToItsHolderWhateverTheWindow(t *testing.T) {
 	holder.answerProbe(c.idOf(a))
 	holder.serve("+a")
 	c.expect("a")
-	s.holdsNothing()
+	s.expectNoUsage()
 }
 
 func TestLaterCallsWithItsKeyWaitBehindACallInDoubt(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	p, c := s.provider(1, 9), s.caller(shop)
 	c.call("a", keyed("k"), resent)
 	b := c.call("b", keyed("k"))
@@ -38,13 +38,13 @@ func TestLaterCallsWithItsKeyWaitBehindACallInDoubt(t *testing.T) {
 }
 
 func TestAfterADepartureOnlyAnIdempotentCallInDoubtRunsAgain(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	p, c := s.provider(1, 9), s.caller(shop)
 	s.provider(2, 9).leave()
 	c.call("old", resent)
 	p.answerProbe()
 	c.expect("outcome_unknown?")
-	c.call("idempotent", resent, of(lookup))
+	c.call("idempotent", resent, toService(lookup))
 	p.answerProbe()
 	p.serve("+idempotent")
 	c.call("new", resent, func(m *message) { m.Epoch = s.Epoch() })
@@ -53,7 +53,7 @@ func TestAfterADepartureOnlyAnIdempotentCallInDoubtRunsAgain(t *testing.T) {
 }
 
 func TestAProviderThatResumesGetsItsCallsAgainInOrder(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	p, c := s.provider(1, 9), s.caller(shop)
 	c.call("a")
 	b := c.call("b")
@@ -67,18 +67,18 @@ func TestAProviderThatResumesGetsItsCallsAgainInOrder(t *testing.T) {
 	got := p.expect("+a CANCEL +c")
 	p.answer(got[0], got[2])
 	c.expect("d a c")
-	s.holdsNothing()
+	s.expectNoUsage()
 }
 
 func TestWhatMovesWhenAProviderDropsAndWhenItsSessionEnds(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	p, c := s.provider(1, 9), s.caller(shop)
 	c.call("once")
-	c.call("free", of(lookup))
-	c.call("k1", of(lookup), keyed("k"))
+	c.call("free", toService(lookup))
+	c.call("k1", toService(lookup), keyed("k"))
 	other := s.provider(2, 9)
 	p.drop()
-	c.call("k2", of(lookup), keyed("k"))
+	c.call("k2", toService(lookup), keyed("k"))
 	other.expect("+free")
 	c.expect("")
 	p.leave()
@@ -87,14 +87,14 @@ func TestWhatMovesWhenAProviderDropsAndWhenItsSessionEnds(t *testing.T) {
 }
 
 func TestTheEndOfACallersSessionCancelsItsCalls(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	p, c := s.provider(1, 1), s.caller(shop)
 	c.call("a")
 	c.call("b")
 	c.leave()
 	p.answer(p.expect("a CANCEL")[0])
 	p.expect("")
-	s.holdsNothing()
+	s.expectNoUsage()
 	if c.session.Attach(s, c, 0, nil) {
 		t.Error("an ended session took a connection")
 	}

@@ -11,22 +11,22 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 )
 
-// The apps that every scene has, and billing's services.
+// The apps that every fixture has, and billing's services.
 const (
-	billing, shop, batch uint16 = 2, 3, 4
+	billing, shop, reports uint16 = 2, 3, 4
 
 	charge, lookup, unserved int16 = 1, 2, 3 // lookup is idempotent
 )
 
 var (
-	roomy = Limits{Slots: 1 << 16, Bytes: 1 << 30, MaxPayload: 1000, InstanceBytes: 1 << 30, AppBytes: 1 << 30, AppRate: 1e9}
+	largeLimits = Limits{Slots: 1 << 16, Bytes: 1 << 30, MaxPayload: 1000, InstanceBytes: 1 << 30, AppBytes: 1 << 30, AppRate: 1e9}
 
 	billingServices = []fsm.Service{{Name: "charge", ID: charge}, {Name: "lookup", ID: lookup}, {Name: "refund", ID: unserved}}
 	billingOffers   = []fsm.Offer{{ID: charge}, {ID: lookup, Idempotent: true}}
 )
 
-// A scene is a core with its clients. It is the core's Batch.
-type scene struct {
+// A fixture is a scheduler with its clients. It is the scheduler's Batch.
+type fixture struct {
 	testing.TB
 	*Scheduler
 	now      time.Duration
@@ -34,63 +34,64 @@ type scene struct {
 	sessions uint64
 }
 
-func newScene(t testing.TB, limits Limits) *scene {
-	s := &scene{TB: t, Scheduler: New(limits), epoch: 1}
+func newFixture(t testing.TB, limits Limits) *fixture {
+	s := &fixture{TB: t, Scheduler: New(limits), epoch: 1}
 	s.apply(fsm.Change{Apps: []*fsm.App{
 		{Name: "billing", ID: billing, Services: billingServices},
 		{Name: "shop", ID: shop, MayCall: []string{"*"}},
-		{Name: "batch", ID: batch, MayCall: []string{"billing/ch*"}},
+		{Name: "reports", ID: reports, MayCall: []string{"billing/ch*"}},
 	}})
 	return s
 }
 
-func (s *scene) Now() time.Duration { return s.now }
+func (s *fixture) Now() time.Duration { return s.now }
 
-func (s *scene) Send(to Conn, f wire.Frame) {
+func (s *fixture) Send(to Conn, f wire.Frame) {
 	if p := to.(*peer); f != nil {
 		p.inbox = append(p.inbox, slices.Clone(f))
 	}
 }
 
-func (s *scene) apply(change fsm.Change) {
+func (s *fixture) apply(change fsm.Change) {
 	change.Epoch = s.epoch
 	s.Apply(s, change)
 }
 
-func (s *scene) pass(d time.Duration) {
+// advance moves the clock on and ticks.
+func (s *fixture) advance(d time.Duration) {
 	s.now += d
 	s.Tick(s)
 }
 
-func (s *scene) holdsNothing() {
+func (s *fixture) expectNoUsage() {
 	s.Helper()
 	if h := s.Usage(); h != (Usage{}) {
-		s.Errorf("the core still holds %+v", h)
+		s.Errorf("the scheduler still holds %+v", h)
 	}
 }
 
 // start makes a detached session.
-func (s *scene) start(app uint16, sn uint8, offers ...fsm.Offer) *Session {
+func (s *fixture) start(app uint16, sn uint8, offers ...fsm.Offer) *Session {
 	s.sessions++
 	s.apply(fsm.Change{Started: []*fsm.Session{{ID: s.sessions, AppID: app, Sn: sn, Services: offers}}})
 	return s.Session(s.sessions)
 }
 
-func (s *scene) caller(app uint16) *peer { return s.connect(s.start(app, 0), 0) }
+func (s *fixture) caller(app uint16) *peer { return s.connect(s.start(app, 0), 0) }
 
-func (s *scene) provider(sn uint8, window int) *peer {
+func (s *fixture) provider(sn uint8, window int) *peer {
 	return s.connect(s.start(billing, sn, billingOffers...), window)
 }
 
-func (s *scene) connect(session *Session, window int) *peer {
-	p := &peer{scene: s, session: session}
+func (s *fixture) connect(session *Session, window int) *peer {
+	p := &peer{fixture: s, session: session}
 	session.Attach(s, p, window, nil)
 	return p
 }
 
 // A peer is one connection of a client.
 type peer struct {
-	scene     *scene
+	fixture   *fixture
 	session   *Session
 	inbox     []wire.Frame
 	congested bool
@@ -99,19 +100,22 @@ type peer struct {
 
 func (p *peer) Congested() bool { return p.congested }
 
-func (p *peer) drop() { p.session.Detach(p.scene, p) }
+// drop closes the connection. The session goes on.
+func (p *peer) drop() { p.session.Detach(p.fixture, p) }
 
+// resume returns a new connection of the same session.
 func (p *peer) resume(window int) *peer {
-	next := p.scene.connect(p.session, window)
+	next := p.fixture.connect(p.session, window)
 	next.lastID = p.lastID
 	return next
 }
 
+// leave ends the session.
 func (p *peer) leave() {
 	if p.session.instance != nil {
-		p.scene.epoch++
+		p.fixture.epoch++
 	}
-	p.scene.apply(fsm.Change{Ended: []fsm.Ending{{Session: &fsm.Session{ID: p.session.id}}}})
+	p.fixture.apply(fsm.Change{Ended: []fsm.Ending{{Session: &fsm.Session{ID: p.session.id}}}})
 }
 
 // A message is a call's frame, taken apart.
@@ -122,13 +126,14 @@ type message struct {
 
 func (m message) frame() wire.Frame { return wire.AppendCall(nil, m.Header, &m.Envelope) }
 
+// An option changes a request before it is sent.
 type option func(*message)
 
-func keyed(key string) option { return func(m *message) { m.Key = []byte(key) } }
-func toSn(sn uint8) option    { return func(m *message) { m.ToSn = sn } }
-func of(service int16) option { return func(m *message) { m.Service = service } }
-func waiting(m *message)      { m.Flags |= wire.FlagWait }
-func resent(m *message)       { m.Flags |= wire.FlagRetry }
+func keyed(key string) option        { return func(m *message) { m.Key = []byte(key) } }
+func toSn(sn uint8) option           { return func(m *message) { m.ToSn = sn } }
+func toService(service int16) option { return func(m *message) { m.Service = service } }
+func waiting(m *message)             { m.Flags |= wire.FlagWait }
+func resent(m *message)              { m.Flags |= wire.FlagRetry }
 
 // request makes a call to billing/charge, on a slot of its own, with a second to live.
 func (p *peer) request(payload string, options ...option) message {
@@ -144,9 +149,9 @@ func (p *peer) request(payload string, options ...option) message {
 }
 
 func (p *peer) send(f wire.Frame) {
-	p.scene.Helper()
-	if err := p.session.Handle(p.scene, p, f); err != nil {
-		p.scene.Fatal(err)
+	p.fixture.Helper()
+	if err := p.session.Handle(p.fixture, p, f); err != nil {
+		p.fixture.Fatal(err)
 	}
 }
 
@@ -176,9 +181,9 @@ func (p *peer) answer(requests ...message) {
 
 // answerProbe takes the PROBE that comes next, and claims those calls.
 func (p *peer) answerProbe(held ...wire.CallID) {
-	p.scene.Helper()
+	p.fixture.Helper()
 	if len(p.inbox) == 0 || p.inbox[0].Header().Service != wire.OpProbe {
-		p.scene.Fatal("no PROBE came")
+		p.fixture.Fatal("no PROBE came")
 	}
 	var body []byte
 	for _, id := range held {
@@ -207,14 +212,14 @@ func (p *peer) take() (got []message) {
 // reads as its payload, with "+" in front for RETRY. An error reads as its code,
 // with "?" behind for maybe_ran.
 func (p *peer) expect(want string) []message {
-	p.scene.Helper()
+	p.fixture.Helper()
 	got := p.take()
 	var words []string
 	for _, m := range got {
 		words = append(words, m.word())
 	}
 	if text := strings.Join(words, " "); text != want {
-		p.scene.Fatalf("session %d got %q, want %q", p.session.id, text, want)
+		p.fixture.Fatalf("session %d got %q, want %q", p.session.id, text, want)
 	}
 	return got
 }
@@ -238,7 +243,7 @@ func (m message) word() string {
 
 // serve answers calls one at a time, which must come in that order.
 func (p *peer) serve(order string) {
-	p.scene.Helper()
+	p.fixture.Helper()
 	for word := range strings.FieldsSeq(order) {
 		p.answer(p.expect(word)...)
 	}

@@ -4,136 +4,150 @@ import (
 	"slices"
 
 	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/list"
 	"github.com/soe-router/soe/internal/wire"
 )
 
-// An instance is a session that has services. Its app's lock guards it.
+// An instance is a session that provides services. Its app's lock guards it.
 type instance struct {
-	// What a search for the least loaded reads comes first, side by side.
-	link     Conn // nil while detached
-	window   int
-	inFlight int
-	bytes    int // of the pending calls that are not abandoned
+	// The fields that leastLoaded reads come first, so that they share a cache line.
+	conn     Conn // nil while detached
+	window   int  // how many calls it takes at once
+	inFlight int  // the number of pending calls
+	bytes    int  // of the pending calls that are not abandoned
 	maxBytes int
 
 	session uint64
 	sn      uint8
-	offers  map[*service]bool // true if declared idempotent
-	pending list[*call]       // in the order handed out
-	queue   fairQueue         // calls that wait for this instance alone
-	ownTurn bool              // its queue goes before its services' queues next
-	calls   uint64
-	probe   probe
+	offers  map[*service]bool // its services, with true if declared idempotent
+	pending list.List[call]   // in the order dispatched
+	queue   fairQueue         // the calls that wait for this instance alone
+	// ownQueueFirst flips with each call that it takes from a queue; see popFor.
+	ownQueueFirst bool
+	answered      uint64 // counts its answers, for statistics
+	probe         probe
 }
 
-// open reports whether the instance takes new calls, now or when it has room.
-func (in *instance) open() bool { return in.link != nil && in.window > 0 }
+// accepting reports whether the instance takes new calls, now or when it has room.
+func (in *instance) accepting() bool { return in.conn != nil && in.window > 0 }
 
 func (in *instance) hasRoom() bool {
-	return in.link != nil && in.inFlight < in.window && in.bytes < in.maxBytes
+	return in.conn != nil && in.inFlight < in.window && in.bytes < in.maxBytes
 }
 
-func (in *instance) serves(svc *service) bool {
+// lessLoadedThan compares the shares of two windows that are in use, without dividing.
+func (in *instance) lessLoadedThan(other *instance) bool {
+	return int64(in.inFlight)*int64(other.window) < int64(other.inFlight)*int64(in.window)
+}
+
+func (in *instance) provides(svc *service) bool {
 	_, ok := in.offers[svc]
 	return ok
 }
 
+// addInstance adds the instance of a new session, which starts detached.
 func (a *app) addInstance(record *fsm.Session) *instance {
 	in := &instance{
-		session: record.ID, sn: record.Sn, maxBytes: a.core.limits.InstanceBytes,
+		session: record.ID, sn: record.Sn, maxBytes: a.scheduler.limits.InstanceBytes,
 		offers: make(map[*service]bool, len(record.Services)),
 	}
 	for _, offer := range record.Services {
 		svc := a.services[offer.ID]
 		in.offers[svc] = offer.Idempotent
-		svc.setServers(append(svc.servers, in))
+		svc.setProviders(append(svc.providers, in))
 	}
 	i, _ := slices.BinarySearchFunc(a.instances, in.sn, compareSn)
 	a.instances = slices.Insert(a.instances, i, in)
 	return in
 }
 
-func (svc *service) setServers(servers []*instance) {
-	svc.servers = servers
-	if len(servers) > 0 {
-		svc.idempotent = !slices.ContainsFunc(servers, func(in *instance) bool { return !in.offers[svc] })
+// setProviders replaces the providers, and works out whether the service is idempotent.
+func (svc *service) setProviders(providers []*instance) {
+	svc.providers = providers
+	if len(providers) > 0 {
+		svc.idempotent = !slices.ContainsFunc(providers, func(in *instance) bool { return !in.offers[svc] })
 	}
 }
 
-// connect sends an instance its pending calls again, in order (rule 6).
-func (a *app) connect(t Batch, in *instance, link Conn, window int) {
-	a.expire(t)
-	in.link, in.window = link, window
-	for c := range in.pending.all {
+// connect gives an instance a connection. A provider that resumes gets its
+// pending calls again, in order, except those that were given up meanwhile
+// (failover rule 6).
+func (a *app) connect(b Batch, in *instance, conn Conn, window int) {
+	a.expire(b)
+	in.conn, in.window = conn, window
+	for c := range in.pending.All {
 		if c.abandoned {
-			sendCancel(t, c, in)
-			a.forget(c)
+			sendCancel(b, c, in)
+			a.discard(c)
 		} else {
 			c.header.Flags |= wire.FlagRetry
-			a.send(t, c)
+			a.sendRequest(b, c)
 		}
 	}
 	in.probe.restart()
-	in.sendProbe(t)
-	a.review(t, in)
+	in.sendProbe(b)
+	a.rebalance(b, in)
 }
 
-// disconnect leaves an instance's pending calls waiting for it (rule 6), except
-// those that may run elsewhere as well (rule 8).
-func (a *app) disconnect(t Batch, in *instance) {
-	in.link = nil
-	for c := range in.pending.all {
-		if !c.abandoned && c.roams() {
+// disconnect takes an instance's connection away. A detached provider keeps its
+// pending calls (failover rule 6), except the idempotent ones that any instance
+// may run (failover rule 8).
+func (a *app) disconnect(b Batch, in *instance) {
+	in.conn = nil
+	for c := range in.pending.All {
+		if !c.abandoned && c.reroutable() {
 			a.reroute(c)
 		}
 	}
-	a.stopAsking(t, in, (*call).roams)
-	a.review(t, in)
+	a.stopProbing(b, in, (*call).reroutable)
+	a.rebalance(b, in)
 }
 
-// review reconsiders the calls that a change of the instance's connection or
-// window can affect.
-func (a *app) review(t Batch, in *instance) {
-	if !in.open() {
+// rebalance places anew the waiting calls that a change of the instance's
+// connection or window can affect.
+func (a *app) rebalance(b Batch, in *instance) {
+	if !in.accepting() {
 		in.queue.drainTo(&a.ready)
 		return
 	}
-	a.feed(t, in)
-	a.ready.takeAll(&a.parked)
+	a.fillWindow(b, in)
+	a.ready.TakeAll(&a.unroutable)
 }
 
-// removeInstance follows a departure, which began the given epoch.
-func (a *app) removeInstance(t Batch, in *instance, epoch uint32) {
+// removeInstance removes an instance whose session has ended, which began the
+// given epoch. It may have run its pending calls, so they fail with
+// outcome_unknown (failover rule 6), unless they are idempotent (failover rule 8).
+func (a *app) removeInstance(b Batch, in *instance, epoch uint32) {
 	a.lastDeparture = epoch
-	in.link = nil
-	for c := range in.pending.all {
+	in.conn = nil
+	for c := range in.pending.All {
 		if !c.abandoned && c.idempotent() {
 			a.reroute(c)
 			continue
 		}
 		if !c.abandoned {
-			a.fail(t, c, wire.Errorf(wire.CodeOutcomeUnknown, "instance %d of app %q had the call when its session ended", in.sn, a.name))
+			a.fail(b, c, wire.Errorf(wire.CodeOutcomeUnknown, "instance %d of app %q had the call when its session ended", in.sn, a.name))
 		}
-		a.forget(c)
+		a.discard(c)
 	}
-	a.stopAsking(t, in, func(*call) bool { return true })
+	a.stopProbing(b, in, func(*call) bool { return true })
 	in.queue.drainTo(&a.ready)
 
-	isIt := func(other *instance) bool { return other == in }
-	a.instances = slices.DeleteFunc(a.instances, isIt)
+	departed := func(other *instance) bool { return other == in }
+	a.instances = slices.DeleteFunc(a.instances, departed)
 	for svc := range in.offers {
-		svc.setServers(slices.DeleteFunc(svc.servers, isIt))
+		svc.setProviders(slices.DeleteFunc(svc.providers, departed))
 	}
-	for svc := range a.backlog.all {
-		if len(svc.servers) == 0 && in.serves(svc) {
-			svc.queue.drainTo(&a.ready) // only those with WAIT come back
+	for svc := range a.queuedServices.All {
+		if len(svc.providers) == 0 && in.provides(svc) {
+			svc.queue.drainTo(&a.ready) // placing them again fails those without WAIT
 		}
 	}
 }
 
-// reroute takes a pending call from its instance, which may have run it.
+// reroute takes a pending call from its instance, which may have run it, and routes it again.
 func (a *app) reroute(c *call) {
-	a.takeBack(c)
+	a.undispatch(c)
 	c.header.Flags |= wire.FlagRetry
 	a.route(c)
 }

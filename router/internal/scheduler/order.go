@@ -4,141 +4,154 @@ import (
 	"hash/fnv"
 	"sync"
 
+	"github.com/soe-router/soe/internal/list"
 	"github.com/soe-router/soe/internal/wire"
 )
 
-// Order by key rests on two things. A lane lets one caller's calls with a key
-// leave the router only in the order sent. A flow keeps the key at one instance
-// while any call with it is pending there.
+// Order by key rests on two things. A keyQueue lets one caller's calls with a
+// key leave the router only in the order sent. A keyAffinity keeps the key at
+// one instance while any call with it is pending there.
 //
 // A key is known by its hash alone. Two that collide are treated as one, which
 // only orders more than was asked.
 
-type laneID struct {
+type keyQueueID struct {
 	caller uint64
 	key    uint64
 }
 
-// A lane is one caller's calls with one key that have not been handed out. Only
-// its head can be placed, once it is out of doubt.
-type lane struct {
+// A keyQueue holds one caller's calls with one key that have not been
+// dispatched. Only its head can be placed, once that is out of doubt. The head
+// is kept apart because its node is needed for whichever list it waits in.
+type keyQueue struct {
 	head *call
-	rest list[*call]
+	rest list.List[call]
 }
 
-// A flow exists while calls with its key are pending.
-type flow struct {
+// A keyAffinity ties a key to an instance. It exists while calls with the key are pending.
+type keyAffinity struct {
 	instance *instance
 	pending  int
 	// split says that a failover left the key's calls at several instances.
 	split bool
-	// waiters cannot go to instance. They wait for the flow to end, and so do all
-	// later calls, or it might never.
-	waiters list[*call]
+	// waiters cannot go to instance, so they wait for the affinity to end. All
+	// later calls wait too, or it might never end.
+	waiters list.List[call]
 }
 
 var (
-	lanePool = sync.Pool{New: func() any { return new(lane) }}
-	flowPool = sync.Pool{New: func() any { return new(flow) }}
+	keyQueuePool = sync.Pool{New: func() any { return new(keyQueue) }}
+	affinityPool = sync.Pool{New: func() any { return new(keyAffinity) }}
 )
 
-// enterLane puts a new call last. One that is sent again goes back to its place
-// among the caller's MessageIds.
-func (a *app) enterLane(c *call) {
-	id := laneID{c.id.Caller, c.key}
-	l := a.lanes[id]
-	if l == nil {
-		l = lanePool.Get().(*lane)
-		a.lanes[id], c.lane = l, l
-		a.lead(c)
+// enterKeyQueue puts a new call last in the queue of its key. A call that is
+// sent again goes back to its place among the caller's MessageIds.
+func (a *app) enterKeyQueue(c *call) {
+	id := keyQueueID{c.id.Caller, c.key}
+	q := a.keyQueues[id]
+	if q == nil {
+		q = keyQueuePool.Get().(*keyQueue)
+		a.keyQueues[id], c.keyQueue = q, q
+		a.makeHead(c)
 		return
 	}
-	c.lane = l
-	at := l.rest.last
-	for at != nil && c.precedes(at.value) {
-		at = at.prev
+	c.keyQueue = q
+	prev := q.rest.Back()
+	for prev != nil && c.precedes(prev) {
+		prev = prev.node.Prev()
 	}
-	if at != nil || !c.precedes(l.head) {
-		l.rest.insertAfter(at, &c.node)
-		return
+	switch {
+	case prev != nil:
+		q.rest.InsertAfter(&prev.node, &c.node, c)
+	case !c.precedes(q.head):
+		q.rest.PushFront(&c.node, c)
+	default:
+		q.head.unlink()
+		q.rest.PushFront(&q.head.node, q.head)
+		a.makeHead(c)
 	}
-	l.head.unlink()
-	l.rest.insertAfter(nil, &l.head.node)
-	a.lead(c)
 }
 
+// precedes reports whether c is a resend of a call that was made before other.
+// MessageIds wrap, so they are compared by their difference.
 func (c *call) precedes(other *call) bool {
 	return c.header.Flags&wire.FlagRetry != 0 && int32(c.id.MessageID-other.id.MessageID) < 0
 }
 
-// lead makes c the head of its lane.
-func (a *app) lead(c *call) {
-	c.lane.head = c
+// makeHead makes c the head of its key's queue, and ready unless it is in doubt.
+func (a *app) makeHead(c *call) {
+	c.keyQueue.head = c
 	if c.doubt == nil {
-		a.ready.pushBack(&c.node)
+		a.makeReady(c)
 	}
 }
 
-func (a *app) leaveLane(c *call) {
-	l := c.lane
-	c.lane = nil
+// leaveKeyQueue takes the call out of its key's queue, if it is in one. If it
+// was the head, the next call follows.
+func (a *app) leaveKeyQueue(c *call) {
+	q := c.keyQueue
+	c.keyQueue = nil
 	switch {
-	case l == nil:
-	case l.head != c:
-		c.node.remove()
-	case l.rest.first != nil:
-		a.lead(l.rest.first.remove())
+	case q == nil:
+	case q.head != c:
+		c.node.Remove()
+	case q.rest.Len() > 0:
+		a.makeHead(q.rest.PopFront())
 	default:
-		delete(a.lanes, laneID{c.id.Caller, c.key})
-		l.head = nil
-		lanePool.Put(l)
+		delete(a.keyQueues, keyQueueID{c.id.Caller, c.key})
+		q.head = nil
+		keyQueuePool.Put(q)
 	}
 }
 
-// flow returns the flow of the call's key, or nil.
-func (a *app) flow(c *call) *flow {
+// affinity returns the affinity of the call's key, or nil.
+func (a *app) affinity(c *call) *keyAffinity {
 	if !c.keyed {
 		return nil
 	}
-	return a.flows[c.key]
+	return a.affinities[c.key]
 }
 
-// admits reports whether c can follow the key's pending calls.
-func (f *flow) admits(c *call) bool {
-	in := f.instance
-	return !f.split && f.waiters.first == nil && in.open() && in.serves(c.service) &&
+// admits reports whether c can follow the key's pending calls to their instance.
+func (k *keyAffinity) admits(c *call) bool {
+	in := k.instance
+	return !k.split && k.waiters.Len() == 0 && in.accepting() && in.provides(c.service) &&
 		(c.header.ToSn == 0 || c.header.ToSn == in.sn)
 }
 
-func (a *app) enterFlow(c *call, in *instance) {
-	f := a.flows[c.key]
-	if f == nil {
-		f = flowPool.Get().(*flow)
-		a.flows[c.key], f.instance = f, in
+// holdAffinity counts a keyed call as pending at an instance.
+func (a *app) holdAffinity(c *call, in *instance) {
+	k := a.affinities[c.key]
+	if k == nil {
+		k = affinityPool.Get().(*keyAffinity)
+		a.affinities[c.key], k.instance = k, in
 	}
-	f.split = f.split || f.instance != in
-	f.pending++
+	k.split = k.split || k.instance != in
+	k.pending++
 }
 
-func (a *app) leaveFlow(c *call) {
-	f := a.flows[c.key]
-	if f.pending--; f.pending > 0 {
+// releaseAffinity undoes holdAffinity. The key's last pending call ends the
+// affinity, and the calls that waited for that are placed anew.
+func (a *app) releaseAffinity(c *call) {
+	k := a.affinities[c.key]
+	k.pending--
+	if k.pending > 0 {
 		return
 	}
-	a.ready.takeAll(&f.waiters)
-	delete(a.flows, c.key)
-	*f = flow{}
-	flowPool.Put(f)
+	a.ready.TakeAll(&k.waiters)
+	delete(a.affinities, c.key)
+	*k = keyAffinity{}
+	affinityPool.Put(k)
 }
 
-// rendezvous returns the open server that scores highest for the key, or nil.
-// The score depends on the instance's number alone, so a key returns to a
-// provider that restarts, and every leader chooses alike.
+// rendezvous chooses an accepting provider for a key by rendezvous hashing, or
+// returns nil. A score depends only on the key and the instance's number, so a
+// key returns to a provider that restarts, and every leader chooses alike.
 func (svc *service) rendezvous(key uint64) *instance {
 	var best *instance
 	var bestScore uint64
-	for _, in := range svc.servers {
-		if score := mix(key + uint64(in.sn)*0x9e3779b97f4a7c15); in.open() && (best == nil || score > bestScore) {
+	for _, in := range svc.providers {
+		if score := mix(key + uint64(in.sn)*0x9e3779b97f4a7c15); in.accepting() && (best == nil || score > bestScore) {
 			best, bestScore = in, score
 		}
 	}

@@ -2,118 +2,132 @@ package scheduler
 
 import "github.com/soe-router/soe/internal/wire"
 
-// route lets a call that is not in doubt go on its way.
+// route has a call that is not in doubt placed: at once, or after the caller's
+// earlier calls with its key.
 func (a *app) route(c *call) {
 	if c.keyed {
-		a.enterLane(c)
+		a.enterKeyQueue(c)
 	} else {
-		a.ready.pushBack(&c.node)
+		a.makeReady(c)
 	}
 }
 
-// place hands a ready call to an instance, or makes it wait, or fails it.
+// makeReady has the call placed before the app's lock is released.
+func (a *app) makeReady(c *call) { a.ready.PushBack(&c.node, c) }
+
+// place dispatches a ready call to an instance, or makes it wait, or fails it.
 //
 // A queue has calls only while no instance that could take them has room, so a
 // call that finds room overtakes none.
-func (a *app) place(t Batch, c *call) {
-	if a.holdBack(t, c) {
+func (a *app) place(b Batch, c *call) {
+	if !c.dispatchable(b) {
+		a.holdBack(b, c)
 		return
 	}
 	if c.service == nil {
 		c.service = a.services[c.header.Service]
 	}
 	svc := c.service
-	if err := a.unservable(c); err != nil {
+	if err := a.checkProviders(c); err != nil {
+		// A call with a key or with WAIT waits for a provider. It does so in its
+		// service's queue if any provider will do.
 		switch {
 		case !c.keyed && c.header.Flags&wire.FlagWait == 0:
-			a.fail(t, c, err)
+			a.fail(b, c, err)
 			return
 		case svc == nil || c.pinned():
-			a.parked.pushBack(&c.node)
+			a.unroutable.PushBack(&c.node, c)
 			return
 		}
 	}
 	if c.pinned() {
-		a.placePinned(t, c)
+		a.placePinned(b, c)
 		return
 	}
 	if svc.queue.empty() {
-		if in := svc.leastLoaded(); in != nil {
-			a.hand(t, c, in)
+		in := svc.leastLoaded()
+		if in != nil {
+			a.dispatch(b, c, in)
 			return
 		}
 	}
 	svc.queue.push(c)
-	if svc.turn.list == nil {
-		a.backlog.pushBack(&svc.turn)
+	if svc.node.List() == nil {
+		a.queuedServices.PushBack(&svc.node, svc)
 	}
 }
 
-// holdBack deals with a call that must not be handed out now.
-func (a *app) holdBack(t Batch, c *call) bool {
-	switch {
-	case c.deadline <= t.Now():
-		a.failLate(t, c)
-	case c.link.Congested():
-		a.stalled.pushBack(&c.node)
-	default:
-		return false
+// dispatchable reports whether the call has time left and its caller can take the answer.
+func (c *call) dispatchable(b Batch) bool { return c.deadline > b.Now() && !c.conn.Congested() }
+
+// holdBack fails a call that is not dispatchable if it has expired, and
+// otherwise keeps it until the next tick.
+func (a *app) holdBack(b Batch, c *call) {
+	if c.deadline <= b.Now() {
+		a.failExpired(b, c)
+	} else {
+		a.congested.PushBack(&c.node, c)
 	}
-	return true
 }
 
-// unservable says why no session, connected or not, could take the call.
-func (a *app) unservable(c *call) *wire.Error {
+// checkProviders returns an error if no instance, connected or not, could take the call.
+func (a *app) checkProviders(c *call) *wire.Error {
 	if sn := c.header.ToSn; sn != 0 {
-		if in := a.instance(sn); in == nil {
+		switch in := a.instance(sn); {
+		case in == nil:
 			return wire.Errorf(wire.CodeNotFound, "app %q has no instance %d", a.name, sn)
-		} else if !in.serves(c.service) {
+		case !in.provides(c.service):
 			return wire.Errorf(wire.CodeNoService, "instance %d of app %q does not provide the service", sn, a.name)
 		}
 		return nil
 	}
-	if len(a.instances) == 0 {
+	switch {
+	case len(a.instances) == 0:
 		return wire.Errorf(wire.CodeNotFound, "app %q has no provider online", a.name)
-	} else if c.service == nil || len(c.service.servers) == 0 {
+	case c.service == nil || len(c.service.providers) == 0:
 		return wire.Errorf(wire.CodeNoService, "no instance of app %q provides the service", a.name)
 	}
 	return nil
 }
 
-func (a *app) placePinned(t Batch, c *call) {
+// placePinned places a call that is for one instance: the one where calls with
+// its key are pending, or else the one that it names, or else the one that its
+// key hashes to.
+func (a *app) placePinned(b Batch, c *call) {
 	var in *instance
-	if f := a.flow(c); f != nil {
-		if !f.admits(c) {
-			f.waiters.pushBack(&c.node)
-			return
-		}
-		in = f.instance
-	} else if c.header.ToSn != 0 {
+	switch affinity := a.affinity(c); {
+	case affinity != nil && !affinity.admits(c):
+		affinity.waiters.PushBack(&c.node, c)
+		return
+	case affinity != nil:
+		in = affinity.instance
+	case c.header.ToSn != 0:
 		in = a.instance(c.header.ToSn)
-	} else {
+	default:
 		in = c.service.rendezvous(c.key)
 	}
 	switch {
 	case in == nil:
-		a.parked.pushBack(&c.node)
+		a.unroutable.PushBack(&c.node, c)
 	case in.hasRoom():
-		a.hand(t, c, in)
+		a.dispatch(b, c, in)
 	default:
 		in.queue.push(c)
 	}
 }
 
-// leastLoaded returns the server with the smallest share of its window in use,
+// leastLoaded chooses the provider with the smallest share of its window in use,
 // or nil if none has room. Starting after the last choice spreads the ties.
 func (svc *service) leastLoaded() *instance {
 	var best *instance
 	i := svc.cursor
-	for range svc.servers {
-		if i++; i >= len(svc.servers) {
+	for range svc.providers {
+		i++
+		if i >= len(svc.providers) {
 			i = 0
 		}
-		in := svc.servers[i]
-		if !in.hasRoom() || best != nil && int64(in.inFlight)*int64(best.window) >= int64(best.inFlight)*int64(in.window) {
+		in := svc.providers[i]
+		if !in.hasRoom() || best != nil && !in.lessLoadedThan(best) {
 			continue
 		}
 		best, svc.cursor = in, i
@@ -124,73 +138,78 @@ func (svc *service) leastLoaded() *instance {
 	return best
 }
 
-// feed fills an instance's room from the queues.
-func (a *app) feed(t Batch, in *instance) {
+// fillWindow dispatches queued calls to an instance for as long as it has room.
+func (a *app) fillWindow(b Batch, in *instance) {
 	for in.hasRoom() {
-		c := a.next(in)
+		c := a.popFor(in)
 		if c == nil {
 			return
 		}
-		if a.holdBack(t, c) {
-			continue
+		switch affinity := a.affinity(c); {
+		case !c.dispatchable(b):
+			a.holdBack(b, c)
+		case affinity != nil && (affinity.instance != in || !affinity.admits(c)):
+			a.makeReady(c) // its key went elsewhere while it waited
+		default:
+			a.dispatch(b, c, in)
 		}
-		if f := a.flow(c); f != nil && (f.instance != in || !f.admits(c)) {
-			a.ready.pushBack(&c.node) // its key went elsewhere while it waited
-			continue
-		}
-		a.hand(t, c, in)
 	}
 }
 
-// next takes the instance's own queue and its services' queues in turn.
-func (a *app) next(in *instance) *call {
-	if in.ownTurn = !in.ownTurn; in.ownTurn && !in.queue.empty() {
+// popFor removes and returns the next call that the instance can take, or nil.
+// It alternates between the instance's own queue and those of its services, and
+// goes round robin over the latter.
+func (a *app) popFor(in *instance) *call {
+	in.ownQueueFirst = !in.ownQueueFirst
+	if in.ownQueueFirst && !in.queue.empty() {
 		return in.queue.pop()
 	}
-	for svc := range a.backlog.all {
+	for svc := range a.queuedServices.All {
 		if svc.queue.empty() {
-			svc.turn.remove()
-		} else if in.serves(svc) {
-			a.backlog.moveToBack(&svc.turn)
+			svc.node.Remove()
+		} else if in.provides(svc) {
+			a.queuedServices.MoveToBack(&svc.node, svc)
 			return svc.queue.pop()
 		}
 	}
 	return in.queue.pop()
 }
 
-// hand makes the call pending at a connected instance.
-func (a *app) hand(t Batch, c *call, in *instance) {
+// dispatch sends the call to a connected instance, and makes it pending there.
+func (a *app) dispatch(b Batch, c *call, in *instance) {
 	if c.keyed {
-		a.leaveLane(c)
-		a.enterFlow(c, in)
+		a.leaveKeyQueue(c)
+		a.holdAffinity(c, in)
 	}
-	if c.patience != 0 {
-		a.startClock(t, c)
+	if c.timeout != 0 {
+		a.startTimeout(b, c)
 	}
 	c.instance = in
-	in.pending.pushBack(&c.node)
+	in.pending.PushBack(&c.node, c)
 	in.inFlight++
 	in.bytes += len(c.frame)
-	a.send(t, c)
+	a.sendRequest(b, c)
 }
 
-// takeBack undoes hand.
-func (a *app) takeBack(c *call) {
+// undispatch takes a pending call from its instance, and frees the room and the
+// key that it held there.
+func (a *app) undispatch(c *call) {
 	in := c.instance
 	c.instance = nil
-	c.node.remove()
+	c.node.Remove()
 	in.inFlight--
 	in.bytes -= len(c.frame)
 	if c.keyed {
-		a.leaveFlow(c)
+		a.releaseAffinity(c)
 	}
 }
 
-func (a *app) send(t Batch, c *call) {
+// sendRequest sends a pending call to its instance, with the time that it has left.
+func (a *app) sendRequest(b Batch, c *call) {
 	h := c.header
 	h.ToSn = c.instance.sn
 	c.frame.SetHeader(h)
-	c.frame.SetStamp(c.stamp(t))
-	a.in.count(c.payload)
-	t.Send(c.instance.link, c.frame)
+	c.frame.SetStamp(c.stamp(b))
+	a.in.count(c.payloadSize)
+	b.Send(c.instance.conn, c.frame)
 }

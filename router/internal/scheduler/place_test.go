@@ -10,7 +10,7 @@ import (
 )
 
 func TestACallGoesToTheSmallestShareOfAWindow(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	small, large, c := s.provider(1, 10), s.provider(2, 30), s.caller(shop)
 	for range 20 {
 		c.call("x")
@@ -26,7 +26,7 @@ func TestACallGoesToTheSmallestShareOfAWindow(t *testing.T) {
 }
 
 func TestTiesAreSpreadEvenly(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	providers, c := []*peer{s.provider(1, 8), s.provider(2, 8), s.provider(3, 8)}, s.caller(shop)
 	var counts [3]int
 	for range 30 {
@@ -43,18 +43,18 @@ func TestTiesAreSpreadEvenly(t *testing.T) {
 }
 
 func TestACallGoesOnlyToAnInstanceThatServesIt(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	both, other, c := s.provider(1, 1), s.connect(s.start(billing, 2, fsm.Offer{ID: lookup}), 9), s.caller(shop)
 	c.call("a")
 	c.call("b")
-	c.call("c", of(lookup))
+	c.call("c", toService(lookup))
 	other.expect("c")
 	both.serve("a b")
 }
 
 func TestTheQueueTakesAppsInTurnAndThenTheirSessions(t *testing.T) {
-	s := newScene(t, roomy)
-	p, greedy, modest, other := s.provider(1, 0), s.caller(shop), s.caller(shop), s.caller(batch)
+	s := newFixture(t, largeLimits)
+	p, greedy, modest, other := s.provider(1, 0), s.caller(shop), s.caller(shop), s.caller(reports)
 	for i := range 4 {
 		greedy.call(fmt.Sprint("g", i))
 	}
@@ -65,11 +65,11 @@ func TestTheQueueTakesAppsInTurnAndThenTheirSessions(t *testing.T) {
 	}
 	p.session.SetWindow(s, p, 1)
 	p.serve("g0 b0 m0 b1 g1 b2 m1 g2 g3")
-	s.holdsNothing()
+	s.expectNoUsage()
 }
 
 func TestCallsForOneInstanceAndForAnyTakeTurns(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	p, c := s.provider(1, 1), s.caller(shop)
 	c.call("first")
 	for range 2 {
@@ -82,7 +82,7 @@ func TestCallsForOneInstanceAndForAnyTakeTurns(t *testing.T) {
 }
 
 func TestACancelledCallKeepsItsInstancesCreditUntilAnswered(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	p, c := s.provider(1, 1), s.caller(shop)
 	a := c.call("a")
 	c.call("b")
@@ -91,11 +91,11 @@ func TestACancelledCallKeepsItsInstancesCreditUntilAnswered(t *testing.T) {
 	p.answer(p.expect("a CANCEL")[0])
 	p.serve("b")
 	c.expect("b")
-	s.holdsNothing()
+	s.expectNoUsage()
 }
 
 func TestANewCallOnASlotCancelsTheOneBefore(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	p, c := s.provider(1, 9), s.caller(shop)
 	a := c.call("a")
 	c.call("b", func(m *message) { m.Slot = a.Slot })
@@ -103,13 +103,13 @@ func TestANewCallOnASlotCancelsTheOneBefore(t *testing.T) {
 	got := p.expect("a CANCEL b")
 	p.answer(got[0], got[2])
 	c.expect("b")
-	s.holdsNothing()
+	s.expectNoUsage()
 }
 
 func TestBytesAtAnInstanceCloseItsWindow(t *testing.T) {
-	limits := roomy
+	limits := largeLimits
 	limits.InstanceBytes = 10
-	s := newScene(t, limits)
+	s := newFixture(t, limits)
 	p, c := s.provider(1, 9), s.caller(shop)
 	c.call("a")
 	c.call("b")
@@ -117,24 +117,24 @@ func TestBytesAtAnInstanceCloseItsWindow(t *testing.T) {
 }
 
 func TestACongestedCallersCallsAreHeldBack(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	p, slow, other := s.provider(1, 9), s.caller(shop), s.caller(shop)
 	slow.congested = true
 	slow.call("held")
 	other.call("free")
-	s.pass(time.Millisecond)
+	s.advance(time.Millisecond)
 	p.expect("free")
 	slow.congested = false
-	s.pass(time.Millisecond)
+	s.advance(time.Millisecond)
 	p.expect("held")
 }
 
 func TestWaitOutlastsTheLackOfAProvider(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	c := s.caller(shop)
 	c.call("a", waiting)
 	c.call("b", keyed("k"))
-	s.pass(400 * time.Millisecond)
+	s.advance(400 * time.Millisecond)
 	if got := s.provider(1, 9).expect("a b"); got[0].Timeout != 600 {
 		t.Errorf("after 400 of 1000 ms the call has %d left", got[0].Timeout)
 	}
@@ -142,7 +142,7 @@ func TestWaitOutlastsTheLackOfAProvider(t *testing.T) {
 }
 
 func TestAKeyStaysWhereItsCallsArePending(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	first, c := s.provider(1, 99), s.caller(shop)
 	callKeys := func() {
 		for i := range 20 {
@@ -161,9 +161,9 @@ func TestAKeyStaysWhereItsCallsArePending(t *testing.T) {
 }
 
 func TestClientsCannotSpeakAsOthers(t *testing.T) {
-	s := newScene(t, roomy)
-	p, c, bystander := s.provider(7, 9), s.caller(shop), s.caller(batch)
-	spoof := func(m *message) { m.FromID, m.FromSn, m.Caller = batch, 9, bystander.session.id }
+	s := newFixture(t, largeLimits)
+	p, c, bystander := s.provider(7, 9), s.caller(shop), s.caller(reports)
+	spoof := func(m *message) { m.FromID, m.FromSn, m.Caller = reports, 9, bystander.session.id }
 	c.call("a", spoof)
 	c.cancel(c.call("b", spoof))
 	got := p.expect("a b CANCEL")
@@ -174,7 +174,7 @@ func TestClientsCannotSpeakAsOthers(t *testing.T) {
 	}
 
 	answer := got[0]
-	answer.Header = wire.Header{FromID: 77, FromSn: 77, ToID: batch, Service: wire.ServiceNotFound, Kind: wire.KindResponse, MessageID: answer.MessageID}
+	answer.Header = wire.Header{FromID: 77, FromSn: 77, ToID: reports, Service: wire.ServiceNotFound, Kind: wire.KindResponse, MessageID: answer.MessageID}
 	answer.Epoch, answer.Key = 77, []byte("key")
 	p.send(answer.frame())
 	want := wire.Header{FromID: billing, FromSn: 7, ToID: shop, Service: charge, Kind: wire.KindResponse, MessageID: answer.MessageID}
@@ -185,7 +185,7 @@ func TestClientsCannotSpeakAsOthers(t *testing.T) {
 }
 
 func TestOnlyTheInstanceThatHasACallCanAnswerIt(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	former, other, c := s.provider(1, 9), s.provider(2, 9), s.caller(shop)
 	c.call("a", toSn(1))
 	got := former.expect("a")
@@ -196,5 +196,5 @@ func TestOnlyTheInstanceThatHasACallCanAnswerIt(t *testing.T) {
 	c.expect("")
 	p.answer(got[0], got[0])
 	c.expect("a")
-	s.holdsNothing()
+	s.expectNoUsage()
 }

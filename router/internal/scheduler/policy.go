@@ -4,16 +4,16 @@ import "strings"
 
 // A Policy is an app's may_call list, arranged for a look-up on every call.
 type Policy struct {
-	entries    []string
-	everything bool
+	entries    []string            // the list as it was given
+	everything bool                // whether it has the entry "*"
 	patterns   map[string][]string // of services, by app
 }
 
 func newPolicy(mayCall []string) *Policy {
 	p := &Policy{entries: mayCall, patterns: make(map[string][]string)}
 	for _, entry := range mayCall {
-		app, pattern, some := strings.Cut(entry, "/")
-		if !some {
+		app, pattern, hasPattern := strings.Cut(entry, "/")
+		if !hasPattern {
 			pattern = "*"
 		}
 		p.everything = p.everything || entry == "*"
@@ -24,8 +24,8 @@ func newPolicy(mayCall []string) *Policy {
 
 // Policy returns the current may_call list of the app with the id, which
 // allows nothing if there is no such app.
-func (c *Scheduler) Policy(id uint16) *Policy {
-	if a := c.app(id); a != nil {
+func (s *Scheduler) Policy(id uint16) *Policy {
+	if a := s.app(id); a != nil {
 		return a.policy.Load()
 	}
 	return new(Policy)
@@ -54,11 +54,14 @@ func match(pattern, name string) bool {
 	if !ok || !wild {
 		return ok && name == ""
 	}
+	// Taking the first occurrence of each middle part leaves the most for the rest.
 	for {
-		if part, pattern, wild = strings.Cut(pattern, "*"); !wild {
+		part, pattern, wild = strings.Cut(pattern, "*")
+		if !wild {
 			return strings.HasSuffix(name, part)
 		}
-		if _, name, ok = strings.Cut(name, part); !ok {
+		_, name, ok = strings.Cut(name, part)
+		if !ok {
 			return false
 		}
 	}

@@ -23,13 +23,13 @@ func TestAPolicyAllowsOnlyWhatItLists(t *testing.T) {
 			t.Errorf("%+v: covers is %v and allows is %v", test, covers, allows)
 		}
 	}
-	if New(roomy).Policy(9).Covers("mail") {
+	if New(largeLimits).Policy(9).Covers("mail") {
 		t.Error("an app that does not exist may call another")
 	}
 }
 
 func TestAChangeOfPolicyAppliesToTheNextCall(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	p, c := s.provider(1, 9), s.caller(shop)
 	c.call("a")
 	s.apply(fsm.Change{Apps: []*fsm.App{{Name: "shop", ID: shop}}})

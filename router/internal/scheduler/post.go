@@ -7,56 +7,63 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 )
 
-// A Committer commits posts.
+// A Committer stores posts in the replicated state, and then calls
+// [PendingPost.Answer] for each.
 type Committer interface {
 	// Enqueue is given each session's posts in the order sent, and must commit them
-	// in that order. It copies the message, and neither blocks nor calls the core.
-	Enqueue(ticket *PendingPost, post mailbox.Post)
+	// in that order. It copies the message, and neither blocks nor calls the scheduler.
+	Enqueue(pending *PendingPost, post mailbox.Post)
 }
 
-// SetCommitter lets the core take posts. It must be called before any frame is handled.
-func (c *Scheduler) SetCommitter(m Committer) { c.committer = m }
+// SetCommitter lets the scheduler take posts. It must be called before any frame is handled.
+func (s *Scheduler) SetCommitter(c Committer) { s.committer = c }
 
 // A PendingPost is a post that awaits its commit. Each copy of a resent post has its
 // own, since it is the replicated state that tells them apart.
 type PendingPost struct {
 	caller *Session
-	link   Conn
+	conn   Conn
 	header wire.Header
 	slot   uint16
-	held   int64        // of its app's memory
-	credit atomic.Int64 // of its session's bytes, until the caller gives it up
+	// held is what it counts against its app's memory, until it is answered.
+	held int64
+	// credit is what it counts against its session's bytes, until it is answered
+	// or the caller gives it up.
+	credit atomic.Int64
 }
 
-// post is request for a frame with FlagDurable. The session's lock is held.
-func (s *Session) post(t Batch, link Conn, size int, h wire.Header, e *wire.Envelope) error {
-	if s.choked {
+// handlePost checks a request with FlagDurable and passes it to the committer.
+// s.mu must be held.
+func (s *Session) handlePost(b Batch, conn Conn, size int, h wire.Header, e *wire.Envelope) error {
+	if s.throttled {
 		return nil
 	}
 	h.FromID, h.FromSn, e.Caller = s.app.id, s.sn, s.id
 	s.app.out.count(len(e.Payload))
-	refusal := s.claimSlot(t, h, e, nil)
-	if s.releasePost(e.Slot); refusal == nil {
+	refusal := s.claimSlot(b, h, e, nil)
+	s.releasePost(e.Slot)
+	if refusal == nil {
 		refusal = s.checkPost(h, e)
 	}
 	if refusal != nil {
-		s.refuse(t, link, h, e.Stamp, refusal)
+		s.refuse(b, conn, h, e.Stamp, refusal)
 		return nil
 	}
-	if s.app.spend(t, size) != nil {
-		s.choked = true // a refusal would let the next post overtake this one
+	overLimit := s.app.reserve(b, size)
+	if overLimit != nil {
+		s.throttled = true // a refusal would let the next post overtake this one
 		return ErrSlow
 	}
 
-	ticket := &PendingPost{caller: s, link: link, header: h, slot: e.Slot, held: int64(size + callOverhead)}
-	ticket.credit.Store(int64(len(e.Payload)))
+	pending := &PendingPost{caller: s, conn: conn, header: h, slot: e.Slot, held: int64(size + callOverhead)}
+	pending.credit.Store(int64(len(e.Payload)))
 	s.bytes.Add(int64(len(e.Payload)))
-	s.app.held.Add(ticket.held)
-	for len(s.tickets) <= int(e.Slot) {
-		s.tickets = append(s.tickets, nil)
+	s.app.heldBytes.Add(pending.held)
+	for len(s.posts) <= int(e.Slot) {
+		s.posts = append(s.posts, nil)
 	}
-	s.tickets[e.Slot] = ticket
-	s.app.core.committer.Enqueue(ticket, mailbox.Post{
+	s.posts[e.Slot] = pending
+	s.app.scheduler.committer.Enqueue(pending, mailbox.Post{
 		App: h.ToID, Session: s.id, Slot: e.Slot, MessageID: h.MessageID,
 		Retry: h.Flags&wire.FlagRetry != 0, Chained: h.Flags&wire.FlagChain != 0,
 		Message: mailbox.Message{
@@ -67,18 +74,19 @@ func (s *Session) post(t Batch, link Conn, size int, h wire.Header, e *wire.Enve
 	return nil
 }
 
+// checkPost returns why a post must be refused, or nil.
 func (s *Session) checkPost(h wire.Header, e *wire.Envelope) *wire.Error {
-	target := s.app.core.app(h.ToID)
+	target := s.app.scheduler.app(h.ToID)
 	if target == nil {
 		return s.noSuchApp(h)
 	}
 	target.mu.Lock()
 	defer target.mu.Unlock()
 	svc := target.services[h.Service]
-	switch refusal := s.check(target, svc, h, e); {
+	switch refusal := s.checkRequest(target, svc, h, e); {
 	case refusal != nil:
 		return refusal
-	case s.app.core.committer == nil:
+	case s.app.scheduler.committer == nil:
 		return wire.Errorf(wire.CodeBadRequest, "this router has no mailboxes")
 	case svc == nil:
 		return wire.Errorf(wire.CodeNoService, "app %q has no service with the id %d", target.name, h.Service)
@@ -92,30 +100,31 @@ func (s *Session) checkPost(h wire.Header, e *wire.Envelope) *wire.Error {
 	return nil
 }
 
-// releasePost returns the credit of the slot's post, which is committed all the same.
+// releasePost gives the session back the credit of the slot's post. The post
+// cannot be cancelled, and is committed all the same.
 func (s *Session) releasePost(slot uint16) {
-	if int(slot) < len(s.tickets) && s.tickets[slot] != nil {
-		s.tickets[slot].release()
-		s.tickets[slot] = nil
+	if int(slot) < len(s.posts) && s.posts[slot] != nil {
+		s.posts[slot].release()
+		s.posts[slot] = nil
 	}
 }
 
-func (k *PendingPost) release() { k.caller.bytes.Add(-k.credit.Swap(0)) }
+func (p *PendingPost) release() { p.caller.bytes.Add(-p.credit.Swap(0)) }
 
 // App returns the app that the post is for.
-func (k *PendingPost) App() uint16 { return k.header.ToID }
+func (p *PendingPost) App() uint16 { return p.header.ToID }
 
 // Answer tells the caller that its post is stored, or else why not.
-func (k *PendingPost) Answer(t Batch, refusal *wire.Error) {
-	s, link := k.caller, k.link
-	k.link = nil // the ticket stays on its slot, and must not keep a connection alive
-	k.release()
-	s.app.held.Add(-k.held)
-	stamp := wire.Stamp{Caller: s.id, Slot: k.slot, Epoch: s.app.core.Epoch()}
+func (p *PendingPost) Answer(b Batch, refusal *wire.Error) {
+	s, conn := p.caller, p.conn
+	p.conn = nil // the post stays on its slot, and must not keep a connection alive
+	p.release()
+	s.app.heldBytes.Add(-p.held)
+	stamp := wire.Stamp{Caller: s.id, Slot: p.slot, Epoch: s.app.scheduler.Epoch()}
 	if refusal != nil {
-		s.refuse(t, link, k.header, stamp, refusal)
+		s.refuse(b, conn, p.header, stamp, refusal)
 		return
 	}
 	s.app.in.count(0)
-	t.Send(link, wire.AppendCall(nil, k.header.Reply(wire.KindResponse), &wire.Envelope{Stamp: stamp}))
+	b.Send(conn, wire.AppendCall(nil, p.header.Reply(wire.KindResponse), &wire.Envelope{Stamp: stamp}))
 }

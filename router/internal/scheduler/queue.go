@@ -1,35 +1,43 @@
 package scheduler
 
-import "sync"
+import (
+	"sync"
 
-// A fairQueue holds calls that wait for credit. It takes the calling apps in
-// turn, an app's sessions in turn, and a session's calls in order.
+	"github.com/soe-router/soe/internal/list"
+)
+
+// A fairQueue holds calls that wait for room at an instance. It goes round robin
+// over the calling apps, and over the sessions of each. It takes a session's
+// calls in order. So no app gets a larger share by sending more, or by opening
+// more sessions.
 type fairQueue struct {
-	turns    list[*appQueue]
+	rotation list.List[appQueue] // the front is next
 	apps     map[*app]*appQueue
 	sessions map[*Session]*sessionQueue
 }
 
-// An appQueue or a sessionQueue exists only while it has calls.
+// An appQueue is one calling app's part of a fairQueue. It exists only while it has calls.
 type appQueue struct {
-	turn  node[*appQueue]
-	turns list[*sessionQueue]
-	queue *fairQueue
+	node     list.Node[appQueue]
+	rotation list.List[sessionQueue] // the front is next
+	parent   *fairQueue
 }
 
+// A sessionQueue is one session's part of an appQueue. It exists only while it has calls.
 type sessionQueue struct {
-	turn  node[*sessionQueue]
-	calls list[*call]
-	app   *appQueue
+	node   list.Node[sessionQueue]
+	calls  list.List[call]
+	parent *appQueue
 }
 
 var (
-	appQueues     = sync.Pool{New: func() any { return new(appQueue) }}
-	sessionQueues = sync.Pool{New: func() any { return new(sessionQueue) }}
+	appQueuePool     = sync.Pool{New: func() any { return new(appQueue) }}
+	sessionQueuePool = sync.Pool{New: func() any { return new(sessionQueue) }}
 )
 
-func (q *fairQueue) empty() bool { return q.turns.first == nil }
+func (q *fairQueue) empty() bool { return q.rotation.Len() == 0 }
 
+// push adds a call behind the others of its session.
 func (q *fairQueue) push(c *call) {
 	if q.apps == nil {
 		q.apps, q.sessions = make(map[*app]*appQueue), make(map[*Session]*sessionQueue)
@@ -38,57 +46,60 @@ func (q *fairQueue) push(c *call) {
 	if sq == nil {
 		aq := q.apps[c.caller.app]
 		if aq == nil {
-			aq = appQueues.Get().(*appQueue)
-			aq.turn.value, aq.queue = aq, q
+			aq = appQueuePool.Get().(*appQueue)
+			aq.parent = q
 			q.apps[c.caller.app] = aq
-			q.turns.pushBack(&aq.turn)
+			q.rotation.PushBack(&aq.node, aq)
 		}
-		sq = sessionQueues.Get().(*sessionQueue)
-		sq.turn.value, sq.app = sq, aq
+		sq = sessionQueuePool.Get().(*sessionQueue)
+		sq.parent = aq
 		q.sessions[c.caller] = sq
-		aq.turns.pushBack(&sq.turn)
+		aq.rotation.PushBack(&sq.node, sq)
 	}
-	sq.calls.pushBack(&c.node)
+	sq.calls.PushBack(&c.node, c)
 	c.queue = sq
 }
 
-// pop returns the call whose turn it is, or nil.
+// pop removes and returns the call whose turn it is, or returns nil.
 func (q *fairQueue) pop() *call {
-	if q.empty() {
+	aq := q.rotation.Front()
+	if aq == nil {
 		return nil
 	}
-	aq := q.turns.first.value
-	sq := aq.turns.first.value
-	q.turns.moveToBack(&aq.turn)
-	aq.turns.moveToBack(&sq.turn)
-	c := sq.calls.first.value
+	sq := aq.rotation.Front()
+	q.rotation.MoveToBack(&aq.node, aq)
+	aq.rotation.MoveToBack(&sq.node, sq)
+	c := sq.calls.Front()
 	c.unlink()
 	return c
 }
 
-func (q *fairQueue) drainTo(l *list[*call]) {
-	for c := q.pop(); c != nil; c = q.pop() {
-		l.pushBack(&c.node)
+// drainTo moves all calls to a list, in the order in which they would have left.
+func (q *fairQueue) drainTo(l *list.List[call]) {
+	for !q.empty() {
+		c := q.pop()
+		l.PushBack(&c.node, c)
 	}
 }
 
-// unlink takes the call out of whichever list or queue it is in.
+// unlink takes the call out of whichever list or queue it is in, and removes
+// the parts of a fair queue that this leaves empty.
 func (c *call) unlink() {
-	c.node.remove()
+	c.node.Remove()
 	sq := c.queue
 	c.queue = nil
-	if sq == nil || sq.calls.first != nil {
+	if sq == nil || sq.calls.Len() > 0 {
 		return
 	}
-	aq, q := sq.app, sq.app.queue
-	sq.turn.remove()
+	aq, q := sq.parent, sq.parent.parent
+	sq.node.Remove()
 	delete(q.sessions, c.caller)
 	*sq = sessionQueue{}
-	sessionQueues.Put(sq)
-	if aq.turns.first == nil {
-		aq.turn.remove()
+	sessionQueuePool.Put(sq)
+	if aq.rotation.Len() == 0 {
+		aq.node.Remove()
 		delete(q.apps, c.caller.app)
 		*aq = appQueue{}
-		appQueues.Put(aq)
+		appQueuePool.Put(aq)
 	}
 }

@@ -21,23 +21,23 @@ func TestTheRoutersRefusals(t *testing.T) {
 	}{
 		{"no such app", shop, toApp(99), "not_found", wire.ServiceNotFound},
 		{"an id beyond all apps", shop, toApp(65535), "not_found", wire.ServiceNotFound},
-		{"no provider", shop, toApp(batch), "not_found", wire.ServiceNotFound},
+		{"no provider", shop, toApp(reports), "not_found", wire.ServiceNotFound},
 		{"no such instance", shop, toSn(9), "not_found", wire.ServiceNotFound},
-		{"an app outside may_call", batch, toApp(shop), "not_authorized", wire.ServiceNotAuthorized},
-		{"a service outside may_call", batch, of(lookup), "not_authorized", wire.ServiceNotAuthorized},
-		{"permission before existence", batch, toApp(99), "not_authorized", wire.ServiceNotAuthorized},
-		{"a service that nobody offers", shop, of(unserved), "no_service", wire.ServiceFailed},
-		{"an id that no service has", shop, of(99), "no_service", wire.ServiceFailed},
-		{"service 0", shop, of(0), "bad_request", wire.ServiceFailed},
+		{"an app outside may_call", reports, toApp(shop), "not_authorized", wire.ServiceNotAuthorized},
+		{"a service outside may_call", reports, toService(lookup), "not_authorized", wire.ServiceNotAuthorized},
+		{"permission before existence", reports, toApp(99), "not_authorized", wire.ServiceNotAuthorized},
+		{"a service that nobody offers", shop, toService(unserved), "no_service", wire.ServiceFailed},
+		{"an id that no service has", shop, toService(99), "no_service", wire.ServiceFailed},
+		{"service 0", shop, toService(0), "bad_request", wire.ServiceFailed},
 		{"a slot out of range", shop, func(m *message) { m.Slot = 8 }, "bad_request", wire.ServiceFailed},
 		{"no timeout", shop, func(m *message) { m.Timeout = 0 }, "bad_request", wire.ServiceFailed},
 		{"a timeout over an hour", shop, func(m *message) { m.Timeout = 3_600_001 }, "bad_request", wire.ServiceFailed},
 		{"a large payload", shop, func(m *message) { m.Payload = make([]byte, 1001) }, "too_large", wire.ServiceFailed},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			limits := roomy
+			limits := largeLimits
 			limits.Slots = 8
-			s := newScene(t, limits)
+			s := newFixture(t, limits)
 			p, c := s.provider(1, 9), s.caller(test.from)
 			sent := c.call("x", test.flaw)
 			if got := c.expect(test.code)[0]; got.Service != test.service || got.MessageID != sent.MessageID || got.Slot != sent.Slot {
@@ -50,53 +50,53 @@ func TestTheRoutersRefusals(t *testing.T) {
 				p.answerProbe()
 			}
 			c.expect(test.code + "?")
-			s.holdsNothing()
+			s.expectNoUsage()
 		})
 	}
 }
 
-func TestADeadlineSaysWhetherTheCallWasHandedOut(t *testing.T) {
-	s := newScene(t, roomy)
+func TestADeadlineSaysWhetherTheCallWasDispatched(t *testing.T) {
+	s := newFixture(t, largeLimits)
 	p, c := s.provider(1, 1), s.caller(shop)
 	c.call("handed")
-	s.pass(time.Millisecond)
+	s.advance(time.Millisecond)
 	c.call("queued")
-	s.pass(998 * time.Millisecond)
+	s.advance(998 * time.Millisecond)
 	c.expect("")
-	s.pass(2 * time.Millisecond)
+	s.advance(2 * time.Millisecond)
 	if got := c.expect("deadline? deadline"); got[0].Service != wire.ServiceFailed {
 		t.Errorf("the error is %+v", got[0])
 	}
 	p.serve("handed")
 	c.expect("")
-	s.holdsNothing()
+	s.expectNoUsage()
 }
 
 func TestAnOversizedAnswerFailsItsCall(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	p, c := s.provider(1, 1), s.caller(shop)
 	c.call("a")
 	m := p.expect("a")[0]
 	m.Payload = make([]byte, 1001)
 	p.answer(m)
 	c.expect("too_large?")
-	s.holdsNothing()
+	s.expectNoUsage()
 }
 
 func TestRemovingAnAppFailsTheCallsThatWaitForIt(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	c := s.caller(shop)
 	c.call("a", waiting)
 	c.call("b", keyed("k"))
 	s.apply(fsm.Change{RemovedApps: []*fsm.App{{ID: billing}}})
 	c.expect("not_found not_found")
-	s.holdsNothing()
+	s.expectNoUsage()
 }
 
 func TestACallersCreditComesBackWithAnAnswerOrACancel(t *testing.T) {
-	limits := roomy
+	limits := largeLimits
 	limits.Bytes = 4
-	s := newScene(t, limits)
+	s := newFixture(t, limits)
 	p, c := s.provider(1, 9), s.caller(shop)
 	c.call("aa")
 	b := c.call("bb")
@@ -109,9 +109,9 @@ func TestACallersCreditComesBackWithAnAnswerOrACancel(t *testing.T) {
 }
 
 func TestACallThatWasNotResentGivesWayToNewOnes(t *testing.T) {
-	limits := roomy
+	limits := largeLimits
 	limits.Bytes = 4
-	s := newScene(t, limits)
+	s := newFixture(t, limits)
 	p, c := s.provider(1, 9), s.caller(shop)
 	c.call("aa")
 	b := c.call("bb")
@@ -123,22 +123,22 @@ func TestACallThatWasNotResentGivesWayToNewOnes(t *testing.T) {
 }
 
 func TestAnAppsRateHasABurstOfOneSecond(t *testing.T) {
-	limits := roomy
+	limits := largeLimits
 	limits.AppRate = 2
-	s := newScene(t, limits)
+	s := newFixture(t, limits)
 	p, c := s.provider(1, 9), s.caller(shop)
 	for _, payload := range []string{"a", "b", "refused"} {
 		c.call(payload)
 	}
-	s.caller(batch).call("other")
-	s.pass(500 * time.Millisecond)
+	s.caller(reports).call("other")
+	s.advance(500 * time.Millisecond)
 	c.call("c")
 	c.expect("overloaded")
 	p.expect("a b other c")
 }
 
 func TestAnAppsSessionsShareItsMemory(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	s.SetAppBytes(1000)
 	p, c, sibling := s.provider(1, 9), s.caller(shop), s.caller(shop)
 	c.call(strings.Repeat("x", 500))
@@ -150,7 +150,7 @@ func TestAnAppsSessionsShareItsMemory(t *testing.T) {
 }
 
 func TestOverItsAppsLimitAKeyedCallEndsTheConnectionAndIsNotOvertaken(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	s.SetAppBytes(500)
 	p, c := s.provider(1, 9), s.caller(shop)
 	c.call("a", keyed("k"))
@@ -169,7 +169,7 @@ func TestOverItsAppsLimitAKeyedCallEndsTheConnectionAndIsNotOvertaken(t *testing
 }
 
 func TestAConnectionOverTheLimitStillTakesItsCallsOver(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	s.SetAppBytes(500)
 	p, c := s.provider(1, 9), s.caller(shop)
 	a := c.call("a")
@@ -183,13 +183,13 @@ func TestAConnectionOverTheLimitStillTakesItsCallsOver(t *testing.T) {
 		t.Fatalf("got %v, want ErrSlow", err)
 	}
 	c.resend(b)
-	s.pass(time.Millisecond)
+	s.advance(time.Millisecond)
 	p.serve("+b")
-	s.holdsNothing()
+	s.expectNoUsage()
 }
 
 func TestAFrameWithoutAnEnvelopeIsMalformed(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	c := s.caller(shop)
 	for _, h := range []wire.Header{{Service: charge, Kind: wire.KindRequest}, {Service: wire.OpProbe - 1, Kind: wire.KindResponse}} {
 		if err := c.session.Handle(s, c, wire.AppendFrame(nil, h, []byte("x"))); !errors.Is(err, wire.ErrMalformed) {

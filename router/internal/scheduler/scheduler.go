@@ -1,12 +1,3 @@
-// Package scheduler decides where calls go: queues, credit, balancing, order by
-// key, and calls in doubt after a failover. It has no sockets, goroutines or
-// clock. Frames and time come in as arguments and frames leave through a Batch,
-// so a simulation drives the same code as the router does. The rules that the
-// comments cite are those under "Failover" in docs/protocol.md.
-//
-// The state of a call belongs to the app that it is for, under that app's
-// lock, so calls to different apps share none. Locks are taken in the order
-// Scheduler, Session, app, and never two apps at once.
 package scheduler
 
 import (
@@ -22,23 +13,27 @@ import (
 
 // A Conn is one connection of a client.
 type Conn interface {
-	// Congested reports whether the output to the client is half full.
+	// Congested reports whether the output to the client is half full. The
+	// client's calls then wait, since their answers would only add to it.
 	Congested() bool
 }
 
-// A Batch is one run of work. It has the time, and gathers the frames to send.
+// A Batch is one run of work by one goroutine. It has the time, and gathers the
+// frames to send.
 type Batch interface {
 	// Now is the time since any fixed moment.
 	Now() time.Duration
-	// Send copies f to the link's output. It neither blocks nor calls the core.
-	// Once it has had to drop a frame for a link, it drops all later ones.
+	// Send copies f to the connection's output. It neither blocks nor calls the
+	// scheduler. Once it has had to drop a frame for a connection, it drops all later ones.
 	Send(to Conn, f wire.Frame)
 }
 
-// Limits bound what clients can make the core hold.
+// Limits bound what clients can make the scheduler hold.
 type Limits struct {
-	Slots      int // unanswered calls of a session
-	Bytes      int // their payload bytes
+	// Slots bounds the unanswered calls of a session, and Bytes their payloads.
+	Slots int
+	Bytes int
+	// MaxPayload bounds the payload of one request or answer.
 	MaxPayload int
 	// InstanceBytes of requests at one instance close its window.
 	InstanceBytes int
@@ -48,99 +43,105 @@ type Limits struct {
 	AppRate  int
 }
 
-// A Scheduler is the routing state of one leader's term.
+// A Scheduler is the routing state of one leader's term. It is safe for concurrent use.
 type Scheduler struct {
 	limits Limits
-	// appBytes takes the place of limits.AppBytes.
-	appBytes  atomic.Int64
+	// appBytes takes the place of limits.AppBytes, because it can change.
+	appBytes atomic.Int64
+	// epoch counts the departures of providers (failover rule 5).
 	epoch     atomic.Uint32
 	committer Committer
-	byID      [math.MaxInt16 + 1]atomic.Pointer[app]
+	// byID lets a call find its target without a lock.
+	byID [math.MaxInt16 + 1]atomic.Pointer[app]
 
+	// mu guards byName and sessions, and is held while a change is applied.
 	mu       sync.RWMutex
 	byName   map[string]*app
 	sessions map[uint64]*Session
 
-	// leaf is taken last, and guards the fields below it.
-	leaf    sync.Mutex
-	busy    []*app         // those that Tick must visit
+	// leafMu guards the fields below it. No other lock is taken under it.
+	leafMu  sync.Mutex
+	busy    []*app         // the apps with calls, which Tick must visit
 	retired adminapi.Stats // of removed apps, and of calls to no app
 }
 
-// New returns a core that knows no app and no session.
+// New returns a scheduler that knows no app and no session.
 func New(limits Limits) *Scheduler {
-	c := &Scheduler{limits: limits, byName: make(map[string]*app), sessions: make(map[uint64]*Session)}
-	c.SetAppBytes(limits.AppBytes)
-	return c
+	s := &Scheduler{limits: limits, byName: make(map[string]*app), sessions: make(map[uint64]*Session)}
+	s.SetAppBytes(limits.AppBytes)
+	return s
 }
 
 // SetAppBytes changes Limits.AppBytes for the calls that are yet to come.
-func (c *Scheduler) SetAppBytes(n int) { c.appBytes.Store(int64(n)) }
+func (s *Scheduler) SetAppBytes(n int) { s.appBytes.Store(int64(n)) }
 
 // Epoch returns the epoch to tell clients.
-func (c *Scheduler) Epoch() uint32 { return c.epoch.Load() }
+func (s *Scheduler) Epoch() uint32 { return s.epoch.Load() }
 
 // Session returns the session with the id, or nil.
-func (c *Scheduler) Session(id uint64) *Session {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	return c.sessions[id]
+func (s *Scheduler) Session(id uint64) *Session {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	return s.sessions[id]
 }
 
-func (c *Scheduler) app(id uint16) *app {
-	if int(id) >= len(c.byID) {
+// app returns the app with the id, or nil.
+func (s *Scheduler) app(id uint16) *app {
+	if int(id) >= len(s.byID) {
 		return nil
 	}
-	return c.byID[id].Load()
+	return s.byID[id].Load()
 }
 
-// Apply follows a committed change. Sessions start detached.
-func (c *Scheduler) Apply(t Batch, change fsm.Change) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+// Apply takes a committed change of the apps and sessions. Sessions start detached.
+func (s *Scheduler) Apply(b Batch, change fsm.Change) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	for _, record := range change.Apps {
-		a := c.app(record.ID)
+		a := s.app(record.ID)
 		if a == nil {
-			a = newApp(c, record)
-			c.byName[a.name] = a
+			a = newApp(s, record)
+			s.byName[a.name] = a
 		}
-		a.update(t, record)
-		c.byID[a.id].Store(a)
+		a.update(b, record)
+		s.byID[a.id].Store(a)
 	}
 	for _, ending := range change.Ended {
-		if s := c.sessions[ending.Session.ID]; s != nil {
-			delete(c.sessions, s.id)
-			s.end(t, change.Epoch)
+		if session := s.sessions[ending.Session.ID]; session != nil {
+			delete(s.sessions, session.id)
+			session.end(b, change.Epoch)
 		}
 	}
 	for _, record := range change.RemovedApps {
-		if a := c.byID[record.ID].Swap(nil); a != nil {
-			delete(c.byName, a.name)
-			a.remove(t)
+		a := s.byID[record.ID].Swap(nil)
+		if a != nil {
+			delete(s.byName, a.name)
+			a.remove(b)
 		}
 	}
 	for _, record := range change.Started {
-		c.sessions[record.ID] = c.app(record.AppID).startSession(t, record)
+		s.sessions[record.ID] = s.app(record.AppID).startSession(b, record)
 	}
-	// Rule 5: only now, with the departed out of use, may anyone hear the epoch.
-	c.epoch.Store(change.Epoch)
+	// The epoch comes last. A call that carries it must never go to an instance
+	// whose departure it counts (failover rule 5).
+	s.epoch.Store(change.Epoch)
 }
 
 // Tick fails the calls whose deadline has passed, and tries again those that
 // were held back for a congested caller. It visits only apps that have calls.
-func (c *Scheduler) Tick(t Batch) {
-	c.leaf.Lock()
-	busy := c.busy
-	c.busy = nil
-	c.leaf.Unlock()
+func (s *Scheduler) Tick(b Batch) {
+	s.leafMu.Lock()
+	busy := s.busy
+	s.busy = nil
+	s.leafMu.Unlock()
 	for _, a := range busy {
 		a.mu.Lock()
-		a.watched = false
-		a.expire(t)
+		a.inBusy = false
+		a.expire(b)
 		for _, in := range a.instances {
-			a.feed(t, in) // an abandoned call frees bytes without an answer
+			a.fillWindow(b, in) // an abandoned call frees bytes without an answer
 		}
-		a.ready.takeAll(&a.stalled)
-		a.unlock(t)
+		a.ready.TakeAll(&a.congested)
+		a.unlock(b)
 	}
 }

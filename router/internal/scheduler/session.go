@@ -19,16 +19,17 @@ type Session struct {
 	id       uint64
 	sn       uint8
 	instance *instance    // nil without services
-	bytes    atomic.Int64 // payloads of its unanswered calls
+	bytes    atomic.Int64 // the payloads of its unanswered calls and posts
 
-	mu      sync.Mutex
-	link    Conn // nil while detached
-	ended   bool
-	slots   []slot         // grows to the highest slot used
-	tickets []*PendingPost // by slot, likewise, for posts
-	// These two are about the present link.
-	choked bool // it has had ErrSlow
-	swept  bool // the calls that it did not resend have been cancelled
+	// mu guards the fields below it.
+	mu    sync.Mutex
+	conn  Conn // nil while detached
+	ended bool
+	slots []slot         // it grows to the highest slot used
+	posts []*PendingPost // the last post on each slot; it grows likewise
+	// These two are about the current connection.
+	throttled      bool // it has had ErrSlow, so it may make no further call
+	staleCancelled bool // the calls that it did not resend have been cancelled
 }
 
 // A slot remembers where its last call went. That call may be long over.
@@ -37,94 +38,96 @@ type slot struct {
 	messageID uint32
 }
 
-func (a *app) startSession(t Batch, record *fsm.Session) *Session {
+// startSession returns a new, detached session of the app. It takes a.mu.
+func (a *app) startSession(b Batch, record *fsm.Session) *Session {
 	s := &Session{app: a, id: record.ID, sn: record.Sn}
 	if len(record.Services) > 0 {
 		a.mu.Lock()
 		s.instance = a.addInstance(record)
-		a.unlock(t)
+		a.unlock(b)
 	}
 	return s
 }
 
-// Attach makes link the session's connection in place of any other, and sends
+// Attach makes conn the session's connection in place of any other, and sends
 // it welcome before any call. It reports false if the session has ended.
-func (s *Session) Attach(t Batch, link Conn, window int, welcome wire.Frame) bool {
+func (s *Session) Attach(b Batch, conn Conn, window int, welcome wire.Frame) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended {
 		return false
 	}
-	s.setLink(link)
+	s.setConn(conn)
 	if s.instance == nil {
-		t.Send(link, welcome)
+		b.Send(conn, welcome)
 		return true
 	}
 	s.app.mu.Lock()
-	defer s.app.unlock(t)
-	t.Send(link, welcome)
-	s.app.connect(t, s.instance, link, window)
+	defer s.app.unlock(b)
+	b.Send(conn, welcome)
+	s.app.connect(b, s.instance, conn, window)
 	return true
 }
 
-// Detach tells the session that link has closed.
-func (s *Session) Detach(t Batch, link Conn) {
+// Detach tells the session that conn has closed.
+func (s *Session) Detach(b Batch, conn Conn) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.link != link {
+	if s.conn != conn {
 		return
 	}
-	s.setLink(nil)
+	s.setConn(nil)
 	if s.instance != nil {
 		s.app.mu.Lock()
-		s.app.disconnect(t, s.instance)
-		s.app.unlock(t)
+		s.app.disconnect(b, s.instance)
+		s.app.unlock(b)
 	}
 }
 
-func (s *Session) setLink(link Conn) {
-	if s.link == nil && link != nil {
+// setConn replaces the connection, which may be nil. s.mu must be held.
+func (s *Session) setConn(conn Conn) {
+	if s.conn == nil && conn != nil {
 		s.app.online.Add(1)
-	} else if s.link != nil && link == nil {
+	} else if s.conn != nil && conn == nil {
 		s.app.online.Add(-1)
 	}
-	s.link, s.choked, s.swept = link, false, false
+	s.conn, s.throttled, s.staleCancelled = conn, false, false
 }
 
 // SetWindow changes how many calls the instance takes at once.
-func (s *Session) SetWindow(t Batch, link Conn, window int) {
+func (s *Session) SetWindow(b Batch, conn Conn, window int) {
 	s.app.mu.Lock()
-	defer s.app.unlock(t)
-	if in := s.instance; in != nil && in.link == link {
+	defer s.app.unlock(b)
+	if in := s.instance; in != nil && in.conn == conn {
 		in.window = window
-		s.app.review(t, in)
+		s.app.rebalance(b, in)
 	}
 }
 
-// end follows the committed end of the session, which began the given epoch if
-// the session has services.
-func (s *Session) end(t Batch, epoch uint32) {
+// end removes the session's instance and cancels its calls, once the end of the
+// session is committed. If it has services, that began the given epoch.
+func (s *Session) end(b Batch, epoch uint32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ended = true
-	s.setLink(nil)
+	s.setConn(nil)
 	if s.instance != nil {
 		s.app.mu.Lock()
-		s.app.removeInstance(t, s.instance, epoch)
-		s.app.unlock(t)
+		s.app.removeInstance(b, s.instance, epoch)
+		s.app.unlock(b)
 	}
 	for i := range s.slots {
-		s.cancelSlot(t, uint16(i), nil)
+		s.cancelSlot(b, uint16(i), nil)
 	}
 }
 
 // Handle takes a frame of a call, or the answer to a PROBE, and may change it
 // in place. An error ends the connection: it is ErrSlow or wraps
 // wire.ErrMalformed.
-func (s *Session) Handle(t Batch, link Conn, f wire.Frame) error {
+func (s *Session) Handle(b Batch, conn Conn, f wire.Frame) error {
 	h := f.Header()
 	if h.Service == wire.OpProbe-1 {
-		return s.probeAnswered(t, link, h, f.Body())
+		return s.handleProbeAnswer(b, conn, h, f.Body())
 	}
 	e, err := f.Envelope()
 	if err != nil {
@@ -132,11 +135,11 @@ func (s *Session) Handle(t Batch, link Conn, f wire.Frame) error {
 	}
 	switch h.Kind {
 	case wire.KindRequest:
-		return s.request(t, link, f, h, &e)
+		return s.handleRequest(b, conn, f, h, &e)
 	case wire.KindCancel:
-		s.cancel(t, link, e.Slot, h.MessageID)
+		s.handleCancel(b, conn, e.Slot, h.MessageID)
 	case wire.KindResponse, wire.KindError:
-		s.answer(t, link, f, h, &e)
+		s.handleAnswer(b, conn, f, h, &e)
 	}
 	return nil
 }

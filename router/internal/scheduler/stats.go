@@ -19,20 +19,22 @@ func (t *traffic) count(payload int) {
 	t.bytes.Add(uint64(payload))
 }
 
-// An edge counts one app's calls to the app that has it.
-type edge struct {
+// callerStats counts the calls of one calling app to one target.
+type callerStats struct {
 	calls, errors uint64
 }
 
-func (a *app) edge(caller *app) *edge {
-	e := a.edges[caller]
-	if e == nil {
-		e = new(edge)
-		a.edges[caller] = e
+// statsOf returns the counters of one of the app's callers.
+func (a *app) statsOf(caller *app) *callerStats {
+	stats := a.callers[caller]
+	if stats == nil {
+		stats = new(callerStats)
+		a.callers[caller] = stats
 	}
-	return e
+	return stats
 }
 
+// outcomes returns the counters of a service, which may be nil.
 func (a *app) outcomes(svc *service) *adminapi.Outcomes {
 	if svc == nil {
 		return &a.unnamed
@@ -57,7 +59,7 @@ func (a *app) stats() adminapi.Stats {
 	for _, in := range a.instances {
 		s.InFlight += in.inFlight
 	}
-	s.Queued = len(a.calls) - s.InFlight - a.deliveries
+	s.Queued = len(a.calls) - s.InFlight - a.waitingMessages
 	s.Outcomes.Add(a.unnamed)
 	for _, svc := range a.services {
 		s.Outcomes.Add(svc.outcomes)
@@ -65,23 +67,23 @@ func (a *app) stats() adminapi.Stats {
 	return s
 }
 
-// callers also forgets the edges from apps that have been removed.
-func (a *app) callers() []adminapi.CallerStats {
+// listCallers returns the app's callers by name, and forgets those that have been removed.
+func (a *app) listCallers() []adminapi.CallerStats {
 	var callers []adminapi.CallerStats
-	for caller, e := range a.edges {
-		if a.core.app(caller.id) != caller {
-			delete(a.edges, caller)
+	for caller, stats := range a.callers {
+		if a.scheduler.app(caller.id) != caller {
+			delete(a.callers, caller)
 			continue
 		}
-		callers = append(callers, adminapi.CallerStats{App: caller.name, Calls: e.calls, Errors: e.errors})
+		callers = append(callers, adminapi.CallerStats{App: caller.name, Calls: stats.calls, Errors: stats.errors})
 	}
 	slices.SortFunc(callers, func(x, y adminapi.CallerStats) int { return strings.Compare(x.App, y.App) })
 	return callers
 }
 
-// Stats returns the figures of the app with the id.
-func (c *Scheduler) Stats(id uint16) adminapi.Stats {
-	a := c.app(id)
+// Stats returns the statistics of the app with the id.
+func (s *Scheduler) Stats(id uint16) adminapi.Stats {
+	a := s.app(id)
 	if a == nil {
 		return adminapi.Stats{}
 	}
@@ -91,11 +93,11 @@ func (c *Scheduler) Stats(id uint16) adminapi.Stats {
 }
 
 // Queued returns, by name, the apps for which calls wait in the router, and how many.
-func (c *Scheduler) Queued() map[string]int {
+func (s *Scheduler) Queued() map[string]int {
 	queued := map[string]int{}
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	for name, a := range c.byName {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	for name, a := range s.byName {
 		a.mu.Lock()
 		if len(a.calls) > 0 {
 			if n := a.stats().Queued; n > 0 {
@@ -107,15 +109,15 @@ func (c *Scheduler) Queued() map[string]int {
 	return queued
 }
 
-// Inspect returns all figures of the app with the id. It leaves App empty.
-func (c *Scheduler) Inspect(id uint16) adminapi.AppStatus {
-	a := c.app(id)
+// Inspect returns all statistics of the app with the id. It leaves App empty.
+func (s *Scheduler) Inspect(id uint16) adminapi.AppStatus {
+	a := s.app(id)
 	if a == nil {
 		return adminapi.AppStatus{}
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	status := adminapi.AppStatus{Stats: a.stats(), Callers: a.callers()}
+	status := adminapi.AppStatus{Stats: a.stats(), Callers: a.listCallers()}
 	for _, svc := range a.servicesByID() {
 		stats := adminapi.ServiceStats{Service: wire.Service{Name: svc.name, ID: svc.id}}
 		stats.Add(svc.outcomes)
@@ -123,17 +125,17 @@ func (c *Scheduler) Inspect(id uint16) adminapi.AppStatus {
 	}
 	for _, in := range a.instances {
 		status.Instances = append(status.Instances, adminapi.InstanceStats{
-			Sn: in.sn, Session: in.session, Connected: in.link != nil,
-			Window: in.window, InFlight: in.inFlight, Calls: in.calls,
+			Sn: in.sn, Session: in.session, Connected: in.conn != nil,
+			Window: in.window, InFlight: in.inFlight, Calls: in.answered,
 		})
 	}
 	return status
 }
 
 // Instances returns the numbers of the app's instances, connected or not.
-func (c *Scheduler) Instances(id uint16) []int {
+func (s *Scheduler) Instances(id uint16) []int {
 	numbers := []int{}
-	if a := c.app(id); a != nil {
+	if a := s.app(id); a != nil {
 		a.mu.Lock()
 		defer a.mu.Unlock()
 		for _, in := range a.instances {
@@ -143,21 +145,21 @@ func (c *Scheduler) Instances(id uint16) []int {
 	return numbers
 }
 
-// AllStats returns the figures of every app, in no order, and their sum with
+// AllStats returns the statistics of every app, in no order, and their sum with
 // those of removed apps.
-func (c *Scheduler) AllStats() (apps []adminapi.AppStats, total adminapi.Stats) {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	apps = make([]adminapi.AppStats, 0, len(c.byName))
-	for name, a := range c.byName {
+func (s *Scheduler) AllStats() (apps []adminapi.AppStats, total adminapi.Stats) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	apps = make([]adminapi.AppStats, 0, len(s.byName))
+	for name, a := range s.byName {
 		a.mu.Lock()
-		stats := adminapi.AppStats{Name: name, Stats: a.stats(), Callers: a.callers()}
+		stats := adminapi.AppStats{Name: name, Stats: a.stats(), Callers: a.listCallers()}
 		a.mu.Unlock()
 		apps = append(apps, stats)
 		total.Add(stats.Stats)
 	}
-	c.leaf.Lock()
-	defer c.leaf.Unlock()
-	total.Add(c.retired)
+	s.leafMu.Lock()
+	defer s.leafMu.Unlock()
+	total.Add(s.retired)
 	return apps, total
 }

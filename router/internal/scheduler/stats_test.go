@@ -10,13 +10,13 @@ import (
 )
 
 func TestStatsCountTrafficOutcomesAndLoad(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	p, c := s.provider(1, 1), s.caller(shop)
 	s.caller(shop).drop()
 	c.call("four")
-	s.pass(3 * time.Millisecond)
+	s.advance(3 * time.Millisecond)
 	p.serve("four")
-	c.call("x", of(unserved))
+	c.call("x", toService(unserved))
 	c.call("handed")
 	c.call("queued")
 
@@ -42,7 +42,7 @@ func TestStatsCountTrafficOutcomesAndLoad(t *testing.T) {
 }
 
 func TestTotalsOutliveARemovedApp(t *testing.T) {
-	s := newScene(t, roomy)
+	s := newFixture(t, largeLimits)
 	p := s.provider(1, 1)
 	s.caller(shop).call("a")
 	p.serve("a")

@@ -1,41 +1,43 @@
 package scheduler
 
-// Usage counts what a core keeps for calls. With no call, all of it is zero.
+// Usage counts what a scheduler keeps for calls. With no call all of it is zero,
+// which lets tests find leaks.
 type Usage struct {
-	Calls, Deadlines, Lanes, Flows, Queues, Waiting int
-	// The credit in use, of instances, of sessions and of calling apps.
+	// These count the entries of the apps' tables, queues and lists.
+	Calls, Deadlines, KeyQueues, Affinities, Queues, Waiting int
+	// These are the credit in use of instances, of sessions and of calling apps.
 	InFlight, InstanceBytes, SessionBytes, AppBytes int
 }
 
-// Usage visits every app and session.
-func (c *Scheduler) Usage() Usage {
-	c.mu.RLock()
-	defer c.mu.RUnlock()
-	var h Usage
-	for _, s := range c.sessions {
-		h.SessionBytes += int(s.bytes.Load())
+// Usage adds up the usage of every app and session.
+func (s *Scheduler) Usage() Usage {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	var u Usage
+	for _, session := range s.sessions {
+		u.SessionBytes += int(session.bytes.Load())
 	}
-	for _, a := range c.byName {
-		a.addUsage(&h)
+	for _, a := range s.byName {
+		u.add(a)
 	}
-	return h
+	return u
 }
 
-func (a *app) addUsage(h *Usage) {
+func (u *Usage) add(a *app) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	h.Calls += len(a.calls)
-	h.Deadlines += len(a.deadlines)
-	h.Lanes += len(a.lanes)
-	h.Flows += len(a.flows)
-	h.AppBytes += int(a.held.Load())
-	h.Waiting += a.parked.len() + a.stalled.len()
+	u.Calls += len(a.calls)
+	u.Deadlines += a.deadlines.Len()
+	u.KeyQueues += len(a.keyQueues)
+	u.Affinities += len(a.affinities)
+	u.AppBytes += int(a.heldBytes.Load())
+	u.Waiting += a.unroutable.Len() + a.congested.Len()
 	for _, svc := range a.services {
-		h.Queues += len(svc.queue.apps) + len(svc.queue.sessions)
+		u.Queues += len(svc.queue.apps) + len(svc.queue.sessions)
 	}
 	for _, in := range a.instances {
-		h.Queues += len(in.queue.apps) + len(in.queue.sessions)
-		h.InFlight += in.inFlight
-		h.InstanceBytes += in.bytes
+		u.Queues += len(in.queue.apps) + len(in.queue.sessions)
+		u.InFlight += in.inFlight
+		u.InstanceBytes += in.bytes
 	}
 }

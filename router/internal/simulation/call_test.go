@@ -13,13 +13,13 @@ import (
 // A call is one that a client made, with all that came of it.
 type call struct {
 	calls.Call
-	name             string
-	caller           *client
-	hasty, cancelled bool
-	runs             []*run
-	done             bool
-	turnedAway       bool // by a provider that could remember no more calls
-	answered         *run // the run whose answer the caller got
+	name                     string
+	caller                   *client
+	shortDeadline, cancelled bool
+	runs                     []*run
+	done                     bool
+	refusedByProvider        bool // because the provider's cache was full
+	answered                 *run // the run whose answer the caller got
 }
 
 // A run is one execution of a handler. Its start and end are serial numbers.
@@ -44,16 +44,17 @@ func (w *world) burst() {
 	c.work()
 }
 
+// call starts one call with properties drawn from the plan.
 func (c *client) call() {
 	w := c.w
-	k := &call{name: fmt.Sprint("#", len(w.calls)), caller: c, hasty: w.chance(w.Hasty)}
+	k := &call{name: fmt.Sprint("#", len(w.calls)), caller: c, shortDeadline: w.chance(w.ShortDeadline)}
 	w.calls = append(w.calls, k)
 	k.Call = calls.Call{
-		App: firstTarget + uint16(w.IntN(w.Targets)), Service: once, Owner: k,
-		Payload: []byte(k.name + " " + strings.Repeat(".", pick(w, 0, 10, 40))), Deadline: w.now + patience,
+		App: firstTarget + uint16(w.IntN(w.Targets)), Service: plainService, Owner: k,
+		Payload: []byte(k.name + " " + strings.Repeat(".", pick(w, 0, 10, 40))), Deadline: w.now + longTimeout,
 	}
 	if w.chance(w.Idempotent) {
-		k.Service = again
+		k.Service = idempotentService
 	}
 	if w.chance(w.Keyed) {
 		k.Key = []byte{'a' + byte(w.IntN(w.Keys))}
@@ -63,14 +64,14 @@ func (c *client) call() {
 	}
 	if w.chance(w.Pinned) {
 		// A deposed leader rightly does not find an instance that joined after its time.
-		known := func(p *client) bool { return p.id != 0 && (p.founding || !w.RoutersOnly) }
+		known := func(p *client) bool { return p.id != 0 && (p.initial || !w.RoutersOnly) }
 		if p := w.anyClient(func(p *client) bool { return known(p) && p.serves(k.App, k.Service) }); p != nil {
 			k.Sn = p.instance
 			// That number may be gone for good, and the call would wait for it.
-			k.hasty = k.hasty || !w.RoutersOnly && (k.Key != nil || k.Flags != 0)
+			k.shortDeadline = k.shortDeadline || !w.RoutersOnly && (k.Key != nil || k.Flags != 0)
 		}
 	}
-	if k.hasty {
+	if k.shortDeadline {
 		k.Deadline = w.now + ms + w.spread(2*w.Span)
 	}
 	if w.chance(w.Cancelled) {
@@ -81,18 +82,19 @@ func (c *client) call() {
 		})
 	}
 	w.log(c, "calls %v: app=%d sn=%d idempotent=%v key=%q wait=%v timeout=%v",
-		k, k.App, k.Sn, k.Service == again, k.Key, k.Flags != 0, k.Deadline-w.now)
+		k, k.App, k.Sn, k.Service == idempotentService, k.Key, k.Flags != 0, k.Deadline-w.now)
 	c.Caller.Start(&k.Call)
 }
 
+// callWith finds a call by its payload, which starts with its name.
 func (w *world) callWith(payload []byte) *call {
 	name, _, _ := bytes.Cut(payload[1:], []byte(" "))
 	number, _ := strconv.Atoi(string(name))
 	return w.calls[number]
 }
 
-// overhear notes which calls a provider turns away.
-func (c *client) overhear(f wire.Frame) {
+// trackRefusals notes which calls a provider refuses as overloaded.
+func (c *client) trackRefusals(f wire.Frame) {
 	h := f.Header()
 	if c.w.MaxRecords == 0 || h.IsControl() {
 		return
@@ -102,7 +104,7 @@ func (c *client) overhear(f wire.Frame) {
 	if h.Kind == wire.KindRequest && e.Caller != 0 {
 		c.given[id] = c.w.callWith(e.Payload)
 	} else if k := c.given[id]; k != nil && h.Kind == wire.KindError && bytes.Contains(e.Payload, []byte(wire.CodeOverloaded)) {
-		k.turnedAway = true
+		k.refusedByProvider = true
 	}
 }
 
@@ -110,7 +112,7 @@ func (c *client) overhear(f wire.Frame) {
 func (c *client) run(t *calls.Task) {
 	w := c.w
 	k := w.callWith(t.Payload)
-	r := &run{by: c, start: w.next(), answer: fmt.Appendf(nil, "%s run %d", t.Payload, len(k.runs))}
+	r := &run{by: c, start: w.nextSerial(), answer: fmt.Appendf(nil, "%s run %d", t.Payload, len(k.runs))}
 	k.runs, t.Owner = append(k.runs, r), r
 	w.log(c, "STARTS %v", k)
 	c.running++
@@ -132,7 +134,7 @@ func (c *client) finish(t *calls.Task, failure *wire.Error) {
 		return
 	}
 	c.w.log(c, "ENDS %s", r.answer)
-	r.end = c.w.next()
+	r.end = c.w.nextSerial()
 	c.running--
 	c.Provider.Finish(c.w.now, t, r.answer, failure)
 	c.work()

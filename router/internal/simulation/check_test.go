@@ -13,7 +13,7 @@ import (
 const (
 	duplicate = "duplicate"
 	misorder  = "misorder"
-	denied    = "denied run"
+	deniedRun = "denied run"
 	mixUp     = "mix-up"
 	failed    = "needless failure"
 	hang      = "hang"
@@ -33,7 +33,7 @@ func (w *world) violate(kind, format string, args ...any) {
 
 // started checks a run as it starts.
 func (w *world) started(k *call, by *client, t *calls.Task) {
-	if len(k.runs) > 1 && k.Service == again {
+	if len(k.runs) > 1 && k.Service == idempotentService {
 		w.reach("an idempotent call ran twice")
 	} else if len(k.runs) > 1 {
 		w.violate(duplicate, "call %v ran at %v and again at %v", k, k.runs[0].by, by)
@@ -53,9 +53,9 @@ func (w *world) finished(k *call) {
 	k.done = true
 	if k.Err != nil {
 		w.reach("a call failed: " + k.Err.Code)
-		if k.Err.Code == wire.CodeDeadline && !k.hasty {
-			w.violate(hang, "call %v had no answer in %v", k, patience)
-		} else if !w.excused(k) {
+		if k.Err.Code == wire.CodeDeadline && !k.shortDeadline {
+			w.violate(hang, "call %v had no answer in %v", k, longTimeout)
+		} else if !w.expectedError(k) {
 			w.violate(failed, "call %v: %v", k, k.Err)
 		}
 		return
@@ -69,8 +69,8 @@ func (w *world) finished(k *call) {
 	w.violate(mixUp, "call %v got the answer %q, which none of its runs gave", k, k.Answer)
 }
 
-// excused reports whether the schedule has a cause for the call's error.
-func (w *world) excused(k *call) bool {
+// expectedError reports whether the schedule has a cause for the call's error.
+func (w *world) expectedError(k *call) bool {
 	switch k.Err.Code {
 	case wire.CodeDeadline:
 		return w.now >= k.Deadline
@@ -86,9 +86,9 @@ func (w *world) excused(k *call) bool {
 	case wire.CodeNotFound, wire.CodeNoService:
 		return !w.RoutersOnly && k.Key == nil && k.Flags&wire.FlagWait == 0
 	case wire.CodeOutcomeUnknown:
-		// Rule 8. But a leader that has never seen the service offered cannot know
-		// that it is idempotent.
-		return !w.RoutersOnly && (k.Service == once || !k.ByRouter || w.reached[unoffered])
+		// The router never gives this error for an idempotent service (failover rule 8).
+		// But a leader that has never seen the service offered cannot know that it is one.
+		return !w.RoutersOnly && (k.Service == plainService || !k.ByRouter || w.reached[unoffered])
 	}
 	return false
 }
@@ -97,58 +97,59 @@ const unoffered = "a leader began with no instance of a service"
 
 // check looks at the whole history, and at what is left when it is over.
 func (w *world) check() {
-	type lane struct {
+	type orderKey struct {
 		caller *client
 		app    uint16
 		key    string
 	}
-	earlier := map[lane][]*call{}
+	earlier := map[orderKey][]*call{}
 	for _, k := range w.calls {
 		switch {
 		case !k.done && !k.caller.dead:
 			w.violate(hang, "call %v never finished", k)
 		case k.done && k.Err != nil && !k.Err.MaybeRan && len(k.runs) > 0:
-			w.violate(denied, "call %v ran at %v, and failed with maybe_ran false: %v", k, k.runs[0].by, k.Err)
+			w.violate(deniedRun, "call %v ran at %v, and failed with maybe_ran false: %v", k, k.runs[0].by, k.Err)
 		case k.answered != nil && k.Key != nil:
-			id := lane{k.caller, k.App, string(k.Key)}
+			id := orderKey{k.caller, k.App, string(k.Key)}
 			for _, before := range earlier[id] {
 				w.checkOrder(before, k)
 			}
 			earlier[id] = append(earlier[id], k)
 		}
 	}
-	if held := w.leader().core.Usage(); held != (scheduler.Usage{}) {
-		w.violate(leak, "the core still holds %+v", held)
-	} else if !w.quiet() {
+	if held := w.leader().scheduler.Usage(); held != (scheduler.Usage{}) {
+		w.violate(leak, "the scheduler still holds %+v", held)
+	} else if !w.settled() {
 		w.violate(hang, "the clients never came to rest")
 	}
-	w.checkForgetting()
+	w.checkCachesEmpty()
 }
 
-// checkOrder holds an idempotent call only to its first start: a repeat can
-// come after later calls.
+// checkOrder checks that a ran before b, which has the same caller and key. Only
+// the first start of an idempotent call counts, since a repeat can come after later calls.
 func (w *world) checkOrder(a, b *call) {
 	first, second := a.runs[0], b.runs[0]
 	if first.by != second.by {
 		w.reach("a key moved between instances")
 	}
 	switch {
-	case second.start < first.start && a.turnedAway && a.Service != once:
+	case second.start < first.start && a.refusedByProvider && a.Service != plainService:
 		// The instance that refused it is gone, so to the router this is a repeat.
 		w.reach("an idempotent call that was turned away ran out of order")
 	case second.start < first.start:
 		w.violate(misorder, "call %v started at %v before call %v did at %v", b, second.by, a, first.by)
-	case a.Service == once && b.Service == once && second.start < first.end:
+	case a.Service == plainService && b.Service == plainService && second.start < first.end:
 		w.violate(misorder, "call %v started at %v while call %v ran at %v", b, second.by, a, first.by)
 	}
 }
 
-func (w *world) checkForgetting() {
+// checkCachesEmpty checks that every provider forgets its calls in the end.
+func (w *world) checkCachesEmpty() {
 	for _, c := range w.clients {
 		if c.dead {
 			continue
 		}
-		c.Expire(w.now + 2*patience + calls.ForgetAfter)
+		c.Expire(w.now + 2*longTimeout + calls.ForgetAfter)
 		if records, size := c.Provider.CacheSize(); records+size > 0 {
 			w.violate(leak, "%v still remembers %d calls and %d bytes", c, records, size)
 		}

@@ -23,23 +23,24 @@ type client struct {
 	role
 	w    *world
 	name string
-	// A founding client was there before the first call.
-	founding, dead bool
+	// An initial client was there before the first call.
+	initial, dead bool
 
-	conn            *conn // nil while it looks for a leader
-	id              uint64
+	conn            *conn  // nil while it looks for a leader
+	id              uint64 // of its session
 	instance        uint8
 	epoch           uint32
 	window, running int
-	alarm           time.Duration
-	given           map[wire.CallID]*call
+	timerAt         time.Duration         // when Expire is scheduled
+	given           map[wire.CallID]*call // the requests that it has received
 }
 
 func (c *client) String() string { return c.name }
 
+// start starts a process, which logs in by itself.
 func (w *world) start(r role) {
-	c := &client{role: r, w: w, name: fmt.Sprint("caller", len(w.clients)), window: w.Window, alarm: calls.Never}
-	c.founding, c.given = w.now == 0, map[wire.CallID]*call{}
+	c := &client{role: r, w: w, name: fmt.Sprint("caller", len(w.clients)), window: w.Window, timerAt: calls.Never}
+	c.initial, c.given = w.now == 0, map[wire.CallID]*call{}
 	if r.offers != nil {
 		c.name = fmt.Sprint("prov", len(w.clients))
 	}
@@ -55,21 +56,22 @@ func (w *world) start(r role) {
 // dial logs in at any leader that takes connections, deposed or not. While a
 // connection stands, it leaves only for a higher term.
 func (c *client) dial() {
-	w, standing := c.w, c.conn
+	w, current := c.w, c.conn
 	w.after(w.spread(4*w.Latency), func() {
-		if c.dead || c.conn != standing {
+		if c.dead || c.conn != current {
 			return
 		}
 		l := w.leaders[max(0, len(w.leaders)-pick(w, 1, 1, 2, 3))]
 		hello := &wire.Hello{Cluster: "sim", Term: l.term}
-		if l.accepts && (standing == nil || c.Supersedes(hello)) {
-			if token, resume, ok := c.Login(hello); ok {
+		if l.accepts && (current == nil || c.Supersedes(hello)) {
+			token, resume, ok := c.Login(hello)
+			if ok {
 				c.login(l, token, resume)
 				return
 			}
 			w.reach("a client refused a lower term")
 		}
-		if standing == nil {
+		if current == nil {
 			c.dial()
 		}
 	})
@@ -77,22 +79,22 @@ func (c *client) dial() {
 
 func (c *client) login(l *leader, token string, resume bool) {
 	w, window := c.w, c.window
-	c.hangUp()
+	c.closeConn()
 	k := &conn{w: w, id: w.newID(), client: c, leader: l, up: pipe{w: w, brokenAt: never}, down: pipe{w: w, brokenAt: never}}
 	c.conn, l.conns = k, append(l.conns, k)
 	w.log(c, "logs in at %v as %v", l, k)
 	k.toLeader(func() { l.login(k, token, resume, window) })
 }
 
-// hangUp leaves the connection. What was written to it may still arrive.
-func (c *client) hangUp() {
+// closeConn leaves the connection. What was written to it may still arrive.
+func (c *client) closeConn() {
 	if k := c.conn; k != nil {
 		c.conn = nil
-		c.w.after(c.w.spread(c.w.Notice), func() { k.leader.closed(k) })
+		c.w.after(c.w.spread(c.w.Detection), func() { k.leader.closed(k) })
 	}
 }
 
-func (c *client) welcomed(welcome *wire.Welcome) {
+func (c *client) loggedIn(welcome *wire.Welcome) {
 	resumed := c.Attach(c.w.now, welcome)
 	c.w.log(c, "is session %d; resumed: %v", welcome.Session, resumed)
 	c.id, c.instance, c.epoch = welcome.Session, welcome.Sn, welcome.Epoch
@@ -101,15 +103,17 @@ func (c *client) welcomed(welcome *wire.Welcome) {
 
 func (c *client) lost(k *conn) {
 	if c.conn == k {
-		c.dismissed("")
+		c.disconnected("")
 		c.work()
 	}
 }
 
-func (c *client) dismissed(code string) {
+// disconnected takes the code of a GOAWAY, or "" for a lost connection.
+func (c *client) disconnected(code string) {
 	c.w.log(c, "connection %d: GOAWAY or loss %q", c.conn.id, code)
-	if c.HandleRejection(code, "") != calls.Search {
-		c.hangUp()
+	action := c.HandleRejection(code, "")
+	if action != calls.Search {
+		c.closeConn()
 	}
 	c.dial()
 }
@@ -125,8 +129,8 @@ func (c *client) heartbeat() {
 	case !c.Attached():
 	case k.leader != w.leader():
 		c.dial()
-	case k.leader.core.Epoch() != c.epoch:
-		c.epoch = k.leader.core.Epoch()
+	case k.leader.scheduler.Epoch() != c.epoch:
+		c.epoch = k.leader.scheduler.Epoch()
 		f := wire.AppendControl(nil, wire.KindResponse, wire.OpHeartbeat-1, 0, wire.HeartbeatReply{Epoch: c.epoch})
 		k.toClient(func() { c.receive(f) })
 	}
@@ -138,7 +142,7 @@ func (c *client) setWindow(window int) {
 	if k := c.conn; c.Attached() && c.offers != nil {
 		k.toLeader(func() {
 			k.window = window
-			k.session.route.SetWindow(k.leader, k, window)
+			k.session.scheduled.SetWindow(k.leader, k, window)
 		})
 	}
 	c.work()
@@ -154,12 +158,12 @@ func (c *client) logout() {
 // crash ends the process, and starts another in its place.
 func (c *client) crash() {
 	c.dead = true
-	c.hangUp()
+	c.closeConn()
 	c.w.after(c.w.spread(2*c.w.Grace), func() { c.w.start(c.role) })
 }
 
 func (c *client) receive(f wire.Frame) {
-	c.overhear(f)
+	c.trackRefusals(f)
 	if err := c.Receive(c.w.now, f); err != nil {
 		c.w.violate(malformed, "%v refused a frame: %v", c, err)
 	}
@@ -180,11 +184,11 @@ func (c *client) work() {
 	for done := c.Caller.Finished(); done != nil; done = c.Caller.Finished() {
 		w.finished(done.Owner.(*call))
 	}
-	if at := c.NextDeadline(); at < c.alarm {
-		c.alarm = at
+	if at := c.NextDeadline(); at < c.timerAt {
+		c.timerAt = at
 		w.after(max(0, at-w.now), func() {
-			if c.alarm == at {
-				c.alarm = calls.Never
+			if c.timerAt == at {
+				c.timerAt = calls.Never
 				c.Expire(w.now)
 				c.work()
 			}
@@ -199,7 +203,7 @@ func (c *client) write(out []byte) {
 			panic(fmt.Sprint("the client's output is not whole frames: ", err))
 		}
 		out = out[len(f):]
-		c.overhear(f)
+		c.trackRefusals(f)
 		k.toLeader(func() { k.leader.receive(k, f) })
 	}
 }

@@ -1,4 +1,9 @@
-// Package simulation runs the real routing core, replicated state and client memory on
-// a simulated network and clock. A seed fixes the settings, the calls and the
-// faults of one schedule. See docs/simulation.md.
+// Package simulation tests failover deterministically. It runs the real
+// scheduler, replicated state and client call tables on a simulated network and
+// clock. A seed fixes the settings, the calls and the faults of one schedule, so
+// a failure can be replayed. See docs/simulation.md.
+//
+// All of it is test code. world_test.go runs a schedule, plan_test.go draws its
+// settings, fault_test.go injects the faults, and check_test.go holds the
+// guarantees that are checked.
 package simulation

@@ -8,15 +8,15 @@ import (
 )
 
 var faults = []struct {
-	name      string
-	ofRouters bool // no call may fail because of it
-	strike    func(w *world, victim *client)
+	name        string
+	routerFault bool // no call may fail because of it
+	inject      func(w *world, victim *client)
 }{
 	{"kill", true, func(w *world, _ *client) { w.leader().kill() }},
 	{"depose", true, func(w *world, _ *client) { w.leader().depose() }},
 	{"cut", true, func(_ *world, c *client) { c.conn.cut() }},
 	{"stall", true, func(_ *world, c *client) { c.conn.stall() }},
-	{"deafen", true, func(w *world, c *client) { c.conn.deafen(w.upTo(w.Span)) }},
+	{"halfOpen", true, func(w *world, c *client) { c.conn.halfOpen(w.upTo(w.Span)) }},
 	{"window", true, func(w *world, c *client) { c.setWindow(pick(w, 0, 1, w.Window)) }},
 	{"join", true, func(w *world, _ *client) { w.join(firstTarget) }},
 	{"crash", false, func(_ *world, c *client) { c.crash() }},
@@ -24,14 +24,14 @@ var faults = []struct {
 	{"kick", false, func(w *world, c *client) { w.leader().endSession(c.id, fsm.ReasonKicked) }},
 }
 
-// mishap is a few faults close together, while the first is still being mended.
-func (w *world) mishap() {
+// faultBurst injects a few faults close together, so that some hit the recovery from the first.
+func (w *world) faultBurst() {
 	for range 1 + w.IntN(4) {
 		w.after(w.spread(30*ms), w.fault)
 	}
 }
 
-// fault prefers a victim that has calls in hand.
+// fault injects one of the plan's faults. It prefers a victim with unfinished calls.
 func (w *world) fault() {
 	if len(w.Kinds) == 0 {
 		return
@@ -44,22 +44,22 @@ func (w *world) fault() {
 	for _, f := range faults {
 		if f.name == name && victim != nil {
 			w.log("FAULT", "%s (%v, if it needs a victim)", name, victim)
-			f.strike(w, victim)
+			f.inject(w, victim)
 		}
 	}
 }
 
-// anyClient returns a living client that suits, or nil.
-func (w *world) anyClient(suits func(*client) bool) *client {
-	found := slices.DeleteFunc(slices.Clone(w.clients), func(c *client) bool { return c.dead || !suits(c) })
+// anyClient returns a living client that matches, or nil.
+func (w *world) anyClient(matches func(*client) bool) *client {
+	found := slices.DeleteFunc(slices.Clone(w.clients), func(c *client) bool { return c.dead || !matches(c) })
 	if len(found) == 0 {
 		return nil
 	}
 	return pick(w, found...)
 }
 
-// heal opens the windows. Every other fault ends by itself.
-func (w *world) heal() {
+// openWindows undoes the fault "window". Every other fault ends by itself.
+func (w *world) openWindows() {
 	w.log("plan", "no more faults")
 	for _, c := range w.clients {
 		if !c.dead && c.window == 0 {
@@ -68,7 +68,7 @@ func (w *world) heal() {
 	}
 }
 
-// kill stops the leader dead, with what it had not yet sent or applied.
+// kill crashes the leader, which loses what it had not yet sent or applied.
 func (l *leader) kill() {
 	if l.dead {
 		return
@@ -77,10 +77,10 @@ func (l *leader) kill() {
 	for _, c := range l.conns {
 		c.cut()
 	}
-	l.w.after(l.w.spread(l.w.Notice), l.w.elect)
+	l.w.after(l.w.spread(l.w.Detection), l.w.elect)
 }
 
-// depose elects another leader behind this one's back. It goes on taking
+// depose elects another leader without this one's knowledge. It goes on taking
 // connections until it misses its quorum, and routing until it hears of the other.
 func (l *leader) depose() {
 	w := l.w
@@ -88,12 +88,12 @@ func (l *leader) depose() {
 		return
 	}
 	w.elect()
-	w.after(w.upTo(2*w.Notice), func() {
+	w.after(w.upTo(2*w.Detection), func() {
 		l.accepts = false
 		for _, c := range l.conns {
 			c.goAway(wire.CodeNoLeader)
 		}
-		w.after(w.upTo(w.Notice), func() {
+		w.after(w.upTo(w.Detection), func() {
 			l.dead = true
 			for _, c := range l.conns {
 				c.goAway(wire.CodeMoved)

@@ -11,26 +11,29 @@ import (
 	"github.com/soe-router/soe/router/internal/scheduler"
 )
 
-// A leader drives a core for one term, as package router does.
+// A leader drives a scheduler for one term, as package router does.
 type leader struct {
-	w             *world
-	term          uint64
-	core          *scheduler.Scheduler
-	commits       pipe // from the replicated state
-	sessions      []*session
-	conns         []*conn
-	dead, accepts bool
+	w         *world
+	term      uint64
+	scheduler *scheduler.Scheduler
+	commits   pipe // from the replicated state
+	sessions  []*session
+	conns     []*conn
+	dead      bool
+	accepts   bool // whether it takes new connections
 }
 
+// A session is a leader's view of one replicated session.
 type session struct {
 	*fsm.Session
-	route *scheduler.Session
-	conn  *conn // nil while detached
-	last  *conn
+	scheduled *scheduler.Session
+	conn      *conn // nil while detached
+	last      *conn // the latest connection that it has had
 }
 
 func (l *leader) String() string { return fmt.Sprint("leader", l.term) }
 
+// apply commits a command in a term, and has its changes reach the leader after a delay.
 func (w *world) apply(cmd fsm.Command, term uint64) (fsm.Result, error) {
 	data, err := fsm.Encode(cmd)
 	if err != nil {
@@ -42,15 +45,16 @@ func (w *world) apply(cmd fsm.Command, term uint64) (fsm.Result, error) {
 		change := <-w.feed.Changes()
 		l := w.leaders[change.State.Term()-1]
 		if cmd.Begin == nil {
-			l.learn(func() { l.follow(*change) })
+			l.afterCommits(func() { l.applyChange(*change) })
 		}
 	}
 	return result, err
 }
 
+// elect starts the leader of the next term.
 func (w *world) elect() {
 	l := &leader{
-		w: w, term: uint64(len(w.leaders) + 1), core: scheduler.New(w.Limits),
+		w: w, term: uint64(len(w.leaders) + 1), scheduler: scheduler.New(w.Limits),
 		commits: pipe{w: w, brokenAt: never}, accepts: true,
 	}
 	w.leaders = append(w.leaders, l)
@@ -63,18 +67,18 @@ func (w *world) elect() {
 	}
 	whole, feed := w.state.Subscribe()
 	w.feed = feed
-	l.follow(*whole)
+	l.applyChange(*whole)
 	for app := firstTarget; app < firstTarget+uint16(w.Targets) && l.term > 1; app++ {
-		if l.find(func(s *session) bool { return s.AppID == app && slices.Contains(s.Services, offerAgain) }) == nil {
+		if l.find(func(s *session) bool { return s.AppID == app && slices.Contains(s.Services, idempotentOffer) }) == nil {
 			w.reach(unoffered)
 		}
 	}
 	l.tick()
 }
 
-// learn runs do when the leader has heard of all commits so far.
-func (l *leader) learn(do func()) {
-	l.commits.busyTill = max(l.commits.busyTill, l.w.now+l.w.spread(l.w.Commit))
+// afterCommits runs do when the leader has heard of all commits so far.
+func (l *leader) afterCommits(do func()) {
+	l.commits.busyUntil = max(l.commits.busyUntil, l.w.now+l.w.spread(l.w.Commit))
 	l.commits.send(func() {
 		if !l.dead {
 			do()
@@ -84,17 +88,17 @@ func (l *leader) learn(do func()) {
 
 func (l *leader) tick() {
 	if !l.dead {
-		l.core.Tick(l)
+		l.scheduler.Tick(l)
 		l.w.after(20*ms, l.tick)
 	}
 }
 
-// commit fails if another leader has been elected meanwhile.
+// commit applies a command after a delay. It fails if another leader has been elected meanwhile.
 func (l *leader) commit(cmd fsm.Command, then func(fsm.Result, error)) {
 	cmd.Term = l.term
 	l.w.after(l.w.spread(l.w.Commit), func() {
 		result, err := l.w.apply(cmd, l.w.leader().term)
-		l.learn(func() { then(result, err) })
+		l.afterCommits(func() { then(result, err) })
 	})
 }
 
@@ -102,8 +106,8 @@ func (l *leader) endSession(id uint64, reason string) {
 	l.commit(fsm.Command{EndSessions: &fsm.EndSessions{IDs: []uint64{id}, Reason: reason}}, func(fsm.Result, error) {})
 }
 
-func (l *leader) follow(change fsm.Change) {
-	l.core.Apply(l, change)
+func (l *leader) applyChange(change fsm.Change) {
+	l.scheduler.Apply(l, change)
 	for _, ending := range change.Ended {
 		s := l.find(func(s *session) bool { return s.ID == ending.Session.ID })
 		l.w.log(l, "session %d has ended: %s; epoch %d", s.ID, ending.Reason, change.Epoch)
@@ -114,13 +118,14 @@ func (l *leader) follow(change fsm.Change) {
 		}
 	}
 	for _, record := range change.Started {
-		s := &session{Session: record, route: l.core.Session(record.ID)}
+		s := &session{Session: record, scheduled: l.scheduler.Session(record.ID)}
 		l.sessions = append(l.sessions, s)
-		l.allowGrace(s, l.w.Grace+l.w.Notice)
+		l.expireAfter(s, l.w.Grace+l.w.Detection)
 	}
 }
 
-func (l *leader) allowGrace(s *session, grace time.Duration) {
+// expireAfter ends a session unless it gets a new connection within the grace period.
+func (l *leader) expireAfter(s *session, grace time.Duration) {
 	if last := s.last; !l.w.RoutersOnly {
 		l.w.after(grace, func() {
 			if s.last == last && !l.dead {
@@ -137,6 +142,7 @@ func (l *leader) find(match func(*session) bool) *session {
 	return nil
 }
 
+// login resumes the session with the token, or commits a new one.
 func (l *leader) login(c *conn, token string, resume bool, window int) {
 	c.window = window
 	byToken := func(s *session) bool { return s.Token == token }
@@ -158,6 +164,7 @@ func (l *leader) login(c *conn, token string, resume bool, window int) {
 	})
 }
 
+// attach makes c the session's connection, unless a newer one has that already.
 func (l *leader) attach(c *conn, s *session) {
 	if s == nil {
 		c.goAway(wire.CodeSessionExpired)
@@ -172,11 +179,11 @@ func (l *leader) attach(c *conn, s *session) {
 	c.session, s.conn, s.last = s, c, c
 	limits := l.w.Limits
 	welcome := wire.Welcome{
-		Session: s.ID, AppID: s.AppID, Sn: s.Sn, Epoch: l.core.Epoch(),
+		Session: s.ID, AppID: s.AppID, Sn: s.Sn, Epoch: l.scheduler.Epoch(),
 		Slots: limits.Slots, Bytes: limits.Bytes, MaxPayload: limits.MaxPayload,
 	}
-	c.toClient(func() { c.client.welcomed(&welcome) })
-	s.route.Attach(l, c, c.window, nil)
+	c.toClient(func() { c.client.loggedIn(&welcome) })
+	s.scheduled.Attach(l, c, c.window, nil)
 	if former != nil {
 		l.w.reach("a login replaced a standing connection")
 		former.goAway(wire.CodeMoved)
@@ -191,20 +198,21 @@ func (l *leader) closed(c *conn) {
 	if s := c.session; s != nil && s.conn == c && !l.dead {
 		l.w.log(l, "detaches %v", c)
 		s.conn = nil
-		s.route.Detach(l, c)
-		l.allowGrace(s, l.w.Grace)
+		s.scheduled.Detach(l, c)
+		l.expireAfter(s, l.w.Grace)
 	}
 }
 
 func (l *leader) receive(c *conn, f wire.Frame) {
 	w := l.w
-	w.log(l, "from %v: %v", c, described(f))
+	w.log(l, "from %v: %v", c, frameText(f))
 	if h := f.Header(); h.IsControl() && len(f.Body()) > 0 {
 		w.reach("an instance held a call in doubt")
 	} else if !h.IsControl() && (h.Kind == wire.KindResponse || h.Kind == wire.KindError) {
-		c.handed--
+		c.inFlight--
 	}
-	switch err := c.session.route.Handle(l, c, f); {
+	err := c.session.scheduled.Handle(l, c, f)
+	switch {
 	case errors.Is(err, scheduler.ErrSlow):
 		w.reach("a connection was closed as slow")
 		w.after(scheduler.SlowLinger, func() { c.goAway(wire.CodeSlow) })
@@ -222,22 +230,24 @@ func (l *leader) Send(to scheduler.Conn, f wire.Frame) {
 		return // the welcome, which attach has sent
 	}
 	c, f := to.(*conn), slices.Clone(f)
-	l.w.log(l, "to %v: %v", c, described(f))
+	l.w.log(l, "to %v: %v", c, frameText(f))
 	if h := f.Header(); !h.IsControl() && h.Kind == wire.KindRequest {
-		l.handOut(c, h)
+		l.checkDispatch(c, h)
 	}
 	c.toClient(func() { c.client.receive(f) })
 }
 
-func (l *leader) handOut(c *conn, h wire.Header) {
+// checkDispatch checks that only a resent call goes beyond an instance's window.
+func (l *leader) checkDispatch(c *conn, h wire.Header) {
 	if l != l.w.leader() {
 		l.w.reach("a deposed leader handed out a call")
 	}
-	switch c.handed++; {
-	case c.handed <= c.window:
+	c.inFlight++
+	switch {
+	case c.inFlight <= c.window:
 	case h.Flags&wire.FlagRetry != 0:
 		l.w.reach("a resent call went beyond a window")
 	default:
-		l.w.violate(overrun, "%v has %d calls at %v, whose window is %d", l, c.handed, c, c.window)
+		l.w.violate(overrun, "%v has %d calls at %v, whose window is %d", l, c.inFlight, c, c.window)
 	}
 }

@@ -11,18 +11,18 @@ import (
 // A pipe is one direction of a connection. It delivers in order, and loses
 // everything from some point on or nothing.
 type pipe struct {
-	w        *world
-	busyTill time.Duration
-	brokenAt time.Duration
-	backlog  int
+	w         *world
+	busyUntil time.Duration // when the last frame sent arrives
+	brokenAt  time.Duration // frames that would arrive from then on are lost
+	backlog   int           // the frames that were sent and have not arrived
 }
 
 const never = time.Duration(math.MaxInt64)
 
 func (p *pipe) send(deliver func()) {
-	p.busyTill = max(p.busyTill, p.w.now+p.w.upTo(p.w.Latency))
+	p.busyUntil = max(p.busyUntil, p.w.now+p.w.upTo(p.w.Latency))
 	p.backlog++
-	p.w.after(p.busyTill-p.w.now, func() {
+	p.w.after(p.busyUntil-p.w.now, func() {
 		if p.w.now >= p.brokenAt {
 			p.w.reach("a frame was lost")
 			return
@@ -42,15 +42,15 @@ type conn struct {
 	leader   *leader
 	up, down pipe
 
-	// The leader's end.
-	closed         bool
-	session        *session
-	window, handed int
+	// These belong to the leader's end.
+	closed           bool
+	session          *session
+	window, inFlight int
 }
 
 func (c *conn) String() string { return fmt.Sprintf("%v/%d", c.client, c.id) }
 
-// Congested implements routing.Conn.
+// Congested implements scheduler.Conn.
 func (c *conn) Congested() bool {
 	if c.down.backlog < c.w.Congestion {
 		return false
@@ -71,7 +71,8 @@ func (c *conn) toLeader(do func()) {
 	})
 }
 
-// toClient delivers only while the client has not left the connection (rule 1).
+// toClient delivers only while the client has not left the connection, since a
+// client uses one connection at a time (failover rule 1).
 func (c *conn) toClient(do func()) {
 	if c.closed {
 		return
@@ -84,37 +85,39 @@ func (c *conn) toClient(do func()) {
 	})
 }
 
+// goAway sends GOAWAY, and closes the connection unless the code is no_leader.
 func (c *conn) goAway(code string) {
-	c.toClient(func() { c.client.dismissed(code) })
+	c.toClient(func() { c.client.disconnected(code) })
 	if code != wire.CodeNoLeader {
 		c.leader.closed(c)
 	}
 }
 
+// cut breaks both directions. Each end notices at a time of its own.
 func (c *conn) cut() {
 	w := c.w
 	c.up.breakIn(w.spread(2 * w.Latency))
 	c.down.breakIn(w.spread(2 * w.Latency))
-	w.after(w.spread(w.Notice), func() { c.leader.closed(c) })
-	w.after(w.spread(w.Notice), func() { c.client.lost(c) })
+	w.after(w.spread(w.Detection), func() { c.leader.closed(c) })
+	w.after(w.spread(w.Detection), func() { c.client.lost(c) })
 }
 
 // stall holds one direction up for a while.
 func (c *conn) stall() {
 	p := pick(c.w, &c.up, &c.down)
-	p.busyTill = max(p.busyTill, c.w.now+c.w.upTo(c.w.Notice))
+	p.busyUntil = max(p.busyUntil, c.w.now+c.w.upTo(c.w.Detection))
 }
 
-// deafen breaks one direction now, and the other later.
-func (c *conn) deafen(d time.Duration) {
+// halfOpen breaks one direction now, and the other later.
+func (c *conn) halfOpen(d time.Duration) {
 	pick(c.w, &c.up, &c.down, &c.down).breakIn(0)
 	c.w.after(d, c.cut)
 }
 
-// described is a frame that is put into words only if there is a trace.
-type described wire.Frame
+// frameText is a frame that is put into words only if there is a trace.
+type frameText wire.Frame
 
-func (d described) String() string {
+func (d frameText) String() string {
 	f := wire.Frame(d)
 	h := f.Header()
 	kind := [...]string{"", "REQUEST", "RESPONSE", "ERROR", "CANCEL"}[h.Kind]

@@ -13,14 +13,14 @@ const (
 	firstTarget, secondTarget uint16 = 2, 3
 	callerApp                 uint16 = 4
 
-	once, again int16 = 1, 2 // again is idempotent
+	plainService, idempotentService int16 = 1, 2
 
 	maxPayload = 200
 )
 
 var (
-	offerOnce  = fsm.Offer{Name: "once", ID: once}
-	offerAgain = fsm.Offer{Name: "again", ID: again, Idempotent: true}
+	plainOffer      = fsm.Offer{Name: "once", ID: plainService}
+	idempotentOffer = fsm.Offer{Name: "again", ID: idempotentService, Idempotent: true}
 )
 
 // A plan is the settings of one schedule. Each plan leaves some features out
@@ -30,43 +30,47 @@ type plan struct {
 	RoutersOnly bool
 	Kinds       []string // of faults
 	Calls       int      // bursts of them
-	Mishaps     float64  // the share of the bursts that faults follow
+	FaultBursts float64  // the share of the bursts that faults follow
 	Span        time.Duration
 
+	// These count the target apps, the providers of each, and the calling processes.
 	Targets, Providers, Callers int
 	Keys                        int
-	// The shares of the calls that are so.
-	Keyed, Idempotent, Pinned, Waiting, Hasty, Cancelled float64
+	// These are the shares of the calls that have each property.
+	Keyed, Idempotent, Pinned, Waiting, ShortDeadline, Cancelled float64
 
-	Latency, Work, Commit, Notice, Grace time.Duration
+	// These bound the time of a frame in the network, of a handler, of a commit,
+	// until a failure is detected, and until a detached session expires.
+	Latency, Work, Commit, Detection, Grace time.Duration
 
-	Limits                     scheduler.Limits
+	Limits scheduler.Limits
+	// Congestion is the number of undelivered frames at which a connection is congested.
 	Window, Congestion         int
 	MaxRecords, MaxAnswerBytes int
-	FixedSn                    bool
+	FixedSn                    bool // whether later providers ask for an instance number
 }
 
 func (w *world) newPlan() plan {
-	const plenty = 1 << 20
+	const unlimited = 1 << 20
 	p := plan{
-		RoutersOnly: w.chance(0.3), Mishaps: pick(w, 0.1, 0.3), Calls: 5 + w.IntN(25), Span: pick(w, 50*ms, 200*ms, 500*ms),
+		RoutersOnly: w.chance(0.3), FaultBursts: pick(w, 0.1, 0.3), Calls: 5 + w.IntN(25), Span: pick(w, 50*ms, 200*ms, 500*ms),
 		Targets: pick(w, 1, 1, 2), Providers: 1 + w.IntN(3), Callers: 1 + w.IntN(3), Keys: pick(w, 1, 2, 5),
 		Keyed: pick(w, 0, 0.5, 1), Idempotent: pick(w, 0, 0, 0.3, 1), Pinned: pick(w, 0, 0, 0.2),
-		Waiting: pick(w, 0, 0.5), Hasty: pick(w, 0, 0.2), Cancelled: pick(w, 0, 0.2),
+		Waiting: pick(w, 0, 0.5), ShortDeadline: pick(w, 0, 0.2), Cancelled: pick(w, 0, 0.2),
 		Latency: pick(w, ms, 5*ms), Work: pick(w, ms, 20*ms, 100*ms), Commit: pick(w, 2*ms, 20*ms),
-		Notice: pick(w, 10*ms, 100*ms, 300*ms), Grace: pick(w, 30*ms, 300*ms),
+		Detection: pick(w, 10*ms, 100*ms, 300*ms), Grace: pick(w, 30*ms, 300*ms),
 		Limits: scheduler.Limits{
-			Slots: pick(w, 2, 8, 64), Bytes: pick(w, maxPayload, plenty), MaxPayload: maxPayload,
-			InstanceBytes: pick(w, 200, plenty, plenty), AppBytes: plenty, AppRate: plenty,
+			Slots: pick(w, 2, 8, 64), Bytes: pick(w, maxPayload, unlimited), MaxPayload: maxPayload,
+			InstanceBytes: pick(w, 200, unlimited, unlimited), AppBytes: unlimited, AppRate: unlimited,
 		},
-		Window: pick(w, 1, 2, 4, 16), Congestion: pick(w, 2, plenty), FixedSn: w.chance(0.3),
+		Window: pick(w, 1, 2, 4, 16), Congestion: pick(w, 2, unlimited), FixedSn: w.chance(0.3),
 	}
 	if !p.RoutersOnly && w.chance(0.3) {
 		p.MaxRecords, p.MaxAnswerBytes = pick(w, 0, 4), pick(w, 0, 100)
-		p.Limits.AppBytes, p.Limits.AppRate = pick(w, plenty, 2000), pick(w, plenty, 20)
+		p.Limits.AppBytes, p.Limits.AppRate = pick(w, unlimited, 2000), pick(w, unlimited, 20)
 	}
 	for _, f := range faults {
-		if (f.ofRouters || !p.RoutersOnly) && w.chance(0.5) {
+		if (f.routerFault || !p.RoutersOnly) && w.chance(0.5) {
 			p.Kinds = append(p.Kinds, f.name)
 		}
 	}
@@ -84,7 +88,7 @@ func (w *world) boot() {
 	}
 	w.elect()
 	for target := range uint16(w.Targets) {
-		w.start(role{app: firstTarget + target, offers: []fsm.Offer{offerOnce, offerAgain}})
+		w.start(role{app: firstTarget + target, offers: []fsm.Offer{plainOffer, idempotentOffer}})
 		for range w.Providers - 1 {
 			w.join(firstTarget + target)
 		}
@@ -96,7 +100,7 @@ func (w *world) boot() {
 
 // join adds a provider, which may have only some of the services.
 func (w *world) join(app uint16) {
-	both := []fsm.Offer{offerOnce, offerAgain}
+	both := []fsm.Offer{plainOffer, idempotentOffer}
 	r := role{app: app, offers: pick(w, both, both, both, both[:1], both[1:])}
 	if w.FixedSn {
 		r.sn = uint8(100 + len(w.clients))

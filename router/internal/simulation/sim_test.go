@@ -17,8 +17,8 @@ var (
 	only      = flag.String("only", "", "count only these kinds of violation, such as duplicate,misorder")
 )
 
-// interesting are the states that the schedules must reach to prove anything.
-var interesting = []string{
+// requiredStates are the states that the schedules must reach to prove anything.
+var requiredStates = []string{
 	"a frame was lost",
 	"a login replaced a standing connection",
 	"a client refused a lower term",
@@ -78,7 +78,7 @@ func TestNoScheduleBreaksAPromise(t *testing.T) {
 	for _, state := range slices.Sorted(maps.Keys(reached)) {
 		t.Logf("%7d %s", reached[state], state)
 	}
-	for _, state := range interesting {
+	for _, state := range requiredStates {
 		if reached[state] < min(*schedules/200, 25) {
 			t.Errorf("only %d of %d schedules reached %q", reached[state], *schedules, state)
 		}

@@ -1,11 +1,12 @@
 package simulation
 
 import (
-	"container/heap"
 	"fmt"
 	"io"
 	"math/rand/v2"
 	"runtime/debug"
+	"slices"
+	"sort"
 	"time"
 
 	"github.com/soe-router/soe/fsm"
@@ -14,29 +15,30 @@ import (
 
 const (
 	ms = time.Millisecond
-	// patience is the timeout of a call that must outlast every fault.
-	patience = 30 * time.Second
+	// longTimeout is the timeout of a call that must outlast every fault.
+	longTimeout = 30 * time.Second
 )
 
-// A world is one schedule: all starts, then calls and faults mix, then all heals.
+// A world is the run of one schedule. Everything starts, then calls and faults
+// mix, and then the faults stop so that every call can finish.
 type world struct {
 	*rand.Rand
 	plan
 	now    time.Duration
-	events events
-	serial int // orders events at one time, and the starts and ends of runs
+	events []event // sorted so that the next is last
+	serial int     // orders the starts and ends of runs
 	trace  io.Writer
 
 	state   *fsm.State
 	feed    *fsm.Feed // the newest leader's
-	index   uint64
+	index   uint64    // of the last log entry
 	leaders []*leader // by term, from 1
 	clients []*client // every process that there has been
 	calls   []*call
 	lastID  uint64 // of a session, a token or a connection
 
 	violations []violation
-	reached    map[string]bool
+	reached    map[string]bool // the states passed to reach
 }
 
 // simulate runs the schedule of a seed. trace may be nil.
@@ -55,21 +57,21 @@ func simulate(seed uint64, trace io.Writer) (w *world) {
 	for range w.Calls {
 		at := w.upTo(w.Span)
 		w.after(at, w.burst)
-		if w.chance(w.Mishaps) {
-			w.after(at, w.mishap)
+		if w.chance(w.FaultBursts) {
+			w.after(at, w.faultBurst)
 		}
 	}
 	w.runFor(w.Span + 30*ms)
-	w.heal()
-	for end := w.now + 2*patience; !w.quiet() && w.now < end; {
+	w.openWindows()
+	for end := w.now + 2*longTimeout; !w.settled() && w.now < end; {
 		w.runFor(100 * ms)
 	}
 	w.check()
 	return w
 }
 
-// quiet reports whether every call is over and nothing is on its way.
-func (w *world) quiet() bool {
+// settled reports whether every call is over and nothing is on its way.
+func (w *world) settled() bool {
 	l, alive := w.leader(), 0
 	for _, c := range w.clients {
 		if c.dead {
@@ -81,7 +83,7 @@ func (w *world) quiet() bool {
 		}
 	}
 	return !l.dead && len(l.sessions) == alive && w.state.Counts().Sessions == alive &&
-		l.core.Usage() == scheduler.Usage{}
+		l.scheduler.Usage() == scheduler.Usage{}
 }
 
 func (w *world) leader() *leader { return w.leaders[len(w.leaders)-1] }
@@ -91,7 +93,7 @@ func (w *world) newID() uint64 {
 	return w.lastID
 }
 
-func (w *world) next() int {
+func (w *world) nextSerial() int {
 	w.serial++
 	return w.serial
 }
@@ -109,43 +111,37 @@ func (w *world) chance(p float64) bool { return w.Float64() < p }
 
 func (w *world) upTo(d time.Duration) time.Duration { return time.Duration(w.Int64N(int64(d) + 1)) }
 
-// spread is up to d, and as often a small part of it as a large one.
+// spread returns a random duration up to d, of any order of magnitude down to d/32.
 func (w *world) spread(d time.Duration) time.Duration { return w.upTo(d >> w.IntN(6)) }
 
 func pick[T any](w *world, from ...T) T { return from[w.IntN(len(from))] }
 
-func (w *world) after(d time.Duration, do func()) {
-	heap.Push(&w.events, &event{w.now + d, w.next(), do})
+// An event is something that happens at a simulated time.
+type event struct {
+	at time.Duration
+	do func()
 }
 
+// after schedules an event behind all that are due no later, so that events at
+// one time run in the order scheduled.
+func (w *world) after(d time.Duration, do func()) {
+	at := w.now + d
+	i := sort.Search(len(w.events), func(i int) bool { return w.events[i].at <= at })
+	w.events = slices.Insert(w.events, i, event{at, do})
+}
+
+// runFor runs the events of the next d, and moves the clock on by that much.
 func (w *world) runFor(d time.Duration) {
 	end := w.now + d
-	for len(w.events) > 0 && w.events[0].at <= end {
-		e := heap.Pop(&w.events).(*event)
+	for len(w.events) > 0 {
+		last := len(w.events) - 1
+		e := w.events[last]
+		if e.at > end {
+			break
+		}
+		w.events = w.events[:last]
 		w.now = e.at
 		e.do()
 	}
 	w.now = end
-}
-
-type event struct {
-	at     time.Duration
-	serial int
-	do     func()
-}
-
-type events []*event
-
-func (e events) Len() int      { return len(e) }
-func (e events) Swap(i, j int) { e[i], e[j] = e[j], e[i] }
-func (e *events) Push(x any)   { *e = append(*e, x.(*event)) }
-
-func (e events) Less(i, j int) bool {
-	return e[i].at < e[j].at || e[i].at == e[j].at && e[i].serial < e[j].serial
-}
-
-func (e *events) Pop() any {
-	last := (*e)[len(*e)-1]
-	*e = (*e)[:len(*e)-1]
-	return last
 }

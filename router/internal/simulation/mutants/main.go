@@ -54,18 +54,21 @@ func (m mutation) try(schedules int) (string, error) {
 			return "", fmt.Errorf("seed %s fails without the mutation too: %w", found[1], err)
 		}
 		return found[0], nil
-	} else if err == nil {
+	}
+	if err == nil {
 		return "", fmt.Errorf("it survived %d schedules", schedules)
 	}
 	return "", fmt.Errorf("go test found no duplicate or misorder: %w\n%s", err, out)
 }
 
+// simulate runs the simulation with go test, and returns its output.
 func simulate(flags ...string) (string, error) {
 	args := append([]string{"test", "./router/internal/simulation", "-vet=off", "-count=1", "-run", "Promise"}, flags...)
 	out, err := exec.CommandContext(context.Background(), "go", args...).CombinedOutput()
 	return string(out), err
 }
 
+// writeOverlay writes the mutated source to dir, and returns the path of an overlay that uses it.
 func (m mutation) writeOverlay(dir string) (string, error) {
 	source, err := os.ReadFile(m.file)
 	if err != nil {

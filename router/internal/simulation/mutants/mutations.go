@@ -15,22 +15,22 @@ var mutations = []mutation{
 	},
 	{
 		3, "a provider holds only the calls that it has finished", "internal/calls/provider.go",
-		"t != nil || r != nil && r.id == id.MessageID ||", "t == nil && r != nil && r.id == id.MessageID ||",
+		"held := t != nil || r != nil &&", "held := t == nil && r != nil &&",
 	},
 	{
 		3, "a provider runs a resent call that it has finished", "internal/calls/provider.go",
-		"case r != nil && r.id == id.MessageID:", "case false:",
+		"case r != nil && r.messageID == id.MessageID:", "case false:",
 	},
 	{
-		4, "the router does not ask a detached instance", "router/internal/scheduler/doubt.go",
-		"if in.link == nil && c.roams() {", "if in.link == nil {",
+		4, "the router does not ask a detached instance", "router/internal/scheduler/probe.go",
+		"if in.conn == nil && c.reroutable() {", "if in.conn == nil {",
 	},
 	{
-		4, "later calls with a key pass one that is in doubt", "router/internal/scheduler/doubt.go",
-		"a.enterLane(c)", "_ = c",
+		4, "later calls with a key pass one that is in doubt", "router/internal/scheduler/probe.go",
+		"a.enterKeyQueue(c)", "_ = c",
 	},
 	{
-		5, "the router ignores departures", "router/internal/scheduler/doubt.go",
+		5, "the router ignores departures", "router/internal/scheduler/probe.go",
 		"case a.lastDeparture > c.epoch && !c.idempotent():", "case false:",
 	},
 	{
@@ -39,11 +39,11 @@ var mutations = []mutation{
 	},
 	{
 		6, "a detached instance's calls go to another", "router/internal/scheduler/instance.go",
-		"if !c.abandoned && c.roams() {", "if !c.abandoned {",
+		"if !c.abandoned && c.reroutable() {", "if !c.abandoned {",
 	},
 	{
 		6, "a detached instance's keys go to another", "router/internal/scheduler/order.go",
-		"if !c.keyed {", "if f := a.flows[c.key]; !c.keyed || f != nil && f.instance.link == nil {",
+		"if !c.keyed {", "if k := a.affinities[c.key]; !c.keyed || k != nil && k.instance.conn == nil {",
 	},
 	{
 		7, "a provider carries its calls into its next session", "internal/calls/session.go",

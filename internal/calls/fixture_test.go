@@ -11,8 +11,8 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 )
 
-// A scene is a session, with the test as its router and its clock.
-type scene struct {
+// A fixture is a session, with the test as its router and its clock.
+type fixture struct {
 	*Session
 	t           testing.TB
 	now         time.Duration
@@ -21,20 +21,23 @@ type scene struct {
 	interrupted []uint32
 }
 
-func newScene(t testing.TB, cfg Config) *scene {
-	s := &scene{
+func newFixture(t testing.TB, cfg Config) *fixture {
+	s := &fixture{
 		t: t, hello: wire.Hello{Cluster: "c", Term: 1},
 		welcome: wire.Welcome{Session: 1, Epoch: 1, Slots: 8, Bytes: 100, MaxPayload: 50},
 	}
 	tokens := 0
-	cfg.NewToken = func() string { tokens++; return fmt.Sprint("token", tokens) }
+	cfg.NewToken = func() string {
+		tokens++
+		return fmt.Sprint("token", tokens)
+	}
 	cfg.Interrupt = func(t *Task) { s.interrupted = append(s.interrupted, t.ID.MessageID) }
 	s.Session = NewSession(cfg)
 	s.connect()
 	return s
 }
 
-func (s *scene) connect() {
+func (s *fixture) connect() {
 	s.t.Helper()
 	if _, _, ok := s.Login(&s.hello); !ok {
 		s.t.Fatal("it refused to log in")
@@ -42,14 +45,14 @@ func (s *scene) connect() {
 	s.Attach(s.now, &s.welcome)
 }
 
-func (s *scene) newSession() {
+func (s *fixture) newSession() {
 	s.HandleRejection(wire.CodeSessionExpired, "")
 	s.welcome.Session++
 	s.connect()
 }
 
-// pass lets time go by, and calls Expire only when NextDeadline asks for it.
-func (s *scene) pass(d time.Duration) {
+// advance lets time go by, and calls Expire only when NextDeadline requests for it.
+func (s *fixture) advance(d time.Duration) {
 	end := s.now + d
 	for s.NextDeadline() <= end {
 		s.now = max(s.now, s.NextDeadline())
@@ -58,7 +61,7 @@ func (s *scene) pass(d time.Duration) {
 	s.now = end
 }
 
-func (s *scene) receive(f wire.Frame) {
+func (s *fixture) receive(f wire.Frame) {
 	s.t.Helper()
 	if err := s.Receive(s.now, f); err != nil {
 		s.t.Fatal(err)
@@ -66,7 +69,7 @@ func (s *scene) receive(f wire.Frame) {
 }
 
 // wantOutput checks all that the session has to write, one description per frame.
-func (s *scene) wantOutput(want ...string) {
+func (s *fixture) wantOutput(want ...string) {
 	s.t.Helper()
 	var got []string
 	for s.HasOutput() {

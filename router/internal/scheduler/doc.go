@@ -1,0 +1,37 @@
+// Package scheduler decides where calls go. It does the queues, credit, load
+// balancing and order by key, and it settles the calls that are in doubt after
+// a failover. The numbered failover rules that the comments cite are those
+// under "Failover" in docs/protocol.md.
+//
+// It has no sockets, goroutines or clock. Frames come in as arguments, and a
+// [Batch] supplies the time and takes the frames to send. So the simulation
+// drives the same code as the router does.
+//
+// # The path of a call
+//
+//  1. [Session.Handle] takes the REQUEST, which is checked against the caller's
+//     permissions and limits, and becomes a call of the target app (request.go).
+//  2. A call with a key waits for the caller's earlier calls with that key (order.go).
+//  3. The call is dispatched to an instance with room in its window (place.go),
+//     or waits in a fair queue until one has room (queue.go).
+//  4. The instance's answer goes back to the caller, and the room that this
+//     frees is filled from the queues (answer.go).
+//
+// A post takes another way: it goes to a [Committer] (post.go), and later comes
+// back as a call through a [MailboxConsumer].
+//
+// # After a failover
+//
+// A new leader's scheduler knows the replicated apps and sessions, but no call.
+// Callers resend their unanswered calls with RETRY. Such a call is in doubt
+// until the instances have said whether they hold it (probe.go). What happens
+// to the calls of a provider that disconnects or leaves is in instance.go.
+//
+// # Locks
+//
+// The state of a call belongs to the app that it is for, under that app's lock.
+// Calls to different apps therefore share only the lock of the session that
+// sends them. Locks are taken in the order Scheduler.mu, Session.mu, app.mu,
+// Scheduler.leafMu, and never those of two apps at once. Unless it says
+// otherwise, a method of app that works on calls or instances needs app.mu held.
+package scheduler
