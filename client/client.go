@@ -22,7 +22,7 @@ type Client struct {
 // handle gives a Client its session, under a name that is not exported.
 type handle session.Handle
 
-func (c *Client) session() *session.Session { return session.Of(c) }
+func (c *Client) session() *session.Session { return session.Of(&c.handle) }
 
 // Dial logs in to the cluster, and keeps trying until ctx ends, so programs can
 // start in any order. It then fails with [ErrUnavailable] and says what happened

@@ -33,7 +33,8 @@ func AppendControl(dst []byte, kind Kind, op int16, id uint32, v any) []byte {
 	var body []byte
 	if v != nil {
 		var err error
-		if body, err = json.Marshal(v); err != nil {
+		body, err = json.Marshal(v)
+		if err != nil {
 			panic(fmt.Sprintf("wire: encoding %T: %v", v, err))
 		}
 	}
