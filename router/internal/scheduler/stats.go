@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"maps"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -95,13 +96,12 @@ func (s *Scheduler) Stats(id uint16) adminapi.Stats {
 // Queued returns, by name, the apps for which calls wait in the router, and how many.
 func (s *Scheduler) Queued() map[string]int {
 	queued := map[string]int{}
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	for name, a := range s.byName {
+	all, _ := s.listApps()
+	for _, a := range all {
 		a.mu.Lock()
 		if len(a.calls) > 0 {
 			if n := a.stats().Queued; n > 0 {
-				queued[name] = n
+				queued[a.name] = n
 			}
 		}
 		a.mu.Unlock()
@@ -148,18 +148,26 @@ func (s *Scheduler) Instances(id uint16) []int {
 // AllStats returns the statistics of every app, in no order, and their sum with
 // those of removed apps.
 func (s *Scheduler) AllStats() (apps []adminapi.AppStats, total adminapi.Stats) {
-	s.mu.RLock()
-	defer s.mu.RUnlock()
-	apps = make([]adminapi.AppStats, 0, len(s.byName))
-	for name, a := range s.byName {
+	all, total := s.listApps()
+	apps = make([]adminapi.AppStats, 0, len(all))
+	for _, a := range all {
 		a.mu.Lock()
-		stats := adminapi.AppStats{Name: name, Stats: a.stats(), Callers: a.listCallers()}
+		stats := adminapi.AppStats{Name: a.name, Stats: a.stats(), Callers: a.listCallers()}
 		a.mu.Unlock()
 		apps = append(apps, stats)
 		total.Add(stats.Stats)
 	}
-	s.leafMu.Lock()
-	defer s.leafMu.Unlock()
-	total.Add(s.retired)
 	return apps, total
+}
+
+// listApps lets its caller visit the apps without the lock that Apply needs, and
+// with it every login. It reads the statistics of removed apps at the same moment,
+// so that an app which is removed during the visit is counted once.
+func (s *Scheduler) listApps() (apps []*app, retired adminapi.Stats) {
+	s.mu.RLock()
+	defer s.mu.RUnlock()
+	s.leafMu.Lock()
+	retired.Add(s.retired)
+	s.leafMu.Unlock()
+	return slices.Collect(maps.Values(s.byName)), retired
 }
