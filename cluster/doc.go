@@ -44,5 +44,5 @@
 //	internal/handshake   the limit on unauthenticated connections to both ports
 //	internal/membership  the ids and addresses in Raft's list of members
 //
-// docs/cluster.md has the formats, and says why each addition to Raft is safe.
+// docs/internals/cluster.md has the formats, and says why each addition to Raft is safe.
 package cluster

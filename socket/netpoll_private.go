@@ -2,7 +2,7 @@
 
 // This file holds every use of netpoll's unexported parts. The compiler cannot
 // check them, so they run only if the program is linked with testedNetpoll.
-// docs/socket.md says why netpoll's public API is not enough.
+// docs/internals/socket.md says why netpoll's public API is not enough.
 //
 // Before changing testedNetpoll, check each of these assumptions in netpoll's
 // source, and then run this package's tests with and without -race.

@@ -77,7 +77,7 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "The mailbox of {{ $labels.app }} refuses messages."
-          description: Start its providers, or raise its limits. See docs/mailboxes.md.
+          description: Start its providers, or raise its limits. See docs/reference/mailboxes.md.
       - alert: SOEMessagesParked
         expr: max by (namespace, job, app) (soe_mailbox_parked) > 0
         for: 5m

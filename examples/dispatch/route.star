@@ -1,4 +1,4 @@
-# Turns orders into charges. docs/dispatcher.md shows how to run it.
+# Turns orders into charges. docs/reference/dispatcher.md shows how to run it.
 
 REVIEW_FROM_CENTS = 100000
 

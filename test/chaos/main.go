@@ -2,7 +2,7 @@
 
 // Command chaos breaks a cluster of real processes under load, for as long as
 // asked. It prints what each fault did to calls, draws a timeline, and exits
-// with 1 if a guarantee was violated. docs/testing.md describes it.
+// with 1 if a guarantee was violated. docs/internals/testing.md describes it.
 package main
 
 import (

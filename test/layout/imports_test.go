@@ -1,51 +1,165 @@
-// Package layout holds the directions in which packages import each other.
 package layout
 
 import (
-	"os/exec"
 	"slices"
 	"strings"
 	"testing"
 )
 
-const module = "github.com/soe-router/soe/"
+// basics are the small packages that any other may import. They import only the
+// standard library.
+var basics = []string{"internal/deadline", "internal/histogram", "internal/list", "internal/names", "internal/wait"}
 
-// mayImport lists all that a package may import beyond the standard library,
-// by prefix. docs/architecture.md gives the reasons.
-var mayImport = map[string][]string{
-	"internal/wire":             nil,
-	"fsm/mailbox":               {"go.etcd.io/bbolt"},
-	"fsm":                       {module + "fsm/mailbox"},
-	"socket":                    {"github.com/cloudwego/netpoll", "golang.org/x/sys"},
-	"cluster":                   {module + "fsm", module + "fsm/mailbox", "github.com/hashicorp/", "go.etcd.io/bbolt", "golang.org/x/"},
-	"router/internal/scheduler": {module + "internal/wire", module + "fsm/mailbox", module + "fsm"},
-	"router/internal/delivery":  {module + "internal/wire", module + "fsm/mailbox", module + "router/internal/scheduler"},
-	"router":                    {module + "internal/wire", module + "router/internal/scheduler", module + "fsm/mailbox", module + "router/internal/delivery", module + "socket", module + "fsm", "golang.org/x/time"},
-	"internal/calls":            {module + "internal/wire"},
-	"internal/control":          {module + "internal/wire"},
-	"client":                    {module + "internal/wire", module + "internal/calls", module + "internal/control", "github.com/coder/websocket"},
-	"server/internal/gateway":   {module + "internal/wire", module + "client", "github.com/coder/websocket"},
-	"console":                   {module + "internal/wire", module + "client"},
-	"client/admin":              {module + "internal/wire", module + "internal/control", module + "client"},
+// mayImport lists every package but the basics, tests and examples, with all that
+// it may import beyond the basics and the standard library. "./x" is the package
+// internal/x of the same top-level folder, and "p/..." is p with all below it.
+// docs/internals/architecture.md gives the reasons.
+var mayImport = map[string]string{
+	"internal/wire":              "",
+	"internal/httpheader":        "",
+	"internal/textfile":          "golang.org/x/text/...",
+	"internal/adminapi":          "internal/wire",
+	"internal/calls":             "internal/wire",
+	"internal/session":           "internal/session/... internal/calls internal/adminapi internal/wire",
+	"internal/session/discovery": "internal/session/transport internal/wire",
+	"internal/session/transport": "internal/wire github.com/coder/websocket",
+	"internal/tempapp":           "client client/admin",
+	"internal/verify":            "client client/admin internal/tempapp",
 
-	"cmd/soe/internal/dispatch":        {module + "cmd/soe/internal/dispatch/", module + "internal/wire", module + "internal/control", module + "client"},
-	"cmd/soe/internal/dispatch/source": {"github.com/twmb/franz-go", "github.com/redis/go-redis", "go.etcd.io/bbolt", "golang.org/x/text"},
-	"cmd/soe/internal/dispatch/script": {module + "internal/textfile", "go.starlark.net"},
+	"client":       "internal/session internal/calls internal/wire",
+	"client/admin": "client internal/session internal/adminapi internal/wire",
+	"socket":       "github.com/cloudwego/netpoll golang.org/x/sys/unix",
+
+	"fsm":         "fsm/mailbox github.com/google/btree",
+	"fsm/mailbox": "",
+
+	"cluster":                     "cluster/internal/... fsm github.com/hashicorp/raft github.com/hashicorp/go-hclog",
+	"cluster/internal/backup":     "./datadir ./mailstore ./storage fsm/... github.com/hashicorp/raft",
+	"cluster/internal/datadir":    "./logstore fsm golang.org/x/sys/windows",
+	"cluster/internal/gossip":     "./handshake ./membership github.com/hashicorp/memberlist github.com/hashicorp/raft",
+	"cluster/internal/handshake":  "",
+	"cluster/internal/logstore":   "github.com/hashicorp/raft github.com/hashicorp/raft-boltdb/v2 go.etcd.io/bbolt/...",
+	"cluster/internal/mailstore":  "fsm/mailbox go.etcd.io/bbolt/...",
+	"cluster/internal/membership": "github.com/hashicorp/raft",
+	"cluster/internal/storage":    "./datadir ./logstore ./mailstore fsm/... github.com/hashicorp/raft github.com/hashicorp/go-hclog",
+	"cluster/internal/transport":  "./gossip ./handshake ./membership github.com/hashicorp/raft github.com/hashicorp/go-hclog",
+
+	"router":                             "router/internal/... fsm/... socket internal/adminapi internal/wire golang.org/x/time/rate",
+	"router/internal/admin":              "./alerts ./banlist ./body ./delivery ./dispatchers ./scheduler fsm/... internal/adminapi internal/wire",
+	"router/internal/alerts":             "internal/adminapi",
+	"router/internal/banlist":            "fsm",
+	"router/internal/body":               "internal/wire",
+	"router/internal/delivery":           "./scheduler fsm/mailbox internal/wire",
+	"router/internal/dispatchers":        "internal/adminapi internal/wire golang.org/x/time/rate",
+	"router/internal/events":             "./body socket internal/adminapi internal/wire",
+	"router/internal/scheduler":          "fsm/... internal/adminapi internal/wire",
+	"router/internal/simulation":         "",
+	"router/internal/simulation/mutants": "",
+
+	"console":                "./stats client client/admin internal/wire",
+	"console/internal/stats": "client/admin",
+
+	"server":                  "server/internal/... router cluster fsm console client/admin internal/wire",
+	"server/internal/gateway": "client internal/httpheader internal/wire github.com/coder/websocket",
+	"server/internal/guard":   "internal/textfile internal/wire github.com/pires/go-proxyproto golang.org/x/time/rate",
+	"server/internal/metrics": "./guard router cluster internal/wire github.com/prometheus/client_golang/...",
+	"soetest":                 "server client client/admin internal/wire",
+
+	"cmd/soe":                          "./cli",
+	"cmd/soe/internal/appfile":         "./yamlfile client client/admin internal/textfile go.yaml.in/yaml/v3",
+	"cmd/soe/internal/backupfile":      "cluster",
+	"cmd/soe/internal/bench":           "./provide client client/admin internal/tempapp internal/wire",
+	"cmd/soe/internal/cli":             "cmd/soe/internal/... server router cluster client client/admin internal/textfile internal/verify internal/wire github.com/spf13/... golang.org/x/term",
+	"cmd/soe/internal/dev":             "./procgroup ./provide client client/admin",
+	"cmd/soe/internal/dispatch":        "./dispatch/... client internal/session internal/adminapi internal/wire",
+	"cmd/soe/internal/dispatch/script": "internal/textfile go.starlark.net/...",
+	"cmd/soe/internal/dispatch/source": "internal/textfile github.com/redis/go-redis/... github.com/twmb/franz-go/... go.etcd.io/bbolt/...",
+	"cmd/soe/internal/linesend":        "client",
+	"cmd/soe/internal/procgroup":       "",
+	"cmd/soe/internal/provide":         "./procgroup client internal/httpheader internal/wire golang.org/x/net/http/httpguts",
+	"cmd/soe/internal/spelling":        "",
+	"cmd/soe/internal/yamlfile":        "./spelling go.yaml.in/yaml/v3",
+
+	"deploy/release": "",
 }
 
-func TestImportsPointOneWay(t *testing.T) {
-	for pkg, allowed := range mayImport {
-		out, err := exec.Command("go", "list", "-f", `{{join .Imports " "}}`, module+pkg).Output()
-		if err != nil {
-			t.Fatalf("listing %s: %v", pkg, err)
+// allowedImports returns the patterns that a package's imports must match, or
+// false if there is no rule for it.
+func allowedImports(pkg string) ([]string, bool) {
+	switch {
+	case slices.Contains(basics, pkg):
+		return nil, true
+	case matches("examples/...", pkg):
+		// A reader must be able to copy an example out of this module.
+		return []string{"client", "client/admin", "socket", "go.opentelemetry.io/..."}, true
+	case matches("test/...", pkg):
+		return append([]string{"test/...", "client", "client/admin", "cluster", "internal/verify", "github.com/anishathalye/porcupine", "github.com/chromedp/...", "golang.org/x/..."}, basics...), true
+	}
+	rule, ok := mayImport[pkg]
+	owner, _, _ := strings.Cut(pkg, "/internal/")
+	return append(strings.Fields(strings.ReplaceAll(" "+rule, " ./", " "+owner+"/internal/")), basics...), ok
+}
+
+func matches(pattern, path string) bool {
+	root, below := strings.CutSuffix(pattern, "/...")
+	return path == root || below && strings.HasPrefix(path, root+"/")
+}
+
+// forbiddenImports returns those of a package's imports that match no pattern.
+func forbiddenImports(imports, patterns []string) []string {
+	return slices.DeleteFunc(slices.Clone(imports), func(path string) bool {
+		return slices.ContainsFunc(patterns, func(pattern string) bool { return matches(pattern, path) })
+	})
+}
+
+func TestEveryPackageImportsOnlyWhatItMay(t *testing.T) {
+	packages := loadPackages(t)
+	for name, pkg := range packages {
+		patterns, ok := allowedImports(name)
+		if !ok {
+			t.Errorf("%s is missing from mayImport", name)
+			continue
 		}
-		for _, path := range strings.Fields(string(out)) {
-			first, _, _ := strings.Cut(path, "/")
-			standard := !strings.Contains(first, ".")
-			shared := strings.HasPrefix(path, module+"internal/")
-			if !standard && !shared && !slices.ContainsFunc(allowed, func(prefix string) bool { return strings.HasPrefix(path, prefix) }) {
-				t.Errorf("%s imports %s", pkg, path)
+		for _, path := range forbiddenImports(pkg.imports, patterns) {
+			t.Errorf("%s imports %s", name, path)
+		}
+	}
+	for name := range mayImport {
+		if packages[name] == nil {
+			t.Errorf("mayImport lists %s, which does not exist", name)
+		}
+	}
+}
+
+func TestAnImportInTheWrongDirectionIsNoticed(t *testing.T) {
+	for pkg, wrong := range map[string]string{
+		"router": "cluster", "fsm": "go.etcd.io/bbolt", "client": "client/admin", "internal/wait": "internal/wire",
+		"cmd/soe/internal/provide": "server/internal/gateway", "cluster/internal/datadir": "cluster/internal/storage",
+	} {
+		patterns, _ := allowedImports(pkg)
+		if len(forbiddenImports([]string{wrong}, patterns)) == 0 {
+			t.Errorf("%s may import %s", pkg, wrong)
+		}
+	}
+}
+
+// The simulation can run these packages only while they reach no socket, disk or Raft.
+func TestTheFailoverLogicDependsOnNoSocketOrStore(t *testing.T) {
+	packages := loadPackages(t)
+	for _, name := range []string{"router/internal/scheduler", "internal/calls", "fsm"} {
+		for _, path := range dependencies(packages, name) {
+			if path == "socket" || packages[path] == nil && path != "github.com/google/btree" {
+				t.Errorf("%s depends on %s", name, path)
 			}
+		}
+	}
+}
+
+func TestTheClientNeedsOneLibrary(t *testing.T) {
+	packages := loadPackages(t)
+	for _, path := range dependencies(packages, "client/admin") {
+		if packages[path] == nil && path != "github.com/coder/websocket" {
+			t.Errorf("the client depends on %s", path)
 		}
 	}
 }

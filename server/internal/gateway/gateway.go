@@ -1,6 +1,6 @@
 // Package gateway lets clients in over HTTP. POST /call/APP/SERVICE makes one
 // call, on a session that is shared by all requests with the same app and key.
-// /ws carries the wire protocol in a WebSocket. docs/gateway.md is its manual.
+// /ws carries the wire protocol in a WebSocket. docs/reference/gateway.md is its manual.
 package gateway
 
 import (

@@ -10,7 +10,7 @@ import (
 )
 
 func TestTheManualNamesEveryFlag(t *testing.T) {
-	manual, err := os.ReadFile("../../../../docs/cli.md")
+	manual, err := os.ReadFile("../../../../docs/reference/cli.md")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -20,7 +20,7 @@ func TestTheManualNamesEveryFlag(t *testing.T) {
 		}
 		byCobra := cmd.HasParent() && cmd.Parent().Name() == "completion"
 		if !f.Hidden && !byCobra && !regexp.MustCompile(`--`+f.Name+`[^a-z-]`).Match(manual) {
-			t.Errorf("docs/cli.md does not mention %s --%s", cmd.CommandPath(), f.Name)
+			t.Errorf("docs/reference/cli.md does not mention %s --%s", cmd.CommandPath(), f.Name)
 		}
 	})
 }
