@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/cluster/internal/membership"
+	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/names"
 )
 
@@ -82,7 +83,12 @@ type tuning struct {
 	snapshotInterval time.Duration
 	// warnAfter is how long a node waits for its cluster before it logs why.
 	warnAfter time.Duration
+	// levelsBehind makes the node claim the feature level of an earlier release.
+	levelsBehind fsm.Level
 }
+
+// maxLevel returns the highest feature level that the node says it supports.
+func (t tuning) maxLevel() fsm.Level { return fsm.MaxLevel - t.levelsBehind }
 
 func (c Config) withDefaults() Config {
 	c.Logger = cmp.Or(c.Logger, slog.New(slog.DiscardHandler))

@@ -42,10 +42,14 @@ func (n *Node) watchLeadership() {
 	for n.wakeLeadership.wait(n.ctx) {
 		n.refreshView()
 		for n.raft.State() == raft.Leader && n.leadingTerm() == 0 && n.ctx.Err() == nil {
+			founding := n.state.Snapshot().Term() == 0
 			outcome := n.propose(n.ctx, fsm.Command{Begin: &fsm.Begin{}})
 			if outcome.Err != nil {
 				wait.Sleep(n.ctx, time.Millisecond)
 				continue
+			}
+			if founding {
+				n.raiseLevel(outcome.Term) // before any client can come
 			}
 			// Take the entry's term, since Raft's may already be a successor's.
 			n.begunTerm.Store(outcome.Term)

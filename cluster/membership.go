@@ -20,20 +20,28 @@ const joinTimeout = 5 * time.Second
 
 // lockMembership lets the leader check and make one change of members at a time.
 func (n *Node) lockMembership(ctx context.Context) (unlock func(), err error) {
-	select {
-	case n.membershipLock <- struct{}{}:
-	case <-ctx.Done():
-		return nil, ctx.Err()
-	}
-	unlock = func() {
-		n.refreshView()
-		<-n.membershipLock
+	unlock, err = n.acquireMembership(ctx)
+	if err != nil {
+		return nil, err
 	}
 	if n.leadingTerm() == 0 {
 		unlock()
 		return nil, ErrNotLeader
 	}
 	return unlock, nil
+}
+
+// acquireMembership takes membershipLock, whether or not this node has begun to lead.
+func (n *Node) acquireMembership(ctx context.Context) (unlock func(), err error) {
+	select {
+	case n.membershipLock <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	return func() {
+		n.refreshView()
+		<-n.membershipLock
+	}, nil
 }
 
 // changeMembers commits a change of members, and stops the node if the change
@@ -72,6 +80,9 @@ func (n *Node) admit(req transport.Request) error {
 		return err
 	}
 	defer unlock()
+	if err := n.checkLevel(req.Level); err != nil {
+		return err
+	}
 
 	members, name := n.members(), membership.Name(req.From)
 	listed, known := membership.Find(members, req.From)

@@ -191,6 +191,7 @@ func (n *Node) startWorkers() {
 	n.workers.Go(n.countSilence)
 	n.workers.Go(n.probeLeader)
 	n.workers.Go(n.triggerElections)
+	n.workers.Go(n.watchLevel)
 	n.workers.Go(n.compactLog)
 	n.workers.Go(n.gossipLoad)
 	if n.listener != nil {

@@ -295,7 +295,7 @@ func (r *reconciler) setRemoved(removed bool) {
 
 // requestJoin asks the leader, which may be this node, to run admit.
 func (r *reconciler) requestJoin(leader *poll, address string, vote bool) error {
-	req := transport.Request{Kind: transport.KindJoin, From: r.id, To: leader.ID, Address: address, Vote: vote}
+	req := transport.Request{Kind: transport.KindJoin, From: r.id, To: leader.ID, Address: address, Vote: vote, Level: r.cfg.tuning.maxLevel()}
 	if leader.ID == r.id {
 		return r.admit(req)
 	}

@@ -75,7 +75,7 @@ func (n *Node) status() *transport.Status {
 		ID: n.id, Cluster: n.clusterID(), Members: n.members(),
 		Keys: n.keys.Protocols(), RunID: n.runID, GossipAddress: n.gossip.Address(), Profile: n.gossip.Profile(),
 		Role: n.role(), Term: n.raft.CurrentTerm(), Leading: n.leadingTerm() != 0,
-		StoreError: n.store.WriteError(),
+		StoreError: n.store.WriteError(), Level: n.cfg.tuning.maxLevel(),
 	}
 	// The log stops growing once the leader is lost. So read the log second, and
 	// a status that reports the loss has the log's final length.

@@ -16,6 +16,9 @@ const FormatVersion = 1
 const (
 	kindJSON = 1
 	kindMail = 2
+	// kindLevel is JSON too. The first release stops at it, whereas it would take
+	// a RaiseLevel of kindJSON for an empty command and go on.
+	kindLevel = 3
 )
 
 var (
@@ -37,7 +40,11 @@ func Encode(c Command) ([]byte, error) {
 	if len(body) > maxCommand {
 		return nil, refuse(CodeLimit, "the change takes %d bytes and the limit is %d; split it", len(body), maxCommand)
 	}
-	return append([]byte{FormatVersion, kindJSON}, body...), nil
+	kind := byte(kindJSON)
+	if c.RaiseLevel != nil {
+		kind = kindLevel
+	}
+	return append([]byte{FormatVersion, kind}, body...), nil
 }
 
 // CheckFormat says whether this build knows an encoded command's version and
@@ -48,7 +55,7 @@ func CheckFormat(data []byte) error {
 		return fmt.Errorf("command is %w: it has no header", ErrDamaged)
 	case data[0] > FormatVersion:
 		return fmt.Errorf("command has format %d, this node knows %d: %w", data[0], FormatVersion, ErrNewerFormat)
-	case data[1] != kindJSON && data[1] != kindMail:
+	case data[1] < kindJSON || data[1] > kindLevel:
 		return fmt.Errorf("command has the unknown kind %d: %w", data[1], ErrNewerFormat)
 	}
 	return nil

@@ -17,6 +17,7 @@ type Command struct {
 	By string `json:"by,omitempty"`
 
 	Begin        *Begin        `json:"begin,omitempty"`
+	RaiseLevel   *RaiseLevel   `json:"raise_level,omitempty"`
 	PutApps      *PutApps      `json:"put_apps,omitempty"`
 	DeleteApp    *DeleteApp    `json:"delete_app,omitempty"`
 	NameServices *NameServices `json:"name_services,omitempty"`
@@ -31,6 +32,11 @@ type Command struct {
 // Begin is a new leader's first command. Its log entry's term becomes the
 // state's term.
 type Begin struct{}
+
+// RaiseLevel raises the state's [Level]. Every member must support the new one.
+type RaiseLevel struct {
+	To Level `json:"to"`
+}
 
 // PutApps creates or updates apps by name, all or none.
 type PutApps struct {

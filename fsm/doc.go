@@ -9,6 +9,7 @@
 // The leader turns a [Command] into bytes with [Encode] and commits them. Every
 // node then passes them to [State.Apply]. A command is checked in full before
 // it changes anything, so a refusal, which is an [*Error], leaves no trace.
+// A new command, or new behavior of an old one, belongs to a [Level].
 //
 // # Reading it
 //

@@ -36,6 +36,7 @@ type counters struct {
 	Epoch uint32 `json:"epoch"`
 	// LastAppID is where the search for a free app id last stopped.
 	LastAppID uint16 `json:"last_app_id"`
+	Level     Level  `json:"level,omitempty"`
 }
 
 type tokenKey struct {

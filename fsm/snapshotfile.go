@@ -20,6 +20,9 @@ import (
 //	Snapshot = "SOESTATE" Version(1) Section... Record("") SHA-256(all before)
 //	Section  = Record(name) Record(value)... Record("")
 //	Record   = Length(4, big-endian) Bytes
+//
+// A later [Level] may add fields to the values, but no section, because the
+// `soe backup` of every release reads the snapshot that it has fetched.
 const (
 	snapshotMagic = "SOESTATE"
 	maxRecord     = maxCommand
@@ -123,7 +126,7 @@ func (s *Snapshot) read(r io.Reader) error {
 	case s.App(names.ConsoleApp) == nil:
 		return errors.New("it lacks the built-in app")
 	}
-	return nil
+	return s.Level().check()
 }
 
 // eachRecord passes on records up to the empty one.

@@ -109,6 +109,8 @@ func (t *transaction) run(term uint64) error {
 	switch c := t.command; {
 	case c.Begin != nil:
 		t.counters.Term = term
+	case c.RaiseLevel != nil:
+		return t.raiseLevel(c.RaiseLevel)
 	case c.PutApps != nil:
 		return t.putApps(c.PutApps)
 	case c.DeleteApp != nil:

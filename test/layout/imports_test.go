@@ -42,7 +42,7 @@ var mayImport = map[string]string{
 	"cluster/internal/mailstore":  "fsm/mailbox go.etcd.io/bbolt/...",
 	"cluster/internal/membership": "github.com/hashicorp/raft",
 	"cluster/internal/storage":    "./datadir ./logstore ./mailstore fsm/... github.com/hashicorp/raft github.com/hashicorp/go-hclog",
-	"cluster/internal/transport":  "./gossip ./handshake ./membership github.com/hashicorp/raft github.com/hashicorp/go-hclog",
+	"cluster/internal/transport":  "./gossip ./handshake ./membership fsm github.com/hashicorp/raft github.com/hashicorp/go-hclog",
 
 	"router":                             "router/internal/... fsm/... socket internal/adminapi internal/wire golang.org/x/time/rate",
 	"router/internal/admin":              "./alerts ./banlist ./body ./delivery ./dispatchers ./scheduler fsm/... internal/adminapi internal/wire",

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/soe-router/soe/cluster/internal/gossip"
+	"github.com/soe-router/soe/fsm"
 )
 
 // Nodes of different releases talk to each other during a rolling upgrade, so
@@ -43,6 +44,8 @@ type Request struct {
 	Address string `json:"address,omitempty"`
 	// Vote is set for KindJoin once the caller has caught up.
 	Vote bool `json:"vote,omitempty"`
+	// Level is, for KindJoin, the highest feature level that the caller supports.
+	Level fsm.Level `json:"level,omitempty"`
 }
 
 // A Reply answers a Request.
@@ -63,6 +66,8 @@ type Status struct {
 	// GossipAddress is empty until the node has started to gossip.
 	GossipAddress string         `json:"gossip,omitempty"`
 	Profile       gossip.Profile `json:"profile"`
+	// Level is the highest feature level that the node supports.
+	Level fsm.Level `json:"level,omitempty"`
 
 	Role string `json:"role"`
 	Term uint64 `json:"term"`
