@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -97,7 +98,12 @@ func (f *fileSource) Read(ctx context.Context) (Batch, error) {
 		f.endScan()
 	}
 	if f.scan == nil {
-		if err := f.startScan(ctx); err != nil {
+		err := f.startScan(ctx)
+		if errors.Is(err, errCaughtUp) {
+			wait.Sleep(ctx, filePollInterval)
+			return Batch{}, nil
+		}
+		if err != nil {
 			return Batch{}, err
 		}
 	}
@@ -132,7 +138,7 @@ func (f *fileSource) Read(ctx context.Context) (Batch, error) {
 func (f *fileSource) startScan(ctx context.Context) error {
 	if f.bookmark.RunID != "" {
 		err := f.resume(ctx)
-		if !errors.Is(err, textfile.ErrDifferentText) && !errors.Is(err, errCaughtUp) {
+		if !errors.Is(err, textfile.ErrDifferentText) {
 			return err
 		}
 		f.Logger.Warn("the file was replaced or truncated, so it is read from its start", "file", f.Path, "lines_before", f.bookmark.At.Line)
@@ -146,14 +152,23 @@ func (f *fileSource) startScan(ctx context.Context) error {
 	return f.resume(ctx)
 }
 
-// resume checks the text before the bookmark, and starts a scan after it.
+// resume checks the text before the bookmark, and starts a scan after it. It
+// returns errCaughtUp if that text is intact but the scan cannot start until the
+// file has grown.
 func (f *fileSource) resume(ctx context.Context) error {
 	if err := f.bookmark.upgrade(f.file); err != nil {
 		return err
 	}
 	tail := &tailReader{file: f.file, follow: f.Follow}
 	lines := newLineReader(tail, f.MaxValue)
-	if err := lines.Resume(ctx, f.bookmark.At.Position); err != nil {
+	err := lines.Resume(ctx, f.bookmark.At.Position)
+	if errors.Is(err, errCaughtUp) {
+		// Either the file was truncated, or the decoder is holding back its last
+		// bytes, as it does in a file of under three. Reading it to its end tells which.
+		whole := newLineReader(&tailReader{file: f.file}, f.MaxValue)
+		return cmp.Or(whole.Resume(ctx, f.bookmark.At.Position), errCaughtUp)
+	}
+	if err != nil {
 		return err
 	}
 	s := &scan{tail: tail}

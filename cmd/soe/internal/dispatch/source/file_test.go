@@ -189,3 +189,39 @@ func TestABookmarkOfRawBytesIsResumedWithTheSameIDs(t *testing.T) {
 		must(t, f.Close(t.Context()))
 	}
 }
+
+// The decoder holds back the last bytes of these files, which must not look like a truncation.
+func TestFollowingAShortFileThatWasDispatchedRepeatsNothing(t *testing.T) {
+	for _, c := range []struct{ dispatched, appended string }{
+		{"1\n", "2\n"},
+		{"1", "\n2\n"},
+	} {
+		cfg := newFile(t, c.dispatched, false)
+		f, err := File(cfg, testOptions)
+		must(t, err)
+		first := expect(t, f, "1", 1)[0].ID
+		must(t, f.Close(t.Context()))
+
+		cfg.Follow = true
+		f, err = File(cfg, testOptions)
+		must(t, err)
+		expect(t, f, "", 0)
+		appendTo(t, cfg.Path, c.appended)
+		if second := expect(t, f, "2", 1)[0].ID; filepath.Dir(second) != filepath.Dir(first) {
+			t.Errorf("%q: the IDs %s and %s are of different runs", c.dispatched, first, second)
+		}
+		must(t, f.Close(t.Context()))
+	}
+}
+
+func TestAFollowedFileThatIsCutToTwoBytesIsReadFromItsStart(t *testing.T) {
+	cfg := newFile(t, "1\n2\n", true)
+	f, err := File(cfg, testOptions)
+	must(t, err)
+	defer f.Close(t.Context())
+	expect(t, f, "1 2", 2)
+	must(t, os.Truncate(cfg.Path, 2))
+	expect(t, f, "", 0)
+	appendTo(t, cfg.Path, "2\n")
+	expect(t, f, "1 2", 2)
+}
