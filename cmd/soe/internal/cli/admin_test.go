@@ -2,6 +2,8 @@ package cli
 
 import (
 	"fmt"
+	"io"
+	"net"
 	"slices"
 	"strings"
 	"testing"
@@ -151,4 +153,33 @@ func TestEventsFollowASessionFromLoginToKick(t *testing.T) {
 	if !slices.Equal(events, []string{"login", "kicked"}) || strings.Contains(text.stdout.String(), "statistic") {
 		t.Errorf("events %q, and without --stats:\n%s", events, &text.stdout)
 	}
+}
+
+func TestEventsDeclineHeartbeatsUnlessTheyAreShown(t *testing.T) {
+	s, c, _ := callShell(t)
+	proxy, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer proxy.Close()
+	var sent syncBuffer
+	forward := func(conn net.Conn) {
+		defer conn.Close()
+		node, err := net.Dial("tcp", c.Seeds()[0])
+		if err != nil {
+			return
+		}
+		defer node.Close()
+		go func() { _, _ = io.Copy(conn, node) }()
+		_, _ = io.Copy(node, io.TeeReader(conn, &sent))
+	}
+	go func() {
+		for conn, err := proxy.Accept(); err == nil; conn, err = proxy.Accept() {
+			go forward(conn)
+		}
+	}()
+
+	s.with("SOE_SEEDS", proxy.Addr().String()).start("events")
+	sent.waitFor(t, `"no_heartbeat_events":true`)
+	s.start("events", "--heartbeats").stdout.waitFor(t, "heartbeat  sessions=")
 }

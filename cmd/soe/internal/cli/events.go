@@ -29,7 +29,9 @@ event is one line. Events during a failover are missed.`,
 		}
 		ctx, fail := context.WithCancelCause(cmd.Context())
 		defer fail(nil)
+		cfg.NoHeartbeatEvents = !*heartbeats
 		cfg.OnEvent = func(e admin.Event) {
+			// A leader of an older release sends heartbeats even if they were declined.
 			if e.Statistic != nil && !*stats || e.Heartbeats != nil && !*heartbeats {
 				return
 			}
