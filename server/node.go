@@ -46,8 +46,8 @@ type Node struct {
 // Start opens the data folder and the ports, and returns without waiting for a
 // leader. The node must be stopped with [Node.Shutdown] or [Node.Close].
 //
-// A field that is wrong in itself, or beside another, gives a [*ConfigError].
-// Other errors, such as a port that is taken, may pass.
+// A field that is invalid, or that contradicts another field or the data folder,
+// gives a [*ConfigError]. Other errors, such as a port that is taken, may be temporary.
 func Start(cfg Config) (*Node, error) {
 	cfg = cfg.withDefaults()
 	reloading, stopReloading := context.WithCancel(context.Background())
@@ -116,7 +116,7 @@ func (n *Node) openMemberAndRouter(cfg Config) (err error) {
 		ClientAddress: address, Version: cfg.Version, Load: n.connections, Relayed: n.serveRelayed, Logger: cfg.Logger,
 	})
 	if err != nil {
-		return err
+		return fromClusterError(err)
 	}
 	n.router, err = router.New(router.Config{
 		Node: cfg.Name, Address: address,

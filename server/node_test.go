@@ -28,6 +28,9 @@ func TestAMistakeInTheConfigurationNamesItsField(t *testing.T) {
 		{"AddressLimits", "negative", func(c *server.Config) { c.AddressLimits.FailedLogins = -1 }},
 		{"Workers", "Config.Workers", func(c *server.Config) { c.Workers = -1 }},
 		{"GatewayOrigins", "Config.GatewayListen", func(c *server.Config) { c.GatewayOrigins = []string{"*"} }},
+		{"DataDir", "Config.DataDir", func(c *server.Config) { c.DataDir = "" }},
+		{"Name", "Config.Name", func(c *server.Config) { c.Name = "two words" }},
+		{"Advertise", "longer than", func(c *server.Config) { c.Advertise = strings.Repeat("a", 300) + ":7420" }},
 	} {
 		cfg := nodeConfig(t)
 		tc.change(&cfg)
@@ -74,6 +77,18 @@ func TestAPortThatIsTakenIsNoConfigErrorAndThePeerListenerIsClosed(t *testing.T)
 	}
 	if err := cfg.PeerListener.Close(); !errors.Is(err, net.ErrClosed) {
 		t.Errorf("closing the peer listener again got %v", err)
+	}
+}
+
+func TestShutdownMayFollowCloseOrItself(t *testing.T) {
+	t.Parallel()
+	cfg := nodeConfig(t)
+	cfg.GatewayListen = "127.0.0.1:0"
+	closed, shutDown := start(t, cfg), start(t, nodeConfig(t))
+	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
+	defer cancel()
+	if err := errors.Join(closed.Close(), closed.Shutdown(ctx), shutDown.Shutdown(ctx), shutDown.Shutdown(ctx), ctx.Err()); err != nil {
+		t.Error(err)
 	}
 }
 

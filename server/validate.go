@@ -2,12 +2,14 @@ package server
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"net"
 	"slices"
 	"strconv"
 	"unicode/utf8"
 
+	"github.com/soe-router/soe/cluster"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -26,6 +28,20 @@ func (e *ConfigError) Error() string { return e.Message }
 
 func configErrorf(field, format string, args ...any) error {
 	return &ConfigError{Field: field, Message: fmt.Sprintf(format, args...)}
+}
+
+// fromClusterError turns a cluster.ConfigError into a ConfigError, so that a caller
+// of Start has one type to look for. It leaves other errors alone.
+func fromClusterError(err error) error {
+	mistake, ok := errors.AsType[*cluster.ConfigError](err)
+	if !ok {
+		return err
+	}
+	field := mistake.Field
+	if field == "ClientAddress" {
+		field = "Advertise" // the only field that has another name here
+	}
+	return &ConfigError{Field: field, Message: err.Error()}
 }
 
 const (
