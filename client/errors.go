@@ -7,9 +7,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/soe-router/soe/internal/session"
-
 	"github.com/soe-router/soe/internal/calls"
+	"github.com/soe-router/soe/internal/session"
 	"github.com/soe-router/soe/internal/wire"
 )
 

@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/internal/session"
-
 	"github.com/soe-router/soe/internal/wire"
 )
 
