@@ -1,37 +1,37 @@
 package logstore
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
 	"runtime/debug"
+	"slices"
 
 	"go.etcd.io/bbolt"
 )
 
-// checkFile walks a file's tree before the file is opened for writing. With
-// NoFreelistSync, bbolt makes such a walk to find the free pages, and reports
-// damage by panicking on a goroutine of its own, where nothing can recover.
+// raft-boltdb keeps the stable store and the log in these two buckets.
+var bucketNames = []string{"conf", "logs"}
+
+// checkFile refuses a damaged file before it is opened for writing, because
+// neither library would. raft-boltdb creates a bucket that it cannot find, which
+// would leave the node with an empty log. With NoFreelistSync, bbolt walks the
+// tree to find the free pages, and reports damage by panicking on a goroutine of
+// its own, where nothing can recover.
 func checkFile(path string) error {
 	return readFile(path, func(tx *bbolt.Tx) error {
-		return tx.ForEach(func(_ []byte, bucket *bbolt.Bucket) error { return checkBucket(bucket) })
-	})
-}
-
-// checkBucket verifies that the keys ascend, which tests the leaf pages, and
-// that a search finds each of them, which tests the branch pages.
-func checkBucket(bucket *bbolt.Bucket) error {
-	var previous []byte
-	search := bucket.Cursor()
-	return bucket.ForEach(func(key, _ []byte) error {
-		found, _ := search.Seek(key)
-		if bytes.Compare(previous, key) >= 0 || !bytes.Equal(found, key) {
-			return errors.New("its keys are out of order")
+		file, err := os.Open(path)
+		if err != nil {
+			return err
 		}
-		previous = key
-		return nil
+		defer file.Close()
+		names, err := checkPages(file, tx)
+		// A file has no bucket at all if the node stopped while it created it.
+		if err == nil && names != nil && !slices.Equal(names, bucketNames) {
+			return fmt.Errorf("it has the buckets %.20q, not %q", names, bucketNames)
+		}
+		return err
 	})
 }
 
