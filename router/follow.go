@@ -9,7 +9,8 @@ import (
 
 // A follower hands the changes of the replicated state to a term, in order and
 // on a goroutine of its own, so that Raft's apply never waits for a client or
-// for the scheduler.
+// for the scheduler. It has nothing to do with a follower in Raft's sense: only
+// the leader has one.
 //
 // The term therefore lags behind the state. Whoever answers a client after a
 // commit or a read barrier calls catchUp first, or the client could act on a

@@ -46,9 +46,9 @@ func (m *mailService) commit(entries [][]byte) ([]mailbox.Outcome, error) {
 	return outcomes, err
 }
 
-// committed acts on the outcome of one entry. That may follow from the end of a
-// session or the removal of an app earlier in the log, so the term must first
-// have followed those.
+// committed acts on the outcome of one group of entries. That may follow from the
+// end of a session or the removal of an app earlier in the log, so the term must
+// first have followed those.
 func (m *mailService) committed(outcome mailbox.Outcome, posts []*scheduler.PendingPost) {
 	if err := m.term.follower.catchUp(m.term.ctx); err != nil {
 		return // the term is over, and the posters will resend to the next leader
