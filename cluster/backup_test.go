@@ -31,7 +31,7 @@ func (b *testbed) rebuildAround(oldCluster string, summary Summary, apps []strin
 	b.start("n1", "n3", "n2")
 	b.healthy()
 	b.converged(apps...)
-	id, counts := b.view("n3").ClusterID, b.node("n3").State().Counts()
+	id, counts := b.view("n3").ClusterID, b.node("n3").State().Snapshot().Counts()
 	if id == oldCluster || id != summary.ClusterID || counts.Sessions != 0 || summary.EndedSessions != 1 || summary.Apps < len(apps) {
 		b.t.Errorf("cluster %s became %s with %+v; the summary is %+v", oldCluster, id, counts, summary)
 	}

@@ -107,8 +107,8 @@ func TestADamagedOrNewerSnapshotLeavesTheStateAlone(t *testing.T) {
 		{nil, ErrDamaged}, {snapshot[:len(snapshot)-1], ErrDamaged}, {append(bytes.Clone(snapshot), 0), ErrDamaged},
 		{bytes.Replace(snapshot, []byte(`"a"`), []byte(`"z"`), 1), ErrDamaged}, {newer, ErrNewerFormat},
 	} {
-		if err := l.Restore(bytes.NewReader(c.data)); !errors.Is(err, c.want) || l.Counts().Apps != 2 {
-			t.Errorf("got %v and %+v, want %v", err, l.Counts(), c.want)
+		if err := l.Restore(bytes.NewReader(c.data)); !errors.Is(err, c.want) || l.Snapshot().Counts().Apps != 2 {
+			t.Errorf("got %v and %+v, want %v", err, l.Snapshot().Counts(), c.want)
 		}
 	}
 	equal(t, "a good snapshot", l.Restore(bytes.NewReader(snapshot)), nil)

@@ -135,6 +135,3 @@ type Counts struct {
 	Sessions int
 	Bans     int
 }
-
-// Counts returns the size of the state. It is short for Snapshot().Counts().
-func (s *State) Counts() Counts { return s.Snapshot().Counts() }

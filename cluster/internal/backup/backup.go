@@ -55,7 +55,7 @@ func Check(backup io.Reader) (Summary, error) {
 }
 
 func summarize(state *fsm.State) Summary {
-	counts := state.Counts()
+	counts := state.Snapshot().Counts()
 	return Summary{Apps: counts.Apps, Bans: counts.Bans, EndedSessions: counts.Sessions, Messages: state.Mail().Messages()}
 }
 

@@ -82,7 +82,7 @@ func (w *world) settled() bool {
 			return false
 		}
 	}
-	return !l.dead && len(l.sessions) == alive && w.state.Counts().Sessions == alive &&
+	return !l.dead && len(l.sessions) == alive && w.state.Snapshot().Counts().Sessions == alive &&
 		l.scheduler.Usage() == scheduler.Usage{}
 }
 

@@ -26,7 +26,7 @@ func (s scrape) cluster(member *cluster.Node) {
 	s.boolGauge("raft_store_failing", "Whether the last write to disk failed.", member.StoreError() != "")
 	s.gauges("gossip_members", "Members, by what gossip says of them.", "state", gossip)
 
-	counts := member.State().Counts()
+	counts := member.State().Snapshot().Counts()
 	s.gauge("apps", "Apps in the registry.", float64(counts.Apps))
 	s.gauge("sessions", "Sessions, connected or not.", float64(counts.Sessions))
 	s.gauge("bans", "Entries of the blacklist.", float64(counts.Bans))
