@@ -17,9 +17,13 @@ const (
 	groupBytes = 256 << 10
 	groupOps   = 4096
 	// entryBytes bounds a log entry, unless it is one larger post. The log store
-	// rewrites an entry's neighbors in the B+tree when it appends one, so many
-	// small entries cost it much less than one large entry of the same size.
-	entryBytes = 16 << 10
+	// has a fixed cost for each entry, so entries should not be much smaller.
+	entryBytes = 64 << 10
+	// When the log store appends, it rewrites the last leaf of its B+tree, which
+	// has up to four entries however large they are. So a group of more than
+	// tailFrom bytes ends in tailEntries entries of one post or operation each.
+	tailEntries = 4
+	tailFrom    = 32 << 10
 	// commitRetryDelay spaces the attempts of a leader that has no quorum.
 	commitRetryDelay = 20 * time.Millisecond
 )
@@ -44,11 +48,10 @@ type Writer struct {
 // A group is the posts and operations that are committed together.
 type group struct {
 	node list.Node[group]
-	// data is the commands of all its log entries, one after the other. starts
-	// has the offset of each entry but the first.
-	data   []byte
-	starts []int
-	posts  []*scheduler.PendingPost
+	// data has the encoded posts and operations, and ends the offset after each.
+	data  []byte
+	ends  []int
+	posts []*scheduler.PendingPost
 }
 
 // A queuedOp is an operation that waits to be committed.
@@ -204,34 +207,30 @@ func (w *Writer) recycle(g *group) {
 		return
 	}
 	clear(g.posts)
-	g.data, g.starts, g.posts = g.data[:0], g.starts[:0], g.posts[:0]
+	g.data, g.ends, g.posts = g.data[:0], g.ends[:0], g.posts[:0]
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.spare = g
 }
 
-// extend takes g.data with one more post or operation appended. That begins a
-// new log entry if it would take the last one past entryBytes.
+// extend takes g.data with one more post or operation appended.
 func (g *group) extend(data []byte) {
-	start := 0
-	if len(g.starts) > 0 {
-		start = g.starts[len(g.starts)-1]
-	}
-	if len(g.data) > start && len(data)-start > entryBytes {
-		g.starts = append(g.starts, len(g.data))
-	}
 	g.data = data
+	g.ends = append(g.ends, len(data))
 }
 
-// entries returns the command of each of the group's log entries.
+// entries cuts the group into the commands of its log entries.
 func (g *group) entries() [][]byte {
-	entries := make([][]byte, 0, len(g.starts)+1)
-	from := 0
-	for _, start := range g.starts {
-		entries = append(entries, g.data[from:start])
-		from = start
+	var entries [][]byte
+	start := 0
+	for i, end := range g.ends {
+		left := len(g.ends) - 1 - i
+		if left == 0 || left <= tailEntries && len(g.data) > tailFrom || g.ends[i+1]-start > entryBytes {
+			entries = append(entries, g.data[start:end])
+			start = end
+		}
 	}
-	return append(entries, g.data[from:])
+	return entries
 }
 
 // record counts one committed operation. p may be nil.

@@ -78,3 +78,20 @@ func TestGroupsAreCutIntoSmallEntriesThatApplyOnceAndInOrderDespiteErrors(t *tes
 		}
 	})
 }
+
+func TestOnlyALargeGroupEndsInSmallEntries(t *testing.T) {
+	const size = 1 << 10
+	for posts, want := range map[int][]int{1: {1}, 32: {32}, 33: {29, 1, 1, 1, 1}, 140: {64, 64, 8, 1, 1, 1, 1}} {
+		var g group
+		for range posts {
+			g.extend(append(g.data, make([]byte, size)...))
+		}
+		var got []int
+		for _, entry := range g.entries() {
+			got = append(got, len(entry)/size)
+		}
+		if !slices.Equal(got, want) {
+			t.Errorf("%d posts are cut into entries of %v, want %v", posts, got, want)
+		}
+	}
+}
