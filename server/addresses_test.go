@@ -77,8 +77,9 @@ func TestOnlyATrustedProxyIsBelieved(t *testing.T) {
 	if first, second := greeting(forger), greeting(forger); first != "hello" || !strings.Contains(second, wire.CodeProtocol) {
 		t.Errorf("an outsider's header got %s and %s", first, second)
 	}
-	if got := greeting(connect(t, balancer, n.ClientAddress(), "")); !strings.Contains(got, "must send a PROXY header") {
-		t.Errorf("a proxy without a header got %s", got)
+	headless := connect(t, balancer, n.ClientAddress(), "")
+	if first, second := greeting(headless), greeting(headless); !strings.Contains(first, "waiting for") || !strings.Contains(second, "must send a PROXY header") {
+		t.Errorf("a proxy without a header got %s and %s", first, second)
 	}
 	for _, preface := range []string{"", proxyLine("203.0.113.7")} {
 		dial := func(context.Context, string, string) (net.Conn, error) {

@@ -19,8 +19,13 @@ import (
 const localAddress = "local"
 
 // serveClientPort runs until the port is closed.
-func (n *Node) serveClientPort() {
-	cfg := n.security.guardConfig(n.limiter, tls.RequireAndVerifyClientCert)
+func (n *Node) serveClientPort(advertised string) {
+	cfg := n.security.guardConfig(portClient, n.limiter, tls.RequireAndVerifyClientCert)
+	// This is the one frame that clients of every release answer before the hello.
+	// They ask to be served here, or else dial the advertised address and ask there.
+	cfg.Prompt = wire.AppendControl(nil, wire.KindNotice, wire.OpGoAway, 0, wire.GoAway{
+		Code: wire.CodeNoLeader, Message: "this node is waiting for a PROXY header", Leader: advertised,
+	})
 	guard.NewListener(n.clientListener, cfg, encodeGoAway).Serve(func(c guard.Conn) {
 		n.router.Serve(router.Client{Conn: c.Conn, Address: c.Address, Closed: c.Release})
 	})

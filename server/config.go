@@ -80,6 +80,13 @@ type Config struct {
 	// TrustedProxies are the IP addresses or CIDR ranges of load balancers that
 	// give each client's address in a PROXY protocol header.
 	TrustedProxies []string
+	// ProxyPorts are the ports on which TrustedProxies must send that header: any
+	// of "client", "gateway" and "http". The other ports never read one.
+	//
+	// If it is empty, the client port requires the header, and the other two take
+	// one if it comes. That is unsafe, and the node warns of it: behind a balancer
+	// that sends no header, a client can send its own.
+	ProxyPorts []string
 
 	// Limits bound what each app may use.
 	Limits router.Limits

@@ -33,7 +33,7 @@ func (n *Node) openGateway(cfg Config) (err error) {
 	if err := checkAddress("GatewayListen", cfg.GatewayListen); err != nil {
 		return err
 	}
-	n.gateway.listener, err = n.security.listenHTTP("GatewayListen", cfg.GatewayListen, n.limiter)
+	n.gateway.listener, err = n.security.listenHTTP(portGateway, "GatewayListen", cfg.GatewayListen, n.limiter)
 	return err
 }
 

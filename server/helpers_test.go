@@ -115,6 +115,9 @@ func logIn(t *testing.T, conn net.Conn, key string, login wire.Login) string {
 	t.Helper()
 	var hello wire.Hello
 	f, err := readFrame(conn)
+	for err == nil && f.Header().Service == wire.OpGoAway { // as when a PROXY header is read late
+		f, err = readFrame(conn)
+	}
 	if err == nil {
 		err = f.Decode(&hello)
 	}

@@ -66,7 +66,7 @@ func Start(cfg Config) (*Node, error) {
 	// Nothing below can fail.
 	n.httpServer = n.newHTTPServer(cfg)
 	n.startGateway(cfg)
-	n.tasks.Go(n.serveClientPort)
+	n.tasks.Go(func() { n.serveClientPort(cfg.advertisedAddress(n.clientListener.Addr())) })
 	n.tasks.Go(func() { _ = n.httpServer.Serve(n.httpListener) })
 	if n.security.certificates != nil {
 		n.tasks.Go(func() { n.security.certificates.Watch(reloading, n.log) })
@@ -103,7 +103,7 @@ func (n *Node) openPorts(cfg Config) (err error) {
 	if err != nil {
 		return fmt.Errorf("cannot open the client port (Config.Listen): %w", err)
 	}
-	n.httpListener, err = n.security.listenHTTP("HTTPListen", cfg.HTTPListen, guard.NewLimiter(httpPortLimits))
+	n.httpListener, err = n.security.listenHTTP(portHTTP, "HTTPListen", cfg.HTTPListen, guard.NewLimiter(httpPortLimits))
 	return err
 }
 

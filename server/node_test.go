@@ -22,6 +22,7 @@ func TestAMistakeInTheConfigurationNamesItsField(t *testing.T) {
 		{"Listen", "Config.Listen", func(c *server.Config) { c.Listen = "7420" }},
 		{"Advertise", "Config.Advertise", func(c *server.Config) { c.Advertise = "0.0.0.0:7420" }},
 		{"TrustedProxies", "Config.TrustedProxies", func(c *server.Config) { c.TrustedProxies = []string{"balancer"} }},
+		{"ProxyPorts", "not client, gateway or http", func(c *server.Config) { c.ProxyPorts = []string{"7420"} }},
 		{"TLSKey", "Config.TLSKey", func(c *server.Config) { c.TLSCert = "node.crt" }},
 		{"TLSCert", "missing.crt", func(c *server.Config) { c.TLSCert, c.TLSKey = "missing.crt", "missing.key" }},
 		{"Limits", "memory limit", func(c *server.Config) { c.Limits.Memory = 1 << 20 }},

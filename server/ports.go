@@ -9,14 +9,23 @@ import (
 	"net/http"
 	"net/netip"
 	"runtime"
+	"slices"
 
 	"github.com/soe-router/soe/server/internal/guard"
+)
+
+// The names of the ports in Config.ProxyPorts.
+const (
+	portClient  = "client"
+	portGateway = "gateway"
+	portHTTP    = "http"
 )
 
 // portSecurity is what the client, HTTP and gateway ports have in common: the
 // proxies that they trust, and TLS.
 type portSecurity struct {
 	proxies          []netip.Prefix
+	proxyPorts       []string
 	certificates     *guard.Certificates    // nil without TLS
 	handshakes       guard.HandshakeLimiter // nil without TLS
 	needsClientCerts bool
@@ -29,7 +38,11 @@ func newPortSecurity(cfg Config) (*portSecurity, error) {
 	if err != nil {
 		return nil, configErrorf("TrustedProxies", "Config.TrustedProxies: %v", err)
 	}
-	s := &portSecurity{proxies: proxies, log: cfg.Logger}
+	s := &portSecurity{proxies: proxies, proxyPorts: cfg.ProxyPorts, log: cfg.Logger}
+	if len(proxies) > 0 && len(cfg.ProxyPorts) == 0 {
+		s.log.Warn("Config.ProxyPorts is not set, so the HTTP port and the gateway guess whether a PROXY header is there. " +
+			"Behind a balancer that sends none, a client can choose its own address. List the ports that get the header")
+	}
 	if cfg.TLSCert == "" {
 		return s, nil
 	}
@@ -44,8 +57,13 @@ func newPortSecurity(cfg Config) (*portSecurity, error) {
 }
 
 // guardConfig returns the settings of a port whose connections count in limiter.
-func (s *portSecurity) guardConfig(limiter *guard.Limiter, auth tls.ClientAuthType) guard.Config {
-	cfg := guard.Config{Limiter: limiter, TrustedProxies: s.proxies, Handshakes: s.handshakes, Logger: s.log}
+func (s *portSecurity) guardConfig(port string, limiter *guard.Limiter, auth tls.ClientAuthType) guard.Config {
+	cfg := guard.Config{Limiter: limiter, Handshakes: s.handshakes, Logger: s.log}
+	if len(s.proxyPorts) == 0 {
+		cfg.TrustedProxies, cfg.HeaderOptional = s.proxies, port != portClient
+	} else if slices.Contains(s.proxyPorts, port) {
+		cfg.TrustedProxies = s.proxies
+	}
 	if s.certificates != nil {
 		cfg.TLS = s.certificates.TLSConfig(auth)
 	}
@@ -55,12 +73,12 @@ func (s *portSecurity) guardConfig(limiter *guard.Limiter, auth tls.ClientAuthTy
 // listenHTTP opens a port for an http.Server, at the address that the named field
 // of the Config holds. The handshake does not insist on a client certificate,
 // since health checks have none. Every other handler goes behind requireClientCert.
-func (s *portSecurity) listenHTTP(field, address string, limiter *guard.Limiter) (net.Listener, error) {
+func (s *portSecurity) listenHTTP(port, field, address string, limiter *guard.Limiter) (net.Listener, error) {
 	ln, err := net.Listen("tcp", address)
 	if err != nil {
 		return nil, fmt.Errorf("cannot open the port of Config.%s: %w", field, err)
 	}
-	return guard.NewHTTPListener(ln, s.guardConfig(limiter, tls.VerifyClientCertIfGiven)), nil
+	return guard.NewHTTPListener(ln, s.guardConfig(port, limiter, tls.VerifyClientCertIfGiven)), nil
 }
 
 // requireClientCert refuses requests that came without a verified certificate, if

@@ -64,6 +64,9 @@ func (c *Config) validate() error {
 	for _, peer := range c.Peers {
 		errs = append(errs, checkDialable("Peers", peer))
 	}
+	for _, port := range c.ProxyPorts {
+		errs = append(errs, checkProxyPort(port))
+	}
 	return cmp.Or(errs...)
 }
 
@@ -91,6 +94,13 @@ func (c *Config) checkLimits() error {
 	}
 	if l := c.AddressLimits; min(l.Connections, l.ConnectionsPerAddress, l.FailedLogins) < 0 {
 		return configErrorf("AddressLimits", "Config.AddressLimits has a negative limit; 0 stands for the default")
+	}
+	return nil
+}
+
+func checkProxyPort(port string) error {
+	if port != portClient && port != portGateway && port != portHTTP {
+		return configErrorf("ProxyPorts", "Config.ProxyPorts: %q is not %s, %s or %s", port, portClient, portGateway, portHTTP)
 	}
 	return nil
 }

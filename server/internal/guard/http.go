@@ -26,7 +26,7 @@ func NewHTTPListener(ln net.Listener, cfg Config) net.Listener {
 
 func encodeHTTPRefusal(err error) []byte {
 	status := http.StatusServiceUnavailable
-	if errors.Is(err, errTLSRequired) {
+	if errors.Is(err, errTLSRequired) || errors.Is(err, errHeaderRequired) {
 		status = http.StatusBadRequest
 	}
 	return fmt.Appendf(nil, "HTTP/1.0 %d %s\r\nContent-Type: text/plain\r\n\r\n%v\n", status, http.StatusText(status), err)

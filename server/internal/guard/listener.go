@@ -31,10 +31,14 @@ const (
 type Config struct {
 	// Limiter counts the port's connections. Several ports may share one.
 	Limiter *Limiter
-	// TrustedProxies give a client's address in a PROXY header. On the client port
-	// they must, because the node speaks first there and cannot wait to see whether
-	// a header comes. On an HTTP port the header is optional.
+	// TrustedProxies must give a client's address in a PROXY header.
 	TrustedProxies []netip.Prefix
+	// HeaderOptional lets them leave the header out, on a port where the client
+	// speaks first. A client can then forge one if its proxy sends none.
+	HeaderOptional bool
+	// Prompt, if set, is sent on a connection without TLS whose PROXY header is
+	// late. It must make the client send something; see awaitFirstByte.
+	Prompt []byte
 	// TLS is nil for a port without TLS.
 	TLS *tls.Config
 	// Handshakes is required with TLS. Several ports may share one.
@@ -154,15 +158,16 @@ func (l *Listener) negotiate(ctx context.Context, c *rawConn, proxied bool, hand
 }
 
 // refuse closes a connection, and first tells the client why, unless it may be
-// speaking TLS. The write cannot block, since nothing was written before it.
+// speaking TLS. The write cannot block, since little was written before it.
 func (l *Listener) refuse(c *rawConn, err error) {
 	if l.cfg.TLS == nil || errors.Is(err, errTLSRequired) {
 		_ = c.SetDeadline(time.Now().Add(refusalTimeout))
 		_, _ = c.Write(l.encodeRefusal(err))
 	}
 	_ = c.Close()
-	// A load balancer's health check connects and hangs up, which is not worth a warning.
-	if !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) {
+	// A load balancer's health check connects, and then hangs up or says nothing.
+	// That is not worth a warning.
+	if !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) && !errors.Is(err, errSilentProxy) {
 		l.warn("refused a connection", c.remote.String(), err)
 	}
 }

@@ -45,6 +45,7 @@ func nodeFlags(flags *pflag.FlagSet, cfg *server.Config) {
 	flags.StringVar(&cfg.TLSKey, "tls-key", "", "PEM `file` of its private key")
 	flags.StringVar(&cfg.TLSClientCA, "tls-client-ca", "", "PEM `file` of CAs; clients then need a certificate from one of them")
 	listVar(flags, &cfg.TrustedProxies, "trusted-proxies", nil, "addresses or ranges of balancers that send a PROXY header")
+	listVar(flags, &cfg.ProxyPorts, "proxy-ports", nil, "the ports on which they send it: any of client, gateway and http")
 
 	cfg.Limits, cfg.AddressLimits = router.DefaultLimits(), server.DefaultAddressLimits()
 	limit := func(p *int, name, usage string) { countVar(flags, p, name, *p, 0, math.MaxInt32, usage) }

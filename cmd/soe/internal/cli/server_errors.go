@@ -30,6 +30,7 @@ var flagOfField = map[string]string{
 	"Config.TLSCert":            "--tls-cert",
 	"Config.TLSKey":             "--tls-key",
 	"Config.TrustedProxies":     "--trusted-proxies",
+	"Config.ProxyPorts":         "--proxy-ports",
 }
 
 // fieldOrQuoted also matches quoted text, so that a user's own value is never

@@ -13,6 +13,8 @@ spec:
           env:
             - {name: SOE_TLS_CERT, value: /etc/soe/tls/tls.crt}
             - {name: SOE_TLS_KEY, value: /etc/soe/tls/tls.key}
+            # The ports of soe-public. This takes effect once SOE_TRUSTED_PROXIES names the balancer.
+            - {name: SOE_PROXY_PORTS, value: "client,gateway"}
           startupProbe:
             httpGet: {scheme: HTTPS}
           livenessProbe:
