@@ -42,7 +42,7 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	settings := session.Config{
 		Seeds: cfg.Seeds, App: cfg.App, Key: cfg.Key, Window: cfg.Window, Sn: cfg.Sn, Name: cfg.Name,
 		Timeout: cfg.Timeout, HighWater: cfg.HighWater, Heartbeat: cfg.Heartbeat, Grace: cfg.Grace,
-		TLS: cfg.TLS, Dialer: cfg.Dialer, Logger: cfg.Logger,
+		TLS: cfg.TLS, GetTLS: cfg.GetTLS, Dialer: cfg.Dialer, Logger: cfg.Logger,
 		Services: cfg.Services.build(), NewJob: c.newJob, NewError: newError,
 	}
 	if cfg.OnState != nil {

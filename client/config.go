@@ -48,6 +48,10 @@ type Config struct {
 	// TLS, if set, is used for every connection. When it is nil, a "tls://" seed
 	// turns TLS on for all of them, with the system's roots.
 	TLS *tls.Config
+	// GetTLS, if set, takes the place of TLS. It is called for each new connection,
+	// so a client can follow a change of its CAs or of its own certificate. It must
+	// be safe for concurrent use, and must not return nil.
+	GetTLS func() *tls.Config
 	// Dialer opens the TCP connections, beneath any TLS. The default is a net.Dialer.
 	Dialer func(ctx context.Context, network, address string) (net.Conn, error)
 
@@ -56,7 +60,8 @@ type Config struct {
 	// Middleware wraps every call and message that the client makes, the first outermost.
 	Middleware []CallMiddleware
 	// OnState is told of each change in the connection, in order and on a
-	// goroutine of its own.
+	// goroutine of its own. While Reconnecting, it is told once more if a seed's TLS
+	// handshake fails, with that error.
 	OnState func(Status)
 	// Logger gets the stack of a handler that panics. The default is slog.Default().
 	Logger *slog.Logger

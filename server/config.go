@@ -72,7 +72,7 @@ type Config struct {
 
 	// TLSCert and TLSKey are the paths of a PEM certificate and its private key.
 	// With them the client, HTTP and gateway ports speak only TLS. The files are
-	// reloaded when they change.
+	// reloaded when they change, but a valid certificate never gives way to an expired one.
 	TLSCert, TLSKey string
 	// TLSClientCA is the path of a PEM file of authorities. With it, everything
 	// but the health checks needs a client certificate from one of them.

@@ -155,6 +155,24 @@ func (n *Node) GatewayAddress() string {
 	return n.gateway.listener.Addr().String()
 }
 
+// ReloadTLS reads the TLS files now, as the node does by itself every few seconds,
+// and logs the outcome. After an error the node keeps the certificate that it has.
+// On a node without TLS it only logs that.
+func (n *Node) ReloadTLS() error {
+	certificates := n.security.certificates
+	if certificates == nil {
+		n.log.Info("there is no TLS certificate to reload")
+		return nil
+	}
+	changed, err := certificates.Reload()
+	if err != nil {
+		n.log.Warn("keeping the old TLS certificate", "error", err)
+		return err
+	}
+	n.log.Info("reloaded the TLS certificate", "expires", certificates.Expires(), "changed", changed)
+	return nil
+}
+
 // Leading reports whether the node is the leader and takes logins.
 func (n *Node) Leading() bool { return n.router.Leading() }
 

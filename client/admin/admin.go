@@ -35,6 +35,8 @@ type Config struct {
 	Timeout time.Duration
 	// TLS, if set, is used for every connection.
 	TLS *tls.Config
+	// GetTLS, if set, takes the place of TLS, as in [client.Config].
+	GetTLS func() *tls.Config
 	// Dialer opens the TCP connections, beneath any TLS. The default is a net.Dialer.
 	Dialer func(ctx context.Context, network, address string) (net.Conn, error)
 	// OnState is told of each change in the connection, in order and on a
@@ -75,7 +77,7 @@ func dial(ctx context.Context, cfg session.Config) (*Client, error) {
 func (cfg Config) sessionConfig() session.Config {
 	settings := session.Config{
 		Seeds: cfg.Seeds, App: names.ConsoleApp, Key: cfg.Key, Name: cfg.Name,
-		Timeout: cfg.Timeout, TLS: cfg.TLS, Dialer: cfg.Dialer, NewError: newError,
+		Timeout: cfg.Timeout, TLS: cfg.TLS, GetTLS: cfg.GetTLS, Dialer: cfg.Dialer, NewError: newError,
 		NoHeartbeatEvents: cfg.NoHeartbeatEvents,
 	}
 	if cfg.OnState != nil {

@@ -17,6 +17,8 @@ import (
 	"syscall"
 	"testing"
 	"time"
+
+	"github.com/soe-router/soe/test/certs"
 )
 
 // With this variable set, the test binary is soe. It is not on PATH and has
@@ -191,5 +193,23 @@ func TestAServerStopsGracefullyOnSIGTERM(t *testing.T) {
 		if !json.Valid(line) || bytes.Contains(line, []byte("sixteen")) {
 			t.Errorf("it logged %s", line)
 		}
+	}
+}
+
+func TestAServerReloadsItsCertificateOnSIGHUP(t *testing.T) {
+	ca, dir := certs.NewAuthority(), t.TempDir()
+	cert, key, err := ca.Issue("127.0.0.1").Write(dir, "node")
+	must(t, err)
+	for want, flags := range map[string][]string{
+		"reloaded the TLS certificate":          {"--tls-cert", cert, "--tls-key", key},
+		"there is no TLS certificate to reload": nil,
+	} {
+		server := start(t, []string{"SOE_ADMIN_KEY=sixteen characters", "SOE_LISTEN=127.0.0.1:0", "SOE_HTTP_LISTEN=127.0.0.1:0"},
+			append([]string{"server", "--data-dir", t.TempDir()}, flags...)...)
+		server.waitForMatch("msg=started")
+		must(t, server.Process.Signal(syscall.SIGHUP))
+		server.waitForMatch(want)
+		must(t, server.Process.Signal(syscall.SIGTERM))
+		server.waitForCleanExit()
 	}
 }

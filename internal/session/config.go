@@ -24,6 +24,7 @@ type Config struct {
 	Heartbeat time.Duration
 	Grace     time.Duration
 	TLS       *tls.Config
+	GetTLS    func() *tls.Config
 	Dialer    transport.DialFunc
 	Logger    *slog.Logger
 
@@ -58,6 +59,9 @@ const (
 
 // complete checks the configuration and fills in its defaults.
 func (c *Config) complete() error {
+	if fixed := c.TLS; fixed != nil && c.GetTLS == nil {
+		c.GetTLS = func() *tls.Config { return fixed }
+	}
 	c.Key = wire.TrimKey(c.Key)
 	outside := func(d, low, high time.Duration) bool { return d != 0 && (d < low || d > high) }
 	var problem string

@@ -98,6 +98,7 @@ func (s *Session) findLeader(ctx context.Context, connected, avoidLast bool) (*t
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
+	toldOfTLS := false
 	search := discovery.Search{
 		Dialer: s.dialer, Pool: s.addresses, AvoidLast: avoidLast, StopIfBanned: !connected,
 		Pace: func() discovery.Pace {
@@ -117,6 +118,15 @@ func (s *Session) findLeader(ctx context.Context, connected, avoidLast bool) (*t
 			defer s.unlock()
 			if ctx.Err() == nil { // otherwise the session may have a leader by now
 				s.handleNoLeader(members)
+			}
+		},
+		// Waiting does not mend a certificate, so the user must hear of it, once.
+		OnTLSFailure: func(err error) {
+			s.lock()
+			defer s.unlock()
+			if !toldOfTLS && !connected && s.status.State == Reconnecting {
+				toldOfTLS, s.status.Err = true, err
+				s.tellState()
 			}
 		},
 	}

@@ -79,7 +79,7 @@ func Dial(ctx context.Context, cfg Config) (*Session, error) {
 		timerAt: calls.Never,
 		window:  cfg.Window,
 	}
-	dialer, err := transport.NewDialer(cfg.Seeds, cfg.Dialer, cfg.TLS)
+	dialer, err := transport.NewDialer(cfg.Seeds, cfg.Dialer, cfg.GetTLS)
 	if err != nil {
 		return nil, s.exportAny(err)
 	}

@@ -38,7 +38,6 @@ func (s *Session) Members() []wire.Member {
 }
 
 // setState changes the state, and tells OnState unless only the error is new.
-// Nothing is told before the first login, since Dial reports that outcome.
 func (s *Session) setState(state string, why error) {
 	s.changed.fire()
 	if s.status.State == Closed {
@@ -46,7 +45,15 @@ func (s *Session) setState(state string, why error) {
 	}
 	repeated := state == s.status.State && state != Connected
 	s.status.State, s.status.Err = state, s.exportAny(why)
-	if status := s.status; s.cfg.OnState != nil && status.Session != 0 && !repeated {
+	if !repeated {
+		s.tellState()
+	}
+}
+
+// tellState gives OnState the status. Nothing is told before the first login,
+// since Dial reports that outcome.
+func (s *Session) tellState() {
+	if status := s.status; s.cfg.OnState != nil && status.Session != 0 {
 		s.queueCallback(func() { s.cfg.OnState(status) })
 	}
 }

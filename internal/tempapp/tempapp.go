@@ -27,7 +27,7 @@ type Set struct {
 func New(cluster *admin.Client, cfg admin.Config, purpose string) *Set {
 	return &Set{
 		cluster: cluster, prefix: purpose + "-" + strings.ToLower(rand.Text()[:8]) + "-",
-		base: client.Config{Seeds: cfg.Seeds, TLS: cfg.TLS, Dialer: cfg.Dialer, Name: cfg.Name, Timeout: cfg.Timeout},
+		base: client.Config{Seeds: cfg.Seeds, TLS: cfg.TLS, GetTLS: cfg.GetTLS, Dialer: cfg.Dialer, Name: cfg.Name, Timeout: cfg.Timeout},
 	}
 }
 

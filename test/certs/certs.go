@@ -29,12 +29,17 @@ type Pair struct {
 func NewAuthority() *Pair {
 	return issue(&x509.Certificate{
 		Subject: pkix.Name{CommonName: "SOE test authority"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign,
+		NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(24 * time.Hour),
 	}, nil)
 }
 
 // Issue returns a pair for a server at these hosts, or for a client.
-func (p *Pair) Issue(hosts ...string) *Pair {
+func (p *Pair) Issue(hosts ...string) *Pair { return p.IssueValid(-time.Hour, 24*time.Hour, hosts...) }
+
+// IssueValid is Issue for a certificate whose validity begins and ends that long from now.
+func (p *Pair) IssueValid(from, until time.Duration, hosts ...string) *Pair {
 	template := &x509.Certificate{
+		NotBefore: time.Now().Add(from), NotAfter: time.Now().Add(until),
 		Subject: pkix.Name{CommonName: "SOE test"}, KeyUsage: x509.KeyUsageDigitalSignature,
 		ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth, x509.ExtKeyUsageClientAuth},
 	}
@@ -52,7 +57,6 @@ func (p *Pair) Issue(hosts ...string) *Pair {
 // parent is nil.
 func issue(template *x509.Certificate, parent *Pair) *Pair {
 	key := must(ecdsa.GenerateKey(elliptic.P256(), rand.Reader))
-	template.NotBefore, template.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(24*time.Hour)
 	if parent == nil {
 		parent = &Pair{cert: template, key: key}
 	}

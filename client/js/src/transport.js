@@ -31,7 +31,7 @@ export class Transport {
     socket.binaryType = "arraybuffer";
     socket.onmessage = (event) => this.#read(event.data);
     // The WebSocket API hides why a handshake failed.
-    let problem = "cannot be reached, is not a gateway, or does not allow this origin";
+    let problem = "cannot be reached, has a certificate that is not trusted, is not a gateway, or does not allow this origin";
     socket.onopen = () => {
       problem = "closed the connection";
     };

@@ -12,6 +12,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"net"
 	"time"
 
 	"github.com/soe-router/soe/internal/session/transport"
@@ -48,6 +49,9 @@ type Search struct {
 	// OnNoLeader gets the view of each node that has no leader. It is called
 	// from the goroutines that dial, and ctx has ended if the search is over.
 	OnNoLeader func(ctx context.Context, members []wire.Member)
+	// OnTLSFailure gets each refusal of a certificate at a seed, by either end.
+	// Other addresses are left out, since a certificate need not name them.
+	OnTLSFailure func(error)
 
 	began      time.Time
 	candidates []*candidate
@@ -125,6 +129,9 @@ func (s *Search) firstUsable(ctx context.Context) (*transport.Conn, error) {
 			if s.StopIfBanned && isBan(r.err) && s.Pool.isSeed(r.candidate.address) {
 				return nil, r.err
 			}
+			if isTLSFailure(r.err) && s.Pool.isSeed(r.candidate.address) {
+				s.OnTLSFailure(fmt.Errorf("%s: %w", r.candidate.address, r.err))
+			}
 			s.reschedule(r, timings[pace])
 		}
 	}
@@ -133,6 +140,14 @@ func (s *Search) firstUsable(ctx context.Context) (*transport.Conn, error) {
 func isBan(err error) bool {
 	refusal, ok := errors.AsType[*wire.Error](err)
 	return ok && refusal.Code == wire.CodeBanned
+}
+
+// isTLSFailure reports whether the client refused the node's certificate, or the
+// node sent a TLS alert, which is how it refuses the client's.
+func isTLSFailure(err error) bool {
+	_, refused := errors.AsType[*tls.CertificateVerificationError](err)
+	op, ok := errors.AsType[*net.OpError](err)
+	return refused || ok && op.Op == "remote error"
 }
 
 // check returns why the client may not log in on conn, or nil.

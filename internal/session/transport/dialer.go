@@ -20,14 +20,14 @@ type DialFunc = func(ctx context.Context, network, address string) (net.Conn, er
 // A Dialer opens connections. It is safe for concurrent use.
 type Dialer struct {
 	dial  DialFunc
-	tls   *tls.Config // nil for plain TCP
+	tls   func() *tls.Config // nil for plain TCP
 	seeds []string
 }
 
 // NewDialer checks the seeds, whose form also chooses the transport. dial and
-// tlsConfig may be nil. Its errors are *wire.Error.
-func NewDialer(seeds []string, dial DialFunc, tlsConfig *tls.Config) (*Dialer, error) {
-	d := &Dialer{dial: dial, tls: tlsConfig}
+// getTLS may be nil. Its errors are *wire.Error.
+func NewDialer(seeds []string, dial DialFunc, getTLS func() *tls.Config) (*Dialer, error) {
+	d := &Dialer{dial: dial, tls: getTLS}
 	if d.dial == nil {
 		// Heartbeats do the work of TCP's keep-alive.
 		d.dial = (&net.Dialer{KeepAlive: -1}).DialContext
@@ -65,7 +65,7 @@ func (d *Dialer) parseSeed(seed string) (string, error) {
 	}
 	rest, secure := strings.CutPrefix(seed, "tls://")
 	if secure && d.tls == nil {
-		d.tls = &tls.Config{}
+		d.tls = func() *tls.Config { return &tls.Config{} }
 	}
 	address, ok := hostPort(rest)
 	if !ok {
@@ -136,7 +136,7 @@ func (d *Dialer) connectTCP(ctx context.Context, address string) (c *Conn, hands
 	}
 	c = &Conn{Address: address, RTT: time.Since(began), stream: socket, socket: socket}
 	if d.tls != nil {
-		config := d.tls
+		config := d.tls()
 		if config.ServerName == "" {
 			config = config.Clone()
 			config.ServerName, _, _ = net.SplitHostPort(address)

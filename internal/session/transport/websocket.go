@@ -74,7 +74,10 @@ func (d *Dialer) connectWebSocket(ctx context.Context, seed string) (c *Conn, ha
 			}
 		}
 		if gateway.Scheme == "wss" || d.tls != nil {
-			config := cmp.Or(d.tls, &tls.Config{}).Clone()
+			config := &tls.Config{}
+			if d.tls != nil {
+				config = d.tls().Clone()
+			}
 			config.ServerName, config.NextProtos = cmp.Or(config.ServerName, gateway.Hostname()), nil
 			c.stream = tls.Client(c.stream, config)
 		}

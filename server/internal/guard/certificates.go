@@ -6,6 +6,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -17,6 +18,9 @@ const (
 	reloadInterval = 2 * time.Second
 	// maxPEM keeps a wrong path, such as that of a device, from taking all memory.
 	maxPEM = 4 << 20
+	// maxExpiryNotice is how long before a certificate expires the warnings begin.
+	maxExpiryNotice       = 14 * 24 * time.Hour
+	expiryWarningInterval = 24 * time.Hour
 )
 
 // Certificates are a node's TLS files, which may change while it runs.
@@ -24,7 +28,8 @@ type Certificates struct {
 	certPath, keyPath string
 	clientCAPath      string // empty if clients need no certificate
 
-	loaded  pemFiles // what current was made from; only reload uses it
+	mu      sync.Mutex // guards loaded, and lets one reload run at a time
+	loaded  pemFiles   // what current was made from
 	current atomic.Pointer[tls.Config]
 }
 
@@ -34,14 +39,16 @@ type pemFiles struct{ cert, key, clientCA string }
 // LoadCertificates reads the PEM files at the given paths. clientCA may be empty.
 func LoadCertificates(cert, key, clientCA string) (*Certificates, error) {
 	c := &Certificates{certPath: cert, keyPath: key, clientCAPath: clientCA}
-	_, err := c.reload()
+	_, err := c.Reload()
 	return c, err
 }
 
-// reload replaces the configuration if the files have changed and are valid. It
+// Reload replaces the configuration if the files have changed and are valid. It
 // compares their contents and not their times, since Kubernetes updates a mounted
 // Secret by swapping a symbolic link.
-func (c *Certificates) reload() (changed bool, err error) {
+func (c *Certificates) Reload() (changed bool, err error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	files, err := c.readFiles()
 	if err != nil {
 		return false, err
@@ -52,6 +59,10 @@ func (c *Certificates) reload() (changed bool, err error) {
 	pair, err := tls.X509KeyPair([]byte(files.cert), []byte(files.key))
 	if err != nil {
 		return false, fmt.Errorf("%s and %s are not a certificate and its key: %w", c.certPath, c.keyPath, err)
+	}
+	// A certificate that is not valid yet is taken by a later reload, once it is.
+	if err := checkValidity(pair.Leaf); err != nil && c.current.Load() != nil && checkValidity(c.leaf()) == nil {
+		return false, fmt.Errorf("%s: %w", c.certPath, err)
 	}
 	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
 	if c.clientCAPath != "" {
@@ -64,6 +75,17 @@ func (c *Certificates) reload() (changed bool, err error) {
 	c.loaded = files
 	c.current.Store(config)
 	return true, nil
+}
+
+// checkValidity returns an error if clients would now refuse cert for its dates.
+func checkValidity(cert *x509.Certificate) error {
+	switch now := time.Now(); {
+	case now.After(cert.NotAfter):
+		return fmt.Errorf("the certificate expired at %s", cert.NotAfter.Format(time.RFC3339))
+	case now.Before(cert.NotBefore):
+		return fmt.Errorf("the certificate is not valid before %s", cert.NotBefore.Format(time.RFC3339))
+	}
+	return nil
 }
 
 func (c *Certificates) readFiles() (files pemFiles, err error) {
@@ -85,10 +107,13 @@ func readPEM(path string) (string, error) {
 
 // Watch reloads the files until ctx ends. While they are invalid, as they are
 // between the writes of a new certificate and its key, the old ones stay in use.
+// It also warns when the certificate in use is about to expire, or has.
 func (c *Certificates) Watch(ctx context.Context, log *slog.Logger) {
 	lastError := "" // an error that persists is logged only once
+	expiry := expiryWarner{log: log}
+	expiry.check(c.leaf())
 	for wait.Sleep(ctx, reloadInterval) {
-		changed, err := c.reload()
+		changed, err := c.Reload()
 		if err == nil {
 			lastError = ""
 		} else if err.Error() != lastError {
@@ -98,11 +123,42 @@ func (c *Certificates) Watch(ctx context.Context, log *slog.Logger) {
 		if changed {
 			log.Info("reloaded the TLS certificate", "expires", c.Expires())
 		}
+		expiry.check(c.leaf())
 	}
 }
 
+// An expiryWarner logs that a certificate is about to expire or is not valid. It
+// does so at once, and then every expiryWarningInterval.
+type expiryWarner struct {
+	log *slog.Logger
+	// These describe the last warning.
+	cert    *x509.Certificate
+	invalid bool
+	at      time.Time
+}
+
+func (w *expiryWarner) check(cert *x509.Certificate) {
+	// Issuers renew when a third of the lifetime is left, so a short-lived
+	// certificate causes no warning while that works.
+	notice := min(cert.NotAfter.Sub(cert.NotBefore)/4, maxExpiryNotice)
+	err := checkValidity(cert)
+	invalid := err != nil
+	repeated := cert == w.cert && invalid == w.invalid && time.Since(w.at) < expiryWarningInterval
+	if repeated || !invalid && time.Until(cert.NotAfter) > notice {
+		return
+	}
+	w.cert, w.invalid, w.at = cert, invalid, time.Now()
+	if invalid {
+		w.log.Error("clients will refuse the TLS certificate", "error", err)
+	} else {
+		w.log.Warn("the TLS certificate expires soon", "expires", cert.NotAfter)
+	}
+}
+
+func (c *Certificates) leaf() *x509.Certificate { return c.current.Load().Certificates[0].Leaf }
+
 // Expires returns when the certificate in use expires.
-func (c *Certificates) Expires() time.Time { return c.current.Load().Certificates[0].Leaf.NotAfter }
+func (c *Certificates) Expires() time.Time { return c.leaf().NotAfter }
 
 // TLSConfig returns a configuration that always uses the latest files. If there
 // is a file of client CAs, it treats clients' certificates as auth says.

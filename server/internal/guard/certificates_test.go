@@ -2,10 +2,15 @@ package guard
 
 import (
 	"bytes"
+	"log/slog"
 	"os"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
@@ -51,4 +56,82 @@ func TestAFileThatIsEmptyOrTooLargeIsRefused(t *testing.T) {
 			t.Errorf("a file of %d bytes got %v, want %q", size, err, want)
 		}
 	}
+}
+
+// watch loads a pair and watches its files. save overwrites them, and logged
+// returns what has been logged since it was last called.
+func watch(t *testing.T, pair *certs.Pair) (c *Certificates, save func(*certs.Pair), logged func() string) {
+	dir := t.TempDir()
+	save = func(pair *certs.Pair) {
+		if _, _, err := pair.Write(dir, "node"); err != nil {
+			t.Fatal(err)
+		}
+	}
+	save(pair)
+	c, err := LoadCertificates(filepath.Join(dir, "node.crt"), filepath.Join(dir, "node.key"), "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	lines := make(lineWriter, 100)
+	go c.Watch(t.Context(), slog.New(slog.NewTextHandler(lines, nil)))
+	return c, save, func() (text string) {
+		synctest.Wait()
+		for len(lines) > 0 {
+			text += <-lines
+		}
+		return text
+	}
+}
+
+type lineWriter chan string
+
+func (w lineWriter) Write(p []byte) (int, error) {
+	w <- string(p)
+	return len(p), nil
+}
+
+func TestAValidCertificateGivesWayOnlyToAValidOne(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ca := certs.NewAuthority()
+		c, save, logged := watch(t, ca.Issue())
+		first := c.Expires()
+		for _, tc := range []struct {
+			pair *certs.Pair
+			want string
+		}{{ca.IssueValid(-time.Hour, -time.Minute), "expired at"}, {ca.IssueValid(time.Minute, time.Hour), "not valid before"}} {
+			save(tc.pair)
+			time.Sleep(5 * reloadInterval)
+			if log := logged(); !c.Expires().Equal(first) || strings.Count(log, tc.want) != 1 {
+				t.Errorf("the certificate expires at %v, and the log should say %q once:\n%s", c.Expires(), tc.want, log)
+			}
+		}
+		time.Sleep(time.Minute)
+		if log := logged(); c.Expires().Equal(first) {
+			t.Errorf("a certificate was not loaded once it was valid:\n%s", log)
+		}
+	})
+}
+
+func TestExpiryIsLoggedAheadOfTimeAndWhenItComes(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, _, logged := watch(t, certs.NewAuthority().IssueValid(0, 8*time.Minute))
+		for _, step := range []struct {
+			sleep time.Duration
+			want  []string
+		}{{5 * time.Minute, nil}, {2 * time.Minute, []string{"WARN"}}, {2 * time.Minute, []string{"ERROR"}}} {
+			time.Sleep(step.sleep)
+			if log := logged(); !slices.Equal(regexp.MustCompile("WARN|ERROR").FindAllString(log, -1), step.want) {
+				t.Errorf("want %v, got:\n%s", step.want, log)
+			}
+		}
+	})
+}
+
+func TestAnExpiredCertificateStillStartsANodeButIsLogged(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, _, logged := watch(t, certs.NewAuthority().IssueValid(-time.Hour, -time.Minute))
+		if log := logged(); !strings.Contains(log, "expired at") {
+			t.Errorf("it logged %q", log)
+		}
+	})
 }

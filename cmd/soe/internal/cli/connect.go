@@ -46,15 +46,15 @@ func adminFlags(flags *pflag.FlagSet) *connFlags {
 	return f
 }
 
-// check refuses settings that cannot work, and returns the TLS configuration, if any.
-func (f *connFlags) check() (*tls.Config, error) {
+// check refuses settings that cannot work, and returns the source of TLS configurations, if any.
+func (f *connFlags) check() (func() *tls.Config, error) {
 	switch {
 	case len(f.seeds) == 0:
 		return nil, missing("seeds", "the address of a node")
 	case f.timeout == 0:
 		return nil, usagef("--timeout must be more than 0")
 	}
-	return f.tls.config()
+	return f.tls.follow()
 }
 
 // appConfig returns the configuration that logs in as the app, or a usage error.
@@ -65,8 +65,8 @@ func (f *connFlags) appConfig(cmd *cobra.Command) (client.Config, error) {
 	case f.key == "":
 		return client.Config{}, missingSecret("key", fmt.Sprintf("the key of app %q", f.app))
 	}
-	tlsConfig, err := f.check()
-	return client.Config{Seeds: f.seeds, App: f.app, Key: f.key, Name: cmd.CommandPath(), Timeout: f.timeout, TLS: tlsConfig}, err
+	getTLS, err := f.check()
+	return client.Config{Seeds: f.seeds, App: f.app, Key: f.key, Name: cmd.CommandPath(), Timeout: f.timeout, GetTLS: getTLS}, err
 }
 
 // adminConfig returns the configuration that logs in as an admin, or a usage error.
@@ -74,8 +74,8 @@ func (f *connFlags) adminConfig(cmd *cobra.Command) (admin.Config, error) {
 	if f.key == "" {
 		return admin.Config{}, missingSecret("admin-key", "the cluster's admin key")
 	}
-	tlsConfig, err := f.check()
-	return admin.Config{Seeds: f.seeds, Key: f.key, Name: cmd.CommandPath(), Timeout: f.timeout, TLS: tlsConfig}, err
+	getTLS, err := f.check()
+	return admin.Config{Seeds: f.seeds, Key: f.key, Name: cmd.CommandPath(), Timeout: f.timeout, GetTLS: getTLS}, err
 }
 
 // loginHints explain why a dial failed.

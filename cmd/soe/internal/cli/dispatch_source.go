@@ -81,9 +81,9 @@ func (f *sourceFlags) checkSource() (err error) {
 			return usagef("the source's address must be host:port; a login goes in --source-user and --source-password, and TLS in --source-tls")
 		}
 	}
-	f.broker.TLS, err = f.sourceTLS.config()
-	if f.broker.TLS == nil && f.useTLS {
-		f.broker.TLS = &tls.Config{}
+	f.broker.GetTLS, err = f.sourceTLS.follow()
+	if f.broker.GetTLS == nil && f.useTLS {
+		f.broker.GetTLS = func() *tls.Config { return &tls.Config{} }
 	}
 	return err
 }

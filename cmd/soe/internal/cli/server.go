@@ -7,7 +7,9 @@ import (
 	"io"
 	"math"
 	"os"
+	"os/signal"
 	"runtime/debug"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -68,7 +70,8 @@ func (c *cli) serverCommand() *cobra.Command {
 		Use:   "server",
 		Short: "Run one node of a cluster",
 		Long: `Run one node of a cluster. On SIGTERM or Ctrl-C it turns unready, hands over the
-leadership and moves its clients to the other nodes. A second signal stops it at once.`,
+leadership and moves its clients to the other nodes. A second signal stops it at once.
+On SIGHUP it reloads its TLS files.`,
 		Example: `  soe server --admin-key-file admin.key
   soe server --admin-key-file admin.key --cluster-key-file cluster.key \
     --peer-advertise soe-0:7421 --peers soe-0:7421,soe-1:7421,soe-2:7421`,
@@ -122,18 +125,26 @@ leadership and moves its clients to the other nodes. A second signal stops it at
 // serve runs a node until it fails, stdinClosed is closed or ctx ends. Only the last of
 // those stops it gracefully.
 func (c *cli) serve(ctx context.Context, cfg server.Config, drain time.Duration, stdinClosed <-chan struct{}) error {
+	// The signal is caught from before the start, which can take long, until the end.
+	hangups := make(chan os.Signal, 1)
+	signal.Notify(hangups, syscall.SIGHUP)
+	defer signal.Stop(hangups)
 	n, err := server.Start(cfg)
 	if err != nil {
 		return startError(err)
 	}
 	cfg.Logger.Info("started", "name", cfg.Name, "version", cfg.Version, "clients", n.ClientAddress(), "http", n.HTTPAddress(),
 		"gateway", n.GatewayAddress(), "data", cfg.DataDir)
-	select {
-	case err := <-n.Failed():
-		return errors.Join(err, n.Close())
-	case <-stdinClosed:
-		return n.Close()
-	case <-ctx.Done():
+	for ctx.Err() == nil {
+		select {
+		case err := <-n.Failed():
+			return errors.Join(err, n.Close())
+		case <-stdinClosed:
+			return n.Close()
+		case <-hangups:
+			_ = n.ReloadTLS() // The node logs the outcome.
+		case <-ctx.Done():
+		}
 	}
 	cfg.Logger.Info("stopping")
 	drainCtx, cancel := c.shutdownContext(drain)

@@ -3,13 +3,20 @@ package cli
 import (
 	"crypto/tls"
 	"crypto/x509"
+	"os"
+	"sync"
+	"time"
 
 	"github.com/spf13/pflag"
 
 	"github.com/soe-router/soe/internal/textfile"
 )
 
-const maxPEMFile = 8 << 20
+const (
+	maxPEMFile = 8 << 20
+	// tlsRereadInterval keeps a burst of connections from each parsing the files.
+	tlsRereadInterval = time.Second
+)
 
 // tlsFiles are the flags with which a command reaches a server over TLS.
 type tlsFiles struct {
@@ -24,11 +31,49 @@ func (f *tlsFiles) flags(flags *pflag.FlagSet) {
 	flags.StringVar(&f.key, f.prefix+"tls-client-key", "", "PEM `file` of that certificate's private key")
 }
 
-// config returns nil if none of the flags is set.
-func (f *tlsFiles) config() (*tls.Config, error) {
+// follow reads the files, and returns a function that gives each new connection
+// what they hold by then. While they are invalid, as in the middle of a renewal, it
+// gives what they held before. The function is nil if none of the flags is set.
+func (f *tlsFiles) follow() (func() *tls.Config, error) {
 	if *f == (tlsFiles{prefix: f.prefix}) {
 		return nil, nil
 	}
+	config, err := f.read()
+	if err != nil {
+		return nil, err
+	}
+	var mu sync.Mutex // guards config and readAt
+	readAt := time.Now()
+	return func() *tls.Config {
+		mu.Lock()
+		defer mu.Unlock()
+		if time.Since(readAt) < tlsRereadInterval || !f.areRegular() {
+			return config
+		}
+		readAt = time.Now()
+		if fresh, err := f.read(); err == nil {
+			config = fresh
+		}
+		return config
+	}, nil
+}
+
+// areRegular reports whether the files can be read again. Reading a pipe or a
+// terminal a second time could block.
+func (f *tlsFiles) areRegular() bool {
+	for _, path := range []string{f.ca, f.cert, f.key} {
+		if path == "" {
+			continue
+		}
+		if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() {
+			return false
+		}
+	}
+	return true
+}
+
+// read returns the configuration that the files make.
+func (f *tlsFiles) read() (*tls.Config, error) {
 	config := &tls.Config{}
 	if f.ca != "" {
 		pem, err := textfile.ReadFile(f.ca, maxPEMFile)

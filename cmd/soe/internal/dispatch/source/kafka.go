@@ -76,8 +76,8 @@ func Kafka(ctx context.Context, b Broker, topics []string, mechanism string, o O
 // kafkaClientOptions returns the options that reach the brokers and log in to them.
 func kafkaClientOptions(b Broker, mechanism string) []kgo.Opt {
 	clientOptions := []kgo.Opt{kgo.SeedBrokers(b.Addresses...), kgo.ClientID("soe-dispatch")}
-	if b.TLS != nil {
-		clientOptions = append(clientOptions, kgo.DialTLSConfig(b.TLS))
+	if b.GetTLS != nil {
+		clientOptions = append(clientOptions, kgo.Dialer(b.dialTLS))
 	}
 	switch login := (scram.Auth{User: b.User, Pass: b.Password}); {
 	case b.User == "":

@@ -61,10 +61,14 @@ type redisSource struct {
 func Redis(ctx context.Context, b Broker, stream Stream, o Options) (Source, error) {
 	silenceRedis()
 	r := &redisSource{Options: o, Broker: b, stream: stream, consumer: "soe-" + rand.Text()[:12], stopRenewal: func() {}}
-	r.client = redis.NewClient(&redis.Options{
-		Addr: b.Addresses[0], Username: b.User, Password: b.Password, DB: stream.DB, TLSConfig: b.TLS,
+	options := &redis.Options{
+		Addr: b.Addresses[0], Username: b.User, Password: b.Password, DB: stream.DB,
 		Protocol: 2, ContextTimeoutEnabled: true, MaxRetries: -1, DialerRetries: 1,
-	})
+	}
+	if b.GetTLS != nil {
+		options.Dialer = b.dialTLS
+	}
+	r.client = redis.NewClient(options)
 	if err := r.join(ctx); err != nil {
 		return nil, errors.Join(err, r.client.Close())
 	}

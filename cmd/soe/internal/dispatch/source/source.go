@@ -68,7 +68,8 @@ type Options struct {
 type Broker struct {
 	Addresses      []string
 	User, Password string
-	TLS            *tls.Config
+	// GetTLS gives each new connection its configuration. It is nil without TLS.
+	GetTLS func() *tls.Config
 	// Group names the dispatchers that share the work and its progress.
 	Group string
 	// SessionTimeout is how long one of them may be silent before the others take over
