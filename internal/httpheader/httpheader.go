@@ -7,23 +7,17 @@ import (
 	"strings"
 )
 
-const prefix = "soe-header-"
+// Prefix starts the name that a call's header has in HTTP, unless it is shared.
+const Prefix = "soe-header-"
 
-// shared are the headers that have one name in HTTP and in a call. All others
-// take the prefix in HTTP.
 var shared = []string{"content-type", "traceparent", "tracestate", "baggage"}
 
-// ToHTTP returns the name that a call's header has in HTTP.
-func ToHTTP(name string) string {
-	if slices.Contains(shared, strings.ToLower(name)) {
-		return name
-	}
-	return prefix + name
-}
+// IsShared reports whether a header has one name in HTTP and in a call.
+func IsShared(name string) bool { return slices.Contains(shared, strings.ToLower(name)) }
 
 // FromHTTP returns the name, in lower case, that an HTTP header has in a call.
 // It returns false for a header that is not passed on.
 func FromHTTP(httpName string) (string, bool) {
-	name, prefixed := strings.CutPrefix(strings.ToLower(httpName), prefix)
-	return name, prefixed && name != "" || slices.Contains(shared, name)
+	name, prefixed := strings.CutPrefix(strings.ToLower(httpName), Prefix)
+	return name, prefixed && name != "" || IsShared(name)
 }

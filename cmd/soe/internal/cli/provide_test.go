@@ -10,6 +10,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"github.com/soe-router/soe/client"
 )
 
 func TestProvideRunsACommandForEachCall(t *testing.T) {
@@ -20,9 +22,19 @@ func TestProvideRunsACommandForEachCall(t *testing.T) {
 	if want := "$(ID) HI|shop|shout|`id`; $HOME"; got != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
-	s.start("call", "billing", "shout", "-H", "a=\x00").exits(exitUsage, "zero byte")
 	provider.stop()
 	provider.exits(exitDone, "Providing billing/shout as instance 1")
+}
+
+func TestACommandGetsZeroBytesPercentEncodedAndListed(t *testing.T) {
+	s, c, billing := callShell(t)
+	s.as(billing).start("provide", "show", "--", "sh", "-c",
+		`printf '%s|' "$SOE_CALL_ORDER_KEY" "$SOE_CALL_HEADER_APP_TRACE" "$SOE_CALL_HEADER_PLAIN" "$SOE_CALL_ENCODED"`)
+	got, err := c.Dial("kafka", nil).Call(t.Context(), "billing", "show", nil,
+		client.OrderKey("\x00\x00\x00*"), client.Header("app:trace", "a \x00"), client.Header("plain", "100%25\n\x01"))
+	if want := "%00%00%00%2A|a%20%00|100%25\n\x01|SOE_CALL_HEADER_APP_TRACE SOE_CALL_ORDER_KEY|"; string(got) != want {
+		t.Errorf("got %q and %v, want %q", got, err, want)
+	}
 }
 
 func TestAFailedCommandTellsItsCallerWhy(t *testing.T) {

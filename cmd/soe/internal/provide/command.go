@@ -33,15 +33,11 @@ func Command(argv []string, log io.Writer) (client.Handler, error) {
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, envPrefix) })
 
 	return func(ctx context.Context, req *client.Request) ([]byte, error) {
-		env, err := callEnv(req)
-		if err != nil {
-			return nil, err
-		}
 		runCtx, kill := context.WithCancel(ctx)
 		defer kill()
 		answer, stderr := &limitedBuffer{onOverflow: kill}, &stderrTail{log: log}
 		cmd := procgroup.Command(runCtx, path, argv[1:]...)
-		cmd.Env = slices.Concat(inherited, env)
+		cmd.Env = slices.Concat(inherited, callEnv(req))
 		cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(req.Payload), answer, stderr
 
 		switch err := cmd.Run(); {
@@ -59,23 +55,27 @@ func Command(argv []string, log io.Writer) (client.Handler, error) {
 
 // callEnv returns the environment variables that describe a call to its program. The
 // prefix keeps a caller's headers from setting any other variable, such as PATH.
-func callEnv(req *client.Request) ([]string, error) {
-	env := []string{
-		envPrefix + "SERVICE=" + req.Service,
-		envPrefix + "APP=" + req.App,
-		envPrefix + "INSTANCE=" + strconv.Itoa(req.Instance),
-		envPrefix + "ORDER_KEY=" + req.OrderKey(),
+func callEnv(req *client.Request) (env []string) {
+	variables := fields{}
+	set := func(name, value string) {
+		variables.set(envPrefix+name, value, strings.ContainsRune(value, 0)) // A variable can hold any other byte.
 	}
+	set("SERVICE", req.Service)
+	set("APP", req.App)
+	set("INSTANCE", strconv.Itoa(req.Instance))
+	set("ORDER_KEY", req.OrderKey())
 	if d := req.Delivery; d != nil {
-		env = append(env, envPrefix+"MESSAGE_ID="+strconv.FormatUint(d.ID, 10), envPrefix+"ATTEMPT="+strconv.Itoa(d.Attempt))
+		set("MESSAGE_ID", strconv.FormatUint(d.ID, 10))
+		set("ATTEMPT", strconv.Itoa(d.Attempt))
 	}
 	for name, value := range req.Headers() {
-		env = append(env, envPrefix+"HEADER_"+strings.Map(envRune, name)+"="+value)
+		set("HEADER_"+strings.Map(envRune, name), value)
 	}
-	if slices.ContainsFunc(env, func(v string) bool { return strings.ContainsRune(v, 0) }) {
-		return nil, client.Errorf(client.ErrBadRequest, "this service is a command, and cannot take a zero byte in a header or an order key")
+	variables.listEncoded(envPrefix+"ENCODED", " ")
+	for name, variable := range variables {
+		env = append(env, name+"="+variable.value)
 	}
-	return env, nil
+	return env
 }
 
 // envRune maps a character of a header's name to one that a variable's name may have.

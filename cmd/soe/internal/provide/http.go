@@ -5,19 +5,13 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
-	"strings"
 	"time"
 
-	"golang.org/x/net/http/httpguts"
-
 	"github.com/soe-router/soe/client"
-	"github.com/soe-router/soe/internal/httpheader"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -47,10 +41,7 @@ func HTTP(target string, logf func(format string, args ...any)) (client.Handler,
 		if err != nil {
 			return nil, err
 		}
-		post.Header, err = httpHeaders(ctx, req)
-		if err != nil {
-			return nil, err
-		}
+		post.Header = httpHeaders(ctx, req)
 		status, body, err := roundTrip(httpClient, post)
 		switch {
 		case err != nil && ctx.Err() != nil:
@@ -80,46 +71,6 @@ func roundTrip(httpClient *http.Client, post *http.Request) (status int, body []
 	defer response.Body.Close()
 	body, err = io.ReadAll(io.LimitReader(response.Body, maxAnswer+1))
 	return response.StatusCode, body, err
-}
-
-// httpHeaders returns the headers that describe a call. A caller's own headers get a
-// prefix, so that none can pose as Soe-Caller, Host, Authorization or any other header
-// that a server trusts.
-func httpHeaders(ctx context.Context, req *client.Request) (http.Header, error) {
-	h := http.Header{}
-	for name, value := range req.Headers() {
-		// Names that only resemble ours are dropped too, because CGI and WSGI treat "_"
-		// and "-" alike.
-		if !strings.HasPrefix(strings.ReplaceAll(strings.ToLower(name), "_", "-"), "soe-") {
-			h.Set(httpheader.ToHTTP(name), value)
-		}
-	}
-	if h.Get("Content-Type") == "" {
-		h.Set("Content-Type", "application/octet-stream")
-		if json.Valid(req.Payload) {
-			h.Set("Content-Type", "application/json")
-		}
-	}
-	h.Set("User-Agent", "soe")
-	h.Set("Soe-Caller", req.App)
-	h.Set("Soe-Caller-Instance", strconv.Itoa(req.Instance))
-	h.Set("Soe-Service", req.Service)
-	if key := req.OrderKey(); key != "" {
-		h.Set("Soe-Order-Key", key)
-	}
-	if deadline, ok := ctx.Deadline(); ok {
-		h.Set("Soe-Timeout", fmt.Sprintf("%dms", max(time.Until(deadline).Milliseconds(), 1)))
-	}
-	if d := req.Delivery; d != nil {
-		h.Set("Soe-Message-Id", strconv.FormatUint(d.ID, 10))
-		h.Set("Soe-Attempt", strconv.Itoa(d.Attempt))
-	}
-	for name, values := range h {
-		if !httpguts.ValidHeaderFieldName(name) || !httpguts.ValidHeaderFieldValue(values[0]) {
-			return nil, client.Errorf(client.ErrBadRequest, "this service speaks HTTP, which cannot carry the name or value of the header %q", name)
-		}
-	}
-	return h, nil
 }
 
 // statusCodes maps an HTTP status to the error code that the caller gets.

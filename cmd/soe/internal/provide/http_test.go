@@ -72,8 +72,25 @@ func TestACallerCanForgeNoHeaderAndChooseNoHostOrPath(t *testing.T) {
 		}
 	}
 	for _, option := range []client.CallOption{client.Header("a", "1\r\nSoe-Caller: x"), client.Header("a: 1\r\nb", "x"), client.OrderKey("k\nSoe-Caller: x")} {
-		if _, err := call(t.Context(), "", option); !errors.Is(err, client.ErrBadRequest) {
-			t.Errorf("a line break got %v", err)
+		if seen, err := call(t.Context(), "", option); err != nil || !strings.Contains(seen, "Soe-Encoded: ") || strings.Contains(seen, "Soe-Caller: x") || strings.Contains(seen, "\nB:") {
+			t.Errorf("a line break got %v, and the service saw:\n%s", err, seen)
+		}
+	}
+}
+
+func TestWhatHTTPCannotCarryIsPercentEncodedAndListed(t *testing.T) {
+	_, call := provideHTTP(t, func(w http.ResponseWriter, r *http.Request) { _ = r.Header.Write(w) })
+	seen, err := call(t.Context(), "", client.OrderKey("\x00\x00\x00*"), client.Header("app:trace", "a b+c"), client.Header("padded", " 1"),
+		client.Header("baggage", "\x01"), client.Header("plain", "100%25 \xff é"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, line := range []string{
+		"Soe-Order-Key: %00%00%00%2A", "Soe-Header-App%3atrace: a%20b%2Bc", "Soe-Header-Padded: %201", "Soe-Header-Baggage: %01",
+		"Soe-Header-Plain: 100%25 \xff é", "Soe-Encoded: Soe-Header-App%3atrace, Soe-Header-Baggage, Soe-Header-Padded, Soe-Order-Key",
+	} {
+		if !strings.Contains("\n"+seen, "\n"+line+"\r\n") {
+			t.Errorf("the service did not see %q in:\n%s", line, seen)
 		}
 	}
 }

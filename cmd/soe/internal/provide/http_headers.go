@@ -1,0 +1,73 @@
+package provide
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/net/http/httpguts"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/internal/httpheader"
+)
+
+// httpHeaders returns the headers that describe a call.
+func httpHeaders(ctx context.Context, req *client.Request) http.Header {
+	h := http.Header{}
+	for name, field := range callerFields(req) {
+		h.Set(name, field.value)
+	}
+	if h.Get("Content-Type") == "" {
+		h.Set("Content-Type", "application/octet-stream")
+		if json.Valid(req.Payload) {
+			h.Set("Content-Type", "application/json")
+		}
+	}
+	h.Set("User-Agent", "soe")
+	h.Set("Soe-Caller", req.App)
+	h.Set("Soe-Caller-Instance", strconv.Itoa(req.Instance))
+	h.Set("Soe-Service", req.Service)
+	if deadline, ok := ctx.Deadline(); ok {
+		h.Set("Soe-Timeout", fmt.Sprintf("%dms", max(time.Until(deadline).Milliseconds(), 1)))
+	}
+	if d := req.Delivery; d != nil {
+		h.Set("Soe-Message-Id", strconv.FormatUint(d.ID, 10))
+		h.Set("Soe-Attempt", strconv.Itoa(d.Attempt))
+	}
+	return h
+}
+
+// callerFields returns the headers whose values the caller chose. Its own headers get
+// a prefix, so that none can pose as Soe-Caller, Host, Authorization or any other header
+// that a server trusts.
+func callerFields(req *client.Request) fields {
+	f := fields{}
+	if key := req.OrderKey(); key != "" {
+		f.set("Soe-Order-Key", key, !survivesHTTP(key))
+	}
+	for name, value := range req.Headers() {
+		switch {
+		case strings.HasPrefix(strings.ReplaceAll(strings.ToLower(name), "_", "-"), "soe-"):
+			// Names that only resemble ours are dropped too, because CGI and WSGI treat "_"
+			// and "-" alike.
+		case httpheader.IsShared(name) && httpguts.ValidHeaderFieldValue(value):
+			f.set(http.CanonicalHeaderKey(name), value, false)
+		case httpguts.ValidHeaderFieldName(httpheader.Prefix+name) && survivesHTTP(value):
+			f.set(http.CanonicalHeaderKey(httpheader.Prefix+name), value, false)
+		default:
+			f.set(http.CanonicalHeaderKey(httpheader.Prefix+percentEncode(name)), value, true)
+		}
+	}
+	f.listEncoded("Soe-Encoded", ", ")
+	return f
+}
+
+// survivesHTTP reports whether a header's value arrives unchanged. HTTP forbids control
+// characters, and strips white space from both ends.
+func survivesHTTP(value string) bool {
+	return httpguts.ValidHeaderFieldValue(value) && strings.Trim(value, " \t") == value
+}
