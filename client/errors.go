@@ -3,6 +3,7 @@ package client
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
@@ -51,8 +52,22 @@ type Error struct {
 	Message string
 	// MaybeRan is false only when no handler has run or will run the call.
 	MaybeRan bool
+	// HTTP is nil unless a handler has set it, as that of "soe provide --http" does.
+	HTTP *HTTPError `json:",omitempty"`
 
 	cause error
+}
+
+// An HTTPError is the part of an [Error] that is meant for HTTP. It travels to the
+// caller, and the gateway answers with it.
+type HTTPError struct {
+	// Status is the response's status, such as 422.
+	Status int
+	// RetryAfter is in seconds, and is 0 if the response named no time.
+	RetryAfter int
+	// Body is the response's body. If that is not JSON or has over 16 KiB, the
+	// caller gets up to 16 KiB of it as a JSON string.
+	Body json.RawMessage
 }
 
 // Errorf makes an error with a code, which a handler can return. It supports %w.
@@ -82,16 +97,17 @@ func MaybeRan(err error) bool {
 }
 
 // newError is how the session makes an Error.
-func newError(code, message string, maybeRan bool, cause error) error {
-	return &Error{Code: Code(code), Message: message, MaybeRan: maybeRan, cause: cause}
+func newError(e *wire.Error, cause error) error {
+	return &Error{Code: Code(e.Code), Message: e.Message, MaybeRan: e.MaybeRan, HTTP: (*HTTPError)(e.HTTP), cause: cause}
 }
 
 // toWire turns a handler's error into its answer. That always has MaybeRan set,
 // even if err comes from a further call of the handler's that did not run.
 func toWire(err error) *wire.Error {
 	code, message := ErrHandler, err.Error()
+	var response *HTTPError
 	if e, ok := errors.AsType[*Error](err); ok {
-		code, message = e.Code, strings.TrimPrefix(message, string(e.Code)+": ")
+		code, message, response = e.Code, strings.TrimPrefix(message, string(e.Code)+": "), e.HTTP
 	} else if c, ok := errors.AsType[Code](err); ok {
 		code = c
 	} else if errors.Is(err, context.DeadlineExceeded) {
@@ -99,5 +115,5 @@ func toWire(err error) *wire.Error {
 	} else if errors.Is(err, context.Canceled) {
 		code = ErrCanceled
 	}
-	return session.HandlerError(string(cmp.Or(code, ErrHandler)), message)
+	return session.HandlerError(string(cmp.Or(code, ErrHandler)), message, (*wire.HTTPError)(response))
 }

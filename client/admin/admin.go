@@ -21,6 +21,7 @@ import (
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/session"
+	"github.com/soe-router/soe/internal/wire"
 )
 
 // Config says where the cluster is. Seeds and Key are required.
@@ -99,9 +100,9 @@ func (cfg Config) sessionConfig() session.Config {
 }
 
 // newError is how the session makes a *client.Error. Only Errorf can give one its cause.
-func newError(code, message string, maybeRan bool, cause error) error {
-	e := client.Errorf(client.Code(code), "%w", cause)
-	e.Message, e.MaybeRan = message, maybeRan
+func newError(from *wire.Error, cause error) error {
+	e := client.Errorf(client.Code(from.Code), "%w", cause)
+	e.Message, e.MaybeRan, e.HTTP = from.Message, from.MaybeRan, (*client.HTTPError)(from.HTTP)
 	return e
 }
 

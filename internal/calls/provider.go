@@ -112,6 +112,9 @@ func (p *Provider) Finish(now time.Duration, t *Task, payload []byte, failure *w
 	res := result{payload: payload, size: len(payload)}
 	if failure != nil {
 		res = result{failure: failure, size: len(failure.Code) + len(failure.Message)}
+		if failure.HTTP != nil {
+			res.size += len(failure.HTTP.Body)
+		}
 	}
 	p.finish(now, t, res)
 }

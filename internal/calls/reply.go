@@ -45,6 +45,11 @@ func (p *Provider) appendReply(dst []byte, r *reply) []byte {
 		e := *failure
 		e.MaybeRan = e.MaybeRan || r.retried
 		kind, payload = wire.KindError, e.JSON()
+		if len(payload) > p.maxPayload && e.HTTP != nil {
+			// The router would answer too_large, and the code matters more than the body.
+			e.HTTP = &wire.HTTPError{Status: e.HTTP.Status, RetryAfter: e.HTTP.RetryAfter}
+			payload = e.JSON()
+		}
 	}
 	return wire.AppendCall(dst, r.request.Reply(kind), &wire.Envelope{
 		Stamp: wire.Stamp{Caller: r.id.Caller, Slot: r.id.Slot}, Payload: payload,

@@ -36,7 +36,7 @@ type Config struct {
 
 	// NewError makes every error with a code that leaves the session. Users must
 	// get a *client.Error, which this package cannot import. cause may be nil.
-	NewError func(code, message string, maybeRan bool, cause error) error
+	NewError func(e *wire.Error, cause error) error
 	// NoHeartbeatEvents asks the leader not to send OnEvent the lists of heartbeats.
 	NoHeartbeatEvents bool
 
@@ -84,7 +84,7 @@ func (c *Config) complete() error {
 		problem = "Grace is not between 1s and 1m"
 	}
 	if problem != "" {
-		return c.NewError(wire.CodeBadRequest, "Config."+problem, false, nil)
+		return c.NewError(wire.Errorf(wire.CodeBadRequest, "Config.%s", problem), nil)
 	}
 	c.Window = cmp.Or(c.Window, wire.DefaultWindow)
 	c.Timeout = cmp.Or(c.Timeout, DefaultTimeout)

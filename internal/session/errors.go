@@ -1,10 +1,13 @@
 package session
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/soe-router/soe/internal/wire"
 )
@@ -22,13 +25,14 @@ type codedError struct {
 	Code     string
 	Message  string
 	MaybeRan bool
+	HTTP     *wire.HTTPError
 	cause    error
 }
 
 func (e *codedError) Error() string { return e.Code + ": " + e.Message }
 
 func fromWire(e *wire.Error) *codedError {
-	return &codedError{Code: e.Code, Message: e.Message, MaybeRan: e.MaybeRan}
+	return &codedError{Code: e.Code, Message: e.Message, MaybeRan: e.MaybeRan, HTTP: e.HTTP}
 }
 
 // errorf makes a codedError. It supports %w.
@@ -51,7 +55,7 @@ func (s *Session) export(e *codedError) error {
 	if e == nil {
 		return nil
 	}
-	return s.cfg.NewError(e.Code, e.Message, e.MaybeRan, e.cause)
+	return s.cfg.NewError(&wire.Error{Code: e.Code, Message: e.Message, MaybeRan: e.MaybeRan, HTTP: e.HTTP}, e.cause)
 }
 
 // exportAny is export for an error that may or may not have a code.
@@ -73,13 +77,31 @@ func codeOf(err error) string {
 	return ""
 }
 
-// maxMessage bounds the text of a handler's error on the wire.
-const maxMessage = 8 << 10
+// These bound the text of a handler's error on the wire, and its HTTP body.
+const (
+	maxMessage  = 8 << 10
+	maxHTTPBody = 16 << 10
+)
 
 // HandlerError returns the answer to a call whose handler ran and failed.
-func HandlerError(code, message string) *wire.Error {
+// response may be nil, and is not kept.
+func HandlerError(code, message string, response *wire.HTTPError) *wire.Error {
 	if len(message) > maxMessage {
 		message = strings.ToValidUTF8(message[:maxMessage], "") + "..."
 	}
-	return &wire.Error{Code: code, Message: message, MaybeRan: true}
+	e := &wire.Error{Code: code, Message: message, MaybeRan: true}
+	if response != nil {
+		e.HTTP = &wire.HTTPError{Status: response.Status, RetryAfter: response.RetryAfter, Body: boundedJSON(response.Body)}
+	}
+	return e
+}
+
+// boundedJSON returns a copy of body if that is JSON within maxHTTPBody, or is
+// empty. Otherwise it returns its beginning as a JSON string.
+func boundedJSON(body []byte) json.RawMessage {
+	if len(body) == 0 || len(body) <= maxHTTPBody && json.Valid(body) && utf8.Valid(body) {
+		return bytes.Clone(body)
+	}
+	text, _ := json.Marshal(string(body[:min(len(body), maxHTTPBody)])) // a string always encodes
+	return text
 }

@@ -122,7 +122,7 @@ func (s *Session) unavailable(ended error) error {
 	for _, err := range failures {
 		causes = append(causes, s.exportAny(err))
 	}
-	return s.cfg.NewError(wire.CodeUnavailable, "could not log in at a leader ("+summary+")", false, errors.Join(causes...))
+	return s.cfg.NewError(wire.Errorf(wire.CodeUnavailable, "could not log in at a leader (%s)", summary), errors.Join(causes...))
 }
 
 // timeout returns how long a call or a request made with ctx may take. It needs no lock.

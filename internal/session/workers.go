@@ -148,7 +148,7 @@ func (s *Session) runJob(j *Job, service *Service, from Sender) {
 			}
 			s.cfg.Logger.Error("SOE handler panicked",
 				"app", s.cfg.App, "service", service.Name, "panic", cause, "stack", string(debug.Stack()))
-			failure = HandlerError(CodePanic, fmt.Sprint(cause))
+			failure = HandlerError(CodePanic, fmt.Sprint(cause), nil)
 		}
 		j.cancel()
 		s.lock()

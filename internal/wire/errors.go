@@ -50,6 +50,15 @@ type Error struct {
 	Message string `json:"message"`
 	// MaybeRan is false only when no handler has run or will run the call.
 	MaybeRan bool `json:"maybe_ran"`
+	// HTTP is set only by a handler that stands for an HTTP service.
+	HTTP *HTTPError `json:"http,omitempty"`
+}
+
+// An HTTPError is what an HTTP service answered. See client.HTTPError for its fields.
+type HTTPError struct {
+	Status     int             `json:"status"`
+	RetryAfter int             `json:"retry_after,omitempty"`
+	Body       json.RawMessage `json:"body,omitempty"`
 }
 
 // Errorf makes an Error.
@@ -62,6 +71,6 @@ func (e *Error) Error() string { return e.Code + ": " + e.Message }
 
 // JSON returns the error as it crosses the wire.
 func (e *Error) JSON() []byte {
-	b, _ := json.Marshal(e) // strings and a bool always encode
+	b, _ := json.Marshal(e) // HTTP.Body is valid JSON, and the rest always encodes
 	return b
 }

@@ -16,6 +16,7 @@ var basics = []string{"internal/deadline", "internal/histogram", "internal/list"
 // docs/internals/architecture.md gives the reasons.
 var mayImport = map[string]string{
 	"internal/wire":              "",
+	"internal/contentcoding":     "",
 	"internal/httpheader":        "",
 	"internal/textfile":          "golang.org/x/text/...",
 	"internal/adminapi":          "internal/wire",
@@ -60,7 +61,7 @@ var mayImport = map[string]string{
 	"console/internal/stats": "client/admin",
 
 	"server":                  "server/internal/... router cluster fsm console client/admin internal/wire",
-	"server/internal/gateway": "client internal/httpheader internal/wire github.com/coder/websocket",
+	"server/internal/gateway": "client internal/contentcoding internal/httpheader internal/wire github.com/coder/websocket golang.org/x/net/http/httpguts",
 	"server/internal/guard":   "internal/textfile internal/wire github.com/pires/go-proxyproto golang.org/x/time/rate",
 	"server/internal/metrics": "./guard router cluster internal/wire github.com/prometheus/client_golang/...",
 	"soetest":                 "server client client/admin internal/wire",
@@ -76,7 +77,7 @@ var mayImport = map[string]string{
 	"cmd/soe/internal/dispatch/source": "internal/textfile github.com/redis/go-redis/... github.com/twmb/franz-go/... go.etcd.io/bbolt/...",
 	"cmd/soe/internal/linesend":        "client",
 	"cmd/soe/internal/procgroup":       "",
-	"cmd/soe/internal/provide":         "./procgroup client internal/httpheader internal/wire golang.org/x/net/http/httpguts",
+	"cmd/soe/internal/provide":         "./procgroup client internal/contentcoding internal/httpheader internal/wire golang.org/x/net/http/httpguts",
 	"cmd/soe/internal/spelling":        "",
 	"cmd/soe/internal/yamlfile":        "./spelling go.yaml.in/yaml/v3",
 

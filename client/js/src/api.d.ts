@@ -153,6 +153,17 @@ export class SoeError extends Error {
   readonly code: Code;
   /** False only when no handler has run or will run the call, so that it is safe to repeat. */
   readonly maybeRan: boolean;
+  /** What the service answered, if it is an HTTP service. A handler that throws the error does not pass this on. */
+  readonly http: HttpError | undefined;
+}
+
+/** The failed response of an HTTP service. */
+export interface HttpError {
+  status: number;
+  /** In milliseconds, or 0 if the response named no time. */
+  retryAfter: number;
+  /** The parsed body if it is JSON of up to 16 KiB, and otherwise that much of its text. */
+  body?: unknown;
 }
 
 /**

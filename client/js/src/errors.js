@@ -8,13 +8,14 @@ export class SoeError extends Error {
   /**
    * @param {api.Code} code
    * @param {string} message
-   * @param {{maybeRan?: boolean, cause?: unknown}} [options]
+   * @param {{maybeRan?: boolean, cause?: unknown, http?: api.HttpError}} [options]
    */
   constructor(code, message, options = {}) {
     super(message, "cause" in options ? { cause: options.cause } : undefined);
     this.name = "SoeError";
     this.code = code;
     this.maybeRan = options.maybeRan ?? false;
+    this.http = options.http;
   }
 }
 
@@ -25,8 +26,9 @@ export class SoeError extends Error {
  */
 export function decodeError(body) {
   try {
-    const { code, message, maybe_ran } = decodeJSON(body);
-    if (typeof code === "string") return new SoeError(code, String(message || code), { maybeRan: maybe_ran === true });
+    const { code, message, maybe_ran, http: response } = decodeJSON(body);
+    const http = response && { status: response.status, retryAfter: (response.retry_after ?? 0) * 1000, body: response.body };
+    if (typeof code === "string") return new SoeError(code, String(message || code), { maybeRan: maybe_ran === true, http });
   } catch {
     // Reported below, like a body without a code.
   }

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { concat, copyBody, encodeText } from "../src/bytes.js";
+import { concat, copyBody, encodeJSON, encodeText } from "../src/bytes.js";
 import { decodeError } from "../src/errors.js";
 import { decodeEnvelope, decodeHeaders, encodeCall, encodeFrame, encodeHeaders, FrameReader, Kind, Op } from "../src/frame.js";
 import { importKey, signLogin } from "../src/key.js";
@@ -94,4 +94,9 @@ test("a body is copied, a Buffer too", () => {
   buffer.fill(0);
   assert.deepEqual(copy, encodeText("abc"));
   assert.throws(() => copyBody({}), /invoke\(\) and json\(\)/);
+});
+
+test("an error keeps what an HTTP service answered", () => {
+  const error = decodeError(encodeJSON({ code: "busy", message: "later", http: { status: 429, retry_after: 7, body: { a: 1 } } }));
+  assert.deepEqual(error.http, { status: 429, retryAfter: 7000, body: { a: 1 } });
 });

@@ -6,11 +6,12 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"os"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/internal/contentcoding"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -37,6 +38,10 @@ func (g *Gateway) call(w http.ResponseWriter, r *http.Request, app, service stri
 		return err
 	}
 	defer g.sessions.release(s)
+	// A client that sends If-Match relies on it to prevent a lost update (RFC 9110, 13.1.1).
+	if r.Header.Get("If-Match") != "" {
+		return badRequest(http.StatusPreconditionFailed, "a service has no entity tag to match; to pass one to it, use Soe-Header-If-Match")
+	}
 	reserved, err := g.budget.reserve(s.app)
 	if err != nil {
 		return err
@@ -65,7 +70,7 @@ func (g *Gateway) call(w http.ResponseWriter, r *http.Request, app, service stri
 		return &client.Error{Code: client.ErrReplyLost, MaybeRan: true, Message: "the call ran, and the gateway has no room for its answer"}
 	}
 	contentType := "application/octet-stream"
-	if strings.Contains(r.Header.Get("Accept"), "application/json") && json.Valid(answer) {
+	if namesJSON(r.Header.Values("Accept")) && json.Valid(answer) {
 		contentType = "application/json"
 	}
 	respond(w, http.StatusOK, contentType, answer)
@@ -101,20 +106,30 @@ func (g *Gateway) authenticate(ctx context.Context, r *http.Request) (*session, 
 	return s, err
 }
 
-// readBody reads the payload, and grows the reservation as it arrives.
-func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request, reserved *reservation) ([]byte, error) {
+// readBody reads and decodes the payload, and grows the reservation as it arrives.
+// The limit holds both before and after decoding.
+func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request, reserved *reservation) (payload []byte, err error) {
 	limit := int64(g.limits.MaxPayload)
 	if r.ContentLength > limit {
 		return nil, errBodyTooLarge(limit)
 	}
-	payload, err := io.ReadAll(&reservingReader{http.MaxBytesReader(w, r.Body, limit), reserved})
-	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+	content, err := contentcoding.NewReader(r.Header, http.MaxBytesReader(w, r.Body, limit))
+	if err == nil {
+		payload, err = io.ReadAll(&reservingReader{http.MaxBytesReader(w, io.NopCloser(content), limit), reserved})
+	}
+	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
+	switch {
+	case err == nil || errors.Is(err, client.ErrOverloaded):
+		return payload, err
+	case tooLarge:
 		return nil, errBodyTooLarge(limit)
+	case errors.Is(err, contentcoding.ErrUnsupported):
+		w.Header().Set("Accept-Encoding", contentcoding.Supported)
+		return nil, badRequest(http.StatusUnsupportedMediaType, "%v", err)
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return nil, badRequest(http.StatusRequestTimeout, "the body took over %v", transferTimeout)
 	}
-	if err != nil && !errors.Is(err, client.ErrOverloaded) {
-		return nil, client.Errorf(client.ErrBadRequest, "the body was cut short, or took over %v", transferTimeout)
-	}
-	return payload, err
+	return nil, client.Errorf(client.ErrBadRequest, "the body was cut short, or does not match its Content-Encoding")
 }
 
 func errBodyTooLarge(limit int64) error {

@@ -24,6 +24,9 @@ func TestAnAnswerIsRawBytesThatNoBrowserRenders(t *testing.T) {
 		{"\x00\xff\r\n", "*/*", "application/octet-stream"},
 		{"", "*/*", "application/octet-stream"},
 		{`{"a":"<b>"}`, "application/json", "application/json"},
+		{"1", "text/plain, Application/JSON; q=0.5", "application/json"},
+		{"1", "application/json;q=0, */*", "application/octet-stream"},
+		{"1", "application/json-seq", "application/octet-stream"},
 	} {
 		r := shop.call("svc/echo", c.body, "Accept: "+c.accept, "Content-Type: text/html").want(t, 200, "")
 		if r.body != c.body || r.header.Get("Content-Type") != c.want || r.header.Get("X-Content-Type-Options") != "nosniff" {
@@ -35,7 +38,8 @@ func TestAnAnswerIsRawBytesThatNoBrowserRenders(t *testing.T) {
 func TestHeadersBecomeTheCallsOptions(t *testing.T) {
 	shop := newFixture(t, nil).addApp("shop", "svc")
 	r := shop.call("svc/describe", "", "Soe-Timeout: 10m", "Soe-Order-Key: kö", "Soe-Instance: 1", "Soe-Header-X-Tenant: acme",
-		"Traceparent: 00-a-b-01", "Tracestate: a=1", "Tracestate: b=2", "Content-Type: text/csv", "Cookie: secret", "X-Other: 1").want(t, 200, "")
+		"Traceparent: 00-a-b-01", "Tracestate: a=1", "Tracestate: b=2", "Content-Type: text/csv", "Cookie: secret", "X-Other: 1",
+		"Connection: Soe-Header-Hop", "Soe-Header-Hop: 1").want(t, 200, "")
 	var got callDescription
 	must(t, json.Unmarshal([]byte(r.body), &got))
 	want := map[string]string{"x-tenant": "acme", "traceparent": "00-a-b-01", "tracestate": "a=1,b=2", "content-type": "text/csv"}
@@ -68,6 +72,8 @@ func TestEachFailureHasItsStatusAndTheProtocolsJSON(t *testing.T) {
 		{"svc/echo", "", "Soe-Durible: true", 400, "bad_request", false},
 		{"svc/echo", "", "Soe-Wait: perhaps", 400, "bad_request", false},
 		{"svc/echo", "", "Soe-Order-Key: " + strings.Repeat("k", 256), 400, "bad_request", false},
+		{"svc/echo", "", "Content-Type: text/csv\nContent-Type: text/html", 400, "bad_request", false},
+		{"svc/echo", "", `If-Match: "v1"`, 412, "bad_request", false},
 		{"svc/echo", strings.Repeat("x", 1025), "", 413, "too_large", false},
 		{"svc/fail", "handler_error", "", 500, "handler_error", true},
 		{"svc/fail", "out_of_stock", "", 500, "out_of_stock", true},
@@ -88,6 +94,7 @@ func TestEachFailureHasItsStatusAndTheProtocolsJSON(t *testing.T) {
 	shop.do(shop.request(http.MethodPost, "/call/svc/echo", unsized)).want(t, 413, "too_large")
 	shop.do(shop.request(http.MethodGet, "/call/svc/echo", nil)).want(t, 405, "bad_request")
 	shop.do(shop.request(http.MethodGet, "/ws", nil)).want(t, 426, "bad_request")
+	shop.do(shop.request(http.MethodGet, "/ws", nil, "Upgrade: websocket")).want(t, 426, "bad_request")
 	shop.do(shop.request(http.MethodGet, "/metrics", nil)).want(t, 404, "not_found")
 	shop.do(shop.request(http.MethodGet, "/readyz", nil)).want(t, 200, "")
 	if r := shop.call("svc/echo", "", "X-Large: "+strings.Repeat("x", 40<<10)); r.status != http.StatusRequestHeaderFieldsTooLarge {
@@ -169,6 +176,9 @@ func TestOnlyListedOriginsMayCallFromAPage(t *testing.T) {
 	shop.call("svc/echo", "", "Origin: https://other.test").want(t, 403, "not_authorized")
 	if r := shop.call("svc/x", "", "Origin: https://shop.test").want(t, 404, "no_service"); r.header.Get("Access-Control-Allow-Origin") != "https://shop.test" {
 		t.Errorf("the page could not read the error: %v", r.header)
+	}
+	if r := shop.call("svc/echo", "", "Origin: https://shop.test"); !strings.Contains(r.header.Get("Access-Control-Expose-Headers"), "Retry-After") {
+		t.Errorf("the page could not read Retry-After: %v", r.header)
 	}
 	page := caller{fixture: s}
 	r := page.do(page.request(http.MethodOptions, "/call/svc/echo", nil, "Origin: https://shop.test", "Access-Control-Request-Headers: authorization"))

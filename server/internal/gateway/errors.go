@@ -2,14 +2,50 @@ package gateway
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
+	"strconv"
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/wire"
 )
 
-// httpStatus returns the status that stands for an error's code.
+// A requestError is a bad_request of the gateway's own, for which HTTP has a more
+// exact status than 400.
+type requestError struct {
+	status  int
+	message string
+}
+
+func (e *requestError) Error() string { return e.message }
+
+func badRequest(status int, format string, args ...any) error {
+	return &requestError{status, fmt.Sprintf(format, args...)}
+}
+
+// serviceStatus returns the status that stands for the one a service answered with.
+// That is the same, unless a client would take it to be about its own request to the
+// gateway, and would then ask for a password or repeat a call that has run.
+func serviceStatus(status int) int {
+	switch status {
+	case http.StatusUnauthorized:
+		return http.StatusForbidden
+	case http.StatusMethodNotAllowed, http.StatusProxyAuthRequired, http.StatusRequestTimeout, http.StatusLengthRequired,
+		http.StatusMisdirectedRequest, http.StatusTooEarly, http.StatusUpgradeRequired,
+		http.StatusHTTPVersionNotSupported, http.StatusNetworkAuthenticationRequired:
+		return http.StatusBadGateway
+	}
+	if status < 400 || status > 599 {
+		return http.StatusBadGateway
+	}
+	return status
+}
+
+// httpStatus returns the status that stands for an error.
 func httpStatus(e *client.Error) int {
+	if e.HTTP != nil && e.HTTP.Status != 0 {
+		return serviceStatus(e.HTTP.Status)
+	}
 	switch e.Code {
 	case client.ErrBadCredentials, client.ErrRevoked, client.ErrBanned, client.ErrTooLarge:
 		// If the handler ran, these codes are about its answer or about calls that it
@@ -45,9 +81,13 @@ func httpStatus(e *client.Error) int {
 	return http.StatusInternalServerError
 }
 
-// fail answers with err, which comes from a pooled session or is a refusal of the
-// Node. Of any other error it cannot be known whether the call ran.
+// fail answers with err, which is a requestError, comes from a pooled session or is
+// a refusal of the Node. Of any other error it cannot be known whether the call ran.
 func fail(w http.ResponseWriter, err error) {
+	if mistake, ok := errors.AsType[*requestError](err); ok {
+		writeError(w, mistake.status, &client.Error{Code: client.ErrBadRequest, Message: mistake.message})
+		return
+	}
 	e, ok := errors.AsType[*client.Error](err)
 	if refusal, refused := errors.AsType[*wire.Error](err); refused && !ok {
 		e = &client.Error{Code: client.Code(refusal.Code), Message: refusal.Message}
@@ -57,14 +97,17 @@ func fail(w http.ResponseWriter, err error) {
 	writeError(w, httpStatus(e), e)
 }
 
-// writeError writes the JSON of an error. It invites a retry only if no handler can have run.
+// writeError writes the JSON of an error. It invites a retry only if no handler can
+// have run, or if the service itself does.
 func writeError(w http.ResponseWriter, status int, e *client.Error) {
 	switch {
 	case status == http.StatusUnauthorized:
 		w.Header().Set("WWW-Authenticate", `Basic realm="soe", charset="UTF-8"`)
+	case e.HTTP != nil && e.HTTP.RetryAfter > 0:
+		w.Header().Set("Retry-After", strconv.Itoa(e.HTTP.RetryAfter))
 	case !e.MaybeRan && (status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable):
 		w.Header().Set("Retry-After", "1")
 	}
-	body := wire.Error{Code: string(e.Code), Message: e.Message, MaybeRan: e.MaybeRan}
+	body := wire.Error{Code: string(e.Code), Message: e.Message, MaybeRan: e.MaybeRan, HTTP: (*wire.HTTPError)(e.HTTP)}
 	respond(w, status, "application/json", append(body.JSON(), '\n'))
 }

@@ -79,6 +79,9 @@ const (
 	abortTimeout = time.Second
 )
 
+// callMethods is the Allow header of a call's URL.
+const callMethods = "POST, OPTIONS"
+
 // A Gateway serves one port.
 type Gateway struct {
 	node     Node
@@ -149,6 +152,7 @@ func (g *Gateway) route(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		h.Set("Access-Control-Allow-Origin", origin)
+		h.Set("Access-Control-Expose-Headers", "Retry-After, WWW-Authenticate, Accept-Encoding, Allow")
 		h.Set("Vary", "Origin")
 	}
 
@@ -164,9 +168,10 @@ func (g *Gateway) route(w http.ResponseWriter, r *http.Request) {
 			fail(w, err)
 		}
 	case r.Method == http.MethodOptions:
+		h.Set("Allow", callMethods)
 		preflight(w, r)
 	default:
-		h.Set("Allow", "POST, OPTIONS")
-		writeError(w, http.StatusMethodNotAllowed, client.Errorf(client.ErrBadRequest, "a call is a POST; with curl, add -d BODY or -X POST"))
+		h.Set("Allow", callMethods)
+		fail(w, badRequest(http.StatusMethodNotAllowed, "a call is a POST; with curl, add -d BODY or -X POST"))
 	}
 }

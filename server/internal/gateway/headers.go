@@ -1,10 +1,15 @@
 package gateway
 
 import (
+	"maps"
+	"mime"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/httpheader"
@@ -24,16 +29,21 @@ type callSettings struct {
 // not know, since a call with a mistyped Soe-Durable must not seem to have worked.
 func parseHeaders(header http.Header) (callSettings, error) {
 	s := callSettings{timeout: defaultTimeout}
-	for spelled, values := range header {
-		name := strings.ToLower(spelled)
+	// The order is fixed so that of two names for one header, the same always wins.
+	for _, spelled := range slices.Sorted(maps.Keys(header)) {
+		name, values := strings.ToLower(spelled), header[spelled]
 		callHeader, forwarded := httpheader.FromHTTP(name)
 		switch {
+		case forwarded && httpguts.HeaderValuesContainsToken(header["Connection"], name):
+			// It is meant for this hop only.
+		case name == "content-type" && len(values) != 1:
+			return s, errRepeated(spelled, values)
 		case forwarded:
 			s.options = append(s.options, client.Header(callHeader, strings.Join(values, ",")))
 		case !strings.HasPrefix(name, "soe-"):
 			// Other headers, such as cookies, do not reach the provider.
 		case len(values) != 1:
-			return s, client.Errorf(client.ErrBadRequest, "the header %.64s is given %d times", spelled, len(values))
+			return s, errRepeated(spelled, values)
 		default:
 			want := s.set(name, values[0])
 			if want != "" {
@@ -42,6 +52,10 @@ func parseHeaders(header http.Header) (callSettings, error) {
 		}
 	}
 	return s, nil
+}
+
+func errRepeated(name string, values []string) error {
+	return client.Errorf(client.ErrBadRequest, "the header %.64s is given %d times", name, len(values))
 }
 
 // set applies one Soe- header. If the header is wrong, it returns a description
@@ -80,4 +94,17 @@ func (s *callSettings) set(name, value string) (want string) {
 		return "one of Soe-Timeout, Soe-Order-Key, Soe-Instance, Soe-Wait, Soe-Durable and Soe-Header-NAME"
 	}
 	return ""
+}
+
+// namesJSON reports whether the lines of an Accept header name application/json,
+// other than to refuse it with a weight of 0.
+func namesJSON(accept []string) bool {
+	for item := range strings.SplitSeq(strings.Join(accept, ","), ",") {
+		mediaType, parameters, _ := mime.ParseMediaType(item) // an invalid item names nothing
+		if mediaType == "application/json" {
+			weight, err := strconv.ParseFloat(parameters["q"], 64)
+			return err != nil || weight > 0
+		}
+	}
+	return false
 }

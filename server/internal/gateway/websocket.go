@@ -9,8 +9,7 @@ import (
 	"sync"
 
 	"github.com/coder/websocket"
-
-	"github.com/soe-router/soe/client"
+	"golang.org/x/net/http/httpguts"
 )
 
 // maxMessage bounds the WebSocket messages that are sent. A browser sees nothing
@@ -29,9 +28,10 @@ func withConn(ctx context.Context, conn net.Conn) context.Context {
 // upgrade hands a WebSocket to the router, which then treats it like any other
 // connection from that address: the login, bans and limits are the router's.
 func (g *Gateway) upgrade(w http.ResponseWriter, r *http.Request) {
-	if r.Header.Get("Upgrade") == "" {
+	if !httpguts.HeaderValuesContainsToken(r.Header["Upgrade"], "websocket") || !httpguts.HeaderValuesContainsToken(r.Header["Connection"], "upgrade") {
+		w.Header().Set("Connection", "Upgrade")
 		w.Header().Set("Upgrade", "websocket")
-		writeError(w, http.StatusUpgradeRequired, client.Errorf(client.ErrBadRequest, "/ws takes a WebSocket; a proxy in front must pass the Upgrade header on"))
+		fail(w, badRequest(http.StatusUpgradeRequired, "/ws takes a WebSocket; a proxy in front must pass the Upgrade header on, with Connection: Upgrade"))
 		return
 	}
 	// The origin has been checked, by the same rule as for calls.

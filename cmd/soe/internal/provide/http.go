@@ -5,13 +5,17 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/internal/contentcoding"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -42,7 +46,7 @@ func HTTP(target string, logf func(format string, args ...any)) (client.Handler,
 			return nil, err
 		}
 		post.Header = httpHeaders(ctx, req)
-		status, body, err := roundTrip(httpClient, post)
+		response, body, err := roundTrip(httpClient, post) //nolint:bodyclose // roundTrip has closed it
 		switch {
 		case err != nil && ctx.Err() != nil:
 			return nil, ctx.Err()
@@ -51,9 +55,12 @@ func HTTP(target string, logf func(format string, args ...any)) (client.Handler,
 			if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
 				return nil, client.Errorf(client.ErrUnavailable, "the provider cannot reach its HTTP service")
 			}
+			if errors.Is(err, contentcoding.ErrUnsupported) {
+				return nil, fmt.Errorf("the HTTP service answered %d, but %w", response.StatusCode, err)
+			}
 			return nil, errors.New("the HTTP service did not give a whole answer")
-		case status/100 != 2:
-			return nil, statusError(status, body)
+		case response.StatusCode/100 != 2:
+			return nil, statusError(response, body)
 		case len(body) > maxAnswer:
 			return nil, client.Errorf(client.ErrTooLarge, "the HTTP service sent more than %d bytes", maxAnswer)
 		}
@@ -62,15 +69,19 @@ func HTTP(target string, logf func(format string, args ...any)) (client.Handler,
 }
 
 // roundTrip sends a request, and reads at most one byte more than maxAnswer of the
-// response.
-func roundTrip(httpClient *http.Client, post *http.Request) (status int, body []byte, err error) {
-	response, err := httpClient.Do(post)
+// response's content. The response is nil only if none came.
+func roundTrip(httpClient *http.Client, post *http.Request) (response *http.Response, body []byte, err error) {
+	response, err = httpClient.Do(post)
 	if err != nil {
-		return 0, nil, errors.Unwrap(err) // Unwrapping drops the URL, whose query may be a secret.
+		return nil, nil, errors.Unwrap(err) // Unwrapping drops the URL, whose query may be a secret.
 	}
 	defer response.Body.Close()
-	body, err = io.ReadAll(io.LimitReader(response.Body, maxAnswer+1))
-	return response.StatusCode, body, err
+	content, err := contentcoding.NewReader(response.Header, response.Body)
+	if err != nil {
+		return response, nil, err
+	}
+	body, err = io.ReadAll(io.LimitReader(content, maxAnswer+1))
+	return response, body, err
 }
 
 // statusCodes maps an HTTP status to the error code that the caller gets.
@@ -90,12 +101,19 @@ var statusCodes = map[int]client.Code{
 	http.StatusGatewayTimeout:        client.ErrDeadline,
 }
 
-// statusError converts a response that is not 2xx. A service can choose its own code by
-// answering with the protocol's JSON form of an error.
-func statusError(status int, body []byte) error {
-	var serviceError wire.Error
-	if err := json.Unmarshal(body, &serviceError); err == nil && serviceError.Code != "" && len(serviceError.Code) <= 64 && serviceError.Message != "" {
-		return client.Errorf(client.Code(serviceError.Code), "%s", serviceError.Message)
+// statusError converts a response that is not 2xx.
+func statusError(response *http.Response, body []byte) error {
+	e := codeAndMessage(response.StatusCode, body)
+	e.HTTP = &client.HTTPError{Status: response.StatusCode, RetryAfter: retryAfter(response.Header), Body: body}
+	return e
+}
+
+// codeAndMessage lets a service choose both, by answering with the protocol's JSON form
+// of an error. Otherwise they follow from the status.
+func codeAndMessage(status int, body []byte) *client.Error {
+	var own struct{ Code, Message string }
+	if err := json.Unmarshal(body, &own); err == nil && own.Code != "" && len(own.Code) <= 64 && own.Message != "" {
+		return client.Errorf(client.Code(own.Code), "%s", own.Message)
 	}
 	code, ok := statusCodes[status]
 	if !ok {
@@ -106,4 +124,15 @@ func statusError(status int, body []byte) error {
 		detail = ", and redirects are not followed"
 	}
 	return client.Errorf(code, "the HTTP service answered %d %s%s", status, http.StatusText(status), detail)
+}
+
+// retryAfter returns the seconds that a Retry-After header asks for, as a number or as
+// a date. It returns 0 if there is no valid one.
+func retryAfter(header http.Header) int {
+	value := header.Get("Retry-After")
+	if date, err := http.ParseTime(value); err == nil {
+		return int(min(max(math.Ceil(time.Until(date).Seconds()), 0), math.MaxInt32))
+	}
+	seconds, _ := strconv.ParseUint(value, 10, 31) // It is 0 after a syntax error, and the maximum after an overflow.
+	return int(seconds)
 }

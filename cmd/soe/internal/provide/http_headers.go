@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -14,6 +15,9 @@ import (
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/httpheader"
 )
+
+// compressions are the content codings that a caller can say its payload has.
+var compressions = []string{"gzip", "deflate", "br", "zstd"}
 
 // httpHeaders returns the headers that describe a call.
 func httpHeaders(ctx context.Context, req *client.Request) http.Header {
@@ -27,6 +31,11 @@ func httpHeaders(ctx context.Context, req *client.Request) http.Header {
 			h.Set("Content-Type", "application/json")
 		}
 	}
+	// Some queues use this header for a character set, which a service would refuse.
+	if coding := h.Get(httpheader.Prefix + "content-encoding"); slices.Contains(compressions, strings.ToLower(coding)) {
+		h.Set("Content-Encoding", coding)
+	}
+	h.Set("Accept-Encoding", "identity") // Without it, the service may choose any coding.
 	h.Set("User-Agent", "soe")
 	h.Set("Soe-Caller", req.App)
 	h.Set("Soe-Caller-Instance", strconv.Itoa(req.Instance))
