@@ -4,6 +4,7 @@
 import { concat } from "./bytes.js";
 import { SoeError } from "./errors.js";
 import { FrameReader } from "./frame.js";
+import { openWebSocket } from "./socket.js";
 
 // Output is split into messages of this size, since a proxy may buffer a whole message or limit its size.
 const maxMessage = 65536;
@@ -20,14 +21,16 @@ export class Transport {
   reader = new FrameReader();
 
   #socket;
+  #closeSocket;
   /** @type {Uint8Array[]} The frames that wait for #flush. */
   #output = [];
 
   /** @param {string} url */
   constructor(url) {
     this.url = url;
-    const socket = new WebSocket(url);
+    const { socket, close } = openWebSocket(url);
     this.#socket = socket;
+    this.#closeSocket = close;
     socket.binaryType = "arraybuffer";
     socket.onmessage = (event) => this.#read(event.data);
     // The WebSocket API hides why a handshake failed.
@@ -55,7 +58,7 @@ export class Transport {
     if (this.closed) return;
     this.#flush();
     this.closed = reason;
-    this.#socket.close();
+    this.#closeSocket();
     this.onClose(reason);
   }
 
