@@ -46,6 +46,7 @@ func codingOf(header http.Header) (coding string, err error) {
 	for item := range strings.SplitSeq(strings.ToLower(list), ",") {
 		switch name := strings.TrimSpace(item); {
 		case name == "" || name == "identity":
+		case name == "utf-8" || name == "utf8": // a common mistake, for a body that has no coding
 		case coding == "" && (name == "gzip" || name == "x-gzip" || name == "deflate"):
 			coding = name
 		default:

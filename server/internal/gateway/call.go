@@ -113,9 +113,15 @@ func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request, reserved *res
 	if r.ContentLength > limit {
 		return nil, errBodyTooLarge(limit)
 	}
-	content, err := contentcoding.NewReader(r.Header, http.MaxBytesReader(w, r.Body, limit))
+	body := http.MaxBytesReader(w, r.Body, limit)
+	content, err := contentcoding.NewReader(r.Header, body)
 	if err == nil {
 		payload, err = io.ReadAll(&reservingReader{http.MaxBytesReader(w, io.NopCloser(content), limit), reserved})
+	}
+	if err == nil {
+		// A decoder may stop short of the body's end, and net/http notices a client
+		// that hangs up only from there on.
+		_, err = io.Copy(io.Discard, body)
 	}
 	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
 	switch {

@@ -3,6 +3,7 @@ package gateway_test
 import (
 	"compress/gzip"
 	"compress/zlib"
+	"context"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -27,7 +28,7 @@ func TestACompressedBodyIsDecodedWithinTheLimitOrRefused(t *testing.T) {
 	shop := newFixture(t, func(cfg *server.Config) { cfg.Limits.MaxPayload = 1024 }).addApp("shop", "svc")
 	text := strings.Repeat("x", 1024)
 	zipped := compress(gzip.NewWriter, text)
-	for coding, body := range map[string]string{"gzip": zipped, "X-GZIP, identity": zipped, "deflate": compress(zlib.NewWriter, text), "identity": text} {
+	for coding, body := range map[string]string{"gzip": zipped, "X-GZIP, identity": zipped, "deflate": compress(zlib.NewWriter, text), "identity": text, "UTF-8": text} {
 		if r := shop.call("svc/echo", body, "Content-Encoding: "+coding).want(t, 200, ""); r.body != text {
 			t.Errorf("with %s the handler got %.40q", coding, r.body)
 		}
@@ -45,6 +46,19 @@ func TestACompressedBodyIsDecodedWithinTheLimitOrRefused(t *testing.T) {
 			t.Errorf("the refusal of %s has the headers %v", coding, r.header)
 		}
 	}
+}
+
+func TestAClientThatHangsUpAfterADeflatedBodyCancelsItsHandler(t *testing.T) {
+	s := newFixture(t, nil)
+	shop := s.addApp("shop", "svc")
+	ctx, hangUp := context.WithCancel(s.context())
+	defer hangUp()
+	// The padding keeps the end of the body out of the decoder's buffer.
+	body := strings.NewReader(compress(zlib.NewWriter, "hi") + strings.Repeat("\x00", 64<<10))
+	go shop.do(shop.request(http.MethodPost, "/call/svc/hold", body, "Content-Encoding: deflate", "Soe-Timeout: 1h").WithContext(ctx))
+	handler := <-s.held
+	hangUp()
+	eventually(t, "the handler is cancelled", func() bool { return handler.Err() != nil })
 }
 
 func TestCallsAndWebSocketsWorkBehindAReverseProxyUnderAPath(t *testing.T) {
