@@ -67,6 +67,8 @@ func (t *transaction) putApps(c *PutApps) error {
 				apps[i] = old
 				continue
 			}
+		} else {
+			t.inheritIDs(app)
 		}
 		t.changeApp(app)
 		if auditEach {
@@ -205,6 +207,7 @@ func (t *transaction) deleteApp(name string) error {
 		t.endSession(session, ReasonRevoked)
 	}
 	t.removeApp(app)
+	t.rememberRemoved(app)
 	t.change.RemovedApps = []*App{app}
 	t.result.Ended = len(t.change.Ended)
 	t.recordAudit("app.remove", name, "")

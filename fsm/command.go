@@ -21,6 +21,7 @@ type Command struct {
 	PutApps      *PutApps      `json:"put_apps,omitempty"`
 	DeleteApp    *DeleteApp    `json:"delete_app,omitempty"`
 	NameServices *NameServices `json:"name_services,omitempty"`
+	FreeServices *FreeServices `json:"free_services,omitempty"`
 	PutBans      *PutBans      `json:"put_bans,omitempty"`
 	Login        *Login        `json:"login,omitempty"`
 	EndSessions  *EndSessions  `json:"end_sessions,omitempty"`
@@ -71,6 +72,14 @@ type DeleteApp struct {
 type NameServices struct {
 	App   string   `json:"app"`
 	Names []string `json:"names"`
+}
+
+// FreeServices forgets the names of those of the services that no instance offers,
+// and retires their ids. It needs Level1. The leader must have made sure that they
+// have no messages, since a node's mailboxes may be ahead of the rest of its state.
+type FreeServices struct {
+	App uint16  `json:"app"`
+	IDs []int16 `json:"ids"`
 }
 
 // PutBans removes and then adds bans, and drops those that have expired.

@@ -4,6 +4,8 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+
+	"github.com/soe-router/soe/fsm/mailbox"
 )
 
 // feedCapacity is how many changes a subscriber may be behind before Apply waits
@@ -18,6 +20,8 @@ type Change struct {
 	Ended       []Ending
 	RemovedApps []*App
 	Started     []*Session
+	// FreedQueues are the mailbox queues of the services whose names were freed.
+	FreedQueues []mailbox.QueueID
 	BansChanged bool
 	// Epoch is the epoch after the command.
 	Epoch uint32

@@ -7,7 +7,8 @@ import (
 // The limits that a leader checks before it proposes a command, since a refused
 // command fills the log too.
 const (
-	// MaxServices bounds the service names of one app.
+	// MaxServices bounds the services that an app's instances offer. Apart from
+	// those, it bounds the names to which callers can add. At Level0 it bounds the sum.
 	MaxServices = 1024
 	// MaxLabel bounds a session's name, SDK, address and token, in bytes.
 	MaxLabel = 256
@@ -16,8 +17,10 @@ const (
 // The other limits of the state. All nodes must agree on them.
 const (
 	maxAppID     = 32767
-	maxMayCall   = 8192 // entries per app
-	maxInstances = 255  // sessions with services per app
+	maxServiceID = 32767
+	maxCallerIDs = 16384 // service ids in use or retired, past which only providers get more
+	maxMayCall   = 8192  // entries per app
+	maxInstances = 255   // sessions with services per app
 	maxBans      = 20000
 	maxReason    = 1024     // bytes, of a ban
 	maxAudit     = 1000     // entries kept

@@ -42,9 +42,9 @@ func decodeMail(body []byte) (Command, error) {
 	return Command{Term: binary.BigEndian.Uint64(body), At: at, Mail: body[mailHeaderSize:]}, nil
 }
 
-// forgetInMailboxes tells the mailboxes of the sessions and apps that a command has ended.
+// forgetInMailboxes tells the mailboxes of the sessions, apps and services that a command has ended.
 func (s *State) forgetInMailboxes(ch *Change) {
-	if len(ch.Ended)+len(ch.RemovedApps) == 0 {
+	if len(ch.Ended)+len(ch.RemovedApps)+len(ch.FreedQueues) == 0 {
 		return
 	}
 	var sessions []uint64
@@ -55,11 +55,15 @@ func (s *State) forgetInMailboxes(ch *Change) {
 	for _, app := range ch.RemovedApps {
 		apps = append(apps, app.ID)
 	}
-	s.mail.Forget(ch.State.Index(), sessions, apps)
+	s.mail.Forget(ch.State.Index(), sessions, apps, ch.FreedQueues)
 }
 
-// mailRegistry tells the mailboxes which apps and sessions exist.
+// mailRegistry tells the mailboxes which apps, services and sessions exist.
 type mailRegistry struct{ state *Snapshot }
 
 func (r mailRegistry) HasApp(id uint16) bool     { return r.state.AppByID(id) != nil }
 func (r mailRegistry) HasSession(id uint64) bool { return r.state.sessionsByID.get(id) != nil }
+
+func (r mailRegistry) IsRetired(id mailbox.QueueID) bool {
+	return r.state.AppByID(id.App()).Retired.Has(id.Service())
+}

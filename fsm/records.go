@@ -25,8 +25,13 @@ type App struct {
 	PreviousUntil time.Time `json:"previous_until,omitzero"`
 	// MayCall holds its permissions: "*", "app" or "app/pattern".
 	MayCall []string `json:"may_call,omitempty"`
-	// Services has every name that was ever given an id.
+	// Services has the names that have an id, oldest first.
 	Services []Service `json:"services,omitempty"`
+	// Retired has the service ids that a client may have cached for another name:
+	// a freed one, or one of an earlier app with this id. They are never used again.
+	Retired IDSet `json:"retired,omitempty"`
+	// IDFreed is when an app of another name that had this id was removed, if one was.
+	IDFreed time.Time `json:"id_freed,omitzero"`
 	// LastDeparture is the epoch that began when a session of this app with
 	// services last ended. A new app starts with the current epoch.
 	LastDeparture uint32 `json:"last_departure"`

@@ -3,6 +3,7 @@ package fsm
 import (
 	"slices"
 
+	"github.com/soe-router/soe/fsm/mailbox"
 	"github.com/soe-router/soe/internal/names"
 )
 
@@ -20,10 +21,92 @@ func (t *transaction) nameServices(c *NameServices) error {
 		return err
 	}
 	if updated != app {
+		if err := t.CheckCallerRoom(app, len(updated.Services)-len(app.Services)); err != nil {
+			return err
+		}
 		t.changeApp(updated)
 	}
 	t.result.Apps = []*App{updated}
 	return nil
+}
+
+// CheckCallerRoom returns an *Error unless callers may give an app so many more
+// service names. From Level1 on, the services that instances offer have a room of
+// their own, which callers cannot use up.
+func (s *Snapshot) CheckCallerRoom(app *App, added int) error {
+	switch total := len(app.Services) + added; {
+	case s.Level() == Level0:
+		return checkServiceCount(app, total)
+	case total+app.Retired.len() > maxCallerIDs:
+		return refuse(CodeLimit, "app %q has used so many service ids that only its providers may add names: the limit for callers is %d", app.Name, maxCallerIDs)
+	case total > MaxServices && len(s.UnofferedServices(app))+added > MaxServices:
+		return refuse(CodeLimit, "app %q has too many service names that no instance provides: the limit is %d; purge the messages for mistaken names, which `soe mailbox list` shows", app.Name, MaxServices)
+	}
+	return nil
+}
+
+// checkProviderRoom checks a login that turns app into updated, and may end the session evicted.
+func (s *Snapshot) checkProviderRoom(app, updated *App, offers []Offer, evicted *Session) error {
+	if s.Level() == Level0 || len(updated.Services) <= MaxServices {
+		return checkServiceCount(app, len(updated.Services))
+	}
+	if len(offers) == 0 {
+		return nil
+	}
+	offered := s.offeredIDs(app, evicted)
+	for _, o := range offers {
+		offered[o.ID] = true
+	}
+	return checkServiceCount(app, len(offered))
+}
+
+func checkServiceCount(app *App, count int) error {
+	if count > MaxServices {
+		return refuse(CodeLimit, "app %q cannot have %d services: the limit is %d service names", app.Name, count, MaxServices)
+	}
+	return nil
+}
+
+// offeredIDs returns the services of an app's instances, but for the session except, which may be nil.
+func (s *Snapshot) offeredIDs(app *App, except *Session) map[int16]bool {
+	offered := map[int16]bool{}
+	for session := range s.Instances(app.ID) {
+		if session == except {
+			continue
+		}
+		for _, o := range session.Services {
+			offered[o.ID] = true
+		}
+	}
+	return offered
+}
+
+// UnofferedServices returns the app's services that no instance offers, oldest first.
+func (s *Snapshot) UnofferedServices(app *App) []Service {
+	offered := s.offeredIDs(app, nil)
+	return slices.DeleteFunc(slices.Clone(app.Services), func(service Service) bool { return offered[service.ID] })
+}
+
+func (t *transaction) freeServices(c *FreeServices) {
+	app := t.AppByID(c.App)
+	if app == nil {
+		return
+	}
+	offered, listed := t.offeredIDs(app, nil), slices.Sorted(slices.Values(c.IDs))
+	var kept, freed []Service
+	for _, service := range app.Services {
+		if _, found := slices.BinarySearch(listed, service.ID); found && !offered[service.ID] {
+			freed = append(freed, service)
+			t.change.FreedQueues = append(t.change.FreedQueues, mailbox.Queue(app.ID, service.ID))
+		} else {
+			kept = append(kept, service)
+		}
+	}
+	if freed != nil {
+		changed := *app
+		changed.Services, changed.Retired = kept, app.Retired.with(freed)
+		t.changeApp(&changed)
+	}
 }
 
 // withServices fills in the offers' ids. It returns a copy of the app that has
@@ -39,7 +122,7 @@ func withServices(app *App, offers []Offer) (*App, error) {
 	}
 
 	// Offers that pin an id are checked first, so that it is not given to another name.
-	offered, total := make(map[string]bool, len(offers)), len(app.Services)
+	offered, total := make(map[string]bool, len(offers)), len(app.Services)+app.Retired.len()
 	for _, o := range offers {
 		if err := badRequest(names.CheckService(o.Name)); err != nil {
 			return nil, err
@@ -53,10 +136,12 @@ func withServices(app *App, offers []Offer) (*App, error) {
 			return nil, refuse(CodeConflict, "service %q of app %q has id %d, not %d", o.Name, app.Name, known, o.ID)
 		case known == 0 && nameOf[o.ID] != "":
 			return nil, refuse(CodeConflict, "service id %d of app %q belongs to %q, not %q", o.ID, app.Name, nameOf[o.ID], o.Name)
+		case known == 0 && app.Retired.Has(o.ID):
+			return nil, refuse(CodeConflict, "service %q of app %q cannot have id %d, which clients may have cached for another name", o.Name, app.Name, o.ID)
 		case known == 0:
 			total++
-			if total > MaxServices {
-				return nil, refuse(CodeLimit, "app %q cannot have the service %q: the limit is %d service names", app.Name, o.Name, MaxServices)
+			if total > maxServiceID {
+				return nil, refuse(CodeLimit, "app %q cannot have the service %q: it has used all %d service ids; remove the app, and add it with another id", app.Name, o.Name, maxServiceID)
 			}
 			if o.ID != 0 {
 				nameOf[o.ID] = o.Name
@@ -74,7 +159,7 @@ func withServices(app *App, offers []Offer) (*App, error) {
 			continue
 		}
 		for ; o.ID == 0; free++ {
-			if nameOf[free] == "" {
+			if nameOf[free] == "" && !app.Retired.Has(free) {
 				o.ID = free
 			}
 		}

@@ -58,6 +58,9 @@ func (t *transaction) login(c *Login) error {
 	if err != nil {
 		return err
 	}
+	if err := t.checkProviderRoom(app, updated, session.Services, evicted); err != nil {
+		return err
+	}
 
 	if evicted != nil {
 		t.endSession(evicted, ReasonExpired)

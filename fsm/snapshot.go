@@ -15,6 +15,8 @@ type Snapshot struct {
 	// Only setApp and removeApp write to these.
 	appsByName table[string, *App]
 	appsByID   table[uint16, *App]
+	// removedApps has the last holder of each app id that is free again.
+	removedApps table[uint16, *removedApp]
 
 	// Only addSession and removeSession write to these.
 	sessionsByID    table[uint64, *Session]
@@ -24,7 +26,7 @@ type Snapshot struct {
 
 	bans  []Ban        // in order of target
 	audit []AuditEntry // oldest first
-	// sum covers every app, session, ban and audit entry.
+	// sum covers every app, removed app, session, ban and audit entry.
 	sum digest
 }
 
@@ -58,6 +60,7 @@ func newSnapshot() *Snapshot {
 	return &Snapshot{
 		appsByName:      newTable[string, *App](strings.Compare),
 		appsByID:        newTable[uint16, *App](cmp.Compare),
+		removedApps:     newTable[uint16, *removedApp](cmp.Compare),
 		sessionsByID:    newTable[uint64, *Session](cmp.Compare),
 		sessionsByToken: newTable[tokenKey, *Session](tokenKey.compare),
 		instances:       newTable[instanceKey, *Session](cmp.Compare),
@@ -68,7 +71,7 @@ func newSnapshot() *Snapshot {
 // clone returns a copy that may be changed until it is published.
 func (s *Snapshot) clone() *Snapshot {
 	c := *s
-	c.appsByName, c.appsByID = s.appsByName.clone(), s.appsByID.clone()
+	c.appsByName, c.appsByID, c.removedApps = s.appsByName.clone(), s.appsByID.clone(), s.removedApps.clone()
 	c.sessionsByID, c.sessionsByToken = s.sessionsByID.clone(), s.sessionsByToken.clone()
 	c.instances, c.sessionCounts = s.instances.clone(), s.sessionCounts.clone()
 	return &c

@@ -35,7 +35,7 @@ func (s *Snapshot) Write(w io.Writer) error {
 	out := bufio.NewWriterSize(io.MultiWriter(w, sum), 64<<10)
 	_, _ = out.Write(append([]byte(snapshotMagic), FormatVersion))
 	err := errors.Join(
-		writeSection(out, "counters", slices.Values([]counters{s.counters})),
+		writeSection[headRecord](out, "counters", s.headRecords),
 		writeSection(out, "apps", s.appsByID.all()),
 		writeSection(out, "sessions", s.Sessions()),
 		writeSection(out, "bans", slices.Values(s.bans)),
@@ -47,6 +47,23 @@ func (s *Snapshot) Write(w io.Writer) error {
 	}
 	_, err = w.Write(sum.Sum(nil))
 	return err
+}
+
+// A headRecord is a value of the section "counters": a removed app, or else the
+// counters. The removed apps come first, because a reader of Level0 takes every
+// value there for the counters, and keeps the last.
+type headRecord struct {
+	counters
+	RemovedApp *removedApp `json:"removed_app,omitempty"`
+}
+
+func (s *Snapshot) headRecords(yield func(headRecord) bool) {
+	for removed := range s.removedApps.all() {
+		if !yield(headRecord{RemovedApp: removed}) {
+			return
+		}
+	}
+	yield(headRecord{counters: s.counters})
 }
 
 func writeSection[T any](out *bufio.Writer, name string, values iter.Seq[T]) error {
@@ -159,7 +176,17 @@ func eachRecord(in io.Reader, use func([]byte) error) error {
 func (s *Snapshot) loader(section string) func([]byte) error {
 	switch section {
 	case "counters":
-		return decoding(func(c *counters) bool { s.counters = *c; return true })
+		return decoding(func(r *headRecord) bool {
+			switch {
+			case r.RemovedApp == nil:
+				s.counters = r.counters
+			case s.removedApps.get(r.RemovedApp.ID) != nil:
+				return false
+			default:
+				s.addRemovedApp(r.RemovedApp)
+			}
+			return true
+		})
 	case "apps":
 		return decoding(func(app *App) bool {
 			if s.App(app.Name) != nil || s.AppByID(app.ID) != nil {

@@ -117,6 +117,8 @@ func (t *transaction) run(term uint64) error {
 		return t.deleteApp(c.DeleteApp.Name)
 	case c.NameServices != nil:
 		return t.nameServices(c.NameServices)
+	case c.FreeServices != nil && t.Level() >= Level1:
+		t.freeServices(c.FreeServices)
 	case c.PutBans != nil:
 		return t.putBans(c.PutBans)
 	case c.Login != nil:

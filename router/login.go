@@ -24,6 +24,10 @@ const (
 	minToken, maxToken                                 = 16, 64
 )
 
+// idReuseDelay keeps an app from logging in just after its id was another app's.
+// Providers trust the name that they have cached for a caller's id for a second.
+const idReuseDelay = 2 * time.Second
+
 // A login is one LOGIN request on its way to a session.
 type login struct {
 	wire.Login
@@ -105,7 +109,7 @@ func (l *login) parse(f wire.Frame) error {
 		services = append(services, offer.Name)
 	}
 	return cmp.Or(
-		checkServices(l.App, 0, services),
+		checkServices(l.App, services),
 		body.CheckRange("the name's length", len(l.Name), 0, fsm.MaxLabel),
 		body.CheckRange("the sdk's length", len(l.SDK), 0, fsm.MaxLabel),
 		body.CheckRange("the token's length", utf8.RuneCountInString(l.Token), minToken, maxToken),
@@ -162,6 +166,9 @@ func (l *login) startSession(state *appliedState, app *fsm.App) (*fsm.Session, e
 	if t.router.memoryShort.Load() && app.ID != fsm.ConsoleID {
 		return nil, wire.Errorf(wire.CodeLimit, "the router is short of memory, and starts no new session")
 	}
+	if now.Sub(app.IDFreed).Abs() < idReuseDelay {
+		return nil, wire.Errorf(wire.CodeUnavailable, "the id of app %q was another app's a moment ago; try again", l.App)
+	}
 	allowed := t.sessions.allowLogin(app.ID, now)
 	if !allowed {
 		return nil, wire.Errorf(wire.CodeLimit, "app %q is over its limit of %d logins per second", l.App, limits.LoginsPerSecond)
@@ -185,6 +192,10 @@ func (l *login) startSession(state *appliedState, app *fsm.App) (*fsm.Session, e
 		}
 	}
 	result, err := t.commit(fsm.Command{Login: cmd})
+	if err == nil && len(l.Services) > 0 && len(app.Services) > fsm.MaxServices {
+		// Providers leave names behind too. After a failure the next login tries again.
+		t.router.spawn(func() { _ = t.freeServices(app.ID, 0) })
+	}
 	return result.Session, err
 }
 

@@ -75,6 +75,8 @@ func (m *mailService) answerPosts(statuses []mailbox.PostStatus, posts []*schedu
 				m.appName(post.App()), m.mailboxes.Limits(post.App()).Bytes)
 		case mailbox.NoApp:
 			refusal = wire.Errorf(wire.CodeNotFound, "the app was removed")
+		case mailbox.NoService:
+			refusal = wire.Errorf(wire.CodeNoService, "the app was removed, and another has its id")
 		case mailbox.NoSession:
 			refusal = wire.Errorf(wire.CodeOutcomeUnknown, "the session ended before the post was committed")
 		}

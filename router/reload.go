@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/soe-router/soe/fsm"
-	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/body"
 	"github.com/soe-router/soe/router/internal/scheduler"
@@ -100,42 +99,6 @@ func (q *reloadBody) checkPolicy(policy *scheduler.Policy) (allowed map[string][
 		}
 	}
 	return allowed, denied, nil
-}
-
-// nameServices gives ids to an app's services. It commits only if the app exists
-// and one of the names is new. It refuses what the state would, since a refused
-// command fills the log too.
-func (t *term) nameServices(name string, services []string) error {
-	app := t.state().App(name)
-	if app == nil {
-		return nil
-	}
-	slices.Sort(services)
-	services = slices.DeleteFunc(slices.Compact(services), func(service string) bool {
-		return slices.ContainsFunc(app.Services, func(s fsm.Service) bool { return s.Name == service })
-	})
-	if len(services) == 0 {
-		return nil
-	}
-	if err := checkServices(name, len(app.Services), services); err != nil {
-		return err
-	}
-	_, err := t.commit(fsm.Command{NameServices: &fsm.NameServices{App: name, Names: services}})
-	return err
-}
-
-// checkServices checks new service names against the state's limits, for an app
-// that has the given number already.
-func checkServices(app string, existing int, services []string) error {
-	for i, name := range services {
-		if err := names.CheckService(name); err != nil {
-			return wire.Errorf(wire.CodeBadRequest, "%v", err)
-		}
-		if existing+i >= fsm.MaxServices {
-			return wire.Errorf(wire.CodeLimit, "app %.64q cannot have the service %q: the limit is %d service names", app, name, fsm.MaxServices)
-		}
-	}
-	return nil
 }
 
 // routeTo lists every service, so that a call to one that the policy leaves out

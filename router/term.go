@@ -37,6 +37,8 @@ type term struct {
 	events    *events.Hub
 	alerts    alerts.Monitor
 	admin     *admin.Server
+	// freeing has the ids of the apps whose service names are being freed, as keys.
+	freeing sync.Map
 
 	// greetMu is read-locked while a connection is greeted and added to conns. Whoever
 	// must reach every client that has had a hello takes it first.
@@ -144,6 +146,11 @@ func (t *term) state() *appliedState { return t.sessions.state.Load() }
 func (t *term) commit(cmd fsm.Command) (fsm.Result, error) {
 	ctx, cancel := context.WithTimeout(t.ctx, commitTimeout)
 	defer cancel()
+	return t.commitUntil(ctx, cmd)
+}
+
+// commitUntil is commit with a context, which must end when the term does.
+func (t *term) commitUntil(ctx context.Context, cmd fsm.Command) (fsm.Result, error) {
 	cmd.Term, cmd.At = t.number, time.Now().UTC()
 	result, err := t.router.cluster.Apply(ctx, cmd)
 	if err == nil {

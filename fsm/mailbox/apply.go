@@ -4,6 +4,8 @@ package mailbox
 type Registry interface {
 	// HasApp reports whether an app has the id.
 	HasApp(id uint16) bool
+	// IsRetired reports, for an app that exists, whether a service id is no longer its own.
+	IsRetired(id QueueID) bool
 	// HasSession reports whether the session has begun and not ended.
 	HasSession(id uint64) bool
 }
@@ -18,6 +20,7 @@ const (
 	NoApp                           // the app that it is for was removed
 	NoSession                       // the session that posted it has ended
 	TooLarge                        // it would not fit even in the empty mailbox
+	NoService                       // its service's id was retired
 )
 
 // An Outcome is what a command did.
@@ -72,8 +75,9 @@ func (s *State) Apply(index uint64, now int64, command []byte, registry Registry
 }
 
 // Forget drops what belongs to the sessions and apps that the log entry with
-// this index has ended or removed.
-func (s *State) Forget(index uint64, sessions []uint64, apps []uint16) {
+// this index has ended or removed, and the empty queues of the services that it
+// has freed.
+func (s *State) Forget(index uint64, sessions []uint64, apps []uint16, queues []QueueID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	t := &s.tables
@@ -93,6 +97,13 @@ func (s *State) Forget(index uint64, sessions []uint64, apps []uint16) {
 			for _, q := range b.Queues {
 				s.deletedQueues = append(s.deletedQueues, q.name)
 			}
+		}
+	}
+	for _, id := range queues {
+		if b, q := t.find(id); q != nil && q.Count == 0 {
+			delete(b.Queues, id.Service())
+			t.Index = index
+			s.deletedQueues = append(s.deletedQueues, q.name)
 		}
 	}
 	s.wakeFlusher()
@@ -148,6 +159,9 @@ func (a *applier) post(op operation) PostStatus {
 	}
 	if !a.registry.HasApp(op.queue.App()) {
 		return NoApp
+	}
+	if a.registry.IsRetired(op.queue) {
+		return NoService
 	}
 
 	b, status := a.ensureBox(op.queue.App()), Stored

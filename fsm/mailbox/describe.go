@@ -83,3 +83,33 @@ func (s *State) Messages() int64 {
 	}
 	return n
 }
+
+// ServicesWithMessages returns the services of an app that have a waiting or a
+// parked message. It misses none that was stored before the call and still is,
+// though commands go on while it scans the parked ones.
+func (s *State) ServicesWithMessages(app uint16) (map[int16]bool, error) {
+	const scanSize = 512
+	services := map[int16]bool{}
+	for cursor := uint64(0); ; {
+		// When no message has been parked since the scan, the rest are in these queues.
+		queues := s.Describe(app).Queues
+		if len(queues) == 0 || queues[0].ID.Service() != Parked || queues[0].Next <= cursor {
+			for _, q := range queues {
+				services[q.ID.Service()] = true
+			}
+			return services, nil
+		}
+		for more := true; more; {
+			var err error
+			seen := 0
+			cursor, more, err = s.Scan(Queue(app, Parked), cursor, func(_ uint64, m *Message) bool {
+				services[m.Service] = true
+				seen++
+				return seen < scanSize
+			})
+			if err != nil {
+				return nil, err
+			}
+		}
+	}
+}

@@ -15,6 +15,7 @@ var waiting = Queue(app, service)
 // openRegistry knows every app and session.
 type openRegistry struct{}
 
+func (openRegistry) IsRetired(QueueID) bool { return false }
 func (openRegistry) HasApp(uint16) bool     { return true }
 func (openRegistry) HasSession(uint64) bool { return true }
 
@@ -74,7 +75,7 @@ func TestAResentPostGetsItsFirstStatus(t *testing.T) {
 		!slices.Equal(got, []string{"a", "b again"}) {
 		t.Errorf("the statuses are %v and %v, and the queue has %q", before, after, got)
 	}
-	s.Forget(s.Index()+1, []uint64{7}, nil)
+	s.Forget(s.Index()+1, []uint64{7}, nil, nil)
 	if len(s.tables.Senders) != 0 {
 		t.Error("the session's posts are remembered after its end")
 	}

@@ -102,7 +102,7 @@ type State struct {
 	storedIndex uint64
 	// unwrittenBytes estimates the memory of the changes that the storage lacks.
 	unwrittenBytes int
-	// deletedQueues names the queues of removed apps that the storage may still have.
+	// deletedQueues names the queues of removed apps and freed services that the storage may still have.
 	deletedQueues []string
 	exports       map[*Export]struct{}
 	// flushed is signaled when unwrittenBytes falls, and when the flusher stops.

@@ -61,6 +61,7 @@ func All() []Fault {
 			in.settle(in.Load)
 			proxy.Close()
 		}},
+		{Name: "replace-app", inject: replaceApp},
 		{Name: "kill-provider", inject: func(in *Injector) { in.killProvider(false) }},
 		{Name: "kill-idempotent-provider", inject: func(in *Injector) { in.killProvider(true) }},
 

@@ -28,8 +28,9 @@ var waiting, parked = mailbox.Queue(app, service), mailbox.Queue(app, mailbox.Pa
 // openRegistry knows every app and session.
 type openRegistry struct{}
 
-func (openRegistry) HasApp(uint16) bool     { return true }
-func (openRegistry) HasSession(uint64) bool { return true }
+func (openRegistry) IsRetired(mailbox.QueueID) bool { return false }
+func (openRegistry) HasApp(uint16) bool             { return true }
+func (openRegistry) HasSession(uint64) bool         { return true }
 
 func must(t testing.TB, err error) {
 	t.Helper()
@@ -159,7 +160,7 @@ func TestAnExportKeepsItsIndexWhileCommandsGoOn(t *testing.T) {
 	want := export(t, s)
 	e, err := s.Export()
 	must(t, err)
-	s.Forget(s.Index()+1, nil, []uint16{app})
+	s.Forget(s.Index()+1, nil, []uint16{app}, nil)
 	apply(t, s, post(3, strings.Repeat("x", 4<<20)).Append(nil))
 	must(t, s.Flush())
 	if got, err := io.ReadAll(e); err != nil || !bytes.Equal(got, want) {

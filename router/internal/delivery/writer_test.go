@@ -14,8 +14,9 @@ import (
 // openRegistry knows every app and session.
 type openRegistry struct{}
 
-func (openRegistry) HasApp(uint16) bool     { return true }
-func (openRegistry) HasSession(uint64) bool { return true }
+func (openRegistry) IsRetired(mailbox.QueueID) bool { return false }
+func (openRegistry) HasApp(uint16) bool             { return true }
+func (openRegistry) HasSession(uint64) bool         { return true }
 
 func TestGroupsAreCutIntoSmallEntriesThatApplyOnceAndInOrderDespiteErrors(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/adminapi"
@@ -37,6 +38,7 @@ type app struct {
 	// lastDeparture is the epoch that began when one of its instances last left.
 	lastDeparture uint32
 	services      map[int16]*service
+	retired       fsm.IDSet   // the service ids that are never used again
 	instances     []*instance // in order of sn
 	calls         map[wire.CallID]*call
 	// deadlines has every call that is not abandoned.
@@ -66,6 +68,11 @@ type service struct {
 	queue      fairQueue          // the calls that any provider may take
 	node       list.Node[service] // in app.queuedServices
 	outcomes   adminapi.Outcomes
+
+	// These tell whether its name can be freed; see unused.go.
+	lastUsed time.Duration // when it was named, called or posted to, or lost a provider
+	posts    atomic.Int32  // that await their commit; it falls without the lock
+	closed   bool
 }
 
 func newApp(s *Scheduler, record *fsm.App) *app {
@@ -105,9 +112,11 @@ func (a *app) update(b Batch, record *fsm.App) {
 	a.lastDeparture = record.LastDeparture
 	for _, s := range record.Services {
 		if a.services[s.ID] == nil {
-			a.services[s.ID] = &service{id: s.ID, name: s.Name}
+			a.services[s.ID] = &service{id: s.ID, name: s.Name, lastUsed: b.Now()}
 		}
 	}
+	a.retired = record.Retired
+	a.dropRetired()
 }
 
 // remove fails the calls for a removed app, whose sessions have ended already,

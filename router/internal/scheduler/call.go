@@ -104,6 +104,9 @@ func (c *call) stamp(b Batch) wire.Stamp {
 // on its way. A resent call is in doubt first (failover rule 4).
 func (a *app) admit(b Batch, c *call) {
 	a.calls[c.id] = c
+	if c.service != nil {
+		c.service.lastUsed = b.Now()
+	}
 	a.deadlines.Set(&c.timer, c, c.deadline)
 	c.charge(1)
 	if c.header.Flags&wire.FlagRetry != 0 {

@@ -137,6 +137,7 @@ func (a *app) removeInstance(b Batch, in *instance, epoch uint32) {
 	a.instances = slices.DeleteFunc(a.instances, departed)
 	for svc := range in.offers {
 		svc.setProviders(slices.DeleteFunc(svc.providers, departed))
+		svc.lastUsed = b.Now()
 	}
 	for svc := range a.queuedServices.All {
 		if len(svc.providers) == 0 && in.provides(svc) {

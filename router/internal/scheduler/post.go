@@ -25,6 +25,8 @@ type PendingPost struct {
 	conn   Conn
 	header wire.Header
 	slot   uint16
+	// service counts the post until it is answered.
+	service *service
 	// held is what it counts against its app's memory, until it is answered.
 	held int64
 	// credit is what it counts against its session's bytes, until it is answered
@@ -42,8 +44,9 @@ func (s *Session) handlePost(b Batch, conn Conn, size int, h wire.Header, e *wir
 	s.app.out.count(len(e.Payload))
 	refusal := s.claimSlot(b, h, e, nil)
 	s.releasePost(e.Slot)
+	var svc *service
 	if refusal == nil {
-		refusal = s.checkPost(h, e)
+		svc, refusal = s.beginPost(b, h, e)
 	}
 	if refusal != nil {
 		s.refuse(b, conn, h, e.Stamp, refusal)
@@ -51,11 +54,12 @@ func (s *Session) handlePost(b Batch, conn Conn, size int, h wire.Header, e *wir
 	}
 	overLimit := s.app.reserve(b, size)
 	if overLimit != nil {
+		svc.posts.Add(-1)
 		s.throttled = true // a refusal would let the next post overtake this one
 		return ErrSlow
 	}
 
-	pending := &PendingPost{caller: s, conn: conn, header: h, slot: e.Slot, held: int64(size + callOverhead)}
+	pending := &PendingPost{caller: s, conn: conn, header: h, slot: e.Slot, service: svc, held: int64(size + callOverhead)}
 	pending.credit.Store(int64(len(e.Payload)))
 	s.bytes.Add(int64(len(e.Payload)))
 	s.app.heldBytes.Add(pending.held)
@@ -74,15 +78,25 @@ func (s *Session) handlePost(b Batch, conn Conn, size int, h wire.Header, e *wir
 	return nil
 }
 
-// checkPost returns why a post must be refused, or nil.
-func (s *Session) checkPost(h wire.Header, e *wire.Envelope) *wire.Error {
+// beginPost counts a post against its service, or returns why it must be refused.
+func (s *Session) beginPost(b Batch, h wire.Header, e *wire.Envelope) (*service, *wire.Error) {
 	target := s.app.scheduler.app(h.ToID)
 	if target == nil {
-		return s.noSuchApp(h)
+		return nil, s.noSuchApp(h)
 	}
 	target.mu.Lock()
 	defer target.mu.Unlock()
 	svc := target.services[h.Service]
+	if refusal := s.checkPost(target, svc, h, e); refusal != nil {
+		return nil, refusal
+	}
+	svc.lastUsed = b.Now()
+	svc.posts.Add(1)
+	return svc, nil
+}
+
+// checkPost is checkRequest for a post.
+func (s *Session) checkPost(target *app, svc *service, h wire.Header, e *wire.Envelope) *wire.Error {
 	switch refusal := s.checkRequest(target, svc, h, e); {
 	case refusal != nil:
 		return refusal
@@ -119,6 +133,7 @@ func (p *PendingPost) Answer(b Batch, refusal *wire.Error) {
 	s, conn := p.caller, p.conn
 	p.conn = nil // the post stays on its slot, and must not keep a connection alive
 	p.release()
+	p.service.posts.Add(-1)
 	s.app.heldBytes.Add(-p.held)
 	stamp := wire.Stamp{Caller: s.id, Slot: p.slot, Epoch: s.app.scheduler.Epoch()}
 	if refusal != nil {

@@ -155,6 +155,9 @@ func (s *Session) checkRequest(target *app, svc *service, h wire.Header, e *wire
 	switch {
 	case target.removed:
 		return s.noSuchApp(h)
+	case target.isStale(svc, h.Service) && s.app.policy.Load().Covers(target.name):
+		// Even a call that would wait is refused, which makes its client look the name up again.
+		return wire.Errorf(wire.CodeNoService, "the service id %d is no longer in use: its app was removed, or its unused name was freed; call again", h.Service)
 	case !s.app.policy.Load().Allows(target.name, name):
 		return s.notAuthorized(h)
 	case h.Service <= 0:
