@@ -180,6 +180,9 @@ type closeReason string
 
 func (r closeReason) Error() string { return string(r) }
 
+// The reasons for the end of a connection that the router did not close.
+const reasonClosed, reasonBroken = "closed", "broken"
+
 // reasonFor names the end of a connection for the statistics and the admins.
 func reasonFor(err error) string {
 	var reason closeReason
@@ -191,9 +194,9 @@ func reasonFor(err error) string {
 	case errors.Is(err, wire.ErrMalformed), errors.Is(err, socket.ErrTooLarge):
 		return wire.CodeProtocol
 	case errors.Is(err, io.EOF):
-		return "closed"
+		return reasonClosed
 	}
-	return "broken"
+	return reasonBroken
 }
 
 // Congested implements scheduler.Conn.

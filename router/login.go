@@ -183,13 +183,11 @@ func (l *login) startSession(state *appliedState, app *fsm.App) (*fsm.Session, e
 	}
 	if len(l.Services) > 0 {
 		cmd.Session.Sn = uint8(l.Sn)
-		// A detached session gives up its instance number. Only the leader knows
-		// which are detached, so the command names the one to end.
-		if holder := state.Instance(app.ID, cmd.Session.Sn); holder != nil {
-			if s := t.sessions.byID(holder.ID); s != nil && s.attachment.Load().conn == nil {
-				cmd.Evict = holder.ID
-			}
+		evict, err := l.sessionToEvict(state.Instance(app.ID, cmd.Session.Sn), now)
+		if err != nil {
+			return nil, err
 		}
+		cmd.Evict = evict
 	}
 	result, err := t.commit(fsm.Command{Login: cmd})
 	if err == nil && len(l.Services) > 0 && len(app.Services) > fsm.MaxServices {
@@ -197,6 +195,27 @@ func (l *login) startSession(state *appliedState, app *fsm.App) (*fsm.Session, e
 		t.router.spawn(func() { _ = t.freeServices(app.ID, 0) })
 	}
 	return result.Session, err
+}
+
+// sessionToEvict returns the id of the holder of the wanted instance number, if it
+// must give the number up, and 0 if there is no holder. Only the leader knows which
+// sessions have lost their client. After a failover it knows of none, so each has
+// its grace to come back, and the login is told to try again.
+func (l *login) sessionToEvict(holder *fsm.Session, now time.Time) (uint64, error) {
+	if holder == nil {
+		return 0, nil
+	}
+	s := l.term.sessions.byID(holder.ID)
+	if s == nil {
+		return 0, nil // it has just ended
+	}
+	switch a := s.attachment.Load(); {
+	case a.conn != nil:
+		return 0, wire.Errorf(wire.CodeConflict, "instance %d of app %q is in use by session %d", l.Sn, l.App, s.ID)
+	case a.evictable.IsZero() || now.Before(a.evictable):
+		return 0, wire.Errorf(wire.CodeUnavailable, "instance %d of app %q is kept for session %d, which may still resume; try again", l.Sn, l.App, s.ID)
+	}
+	return s.ID, nil
 }
 
 // newSessionID stays below 2^53, so that JavaScript reads it exactly. The ids

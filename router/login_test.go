@@ -140,3 +140,25 @@ func TestThePreviousAdminKeyAlsoWorks(t *testing.T) {
 	cfg.Key = previous
 	logIn(t, cfg).mustAsk(adminapi.OpGetApps, nil, nil)
 }
+
+func TestTheHolderOfAnInstanceNumberKeepsItAcrossAFailover(t *testing.T) {
+	t.Parallel()
+	c := soetest.NewCluster(t, 3)
+	cfg, leader := c.AddApp("billing"), c.Leader()
+	holder := logIn(t, at(cfg, leader), "charge")
+	rival := loginOf("billing", "charge")
+	rival.Sn = int(holder.Sn)
+	c.Stop(leader)
+	cfg = at(cfg, c.Leader())
+
+	wantCode(t, greet(t, cfg.Seeds[0]).tryLogIn(cfg.Key, rival), wire.CodeUnavailable)
+	holder, err := holder.resume(cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantCode(t, greet(t, cfg.Seeds[0]).tryLogIn(cfg.Key, rival), wire.CodeConflict)
+
+	// Once the holder has closed its connection to this leader, it gives the number up.
+	_ = holder.conn.Close()
+	eventually(t, "the rival has the number", func() bool { return greet(t, cfg.Seeds[0]).tryLogIn(cfg.Key, rival) == nil })
+}

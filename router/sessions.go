@@ -42,6 +42,24 @@ type attachment struct {
 	lastHeartbeat time.Time
 	// expires is the end of a detached session's grace.
 	expires time.Time
+	// evictable is when a login that wants a detached session's instance number may
+	// end it. It is zero unless the client itself may have closed the connection.
+	evictable time.Time
+}
+
+// relayEvictionDelay lets a client resume whose relay has died, which the leader
+// cannot tell from the death of the client.
+const relayEvictionDelay = time.Second
+
+// evictableAfter returns the evictable of a session whose connection has just ended.
+func evictableAfter(c *conn, reason string, now time.Time) time.Time {
+	switch {
+	case reason != reasonClosed && reason != reasonBroken:
+		return time.Time{} // the router closed it, so the client may be about to resume
+	case c.from.via != "":
+		return now.Add(relayEvictionDelay)
+	}
+	return now
 }
 
 // heartbeatSeen returns when this leader last had a heartbeat of the session's.
@@ -244,7 +262,10 @@ func (t *sessionTable) detach(b *batch, c *conn, reason string) {
 	if old.conn != c || t.byID(s.ID) != s {
 		return // the session has moved to a newer connection, or has ended
 	}
-	s.attachment.Store(&attachment{from: old.from, key: old.key, lastHeartbeat: old.heartbeatSeen(), expires: now.Add(s.Grace)})
+	s.attachment.Store(&attachment{
+		from: old.from, key: old.key, lastHeartbeat: old.heartbeatSeen(),
+		expires: now.Add(s.Grace), evictable: evictableAfter(c, reason, now),
+	})
 	t.detached.add(s)
 	s.route.Detach(b, c)
 }
