@@ -25,11 +25,13 @@ func startMailService(t *term) *mailService {
 	r := t.router
 	m := &mailService{term: t, mailboxes: r.cluster.State().Mail(), writer: delivery.NewWriter()}
 	t.scheduler.SetCommitter(m.writer)
-	m.deliverer = delivery.New(m.mailboxes, t.scheduler, m.writer, r.cfg.Limits.MaxPayload)
+	m.deliverer = delivery.New(m.mailboxes, t.scheduler, m.writer, r.cfg.Limits.MaxPayload, m.level)
 	r.spawn(func() { m.writer.Run(t.ctx, m.commit, m.committed) })
 	r.spawn(m.deliver)
 	return m
 }
+
+func (m *mailService) level() fsm.Level { return m.term.state().Level() }
 
 // commit has no timeout: the posts wait as long as their callers do.
 func (m *mailService) commit(entries [][]byte) ([]mailbox.Outcome, error) {

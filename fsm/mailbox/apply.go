@@ -205,7 +205,7 @@ func (a *applier) changeMessage(op operation) (Event, error) {
 	switch op.kind {
 	case KindLease, KindFail, KindDefer:
 		if op.kind != KindLease {
-			lease.Due = a.now + int64(op.arg)
+			lease.Due, lease.Suspect = a.now+int64(op.arg&^FlagSuspect), op.arg&FlagSuspect != 0
 		} else if !leased {
 			lease.Slot = uint16(op.arg)
 		}

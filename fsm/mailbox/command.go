@@ -29,6 +29,9 @@ const (
 	kindEnd
 )
 
+// FlagSuspect, in the Arg of KindFail or KindDefer, sets the Suspect of the lease.
+const FlagSuspect = 1 << 63
+
 // An Op is an operation on one message.
 type Op struct {
 	Kind Kind

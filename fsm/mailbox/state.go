@@ -78,6 +78,8 @@ type Lease struct {
 	Failures uint8 `json:"failures,omitempty"`
 	// Due is when the attempt may be made, in Unix milliseconds.
 	Due int64 `json:"due,omitempty"`
+	// Suspect says that its provider died during the last attempt that ran.
+	Suspect bool `json:"suspect,omitempty"`
 }
 
 // A State is the mailboxes of all apps. It is safe for concurrent use.

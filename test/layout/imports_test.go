@@ -50,7 +50,7 @@ var mayImport = map[string]string{
 	"router/internal/alerts":             "internal/adminapi",
 	"router/internal/banlist":            "fsm",
 	"router/internal/body":               "internal/wire",
-	"router/internal/delivery":           "./scheduler fsm/mailbox internal/wire",
+	"router/internal/delivery":           "./scheduler fsm fsm/mailbox internal/wire",
 	"router/internal/dispatchers":        "internal/adminapi internal/wire golang.org/x/time/rate",
 	"router/internal/events":             "./body socket internal/adminapi internal/wire",
 	"router/internal/scheduler":          "fsm/... internal/adminapi internal/wire",

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"strings"
 
+	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/fsm/mailbox"
 	"github.com/soe-router/soe/internal/wire"
 )
@@ -17,6 +18,8 @@ type answer struct {
 	slot      uint16
 	messageID uint32
 	failure   *wire.Error // nil after a success
+	// died says that the provider was lost while it had the message.
+	died bool
 }
 
 func parseAnswer(f wire.Frame) answer {
@@ -25,6 +28,7 @@ func parseAnswer(f wire.Frame) answer {
 	a := answer{queue: mailbox.QueueID(e.Caller), slot: e.Slot, messageID: h.MessageID}
 	if h.Kind == wire.KindError {
 		a.failure = parseFailure(e.Payload)
+		a.died = h.Service < 0 && a.failure.Code == wire.CodeOutcomeUnknown
 		// The router's own too_large is about the handler's answer. The handler
 		// has run, and nobody reads the answer to a message, so that is a success.
 		if h.Service < 0 && a.failure.Code == wire.CodeTooLarge {
@@ -61,18 +65,33 @@ func (q *queue) handleAnswer(a answer) {
 		q.release(l)
 		return
 	}
+	alone := q.ranAlone(l)
 	q.releaseBytes(l)
 	q.markDirty()
 	l.state = committing
+	if a.failure.MaybeRan {
+		l.Suspect = a.died
+	}
 	switch failures := int(l.Failures) + 1; {
 	case !a.failure.MaybeRan:
-		q.submit(mailbox.KindDefer, l.seq, uint64(q.backoff(1)), "")
+		q.renew(mailbox.KindDefer, l, q.backoff(1))
 	case failures < maxAttempts:
-		q.submit(mailbox.KindFail, l.seq, uint64(q.backoff(failures)), "")
+		q.renew(mailbox.KindFail, l, q.backoff(failures))
+	case a.died && !alone: // another message may be to blame
+		q.renew(mailbox.KindDefer, l, q.backoff(1))
 	default:
 		reason := a.failure.Error()
 		q.submit(mailbox.KindGiveUp, l.seq, 0, strings.ToValidUTF8(reason[:min(len(reason), mailbox.MaxReason)], ""))
 	}
+}
+
+// renew submits a lease for the message's next attempt, so many milliseconds later.
+func (q *queue) renew(kind mailbox.Kind, l *lease, delay int64) {
+	arg := uint64(delay)
+	if l.Suspect && q.d.level() >= fsm.Level1 {
+		arg |= mailbox.FlagSuspect
+	}
+	q.submit(kind, l.seq, arg, "")
 }
 
 // backoff returns the milliseconds to wait after so many failures: the

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/fsm/mailbox"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/scheduler"
@@ -29,6 +30,8 @@ type Deliverer struct {
 	writer     *Writer
 	maxPayload int
 	wake       chan struct{}
+	// level returns the feature level of the replicated state.
+	level func() fsm.Level
 
 	// mu guards inbox.
 	mu    sync.Mutex
@@ -40,6 +43,7 @@ type Deliverer struct {
 	dirty  []*queue     // the queues that may be able to send or lease
 	ops    []mailbox.Op // the operations to commit after this step
 	expiry expiry
+	trials map[uint16]*trial // by app
 	// These are the sums of all queues' leases, scanned messages and bytes in
 	// the scheduler.
 	leases, scanned, bytes int
@@ -58,10 +62,10 @@ type inbox struct {
 }
 
 // New returns a deliverer for a term that has just begun. It reads no message.
-func New(state *mailbox.State, sched *scheduler.Scheduler, writer *Writer, maxPayload int) *Deliverer {
+func New(state *mailbox.State, sched *scheduler.Scheduler, writer *Writer, maxPayload int, level func() fsm.Level) *Deliverer {
 	d := &Deliverer{
-		state: state, scheduler: sched, writer: writer, maxPayload: maxPayload,
-		wake: make(chan struct{}, 1), queues: map[mailbox.QueueID]*queue{},
+		state: state, scheduler: sched, writer: writer, maxPayload: maxPayload, level: level,
+		wake: make(chan struct{}, 1), queues: map[mailbox.QueueID]*queue{}, trials: map[uint16]*trial{},
 	}
 	for _, app := range state.Apps() {
 		for _, q := range state.Describe(app).Queues {

@@ -11,7 +11,8 @@
 //  4. The answer leads to a commit that removes the message, renews its lease
 //     for a retry, or parks it (answer.go).
 //
-// A message that waits for too long is parked too (expiry.go).
+// A message that waits for too long is parked too (expiry.go). The messages that
+// a provider had when it died are tried one at a time (trial.go).
 //
 // Nothing here outlives a term. A message is sent only under a committed lease,
 // which fixes its Caller, Slot and MessageId. The next leader sends every leased

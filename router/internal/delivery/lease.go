@@ -21,6 +21,8 @@ type lease struct {
 	// maybeSent says that a provider may already have this attempt, so it must
 	// be sent with RETRY.
 	maybeSent bool
+	// inherited says that an earlier leader committed this attempt.
+	inherited bool
 }
 
 type leaseState uint8
@@ -40,7 +42,7 @@ func (q *queue) inheritLeases() error {
 	seqs := slices.Sorted(maps.Keys(stored))
 	err := q.d.state.Read(q.id, seqs, func(i int, m *mailbox.Message) bool {
 		l := q.newLease(seqs[i], q.keyQueue(m.Key), stored[seqs[i]].Slot)
-		l.Lease, l.state, l.maybeSent = stored[l.seq], leased, true
+		l.Lease, l.state, l.maybeSent, l.inherited = stored[l.seq], leased, true, true
 		// The last leader's clock may have been ahead of this one's.
 		l.Due = min(l.Due, q.d.now+q.backoff(maxAttempts-1))
 		q.schedule(l)
@@ -113,7 +115,8 @@ func (q *queue) applyEvent(event mailbox.Event) {
 	case event.Gone:
 		q.cancel(l)
 	default:
-		l.Lease, l.state, l.maybeSent = event.Lease, leased, false
+		event.Lease.Suspect = l.Suspect // at Level0 the state does not have it
+		l.Lease, l.state, l.maybeSent, l.inherited = event.Lease, leased, false, false
 		q.schedule(l)
 	}
 }

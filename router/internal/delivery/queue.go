@@ -52,6 +52,8 @@ type queue struct {
 	idleKeys, busyKeys list.List[keyQueue]
 	// ready holds the leases to send. Some may have changed state since they were added.
 	ready []*lease
+	// suspects is like ready, for the leases that wait for a trial.
+	suspects []*lease
 	// delayed holds the leases that wait for the end of a backoff.
 	delayed deadline.Heap[lease]
 	bytes   int // of the requests in the scheduler
@@ -93,17 +95,9 @@ func (q *queue) submit(kind mailbox.Kind, seq, arg uint64, reason string) {
 func (q *queue) tick() {
 	q.limits, q.hasProvider = q.d.state.Limits(q.id.App()), q.consumer.HasProvider()
 	if !q.hasProvider && q.bytes > 0 {
-		// Messages for an absent service wait on disk, not in the scheduler's memory.
-		for _, l := range q.bySlot {
-			if l == nil {
-				continue
-			}
-			withdrawn := q.withdraw(l)
-			if withdrawn {
-				q.schedule(l)
-			}
-		}
+		q.withdrawAll() // messages for an absent service wait on disk, not in the scheduler's memory
 	}
+	q.adjournTrial()
 	now := sinceEpoch(q.d.now)
 	for l := q.delayed.Due(now); l != nil; l = q.delayed.Due(now) {
 		q.delayed.Remove(&l.timer)
@@ -126,6 +120,9 @@ func (q *queue) advance() error {
 		if err := q.inheritLeases(); err != nil {
 			return err
 		}
+	}
+	if err := q.advanceTrial(); err != nil {
+		return err
 	}
 	if err := q.send(); err != nil {
 		return err

@@ -20,6 +20,9 @@ func (q *queue) schedule(l *lease) {
 	case l.state != leased || l.key.leases.Front() != l:
 	case l.Due > q.d.now:
 		q.delayed.Set(&l.timer, l, sinceEpoch(l.Due))
+	case l.Suspect:
+		q.suspects = append(q.suspects, l)
+		q.markDirty()
 	default:
 		q.ready = append(q.ready, l)
 		q.markDirty()
@@ -39,9 +42,8 @@ func (q *queue) hasRoom() bool {
 // send first reads the ready messages and then hands them to the scheduler,
 // because the scheduler's locks must not be taken under the state's.
 func (q *queue) send() error {
-	d := q.d
 	q.ready = slices.DeleteFunc(q.ready, func(l *lease) bool { return l.state != leased })
-	if len(q.ready) == 0 || !q.hasRoom() {
+	if len(q.ready) == 0 || !q.hasRoom() || q.heldForTrial() {
 		return nil
 	}
 	read, err := q.readReady()
@@ -51,6 +53,13 @@ func (q *queue) send() error {
 	if len(q.ready) > 0 && q.hasRoom() {
 		q.markDirty()
 	}
+	q.deliver(read)
+	return nil
+}
+
+// deliver hands the scheduler the requests in d.frames, which were read for these leases.
+func (q *queue) deliver(read []*lease) {
+	d := q.d
 	frames := d.frames
 	for _, l := range read {
 		switch l.state {
@@ -64,7 +73,6 @@ func (q *queue) send() error {
 	if cap(d.frames) > 4*sendBytes {
 		d.frames = nil
 	}
-	return nil
 }
 
 // readReady takes as many leases from q.ready as there is room for, and builds
@@ -131,9 +139,23 @@ func (q *queue) withdraw(l *lease) bool {
 	return withdrawn
 }
 
+// withdrawAll takes back the messages that still wait for an instance, to be sent again later.
+func (q *queue) withdrawAll() {
+	for _, l := range q.bySlot {
+		if l == nil {
+			continue
+		}
+		withdrawn := q.withdraw(l)
+		if withdrawn {
+			q.schedule(l)
+		}
+	}
+}
+
 // releaseBytes notes that the scheduler no longer has the lease's request.
 func (q *queue) releaseBytes(l *lease) {
 	q.bytes -= l.bytes
 	q.d.bytes -= l.bytes
 	l.bytes = 0
+	q.endTrial(l)
 }

@@ -85,8 +85,14 @@ func (c *call) recycle() {
 	}
 }
 
-// idempotent reports whether the call may run twice.
-func (c *call) idempotent() bool { return c.service != nil && c.service.idempotent }
+// idempotent reports whether the call may run twice. A message from a mailbox is
+// repeated only by its deliverer, which must learn of each provider that it may have killed.
+func (c *call) idempotent() bool {
+	return c.service != nil && c.service.idempotent && !c.isMessage()
+}
+
+// isMessage reports whether the call delivers a message from a mailbox.
+func (c *call) isMessage() bool { return c.header.Flags&wire.FlagDurable != 0 }
 
 // pinned reports whether the call is for one instance rather than any.
 func (c *call) pinned() bool { return c.keyed || c.header.ToSn != 0 }
@@ -183,6 +189,11 @@ func (a *app) expire(b Batch) {
 }
 
 func (a *app) failExpired(b Batch, c *call) {
+	if in := c.instance; in != nil && in.conn == nil && c.isMessage() {
+		// The handler's timeout may be shorter than the grace of a provider that has died.
+		a.fail(b, c, wire.Errorf(wire.CodeOutcomeUnknown, "instance %d of app %q had the message when its connection was lost", in.sn, a.name))
+		return
+	}
 	where := "waiting in the router for an instance of"
 	if c.instance != nil {
 		where = "at an instance of"

@@ -1,0 +1,111 @@
+package delivery_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/client/admin"
+)
+
+func TestOnlyTheMessageThatKillsItsProviderIsParked(t *testing.T) {
+	for name, tc := range map[string]struct {
+		nodes   int
+		options []client.ServiceOption
+	}{
+		"on one node":       {nodes: 1},
+		"across a failover": {nodes: 3},
+		"if idempotent":     {nodes: 1, options: []client.ServiceOption{client.Idempotent()}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, tc.nodes)
+			f.post("", slices.Insert(numbered("m", 11), 5, "poison")...)
+
+			// The first provider has all twelve when it dies.
+			wait, _ := gate(t)
+			first := f.provide(0, func(context.Context, *client.Request) error { wait(); return nil })
+			f.awaitRuns(12)
+			f.must(first.Close())
+			f.eventually(func() error {
+				if m := f.awaitMailbox(12, 0); m.Failures < 12 {
+					return fmt.Errorf("%d failures", m.Failures)
+				}
+				return nil
+			})
+			if tc.nodes > 1 {
+				f.Stop(f.Leader())
+			}
+
+			var alone sync.Mutex
+			poisoned := make(chan struct{}, 1)
+			cfg := f.mail
+			cfg.Services = client.NewMux()
+			cfg.Services.Handle("send", func(ctx context.Context, req *client.Request) ([]byte, error) {
+				locked := alone.TryLock()
+				if !locked {
+					t.Errorf("%s ran beside another suspect", req.Payload)
+					return nil, nil
+				}
+				time.Sleep(2 * time.Millisecond)
+				alone.Unlock()
+				if string(req.Payload) == "poison" {
+					poisoned <- struct{}{}
+					wait()
+				}
+				return nil, nil
+			}, tc.options...)
+			for deaths := 1; ; deaths++ {
+				provider, err := client.Dial(f.ctx, cfg)
+				f.must(err)
+				t.Cleanup(func() { provider.Close() })
+				if deaths == 3 {
+					break
+				}
+				select {
+				case <-poisoned:
+				case <-f.ctx.Done():
+					t.Fatal("the message was not tried again")
+				}
+				f.must(provider.Close())
+			}
+			f.awaitMailbox(0, 1)
+			if parked := f.peek(admin.Selection{Parked: true})[0]; string(parked.Payload) != "poison" || parked.Failures != 3 {
+				t.Errorf("%+v was parked", parked)
+			}
+		})
+	}
+}
+
+func TestALastAttemptRunsAloneBeforeADeathParksIt(t *testing.T) {
+	f := newFixture(t, 1)
+	wait, _ := gate(t)
+	f.post("", "unlucky", "bystander")
+	first := f.provide(0, func(_ context.Context, req *client.Request) error {
+		if string(req.Payload) == "unlucky" && req.Delivery.Attempt < 3 {
+			return errors.New("not yet")
+		}
+		wait()
+		return nil
+	})
+	f.awaitRuns(4)
+	f.must(first.Close())
+
+	var running atomic.Int32
+	f.provide(0, func(_ context.Context, req *client.Request) error {
+		running.Add(1)
+		defer running.Add(-1)
+		time.Sleep(5 * time.Millisecond)
+		if string(req.Payload) == "unlucky" && running.Load() != 1 {
+			t.Error("the last attempt ran beside another message")
+		}
+		return nil
+	})
+	f.post("", numbered("m", 20)...)
+	f.awaitMailbox(0, 0)
+}
