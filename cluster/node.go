@@ -206,6 +206,9 @@ func (n *Node) State() *fsm.State { return n.state }
 // StoreError returns why this node's last write to disk failed, or "".
 func (n *Node) StoreError() string { return n.store.WriteError() }
 
+// DiskSize returns the size in bytes of the file system that has the data folder.
+func (n *Node) DiskSize() (uint64, error) { return datadir.DiskSize(n.dir.Path) }
+
 // Failed yields an error if the node has closed itself because it cannot go
 // on, as after a command from a newer release.
 func (n *Node) Failed() <-chan error { return n.failed }

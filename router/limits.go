@@ -25,6 +25,10 @@ type Limits struct {
 	// Memory is what the process may use, or 0 if that is not known. One app may
 	// then hold an eighth of it at most, and the router sheds load once half is in use.
 	Memory int
+	// MailboxBytes bounds the messages in all mailboxes together. The leader's value
+	// holds for the whole cluster. For a router, 0 is no limit. Package server makes
+	// 0 a fifth of the disk that has the data folder.
+	MailboxBytes int
 }
 
 // DefaultLimits returns the defaults.
@@ -63,6 +67,8 @@ func (l Limits) Resolve() (Limits, error) {
 		return l, fmt.Errorf("the limit of sessions per app, %d, is not positive", l.SessionsPerApp)
 	case min(l.LoginsPerSecond, l.CallsPerSecond) < 1 || max(l.LoginsPerSecond, l.CallsPerSecond) > maxRateLimit:
 		return l, fmt.Errorf("the limits of logins and calls per second must be between 1 and %d", maxRateLimit)
+	case l.MailboxBytes < 0:
+		return l, fmt.Errorf("the limit over all mailboxes, %d bytes, is negative", l.MailboxBytes)
 	case l.Memory != 0 && l.Memory < 16*l.MaxPayload:
 		return l, fmt.Errorf("the memory limit, %d bytes, is less than 16 payloads of the largest size, %d", l.Memory, l.MaxPayload)
 	case l.QueuedBytesPerApp < l.maxLength()+callMargin:

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"slices"
 	"time"
 
 	"github.com/soe-router/soe/fsm"
@@ -36,6 +37,13 @@ func (m *mailService) level() fsm.Level { return m.term.state().Level() }
 // commit has no timeout: the posts wait as long as their callers do.
 func (m *mailService) commit(entries [][]byte) ([]mailbox.Outcome, error) {
 	t := m.term
+	if limit := int64(t.router.cfg.Limits.MailboxBytes); m.level() >= fsm.Level1 {
+		// Nodes may be configured differently, so the leader's limit is replicated.
+		if _, stored := m.mailboxes.Total(); stored != limit {
+			entries = slices.Clone(entries)
+			entries[0] = append(mailbox.AppendTotalLimit(nil, limit), entries[0]...)
+		}
+	}
 	commands, now := make([]fsm.Command, len(entries)), time.Now()
 	for i, entry := range entries {
 		commands[i] = fsm.Command{Term: t.number, At: now, Mail: entry}
@@ -73,8 +81,7 @@ func (m *mailService) answerPosts(statuses []mailbox.PostStatus, posts []*schedu
 			}
 			refusal = new(*full)
 		case mailbox.TooLarge:
-			refusal = wire.Errorf(wire.CodeTooLarge, "the message is larger than the whole mailbox of app %q, which holds %d bytes; see `soe mailbox set`",
-				m.appName(post.App()), m.mailboxes.Limits(post.App()).Bytes)
+			refusal = m.errTooLarge(post.App())
 		case mailbox.NoApp:
 			refusal = wire.Errorf(wire.CodeNotFound, "the app was removed")
 		case mailbox.NoService:
@@ -86,8 +93,24 @@ func (m *mailService) answerPosts(statuses []mailbox.PostStatus, posts []*schedu
 	}
 }
 
+// errTooLarge names the lower of the two limits.
+func (m *mailService) errTooLarge(app uint16) *wire.Error {
+	own := m.mailboxes.Limits(app).Bytes
+	if _, limit := m.mailboxes.Total(); limit > 0 && limit-mailbox.MessageOverhead < own {
+		return wire.Errorf(wire.CodeTooLarge, "the message is larger than the limit over all mailboxes, %d bytes; see the nodes' --max-mailbox-bytes", limit)
+	}
+	return wire.Errorf(wire.CodeTooLarge, "the message is larger than the whole mailbox of app %q, which holds %d bytes; see `soe mailbox set`", m.appName(app), own)
+}
+
+// errFull names the limit that leaves the least room.
 func (m *mailService) errFull(app uint16) *wire.Error {
 	box := m.mailboxes.Describe(app)
+	total, limit := m.mailboxes.Total()
+	if limit > 0 && box.Messages < box.Limits.Messages && limit-total-mailbox.MessageOverhead < box.Limits.Bytes-box.Bytes {
+		return wire.Errorf(wire.CodeMailboxFull,
+			"all mailboxes together are full: they have %d of %d bytes, and that of app %q has %d; post again when they have drained, or see `soe mailbox list` and the nodes' --max-mailbox-bytes",
+			total, limit, m.appName(app), box.Bytes)
+	}
 	return wire.Errorf(wire.CodeMailboxFull,
 		"the mailbox of app %q is full: it has %d of %d messages (%d parked) and %d of %d bytes; post again when it has drained, or see `soe mailbox`",
 		m.appName(app), box.Messages, box.Limits.Messages, box.Parked, box.Bytes, box.Limits.Bytes)

@@ -118,11 +118,15 @@ func (n *Node) openMemberAndRouter(cfg Config) (err error) {
 	if err != nil {
 		return fromClusterError(err)
 	}
+	limits, err := n.withMailboxLimit(cfg.Limits)
+	if err != nil {
+		return err
+	}
 	n.router, err = router.New(router.Config{
 		Node: cfg.Name, Address: address,
 		AdminKeys: cfg.adminKeys(),
 		Pollers:   cfg.Pollers, Workers: cfg.Workers, DisableNetpoll: cfg.DisableNetpoll,
-		Limits: cfg.Limits, Logins: n.limiter, Logger: cfg.Logger,
+		Limits: limits, Logins: n.limiter, Logger: cfg.Logger,
 	}, member{n.member})
 	return err
 }

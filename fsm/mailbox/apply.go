@@ -16,7 +16,7 @@ type PostStatus uint8
 // The statuses of a post. Only Stored, Full and TooLarge are remembered for a resend.
 const (
 	Stored    PostStatus = 1 + iota // the message is in the mailbox
-	Full                            // the mailbox had no room for it, or for an earlier post of its chain
+	Full                            // the mailbox, or all of them, had no room for it or for an earlier post of its chain
 	NoApp                           // the app that it is for was removed
 	NoSession                       // the session that posted it has ended
 	TooLarge                        // it would not fit even in the empty mailbox
@@ -93,6 +93,7 @@ func (s *State) Forget(index uint64, sessions []uint64, apps []uint16, queues []
 	for _, id := range apps {
 		if b := t.Boxes[id]; b != nil {
 			delete(t.Boxes, id)
+			t.totalBytes -= b.share()
 			t.Index = index
 			for _, q := range b.Queues {
 				s.deletedQueues = append(s.deletedQueues, q.name)
@@ -128,6 +129,8 @@ func (a *applier) run(op operation) error {
 		if a.registry.HasApp(op.queue.App()) {
 			a.ensureBox(op.queue.App()).Limits.update(parseLimits(op.data))
 		}
+	case kindTotalLimit:
+		a.TotalLimit = int64(op.arg)
 	default:
 		event, err := a.changeMessage(op)
 		if err != nil {
@@ -168,10 +171,10 @@ func (a *applier) post(op operation) PostStatus {
 	size := int64(len(op.data))
 	chainRefused := op.arg&flagChained != 0 && from.Refused
 	switch {
-	case size > b.Limits.Bytes:
+	case size > b.Limits.Bytes || a.overTotal(0, size):
 		status = TooLarge
 		b.Refused++
-	case chainRefused || b.Messages >= b.Limits.Messages || b.Bytes+size > b.Limits.Bytes:
+	case chainRefused || b.Messages >= b.Limits.Messages || b.Bytes+size > b.Limits.Bytes || a.overTotal(a.totalBytes, size):
 		status, chainRefused = Full, true
 		b.Refused++
 	default:
@@ -237,8 +240,7 @@ func (a *applier) changeMessage(op operation) (Event, error) {
 func (a *applier) enqueue(b *box, id QueueID, m *Message) {
 	m.Since = a.now
 	q, r := a.ensureQueue(b, id.Service()), m.record()
-	b.Messages++
-	b.Bytes += int64(len(r))
+	a.charge(b, r, 1)
 	q.Count++
 	q.Sum += r.digest(q.Next)
 	q.Next++
@@ -253,8 +255,7 @@ func (a *applier) dequeue(b *box, q *queue, seq uint64, r record) error {
 	if len(r) < recordHeaderSize {
 		return damaged("a message is cut short")
 	}
-	b.Messages--
-	b.Bytes -= int64(len(r))
+	a.charge(b, r, -1)
 	q.Count--
 	q.Sum -= r.digest(seq)
 	delete(q.Leases, seq)

@@ -18,14 +18,15 @@ type Kind uint8
 const (
 	kindPost Kind = 1 + iota
 	kindLimits
-	KindLease   // leases the message on the slot Arg
-	KindDone    // removes it as delivered
-	KindPurge   // removes it
-	KindFail    // counts a failure, and renews the lease for Arg milliseconds later
-	KindDefer   // renews the lease likewise, without a failure
-	KindGiveUp  // counts a failure, and parks it
-	KindPark    // parks it
-	KindRequeue // moves it from the parked ones to the end of its service's queue
+	KindLease      // leases the message on the slot Arg
+	KindDone       // removes it as delivered
+	KindPurge      // removes it
+	KindFail       // counts a failure, and renews the lease for Arg milliseconds later
+	KindDefer      // renews the lease likewise, without a failure
+	KindGiveUp     // counts a failure, and parks it
+	KindPark       // parks it
+	KindRequeue    // moves it from the parked ones to the end of its service's queue
+	kindTotalLimit // sets the limit over all mailboxes to Arg bytes
 	kindEnd
 )
 

@@ -112,3 +112,19 @@ func FuzzImport(f *testing.F) {
 		}
 	})
 }
+
+func TestTheTotalFollowsTheMessagesAndSurvivesAnExport(t *testing.T) {
+	s, first := New(), post(1, "a")
+	one := int64(first.Size() + MessageOverhead)
+	statuses := apply(t, s, post(2, "b").Append(first.Append(AppendTotalLimit(nil, one)))).Posts
+	copied := New()
+	must(t, copied.Import(bytes.NewReader(export(t, s))))
+	if total, limit := copied.Total(); total != one || limit != one || !slices.Equal(statuses, []PostStatus{Stored, Full}) {
+		t.Errorf("the statuses are %v, and the copy has %d of %d bytes", statuses, total, limit)
+	}
+	seqs, _ := contents(t, s, waiting)
+	apply(t, s, Op{Kind: KindDone, Queue: waiting, Seq: seqs[0]}.Append(nil))
+	if total, _ := s.Total(); total != 0 {
+		t.Errorf("the empty mailboxes count %d bytes", total)
+	}
+}

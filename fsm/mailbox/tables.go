@@ -20,6 +20,10 @@ type tables struct {
 	LastBox uint64             `json:"last_box"`
 	Boxes   map[uint16]*box    `json:"boxes"`   // by app
 	Senders map[uint64]*sender `json:"senders"` // by session
+	// TotalLimit bounds totalBytes, unless it is 0.
+	TotalLimit int64 `json:"total_limit,omitempty"`
+	// totalBytes is the sum of the boxes' shares.
+	totalBytes int64
 }
 
 // A box is the mailbox of one app.
@@ -85,6 +89,7 @@ func unmarshalTables(data []byte) (tables, error) {
 		return t, damaged("the list of mailboxes has a gap")
 	}
 	for _, b := range t.Boxes {
+		t.totalBytes += b.share()
 		for service, q := range b.Queues {
 			q.init(b, service)
 		}

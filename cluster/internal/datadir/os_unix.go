@@ -28,3 +28,10 @@ func Sync(path string) error {
 func isDiskFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
+
+// DiskSize returns the size in bytes of the file system that has the path.
+func DiskSize(path string) (uint64, error) {
+	var disk syscall.Statfs_t
+	err := syscall.Statfs(path, &disk)
+	return disk.Blocks * uint64(disk.Bsize), err
+}

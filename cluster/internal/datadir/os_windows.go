@@ -20,3 +20,12 @@ func lockFile(file *os.File) error {
 func Sync(string) error { return nil }
 
 func isDiskFull(err error) bool { return errors.Is(err, windows.ERROR_DISK_FULL) }
+
+// DiskSize returns the size in bytes of the volume that has the path.
+func DiskSize(path string) (size uint64, err error) {
+	name, err := windows.UTF16PtrFromString(path)
+	if err == nil {
+		err = windows.GetDiskFreeSpaceEx(name, nil, &size, nil)
+	}
+	return size, err
+}

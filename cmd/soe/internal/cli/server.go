@@ -59,6 +59,7 @@ func nodeFlags(flags *pflag.FlagSet, cfg *server.Config) {
 	limit(&cfg.AddressLimits.Connections, "max-connections", "client connections that the node takes")
 	limit(&cfg.AddressLimits.ConnectionsPerAddress, "max-address-connections", "connections that one address may have")
 	limit(&cfg.AddressLimits.FailedLogins, "max-failed-logins", "wrong keys per minute that one address may try for one app")
+	flags.Var((*size)(&cfg.Limits.MailboxBytes), "max-mailbox-bytes", "what all mailboxes together may hold (default: a fifth of the disk)")
 	flags.Var((*size)(&cfg.Limits.Memory), "max-memory", "memory that the node stays within, by shedding load (default: GOMEMLIMIT)")
 
 	countVar(flags, &cfg.Pollers, "pollers", 0, 0, 1024, "threads that read sockets (default: from the CPU count)")
