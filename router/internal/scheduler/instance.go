@@ -26,6 +26,9 @@ type instance struct {
 	ownQueueFirst bool
 	answered      uint64 // counts its answers, for statistics
 	probe         probe
+
+	sentAhead  int // the pending calls that wait behind another with their key
+	keyedBytes int // the payloads of the pending calls with a key
 }
 
 // accepting reports whether the instance takes new calls, now or when it has room.

@@ -12,6 +12,10 @@ import (
 // key leave the router only in the order sent. A keyAffinity keeps the key at
 // one instance while any call with it is pending there.
 //
+// An instance runs a key's calls one at a time. Those that are sent ahead of their
+// turn save a round trip each, but take room in the window and do nothing there.
+// So they get only a part of it, and the rest of them wait in the router.
+//
 // A key is known by its hash alone. Two that collide are treated as one, which
 // only orders more than was asked.
 
@@ -37,7 +41,13 @@ type keyAffinity struct {
 	// waiters cannot go to instance, so they wait for the affinity to end. All
 	// later calls wait too, or it might never end.
 	waiters list.List[call]
+	// backlog has the calls for which instance has no room ahead of their turn.
+	backlog fairQueue
 }
+
+// aheadDivisor gives the calls that are sent ahead of their turn a third of an
+// instance's window and bytes.
+const aheadDivisor = 3
 
 var (
 	keyQueuePool = sync.Pool{New: func() any { return new(keyQueue) }}
@@ -119,26 +129,44 @@ func (k *keyAffinity) admits(c *call) bool {
 		(c.header.ToSn == 0 || c.header.ToSn == in.sn)
 }
 
+// hasRoomAhead reports whether one more of the key's calls may wait for its turn
+// at the instance. A key may have only as many there as it leaves room for, so
+// that a slow key does not take the room from all others.
+func (k *keyAffinity) hasRoomAhead() bool {
+	in := k.instance
+	return k.pending-1 < in.window/aheadDivisor-in.sentAhead && in.keyedBytes < in.maxBytes/aheadDivisor
+}
+
 // holdAffinity counts a keyed call as pending at an instance.
 func (a *app) holdAffinity(c *call, in *instance) {
 	k := a.affinities[c.key]
 	if k == nil {
 		k = affinityPool.Get().(*keyAffinity)
 		a.affinities[c.key], k.instance = k, in
+	} else {
+		k.instance.sentAhead++
 	}
 	k.split = k.split || k.instance != in
 	k.pending++
+	in.keyedBytes += c.payloadSize
 }
 
-// releaseAffinity undoes holdAffinity. The key's last pending call ends the
-// affinity, and the calls that waited for that are placed anew.
-func (a *app) releaseAffinity(c *call) {
+// releaseAffinity undoes holdAffinity, and offers the room to the key's backlog.
+// The key's last pending call ends the affinity, and all calls that waited are
+// placed anew.
+func (a *app) releaseAffinity(c *call, in *instance) {
 	k := a.affinities[c.key]
 	k.pending--
+	in.keyedBytes -= c.payloadSize
 	if k.pending > 0 {
+		k.instance.sentAhead--
+		if !k.backlog.empty() {
+			a.makeReady(k.backlog.pop())
+		}
 		return
 	}
 	a.ready.TakeAll(&k.waiters)
+	k.backlog.drainTo(&a.ready)
 	delete(a.affinities, c.key)
 	*k = keyAffinity{}
 	affinityPool.Put(k)

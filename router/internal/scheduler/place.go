@@ -95,7 +95,8 @@ func (a *app) checkProviders(c *call) *wire.Error {
 // key hashes to.
 func (a *app) placePinned(b Batch, c *call) {
 	var in *instance
-	switch affinity := a.affinity(c); {
+	affinity := a.affinity(c)
+	switch {
 	case affinity != nil && !affinity.admits(c):
 		affinity.waiters.PushBack(&c.node, c)
 		return
@@ -109,10 +110,12 @@ func (a *app) placePinned(b Batch, c *call) {
 	switch {
 	case in == nil:
 		a.unroutable.PushBack(&c.node, c)
-	case in.hasRoom():
-		a.dispatch(b, c, in)
-	default:
+	case !in.hasRoom():
 		in.queue.push(c)
+	case affinity != nil && !affinity.hasRoomAhead():
+		affinity.backlog.push(c)
+	default:
+		a.dispatch(b, c, in)
 	}
 }
 
@@ -150,6 +153,8 @@ func (a *app) fillWindow(b Batch, in *instance) {
 			a.holdBack(b, c)
 		case affinity != nil && (affinity.instance != in || !affinity.admits(c)):
 			a.makeReady(c) // its key went elsewhere while it waited
+		case affinity != nil && !affinity.hasRoomAhead():
+			affinity.backlog.push(c)
 		default:
 			a.dispatch(b, c, in)
 		}
@@ -200,7 +205,7 @@ func (a *app) undispatch(c *call) {
 	in.inFlight--
 	in.bytes -= len(c.frame)
 	if c.keyed {
-		a.releaseAffinity(c)
+		a.releaseAffinity(c, in)
 	}
 }
 

@@ -6,7 +6,7 @@ type Usage struct {
 	// These count the entries of the apps' tables, queues and lists.
 	Calls, Deadlines, KeyQueues, Affinities, Queues, Waiting int
 	// These are the credit in use of instances, of sessions and of calling apps.
-	InFlight, InstanceBytes, SessionBytes, AppBytes int
+	InFlight, SentAhead, InstanceBytes, KeyedBytes, SessionBytes, AppBytes int
 }
 
 // Usage adds up the usage of every app and session.
@@ -38,6 +38,8 @@ func (u *Usage) add(a *app) {
 	for _, in := range a.instances {
 		u.Queues += len(in.queue.apps) + len(in.queue.sessions)
 		u.InFlight += in.inFlight
+		u.SentAhead += in.sentAhead
 		u.InstanceBytes += in.bytes
+		u.KeyedBytes += in.keyedBytes
 	}
 }

@@ -81,6 +81,7 @@ func (c *client) login(l *leader, token string, resume bool) {
 	w, window := c.w, c.window
 	c.closeConn()
 	k := &conn{w: w, id: w.newID(), client: c, leader: l, up: pipe{w: w, brokenAt: never}, down: pipe{w: w, brokenAt: never}}
+	k.keys = map[wire.CallID]string{}
 	c.conn, l.conns = k, append(l.conns, k)
 	w.log(c, "logs in at %v as %v", l, k)
 	k.toLeader(func() { l.login(k, token, resume, window) })

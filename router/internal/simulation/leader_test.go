@@ -3,6 +3,7 @@ package simulation
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -210,6 +211,8 @@ func (l *leader) receive(c *conn, f wire.Frame) {
 		w.reach("an instance held a call in doubt")
 	} else if !h.IsControl() && (h.Kind == wire.KindResponse || h.Kind == wire.KindError) {
 		c.inFlight--
+		id, _ := identify(f)
+		delete(c.keys, id)
 	}
 	err := c.session.scheduled.Handle(l, c, f)
 	switch {
@@ -233,6 +236,7 @@ func (l *leader) Send(to scheduler.Conn, f wire.Frame) {
 	l.w.log(l, "to %v: %v", c, frameText(f))
 	if h := f.Header(); !h.IsControl() && h.Kind == wire.KindRequest {
 		l.checkDispatch(c, h)
+		l.checkSentAhead(c, f)
 	}
 	c.toClient(func() { c.client.receive(f) })
 }
@@ -250,4 +254,28 @@ func (l *leader) checkDispatch(c *conn, h wire.Header) {
 	default:
 		l.w.violate(overrun, "%v has %d calls at %v, whose window is %d", l, c.inFlight, c, c.window)
 	}
+}
+
+// checkSentAhead checks that the calls which wait behind their key at an instance
+// take at most a third of its window.
+func (l *leader) checkSentAhead(c *conn, f wire.Frame) {
+	id, key := identify(f)
+	if key == "" || f.Header().Flags&wire.FlagRetry != 0 {
+		return
+	}
+	running := slices.Compact(slices.Sorted(maps.Values(c.keys)))
+	c.keys[id] = key
+	if !slices.Contains(running, key) {
+		return
+	}
+	l.w.reach("a keyed call was sent ahead of its turn")
+	if ahead := len(c.keys) - len(running); ahead > c.window/3 {
+		l.w.violate(overrun, "%v has %d calls behind their keys at %v, whose window is %d", l, ahead, c, c.window)
+	}
+}
+
+// identify returns the id and the key of the call that a frame belongs to.
+func identify(f wire.Frame) (id wire.CallID, key string) {
+	e, _ := f.Envelope()
+	return wire.CallID{Caller: e.Caller, Slot: e.Slot, MessageID: f.Header().MessageID}, string(e.Key)
 }

@@ -46,6 +46,7 @@ type conn struct {
 	closed           bool
 	session          *session
 	window, inFlight int
+	keys             map[wire.CallID]string // of the unanswered calls that have one and were not resent
 }
 
 func (c *conn) String() string { return fmt.Sprintf("%v/%d", c.client, c.id) }

@@ -26,6 +26,7 @@ var requiredStates = []string{
 	"an instance held a call in doubt",
 	"a resent call went beyond a window",
 	"a key moved between instances",
+	"a keyed call was sent ahead of its turn",
 	"an idempotent call ran twice",
 	"a handler was interrupted",
 	"a congested caller was held back",
