@@ -8,6 +8,7 @@ import (
 
 	"github.com/soe-router/soe/internal/wait"
 	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router/internal/scheduler"
 )
 
 const (
@@ -15,14 +16,17 @@ const (
 	// shortUntilPercent. The collector needs the rest, and a flood goes on until it
 	// next runs.
 	shortFromPercent, shortUntilPercent = 50, 40
-	// appBytesWhenShort is more than an app holds whose calls are being answered.
-	appBytesWhenShort = 1 << 20
-	// minBacklogShare is a backlog that never costs a client its connection.
-	minBacklogShare = 64 << 10
+	// While memory is short, all apps share a sixteenth of the limit for their
+	// unanswered calls, and an eighth for the backlogs of their connections.
+	callsDivisor, backlogsDivisor = 16, 8
+	// minCallsShare is more than an app holds whose small calls are being answered.
+	minCallsShare = 1 << 20
+	// harmlessBacklog is a backlog that never costs a client its connection.
+	harmlessBacklog = 64 << 10
 )
 
-// watchMemory sheds load while memory is short. That falls on those who hold
-// much, so the other apps' calls go on.
+// watchMemory sheds load while memory is short. That falls on the apps that
+// hold most, so the other apps' calls go on.
 func (r *Router) watchMemory() {
 	limits := r.cfg.Limits
 	samples := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/memory/classes/heap/stacks:bytes"}}
@@ -41,10 +45,9 @@ func (r *Router) watchMemory() {
 
 		t := r.leadership.Load().routing
 		if t != nil && short {
-			t.scheduler.SetAppBytes(min(appBytesWhenShort, limits.appBytes()))
-			t.shedBacklogs(limits.Memory / 8)
-		} else if t != nil && wasShort {
-			t.scheduler.SetAppBytes(limits.appBytes())
+			t.shed(limits.Memory)
+		} else if t != nil {
+			t.scheduler.SetAppShare(0)
 		}
 		// The live heap is measured by a collection, so only one can end the shortage.
 		if short && time.Since(collected) > time.Second {
@@ -55,14 +58,92 @@ func (r *Router) watchMemory() {
 	}
 }
 
-// shedBacklogs closes the connections whose backlog is more than their share of
-// budget. Their clients resume and resend.
-func (t *term) shedBacklogs(budget int) {
-	conns := slices.Collect(t.conns.all())
-	share := max(budget/max(len(conns), 1), minBacklogShare)
-	for _, c := range conns {
-		if in, out := c.sock.Backlog(); in+out > share {
-			c.goAway(wire.CodeSlow, "the router is short of memory, and this connection holds more than its share")
+// An appMemory is the memory that one app is answerable for.
+type appMemory struct {
+	calls    int // held by its unanswered calls
+	backlog  int // the sum of backlogs
+	backlogs []backlog
+	excused  int // what was left out of backlogs, though no caller is charged for it
+}
+
+// A backlog is the unread output and the unfinished frame of one connection, as
+// far as they are its own app's doing.
+type backlog struct {
+	conn  *conn
+	bytes int
+}
+
+// shed refuses the calls of the apps that hold more than their share in calls, and
+// closes connections of those that hold more than their share in backlogs.
+func (t *term) shed(limit int) {
+	backlogsBudget := limit / backlogsDivisor
+	apps := map[uint16]*appMemory{}
+	for c := range t.conns.all() {
+		s := c.session.Load()
+		if s == nil {
+			continue // it can hold no more than a login
 		}
+		if apps[s.AppID] == nil {
+			apps[s.AppID] = new(appMemory)
+		}
+		s.route.WithLoad(func(load scheduler.Load) { apps[s.AppID].add(c, load, backlogsBudget) })
 	}
+	var calls, backlogs []int
+	for _, app := range apps {
+		calls, backlogs = append(calls, app.calls), append(backlogs, app.backlog)
+	}
+	t.scheduler.SetAppShare(max(fairShare(calls, limit/callsDivisor), minCallsShare))
+	share := fairShare(backlogs, backlogsBudget)
+	for _, app := range apps {
+		app.closeDownTo(share)
+	}
+}
+
+// add counts one of the app's connections. A provider is not answerable for the
+// requests on their way to it, which their callers are charged for. Nor did it ask
+// for the requests that were given up, or for the answer that it is sending. But
+// those are charged to nobody, so only maxExcused bytes of them are left out.
+func (m *appMemory) add(c *conn, load scheduler.Load, maxExcused int) {
+	m.calls = load.AppBytes
+	in, out := c.sock.Backlog()
+	out = max(out-load.Bytes, 0)
+	excused := min(out, load.AbandonedBytes)
+	if c.session.Load().Sn != 0 {
+		excused += in
+	}
+	excused = min(excused, maxExcused-m.excused)
+	m.excused += excused
+	if own := in + out - excused; own > harmlessBacklog {
+		m.backlog += own
+		m.backlogs = append(m.backlogs, backlog{c, own})
+	}
+}
+
+// closeDownTo closes the connections with the largest backlogs until the rest are
+// within share. Their clients resume and resend.
+func (m *appMemory) closeDownTo(share int) {
+	slices.SortFunc(m.backlogs, func(x, y backlog) int { return y.bytes - x.bytes })
+	for _, b := range m.backlogs {
+		if m.backlog <= share {
+			return
+		}
+		b.conn.goAway(wire.CodeSlow, "the router is short of memory, and this app's connections hold more than its share")
+		m.backlog -= b.bytes
+	}
+}
+
+// fairShare returns the most that the largest of the demands may be, for all to fit
+// the budget. What a smaller demand leaves of an equal share goes to the larger ones.
+// It sorts demands.
+func fairShare(demands []int, budget int) int {
+	slices.Sort(demands)
+	share := budget
+	for i, demand := range demands {
+		share = budget / (len(demands) - i)
+		if demand > share {
+			break
+		}
+		budget -= demand
+	}
+	return share
 }

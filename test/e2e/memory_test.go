@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"bufio"
+	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -119,10 +120,8 @@ func TestAClientThatFloodsAndNeverReadsCostsBoundedMemory(t *testing.T) {
 
 // abuse makes each client leave 5 MiB of answers unread and a frame of 4 MiB unfinished.
 //
-// It uses two goroutines, however many clients there are. The node sheds the echo
-// provider too, because the abusers' calls queue up on its connection, and the provider
-// must then resume within its grace. It lives in this process, where a busy goroutine
-// for each abuser would delay every step of that resume by a intact round of the scheduler.
+// It uses two goroutines, however many clients there are. The echo provider lives in this
+// process, where a busy goroutine for each abuser would delay its heartbeats.
 func abuse(abusers []*rawClient) {
 	queue := make(chan *rawClient, len(abusers))
 	for _, abuser := range abusers {
@@ -204,5 +203,45 @@ func TestUnderAMemoryCapAnAbusiveAppIsShedAndAGoodOneGoesOn(t *testing.T) {
 	}
 	if metric(t, n, `soe_connections_closed_total{reason="slow"}`) == 0 {
 		t.Error("no connection was shed")
+	}
+}
+
+func TestUnderAMemoryCapAFloodOfLargeMessagesCostsNeitherTheProviderNorItsOtherCaller(t *testing.T) {
+	c := rig.New(t, rig.Options{Nodes: 1, Args: []string{"--max-memory", "64MiB"}})
+	c.StartAll()
+	p, cfg := newEchoPair(t, c), c.AddApp("flooder", "echo")
+	ctx, stop := context.WithCancel(rig.Context(t))
+	payload, flooders := make([]byte, 4_000_000), make([]*client.Client, 16)
+	for i := range flooders {
+		flooders[i] = c.Login(cfg)
+	}
+	var flooding sync.WaitGroup
+	defer flooding.Wait()
+	defer stop()
+	for _, flooder := range flooders {
+		flooding.Go(func() {
+			for ctx.Err() == nil {
+				_, _ = flooder.Call(ctx, "echo", "echo", payload) // most are refused
+			}
+		})
+	}
+	c.Nodes[0].WaitFor("memory is short")
+	for range 5 {
+		p.call()
+		_, err := p.consumer.Call(ctx, "echo", "echo", payload)
+		rig.Must(t, err)
+	}
+	rig.Eventually(t, func() error {
+		if metric(t, c.Nodes[0], `soe_connections_closed_total{reason="slow"}`) == 0 {
+			return errors.New("no connection was shed")
+		}
+		return nil
+	})
+	closed, err := c.Admin().Sessions(ctx, admin.SessionQuery{App: "echo", Closed: true})
+	rig.Must(t, err)
+	for _, s := range closed {
+		if s.Reason == wire.CodeSlow {
+			t.Error("the provider's connection was shed")
+		}
 	}
 }

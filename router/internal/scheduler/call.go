@@ -153,6 +153,7 @@ func (a *app) abandon(c *call, code string) {
 		return
 	}
 	c.instance.bytes -= len(c.frame)
+	c.instance.abandonedBytes += c.payloadSize
 	c.abandoned, c.frame = true, nil
 }
 

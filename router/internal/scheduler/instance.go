@@ -27,8 +27,9 @@ type instance struct {
 	answered      uint64 // counts its answers, for statistics
 	probe         probe
 
-	sentAhead  int // the pending calls that wait behind another with their key
-	keyedBytes int // the payloads of the pending calls with a key
+	sentAhead      int // the pending calls that wait behind another with their key
+	keyedBytes     int // the payloads of the pending calls with a key
+	abandonedBytes int // the payloads of the pending calls that are abandoned
 }
 
 // accepting reports whether the instance takes new calls, now or when it has room.

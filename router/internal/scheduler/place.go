@@ -204,6 +204,9 @@ func (a *app) undispatch(c *call) {
 	c.node.Remove()
 	in.inFlight--
 	in.bytes -= len(c.frame)
+	if c.abandoned {
+		in.abandonedBytes -= c.payloadSize
+	}
 	if c.keyed {
 		a.releaseAffinity(c, in)
 	}

@@ -188,9 +188,13 @@ func (s *Session) notAuthorized(h wire.Header) *wire.Error {
 // reserve checks that the app's memory has room for one more call of this size,
 // and counts the call against the app's rate. It needs no lock.
 func (a *app) reserve(b Batch, size int) *wire.Error {
-	limits := &a.scheduler.limits
-	if limit := a.scheduler.appBytes.Load(); a.heldBytes.Load()+int64(size+callOverhead) > limit {
-		return wire.Errorf(wire.CodeOverloaded, "the unanswered calls of app %q hold its limit of %d bytes", a.name, limit)
+	limits, held := &a.scheduler.limits, a.heldBytes.Load()
+	if held+int64(size+callOverhead) > int64(limits.AppBytes) {
+		return wire.Errorf(wire.CodeOverloaded, "the unanswered calls of app %q hold its limit of %d bytes", a.name, limits.AppBytes)
+	}
+	if share := a.scheduler.appShare.Load(); share > 0 && held > share {
+		return wire.Errorf(wire.CodeOverloaded,
+			"the router is short of memory, and the unanswered calls of app %q hold more than its share of %d bytes", a.name, share)
 	}
 	// This is the generic cell rate algorithm. Each call moves rateUsed on by its
 	// share of a second. It may run a second ahead of the clock, which is the burst.

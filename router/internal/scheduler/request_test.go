@@ -138,8 +138,9 @@ func TestAnAppsRateHasABurstOfOneSecond(t *testing.T) {
 }
 
 func TestAnAppsSessionsShareItsMemory(t *testing.T) {
-	s := newFixture(t, largeLimits)
-	s.SetAppBytes(1000)
+	limits := largeLimits
+	limits.AppBytes = 1000
+	s := newFixture(t, limits)
 	p, c, sibling := s.provider(1, 9), s.caller(shop), s.caller(shop)
 	c.call(strings.Repeat("x", 500))
 	sibling.call("a")
@@ -149,9 +150,37 @@ func TestAnAppsSessionsShareItsMemory(t *testing.T) {
 	p.expect("b")
 }
 
-func TestOverItsAppsLimitAKeyedCallEndsTheConnectionAndIsNotOvertaken(t *testing.T) {
+func TestOnlyAnAppThatHoldsMoreThanItsShareIsRefused(t *testing.T) {
 	s := newFixture(t, largeLimits)
-	s.SetAppBytes(500)
+	s.SetAppShare(100)
+	p, c := s.provider(1, 9), s.caller(shop)
+	large := strings.Repeat("x", 1000)
+	c.call(large)
+	c.call("a")
+	c.expect("overloaded")
+	s.caller(reports).call("b")
+	s.SetAppShare(0)
+	c.call("c")
+	p.expect(large + " b c")
+}
+
+func TestACancelledRequestIsInItsInstancesLoadUntilAnswered(t *testing.T) {
+	s := newFixture(t, largeLimits)
+	p, c := s.provider(1, 9), s.caller(shop)
+	c.cancel(c.call("12345"))
+	p.session.WithLoad(func(got Load) {
+		if want := (Load{AbandonedBytes: 5}); got != want {
+			t.Errorf("got %+v, want %+v", got, want)
+		}
+	})
+	p.answer(p.expect("12345 CANCEL")[0])
+	s.expectNoUsage()
+}
+
+func TestOverItsAppsLimitAKeyedCallEndsTheConnectionAndIsNotOvertaken(t *testing.T) {
+	limits := largeLimits
+	limits.AppBytes = 500
+	s := newFixture(t, limits)
 	p, c := s.provider(1, 9), s.caller(shop)
 	c.call("a", keyed("k"))
 	b := c.request("b", keyed("k"))
@@ -169,8 +198,9 @@ func TestOverItsAppsLimitAKeyedCallEndsTheConnectionAndIsNotOvertaken(t *testing
 }
 
 func TestAConnectionOverTheLimitStillTakesItsCallsOver(t *testing.T) {
-	s := newFixture(t, largeLimits)
-	s.SetAppBytes(500)
+	limits := largeLimits
+	limits.AppBytes = 500
+	s := newFixture(t, limits)
 	p, c := s.provider(1, 9), s.caller(shop)
 	a := c.call("a")
 	p.serve("a") // the answer is lost

@@ -46,8 +46,8 @@ type Limits struct {
 // A Scheduler is the routing state of one leader's term. It is safe for concurrent use.
 type Scheduler struct {
 	limits Limits
-	// appBytes takes the place of limits.AppBytes, because it can change.
-	appBytes atomic.Int64
+	// appShare is what SetAppShare has set.
+	appShare atomic.Int64
 	// epoch counts the departures of providers (failover rule 5).
 	epoch     atomic.Uint32
 	committer Committer
@@ -67,13 +67,12 @@ type Scheduler struct {
 
 // New returns a scheduler that knows no app and no session.
 func New(limits Limits) *Scheduler {
-	s := &Scheduler{limits: limits, byName: make(map[string]*app), sessions: make(map[uint64]*Session)}
-	s.SetAppBytes(limits.AppBytes)
-	return s
+	return &Scheduler{limits: limits, byName: make(map[string]*app), sessions: make(map[uint64]*Session)}
 }
 
-// SetAppBytes changes Limits.AppBytes for the calls that are yet to come.
-func (s *Scheduler) SetAppBytes(n int) { s.appBytes.Store(int64(n)) }
+// SetAppShare refuses further calls of the apps whose unanswered calls hold more
+// than n bytes, or of none if n is 0. An app that holds less may make a call of any size.
+func (s *Scheduler) SetAppShare(n int) { s.appShare.Store(int64(n)) }
 
 // Epoch returns the epoch to tell clients.
 func (s *Scheduler) Epoch() uint32 { return s.epoch.Load() }

@@ -39,7 +39,29 @@ func (u *Usage) add(a *app) {
 		u.Queues += len(in.queue.apps) + len(in.queue.sessions)
 		u.InFlight += in.inFlight
 		u.SentAhead += in.sentAhead
-		u.InstanceBytes += in.bytes
+		u.InstanceBytes += in.bytes + in.abandonedBytes
 		u.KeyedBytes += in.keyedBytes
 	}
+}
+
+// A Load tells what a session has to serve from what its app asks of others.
+type Load struct {
+	// Bytes is the size of the calls that are pending at the session and that their
+	// callers await. AbandonedBytes is that of the other pending calls.
+	Bytes, AbandonedBytes int
+	// AppBytes is the memory held by the unanswered calls that its app has made.
+	AppBytes int
+}
+
+// WithLoad passes the session's load to use. Meanwhile the session gets and answers
+// no request, so use can compare the load with the state of the connection. It must
+// neither block nor call the scheduler.
+func (s *Session) WithLoad(use func(Load)) {
+	load := Load{AppBytes: int(s.app.heldBytes.Load())}
+	if in := s.instance; in != nil {
+		s.app.mu.Lock()
+		defer s.app.mu.Unlock()
+		load.Bytes, load.AbandonedBytes = in.bytes, in.abandonedBytes
+	}
+	use(load)
 }
