@@ -252,6 +252,27 @@ func TestStoppingProvidersOneByOneFailsNoCall(t *testing.T) {
 	}
 }
 
+func TestAProviderThatShutsDownStaysUntilItsCallerHasTheAnswer(t *testing.T) {
+	t.Parallel()
+	ctx, cluster, g := testContext(t), soetest.NewNode(t), newGate()
+	provider := cluster.Dial("store", serving("put", g.handle))
+	n := newNetwork(t, cluster.Seeds())
+	c := dial(t, withLongGrace(n.route(cluster.AddApp("shop", "*"))), nil)
+	result := goCall(ctx, c, "store", "put")
+	g.await(t, 1)
+	n.stall(false)
+	g.open()
+	stopped := make(chan error, 1)
+	go func() { stopped <- provider.Shutdown(ctx) }()
+	eventually(t, "the provider has drained and takes no more outgoing calls", func() bool {
+		_, err := provider.Call(ctx, "nobody", "home", nil)
+		return errors.Is(err, client.ErrClosed)
+	})
+	n.reset() // the answer is lost with the connection
+	must(t, receive(t, result))
+	must(t, receive(t, stopped))
+}
+
 func TestAClientMovesOnFromALinkThatSwallowsBytesWhileAWriteIsBlocked(t *testing.T) {
 	t.Parallel()
 	ctx, cluster := testContext(t), soetest.NewNode(t)

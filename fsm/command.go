@@ -25,6 +25,7 @@ type Command struct {
 	PutBans      *PutBans      `json:"put_bans,omitempty"`
 	Login        *Login        `json:"login,omitempty"`
 	EndSessions  *EndSessions  `json:"end_sessions,omitempty"`
+	Leave        *Leave        `json:"leave,omitempty"`
 	Note         *Note         `json:"note,omitempty"`
 	// Mail, in place of a pointer, is an encoded command for the mailboxes.
 	Mail []byte `json:"-"`
@@ -105,6 +106,15 @@ type Login struct {
 type EndSessions struct {
 	IDs    []uint64 `json:"ids"`
 	Reason string   `json:"reason"`
+}
+
+// Leave ends a session with services, if it still exists, with ReasonLogout. Its
+// departure counts only for the callers that may lack one of its answers
+// (failover rule 11). It needs Level1.
+type Leave struct {
+	ID uint64 `json:"id"`
+	// Unconfirmed are the sessions of those callers. More than MaxUnconfirmed stand for all.
+	Unconfirmed []uint64 `json:"unconfirmed,omitempty"`
 }
 
 // Note records an admin change that happened outside the state, such as the

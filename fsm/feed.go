@@ -34,6 +34,8 @@ type Ending struct {
 	Session *Session
 	// Reason is one of the Reason constants.
 	Reason string
+	// Drained says that it ended by a Leave.
+	Drained bool
 }
 
 // A Feed delivers a Change for each command that succeeds, in the order of the

@@ -222,6 +222,30 @@ func TestOnlyADepartureWithServicesBeginsAnEpoch(t *testing.T) {
 	equal(t, "a new app's departure", l.must(put(AppSpec{Name: "billing", PublicKey: key(1)})).Apps[0].LastDeparture, 3)
 }
 
+func TestALeaveCountsOnlyForItsUnconfirmedCallersWhileTheyAreFew(t *testing.T) {
+	l := newLog(t, "billing")
+	l.must(Command{RaiseLevel: &RaiseLevel{To: Level1}})
+	var callers []uint64
+	for id := range uint64(MaxUnconfirmed + 1) {
+		callers = append(callers, l.must(login(100+id, 0)).Session.ID)
+	}
+	leave := func(unconfirmed ...uint64) []any {
+		l.must(login(1, 0, Offer{Name: "a"}))
+		l.must(Command{Leave: &Leave{ID: 1, Unconfirmed: unconfirmed}})
+		return []any{l.last.Apps[0].LastDeparture, l.last.Apps[0].Unconfirmed}
+	}
+	type epochs = map[uint64]uint32
+	equal(t, "with none", leave(), []any{uint32(1), epochs(nil)})
+	equal(t, "with two", leave(100, 101), []any{uint32(1), epochs{100: 3, 101: 3}})
+	l.must(end(ReasonLogout, 100))
+	equal(t, "after one has ended", leave(102), []any{uint32(1), epochs{101: 3, 102: 4}})
+	equal(t, "with a list that was cut short", leave(callers...), []any{uint32(5), epochs(nil)})
+	l.must(login(100, 0))
+	leave(100)
+	equal(t, "with too many in all", leave(callers[1:]...), []any{uint32(7), epochs(nil)})
+	equal(t, "a repeat", l.must(Command{Leave: &Leave{ID: 1}}).Ended, 0)
+}
+
 func TestACommandOfAnotherTermIsRefused(t *testing.T) {
 	l := newLog(t, "billing")
 	inTerm := func(term uint64) Command { c := login(term, 0); c.Term = term; return c }

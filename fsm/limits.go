@@ -12,6 +12,9 @@ const (
 	MaxServices = 1024
 	// MaxLabel bounds a session's name, SDK, address and token, in bytes.
 	MaxLabel = 256
+	// MaxUnconfirmed bounds an app's Unconfirmed. A Leave that would exceed it counts
+	// for all callers.
+	MaxUnconfirmed = 256
 )
 
 // The other limits of the state. All nodes must agree on them.

@@ -33,8 +33,11 @@ type App struct {
 	// IDFreed is when an app of another name that had this id was removed, if one was.
 	IDFreed time.Time `json:"id_freed,omitzero"`
 	// LastDeparture is the epoch that began when a session of this app with
-	// services last ended. A new app starts with the current epoch.
+	// services last ended, other than by a Leave. A new app starts with the current epoch.
 	LastDeparture uint32 `json:"last_departure"`
+	// Unconfirmed has the later departures that count only for some callers. For
+	// each such session, it has the epoch that began with the last of them.
+	Unconfirmed map[uint64]uint32 `json:"unconfirmed,omitempty"`
 }
 
 // A Service is a name with the id that it got at first use.

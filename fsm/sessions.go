@@ -135,6 +135,34 @@ func (t *transaction) endSessions(c *EndSessions) error {
 	return nil
 }
 
+// leave ends a drained session, and records its departure for the unconfirmed
+// callers. It drops the entries of the sessions that have ended.
+func (t *transaction) leave(c *Leave) {
+	session := t.sessionsByID.get(c.ID)
+	if session == nil {
+		return
+	}
+	t.endSession(session, ReasonLogout)
+	t.change.Ended[0].Drained, t.result.Ended = true, 1
+
+	app := *t.AppByID(session.AppID)
+	unconfirmed := map[uint64]uint32{}
+	maps.Copy(unconfirmed, app.Unconfirmed)
+	for _, id := range c.Unconfirmed {
+		unconfirmed[id] = t.counters.Epoch
+	}
+	maps.DeleteFunc(unconfirmed, func(id uint64, _ uint32) bool { return t.sessionsByID.get(id) == nil })
+	if max(len(c.Unconfirmed), len(unconfirmed)) > MaxUnconfirmed {
+		t.changeApp(t.withDeparture(&app))
+		return
+	}
+	app.Unconfirmed = nil
+	if len(unconfirmed) > 0 {
+		app.Unconfirmed = unconfirmed
+	}
+	t.changeApp(&app)
+}
+
 // recordKicks writes the audit entries for the sessions that have just ended.
 func (t *transaction) recordKicks() {
 	for _, ending := range t.change.Ended {
@@ -162,6 +190,6 @@ func (t *transaction) endSession(s *Session, reason string) {
 // instance that is gone may have run it (departures count, failover rule 5).
 func (t *transaction) withDeparture(app *App) *App {
 	changed := *app
-	changed.LastDeparture = t.counters.Epoch
+	changed.LastDeparture, changed.Unconfirmed = t.counters.Epoch, nil
 	return &changed
 }

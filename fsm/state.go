@@ -125,6 +125,8 @@ func (t *transaction) run(term uint64) error {
 		return t.login(c.Login)
 	case c.EndSessions != nil:
 		return t.endSessions(c.EndSessions)
+	case c.Leave != nil && t.Level() >= Level1:
+		t.leave(c.Leave)
 	case c.Note != nil:
 		t.recordAudit(c.Note.Action, c.Note.Target, c.Note.Detail)
 	default:

@@ -52,7 +52,7 @@ func (c *conn) serveRequest(s *session, f wire.Frame) {
 	var err error
 	switch h.Service {
 	case wire.OpLogout:
-		err = c.logout(s, h)
+		err = c.logout(s, f)
 	case wire.OpReload:
 		answer, err = c.term.reload(s, f)
 	default:
@@ -103,13 +103,4 @@ func (c *conn) setWindow(s *session, f wire.Frame) error {
 	}
 	s.route.SetWindow(&c.batch, c, q.Window)
 	return nil
-}
-
-// logout commits the end of the session. Following that change closes the
-// connection, so the answer is left ready to be its last frame.
-func (c *conn) logout(s *session, h wire.Header) error {
-	answer := wire.Frame(wire.AppendControl(nil, wire.KindResponse, wire.OpLogout-1, h.MessageID, nil))
-	c.logoutAnswer.Store(&answer)
-	_, err := c.term.commit(fsm.Command{EndSessions: &fsm.EndSessions{IDs: []uint64{s.ID}, Reason: fsm.ReasonLogout}})
-	return err
 }

@@ -135,7 +135,8 @@ func (s *Session) handleControl(cn *conn, h wire.Header, f wire.Frame) error {
 		}
 	case h.Service == wire.OpLogin-1 && !cn.loggedIn:
 		return s.handleLoginReply(cn, f)
-	case h.Service == wire.OpLogout-1:
+	case h.Service == wire.OpLogout-1 && (s.closed || s.leaving && h.Kind == wire.KindResponse):
+		s.markClosed()
 		s.drop(cn, errClosed)
 	case h.Service == wire.OpHeartbeat-1:
 		cn.measureRTT(s.now, h.MessageID)

@@ -125,6 +125,9 @@ func (s *Session) handleLoginReply(cn *conn, f wire.Frame) error {
 // handleRejection takes a failed login, or a GOAWAY other than no_leader, and
 // drops the connection. If trying again soon cannot help, new calls fail at once.
 func (s *Session) handleRejection(why *codedError) {
+	if s.leaving && (why.Code == wire.CodeSessionExpired || why.Code == wire.CodeExpired) {
+		s.markClosed() // the logout was committed, and only its answer was lost
+	}
 	firstLogin := s.status.Session == 0
 	if why.Code == wire.CodeBadCredentials && !firstLogin {
 		why.Code = wire.CodeRevoked // the key has worked before

@@ -57,6 +57,7 @@ type Session struct {
 	// The stages of a shutdown, in order.
 	draining bool // the window stays 0
 	closing  bool // refusal stays set
+	leaving  bool // a drained provider has sent LOGOUT, so the end of its session closes it
 	closed   bool // calls have been failed, and the logout has begun
 
 	changed      signal // the state has changed, or there is room for a control request

@@ -11,8 +11,11 @@ import (
 const (
 	// These bound the steps of a shutdown that wait only for the router. If it
 	// does not answer, the session ends when its grace runs out.
-	windowTimeout = 2 * time.Second
+	windowTimeout = 5 * time.Second
 	logoutTimeout = time.Second
+	// confirmTimeout is how long the router may keep a provider that logs out, for
+	// its callers to confirm its answers (failover rule 11).
+	confirmTimeout = 3 * time.Second
 	// resendPeriod is how long after a resume a provider stays, for the callers
 	// that have yet to resend their calls and collect its answers.
 	resendPeriod = time.Second
@@ -24,12 +27,21 @@ const (
 func (s *Session) Shutdown(ctx context.Context) (*Undelivered, error) {
 	s.lock()
 	s.draining = true
-	ended := s.drain(ctx)
+	drained, ended := s.drain(ctx)
 	s.refuseNewCalls()
 	for ended == nil && s.tables.Caller.Len() > 0 {
 		ended = s.await(ctx, calls.Never, s.callerIdle.next())
 	}
 	undelivered := s.finalReport(ended)
+	// A provider whose logout is lost with its leader repeats it at the next one.
+	// Otherwise its session would expire, and put the calls of others in doubt.
+	for drained && ended == nil {
+		lost := s.leave(ctx)
+		if !lost {
+			break
+		}
+		drained, _ = s.drain(ctx)
+	}
 	s.unlock()
 	s.close(ctx)
 	return undelivered, s.export(ended)
@@ -55,16 +67,16 @@ func (s *Session) finalReport(why *codedError) *Undelivered {
 }
 
 // drain stops the router from sending calls, and returns when the instance has
-// answered every call that it will get.
-func (s *Session) drain(ctx context.Context) *codedError {
+// answered every call that it will get. It reports whether a router knows that.
+func (s *Session) drain(ctx context.Context) (drained bool, ended *codedError) {
 	provider := &s.tables.Provider
 	if len(s.cfg.Services) == 0 {
-		return nil
+		return false, nil
 	}
 	s.window = 0
 	for !s.closed {
 		// The answer also shows that the router has read all that was written before.
-		_ = s.sendWindow(ctx, s.now+windowTimeout)
+		windowErr := s.sendWindow(ctx, s.now+windowTimeout)
 		var err *codedError
 		cached, _ := provider.CacheSize()
 		switch {
@@ -73,13 +85,31 @@ func (s *Session) drain(ctx context.Context) *codedError {
 		case cached > 0 && s.resumedAt > 0 && s.now < s.resumedAt+resendPeriod:
 			err = s.await(ctx, s.resumedAt+resendPeriod, s.changed.next())
 		default:
-			return nil
+			return windowErr == nil, nil
 		}
 		if err != nil && ctx.Err() != nil {
-			return err
+			return false, err
 		}
 	}
-	return nil
+	return false, nil
+}
+
+// leave logs a drained provider out. Unlike close, it goes on answering from
+// memory until the session has ended. It reports whether the connection was lost
+// before that.
+func (s *Session) leave(ctx context.Context) (lost bool) {
+	if !s.tables.Attached() {
+		return !s.closed
+	}
+	s.leaving = true
+	cn := s.conn
+	r := s.sendRequest(wire.OpLogout, wire.Logout{WaitMS: int(confirmTimeout.Milliseconds())})
+	err := s.await(ctx, s.now+confirmTimeout+logoutTimeout, r.done)
+	// A leader that refuses the logout may be about to send its clients to another.
+	for deadline := s.now + logoutTimeout; err == nil && s.conn == cn; {
+		err = s.await(ctx, deadline, s.changed.next())
+	}
+	return s.conn != cn && !s.closed
 }
 
 // signalDrained wakes a Shutdown whose calls have finished.
@@ -103,23 +133,32 @@ func (s *Session) refuseNewCalls() {
 func (s *Session) close(ctx context.Context) {
 	s.lock()
 	if !s.closed {
-		s.closed, s.draining = true, true
-		s.refuseNewCalls()
-		s.tables.Caller.FailAll(CodeClosed, s.refusal.Message)
-		s.tables.End()
-		s.workers.stopIdle(len(s.workers.idle))
-		s.setState(Closed, nil)
+		s.markClosed()
 		if cn := s.conn; cn != nil && cn.loggedIn {
 			cn.queueRequest(wire.OpLogout, nil)
 			cn.closeAt = s.now + logoutTimeout
 		} else if cn != nil {
 			s.drop(cn, errClosed)
 		}
-		s.stop()
 	}
 	s.unlock()
 	select {
 	case <-s.done:
 	case <-ctx.Done():
 	}
+}
+
+// markClosed fails all calls, and keeps the session from connecting again. It leaves
+// the connection as it is.
+func (s *Session) markClosed() {
+	if s.closed {
+		return
+	}
+	s.closed, s.draining = true, true
+	s.refuseNewCalls()
+	s.tables.Caller.FailAll(CodeClosed, s.refusal.Message)
+	s.tables.End()
+	s.workers.stopIdle(len(s.workers.idle))
+	s.setState(Closed, nil)
+	s.stop()
 }

@@ -178,6 +178,13 @@ type Window struct {
 	Window int `json:"window"`
 }
 
+// Logout ends a session.
+type Logout struct {
+	// WaitMS is how long a provider with a window of 0 stays for its callers to
+	// confirm its answers. 0 asks for the router's default.
+	WaitMS int `json:"wait_ms,omitempty"`
+}
+
 // GoAway says why the router is closing, or that it has no leader.
 type GoAway struct {
 	Code    string `json:"code"`

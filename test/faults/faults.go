@@ -38,6 +38,7 @@ func All() []Fault {
 		{Name: "freeze-leader", inject: func(in *Injector) { in.replaceLeader((*rig.Node).Freeze).Thaw() }},
 		{Name: "stop-leader", inject: func(in *Injector) { in.replaceLeader((*rig.Node).Stop) }},
 		{Name: "rolling-restart", inject: rollingRestart},
+		{Name: "rolling-deploy", inject: rollingDeploy},
 		{Name: "kill-followers", inject: killFollowers},
 		{Name: "kill-all", inject: func(in *Injector) { in.cluster.KillAll() }},
 		{Name: "reset-connections", inject: func(in *Injector) { in.dialer.Reset() }},

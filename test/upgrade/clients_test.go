@@ -4,10 +4,12 @@ package upgrade
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os/exec"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/soe-router/soe/client"
@@ -70,6 +72,29 @@ func TestTheCLIWorksThroughAFailover(t *testing.T) {
 		soe("app rotate-key mail")
 		soe("ban remove --cidr " + bannedRange)
 		soe("app remove mail --yes")
+	})
+}
+
+func TestAReleasedProviderThatShutsDownPutsNoWaitingCallInDoubt(t *testing.T) {
+	forEachRelease(t, func(t *testing.T, release, tree version) {
+		c := startCluster(t, tree, 3)
+		login := " --app echo --key " + c.AddApp("echo", "*").Key
+		soe := func(line string) *rig.Process { return c.CommandOf(release.binary, strings.Fields(line+login)...) }
+		old := soe("provide old --echo")
+		soe("call echo old first --wait").MustExit(0)
+		waiting := soe("call echo new second --wait --timeout 1m")
+		rig.Eventually(t, func() error {
+			if app, err := c.Admin().App(rig.Context(t), "echo"); err != nil || app.Queued == 0 {
+				return errors.Join(errors.New("the call is not yet in the router"), err)
+			}
+			return nil
+		})
+		old.Signal(syscall.SIGTERM)
+		old.Wait()
+		c.Leader().Kill()
+		soe("provide new --echo")
+		stdout, _ := waiting.MustExit(0)
+		mustContain(t, stdout, "second")
 	})
 }
 

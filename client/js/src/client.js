@@ -24,6 +24,8 @@ const permanentLoginErrors = new Set(["bad_credentials", "banned", "bad_request"
 const resendPeriod = 1000;
 /** How long a shutdown without calls waits for a connection to log out on. Without one, the session ends when its grace period does. */
 const logoutTimeout = 2000;
+/** How long the router may keep a provider that logs out, for its callers to confirm its answers (failover rule 11). */
+const confirmTimeout = 3000;
 
 /** @implements {api.Client} */
 export class Client {
@@ -354,11 +356,13 @@ export class Client {
         this.#acceptsCalls = false;
         const resendPeriodOver = () => !provides || performance.now() > this.#resumedAt + resendPeriod;
         if (!(await connectedUntil(() => this.#caller.size + this.#provider.size === 0 && resendPeriodOver()))) continue;
-        await connection.request(Op.logout);
+        await connection.request(Op.logout, { wait_ms: confirmTimeout });
         return;
       } catch {
-        // Without a quorum the logout cannot be committed, and the session's grace ends it instead.
-        if (session.connection === connection) return;
+        // A leader that refuses the logout may be about to send its clients to another, where a provider repeats it.
+        // Without a quorum it cannot be committed, and the session's grace ends it instead.
+        const giveUpAt = performance.now() + (provides ? logoutTimeout : 0);
+        if (await connectedUntil(() => performance.now() >= giveUpAt)) return;
       }
     }
   }

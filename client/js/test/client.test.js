@@ -163,6 +163,21 @@ test("a shutdown that loses its leader resumes with a closed window, and logs ou
   await assert.rejects(client.call("b", "t"), { code: "closed", maybeRan: false });
 });
 
+test("a logout that a leader refuses as it hands over is repeated at the next", async () => {
+  const { client, socket } = await start();
+  const stopped = client.shutdown();
+  await socket.answer(Op.window, {});
+  await socket.answer(Op.logout, { code: "unavailable", message: "the leader changed" }, Kind.error);
+  await setImmediate();
+  socket.onclose();
+
+  const next = await greetNext(6);
+  await next.welcome();
+  await next.answer(Op.window, {});
+  assert.deepEqual(await next.answer(Op.logout, {}), { wait_ms: 3000 });
+  await stopped;
+});
+
 test("a shutdown with no calls does not wait out its timeout for a cluster that is down", { timeout: 60_000 }, async () => {
   const { client, socket } = await start();
   socket.onclose();

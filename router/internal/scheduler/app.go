@@ -35,8 +35,9 @@ type app struct {
 	mu      sync.Mutex
 	removed bool
 	inBusy  bool // whether it is in Scheduler.busy
-	// lastDeparture is the epoch that began when one of its instances last left.
+	// These two say when its instances last left; see fsm.App.
 	lastDeparture uint32
+	unconfirmed   map[uint64]uint32
 	services      map[int16]*service
 	retired       fsm.IDSet   // the service ids that are never used again
 	instances     []*instance // in order of sn
@@ -109,7 +110,7 @@ func (a *app) update(b Batch, record *fsm.App) {
 	}
 	a.mu.Lock()
 	defer a.unlock(b)
-	a.lastDeparture = record.LastDeparture
+	a.lastDeparture, a.unconfirmed = record.LastDeparture, record.Unconfirmed
 	for _, s := range record.Services {
 		if a.services[s.ID] == nil {
 			a.services[s.ID] = &service{id: s.ID, name: s.Name, lastUsed: b.Now()}

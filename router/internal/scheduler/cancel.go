@@ -6,7 +6,11 @@ import "github.com/soe-router/soe/internal/wire"
 func (s *Session) handleCancel(b Batch, conn Conn, slot uint16, messageID uint32) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.conn == conn && int(slot) < len(s.slots) && s.slots[slot].messageID == messageID {
+	if s.conn != conn {
+		return
+	}
+	s.receipt.noteCancel()
+	if int(slot) < len(s.slots) && s.slots[slot].messageID == messageID {
 		s.cancelSlot(b, slot, nil)
 	}
 }

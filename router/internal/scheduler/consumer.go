@@ -24,7 +24,10 @@ type MailboxConsumer struct {
 // NewMailboxConsumer returns a consumer that calls one service of the target
 // app, and whose answers are sent to conn. No session may have its id.
 func (s *Scheduler) NewMailboxConsumer(id uint64, target uint16, service int16, conn Conn) *MailboxConsumer {
-	return &MailboxConsumer{scheduler: s, target: target, service: service, conn: conn, session: Session{app: &app{scheduler: s}, id: id}}
+	return &MailboxConsumer{
+		scheduler: s, target: target, service: service, conn: conn,
+		session: Session{app: &app{scheduler: s}, id: id, forMailbox: true},
+	}
 }
 
 // HasProvider reports whether an instance, connected or not, provides the service.

@@ -25,7 +25,8 @@
 // A new leader's scheduler knows the replicated apps and sessions, but no call.
 // Callers resend their unanswered calls with RETRY. Such a call is in doubt
 // until the instances have said whether they hold it (probe.go). What happens
-// to the calls of a provider that disconnects or leaves is in instance.go.
+// to the calls of a provider that disconnects or leaves is in instance.go. One
+// that leaves cleanly first has its callers confirm its answers (departure.go).
 //
 // # Locks
 //

@@ -26,6 +26,7 @@ type instance struct {
 	ownQueueFirst bool
 	answered      uint64 // counts its answers, for statistics
 	probe         probe
+	departure     departure
 
 	sentAhead      int // the pending calls that wait behind another with their key
 	keyedBytes     int // the payloads of the pending calls with a key
@@ -34,6 +35,14 @@ type instance struct {
 
 // accepting reports whether the instance takes new calls, now or when it has room.
 func (in *instance) accepting() bool { return in.conn != nil && in.window > 0 }
+
+// setWindow changes the window, unless the instance is leaving.
+func (in *instance) setWindow(window int) {
+	if in.departure.leaving {
+		window = 0
+	}
+	in.window = window
+}
 
 func (in *instance) hasRoom() bool {
 	return in.conn != nil && in.inFlight < in.window && in.bytes < in.maxBytes
@@ -50,10 +59,11 @@ func (in *instance) provides(svc *service) bool {
 }
 
 // addInstance adds the instance of a new session, which starts detached.
-func (a *app) addInstance(record *fsm.Session) *instance {
+func (a *app) addInstance(record *fsm.Session, inherited bool) *instance {
 	in := &instance{
 		session: record.ID, sn: record.Sn, maxBytes: a.scheduler.limits.InstanceBytes,
-		offers: make(map[*service]bool, len(record.Services)),
+		offers:    make(map[*service]bool, len(record.Services)),
+		departure: departure{inherited: inherited, callers: make(map[*Session]uint64)},
 	}
 	for _, offer := range record.Services {
 		svc := a.services[offer.ID]
@@ -78,7 +88,8 @@ func (svc *service) setProviders(providers []*instance) {
 // (failover rule 6).
 func (a *app) connect(b Batch, in *instance, conn Conn, window int) {
 	a.expire(b)
-	in.conn, in.window = conn, window
+	in.conn = conn
+	in.setWindow(window)
 	for c := range in.pending.All {
 		if c.abandoned {
 			sendCancel(b, c, in)
@@ -118,11 +129,10 @@ func (a *app) rebalance(b Batch, in *instance) {
 	a.ready.TakeAll(&a.unroutable)
 }
 
-// removeInstance removes an instance whose session has ended, which began the
-// given epoch. It may have run its pending calls, so they fail with
-// outcome_unknown (failover rule 6), unless they are idempotent (failover rule 8).
-func (a *app) removeInstance(b Batch, in *instance, epoch uint32) {
-	a.lastDeparture = epoch
+// removeInstance removes an instance whose session has ended. It may have run its
+// pending calls, so they fail with outcome_unknown (failover rule 6), unless they
+// are idempotent (failover rule 8).
+func (a *app) removeInstance(b Batch, in *instance) {
 	in.conn = nil
 	for c := range in.pending.All {
 		if !c.abandoned && c.idempotent() {

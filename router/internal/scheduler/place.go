@@ -190,6 +190,7 @@ func (a *app) dispatch(b Batch, c *call, in *instance) {
 		a.startTimeout(b, c)
 	}
 	c.instance = in
+	in.departure.noteCaller(c.caller)
 	in.pending.PushBack(&c.node, c)
 	in.inFlight++
 	in.bytes += len(c.frame)

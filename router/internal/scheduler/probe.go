@@ -53,6 +53,7 @@ func (a *app) startProbing(b Batch, c *call) {
 			in.probe.prune()
 		}
 		d.awaited++
+		in.departure.noteCaller(c.caller)
 		in.probe.doubts = append(in.probe.doubts, d)
 		in.sendProbe(b)
 	}
@@ -80,7 +81,7 @@ func (in *instance) sendProbe(b Batch) {
 		return
 	}
 	p.sent = min(len(p.doubts), wire.MaxProbe)
-	p.id++
+	p.id = max(p.id+1, receiptID+1)
 	var body []byte
 	for _, d := range p.doubts[:p.sent] {
 		body = wire.AppendCallID(body, d.call.id)
@@ -106,7 +107,7 @@ func (s *Session) handleProbeAnswer(b Batch, conn Conn, h wire.Header, body []by
 	a, in, p := s.app, s.instance, &s.instance.probe
 	a.mu.Lock()
 	defer a.unlock(b)
-	if in.conn != conn || h.MessageID != p.id {
+	if in.conn != conn || h.MessageID != p.id || in.departure.sealed {
 		return nil
 	}
 	asked := p.doubts[:p.sent]
@@ -149,7 +150,7 @@ func (a *app) ruleOut(b Batch, d *doubt) {
 func (a *app) heldByNone(b Batch, c *call) {
 	c.clearDoubt()
 	switch {
-	case a.lastDeparture > c.epoch && !c.idempotent():
+	case a.departedSince(c) && !c.idempotent():
 		a.fail(b, c, wire.Errorf(wire.CodeOutcomeUnknown, "an instance of app %q that may have had the call is gone", a.name))
 	case c.keyQueue == nil || c.keyQueue.head == c:
 		a.makeReady(c)

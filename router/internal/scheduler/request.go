@@ -27,6 +27,7 @@ func (s *Session) handleRequest(b Batch, conn Conn, f wire.Frame, h wire.Header,
 	if s.conn != conn {
 		return nil
 	}
+	s.receipt.noteRequest(h)
 	if h.Flags&wire.FlagDurable != 0 {
 		return s.handlePost(b, conn, len(f), h, e)
 	}

@@ -221,7 +221,7 @@ func TestAConnectionOverTheLimitStillTakesItsCallsOver(t *testing.T) {
 func TestAFrameWithoutAnEnvelopeIsMalformed(t *testing.T) {
 	s := newFixture(t, largeLimits)
 	c := s.caller(shop)
-	for _, h := range []wire.Header{{Service: charge, Kind: wire.KindRequest}, {Service: wire.OpProbe - 1, Kind: wire.KindResponse}} {
+	for _, h := range []wire.Header{{Service: charge, Kind: wire.KindRequest}, {Service: wire.OpProbe - 1, Kind: wire.KindResponse, MessageID: 1}} {
 		if err := c.session.Handle(s, c, wire.AppendFrame(nil, h, []byte("x"))); !errors.Is(err, wire.ErrMalformed) {
 			t.Errorf("%+v: got %v", h, err)
 		}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/list"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -51,6 +52,10 @@ type Scheduler struct {
 	// epoch counts the departures of providers (failover rule 5).
 	epoch     atomic.Uint32
 	committer Committer
+	// marks numbers the moments that receipts are about.
+	marks atomic.Uint64
+	// askInherited asks the inherited sessions for a receipt, when one is first needed.
+	askInherited sync.Once
 	// byID lets a call find its target without a lock.
 	byID [math.MaxInt16 + 1]atomic.Pointer[app]
 
@@ -63,6 +68,8 @@ type Scheduler struct {
 	leafMu  sync.Mutex
 	busy    []*app         // the apps with calls, which Tick must visit
 	retired adminapi.Stats // of removed apps, and of calls to no app
+	// inherited has the sessions from earlier terms that have given no receipt in this one.
+	inherited list.List[Session]
 }
 
 // New returns a scheduler that knows no app and no session.
@@ -93,6 +100,7 @@ func (s *Scheduler) app(id uint16) *app {
 }
 
 // Apply takes a committed change of the apps and sessions. Sessions start detached.
+// The first change must be the whole state that the term begins with.
 func (s *Scheduler) Apply(b Batch, change fsm.Change) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -108,7 +116,7 @@ func (s *Scheduler) Apply(b Batch, change fsm.Change) {
 	for _, ending := range change.Ended {
 		if session := s.sessions[ending.Session.ID]; session != nil {
 			delete(s.sessions, session.id)
-			session.end(b, change.Epoch)
+			session.end(b, change.Epoch, ending.Drained)
 		}
 	}
 	for _, record := range change.RemovedApps {
@@ -118,8 +126,9 @@ func (s *Scheduler) Apply(b Batch, change fsm.Change) {
 			a.remove(b)
 		}
 	}
+	inherited := s.Epoch() == 0 // the replicated epoch starts at 1
 	for _, record := range change.Started {
-		s.sessions[record.ID] = s.app(record.AppID).startSession(b, record)
+		s.sessions[record.ID] = s.app(record.AppID).startSession(b, record, inherited)
 	}
 	// The epoch comes last. A call that carries it must never go to an instance
 	// whose departure it counts (failover rule 5).

@@ -5,6 +5,8 @@ import (
 	"sync/atomic"
 
 	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/deadline"
+	"github.com/soe-router/soe/internal/list"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -20,14 +22,23 @@ type Session struct {
 	sn       uint8
 	instance *instance    // nil without services
 	bytes    atomic.Int64 // the payloads of its unanswered calls and posts
+	// forMailbox says that it only stands in for the caller of a MailboxConsumer.
+	forMailbox bool
+
+	node list.Node[Session] // in Scheduler.inherited, under Scheduler.leafMu
+	// These two are changed under mu, and may be read without it.
+	confirmed  atomic.Uint64 // the latest mark for which it has given a receipt
+	detachedAt atomic.Int64  // when it lost its connection, or deadline.Never while it has one
 
 	// mu guards the fields below it.
-	mu    sync.Mutex
-	conn  Conn // nil while detached
-	ended bool
-	slots []slot         // it grows to the highest slot used
-	posts []*PendingPost // the last post on each slot; it grows likewise
-	// These two are about the current connection.
+	mu     sync.Mutex
+	conn   Conn // nil while detached
+	ended  bool
+	slots  []slot         // it grows to the highest slot used
+	posts  []*PendingPost // the last post on each slot; it grows likewise
+	wanted uint64         // the latest mark for which a receipt was requested
+	// These three are about the current connection.
+	receipt        receiptState
 	throttled      bool // it has had ErrSlow, so it may make no further call
 	staleCancelled bool // the calls that it did not resend have been cancelled
 }
@@ -38,12 +49,19 @@ type slot struct {
 	messageID uint32
 }
 
-// startSession returns a new, detached session of the app. It takes a.mu.
-func (a *app) startSession(b Batch, record *fsm.Session) *Session {
+// startSession returns a new, detached session of the app. An inherited one
+// began in an earlier term. It takes a.mu.
+func (a *app) startSession(b Batch, record *fsm.Session, inherited bool) *Session {
 	s := &Session{app: a, id: record.ID, sn: record.Sn}
+	s.detachedAt.Store(int64(b.Now()))
+	if inherited {
+		a.scheduler.leafMu.Lock()
+		a.scheduler.inherited.PushBack(&s.node, s)
+		a.scheduler.leafMu.Unlock()
+	}
 	if len(record.Services) > 0 {
 		a.mu.Lock()
-		s.instance = a.addInstance(record)
+		s.instance = a.addInstance(record, inherited)
 		a.unlock(b)
 	}
 	return s
@@ -58,14 +76,17 @@ func (s *Session) Attach(b Batch, conn Conn, window int, welcome wire.Frame) boo
 		return false
 	}
 	s.setConn(conn)
+	s.detachedAt.Store(int64(deadline.Never))
 	if s.instance == nil {
 		b.Send(conn, welcome)
-		return true
+	} else {
+		// The lock makes the client's first frames wait until the instance is connected.
+		s.app.mu.Lock()
+		b.Send(conn, welcome)
+		s.app.connect(b, s.instance, conn, window)
+		s.app.unlock(b)
 	}
-	s.app.mu.Lock()
-	defer s.app.unlock(b)
-	b.Send(conn, welcome)
-	s.app.connect(b, s.instance, conn, window)
+	s.askForReceipt(b)
 	return true
 }
 
@@ -77,6 +98,7 @@ func (s *Session) Detach(b Batch, conn Conn) {
 		return
 	}
 	s.setConn(nil)
+	s.detachedAt.Store(int64(b.Now()))
 	if s.instance != nil {
 		s.app.mu.Lock()
 		s.app.disconnect(b, s.instance)
@@ -91,7 +113,7 @@ func (s *Session) setConn(conn Conn) {
 	} else if s.conn != nil && conn == nil {
 		s.app.online.Add(-1)
 	}
-	s.conn, s.throttled, s.staleCancelled = conn, false, false
+	s.conn, s.receipt, s.throttled, s.staleCancelled = conn, receiptState{}, false, false
 }
 
 // SetWindow changes how many calls the instance takes at once.
@@ -99,21 +121,26 @@ func (s *Session) SetWindow(b Batch, conn Conn, window int) {
 	s.app.mu.Lock()
 	defer s.app.unlock(b)
 	if in := s.instance; in != nil && in.conn == conn {
-		in.window = window
+		in.setWindow(window)
 		s.app.rebalance(b, in)
 	}
 }
 
 // end removes the session's instance and cancels its calls, once the end of the
-// session is committed. If it has services, that began the given epoch.
-func (s *Session) end(b Batch, epoch uint32) {
+// session is committed. If it has services, that began the given epoch. The app's
+// record says for whom the departure of a drained session counts.
+func (s *Session) end(b Batch, epoch uint32, drained bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ended = true
 	s.setConn(nil)
+	s.confirm(allConfirmed)
 	if s.instance != nil {
 		s.app.mu.Lock()
-		s.app.removeInstance(b, s.instance, epoch)
+		if !drained {
+			s.app.lastDeparture = epoch // no record follows if the app was removed
+		}
+		s.app.removeInstance(b, s.instance)
 		s.app.unlock(b)
 	}
 	for i := range s.slots {
@@ -126,6 +153,10 @@ func (s *Session) end(b Batch, epoch uint32) {
 // wire.ErrMalformed.
 func (s *Session) Handle(b Batch, conn Conn, f wire.Frame) error {
 	h := f.Header()
+	if h.Service == wire.OpProbe-1 && h.MessageID == receiptID {
+		s.handleReceipt(b, conn)
+		return nil
+	}
 	if h.Service == wire.OpProbe-1 {
 		return s.handleProbeAnswer(b, conn, h, f.Body())
 	}

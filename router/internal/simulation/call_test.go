@@ -34,7 +34,7 @@ func (c *call) String() string { return c.name }
 // burst makes a few calls of one client's, most often one that serves nothing.
 func (w *world) burst() {
 	anyone := w.chance(0.1)
-	c := w.anyClient(func(c *client) bool { return c.id != 0 && (anyone || c.offers == nil) })
+	c := w.anyClient(func(c *client) bool { return c.id != 0 && !c.leaving && (anyone || c.offers == nil) })
 	if c == nil {
 		return
 	}
@@ -68,7 +68,8 @@ func (c *client) call() {
 		if p := w.anyClient(func(p *client) bool { return known(p) && p.serves(k.App, k.Service) }); p != nil {
 			k.Sn = p.instance
 			// That number may be gone for good, and the call would wait for it.
-			k.shortDeadline = k.shortDeadline || !w.RoutersOnly && (k.Key != nil || k.Flags != 0)
+			// So would a provider that shuts down with a call to itself, or to another that does.
+			k.shortDeadline = k.shortDeadline || !w.RoutersOnly && (k.Key != nil || k.Flags != 0 || c.offers != nil)
 		}
 	}
 	if k.shortDeadline {

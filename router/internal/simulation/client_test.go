@@ -25,6 +25,9 @@ type client struct {
 	name string
 	// An initial client was there before the first call.
 	initial, dead bool
+	successor     *client // the process that a deploy has started in its place
+	leaving       bool    // whether it is shutting down
+	paused        bool    // whether it waits before its next write
 
 	conn            *conn  // nil while it looks for a leader
 	id              uint64 // of its session
@@ -38,7 +41,7 @@ type client struct {
 func (c *client) String() string { return c.name }
 
 // start starts a process, which logs in by itself.
-func (w *world) start(r role) {
+func (w *world) start(r role) *client {
 	c := &client{role: r, w: w, name: fmt.Sprint("caller", len(w.clients)), window: w.Window, timerAt: calls.Never}
 	c.initial, c.given = w.now == 0, map[wire.CallID]*call{}
 	if r.offers != nil {
@@ -51,6 +54,7 @@ func (w *world) start(r role) {
 	w.clients = append(w.clients, c)
 	c.dial()
 	c.heartbeat()
+	return c
 }
 
 // dial logs in at any leader that takes connections, deposed or not. While a
@@ -113,6 +117,7 @@ func (c *client) lost(k *conn) {
 func (c *client) disconnected(code string) {
 	c.w.log(c, "connection %d: GOAWAY or loss %q", c.conn.id, code)
 	action := c.HandleRejection(code, "")
+	c.dead = c.dead || c.leaving && (code == wire.CodeExpired || code == wire.CodeSessionExpired)
 	if action != calls.Search {
 		c.closeConn()
 	}
@@ -138,12 +143,19 @@ func (c *client) heartbeat() {
 }
 
 func (c *client) setWindow(window int) {
+	leaving := c.leaving
+	if leaving {
+		window = 0
+	}
 	c.window = window
 	c.Provider.SetWindow(window)
 	if k := c.conn; c.Attached() && c.offers != nil {
 		k.toLeader(func() {
 			k.window = window
 			k.session.scheduled.SetWindow(k.leader, k, window)
+			if leaving {
+				k.toClient(func() { k.drained = true })
+			}
 		})
 	}
 	c.work()
@@ -151,7 +163,7 @@ func (c *client) setWindow(window int) {
 
 func (c *client) logout() {
 	if k := c.conn; c.Attached() {
-		k.toLeader(func() { k.leader.endSession(k.session.ID, fsm.ReasonLogout) })
+		k.toLeader(func() { k.leader.logout(k.session) })
 		c.crash()
 	}
 }
@@ -179,12 +191,11 @@ func (c *client) work() {
 	for t := c.Provider.Next(w.now); t != nil; t = c.Provider.Next(w.now) {
 		c.run(t)
 	}
-	for c.HasOutput() {
-		c.write(c.Output(w.now, nil, 200))
-	}
+	c.writeOutput()
 	for done := c.Caller.Finished(); done != nil; done = c.Caller.Finished() {
 		w.finished(done.Owner.(*call))
 	}
+	c.logOutIfDrained()
 	if at := c.NextDeadline(); at < c.timerAt {
 		c.timerAt = at
 		w.after(max(0, at-w.now), func() {
@@ -193,6 +204,23 @@ func (c *client) work() {
 				c.Expire(w.now)
 				c.work()
 			}
+		})
+	}
+}
+
+// writeOutput writes all that is due. With SlowWrites it pauses after each call, so
+// that answers to the router overtake the resends.
+func (c *client) writeOutput() {
+	w := c.w
+	for c.HasOutput() && !w.SlowWrites {
+		c.write(c.Output(w.now, nil, 200))
+	}
+	if c.HasOutput() && !c.paused {
+		c.write(c.Output(w.now, nil, 1))
+		c.paused = true
+		w.after(w.upTo(10*w.Latency), func() {
+			c.paused = false
+			c.work()
 		})
 	}
 }

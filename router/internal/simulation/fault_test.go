@@ -19,6 +19,7 @@ var faults = []struct {
 	{"halfOpen", true, func(w *world, c *client) { c.conn.halfOpen(w.upTo(w.Span)) }},
 	{"window", true, func(w *world, c *client) { c.setWindow(pick(w, 0, 1, w.Window)) }},
 	{"join", true, func(w *world, _ *client) { w.join(firstTarget) }},
+	{"deploy", true, func(w *world, _ *client) { w.deploy() }},
 	{"crash", false, func(_ *world, c *client) { c.crash() }},
 	{"logout", false, func(_ *world, c *client) { c.logout() }},
 	{"kick", false, func(w *world, c *client) { w.leader().endSession(c.id, fsm.ReasonKicked) }},

@@ -42,6 +42,9 @@ type conn struct {
 	leader   *leader
 	up, down pipe
 
+	// These belong to a client that is shutting down.
+	drained, sentLogout bool
+
 	// These belong to the leader's end.
 	closed           bool
 	session          *session

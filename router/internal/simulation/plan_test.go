@@ -2,6 +2,7 @@ package simulation
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/soe-router/soe/fsm"
@@ -26,7 +27,7 @@ var (
 // A plan is the settings of one schedule. Each plan leaves some features out
 // altogether, which makes the rest meet more often.
 type plan struct {
-	// RoutersOnly allows no fault that ends a session, and no limit that fails a call.
+	// RoutersOnly allows no fault that ends a session, but for a clean shutdown, and no limit that fails a call.
 	RoutersOnly bool
 	Kinds       []string // of faults
 	Calls       int      // bursts of them
@@ -48,6 +49,8 @@ type plan struct {
 	Window, Congestion         int
 	MaxRecords, MaxAnswerBytes int
 	FixedSn                    bool // whether later providers ask for an instance number
+	SlowWrites                 bool // whether clients pause between their writes
+	SoleProvider               bool // whether only the first provider of an app has the plain service
 }
 
 func (w *world) newPlan() plan {
@@ -63,16 +66,20 @@ func (w *world) newPlan() plan {
 			Slots: pick(w, 2, 8, 64), Bytes: pick(w, maxPayload, unlimited), MaxPayload: maxPayload,
 			InstanceBytes: pick(w, 200, unlimited, unlimited), AppBytes: unlimited, AppRate: unlimited,
 		},
-		Window: pick(w, 1, 2, 4, 16), Congestion: pick(w, 2, unlimited), FixedSn: w.chance(0.3),
+		Window: pick(w, 1, 2, 4, 16), Congestion: pick(w, 2, unlimited), FixedSn: w.chance(0.3), SlowWrites: w.chance(0.2),
 	}
+	p.SoleProvider = !p.RoutersOnly && w.chance(0.3)
 	if !p.RoutersOnly && w.chance(0.3) {
-		p.MaxRecords, p.MaxAnswerBytes = pick(w, 0, 4), pick(w, 0, 100)
+		p.MaxRecords, p.MaxAnswerBytes = pick(w, 0, 4), pick(w, 0, 20, 20, 100)
 		p.Limits.AppBytes, p.Limits.AppRate = pick(w, unlimited, 2000), pick(w, unlimited, 20)
 	}
 	for _, f := range faults {
 		if (f.routerFault || !p.RoutersOnly) && w.chance(0.5) {
 			p.Kinds = append(p.Kinds, f.name)
 		}
+	}
+	if p.RoutersOnly && slices.Contains(p.Kinds, "deploy") {
+		p.Pinned = 0 // a call for an instance that has left must fail
 	}
 	return p
 }
@@ -84,6 +91,9 @@ func (w *world) boot() {
 		apps = append(apps, fsm.AppSpec{Name: fmt.Sprint("app", id), ID: id, PublicKey: make([]byte, 32), MayCall: []string{"*"}})
 	}
 	if _, err := w.apply(fsm.Command{PutApps: &fsm.PutApps{Apps: apps}}, 1); err != nil {
+		panic(err)
+	}
+	if _, err := w.apply(fsm.Command{RaiseLevel: &fsm.RaiseLevel{To: fsm.MaxLevel}}, 1); err != nil {
 		panic(err)
 	}
 	w.elect()
@@ -102,6 +112,9 @@ func (w *world) boot() {
 func (w *world) join(app uint16) {
 	both := []fsm.Offer{plainOffer, idempotentOffer}
 	r := role{app: app, offers: pick(w, both, both, both, both[:1], both[1:])}
+	if w.SoleProvider {
+		r.offers = both[1:]
+	}
 	if w.FixedSn {
 		r.sn = uint8(100 + len(w.clients))
 	}

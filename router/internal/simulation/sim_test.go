@@ -31,6 +31,8 @@ var requiredStates = []string{
 	"a handler was interrupted",
 	"a congested caller was held back",
 	"a connection was closed as slow",
+	"a provider left with all its answers confirmed",
+	"a provider left before a caller had confirmed",
 	"a session ended: expired",
 	"a session ended: kicked",
 	"a session ended: logout",

@@ -31,7 +31,7 @@ var mutations = []mutation{
 	},
 	{
 		5, "the router ignores departures", "router/internal/scheduler/probe.go",
-		"case a.lastDeparture > c.epoch && !c.idempotent():", "case false:",
+		"case a.departedSince(c) && !c.idempotent():", "case false:",
 	},
 	{
 		5, "a resent call bears the newest epoch", "internal/calls/caller.go",
@@ -48,5 +48,21 @@ var mutations = []mutation{
 	{
 		7, "a provider carries its calls into its next session", "internal/calls/session.go",
 		"s.Provider.end()", "",
+	},
+	{
+		11, "a clean departure counts for no caller", "router/internal/scheduler/departure.go",
+		"max(a.lastDeparture, a.unconfirmed[c.id.Caller])", "a.lastDeparture",
+	},
+	{
+		11, "an answer that was sent counts as received", "router/internal/scheduler/place.go",
+		"in.departure.noteCaller(c.caller)", "",
+	},
+	{
+		11, "the callers of earlier terms need not confirm", "router/internal/scheduler/departure.go",
+		"if in.departure.inherited {", "if false {",
+	},
+	{
+		11, "a receipt may overtake the resends", "router/internal/scheduler/receipt.go",
+		"if r.quiet {", "if true {",
 	},
 }

@@ -1,0 +1,104 @@
+package scheduler
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/soe-router/soe/fsm"
+)
+
+// expectLeaveToWait takes one step of the provider's departure, which must not be done.
+func (p *peer) expectLeaveToWait() {
+	p.fixture.Helper()
+	if unconfirmed, done := p.session.Leave(p.fixture, time.Hour); done {
+		p.fixture.Fatalf("the provider may leave, with %v unconfirmed", unconfirmed)
+	}
+}
+
+// expectLeaveDone takes the last step, and names the callers that must be unconfirmed.
+func (p *peer) expectLeaveDone(deadline time.Duration, want ...uint64) {
+	p.fixture.Helper()
+	if got, done := p.session.Leave(p.fixture, deadline); !done || !slices.Equal(got, want) {
+		p.fixture.Fatalf("got done %v with %v unconfirmed, want %v", done, got, want)
+	}
+}
+
+func TestAProviderLeavesOnceItsCallersHaveItsAnswers(t *testing.T) {
+	s := newFixture(t, largeLimits)
+	p, c, bystander := s.provider(1, 9), s.caller(shop), s.caller(shop)
+	a := c.call("a")
+	p.serve("a") // the answer is lost
+	p.expectLeaveToWait()
+
+	c = c.resume(0)
+	c.answerProbe() // this overtakes the resend
+	p.expectLeaveToWait()
+	c.resend(a)
+	c.answerProbe()
+	c.answerProbe()
+	p.expectLeaveToWait()
+	p.answerProbe(c.idOf(a))
+	p.serve("+a")
+	c.expect("a")
+	p.expectLeaveToWait()
+	c.answerProbe()
+	p.expectLeaveDone(time.Hour)
+	bystander.expect("")
+}
+
+func TestAProviderThatLeavesGetsNoNewCall(t *testing.T) {
+	s := newFixture(t, largeLimits)
+	p := s.provider(1, 0)
+	p.expectLeaveDone(time.Hour)
+	p = p.resume(9)
+	p.session.SetWindow(s, p, 9)
+	s.caller(shop).call("a")
+	p.expect("")
+}
+
+func TestAnAbsentOrSilentCallerHoldsADepartureUpOnlyForAWhile(t *testing.T) {
+	s := newFixture(t, largeLimits)
+	first, second, absent, silent := s.provider(1, 9), s.provider(2, 9), s.caller(shop), s.caller(shop)
+	absent.call("a", toSn(1))
+	first.serve("a")
+	absent.drop()
+	silent.call("b", toSn(2))
+	second.serve("b")
+
+	first.expectLeaveToWait()
+	s.advance(absenceLimit)
+	first.expectLeaveDone(time.Hour, absent.session.id)
+	second.expectLeaveToWait()
+	second.expectLeaveDone(s.now, silent.session.id)
+}
+
+func TestADepartureCountsOnlyForTheUnconfirmedCallers(t *testing.T) {
+	s := newFixture(t, largeLimits)
+	p, gone, confirmed, unconfirmed := s.provider(1, 9), s.provider(2, 0), s.caller(shop), s.caller(shop)
+	s.epoch++
+	s.apply(fsm.Change{
+		Apps:  []*fsm.App{{Name: "billing", ID: billing, Unconfirmed: map[uint64]uint32{unconfirmed.session.id: s.epoch}}},
+		Ended: []fsm.Ending{{Session: &fsm.Session{ID: gone.session.id}, Drained: true}},
+	})
+	unconfirmed.call("a", resent)
+	p.answerProbe()
+	unconfirmed.expect("outcome_unknown?")
+	confirmed.call("b", resent)
+	p.answerProbe()
+	p.serve("+b")
+}
+
+func TestAnInstanceForgetsTheCallersWhoseSessionsHaveEnded(t *testing.T) {
+	s := newFixture(t, largeLimits)
+	p := s.provider(1, 9)
+	for range 100 {
+		c := s.caller(shop)
+		c.call("a")
+		p.serve("a")
+		c.leave()
+	}
+	if n := len(p.session.instance.departure.callers); n > 10 {
+		t.Errorf("it remembers %d callers", n)
+	}
+}

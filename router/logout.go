@@ -1,0 +1,52 @@
+package router
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/wait"
+	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router/internal/body"
+)
+
+// These are how long a drained provider's logout waits for its callers. The default
+// is for the clients that state no wait, which give a logout one second in all.
+const defaultLogoutWaitMS, maxLogoutWaitMS = 500, 10_000
+
+// logout commits the end of the session. Following that change closes the
+// connection, so the answer is left ready to be its last frame.
+func (c *conn) logout(s *session, f wire.Frame) error {
+	var q wire.Logout
+	if err := body.Decode(f, &q); err != nil {
+		return err
+	}
+	if err := body.CheckRange("wait_ms", q.WaitMS, 0, maxLogoutWaitMS); err != nil {
+		return err
+	}
+	answer := wire.Frame(wire.AppendControl(nil, wire.KindResponse, wire.OpLogout-1, f.Header().MessageID, nil))
+	c.logoutAnswer.Store(&answer)
+	if s.route.Drained() && c.term.state().Level() >= fsm.Level1 {
+		return c.term.leave(s, time.Duration(cmp.Or(q.WaitMS, defaultLogoutWaitMS))*time.Millisecond)
+	}
+	return c.term.endSessions([]uint64{s.ID}, fsm.ReasonLogout)
+}
+
+// leave ends a drained provider's session once its callers have confirmed its
+// answers, or the timeout has passed (failover rule 11).
+func (t *term) leave(s *session, timeout time.Duration) error {
+	deadline := t.newBatch().Now() + timeout
+	backoff := wait.Backoff{Min: time.Millisecond, Max: 50 * time.Millisecond}
+	for {
+		b := t.newBatch()
+		unconfirmed, done := s.route.Leave(b, deadline)
+		b.frames.Flush()
+		if done {
+			_, err := t.commit(fsm.Command{Leave: &fsm.Leave{ID: s.ID, Unconfirmed: unconfirmed}})
+			return err
+		}
+		if !wait.Sleep(t.ctx, backoff.Next()) {
+			return errNoQuorum()
+		}
+	}
+}
