@@ -35,7 +35,8 @@ type Post struct {
 type Limits struct {
 	// Steps is the most Starlark steps. It also applies to the script's top level.
 	Steps int
-	// Output is the most bytes of all the message's posts together.
+	// Output is the most bytes of all the message's posts together. The limits on the JSON
+	// that a script decodes grow with it.
 	Output int
 }
 
@@ -56,7 +57,7 @@ type program struct {
 var (
 	syntaxOptions = &syntax.FileOptions{Set: true, While: true, TopLevelControl: true}
 	predeclared   = starlark.StringDict{
-		"json": jsonModule(), "math": math.Module,
+		"json": jsonModule(), "math": math.Module, "int": starlark.NewBuiltin("int", toInt),
 		"post": starlark.NewBuiltin("post", newPost), "reject": starlark.NewBuiltin("reject", reject),
 	}
 )
@@ -87,6 +88,7 @@ func (p *program) thread() *starlark.Thread {
 		OnMaxSteps: func(t *starlark.Thread) { t.Cancel(fmt.Sprintf("over the limit of %d steps", p.limits.Steps)) },
 	}
 	t.SetMaxExecutionSteps(uint64(p.limits.Steps))
+	t.SetLocal(limitsKey, p.limits)
 	return t
 }
 

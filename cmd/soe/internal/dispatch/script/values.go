@@ -1,7 +1,6 @@
 package script
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -9,7 +8,6 @@ import (
 
 	starlarkjson "go.starlark.net/lib/json"
 	"go.starlark.net/starlark"
-	"go.starlark.net/starlarkstruct"
 )
 
 // maxDepth is the nesting limit of encoding/json, so whatever was decoded can be encoded
@@ -17,34 +15,6 @@ import (
 const maxDepth = 10000
 
 var errOutputTooLarge = errors.New("too much output")
-
-// jsonModule returns Starlark's json module with a safer decode. The original recurses
-// without limit, so a message of nested brackets would overflow the stack and end the
-// process.
-func jsonModule() *starlarkstruct.Module {
-	members := maps.Clone(starlarkjson.Module.Members)
-	members["decode"] = starlark.NewBuiltin("json.decode", func(t *starlark.Thread, b *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
-		var text string
-		var fallback starlark.Value
-		if err := starlark.UnpackArgs(b.Name(), args, kwargs, "x", &text, "default?", &fallback); err != nil {
-			return nil, err
-		}
-		value, err := decode(t, []byte(text))
-		if err != nil && fallback != nil {
-			return fallback, nil
-		}
-		return value, err
-	})
-	return &starlarkstruct.Module{Name: "json", Members: members}
-}
-
-// decode parses JSON, once encoding/json has checked its syntax and its depth.
-func decode(t *starlark.Thread, text []byte) (starlark.Value, error) {
-	if !json.Valid(text) {
-		return nil, fmt.Errorf("not JSON: %w", json.Unmarshal(text, new(struct{})))
-	}
-	return starlark.Call(t, starlarkjson.Module.Members["decode"], starlark.Tuple{starlark.String(text)}, nil)
-}
 
 // baseValue is the part of starlark.Value that messages and posts share.
 type baseValue struct{}
@@ -177,6 +147,10 @@ func subtractSize(v starlark.Value, budget, depth int) int {
 	switch v := v.(type) {
 	case starlark.String:
 		budget -= len(v)
+	case starlark.Int:
+		if _, small := v.Int64(); !small {
+			budget -= v.BigInt().BitLen() / 4
+		}
 	case starlark.Iterable:
 		dict, _ := v.(*starlark.Dict)
 		for item := range starlark.Elements(v) {
