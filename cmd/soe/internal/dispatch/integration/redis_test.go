@@ -157,3 +157,65 @@ func TestRedisOverTLSAndThroughARestart(t *testing.T) {
 		t.Error("a password was shown")
 	}
 }
+
+func TestRedisAMissingStreamIsReportedAndNotCreated(t *testing.T) {
+	s := newFixture(t, 1)
+	s.startSink()
+	r := s.redis()
+	p := s.start("d", r.dispatchArgs()...)
+	s.waitForReport("d", "without its stream", func(d admin.Dispatcher) bool { return strings.Contains(d.SourceError, "does not exist") })
+	if keys := r.DBSize(t.Context()).Val(); keys != 0 {
+		t.Errorf("Redis has %d keys", keys)
+	}
+	r.produce(0, 10)
+	s.waitForNumbered(10, 0)
+	p.stop("check its name")
+}
+
+func TestRedisIsReadAtItsMaxmemory(t *testing.T) {
+	s := newFixture(t, 1)
+	s.startSink()
+	r := s.redis()
+	r.produce(0, 100)
+	s.must(r.XGroupCreate(t.Context(), "s", "soe-feeder", "0").Err())
+	s.must(r.ConfigSet(t.Context(), "maxmemory", "1").Err())
+	s.start("d", r.dispatchArgs("--group", "new")...).exits(1, "no memory to create it")
+	p := s.start("d", r.dispatchArgs()...)
+	s.waitForNumbered(100, 0)
+	p.stop()
+}
+
+func TestRedisEntriesTrimmedDuringAPauseArePostedOrLogged(t *testing.T) {
+	s := newFixture(t, 1)
+	r := s.redis()
+	trim := func() {
+		s.must(r.XTrimMaxLen(t.Context(), "s", 0).Err())
+		s.waitFor("the entries to be no longer pending", func() bool { return len(r.pending()) == 0 })
+	}
+	r.produce(0, 20)
+	s.limitMailbox(5)
+	p := s.start("d", r.dispatchArgs()...)
+	s.waitForReport("d", "paused", paused)
+	trim()
+	trimmed := time.Now()
+	s.waitForReport("d", "past more renewals", func(d admin.Dispatcher) bool { return d.Reported.Sub(trimmed) > time.Second })
+	s.limitMailbox(25)
+	r.produce(20, 21)
+	s.waitFor("the batch", func() bool { return s.mailbox().Posted == 21 })
+
+	s.waitFor("the acknowledgement", func() bool { return len(r.pending()) == 0 })
+	_, err := r.TxPipelined(t.Context(), func(tx redis.Pipeliner) error {
+		for n := 21; n < 31; n++ {
+			tx.XAdd(t.Context(), &redis.XAddArgs{Stream: "s", Values: []string{"body", numbered(n)}})
+		}
+		return nil
+	})
+	s.must(err)
+	s.waitFor("a full mailbox", func() bool { return s.mailbox().Posted == 25 })
+	trim()
+	p.stop(`cannot be read again" entries=6`)
+
+	r.produce(31, 34)
+	trim()
+	s.start("d", r.dispatchArgs()...).waitForOutput(`before they were read, and are lost" entries=3`)
+}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 	"unicode/utf8"
@@ -24,6 +25,8 @@ const (
 	// redisPollInterval is how often to check whether another member has finished its
 	// entries.
 	redisPollInterval = 50 * time.Millisecond
+	// trimCheckInterval is how often to look for entries that were trimmed unread.
+	trimCheckInterval = time.Second
 )
 
 // silenceRedis turns off the library's global logger, which would repeat on standard
@@ -51,13 +54,19 @@ type redisSource struct {
 	consumer string
 	joined   bool // the group is known to exist
 
+	trimChecked time.Time // when logUnreadTrimmed last asked the server
+	trimLogged  string    // the ID after which it last reported a gap
+
 	uncommitted []string // the IDs of the last Read's entries
 	stopRenewal func()   // stops renewClaim, and waits for it
 	unacked     []string // committed, but not yet acknowledged to Redis
 }
 
+// errNoStream means that a stream has not been made yet, or that its name is wrong.
+var errNoStream = errors.New("the stream does not exist")
+
 // Redis returns a source that is a member of a consumer group. A new group starts at the
-// oldest entry.
+// oldest entry. A missing stream is waited for, since its producer may start later.
 func Redis(ctx context.Context, b Broker, stream Stream, o Options) (Source, error) {
 	silenceRedis()
 	r := &redisSource{Options: o, Broker: b, stream: stream, consumer: "soe-" + rand.Text()[:12], stopRenewal: func() {}}
@@ -69,18 +78,30 @@ func Redis(ctx context.Context, b Broker, stream Stream, o Options) (Source, err
 		options.Dialer = b.dialTLS
 	}
 	r.client = redis.NewClient(options)
-	if err := r.join(ctx); err != nil {
+	switch err := r.join(ctx); {
+	case errors.Is(err, errNoStream):
+		o.Logger.Warn("the stream does not exist, so check its name and database; waiting for it", "stream", stream.Name, "database", stream.DB)
+	case err != nil:
 		return nil, errors.Join(err, r.client.Close())
 	}
 	return r, nil
 }
 
-// join creates the group and the stream, unless they exist.
+// join creates the group, unless it exists. It looks first, because a server at its
+// maxmemory refuses the command that creates one, but still lets a group read.
 func (r *redisSource) join(ctx context.Context) error {
-	err := r.client.XGroupCreateMkStream(ctx, r.stream.Name, r.Group, "0").Err()
+	_, err := r.pending(ctx, "", 1)
+	if redis.HasErrorPrefix(err, "NOGROUP") {
+		err = r.client.XGroupCreate(ctx, r.stream.Name, r.Group, "0").Err()
+	}
 	r.joined = err == nil || redis.HasErrorPrefix(err, "BUSYGROUP")
-	if r.joined {
+	switch {
+	case r.joined:
 		return nil
+	case redis.HasErrorPrefix(err, "The XGROUP subcommand requires the key to exist"):
+		return fmt.Errorf("%w: %q in database %d", errNoStream, r.stream.Name, r.stream.DB)
+	case redis.IsOOMError(err):
+		return fmt.Errorf("the group %q is new, and Redis has no memory to create it: %w", r.Group, err)
 	}
 	return err
 }
@@ -126,6 +147,7 @@ func (r *redisSource) next(ctx context.Context) ([]redis.XMessage, error) {
 	switch {
 	case err != nil:
 	case len(pending) == 0:
+		r.logUnreadTrimmed(ctx)
 		entries, err = r.readNew(ctx)
 	case pending[0].Consumer == r.consumer || pending[0].Idle >= r.SessionTimeout:
 		entries, err = r.claim(ctx, pending)
@@ -165,6 +187,34 @@ func (r *redisSource) readNew(ctx context.Context) ([]redis.XMessage, error) {
 	return streams[0].Messages, nil
 }
 
+// logUnreadTrimmed warns if entries were trimmed before the group had read them, as
+// during a pause or a stop. It only informs, so it ignores errors.
+func (r *redisSource) logUnreadTrimmed(ctx context.Context) {
+	if time.Since(r.trimChecked) < trimCheckInterval {
+		return
+	}
+	r.trimChecked = time.Now()
+	// The group is looked at last, so that what others read meanwhile does not count.
+	stream, err := r.client.XInfoStream(ctx, r.stream.Name).Result()
+	if err != nil {
+		return
+	}
+	for _, group := range r.client.XInfoGroups(ctx, r.stream.Name).Val() {
+		if group.Name != r.Group || group.EntriesRead == 0 {
+			continue
+		}
+		lost := stream.EntriesAdded - stream.Length - group.EntriesRead
+		if lost <= 0 || group.LastDeliveredID == r.trimLogged {
+			continue
+		}
+		// Some versions never correct the group's count, so the gap must still lie ahead.
+		if read, err := r.client.XRangeN(ctx, r.stream.Name, "-", group.LastDeliveredID, 1).Result(); err == nil && len(read) == 0 {
+			r.Logger.Warn("entries were trimmed from the stream before they were read, and are lost", "entries", lost, "after", group.LastDeliveredID)
+			r.trimLogged = group.LastDeliveredID
+		}
+	}
+}
+
 // claim takes over the first run of pending entries that have one owner. MinIdle leaves
 // out any that another member has touched since they were listed.
 func (r *redisSource) claim(ctx context.Context, pending []redis.XPendingExt) ([]redis.XMessage, error) {
@@ -190,11 +240,22 @@ func (r *redisSource) claim(ctx context.Context, pending []redis.XPendingExt) ([
 // closes revoked if another member has taken them all the same.
 func (r *redisSource) renewClaim(ctx context.Context, revoked chan<- struct{}) {
 	for wait.Sleep(ctx, r.SessionTimeout/5) {
-		if owned, err := r.setIdle(ctx, 0); err == nil && owned == 0 {
+		if owned, err := r.setIdle(ctx, 0); err != nil || owned > 0 {
+			continue
+		}
+		// Trimmed entries stop being pending too. The batch is then their only copy.
+		if kept, err := r.countKept(ctx, r.uncommitted); err != nil || kept > 0 {
 			close(revoked)
 			return
 		}
 	}
+}
+
+// countKept counts those of the entries that are still in the stream. The IDs are in order.
+func (r *redisSource) countKept(ctx context.Context, ids []string) (int, error) {
+	entries, err := r.client.XRangeN(ctx, r.stream.Name, ids[0], ids[len(ids)-1], int64(r.BatchSize)).Result()
+	entries = slices.DeleteFunc(entries, func(entry redis.XMessage) bool { return !slices.Contains(ids, entry.ID) })
+	return len(entries), err
 }
 
 // setIdle sets how long this consumer's entries have been idle, and counts them.
@@ -239,12 +300,29 @@ func (r *redisSource) record(entry redis.XMessage) Record {
 
 func (r *redisSource) Commit(ctx context.Context, done []bool) error {
 	r.stopRenewal()
+	var givenBack []string
 	for i, id := range r.uncommitted {
 		if done[i] {
 			r.unacked = append(r.unacked, id)
+		} else {
+			givenBack = append(givenBack, id)
 		}
 	}
-	return r.ack(ctx)
+	err := r.ack(ctx)
+	if len(givenBack) > 0 {
+		r.logTrimmed(ctx, givenBack)
+	}
+	return err
+}
+
+// logTrimmed warns if entries that are given back cannot be read again.
+func (r *redisSource) logTrimmed(ctx context.Context, ids []string) {
+	switch kept, err := r.countKept(ctx, ids); {
+	case err != nil:
+		r.Logger.Warn("cannot check that the entries which were not posted are still in the stream", "entries", len(ids), "from", ids[0], "error", err)
+	case kept < len(ids):
+		r.Logger.Warn("entries were trimmed from the stream before this dispatcher posted them, and cannot be read again", "entries", len(ids)-kept, "from", ids[0])
+	}
 }
 
 // ack acknowledges the committed entries. After a failure they stay in unacked and the
