@@ -34,11 +34,15 @@ type Position struct {
 // A LineReader splits text into lines that end in LF, CRLF or CR. It returns a
 // line as soon as it is complete, and does not wait to see whether an LF follows a CR.
 type LineReader struct {
+	// SkipNULs drops the NUL bytes that start a line. They do not count against the limit.
+	SkipNULs bool
+
 	in       *bufio.Reader
 	limit    int
 	position Position
 	line     []byte // the start of the current line, up to limit bytes
 	size     int64  // the bytes consumed of the current line, which may exceed limit
+	atEOF    bool   // the end of the text, and no line end, finished the last line
 }
 
 // NewLineReader returns a reader of text's lines, which keeps at most limit bytes
@@ -49,6 +53,9 @@ func NewLineReader(text io.Reader, limit int) *LineReader {
 
 // Position returns the position after the last whole line.
 func (r *LineReader) Position() Position { return r.position }
+
+// Unterminated reports whether the line that was just read has no line end.
+func (r *LineReader) Unterminated() bool { return r.atEOF }
 
 // Next returns the next line without its line end, or io.EOF after the last one.
 // The line is valid until the next call. A last line needs no line end, but a line
@@ -87,7 +94,7 @@ func (r *LineReader) readPart() (ended bool, err error) {
 	buffered, err := r.peek()
 	if errors.Is(err, io.EOF) && r.size > 0 {
 		// If the text grows later, an LF that comes first is the end of this line.
-		r.position.AfterCR = true
+		r.position.AfterCR, r.atEOF = true, true
 		r.position.Line++
 		return true, nil
 	}
@@ -95,6 +102,11 @@ func (r *LineReader) readPart() (ended bool, err error) {
 		return false, err
 	}
 
+	if r.SkipNULs && r.size == 0 && buffered[0] == 0 {
+		r.position.AfterCR = false
+		r.consume(buffered[:len(buffered)-len(bytes.TrimLeft(buffered, "\x00"))])
+		return false, nil
+	}
 	n := bytes.IndexAny(buffered, "\r\n")
 	if n == 0 {
 		completesCRLF := buffered[0] == '\n' && r.position.AfterCR && r.size == 0

@@ -51,7 +51,7 @@ func (f *sourceFlags) declareSource(cmd *cobra.Command) {
 	flags.BoolVar(&f.useTLS, "source-tls", false, "use TLS for Kafka or Redis, with the system's roots")
 	f.sourceTLS.prefix = "source-"
 	f.sourceTLS.flags(flags)
-	flags.StringVar(&f.stateDir, "state-dir", "./soe-dispatch", "`folder` for invalid messages and the offsets of files")
+	flags.StringVar(&f.stateDir, "state-dir", "./soe-dispatch", "`folder` for invalid messages, the offsets of files and the ids of topics")
 	countVar(flags, &f.batch, "batch", 500, 1, 10_000, "the most messages to read before they are posted and committed")
 }
 
@@ -91,7 +91,7 @@ func (f *sourceFlags) checkSource() (err error) {
 // openSource opens the source that the flags name. startCtx bounds the opening, and ctx
 // the reading of standard input.
 func (c *cli) openSource(ctx, startCtx context.Context, f *dispatchFlags, log *slog.Logger) (queue source.Source, err error) {
-	options := source.Options{BatchSize: f.batch, MaxValue: f.rules.MaxValue, Logger: log}
+	options := source.Options{BatchSize: f.batch, MaxValue: f.rules.MaxValue, JSON: f.rules.JSON, Logger: log}
 	f.broker.Group = cmp.Or(f.broker.Group, "soe-"+f.app)
 	switch {
 	case f.jsonl == "-":
@@ -105,7 +105,7 @@ func (c *cli) openSource(ctx, startCtx context.Context, f *dispatchFlags, log *s
 	case f.redis != "":
 		queue, err = source.Redis(startCtx, f.broker, f.stream, options)
 	default:
-		queue, err = source.Kafka(startCtx, f.broker, f.topics, f.mechanism, options)
+		queue, err = source.Kafka(startCtx, f.broker, source.KafkaConfig{Topics: f.topics, Mechanism: f.mechanism, StateDir: f.stateDir}, options)
 	}
 	if err != nil {
 		return nil, hintError{

@@ -72,7 +72,7 @@ type dispatcher struct {
 }
 
 // Run dispatches until ctx or the source ends, and closes the source. It waits
-// out every failure of the cluster and of the queue.
+// out every failure of the cluster and of the queue, except source.ErrNotJSONLines.
 func Run(ctx context.Context, cfg Config) (Totals, error) {
 	d := &dispatcher{Config: cfg, stats: newStats(time.Now())}
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
@@ -81,28 +81,31 @@ func Run(ctx context.Context, cfg Config) (Totals, error) {
 	if d.Script != nil {
 		workers.Go(func() { d.Script.Watch(background) })
 	}
-	d.dispatchLoop(ctx)
+	err := d.dispatchLoop(ctx)
 
 	closeCtx, cancel := context.WithTimeout(background, closeTimeout)
 	defer cancel()
-	err := d.Source.Close(closeCtx)
+	err = errors.Join(err, d.Source.Close(closeCtx))
 	stop()
 	workers.Wait()
 	return d.stats.totals(), err
 }
 
 // dispatchLoop reads, posts and commits batches until ctx or the source ends.
-func (d *dispatcher) dispatchLoop(ctx context.Context) {
+func (d *dispatcher) dispatchLoop(ctx context.Context) error {
 	backoff := wait.Backoff{Min: minBackoff, Max: maxBackoff}
 	for ctx.Err() == nil {
 		batch, err := d.Source.Read(ctx)
-		if len(batch.Records) > 0 {
+		switch {
+		case len(batch.Records) > 0:
 			err = d.commit(ctx, d.processBatch(ctx, batch))
-		} else if errors.Is(err, source.ErrEnd) {
-			return
+		case errors.Is(err, source.ErrEnd):
+			return nil
+		case errors.Is(err, source.ErrNotJSONLines):
+			return err
 		}
 		if ctx.Err() != nil {
-			return
+			return nil
 		}
 		d.stats.setSourceError(err)
 		if err == nil {
@@ -111,6 +114,7 @@ func (d *dispatcher) dispatchLoop(ctx context.Context) {
 			wait.Sleep(ctx, backoff.Next())
 		}
 	}
+	return nil
 }
 
 // commit tells the source which records are done. It runs even after ctx has

@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/soe-router/soe/cmd/soe/internal/dispatch"
@@ -109,4 +110,43 @@ func TestKafkaOverTLSAndSASL(t *testing.T) {
 	}
 	login("plain", password, "--source-tls").exits(1, "certificate")
 	login("plain", password, "--source-tls-ca", ca, "--topics", "typo").exits(1, `topic "typo"`)
+}
+
+func TestATopicThatIsMadeAgainIsReadWithNewIDs(t *testing.T) {
+	s := newFixture(t, 1)
+	broker, args := s.kafka()
+	s.produce(broker, 0, 14)
+	s.limitMailbox(7)
+	p := s.start("d", args...)
+	s.waitForReport("d", "paused", paused)
+
+	client, err := kgo.NewClient(kgo.SeedBrokers(broker.ListenAddrs()...))
+	s.must(err)
+	defer client.Close()
+	deletion, creation := kmsg.NewPtrDeleteTopicsRequest(), kmsg.NewPtrCreateTopicsRequest()
+	deletion.TopicNames, deletion.Topics = []string{"t"}, []kmsg.DeleteTopicsRequestTopic{{Topic: new("t")}}
+	creation.Topics = []kmsg.CreateTopicsRequestTopic{{Topic: "t", NumPartitions: 4, ReplicationFactor: 1}}
+	for _, request := range []kmsg.Request{deletion, creation} {
+		_, err := client.Request(t.Context(), request)
+		s.must(err)
+	}
+	s.produce(broker, 14, 42)
+	s.limitMailbox(1e6)
+	s.startSink()
+	s.waitForNumbered(42, 0)
+	p.stop("deleted and made again")
+
+	// This dispatcher has never seen the first topic, and learns of it from the group.
+	s.produce(broker, 42, 49)
+	p = s.start("d", append(args, "--state-dir", t.TempDir())...)
+	s.waitForNumbered(49, 0)
+	p.stop()
+	ids := map[string]bool{}
+	for i, d := range s.waitForDeliveries(49) {
+		id := d.headers[dispatch.IDHeader]
+		if ids[id] || i >= 42 && !strings.HasPrefix(id, "t@") {
+			t.Errorf("%s has the ID %s", d.body, id)
+		}
+		ids[id] = true
+	}
 }

@@ -219,3 +219,15 @@ func TestMistakesAreRefusedBeforeAnythingIsRead(t *testing.T) {
 		}
 	}
 }
+
+func TestAnArrayOverSeveralLinesIsRefused(t *testing.T) {
+	s := newFixture(t, 1)
+	const array = "[\n  {\"n\": 1},\n  {\"n\": 2}\n]\n"
+	s.stdin = strings.NewReader(array)
+	for _, input := range []string{"-", s.write("in", array)} {
+		s.start("d", "--jsonl", input, "--batch", "1").exits(1, "a JSON array over several lines", "jq -c")
+	}
+	if posted, invalid := s.mailbox().Posted, s.invalidLines(); posted != 0 || len(invalid) != 0 {
+		t.Errorf("%d messages were posted, and these set aside: %q", posted, invalid)
+	}
+}

@@ -1,55 +1,57 @@
 package source
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"io"
-	"iter"
-	"os"
 	"path/filepath"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/soe-router/soe/internal/textfile"
 	"github.com/soe-router/soe/internal/wait"
 )
 
-// filePollInterval is how often a followed file is checked for new lines.
-const filePollInterval = 100 * time.Millisecond
+const (
+	// filePollInterval is how often the path is checked for new lines and for rotation.
+	filePollInterval = 100 * time.Millisecond
+	// rotatedIdleTimeout is how long a rotated file stays open after its last write,
+	// since a writer that has not reopened the path goes on writing to it. One that is
+	// not among the last recentFiles gets only oldIdleTimeout.
+	rotatedIdleTimeout, oldIdleTimeout = 5 * time.Minute, time.Second
+	// recentFiles is also how many closed files are remembered.
+	recentFiles = 8
+)
 
 // FileConfig says which file of lines to read.
 type FileConfig struct {
 	Path string
-	// StateDir holds a bookmark for each pair of Path and Group.
+	// StateDir holds the bookmarks for each pair of Path and Group.
 	StateDir, Group string
 	// Follow waits for more lines at the end of the file.
 	Follow bool
 }
 
-// A fileSource identifies its file by content. A file that starts with the text
-// that has been committed is the same file, whatever its inode, and is read from
-// the bookmark. Any other file is read from its start.
+// A fileSource reads the files that have had one path, oldest first. This file reads
+// their lines, and rotation.go keeps the list of them.
 type fileSource struct {
 	Options
 	FileConfig
-	file     *os.File
-	store    bookmarkStore
-	bookmark bookmark // the end of the last committed line
-	scan     *scan    // nil until the next Read starts one
-}
+	store       bookmarkStore
+	stopWatcher func() // stops watch, and waits for it
 
-// A scan is one pass over the file, from the bookmark on.
-//
-// The decoder treats the first end of input as final, so at the end of a followed
-// file the read below it must be suspended rather than fail. The scan is therefore a
-// coroutine: next returns errCaughtUp at that point, and a later call resumes the read.
-type scan struct {
-	tail  *tailReader
-	next  func() (line, error, bool)
-	stop  func()
-	queue []line // read, and not yet committed
-	err   error  // why the scan has ended, or nil
+	mu sync.Mutex // guards the fields below, and the cursors
+	// cursors is never empty. The last is live: its file has the path, or had it last.
+	cursors []*cursor
+	// lastWrite is the latest modification that was seen while the live file had the
+	// path. Any file that has had the path since then is at least as new.
+	lastWrite time.Time
+	unsaved   bool // the bookmarks have changed since they were saved
+	full      bool // the limit of maxFiles is reached, and that has been logged
+	// uncommitted holds the lines of the last Read, which came from reading.
+	uncommitted []line
+	reading     *cursor
 }
 
 // File returns a source that reads a file from where the last run stopped.
@@ -60,166 +62,212 @@ func File(cfg FileConfig, o Options) (Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := f.open(); err != nil {
+	file, err := openRegular(f.Path)
+	if err != nil {
 		return nil, err
 	}
-	f.store, f.bookmark, err = openBookmark(cfg.StateDir, f.Path, cfg.Group)
+	var saved bookmarks
+	f.store, saved, err = openBookmark(cfg.StateDir, f.Path, cfg.Group)
 	if err != nil {
-		return nil, errors.Join(err, f.file.Close())
+		return nil, errors.Join(err, file.Close())
 	}
-	if f.bookmark.At.Line > 0 {
-		o.Logger.Info("going on from the last run", "after_line", f.bookmark.At.Line)
+	if saved.At.Line > 0 {
+		o.Logger.Info("going on from the last run", "after_line", saved.At.Line)
 	}
-	return f, nil
-}
+	if saved.RunID != "" {
+		for _, b := range append(saved.Rotated, saved.bookmark) {
+			f.cursors = append(f.cursors, &cursor{bookmark: b})
+			f.noteWrite(f.live())
+		}
+	}
+	f.cursors = append(f.cursors, newCursor(file))
+	_ = f.poll() // Read polls again, and reports any error.
 
-// open opens the file that has the path now, in place of any earlier one.
-func (f *fileSource) open() error {
-	// Opening a named pipe would block.
-	if info, err := os.Stat(f.Path); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a regular file; a pipe goes to standard input", f.Path)
-	}
-	file, err := os.Open(f.Path)
-	if err != nil {
-		return err
-	}
-	if f.file != nil {
-		_ = f.file.Close() // It was only read.
-	}
-	f.file = file
-	return nil
+	ctx, stop := context.WithCancel(context.Background())
+	var watcher sync.WaitGroup
+	watcher.Go(func() { f.watch(ctx) })
+	f.stopWatcher = func() { stop(); watcher.Wait() }
+	return f, nil
 }
 
 func (f *fileSource) String() string { return "file " + f.Path }
 
 func (f *fileSource) Read(ctx context.Context) (Batch, error) {
+	records, err := f.nextRecords(ctx)
+	if len(records) == 0 && err == nil {
+		wait.Sleep(ctx, filePollInterval)
+	}
+	return Batch{Records: records}, err
+}
+
+// nextRecords returns lines of the oldest file that has any.
+func (f *fileSource) nextRecords(ctx context.Context) ([]Record, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	// A new file that cannot be opened does not hold up the lines of the earlier ones.
+	pollErr := f.poll()
+	var lines []line
+	for i := 0; i < len(f.cursors) && len(lines) == 0; i++ {
+		var err error
+		lines, err = f.readCursor(ctx, i)
+		if errors.Is(err, errRewritten) {
+			f.cursors[i].endScan()
+			return nil, pollErr // The next poll finds out what became of the file.
+		} else if err != nil {
+			return nil, err
+		}
+		f.reading = f.cursors[i]
+	}
+	// A run's ID is saved first, so that the lines have the same IDs after a crash.
+	if err := f.saveChanges(); err != nil {
+		return nil, err
+	}
+	if len(lines) == 0 && pollErr == nil && !f.Follow {
+		return nil, ErrEnd
+	}
+	if len(lines) == 0 {
+		return nil, pollErr
+	}
+	f.uncommitted = lines
+	return toRecords(lines, filepath.Base(f.Path), f.reading.RunID), nil
+}
+
+// readCursor returns the next lines of the cursor at an index. It closes a rotated file
+// that has no more, and is not expected to get any.
+func (f *fileSource) readCursor(ctx context.Context, i int) ([]line, error) {
+	c, newer := f.cursors[i], f.cursors[i+1:]
+	if c.file == nil {
+		return nil, nil
+	}
+	// While the newer files are empty, the writer may not have moved to them yet.
+	rotated := len(newer) > 0 && c.size == 0 || slices.ContainsFunc(newer, func(n *cursor) bool { return len(n.Head) > 0 })
+	complete := c.file.compressed() || rotated && (c.idleFor(rotatedIdleTimeout) || len(newer) > recentFiles && c.idleFor(oldIdleTimeout))
+	if !c.drained || complete && c.halfLine {
+		// A rotated file is read to its end once, so that a last line without a line end
+		// keeps its place in the order. If it grows after that, it is followed again.
+		follow := f.Follow && !complete && (!rotated || c.flushed)
+		lines, err := f.readLines(ctx, c, follow, complete)
+		switch {
+		case errors.Is(err, io.EOF):
+			c.drained, c.flushed = true, rotated
+		case err != nil && c.file.compressed() && ctx.Err() == nil && !errors.Is(err, ErrNotJSONLines):
+			f.Logger.Warn("the rest of a compressed file cannot be read, and is not posted", "file", c.file.name, "after_line", c.At.Line, "error", err)
+		default:
+			return lines, err
+		}
+	}
+	if complete {
+		f.Logger.Info("closed a rotated file, and no longer waits for lines in it", "file", c.file.name, "lines", c.At.Line)
+		c.close()
+		f.unsaved = true
+	}
+	return nil, nil
+}
+
+// readLines returns a cursor's next lines, or io.EOF at the end of a file that is not
+// followed. Unless the file is complete, it leaves a half-written last line unread.
+func (f *fileSource) readLines(ctx context.Context, c *cursor, follow, complete bool) ([]line, error) {
 	// The file may have been edited while the last batch was being posted.
-	if f.scan != nil && f.scan.tail.checkUnchanged() != nil {
-		f.endScan()
+	if c.scan != nil && c.scan.tail.checkUnchanged() != nil {
+		c.endScan()
 	}
-	if f.scan == nil {
-		err := f.startScan(ctx)
-		if errors.Is(err, errCaughtUp) {
-			wait.Sleep(ctx, filePollInterval)
-			return Batch{}, nil
-		}
-		if err != nil {
-			return Batch{}, err
+	if c.scan == nil {
+		if err := f.startScan(ctx, c, follow); err != nil || c.scan == nil {
+			return nil, err
 		}
 	}
-	s := f.scan
-	s.fill(f.BatchSize)
-	if len(s.queue) > 0 {
-		return Batch{Records: toRecords(s.queue, filepath.Base(f.Path), f.bookmark.RunID)}, nil
+	s := c.scan
+	s.tail.size, s.tail.follow = c.size, follow
+	s.fill(max(f.BatchSize, layoutLines))
+	if err := c.checkUnchanged(); err != nil {
+		return nil, err
 	}
-	if s.err == nil {
-		wait.Sleep(ctx, filePollInterval)
-		return Batch{}, nil
+	lines := s.queue
+	if f.JSON && c.At.Offset == 0 && len(lines) > 0 && !lines[0].unterminated {
+		if err := checkLayout(c.file.name, lines); err != nil {
+			return nil, err
+		}
+	}
+	c.halfLine = !complete && len(lines) > 0 && lines[len(lines)-1].halfWritten(f.JSON)
+	if c.halfLine {
+		lines = lines[:len(lines)-1]
+	}
+	if len(lines) > 0 || s.err == nil && !c.halfLine {
+		return lines[:min(len(lines), f.BatchSize)], nil
 	}
 
-	// All the lines of this scan are committed. The next Read starts another.
-	f.endScan()
+	// The scan has ended, and its lines are committed.
+	c.endScan()
+	if s.tail.offset < c.size && !c.file.compressed() && (c.halfLine || errors.Is(s.err, io.EOF)) {
+		return f.readLines(ctx, c, follow, complete) // The file has grown since.
+	}
+	if !c.halfLine {
+		return nil, s.err
+	}
+	if !f.Follow {
+		f.Logger.Warn("the last line is invalid and has no line end, so it is left for the next run", "file", c.file.name, "line", s.queue[0].end.Line)
+	}
+	return nil, io.EOF
+}
+
+// startScan starts a scan at the bookmark, or at the first line if the file no longer
+// starts with the text that was committed. It may start none, if there is nothing to read.
+func (f *fileSource) startScan(ctx context.Context, c *cursor, follow bool) (err error) {
+	c.scan, err = newScan(ctx, c, follow, f.Options)
+	if !errors.Is(err, textfile.ErrDifferentText) && !errors.Is(err, errCaughtUp) {
+		return err
+	}
+	match := c.file.compare(c.bookmark)
+	if err := c.checkUnchanged(); err != nil {
+		return err
+	}
 	switch {
-	case s.tail.rotated:
-		return Batch{}, f.open()
-	case errors.Is(s.err, io.EOF):
-		return Batch{}, ErrEnd
-	case errors.Is(s.err, errRewritten):
-		return Batch{}, nil
-	case errors.Is(s.err, errCaughtUp):
-		wait.Sleep(ctx, filePollInterval)
-		return Batch{}, nil
+	case match == holdsText:
+		return nil // The decoder waits for a third byte.
+	case match == endsEarlier && c.file.rotated:
+		return io.EOF // This copy was made before the last lines that were read.
 	}
-	return Batch{}, s.err
-}
-
-// startScan starts a scan at the bookmark, or at the first line if the file no
-// longer starts with the text that was committed.
-func (f *fileSource) startScan(ctx context.Context) error {
-	if f.bookmark.RunID != "" {
-		err := f.resume(ctx)
-		if !errors.Is(err, textfile.ErrDifferentText) {
-			return err
-		}
-		f.Logger.Warn("the file was replaced or truncated, so it is read from its start", "file", f.Path, "lines_before", f.bookmark.At.Line)
-	}
-	// The run's ID is saved first, so that the lines have the same IDs after a crash.
-	start := bookmark{RunID: newRunID()}
-	if err := f.store.save(start); err != nil {
-		return err
-	}
-	f.bookmark = start
-	return f.resume(ctx)
-}
-
-// resume checks the text before the bookmark, and starts a scan after it. It
-// returns errCaughtUp if that text is intact but the scan cannot start until the
-// file has grown.
-func (f *fileSource) resume(ctx context.Context) error {
-	if err := f.bookmark.upgrade(f.file); err != nil {
-		return err
-	}
-	tail := &tailReader{file: f.file, follow: f.Follow}
-	lines := newLineReader(tail, f.MaxValue)
-	err := lines.Resume(ctx, f.bookmark.At.Position)
-	if errors.Is(err, errCaughtUp) {
-		// Either the file was truncated, or the decoder is holding back its last
-		// bytes, as it does in a file of under three. Reading it to its end tells which.
-		whole := newLineReader(&tailReader{file: f.file}, f.MaxValue)
-		return cmp.Or(whole.Resume(ctx, f.bookmark.At.Position), errCaughtUp)
-	}
-	if err != nil {
-		return err
-	}
-	s := &scan{tail: tail}
-	s.next, s.stop = iter.Pull2(func(yield func(line, error) bool) {
-		tail.waitForMore = func() bool { return yield(line{}, errCaughtUp) }
-		for s.err == nil {
-			l, err := nextLine(lines)
-			s.err = err
-			if !yield(l, err) {
-				return
-			}
-		}
-	})
-	f.scan = s
-	return nil
-}
-
-// fill reads lines until the queue holds a full batch or the file has no more.
-func (s *scan) fill(batchSize int) {
-	size := 0
-	for _, l := range s.queue {
-		size += len(l.text)
-	}
-	for s.err == nil && len(s.queue) < batchSize && size < maxBatchBytes {
-		l, err, _ := s.next()
-		if err != nil {
-			return
-		}
-		s.queue = append(s.queue, l)
-		size += len(l.text)
-	}
-}
-
-func (f *fileSource) endScan() {
-	if f.scan != nil {
-		f.scan.stop()
-		f.scan = nil
-	}
+	f.Logger.Warn("the file was replaced or truncated, so it is read from its start", "file", c.file.name, "lines_before", c.At.Line)
+	c.restart()
+	f.unsaved = true
+	c.scan, err = newScan(ctx, c, follow, f.Options)
+	return err
 }
 
 func (f *fileSource) Commit(_ context.Context, done []bool) error {
-	n := donePrefix(done)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	lines, n := f.uncommitted, donePrefix(done)
+	f.uncommitted = nil
 	if n == 0 {
 		return nil
 	}
-	f.bookmark.At.Position = f.scan.queue[n-1].end
-	f.scan.queue = f.scan.queue[n:]
-	return f.store.save(f.bookmark)
+	f.reading.At.Position = lines[n-1].end
+	if s := f.reading.scan; s != nil {
+		s.queue = s.queue[n:]
+	}
+	f.unsaved = true
+	return f.saveChanges()
+}
+
+// saveChanges writes the bookmarks to disk, if they have changed.
+func (f *fileSource) saveChanges() error {
+	if !f.unsaved {
+		return nil
+	}
+	saved := bookmarks{bookmark: f.live().bookmark}
+	for _, c := range f.cursors[:len(f.cursors)-1] {
+		saved.Rotated = append(saved.Rotated, c.bookmark)
+	}
+	err := f.store.save(saved)
+	f.unsaved = err != nil
+	return err
 }
 
 func (f *fileSource) Close(context.Context) error {
-	f.endScan()
-	return errors.Join(f.file.Close(), f.store.close())
+	f.stopWatcher()
+	for _, c := range f.cursors {
+		c.close()
+	}
+	return f.store.close()
 }

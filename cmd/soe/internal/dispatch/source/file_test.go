@@ -171,7 +171,7 @@ func TestABookmarkOfRawBytesIsResumedWithTheSameIDs(t *testing.T) {
 		cfg := newFile(t, c.whole, false)
 		store, _, err := openBookmark(cfg.StateDir, cfg.Path, cfg.Group)
 		must(t, err)
-		var old bookmark
+		var old bookmarks
 		must(t, json.Unmarshal(fmt.Appendf(nil, `{"run":"OLDRUN","at":{"offset":%d,"line":3,"sum":%d,"encoding":%q,"after_cr":true}}`,
 			len(c.read), crc32.ChecksumIEEE([]byte(c.read)), c.encoding), &old))
 		must(t, errors.Join(store.save(old), store.close()))

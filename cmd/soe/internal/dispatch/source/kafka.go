@@ -1,16 +1,15 @@
 package source
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
-	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
@@ -22,17 +21,32 @@ const (
 	Plain    = "plain"
 )
 
-// kafkaIdleTimeout is how long a poll may stay empty before the brokers are pinged. An
-// empty poll alone does not tell a quiet topic from an outage.
-const kafkaIdleTimeout = 5 * time.Second
+const (
+	// kafkaIdleTimeout is how long a poll may stay empty, and a check of the topics take.
+	kafkaIdleTimeout = 5 * time.Second
+	// topicCheckInterval is how old a check of the topics may be when records are read or
+	// committed. A poll alone does not tell a quiet topic from a deleted one, or from an outage.
+	topicCheckInterval = time.Second
+)
+
+// KafkaConfig says which topics to read.
+type KafkaConfig struct {
+	Topics []string
+	// Mechanism is the SASL mechanism. It applies only if the broker has a user.
+	Mechanism string
+	// StateDir holds the first ID that each topic was seen to have.
+	StateDir string
+}
 
 // A kafkaSource blocks rebalances between Read and Commit, so it commits only partitions
 // that it owns. Heartbeats go on meanwhile. When a rebalance is waiting, the batch is
 // revoked, so the group never waits long enough to expel this member.
 type kafkaSource struct {
 	Options
-	client *kgo.Client
-	name   string
+	client        *kgo.Client
+	clientOptions []kgo.Opt
+	name          string
+	topics        *topicTracker
 	// revoked is signalled when a rebalance is waiting for this member.
 	revoked chan struct{}
 	// uncommitted holds the records of the last Read, until Commit.
@@ -40,19 +54,20 @@ type kafkaSource struct {
 }
 
 // Kafka returns a source that is a member of a consumer group. A new group starts at the
-// oldest record. The SASL mechanism applies only if b has a user.
-func Kafka(ctx context.Context, b Broker, topics []string, mechanism string, o Options) (Source, error) {
+// oldest record.
+func Kafka(ctx context.Context, b Broker, cfg KafkaConfig, o Options) (Source, error) {
 	k := &kafkaSource{
 		Options: o, revoked: make(chan struct{}, 1),
-		name: fmt.Sprintf("Kafka %s at %s, group %s", strings.Join(topics, ","), strings.Join(b.Addresses, ","), b.Group),
+		name: fmt.Sprintf("Kafka %s at %s, group %s", strings.Join(cfg.Topics, ","), strings.Join(b.Addresses, ","), b.Group),
 	}
-	clientOptions := kafkaClientOptions(b, mechanism)
-	if err := checkTopics(ctx, clientOptions, topics); err != nil {
+	k.clientOptions = kafkaClientOptions(b, cfg.Mechanism)
+	var err error
+	k.topics, err = trackTopics(ctx, k.clientOptions, cfg)
+	if err != nil {
 		return nil, err
 	}
-	var err error
-	k.client, err = kgo.NewClient(append(clientOptions,
-		kgo.ConsumerGroup(b.Group), kgo.ConsumeTopics(topics...),
+	k.clientOptions = append(k.clientOptions,
+		kgo.ConsumerGroup(b.Group), kgo.ConsumeTopics(cfg.Topics...),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
 		kgo.FetchMaxBytes(maxBatchBytes), kgo.FetchMaxWait(500*time.Millisecond),
 		kgo.SessionTimeout(b.SessionTimeout), kgo.HeartbeatInterval(min(b.SessionTimeout/5, 3*time.Second)),
@@ -66,7 +81,9 @@ func Kafka(ctx context.Context, b Broker, topics []string, mechanism string, o O
 		kgo.OnPartitionsAssigned(k.logPartitions("took partitions")),
 		kgo.OnPartitionsRevoked(k.logPartitions("gave partitions up")),
 		kgo.OnPartitionsLost(k.logPartitions("lost partitions")),
-	)...)
+		kgo.OnOffsetsFetched(k.topics.readMarks),
+	)
+	k.client, err = kgo.NewClient(k.clientOptions...)
 	if err != nil {
 		return nil, err
 	}
@@ -91,33 +108,6 @@ func kafkaClientOptions(b Broker, mechanism string) []kgo.Opt {
 	return clientOptions
 }
 
-// checkTopics reports a wrong address, password or topic at the start. A consumer would
-// retry any of them for ever.
-func checkTopics(ctx context.Context, clientOptions []kgo.Opt, topics []string) error {
-	client, err := kgo.NewClient(clientOptions...)
-	if err != nil {
-		return err
-	}
-	defer client.Close()
-	if err := client.Ping(ctx); err != nil {
-		return err
-	}
-	request := kmsg.NewPtrMetadataRequest()
-	for _, topic := range topics {
-		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &topic})
-	}
-	response, err := request.RequestWith(ctx, client)
-	if err != nil {
-		return err
-	}
-	for _, topic := range response.Topics {
-		if err := kerr.ErrorForCode(topic.ErrorCode); err != nil && topic.Topic != nil && !errors.Is(err, kerr.LeaderNotAvailable) {
-			return fmt.Errorf("topic %q: %w", *topic.Topic, err)
-		}
-	}
-	return nil
-}
-
 // logPartitions returns a rebalance callback that logs the partitions concerned.
 func (k *kafkaSource) logPartitions(message string) func(context.Context, *kgo.Client, map[string][]int32) {
 	return func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
@@ -130,6 +120,12 @@ func (k *kafkaSource) logPartitions(message string) func(context.Context, *kgo.C
 func (k *kafkaSource) String() string { return k.name }
 
 func (k *kafkaSource) Read(ctx context.Context) (Batch, error) {
+	// The other topics are still read while one is missing.
+	checkErr := k.topics.check(ctx, k.client)
+	if recreated := k.topics.recreated(); len(recreated) > 0 {
+		k.Logger.Warn("a topic was deleted and made again, so its records that were not yet read are lost", "topics", strings.Join(recreated, ","))
+		return Batch{}, k.rejoin(ctx)
+	}
 	select {
 	case <-k.revoked: // This signal was meant for the previous batch.
 	default:
@@ -137,45 +133,72 @@ func (k *kafkaSource) Read(ctx context.Context) (Batch, error) {
 	pollCtx, cancel := context.WithTimeout(ctx, kafkaIdleTimeout)
 	defer cancel()
 	fetches := k.client.PollRecords(pollCtx, k.BatchSize)
-	k.uncommitted = fetches.Records()
-	if len(k.uncommitted) == 0 {
+	k.uncommitted = nil
+	var records []Record
+	for _, fetch := range fetches {
+		for _, topic := range fetch.Topics {
+			name := k.topics.nameInIDs(topic.Topic, topic.TopicID)
+			topic.EachRecord(func(r *kgo.Record) {
+				k.uncommitted, records = append(k.uncommitted, r), append(records, kafkaRecord(r, name))
+			})
+		}
+	}
+	if len(records) == 0 {
 		k.client.AllowRebalance()
 		if pollCtx.Err() == nil {
-			return Batch{}, fetches.Err()
+			return Batch{}, cmp.Or(checkErr, fetches.Err())
 		}
-		pingCtx, cancel := context.WithTimeout(ctx, kafkaIdleTimeout)
-		defer cancel()
-		return Batch{}, k.client.Ping(pingCtx)
+		return Batch{}, k.topics.check(ctx, k.client)
 	}
 	fetches.EachError(func(topic string, partition int32, err error) {
 		k.Logger.Warn("cannot read a partition", "topic", topic, "partition", partition, "error", err)
 	})
-	records := make([]Record, len(k.uncommitted))
-	for i, r := range k.uncommitted {
-		partition := r.Topic + "/" + strconv.Itoa(int(r.Partition))
-		records[i] = Record{
-			ID: partition + "/" + strconv.FormatInt(r.Offset, 10), Origin: r.Topic, Partition: partition,
-			Key: string(r.Key), Value: r.Value,
-		}
-		if len(r.Headers) > 0 {
-			records[i].Headers = make(map[string]string, len(r.Headers))
-		}
-		for _, h := range r.Headers {
-			records[i].Headers[h.Key] = string(h.Value)
-		}
-	}
 	return Batch{records, k.revoked}, nil
+}
+
+// kafkaRecord converts a record, and gives it the ID "topicName/partition/offset".
+func kafkaRecord(r *kgo.Record, topicName string) Record {
+	partition := "/" + strconv.Itoa(int(r.Partition))
+	record := Record{
+		ID: topicName + partition + "/" + strconv.FormatInt(r.Offset, 10), Origin: r.Topic, Partition: r.Topic + partition,
+		Key: string(r.Key), Value: r.Value,
+	}
+	if len(r.Headers) > 0 {
+		record.Headers = make(map[string]string, len(r.Headers))
+	}
+	for _, h := range r.Headers {
+		record.Headers[h.Key] = string(h.Value)
+	}
+	return record
+}
+
+// rejoin replaces the client, which never reads a topic that was made again.
+func (k *kafkaSource) rejoin(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, kafkaIdleTimeout)
+	defer cancel()
+	_ = k.Close(ctx) // It logs its own failure.
+	client, err := kgo.NewClient(k.clientOptions...)
+	if err != nil {
+		return err
+	}
+	k.client = client
+	k.topics.adoptLatest()
+	return nil
 }
 
 // Commit advances each partition's offset to its first record that is not done, and
 // rewinds the consumer to read from there.
 func (k *kafkaSource) Commit(ctx context.Context, done []bool) error {
 	defer k.client.AllowRebalance()
+	// Before Kafka 4.2, an offset of a deleted topic would be committed to its successor,
+	// whose first records would then be skipped.
+	_ = k.topics.check(ctx, k.client) // The commit meets the same error, or Read does.
+	recreated := k.topics.recreated()
 	var finished []*kgo.Record
 	rewind := map[string]map[int32]kgo.EpochOffset{}
 	for i, r := range k.uncommitted {
 		switch _, stopped := rewind[r.Topic][r.Partition]; {
-		case stopped:
+		case stopped || slices.Contains(recreated, r.Topic):
 		case done[i]:
 			finished = append(finished, r)
 		default:
@@ -188,7 +211,7 @@ func (k *kafkaSource) Commit(ctx context.Context, done []bool) error {
 	k.uncommitted = nil
 	var err error
 	if len(finished) > 0 {
-		err = k.client.CommitRecords(ctx, finished...)
+		err = k.client.CommitRecords(kgo.PreCommitFnContext(ctx, k.topics.writeMarks), finished...)
 	}
 	k.client.SetOffsets(rewind)
 	return err

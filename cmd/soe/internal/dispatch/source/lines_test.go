@@ -2,11 +2,13 @@ package source
 
 import (
 	"bytes"
+	"encoding/json"
 	"errors"
 	"hash/crc32"
 	"io"
 	"reflect"
 	"slices"
+	"strings"
 	"testing"
 
 	"golang.org/x/text/encoding/unicode"
@@ -21,7 +23,7 @@ func readLines(t *testing.T, from textfile.Position, input []byte, chunk, limit 
 	r := newLineReader(readerFunc(func(p []byte) (int, error) { return raw.Read(p[:min(len(p), chunk)]) }), limit)
 	must(t, r.Resume(t.Context(), from))
 	for {
-		l, err := nextLine(r)
+		l, err := nextLine(r, true)
 		if errors.Is(err, io.EOF) {
 			return lines
 		}
@@ -63,6 +65,7 @@ func FuzzLines(f *testing.F) {
 	f.Add([]byte("a\r\n\r\nb\rc\n0123456789abcdefghij\nd"), uint8(1))
 	f.Add([]byte("\xff\xfea\x00\r\x00\n\x00b\x00c"), uint8(2))
 	f.Add([]byte("\xef\xbb"), uint8(0))
+	f.Add([]byte("\x00\x00[\r\x00\n\x00 1,\x00\n\x00"), uint8(0))
 	f.Fuzz(func(t *testing.T, input []byte, chunk uint8) {
 		input = input[:min(len(input), 256)]
 		text, err := textfile.Read(bytes.NewReader(input), 3*len(input))
@@ -70,6 +73,9 @@ func FuzzLines(f *testing.F) {
 		whole := readLines(t, textfile.Position{}, input, len(input)+1, 16)
 		if got := readLines(t, textfile.Position{}, input, int(chunk)+1, 16); !reflect.DeepEqual(got, whole) {
 			t.Fatalf("in parts: %+v\nwhole: %+v", got, whole)
+		}
+		if err := checkLayout("input", whole); err != nil && json.Valid(whole[0].text) {
+			t.Fatalf("a whole first line was refused: %v", err)
 		}
 		for i, l := range whole {
 			rest := readLines(t, l.end, input, 7, 16)
@@ -79,4 +85,28 @@ func FuzzLines(f *testing.F) {
 			}
 		}
 	})
+}
+
+func TestJSONOverSeveralLinesIsToldFromABrokenFirstLine(t *testing.T) {
+	for text, want := range map[string]string{
+		"[\n":                                   "array",
+		"\ufeff[\r\n  1,\r\n  2\r\n]":           "array",
+		"[{\"a\":1},\n{\"a\":2}]":               "array",
+		"[{\"a\":1}\n,{\"a\":2}\n,{\"a\":3}\n]": "array",
+		"{\n":                                   "object",
+		"{\"a\":1,\n\"b\":2}\n":                 "object",
+		"{\"all\": [\n1,\n2,\n3\n]}":            "object",
+		"[1]\n[2]\n":                            "",
+		"[1,\n[2]\n[3]\n":                       "",
+		"[INFO] started\n1\n":                   "",
+		"{\"a\":\n{\"a\":2}\n":                  "",
+		"{\"a\":\n{\"a\":2}\n{\"a\":3}\n":       "",
+		"\"torn\n1\n2\n":                        "",
+		"1 2\n3\n":                              "",
+	} {
+		err := checkLayout("in", readLines(t, textfile.Position{}, []byte(text), 100, 100))
+		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), "JSON "+want) {
+			t.Errorf("%q gave %v, want %q", text, err, want)
+		}
+	}
 }

@@ -17,6 +17,7 @@ type pipeSource struct {
 	chunks chan []line   // from the reader goroutine, which closes it when it ends
 	closed chan struct{} // closed by Close
 	queue  []line        // received from chunks, and not yet committed
+	begun  bool          // the first lines have been received
 
 	// The reader goroutine owns the fields below until it has ended.
 	reader  sync.WaitGroup
@@ -49,7 +50,7 @@ func (p *pipeSource) readLoop() {
 		return p.input.Read(buffer)
 	}), p.MaxValue)
 	for {
-		l, err := nextLine(lines)
+		l, err := nextLine(lines, p.JSON)
 		if err != nil {
 			p.readErr = err
 			p.flush()
@@ -86,6 +87,12 @@ func (p *pipeSource) Read(ctx context.Context) (Batch, error) {
 			return Batch{}, ErrEnd // If a read error ended the input, Close reports it.
 		}
 	}
+	if p.JSON && !p.begun {
+		if err := checkLayout(p.String(), p.queue); err != nil {
+			return Batch{}, err
+		}
+	}
+	p.begun = true
 	return Batch{Records: toRecords(p.queue[:min(len(p.queue), p.BatchSize)], "stdin", p.runID)}, nil
 }
 

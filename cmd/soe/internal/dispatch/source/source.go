@@ -15,8 +15,8 @@ import (
 // use.
 type Source interface {
 	// Read returns the next records, in order. An empty batch is not an error. It
-	// returns ErrEnd when the source is exhausted. After any other error, Read may be
-	// called again.
+	// returns ErrEnd when the source is exhausted, and ErrNotJSONLines when it cannot be
+	// read at all. After any other error, Read may be called again.
 	Read(ctx context.Context) (Batch, error)
 	// Commit follows each Read that returned records. done says which of them are stored
 	// elsewhere. The others are read again, here or by another dispatcher.
@@ -30,6 +30,9 @@ type Source interface {
 // ErrEnd means that the source has no more records. It is distinct from io.EOF, which a
 // broker's client returns when the broker hangs up.
 var ErrEnd = errors.New("the end of the source")
+
+// ErrNotJSONLines means that a file or a pipe holds JSON, but not one value on each line.
+var ErrNotJSONLines = errors.New("each message must be on one line")
 
 // A Batch is the result of one Read. It may be held for any length of time, unless it is
 // revoked.
@@ -61,7 +64,9 @@ type Options struct {
 	BatchSize int
 	// MaxValue is the longest line that is kept whole.
 	MaxValue int
-	Logger   *slog.Logger
+	// JSON means that each line should be one JSON value.
+	JSON   bool
+	Logger *slog.Logger
 }
 
 // A Broker says how to reach a queue, and how to share it.

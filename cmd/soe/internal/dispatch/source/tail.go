@@ -18,29 +18,27 @@ var (
 	errCaughtUp = errors.New("the file has nothing new")
 )
 
-// A tailReader reads a file from its start, as "tail -F" would. It notices when
-// the file is rewritten in place, and when another file takes over its path.
+// A tailReader reads a file from its start, as "tail -f" would. It notices when
+// the file is rewritten in place.
 type tailReader struct {
 	file *os.File
+	// size is how far the file may be read for now.
+	size int64
 	// follow means that more may be written at the end of the file.
 	follow bool
 	// waitForMore is called at the end of a followed file. If it is nil or returns
 	// false, Read fails with errCaughtUp. Otherwise Read tries again.
 	waitForMore func() bool
-	// rotated is set once the reader has finished a file that another has replaced.
-	rotated bool
 
 	offset  int64
 	recent  []byte // the last bytes that were read, which end at offset
 	scratch [recentSize]byte
 }
 
-// Read returns io.EOF only if the file is complete: it is not followed, or it has been rotated.
+// Read returns io.EOF only if the file is not followed.
 func (t *tailReader) Read(p []byte) (int, error) {
 	for {
-		// Looking before the read ensures that the writer's last bytes are not missed.
-		replaced := t.replaced()
-		n, err := t.file.ReadAt(p, t.offset)
+		n, err := t.file.ReadAt(p[:min(int64(len(p)), t.size-t.offset)], t.offset)
 		if err != nil && !errors.Is(err, io.EOF) {
 			return 0, err
 		}
@@ -54,8 +52,7 @@ func (t *tailReader) Read(p []byte) (int, error) {
 			t.recent = t.recent[max(len(t.recent)-recentSize, 0):]
 			return n, nil
 		}
-		if replaced || !t.follow {
-			t.rotated = replaced
+		if !t.follow {
 			return 0, io.EOF
 		}
 		if t.waitForMore == nil || !t.waitForMore() {
@@ -64,25 +61,19 @@ func (t *tailReader) Read(p []byte) (int, error) {
 	}
 }
 
-// replaced reports whether another file has this file's path. An empty one does
-// not count, because the writer may not have moved to it yet.
-func (t *tailReader) replaced() bool {
-	named, err := os.Stat(t.file.Name())
-	if err != nil || named.Size() == 0 {
-		return false
-	}
-	open, err := t.file.Stat()
-	return err == nil && !os.SameFile(named, open)
-}
-
 // checkUnchanged returns errRewritten unless the file still holds the recent bytes.
 func (t *tailReader) checkUnchanged() error {
-	current := t.scratch[:len(t.recent)]
-	n, err := t.file.ReadAt(current, t.offset-int64(len(current)))
+	return checkBytes(t.file, t.recent, t.offset, t.scratch[:])
+}
+
+// checkBytes returns errRewritten unless want comes just before the offset end in file.
+// It reads into scratch, which must be at least as long as want.
+func checkBytes(file *os.File, want []byte, end int64, scratch []byte) error {
+	n, err := file.ReadAt(scratch[:len(want)], end-int64(len(want)))
 	if err != nil && !errors.Is(err, io.EOF) {
 		return err
 	}
-	if !bytes.Equal(current[:n], t.recent) {
+	if !bytes.Equal(scratch[:n], want) {
 		return errRewritten
 	}
 	return nil
