@@ -23,6 +23,20 @@ var faults = []struct {
 	{"crash", false, func(_ *world, c *client) { c.crash() }},
 	{"logout", false, func(_ *world, c *client) { c.logout() }},
 	{"kick", false, func(w *world, c *client) { w.leader().endSession(c.id, fsm.ReasonKicked) }},
+	{"kickUnheard", false, func(w *world, _ *client) { w.kickUnheard() }},
+}
+
+// kickUnheard ends the session of a busy provider while a caller hears nothing. That
+// caller later resends calls which have failed, and meets the provider's next session.
+func (w *world) kickUnheard() {
+	provider := w.anyClient(func(c *client) bool { return c.running > 0 })
+	caller := w.anyClient(func(c *client) bool { return c.conn != nil && c.Caller.Len() > 0 })
+	if provider == nil || caller == nil {
+		return
+	}
+	caller.conn.down.breakIn(0)
+	w.after(w.upTo(w.Span), caller.conn.cut)
+	w.leader().endSession(provider.id, fsm.ReasonKicked)
 }
 
 // faultBurst injects a few faults close together, so that some hit the recovery from the first.
