@@ -24,6 +24,9 @@ const (
 	minToken, maxToken                                 = 16, 64
 )
 
+// maxFeatures bounds a LOGIN's list of features.
+const maxFeatures = 64
+
 // idReuseDelay keeps an app from logging in just after its id was another app's.
 // Providers trust the name that they have cached for a caller's id for a second.
 const idReuseDelay = 2 * time.Second
@@ -112,6 +115,7 @@ func (l *login) parse(f wire.Frame) error {
 		checkServices(l.App, services),
 		body.CheckRange("the name's length", len(l.Name), 0, fsm.MaxLabel),
 		body.CheckRange("the sdk's length", len(l.SDK), 0, fsm.MaxLabel),
+		body.CheckRange("the number of features", len(l.Features), 0, maxFeatures),
 		body.CheckRange("the token's length", utf8.RuneCountInString(l.Token), minToken, maxToken),
 		body.CheckRange("heartbeat_ms", l.HeartbeatMS, minHeartbeatMS, maxHeartbeatMS),
 		body.CheckRange("grace_ms", l.GraceMS, minGraceMS, maxGraceMS),

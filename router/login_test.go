@@ -28,6 +28,7 @@ func TestALoginThatIsRefusedSaysWhyAndCloses(t *testing.T) {
 		{func(l *wire.Login) { l.HeartbeatMS = 99 }, wire.CodeBadRequest, "heartbeat_ms"},
 		{func(l *wire.Login) { l.GraceMS = 60_001 }, wire.CodeBadRequest, "grace_ms"},
 		{func(l *wire.Login) { l.Window = &window }, wire.CodeBadRequest, "window"},
+		{func(l *wire.Login) { l.Features = make([]string, 65) }, wire.CodeBadRequest, "features"},
 		{func(l *wire.Login) { l.Sn = 256 }, wire.CodeBadRequest, "sn"},
 		{func(l *wire.Login) { l.Services = []wire.Offer{{Name: "a b"}} }, wire.CodeBadRequest, "service name"},
 		{func(l *wire.Login) { l.Resume = true }, wire.CodeSessionExpired, "ended"},

@@ -63,7 +63,7 @@ type appMemory struct {
 	calls    int // held by its unanswered calls
 	backlog  int // the sum of backlogs
 	backlogs []backlog
-	excused  int // what was left out of backlogs, though no caller is charged for it
+	exempt   int // what was left out of backlogs, though no caller is charged for it
 }
 
 // A backlog is the unread output and the unfinished frame of one connection, as
@@ -102,18 +102,18 @@ func (t *term) shed(limit int) {
 // add counts one of the app's connections. A provider is not answerable for the
 // requests on their way to it, which their callers are charged for. Nor did it ask
 // for the requests that were given up, or for the answer that it is sending. But
-// those are charged to nobody, so only maxExcused bytes of them are left out.
-func (m *appMemory) add(c *conn, load scheduler.Load, maxExcused int) {
+// those are charged to nobody, so only maxExempt bytes of them are left out.
+func (m *appMemory) add(c *conn, load scheduler.Load, maxExempt int) {
 	m.calls = load.AppBytes
 	in, out := c.sock.Backlog()
 	out = max(out-load.Bytes, 0)
-	excused := min(out, load.AbandonedBytes)
+	exempt := min(out, load.AbandonedBytes)
 	if c.session.Load().Sn != 0 {
-		excused += in
+		exempt += in
 	}
-	excused = min(excused, maxExcused-m.excused)
-	m.excused += excused
-	if own := in + out - excused; own > harmlessBacklog {
+	exempt = min(exempt, maxExempt-m.exempt)
+	m.exempt += exempt
+	if own := in + out - exempt; own > harmlessBacklog {
 		m.backlog += own
 		m.backlogs = append(m.backlogs, backlog{c, own})
 	}

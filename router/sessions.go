@@ -231,7 +231,7 @@ func (t *sessionTable) attach(b *batch, l *login, id uint64) error {
 	t.detached.remove(s)
 	c.loggedIn = now
 	c.session.Store(s)
-	s.route.Attach(b, c, l.window, l.welcome(s))
+	s.route.Attach(b, c, l.window, l.GivesReceipts(), l.welcome(s))
 	if old.conn != nil {
 		old.conn.sock.Close(closeReason("replaced"), goAwayFrame(wire.CodeMoved, "the session has a newer connection"))
 	}

@@ -34,6 +34,7 @@ func (s *Session) loginRequest(hello *wire.Hello) *wire.Login {
 		HeartbeatMS: int(s.cfg.Heartbeat.Milliseconds()),
 		GraceMS:     int(s.cfg.Grace.Milliseconds()),
 		Events:      s.cfg.OnEvent != nil,
+		Features:    []string{wire.FeatureReceipts},
 
 		NoHeartbeatEvents: s.cfg.NoHeartbeatEvents,
 	}

@@ -3,6 +3,7 @@ package wire
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 )
 
 // The ServiceIds of control frames. The answer to request n has the id n-1.
@@ -94,6 +95,23 @@ type Login struct {
 	// NoHeartbeatEvents leaves the lists of heartbeats out of those. An older router
 	// ignores it, and sends them.
 	NoHeartbeatEvents bool `json:"no_heartbeat_events,omitempty"`
+	// Features names the optional parts of the protocol that the client keeps on this
+	// connection. A router ignores those that it does not know.
+	Features []string `json:"features,omitempty"`
+}
+
+// FeatureReceipts says that the client answers an empty PROBE, and that its resends
+// wait for nothing. It can then confirm a provider's answers (failover rule 11).
+const FeatureReceipts = "receipts"
+
+// firstJavaScriptSDK is the JavaScript client of the first release, which gives
+// receipts but lists no features. So does that release's Go client, but its sdk is
+// just "go", which any client written in Go might send.
+const firstJavaScriptSDK = "js/0.1.0"
+
+// GivesReceipts reports whether the client is known to keep FeatureReceipts.
+func (l *Login) GivesReceipts() bool {
+	return slices.Contains(l.Features, FeatureReceipts) || l.SDK == firstJavaScriptSDK
 }
 
 // The default and the limit of a window, which is how many calls an instance takes at once.

@@ -175,6 +175,7 @@ export class Session {
       sn: instance,
       name,
       sdk,
+      features: ["receipts"],
       heartbeat_ms: heartbeat,
       grace_ms: grace,
     };

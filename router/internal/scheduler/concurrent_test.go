@@ -34,7 +34,7 @@ func TestEveryCallIsAnsweredWhileSessionsComeAndGo(t *testing.T) {
 	}
 	connect := func(session *Session) channel {
 		conn := make(channel, 2*callers*depth)
-		session.Attach(batch, conn, 2, nil)
+		session.Attach(batch, conn, 2, true, nil)
 		<-conn // the welcome
 		return conn
 	}

@@ -27,9 +27,9 @@ type departure struct {
 	// mark that it must confirm. That is 0 until the instance is done with those calls.
 	callers map[*Session]uint64
 	pruneAt int // the size of callers at which the ended sessions are next removed
-	// Once it is leaving its window stays 0. Once it is sealed, the callers for which
+	// Once it is leaving its window stays 0. Once Leave has finished, the callers for which
 	// its departure counts are settled, so it is not even sent the calls that it holds.
-	leaving, sealed bool
+	leaving, finished bool
 }
 
 // noteCaller records that the instance may hold a call of the session's.
@@ -71,9 +71,9 @@ func (s *Session) Leave(b Batch, deadline time.Duration) (unconfirmed []uint64, 
 	mark := a.scheduler.marks.Add(1)
 	marked, waiting := in.markCallers(mark)
 	callers = slices.DeleteFunc(append(callers, waiting...), func(caller *Session) bool { return caller == s })
-	awaited := func(caller *Session) bool { return b.Now()-absenceLimit < time.Duration(caller.detachedAt.Load()) }
+	awaited := func(caller *Session) bool { return caller.mayConfirmSoon(b.Now()) }
 	done = b.Now() >= deadline || !slices.ContainsFunc(callers, awaited)
-	in.departure.sealed = in.departure.sealed || done
+	in.departure.finished = in.departure.finished || done
 	a.unlock(b)
 
 	if !done {
@@ -88,6 +88,11 @@ func (s *Session) Leave(b Batch, deadline time.Duration) (unconfirmed []uint64, 
 	slices.Sort(unconfirmed)
 	unconfirmed = slices.Compact(unconfirmed)
 	return unconfirmed[:min(len(unconfirmed), fsm.MaxUnconfirmed+1)], true
+}
+
+// mayConfirmSoon reports whether a departure should wait for the session's receipt.
+func (s *Session) mayConfirmSoon(now time.Duration) bool {
+	return !s.noReceipts.Load() && now-absenceLimit < time.Duration(s.detachedAt.Load())
 }
 
 // markCallers gives the mark to the callers that have none and whose calls the

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/wire"
 )
 
 // expectLeaveToWait takes one step of the provider's departure, which must not be done.
@@ -45,6 +46,34 @@ func TestAProviderLeavesOnceItsCallersHaveItsAnswers(t *testing.T) {
 	c.answerProbe()
 	p.expectLeaveDone(time.Hour)
 	bystander.expect("")
+}
+
+func TestACallerThatGivesNoReceiptsMayResendLateWithoutASecondRun(t *testing.T) {
+	s := newFixture(t, largeLimits)
+	p, other, c := s.provider(1, 9), s.provider(2, 0), s.caller(shop)
+	a := c.call("a")
+	p.serve("a") // the answer is lost
+	c.drop()
+	p.expectLeaveToWait()
+
+	c = &peer{fixture: s, session: c.session}
+	c.session.Attach(s, c, 0, false, nil)
+	c.expect("") // it gets no PROBE, and answers to one would not count
+	for range 2 {
+		c.send(wire.AppendFrame(nil, wire.Header{Service: wire.OpProbe - 1, Kind: wire.KindError, MessageID: receiptID}, nil))
+	}
+	p.expectLeaveDone(time.Hour, c.session.id)
+	s.epoch++
+	s.apply(fsm.Change{
+		Apps:  []*fsm.App{{Name: "billing", ID: billing, Unconfirmed: map[uint64]uint32{c.session.id: s.epoch}}},
+		Ended: []fsm.Ending{{Session: &fsm.Session{ID: p.session.id}, Drained: true}},
+	})
+
+	other.session.SetWindow(s, other, 9)
+	c.resend(a)
+	other.answerProbe()
+	c.expect("outcome_unknown?")
+	other.expect("")
 }
 
 func TestAProviderThatLeavesGetsNoNewCall(t *testing.T) {

@@ -85,7 +85,7 @@ func (s *fixture) provider(sn uint8, window int) *peer {
 
 func (s *fixture) connect(session *Session, window int) *peer {
 	p := &peer{fixture: s, session: session}
-	session.Attach(s, p, window, nil)
+	session.Attach(s, p, window, true, nil)
 	return p
 }
 

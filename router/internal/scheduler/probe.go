@@ -107,7 +107,7 @@ func (s *Session) handleProbeAnswer(b Batch, conn Conn, h wire.Header, body []by
 	a, in, p := s.app, s.instance, &s.instance.probe
 	a.mu.Lock()
 	defer a.unlock(b)
-	if in.conn != conn || h.MessageID != p.id || in.departure.sealed {
+	if in.conn != conn || h.MessageID != p.id || in.departure.finished {
 		return nil
 	}
 	asked := p.doubts[:p.sent]

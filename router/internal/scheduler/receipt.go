@@ -10,10 +10,14 @@ import (
 // connection before some moment, and has resent every call that it had from an
 // earlier connection. The moments are numbered, and called marks.
 //
-// The router asks for a receipt with an empty PROBE, which every client answers. A
-// client reads in order, so the answer shows the first part. It may overtake the
-// resends, though. So it counts only if it is not the connection's first, and
-// nothing was resent since the one before. Otherwise the router asks again.
+// The router asks for a receipt with an empty PROBE. A client reads in order, so the
+// answer shows the first part. It may overtake the resends, though. So it counts only
+// if it is not the connection's first, and nothing was resent since the one before.
+// Otherwise the router asks again.
+//
+// That holds only for a client that has promised, with wire.FeatureReceipts, that its
+// resends wait for nothing. Any other may resend at any time, so it is never asked
+// and never confirms.
 
 const (
 	// receiptID is the MessageId of a PROBE that asks for a receipt. No other has it.
@@ -51,9 +55,10 @@ func (s *Session) requestReceipt(b Batch, mark uint64) {
 	s.askForReceipt(b)
 }
 
-// askForReceipt sends a PROBE if a receipt is wanted and none is on its way. s.mu must be held.
+// askForReceipt sends a PROBE if a receipt is wanted, the client gives them, and none
+// is on its way. s.mu must be held.
 func (s *Session) askForReceipt(b Batch) {
-	if s.conn == nil || s.receipt.asked != 0 || s.confirmed.Load() >= s.wanted {
+	if s.conn == nil || s.noReceipts.Load() || s.receipt.asked != 0 || s.confirmed.Load() >= s.wanted {
 		return
 	}
 	s.receipt.asked = s.wanted

@@ -26,9 +26,10 @@ type Session struct {
 	forMailbox bool
 
 	node list.Node[Session] // in Scheduler.inherited, under Scheduler.leafMu
-	// These two are changed under mu, and may be read without it.
+	// These three are changed under mu, and may be read without it.
 	confirmed  atomic.Uint64 // the latest mark for which it has given a receipt
 	detachedAt atomic.Int64  // when it lost its connection, or deadline.Never while it has one
+	noReceipts atomic.Bool   // whether its latest connection came from a client that gives none
 
 	// mu guards the fields below it.
 	mu     sync.Mutex
@@ -68,8 +69,9 @@ func (a *app) startSession(b Batch, record *fsm.Session, inherited bool) *Sessio
 }
 
 // Attach makes conn the session's connection in place of any other, and sends
-// it welcome before any call. It reports false if the session has ended.
-func (s *Session) Attach(b Batch, conn Conn, window int, welcome wire.Frame) bool {
+// it welcome before any call. givesReceipts says whether the client keeps
+// wire.FeatureReceipts. Attach reports false if the session has ended.
+func (s *Session) Attach(b Batch, conn Conn, window int, givesReceipts bool, welcome wire.Frame) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended {
@@ -77,6 +79,7 @@ func (s *Session) Attach(b Batch, conn Conn, window int, welcome wire.Frame) boo
 	}
 	s.setConn(conn)
 	s.detachedAt.Store(int64(deadline.Never))
+	s.noReceipts.Store(!givesReceipts)
 	if s.instance == nil {
 		b.Send(conn, welcome)
 	} else {
