@@ -43,7 +43,8 @@ type Deliverer struct {
 	dirty  []*queue     // the queues that may be able to send or lease
 	ops    []mailbox.Op // the operations to commit after this step
 	expiry expiry
-	trials map[uint16]*trial // by app
+	// isolated has the isolated delivery of each app that has one under way.
+	isolated map[uint16]*isolatedDelivery
 	// These are the sums of all queues' leases, scanned messages and bytes in
 	// the scheduler.
 	leases, scanned, bytes int
@@ -65,7 +66,7 @@ type inbox struct {
 func New(state *mailbox.State, sched *scheduler.Scheduler, writer *Writer, maxPayload int, level func() fsm.Level) *Deliverer {
 	d := &Deliverer{
 		state: state, scheduler: sched, writer: writer, maxPayload: maxPayload, level: level,
-		wake: make(chan struct{}, 1), queues: map[mailbox.QueueID]*queue{}, trials: map[uint16]*trial{},
+		wake: make(chan struct{}, 1), queues: map[mailbox.QueueID]*queue{}, isolated: map[uint16]*isolatedDelivery{},
 	}
 	for _, app := range state.Apps() {
 		for _, q := range state.Describe(app).Queues {

@@ -12,7 +12,7 @@
 //     for a retry, or parks it (answer.go).
 //
 // A message that waits for too long is parked too (expiry.go). The messages that
-// a provider had when it died are tried one at a time (trial.go).
+// a provider had when it died are tried one at a time (isolation.go).
 //
 // Nothing here outlives a term. A message is sent only under a committed lease,
 // which fixes its Caller, Slot and MessageId. The next leader sends every leased

@@ -52,7 +52,7 @@ type queue struct {
 	idleKeys, busyKeys list.List[keyQueue]
 	// ready holds the leases to send. Some may have changed state since they were added.
 	ready []*lease
-	// suspects is like ready, for the leases that wait for a trial.
+	// suspects is like ready, for the leases that wait for an isolated delivery.
 	suspects []*lease
 	// delayed holds the leases that wait for the end of a backoff.
 	delayed deadline.Heap[lease]
@@ -97,7 +97,7 @@ func (q *queue) tick() {
 	if !q.hasProvider && q.bytes > 0 {
 		q.withdrawAll() // messages for an absent service wait on disk, not in the scheduler's memory
 	}
-	q.adjournTrial()
+	q.postponeIsolation()
 	now := sinceEpoch(q.d.now)
 	for l := q.delayed.Due(now); l != nil; l = q.delayed.Due(now) {
 		q.delayed.Remove(&l.timer)
@@ -121,7 +121,7 @@ func (q *queue) advance() error {
 			return err
 		}
 	}
-	if err := q.advanceTrial(); err != nil {
+	if err := q.advanceIsolation(); err != nil {
 		return err
 	}
 	if err := q.send(); err != nil {

@@ -43,7 +43,7 @@ func (q *queue) hasRoom() bool {
 // because the scheduler's locks must not be taken under the state's.
 func (q *queue) send() error {
 	q.ready = slices.DeleteFunc(q.ready, func(l *lease) bool { return l.state != leased })
-	if len(q.ready) == 0 || !q.hasRoom() || q.heldForTrial() {
+	if len(q.ready) == 0 || !q.hasRoom() || q.heldForExclusive() {
 		return nil
 	}
 	read, err := q.readReady()
@@ -64,7 +64,7 @@ func (q *queue) deliver(read []*lease) {
 	for _, l := range read {
 		switch l.state {
 		case sent:
-			q.consumer.Deliver(d.batch, frames[:l.bytes])
+			q.consumer.Deliver(d.batch, frames[:l.bytes], l.Suspect)
 			frames = frames[l.bytes:]
 		case leased:
 			q.release(l) // the message was not found: it was purged, or its app was removed
@@ -157,5 +157,5 @@ func (q *queue) releaseBytes(l *lease) {
 	q.bytes -= l.bytes
 	q.d.bytes -= l.bytes
 	l.bytes = 0
-	q.endTrial(l)
+	q.endIsolation(l)
 }

@@ -30,6 +30,8 @@ type call struct {
 	// An abandoned call is over for its caller. It holds its instance's credit,
 	// and its key, until the instance answers.
 	abandoned bool
+	// priority puts a message from a mailbox ahead of its consumer's others in a fair queue.
+	priority bool
 
 	arrived, deadline time.Duration
 	timer             deadline.Entry[call] // in app.deadlines

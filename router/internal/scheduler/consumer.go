@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/soe-router/soe/internal/deadline"
@@ -32,6 +33,13 @@ func (s *Scheduler) NewMailboxConsumer(id uint64, target uint16, service int16, 
 
 // HasProvider reports whether an instance, connected or not, provides the service.
 func (m *MailboxConsumer) HasProvider() bool {
+	return m.anyProvider(func(*instance) bool { return true })
+}
+
+// HasAcceptingProvider reports whether a provider takes new calls, now or when it has room.
+func (m *MailboxConsumer) HasAcceptingProvider() bool { return m.anyProvider((*instance).accepting) }
+
+func (m *MailboxConsumer) anyProvider(matches func(*instance) bool) bool {
 	a := m.scheduler.app(m.target)
 	if a == nil {
 		return false
@@ -39,13 +47,14 @@ func (m *MailboxConsumer) HasProvider() bool {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	svc := a.services[m.service]
-	return svc != nil && len(svc.providers) > 0
+	return svc != nil && slices.ContainsFunc(svc.providers, matches)
 }
 
 // Deliver routes a copy of a request. The request waits as long as it takes: its
 // Timeout starts when an instance gets it. With FlagRetry it goes to the instance
 // that holds it, or else anywhere, because a message is delivered at least once.
-func (m *MailboxConsumer) Deliver(b Batch, f wire.Frame) {
+// With priority it goes ahead of the consumer's other waiting requests.
+func (m *MailboxConsumer) Deliver(b Batch, f wire.Frame, priority bool) {
 	h := f.Header()
 	e, _ := f.Envelope() // the consumer's owner has built it
 	a := m.scheduler.app(m.target)
@@ -65,6 +74,7 @@ func (m *MailboxConsumer) Deliver(b Batch, f wire.Frame) {
 	c.id, c.header, c.epoch = id, h, math.MaxUint32
 	c.caller, c.conn, c.stats, c.service = &m.session, m.conn, &m.stats, a.services[m.service]
 	c.deadline, c.timeout = deadline.Never, time.Duration(e.Timeout)*time.Millisecond
+	c.priority = priority
 	a.waitingMessages++
 	a.admit(b, c)
 }

@@ -37,7 +37,7 @@ var (
 
 func (q *fairQueue) empty() bool { return q.rotation.Len() == 0 }
 
-// push adds a call behind the others of its session.
+// push adds a call behind the others of its session, or ahead of them if it has priority.
 func (q *fairQueue) push(c *call) {
 	if q.apps == nil {
 		q.apps, q.sessions = make(map[*app]*appQueue), make(map[*Session]*sessionQueue)
@@ -56,7 +56,11 @@ func (q *fairQueue) push(c *call) {
 		q.sessions[c.caller] = sq
 		aq.rotation.PushBack(&sq.node, sq)
 	}
-	sq.calls.PushBack(&c.node, c)
+	if c.priority {
+		sq.calls.PushFront(&c.node, c)
+	} else {
+		sq.calls.PushBack(&c.node, c)
+	}
 	c.queue = sq
 }
 

@@ -109,3 +109,39 @@ func TestALastAttemptRunsAloneBeforeADeathParksIt(t *testing.T) {
 	f.post("", numbered("m", 20)...)
 	f.awaitMailbox(0, 0)
 }
+
+func TestSuspectsGoAheadOfABacklog(t *testing.T) {
+	const suspects, backlog = 4, 400
+	for name, keyed := range map[string]bool{"without keys": false, "with keys": true} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, 1)
+			all := messages("", numbered("m", suspects+backlog)...)
+			if keyed {
+				for i := range all {
+					all[i].OrderKey = string(all[i].Payload)
+				}
+			}
+			f.must(errors.Join(f.shop.PostBatch(f.ctx, all)...))
+			wait, _ := gate(t)
+			first := f.provide(suspects, func(context.Context, *client.Request) error { wait(); return nil })
+			f.awaitRuns(suspects)
+			f.must(first.Close())
+
+			// The backlog is slow for as long as a suspect is left.
+			var retried, passed atomic.Int32
+			f.provide(suspects, func(_ context.Context, req *client.Request) error {
+				if req.Delivery.Attempt > 1 {
+					retried.Add(1)
+				} else if retried.Load() < suspects {
+					passed.Add(1)
+					time.Sleep(50 * time.Millisecond)
+				}
+				return nil
+			})
+			f.awaitMailbox(0, 0)
+			if n := passed.Load(); n > backlog/2 {
+				t.Errorf("%d of %d messages ran before the last suspect", n, backlog)
+			}
+		})
+	}
+}

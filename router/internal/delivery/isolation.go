@@ -1,0 +1,110 @@
+package delivery
+
+import "github.com/soe-router/soe/fsm/mailbox"
+
+// When a provider dies, every message that it had is a suspect: any of them may
+// have killed it. Sent together again, they would all fail again, and all be
+// parked. So each app's suspects are isolated from each other: they are delivered
+// one at a time, ahead of its other messages, which go on. A suspect's last attempt
+// is exclusive: no other message of the app runs beside it. Only a death in such an
+// attempt parks a message.
+
+// isolationWait, in milliseconds, is how long an isolated delivery may wait for a
+// provider that takes no calls. It then gives way to the app's other services for as long.
+const isolationWait = 1000
+
+// An isolatedDelivery is one attempt at a suspect. It ends when the scheduler no
+// longer has the request.
+type isolatedDelivery struct {
+	queue     *queue
+	lease     *lease
+	exclusive bool
+	sentAt    int64 // in Unix milliseconds
+}
+
+// advanceIsolation isolates the queue's next suspect if it is its turn, and sends
+// it once it may run.
+func (q *queue) advanceIsolation() error {
+	app := q.id.App()
+	for q.d.isolated[app] == nil && len(q.suspects) > 0 {
+		l := q.suspects[0]
+		q.suspects = q.suspects[1:]
+		if l.state == leased {
+			q.d.isolated[app] = &isolatedDelivery{queue: q, lease: l, exclusive: l.Failures+1 >= maxAttempts}
+		}
+	}
+	current := q.d.isolated[app]
+	if current == nil || current.queue != q || current.lease.state != leased {
+		return nil
+	}
+	if current.exclusive {
+		running := q.d.withdrawApp(app)
+		if running {
+			return nil
+		}
+	}
+	current.sentAt = q.d.now
+	q.d.frames = q.d.frames[:0]
+	err := q.d.state.Read(q.id, []uint64{current.lease.seq}, func(_ int, m *mailbox.Message) bool {
+		q.appendRequest(current.lease, m)
+		return true
+	})
+	if err == nil {
+		q.deliver([]*lease{current.lease})
+	}
+	return err
+}
+
+// withdrawApp takes back an app's messages that wait in the scheduler, and reports
+// whether any are left there.
+func (d *Deliverer) withdrawApp(app uint16) (running bool) {
+	for id, q := range d.queues {
+		if id.App() == app && q.bytes > 0 {
+			q.withdrawAll()
+			running = running || q.bytes > 0
+		}
+	}
+	return running
+}
+
+// heldForExclusive reports whether an exclusive delivery keeps the queue from sending.
+func (q *queue) heldForExclusive() bool {
+	current := q.d.isolated[q.id.App()]
+	return current != nil && current.exclusive
+}
+
+// ranAlone reports whether the lease's attempt is known to have been exclusive.
+// One that an earlier leader may have sent is not.
+func (q *queue) ranAlone(l *lease) bool {
+	return q.heldForExclusive() && q.d.isolated[q.id.App()].lease == l && !l.inherited
+}
+
+// endIsolation ends the lease's isolated delivery, if it has one. The app's other
+// queues notice at their next tick.
+func (q *queue) endIsolation(l *lease) {
+	if current := q.d.isolated[q.id.App()]; current != nil && current.lease == l {
+		delete(q.d.isolated, q.id.App())
+	}
+}
+
+// postponeIsolation postpones the queue's isolated delivery if no provider takes calls,
+// so that a service that is offline or paused holds up no other. A provider that is
+// only busy takes it next.
+func (q *queue) postponeIsolation() {
+	current := q.d.isolated[q.id.App()]
+	if current == nil || current.queue != q {
+		return
+	}
+	l := current.lease
+	switch {
+	case l.state == leased && !q.hasProvider:
+		q.endIsolation(l)
+		q.schedule(l)
+	case l.state == sent && q.d.now-current.sentAt > isolationWait && !q.consumer.HasAcceptingProvider():
+		withdrawn := q.withdraw(l)
+		if withdrawn {
+			l.Due = q.d.now + isolationWait
+			q.schedule(l)
+		}
+	}
+}
