@@ -105,3 +105,20 @@ func TestCallersCannotUseUpAProvidersNamesOrIDs(t *testing.T) {
 	equal(t, "the names that are left", len(l.Snapshot().App("billing").Services), MaxServices)
 	l.refuses(nameServices("billing", "more"), CodeLimit, "only its providers")
 }
+
+func TestLevel0RefusesOnlyNewNamesOfAnAppThatIsOverTheLimit(t *testing.T) {
+	l := newLog(t, "billing")
+	l.must(raise(Level1))
+	l.must(nameServices("billing", numberedNames("s", MaxServices)...))
+	l.must(login(1, 0, Offer{Name: "charge"}))
+	// The first release drops the level when it restores a backup.
+	restored := l.Snapshot().clone()
+	restored.counters.Level = Level0
+	l.current.Store(restored)
+
+	l.must(login(2, 0))
+	l.must(login(3, 0, Offer{Name: "charge"}))
+	l.must(nameServices("billing", "charge"))
+	l.refuses(login(4, 0, Offer{Name: "more"}), CodeLimit, "1024 service names")
+	l.refuses(nameServices("billing", "more"), CodeLimit, "1024 service names")
+}

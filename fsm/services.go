@@ -47,11 +47,16 @@ func (s *Snapshot) CheckCallerRoom(app *App, added int) error {
 
 // checkProviderRoom checks a login that turns app into updated, and may end the session evicted.
 func (s *Snapshot) checkProviderRoom(app, updated *App, offers []Offer, evicted *Session) error {
-	if s.Level() == Level0 || len(updated.Services) <= MaxServices {
-		return checkServiceCount(app, len(updated.Services))
-	}
-	if len(offers) == 0 {
+	if len(offers) == 0 || len(updated.Services) <= MaxServices {
 		return nil
+	}
+	if s.Level() == Level0 {
+		// The first release refuses only a login that adds a name. An app can be over
+		// the limit already, if that release has restored a backup made at Level1.
+		if len(updated.Services) == len(app.Services) {
+			return nil
+		}
+		return checkServiceCount(app, len(updated.Services))
 	}
 	offered := s.offeredIDs(app, evicted)
 	for _, o := range offers {
