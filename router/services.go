@@ -13,8 +13,8 @@ const (
 	// minIdle is how long a service must have been unused before its name is freed.
 	// It covers the time from a RELOAD to its call, and from a failover to the resends.
 	minIdle = 5 * time.Second
-	// keptNames is how many names without a provider are left when names are freed.
-	// The oldest stay, since those are the likeliest to be real and cached.
+	// keptNames is how many of the names without a provider are never freed. They
+	// are the oldest, since those are the likeliest to be real and cached.
 	keptNames = fsm.MaxServices / 2
 )
 
@@ -109,9 +109,9 @@ func (t *term) freeServices(id uint16, wanted int) error {
 		return err
 	}
 	var ids []int16
-	mayHelp, excess := false, len(unoffered)-min(keptNames, fsm.MaxServices-wanted)
-	for _, service := range slices.Backward(unoffered) {
-		if idle[service.ID] && !withMessages[service.ID] && len(ids) < excess {
+	mayHelp := false
+	for _, service := range unoffered[min(keptNames, len(unoffered)):] {
+		if idle[service.ID] && !withMessages[service.ID] {
 			ids = append(ids, service.ID)
 		}
 		mayHelp = mayHelp || recent[service.ID] && !withMessages[service.ID]

@@ -84,7 +84,7 @@ func TestMistakenServiceNamesAreFreedAndKeepNoProviderOut(t *testing.T) {
 	}
 	defer provider.Close()
 
-	// The newest names are freed first, so these three would be if they were not in use.
+	// The newest names are freed, so these three would be too if they were not in use.
 	newest := before.Apps[0].Services[fsm.MaxServices-4:]
 	unused, parked, waiting, called := newest[0], newest[1], newest[2], newest[3]
 	ctx, cancel := context.WithTimeout(t.Context(), testTimeout)
@@ -121,4 +121,27 @@ func TestMistakenServiceNamesAreFreedAndKeepNoProviderOut(t *testing.T) {
 	}
 	waitFor(unused, 1)
 	wantCode(t, caller.readFailure(), wire.CodeNoService)
+}
+
+func TestTheOldestServiceNamesStayWhenNoOtherCanBeFreed(t *testing.T) {
+	t.Parallel()
+	c := soetest.NewNode(t)
+	c.AddApp("billing")
+	caller, poster := logIn(t, c.AddApp("shop", "billing")), c.Dial("poster", nil)
+	var routes wire.Routes
+	caller.mustAsk(wire.OpReload, wire.Reload{Services: []string{"billing/charge"}}, &routes)
+	var mistakes []string
+	var messages []client.Message
+	for i := range fsm.MaxServices - 1 {
+		name := fmt.Sprint("typo", i)
+		mistakes = append(mistakes, "billing/"+name)
+		messages = append(messages, client.Message{App: "billing", Service: name})
+	}
+	caller.mustAsk(wire.OpReload, wire.Reload{Services: mistakes}, &routes)
+	if err := errors.Join(poster.PostBatch(t.Context(), messages)...); err != nil {
+		t.Fatal(err)
+	}
+
+	// The code would be overloaded if the leader were waiting to free charge.
+	wantCode(t, caller.ask(wire.OpReload, wire.Reload{Services: []string{"billing/more"}}, nil), wire.CodeLimit)
 }
