@@ -45,7 +45,8 @@ func LoadCertificates(cert, key, clientCA string) (*Certificates, error) {
 
 // Reload replaces the configuration if the files have changed and are valid. It
 // compares their contents and not their times, since Kubernetes updates a mounted
-// Secret by swapping a symbolic link.
+// Secret by swapping a symbolic link. If the new certificate cannot be used, it
+// returns why, but still loads the client CAs, so that a removed one is not trusted.
 func (c *Certificates) Reload() (changed bool, err error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -56,13 +57,12 @@ func (c *Certificates) Reload() (changed bool, err error) {
 	if c.current.Load() != nil && files == c.loaded {
 		return false, nil
 	}
-	pair, err := tls.X509KeyPair([]byte(files.cert), []byte(files.key))
-	if err != nil {
-		return false, fmt.Errorf("%s and %s are not a certificate and its key: %w", c.certPath, c.keyPath, err)
-	}
-	// A certificate that is not valid yet is taken by a later reload, once it is.
-	if err := checkValidity(pair.Leaf); err != nil && c.current.Load() != nil && checkValidity(c.leaf()) == nil {
-		return false, fmt.Errorf("%s: %w", c.certPath, err)
+	pair, pairErr := c.parsePair(files)
+	if pairErr != nil {
+		if c.current.Load() == nil || files.clientCA == c.loaded.clientCA {
+			return false, pairErr
+		}
+		pair, files.cert, files.key = c.current.Load().Certificates[0], c.loaded.cert, c.loaded.key
 	}
 	config := &tls.Config{Certificates: []tls.Certificate{pair}, MinVersion: tls.VersionTLS12}
 	if c.clientCAPath != "" {
@@ -74,7 +74,20 @@ func (c *Certificates) Reload() (changed bool, err error) {
 	}
 	c.loaded = files
 	c.current.Store(config)
-	return true, nil
+	return true, pairErr
+}
+
+// parsePair returns the files' certificate and key, or why they cannot be used.
+func (c *Certificates) parsePair(files pemFiles) (tls.Certificate, error) {
+	pair, err := tls.X509KeyPair([]byte(files.cert), []byte(files.key))
+	if err != nil {
+		return pair, fmt.Errorf("%s and %s are not a certificate and its key: %w", c.certPath, c.keyPath, err)
+	}
+	// A certificate that is not valid yet is taken by a later reload, once it is.
+	if err := checkValidity(pair.Leaf); err != nil && c.current.Load() != nil && checkValidity(c.leaf()) == nil {
+		return pair, fmt.Errorf("%s: %w", c.certPath, err)
+	}
+	return pair, nil
 }
 
 // checkValidity returns an error if clients would now refuse cert for its dates.
@@ -120,7 +133,9 @@ func (c *Certificates) Watch(ctx context.Context, log *slog.Logger) {
 			lastError = err.Error()
 			log.Warn("keeping the old TLS certificate", "error", err)
 		}
-		if changed {
+		if changed && err != nil {
+			log.Info("reloaded the client CAs")
+		} else if changed {
 			log.Info("reloaded the TLS certificate", "expires", c.Expires())
 		}
 		expiry.check(c.leaf())

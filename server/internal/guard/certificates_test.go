@@ -2,6 +2,8 @@ package guard
 
 import (
 	"bytes"
+	"crypto/x509"
+	"errors"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -110,6 +112,38 @@ func TestAValidCertificateGivesWayOnlyToAValidOne(t *testing.T) {
 			t.Errorf("a certificate was not loaded once it was valid:\n%s", log)
 		}
 	})
+}
+
+func TestClientCAsAreReloadedBesideACertificateThatCannotBeUsed(t *testing.T) {
+	removed, kept := certs.NewAuthority(), certs.NewAuthority()
+	first, mismatched := kept.Issue(), kept.Issue()
+	mismatched.KeyPEM = first.KeyPEM
+	for want, next := range map[string]*certs.Pair{
+		"expired at":                    kept.IssueValid(-time.Hour, -time.Minute),
+		"not valid before":              kept.IssueValid(time.Hour, 2*time.Hour),
+		"not a certificate and its key": mismatched,
+	} {
+		cert, key, cas := writeFile(t, first.CertPEM), writeFile(t, first.KeyPEM), writeFile(t, slices.Concat(removed.CertPEM, kept.CertPEM))
+		c, err := LoadCertificates(cert, key, cas)
+		if err != nil {
+			t.Fatal(err)
+		}
+		leaf := c.leaf()
+		if err := errors.Join(os.WriteFile(cert, next.CertPEM, 0o600), os.WriteFile(key, next.KeyPEM, 0o600), os.WriteFile(cas, kept.CertPEM, 0o600)); err != nil {
+			t.Fatal(err)
+		}
+		for _, wantChanged := range []bool{true, false} {
+			changed, err := c.Reload()
+			if changed != wantChanged || err == nil || !strings.Contains(err.Error(), want) {
+				t.Errorf("got %v and %v, want %v and %q", changed, err, wantChanged, want)
+			}
+		}
+		wantCAs := x509.NewCertPool()
+		wantCAs.AppendCertsFromPEM(kept.CertPEM)
+		if c.leaf() != leaf || !c.current.Load().ClientCAs.Equal(wantCAs) {
+			t.Errorf("%s: want the old certificate and the new CAs", want)
+		}
+	}
 }
 
 func TestExpiryIsLoggedAheadOfTimeAndWhenItComes(t *testing.T) {
