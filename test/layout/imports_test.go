@@ -7,8 +7,8 @@ import (
 )
 
 // basics are the small packages that any other may import. They import only the
-// standard library.
-var basics = []string{"internal/deadline", "internal/histogram", "internal/list", "internal/names", "internal/wait"}
+// standard library, and excerpt.
+var basics = []string{"internal/deadline", "internal/excerpt", "internal/histogram", "internal/list", "internal/names", "internal/wait"}
 
 // mayImport lists every package but the basics, tests and examples, with all that
 // it may import beyond the basics and the standard library. "./x" is the package
@@ -89,7 +89,7 @@ var mayImport = map[string]string{
 func allowedImports(pkg string) ([]string, bool) {
 	switch {
 	case slices.Contains(basics, pkg):
-		return nil, true
+		return []string{"internal/excerpt"}, true
 	case matches("examples/...", pkg):
 		// A reader must be able to copy an example out of this module.
 		return []string{"client", "client/admin", "socket", "go.opentelemetry.io/..."}, true

@@ -1,0 +1,47 @@
+// Package excerpt shortens a user's input for an error, a log line or an event,
+// none of which may grow with the input.
+package excerpt
+
+import (
+	"fmt"
+	"strconv"
+	"unicode/utf8"
+)
+
+const (
+	// maxQuoted bytes hold any valid name of an app or a service.
+	maxQuoted = 128
+	// keptAtEachEnd is how many bytes Message keeps of each end of a long text.
+	keptAtEachEnd = 128
+)
+
+// Quote returns the input in quotes, as %q does. Of a long one it gives the start,
+// followed by the length of the whole.
+func Quote(input string) string {
+	if len(input) <= maxQuoted {
+		return strconv.Quote(input)
+	}
+	return fmt.Sprintf("%q... (%d bytes)", input[:runeStart(input, maxQuoted)], len(input))
+}
+
+// Message returns the text of a library's error, which may repeat any amount of the
+// input. It leaves out the middle of a long one, since such a text names the cause
+// before or after the input.
+func Message(err error) string {
+	text := err.Error()
+	if len(text) <= 3*keptAtEachEnd {
+		return text
+	}
+	return text[:runeStart(text, keptAtEachEnd)] + "..." + text[runeStart(text, len(text)-keptAtEachEnd):]
+}
+
+// runeStart returns the start of the character that has the byte at i, so that a
+// cut there leaves valid text valid.
+func runeStart(text string, i int) int {
+	for start := i; start > i-utf8.UTFMax; start-- {
+		if utf8.RuneStart(text[start]) {
+			return start
+		}
+	}
+	return i
+}
