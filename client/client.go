@@ -26,8 +26,9 @@ func (c *Client) session() *session.Session { return session.Of(&c.handle) }
 
 // Dial logs in to the cluster, and keeps trying until ctx ends, so programs can
 // start in any order. It then fails with [ErrUnavailable] and says what happened
-// at each address. A login that the cluster refuses, for wrong credentials or a
-// ban, fails at once.
+// at each address. A login that the cluster refuses, for wrong credentials, a ban
+// or a limit, fails at once. Only the app's rate of logins is waited out, and gives
+// [ErrLimit] if ctx ends first.
 //
 // ctx has no effect once Dial has returned: the client reconnects until it is
 // shut down or closed.
@@ -42,7 +43,7 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	settings := session.Config{
 		Seeds: cfg.Seeds, App: cfg.App, Key: cfg.Key, Window: cfg.Window, Sn: cfg.Sn, Name: cfg.Name,
 		Timeout: cfg.Timeout, HighWater: cfg.HighWater, Heartbeat: cfg.Heartbeat, Grace: cfg.Grace,
-		TLS: cfg.TLS, GetTLS: cfg.GetTLS, Dialer: cfg.Dialer, Logger: cfg.Logger,
+		TLS: cfg.TLS, GetTLS: cfg.GetTLS, Dialer: cfg.Dialer, Logger: cfg.Logger, OnDialError: cfg.OnDialError,
 		Services: cfg.Services.build(), NewJob: c.newJob, NewError: newError,
 	}
 	if cfg.OnState != nil {

@@ -60,9 +60,12 @@ type Config struct {
 	// Middleware wraps every call and message that the client makes, the first outermost.
 	Middleware []CallMiddleware
 	// OnState is told of each change in the connection, in order and on a
-	// goroutine of its own. While Reconnecting, it is told once more if a seed's TLS
-	// handshake fails, with that error.
+	// goroutine of its own. While Reconnecting, it is told once more if a limit or
+	// a certificate keeps the client out, with that error.
 	OnState func(Status)
+	// OnDialError is told the same while Dial keeps trying: of a certificate that
+	// either end refuses, a node that is full, or the app's rate of logins.
+	OnDialError func(error)
 	// Logger gets the stack of a handler that panics. The default is slog.Default().
 	Logger *slog.Logger
 }

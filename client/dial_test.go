@@ -27,6 +27,8 @@ func TestABadConfigIsRefusedByName(t *testing.T) {
 		"http://a:1":     func(c *client.Config) { c.Seeds = []string{"http://a:1"} },
 		"localhost:port": func(c *client.Config) { c.Seeds = []string{"localhost:port"} },
 		"a:1,b:2":        func(c *client.Config) { c.Seeds = []string{"a:1,b:2"} },
+		"[::1]:9700":     func(c *client.Config) { c.Seeds = []string{"::1:9700"} },
+		"[::1]:443":      func(c *client.Config) { c.Seeds = []string{"wss://::1:443"} },
 		"App":            func(c *client.Config) { c.App = "" },
 		"Key":            func(c *client.Config) { c.Key = "\n" },
 		"Window":         func(c *client.Config) { c.Window = 1 << 16 },

@@ -150,6 +150,9 @@ func (c Config) validate() error {
 
 // checkPeerAddress accepts an address that another node could dial.
 func checkPeerAddress(address string) error {
+	if err := names.CheckBrackets(address); err != nil {
+		return err
+	}
 	host, port, err := net.SplitHostPort(address)
 	if number, _ := strconv.Atoi(port); err != nil || number < 1 || number > 65535 || len(address) > maxAddress {
 		return fmt.Errorf("%.80q is not HOST:PORT, such as soe-0.soe:7421", address)

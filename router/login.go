@@ -175,7 +175,9 @@ func (l *login) startSession(state *appliedState, app *fsm.App) (*fsm.Session, e
 	}
 	allowed := t.sessions.allowLogin(app.ID, now)
 	if !allowed {
-		return nil, wire.Errorf(wire.CodeLimit, "app %q is over its limit of %d logins per second", l.App, limits.LoginsPerSecond)
+		refusal := wire.Errorf(wire.CodeLimit, "app %q is over its limit of %d logins per second", l.App, limits.LoginsPerSecond)
+		refusal.Temporary = true
+		return nil, refusal
 	}
 	cmd := &fsm.Login{MaxSessions: limits.SessionsPerApp, Session: fsm.Session{
 		ID: newSessionID(), AppID: app.ID, Token: l.digest, Name: l.Name, SDK: l.SDK, Address: l.conn.from.address,

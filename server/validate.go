@@ -10,6 +10,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/soe-router/soe/cluster"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -123,6 +124,9 @@ func checkKey(field, key string) error {
 
 // checkAddress accepts an address that is empty or has a numeric port.
 func checkAddress(field, address string) error {
+	if err := names.CheckBrackets(address); err != nil {
+		return configErrorf(field, "Config.%s: %v", field, err)
+	}
 	_, port, err := net.SplitHostPort(address)
 	if err == nil {
 		_, err = strconv.ParseUint(port, 10, 16)

@@ -43,6 +43,8 @@ type Config struct {
 	// OnState is told of each change in the connection, in order and on a
 	// goroutine of its own.
 	OnState func(client.Status)
+	// OnDialError is told why Dial is still trying, as in [client.Config].
+	OnDialError func(error)
 	// OnEvent, if set, gets the leader's events in order, on the goroutine that
 	// runs OnState. Events are not kept, so those during a failover are missed.
 	OnEvent func(Event)
@@ -61,7 +63,7 @@ type Client struct {
 	backupMu sync.Mutex
 }
 
-// Dial logs in, trying until ctx ends. A wrong key fails at once.
+// Dial logs in, trying until ctx ends. A wrong key or a limit fails at once.
 func Dial(ctx context.Context, cfg Config) (*Client, error) { return dial(ctx, cfg.sessionConfig()) }
 
 func dial(ctx context.Context, cfg session.Config) (*Client, error) {
@@ -79,7 +81,7 @@ func (cfg Config) sessionConfig() session.Config {
 	settings := session.Config{
 		Seeds: cfg.Seeds, App: names.ConsoleApp, Key: cfg.Key, Name: cfg.Name,
 		Timeout: cfg.Timeout, TLS: cfg.TLS, GetTLS: cfg.GetTLS, Dialer: cfg.Dialer, NewError: newError,
-		NoHeartbeatEvents: cfg.NoHeartbeatEvents,
+		NoHeartbeatEvents: cfg.NoHeartbeatEvents, OnDialError: cfg.OnDialError,
 	}
 	if cfg.OnState != nil {
 		settings.OnState = func(s session.Status) {

@@ -45,6 +45,8 @@ type Config struct {
 
 	// OnState gets each change of state, from the first login on.
 	OnState func(Status)
+	// OnDialError gets a limit or a certificate that Dial is waiting out.
+	OnDialError func(error)
 	// OnEvent, if set, makes the login ask for events, and gets each one.
 	OnEvent func(event int16, body []byte)
 	// OnNoLeader gets the view of each node that says it has no leader, during Dial too.

@@ -27,12 +27,14 @@ type codedError struct {
 	MaybeRan bool
 	HTTP     *wire.HTTPError
 	cause    error
+	// temporary is wire.Error's Temporary.
+	temporary bool
 }
 
 func (e *codedError) Error() string { return e.Code + ": " + e.Message }
 
 func fromWire(e *wire.Error) *codedError {
-	return &codedError{Code: e.Code, Message: e.Message, MaybeRan: e.MaybeRan, HTTP: e.HTTP}
+	return &codedError{Code: e.Code, Message: e.Message, MaybeRan: e.MaybeRan, HTTP: e.HTTP, temporary: e.Temporary}
 }
 
 // errorf makes a codedError. It supports %w.
@@ -75,6 +77,12 @@ func codeOf(err error) string {
 		return e.Code
 	}
 	return ""
+}
+
+// isLimit reports whether a limit refused a login, or a connection before its login.
+func isLimit(err error) bool {
+	refusal, ok := errors.AsType[*wire.Error](err)
+	return ok && refusal.Code == wire.CodeLimit || codeOf(err) == wire.CodeLimit
 }
 
 // These bound the text of a handler's error on the wire, and its HTTP body.

@@ -86,7 +86,7 @@ func (s *Session) handleLoginReply(cn *conn, f wire.Frame) error {
 		if err := f.Decode(&refusal); err != nil {
 			return err
 		}
-		s.handleRejection(&codedError{Code: refusal.Code, Message: refusal.Message})
+		s.handleRejection(&codedError{Code: refusal.Code, Message: refusal.Message, temporary: refusal.Temporary})
 		return nil
 	}
 	var w wire.Welcome
@@ -114,7 +114,7 @@ func (s *Session) handleLoginReply(cn *conn, f wire.Frame) error {
 	if s.status.State == Refused && !s.closing {
 		s.refusal = nil
 	}
-	s.members = nil
+	s.members, s.toldOfLimit, s.toldOfTLS = nil, false, false
 	s.status = Status{
 		Address: cn.Address, Leader: cn.Hello.Node, Term: cn.Hello.Term, Via: cn.Hello.Via,
 		Session: w.Session, Instance: int(w.Sn),
@@ -135,7 +135,8 @@ func (s *Session) handleRejection(why *codedError) {
 	}
 	action := s.tables.HandleRejection(why.Code, why.Message)
 	misconfigured := why.Code == wire.CodeBadRequest || why.Code == wire.CodeUnsupported || why.Code == wire.CodeConflict
-	if action == calls.Refused || firstLogin && misconfigured {
+	full := why.Code == wire.CodeLimit && !why.temporary
+	if action == calls.Refused || firstLogin && (misconfigured || full) {
 		if !s.closing {
 			s.refusal = why
 		}
@@ -144,6 +145,9 @@ func (s *Session) handleRejection(why *codedError) {
 	}
 	if s.conn != nil {
 		s.drop(s.conn, why)
+	}
+	if why.Code == wire.CodeLimit {
+		s.tellObstacle(why)
 	}
 }
 

@@ -36,8 +36,8 @@ func (s *Session) run(ctx context.Context) {
 		if next == nil {
 			next, err = s.findLeader(ctx, false, avoidLast)
 		}
-		if ban, ok := errors.AsType[*wire.Error](err); ok {
-			why := fromWire(ban)
+		if refusal, ok := errors.AsType[*wire.Error](err); ok {
+			why := fromWire(refusal)
 			s.lock()
 			s.handleRejection(why)
 			s.unlock()
@@ -92,15 +92,14 @@ func (b *reconnectBackoff) next(err error) time.Duration {
 
 // findLeader searches until ctx ends, and is called without the lock. If
 // connected is set, the session still has a connection, which only a leader with
-// a higher term may replace. Otherwise a ban ends the search too.
+// a higher term may replace. Otherwise a refusal ends the search too.
 func (s *Session) findLeader(ctx context.Context, connected, avoidLast bool) (*transport.Conn, error) {
 	s.reconnectJitter(ctx)
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	toldOfTLS := false
 	search := discovery.Search{
-		Dialer: s.dialer, Pool: s.addresses, AvoidLast: avoidLast, StopIfBanned: !connected,
+		Dialer: s.dialer, Pool: s.addresses, AvoidLast: avoidLast, StopIfRefused: !connected,
 		Pace: func() discovery.Pace {
 			s.lock()
 			defer s.unlock()
@@ -120,13 +119,11 @@ func (s *Session) findLeader(ctx context.Context, connected, avoidLast bool) (*t
 				s.handleNoLeader(members)
 			}
 		},
-		// Waiting does not mend a certificate, so the user must hear of it, once.
-		OnTLSFailure: func(err error) {
+		OnObstacle: func(err error) {
 			s.lock()
 			defer s.unlock()
-			if !toldOfTLS && !connected && s.status.State == Reconnecting {
-				toldOfTLS, s.status.Err = true, err
-				s.tellState()
+			if !connected {
+				s.tellObstacle(err)
 			}
 		},
 	}

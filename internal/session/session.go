@@ -60,6 +60,8 @@ type Session struct {
 	leaving  bool // a drained provider has sent LOGOUT, so the end of its session closes it
 	closed   bool // calls have been failed, and the logout has begun
 
+	toldOfLimit, toldOfTLS bool // what tellObstacle has told since the last login
+
 	changed      signal // the state has changed, or there is room for a control request
 	becameUrgent signal
 	providerIdle signal // while draining, no incoming call is left
@@ -116,14 +118,18 @@ func (s *Session) awaitLogin(ctx context.Context) error {
 	return nil
 }
 
-// unavailable explains a Dial whose context has ended, address by address.
+// unavailable explains a Dial whose context has ended, address by address. The
+// code is that of a limit if that was the last word at any of them.
 func (s *Session) unavailable(ended error) error {
 	summary, failures := s.addresses.Failures()
-	causes := []error{ended}
+	code, causes := wire.CodeUnavailable, []error{ended}
 	for _, err := range failures {
+		if isLimit(err) {
+			code = wire.CodeLimit
+		}
 		causes = append(causes, s.exportAny(err))
 	}
-	return s.cfg.NewError(wire.Errorf(wire.CodeUnavailable, "could not log in at a leader (%s)", summary), errors.Join(causes...))
+	return s.cfg.NewError(wire.Errorf(code, "could not log in at a leader (%s)", summary), errors.Join(causes...))
 }
 
 // timeout returns how long a call or a request made with ctx may take. It needs no lock.

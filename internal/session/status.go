@@ -58,6 +58,26 @@ func (s *Session) tellState() {
 	}
 }
 
+// tellObstacle tells the user of a limit or a certificate that keeps the session
+// out, since it would otherwise seem to be waiting for a leader. Each of the two is told
+// once between logins: to OnDialError before the first, and to OnState after it.
+func (s *Session) tellObstacle(err error) {
+	told := &s.toldOfTLS
+	if isLimit(err) {
+		told = &s.toldOfLimit
+	}
+	if *told || s.status.State == Refused || s.closed {
+		return
+	}
+	*told, err = true, s.exportAny(err)
+	if s.status.Session != 0 {
+		s.status.Err = err
+		s.tellState()
+	} else if s.cfg.OnDialError != nil {
+		s.queueCallback(func() { s.cfg.OnDialError(err) })
+	}
+}
+
 // handleNoLeader takes a node's view of a cluster without a leader.
 func (s *Session) handleNoLeader(members []wire.Member) {
 	s.members = members

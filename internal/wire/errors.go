@@ -50,6 +50,8 @@ type Error struct {
 	Message string `json:"message"`
 	// MaybeRan is false only when no handler has run or will run the call.
 	MaybeRan bool `json:"maybe_ran"`
+	// Temporary marks a login that a rate refused, which waiting is enough to mend.
+	Temporary bool `json:"temporary,omitempty"`
 	// HTTP is set only by a handler that stands for an HTTP service.
 	HTTP *HTTPError `json:"http,omitempty"`
 }

@@ -167,7 +167,8 @@ export interface HttpError {
 }
 
 /**
- * Logs in, and keeps trying until `timeout`, so programs may start in any order. Wrong credentials fail at once.
+ * Logs in, and keeps trying until `timeout`, so programs may start in any order. Wrong credentials fail at once,
+ * and so does a limit, except for the rate of logins.
  * After that the client reconnects until it is closed.
  */
 export function connect(config: Config): Promise<Client>;

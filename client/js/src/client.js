@@ -17,8 +17,8 @@ import { Provider } from "./provider.js";
 import { Session } from "./session.js";
 import { callerNow, onTimeoutOrAbort } from "./time.js";
 
-/** A first login that fails with one of these would fail again. */
-const permanentLoginErrors = new Set(["bad_credentials", "banned", "bad_request", "conflict", "unsupported"]);
+/** A first login that fails with one of these would fail again, unless the error is marked as temporary. */
+const permanentLoginErrors = new Set(["bad_credentials", "banned", "bad_request", "conflict", "limit", "unsupported"]);
 
 /** How long a provider stays after a resume before it logs out, so that callers can fetch the answers that it holds. */
 const resendPeriod = 1000;
@@ -48,6 +48,8 @@ export class Client {
   #acceptsCalls = true;
   /** @type {api.Status["state"]} The last state that onStatus was given. */
   #reportedState = "connecting";
+  /** @type {string | undefined} The message of the limit that onStatus was last told of, since the state changed. */
+  #reportedLimit;
 
   /**
    * @param {Settings} settings
@@ -104,13 +106,13 @@ export class Client {
       const why = this.status.error?.message ?? "no gateway answered";
       failure = aborted
         ? new SoeError("canceled", `connecting was given up: ${why}`, { cause: signal?.reason })
-        : new SoeError("unavailable", `not connected after ${timeout} ms: ${why}`);
+        : new SoeError(this.status.error?.code === "limit" ? "limit" : "unavailable", `not connected after ${timeout} ms: ${why}`);
       this.#scheduleUpdate();
     });
     void this.#session.run();
     await this.#waitUntil(() => {
       const { session, error } = this.#session.status;
-      if (error && permanentLoginErrors.has(error.code)) failure = error;
+      if (error && permanentLoginErrors.has(error.code) && !("temporary" in error)) failure = error;
       return session !== 0 || failure !== undefined;
     });
     stop();
@@ -253,8 +255,11 @@ export class Client {
     const status = this.status;
     if (status.state === "refused" && status.error) this.#caller.failWaiting(status.error);
     this.#scheduleUpdate();
-    if (status.state === this.#reportedState) return;
+    // A limit is news in itself, since the client would otherwise seem to be waiting for a leader.
+    const limit = status.error?.code === "limit" ? status.error.message : undefined;
+    if (status.state === this.#reportedState && (!limit || limit === this.#reportedLimit)) return;
     this.#reportedState = status.state;
+    this.#reportedLimit = limit;
     // The user's code runs later, so that it never sees the client in the middle of a change.
     queueMicrotask(() => this.#settings.onStatus?.(status));
   }

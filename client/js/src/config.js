@@ -45,6 +45,8 @@ function checkSeed(seed) {
   } catch {
     // Reported below, like a wrong scheme.
   }
+  const [, host, port] = /^(?:\w+:\/\/)?([0-9a-f]*:[0-9a-f]*:[0-9a-f:.]*):(\d+)(?:\/|$)/i.exec(seed.trim()) ?? [];
+  if (host) throw badRequest(`the seed ${JSON.stringify(seed)} needs brackets around its IPv6 address, as in "ws://[${host}]:${port}"`);
   if (url?.username || url?.password) throw badRequest(`the seed for ${url.host} has a user or password: pass app and key instead`);
   if (!url || !/^wss?:$/.test(url.protocol) || url.hash) {
     throw badRequest(`the seed ${JSON.stringify(seed)} is not a gateway's URL, such as "wss://soe.example.com" or "ws://127.0.0.1:7490"`);

@@ -8,7 +8,7 @@ export class SoeError extends Error {
   /**
    * @param {api.Code} code
    * @param {string} message
-   * @param {{maybeRan?: boolean, cause?: unknown, http?: api.HttpError}} [options]
+   * @param {{maybeRan?: boolean, cause?: unknown, http?: api.HttpError, temporary?: boolean}} [options]
    */
   constructor(code, message, options = {}) {
     super(message, "cause" in options ? { cause: options.cause } : undefined);
@@ -16,6 +16,8 @@ export class SoeError extends Error {
     this.code = code;
     this.maybeRan = options.maybeRan ?? false;
     this.http = options.http;
+    /** Marks a login that a rate refused, which waiting is enough to mend. */
+    if (options.temporary) this.temporary = true;
   }
 }
 
@@ -26,9 +28,9 @@ export class SoeError extends Error {
  */
 export function decodeError(body) {
   try {
-    const { code, message, maybe_ran, http: response } = decodeJSON(body);
+    const { code, message, maybe_ran, http: response, temporary } = decodeJSON(body);
     const http = response && { status: response.status, retryAfter: (response.retry_after ?? 0) * 1000, body: response.body };
-    if (typeof code === "string") return new SoeError(code, String(message || code), { maybeRan: maybe_ran === true, http });
+    if (typeof code === "string") return new SoeError(code, String(message || code), { maybeRan: maybe_ran === true, http, temporary });
   } catch {
     // Reported below, like a body without a code.
   }

@@ -101,7 +101,7 @@ export class Session {
       return wanted(hello);
     };
     return search(this.#seeds, accept, signal, (error) => {
-      if (this.status.state === "connecting") this.status = { ...this.status, error };
+      if (this.status.state === "connecting") this.#updateStatus({ error });
     });
   }
 

@@ -209,3 +209,26 @@ test("a mistake in the configuration is named before anything is dialled", async
   }
   assert.deepEqual(sockets, []);
 });
+
+test("a limit fails the first login at once, except for a rate", async () => {
+  const refused = assert.rejects(connect({ ...config, timeout: 3_600_000 }), { code: "limit", message: "2 sessions" });
+  await (await greetNext(5)).answer(Op.login, { code: "limit", message: "1 a second", temporary: true }, Kind.error);
+  await (await greetNext(5)).answer(Op.login, { code: "limit", message: "2 sessions" }, Kind.error);
+  await refused;
+});
+
+test("a limit that keeps a client from coming back is reported", async () => {
+  const told = [];
+  const connecting = connect({ ...config, onStatus: ({ error }) => told.push(error?.message) });
+  const socket = await greetNext(5);
+  await socket.welcome();
+  clients.push(await connecting);
+  socket.deliverJSON(Op.goaway, { code: "kicked" });
+  await (await greetNext(5)).answer(Op.login, { code: "limit", message: "2 sessions" }, Kind.error);
+  await eventually(() => told.includes("2 sessions"));
+});
+
+test("an IPv6 seed without brackets is refused with a hint", async () => {
+  for (const seeds of ["::1:9700", "ws://::1:9700/ws"]) await assert.rejects(connect({ ...config, seeds }), /ws:\/\/\[::1\]:9700/);
+  assert.deepEqual(sockets, []);
+});

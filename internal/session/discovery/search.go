@@ -12,7 +12,6 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 	"time"
 
 	"github.com/soe-router/soe/internal/session/transport"
@@ -40,8 +39,9 @@ type Search struct {
 	Pool   *AddressPool
 	// AvoidLast puts the address of the last login behind the other likely ones.
 	AvoidLast bool
-	// StopIfBanned ends the search when a seed says that the client is banned.
-	StopIfBanned bool
+	// StopIfRefused ends the search when a seed says that the client is banned,
+	// and a Starting one when every node that it reaches is full.
+	StopIfRefused bool
 	// Pace is asked at every step, because a call can make an idle client urgent.
 	Pace func() Pace
 	// AcceptTerm reports whether the leader's term is new enough to log in there.
@@ -49,9 +49,9 @@ type Search struct {
 	// OnNoLeader gets the view of each node that has no leader. It is called
 	// from the goroutines that dial, and ctx has ended if the search is over.
 	OnNoLeader func(ctx context.Context, members []wire.Member)
-	// OnTLSFailure gets each refusal of a certificate at a seed, by either end.
-	// Other addresses are left out, since a certificate need not name them.
-	OnTLSFailure func(error)
+	// OnObstacle gets each refusal by a limit, and each refusal of a certificate at
+	// a seed, by either end. A certificate need not name the other addresses.
+	OnObstacle func(error)
 
 	began      time.Time
 	candidates []*candidate
@@ -69,6 +69,8 @@ type candidate struct {
 	// redirected says that it has sent the client to the leader once. Next time
 	// it is asked to relay, in case the leader is out of the client's reach.
 	redirected bool
+	// failure is why the last attempt failed, or nil if it may yet lead to a leader.
+	failure error
 }
 
 // A dialResult is an attempt's connection or error. It has neither if the node
@@ -83,7 +85,7 @@ type dialResult struct {
 }
 
 // Run returns a connection to a leader. It fails only with the error of ctx, or
-// with a ban as a *wire.Error.
+// with a refusal as a *wire.Error.
 func (s *Search) Run(ctx context.Context) (*transport.Conn, error) {
 	s.began, s.results = time.Now(), make(chan dialResult)
 	pace := s.Pace()
@@ -126,28 +128,12 @@ func (s *Search) firstUsable(ctx context.Context) (*transport.Conn, error) {
 				s.Pool.RecordFailure(r.conn.Address, r.err)
 				r.conn.Close()
 			}
-			if s.StopIfBanned && isBan(r.err) && s.Pool.isSeed(r.candidate.address) {
-				return nil, r.err
-			}
-			if isTLSFailure(r.err) && s.Pool.isSeed(r.candidate.address) {
-				s.OnTLSFailure(fmt.Errorf("%s: %w", r.candidate.address, r.err))
+			if refusal := s.noteFailure(r); refusal != nil {
+				return nil, refusal
 			}
 			s.reschedule(r, timings[pace])
 		}
 	}
-}
-
-func isBan(err error) bool {
-	refusal, ok := errors.AsType[*wire.Error](err)
-	return ok && refusal.Code == wire.CodeBanned
-}
-
-// isTLSFailure reports whether the client refused the node's certificate, or the
-// node sent a TLS alert, which is how it refuses the client's.
-func isTLSFailure(err error) bool {
-	_, refused := errors.AsType[*tls.CertificateVerificationError](err)
-	op, ok := errors.AsType[*net.OpError](err)
-	return refused || ok && op.Op == "remote error"
 }
 
 // check returns why the client may not log in on conn, or nil.

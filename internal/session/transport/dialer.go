@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -60,6 +61,9 @@ func (d *Dialer) Seeds() []string { return d.seeds }
 // parseSeed returns a seed's address. A "tls://" seed turns TLS on for every
 // connection, since the addresses that nodes advertise have no scheme.
 func (d *Dialer) parseSeed(seed string) (string, error) {
+	if err := names.CheckBrackets(seed); err != nil {
+		return "", wire.Errorf(wire.CodeBadRequest, "the seed %v", err)
+	}
 	if isWebSocket(seed) {
 		return parseWebSocketSeed(seed)
 	}

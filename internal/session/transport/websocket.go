@@ -133,6 +133,9 @@ func upgrade(ctx context.Context, conn net.Conn, gateway url.URL) (net.Conn, err
 	}
 	why := wire.Error{Message: "is this the port of --gateway-listen, and does it want wss://?"}
 	_ = json.NewDecoder(response.Body).Decode(&why) // only a gateway explains itself
+	if why.Code == wire.CodeLimit {
+		return nil, &wire.Error{Code: why.Code, Message: why.Message}
+	}
 	return nil, fmt.Errorf("a WebSocket was refused with %d %s: %s", response.StatusCode, http.StatusText(response.StatusCode), why.Message)
 }
 

@@ -97,8 +97,12 @@ func New(cfg Config, node Node) *Gateway {
 	limits := cfg.Limits.withDefaults()
 	g := &Gateway{node: node, origins: cfg.Origins, limits: limits, budget: newBudget(limits)}
 	g.sessions = newPool(limits, func(ctx context.Context, app, key string) (*client.Client, error) {
+		// HTTP's answer to a rate is a 429, so the login does not wait one out.
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
 		return client.Dial(ctx, client.Config{
 			Seeds: []string{"local"}, Dialer: node.Dial, App: app, Key: key, Name: "gateway on " + cfg.Name, Logger: cfg.Logger,
+			OnDialError: func(error) { cancel() },
 		})
 	})
 	g.server = &http.Server{

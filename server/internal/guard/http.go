@@ -6,6 +6,8 @@ import (
 	"net"
 	"net/http"
 	"sync"
+
+	"github.com/soe-router/soe/internal/wire"
 )
 
 // NewHTTPListener protects ln, and returns a listener for an http.Server. A
@@ -26,6 +28,11 @@ func NewHTTPListener(ln net.Listener, cfg Config) net.Listener {
 
 func encodeHTTPRefusal(err error) []byte {
 	status := http.StatusServiceUnavailable
+	if refusal, ok := errors.AsType[*wire.Error](err); ok {
+		body := refusal.JSON()
+		return fmt.Appendf(nil, "HTTP/1.0 %d %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\nRetry-After: 1\r\n\r\n%s",
+			status, http.StatusText(status), len(body), body)
+	}
 	if errors.Is(err, errTLSRequired) || errors.Is(err, errHeaderRequired) {
 		status = http.StatusBadRequest
 	}

@@ -59,6 +59,7 @@ type Listener struct {
 	// newHandshakes guards no data. It is held by the one new handshake that may
 	// wait for a slot; see handshake.
 	newHandshakes sync.Mutex
+	explainer     limitExplainer
 }
 
 // A Conn is a connection that has got through the checks.
@@ -75,13 +76,15 @@ type Conn struct {
 // NewListener protects ln. A client that is refused, and is not speaking TLS, is
 // sent the bytes that encodeRefusal makes of the reason.
 func NewListener(ln net.Listener, cfg Config, encodeRefusal func(error) []byte) *Listener {
-	return &Listener{listener: ln, cfg: cfg, encodeRefusal: encodeRefusal, warnings: rate.Sometimes{Interval: warningInterval}}
+	return &Listener{listener: ln, cfg: cfg, encodeRefusal: encodeRefusal, warnings: rate.Sometimes{Interval: warningInterval},
+		explainer: limitExplainer{rate: rate.NewLimiter(explainedPerSecond, explainedPerSecond)}}
 }
 
 // Serve passes connections to handle until the underlying listener is closed. It
 // then closes those that are still being checked, and waits for their goroutines.
 // No connection is accepted while handle blocks.
 func (l *Listener) Serve(handle func(Conn)) {
+	defer l.explainer.running.Wait()
 	var negotiating sync.WaitGroup
 	defer negotiating.Wait()
 	ctx, cancel := context.WithCancel(context.Background())
@@ -160,11 +163,13 @@ func (l *Listener) negotiate(ctx context.Context, c *rawConn, proxied bool, hand
 // refuse closes a connection, and first tells the client why, unless it may be
 // speaking TLS. The write cannot block, since little was written before it.
 func (l *Listener) refuse(c *rawConn, err error) {
-	if l.cfg.TLS == nil || errors.Is(err, errTLSRequired) {
-		_ = c.SetDeadline(time.Now().Add(refusalTimeout))
-		_, _ = c.Write(l.encodeRefusal(err))
+	if explaining := l.explainLimit(c, err); !explaining {
+		if l.cfg.TLS == nil || errors.Is(err, errTLSRequired) {
+			_ = c.SetDeadline(time.Now().Add(refusalTimeout))
+			_, _ = c.Write(l.encodeRefusal(err))
+		}
+		_ = c.Close()
 	}
-	_ = c.Close()
 	// A load balancer's health check connects, and then hangs up or says nothing.
 	// That is not worth a warning.
 	if !errors.Is(err, io.EOF) && !errors.Is(err, syscall.ECONNRESET) && !errors.Is(err, errSilentProxy) {

@@ -3,8 +3,12 @@ package cli
 import (
 	"context"
 	"crypto/tls"
+	"crypto/x509"
+	"errors"
 	"fmt"
+	"math/rand/v2"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -12,6 +16,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/wait"
 )
 
 // connFlags are the flags that find a cluster and log in to it.
@@ -20,6 +25,8 @@ type connFlags struct {
 	tls      tlsFiles
 	timeout  time.Duration
 	app, key string // For an admin, app is empty and key is the admin key.
+	// obstacle is the last limit or certificate that a login has been waiting out.
+	obstacle atomic.Pointer[error]
 }
 
 // clusterFlags declares the flags that apps and admins share.
@@ -66,7 +73,9 @@ func (f *connFlags) appConfig(cmd *cobra.Command) (client.Config, error) {
 		return client.Config{}, missingSecret("key", fmt.Sprintf("the key of app %q", f.app))
 	}
 	getTLS, err := f.check()
-	return client.Config{Seeds: f.seeds, App: f.app, Key: f.key, Name: cmd.CommandPath(), Timeout: f.timeout, GetTLS: getTLS}, err
+	return client.Config{
+		Seeds: f.seeds, App: f.app, Key: f.key, Name: cmd.CommandPath(), Timeout: f.timeout, GetTLS: getTLS, OnDialError: f.noteObstacle,
+	}, err
 }
 
 // adminConfig returns the configuration that logs in as an admin, or a usage error.
@@ -75,37 +84,66 @@ func (f *connFlags) adminConfig(cmd *cobra.Command) (admin.Config, error) {
 		return admin.Config{}, missingSecret("admin-key", "the cluster's admin key")
 	}
 	getTLS, err := f.check()
-	return admin.Config{Seeds: f.seeds, Key: f.key, Name: cmd.CommandPath(), Timeout: f.timeout, GetTLS: getTLS}, err
+	return admin.Config{Seeds: f.seeds, Key: f.key, Name: cmd.CommandPath(), Timeout: f.timeout, GetTLS: getTLS, OnDialError: f.noteObstacle}, err
 }
 
-// loginHints explain why a dial failed.
-func (f *connFlags) loginHints() hints {
+func (f *connFlags) noteObstacle(err error) { f.obstacle.Store(&err) }
+
+// withLoginHint adds to the error of a dial what to try next.
+func (f *connFlags) withLoginHint(err error) error {
+	if isUnknownCA(err) {
+		return hintError{err, "Name the CA that signed the servers' certificate with --tls-ca FILE."}
+	}
 	h := hints{
 		client.ErrBadCredentials: "Check --admin-key: it must be the one that the servers were started with.",
 		client.ErrUnavailable: fmt.Sprintf(`Check --seeds (%s), and that more than half of the nodes are up. "soe dev" starts a local cluster.`,
 			strings.Join(f.seeds, ",")),
+		client.ErrLimit: `"soe session list" shows who is logged in, and "soe server --help" the limits that can be raised.`,
 	}
 	if f.app != "" {
 		h[client.ErrBadCredentials] = `Check --app and --key. "soe app list" shows the apps, and "soe app rotate-key" replaces a lost key.`
 	}
-	return h
+	return h.add(err)
+}
+
+func isUnknownCA(err error) bool {
+	_, ok := errors.AsType[x509.UnknownAuthorityError](err)
+	return ok
+}
+
+// describeObstacle is for a command that goes on trying, and so prints no hint.
+func describeObstacle(err error) string {
+	if isUnknownCA(err) {
+		return err.Error() + "; name its CA with --tls-ca"
+	}
+	return fmt.Sprint(err)
 }
 
 // login runs dial, and adds a hint to its error. If dial takes more than a second, a
-// terminal is shown what it is waiting for.
+// terminal is shown what it is waiting for. An unknown CA ends it then, since the
+// other seeds have had their turn, and waiting would not help.
 func login[Config, Result any](ctx context.Context, c *cli, f *connFlags, dial func(context.Context, Config) (Result, error), cfg Config) (Result, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
 	show, erase := c.progress()
 	shown := make(chan struct{})
 	notice := time.AfterFunc(time.Second, func() {
-		show("Waiting for a leader at %s", escape(strings.Join(f.seeds, ","), ""))
-		close(shown)
+		defer close(shown)
+		switch obstacle := f.obstacle.Load(); {
+		case obstacle == nil:
+			show("Waiting for a leader at %s", escape(strings.Join(f.seeds, ","), ""))
+		case isUnknownCA(*obstacle):
+			cancel()
+		default:
+			show("Still trying: %s", escape((*obstacle).Error(), ""))
+		}
 	})
 	result, err := dial(ctx, cfg)
 	if prevented := notice.Stop(); !prevented {
 		<-shown
 		erase()
 	}
-	return result, f.loginHints().add(err)
+	return result, f.withLoginHint(err)
 }
 
 // loginWithTimeout is login for a command in which --timeout bounds only the login.
@@ -116,9 +154,10 @@ func loginWithTimeout[Config, Result any](ctx context.Context, c *cli, f *connFl
 }
 
 // dialWithRetry logs in for a command that runs until it is stopped. It keeps trying
-// until ctx ends, or for --timeout if the user gave one. It calls onSlow if that
-// takes long.
-func (f *connFlags) dialWithRetry(ctx context.Context, cfg client.Config, timeoutGiven bool, onSlow func()) (*client.Client, error) {
+// until ctx ends, or for --timeout if the user gave one, even at a limit: the instance
+// that this one replaces may be about to leave. It calls onObstacle with each limit or
+// certificate that keeps it out, and onSlow if it takes long for another reason.
+func (f *connFlags) dialWithRetry(ctx context.Context, cfg client.Config, timeoutGiven bool, onSlow func(), onObstacle func(reason string)) (*client.Client, error) {
 	if timeoutGiven {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, f.timeout)
@@ -126,8 +165,24 @@ func (f *connFlags) dialWithRetry(ctx context.Context, cfg client.Config, timeou
 	}
 	notice := time.AfterFunc(2*time.Second, onSlow)
 	defer notice.Stop()
-	conn, err := client.Dial(ctx, cfg)
-	return conn, f.loginHints().add(err)
+	cfg.OnDialError = func(err error) {
+		notice.Stop()
+		if last := f.obstacle.Swap(&err); last == nil || (*last).Error() != err.Error() {
+			onObstacle(describeObstacle(err))
+		}
+	}
+	backoff := wait.Backoff{Min: 200 * time.Millisecond, Max: 3 * time.Second}
+	for {
+		conn, err := client.Dial(ctx, cfg)
+		if !errors.Is(err, client.ErrLimit) || ctx.Err() != nil {
+			return conn, f.withLoginHint(err)
+		}
+		cfg.OnDialError(err)
+		pause := backoff.Next()
+		if !wait.Sleep(ctx, pause/2+rand.N(pause/2)) {
+			return nil, f.withLoginHint(err)
+		}
+	}
 }
 
 // logout ends the session of a command that has finished or failed. If the logout fails,

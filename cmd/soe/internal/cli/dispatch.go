@@ -71,7 +71,9 @@ script can validate, convert and route each message, and is reloaded when it cha
 		// was made again could be stored twice.
 		cfg.Timeout, cfg.Grace = wire.MaxTimeout, time.Minute
 		cfg.OnState = func(s client.Status) { logConnection(log, s) }
-		conn, err := f.dialWithRetry(cmd.Context(), cfg, timeout.Changed, func() { log.Info("waiting for a leader", "seeds", f.seeds) })
+		conn, err := f.dialWithRetry(cmd.Context(), cfg, timeout.Changed,
+			func() { log.Info("waiting for a leader", "seeds", f.seeds) },
+			func(reason string) { log.Warn("the login was refused; trying again", "reason", reason) })
 		if err != nil {
 			return err
 		}
@@ -148,6 +150,6 @@ func logConnection(log *slog.Logger, s client.Status) {
 	case client.Connected:
 		log.Info("connected", "leader", s.Leader)
 	case client.Reconnecting, client.Refused:
-		log.Warn("paused until the cluster takes posts again", "reason", s.Err)
+		log.Warn("paused until the cluster takes posts again", "reason", describeObstacle(s.Err))
 	}
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/soe-router/soe/cmd/soe/internal/dispatch/source"
+	"github.com/soe-router/soe/internal/names"
 )
 
 // sourceFlags say which queue soe dispatch reads.
@@ -76,6 +77,9 @@ func (f *sourceFlags) checkSource() (err error) {
 		f.broker.Addresses = []string{f.redis}
 	}
 	for _, address := range f.broker.Addresses {
+		if err := names.CheckBrackets(address); err != nil {
+			return usagef("the source's address %w", err)
+		}
 		// The error does not repeat the address, since a URL may hold a password.
 		if _, _, err := net.SplitHostPort(address); err != nil || strings.ContainsAny(address, "@/") {
 			return usagef("the source's address must be host:port; a login goes in --source-user and --source-password, and TLS in --source-tls")
@@ -108,10 +112,11 @@ func (c *cli) openSource(ctx, startCtx context.Context, f *dispatchFlags, log *s
 		queue, err = source.Kafka(startCtx, f.broker, source.KafkaConfig{Topics: f.topics, Mechanism: f.mechanism, StateDir: f.stateDir}, options)
 	}
 	if err != nil {
-		return nil, hintError{
-			fmt.Errorf("opening the source at %s: %w", strings.Join(f.broker.Addresses, ","), err),
-			"Check the address and the names, and whether it wants --source-tls, or --source-user and --source-password.",
+		hint := "Check the address and the names, and whether it wants --source-tls, or --source-user and --source-password."
+		if isUnknownCA(err) {
+			hint = "Name the CA that signed the source's certificate with --source-tls-ca FILE."
 		}
+		return nil, hintError{fmt.Errorf("opening the source at %s: %w", strings.Join(f.broker.Addresses, ","), err), hint}
 	}
 	return queue, nil
 }

@@ -100,7 +100,9 @@ func (c *cli) handler(f *provideFlags, argv []string) (client.Handler, int, erro
 
 // provide serves until ctx ends, and then lets the running calls finish.
 func (c *cli) provide(ctx context.Context, f *provideFlags, cfg client.Config, timeoutGiven bool) error {
-	conn, err := f.dialWithRetry(ctx, cfg, timeoutGiven, func() { c.notef("Waiting for a leader at %s.", strings.Join(f.seeds, ",")) })
+	conn, err := f.dialWithRetry(ctx, cfg, timeoutGiven,
+		func() { c.notef("Waiting for a leader at %s.", strings.Join(f.seeds, ",")) },
+		func(reason string) { c.notef("Refused, and trying again: %s", reason) })
 	if err != nil {
 		if ctx.Err() != nil {
 			return nil // Being stopped before the login is not a failure.
@@ -129,7 +131,7 @@ func (c *cli) noteProviding(service string, s client.Status) {
 	case client.Connected:
 		c.notef("Providing %s as instance %d; the leader is %s.", service, s.Instance, s.Leader)
 	case client.Reconnecting:
-		c.notef("Reconnecting: %v", s.Err)
+		c.notef("Reconnecting: %s", describeObstacle(s.Err))
 	case client.Refused:
 		c.notef("Refused, and trying again now and then: %v", s.Err)
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/contentcoding"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -28,6 +29,9 @@ const idleConnTimeout = time.Second
 // service cannot be reached, the cause goes to logf and not to the caller, who need not
 // learn the service's address.
 func HTTP(target string, logf func(format string, args ...any)) (client.Handler, error) {
+	if err := names.CheckBrackets(target); err != nil {
+		return nil, err
+	}
 	if u, err := url.Parse(target); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" {
 		return nil, errors.New("it is not a URL such as http://127.0.0.1:8080/path") // The URL is left out, since it may hold a password.
 	}
