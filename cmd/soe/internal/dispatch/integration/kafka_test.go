@@ -150,3 +150,56 @@ func TestATopicThatIsMadeAgainIsReadWithNewIDs(t *testing.T) {
 		ids[id] = true
 	}
 }
+
+func TestRecordsThatKafkaDeletesUnreadAreLogged(t *testing.T) {
+	s := newFixture(t, 1)
+	s.startSink()
+	broker, args := s.kafka()
+	client, err := kgo.NewClient(kgo.SeedBrokers(broker.ListenAddrs()...), kgo.RecordPartitioner(kgo.ManualPartitioner()))
+	s.must(err)
+	defer client.Close()
+	// produce adds records to partition 0, and then deletes those before an offset.
+	produce := func(count int, keepFrom int64) {
+		for range count {
+			s.must(client.ProduceSync(t.Context(), &kgo.Record{Topic: "t", Value: []byte("1")}).FirstErr())
+		}
+		deletion := kmsg.NewPtrDeleteRecordsRequest()
+		deletion.Topics = []kmsg.DeleteRecordsRequestTopic{{Topic: "t", Partitions: []kmsg.DeleteRecordsRequestTopicPartition{{Offset: keepFrom}}}}
+		_, err := deletion.RequestWith(t.Context(), client)
+		s.must(err)
+	}
+
+	// A new group has lost nothing, and neither has one that read the records in time.
+	produce(3, 2)
+	p := s.start("d", args...)
+	s.waitForDeliveries(1)
+	produce(0, 3)
+	produce(1, 3)
+	s.waitForDeliveries(2)
+	p.stop()
+	if strings.Contains(p.output(), "level=WARN") {
+		t.Errorf("it warned:\n%s", p.output())
+	}
+
+	produce(3, 6)
+	p = s.start("d", args...)
+	s.waitForDeliveries(3)
+	p.waitForOutput("topic=t partition=0 first_offset=4 last_offset=5")
+
+	// The broker holds the fetches back, as if the dispatcher had fallen behind.
+	fetching, resume := make(chan struct{}), make(chan struct{})
+	broker.ControlKey(int16(kmsg.Fetch), func(kmsg.Request) (kmsg.Response, error, bool) {
+		broker.DropControl()
+		close(fetching)
+		broker.SleepControl(func() { <-resume })
+		return nil, nil, false
+	})
+	<-fetching
+	produce(4, 10)
+	close(resume)
+	s.waitForDeliveries(4)
+	p.stop("topic=t partition=0 first_offset=7 last_offset=9")
+	if n := strings.Count(p.output(), "level=WARN"); n != 2 {
+		t.Errorf("it gave %d warnings:\n%s", n, p.output())
+	}
+}

@@ -30,6 +30,8 @@ type cursor struct {
 	flushed bool
 	// rotatedAt is when another file took the path, or zero if that was in an earlier run.
 	rotatedAt time.Time
+	// truncated is set from when the live file is found rewritten until its copy has been looked for.
+	truncated *truncation
 }
 
 // newCursor returns a cursor at the start of a file.
@@ -54,7 +56,7 @@ func (c *cursor) attach(file *openFile) {
 func (c *cursor) detach() *openFile {
 	c.endScan()
 	file := c.file
-	*c = cursor{bookmark: c.bookmark, rotatedAt: c.rotatedAt}
+	*c = cursor{bookmark: c.bookmark, rotatedAt: c.rotatedAt, truncated: c.truncated}
 	return file
 }
 
@@ -116,11 +118,6 @@ func (c *cursor) checkUnchanged() error {
 func (c *cursor) sameContent() bool {
 	info, err := c.file.Stat()
 	return err == nil && (c.size > 0 || info.Size() == 0) && c.checkUnchanged() == nil
-}
-
-// caughtUp reports whether all that has been observed of the file has been read.
-func (c *cursor) caughtUp() bool {
-	return c.drained || c.scan != nil && c.scan.tail.offset == c.size && len(c.scan.queue) == 0
 }
 
 // idleFor reports whether the file has been neither written nor rotated for so long.

@@ -140,8 +140,14 @@ func (f *fileSource) readCursor(ctx context.Context, i int) ([]line, error) {
 		return nil, nil
 	}
 	// While the newer files are empty, the writer may not have moved to them yet.
-	rotated := len(newer) > 0 && c.size == 0 || slices.ContainsFunc(newer, func(n *cursor) bool { return len(n.Head) > 0 })
-	complete := c.file.compressed() || rotated && (c.idleFor(rotatedIdleTimeout) || len(newer) > recentFiles && c.idleFor(oldIdleTimeout))
+	writerMoved := slices.ContainsFunc(newer, func(n *cursor) bool { return len(n.Head) > 0 })
+	rotated := writerMoved || len(newer) > 0 && c.size == 0
+	idleTimeout := rotatedIdleTimeout
+	if len(newer) > recentFiles {
+		idleTimeout = oldIdleTimeout
+	}
+	// A complete file is not expected to grow, so even a half-written last line is read.
+	complete := c.file.compressed() || rotated && c.idleFor(idleTimeout)
 	if !c.drained || complete && c.halfLine {
 		// A rotated file is read to its end once, so that a last line without a line end
 		// keeps its place in the order. If it grows after that, it is followed again.
@@ -178,7 +184,7 @@ func (f *fileSource) readLines(ctx context.Context, c *cursor, follow, complete 
 	}
 	s := c.scan
 	s.tail.size, s.tail.follow = c.size, follow
-	s.fill(max(f.BatchSize, layoutLines))
+	s.fill(max(f.BatchSize+1, layoutLines)) // One more line shows whether the batch is the last.
 	if err := c.checkUnchanged(); err != nil {
 		return nil, err
 	}
@@ -239,6 +245,7 @@ func (f *fileSource) Commit(_ context.Context, done []bool) error {
 	defer f.mu.Unlock()
 	lines, n := f.uncommitted, donePrefix(done)
 	f.uncommitted = nil
+	f.logGivenBack(lines[n:])
 	if n == 0 {
 		return nil
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
 )
@@ -47,6 +48,7 @@ type kafkaSource struct {
 	clientOptions []kgo.Opt
 	name          string
 	topics        *topicTracker
+	retention     retentionTracker
 	// revoked is signalled when a rebalance is waiting for this member.
 	revoked chan struct{}
 	// uncommitted holds the records of the last Read, until Commit.
@@ -58,7 +60,8 @@ type kafkaSource struct {
 func Kafka(ctx context.Context, b Broker, cfg KafkaConfig, o Options) (Source, error) {
 	k := &kafkaSource{
 		Options: o, revoked: make(chan struct{}, 1),
-		name: fmt.Sprintf("Kafka %s at %s, group %s", strings.Join(cfg.Topics, ","), strings.Join(b.Addresses, ","), b.Group),
+		name:      fmt.Sprintf("Kafka %s at %s, group %s", strings.Join(cfg.Topics, ","), strings.Join(b.Addresses, ","), b.Group),
+		retention: retentionTracker{logger: o.Logger, next: map[topicPartition]int64{}},
 	}
 	k.clientOptions = kafkaClientOptions(b, cfg.Mechanism)
 	var err error
@@ -81,7 +84,11 @@ func Kafka(ctx context.Context, b Broker, cfg KafkaConfig, o Options) (Source, e
 		kgo.OnPartitionsAssigned(k.logPartitions("took partitions")),
 		kgo.OnPartitionsRevoked(k.logPartitions("gave partitions up")),
 		kgo.OnPartitionsLost(k.logPartitions("lost partitions")),
-		kgo.OnOffsetsFetched(k.topics.readMarks),
+		kgo.OnOffsetsFetched(func(_ context.Context, _ *kgo.Client, response *kmsg.OffsetFetchResponse) error {
+			k.topics.readMarks(response)
+			k.retention.expectCommitted(response)
+			return nil
+		}),
 	)
 	k.client, err = kgo.NewClient(k.clientOptions...)
 	if err != nil {
@@ -133,6 +140,7 @@ func (k *kafkaSource) Read(ctx context.Context) (Batch, error) {
 	pollCtx, cancel := context.WithTimeout(ctx, kafkaIdleTimeout)
 	defer cancel()
 	fetches := k.client.PollRecords(pollCtx, k.BatchSize)
+	fetches.EachPartition(k.retention.observe)
 	k.uncommitted = nil
 	var records []Record
 	for _, fetch := range fetches {
@@ -206,6 +214,7 @@ func (k *kafkaSource) Commit(ctx context.Context, done []bool) error {
 				rewind[r.Topic] = map[int32]kgo.EpochOffset{}
 			}
 			rewind[r.Topic][r.Partition] = kgo.EpochOffset{Epoch: r.LeaderEpoch, Offset: r.Offset}
+			k.retention.expect(r.Topic, r.Partition, r.Offset)
 		}
 	}
 	k.uncommitted = nil

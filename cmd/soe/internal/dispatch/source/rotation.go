@@ -106,20 +106,12 @@ func (f *fileSource) observeRotated() {
 		if _, err := c.observe(); !errors.Is(err, errRewritten) {
 			continue
 		}
-		if !c.caughtUp() {
+		if f.hasUnread(c) {
 			f.Logger.Warn("a rotated file was overwritten, so the lines of it that were not yet read are lost", "file", c.file.name, "after_line", f.linesRead(c))
 		}
 		c.close()
 		f.unsaved = true
 	}
-}
-
-// linesRead counts a cursor's lines that are committed or in the current batch.
-func (f *fileSource) linesRead(c *cursor) int64 {
-	if c == f.reading && len(f.uncommitted) > 0 {
-		return f.uncommitted[len(f.uncommitted)-1].end.Line
-	}
-	return c.At.Line
 }
 
 // observeLive observes the live file. If that has been rewritten, its new content gets a
@@ -128,7 +120,9 @@ func (f *fileSource) observeLive() error {
 	wasEmpty := f.live().size == 0
 	changed, err := f.live().observe()
 	for errors.Is(err, errRewritten) {
-		f.addLive(f.live().detach())
+		c := f.live()
+		c.truncated = &truncation{size: c.size, unread: f.hasUnread(c)}
+		f.addLive(c.detach())
 		wasEmpty = true
 		changed, err = f.live().observe()
 	}
@@ -179,6 +173,7 @@ func (f *fileSource) reconcile() {
 		f.lastWrite = earlier[len(earlier)-1].Modified // An older bookmark has no time, but its file has.
 	}
 	f.closeLost()
+	f.logTruncations()
 	f.addMissed(siblings, rotated && !f.lastWrite.IsZero())
 	f.noteWrite(f.live())
 }

@@ -292,6 +292,7 @@ func TestRotationsOfOtherKinds(t *testing.T) {
 		l.pause()
 		commit()
 		l.expect("33")
+		l.warned("")
 	})
 	withLogFile(t, "each copy overwrites the last", func(l *logFile) {
 		for n := 2; n < 5; n++ {
@@ -347,6 +348,51 @@ func TestLinesThatRotationLosesAreLogged(t *testing.T) {
 		l.write("", "55\n")
 		l.expect("55")
 		l.warned("are lost\" file=" + l.Path + " after_line=3")
+	})
+	for name, finish := range map[string]func(*logFile){
+		"written between the copy and the truncation": func(*logFile) {},
+		"the same, with the copy compressed":          (*logFile).compress,
+	} {
+		withLogFile(t, name, func(l *logFile) {
+			l.write("", "22\n")
+			l.shift()
+			l.write(".1", l.content(""))
+			l.write("", "33\n44\n")
+			l.pause()
+			l.truncate()
+			finish(l)
+			l.write("", "55\n")
+			l.expect("22 55")
+			l.warned("are lost\" file=" + l.Path + " bytes_not_copied=6")
+		})
+	}
+	withLogFile(t, "copied and truncated with no loss in sight", func(l *logFile) {
+		l.copyTruncate()
+		l.expect("")
+		l.warned("")
+		if log := l.log.String(); strings.Count(log, "copied and truncated") != 1 {
+			l.Errorf("the log has:\n%s", log)
+		}
+	})
+	withLogFile(t, "truncated while a batch is held that is then given back", func(l *logFile) {
+		l.shift()
+		l.write(".1", l.content(""))
+		l.write("", "22\n33\n")
+		_ = l.hold()
+		l.truncate()
+		l.pause()
+		l.warned("")
+		must(l.T, l.source.Commit(l.Context(), []bool{true, false}))
+		l.warned("first_line=3 last_line=3")
+	})
+	withLogFile(t, "a rotated file is overwritten with lines in the read buffer", func(l *logFile) {
+		l.source.(*fileSource).BatchSize = layoutLines
+		l.write("", "22\n33\n44\n55\n66\n")
+		l.rename()
+		l.hold()()
+		must(l.T, os.Truncate(l.Path+".1", 0))
+		l.expect("")
+		l.warned("overwritten")
 	})
 	withLogFile(t, "deleted during a stop", func(l *logFile) {
 		l.stop()

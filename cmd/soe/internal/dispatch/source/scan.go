@@ -16,6 +16,7 @@ type scan struct {
 	next  func() (line, error, bool)
 	stop  func()
 	queue []line // read, and not yet committed
+	atEnd bool   // the last read found no line
 	err   error  // why the scan has ended, or nil
 }
 
@@ -55,7 +56,8 @@ func (s *scan) fill(count int) {
 	}
 	for s.err == nil && len(s.queue) < count && size < maxBatchBytes {
 		l, err, _ := s.next()
-		if err != nil {
+		s.atEnd = err != nil
+		if s.atEnd {
 			return
 		}
 		s.queue = append(s.queue, l)

@@ -160,7 +160,7 @@ func (t *topicTracker) writeMarks(request *kmsg.OffsetCommitRequest) error {
 }
 
 // readMarks learns from the group's offsets which topics were made again.
-func (t *topicTracker) readMarks(_ context.Context, _ *kgo.Client, response *kmsg.OffsetFetchResponse) error {
+func (t *topicTracker) readMarks(response *kmsg.OffsetFetchResponse) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for _, topic := range response.Topics {
@@ -170,5 +170,4 @@ func (t *topicTracker) readMarks(_ context.Context, _ *kgo.Client, response *kms
 			}
 		}
 	}
-	return nil
 }
