@@ -167,6 +167,12 @@ func TestRedisAMissingStreamIsReportedAndNotCreated(t *testing.T) {
 	if keys := r.DBSize(t.Context()).Val(); keys != 0 {
 		t.Errorf("Redis has %d keys", keys)
 	}
+	mistyped := s.start("mistyped", r.dispatchArgs("--stream", "typo")...)
+	mistyped.waitForOutput("dispatching")
+	mistyped.stop()
+	if strings.Contains(mistyped.output(), "cannot leave") {
+		t.Errorf("it tried to leave a group that it had not joined:\n%s", mistyped.output())
+	}
 	r.produce(0, 10)
 	s.waitForNumbered(10, 0)
 	p.stop("check its name")

@@ -351,7 +351,7 @@ func (r *redisSource) Close(ctx context.Context) error {
 			err = r.client.XGroupDelConsumer(ctx, r.stream.Name, r.Group, r.consumer).Err()
 		}
 	}
-	if err != nil {
+	if err != nil && !redis.HasErrorPrefix(err, "NOGROUP") {
 		r.Logger.Warn("cannot leave the group, which will notice by itself", "error", err)
 	}
 	return r.client.Close()
