@@ -10,6 +10,9 @@ import (
 // Prefix starts the name that a call's header has in HTTP, unless it is shared.
 const Prefix = "soe-header-"
 
+// DispatchID is the call's header in which "soe dispatch" puts a message's ID.
+const DispatchID = "soe-dispatch-id"
+
 var shared = []string{"content-type", "traceparent", "tracestate", "baggage"}
 
 // IsShared reports whether a header has one name in HTTP and in a call.

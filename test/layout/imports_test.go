@@ -72,7 +72,7 @@ var mayImport = map[string]string{
 	"cmd/soe/internal/bench":           "./provide client client/admin internal/tempapp internal/wire",
 	"cmd/soe/internal/cli":             "cmd/soe/internal/... server router cluster client client/admin internal/textfile internal/verify internal/wire github.com/spf13/... golang.org/x/term",
 	"cmd/soe/internal/dev":             "./procgroup ./provide client client/admin",
-	"cmd/soe/internal/dispatch":        "./dispatch/... client internal/session internal/adminapi internal/wire",
+	"cmd/soe/internal/dispatch":        "./dispatch/... client internal/httpheader internal/session internal/adminapi internal/wire",
 	"cmd/soe/internal/dispatch/script": "internal/textfile go.starlark.net/...",
 	"cmd/soe/internal/dispatch/source": "internal/textfile github.com/redis/go-redis/... github.com/twmb/franz-go/... go.etcd.io/bbolt/...",
 	"cmd/soe/internal/linesend":        "client",

@@ -15,6 +15,7 @@ import (
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/cmd/soe/internal/dispatch/script"
 	"github.com/soe-router/soe/cmd/soe/internal/dispatch/source"
+	"github.com/soe-router/soe/internal/httpheader"
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/session"
 	"github.com/soe-router/soe/internal/wire"
@@ -29,7 +30,7 @@ const (
 
 // IDHeader names the header that is the same in each copy of a message, so that a
 // handler can detect a duplicate.
-const IDHeader = "soe-dispatch-id"
+const IDHeader = httpheader.DispatchID
 
 // SplitTarget parses "app/service" and checks both names.
 func SplitTarget(to string) (app, service string, err error) {

@@ -60,9 +60,9 @@ func callerFields(req *client.Request) fields {
 	}
 	for name, value := range req.Headers() {
 		switch {
-		case strings.HasPrefix(strings.ReplaceAll(strings.ToLower(name), "_", "-"), "soe-"):
+		case name != httpheader.DispatchID && strings.HasPrefix(strings.ReplaceAll(strings.ToLower(name), "_", "-"), "soe-"):
 			// Names that only resemble ours are dropped too, because CGI and WSGI treat "_"
-			// and "-" alike.
+			// and "-" alike. A service needs the dispatcher's ID to recognise a repeat.
 		case httpheader.IsShared(name) && httpguts.ValidHeaderFieldValue(value):
 			f.set(http.CanonicalHeaderKey(name), value, false)
 		case httpguts.ValidHeaderFieldName(httpheader.Prefix+name) && survivesHTTP(value):

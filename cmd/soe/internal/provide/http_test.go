@@ -47,7 +47,7 @@ func TestACallerCanForgeNoHeaderAndChooseNoHostOrPath(t *testing.T) {
 		fmt.Fprintf(w, "%s %s%s %s\n", r.Method, r.Host, r.RequestURI, body)
 		_ = r.Header.Write(w)
 	})
-	options := []client.CallOption{client.OrderKey("k"), client.Header("traceparent", "00-a-b-01"), client.Header("tenant", "acme")}
+	options := []client.CallOption{client.OrderKey("k"), client.Header("traceparent", "00-a-b-01"), client.Header("tenant", "acme"), client.Header("soe-dispatch-id", "t/0/7")}
 	for _, name := range []string{"Soe-Caller", "soe-caller", "SOE_CALLER", "Soe-Message-Id"} {
 		options = append(options, client.Header(name, "forged"))
 	}
@@ -61,6 +61,7 @@ func TestACallerCanForgeNoHeaderAndChooseNoHostOrPath(t *testing.T) {
 	for _, line := range []string{
 		"POST " + server.Listener.Addr().String() + `/charge?v=1 {"cents":5}`, "Soe-Caller: shop", "Soe-Service: charge", "Soe-Order-Key: k", "Soe-Timeout: ",
 		"Traceparent: 00-a-b-01", "Soe-Header-Tenant: acme", "Content-Type: application/json", "Authorization: Basic bWU6czNjcmV0",
+		"Soe-Header-Soe-Dispatch-Id: t/0/7",
 	} {
 		if !strings.Contains("\n"+seen, "\n"+line) {
 			t.Errorf("the service did not see %q in:\n%s", line, seen)
