@@ -110,7 +110,7 @@ func (f *callFlags) hints(app string) hints {
 		client.ErrDeadline:       "Allow more time with --timeout. " + show + " shows its instances and queue.",
 		client.ErrOverloaded:     "Try again later. " + show + " shows its instances and queue.",
 		client.ErrOutcomeUnknown: "It may have run. Find out before you repeat it.",
-		client.ErrMailboxFull:    `"soe mailbox list" shows what fills it, and "soe mailbox set" raises its limits.`,
+		client.ErrMailboxFull:    `"soe mailbox list" shows what fills it. "soe mailbox set" raises the limits of one mailbox, and "soe server --max-mailbox-bytes" that of all.`,
 		client.ErrReplyLost:      "It has run, so do not repeat it blindly.",
 	}
 }

@@ -20,7 +20,7 @@ func TestDurableMessagesCanBeListedRetriedAndPurged(t *testing.T) {
 
 	shop.ok("send", "mail", "send", "first\x1b", "--durable")
 	shop.withStdin("a\r\n\r\nb\r\nc\r\nd\r\ne").start("send", "mail", "send", "--durable", "--lines", "--order-key", "k", "--timeout", "3s").
-		exits(1, "Sent 3 messages; 2 messages failed", "stopped at line 5", "mailbox_full", "soe mailbox set")
+		exits(1, "Sent 3 messages; 2 messages failed", "stopped at line 5", "mailbox_full", "soe mailbox set", "soe server --max-mailbox-bytes")
 	shop.start("send", "mail", "send", "x", "--durable", "--instance", "1").exits(2, "--instance")
 	contains(t, operator.ok("mailbox", "list"), "mail", "100%", "send")
 	contains(t, operator.ok("mailbox", "peek", "mail", "--limit", "2"), `first\x1b`, "shop")
