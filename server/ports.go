@@ -43,6 +43,9 @@ func newPortSecurity(cfg Config) (*portSecurity, error) {
 		s.log.Warn("Config.ProxyPorts is not set, so the HTTP port and the gateway guess whether a PROXY header is there. " +
 			"Behind a balancer that sends none, a client can choose its own address. List the ports that get the header")
 	}
+	if len(proxies) == 0 && len(cfg.ProxyPorts) > 0 {
+		s.log.Warn("Config.ProxyPorts has no effect without Config.TrustedProxies, so every PROXY header is refused")
+	}
 	if cfg.TLSCert == "" {
 		return s, nil
 	}
