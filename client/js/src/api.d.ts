@@ -148,12 +148,12 @@ export type Code =
 
 /** The error of a failed call or login. */
 export class SoeError extends Error {
-  constructor(code: Code, message: string, options?: { maybeRan?: boolean; cause?: unknown });
+  constructor(code: Code, message: string, options?: { maybeRan?: boolean; cause?: unknown; http?: HttpErrorInit });
   /** Says what went wrong. Test this, not the message. */
   readonly code: Code;
   /** False only when no handler has run or will run the call, so that it is safe to repeat. */
   readonly maybeRan: boolean;
-  /** What the service answered, if it is an HTTP service. A handler that throws the error does not pass this on. */
+  /** What an HTTP service answered, or what a handler has set. The gateway answers with it. Like the code, it goes on with an error that a handler rethrows. */
   readonly http: HttpError | undefined;
 }
 
@@ -165,6 +165,9 @@ export interface HttpError {
   /** The parsed body if it is JSON of up to 16 KiB, and otherwise that much of its text. */
   body?: unknown;
 }
+
+/** The `http` of a new error. Its `retryAfter` is rounded up to whole seconds on the way to the caller. */
+export type HttpErrorInit = Pick<HttpError, "status"> & Partial<HttpError>;
 
 /**
  * Logs in, and keeps trying until `timeout`, so programs may start in any order. Wrong credentials fail at once,

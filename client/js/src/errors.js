@@ -1,21 +1,23 @@
 // SoeError, and its form on the wire.
 
 /** @import * as api from "./api.js" */
-import { decodeJSON, encodeJSON } from "./bytes.js";
+import { decodeJSON, decodeText, encodeJSON, encodeText } from "./bytes.js";
+
+const maxHttpBody = 16 * 1024;
 
 /** @implements {api.SoeError} */
 export class SoeError extends Error {
   /**
    * @param {api.Code} code
    * @param {string} message
-   * @param {{maybeRan?: boolean, cause?: unknown, http?: api.HttpError, temporary?: boolean}} [options]
+   * @param {{maybeRan?: boolean, cause?: unknown, http?: api.HttpErrorInit, temporary?: boolean}} [options]
    */
   constructor(code, message, options = {}) {
     super(message, "cause" in options ? { cause: options.cause } : undefined);
     this.name = "SoeError";
     this.code = code;
     this.maybeRan = options.maybeRan ?? false;
-    this.http = options.http;
+    this.http = options.http && { ...options.http, retryAfter: options.http.retryAfter ?? 0 };
     /** Marks a login that a rate refused, which waiting is enough to mend. */
     if (options.temporary) this.temporary = true;
   }
@@ -39,10 +41,36 @@ export function decodeError(body) {
 
 /**
  * Encodes the payload of an ERROR.
- * @param {string} code
- * @param {string} message
+ * @param {SoeError} error
  * @param {boolean} maybeRan
  */
-export function encodeError(code, message, maybeRan) {
-  return encodeJSON({ code, message, maybe_ran: maybeRan });
+export function encodeError({ code, message, http }, maybeRan) {
+  const response = http && { status: http.status, retry_after: Math.ceil(http.retryAfter / 1000) || undefined, body: http.body };
+  return encodeJSON({ code, message, maybe_ran: maybeRan, http: response });
+}
+
+/**
+ * Copies the `http` of a handler's error, because it may be sent again after a failover. The copy can always be encoded,
+ * and any client can decode it.
+ * @param {api.HttpError} http
+ * @returns {api.HttpError}
+ */
+export function copyHttp({ status, retryAfter, body }) {
+  /** @param {number} n */
+  const whole = (n) => (typeof n === "number" && n > 0 && n <= Number.MAX_SAFE_INTEGER ? Math.ceil(n) : 0);
+  return { status: whole(status), retryAfter: whole(retryAfter), body: copyHttpBody(body) };
+}
+
+/**
+ * Copies a value as JSON. One that is too large becomes the start of its text, and one that JSON cannot hold is left out.
+ * @param {unknown} body
+ */
+function copyHttpBody(body) {
+  try {
+    const json = encodeJSON(body);
+    if (json.length <= maxHttpBody) return decodeJSON(json);
+    return decodeText((typeof body === "string" ? encodeText(body) : json).subarray(0, maxHttpBody));
+  } catch {
+    return undefined;
+  }
 }

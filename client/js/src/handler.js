@@ -4,7 +4,7 @@
 /** @import { Envelope } from "./frame.js" */
 /** @import { Answer, CallRecord } from "./provider.js" */
 import { copyBody, decodeText, empty } from "./bytes.js";
-import { SoeError } from "./errors.js";
+import { copyHttp, encodeError, SoeError } from "./errors.js";
 import { decodeHeaders } from "./frame.js";
 
 const maxErrorMessage = 8192;
@@ -45,13 +45,27 @@ export async function runHandler(service, call, request, callerName, maxPayload)
     if (payload.length > maxPayload) throw new SoeError("too_large", `the answer has ${payload.length} bytes, and the router takes ${maxPayload}`);
     return payload;
   } catch (thrown) {
-    const error = signal.aborted ? signal.reason : thrown;
-    // A thrown SoeError's maybeRan is about some call that the handler made, so it is not passed on.
-    const code = (error instanceof SoeError && String(error.code)) || "handler_error";
-    return new SoeError(code, describe(error).slice(0, maxErrorMessage), { maybeRan: started });
+    return toAnswer(signal.aborted ? signal.reason : thrown, started, maxPayload);
   } finally {
     clearTimeout(timer);
   }
+}
+
+/**
+ * Turns what a handler has thrown into the error for its caller. A thrown SoeError's maybeRan is about some call that
+ * the handler made, so it is not passed on.
+ * @param {unknown} thrown
+ * @param {boolean} maybeRan
+ * @param {number} maxPayload
+ */
+function toAnswer(thrown, maybeRan, maxPayload) {
+  const own = thrown instanceof SoeError ? thrown : undefined;
+  const code = (own && String(own.code)) || "handler_error";
+  const http = own?.http ? copyHttp(own.http) : undefined;
+  const answer = new SoeError(code, describe(thrown).slice(0, maxErrorMessage), { maybeRan, http });
+  // The router would answer too_large, and the code matters more than the body.
+  if (answer.http && encodeError(answer, maybeRan).length > maxPayload) answer.http.body = undefined;
+  return answer;
 }
 
 /**

@@ -4,7 +4,7 @@
 // A call that has a record is said to be held. That is what the router asks about with PROBE.
 
 /** @import { Envelope, Frame } from "./frame.js" */
-import { concat, viewOf } from "./bytes.js";
+import { concat, encodeJSON, viewOf } from "./bytes.js";
 import { encodeError, SoeError } from "./errors.js";
 import { encodeCall, Flag, forgetAfter, isBefore, Kind, probeEntrySize, readSession } from "./frame.js";
 import { Refusals } from "./refusals.js";
@@ -46,7 +46,7 @@ const tooManyRecords = new SoeError("overloaded", "the provider remembers as man
 const canceled = new SoeError("canceled", "the caller gave the call up");
 
 /** @param {Answer | undefined} answer */
-const sizeOf = (answer) => (answer instanceof SoeError ? answer.message.length : (answer?.length ?? 0));
+const sizeOf = (answer) => (answer instanceof SoeError ? answer.message.length + encodeJSON(answer.http?.body).length : (answer?.length ?? 0));
 
 export class Provider {
   /** @type {Map<string, CallRecord>} Every call that is held, by slotKey and MessageId. */
@@ -296,7 +296,7 @@ export class Provider {
     const { caller, slot, id, fromId, fromSn, service, retried } = call;
     const failed = answer instanceof SoeError;
     // An earlier copy of a resent call may have run at another instance.
-    const payload = failed ? encodeError(answer.code, answer.message, answer.maybeRan || retried) : answer;
+    const payload = failed ? encodeError(answer, answer.maybeRan || retried) : answer;
     const frame = encodeCall({ toId: fromId, toSn: fromSn, service, kind: failed ? Kind.error : Kind.response, id }, { caller, slot, payload });
     for (; call.repliesDue > 0; call.repliesDue--) this.#write(frame);
   }

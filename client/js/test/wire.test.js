@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { concat, copyBody, encodeJSON, encodeText } from "../src/bytes.js";
-import { decodeError } from "../src/errors.js";
+import { copyHttp, decodeError } from "../src/errors.js";
 import { decodeEnvelope, decodeHeaders, encodeCall, encodeFrame, encodeHeaders, FrameReader, Kind, Op } from "../src/frame.js";
 import { importKey, signLogin } from "../src/key.js";
 import { parse, seeded } from "./helpers.js";
@@ -99,4 +99,10 @@ test("a body is copied, a Buffer too", () => {
 test("an error keeps what an HTTP service answered", () => {
   const error = decodeError(encodeJSON({ code: "busy", message: "later", http: { status: 429, retry_after: 7, body: { a: 1 } } }));
   assert.deepEqual(error.http, { status: 429, retryAfter: 7000, body: { a: 1 } });
+});
+
+test("the body of a handler's http is cut to 16 KiB of text", () => {
+  const long = "x".repeat(20_000);
+  assert.equal(copyHttp({ status: 500, body: long }).body, long.slice(0, 16_384));
+  assert.equal(copyHttp({ status: 500, body: [long] }).body, `["${long}`.slice(0, 16_384));
 });
