@@ -273,6 +273,26 @@ func TestAProviderThatShutsDownStaysUntilItsCallerHasTheAnswer(t *testing.T) {
 	must(t, receive(t, stopped))
 }
 
+func TestAFailoverFailsNoCallToAnAppThatIsNewerThanTheLastHeartbeat(t *testing.T) {
+	t.Parallel()
+	ctx, cluster, g := testContext(t), soetest.NewCluster(t, 3), newGate()
+	cfg := cluster.AddApp("shop", "*")
+	cfg.Heartbeat = time.Minute
+	c := dial(t, cfg, nil)
+	must(t, cluster.Dial("other", serving("put", g.handle)).Close()) // this begins an epoch
+
+	cfg = cluster.AddApp("store")
+	result := goCall(ctx, c, "store", "put", client.Wait())
+	eventually(t, "the call waits in the router", func() bool {
+		status, err := cluster.Admin().App(ctx, "store")
+		return err == nil && status.Queued == 1
+	})
+	cluster.Stop(cluster.Leader())
+	g.open()
+	dial(t, cfg, serving("put", g.handle))
+	must(t, receive(t, result))
+}
+
 func TestAClientMovesOnFromALinkThatSwallowsBytesWhileAWriteIsBlocked(t *testing.T) {
 	t.Parallel()
 	ctx, cluster := testContext(t), soetest.NewNode(t)

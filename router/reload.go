@@ -52,7 +52,7 @@ func (t *term) reload(s *session, f wire.Frame) (*wire.Routes, error) {
 	}
 
 	state := t.state() // only now, so that it has the new names
-	routes := &wire.Routes{Apps: []wire.Route{}, Denied: denied}
+	routes := &wire.Routes{Apps: []wire.Route{}, Denied: denied, Epoch: t.scheduler.Epoch()}
 	if q.Apps == nil && q.Services == nil && q.Check == nil && q.Callers == nil {
 		for app := range state.Apps() {
 			if policy.Covers(app.Name) {

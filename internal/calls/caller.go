@@ -158,7 +158,7 @@ func (c *Caller) expire(now time.Duration) {
 
 // attach starts over on a new connection, so that every pending call and CANCEL is sent on it.
 func (c *Caller) attach(w *wire.Welcome) {
-	c.observeEpoch(w.Epoch)
+	c.ObserveEpoch(w.Epoch)
 	c.maxSlots, c.maxBytes, c.maxPayload = min(w.Slots, 1<<16), w.Bytes, w.MaxPayload
 	c.cursor, c.cancelsSent = c.pending.Front(), 0
 	// This leader may allow more or fewer slots than the last.
@@ -180,11 +180,12 @@ func (c *Caller) end() {
 	c.cancels, c.cancelsSent, c.epoch = nil, 0, 0
 }
 
-func (c *Caller) observeEpoch(epoch uint32) { c.epoch = max(c.epoch, epoch) }
+// ObserveEpoch takes an epoch that a router has stated in this session.
+func (c *Caller) ObserveEpoch(epoch uint32) { c.epoch = max(c.epoch, epoch) }
 
 // handleAnswer finishes the call that a RESPONSE or an ERROR is for, if it is still pending.
 func (c *Caller) handleAnswer(h wire.Header, e *wire.Envelope) {
-	c.observeEpoch(e.Epoch)
+	c.ObserveEpoch(e.Epoch)
 	if int(e.Slot) >= len(c.slots) {
 		return
 	}

@@ -217,7 +217,7 @@ func (s *Session) handleControl(now time.Duration, h wire.Header, f wire.Frame) 
 		if err := f.Decode(&pulse); err != nil {
 			return err
 		}
-		s.Caller.observeEpoch(pulse.Epoch)
+		s.Caller.ObserveEpoch(pulse.Epoch)
 	}
 	return nil
 }

@@ -85,6 +85,7 @@ func (s *Session) reload(ctx context.Context, deadline time.Duration, l lookup, 
 			if err := json.Unmarshal(r.answer, &routes); err != nil {
 				return errorf(CodeBadAnswer, "decoding the router's routes: %w", err)
 			}
+			s.tables.Caller.ObserveEpoch(routes.Epoch)
 			err := use(&routes)
 			if fresh || err == nil && !needFresh {
 				return err

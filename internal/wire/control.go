@@ -169,6 +169,9 @@ type Routes struct {
 	// Denied has the names, of apps or of "app/service", that may_call does not cover.
 	Denied  []string `json:"denied"`
 	Callers []Caller `json:"callers,omitempty"`
+	// Epoch is the current epoch. A new app starts with a departure in the epoch of its
+	// creation, so a failover would put a call with an older one in doubt (failover rule 5).
+	Epoch uint32 `json:"epoch,omitempty"`
 }
 
 // A Route is how to call one app.

@@ -71,6 +71,7 @@ export class Client {
     this.#routes = new RouteCache((body) => this.#session.connection?.request(Op.reload, body), {
       changed: () => this.#scheduleUpdate(),
       failed: (error, matches) => this.#caller.failWaiting(error, matches),
+      epoch: (epoch) => this.#caller.observeEpoch(epoch),
     });
     this.#caller = new Caller(
       (frame) => {

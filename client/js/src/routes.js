@@ -16,7 +16,7 @@ const maxNameAge = 1000;
 
 /**
  * @typedef {{name: string, id: number}} Named
- * @typedef {{apps?: (Named & {services?: Named[], instances?: number[]})[], denied?: string[], callers?: Named[]}} Routes
+ * @typedef {{apps?: (Named & {services?: Named[], instances?: number[]})[], denied?: string[], callers?: Named[], epoch?: number}} Routes
  */
 
 /** @param {Call} call */
@@ -42,7 +42,7 @@ export class RouteCache {
 
   /**
    * @param {(body: object) => Promise<Routes> | undefined} reload returns undefined while there is no connection
-   * @param {{changed: () => void, failed: (error: SoeError, matches: (call: Call) => boolean) => void}} events
+   * @param {{changed: () => void, failed: (error: SoeError, matches: (call: Call) => boolean) => void, epoch: (epoch: number) => void}} events
    */
   constructor(reload, events) {
     this.#reload = reload;
@@ -66,7 +66,8 @@ export class RouteCache {
     const fail = (/** @type {SoeError} */ error) => this.#events.failed(error, (other) => other.createdAt <= requestedAt && lookupKey(other) === key);
     // Asking for a service by name makes the router assign it an id. The name may be a typo and ids are limited,
     // so only a call that will wait for its provider does that.
-    this.#request(key, waitsForProvider(call) ? { services: [name] } : { apps: [app], check: [name] }, fail, ({ apps, denied }) => {
+    this.#request(key, waitsForProvider(call) ? { services: [name] } : { apps: [app], check: [name] }, fail, ({ apps, denied, epoch = 0 }) => {
+      this.#events.epoch(epoch);
       if (denied?.length) return fail(new SoeError("not_authorized", `this app may not call ${name}: add it to its may_call`));
       const found = apps?.find((described) => described.name === app);
       if (!found) return fail(new SoeError("not_found", `there is no app named ${app}`));

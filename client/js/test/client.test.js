@@ -5,8 +5,8 @@ import { afterEach, beforeEach, test } from "node:test";
 import { setImmediate } from "node:timers/promises";
 
 import { decodeJSON, encodeJSON } from "../src/bytes.js";
-import { encodeCall, encodeFrame, FrameReader, Kind, Op } from "../src/frame.js";
-import { connect } from "../src/index.js";
+import { decodeEnvelope, encodeCall, encodeFrame, FrameReader, Kind, Op } from "../src/frame.js";
+import { connect, SoeError } from "../src/index.js";
 
 const RealWebSocket = WebSocket;
 let sockets, clients;
@@ -231,4 +231,11 @@ test("a limit that keeps a client from coming back is reported", async () => {
 test("an IPv6 seed without brackets is refused with a hint", async () => {
   for (const seeds of ["::1:9700", "ws://::1:9700/ws"]) await assert.rejects(connect({ ...config, seeds }), /ws:\/\/\[::1\]:9700/);
   assert.deepEqual(sockets, []);
+});
+
+test("a call carries the epoch that came with its route", async () => {
+  const { client, socket } = await start();
+  client.call("b", "t").catch(() => {});
+  await socket.answer(Op.reload, { apps: [{ name: "b", id: 3, services: [{ name: "t", id: 2 }] }], epoch: 6 });
+  assert.equal(decodeEnvelope((await socket.expect(2)).body).epoch, 6);
 });
