@@ -108,6 +108,31 @@ func TestAClientThatFloodsAndNeverReadsIsDropped(t *testing.T) {
 	})
 }
 
+func TestAFloodOfCancelledCallsDoesNotCloseASlowProvider(t *testing.T) {
+	t.Parallel()
+	c := soetest.NewNode(t)
+	provider := logIn(t, c.AddApp("billing"), "charge")
+	flooder, shop := logIn(t, c.AddApp("flooder", "billing")), logIn(t, c.AddApp("shop", "billing"))
+	// Each call cancels the one before it on the slot. Together they are more than an output holds.
+	payload := make([]byte, flooder.MaxPayload)
+	for range 24 {
+		flooder.write(flooder.request(provider, 0, payload))
+	}
+	flooder.sync()
+	shop.write(shop.request(provider, 0, []byte("wanted")))
+
+	// The provider answers nothing, so reading alone must make room again.
+	for {
+		f := provider.read()
+		if f.Header().IsControl() {
+			t.Fatalf("the provider got %s", f.Body())
+		}
+		if e, _ := f.Envelope(); string(e.Payload) == "wanted" {
+			return
+		}
+	}
+}
+
 func TestABadCallFailsAloneAndTheConnectionGoesOn(t *testing.T) {
 	t.Parallel()
 	c := soetest.NewNode(t, withLimits(router.Limits{MaxPayload: 1 << 10}))

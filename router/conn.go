@@ -200,9 +200,12 @@ func reasonFor(err error) string {
 }
 
 // Congested implements scheduler.Conn.
-func (c *conn) Congested() bool {
+func (c *conn) Congested() bool { return c.Unsent() >= c.congestedAt }
+
+// Unsent implements scheduler.Conn.
+func (c *conn) Unsent() int {
 	_, out := c.sock.Backlog()
-	return out >= c.congestedAt
+	return out
 }
 
 // Send queues a frame, which leaves at once if b is nil. If the output is full,

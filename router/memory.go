@@ -101,17 +101,16 @@ func (t *term) shed(limit int) {
 
 // add counts one of the app's connections. A provider is not answerable for the
 // requests on their way to it, which their callers are charged for. Nor did it ask
-// for the requests that were given up, or for the answer that it is sending. But
-// those are charged to nobody, so only maxExempt bytes of them are left out.
+// for the answer that it is sending. But that is charged to nobody, so only maxExempt
+// bytes of an app's answers are left out.
 func (m *appMemory) add(c *conn, load scheduler.Load, maxExempt int) {
 	m.calls = load.AppBytes
 	in, out := c.sock.Backlog()
 	out = max(out-load.Bytes, 0)
-	exempt := min(out, load.AbandonedBytes)
+	exempt := 0
 	if c.session.Load().Sn != 0 {
-		exempt += in
+		exempt = min(in, maxExempt-m.exempt)
 	}
-	exempt = min(exempt, maxExempt-m.exempt)
 	m.exempt += exempt
 	if own := in + out - exempt; own > harmlessBacklog {
 		m.backlog += own

@@ -86,6 +86,9 @@ func (d *Deliverer) Wake() <-chan struct{} { return d.wake }
 // number of leases bounds them.
 func (d *Deliverer) Congested() bool { return false }
 
+// Unsent implements scheduler.Conn. A deliverer has no output.
+func (d *Deliverer) Unsent() int { return 0 }
+
 // Receive takes an answer that the scheduler has sent to the deliverer.
 func (d *Deliverer) Receive(f wire.Frame) {
 	a := parseAnswer(f)

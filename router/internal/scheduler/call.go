@@ -30,6 +30,8 @@ type call struct {
 	// An abandoned call is over for its caller. It holds its instance's credit,
 	// and its key, until the instance answers.
 	abandoned bool
+	// unsent is the size of an abandoned call's request, while that may be in its instance's output.
+	unsent int
 	// priority puts a message from a mailbox ahead of its consumer's others in a fair queue.
 	priority bool
 
@@ -155,7 +157,9 @@ func (a *app) abandon(c *call, code string) {
 		return
 	}
 	c.instance.bytes -= len(c.frame)
-	c.instance.abandonedBytes += c.payloadSize
+	if c.instance.unsentOutput() > 0 {
+		c.setUnsent(len(c.frame))
+	}
 	c.abandoned, c.frame = true, nil
 }
 

@@ -16,6 +16,7 @@ import (
 type channel chan wire.Frame
 
 func (channel) Congested() bool            { return false }
+func (channel) Unsent() int                { return 0 }
 func (channel) Now() time.Duration         { return 0 }
 func (channel) Send(to Conn, f wire.Frame) { to.(channel) <- slices.Clone(f) }
 

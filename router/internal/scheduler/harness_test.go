@@ -95,10 +95,12 @@ type peer struct {
 	session   *Session
 	inbox     []wire.Frame
 	congested bool
+	unsent    int
 	lastID    uint32
 }
 
 func (p *peer) Congested() bool { return p.congested }
+func (p *peer) Unsent() int     { return p.unsent }
 
 // drop closes the connection. The session goes on.
 func (p *peer) drop() { p.session.Detach(p.fixture, p) }

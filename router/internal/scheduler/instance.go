@@ -14,7 +14,7 @@ type instance struct {
 	conn     Conn // nil while detached
 	window   int  // how many calls it takes at once
 	inFlight int  // the number of pending calls
-	bytes    int  // of the pending calls that are not abandoned
+	bytes    int  // of the pending calls, except the abandoned ones that have left the output
 	maxBytes int
 
 	session uint64
@@ -28,9 +28,9 @@ type instance struct {
 	probe         probe
 	departure     departure
 
-	sentAhead      int // the pending calls that wait behind another with their key
-	keyedBytes     int // the payloads of the pending calls with a key
-	abandonedBytes int // the payloads of the pending calls that are abandoned
+	sentAhead   int // the pending calls that wait behind another with their key
+	keyedBytes  int // the payloads of the pending calls with a key
+	unsentBytes int // the part of bytes that belongs to abandoned calls
 }
 
 // accepting reports whether the instance takes new calls, now or when it has room.

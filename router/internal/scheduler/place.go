@@ -201,13 +201,11 @@ func (a *app) dispatch(b Batch, c *call, in *instance) {
 // key that it held there.
 func (a *app) undispatch(c *call) {
 	in := c.instance
+	c.setUnsent(0)
 	c.instance = nil
 	c.node.Remove()
 	in.inFlight--
 	in.bytes -= len(c.frame)
-	if c.abandoned {
-		in.abandonedBytes -= c.payloadSize
-	}
 	if c.keyed {
 		a.releaseAffinity(c, in)
 	}

@@ -164,16 +164,32 @@ func TestOnlyAnAppThatHoldsMoreThanItsShareIsRefused(t *testing.T) {
 	p.expect(large + " b c")
 }
 
-func TestACancelledRequestIsInItsInstancesLoadUntilAnswered(t *testing.T) {
+func TestACancelledRequestIsChargedToItsCallerUntilItLeavesTheOutput(t *testing.T) {
 	s := newFixture(t, largeLimits)
 	p, c := s.provider(1, 9), s.caller(shop)
-	c.cancel(c.call("12345"))
-	p.session.WithLoad(func(got Load) {
-		if want := (Load{AbandonedBytes: 5}); got != want {
-			t.Errorf("got %+v, want %+v", got, want)
+	size := len(c.request("a").frame())
+	wantCharged := func(requests int) {
+		t.Helper()
+		s.advance(0)
+		var provider, caller Load
+		p.session.WithLoad(func(l Load) { provider = l })
+		c.session.WithLoad(func(l Load) { caller = l })
+		if provider != (Load{Bytes: requests * size}) || caller != (Load{AppBytes: requests * size}) {
+			t.Fatalf("the provider has %+v and the caller %+v, want %d requests of %d bytes", provider, caller, requests, size)
 		}
-	})
-	p.answer(p.expect("12345 CANCEL")[0])
+	}
+	p.unsent = 4 * size
+	for _, payload := range []string{"a", "b", "c", "d"} {
+		c.cancel(c.call(payload))
+	}
+	wantCharged(4)
+	p.unsent = 2*size + 1
+	wantCharged(3)
+	p.answer(p.expect("a CANCEL b CANCEL c CANCEL d CANCEL")[2])
+	wantCharged(2)
+	p.drop()
+	wantCharged(0)
+	p.leave()
 	s.expectNoUsage()
 }
 

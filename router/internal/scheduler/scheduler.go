@@ -17,6 +17,8 @@ type Conn interface {
 	// Congested reports whether the output to the client is half full. The
 	// client's calls then wait, since their answers would only add to it.
 	Congested() bool
+	// Unsent returns the bytes in the output to the client, which leave in the order sent.
+	Unsent() int
 }
 
 // A Batch is one run of work by one goroutine. It has the time, and gathers the
@@ -147,6 +149,7 @@ func (s *Scheduler) Tick(b Batch) {
 		a.inBusy = false
 		a.expire(b)
 		for _, in := range a.instances {
+			in.releaseSent()
 			a.fillWindow(b, in) // an abandoned call frees bytes without an answer
 		}
 		a.ready.TakeAll(&a.congested)

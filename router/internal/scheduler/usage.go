@@ -39,7 +39,7 @@ func (u *Usage) add(a *app) {
 		u.Queues += len(in.queue.apps) + len(in.queue.sessions)
 		u.InFlight += in.inFlight
 		u.SentAhead += in.sentAhead
-		u.InstanceBytes += in.bytes + in.abandonedBytes
+		u.InstanceBytes += in.bytes + in.unsentBytes
 		u.KeyedBytes += in.keyedBytes
 	}
 }
@@ -47,8 +47,8 @@ func (u *Usage) add(a *app) {
 // A Load tells what a session has to serve from what its app asks of others.
 type Load struct {
 	// Bytes is the size of the calls that are pending at the session and that their
-	// callers await. AbandonedBytes is that of the other pending calls.
-	Bytes, AbandonedBytes int
+	// callers are charged for.
+	Bytes int
 	// AppBytes is the memory held by the unanswered calls that its app has made.
 	AppBytes int
 }
@@ -61,7 +61,7 @@ func (s *Session) WithLoad(use func(Load)) {
 	if in := s.instance; in != nil {
 		s.app.mu.Lock()
 		defer s.app.mu.Unlock()
-		load.Bytes, load.AbandonedBytes = in.bytes, in.abandonedBytes
+		load.Bytes = in.bytes
 	}
 	use(load)
 }

@@ -41,6 +41,7 @@ type conn struct {
 	client   *client
 	leader   *leader
 	up, down pipe
+	held     pipe // leads to up, and delays the calls of a client without receipts
 
 	// These belong to a client that is shutting down.
 	drained, sentLogout bool
@@ -62,6 +63,9 @@ func (c *conn) Congested() bool {
 	c.w.reach("a congested caller was held back")
 	return true
 }
+
+// Unsent implements scheduler.Conn. It takes each frame on its way for a large one.
+func (c *conn) Unsent() int { return c.down.backlog * maxPayload }
 
 func (c *conn) idle() bool {
 	return !c.closed && c.up.backlog+c.down.backlog == 0 && min(c.up.brokenAt, c.down.brokenAt) == never
