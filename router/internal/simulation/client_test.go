@@ -15,6 +15,9 @@ type role struct {
 	app    uint16
 	sn     uint8 // 0 for any
 	offers []fsm.Offer
+	// noReceipts makes it a caller that lacks wire.FeatureReceipts. Its resends may come
+	// long after its answers to PROBEs (failover rule 11).
+	noReceipts bool
 }
 
 // A client is one process. It drives a calls.Session as package client does.
@@ -103,6 +106,9 @@ func (c *client) loggedIn(welcome *wire.Welcome) {
 	resumed := c.Attach(c.w.now, welcome)
 	c.w.log(c, "is session %d; resumed: %v", welcome.Session, resumed)
 	c.id, c.instance, c.epoch = welcome.Session, welcome.Sn, welcome.Epoch
+	if c.noReceipts {
+		c.conn.held = pipe{w: c.w, brokenAt: never, busyUntil: c.w.now + c.w.upTo(c.w.Detection)}
+	}
 	c.setWindow(c.window) // it may have changed since the login was sent
 }
 
@@ -233,7 +239,12 @@ func (c *client) write(out []byte) {
 		}
 		out = out[len(f):]
 		c.trackRefusals(f)
-		k.toLeader(func() { k.leader.receive(k, f) })
+		send := func() { k.toLeader(func() { k.leader.receive(k, f) }) }
+		if c.noReceipts && !f.Header().IsControl() {
+			k.held.send(send)
+		} else {
+			send()
+		}
 	}
 }
 

@@ -184,7 +184,7 @@ func (l *leader) attach(c *conn, s *session) {
 		Slots: limits.Slots, Bytes: limits.Bytes, MaxPayload: limits.MaxPayload,
 	}
 	c.toClient(func() { c.client.loggedIn(&welcome) })
-	s.scheduled.Attach(l, c, c.window, true, nil)
+	s.scheduled.Attach(l, c, c.window, !c.client.noReceipts, nil)
 	if former != nil {
 		l.w.reach("a login replaced a standing connection")
 		former.goAway(wire.CodeMoved)

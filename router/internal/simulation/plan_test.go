@@ -104,7 +104,7 @@ func (w *world) boot() {
 		}
 	}
 	for range w.Callers {
-		w.start(role{app: callerApp})
+		w.start(role{app: callerApp, noReceipts: !w.RoutersOnly && w.chance(0.3)})
 	}
 }
 

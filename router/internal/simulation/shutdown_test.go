@@ -1,6 +1,8 @@
 package simulation
 
 import (
+	"slices"
+
 	"github.com/soe-router/soe/fsm"
 )
 
@@ -67,6 +69,9 @@ func (l *leader) logout(s *session) {
 			w.reach("a provider left before a caller had confirmed")
 		} else {
 			w.reach("a provider left with all its answers confirmed")
+		}
+		if slices.ContainsFunc(w.clients, func(c *client) bool { return c.noReceipts && slices.Contains(unconfirmed, c.id) }) {
+			w.reach("a departure counted for a caller without receipts")
 		}
 		l.commit(fsm.Command{Leave: &fsm.Leave{ID: s.ID, Unconfirmed: unconfirmed}}, func(fsm.Result, error) {})
 	}

@@ -33,6 +33,7 @@ var requiredStates = []string{
 	"a connection was closed as slow",
 	"a provider left with all its answers confirmed",
 	"a provider left before a caller had confirmed",
+	"a departure counted for a caller without receipts",
 	"a session ended: expired",
 	"a session ended: kicked",
 	"a session ended: logout",

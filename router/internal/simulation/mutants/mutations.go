@@ -65,4 +65,8 @@ var mutations = []mutation{
 		11, "a receipt may overtake the resends", "router/internal/scheduler/receipt.go",
 		"if r.quiet {", "if true {",
 	},
+	{
+		11, "a client that has not promised receipts may confirm", "router/internal/scheduler/session.go",
+		"s.noReceipts.Store(!givesReceipts)", "",
+	},
 }
