@@ -56,9 +56,15 @@ func (f *fixture) setLimits(limits admin.MailboxLimits) {
 // provide starts an instance of mail/send that records each run and then calls handle, which may be nil.
 func (f *fixture) provide(window int, handle func(context.Context, *client.Request) error) *client.Client {
 	f.t.Helper()
+	return f.provideService("send", window, handle)
+}
+
+// provideService is provide for any service of mail.
+func (f *fixture) provideService(service string, window int, handle func(context.Context, *client.Request) error) *client.Client {
+	f.t.Helper()
 	cfg := f.mail
 	cfg.Window, cfg.Services = window, client.NewMux()
-	cfg.Services.Handle("send", func(ctx context.Context, req *client.Request) ([]byte, error) {
+	cfg.Services.Handle(service, func(ctx context.Context, req *client.Request) ([]byte, error) {
 		run := string(req.Payload)
 		if req.Delivery != nil && req.Delivery.Attempt > 1 {
 			run += "#" + strconv.Itoa(req.Delivery.Attempt)

@@ -145,3 +145,59 @@ func TestSuspectsGoAheadOfABacklog(t *testing.T) {
 		})
 	}
 }
+
+func TestASuspectGivesUpItsTurnOnlyIfNoInstanceTakesCalls(t *testing.T) {
+	for name, busy := range map[string]bool{"all are paused": false, "one is only busy": true} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t, 1)
+			f.post("", "first", "second")
+			f.must(f.shop.Post(f.ctx, "mail", "other", []byte("other")))
+			stuck, _ := gate(t)
+			hang := func(context.Context, *client.Request) error { stuck(); return nil }
+			dying := []*client.Client{f.provide(0, hang), f.provideService("other", 0, hang)}
+			f.awaitRuns(3)
+			f.must(errors.Join(dying[0].Close(), dying[1].Close()))
+
+			// While one suspect runs, the instance is paused, or gets a call that takes its
+			// only place next. So the service's other suspect has the turn, and must wait.
+			awaitSetup, endSetup := gate(t)
+			awaitEnd, endCall := gate(t)
+			provider := f.provide(1, func(_ context.Context, req *client.Request) error {
+				awaitSetup()
+				if req.Delivery == nil {
+					awaitEnd()
+				}
+				return nil
+			})
+			f.awaitRuns(4)
+			f.must(f.provide(0, nil).SetWindow(f.ctx, 0))
+			if busy {
+				f.must(f.shop.Send(f.ctx, "mail", "send", []byte("call")))
+				f.eventually(func() error {
+					status, err := f.Admin().App(f.ctx, "mail")
+					if err == nil && status.Queued == 0 {
+						return errors.New("the call is not queued")
+					}
+					return err
+				})
+			} else {
+				f.must(provider.SetWindow(f.ctx, 0))
+			}
+			endSetup()
+			f.awaitMailbox(2, 0)
+
+			f.provideService("other", 0, nil)
+			if busy {
+				time.Sleep(1500 * time.Millisecond) // longer than a suspect waits for a paused service
+				endCall()
+			} else {
+				f.awaitMailbox(1, 0)
+				f.must(provider.SetWindow(f.ctx, 1))
+			}
+			f.awaitMailbox(0, 0)
+			if runs := f.ran(); (runs[len(runs)-1] == "other#2") != busy {
+				t.Errorf("the runs were %q", runs)
+			}
+		})
+	}
+}
