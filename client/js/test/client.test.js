@@ -239,3 +239,23 @@ test("a call carries the epoch that came with its route", async () => {
   await socket.answer(Op.reload, { apps: [{ name: "b", id: 3, services: [{ name: "t", id: 2 }] }], epoch: 6 });
   assert.equal(decodeEnvelope((await socket.expect(2)).body).epoch, 6);
 });
+
+test("a handler's error carries its http, in a form that any client can decode", async () => {
+  const circular = {};
+  circular.self = circular;
+  const cases = [
+    [{ status: 429, retryAfter: 6500, body: { a: [1] } }, { status: 429, retry_after: 7, body: { a: [1] } }],
+    [{ status: 422 }, { status: 422 }],
+    [{ status: "teapot", retryAfter: Infinity, body: circular }, { status: 0 }],
+    [{ status: 422, body: "x".repeat(1000) }, { status: 422 }], // over max_payload
+  ];
+  let thrown = 0;
+  const { socket } = await start(() => {
+    throw new SoeError("mine", "no", { http: cases[thrown++][0] });
+  });
+  for (const [i, [, http]] of cases.entries()) {
+    socket.request(i + 1);
+    if (i === 0) await socket.answer(Op.reload, { callers: [{ id: 3, name: "b" }] });
+    assert.deepEqual(decodeJSON(decodeEnvelope((await socket.expect(1)).body).payload), { code: "mine", message: "no", maybe_ran: true, http });
+  }
+});
