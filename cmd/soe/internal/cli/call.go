@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+	"golang.org/x/net/http/httpguts"
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/wire"
@@ -85,19 +86,26 @@ func (c *cli) withBody(ctx context.Context, req request, arg string, send func(c
 func (f *callFlags) parseHeaders() (map[string]string, error) {
 	headers := map[string]string{}
 	for i, header := range f.headers {
-		// People also write "name: value", as in HTTP. The first separator counts, since
-		// a value may contain either.
-		cut := strings.IndexAny(header, "=:")
-		if cut < 1 {
+		name, value, ok := splitHeader(header)
+		if !ok {
 			return nil, usagef("header %d is not of the form name=value", i+1)
-		}
-		name, value := header[:cut], header[cut+1:]
-		if header[cut] == ':' {
-			value = strings.TrimSpace(value)
 		}
 		headers[name] = value
 	}
 	return headers, nil
+}
+
+// splitHeader splits "name=value", or "name: value" as people write it in HTTP. A name
+// such as "app:trace" has a colon too, so a colon is the separator only if there is no
+// "=", or if what precedes the "=" is not a list of HTTP tokens, as in "url:http://h/?a=b".
+func splitHeader(header string) (name, value string, ok bool) {
+	name, value, ok = strings.Cut(header, "=")
+	notToken := func(part string) bool { return !httpguts.ValidHeaderFieldName(part) }
+	if parts := strings.Split(name, ":"); len(parts) > 1 && (!ok || slices.ContainsFunc(parts, notToken)) {
+		name, value, ok = strings.Cut(header, ":")
+		value = strings.TrimSpace(value)
+	}
+	return name, value, ok && name != ""
 }
 
 // hints returns the suggestions for a failed call to app.

@@ -43,6 +43,33 @@ func TestCallPrintsTheAnswersExactBytes(t *testing.T) {
 	}
 }
 
+func TestAHeaderIsSplitAtItsEqualsSignOrAsInHTTP(t *testing.T) {
+	s, c, billing := callShell(t)
+	c.Dial(billing.App, serving("headers", func(_ context.Context, r *client.Request) ([]byte, error) {
+		var seen []byte
+		for name, value := range r.Headers() {
+			seen = fmt.Append(seen, name, "|", value)
+		}
+		return seen, nil
+	}))
+	for header, want := range map[string]string{
+		"app:trace=7":       "app:trace|7",
+		"a:b:c=d: e=f":      "a:b:c|d: e=f",
+		"grüße= x":          "grüße| x",
+		"a:b":               "a|b",
+		"cookie: a=b":       "cookie|a=b",
+		"auth:Basic YQ==":   "auth|Basic YQ==",
+		"url:http://h/?a=b": "url|http://h/?a=b",
+	} {
+		if got := s.ok("call", "billing", "headers", "-H", header); got != want {
+			t.Errorf("%q arrived as %q, want %q", header, got, want)
+		}
+	}
+	for _, header := range []string{"=a", ":a", ":a=b"} {
+		s.start("call", "billing", "headers", "-H", header).exits(2, "name=value")
+	}
+}
+
 func TestCallPassesItsOptions(t *testing.T) {
 	s, c, billing := callShell(t)
 	for _, name := range []string{"first", "second"} {
