@@ -18,8 +18,8 @@ export class SoeError extends Error {
     this.code = code;
     this.maybeRan = options.maybeRan ?? false;
     this.http = options.http && { ...options.http, retryAfter: options.http.retryAfter ?? 0 };
-    /** Marks a login that a rate refused, which waiting is enough to mend. */
-    if (options.temporary) this.temporary = true;
+    // This marks a login that a rate refused, which waiting is enough to mend. It is no part of the declared type.
+    if (options.temporary) Object.assign(this, { temporary: true });
   }
 }
 
