@@ -152,6 +152,18 @@ export const checks = {
     });
   },
 
+  async "a handler's http reaches callers in JavaScript, Go and HTTP"(soe, config) {
+    const http = { status: 429, retryAfter: 7000, body: { left: 0 } };
+    const busy = () => Promise.reject(new SoeError("busy", "later", { http }));
+    await withApp(soe, config, { services: { busy } }, async (app) => {
+      equal((await fails(soe.call(app, "busy"), "busy", true)).http, http);
+      equal((await soe.invoke("go", "error-of", { app, service: "busy" })).HTTP, { Status: 429, RetryAfter: 7, Body: http.body });
+      const headers = { Authorization: `Basic ${btoa(`${config.app}:${config.key}`)}`, "Soe-Timeout": "30s" };
+      const response = await fetch(`${config.seeds[0].replace("ws", "http")}/call/${app}/busy`, { method: "POST", headers });
+      equal([response.status, response.headers.get("Retry-After"), (await response.json()).http.body], [429, "7", http.body]);
+    });
+  },
+
   async "fetch can call through the gateway"(_, { seeds, app, key }) {
     const headers = { Authorization: `Basic ${btoa(`${app}:${key}`)}`, "Soe-Timeout": "30s" };
     const response = await fetch(`${seeds[0].replace("ws", "http")}/call/go/echo`, { method: "POST", headers, body: "hi" });
