@@ -188,6 +188,47 @@ func TestAGreedyCallerDoesNotStarveAnother(t *testing.T) {
 	t.Error("the modest caller's call was not among the next three")
 }
 
+// A caller's rate is proportional to its places in the provider's window, so the test
+// counts those and measures no time.
+func TestABacklogOfOneKeyLeavesAnotherAppHalfOfTheWindow(t *testing.T) {
+	t.Parallel()
+	const backlog, window = 400, 256
+	ctx, c := t.Context(), soetest.NewNode(t)
+	var running atomic.Int32
+	cfg := c.AddApp("billing")
+	cfg.Window, cfg.Services = window, client.NewMux()
+	cfg.Services.Handle("slow", func(context.Context, *client.Request) ([]byte, error) {
+		<-ctx.Done()
+		return nil, nil
+	})
+	cfg.Services.Handle("other", func(context.Context, *client.Request) ([]byte, error) {
+		running.Add(1)
+		<-ctx.Done()
+		return nil, nil
+	})
+	provider, err := client.Dial(ctx, cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { provider.Close() })
+	send := func(from, service string, count int, options ...client.CallOption) {
+		caller := c.Dial(from, nil)
+		for range count {
+			if err := caller.Send(ctx, "billing", service, nil, options...); err != nil {
+				t.Fatal(err)
+			}
+		}
+	}
+
+	send("busy", "slow", backlog, client.OrderKey("k"))
+	eventually(t, "the router has the backlog", func() bool {
+		status, err := c.Admin().App(ctx, "billing")
+		return err == nil && status.Queued+status.InFlight == backlog
+	})
+	send("shop", "other", window/2)
+	eventually(t, "the other app has half of the window", func() bool { return running.Load() == window/2 })
+}
+
 // A slowConn takes ten milliseconds for each KiB that it writes.
 type slowConn struct{ net.Conn }
 

@@ -11,6 +11,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"testing"
 	"time"
@@ -226,22 +227,23 @@ func TestUnderAMemoryCapAFloodOfLargeMessagesCostsNeitherTheProviderNorItsOtherC
 		})
 	}
 	c.Nodes[0].WaitFor("memory is short")
-	for range 5 {
+	wasShed := func(app string) bool {
+		closed, err := c.Admin().Sessions(ctx, admin.SessionQuery{App: app, Closed: true})
+		rig.Must(t, err)
+		return slices.ContainsFunc(closed, func(s admin.Session) bool { return s.Reason == wire.CodeSlow })
+	}
+	// The other caller goes on until the node has shed the flooder, and for five rounds more.
+	for rounds := 0; rounds < 5; {
+		if wasShed("flooder") {
+			rounds++
+		}
 		p.call()
 		_, err := p.consumer.Call(ctx, "echo", "echo", payload)
 		rig.Must(t, err)
 	}
-	rig.Eventually(t, func() error {
-		if metric(t, c.Nodes[0], `soe_connections_closed_total{reason="slow"}`) == 0 {
-			return errors.New("no connection was shed")
-		}
-		return nil
-	})
-	closed, err := c.Admin().Sessions(ctx, admin.SessionQuery{App: "echo", Closed: true})
-	rig.Must(t, err)
-	for _, s := range closed {
-		if s.Reason == wire.CodeSlow {
-			t.Error("the provider's connection was shed")
+	for _, app := range []string{"echo", "shop"} {
+		if wasShed(app) {
+			t.Errorf("a connection of %s was shed", app)
 		}
 	}
 }

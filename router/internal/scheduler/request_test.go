@@ -193,6 +193,28 @@ func TestACancelledRequestIsChargedToItsCallerUntilItLeavesTheOutput(t *testing.
 	s.expectNoUsage()
 }
 
+func TestAFloodOfCancelledCallsPutsNoMoreInAnOutputThanTheInstancesBytes(t *testing.T) {
+	limits := largeLimits
+	limits.InstanceBytes = 5000
+	s := newFixture(t, limits)
+	p, flooder := s.provider(1, 256), s.caller(shop)
+	p.unsent = limits.InstanceBytes
+	for range 1000 {
+		flooder.cancel(flooder.call(strings.Repeat("x", 1000)))
+		flooder.take()
+	}
+	sent := p.take()
+	if len(sent) != 2*5 {
+		t.Fatalf("the provider got %d frames, want 5 requests and their CANCELs", len(sent))
+	}
+
+	// The rest of the flood has left nothing in the queue, so another app's call is next.
+	s.caller(reports).call("other")
+	p.unsent = 0
+	s.advance(0)
+	p.expect("other")
+}
+
 func TestOverItsAppsLimitAKeyedCallEndsTheConnectionAndIsNotOvertaken(t *testing.T) {
 	limits := largeLimits
 	limits.AppBytes = 500
