@@ -52,7 +52,8 @@ type Config struct {
 	// so a client can follow a change of its CAs or of its own certificate. It must
 	// be safe for concurrent use, and must not return nil.
 	GetTLS func() *tls.Config
-	// Dialer opens the TCP connections, beneath any TLS. The default is a net.Dialer.
+	// Dialer opens the TCP connections, beneath any TLS, and is given host names
+	// unresolved. The default remembers their IPs, so that it can reconnect without DNS.
 	Dialer func(ctx context.Context, network, address string) (net.Conn, error)
 
 	// Codec encodes the values of Invoke and Func. The default is JSON.

@@ -40,9 +40,9 @@ type Config struct {
 	// PeerListener, if set, is used in place of PeerListen. Open takes it over.
 	PeerListener net.Listener
 	// PeerAdvertise is where other nodes dial this one. A DNS name is resolved at
-	// each dial. It defaults to the entry of Peers that leads to this node, or
-	// else to the listen address. If that names no host, the node uses its own
-	// IP on a connection with a peer.
+	// each dial, while its last known IP is tried. It defaults to the entry of
+	// Peers that leads to this node, or else to the listen address. If that names
+	// no host, the node uses its own IP on a connection with a peer.
 	PeerAdvertise string
 	// GossipListen is bound for TCP and UDP. Its port may be 0. It defaults to
 	// any free port on the peer port's IP.
@@ -75,6 +75,7 @@ type Config struct {
 // tuning is what tests replace: the network, the disk, and a few sizes and waits.
 type tuning struct {
 	dial        func(ctx context.Context, network, address string) (net.Conn, error)
+	lookup      func(ctx context.Context, host string) ([]net.IPAddr, error)
 	wrapPackets func(net.PacketConn) net.PacketConn
 	beforeWrite func() error
 	// snapshotEntries is how many entries make a snapshot due, and how many are
@@ -98,7 +99,7 @@ func (c Config) withDefaults() Config {
 		c.Load = func() int { return 0 }
 	}
 	if c.tuning.dial == nil {
-		c.tuning.dial = new(net.Dialer).DialContext
+		c.tuning.dial, c.tuning.lookup = new(net.Dialer).DialContext, net.DefaultResolver.LookupIPAddr
 	}
 	c.tuning.snapshotEntries = cmp.Or(c.tuning.snapshotEntries, 8192)
 	c.tuning.snapshotInterval = cmp.Or(c.tuning.snapshotInterval, 2*time.Second)

@@ -28,8 +28,9 @@ const (
 	deadline = 40 * time.Second
 )
 
-// A testbed runs real nodes on loopback. It stands in for DNS, which maps
-// "NAME.test:7421" to that node's current port, and can cut links or fill disks.
+// A testbed runs real nodes on loopback. It stands in for DNS, which gives
+// "NAME.test" a new IP at each start of that node, and for the network, which leads
+// port 7421 of that IP to the node's real port. It can cut links or fill disks.
 type testbed struct {
 	t    testing.TB
 	dir  string
@@ -38,12 +39,15 @@ type testbed struct {
 	configure func(*Config)
 	peers     []string
 
+	// lookupDelay is how long the resolver takes to answer, in nanoseconds.
+	lookupDelay atomic.Int64
 	// serial numbers the apps and messages that a test creates.
 	serial atomic.Int64
 
 	mu     sync.Mutex         // guards the maps
 	nodes  map[string]*Node   // the running ones, by name
 	dns    map[string]string  // the real address behind each name
+	routes map[string]string  // the real address behind each made-up one
 	owners map[string]string  // the node at each real address
 	cut    map[[2]string]bool // the links that lose everything, as from and to
 	full   map[string]bool    // the nodes whose disks take no writes
@@ -55,7 +59,7 @@ func newTestbed(t testing.TB, founders ...string) *testbed {
 	}
 	b := &testbed{
 		t: t, dir: t.TempDir(), nodes: map[string]*Node{}, dns: map[string]string{}, owners: map[string]string{},
-		cut: map[[2]string]bool{}, full: map[string]bool{},
+		routes: map[string]string{}, cut: map[[2]string]bool{}, full: map[string]bool{},
 	}
 	for _, name := range founders {
 		b.peers = append(b.peers, name+".test:7421")
@@ -106,6 +110,7 @@ func (b *testbed) open(name string, change ...func(*Config)) (*Node, error) {
 		},
 		tuning: tuning{
 			warnAfter: 200 * time.Millisecond,
+			lookup:    b.lookup,
 			dial:      func(ctx context.Context, _, address string) (net.Conn, error) { return b.dial(ctx, name, address) },
 			wrapPackets: func(conn net.PacketConn) net.PacketConn {
 				b.mu.Lock()
@@ -166,6 +171,7 @@ func (b *testbed) take(name string) *Node {
 	defer b.mu.Unlock()
 	defer delete(b.nodes, name)
 	// Another test's node may be given the port next.
+	maps.DeleteFunc(b.routes, func(_, real string) bool { return b.owners[real] == name })
 	delete(b.dns, name+".test:7421")
 	return b.nodes[name]
 }
@@ -221,10 +227,32 @@ func (b *testbed) isCut(from, address string) bool {
 	return b.cut[[2]string{from, b.owners[address]}]
 }
 
+// madeUpIP returns the IP that DNS gives for the node at a real address. It is
+// one for documentation, and is never dialled.
+func madeUpIP(real string) net.IP {
+	_, port, _ := net.SplitHostPort(real)
+	return net.ParseIP("2001:db8::" + port[:2] + ":" + port[2:])
+}
+
+func (b *testbed) lookup(ctx context.Context, host string) ([]net.IPAddr, error) {
+	if !wait.Sleep(ctx, time.Duration(b.lookupDelay.Load())) {
+		return nil, &net.DNSError{UnwrapErr: ctx.Err(), Err: "timeout", Name: host, IsTimeout: true}
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	real, found := b.dns[host+":7421"]
+	if !found {
+		return nil, &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}
+	}
+	ip := madeUpIP(real)
+	b.routes[net.JoinHostPort(ip.String(), "7421")] = real
+	return []net.IPAddr{{IP: ip}}, nil
+}
+
 func (b *testbed) dial(ctx context.Context, from, address string) (net.Conn, error) {
-	if strings.HasSuffix(address, ".test:7421") {
+	if strings.HasSuffix(address, ":7421") {
 		b.mu.Lock()
-		address = b.dns[address]
+		address = b.routes[address]
 		b.mu.Unlock()
 	}
 	if !strings.HasPrefix(address, "127.0.0.1:") {

@@ -19,6 +19,7 @@ import (
 	"github.com/soe-router/soe/cluster/internal/storage"
 	"github.com/soe-router/soe/cluster/internal/transport"
 	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/dnscache"
 )
 
 // A Node is one member of a cluster. Its methods are safe for concurrent use.
@@ -31,6 +32,7 @@ type Node struct {
 	dir       *datadir.Dir
 	keys      transport.Keyring
 	listener  net.Listener // of the peer port; nil without a cluster key
+	dns       *dnscache.Cache
 	port      *transport.Port
 	gossip    *gossip.Gossip
 	state     *fsm.State
@@ -104,6 +106,7 @@ func Open(cfg Config) (*Node, error) {
 func newNode(cfg Config) *Node {
 	n := &Node{
 		cfg: cfg, log: cfg.Logger, runID: datadir.NewID(), listener: cfg.PeerListener, state: fsm.New(),
+		dns:       dnscache.New(dnscache.Network{Lookup: cfg.tuning.lookup, Dial: cfg.tuning.dial}),
 		raftReady: make(chan struct{}), failed: make(chan error, 1),
 		writeSlots: make(chan struct{}, maxWrites), membershipLock: make(chan struct{}, 1),
 		wakeLeadership: newSignal(), wakeHeartbeat: newSignal(), wakeProbe: newSignal(),
@@ -152,7 +155,7 @@ func (n *Node) listen() (err error) {
 	}
 	n.port = transport.NewPort(n.ctx, transport.Config{
 		Self: n.id, RunID: n.runID, ClusterID: n.clusterID, Keys: n.keys, Addresses: &n.addresses,
-		Dial: n.cfg.tuning.dial, Logger: n.log,
+		DNS: n.dns, Logger: n.log,
 	})
 	n.gossip = gossip.New(gossip.Config{
 		Self: n.id, RunID: n.runID, Profile: gossip.Profile{Address: n.cfg.ClientAddress, Version: n.cfg.Version},
@@ -243,6 +246,7 @@ func (n *Node) stop(graceful bool) error {
 			n.listener.Close()
 		}
 		n.cancel()
+		n.dns.Close()
 		if n.gossip != nil {
 			n.gossip.Stop(graceful)
 		}

@@ -211,7 +211,8 @@ func TestANodeStopsAtACommandFromANewerRelease(t *testing.T) {
 func TestAMemberThatDoesNotAnswerIsNotAliveWhateverGossipSays(t *testing.T) {
 	b := threeNodes(t)
 	b.mu.Lock()
-	delete(b.dns, "n2.test:7421") // gossip goes by IP
+	delete(b.dns, "n2.test:7421")
+	clear(b.routes) // gossip goes by the real address
 	b.mu.Unlock()
 	if n2 := b.node("n1").Inspect(t.Context())[1]; n2.Reachable || n2.Alive {
 		t.Errorf("Inspect gave %+v", n2)

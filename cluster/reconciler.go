@@ -45,6 +45,8 @@ func (n *Node) reconcileMembership() {
 	r := reconciler{Node: n, quietSince: time.Now()}
 	backoff := wait.Backoff{Min: minReconcilePause, Max: maxReconcilePause}
 	for {
+		// Followers seldom dial each other until the leader fails, and DNS may fail with it.
+		n.dns.Track(r.knownAddresses())
 		var problem error
 		if !r.settled() {
 			problem = r.round()
@@ -120,15 +122,20 @@ func (r *reconciler) round() error {
 	return errors.New("every node answers, and none is the leader")
 }
 
-// pollKnownNodes polls the configured peers and the members. If none of them
-// leads, it also polls the members that they list, which is how a node that
-// joins through a follower finds the leader.
-func (r *reconciler) pollKnownNodes() []poll {
+// knownAddresses returns the addresses of the configured peers and of the members.
+func (r *reconciler) knownAddresses() []string {
 	known := slices.Clone(r.cfg.Peers)
 	for _, m := range r.members() {
 		known = append(known, membership.HostPort(m), r.addresses.Of(m))
 	}
-	polls := r.pollMore(nil, known)
+	return known
+}
+
+// pollKnownNodes polls the configured peers and the members. If none of them
+// leads, it also polls the members that they list, which is how a node that
+// joins through a follower finds the leader.
+func (r *reconciler) pollKnownNodes() []poll {
+	polls := r.pollMore(nil, r.knownAddresses())
 	if newestLeader(polls) != nil {
 		return polls
 	}

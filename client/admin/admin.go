@@ -38,7 +38,8 @@ type Config struct {
 	TLS *tls.Config
 	// GetTLS, if set, takes the place of TLS, as in [client.Config].
 	GetTLS func() *tls.Config
-	// Dialer opens the TCP connections, beneath any TLS. The default is a net.Dialer.
+	// Dialer opens the TCP connections, beneath any TLS, and is given host names
+	// unresolved. The default remembers their IPs, so that it can reconnect without DNS.
 	Dialer func(ctx context.Context, network, address string) (net.Conn, error)
 	// OnState is told of each change in the connection, in order and on a
 	// goroutine of its own.

@@ -60,6 +60,7 @@ func (s *Session) login(lifetime context.Context, c *transport.Conn) *conn {
 		req.Window = &s.window
 	}
 	s.addresses.RecordLogin(c)
+	s.dialer.RecordLogin(c)
 
 	cn := &conn{Conn: c, lifetime: lifetime, loginWindow: s.window, liveness: liveness{
 		rtt: c.RTT, lastRead: s.now, idleTimeout: loginTimeout,

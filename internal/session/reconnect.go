@@ -26,6 +26,7 @@ const (
 func (s *Session) run(ctx context.Context) {
 	defer close(s.done)
 	defer s.timer.Stop()
+	defer s.dialer.Close()
 	var (
 		next      *transport.Conn // a leader that has been found already
 		avoidLast bool

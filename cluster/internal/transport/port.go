@@ -7,6 +7,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -18,6 +19,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/soe-router/soe/cluster/internal/handshake"
+	"github.com/soe-router/soe/internal/dnscache"
 )
 
 // HandshakeTimeout bounds the TLS handshake and the request together.
@@ -36,8 +38,8 @@ type Config struct {
 	ClusterID func() string
 	Keys      Keyring
 	Addresses *Addresses
-	// Dial opens a TCP connection.
-	Dial   func(ctx context.Context, network, address string) (net.Conn, error)
+	// DNS opens the TCP connections, and remembers where the peers' names lead.
+	DNS    *dnscache.Cache
 	Logger *slog.Logger
 }
 
@@ -68,7 +70,17 @@ func (p *Port) Dial(ctx context.Context, address string, req Request) (net.Conn,
 	defer cancel()
 	defer context.AfterFunc(p.ctx, cancel)()
 
-	raw, err := p.cfg.Dial(ctx, "tcp", address)
+	var reply Reply
+	conn, err := dnscache.Dial(ctx, p.cfg.DNS, address, func(ctx context.Context, route dnscache.Route) (conn net.Conn, err error) {
+		conn, reply, err = p.dialRoute(ctx, route, address, req)
+		return conn, err
+	})
+	return conn, reply, err
+}
+
+// dialRoute is one attempt of Dial.
+func (p *Port) dialRoute(ctx context.Context, route dnscache.Route, address string, req Request) (net.Conn, Reply, error) {
+	raw, err := route.Connect(ctx)
 	if err != nil {
 		return nil, Reply{}, err
 	}
@@ -78,6 +90,11 @@ func (p *Port) Dial(ctx context.Context, address string, req Request) (net.Conn,
 	reply, err := exchange(conn, req)
 	if interrupted := !stop(); interrupted {
 		err = ctx.Err()
+	}
+	// A name's last known IP may be another node's by now. That node refuses a
+	// request that names a member, but would answer any other as if it had the name.
+	if req.To == "" && !reply.Status.isMemberAt(req.Cluster, address) {
+		err = cmp.Or(route.Confirm(ctx), err)
 	}
 	if err != nil {
 		raw.Close()

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/soe-router/soe/cluster/internal/gossip"
+	"github.com/soe-router/soe/cluster/internal/membership"
 	"github.com/soe-router/soe/fsm"
 )
 
@@ -84,6 +85,16 @@ type Status struct {
 	Hash    string `json:"hash"`
 	// StoreError is why its last write to disk failed, or "".
 	StoreError string `json:"store_error,omitempty"`
+}
+
+// isMemberAt reports whether the status, which may be nil, is that of the member
+// that a cluster lists at an address.
+func (s *Status) isMemberAt(cluster, address string) bool {
+	if s == nil || cluster == "" || s.Cluster != cluster {
+		return false
+	}
+	listed, _ := membership.Find(s.Members, s.ID)
+	return membership.HostPort(listed) == address
 }
 
 // A RefusalError is another node's reason for turning a request down.

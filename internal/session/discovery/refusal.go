@@ -1,11 +1,10 @@
 package discovery
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
 
+	"github.com/soe-router/soe/internal/session/transport"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -27,7 +26,7 @@ func (s *Search) noteFailure(r dialResult) error {
 	switch {
 	case hasCode(r.err, wire.CodeLimit):
 		s.OnObstacle(r.err)
-	case isSeed && isTLSFailure(r.err):
+	case isSeed && transport.IsTLSFailure(r.err):
 		s.OnObstacle(fmt.Errorf("%s: %w", c.address, r.err))
 	}
 	return nil
@@ -51,12 +50,4 @@ func (s *Search) limitEverywhere() (limit error) {
 func hasCode(err error, code string) bool {
 	refusal, ok := errors.AsType[*wire.Error](err)
 	return ok && refusal.Code == code
-}
-
-// isTLSFailure reports whether the client refused the node's certificate, or the
-// node sent a TLS alert, which is how it refuses the client's.
-func isTLSFailure(err error) bool {
-	_, refused := errors.AsType[*tls.CertificateVerificationError](err)
-	op, ok := errors.AsType[*net.OpError](err)
-	return refused || ok && op.Op == "remote error"
 }

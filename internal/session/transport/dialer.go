@@ -1,14 +1,20 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
+	"errors"
+	"fmt"
 	"net"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
+	"github.com/soe-router/soe/internal/dnscache"
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 )
@@ -20,19 +26,23 @@ type DialFunc = func(ctx context.Context, network, address string) (net.Conn, er
 
 // A Dialer opens connections. It is safe for concurrent use.
 type Dialer struct {
-	dial  DialFunc
+	dns   *dnscache.Cache
 	tls   func() *tls.Config // nil for plain TCP
 	seeds []string
+	// cluster is the id of the cluster of the last login, or nil.
+	cluster atomic.Pointer[string]
 }
 
 // NewDialer checks the seeds, whose form also chooses the transport. dial and
-// getTLS may be nil. Its errors are *wire.Error.
+// getTLS may be nil. Its errors are *wire.Error. The caller must close the Dialer.
 func NewDialer(seeds []string, dial DialFunc, getTLS func() *tls.Config) (*Dialer, error) {
-	d := &Dialer{dial: dial, tls: getTLS}
-	if d.dial == nil {
+	// The caller's own dial gets the names, since it may resolve them in its own way.
+	network := dnscache.Network{Dial: dial}
+	if dial == nil {
 		// Heartbeats do the work of TCP's keep-alive.
-		d.dial = (&net.Dialer{KeepAlive: -1}).DialContext
+		network = dnscache.Network{Dial: (&net.Dialer{KeepAlive: -1}).DialContext, Lookup: net.DefaultResolver.LookupIPAddr}
 	}
+	d := &Dialer{dns: dnscache.New(network), tls: getTLS}
 	for _, seed := range seeds {
 		seed = strings.TrimSpace(seed)
 		if seed == "" {
@@ -53,6 +63,24 @@ func NewDialer(seeds []string, dial DialFunc, getTLS func() *tls.Config) (*Diale
 		return nil, wire.Errorf(wire.CodeBadRequest, "Config.Seeds is empty")
 	}
 	return d, nil
+}
+
+// Close stops the Dialer's lookups. Its connections stay open.
+func (d *Dialer) Close() { d.dns.Close() }
+
+// RecordLogin learns from the connection on which the client is about to log in:
+// which cluster to expect at a last known address, and which names to look up
+// before a failover needs them.
+func (d *Dialer) RecordLogin(c *Conn) {
+	cluster := c.Hello.Cluster
+	d.cluster.Store(&cluster)
+	var hops []string
+	for _, address := range slices.Concat(d.seeds, []string{c.Hello.Leader}, c.Hello.Nodes) {
+		if hop, _, err := firstHop(address); err == nil {
+			hops = append(hops, hop)
+		}
+	}
+	d.dns.Track(hops)
 }
 
 // Seeds returns the seeds without repeats, as host:port or as the URLs of gateways.
@@ -100,19 +128,43 @@ func hostPort(seed string) (string, bool) {
 //
 // Any other GOAWAY, as for a banned address, is returned as a *wire.Error.
 func (d *Dialer) Dial(ctx context.Context, address string, onNoLeader func(wire.GoAway) (leave bool)) (*Conn, error) {
-	connect := d.connectTCP
-	if isWebSocket(address) {
-		connect = d.connectWebSocket
-	}
-	c, handshake, err := connect(ctx, address)
+	hop, proxy, err := firstHop(address)
 	if err != nil {
 		return nil, err
 	}
+	connected := false
+	c, err := dnscache.Dial(ctx, d.dns, hop, func(ctx context.Context, route dnscache.Route) (*Conn, error) {
+		began := time.Now()
+		socket, err := route.Connect(ctx)
+		connected = err == nil
+		if !connected {
+			return nil, err
+		}
+		c := &Conn{Address: address, RTT: time.Since(began), stream: socket, socket: socket}
+		return d.handshake(ctx, c, route, proxy, onNoLeader)
+	})
+	if !connected && proxy != nil {
+		return nil, fmt.Errorf("reaching the proxy of HTTPS_PROXY: %s", err) //nolint:errorlint // unwrapped, it would read as the seed's own error
+	}
+	return c, err
+}
+
+// handshake takes a new connection as far as the hello, and closes it if that
+// fails. proxy is nil unless the route leads to one.
+func (d *Dialer) handshake(ctx context.Context, c *Conn, route dnscache.Route, proxy *url.URL, onNoLeader func(wire.GoAway) bool) (*Conn, error) {
 	// Closing the socket is what interrupts the handshake when ctx ends.
 	stop := context.AfterFunc(ctx, c.Close)
-	err = handshake()
+	var err error
+	if isWebSocket(c.Address) {
+		err = d.startWebSocket(ctx, c, proxy)
+	} else {
+		d.startTLS(c)
+	}
 	if err == nil {
 		err = c.awaitHello(onNoLeader)
+	}
+	if d.mayBeStranger(c, err) {
+		err = cmp.Or(route.Confirm(ctx), err)
 	}
 	if stillOpen := stop(); !stillOpen {
 		return nil, ctx.Err()
@@ -121,7 +173,7 @@ func (d *Dialer) Dial(ctx context.Context, address string, onNoLeader func(wire.
 		c.Close()
 		return nil, err
 	}
-	if isWebSocket(address) {
+	if isWebSocket(c.Address) {
 		// The advertised addresses are client ports, not gateways, so this client
 		// must keep to its seeds.
 		c.Hello.Leader, c.Hello.Nodes = "", nil
@@ -130,22 +182,36 @@ func (d *Dialer) Dial(ctx context.Context, address string, onNoLeader func(wire.
 	return c, nil
 }
 
-// connectTCP connects to a client port. The handshake that it returns does
-// nothing, since that of TLS happens in the first read.
-func (d *Dialer) connectTCP(ctx context.Context, address string) (c *Conn, handshake func() error, err error) {
-	began := time.Now()
-	socket, err := d.dial(ctx, "tcp", address)
+// mayBeStranger reports whether the outcome of a handshake must not be believed of
+// a last known address, which may have passed to another cluster. Such an outcome
+// would make the client change clusters, give up, or blame its certificates.
+func (d *Dialer) mayBeStranger(c *Conn, err error) bool {
 	if err != nil {
-		return nil, nil, err
+		refusal, refused := errors.AsType[*wire.Error](err)
+		return refused && refusal.Code == wire.CodeBanned || IsTLSFailure(err)
 	}
-	c = &Conn{Address: address, RTT: time.Since(began), stream: socket, socket: socket}
-	if d.tls != nil {
-		config := d.tls()
-		if config.ServerName == "" {
-			config = config.Clone()
-			config.ServerName, _, _ = net.SplitHostPort(address)
-		}
-		c.stream = tls.Client(socket, config)
+	cluster := d.cluster.Load()
+	return cluster == nil || *cluster != c.Hello.Cluster
+}
+
+// startTLS puts a connection to a client port under TLS, if that is on. The
+// handshake happens in the first read.
+func (d *Dialer) startTLS(c *Conn) {
+	if d.tls == nil {
+		return
 	}
-	return c, func() error { return nil }, nil
+	config := d.tls()
+	if config.ServerName == "" {
+		config = config.Clone()
+		config.ServerName, _, _ = net.SplitHostPort(c.Address)
+	}
+	c.stream = tls.Client(c.socket, config)
+}
+
+// IsTLSFailure reports whether the client refused the node's certificate, or the
+// node sent a TLS alert, which is how it refuses the client's.
+func IsTLSFailure(err error) bool {
+	_, refused := errors.AsType[*tls.CertificateVerificationError](err)
+	op, ok := errors.AsType[*net.OpError](err)
+	return refused || ok && op.Op == "remote error"
 }

@@ -14,7 +14,6 @@ import (
 	"net/url"
 	"strings"
 	"sync/atomic"
-	"time"
 
 	"github.com/coder/websocket"
 
@@ -48,42 +47,44 @@ func urlHostPort(u *url.URL) string {
 	return net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), defaultPorts[u.Scheme]))
 }
 
-// connectWebSocket connects to a gateway, or to the proxy in front of it. The
-// handshake that it returns does the proxy's CONNECT, TLS and the HTTP upgrade.
-func (d *Dialer) connectWebSocket(ctx context.Context, seed string) (c *Conn, handshake func() error, err error) {
-	gateway, _ := url.Parse(seed) // parseWebSocketSeed has checked it
-	// A proxy may not understand an upgrade, so even ws:// goes through a tunnel, as in browsers.
-	proxy, err := http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: "https", Host: urlHostPort(gateway)}})
-	if err != nil || proxy != nil && proxy.Scheme != "http" && proxy.Scheme != "https" {
-		return nil, nil, errors.New("HTTPS_PROXY is not an http:// or https:// URL")
+// firstHop returns the host and port to which a dial of the address connects. For
+// a gateway that may be a proxy, which is then returned too.
+func firstHop(address string) (hop string, proxy *url.URL, err error) {
+	if !isWebSocket(address) {
+		return address, nil, nil
 	}
-	began := time.Now()
-	socket, err := d.dial(ctx, "tcp", urlHostPort(cmp.Or(proxy, gateway)))
-	if err != nil && proxy != nil {
-		err = fmt.Errorf("reaching the proxy of HTTPS_PROXY: %s", err) //nolint:errorlint // unwrapped, it would read as the seed's own error
-	}
+	gateway, err := url.Parse(address)
 	if err != nil {
-		return nil, nil, err
+		return "", nil, err
 	}
-	c = &Conn{Address: seed, RTT: time.Since(began), stream: socket, socket: socket}
-	return c, func() (err error) {
-		if proxy != nil {
-			c.stream, err = tunnel(socket, proxy, urlHostPort(gateway))
-			if err != nil {
-				return fmt.Errorf("the proxy %s: %w", proxy.Host, err)
-			}
+	// A proxy may not understand an upgrade, so even ws:// goes through a tunnel, as in browsers.
+	proxy, err = http.ProxyFromEnvironment(&http.Request{URL: &url.URL{Scheme: "https", Host: urlHostPort(gateway)}})
+	if err != nil || proxy != nil && proxy.Scheme != "http" && proxy.Scheme != "https" {
+		return "", nil, errors.New("HTTPS_PROXY is not an http:// or https:// URL")
+	}
+	return urlHostPort(cmp.Or(proxy, gateway)), proxy, nil
+}
+
+// startWebSocket does the CONNECT of the proxy, if there is one, and then TLS and
+// the HTTP upgrade.
+func (d *Dialer) startWebSocket(ctx context.Context, c *Conn, proxy *url.URL) (err error) {
+	gateway, _ := url.Parse(c.Address) // firstHop has checked it
+	if proxy != nil {
+		c.stream, err = tunnel(c.socket, proxy, urlHostPort(gateway))
+		if err != nil {
+			return fmt.Errorf("the proxy %s: %w", proxy.Host, err)
 		}
-		if gateway.Scheme == "wss" || d.tls != nil {
-			config := &tls.Config{}
-			if d.tls != nil {
-				config = d.tls().Clone()
-			}
-			config.ServerName, config.NextProtos = cmp.Or(config.ServerName, gateway.Hostname()), nil
-			c.stream = tls.Client(c.stream, config)
+	}
+	if gateway.Scheme == "wss" || d.tls != nil {
+		config := &tls.Config{}
+		if d.tls != nil {
+			config = d.tls().Clone()
 		}
-		c.stream, err = upgrade(ctx, c.stream, *gateway)
-		return err
-	}, nil
+		config.ServerName, config.NextProtos = cmp.Or(config.ServerName, gateway.Hostname()), nil
+		c.stream = tls.Client(c.stream, config)
+	}
+	c.stream, err = upgrade(ctx, c.stream, *gateway)
+	return err
 }
 
 // tunnel asks a proxy to join the connection to the target.
