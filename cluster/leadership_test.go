@@ -186,6 +186,18 @@ func TestTransferHandsOverUnderWritesAndLeavesNoneInDoubt(t *testing.T) {
 	wantError(t, b.node(b.leader()).Transfer(t.Context(), "n9"), `no node "n9"`, "n1, n2, n3")
 }
 
+func TestTransferReturnsOnlyOnceTheSuccessorHasBegun(t *testing.T) {
+	b := threeNodes(t)
+	for range 5 {
+		from := b.leader()
+		to := b.running(from)[0]
+		must(t, b.node(from).Transfer(t.Context(), to))
+		if b.node(to).leadingTerm() == 0 {
+			t.Fatalf("%s may stop, though %s has not begun its term", from, to)
+		}
+	}
+}
+
 // This is hashicorp/raft#696.
 func TestALeaderWritesAgainAfterAnInterruptedTransfer(t *testing.T) {
 	b := threeNodes(t)

@@ -10,10 +10,12 @@ import (
 	"github.com/hashicorp/raft"
 
 	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/wait"
 )
 
 // A transfer pauses new writes, lets those under way finish, waits until a voter
-// has the whole log, and sends that voter a TimeoutNow request.
+// has the whole log, and sends that voter a TimeoutNow request. It ends when the
+// successor has begun its term.
 //
 // It is safe because the voter then runs an ordinary Raft election. The pause only
 // makes sure that it can win, and that no write is left in doubt. If the transfer
@@ -27,7 +29,8 @@ const transferTimeout = 2 * raftTimeout
 
 // Transfer hands leadership to the named voter, or for "" to the live voter that
 // is first to have the whole log. Writes wait meanwhile. It returns once another
-// node leads. Naming the leader itself does nothing.
+// node leads and takes clients, so this node may then stop. Naming the leader
+// itself does nothing.
 func (n *Node) Transfer(ctx context.Context, to string) error {
 	term := n.leadingTerm()
 	if term == 0 {
@@ -56,7 +59,7 @@ func (n *Node) Transfer(ctx context.Context, to string) error {
 }
 
 // handOver tells the first candidate that has the whole log to campaign, and
-// waits until a later term has a leader. Writes must be paused.
+// waits until a later term has begun. Writes must be paused.
 func (n *Node) handOver(ctx context.Context, term uint64, candidates []Member) (target Member, err error) {
 	if err := n.waitUntil(ctx, n.writes.idle); err != nil {
 		return Member{}, err
@@ -76,7 +79,29 @@ func (n *Node) handOver(ctx context.Context, term uint64, candidates []Member) (
 		req := &raft.TimeoutNowRequest{RPCHeader: n.transport.Header()}
 		_ = n.transport.TimeoutNow(server.ID, server.Address, req, new(raft.TimeoutNowResponse))
 	}()
-	return candidates[chosen], n.waitForView(ctx, func(v View) bool { return v.Term > term && v.Leader != "" })
+	return candidates[chosen], n.waitForSuccessor(ctx, term)
+}
+
+// waitForSuccessor waits until the leader of a later term says that it has begun.
+// The view names it sooner, at its first entry. If this node stopped then, it
+// would take with it the acknowledgement that commits that entry, and the term
+// would have to wait for a slower follower.
+func (n *Node) waitForSuccessor(ctx context.Context, term uint64) error {
+	backoff := wait.Backoff{Min: time.Millisecond, Max: tickInterval}
+	for {
+		if err := n.waitForView(ctx, func(v View) bool { return v.Term > term && v.Leader != "" }); err != nil {
+			return err
+		}
+		if view := n.view.Load(); view.Leader != "" {
+			p := n.pollNode(ctx, view.leader.ID, n.addresses.Of(view.leader))
+			if p.err == nil && p.Leading {
+				return nil
+			}
+		}
+		if !wait.Sleep(ctx, backoff.Next()) {
+			return ctx.Err()
+		}
+	}
 }
 
 // transferCandidates lists the voters that have answered lately and could take
