@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -38,6 +39,8 @@ type reconciler struct {
 	quietSince time.Time
 	// reportedForeign has the Peers that were logged as another cluster's.
 	reportedForeign []string
+	// announced has the members' announced addresses that the last round polled.
+	announced []string
 }
 
 // reconcileMembership is the worker that runs the reconciler.
@@ -70,11 +73,19 @@ func (n *Node) reconcileMembership() {
 // always is, since the key for gossip depends on which keys the peers have.
 func (r *reconciler) settled() bool {
 	view, _ := r.View()
-	listed, _ := membership.Find(r.members(), r.id)
+	allAlive := !slices.ContainsFunc(view.Members, func(m Member) bool { return m.Gossip != GossipAlive })
+	return r.admitted && view.Ready && view.Leader != "" && len(r.keys) == 1 && allAlive && r.addressesSettled()
+}
+
+// addressesSettled reports whether Raft lists every member where it is, as far as
+// this node knows, and there is nothing left to find out.
+func (r *reconciler) addressesSettled() bool {
+	members := r.members()
+	listed, _ := membership.Find(members, r.id)
 	address, certain := r.addresses.Own()
 	listedCorrectly := !certain || membership.HostPort(listed) == address
-	allAlive := !slices.ContainsFunc(view.Members, func(m Member) bool { return m.Gossip != GossipAlive })
-	return r.admitted && view.Ready && view.Leader != "" && len(r.keys) == 1 && listedCorrectly && allAlive
+	return listedCorrectly && !r.addresses.IsPresumed() && len(r.addresses.Moved()) == 0 &&
+		slices.Equal(r.announced, r.addresses.Announced(members))
 }
 
 // warn logs a problem that has lasted a while, unless it was the last one logged.
@@ -131,18 +142,19 @@ func (r *reconciler) knownAddresses() []string {
 	return known
 }
 
-// pollKnownNodes polls the configured peers and the members. If none of them
-// leads, it also polls the members that they list, which is how a node that
-// joins through a follower finds the leader.
+// pollKnownNodes polls the configured peers and the members, also where those say
+// that they are. If none of them leads, it also polls the members that they know
+// of, which is how a node that joins through a follower finds the leader.
 func (r *reconciler) pollKnownNodes() []poll {
-	polls := r.pollMore(nil, r.knownAddresses())
+	r.announced = r.addresses.Announced(r.members())
+	polls := r.pollMore(nil, slices.Concat(r.knownAddresses(), r.announced))
 	if newestLeader(polls) != nil {
 		return polls
 	}
 	var learned []string
 	for _, p := range answered(polls) {
 		for _, m := range p.Members {
-			learned = append(learned, membership.HostPort(m))
+			learned = append(learned, membership.HostPort(m), p.Moved[m.ID])
 		}
 	}
 	return r.pollMore(polls, learned)
@@ -199,7 +211,7 @@ func (r *reconciler) reportForeign(polls []poll) {
 }
 
 // learnAddresses notes the members that answered elsewhere than Raft lists them,
-// and which of the configured peers is this node itself.
+// and this node's own address.
 func (r *reconciler) learnAddresses(polls []poll) {
 	answeredAt := map[raft.ServerID][]string{}
 	for _, p := range answered(polls) {
@@ -213,13 +225,29 @@ func (r *reconciler) learnAddresses(polls []poll) {
 	}
 	r.addresses.SetMoved(moved)
 
-	listed, _ := membership.Find(r.members(), r.id)
-	switch own := answeredAt[r.id]; {
-	case len(own) > 0 && slices.Contains(r.cfg.Peers, own[0]):
+	if own := answeredAt[r.id]; len(own) > 0 && slices.Contains(r.cfg.Peers, own[0]) {
 		r.addresses.SetDiscovered(own[0])
-	case slices.Contains(r.cfg.Peers, membership.HostPort(listed)):
-		// A founder keeps its DNS name even while that does not resolve yet.
-		r.addresses.SetDiscovered(membership.HostPort(listed))
+	} else {
+		r.reviewFoundersAddress(polls)
+	}
+}
+
+// reviewFoundersAddress is for a node that did not find itself among the configured
+// peers. If it is listed at one of them, that alone does not show that it has moved:
+// its DNS name may not resolve yet, and a NAT may keep it from reaching its own IP.
+// So it keeps a name, and gives up an IP only once a peer reaches it elsewhere instead.
+func (r *reconciler) reviewFoundersAddress(polls []poll) {
+	self, _ := membership.Find(r.members(), r.id)
+	listed := membership.HostPort(self)
+	if !slices.Contains(r.cfg.Peers, listed) {
+		return
+	}
+	r.addresses.SetPresumed(listed)
+	_, err := netip.ParseAddrPort(listed)
+	current := r.addresses.Announcement()
+	foundThere := slices.ContainsFunc(answered(polls), func(p poll) bool { return p.Moved[r.id] == current })
+	if isIP := err == nil; isIP && current != "" && foundThere {
+		r.addresses.SetDiscovered(current)
 	}
 }
 

@@ -72,7 +72,7 @@ func (n *Node) Inspect(ctx context.Context) []MemberStatus {
 // status returns what this node tells a peer about itself.
 func (n *Node) status() *transport.Status {
 	s := &transport.Status{
-		ID: n.id, Cluster: n.clusterID(), Members: n.members(),
+		ID: n.id, Cluster: n.clusterID(), Members: n.members(), Moved: n.addresses.Moved(),
 		Keys: n.keys.Protocols(), RunID: n.runID, GossipAddress: n.gossip.Address(), Profile: n.gossip.Profile(),
 		Role: n.role(), Term: n.raft.CurrentTerm(), Leading: n.leadingTerm() != 0,
 		StoreError: n.store.WriteError(), Level: n.cfg.tuning.maxLevel(),

@@ -87,6 +87,7 @@ func (p *Port) dialRoute(ctx context.Context, route dnscache.Route, address stri
 	stop := context.AfterFunc(ctx, func() { raw.Close() })
 	conn := peerConn{tls.Client(raw, p.cfg.Keys.clientTLS())}
 	req.Cluster, req.From, req.RunID = p.cfg.ClusterID(), p.cfg.Self, p.cfg.RunID
+	req.FromAddress = p.cfg.Addresses.Announcement()
 	reply, err := exchange(conn, req)
 	if interrupted := !stop(); interrupted {
 		err = ctx.Err()
@@ -164,6 +165,9 @@ func (p *Port) Serve(listener net.Listener, handle Handler) {
 			limiter.Release(raw)
 			if err == nil {
 				_ = conn.SetDeadline(time.Time{})
+				if req.FromAddress != "" && req.Cluster == p.cfg.ClusterID() {
+					p.cfg.Addresses.recordAnnouncement(req.From, req.FromAddress)
+				}
 				err = handle(conn, req)
 			}
 			if err != nil {

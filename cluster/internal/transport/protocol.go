@@ -30,7 +30,7 @@ const (
 )
 
 // A Request is the first message on a connection. Port.Dial fills in Cluster,
-// From and RunID.
+// From, RunID and FromAddress.
 type Request struct {
 	Kind string `json:"kind"`
 	// Cluster is the id of the caller's cluster, if it is in one.
@@ -38,6 +38,8 @@ type Request struct {
 	From    raft.ServerID `json:"from"`
 	// RunID changes each time that the caller starts.
 	RunID string `json:"boot"`
+	// FromAddress is the caller's Addresses.Announcement. The first release gives none.
+	FromAddress string `json:"from_address,omitempty"`
 	// To is the member that the caller means to reach. Without it, any will do.
 	To raft.ServerID `json:"to,omitempty"`
 
@@ -61,6 +63,8 @@ type Status struct {
 	ID      raft.ServerID `json:"id"`
 	Cluster string        `json:"cluster,omitempty"`
 	Members []raft.Server `json:"members,omitempty"`
+	// Moved has the members that the node reaches, but not where Members lists them.
+	Moved map[raft.ServerID]string `json:"moved,omitempty"`
 	// Keys has the Protocol of each of the node's cluster keys.
 	Keys  []string `json:"keys"`
 	RunID string   `json:"boot"`
