@@ -2,6 +2,8 @@ package fsm
 
 import (
 	"time"
+
+	"github.com/soe-router/soe/internal/names"
 )
 
 // The limits that a leader checks before it proposes a command, since a refused
@@ -19,11 +21,11 @@ const (
 
 // The other limits of the state. All nodes must agree on them.
 const (
-	maxAppID     = 32767
+	maxAppID     = names.MaxApps
 	maxServiceID = 32767
 	maxCallerIDs = 16384 // service ids in use or retired, past which only providers get more
-	maxMayCall   = 8192  // entries per app
-	maxInstances = 255   // sessions with services per app
+	maxMayCall   = names.MaxMayCall
+	maxInstances = 255 // sessions with services per app
 	maxBans      = 20000
 	maxReason    = 1024     // bytes, of a ban
 	maxAudit     = 1000     // entries kept

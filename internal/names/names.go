@@ -13,6 +13,13 @@ const (
 	MaxService = 128
 )
 
+// The most apps in the registry, the built-in one included, and the most entries in
+// one app's may_call.
+const (
+	MaxApps    = 32767
+	MaxMayCall = 8192
+)
+
 // The built-in app, as which admins log in.
 const (
 	ConsoleApp   = "console"

@@ -9,6 +9,8 @@ import (
 	"errors"
 	"io"
 	"maps"
+	"runtime"
+	"runtime/debug"
 	"slices"
 	"strconv"
 	"time"
@@ -21,7 +23,13 @@ import (
 	"github.com/soe-router/soe/internal/textfile"
 )
 
-const maxFileSize = 32 << 20
+const (
+	maxFileSize = 32 << 20
+	// A file over largeFile is parsed under parseMemory, as a limit for the garbage
+	// collector. Its tree can take most of that, and the heap would grow to twice as much.
+	largeFile   = 2 << 20
+	parseMemory = 440 << 20
+)
 
 // A File is the exported form of the registry.
 type File struct {
@@ -67,7 +75,17 @@ func Read(r io.Reader) ([]admin.App, error) {
 	if err != nil {
 		return nil, err
 	}
-	list, err := yamlfile.Parse(text)
+	if len(text) > largeFile {
+		usual := debug.SetMemoryLimit(-1) // A negative argument only reads the limit.
+		debug.SetMemoryLimit(min(usual, parseMemory))
+		defer debug.SetMemoryLimit(usual)
+		defer runtime.GC() // frees the tree before the apps are encoded
+	}
+	return parse(text)
+}
+
+func parse(text []byte) ([]admin.App, error) {
+	list, err := yamlfile.Parse(text, maxFileSize)
 	if err != nil {
 		return nil, err
 	}
@@ -80,6 +98,9 @@ func Read(r io.Reader) ([]admin.App, error) {
 			return nil, errors.New(`it lists no apps; put them under "apps:"`)
 		}
 		list = fields["apps"]
+	}
+	if list.Len() > names.MaxApps {
+		return nil, list.Errorf("this list has %d apps; the registry holds at most %d", list.Len(), names.MaxApps)
 	}
 	apps, seen := []admin.App{}, map[string]bool{}
 	for _, item := range list.Items() {
@@ -122,6 +143,9 @@ func parseApp(item yamlfile.Value) (app admin.App, err error) {
 // setField parses and checks the value of one key.
 func setField(app *admin.App, name string, field yamlfile.Value) (err error) {
 	if name == "may_call" {
+		if field.Len() > names.MaxMayCall {
+			return field.Errorf("may_call has %d entries; the limit is %d", field.Len(), names.MaxMayCall)
+		}
 		app.MayCall, err = field.Texts(name)
 		for i, entry := range app.MayCall {
 			if err := names.CheckMayCall(entry); err != nil {

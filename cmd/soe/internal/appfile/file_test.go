@@ -2,7 +2,9 @@ package appfile
 
 import (
 	"bytes"
+	"fmt"
 	"reflect"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -41,6 +43,50 @@ func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 		_, err := Read(strings.NewReader(text))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "SECRET") {
 			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
+	}
+}
+
+// manyApps returns a list of apps that all have the same may_call, through an alias.
+func manyApps(apps, entries int) string {
+	var b strings.Builder
+	b.WriteString("- {name: first, may_call: &all [" + strings.Repeat("a,", entries) + "]}\n")
+	for i := range apps - 1 {
+		fmt.Fprintf(&b, "- {name: a%d, may_call: *all}\n", i)
+	}
+	return b.String()
+}
+
+func TestWhatCannotFitIsRefusedBeforeItFillsMemory(t *testing.T) {
+	for _, tc := range []struct{ text, want string }{
+		{manyApps(20_000, 8000), "with its aliases written out, it has more than the limit of 2000000 values"},
+		{"- name: a\n  may_call: [" + strings.Repeat("a,", 7_000_000) + "]", "limit of 2000000 values"},
+		{"- name: &long " + strings.Repeat("a", 1<<20) + strings.Repeat("\n- name: *long", 40), "limit of 33554432 bytes"},
+		{"- ? " + strings.Repeat("x", 1<<20) + "\n  : 1", "(1048576 bytes)"},
+		{"- name: *" + strings.Repeat("x", 1<<20), "in quotes"},
+		{"&apps [*apps]", "line 1: this alias is inside"},
+		{"%TAG ! prefix\n---\n- name: !a a", "%TAG"},
+		{manyApps(1, names.MaxMayCall+1), "line 1: may_call has 8193 entries"},
+		{strings.Repeat("- a\n", names.MaxApps+1), "32768 apps"},
+	} {
+		var before, after runtime.MemStats
+		runtime.ReadMemStats(&before)
+		_, err := Read(strings.NewReader(tc.text))
+		runtime.ReadMemStats(&after)
+		if err == nil || !strings.Contains(err.Error(), tc.want) || len(err.Error()) > 500 {
+			t.Errorf("got %.600v, want %q", err, tc.want)
+		}
+		if allocated := after.TotalAlloc - before.TotalAlloc; allocated > 150<<20 {
+			t.Errorf("%s: it took %d MiB", tc.want, allocated>>20)
+		}
+	}
+}
+
+func TestTheMostAppsAndTheLongestMayCallAreRead(t *testing.T) {
+	for _, size := range [][2]int{{names.MaxApps - 1, 1}, {128, names.MaxMayCall}} {
+		apps, err := Read(strings.NewReader(manyApps(size[0], size[1])))
+		if err != nil || len(apps) != size[0] || len(apps[size[0]-1].MayCall) != size[1] {
+			t.Errorf("%v: got %d apps and %v", size, len(apps), err)
 		}
 	}
 }

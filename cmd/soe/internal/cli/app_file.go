@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/cmd/soe/internal/appfile"
 )
@@ -52,7 +53,7 @@ public_key gets a key, which is printed this once.`,
 		}
 		changes, err := apply(ctx, cluster, apps)
 		if changes == nil {
-			return err
+			return hints{client.ErrTooLarge: "Split the file, or raise --max-payload on the servers."}.add(err)
 		}
 		err = errors.Join(err, c.print(changes, func(t *table) {
 			t.row("NAME", "CHANGE", "KEY")

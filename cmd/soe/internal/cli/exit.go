@@ -11,6 +11,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/cmd/soe/internal/spelling"
+	"github.com/soe-router/soe/internal/excerpt"
 )
 
 // The exit codes. Scripts rely on them.
@@ -96,12 +97,24 @@ func (c *cli) report(cmd *cobra.Command, err error) int {
 	}
 	// Later lines are indented, so that a provider's error message cannot pose as one of
 	// ours.
-	message := escape(strings.TrimSpace(err.Error()), "\n\t")
+	message := escape(strings.TrimSpace(shortened(err)), "\n\t")
 	fmt.Fprintf(c.Stderr, "soe: %s\n", strings.NewReplacer("\n\n", "\n     ", "\n", "\n     ").Replace(message))
 	if hint != "" {
-		c.notef("%s", hint)
+		c.notef("%s", shortened(errors.New(hint)))
 	}
 	return code
+}
+
+// maxErrorText is above the longest error that a provider can send.
+const maxErrorText = 10 << 10
+
+// shortened returns the text of err, without its middle if it is very long. Any setting
+// can be a megabyte of a file, and errors of the system and of libraries repeat it.
+func shortened(err error) string {
+	if len(err.Error()) > maxErrorText {
+		return excerpt.Message(err)
+	}
+	return err.Error()
 }
 
 // flagError rewrites pflag's errors, so that they say what would be accepted.

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/soe-router/soe/cmd/soe/internal/yamlfile"
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/textfile"
 )
 
@@ -125,7 +126,7 @@ func readSettings(path string, known []string) (layer, error) {
 }
 
 func parseSettings(text []byte, known []string) (layer, error) {
-	doc, err := yamlfile.Parse(text)
+	doc, err := yamlfile.Parse(text, maxSettingsFile)
 	if err != nil {
 		return nil, err
 	}
@@ -201,7 +202,7 @@ func badValue(f *pflag.Flag, source, text string, cause error) error {
 	case "int", "uint16":
 		cause = errors.New("use a whole number in range")
 	}
-	return fmt.Errorf("%s cannot be %q: %w", source, text, cause)
+	return fmt.Errorf("%s cannot be %s: %w", source, excerpt.Quote(text), cause)
 }
 
 // loadSecret leaves the secret in f, reading it from the file flag if that is set.

@@ -162,3 +162,18 @@ func TestNoClusterExitsWithThree(t *testing.T) {
 		s.start(strings.Fields(command)...).exits(exitNoCluster, "Check --seeds ("+s.env["SOE_SEEDS"])
 	}
 }
+
+func TestASettingsFileGivesNoHugeValueOrError(t *testing.T) {
+	t.Parallel()
+	long := strings.Repeat("a,", 200_000)
+	for text, want := range map[string]string{
+		"seeds: [&s '" + long + "'" + strings.Repeat(",*s", 100_000) + "]": "with its aliases written out",
+		"timeout: " + long: "(400000 bytes)",
+		"tls-ca: " + long:  "--tls-ca",
+	} {
+		j := newShell(t).with("SOE_SEEDS", "").start("status", "--admin-key", "k", "--config", tempFile(t, text)).exits(exitUsage, want)
+		if n := len(j.stderr.String()); n > 1000 {
+			t.Errorf("the error for %.20s has %d bytes", text, n)
+		}
+	}
+}

@@ -13,13 +13,19 @@ import (
 	"go.yaml.in/yaml/v3"
 
 	"github.com/soe-router/soe/cmd/soe/internal/spelling"
+	"github.com/soe-router/soe/internal/excerpt"
 )
 
 // A Value is a node of a document.
 type Value struct{ node *yaml.Node }
 
-// Parse reads a file of one document. An empty file is an empty Value.
-func Parse(text []byte) (Value, error) {
+// Parse reads a file of one document. An empty file is an empty Value. It refuses a
+// file with too many values, and one whose aliases stand for more than maxBytes.
+func Parse(text []byte, maxBytes int) (Value, error) {
+	if err := checkText(text); err != nil {
+		return Value{}, err
+	}
+	aliases := aliasChecker{maxBytes: maxBytes, anchors: map[*yaml.Node]extent{}}
 	found := Value{&yaml.Node{Kind: yaml.ScalarNode, Tag: "!!null", Line: 1}}
 	for dec := yaml.NewDecoder(bytes.NewReader(text)); ; {
 		var doc yaml.Node
@@ -27,6 +33,9 @@ func Parse(text []byte) (Value, error) {
 			return found, nil
 		} else if err != nil {
 			return Value{}, syntaxError(err)
+		}
+		if _, err := aliases.measure(&doc); err != nil {
+			return Value{}, err
 		}
 		if v := resolve(doc.Content[0]); !v.Empty() {
 			if !found.Empty() {
@@ -39,7 +48,7 @@ func Parse(text []byte) (Value, error) {
 
 // syntaxError adds advice on the commonest mistakes to the parser's message.
 func syntaxError(err error) error {
-	message := strings.TrimPrefix(err.Error(), "yaml: ")
+	message := strings.TrimPrefix(excerpt.Message(err), "yaml: ")
 	switch {
 	case strings.HasPrefix(message, "unknown anchor"):
 		message = "a value starts with *; put it in quotes"
@@ -73,6 +82,9 @@ func (v Value) Empty() bool { return v.node.Kind == yaml.ScalarNode && v.node.Sh
 
 // IsList reports whether v is a sequence.
 func (v Value) IsList() bool { return v.node.Kind == yaml.SequenceNode }
+
+// Len returns how many entries a list has, counting the empty ones.
+func (v Value) Len() int { return len(v.node.Content) }
 
 // Items returns the entries of a list. Anything else is a list of itself.
 func (v Value) Items() []Value {
@@ -121,7 +133,7 @@ func (v Value) Fields(known []string) (map[string]Value, error) {
 		key := resolve(pair[0])
 		name := key.node.Value
 		if !slices.Contains(known, name) {
-			return nil, key.Errorf("unknown key %.60q; the nearest known key is %q", name, spelling.Nearest(name, known))
+			return nil, key.Errorf("unknown key %s; the nearest known key is %q", excerpt.Quote(name), spelling.Nearest(name, known))
 		}
 		if first, repeated := lines[name]; repeated {
 			return nil, key.Errorf("%q was already set on line %d", name, first)

@@ -1,0 +1,37 @@
+package yamlfile
+
+import (
+	"strings"
+	"testing"
+
+	"go.yaml.in/yaml/v3"
+)
+
+func countNodes(n *yaml.Node) int {
+	count := 1
+	for _, child := range n.Content {
+		count += countNodes(child)
+	}
+	return count
+}
+
+// A bracket in quoted text or in a comment can make a mapping pass for a list, whose
+// commas count half as much.
+func FuzzTheEstimateIsNotBelowTheValuesThatAreParsed(f *testing.F) {
+	for _, text := range []string{"[a,a,a]", "{a,a,a}", "{a: [],b,c}", "- - - a\n-\n-", "? ? ? a", "[a: b,? c]", "a:\n  b:\n    c:", "[[],{},[[]]]", `{"[",a,b}`} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		var doc yaml.Node
+		if strings.ContainsRune(text, 0) || yaml.Unmarshal([]byte(text), &doc) != nil {
+			return
+		}
+		estimate := estimateValues([]byte(text))
+		if strings.ContainsAny(text, `"'#!`) {
+			estimate *= 2
+		}
+		if parsed := countNodes(&doc) - 2; estimate < parsed { // the document and its root need no punctuation
+			t.Errorf("the estimate is %d, and there are %d", estimate, parsed)
+		}
+	})
+}
