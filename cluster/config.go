@@ -134,7 +134,7 @@ func (c Config) validate() error {
 	case len(c.Peers) > MaxMembers:
 		return configErrorf("Peers", "Config.Peers lists %d nodes; the limit is %d", len(c.Peers), MaxMembers)
 	case len(c.ClientAddress) > maxAddress:
-		return configErrorf("ClientAddress", "the advertised client address is longer than %d bytes", maxAddress)
+		return configErrorf("ClientAddress", "Config.ClientAddress is longer than %d bytes", maxAddress)
 	}
 	for _, peer := range c.Peers {
 		if err := checkPeerAddress(peer); err != nil {

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+
+	"github.com/soe-router/soe/internal/plural"
 )
 
 // addSession enters a session into every table that finds it.
@@ -52,7 +54,7 @@ func (t *transaction) login(c *Login) error {
 		return err
 	}
 	if evicted == nil && c.MaxSessions > 0 && t.sessionCounts.get(app.ID) >= c.MaxSessions {
-		return refuse(CodeLimit, "app %q has reached its limit of %d sessions", app.Name, c.MaxSessions)
+		return refuse(CodeLimit, "app %q has reached its limit of %s", app.Name, plural.Count(c.MaxSessions, "session"))
 	}
 	updated, err := withServices(app, session.Services)
 	if err != nil {

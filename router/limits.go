@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 
+	"github.com/soe-router/soe/internal/plural"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/scheduler"
 )
@@ -52,7 +53,8 @@ const (
 	callMargin = 1024
 )
 
-// Resolve fills in the defaults, and refuses limits that cannot work.
+// Resolve fills in the defaults, and refuses limits that cannot work. Its error
+// refers to a field as Config.Limits.MaxPayload.
 func (l Limits) Resolve() (Limits, error) {
 	d := DefaultLimits()
 	l.MaxPayload = cmp.Or(l.MaxPayload, d.MaxPayload)
@@ -60,20 +62,25 @@ func (l Limits) Resolve() (Limits, error) {
 	l.LoginsPerSecond = cmp.Or(l.LoginsPerSecond, d.LoginsPerSecond)
 	l.CallsPerSecond = cmp.Or(l.CallsPerSecond, d.CallsPerSecond)
 	l.QueuedBytesPerApp = cmp.Or(l.QueuedBytesPerApp, d.QueuedBytesPerApp)
+	refuse := func(field string, value int, unit, format string, args ...any) (Limits, error) {
+		return l, fmt.Errorf("Config.Limits.%s is %s; it must be %s", field, plural.Count(value, unit), fmt.Sprintf(format, args...))
+	}
+	oneCall := l.maxLength() + callMargin
 	switch {
 	case l.MaxPayload < minPayloadLimit || l.MaxPayload > maxPayloadLimit:
-		return l, fmt.Errorf("the payload limit, %d bytes, is not between 1 KiB and 64 MiB", l.MaxPayload)
+		return refuse("MaxPayload", l.MaxPayload, "byte", "between 1 KiB and 64 MiB")
 	case l.SessionsPerApp < 1:
-		return l, fmt.Errorf("the limit of sessions per app, %d, is not positive", l.SessionsPerApp)
-	case min(l.LoginsPerSecond, l.CallsPerSecond) < 1 || max(l.LoginsPerSecond, l.CallsPerSecond) > maxRateLimit:
-		return l, fmt.Errorf("the limits of logins and calls per second must be between 1 and %d", maxRateLimit)
+		return refuse("SessionsPerApp", l.SessionsPerApp, "session", "positive")
+	case l.LoginsPerSecond < 1 || l.LoginsPerSecond > maxRateLimit:
+		return refuse("LoginsPerSecond", l.LoginsPerSecond, "login", "between 1 and %d", maxRateLimit)
+	case l.CallsPerSecond < 1 || l.CallsPerSecond > maxRateLimit:
+		return refuse("CallsPerSecond", l.CallsPerSecond, "call", "between 1 and %d", maxRateLimit)
 	case l.MailboxBytes < 0:
-		return l, fmt.Errorf("the limit over all mailboxes, %d bytes, is negative", l.MailboxBytes)
+		return refuse("MailboxBytes", l.MailboxBytes, "byte", "positive")
 	case l.Memory != 0 && l.Memory < 16*l.MaxPayload:
-		return l, fmt.Errorf("the memory limit, %d bytes, is less than 16 payloads of the largest size, %d", l.Memory, l.MaxPayload)
-	case l.QueuedBytesPerApp < l.maxLength()+callMargin:
-		return l, fmt.Errorf("the limit of queued bytes per app, %d, does not hold one call of the largest size; it must be at least %d",
-			l.QueuedBytesPerApp, l.maxLength()+callMargin)
+		return refuse("Memory", l.Memory, "byte", "at least %d, which is 16 times Config.Limits.MaxPayload", 16*l.MaxPayload)
+	case l.QueuedBytesPerApp < oneCall:
+		return refuse("QueuedBytesPerApp", l.QueuedBytesPerApp, "byte", "at least %d, to hold one call of Config.Limits.MaxPayload", oneCall)
 	}
 	return l, nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/names"
+	"github.com/soe-router/soe/internal/plural"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/body"
 )
@@ -175,7 +176,7 @@ func (l *login) startSession(state *appliedState, app *fsm.App) (*fsm.Session, e
 	}
 	allowed := t.sessions.allowLogin(app.ID, now)
 	if !allowed {
-		refusal := wire.Errorf(wire.CodeLimit, "app %q is over its limit of %d logins per second", l.App, limits.LoginsPerSecond)
+		refusal := wire.Errorf(wire.CodeLimit, "app %q is over its limit of %s per second", l.App, plural.Count(limits.LoginsPerSecond, "login"))
 		refusal.Temporary = true
 		return nil, refusal
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/fsm/mailbox"
+	"github.com/soe-router/soe/internal/plural"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/delivery"
 	"github.com/soe-router/soe/router/internal/scheduler"
@@ -97,9 +98,9 @@ func (m *mailService) answerPosts(statuses []mailbox.PostStatus, posts []*schedu
 func (m *mailService) errTooLarge(app uint16) *wire.Error {
 	own := m.mailboxes.Limits(app).Bytes
 	if _, limit := m.mailboxes.Total(); limit > 0 && limit-mailbox.MessageOverhead < own {
-		return wire.Errorf(wire.CodeTooLarge, "the message is larger than the limit over all mailboxes, %d bytes; see the nodes' --max-mailbox-bytes", limit)
+		return wire.Errorf(wire.CodeTooLarge, "the message is larger than the limit over all mailboxes, %s; see the nodes' --max-mailbox-bytes", plural.Count(limit, "byte"))
 	}
-	return wire.Errorf(wire.CodeTooLarge, "the message is larger than the whole mailbox of app %q, which holds %d bytes; see `soe mailbox set`", m.appName(app), own)
+	return wire.Errorf(wire.CodeTooLarge, "the message is larger than the whole mailbox of app %q, which holds %s; see `soe mailbox set`", m.appName(app), plural.Count(own, "byte"))
 }
 
 // errFull names the limit that leaves the least room.
@@ -112,8 +113,8 @@ func (m *mailService) errFull(app uint16) *wire.Error {
 			total, limit, m.appName(app), box.Bytes)
 	}
 	return wire.Errorf(wire.CodeMailboxFull,
-		"the mailbox of app %q is full: it has %d of %d messages (%d parked) and %d of %d bytes; post again when it has drained, or see `soe mailbox`",
-		m.appName(app), box.Messages, box.Limits.Messages, box.Parked, box.Bytes, box.Limits.Bytes)
+		"the mailbox of app %q is full: it has %d of %s (%d parked) and %d of %d bytes; post again when it has drained, or see `soe mailbox`",
+		m.appName(app), box.Messages, plural.Count(box.Limits.Messages, "message"), box.Parked, box.Bytes, box.Limits.Bytes)
 }
 
 // appName is empty for an app that has been removed.

@@ -25,7 +25,7 @@ func TestAMistakeInTheConfigurationNamesItsField(t *testing.T) {
 		{"ProxyPorts", "not client, gateway or http", func(c *server.Config) { c.ProxyPorts = []string{"7420"} }},
 		{"TLSKey", "Config.TLSKey", func(c *server.Config) { c.TLSCert = "node.crt" }},
 		{"TLSCert", "missing.crt", func(c *server.Config) { c.TLSCert, c.TLSKey = "missing.crt", "missing.key" }},
-		{"Limits", "memory limit", func(c *server.Config) { c.Limits.Memory = 1 << 20 }},
+		{"Limits", "Config.Limits.Memory", func(c *server.Config) { c.Limits.Memory = 1 << 20 }},
 		{"Advertise", "[::1]:9700", func(c *server.Config) { c.Advertise = "::1:9700" }},
 		{"AddressLimits", "negative", func(c *server.Config) { c.AddressLimits.FailedLogins = -1 }},
 		{"Workers", "Config.Workers", func(c *server.Config) { c.Workers = -1 }},

@@ -51,7 +51,11 @@ func newPortSecurity(cfg Config) (*portSecurity, error) {
 	}
 	s.certificates, err = guard.LoadCertificates(cfg.TLSCert, cfg.TLSKey, cfg.TLSClientCA)
 	if err != nil {
-		return nil, configErrorf("TLSCert", "cannot load the TLS files: %v", err)
+		fields := "Config.TLSCert and Config.TLSKey"
+		if cfg.TLSClientCA != "" {
+			fields = "Config.TLSCert, Config.TLSKey and Config.TLSClientCA"
+		}
+		return nil, configErrorf("TLSCert", "cannot load the files of %s: %v", fields, err)
 	}
 	s.needsClientCerts = cfg.TLSClientCA != ""
 	// By default a burst of handshakes leaves half of the CPUs for routing.

@@ -7,10 +7,12 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/soe-router/soe/cluster"
 	"github.com/soe-router/soe/internal/names"
+	"github.com/soe-router/soe/internal/plural"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -38,11 +40,10 @@ func fromClusterError(err error) error {
 	if !ok {
 		return err
 	}
-	field := mistake.Field
-	if field == "ClientAddress" {
-		field = "Advertise" // the only field that has another name here
+	if mistake.Field == "ClientAddress" { // the only field that has another name here
+		return &ConfigError{Field: "Advertise", Message: strings.ReplaceAll(err.Error(), "Config.ClientAddress", "Config.Advertise")}
 	}
-	return &ConfigError{Field: field, Message: err.Error()}
+	return &ConfigError{Field: mistake.Field, Message: err.Error()}
 }
 
 const (
@@ -79,8 +80,10 @@ func (c *Config) checkCombinations() error {
 		return configErrorf("AdminKey", "Config.AdminKey is required; %s", keygenHint)
 	case c.ClusterKey == "" && (len(c.Peers) > 0 || c.ClusterKeyPrevious != ""):
 		return configErrorf("ClusterKey", "Config.ClusterKey is required with Config.Peers or Config.ClusterKeyPrevious; %s", keygenHint)
-	case c.TLSCert == "" && (c.TLSKey != "" || c.TLSClientCA != ""):
+	case c.TLSCert == "" && c.TLSKey != "":
 		return configErrorf("TLSCert", needsBoth)
+	case c.TLSCert == "" && c.TLSClientCA != "":
+		return configErrorf("TLSCert", "Config.TLSClientCA needs Config.TLSCert and Config.TLSKey")
 	case c.TLSCert != "" && c.TLSKey == "":
 		return configErrorf("TLSKey", needsBoth)
 	case c.ViewerKey != "" && slices.Contains(c.adminKeys(), c.ViewerKey):
@@ -117,7 +120,7 @@ func checkThreads(field string, n int) error {
 // is not part of it, and so does not count.
 func checkKey(field, key string) error {
 	if n := utf8.RuneCountInString(wire.TrimKey(key)); key != "" && n < minKeyLength {
-		return configErrorf(field, "Config.%s has %d characters and needs at least %d; %s", field, n, minKeyLength, keygenHint)
+		return configErrorf(field, "Config.%s has %s and needs at least %d; %s", field, plural.Count(n, "character"), minKeyLength, keygenHint)
 	}
 	return nil
 }

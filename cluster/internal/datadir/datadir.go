@@ -46,14 +46,14 @@ type Dir struct {
 // Lock takes a data folder for this process, and creates it if need be.
 func Lock(path string) (*Dir, error) {
 	if err := os.MkdirAll(path, 0o700); err != nil {
-		return nil, fmt.Errorf("create the data folder: %w", err)
+		return nil, fmt.Errorf("create the data folder (Config.DataDir): %w", err)
 	}
 	// A new folder must survive a power cut too. The error is ignored because
 	// this process may have no right to read the parent.
 	_ = Sync(filepath.Join(path, ".."))
 	lock, err := os.OpenFile(filepath.Join(path, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
-		return nil, fmt.Errorf("lock the data folder: %w", err)
+		return nil, fmt.Errorf("lock the data folder (Config.DataDir): %w", err)
 	}
 	if err := lockFile(lock); err != nil {
 		lock.Close()

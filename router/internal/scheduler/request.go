@@ -4,6 +4,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/soe-router/soe/internal/plural"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -204,7 +205,7 @@ func (a *app) reserve(b Batch, size int) *wire.Error {
 		old := a.rateUsed.Load()
 		next := max(old, now) + cost
 		if next-now > int64(time.Second) {
-			return wire.Errorf(wire.CodeOverloaded, "app %q is over its limit of %d calls per second", a.name, limits.AppRate)
+			return wire.Errorf(wire.CodeOverloaded, "app %q is over its limit of %s per second", a.name, plural.Count(limits.AppRate, "call"))
 		}
 		if a.rateUsed.CompareAndSwap(old, next) {
 			return nil

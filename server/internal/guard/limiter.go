@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/soe-router/soe/internal/plural"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -75,9 +76,9 @@ func (l *Limiter) Acquire(address string) (release func(), err error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.total >= l.limits.Connections {
-		err = wire.Errorf(wire.CodeLimit, "this node is at its limit of %d connections", l.limits.Connections)
+		err = wire.Errorf(wire.CodeLimit, "this node is at its limit of %s", plural.Count(l.limits.Connections, "connection"))
 	} else if from.IsValid() && l.byAddress[from] >= l.limits.ConnectionsPerAddress {
-		err = wire.Errorf(wire.CodeLimit, "this address is at its limit of %d connections", l.limits.ConnectionsPerAddress)
+		err = wire.Errorf(wire.CodeLimit, "this address is at its limit of %s", plural.Count(l.limits.ConnectionsPerAddress, "connection"))
 	}
 	if err != nil {
 		l.refused.Add(1)

@@ -11,6 +11,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/plural"
 )
 
 const mayCallUsage = `what it may call: "billing", "billing/invoice.*" or "*"; may be repeated`
@@ -123,7 +124,7 @@ func describeApp(t *table, app admin.AppStatus) {
 	if app.PreviousUntil.After(time.Now()) {
 		t.row("Old key works until", app.PreviousUntil)
 	}
-	t.row("Online", plural(app.Online, "session"))
+	t.row("Online", plural.Count(app.Online, "session"))
 	t.row("Calls", fmt.Sprintf("%d ended, %d failed, %d in flight, %d queued", app.Calls, errorCount(app.Outcomes), app.InFlight, app.Queued))
 	t.row("Messages", fmt.Sprintf("%d in, %d out", app.MessagesIn, app.MessagesOut))
 	t.row("Bytes", fmt.Sprintf("%d in, %d out", app.BytesIn, app.BytesOut))

@@ -12,6 +12,7 @@ import (
 	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/cluster"
 	"github.com/soe-router/soe/cmd/soe/internal/backupfile"
+	"github.com/soe-router/soe/internal/plural"
 )
 
 func (c *cli) backupCommand() *cobra.Command {
@@ -66,9 +67,9 @@ func (w *progressWriter) Write(p []byte) (int, error) {
 
 func describeContents(s cluster.Summary) string {
 	if s.Messages > 0 {
-		return plural(s.Apps, "app") + ", " + plural(s.Bans, "ban") + " and " + plural(int(s.Messages), "message")
+		return plural.Count(s.Apps, "app") + ", " + plural.Count(s.Bans, "ban") + " and " + plural.Count(int(s.Messages), "message")
 	}
-	return plural(s.Apps, "app") + " and " + plural(s.Bans, "ban")
+	return plural.Count(s.Apps, "app") + " and " + plural.Count(s.Bans, "ban")
 }
 
 func (c *cli) restoreCommand() *cobra.Command {

@@ -13,6 +13,7 @@ import (
 	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/cmd/soe/internal/bench"
 	"github.com/soe-router/soe/cmd/soe/internal/dev"
+	"github.com/soe-router/soe/internal/plural"
 )
 
 func (c *cli) benchCommand() *cobra.Command {
@@ -108,8 +109,8 @@ func (c *cli) printBench(o bench.Options, r bench.Result) error {
 	}{o, r.Elapsed.Seconds(), r.Calls, r.Errors, math.Round(r.Rate()), map[string]float64{
 		"p50": micros(r.P50), "p90": micros(r.P90), "p99": micros(r.P99), "p999": micros(r.P999), "max": micros(r.Max),
 	}}, func(t *table) {
-		t.row(fmt.Sprintf("%s on %s, %s, %s, %v", plural(o.Callers, "caller"), plural(o.Connections, "connection"),
-			plural(o.Providers, "provider"), plural(o.Size, "byte"), roundDuration(r.Elapsed)))
+		t.row(fmt.Sprintf("%s on %s, %s, %s, %v", plural.Count(o.Callers, "caller"), plural.Count(o.Connections, "connection"),
+			plural.Count(o.Providers, "provider"), plural.Count(o.Size, "byte"), roundDuration(r.Elapsed)))
 		t.row()
 		t.row("CALLS/S", "P50", "P90", "P99", "P99.9", "MAX", "CALLS", "ERRORS")
 		t.row(fmt.Sprintf("%.0f", r.Rate()), r.P50, r.P90, r.P99, r.P999, r.Max, r.Calls, r.Errors)

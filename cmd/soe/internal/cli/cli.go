@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"github.com/soe-router/soe/internal/plural"
 )
 
 // Env is what a command sees of its process. The writers must be safe for concurrent use.
@@ -169,7 +171,7 @@ func requireSubcommand(group *cobra.Command) {
 func argCount(low, high int) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
 		if len(args) < low || len(args) > high {
-			return fmt.Errorf("got %s, but the usage is: %s", plural(len(args), "argument"), cmd.UseLine())
+			return fmt.Errorf("got %s, but the usage is: %s", plural.Count(len(args), "argument"), cmd.UseLine())
 		}
 		return nil
 	}

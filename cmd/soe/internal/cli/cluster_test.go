@@ -135,6 +135,20 @@ func TestABackupRestoresAndRecovers(t *testing.T) {
 
 func TestAServersBadSettingIsAUsageError(t *testing.T) {
 	s := newShell(t).with("SOE_DATA_DIR", t.TempDir(), "SOE_LISTEN", "127.0.0.1:0", "SOE_HTTP_LISTEN", "127.0.0.1:0")
-	s.start("server", "--admin-key", "short").exits(exitUsage, "16")
-	s.start("server", "--admin-key", admin.NewKey(), "--max-payload", "1GiB").exits(exitUsage, "64 MiB")
+	s = s.with("SOE_ADMIN_KEY", admin.NewKey())
+	for _, tc := range []struct{ args, want string }{
+		{"--admin-key k", "--admin-key has 1 character and needs at least 16"},
+		{"--max-payload 1", "--max-payload is 1 byte; it must be between 1 KiB and 64 MiB"},
+		{"--max-payload 1GiB", "--max-payload is 1073741824 bytes;"},
+		{"--max-memory 1", "--max-memory is 1 byte; it must be at least 67108864, which is 16 times --max-payload"},
+		{"--max-app-queued-bytes 1", "--max-app-queued-bytes is 1 byte;"},
+		{"--max-app-login-rate 2000000000", "--max-app-login-rate is 2000000000 logins;"},
+		{"--max-app-call-rate 2000000000", "--max-app-call-rate is 2000000000 calls;"},
+		{"--tls-cert absent --tls-key absent", "--tls-cert and --tls-key: open absent"},
+		{"--tls-client-ca absent", "--tls-client-ca needs --tls-cert and --tls-key"},
+		{"--advertise " + strings.Repeat("a", 300) + ":1", "--advertise is longer"},
+	} {
+		s.start(strings.Fields("server "+tc.args)...).exits(exitUsage, tc.want)
+	}
+	s.start("server", "--data-dir", tempFile(t, "")).exits(exitFailed, "--data-dir")
 }

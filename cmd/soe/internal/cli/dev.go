@@ -7,6 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/soe-router/soe/cmd/soe/internal/dev"
+	"github.com/soe-router/soe/internal/plural"
 )
 
 // A devReport is what "soe dev" prints once its cluster is running.
@@ -42,7 +43,7 @@ the cluster and removes its data.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		ctx := cmd.Context()
 		show, erase := c.progress()
-		show("Starting %s", plural(options.Nodes, "node"))
+		show("Starting %s", plural.Count(options.Nodes, "node"))
 		cluster, err := dev.Start(ctx, options)
 		erase()
 		if err != nil {
@@ -75,7 +76,7 @@ the cluster and removes its data.`,
 }
 
 func (r devReport) describe(t *table) {
-	t.row("SOE is running with " + plural(len(r.Nodes), "node") + ".")
+	t.row("SOE is running with " + plural.Count(len(r.Nodes), "node") + ".")
 	t.row()
 	t.row("NODE", "ROLE", "PID", "CLIENTS", "HTTP", "GATEWAY", "LOG")
 	leader := r.Nodes[0]

@@ -13,6 +13,7 @@ import (
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/cmd/soe/internal/dispatch"
 	"github.com/soe-router/soe/cmd/soe/internal/dispatch/script"
+	"github.com/soe-router/soe/internal/plural"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -134,12 +135,12 @@ func (c *cli) dispatch(ctx context.Context, f *dispatchFlags, conn *client.Clien
 	log.Info("dispatching", "source", queue.String())
 	totals, err := dispatch.Run(ctx, dispatch.Config{Name: f.name, Client: conn, Source: queue, Rules: f.rules, InvalidPath: invalid, Logger: log})
 	return errors.Join(err, c.print(totals, func(*table) {
-		text := "Posted " + plural(int(totals.Posted), "message")
+		text := "Posted " + plural.Count(int(totals.Posted), "message")
 		if totals.Dropped > 0 {
-			text += "; the script dropped " + plural(int(totals.Dropped), "message")
+			text += "; the script dropped " + plural.Count(int(totals.Dropped), "message")
 		}
 		if totals.Invalid > 0 {
-			text += "; set " + plural(int(totals.Invalid), "invalid message") + " aside in " + invalid
+			text += "; set " + plural.Count(int(totals.Invalid), "invalid message") + " aside in " + invalid
 		}
 		c.notef("%s.", text)
 	}))

@@ -12,6 +12,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/plural"
 )
 
 var mailboxHints = hints{client.ErrNotFound: `"soe mailbox list" shows the mailboxes and the services that messages wait for.`}
@@ -179,17 +180,17 @@ func (c *cli) mailboxPurge() *cobra.Command {
 // each step and not the whole.
 func (c *cli) runBulk(ctx context.Context, run func(context.Context, admin.Selection, func(int)) (int, error), selection admin.Selection, field, format string) error {
 	show, erase := c.progress()
-	count, err := run(ctx, selection, func(count int) { show("%s", plural(count, "message")) })
+	count, err := run(ctx, selection, func(count int) { show("%s", plural.Count(count, "message")) })
 	erase()
 	switch {
 	case err != nil && count > 0:
-		return fmt.Errorf("stopped after %s: %w", plural(count, "message"), err)
+		return fmt.Errorf("stopped after %s: %w", plural.Count(count, "message"), err)
 	case err != nil:
 		return mailboxHints.add(err)
 	case count == 0 && len(selection.IDs) > 0:
 		return hintError{client.Errorf(client.ErrNotFound, "no such message is there"), `"soe mailbox peek" shows the waiting ones, and with --parked the parked.`}
 	}
-	return c.printDone(map[string]int{field: count}, format, plural(count, "message"))
+	return c.printDone(map[string]int{field: count}, format, plural.Count(count, "message"))
 }
 
 func (c *cli) mailboxSet() *cobra.Command {

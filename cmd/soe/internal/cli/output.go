@@ -114,14 +114,6 @@ func roundDuration(d time.Duration) time.Duration {
 	return d.Round(unit)
 }
 
-// plural returns a count with its noun, such as "1 app" or "2 apps".
-func plural(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return strconv.Itoa(n) + " " + noun
-}
-
 // escape spells out what could move a terminal's cursor, reorder a line or break
 // a table, except for the characters in keep.
 func escape(s, keep string) string {

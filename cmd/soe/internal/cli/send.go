@@ -7,6 +7,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/cmd/soe/internal/linesend"
+	"github.com/soe-router/soe/internal/plural"
 	"github.com/soe-router/soe/internal/textfile"
 	"github.com/soe-router/soe/internal/wire"
 )
@@ -103,15 +104,15 @@ func (c *cli) sendLines(ctx context.Context, req request, durable bool, arg stri
 }
 
 func describeTotals(t linesend.Totals) string {
-	text := "Sent " + plural(t.Sent, "message")
+	text := "Sent " + plural.Count(t.Sent, "message")
 	if t.Failed > 0 {
-		text += "; " + plural(t.Failed, "message") + " failed"
+		text += "; " + plural.Count(t.Failed, "message") + " failed"
 	}
 	if t.Unconfirmed > 0 {
-		text += "; " + plural(t.Unconfirmed, "message") + " may not have arrived"
+		text += "; " + plural.Count(t.Unconfirmed, "message") + " may not have arrived"
 	}
 	if t.Skipped > 0 {
-		text += "; skipped " + plural(t.Skipped, "blank line")
+		text += "; skipped " + plural.Count(t.Skipped, "blank line")
 	}
 	return text
 }

@@ -106,10 +106,8 @@ On SIGHUP it reloads its TLS files.`,
 		// An empty flag means any port on every interface, where an empty field would mean loopback.
 		cfg.Listen, cfg.HTTPListen = cmp.Or(cfg.Listen, ":0"), cmp.Or(cfg.HTTPListen, ":0")
 		cfg.DisableNetpoll, cfg.Logger = !*netpoll, logger()
-		if cfg.Limits.Memory > 0 {
-			debug.SetMemoryLimit(int64(cfg.Limits.Memory))
-		} else if limit := debug.SetMemoryLimit(-1); limit < math.MaxInt { // A negative argument only reads the limit.
-			cfg.Limits.Memory = int(limit)
+		if err := shareMemoryLimit(&cfg.Limits); err != nil {
+			return err
 		}
 		stdinClosed := make(chan struct{})
 		if *exitWithStdin {
@@ -121,6 +119,23 @@ On SIGHUP it reloads its TLS files.`,
 		return c.serve(cmd.Context(), cfg, drain, stdinClosed)
 	}
 	return cmd
+}
+
+// shareMemoryLimit gives the garbage collector the limit of --max-memory, or else gives
+// the node that of GOMEMLIMIT. It checks the limits first, to name the one at fault.
+func shareMemoryLimit(limits *router.Limits) error {
+	if _, err := limits.Resolve(); err != nil {
+		return usageError{flagNamesError{err}}
+	}
+	if limits.Memory > 0 {
+		debug.SetMemoryLimit(int64(limits.Memory))
+	} else if limit := debug.SetMemoryLimit(-1); limit < math.MaxInt { // A negative argument only reads the limit.
+		limits.Memory = int(limit)
+		if _, err := limits.Resolve(); err != nil {
+			return hintError{usageError{flagNamesError{err}}, "--max-memory is not set, so it has the value of GOMEMLIMIT."}
+		}
+	}
+	return nil
 }
 
 // serve runs a node until it fails, stdinClosed is closed or ctx ends. Only the last of

@@ -29,13 +29,22 @@ var flagOfField = map[string]string{
 	"Config.ClusterKeyPrevious": "--cluster-key-previous",
 	"Config.TLSCert":            "--tls-cert",
 	"Config.TLSKey":             "--tls-key",
+	"Config.TLSClientCA":        "--tls-client-ca",
 	"Config.TrustedProxies":     "--trusted-proxies",
 	"Config.ProxyPorts":         "--proxy-ports",
+
+	"Config.Limits.MaxPayload":        "--max-payload",
+	"Config.Limits.SessionsPerApp":    "--max-app-sessions",
+	"Config.Limits.LoginsPerSecond":   "--max-app-login-rate",
+	"Config.Limits.CallsPerSecond":    "--max-app-call-rate",
+	"Config.Limits.QueuedBytesPerApp": "--max-app-queued-bytes",
+	"Config.Limits.MailboxBytes":      "--max-mailbox-bytes",
+	"Config.Limits.Memory":            "--max-memory",
 }
 
 // fieldOrQuoted also matches quoted text, so that a user's own value is never
 // taken for the name of a field.
-var fieldOrQuoted = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\bConfig\.\w+`)
+var fieldOrQuoted = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\bConfig\.(?:Limits\.)?\w+`)
 
 // withFlagNames puts flags in place of the Config fields that a message names.
 func withFlagNames(message string) string {

@@ -16,8 +16,13 @@ func TestEveryRenamedFieldAndItsFlagExist(t *testing.T) {
 	flags := pflag.NewFlagSet("server", pflag.ContinueOnError)
 	nodeFlags(flags, new(server.Config))
 	for field, flag := range flagOfField {
-		if _, ok := reflect.TypeFor[server.Config]().FieldByName(strings.TrimPrefix(field, "Config.")); !ok {
-			t.Errorf("there is no field %s", field)
+		parent := reflect.TypeFor[server.Config]()
+		for _, name := range strings.Split(field, ".")[1:] {
+			found, ok := parent.FieldByName(name)
+			if !ok {
+				t.Fatalf("there is no field %s", field)
+			}
+			parent = found.Type
 		}
 		if flags.Lookup(strings.TrimPrefix(flag, "--")) == nil {
 			t.Errorf("there is no flag %s", flag)

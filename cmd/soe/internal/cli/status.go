@@ -8,6 +8,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/plural"
 )
 
 // A statusReport is the JSON output of "soe status".
@@ -79,7 +80,7 @@ func describeSpare(n int) string {
 	if n == 0 {
 		return "The cluster cannot afford to lose a node."
 	}
-	return plural(n, "more node") + " may fail."
+	return plural.Count(n, "more node") + " may fail."
 }
 
 // statusWarnings lists dead voters, failing disks, and nodes whose states differ at the
@@ -112,7 +113,7 @@ func noLeader(s admin.Status) error {
 	case !slices.ContainsFunc(s.Nodes, func(n admin.NodeStatus) bool { return n.Voter }):
 		hint = "A new cluster is founded once every node in --peers is up."
 	case spare < 0:
-		hint = fmt.Sprintf(`Start %s. If too many are gone for good, see "soe recover --help".`, plural(-spare, "more voter"))
+		hint = fmt.Sprintf(`Start %s. If too many are gone for good, see "soe recover --help".`, plural.Count(-spare, "more voter"))
 	}
 	return hintError{client.Errorf(client.ErrUnavailable, "the cluster has no leader"), hint}
 }

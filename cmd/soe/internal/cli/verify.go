@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/plural"
 	"github.com/soe-router/soe/internal/verify"
 )
 
@@ -74,7 +75,7 @@ with 1 if a call was lost, repeated, reordered or wrong. A gap is no failure.`,
 			return err
 		}
 		c.notef("%s and %s are at work. Break the cluster now; Ctrl-C ends the check.",
-			plural(options.Callers, "caller"), plural(options.Providers, "provider"))
+			plural.Count(options.Callers, "caller"), plural.Count(options.Providers, "provider"))
 		return c.verify(cmd.Context(), cluster, load, findings, duration)
 	}
 	return cmd
