@@ -5,6 +5,7 @@ import (
 	"io"
 
 	"github.com/soe-router/soe/cluster/internal/backup"
+	"github.com/soe-router/soe/cluster/internal/datadir"
 	"github.com/soe-router/soe/fsm"
 )
 
@@ -47,6 +48,10 @@ func CheckBackup(r io.Reader) (Summary, error) {
 	summary, err := backup.Check(r)
 	return Summary(summary), err
 }
+
+// HasState reports whether a data folder holds a node's state, which Restore would
+// replace. Other files, such as a volume's lost+found, do not count.
+func HasState(dataDir string) bool { return datadir.HasState(dataDir) }
 
 // Restore makes a data folder the only voter of a new cluster that has a backup's
 // state and no sessions. Empty nodes then join it. The node must be stopped. A

@@ -22,7 +22,7 @@ func routes() []route {
 		newRoute("GET /apps/{name}", "Describe an app", (*Console).getApp),
 		newRoute("PATCH /apps/{name}", "Change what an app may call", (*Console).updateApp),
 		newRoute("POST /apps/{name}/rotate-key", "Give an app a new key", (*Console).rotateKey),
-		newRoute("DELETE /apps/{name}", "Remove an app and end its sessions", (*Console).removeApp),
+		newRoute("DELETE /apps/{name}", "Remove an app, end its sessions and delete the messages in its mailbox", (*Console).removeApp),
 
 		newRoute("GET /dispatchers", "List the dispatchers, and the apps that each feeds", (*Console).listDispatchers),
 

@@ -83,7 +83,7 @@ func (c *Client) PutApps(ctx context.Context, apps ...App) ([]App, error) {
 	return answer.Apps, err
 }
 
-// RemoveApp removes an app and ends its sessions.
+// RemoveApp removes an app, ends its sessions and deletes the messages in its mailbox.
 func (c *Client) RemoveApp(ctx context.Context, name string) error {
 	_, err := write[struct{}](ctx, c, adminapi.OpDeleteApp, adminapi.Name{Name: name})
 	return err

@@ -1,6 +1,6 @@
 # Three nodes on one host. In this folder:
 #
-#   printf 'SOE_ADMIN_KEY=%s\nSOE_CLUSTER_KEY=%s\n' "$(soe keygen)" "$(soe keygen)" > .env
+#   (umask 077; printf 'SOE_ADMIN_KEY=%s\nSOE_CLUSTER_KEY=%s\n' "$(soe keygen)" "$(soe keygen)" > .env)
 #   docker compose up --detach
 name: soe
 

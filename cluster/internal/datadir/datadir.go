@@ -65,6 +65,13 @@ func Lock(path string) (*Dir, error) {
 	return &Dir{Path: path, lock: lock}, nil
 }
 
+// HasState reports whether the folder at path has an identity or a store. It takes
+// no lock and creates nothing. If the folder cannot be read, Lock says so.
+func HasState(path string) bool {
+	_, err := os.Lstat(filepath.Join(path, IdentityFile))
+	return err == nil || len((&Dir{Path: path}).storeIDs()) > 0
+}
+
 // Close releases the lock.
 func (d *Dir) Close() error { return d.lock.Close() }
 

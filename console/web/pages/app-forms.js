@@ -78,6 +78,6 @@ export function removeApp(app) {
     toast(`Removed ${app.name}.`);
   }
   openDialog({ title: `Remove ${app.name}?`, confirm: "Remove", danger: true, submit },
-    h("p", {}, `Its key stops working${app.online ? `, which cuts ${plural(app.online, "session")}` : ""}. This cannot be undone.`),
+    h("p", {}, `Its key stops working${app.online ? `, which cuts ${plural(app.online, "session")}` : ""}. The messages in its mailbox are deleted. This cannot be undone.`),
     field("Type the app's name", name));
 }

@@ -67,6 +67,7 @@ func (c *cli) printKey(app admin.App, key string, outcome error) error {
 	if key == "" {
 		return outcome
 	}
+	c.makeOutputPrivate()
 	err := c.print(struct {
 		Name          string    `json:"name"`
 		ID            uint16    `json:"id"`
@@ -211,15 +212,24 @@ func (c *cli) appUpdate() *cobra.Command {
 }
 
 func (c *cli) appRemove() *cobra.Command {
-	cmd := &cobra.Command{Use: "remove NAME", Short: "Remove an app and end its sessions", Args: argCount(1, 1)}
+	cmd := &cobra.Command{Use: "remove NAME", Short: "Remove an app, end its sessions and delete the messages in its mailbox", Args: argCount(1, 1)}
 	yes := yesFlag(cmd.Flags())
-	cmd.PreRunE = func(cmd *cobra.Command, args []string) error {
-		return c.confirm(cmd.Context(), *yes, fmt.Sprintf("Remove app %q and end its sessions?", args[0]))
-	}
-	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, args []string) error {
-		if err := cluster.RemoveApp(ctx, args[0]); err != nil {
+	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, args []string) error {
+		ctx, name := cmd.Context(), args[0] // --timeout bounds each request, and not the wait for an answer.
+		mailbox, err := cluster.Mailbox(ctx, name)
+		if err != nil {
 			return appHints.add(err)
 		}
-		return c.printDone(map[string]string{"removed": args[0]}, "Removed app %s.", args[0])
+		messages := fmt.Sprintf("%d waiting and %s", mailbox.Waiting, plural.Count(mailbox.Parked, "parked message"))
+		if err := c.confirm(ctx, *yes, fmt.Sprintf("Remove app %q, end its sessions, and delete its mailbox with %s?", name, messages)); err != nil {
+			return err
+		}
+		if err := cluster.RemoveApp(ctx, name); err != nil {
+			return appHints.add(err)
+		}
+		if mailbox.Waiting+mailbox.Parked > 0 {
+			c.notef("Deleted the mailbox of %s, with %s.", name, messages)
+		}
+		return c.printDone(map[string]string{"removed": name}, "Removed app %s.", name)
 	})
 }

@@ -55,6 +55,10 @@ public_key gets a key, which is printed this once.`,
 		if changes == nil {
 			return hints{client.ErrTooLarge: "Split the file, or raise --max-payload on the servers."}.add(err)
 		}
+		hasKeys := slices.ContainsFunc(changes, func(ch appfile.Change) bool { return ch.Key != "" })
+		if hasKeys {
+			c.makeOutputPrivate()
+		}
 		err = errors.Join(err, c.print(changes, func(t *table) {
 			t.row("NAME", "CHANGE", "KEY")
 			for _, change := range changes {
@@ -63,7 +67,7 @@ public_key gets a key, which is printed this once.`,
 		}))
 		if *dryRun {
 			c.notef("This was a dry run: nothing was changed.")
-		} else if slices.ContainsFunc(changes, func(ch appfile.Change) bool { return ch.Key != "" }) {
+		} else if hasKeys {
 			c.notef("Keep the keys now. The cluster does not have them, so they cannot be shown again.")
 		}
 		return err

@@ -36,6 +36,7 @@ the backup is whole and has been checked. Use - for standard output.`,
 	return c.asAdmin(cmd, func(_ context.Context, conn *admin.Client, args []string) error {
 		ctx := cmd.Context() // A backup can be large, so --timeout bounds each chunk and not the whole.
 		if args[0] == "-" {
+			c.makeOutputPrivate() // A backup holds messages in the clear.
 			_, err := backupfile.Stream(ctx, conn.Backup, c.Stdout)
 			return err
 		}
@@ -78,7 +79,10 @@ func (c *cli) restoreCommand() *cobra.Command {
 		Short: "Start a new cluster from a backup, in a stopped node's data folder",
 		Long: `Fill a stopped node's data folder from a backup. The node then starts as the only
 member of a new cluster, and others join it with empty data folders. A damaged
-backup is refused before anything changes. Use - for standard input.`,
+backup is refused before anything changes. Use - for standard input.
+
+Keys that were revoked after the backup was made work again, removed apps come back,
+and later bans are gone. Make those changes again before clients can connect.`,
 		Args: argCount(1, 1),
 	}
 	var dir string
@@ -90,12 +94,15 @@ backup is refused before anything changes. Use - for standard input.`,
 			return err
 		}
 		defer backup.Close()
-		if entries, _ := os.ReadDir(dir); len(entries) > 0 { // If the folder cannot be read, Restore says so.
+		if cluster.HasState(dir) {
 			if err := c.requireConfirmation(cmd.Context(), *yes, fmt.Sprintf("this replaces the state in %s with the backup's", dir)); err != nil {
 				return err
 			}
 		}
 		summary, err := cluster.Restore(dir, backup)
+		if err == nil {
+			c.notef("Warning: keys that were revoked after the backup was made work again, removed apps are back, and later bans are gone. Make those changes again.")
+		}
 		return c.printNewCluster("Restored", dir, summary, err)
 	}
 	return cmd

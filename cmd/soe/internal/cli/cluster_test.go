@@ -116,7 +116,12 @@ func TestABackupRestoresAndRecovers(t *testing.T) {
 
 	s.start("restore", tempFile(t, string(whole[:len(whole)-1])), "--data-dir", dir).exits(exitFailed)
 	s.withStdin(s.ok("backup", "-")).ok("restore", "-", "--data-dir", filepath.Join(t.TempDir(), "piped"))
-	s.ok("restore", backup, "--data-dir", dir)
+	// Neither a new volume's lost+found nor what a failed restore leaves is state to replace.
+	if err := os.MkdirAll(filepath.Join(dir, "lost+found"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	s.withStdin("no backup").start("restore", "-", "--data-dir", dir).exits(exitFailed)
+	s.start("restore", backup, "--data-dir", dir).exits(exitDone, "keys that were revoked")
 	restored, server := startServer(s, dir)
 	if got := restored.ok("app", "export"); got != want {
 		t.Errorf("restored:\n%s\nwant:\n%s", got, want)
@@ -131,6 +136,11 @@ func TestABackupRestoresAndRecovers(t *testing.T) {
 	s.ok("recover", "--data-dir", dir, "--yes")
 	recovered, _ := startServer(s, dir)
 	contains(t, recovered.ok("app", "list"), "later", "billing")
+
+	if err := os.Remove(filepath.Join(dir, "node.json")); err != nil {
+		t.Fatal(err)
+	}
+	s.start("restore", backup, "--data-dir", dir).exits(exitUsage, "--yes") // The store is still there.
 }
 
 func TestAServersBadSettingIsAUsageError(t *testing.T) {

@@ -50,3 +50,15 @@ func TestDurableMessagesCanBeListedRetriedAndPurged(t *testing.T) {
 	}
 	contains(t, operator.ok("audit"), "mailbox.set", "mailbox.retry", "mailbox.purge")
 }
+
+func TestRemovingAnAppSaysHowManyMessagesItDeleted(t *testing.T) {
+	t.Parallel()
+	c := soetest.NewNode(t)
+	c.AddApp("mail")
+	operator := adminShell(t, c)
+	operator.as(c.AddApp("shop", "mail")).withStdin("a\nb\n").ok("send", "mail", "send", "--durable", "--lines")
+	operator.start("app", "remove", "mail", "-o", "json").exits(exitDone, "Deleted the mailbox of mail, with 2 waiting and 0 parked messages")
+	if said := operator.start("app", "remove", "shop").exits(exitDone).stderr.String(); said != "Removed app shop.\n" {
+		t.Errorf("for an app with no messages, it said %q", said)
+	}
+}
