@@ -29,20 +29,17 @@ func checkText(text []byte) error {
 // estimateValues counts the values that the punctuation of a text can start. It does
 // not tell punctuation from quoted text or comments, so it may count too many.
 func estimateValues(text []byte) (values int) {
-	var open []byte // the brackets that are not closed yet
+	// In a {} mapping, a comma starts a key and its value, even if no value is written.
+	// A closing brace may be quoted text, so that holds from the first opening one on.
+	perComma := 1
 	for i := 0; i < len(text) && values <= maxValues; i++ {
-		switch c := text[i]; c {
+		switch text[i] {
 		case '[':
-			values, open = values+1, append(open, c)
-		case '{':
-			values, open = values+2, append(open, c)
-		case ']', '}':
-			open = open[:max(len(open)-1, 0)]
-		case ',':
 			values++
-			if bytes.HasSuffix(open, []byte("{")) {
-				values++ // a key has a value even if none is written
-			}
+		case '{':
+			values, perComma = values+2, 2
+		case ',':
+			values += perComma
 		case ':', '?':
 			values += 2
 		case '-':

@@ -15,10 +15,8 @@ func countNodes(n *yaml.Node) int {
 	return count
 }
 
-// A bracket in quoted text or in a comment can make a mapping pass for a list, whose
-// commas count half as much.
 func FuzzTheEstimateIsNotBelowTheValuesThatAreParsed(f *testing.F) {
-	for _, text := range []string{"[a,a,a]", "{a,a,a}", "{a: [],b,c}", "- - - a\n-\n-", "? ? ? a", "[a: b,? c]", "a:\n  b:\n    c:", "[[],{},[[]]]", `{"[",a,b}`} {
+	for _, text := range []string{"[a,a,a]", "{a,a,a}", "{a: [],b,c}", "- - - a\n-\n-", "? ? ? a", "[a: b,? c]", "a:\n  b:\n    c:", "[[],{},[[]]]", `{"[",a,b,c,d}`, `{"}",a,b,c,d}`} {
 		f.Add(text)
 	}
 	f.Fuzz(func(t *testing.T, text string) {
@@ -27,9 +25,6 @@ func FuzzTheEstimateIsNotBelowTheValuesThatAreParsed(f *testing.F) {
 			return
 		}
 		estimate := estimateValues([]byte(text))
-		if strings.ContainsAny(text, `"'#!`) {
-			estimate *= 2
-		}
 		if parsed := countNodes(&doc) - 2; estimate < parsed { // the document and its root need no punctuation
 			t.Errorf("the estimate is %d, and there are %d", estimate, parsed)
 		}
