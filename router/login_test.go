@@ -117,7 +117,7 @@ func TestASilentClientIsDroppedAndItsCallFailsWhenItsGraceEnds(t *testing.T) {
 
 func TestLimitsOnLoginsSpareAResume(t *testing.T) {
 	t.Parallel()
-	for name, limits := range map[string]router.Limits{"sessions": {SessionsPerApp: 3}, "logins per second": {LoginsPerSecond: 1}} {
+	for name, limits := range map[string]router.Limits{"sessions": {SessionsPerApp: 3}, "1 login per second": {LoginsPerSecond: 1}} {
 		cfg := soetest.NewNode(t, withLimits(limits)).AddApp("billing")
 		first := logIn(t, cfg)
 		var refusal *wire.Error
