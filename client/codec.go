@@ -3,6 +3,8 @@ package client
 import (
 	"context"
 	"encoding/json"
+
+	"github.com/soe-router/soe/internal/excerpt"
 )
 
 // A Codec turns the values of [Invoke] and [Func] into payloads and back. Both
@@ -61,7 +63,9 @@ func Func[In, Out any](fn func(context.Context, In) (Out, error)) Handler {
 		codec := req.codec()
 		var in In
 		if err := codec.Unmarshal(req.Payload, &in); err != nil {
-			return nil, Errorf(ErrBadRequest, "decoding the request: %w", err)
+			e := Errorf(ErrBadRequest, "decoding the request: %w", err)
+			e.Message = excerpt.Text(e.Message) // a decoder may repeat the whole payload
+			return nil, e
 		}
 		out, err := fn(ctx, in)
 		if err != nil {

@@ -13,6 +13,7 @@ import (
 
 	"github.com/soe-router/soe/cluster/internal/membership"
 	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/names"
 )
 
@@ -120,7 +121,7 @@ func (c Config) validate() error {
 	const shortKey = "a cluster key needs at least %d characters; `soe keygen` prints one"
 	switch {
 	case names.CheckApp(c.Name) != nil:
-		return configErrorf("Name", `node name %.80q must be 1 to %d ASCII letters, digits, ".", "_" and "-"; set Config.Name`, c.Name, names.MaxApp)
+		return configErrorf("Name", `node name %s must be 1 to %d ASCII letters, digits, ".", "_" and "-"; set Config.Name`, excerpt.Quote(c.Name), names.MaxApp)
 	case c.DataDir == "":
 		return configErrorf("DataDir", "the node needs a data folder; set Config.DataDir")
 	case c.ClusterKey == "" && len(c.Peers) > 0:
@@ -156,7 +157,7 @@ func checkPeerAddress(address string) error {
 	}
 	host, port, err := net.SplitHostPort(address)
 	if number, _ := strconv.Atoi(port); err != nil || number < 1 || number > 65535 || len(address) > maxAddress {
-		return fmt.Errorf("%.80q is not HOST:PORT, such as soe-0.soe:7421", address)
+		return fmt.Errorf("%s is not HOST:PORT, such as soe-0.soe:7421", excerpt.Quote(address))
 	}
 	if host == "" || net.ParseIP(host).IsUnspecified() {
 		return fmt.Errorf("%q names no host that another node could dial", address)

@@ -13,6 +13,7 @@ import (
 	"github.com/soe-router/soe/cluster/internal/membership"
 	"github.com/soe-router/soe/cluster/internal/transport"
 	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/excerpt"
 )
 
 // joinTimeout bounds one request to be admitted.
@@ -185,5 +186,5 @@ func unknownNodeError(name string, view View) error {
 	for _, m := range view.Members {
 		names = append(names, m.Name)
 	}
-	return refusal(fsm.CodeNotFound, "there is no node %.80q; the members are %s", name, strings.Join(names, ", "))
+	return refusal(fsm.CodeNotFound, "there is no node %s; the members are %s", excerpt.Quote(name), strings.Join(names, ", "))
 }

@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"net/http"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -150,4 +153,35 @@ func TestTroubleIsReported(t *testing.T) {
 	api.expect("GET /cluster", "", http.StatusOK, `"leader":""`, fmt.Sprintf(`"name":"n%d"[^}]*"alive":true`, survivor))
 	api.expect("GET /sessions", "", http.StatusServiceUnavailable, `"code":"unavailable"`)
 	c.Stop(survivor) // this must return, although no leader takes the console's logout
+}
+
+func TestNoErrorOrLogLineRepeatsALongInput(t *testing.T) {
+	t.Parallel()
+	logPath := filepath.Join(t.TempDir(), "log")
+	log, err := os.Create(logPath)
+	must(t, err)
+	t.Cleanup(func() { _ = log.Close() })
+	c := soetest.NewNode(t, soetest.Logger(slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug}))))
+	api := bearer(t, c.URL(0), c.AdminKey())
+	api.await("/apps")
+	long := strings.Repeat("7", 20_000)
+	for _, bad := range [][2]string{
+		{"POST /apps", `{"` + strings.Repeat("7", 7<<20) + `":1}`},
+		{"POST /apps", `{"name":"LONG"}`}, {"POST /apps", `{"name":"a","may_call":["a/LONG"]}`},
+		{"POST /bans", `{"for_seconds":LONG}`}, {"POST /bans", `{"cidr":"LONG"}`}, {"POST /bans", `{"app":"a","reason":"LONG"}`},
+		{"POST /cluster/transfer", `{"to":"LONG"}`}, {"POST /mailboxes/LONG/retry", ""},
+		{"DELETE /apps/LONG", ""}, {"DELETE /sessions/LONG", ""}, {"DELETE /bans?app=LONG", ""},
+		{"GET /apps/LONG", ""}, {"GET /apps?sort=LONG", ""}, {"GET /sessions?cidr=LONG", ""},
+		{"GET /mailboxes/console?cursor=LONG", ""}, {"GET /LONG", ""}, {"LONG /apps", ""},
+	} {
+		a := api.send(strings.ReplaceAll(bad[0], "LONG", long), strings.ReplaceAll(bad[1], "LONG", long))
+		if a.status < 400 || a.status >= 500 || len(a.body) > 600 {
+			t.Errorf("%s %.40s: got %d with %d bytes: %.200s", bad[0], bad[1], a.status, len(a.body), a.body)
+		}
+	}
+	logged, err := os.ReadFile(logPath)
+	must(t, err)
+	if strings.Contains(string(logged)+api.expect("GET /audit", "", http.StatusOK).body, long[:400]) {
+		t.Error("the log or the audit record repeats a long input")
+	}
 }

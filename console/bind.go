@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/internal/excerpt"
 )
 
 // bind fills the struct that in points to, from the request's JSON body, path and query.
@@ -32,7 +33,7 @@ func (r *request) bind(in any) error {
 			continue
 		}
 		if err := setField(value.FieldByIndex(field.Index), text, field.Tag.Get("enum")); err != nil {
-			return badRequest("%s is %.64q; %v", name, text, err)
+			return badRequest("%s is %s; %v", name, excerpt.Quote(text), err)
 		}
 	}
 	return nil
@@ -47,7 +48,7 @@ func decodeBody(body io.Reader, in any) error {
 		return client.Errorf(client.ErrTooLarge, "the body is over the limit of %d bytes", tooLarge.Limit)
 	}
 	if err != nil && !errors.Is(err, io.EOF) {
-		return badRequest("the body is not the JSON that this route takes: %v", err)
+		return badRequest("the body is not the JSON that this route takes: %s", excerpt.Message(err))
 	}
 	if decoder.More() {
 		return badRequest("the body has more than one JSON value")

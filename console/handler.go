@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/internal/excerpt"
 )
 
 //go:embed openapi.json web/*.html web/*.css web/*.svg web/*.js web/pages/*.js
@@ -34,7 +35,7 @@ func (c *Console) newHandler() http.Handler {
 		mux.Handle(rt.method+" "+apiPrefix+rt.path, c.serveRoute(rt))
 	}
 	mux.HandleFunc("/api/", func(w http.ResponseWriter, r *http.Request) {
-		writeError(w, client.Errorf(client.ErrNotFound, "there is no route %.10s %.80q; %s/openapi.json lists them", r.Method, r.URL.Path, apiPrefix))
+		writeError(w, client.Errorf(client.ErrNotFound, "there is no route %s; %s/openapi.json lists them", excerpt.Quote(r.Method+" "+r.URL.Path), apiPrefix))
 	})
 	mux.HandleFunc("GET "+apiPrefix+"/openapi.json", func(w http.ResponseWriter, r *http.Request) { serveFile(w, r, "openapi.json") })
 	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, r *http.Request) { serveFile(w, r, "web/index.html") })

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/excerpt"
 )
 
 const (
@@ -138,5 +139,5 @@ func (c *Console) afterChange(r *request, err error) {
 	c.bans.invalidate()
 	c.status.invalidate()
 	// The cluster's audit log names only this node, so the requester's address is logged here.
-	c.cfg.Logger.Info("console request", "method", r.Method, "path", r.URL.Path, "from", r.RemoteAddr, "ok", err == nil)
+	c.cfg.Logger.Info("console request", "method", r.Method, "path", excerpt.Text(r.URL.Path), "from", r.RemoteAddr, "ok", err == nil)
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/names"
 )
 
@@ -214,7 +215,9 @@ func (t *transaction) deleteApp(name string) error {
 	return nil
 }
 
-func noSuchApp(name string) error { return refuse(CodeNotFound, "there is no app %.80q", name) }
+func noSuchApp(name string) error {
+	return refuse(CodeNotFound, "there is no app %s", excerpt.Quote(name))
+}
 
 // distinct returns the texts without repeats, in their order.
 func distinct(texts []string) (out []string) {

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/plural"
 )
 
@@ -114,7 +115,7 @@ func (t *transaction) chooseSn(app *App, s *Session, evict uint64) (evicted *Ses
 // that has lost an instance.
 func (t *transaction) endSessions(c *EndSessions) error {
 	if !slices.Contains([]string{ReasonLogout, ReasonExpired, ReasonKicked, ReasonBanned, ReasonRevoked}, c.Reason) {
-		return refuse(CodeBadRequest, "%.80q is no reason to end a session", c.Reason)
+		return refuse(CodeBadRequest, "%s is no reason to end a session", excerpt.Quote(c.Reason))
 	}
 	departures := map[uint16]*App{}
 	for _, id := range c.IDs {

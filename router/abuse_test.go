@@ -3,6 +3,7 @@ package router_test
 import (
 	"bytes"
 	"encoding/binary"
+	"encoding/json"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router"
 	"github.com/soe-router/soe/server"
@@ -201,4 +203,33 @@ func TestAnAppOverItsQueuedBytesIsRefusedAndOthersAreNot(t *testing.T) {
 	}
 	modest.write(modest.request(provider, 0, payload))
 	modest.sync()
+}
+
+func TestNoRefusalRepeatsALongInput(t *testing.T) {
+	t.Parallel()
+	c := soetest.NewNode(t)
+	console, long := logIn(t, consoleOf(c)), strings.Repeat("7", 50_000)
+	check := func(what string, err *wire.Error) {
+		t.Helper()
+		if err == nil || len(err.Message) > 600 {
+			t.Errorf("%s: got %.700v", what, err)
+		}
+	}
+	for op, bodies := range map[int16][]string{
+		wire.OpReload:          {`{"check":["LONG"]}`, `{"services":["console/LONG"]}`, `{"callers":[LONG]}`},
+		adminapi.OpBacklog:     {`{"name":"LONG"}`},
+		adminapi.OpReport:      {`{"started":"LONG"}`},
+		adminapi.OpPutApp:      {`{"name":"LONG"}`, `{"name":"a","may_call":["LONG"]}`, `{"id":LONG}`},
+		adminapi.OpDeleteApp:   {`{"name":"LONG"}`},
+		adminapi.OpPutBans:     {`{"add":[{"cidr":"LONG"}]}`, `{"add":[{"app":"LONG"}]}`, `{"add":[{"expires":"LONG"}]}`},
+		adminapi.OpGetSessions: {`{"cidr":"LONG"}`},
+		adminapi.OpRemoveNode:  {`{"name":"LONG"}`},
+		adminapi.OpPeek:        {`{"app":"console","service":"LONG"}`, `{"app":"console","cursor":"LONG"}`},
+	} {
+		for _, body := range bodies {
+			check(body, console.ask(op, json.RawMessage(strings.ReplaceAll(body, "LONG", long)), nil))
+		}
+	}
+	check("an app's name", greet(t, c.Seeds()[0]).tryLogIn("key", loginOf(long)))
+	check("a service's name", greet(t, c.Seeds()[0]).tryLogIn("key", loginOf("a", long)))
 }

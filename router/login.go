@@ -12,6 +12,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/plural"
 	"github.com/soe-router/soe/internal/wire"
@@ -157,7 +158,7 @@ func (l *login) checkSignature() {
 // checkAccess refuses a key that does not work, and a client that is banned.
 func (l *login) checkAccess(state *appliedState, now time.Time) error {
 	if l.key == nil || !state.keyWorks(l.App, l.key, now) {
-		return wire.Errorf(wire.CodeBadCredentials, "there is no app %.64q with that key", l.App)
+		return wire.Errorf(wire.CodeBadCredentials, "there is no app %s with that key", excerpt.Quote(l.App))
 	}
 	return checkBans(state.bans, l.App, l.conn.from.address, now)
 }

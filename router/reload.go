@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/body"
 	"github.com/soe-router/soe/router/internal/scheduler"
@@ -91,7 +92,7 @@ func (q *reloadBody) checkPolicy(policy *scheduler.Policy) (allowed map[string][
 		app, service, ok := strings.Cut(name, "/")
 		switch {
 		case !ok:
-			return nil, nil, wire.Errorf(wire.CodeBadRequest, "%.200q is not of the form app/service", name)
+			return nil, nil, wire.Errorf(wire.CodeBadRequest, "%s is not of the form app/service", excerpt.Quote(name))
 		case !policy.Allows(app, service):
 			denied = append(denied, name)
 		case i < len(q.Services):

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 )
@@ -75,7 +76,7 @@ func checkServices(app string, services []string) error {
 			return wire.Errorf(wire.CodeBadRequest, "%v", err)
 		}
 		if i >= fsm.MaxServices {
-			return wire.Errorf(wire.CodeLimit, "app %.64q cannot have the service %q: the limit is %d service names", app, name, fsm.MaxServices)
+			return wire.Errorf(wire.CodeLimit, "app %s cannot have the service %q: the limit is %d service names", excerpt.Quote(app), name, fsm.MaxServices)
 		}
 	}
 	return nil

@@ -12,6 +12,8 @@ import (
 	"io"
 	"net/http"
 	"strings"
+
+	"github.com/soe-router/soe/internal/excerpt"
 )
 
 // Supported lists the codings that NewReader decodes, as Accept-Encoding does.
@@ -50,7 +52,7 @@ func codingOf(header http.Header) (coding string, err error) {
 		case coding == "" && (name == "gzip" || name == "x-gzip" || name == "deflate"):
 			coding = name
 		default:
-			return "", fmt.Errorf("the Content-Encoding is %.64q: %w", list, ErrUnsupported)
+			return "", fmt.Errorf("the Content-Encoding is %s: %w", excerpt.Quote(list), ErrUnsupported)
 		}
 	}
 	return coding, nil

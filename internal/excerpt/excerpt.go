@@ -11,7 +11,7 @@ import (
 const (
 	// maxQuoted bytes hold any valid name of an app or a service.
 	maxQuoted = 128
-	// keptAtEachEnd is how many bytes Message keeps of each end of a long text.
+	// keptAtEachEnd is how many bytes Text keeps of each end of a long text.
 	keptAtEachEnd = 128
 )
 
@@ -27,8 +27,11 @@ func Quote(input string) string {
 // Message returns the text of a library's error, which may repeat any amount of the
 // input. It leaves out the middle of a long one, since such a text names the cause
 // before or after the input.
-func Message(err error) string {
-	text := err.Error()
+func Message(err error) string { return Text(err.Error()) }
+
+// Text leaves out the middle of a long text. It is for one that is quoted already, or
+// will be, as a value in a log line is.
+func Text(text string) string {
 	if len(text) <= 3*keptAtEachEnd {
 		return text
 	}

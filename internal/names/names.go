@@ -5,6 +5,8 @@ package names
 import (
 	"fmt"
 	"strings"
+
+	"github.com/soe-router/soe/internal/excerpt"
 )
 
 // The longest names, in bytes. A node's name follows the rules for an app's.
@@ -43,7 +45,7 @@ func CheckMayCall(entry string) error {
 		err = check("service pattern", pattern, MaxService, "*")
 	}
 	if err != nil {
-		return fmt.Errorf(`may_call entry %.80q is not "*", "app" or "app/pattern": %w`, entry, err)
+		return fmt.Errorf(`may_call entry %s is not "*", "app" or "app/pattern": %w`, excerpt.Quote(entry), err)
 	}
 	return nil
 }
@@ -56,11 +58,11 @@ func check(kind, name string, limit int, extra string) error {
 	for _, r := range name {
 		alphanumeric := 'a' <= r && r <= 'z' || 'A' <= r && r <= 'Z' || '0' <= r && r <= '9'
 		if !alphanumeric && !strings.ContainsRune("._-", r) && !strings.ContainsRune(extra, r) {
-			return fmt.Errorf(`%s %.80q has the character %q; use ASCII letters, digits, ".", "_" and "-"`, kind, name, r)
+			return fmt.Errorf(`%s %s has the character %q; use ASCII letters, digits, ".", "_" and "-"`, kind, excerpt.Quote(name), r)
 		}
 	}
 	if len(name) > limit {
-		return fmt.Errorf("%s %.80q is %d bytes long; the limit is %d", kind, name, len(name), limit)
+		return fmt.Errorf("%s %s is %d bytes long; the limit is %d", kind, excerpt.Quote(name), len(name), limit)
 	}
 	return nil
 }

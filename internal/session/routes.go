@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -29,7 +30,7 @@ func (t target) check() *codedError {
 	case t.app == "" || t.service == "":
 		return errorf(wire.CodeBadRequest, "a call needs the name of an app and of a service")
 	case strings.Contains(t.app, "/"):
-		return errorf(wire.CodeBadRequest, "the app's name, %.100q, has a slash; the service is named apart", t.app)
+		return errorf(wire.CodeBadRequest, "the app's name, %s, has a slash; the service is named apart", excerpt.Quote(t.app))
 	case len(t.app) > maxName || len(t.service) > maxName:
 		return errorf(wire.CodeBadRequest, "the name of the app or of the service has over %d bytes", maxName)
 	}
@@ -156,11 +157,11 @@ func (s *Session) Instances(ctx context.Context, app, service string) ([]int, er
 // cacheRoute keeps t's route from the answer to a RELOAD, and returns the instances of its app.
 func (s *Session) cacheRoute(routes *wire.Routes, t target) ([]int, *codedError) {
 	if len(routes.Denied) > 0 {
-		return nil, errorf(wire.CodeNotAuthorized, "%s may not call %s", s.cfg.App, t)
+		return nil, errorf(wire.CodeNotAuthorized, "%s may not call %s", s.cfg.App, excerpt.Quote(t.String()))
 	}
 	i := slices.IndexFunc(routes.Apps, func(app wire.Route) bool { return app.Name == t.app })
 	if i < 0 {
-		return nil, errorf(wire.CodeNotFound, "there is no app named %q", t.app)
+		return nil, errorf(wire.CodeNotFound, "there is no app named %s", excerpt.Quote(t.app))
 	}
 	app := routes.Apps[i]
 	for _, service := range app.Services {
@@ -172,7 +173,7 @@ func (s *Session) cacheRoute(routes *wire.Routes, t target) ([]int, *codedError)
 	if len(app.Instances) == 0 {
 		return nil, noInstance(t.app)
 	}
-	return nil, errorf(wire.CodeNoService, "no instance of %s provides %q", t.app, t.service)
+	return nil, errorf(wire.CodeNoService, "no instance of %s provides %s", t.app, excerpt.Quote(t.service))
 }
 
 func noInstance(app string) *codedError {

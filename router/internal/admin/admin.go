@@ -22,6 +22,7 @@ import (
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/fsm/mailbox"
 	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/alerts"
 	"github.com/soe-router/soe/router/internal/body"
@@ -182,5 +183,5 @@ func findApp(state *fsm.Snapshot, name string) (*fsm.App, error) {
 	if app := state.App(name); app != nil {
 		return app, nil
 	}
-	return nil, wire.Errorf(wire.CodeNotFound, "there is no app %.64q", name)
+	return nil, wire.Errorf(wire.CodeNotFound, "there is no app %s", excerpt.Quote(name))
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/banlist"
 )
@@ -76,7 +77,7 @@ func parseCIDR(text string) (netip.Prefix, error) {
 	}
 	prefix, err := netip.ParsePrefix(text)
 	if err != nil {
-		return prefix, wire.Errorf(wire.CodeBadRequest, "%.64q is neither an IP address nor a range such as 203.0.113.0/24", text)
+		return prefix, wire.Errorf(wire.CodeBadRequest, "%s is neither an IP address nor a range such as 203.0.113.0/24", excerpt.Quote(text))
 	}
 	return prefix, nil
 }

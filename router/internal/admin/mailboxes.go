@@ -10,6 +10,7 @@ import (
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/fsm/mailbox"
 	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/body"
 )
@@ -18,7 +19,7 @@ import (
 // needs no quorum, so that a poster can watch a mailbox cheaply.
 func (r *request) getBacklog(q adminapi.Name) (any, error) {
 	if q.Name != r.client.App && !r.Scheduler.Policy(r.client.Session.AppID).Covers(q.Name) {
-		return nil, wire.Errorf(wire.CodeNotAuthorized, "the may_call list of app %q does not cover %.64q", r.client.App, q.Name)
+		return nil, wire.Errorf(wire.CodeNotAuthorized, "the may_call list of app %q does not cover %s", r.client.App, excerpt.Quote(q.Name))
 	}
 	app, err := findApp(r.Leader.State(), q.Name)
 	if err != nil {

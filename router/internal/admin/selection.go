@@ -7,6 +7,7 @@ import (
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/fsm/mailbox"
 	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/body"
 	"github.com/soe-router/soe/router/internal/delivery"
@@ -63,13 +64,13 @@ func (r *request) selectMessages(q adminapi.Selection, from string) (*selection,
 	if from != "" {
 		_, err := fmt.Sscanf(from, cursorFormat, &s.queue, &s.seq, &s.end, &s.lastID)
 		if err != nil || s.queue.App() != app.ID {
-			return nil, wire.Errorf(wire.CodeBadRequest, "%.80q is not a cursor of this mailbox", from)
+			return nil, wire.Errorf(wire.CodeBadRequest, "%s is not a cursor of this mailbox", excerpt.Quote(from))
 		}
 	}
 	if q.Service != "" {
 		i := slices.IndexFunc(app.Services, func(known fsm.Service) bool { return known.Name == q.Service })
 		if i < 0 {
-			return nil, wire.Errorf(wire.CodeNotFound, "app %q has no service %.128q", app.Name, q.Service)
+			return nil, wire.Errorf(wire.CodeNotFound, "app %q has no service %s", app.Name, excerpt.Quote(q.Service))
 		}
 		s.service = app.Services[i].ID
 	}

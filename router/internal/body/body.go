@@ -5,13 +5,14 @@ package body
 import (
 	"encoding/json"
 
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/wire"
 )
 
 // Decode parses the body of a control frame into v.
 func Decode(f wire.Frame, v any) error {
 	if err := f.Decode(v); err != nil {
-		return wire.Errorf(wire.CodeBadRequest, "the body is not the expected JSON: %.200s", err.Error())
+		return wire.Errorf(wire.CodeBadRequest, "the body is not the expected JSON: %s", excerpt.Message(err))
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/internal/excerpt"
 )
 
 // A Node is what the gateway needs of the node that it runs on. Its refusals are
@@ -152,7 +153,7 @@ func (g *Gateway) route(w http.ResponseWriter, r *http.Request) {
 		// A browser that remembers a key for Basic authentication sends it along with
 		// any site's form, so other sites must be refused and not merely denied CORS.
 		if !g.origins.allows(origin, r.Host) {
-			fail(w, client.Errorf(client.ErrNotAuthorized, "the origin %.200q is not in --gateway-origins", origin))
+			fail(w, client.Errorf(client.ErrNotAuthorized, "the origin %s is not in --gateway-origins", excerpt.Quote(origin)))
 			return
 		}
 		h.Set("Access-Control-Allow-Origin", origin)

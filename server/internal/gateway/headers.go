@@ -12,6 +12,7 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/httpheader"
 	"github.com/soe-router/soe/internal/wire"
 )
@@ -47,7 +48,7 @@ func parseHeaders(header http.Header) (callSettings, error) {
 		default:
 			want := s.set(name, values[0])
 			if want != "" {
-				return s, client.Errorf(client.ErrBadRequest, "the header %.64s: %.64q is not %s", spelled, values[0], want)
+				return s, client.Errorf(client.ErrBadRequest, "the header %s: %s is not %s", excerpt.Text(spelled), excerpt.Quote(values[0]), want)
 			}
 		}
 	}
@@ -55,7 +56,7 @@ func parseHeaders(header http.Header) (callSettings, error) {
 }
 
 func errRepeated(name string, values []string) error {
-	return client.Errorf(client.ErrBadRequest, "the header %.64s is given %d times", name, len(values))
+	return client.Errorf(client.ErrBadRequest, "the header %s is given %d times", excerpt.Text(name), len(values))
 }
 
 // set applies one Soe- header. If the header is wrong, it returns a description

@@ -82,3 +82,26 @@ func TestCallsAndWebSocketsWorkBehindAReverseProxyUnderAPath(t *testing.T) {
 		t.Errorf("over a WebSocket it answered %q, %v", answer, err)
 	}
 }
+
+func TestNoErrorRepeatsALongInput(t *testing.T) {
+	u, long := newFixture(t, nil).addApp("talker", "svc"), strings.Repeat("7", 1000)
+	stranger := u
+	stranger.app = long
+	upgrade := func(method string, headers ...string) result {
+		return u.do(u.request(method, "/ws", nil, append(headers, "Connection: Upgrade", "Upgrade: websocket")...))
+	}
+	for what, res := range map[string]result{
+		"caller": stranger.call("svc/echo", ""), "app": u.call(long+"/echo", ""), "service": u.call("svc/"+long, ""),
+		"origin":            u.call("svc/echo", "", "Origin: "+long),
+		"encoding":          u.call("svc/echo", "", "Content-Encoding: "+long),
+		"header":            u.call("svc/echo", "", "Soe-"+long+": "+long),
+		"repeated header":   u.call("svc/echo", "", "Soe-"+long+": a", "Soe-"+long+": b"),
+		"WebSocket method":  upgrade(long),
+		"WebSocket version": upgrade(http.MethodGet, "Sec-WebSocket-Version: "+long),
+		"WebSocket key":     upgrade(http.MethodGet, "Sec-WebSocket-Version: 13", "Sec-WebSocket-Key: "+long),
+	} {
+		if res.status < 400 || res.status >= 500 || len(res.body) > 700 {
+			t.Errorf("a long %s: got %d with %d bytes: %.200s", what, res.status, len(res.body), res.body)
+		}
+	}
+}

@@ -10,12 +10,17 @@ import (
 
 	"github.com/coder/websocket"
 	"golang.org/x/net/http/httpguts"
+
+	"github.com/soe-router/soe/internal/excerpt"
 )
 
 // maxMessage bounds the WebSocket messages that are sent. A browser sees nothing
 // of a message until all of it has come, so a large one on a slow link would look
 // like missed heartbeats.
 const maxMessage = 64 << 10
+
+// maxHandshakeValue is well above the length of a valid method, version or key.
+const maxHandshakeValue = 128
 
 type connKey struct{}
 
@@ -33,6 +38,13 @@ func (g *Gateway) upgrade(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Upgrade", "websocket")
 		fail(w, badRequest(http.StatusUpgradeRequired, "/ws takes a WebSocket; a proxy in front must pass the Upgrade header on, with Connection: Upgrade"))
 		return
+	}
+	// The library's refusals repeat these in full.
+	for _, value := range []string{r.Method, r.Header.Get("Sec-WebSocket-Version"), r.Header.Get("Sec-WebSocket-Key")} {
+		if len(value) > maxHandshakeValue {
+			fail(w, badRequest(http.StatusBadRequest, "%s is too long for a WebSocket's method, version or key", excerpt.Quote(value)))
+			return
+		}
 	}
 	// The origin has been checked, by the same rule as for calls.
 	ws, err := websocket.Accept(w, r, &websocket.AcceptOptions{InsecureSkipVerify: true})

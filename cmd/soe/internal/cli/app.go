@@ -11,6 +11,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/plural"
 )
 
@@ -196,7 +197,7 @@ func (c *cli) appUpdate() *cobra.Command {
 		}
 		for _, entry := range remove {
 			if !slices.Contains(replace, entry) {
-				return client.Errorf(client.ErrNotFound, "app %q has no entry %q; it may call %q", args[0], entry, replace)
+				return client.Errorf(client.ErrNotFound, "app %q has no entry %s; it may call %s", args[0], excerpt.Quote(entry), excerpt.Text(fmt.Sprintf("%q", replace)))
 			}
 		}
 		mayCall := slices.DeleteFunc(append(replace, add...), func(entry string) bool { return slices.Contains(remove, entry) })
