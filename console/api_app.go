@@ -79,15 +79,15 @@ func (c *Console) getApp(r *request, in appName) (appDetail, error) {
 }
 
 // instancesOf returns an app's instances with their sessions. It reads only the
-// pages of sessions that hold an instance, since an app can have thousands of
-// other sessions.
+// pages that hold an instance, since an older leader also lists the thousands of
+// other sessions that an app can have.
 func instancesOf(r *request, a admin.AppStatus) ([]instance, error) {
 	instances := []instance{}
 	var sessions []admin.Session
 	slices.SortFunc(a.Instances, func(x, y admin.InstanceStats) int { return cmp.Compare(x.Session, y.Session) })
 	for _, counters := range a.Instances {
 		if len(sessions) == 0 || sessions[len(sessions)-1].ID < counters.Session {
-			found, err := r.admin.SessionPage(r.ctx, admin.SessionQuery{App: a.Name, After: counters.Session - 1, Limit: 255})
+			found, err := r.admin.SessionPage(r.listContext(), admin.SessionQuery{App: a.Name, Instances: true, After: counters.Session - 1, Limit: 255})
 			if err != nil {
 				return nil, err
 			}

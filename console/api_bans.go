@@ -8,7 +8,7 @@ import (
 
 // readBans returns the whole blacklist.
 func (c *Console) readBans(r *request) ([]admin.Ban, error) {
-	return c.bans.get(r.ctx, func() ([]admin.Ban, error) { return r.admin.Bans(r.ctx) })
+	return c.bans.get(r.listContext(), func() ([]admin.Ban, error) { return r.admin.Bans(r.listContext()) })
 }
 
 type banQuery struct {
@@ -51,8 +51,7 @@ func (c *Console) addBan(r *request, in newBan) (none, error) {
 	if in.Seconds > 0 {
 		ban.Expires = time.Now().Add(time.Duration(in.Seconds) * time.Second)
 	}
-	_, err := r.admin.AddBans(r.ctx, ban)
-	return none{}, err
+	return none{}, r.admin.ChangeBans(r.ctx, []admin.Ban{ban}, nil)
 }
 
 type banTarget struct {
@@ -61,6 +60,5 @@ type banTarget struct {
 }
 
 func (c *Console) removeBan(r *request, in banTarget) (none, error) {
-	_, err := r.admin.RemoveBans(r.ctx, admin.Ban{App: in.App, CIDR: in.CIDR})
-	return none{}, err
+	return none{}, r.admin.ChangeBans(r.ctx, nil, []admin.Ban{{App: in.App, CIDR: in.CIDR}})
 }

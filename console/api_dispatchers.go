@@ -1,9 +1,22 @@
 package console
 
-import "github.com/soe-router/soe/client/admin"
+import (
+	"cmp"
 
-func (c *Console) listDispatchers(r *request, _ none) (admin.DispatcherList, error) {
-	list, err := r.admin.Dispatchers(r.ctx)
+	"github.com/soe-router/soe/client/admin"
+)
+
+type dispatcherQuery struct {
+	Offset int `query:"offset" doc:"How many entries to skip."`
+	Limit  int `query:"limit" doc:"How many to give: all by default, and at most 1000."`
+}
+
+func (c *Console) listDispatchers(r *request, q dispatcherQuery) (admin.DispatcherList, error) {
+	list, err := r.admin.Dispatchers(r.listContext())
+	if err != nil {
+		return list, err
+	}
+	list.Dispatchers, err = pageOf(list.Dispatchers, paging{q.Offset, cmp.Or(q.Limit, maxPageSize)})
 	if r.role == roleAdmin {
 		return list, err
 	}

@@ -57,7 +57,7 @@ type auditList struct {
 }
 
 func (c *Console) listAudit(r *request, q eventQuery) (auditList, error) {
-	entries, err := r.admin.Audit(r.ctx)
+	entries, err := r.admin.Audit(r.listContext())
 	if err != nil {
 		return auditList{}, err
 	}

@@ -9,6 +9,7 @@ import (
 type graphQuery struct {
 	App   string `query:"app" doc:"Only calls to and from this app."`
 	Limit int    `query:"limit" doc:"How many edges to give: 50 by default, and at most 1000."`
+	brevity
 }
 
 type graph struct {
@@ -33,6 +34,9 @@ func (c *Console) getGraph(r *request, q graphQuery) (graph, error) {
 	})
 	out := graph{Total: len(edges), Apps: []appSummary{}}
 	out.Edges, err = pageOf(edges, paging{Limit: q.Limit})
+	if err != nil {
+		return graph{}, err
+	}
 	for _, e := range out.Edges {
 		for _, name := range []string{e.From, e.To} {
 			if app := unlisted[name]; app != nil {
@@ -41,5 +45,6 @@ func (c *Console) getGraph(r *request, q graphQuery) (graph, error) {
 			}
 		}
 	}
+	out.Apps, err = q.complete(r, out.Apps)
 	return out, err
 }

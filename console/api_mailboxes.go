@@ -26,7 +26,7 @@ type mailboxList struct {
 }
 
 func (c *Console) listMailboxes(r *request, q mailboxQuery) (mailboxList, error) {
-	all, err := r.admin.Mailboxes(r.ctx)
+	all, err := r.admin.Mailboxes(r.listContext())
 	if err != nil {
 		return mailboxList{}, err
 	}

@@ -8,6 +8,7 @@ type sessionQuery struct {
 	Search string `query:"search" doc:"Text to find in the app, name, SDK, address or id."`
 	Closed bool   `query:"closed" doc:"List the last 1000 connections that closed under this leader instead, newest first."`
 	After  uint64 `query:"after" doc:"The last id of the page before. It does not apply to closed."`
+	Offset int    `query:"offset" doc:"How many entries to skip. It applies only to closed."`
 	Limit  int    `query:"limit" doc:"How many to give: 50 by default, and at most 1000."`
 }
 
@@ -16,7 +17,16 @@ func (c *Console) listSessions(r *request, q sessionQuery) (admin.SessionPage, e
 	if err != nil {
 		return admin.SessionPage{}, err
 	}
-	return r.admin.SessionPage(r.ctx, admin.SessionQuery{App: q.App, CIDR: q.CIDR, Search: q.Search, Closed: q.Closed, After: q.After, Limit: size})
+	query := admin.SessionQuery{App: q.App, CIDR: q.CIDR, Search: q.Search, Closed: q.Closed, After: q.After, Limit: size}
+	if !q.Closed {
+		return r.admin.SessionPage(r.ctx, query)
+	}
+	all, err := r.admin.Sessions(r.listContext(), query)
+	if err != nil {
+		return admin.SessionPage{}, err
+	}
+	shown, err := pageOf(all, paging{q.Offset, size})
+	return admin.SessionPage{Sessions: shown, Total: len(all), More: q.Offset+len(shown) < len(all)}, err
 }
 
 type sessionID struct {

@@ -43,6 +43,11 @@ type request struct {
 	admin *admin.Client
 }
 
+// listContext is for a read that may take many pages. It has no deadline, so each page
+// gets the session's timeout: a long list has the time that it needs, and the loss of
+// the leader is still noticed.
+func (r *request) listContext() context.Context { return r.Context() }
+
 // none is the In or Out of a route that has none. As Out it gives the status 204.
 type none struct{}
 

@@ -52,7 +52,7 @@ func (c *Console) runSession(ctx context.Context, key string) error {
 	defer endSession()
 	session, err := admin.Dial(ctx, admin.Config{
 		Seeds: []string{"localhost"}, Dialer: c.cfg.Dialer, Key: key, Name: "console on " + c.cfg.Node,
-		OnEvent: c.onEvent, NoHeartbeatEvents: true,
+		Timeout: readTimeout, OnEvent: c.onEvent, NoHeartbeatEvents: true,
 		OnState: func(s client.Status) {
 			if s.State == client.Refused {
 				endSession()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/admin"
+	"github.com/soe-router/soe/router/internal/body"
 	"github.com/soe-router/soe/router/internal/scheduler"
 	"github.com/soe-router/soe/socket"
 )
@@ -25,7 +26,9 @@ type conn struct {
 	opened  time.Time
 	// The limits are copied here because every frame reads them. congestedAt is
 	// the size of output from which the scheduler holds the client's calls back.
-	maxLength, congestedAt int
+	congestedAt int
+	// room bounds its frames. A login may raise it, before it sets session.
+	room body.Room
 
 	// These belong to the goroutine that processes the input.
 	batch     batch
@@ -59,7 +62,7 @@ func (t *term) serve(client Client, l *leadership) {
 	r := t.router
 	c := &conn{
 		term: t, from: origin{client.Address, client.Via}, onClose: client.Closed, opened: time.Now(),
-		maxLength: r.cfg.Limits.maxLength(), congestedAt: r.cfg.Limits.maxOutput() / 2,
+		room: body.NewRoom(r.cfg.Limits.maxLength(), false), congestedAt: r.cfg.Limits.maxOutput() / 2,
 		batch: batch{started: r.started},
 	}
 	_, _ = rand.Read(c.nonce[:]) // never fails
@@ -98,9 +101,9 @@ func (t *term) register(c *conn, hello wire.Frame) bool {
 // Decode implements socket.Protocol. Until it has logged in, a client may send
 // only small frames.
 func (c *conn) Decode(in []byte) ([]byte, int, error) {
-	maxLength := c.maxLength
-	if c.session.Load() == nil {
-		maxLength = wire.MaxLoginLength
+	maxLength := wire.MaxLoginLength
+	if c.session.Load() != nil {
+		maxLength = c.room.Frame
 	}
 	f, err := wire.Split(in, maxLength)
 	return f, len(f), err
@@ -207,6 +210,9 @@ func (c *conn) Unsent() int {
 	_, out := c.sock.Backlog()
 	return out
 }
+
+// Room implements events.Conn.
+func (c *conn) Room() body.Room { return c.room }
 
 // Send queues a frame, which leaves at once if b is nil. If the output is full,
 // it closes the connection rather than leave a gap in its frames.

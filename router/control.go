@@ -54,9 +54,9 @@ func (c *conn) serveRequest(s *session, f wire.Frame) {
 	case wire.OpLogout:
 		err = c.logout(s, f)
 	case wire.OpReload:
-		answer, err = c.term.reload(s, f)
+		answer, err = c.term.reload(s, f, c.room)
 	default:
-		answer, err = c.term.admin.Handle(admin.Client{Session: s.Session, App: s.app, Address: c.from.address, Backup: &c.backup}, f)
+		answer, err = c.term.admin.Handle(admin.Client{Session: s.Session, App: s.app, Address: c.from.address, Room: c.room, Backup: &c.backup}, f)
 	}
 	c.pendingRequests.Add(-1)
 	c.reply(nil, h, answer, err)
@@ -79,8 +79,8 @@ func (c *conn) reply(b *socket.Batch, h wire.Header, answer any, err error) {
 	} else if err == nil {
 		f = wire.AppendControl(nil, wire.KindResponse, h.Service-1, h.MessageID, answer)
 	}
-	if len(f) > c.maxLength {
-		err = wire.Errorf(wire.CodeTooLarge, "the answer would have %d bytes, and a frame at most %d; ask for less at once", len(f), c.maxLength)
+	if length := len(f) - 4; length > c.room.Frame { // Length does not count itself
+		err = wire.Errorf(wire.CodeTooLarge, "the answer would have %d bytes, and a frame at most %d; ask for less at once, or use a newer client", length, c.room.Frame)
 	}
 	if err != nil {
 		f = wire.AppendControl(nil, wire.KindError, h.Service-1, h.MessageID, asWireError(err))

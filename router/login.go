@@ -234,6 +234,12 @@ func newSessionID() uint64 {
 	return max(binary.BigEndian.Uint64(b[:])>>11, 1<<31)
 }
 
+// getsLargeFrames reports whether wire.FeatureLargeFrames is granted. Other apps do not
+// get it, since it would let them hold more memory than the limit on payloads allows.
+func (l *login) getsLargeFrames() bool {
+	return l.App == names.ConsoleApp && slices.Contains(l.Features, wire.FeatureLargeFrames)
+}
+
 // welcome returns the answer to a login that has got the session.
 func (l *login) welcome(s *session) wire.Frame {
 	limits := l.term.router.cfg.Limits
@@ -241,6 +247,9 @@ func (l *login) welcome(s *session) wire.Frame {
 		Session: s.ID, AppID: s.AppID, Sn: s.Sn, Epoch: l.term.scheduler.Epoch(),
 		Slots: slotsPerSession, Bytes: limits.callerBytes(), MaxPayload: limits.MaxPayload,
 		HeartbeatMS: int(s.Heartbeat.Milliseconds()), Services: make([]wire.Service, 0, len(s.Services)),
+	}
+	if l.getsLargeFrames() {
+		w.MaxLength = l.conn.room.Frame
 	}
 	for _, offer := range s.Services {
 		w.Services = append(w.Services, wire.Service{Name: offer.Name, ID: offer.ID})

@@ -33,12 +33,15 @@ func (q *reloadBody) UnmarshalJSON(data []byte) error {
 
 // reload answers a RELOAD, with which a client finds the ids behind names. It
 // learns only of the apps that it may call, and of those that may call it.
-func (t *term) reload(s *session, f wire.Frame) (*wire.Routes, error) {
+func (t *term) reload(s *session, f wire.Frame, room body.Room) (*wire.Routes, error) {
 	var q reloadBody
 	if err := body.Decode(f, &q); err != nil {
 		return nil, err
 	}
 	if err := body.CheckRange("the length of a list", max(len(q.Apps), len(q.Services), len(q.Check), len(q.Callers)), 0, maxReloadNames); err != nil {
+		return nil, err
+	}
+	if err := body.CheckRange("limit", q.Limit, 0, maxReloadNames); err != nil {
 		return nil, err
 	}
 	policy := t.scheduler.Policy(s.AppID)
@@ -55,11 +58,7 @@ func (t *term) reload(s *session, f wire.Frame) (*wire.Routes, error) {
 	state := t.state() // only now, so that it has the new names
 	routes := &wire.Routes{Apps: []wire.Route{}, Denied: denied, Epoch: t.scheduler.Epoch()}
 	if q.Apps == nil && q.Services == nil && q.Check == nil && q.Callers == nil {
-		for app := range state.Apps() {
-			if policy.Covers(app.Name) {
-				routes.Apps = append(routes.Apps, t.routeTo(app))
-			}
-		}
+		routes.Apps, routes.More = t.allRoutes(state.Snapshot, policy, &q, room)
 	}
 	for _, name := range slices.Sorted(maps.Keys(allowed)) {
 		if app := state.App(name); app != nil {
@@ -69,6 +68,12 @@ func (t *term) reload(s *session, f wire.Frame) (*wire.Routes, error) {
 	for _, id := range q.Callers {
 		if app := state.AppByID(id); app != nil && t.scheduler.Policy(id).Covers(s.app) {
 			routes.Callers = append(routes.Callers, wire.Caller{Name: app.Name, ID: id})
+		}
+	}
+	if named := slices.Concat(q.Services, q.Check); len(named) > 0 && !room.Holds(routes) {
+		slices.Sort(named)
+		for i := range routes.Apps {
+			fitRoute(&routes.Apps[i], named, room.Record()/len(routes.Apps))
 		}
 	}
 	var b socket.Batch
@@ -112,4 +117,41 @@ func (t *term) routeTo(app *fsm.App) wire.Route {
 		route.Services = append(route.Services, wire.Service(s))
 	}
 	return route
+}
+
+// allRoutes describes the apps that the policy covers: a page of them if q has a
+// limit, and otherwise all.
+func (t *term) allRoutes(state *fsm.Snapshot, policy *scheduler.Policy, q *reloadBody, room body.Room) (routes []wire.Route, more bool) {
+	routes, left := []wire.Route{}, room.Page
+	for app := range state.Apps() {
+		if app.Name <= q.After || !policy.Covers(app.Name) {
+			continue
+		}
+		route := t.routeTo(app)
+		if q.Limit > 0 {
+			fitRoute(&route, nil, room.Record())
+			left -= body.Size(route) + 1
+			if len(routes) == q.Limit || left < 0 && len(routes) > 0 {
+				return routes, true
+			}
+		}
+		routes = append(routes, route)
+	}
+	return routes, false
+}
+
+// fitRoute leaves out the services that do not fit in room bytes. It keeps those in
+// named, which is a sorted list of "app/service".
+func fitRoute(route *wire.Route, named []string, room int) {
+	var wanted, others []wire.Service
+	for _, s := range route.Services {
+		if _, found := slices.BinarySearch(named, route.Name+"/"+s.Name); found {
+			wanted = append(wanted, s)
+		} else {
+			others = append(others, s)
+		}
+	}
+	if kept := body.Fit(others, room-body.Size(wanted)); len(kept) < len(others) {
+		route.Services, route.Partial = slices.Concat(wanted, kept), true
+	}
 }

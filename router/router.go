@@ -94,7 +94,7 @@ func New(cfg Config, cluster Cluster) (*Router, error) {
 	}
 	r.sockets, err = socket.NewServer(socket.Config{
 		Pollers: cfg.Pollers, DisableNetpoll: cfg.DisableNetpoll, Logger: cfg.Logger,
-		MaxInput: limits.maxLength() + 4, MaxOutput: limits.maxOutput(), WriteTimeout: writeTimeout,
+		MaxInput: max(limits.maxLength(), wire.LargeLength) + 4, MaxOutput: limits.maxOutput(), WriteTimeout: writeTimeout,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("starting the socket server: %w", err)

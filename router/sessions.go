@@ -13,6 +13,7 @@ import (
 	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/banlist"
+	"github.com/soe-router/soe/router/internal/body"
 	"github.com/soe-router/soe/router/internal/events"
 	"github.com/soe-router/soe/router/internal/scheduler"
 	"github.com/soe-router/soe/socket"
@@ -229,7 +230,7 @@ func (t *sessionTable) attach(b *batch, l *login, id uint64) error {
 
 	s.attachment.Store(&attachment{conn: c, from: c.from, key: l.key, lastHeartbeat: old.lastHeartbeat})
 	t.detached.remove(s)
-	c.loggedIn = now
+	c.loggedIn, c.room = now, body.NewRoom(c.room.Frame, l.getsLargeFrames())
 	c.session.Store(s)
 	s.route.Attach(b, c, l.window, l.GivesReceipts(), l.welcome(s))
 	if old.conn != nil {

@@ -58,14 +58,14 @@ func (r *Router) startTerm(number uint64) *term {
 		router: r, number: number,
 		follower:  follower{feed: feed, handled: whole.State.Index()},
 		scheduler: scheduler.New(limits.forScheduler()),
-		events:    events.NewHub(limits.maxLength()),
+		events:    events.NewHub(),
 	}
 	t.ctx, t.cancel = context.WithCancel(r.ctx)
 	context.AfterFunc(t.ctx, feed.Close)
 	t.sessions = newSessionTable(r, t.scheduler, t.events)
 	t.admin = &admin.Server{
 		Leader: adminLeader{t}, Scheduler: t.scheduler, Mail: state.Mail(), Alerts: &t.alerts,
-		MaxLength: limits.maxLength(), MaxPayloadLimit: maxPayloadLimit, RunListing: r.listingWorkers.run,
+		MaxPayloadLimit: maxPayloadLimit, RunListing: r.listingWorkers.run,
 	}
 	t.apply(whole)
 	t.mail = startMailService(t)

@@ -5,6 +5,9 @@
 // ordinary client it follows the leader by itself. To watch the cluster, set
 // Config.OnEvent. To ask a cluster that may have no leader, use [GetStatus].
 //
+// A method that returns a whole list reads it in pages. Each page has Config.Timeout,
+// unless the context has a deadline.
+//
 // Errors are *[client.Error]. A read is repeated across a failover, and so is a
 // change that is known not to have been made. A change that may have been made
 // fails with [client.ErrOutcomeUnknown]: read the state to find out.

@@ -76,7 +76,8 @@ func (c *Client) UpdateApp(ctx context.Context, app App) (App, error) {
 }
 
 // PutApps creates or updates apps by name, all or none, and returns them as they
-// now are. A new app needs a PublicKey.
+// now are. A new app needs a PublicKey. If the apps take over 16 MiB, the result leaves
+// out their MayCall.
 func (c *Client) PutApps(ctx context.Context, apps ...App) ([]App, error) {
 	put := adminapi.PutApps{Apps: convert(apps, func(a App) adminapi.App { return adminapi.App(a) })}
 	answer, err := write[struct{ Apps []App }](ctx, c, adminapi.OpPutApps, put)
@@ -101,9 +102,15 @@ type appPage struct {
 }
 
 // Apps returns all apps in order of name, without their services, instances and callers.
-func (c *Client) Apps(ctx context.Context) ([]AppStatus, error) {
+func (c *Client) Apps(ctx context.Context) ([]AppStatus, error) { return c.listApps(ctx, false) }
+
+// AppsInBrief is [Client.Apps] with only the first four entries of each MayCall, which
+// is much less to read if those lists are long. MoreMayCall counts the rest.
+func (c *Client) AppsInBrief(ctx context.Context) ([]AppStatus, error) { return c.listApps(ctx, true) }
+
+func (c *Client) listApps(ctx context.Context, brief bool) ([]AppStatus, error) {
 	apps := []AppStatus{}
-	query := adminapi.PageQuery{Limit: pageSize}
+	query := adminapi.AppQuery{PageQuery: adminapi.PageQuery{Limit: pageSize}, Brief: brief}
 	for {
 		page, err := read[appPage](ctx, c, adminapi.OpGetApps, query)
 		if err != nil {

@@ -8,5 +8,20 @@ import (
 
 // Dispatchers lists the dispatchers that have reported to the present leader.
 func (c *Client) Dispatchers(ctx context.Context) (DispatcherList, error) {
-	return read[DispatcherList](ctx, c, adminapi.OpGetDispatchers, nil)
+	type page struct {
+		DispatcherList
+		Cursor string
+	}
+	list := DispatcherList{Dispatchers: []Dispatcher{}}
+	for query := (adminapi.Continuation{}); ; {
+		next, err := read[page](ctx, c, adminapi.OpGetDispatchers, query)
+		if err != nil {
+			return DispatcherList{}, err
+		}
+		list.Dispatchers, list.Total = append(list.Dispatchers, next.Dispatchers...), next.Total
+		if next.Cursor == "" {
+			return list, nil
+		}
+		query.Cursor = next.Cursor
+	}
 }

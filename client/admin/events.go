@@ -3,6 +3,7 @@ package admin
 import (
 	"context"
 	"encoding/json"
+	"slices"
 
 	"github.com/soe-router/soe/internal/adminapi"
 )
@@ -42,9 +43,20 @@ func parseEvent(id int16, body []byte) (Event, bool) {
 
 // Audit returns the cluster's record of its latest admin changes, oldest first.
 func (c *Client) Audit(ctx context.Context) ([]AuditEntry, error) {
-	answer, err := read[struct{ Entries []AuditEntry }](ctx, c, adminapi.OpGetAudit, nil)
-	if err != nil {
-		return nil, err
+	type page struct {
+		Entries []AuditEntry
+		Cursor  string
 	}
-	return append([]AuditEntry{}, answer.Entries...), nil
+	entries := []AuditEntry{}
+	for query := (adminapi.Continuation{}); ; {
+		older, err := read[page](ctx, c, adminapi.OpGetAudit, query)
+		if err != nil {
+			return nil, err
+		}
+		entries = slices.Insert(entries, 0, older.Entries...)
+		if older.Cursor == "" {
+			return entries, nil
+		}
+		query.Cursor = older.Cursor
+	}
 }

@@ -15,6 +15,7 @@ func (c *Client) Mailbox(ctx context.Context, app string) (Mailbox, error) {
 type mailboxPage struct {
 	Mailboxes []Mailbox
 	Alerts    []Alert
+	Cursor    string
 	More      bool
 }
 
@@ -37,8 +38,15 @@ func (c *Client) Mailboxes(ctx context.Context) ([]Mailbox, error) {
 
 // Alerts returns the alerts that are raised.
 func (c *Client) Alerts(ctx context.Context) ([]Alert, error) {
-	page, err := read[mailboxPage](ctx, c, adminapi.OpGetMailboxes, adminapi.PageQuery{Limit: 1})
-	return append([]Alert{}, page.Alerts...), err
+	alerts := []Alert{}
+	for query := (adminapi.MailboxQuery{PageQuery: adminapi.PageQuery{Limit: 1}}); ; {
+		page, err := read[mailboxPage](ctx, c, adminapi.OpGetMailboxes, query)
+		alerts = append(alerts, page.Alerts...)
+		if err != nil || page.Cursor == "" {
+			return alerts, err
+		}
+		query.Cursor = page.Cursor
+	}
 }
 
 // SetMailboxLimits changes those of an app's limits that are not zero.

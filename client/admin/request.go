@@ -12,8 +12,9 @@ import (
 
 const (
 	retryDelay = 50 * time.Millisecond
-	// pageSize is how many entries of a list are asked for at once.
-	pageSize = 500
+	// pageSize is how many entries of a list are asked for at once. The leader gives
+	// fewer if they are large.
+	pageSize = 5000
 )
 
 // read makes a request that changes nothing, and so repeats it across a failover.
@@ -28,13 +29,19 @@ func read[T any](ctx context.Context, c *Client, op int16, body any) (T, error) 
 // write makes a request that changes something. It repeats it only while the
 // change is known not to have been made.
 func write[T any](ctx context.Context, c *Client, op int16, body any) (T, error) {
-	answer, err := c.request(ctx, op, body, func(err error) bool {
-		return errors.Is(err, client.ErrUnavailable) && !client.MaybeRan(err)
-	})
+	answer, err := c.request(ctx, op, body, notMade)
+	return decode[T](answer, outcomeOf(err))
+}
+
+// notMade reports whether a change failed in a way that makes it safe to repeat.
+func notMade(err error) bool { return errors.Is(err, client.ErrUnavailable) && !client.MaybeRan(err) }
+
+// outcomeOf turns the error of a change that may have been made into one that says so.
+func outcomeOf(err error) error {
 	if e, ok := errors.AsType[*client.Error](err); ok && (e.MaybeRan || inDoubt(e)) {
-		err = outcomeUnknown(e.Message)
+		return outcomeUnknown(e.Message)
 	}
-	return decode[T](answer, err)
+	return err
 }
 
 // request sends a request, and repeats it while it fails with a retryable error.

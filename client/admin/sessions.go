@@ -12,20 +12,25 @@ func (c *Client) SessionPage(ctx context.Context, query SessionQuery) (SessionPa
 }
 
 // Sessions returns all sessions that match, whatever query.Limit is. With
-// query.Closed it returns the 500 that closed last.
+// query.Closed it returns those among the 1,000 connections that closed last.
 func (c *Client) Sessions(ctx context.Context, query SessionQuery) ([]Session, error) {
+	type cursorPage struct {
+		SessionPage
+		Cursor string
+	}
 	sessions := []Session{}
-	query.Limit = pageSize
+	next := adminapi.GetSessions{SessionQuery: adminapi.SessionQuery(query)}
+	next.Limit = pageSize
 	for {
-		page, err := c.SessionPage(ctx, query)
+		page, err := read[cursorPage](ctx, c, adminapi.OpGetSessions, next)
 		if err != nil {
 			return nil, err
 		}
 		sessions = append(sessions, page.Sessions...)
-		if !page.More || len(page.Sessions) == 0 || query.Closed {
+		if !page.More || len(page.Sessions) == 0 || query.Closed && page.Cursor == "" {
 			return sessions, nil
 		}
-		query.After = sessions[len(sessions)-1].ID
+		next.After, next.Cursor = sessions[len(sessions)-1].ID, page.Cursor
 	}
 }
 

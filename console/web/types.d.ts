@@ -22,6 +22,7 @@ declare namespace API {
     may_call: Array<string>;
     messages_in: number;
     messages_out: number;
+    more_may_call?: number;
     name: string;
     online: number;
     p50_ms: number | null;
@@ -48,6 +49,7 @@ declare namespace API {
     id: number;
     in_flight: number;
     may_call: Array<string>;
+    more_may_call?: number;
     name: string;
     online: number;
     queued: number;

@@ -22,23 +22,23 @@ package adminapi
 const (
 	OpPutApps        int16 = -50 // PutApps -> PutApps
 	OpPutApp         int16 = -52 // PutApp -> App
-	OpGetApps        int16 = -54 // PageQuery -> AppPage
+	OpGetApps        int16 = -54 // AppQuery -> AppPage
 	OpGetApp         int16 = -56 // Name -> AppStatus
 	OpPutBans        int16 = -58 // PutBans -> Bans
 	OpDeleteApp      int16 = -60 // Name -> empty
-	OpGetSessions    int16 = -62 // SessionQuery -> SessionPage
+	OpGetSessions    int16 = -62 // GetSessions -> Sessions
 	OpKick           int16 = -64 // Kick -> empty
 	OpGetStatus      int16 = -66 // empty -> Status
 	OpTransfer       int16 = -68 // Name, which may be "" -> empty
 	OpRemoveNode     int16 = -70 // Name -> empty
 	OpBackup         int16 = -72 // Backup -> raw bytes
-	OpGetAudit       int16 = -74 // empty -> Audit
-	OpGetMailboxes   int16 = -76 // PageQuery -> MailboxPage
+	OpGetAudit       int16 = -74 // Continuation -> Audit
+	OpGetMailboxes   int16 = -76 // MailboxQuery -> MailboxPage
 	OpPeek           int16 = -78 // MessageQuery -> MessagePage
 	OpRetry          int16 = -80 // BulkStep -> BulkResult
 	OpPurge          int16 = -82 // BulkStep -> BulkResult
 	OpMailboxLimits  int16 = -84 // PutMailboxLimits -> Mailbox
-	OpGetDispatchers int16 = -86 // empty -> DispatcherList
+	OpGetDispatchers int16 = -86 // Continuation -> Dispatchers
 
 	firstAdmin int16 = -50
 	lastAdmin  int16 = -99

@@ -27,6 +27,8 @@ type App struct {
 // An AppStatus is an app together with the leader's statistics for it.
 type AppStatus struct {
 	App
+	// MoreMayCall counts the entries that a brief list of apps leaves out of MayCall.
+	MoreMayCall int `json:"more_may_call,omitempty"`
 	Stats
 	// Services, Instances and Callers are filled in when one app is asked for,
 	// and not in a list of apps.
@@ -55,6 +57,9 @@ type SessionQuery struct {
 	Search string `json:"search,omitempty"`
 	// CIDR keeps the sessions that a ban of this address or range would end.
 	CIDR string `json:"cidr,omitempty"`
+	// Instances keeps only the sessions that provide services. A leader of an older
+	// release ignores it.
+	Instances bool `json:"instances,omitempty"`
 	// After is the last id of the previous page, or 0 for the first page.
 	After uint64 `json:"after,omitempty"`
 	// Limit is the most sessions that a page may have.
@@ -283,7 +288,8 @@ type Message struct {
 // of app and name.
 type DispatcherList struct {
 	Dispatchers []Dispatcher `json:"dispatchers"`
-	// Total counts them all. The list is shorter if it would not fit in a frame.
+	// Total counts them all. A leader of an older release lists only those that fit
+	// in a frame.
 	Total int `json:"total"`
 }
 

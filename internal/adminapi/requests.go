@@ -28,6 +28,22 @@ type PageQuery struct {
 	Limit int    `json:"limit,omitempty"`
 }
 
+// An AppQuery asks for a page of apps.
+type AppQuery struct {
+	PageQuery
+	// Brief asks for no more than BriefMayCall entries of each MayCall.
+	Brief bool `json:"brief,omitempty"`
+}
+
+// BriefMayCall is how many entries of MayCall a brief AppQuery gets.
+const BriefMayCall = 4
+
+// A Continuation marks a place in a list. An answer has a Cursor if the list goes on,
+// and the request for the rest repeats it. A leader of the first release never gives one.
+type Continuation struct {
+	Cursor string `json:"cursor,omitempty"`
+}
+
 // An AppPage is one page of the registry.
 type AppPage struct {
 	Apps []AppStatus `json:"apps"`
@@ -39,11 +55,33 @@ type AppPage struct {
 type PutBans struct {
 	Add    []Ban `json:"add,omitempty"`
 	Remove []Ban `json:"remove,omitempty"`
+	// Limit, if not 0, asks for a page of at most so many bans, and not for all.
+	Limit int `json:"limit,omitempty"`
+	Continuation
 }
 
-// Bans is the whole blacklist.
+// Bans is the blacklist, or a page of it, in order of app or CIDR.
 type Bans struct {
 	Bans []Ban `json:"bans"`
+	Continuation
+}
+
+// GetSessions asks for a page of sessions. The Cursor is for a query with Closed.
+type GetSessions struct {
+	SessionQuery
+	Continuation
+}
+
+// Sessions answers a GetSessions.
+type Sessions struct {
+	SessionPage
+	Continuation
+}
+
+// Dispatchers is one page of the dispatchers.
+type Dispatchers struct {
+	DispatcherList
+	Continuation
 }
 
 // Kick ends a session.
@@ -57,9 +95,11 @@ type Backup struct {
 	Offset int64 `json:"offset"`
 }
 
-// Audit is the replicated record of admin changes, oldest first.
+// Audit is one page of the replicated record of admin changes, oldest first. The
+// first page has the newest entries, and its Cursor leads to older ones.
 type Audit struct {
 	Entries []AuditEntry `json:"entries"`
+	Continuation
 }
 
 // PutMailboxLimits changes the settings of an app's mailbox.
@@ -68,11 +108,19 @@ type PutMailboxLimits struct {
 	MailboxLimits
 }
 
+// A MailboxQuery asks for a page of mailboxes. Its Cursor is a place in the alerts.
+type MailboxQuery struct {
+	PageQuery
+	Continuation
+}
+
 // A MailboxPage is one page of the mailboxes that were ever used or configured.
 type MailboxPage struct {
 	Mailboxes []Mailbox `json:"mailboxes"`
-	// Alerts are the alerts that are raised. Only the first page has them.
+	// Alerts are the alerts that are raised. Only the first page has them, with
+	// a Cursor if they did not all fit.
 	Alerts []Alert `json:"alerts,omitempty"`
+	Continuation
 	// More says that another page follows.
 	More bool `json:"more"`
 }

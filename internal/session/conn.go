@@ -25,7 +25,7 @@ type conn struct {
 
 	loggedIn    bool
 	loginWindow int // the window that the login stated
-	maxPayload  int
+	maxLength   int // of a frame; 0 until the login is answered
 
 	err         error           // why it was dropped, or nil
 	replacement *transport.Conn // the newer leader that it was dropped for, if any
@@ -98,7 +98,7 @@ func (s *Session) read(cn *conn) {
 // means that the router broke the protocol.
 func (s *Session) handleFrames(cn *conn) error {
 	for n := 0; cn.err == nil; n++ {
-		f, err := cn.NextFrame(cn.maxPayload + wire.MaxOverhead)
+		f, err := cn.NextFrame(max(cn.maxLength, wire.MaxOverhead))
 		if f == nil {
 			cn.busy = n > 1
 			if s.tables.Caller.Len()+s.tables.Provider.Len() > 0 {

@@ -75,8 +75,9 @@ func (s *Session) request(ctx context.Context, deadline time.Duration, op int16,
 			return nil, err
 		}
 	}
-	if encoded, ok := body.(json.RawMessage); ok && len(encoded) > s.conn.maxPayload {
-		return nil, errorf(wire.CodeTooLarge, "the request has %d bytes; the cluster's limit is %d", len(encoded), s.conn.maxPayload)
+	limit := s.conn.maxLength - wire.MinLength
+	if encoded, ok := body.(json.RawMessage); ok && len(encoded) > limit {
+		return nil, errorf(wire.CodeTooLarge, "the request has %d bytes; the cluster's limit is %d", len(encoded), limit)
 	}
 	r := s.sendRequest(op, body)
 	if err := s.await(ctx, deadline, r.done); err != nil {
@@ -127,6 +128,8 @@ func (s *Session) handleReply(cn *conn, h wire.Header, f wire.Frame) error {
 		if err := f.Decode(&failure); err != nil {
 			return err
 		}
+		// A router finds that an answer is too large only after it has done the work.
+		failure.MaybeRan = failure.MaybeRan || failure.Code == wire.CodeTooLarge
 		r.err = fromWire(&failure)
 	} else {
 		r.answer = bytes.Clone(f.Body())

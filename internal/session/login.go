@@ -34,7 +34,7 @@ func (s *Session) loginRequest(hello *wire.Hello) *wire.Login {
 		HeartbeatMS: int(s.cfg.Heartbeat.Milliseconds()),
 		GraceMS:     int(s.cfg.Grace.Milliseconds()),
 		Events:      s.cfg.OnEvent != nil,
-		Features:    []string{wire.FeatureReceipts},
+		Features:    []string{wire.FeatureReceipts, wire.FeatureLargeFrames},
 
 		NoHeartbeatEvents: s.cfg.NoHeartbeatEvents,
 	}
@@ -105,7 +105,7 @@ func (s *Session) handleLoginReply(cn *conn, f wire.Frame) error {
 		s.routes, s.callers = map[target]route{}, map[uint16]callerName{}
 		s.indexServices(w.Services)
 	}
-	cn.loggedIn, cn.maxPayload = true, w.MaxPayload
+	cn.loggedIn, cn.maxLength = true, max(w.MaxLength, w.MaxPayload+wire.MaxOverhead)
 	cn.interval = cmp.Or(time.Duration(w.HeartbeatMS)*time.Millisecond, time.Second)
 	// Clients that resume together should not send their heartbeats together.
 	cn.idleTimeout, cn.heartbeatAt = 3*cn.interval, s.now+discovery.Jitter(cn.interval)

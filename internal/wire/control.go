@@ -104,6 +104,10 @@ type Login struct {
 // wait for nothing. It can then confirm a provider's answers (failover rule 11).
 const FeatureReceipts = "receipts"
 
+// FeatureLargeFrames says that the client takes frames up to Welcome.MaxLength. A
+// router grants it to admins, so that a small limit on payloads does not limit them.
+const FeatureLargeFrames = "large_frames"
+
 // firstJavaScriptSDK is the JavaScript client of the first release, which gives
 // receipts but lists no features. So does that release's Go client, but its sdk is
 // just "go", which any client written in Go might send.
@@ -142,6 +146,9 @@ type Welcome struct {
 	Slots      int `json:"slots"`
 	Bytes      int `json:"bytes"`
 	MaxPayload int `json:"max_payload"`
+	// MaxLength bounds the Length of frames in both directions, if FeatureLargeFrames
+	// was granted. Otherwise it is 0, and the bound is MaxPayload plus MaxOverhead.
+	MaxLength int `json:"max_length,omitempty"`
 	// HeartbeatMS is the interval that the client must keep.
 	HeartbeatMS int `json:"heartbeat_ms"`
 	// Services gives the ids of the services that the client offered.
@@ -161,6 +168,10 @@ type Reload struct {
 	// Callers are the ids of apps that have called this client. The answer
 	// names those that are still allowed to.
 	Callers []uint16 `json:"callers,omitempty"`
+	// Limit, if it is not 0 and all the lists are nil, asks for a page of at most so
+	// many apps, whose names follow After.
+	Limit int    `json:"limit,omitempty"`
+	After string `json:"after,omitempty"`
 }
 
 // Routes answers a Reload.
@@ -172,6 +183,8 @@ type Routes struct {
 	// Epoch is the current epoch. A new app starts with a departure in the epoch of its
 	// creation, so a failover would put a call with an older one in doubt (failover rule 5).
 	Epoch uint32 `json:"epoch,omitempty"`
+	// More says that another page follows.
+	More bool `json:"more,omitempty"`
 }
 
 // A Route is how to call one app.
@@ -181,6 +194,9 @@ type Route struct {
 	Services []Service `json:"services"`
 	// Instances are the numbers of the app's instances.
 	Instances []int `json:"instances"`
+	// Partial says that not all services fit the frame. Those that the request named
+	// are never left out.
+	Partial bool `json:"partial,omitempty"`
 }
 
 // A Caller is the name behind a request's FromId.

@@ -38,6 +38,9 @@ const (
 	MaxLoginLength = 64 << 10
 	// MaxOverhead is by how much Length may exceed the largest payload after the login.
 	MaxOverhead = 128 << 10
+	// LargeLength is what Length may always reach with FeatureLargeFrames. It holds
+	// the largest change to the replicated state, and the largest record.
+	LargeLength = 16<<20 + MaxOverhead
 )
 
 // A Kind is the low four bits of a frame's Type.

@@ -17,10 +17,11 @@ export function presence(app) {
  * @param {API.AppSummary} app
  * @param {number} max how many entries to show
  */
-export function permissions({ name, may_call }, max) {
+export function permissions({ name, may_call, more_may_call = 0 }, max) {
   if (name === "console" || may_call.includes("*")) return muted("any app");
   if (!may_call.length) return muted("nothing");
-  return h("span", { class: "chips" }, may_call.slice(0, max).map((entry) => h("code", {}, entry)), may_call.length > max && muted(`+${count(may_call.length - max)}`));
+  const more = Math.max(may_call.length - max, 0) + more_may_call;
+  return h("span", { class: "chips" }, may_call.slice(0, max).map((entry) => h("code", {}, entry)), more > 0 && muted(`+${count(more)}`));
 }
 
 /** @param {import("../live.js").View} view */
@@ -30,7 +31,7 @@ export function apps(view) {
   return [
     heading("Apps", "An app is a name with a key, and a list of what it may call.",
       searchBox(view, "Search apps"), view.admin && button("Create app", createApp, { class: "primary" })),
-    live(view, () => get("/apps", Object.fromEntries(view.params)), (/** @type {API.AppList} */ { apps, total }) => {
+    live(view, () => get("/apps", { ...Object.fromEntries(view.params), brief: true }), (/** @type {API.AppList} */ { apps, total }) => {
       if (!total) return card("", "", empty("No app matches", "Try a part of its name."));
       return [
         card(plural(total, "app"), "Calls to each app, over the last 10 s",

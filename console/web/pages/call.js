@@ -87,7 +87,7 @@ export function call(view) {
       const name = app.value.trim();
       try {
         /** @type {API.AppList} */
-        const { apps } = await get("/apps", { search: name, limit: 20 });
+        const { apps } = await get("/apps", { search: name, limit: 20, brief: true });
         patch(appNames, apps.map((app) => h("option", { value: app.name })));
         /** @type {API.Service[]} */
         const services = apps.some((app) => app.name === name) ? (await get(appPath(name))).services : [];

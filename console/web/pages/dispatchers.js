@@ -2,9 +2,9 @@
 
 import { get } from "../api.js";
 import { h } from "../dom.js";
-import { age, ago, count, latency, plural, rate, unknown } from "../format.js";
+import { age, ago, count, latency, rate, unknown } from "../format.js";
 import { live } from "../live.js";
-import { appLink, badge, card, empty, heading, muted, snippet, status, table, userText } from "../components.js";
+import { appLink, badge, card, empty, heading, muted, pager, pageSize, snippet, status, table, userText } from "../components.js";
 
 /** @import { Child } from "../dom.js" */
 
@@ -77,8 +77,8 @@ function dispatcher(d) {
 export function dispatchers(view) {
   return [
     heading("Dispatchers", "Each reads a queue and posts to mailboxes. Latency is from reading a message until the cluster has it on disk."),
-    live(view, () => get("/dispatchers"), (/** @type {API.DispatcherList} */ { dispatchers, total }) => total
-      ? [dispatchers.map(dispatcher), total > dispatchers.length && muted(`${plural(total - dispatchers.length, "more dispatcher")} did not fit.`)]
+    live(view, () => get("/dispatchers", { offset: view.params.get("offset"), limit: pageSize }), (/** @type {API.DispatcherList} */ { dispatchers, total }) => total
+      ? [dispatchers.map(dispatcher), pager(view, dispatchers.length, total)]
       : card("", "", empty("No dispatcher has reported to this leader", "One moves messages from Kafka, Redis Streams or a file into mailboxes."),
         h("div", { class: "padded" }, snippet("soe dispatch --jsonl orders.jsonl --follow --to billing/charge", "the command")))),
   ];

@@ -26,7 +26,7 @@ export function graph(view) {
   let hovered = "";
   return [
     heading("Call graph", "Who has called whom under this leader. Choose an app to see only its calls.", h("form", { onsubmit }, input)),
-    live(view, () => get("/graph", { app: focus, limit: 100 }), (/** @type {API.Graph} */ { edges, apps, total }, redraw) => {
+    live(view, () => get("/graph", { app: focus, limit: 100, brief: true }), (/** @type {API.Graph} */ { edges, apps, total }, redraw) => {
       const back = focus && link("/graph", "Show all apps");
       if (!total) {
         return card("", "", focus

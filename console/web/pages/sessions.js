@@ -50,7 +50,7 @@ export function sessions(view) {
   const app = params.get("app");
   // Open sessions are paged by id, and the URL has the last id of each page before this one.
   const cursors = () => params.get("after")?.split("-") ?? [];
-  const load = () => get("/sessions", { app, closed, search: params.get("search"), after: cursors().at(-1), limit: closed ? 1000 : pageSize });
+  const load = () => get("/sessions", { app, closed, search: params.get("search"), after: cursors().at(-1), offset: params.get("offset"), limit: pageSize });
 
   /** @param {API.SessionPage} page */
   const openList = ({ sessions, total, more }) => [
@@ -66,15 +66,12 @@ export function sessions(view) {
   ];
 
   /** @param {API.SessionPage} page */
-  function closedList({ sessions }) {
-    const shown = sessions.slice(Number(params.get("offset"))).slice(0, pageSize);
-    return [
-      table(shown, (s) => `${s.session} ${s.closed}`, ...identity,
-        { title: "Reason", cell: ({ reason = "" }) => twoLines(badge(reason, ["logout", "closed", "moved"].includes(reason) ? "plain" : "warn"), reasons[reason]) },
-        { title: "Closed", number: true, cell: (s) => ago(s.closed) }),
-      pager(view, shown.length, sessions.length),
-    ];
-  }
+  const closedList = ({ sessions, total }) => [
+    table(sessions, (s) => `${s.session} ${s.closed}`, ...identity,
+      { title: "Reason", cell: ({ reason = "" }) => twoLines(badge(reason, ["logout", "closed", "moved"].includes(reason) ? "plain" : "warn"), reasons[reason]) },
+      { title: "Closed", number: true, cell: (s) => ago(s.closed) }),
+    pager(view, sessions.length, total),
+  ];
 
   return [
     heading("Sessions", "A session is one login. It outlives a dropped connection and a change of leader.",

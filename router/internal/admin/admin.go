@@ -12,6 +12,9 @@
 // A handler runs on a goroutine of its own, and may wait. One that changes the
 // state calls commitAudited. One that reads it calls verifiedState, and scans
 // the snapshot inside Server.RunListing.
+//
+// A list goes out in pages, which body.Fit cuts to the client's Room. The answer to a
+// change must fit whatever the state holds, or the client would hear that it failed.
 package admin
 
 import (
@@ -47,7 +50,8 @@ var handlers = map[int16]handler{
 	adminapi.OpGetStatus:  (*request).getStatus,
 	adminapi.OpTransfer:   withBody((*request).transfer),
 	adminapi.OpRemoveNode: withBody((*request).removeNode),
-	adminapi.OpGetAudit:   (*request).getAudit,
+	// audit.go
+	adminapi.OpGetAudit: withBody((*request).getAudit),
 	// backup.go
 	adminapi.OpBackup: withBody((*request).readBackup),
 	// mailboxes.go
@@ -60,7 +64,7 @@ var handlers = map[int16]handler{
 	adminapi.OpPurge: withBody((*request).purge),
 	// dispatchers.go
 	adminapi.OpReport:         (*request).putReport, // open to every app
-	adminapi.OpGetDispatchers: (*request).getDispatchers,
+	adminapi.OpGetDispatchers: withBody((*request).getDispatchers),
 }
 
 // Leader is what the handlers need of the leader's term. No method blocks
@@ -100,8 +104,6 @@ type Server struct {
 	Scheduler *scheduler.Scheduler
 	Mail      *mailbox.State
 	Alerts    *alerts.Monitor
-	// MaxLength is that of the longest frame that a client accepts.
-	MaxLength int
 	// MaxPayloadLimit is the highest limit on payloads that any node can be given.
 	MaxPayloadLimit int
 	// RunListing calls its argument once a worker is free, which keeps listings
@@ -116,6 +118,8 @@ type Client struct {
 	Session *fsm.Session
 	// App is the name of the session's app, and Address that of the connection.
 	App, Address string
+	// Room bounds the answers that it takes.
+	Room body.Room
 	// Backup lasts as long as the connection.
 	Backup *Backup
 }
@@ -177,6 +181,10 @@ func (r *request) verifiedState() (*fsm.Snapshot, error) {
 func pageSize(limit int) (int, error) {
 	const defaultSize, maxSize = 500, 5000
 	return cmp.Or(limit, defaultSize), body.CheckRange("limit", limit, 0, maxSize)
+}
+
+func errBadCursor(cursor string) error {
+	return wire.Errorf(wire.CodeBadRequest, "%s is not a cursor of this list", excerpt.Quote(cursor))
 }
 
 func findApp(state *fsm.Snapshot, name string) (*fsm.App, error) {

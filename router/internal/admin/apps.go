@@ -34,7 +34,19 @@ func (r *request) storeApps(apps []adminapi.App, cmd *fsm.PutApps) ([]adminapi.A
 	for _, app := range result.Apps {
 		stored = append(stored, describeApp(app))
 	}
-	return stored, nil
+	return fitStored(stored, r.client.Room), nil
+}
+
+// fitStored makes the answer to a change fit. It leaves out the permissions first,
+// and then the last apps.
+func fitStored(apps []adminapi.App, room body.Room) []adminapi.App {
+	if body.AllFit(apps, room) {
+		return apps
+	}
+	for i := range apps {
+		apps[i].MayCall = nil
+	}
+	return body.Fit(apps, room.Record())
 }
 
 func (r *request) deleteApp(q adminapi.Name) (any, error) {
@@ -53,10 +65,15 @@ func (r *request) getApp(q adminapi.Name) (any, error) {
 	}
 	status := r.Scheduler.Inspect(app.ID)
 	status.App = describeApp(app)
+	if room := r.client.Room; !room.Holds(status) {
+		// Statistics give way. MayCall never does, since a client may write it back.
+		half := (room.Record() - body.Size(status.App)) / 2
+		status.Services, status.Callers = body.Fit(status.Services, half), body.Fit(status.Callers, half)
+	}
 	return status, nil
 }
 
-func (r *request) getApps(q adminapi.PageQuery) (any, error) {
+func (r *request) getApps(q adminapi.AppQuery) (any, error) {
 	size, err := pageSize(q.Limit)
 	if err != nil {
 		return nil, err
@@ -76,18 +93,27 @@ func (r *request) getApps(q adminapi.PageQuery) (any, error) {
 			if len(page.Apps) == size {
 				break
 			}
-			page.Apps = append(page.Apps, adminapi.AppStatus{App: describeApp(app), Stats: r.Scheduler.Stats(app.ID)})
+			status := adminapi.AppStatus{App: describeApp(app), Stats: r.Scheduler.Stats(app.ID)}
+			if q.Brief && len(app.MayCall) > adminapi.BriefMayCall {
+				status.MayCall, status.MoreMayCall = app.MayCall[:adminapi.BriefMayCall], len(app.MayCall)-adminapi.BriefMayCall
+			}
+			page.Apps = append(page.Apps, status)
 		}
-		page.Apps = body.Fit(page.Apps, r.MaxLength)
+		page.Apps = body.Fit(page.Apps, r.client.Room.Page)
 		page.More = len(page.Apps) < remaining
 	})
 	return page, nil
 }
 
 // describeApp gives MayCall as an empty list rather than nil, which JSON would omit.
+// The list is the state's own, and must not be changed.
 func describeApp(app *fsm.App) adminapi.App {
-	return adminapi.App{
+	described := adminapi.App{
 		Name: app.Name, ID: app.ID, PublicKey: app.PublicKey, PreviousKey: app.PreviousKey, PreviousUntil: app.PreviousUntil,
-		MayCall: append([]string{}, app.MayCall...),
+		MayCall: app.MayCall,
 	}
+	if app.MayCall == nil {
+		described.MayCall = []string{}
+	}
+	return described
 }

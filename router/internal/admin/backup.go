@@ -43,7 +43,7 @@ func (r *request) readBackup(q adminapi.Backup) (any, error) {
 	if stream == nil || q.Offset != b.offset {
 		return nil, wire.Errorf(wire.CodeConflict, "this connection has no backup at offset %d; start again from 0", q.Offset)
 	}
-	chunk := make([]byte, min(backupChunk, r.MaxLength-wire.MinLength-4))
+	chunk := make([]byte, min(backupChunk, r.client.Room.Frame-wire.MinLength-4))
 	n, err := io.ReadFull(stream, chunk)
 	if err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF) {
 		return nil, wire.Errorf(wire.CodeUnavailable, "the backup failed: %v", err)

@@ -1,7 +1,9 @@
 package admin
 
 import (
+	"cmp"
 	"net/netip"
+	"strings"
 	"time"
 
 	"github.com/soe-router/soe/fsm"
@@ -9,17 +11,25 @@ import (
 	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/banlist"
+	"github.com/soe-router/soe/router/internal/body"
 )
 
-// putBans answers with the whole list. With nothing to add or remove it only
-// reads. The sessions under a new ban are ended before the admin gets the answer.
+// putBans answers with the list, or with a page of it. With nothing to add or remove
+// it only reads. The sessions under a new ban are ended before the admin gets the answer.
 func (r *request) putBans(q adminapi.PutBans) (any, error) {
+	if _, err := pageSize(q.Limit); err != nil {
+		return nil, err
+	}
 	if len(q.Add)+len(q.Remove) == 0 {
 		state, err := r.verifiedState()
 		if err != nil {
 			return nil, err
 		}
-		return describeBans(state.Bans()), nil
+		list := r.listBans(state.Bans(), q)
+		if q.Limit == 0 && list.Cursor != "" {
+			return nil, wire.Errorf(wire.CodeTooLarge, "the bans do not fit in one frame; read them in pages, as a newer client does")
+		}
+		return list, nil
 	}
 	add, err := parseBans(q.Add)
 	if err != nil {
@@ -34,25 +44,60 @@ func (r *request) putBans(q adminapi.PutBans) (any, error) {
 		return nil, err
 	}
 	r.Leader.EnforceAccess()
-	return describeBans(result.Bans), nil
+	return r.listBans(result.Bans, q), nil
 }
 
-// describeBans leaves out those that have expired, which the state drops only
-// at the next change.
-func describeBans(bans []fsm.Ban) adminapi.Bans {
-	list, now := adminapi.Bans{Bans: []adminapi.Ban{}}, time.Now()
-	for _, ban := range bans {
-		if !banlist.InForce(&ban, now) {
-			continue
+// listBans returns the bans that q asks for, as far as they fit.
+func (r *request) listBans(bans []fsm.Ban, q adminapi.PutBans) (list adminapi.Bans) {
+	r.RunListing(func() {
+		rest := describeBans(bans, q.Cursor)
+		if q.Limit > 0 {
+			list.Bans = body.Fit(rest[:min(q.Limit, len(rest))], r.client.Room.Page)
+		} else {
+			list.Bans = fitAllBans(rest, r.client.Room)
 		}
+		if n := len(list.Bans); n < len(rest) {
+			list.Cursor = targetOf(list.Bans[n-1])
+		}
+	})
+	return list
+}
+
+// fitAllBans serves a client that reads no pages. It shortens the reasons until all
+// bans fit, and leaves out the last bans only if that is not enough.
+func fitAllBans(bans []adminapi.Ban, room body.Room) []adminapi.Ban {
+	const cutMark = "…"
+	for _, length := range []int{512, 256, 128, 64, 32, 0} {
+		if body.AllFit(bans, room) {
+			return bans
+		}
+		for i, ban := range bans {
+			if len(ban.Reason) > length+len(cutMark) {
+				bans[i].Reason = strings.ToValidUTF8(ban.Reason[:length], "") + cutMark
+			}
+		}
+	}
+	return body.Fit(bans, room.Record())
+}
+
+// describeBans returns the bans whose targets follow after. It leaves out those that
+// have expired, which the state drops only at the next change.
+func describeBans(bans []fsm.Ban, after string) []adminapi.Ban {
+	list, now := []adminapi.Ban{}, time.Now()
+	for _, ban := range bans {
 		entry := adminapi.Ban{App: ban.App, Reason: ban.Reason, Expires: ban.Expires}
 		if ban.CIDR.IsValid() {
 			entry.CIDR = ban.CIDR.String()
 		}
-		list.Bans = append(list.Bans, entry)
+		if targetOf(entry) > after && banlist.InForce(&ban, now) {
+			list = append(list, entry)
+		}
 	}
 	return list
 }
+
+// targetOf returns what the state sorts its bans by.
+func targetOf(ban adminapi.Ban) string { return cmp.Or(ban.App, ban.CIDR) }
 
 func parseBans(entries []adminapi.Ban) ([]fsm.Ban, error) {
 	bans := make([]fsm.Ban, len(entries))

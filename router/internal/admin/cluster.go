@@ -4,18 +4,6 @@ import "github.com/soe-router/soe/internal/adminapi"
 
 func (r *request) getStatus() (any, error) { return r.Leader.Status(), nil }
 
-func (r *request) getAudit() (any, error) {
-	state, err := r.verifiedState()
-	if err != nil {
-		return nil, err
-	}
-	entries := []adminapi.AuditEntry{}
-	for _, entry := range state.Audit() {
-		entries = append(entries, adminapi.AuditEntry(entry))
-	}
-	return adminapi.Audit{Entries: entries}, nil
-}
-
 func (r *request) removeNode(q adminapi.Name) (any, error) {
 	if err := r.Leader.RemoveNode(q.Name); err != nil {
 		return nil, err

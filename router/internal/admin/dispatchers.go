@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"fmt"
 	"slices"
 	"time"
 
@@ -28,9 +29,38 @@ func (r *request) putReport() (any, error) {
 	return nil, r.reports.Put(d)
 }
 
-// getDispatchers adds to each feed the connected instances of the app that it posts to.
-func (r *request) getDispatchers() (any, error) {
-	list, state := r.reports.List(time.Now()), r.Leader.State()
+// dispatcherCursorFormat has the session of the last dispatcher on a page, and the
+// position after it, which serves if that dispatcher has gone since.
+const dispatcherCursorFormat = "%d-%d"
+
+// getDispatchers answers with the dispatchers after the cursor that fit.
+func (r *request) getDispatchers(q adminapi.Continuation) (any, error) {
+	all, start := r.reports.List(time.Now()), 0
+	if q.Cursor != "" {
+		var session uint64
+		var position uint16
+		if _, err := fmt.Sscanf(q.Cursor, dispatcherCursorFormat, &session, &position); err != nil {
+			return nil, errBadCursor(q.Cursor)
+		}
+		start = 1 + slices.IndexFunc(all, func(d adminapi.Dispatcher) bool { return d.Session == session })
+		if start == 0 {
+			start = min(max(int(position)-1, 0), len(all))
+		}
+	}
+	var page adminapi.Dispatchers
+	r.RunListing(func() {
+		r.addInstances(all[start:])
+		page.Dispatchers, page.Total = body.Fit(all[start:], r.client.Room.Page), len(all)
+	})
+	if end := start + len(page.Dispatchers); end < len(all) {
+		page.Cursor = fmt.Sprintf(dispatcherCursorFormat, all[end-1].Session, end)
+	}
+	return page, nil
+}
+
+// addInstances adds to each feed the connected instances of the app that it posts to.
+func (r *request) addInstances(list []adminapi.Dispatcher) {
+	state := r.Leader.State()
 	addresses := map[string][]string{} // by app, since many feeds can share one
 	for _, d := range list {
 		for i := range d.Feeds {
@@ -43,5 +73,4 @@ func (r *request) getDispatchers() (any, error) {
 			feed.Instances, feed.Addresses = len(all), all[:min(len(all), addressesPerFeed)]
 		}
 	}
-	return adminapi.DispatcherList{Dispatchers: body.Fit(list, r.MaxLength), Total: len(list)}, nil
 }

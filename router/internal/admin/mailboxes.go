@@ -25,11 +25,11 @@ func (r *request) getBacklog(q adminapi.Name) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.describeMailbox(app), nil
+	return r.fitMailbox(app), nil
 }
 
-// getMailboxes gives half of the frame to the mailboxes, and half to the alerts.
-func (r *request) getMailboxes(q adminapi.PageQuery) (any, error) {
+// getMailboxes gives half of the page to the mailboxes, and half to the alerts.
+func (r *request) getMailboxes(q adminapi.MailboxQuery) (any, error) {
 	size, err := pageSize(q.Limit)
 	if err != nil {
 		return nil, err
@@ -41,16 +41,35 @@ func (r *request) getMailboxes(q adminapi.PageQuery) (any, error) {
 	apps := slices.DeleteFunc(r.appsWithMailboxes(state), func(app *fsm.App) bool { return app.Name <= q.After })
 	page := adminapi.MailboxPage{Mailboxes: []adminapi.Mailbox{}}
 	if q.After == "" {
-		page.Alerts = body.Fit(r.Alerts.Raised(), r.MaxLength/2)
+		page.Alerts, page.Cursor = r.alertsAfter(q.Cursor)
 	}
 	r.RunListing(func() {
 		for _, app := range apps[:min(size, len(apps))] {
-			page.Mailboxes = append(page.Mailboxes, r.describeMailbox(app))
+			page.Mailboxes = append(page.Mailboxes, r.fitMailbox(app))
 		}
-		page.Mailboxes = body.Fit(page.Mailboxes, r.MaxLength/2)
+		page.Mailboxes = body.Fit(page.Mailboxes, r.client.Room.Page/2)
 	})
 	page.More = len(page.Mailboxes) < len(apps)
 	return page, nil
+}
+
+// alertsAfter returns the raised alerts after the cursor that fit half a page.
+func (r *request) alertsAfter(cursor string) (page []adminapi.Alert, next string) {
+	// A space sorts before every character of a name, so the keys are in the alerts' order.
+	key := func(a adminapi.Alert) string { return a.App + " " + a.Kind }
+	rest := slices.DeleteFunc(r.Alerts.Raised(), func(a adminapi.Alert) bool { return key(a) <= cursor })
+	page = body.Fit(rest, r.client.Room.Page/2)
+	if len(page) < len(rest) {
+		next = key(page[len(page)-1])
+	}
+	return page, next
+}
+
+// fitMailbox describes a mailbox with as many of its services as fit half a frame.
+func (r *request) fitMailbox(app *fsm.App) adminapi.Mailbox {
+	m := r.describeMailbox(app)
+	m.Services = body.Fit(m.Services, r.client.Room.Record()/2)
+	return m
 }
 
 // putMailboxLimits changes those of the limits that are not 0.
@@ -83,7 +102,7 @@ func (r *request) putMailboxLimits(q adminapi.PutMailboxLimits) (any, error) {
 		}
 		_ = r.audit("mailbox.set", app.Name, strings.Join(changes, ", ")) // the limits hold whether or not the record says so
 	}
-	return r.describeMailbox(app), nil
+	return r.fitMailbox(app), nil
 }
 
 // Mailboxes describes every mailbox, in order of name.

@@ -25,7 +25,7 @@ func (r *request) peek(q adminapi.MessageQuery) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	page, room := adminapi.MessagePage{Messages: []adminapi.Message{}}, r.MaxLength-1024
+	page, room := adminapi.MessagePage{Messages: []adminapi.Message{}}, r.client.Room.Page
 	page.Cursor, err = selected.step(func(queue mailbox.QueueID, _ uint64, m *mailbox.Message) bool {
 		// JSON takes up to six bytes for one of text, and four for three of a payload.
 		text := 6*(m.Size()-len(m.Payload)) + 512
@@ -33,7 +33,7 @@ func (r *request) peek(q adminapi.MessageQuery) (any, error) {
 		if len(page.Messages) == size || len(page.Messages) > 0 && text+shown/3*4 > room {
 			return false
 		}
-		shown = min(shown, max(room-text, 0)/4*3)
+		shown = min(shown, max(r.client.Room.Frame-1024-text, 0)/4*3)
 		room -= text + shown/3*4
 		page.Messages = append(page.Messages, describeMessage(selected.app, queue, m, shown))
 		return true

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,12 +24,12 @@ func (r *request) kick(q adminapi.Kick) (any, error) {
 
 // getSessions needs no quorum, so that an admin can see who is connected to a
 // leader that has lost it.
-func (r *request) getSessions(q adminapi.SessionQuery) (any, error) {
+func (r *request) getSessions(q adminapi.GetSessions) (any, error) {
 	size, err := pageSize(q.Limit)
 	if err != nil {
 		return nil, err
 	}
-	matches, err := sessionFilter(q)
+	matches, err := sessionFilter(q.SessionQuery)
 	if err != nil {
 		return nil, err
 	}
@@ -36,29 +37,41 @@ func (r *request) getSessions(q adminapi.SessionQuery) (any, error) {
 	if q.Closed {
 		sessions = r.Leader.ClosedConnections
 	}
-	page := adminapi.SessionPage{Sessions: []adminapi.Session{}}
+	var page adminapi.Sessions
+	page.Sessions = []adminapi.Session{}
 	r.RunListing(func() {
 		remaining := 0
+		// Closed connections are in no order of id, so their page starts after the one
+		// that the cursor names. If that has been forgotten, so have all that follow it.
+		started := !q.Closed || q.Cursor == ""
 		for s := range sessions() {
 			if !matches(s) {
 				continue
 			}
 			page.Total++
-			if !q.Closed && s.ID <= q.After {
-				continue
-			}
-			remaining++
-			if len(page.Sessions) < size {
-				page.Sessions = append(page.Sessions, s)
+			switch {
+			case !started:
+				started = closedCursor(s) == q.Cursor
+			case q.Closed || s.ID > q.After:
+				remaining++
+				if len(page.Sessions) < size {
+					page.Sessions = append(page.Sessions, s)
+				}
 			}
 		}
-		page.Sessions = body.Fit(page.Sessions, r.MaxLength)
+		page.Sessions = body.Fit(page.Sessions, r.client.Room.Page)
 		page.More = len(page.Sessions) < remaining
 	})
+	if q.Closed && page.More {
+		page.Cursor = closedCursor(page.Sessions[len(page.Sessions)-1])
+	}
 	return page, nil
 }
 
-// sessionFilter returns the test for the query's App, CIDR and Search.
+// closedCursor names a closed connection. One session can have had several.
+func closedCursor(s adminapi.Session) string { return fmt.Sprintf("%d-%d", s.ID, s.Closed.UnixNano()) }
+
+// sessionFilter returns the test for the query's App, Instances, CIDR and Search.
 func sessionFilter(q adminapi.SessionQuery) (func(adminapi.Session) bool, error) {
 	// A range is tested as a ban of it would be, so that the list is a true preview.
 	var preview *banlist.List
@@ -76,7 +89,7 @@ func sessionFilter(q adminapi.SessionQuery) (func(adminapi.Session) bool, error)
 	search, now := strings.ToLower(q.Search), time.Now()
 	contains := func(text string) bool { return strings.Contains(strings.ToLower(text), search) }
 	return func(s adminapi.Session) bool {
-		return (q.App == "" || s.App == q.App) &&
+		return (q.App == "" || s.App == q.App) && (!q.Instances || s.Sn != 0) &&
 			(preview == nil || preview.Match(s.App, s.Address, now) != nil) &&
 			(search == "" || slices.ContainsFunc([]string{s.App, s.Name, s.SDK, s.Address, strconv.FormatUint(s.ID, 10)}, contains))
 	}, nil

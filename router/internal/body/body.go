@@ -3,8 +3,6 @@
 package body
 
 import (
-	"encoding/json"
-
 	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/wire"
 )
@@ -23,18 +21,4 @@ func CheckRange(what string, n, low, high int) error {
 		return wire.Errorf(wire.CodeBadRequest, "%s, %d, is not between %d and %d", what, n, low, high)
 	}
 	return nil
-}
-
-// Fit returns as many of the first items as can go into a frame of maxLength as
-// a JSON list. It keeps the first in any case, so that paging makes progress.
-func Fit[T any](items []T, maxLength int) []T {
-	room := maxLength - wire.MaxOverhead/2 // the rest is for the fields around the list
-	for i, item := range items {
-		encoded, _ := json.Marshal(item) // the protocol's types always encode
-		room -= len(encoded) + 1
-		if room < 0 {
-			return items[:max(i, 1)]
-		}
-	}
-	return items
 }

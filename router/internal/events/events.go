@@ -28,12 +28,12 @@ const (
 type Conn interface {
 	// Send queues a frame. It must neither block nor call the hub.
 	Send(b *socket.Batch, f wire.Frame)
+	// Room bounds the notices that it takes.
+	Room() body.Room
 }
 
 // A Hub holds the subscribers of one term.
 type Hub struct {
-	maxLength int // of a frame
-
 	// heartbeatsWanted lets NoteHeartbeat return without the lock while no
 	// subscriber wants heartbeats, which is the usual case.
 	heartbeatsWanted atomic.Bool
@@ -59,9 +59,9 @@ func fingerprintOf(s adminapi.Stats) fingerprint {
 	return fingerprint{s.Online, s.Queued, s.InFlight, s.MessagesIn + s.MessagesOut + s.Calls + s.Invalid}
 }
 
-// NewHub returns a hub whose notices fit frames of maxLength.
-func NewHub(maxLength int) *Hub {
-	return &Hub{maxLength: maxLength, subscribers: map[Conn]*subscriber{}, heard: map[uint64]struct{}{}}
+// NewHub returns a hub without subscribers.
+func NewHub() *Hub {
+	return &Hub{subscribers: map[Conn]*subscriber{}, heard: map[uint64]struct{}{}}
 }
 
 // Subscribe sends c every later event, with or without the lists of heartbeats.
@@ -147,7 +147,7 @@ func (h *Hub) Publish(all adminapi.Statistic) {
 	all.Alerts = all.Alerts[:min(len(all.Alerts), alertsPerNotice)]
 	for c, s := range subscribers {
 		var b socket.Batch
-		h.sendStatistic(&b, c, all, s.takeChanged(all.Apps))
+		sendStatistic(&b, c, all, s.takeChanged(all.Apps))
 		if s.wantsHeartbeats {
 			for _, f := range heartbeats {
 				c.Send(&b, f)
@@ -158,9 +158,13 @@ func (h *Hub) Publish(all adminapi.Statistic) {
 }
 
 // sendStatistic sends one notice, or several if the apps do not fit one frame.
-func (h *Hub) sendStatistic(b *socket.Batch, c Conn, statistic adminapi.Statistic, apps []adminapi.AppStats) {
+func sendStatistic(b *socket.Batch, c Conn, statistic adminapi.Statistic, apps []adminapi.AppStats) {
 	for {
-		statistic.Apps = body.Fit(apps, h.maxLength)
+		statistic.Apps = body.Fit(apps, c.Room().Page)
+		if len(statistic.Apps) == 1 {
+			// It may be too large by itself, and a client hangs up on such a frame.
+			statistic.Apps[0].Callers = body.Fit(statistic.Apps[0].Callers, c.Room().Record())
+		}
 		c.Send(b, notice(adminapi.EventStatistic, statistic))
 		apps = apps[len(statistic.Apps):]
 		if len(apps) == 0 {

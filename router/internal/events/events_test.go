@@ -6,6 +6,7 @@ import (
 
 	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router/internal/body"
 	"github.com/soe-router/soe/socket"
 )
 
@@ -24,8 +25,10 @@ func (r *recorder) Send(_ *socket.Batch, f wire.Frame) {
 	}
 }
 
+func (*recorder) Room() body.Room { return body.NewRoom(1<<20, false) }
+
 func TestHeartbeatsAreGatheredOnlyWhileSomeoneWantsThem(t *testing.T) {
-	hub, without, with := NewHub(1<<20), new(recorder), new(recorder)
+	hub, without, with := NewHub(), new(recorder), new(recorder)
 	hub.Subscribe(without, false)
 	hub.NoteHeartbeat(1)
 	hub.Subscribe(with, true)

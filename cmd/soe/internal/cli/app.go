@@ -92,8 +92,8 @@ func (c *cli) printKey(app admin.App, key string, outcome error) error {
 
 func (c *cli) appList() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the apps, with their traffic since this leader took over", Args: argCount(0, 0)}
-	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
-		apps, err := cluster.Apps(ctx)
+	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, _ []string) error {
+		apps, err := cluster.Apps(cmd.Context())
 		if err != nil {
 			return err
 		}

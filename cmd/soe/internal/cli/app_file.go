@@ -46,12 +46,12 @@ public_key gets a key, which is printed this once.`,
 		}
 		return nil
 	}
-	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
+	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, _ []string) error {
 		apply := appfile.Apply
 		if *dryRun {
 			apply = appfile.Plan
 		}
-		changes, err := apply(ctx, cluster, apps)
+		changes, err := apply(cmd.Context(), cluster, apps)
 		if changes == nil {
 			return hints{client.ErrTooLarge: "Split the file, or raise --max-payload on the servers."}.add(err)
 		}
@@ -76,8 +76,8 @@ public_key gets a key, which is printed this once.`,
 
 func (c *cli) appExport() *cobra.Command {
 	cmd := &cobra.Command{Use: "export", Short: `Print all apps as a file for "soe app apply"; it holds no secret`, Args: argCount(0, 0)}
-	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
-		file, err := appfile.Export(ctx, cluster)
+	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, _ []string) error {
+		file, err := appfile.Export(cmd.Context(), cluster)
 		switch {
 		case err != nil:
 			return err

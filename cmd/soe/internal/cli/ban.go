@@ -11,6 +11,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/excerpt"
 )
 
 func (c *cli) banCommand() *cobra.Command {
@@ -45,7 +46,8 @@ func (c *cli) banAdd() *cobra.Command {
 	var length time.Duration
 	durationVar(cmd.Flags(), &length, "for", 0, "lift the ban after this long (default: never)")
 	cmd.Flags().StringVar(&ban.Reason, "reason", "", "`text` that says why")
-	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
+	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, _ []string) error {
+		ctx := cmd.Context()
 		if length > 0 {
 			ban.Expires = time.Now().Add(length)
 		}
@@ -65,9 +67,11 @@ func (c *cli) banAdd() *cobra.Command {
 func (c *cli) banRemove() *cobra.Command {
 	cmd := &cobra.Command{Use: "remove (--app NAME | --cidr RANGE)", Short: "Lift a ban"}
 	ban := banTarget(cmd)
-	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
+	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, _ []string) error {
+		ctx := cmd.Context()
 		before, err := cluster.Bans(ctx)
-		if err != nil {
+		// An older leader cannot send a long list, and lifting bans is the way out of that.
+		if err != nil && !errors.Is(err, client.ErrTooLarge) {
 			return err
 		}
 		after, err := cluster.RemoveBans(ctx, *ban)
@@ -76,9 +80,9 @@ func (c *cli) banRemove() *cobra.Command {
 		}
 		// The cluster does not treat removing an absent ban as an error, so the lists
 		// are compared.
-		if slices.EqualFunc(before, after, func(a, b admin.Ban) bool { return a.App == b.App && a.CIDR == b.CIDR }) {
+		if before != nil && after != nil && slices.EqualFunc(before, after, func(a, b admin.Ban) bool { return a.App == b.App && a.CIDR == b.CIDR }) {
 			return hintError{
-				client.Errorf(client.ErrNotFound, "there is no ban of %q", cmp.Or(ban.App, ban.CIDR)),
+				client.Errorf(client.ErrNotFound, "there is no ban of %s", excerpt.Quote(cmp.Or(ban.App, ban.CIDR))),
 				`"soe ban list" shows the bans. A range is lifted whole, as it was added.`,
 			}
 		}
@@ -88,8 +92,8 @@ func (c *cli) banRemove() *cobra.Command {
 
 func (c *cli) banList() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the bans", Args: argCount(0, 0)}
-	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
-		bans, err := cluster.Bans(ctx)
+	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, _ []string) error {
+		bans, err := cluster.Bans(cmd.Context())
 		if err != nil {
 			return err
 		}
@@ -97,7 +101,12 @@ func (c *cli) banList() *cobra.Command {
 	})
 }
 
+// printBans takes nil for a list that could not be read after a change.
 func (c *cli) printBans(bans []admin.Ban) error {
+	if bans == nil {
+		c.notef(`The change was made, but the bans could not be read. "soe ban list" shows them.`)
+		return nil
+	}
 	return c.print(bans, func(t *table) {
 		if len(bans) == 0 {
 			c.notef("There are no bans.")

@@ -8,6 +8,7 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -18,6 +19,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/plural"
 )
 
@@ -77,6 +79,9 @@ func Run(ctx context.Context, args []string, env Env) int {
 	cmd, err := root.ExecuteContextC(ctx)
 	if err == nil {
 		return exitDone
+	}
+	if cmd == root {
+		err = errors.New(excerpt.Message(err)) // Cobra repeats an unknown command in full.
 	}
 	return c.report(cmd, err)
 }
@@ -160,7 +165,7 @@ func requireSubcommand(group *cobra.Command) {
 			names = append(names, sub.Name())
 		}
 		if len(args) > 0 {
-			return usagef("%q has no command %q; it has %s", group.CommandPath(), args[0], strings.Join(names, ", "))
+			return usagef("%q has no command %s; it has %s", group.CommandPath(), excerpt.Quote(args[0]), strings.Join(names, ", "))
 		}
 		return usagef("%q needs one of these commands: %s", group.CommandPath(), strings.Join(names, ", "))
 	}

@@ -193,7 +193,8 @@ func (c *cli) logout(conn *client.Client) {
 	_ = conn.Shutdown(ctx)
 }
 
-// An adminFunc is the body of an admin command. Its context ends at --timeout.
+// An adminFunc is the body of an admin command. Its context ends at --timeout. A list
+// is read with the command's own context instead, so that --timeout bounds each page.
 type adminFunc func(ctx context.Context, cluster *admin.Client, args []string) error
 
 // asAdmin gives cmd the admin flags, and makes it log in and run body.

@@ -97,8 +97,8 @@ func (c *cli) printEvent(e admin.Event) error {
 
 func (c *cli) auditCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "audit", Short: "List the latest admin changes, oldest first", Args: argCount(0, 0)}
-	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
-		entries, err := cluster.Audit(ctx)
+	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, _ []string) error {
+		entries, err := cluster.Audit(cmd.Context())
 		if err != nil {
 			return err
 		}

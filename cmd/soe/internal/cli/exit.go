@@ -135,5 +135,5 @@ func flagError(cmd *cobra.Command, err error) error {
 			names = append(names, f.Name)
 		}
 	})
-	return fmt.Errorf("unknown flag --%s; the nearest is --%s", e.GetSpecifiedName(), spelling.Nearest(e.GetSpecifiedName(), names))
+	return fmt.Errorf("unknown flag --%s; the nearest is --%s", excerpt.Text(e.GetSpecifiedName()), spelling.Nearest(e.GetSpecifiedName(), names))
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/plural"
 )
 
@@ -25,12 +26,12 @@ func (c *cli) mailboxCommand() *cobra.Command {
 
 func (c *cli) mailboxList() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List the mailboxes, and any alert", Args: argCount(0, 0)}
-	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
-		mailboxes, err := cluster.Mailboxes(ctx)
+	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, _ []string) error {
+		mailboxes, err := cluster.Mailboxes(cmd.Context())
 		if err != nil {
 			return err
 		}
-		alerts, err := cluster.Alerts(ctx)
+		alerts, err := cluster.Alerts(cmd.Context())
 		for _, a := range alerts {
 			c.notef("Alert for %s: %s.", a.App, a.Message)
 		}
@@ -82,7 +83,7 @@ func selectionFlags(cmd *cobra.Command) *admin.Selection {
 		for _, arg := range args[1:] {
 			id, err := strconv.ParseUint(arg, 10, 64)
 			if err != nil {
-				return hintError{usagef("%q is not a message's id", arg), "To pick a service, use --service."}
+				return hintError{usagef("%s is not a message's id", excerpt.Quote(arg)), "To pick a service, use --service."}
 			}
 			selection.IDs = append(selection.IDs, id)
 		}
@@ -102,14 +103,14 @@ start of each payload. -o json has all of it, in base64.`,
 	cmd.Flags().BoolVar(&selection.Parked, "parked", false, "show the parked messages")
 	var limit int
 	countVar(cmd.Flags(), &limit, "limit", 20, 1, 5000, "show at most this many")
-	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
+	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, _ []string) error {
 		query, messages := admin.MessageQuery{Selection: *selection}, []admin.Message{}
 		if !c.wantsJSON() {
 			query.MaxPayload = 48
 		}
 		for more := true; more && len(messages) < limit; {
 			query.Limit = limit - len(messages)
-			page, err := cluster.Peek(ctx, query)
+			page, err := cluster.Peek(cmd.Context(), query)
 			if err != nil {
 				return mailboxHints.add(err)
 			}

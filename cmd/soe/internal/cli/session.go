@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"strconv"
 	"time"
 
@@ -9,6 +10,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/excerpt"
 )
 
 func (c *cli) sessionCommand() *cobra.Command {
@@ -26,8 +28,8 @@ func (c *cli) sessionList() *cobra.Command {
 	flags.StringVar(&query.Search, "search", "", "only those with this `text` in their app, name, SDK, address or id")
 	flags.BoolVar(&query.Closed, "closed", false, "list the connections that closed last, and why")
 	commandLineOnly(flags, "app")
-	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, _ []string) error {
-		sessions, err := cluster.Sessions(ctx, query)
+	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, _ []string) error {
+		sessions, err := cluster.Sessions(cmd.Context(), query)
 		if err != nil {
 			return appHints.add(err)
 		}
@@ -42,10 +44,24 @@ func (c *cli) sessionList() *cobra.Command {
 			t.row("SESSION", "APP", "INSTANCE", "CONNECTED", "ADDRESS", "VIA", "AGE", "SERVICES", "NAME")
 			for _, s := range sessions {
 				age := max(time.Since(s.Started), 0).Round(time.Second)
-				t.row(s.ID, s.App, instanceText(s.Sn), s.Connected, s.Address, s.Via, age, s.Services, s.Name)
+				t.row(s.ID, s.App, instanceText(s.Sn), s.Connected, s.Address, s.Via, age, servicesText(s.Services), s.Name)
 			}
 		})
 	})
+}
+
+// servicesText lists the first services, and counts the rest. A table pads every row to
+// its widest cell, so one long list would make all rows long.
+func servicesText(services []string) string {
+	const width = 120
+	used := 0
+	for i, name := range services {
+		used += len(name) + 1
+		if used > width && i > 0 {
+			return fmt.Sprintf("%s,+%d", cellText(services[:i]), len(services)-i)
+		}
+	}
+	return cellText(services)
 }
 
 // instanceText is empty for a client that provides nothing.
@@ -66,7 +82,7 @@ func (c *cli) sessionKick() *cobra.Command {
 		PreRunE: func(_ *cobra.Command, args []string) (err error) {
 			id, err = strconv.ParseUint(args[0], 10, 64)
 			if err != nil {
-				return hintError{usagef("%q is not a session's number", args[0]), hint}
+				return hintError{usagef("%s is not a session's number", excerpt.Quote(args[0])), hint}
 			}
 			return nil
 		},

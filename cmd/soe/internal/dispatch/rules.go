@@ -15,6 +15,7 @@ import (
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/cmd/soe/internal/dispatch/script"
 	"github.com/soe-router/soe/cmd/soe/internal/dispatch/source"
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/httpheader"
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/session"
@@ -36,7 +37,7 @@ const IDHeader = httpheader.DispatchID
 func SplitTarget(to string) (app, service string, err error) {
 	app, service, ok := strings.Cut(to, "/")
 	if !ok {
-		return "", "", fmt.Errorf("%.200q is not of the form app/service", to)
+		return "", "", fmt.Errorf("%s is not of the form app/service", excerpt.Quote(to))
 	}
 	err = names.CheckApp(app)
 	if err == nil {
