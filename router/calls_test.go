@@ -193,7 +193,10 @@ func TestAGreedyCallerDoesNotStarveAnother(t *testing.T) {
 func TestABacklogOfOneKeyLeavesAnotherAppHalfOfTheWindow(t *testing.T) {
 	t.Parallel()
 	const backlog, window = 400, 256
-	ctx, c := t.Context(), soetest.NewNode(t)
+	// With the default deadline, the backlog would expire and make room while the test waits.
+	ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+	defer cancel()
+	c := soetest.NewNode(t)
 	var running atomic.Int32
 	cfg := c.AddApp("billing")
 	cfg.Window, cfg.Services = window, client.NewMux()
