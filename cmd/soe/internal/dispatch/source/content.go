@@ -12,6 +12,7 @@ import (
 	"math"
 	"os"
 	"path/filepath"
+	"time"
 
 	"github.com/soe-router/soe/internal/textfile"
 )
@@ -66,6 +67,21 @@ func (f *openFile) content() io.Reader {
 		return readerFunc(func([]byte) (int, error) { return 0, err })
 	}
 	return plain
+}
+
+// writtenBy returns a time by which all of the file's text had been written. That is its
+// modification time, unless it was compressed later and its header has the original's.
+func (f *openFile) writtenBy() time.Time {
+	modified := f.info.ModTime()
+	plain, isGzip := f.content().(*gzip.Reader)
+	if !isGzip || plain.ModTime.IsZero() {
+		return modified
+	}
+	// The header's time is rounded down to a second.
+	if original := plain.ModTime.Add(time.Second); original.Before(modified) {
+		return original
+	}
+	return modified
 }
 
 // readHead returns up to headSize bytes of the file's text, after any leading NULs.

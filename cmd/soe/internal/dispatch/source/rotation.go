@@ -243,12 +243,12 @@ func (f *fileSource) addMissed(siblings *siblingList, rotated bool) {
 	named, err := os.Stat(f.Path)
 	liveHasPath := err == nil && os.SameFile(named, f.live().file.info)
 	for _, s := range slices.Clone(siblings.files) {
-		missed := rotated && !s.modified().Before(f.lastWrite)
+		missed := rotated && !s.written.Before(f.lastWrite)
 		switch {
-		case !liveHasPath && !s.modified().Before(f.live().Modified):
+		case !liveHasPath && !s.written.Before(f.live().Modified):
 			// This file comes after the live one. It is found again when the path is next opened.
 		case s.err != nil || s.ambiguous && !siblings.ambiguousClaimed:
-			if missed && s.modified().After(f.lastWrite) {
+			if missed && s.written.After(f.lastWrite) {
 				f.Logger.Warn("a file that may have been rotated is not posted", "file", s.name, "reason", s.whyNotRead())
 			}
 		case len(s.head) == 0:
@@ -257,7 +257,7 @@ func (f *fileSource) addMissed(siblings *siblingList, rotated bool) {
 			c := newCursor(siblings.take(s))
 			_, _ = c.observe() // An error shows again when the file is read.
 			f.cursors = slices.Insert(f.cursors, len(f.cursors)-1, c)
-		case !s.modified().Before(f.live().Modified):
+		case !s.written.Before(f.live().Modified):
 			// This file is not to be read, but is so new that it would later pass for missed.
 			if end, err := s.end(); err == nil {
 				end.RunID, end.Head, end.Modified, end.Closed = newRunID(), s.head, s.modified(), true

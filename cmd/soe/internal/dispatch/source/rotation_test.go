@@ -100,12 +100,23 @@ func (l *logFile) copyTruncate() {
 	l.truncate()
 }
 
-func (l *logFile) compress() {
+func (l *logFile) compress() { l.gzip(".1", time.Time{}) }
+
+// compressLate compresses the file of the rotation before the last, as "gzip <in >in.gz"
+// does. The result has the present time, and the original's is only in its header.
+func (l *logFile) compressLate() {
+	info, err := os.Stat(l.Path + ".2")
+	must(l.T, err)
+	l.gzip(".2", info.ModTime())
+}
+
+func (l *logFile) gzip(suffix string, headerTime time.Time) {
 	var packed bytes.Buffer
 	w := gzip.NewWriter(&packed)
-	_, err := w.Write([]byte(l.content(".1")))
-	must(l.T, errors.Join(err, w.Close(), os.Remove(l.Path+".1")))
-	l.write(".1.gz", packed.String())
+	w.ModTime = headerTime
+	_, err := w.Write([]byte(l.content(suffix)))
+	must(l.T, errors.Join(err, w.Close(), os.Remove(l.Path+suffix)))
+	l.write(suffix+".gz", packed.String())
 }
 
 func (l *logFile) recreate() {
@@ -335,6 +346,31 @@ func TestRotationsOfOtherKinds(t *testing.T) {
 		l.write("", "33\n")
 		l.expect("33")
 		l.warned("in-2.jsonl")
+	})
+}
+
+func TestAFileThatIsCompressedLateKeepsItsAge(t *testing.T) {
+	withLogFile(t, "one from before the first run is not read", func(l *logFile) {
+		time.Sleep(time.Minute)
+		l.write("", "22\n")
+		l.expect("22")
+		l.rename()
+		l.compressLate()
+		l.write("", "33\n")
+		l.expect("33")
+	})
+	withLogFile(t, "missed ones are read in order", func(l *logFile) {
+		l.stop()
+		l.rename()
+		// The first is written in the same second as the last line that was read.
+		for n := 2; n < 5; n++ {
+			l.write("", fmt.Sprintln(n*11))
+			time.Sleep(time.Minute)
+			l.rename()
+			l.compressLate()
+		}
+		l.start()
+		l.expect("22 33 44")
 	})
 }
 

@@ -29,6 +29,8 @@ var (
 type sibling struct {
 	*openFile
 	head []byte
+	// written places the file among those that have had the path; see openFile.writtenBy.
+	written time.Time
 	// ambiguous means that the name, such as orders-2.jsonl, may as well be another writer's.
 	ambiguous bool
 	// err is why the file cannot be read.
@@ -144,7 +146,7 @@ func openSiblings(listed []*sibling) *siblingList {
 	}
 	// Files of one age are ordered as logrotate numbers them, with the highest first.
 	slices.SortFunc(l.files, func(a, b *sibling) int {
-		return cmp.Or(a.modified().Compare(b.modified()), cmp.Compare(len(b.name), len(a.name)), cmp.Compare(b.name, a.name))
+		return cmp.Or(a.written.Compare(b.written), cmp.Compare(len(b.name), len(a.name)), cmp.Compare(b.name, a.name))
 	})
 	return l
 }
@@ -152,6 +154,7 @@ func openSiblings(listed []*sibling) *siblingList {
 // open returns a copy of a listed sibling that is open, or has an error.
 func (s *sibling) open() *sibling {
 	opened := *s
+	opened.written = s.modified()
 	if extension := compression.FindString(s.name); extension != "" && extension != ".gz" {
 		opened.err = errors.New("of compressed files, only gzip can be read")
 		return &opened
@@ -159,6 +162,7 @@ func (s *sibling) open() *sibling {
 	file, err := openRegular(s.name)
 	if err == nil {
 		opened.openFile, file.rotated = file, true
+		opened.written = file.writtenBy()
 		opened.head, err = file.readHead()
 	}
 	opened.err = err
