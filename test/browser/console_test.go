@@ -152,7 +152,9 @@ func TestAnOperatorCreatesWatchesAndBansAnAppThroughAFailover(t *testing.T) {
 func TestKeysAndPermissionsAreChangedAndACallIsTried(t *testing.T) {
 	c := rig.Start(t, 1)
 	old := c.AddApp("billing")
-	first := provide(c, old, echo)
+	first := provide(c, old, func(_ context.Context, r *client.Request) ([]byte, error) {
+		return fmt.Appendf(nil, "%s %s %s", r.Payload, r.Header("cookie"), r.Header("app:trace")), nil
+	})
 	tab := newSignedInTab(t, c.Nodes[0], c.AdminKey)
 	if link := Eval[string](tab, "location.href"); strings.Contains(link, "key=") {
 		t.Errorf("the key stays in the address bar: %s", link)
@@ -161,13 +163,15 @@ func TestKeysAndPermissionsAreChangedAndACallIsTried(t *testing.T) {
 	tab.Open(page(c.Nodes[0], "/apps/billing"))
 	tab.Click("Try")
 	const body = `@it's $HOME "quoted"`
+	const answer = body + " a:b=5% 7%"
 	tab.Fill("body", body)
+	tab.Fill("headers", "cookie=a:b=5%\rapp:trace=7%")
 	tab.Click("Call")
-	tab.WaitUntil(`document.querySelector("[aria-label=answer]")?.textContent == ` + string(quote(body)))
+	tab.WaitUntil(`document.querySelector("[aria-label=answer]")?.textContent == ` + string(quote(answer)))
 	bin := filepath.Dir(rig.Binary(t))
 	line := exec.Command("sh", "-c", Eval[string](tab, `document.querySelector("[aria-label=command]").textContent`))
 	line.Env = append(os.Environ(), "SOE_ADMIN_KEY="+c.AdminKey, "PATH="+bin+":"+os.Getenv("PATH"))
-	if out, err := line.CombinedOutput(); err != nil || string(out) != body {
+	if out, err := line.CombinedOutput(); err != nil || string(out) != answer {
 		t.Errorf("%s\nprinted %q, %v", line, out, err)
 	}
 	tab.Fill("service", "absent\r")

@@ -7,6 +7,16 @@ import { badge, card, empty, field, heading, muted, snippet, textInput, userText
 import { seeds } from "./app-forms.js";
 
 /**
+ * Returns the flag that gives a header, and its argument. With -H, a colon would end the name.
+ * @param {string} name
+ * @param {string} value
+ */
+function headerFlag(name, value) {
+  const header = `${name}=${value}`;
+  return name.includes(":") ? ["--encoded-header", header.replaceAll("%", "%25")] : ["-H", header];
+}
+
+/**
  * Returns the soe command that makes the same call.
  * @param {API.TrialCall} call
  * @param {string[]} addresses
@@ -14,7 +24,7 @@ import { seeds } from "./app-forms.js";
 function commandLine({ app, service, body = "", headers = {}, order_key, instance, wait, timeout_ms }, addresses) {
   const flags = ["--app", "console"];
   if (addresses.length) flags.push("--seeds", addresses.join(","));
-  for (const [name, value] of Object.entries(headers)) flags.push("-H", `${name}=${value}`);
+  for (const [name, value] of Object.entries(headers)) flags.push(...headerFlag(name, value));
   if (order_key) flags.push("--order-key", order_key);
   if (instance) flags.push("--instance", String(instance));
   if (wait) flags.push("--wait");

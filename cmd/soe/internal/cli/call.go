@@ -2,15 +2,16 @@ package cli
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"iter"
+	"net/url"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
-	"golang.org/x/net/http/httpguts"
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/wire"
@@ -19,15 +20,17 @@ import (
 // callFlags are the flags that "soe call" and "soe send" share.
 type callFlags struct {
 	*connFlags
-	headers  []string
-	orderKey string
-	instance int
-	wait     bool
+	headers        []string
+	encodedHeaders []string
+	orderKey       string
+	instance       int
+	wait           bool
 }
 
 func newCallFlags(flags *pflag.FlagSet) *callFlags {
 	f := &callFlags{connFlags: appFlags(flags)}
 	flags.StringArrayVarP(&f.headers, "header", "H", nil, "add a header, as `name=value`; may be repeated")
+	flags.StringArrayVar(&f.encodedHeaders, "encoded-header", nil, "add a header, as a percent-encoded `name=value` whose name may have colons; may be repeated")
 	flags.StringVar(&f.orderKey, "order-key", "", "run calls that share this `text` one at a time, in order; implies --wait")
 	countVar(flags, &f.instance, "instance", 0, 0, 255, "use this instance of the app rather than the least loaded")
 	flags.BoolVar(&f.wait, "wait", false, "if there is no provider, wait for one until --timeout")
@@ -83,6 +86,7 @@ func (c *cli) withBody(ctx context.Context, req request, arg string, send func(c
 	return send(ctx, conn, body)
 }
 
+// parseHeaders returns the headers of both flags. If both give a name, --encoded-header wins.
 func (f *callFlags) parseHeaders() (map[string]string, error) {
 	headers := map[string]string{}
 	for i, header := range f.headers {
@@ -92,20 +96,43 @@ func (f *callFlags) parseHeaders() (map[string]string, error) {
 		}
 		headers[name] = value
 	}
+	for i, header := range f.encodedHeaders {
+		name, value, err := decodeHeader(header)
+		if err != nil {
+			return nil, usagef("--encoded-header %d: %w", i+1, err)
+		}
+		headers[name] = value
+	}
 	return headers, nil
 }
 
-// splitHeader splits "name=value", or "name: value" as people write it in HTTP. A name
-// such as "app:trace" has a colon too, so a colon is the separator only if there is no
-// "=", or if what precedes the "=" is not a list of HTTP tokens, as in "url:http://h/?a=b".
+// splitHeader splits "name=value", or "name: value" as people write it in HTTP. The
+// first separator counts, since a value may contain either, as in "cookie:a=b".
 func splitHeader(header string) (name, value string, ok bool) {
-	name, value, ok = strings.Cut(header, "=")
-	notToken := func(part string) bool { return !httpguts.ValidHeaderFieldName(part) }
-	if parts := strings.Split(name, ":"); len(parts) > 1 && (!ok || slices.ContainsFunc(parts, notToken)) {
-		name, value, ok = strings.Cut(header, ":")
+	cut := strings.IndexAny(header, "=:")
+	if cut < 1 {
+		return "", "", false
+	}
+	name, value = header[:cut], header[cut+1:]
+	if header[cut] == ':' {
 		value = strings.TrimSpace(value)
 	}
-	return name, value, ok && name != ""
+	return name, value, true
+}
+
+// decodeHeader splits "name=value" and percent-decodes both parts. A colon is no
+// separator here, so this can give any name and any value.
+func decodeHeader(header string) (name, value string, err error) {
+	name, value, ok := strings.Cut(header, "=")
+	if !ok || name == "" {
+		return "", "", errors.New("it is not of the form name=value")
+	}
+	name, nameErr := url.PathUnescape(name)
+	value, valueErr := url.PathUnescape(value)
+	if nameErr != nil || valueErr != nil {
+		return "", "", errors.New("a % is not followed by two hex digits; write a percent sign as %25")
+	}
+	return name, value, nil
 }
 
 // hints returns the suggestions for a failed call to app.

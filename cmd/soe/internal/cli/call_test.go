@@ -43,7 +43,7 @@ func TestCallPrintsTheAnswersExactBytes(t *testing.T) {
 	}
 }
 
-func TestAHeaderIsSplitAtItsEqualsSignOrAsInHTTP(t *testing.T) {
+func TestAHeaderIsSplitAtItsFirstSeparatorUnlessItIsEncoded(t *testing.T) {
 	s, c, billing := callShell(t)
 	c.Dial(billing.App, serving("headers", func(_ context.Context, r *client.Request) ([]byte, error) {
 		var seen []byte
@@ -52,22 +52,42 @@ func TestAHeaderIsSplitAtItsEqualsSignOrAsInHTTP(t *testing.T) {
 		}
 		return seen, nil
 	}))
-	for header, want := range map[string]string{
-		"app:trace=7":       "app:trace|7",
-		"a:b:c=d: e=f":      "a:b:c|d: e=f",
-		"grüße= x":          "grüße| x",
-		"a:b":               "a|b",
-		"cookie: a=b":       "cookie|a=b",
-		"auth:Basic YQ==":   "auth|Basic YQ==",
-		"url:http://h/?a=b": "url|http://h/?a=b",
+	for _, tc := range []struct{ flag, header, want string }{
+		{"-H", "cookie:a=b", "cookie|a=b"},
+		{"-H", "cookie: a=b", "cookie|a=b"},
+		{"-H", "a:b:c=d: e=f", "a|b:c=d: e=f"},
+		{"-H", "a=b: c", "a|b: c"},
+		{"-H", "grüße= x", "grüße| x"},
+		{"-H", "a%3Ab=100%", "a%3Ab|100%"},
+		{"--encoded-header", "app:trace=7", "app:trace|7"},
+		{"--encoded-header", "a%3db=%00%FF+=%25", "a=b|\x00\xff+=%"},
 	} {
-		if got := s.ok("call", "billing", "headers", "-H", header); got != want {
-			t.Errorf("%q arrived as %q, want %q", header, got, want)
+		if got := s.ok("call", "billing", "headers", tc.flag, tc.header); got != tc.want {
+			t.Errorf("%s %q arrived as %q, want %q", tc.flag, tc.header, got, tc.want)
 		}
 	}
-	for _, header := range []string{"=a", ":a", ":a=b"} {
-		s.start("call", "billing", "headers", "-H", header).exits(2, "name=value")
+	for _, tc := range []struct{ flag, header, want string }{
+		{"-H", "a", "name=value"},
+		{"-H", "=a", "name=value"},
+		{"-H", ":a=b", "name=value"},
+		{"--encoded-header", "a: b", "name=value"},
+		{"--encoded-header", "=a", "name=value"},
+		{"--encoded-header", "a%=b", "%25"},
+		{"--encoded-header", "a=100%", "%25"},
+	} {
+		s.start("call", "billing", "headers", tc.flag, tc.header).exits(2, tc.want)
 	}
+}
+
+func FuzzAnyHeaderCanBeGivenEncoded(f *testing.F) {
+	f.Add("app:trace=", "\x00 100%")
+	f.Fuzz(func(t *testing.T, name, value string) {
+		encode := strings.NewReplacer("%", "%25", "=", "%3D").Replace
+		gotName, gotValue, err := decodeHeader(encode(name) + "=" + encode(value))
+		if name != "" && (err != nil || gotName != name || gotValue != value) {
+			t.Errorf("%q=%q became %q=%q, %v", name, value, gotName, gotValue, err)
+		}
+	})
 }
 
 func TestCallPassesItsOptions(t *testing.T) {
