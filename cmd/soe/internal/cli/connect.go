@@ -94,6 +94,9 @@ func (f *connFlags) withLoginHint(err error) error {
 	if isUnknownCA(err) {
 		return hintError{err, "Name the CA that signed the servers' certificate with --tls-ca FILE."}
 	}
+	if _, refused := errors.AsType[*tls.CertificateVerificationError](err); refused {
+		return hintError{err, "Check that the servers' certificate is valid by this machine's clock, and that it names the hosts in --seeds."}
+	}
 	h := hints{
 		client.ErrBadCredentials: "Check --admin-key: it must be the one that the servers were started with.",
 		client.ErrUnavailable: fmt.Sprintf(`Check --seeds (%s), and that more than half of the nodes are up. "soe dev" starts a local cluster.`,

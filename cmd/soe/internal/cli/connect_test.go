@@ -51,3 +51,23 @@ func TestAnUnknownCANamesItsFlag(t *testing.T) {
 	}
 	provider.stderr.waitFor(t, "--tls-ca")
 }
+
+func TestACertificateForAnotherHostIsNotBlamedOnTheQuorum(t *testing.T) {
+	t.Parallel()
+	ca, dir := certs.NewAuthority(), t.TempDir()
+	caFile, _, err := ca.Write(dir, "ca")
+	if err != nil {
+		t.Fatal(err)
+	}
+	cfg := server.Config{DataDir: t.TempDir(), AdminKey: "an admin key for the test", Logger: slog.New(slog.DiscardHandler)}
+	if cfg.TLSCert, cfg.TLSKey, err = ca.Issue("other.example").Write(dir, "node"); err != nil {
+		t.Fatal(err)
+	}
+	n, err := server.Start(cfg)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer n.Close()
+	s := newShell(t).with("SOE_SEEDS", n.ClientAddress(), "SOE_ADMIN_KEY", cfg.AdminKey, "SOE_TLS_CA", caFile)
+	s.start("app", "list", "--timeout", "3s").exits(exitNoCluster, "x509", "names the hosts in --seeds")
+}
