@@ -6,6 +6,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -22,7 +23,7 @@ import (
 )
 
 // These scenarios are not faults, and run only when -faults names them.
-const massReconnect, soak = "mass-reconnect", "soak"
+const massLogin, massReconnect, soak = "mass-login", "mass-reconnect", "soak"
 
 // options are the values of the flags.
 type options struct {
@@ -31,7 +32,8 @@ type options struct {
 	names            []string
 	picture          string
 	callers, clients int
-	tls              bool
+	tls, busy        bool
+	crowdProgram     string
 }
 
 func main() {
@@ -39,10 +41,12 @@ func main() {
 	known := faultNames()
 	flag.DurationVar(&o.duration, "duration", 2*time.Minute, "how long to go on; each fault runs at least once")
 	flag.Uint64Var(&o.seed, "seed", 0, "decides the order, the victims and the moments (default: random)")
-	names := flag.String("faults", "", "any of "+strings.Join(known, ", ")+" (default: all but the last two)")
+	names := flag.String("faults", "", "any of "+strings.Join(known, ", ")+" (default: all but the last three)")
 	flag.StringVar(&o.picture, "picture", "chaos.svg", "the `file` for the timeline")
 	flag.IntVar(&o.callers, "callers", 0, "busy callers (default: 32, and 512 for the soak)")
-	flag.IntVar(&o.clients, "clients", 10_000, "idle clients in "+massReconnect)
+	flag.IntVar(&o.clients, "clients", 0, "the size of a crowd (default: 15000 in "+massLogin+", and 10000 in "+massReconnect+")")
+	flag.BoolVar(&o.busy, "busy", false, "make every client of a crowd serve and call without a pause")
+	flag.StringVar(&o.crowdProgram, "crowd", "", "another build of test/crowd, such as a release's `program`")
 	flag.BoolVar(&o.tls, "tls", false, "connect the clients over TLS")
 	flag.Parse()
 	o.names = strings.FieldsFunc(*names, func(r rune) bool { return r == ',' || r == ' ' })
@@ -51,7 +55,7 @@ func main() {
 			usage("there is no fault %q; there are %s", name, strings.Join(known, ", "))
 		}
 	}
-	if flag.NArg() > 0 || o.callers < 0 || o.clients < 1 {
+	if flag.NArg() > 0 || o.callers < 0 || o.clients < 0 {
 		usage("it takes only flags, and its counts must be positive; see -h")
 	}
 	if o.seed == 0 {
@@ -70,7 +74,7 @@ func faultNames() (names []string) {
 	for _, f := range faults.All() {
 		names = append(names, f.Name)
 	}
-	return append(names, massReconnect, soak)
+	return append(names, massLogin, massReconnect, soak)
 }
 
 // run runs the chosen scenarios and returns the exit code.
@@ -84,6 +88,10 @@ func (o options) run() int {
 	passed := true
 	if len(chosen) > 0 {
 		passed = runScenario(func(t rig.T) { o.inject(ctx, t, chosen) })
+	}
+	if slices.Contains(o.names, massLogin) && ctx.Err() == nil {
+		crowd := faults.CrowdOptions{Size: cmp.Or(o.clients, 15_000), Providers: o.busy}
+		passed = runScenario(func(t rig.T) { o.gather(t, crowd) }) && passed
 	}
 	if slices.Contains(o.names, massReconnect) && ctx.Err() == nil {
 		passed = runScenario(func(t rig.T) { o.reconnect(ctx, t) }) && passed

@@ -69,20 +69,44 @@ func (o options) inject(ctx context.Context, t rig.T, chosen []faults.Fault) {
 	}
 }
 
-// reconnect kills the leader under many idle clients, again and again until the time is up.
+// gather makes a crowd dial all at once, and lets it stay for a while.
+func (o options) gather(t rig.T, crowd faults.CrowdOptions) *faults.Crowd {
+	crowd.Busy, crowd.Program = o.busy, o.crowdProgram
+	c, outcome := faults.StartCrowd(t, o.start(t, false), crowd)
+	t.Logf("%d clients logged in: %s", crowd.Size, formatCrowd(outcome))
+	o.hold(t, c)
+	return c
+}
+
+// hold checks that a crowd stays connected for longer than a session's grace.
+func (o options) hold(t rig.T, c *faults.Crowd) {
+	rate := c.Hold(10 * time.Second)
+	if o.busy {
+		t.Logf("they make %.0f calls/s", rate)
+	}
+}
+
+// reconnect kills the leader under a crowd of providers, again and again until the time is up.
 func (o options) reconnect(ctx context.Context, t rig.T) {
-	cluster := o.start(t, false)
+	size := cmp.Or(o.clients, 10_000)
+	crowd := o.gather(t, faults.CrowdOptions{Size: size, Providers: true})
 	var times []time.Duration
 	start := time.Now()
 	for ctx.Err() == nil && !t.Failed() && (times == nil || time.Since(start) < o.duration) {
-		times = append(times, faults.MassReconnect(t, cluster, o.clients))
-		t.Logf("%d clients resumed in %s", o.clients, formatMillis(times[len(times)-1]))
-		cluster.StartAll()
+		outcome := crowd.KillLeader(3 * time.Second)
+		times = append(times, outcome.Took)
+		t.Logf("%d providers resumed: %s", size, formatCrowd(outcome))
+		o.hold(t, crowd)
 	}
 	if !t.Failed() && times != nil {
-		fmt.Printf("%d idle clients resumed after each of %d kills, with no further election: median %s, worst %s.\n",
-			o.clients, len(times), formatMillis(median(times)), formatMillis(slices.Max(times)))
+		fmt.Printf("%d providers resumed after each of %d kills, with no session lost and no further election: median %s, worst %s.\n",
+			size, len(times), formatMillis(median(times)), formatMillis(slices.Max(times)))
 	}
+}
+
+func formatCrowd(o faults.CrowdOutcome) string {
+	return fmt.Sprintf("%s, with %.1f dials each. Meanwhile an admin's login took up to %s, and another client's call %s",
+		formatMillis(o.Took), o.Dials, formatMillis(o.SlowestAdmin), formatMillis(o.Gap))
 }
 
 // soak breaks nothing, and counts the elections that load alone brings about.

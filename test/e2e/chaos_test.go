@@ -47,12 +47,13 @@ func injectEach(t *testing.T, options rig.Options, chosen func(faults.Fault) boo
 	injector.Finish()
 }
 
-func TestManyIdleClientsResumeWithoutAnotherElection(t *testing.T) {
+func TestACrowdOfProvidersResumesWithoutAnotherElection(t *testing.T) {
 	for _, secure := range []bool{false, true} {
 		t.Run(fmt.Sprint("TLS ", secure), func(t *testing.T) {
 			c := rig.New(t, rig.Options{Nodes: 3, TLS: secure})
 			c.StartAll()
-			faults.MassReconnect(t, c, 200)
+			crowd, _ := faults.StartCrowd(t, c, faults.CrowdOptions{Size: 400, Providers: true})
+			crowd.KillLeader(0)
 		})
 	}
 }
