@@ -1,6 +1,10 @@
 package delivery
 
-import "github.com/soe-router/soe/fsm/mailbox"
+import (
+	"slices"
+
+	"github.com/soe-router/soe/fsm/mailbox"
+)
 
 // When a provider dies, every message that it had is a suspect: any of them may
 // have killed it. Sent together again, they would all fail again, and all be
@@ -12,6 +16,12 @@ import "github.com/soe-router/soe/fsm/mailbox"
 // isolationWait, in milliseconds, is how long an isolated delivery may wait for a
 // provider that takes no calls. It then gives way to the app's other services for as long.
 const isolationWait = 1000
+
+// A provider remembers for a limited time that it has run a message. If isolation held an
+// inherited lease back for longer, its RETRY would run the message again. So isolation
+// gives way to those leases from resendAfter, in milliseconds after they were inherited.
+// By resendUntil every provider that the last leader knew has resumed or expired.
+const resendAfter, resendUntil = 10_000, 130_000
 
 // An isolatedDelivery is one attempt at a suspect. It ends when the scheduler no
 // longer has the request.
@@ -106,5 +116,23 @@ func (q *queue) postponeIsolation() {
 			l.Due = q.d.now + isolationWait
 			q.schedule(l)
 		}
+	}
+}
+
+// resendInherited makes the inherited leases ready that isolation has held back for too
+// long. An attempt that they then run beside is no longer exclusive, and so parks nothing.
+func (q *queue) resendInherited() {
+	if age := q.d.now - q.inheritedAt; !q.hasProvider || age < resendAfter || age > resendUntil {
+		return
+	}
+	isHeld := func(l *lease) bool { return l.inherited && l.state == leased }
+	for _, l := range q.suspects {
+		if isHeld(l) {
+			q.ready = append(q.ready, l)
+		}
+	}
+	q.suspects = slices.DeleteFunc(q.suspects, isHeld)
+	if current := q.d.isolated[q.id.App()]; current != nil && (isHeld(current.lease) || slices.ContainsFunc(q.ready, isHeld)) {
+		current.exclusive = false
 	}
 }

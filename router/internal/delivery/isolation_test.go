@@ -82,6 +82,28 @@ func TestOnlyTheMessageThatKillsItsProviderIsParked(t *testing.T) {
 	}
 }
 
+// A provider may have run such a message for the last leader, and would forget that.
+func TestASlowSuspectDoesNotHoldBackTheOthersThatALeaderInherits(t *testing.T) {
+	f := newFixture(t, 3)
+	f.post("", "a", "b", "c")
+	wait, open := gate(t)
+	slow := func(context.Context, *client.Request) error { wait(); return nil }
+	first := f.provide(0, slow)
+	f.awaitRuns(3)
+	f.must(first.Close())
+	f.eventually(func() error {
+		if m := f.awaitMailbox(3, 0); m.Failures < 3 {
+			return fmt.Errorf("%d failures", m.Failures)
+		}
+		return nil
+	})
+	f.Stop(f.Leader())
+	f.provide(0, slow)
+	f.awaitRuns(6)
+	open()
+	f.awaitMailbox(0, 0)
+}
+
 func TestALastAttemptRunsAloneBeforeADeathParksIt(t *testing.T) {
 	f := newFixture(t, 1)
 	wait, _ := gate(t)

@@ -38,6 +38,7 @@ const (
 // first of their keys, since a key's messages are leased in order.
 func (q *queue) inheritLeases() error {
 	q.leases, q.keys = map[uint64]*lease{}, map[uint64]*keyQueue{}
+	q.inheritedAt = q.d.now
 	stored := q.d.state.Leases(q.id)
 	seqs := slices.Sorted(maps.Keys(stored))
 	err := q.d.state.Read(q.id, seqs, func(i int, m *mailbox.Message) bool {

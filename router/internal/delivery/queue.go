@@ -54,6 +54,8 @@ type queue struct {
 	ready []*lease
 	// suspects is like ready, for the leases that wait for an isolated delivery.
 	suspects []*lease
+	// inheritedAt is when it took over the leases of earlier leaders, in Unix milliseconds.
+	inheritedAt int64
 	// delayed holds the leases that wait for the end of a backoff.
 	delayed deadline.Heap[lease]
 	bytes   int // of the requests in the scheduler
@@ -98,6 +100,7 @@ func (q *queue) tick() {
 		q.withdrawAll() // messages for an absent service wait on disk, not in the scheduler's memory
 	}
 	q.postponeIsolation()
+	q.resendInherited()
 	now := sinceEpoch(q.d.now)
 	for l := q.delayed.Due(now); l != nil; l = q.delayed.Due(now) {
 		q.delayed.Remove(&l.timer)
