@@ -34,13 +34,19 @@ type conn struct {
 	batch     batch
 	sentLogin bool
 
-	// session is nil until the login is answered. loggedIn is set just before it.
-	session  atomic.Pointer[session]
-	loggedIn time.Time
+	// session is nil until the login is answered. The next two are set just before it.
+	session    atomic.Pointer[session]
+	loggedIn   time.Time
+	heartbeats heartbeatPlan
+	// idleInterval is the longest time.Duration between heartbeats that a wire.Pacing has allowed.
+	idleInterval atomic.Int64
 
 	lastHeartbeat atomic.Int64 // Unix nanoseconds
-	// lastKeepalive is when the sweep last sent it a heartbeat's answer unasked.
-	lastKeepalive time.Time
+	// called is set by each frame of a call, and cleared by the sweep.
+	called atomic.Bool
+	// These belong to the sweep. They are when it last found called set, since when the
+	// client has owed an answer, and when it was last sent a heartbeat's answer unasked.
+	lastCall, owingSince, lastKeepalive time.Time
 
 	pendingRequests atomic.Int32 // control requests that are not yet answered
 	// transferring keeps the connection open past the end of its term, until its
@@ -127,6 +133,9 @@ func (c *conn) Process(b *socket.Batch, msg []byte) {
 	case h.IsControl() && h.Service != wire.OpProbe-1: // the router asks nothing but PROBE
 	default:
 		// A frame of a call, or the answer to a PROBE.
+		if !c.called.Load() {
+			c.called.Store(true) // a load costs less than a store
+		}
 		err := s.route.Handle(&c.batch, c, f)
 		if err == nil {
 			return

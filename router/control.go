@@ -23,7 +23,7 @@ func (c *conn) control(s *session, h wire.Header, f wire.Frame) {
 	case op == wire.OpHeartbeat:
 		c.lastHeartbeat.Store(b.Now().UnixNano())
 		t.events.NoteHeartbeat(s.ID)
-		c.reply(b, h, wire.HeartbeatReply{Epoch: t.scheduler.Epoch()}, nil)
+		c.reply(b, h, c.heartbeatReply(), nil)
 	case op == wire.OpWindow:
 		c.reply(b, h, nil, c.setWindow(s, f))
 	case op == wire.OpLogin:

@@ -31,6 +31,12 @@
 // A term follows the replicated state on a goroutine of its own (follow.go), and
 // catches up with it before it answers a commit or a linearizable read.
 //
+// # A crowd
+//
+// Three parts keep thousands of clients from overwhelming a leader: pacing.go tells
+// them how far to spread out, admission.go bounds the logins under way, and
+// overload.go puts timeouts off while the node itself is behind.
+//
 // # Control and admin requests
 //
 // control.go answers the requests that every client needs, and passes the others

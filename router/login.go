@@ -42,6 +42,8 @@ type login struct {
 	window    int    // Window, or the default
 	digest    string // of Token, which is all that the state holds of it
 	key       []byte // the public key that the signature fits, or nil
+	// defaultTiming says that the request left both its heartbeat and its grace to the router.
+	defaultTiming bool
 }
 
 // login answers a connection's LOGIN frame. It may wait for a commit.
@@ -66,8 +68,19 @@ func (l *login) run(f wire.Frame) (result string, err error) {
 	if err := l.parse(f); err != nil {
 		return "", err
 	}
-	if err := l.checkGuard(); err != nil {
+	// A client that has the token of a session is spared the guard, so that wrong keys
+	// from its address cannot keep it from resuming. It also goes before new sessions,
+	// and so does an admin.
+	if l.hasSession() {
+		t.overload.noteResume()
+	} else if err := l.checkGuard(); err != nil {
 		return "", err
+	} else if l.App != names.ConsoleApp {
+		if err := t.admission.enter(time.Now()); err != nil {
+			t.overload.noteCrowd(time.Now())
+			return "", err
+		}
+		defer t.admission.leave()
 	}
 	l.checkSignature()
 	state := t.state()
@@ -99,6 +112,7 @@ func (l *login) parse(f wire.Frame) error {
 	if l.Version != wire.Version {
 		return wire.Errorf(wire.CodeUnsupported, "the client speaks protocol version %d, and this router %d", l.Version, wire.Version)
 	}
+	l.defaultTiming = l.HeartbeatMS == 0 && l.GraceMS == 0
 	l.HeartbeatMS, l.GraceMS = cmp.Or(l.HeartbeatMS, defaultHeartbeatMS), cmp.Or(l.GraceMS, defaultGraceMS)
 	digest := sha256.Sum256([]byte(l.Token))
 	l.digest = base64.RawStdEncoding.EncodeToString(digest[:18])
@@ -126,18 +140,19 @@ func (l *login) parse(f wire.Frame) error {
 	)
 }
 
-// checkGuard refuses an address that has tried too many wrong keys. It spares a
-// login that has the token of a session, so that wrong keys from another client
-// at the same address cannot keep it from resuming.
+// hasSession reports whether the login's token is that of a session.
+func (l *login) hasSession() bool {
+	state := l.term.state()
+	app := state.App(l.App)
+	return app != nil && state.SessionByToken(app.ID, l.digest) != nil
+}
+
+// checkGuard refuses an address that has tried too many wrong keys.
 func (l *login) checkGuard() error {
-	guard, state := l.term.router.cfg.Logins, l.term.state()
-	if guard == nil {
-		return nil
+	if guard := l.term.router.cfg.Logins; guard != nil {
+		return guard.CheckLogin(l.conn.from.address, l.App)
 	}
-	if app := state.App(l.App); app != nil && state.SessionByToken(app.ID, l.digest) != nil {
-		return nil
-	}
-	return guard.CheckLogin(l.conn.from.address, l.App)
+	return nil
 }
 
 // checkSignature sets key if one of the app's keys has signed the connection's
@@ -178,7 +193,7 @@ func (l *login) startSession(state *appliedState, app *fsm.App) (*fsm.Session, e
 	allowed := t.sessions.allowLogin(app.ID, now)
 	if !allowed {
 		refusal := wire.Errorf(wire.CodeLimit, "app %q is over its limit of %s per second", l.App, plural.Count(limits.LoginsPerSecond, "login"))
-		refusal.Temporary = true
+		refusal.RetryAfterMS = int(minRetryAfter.Milliseconds())
 		return nil, refusal
 	}
 	cmd := &fsm.Login{MaxSessions: limits.SessionsPerApp, Session: fsm.Session{
@@ -246,7 +261,8 @@ func (l *login) welcome(s *session) wire.Frame {
 	w := wire.Welcome{
 		Session: s.ID, AppID: s.AppID, Sn: s.Sn, Epoch: l.term.scheduler.Epoch(),
 		Slots: slotsPerSession, Bytes: limits.callerBytes(), MaxPayload: limits.MaxPayload,
-		HeartbeatMS: int(s.Heartbeat.Milliseconds()), Services: make([]wire.Service, 0, len(s.Services)),
+		HeartbeatMS: int(l.conn.heartbeats.interval.Milliseconds()), Pacing: l.conn.pacing(),
+		Services: make([]wire.Service, 0, len(s.Services)),
 	}
 	if l.getsLargeFrames() {
 		w.MaxLength = l.conn.room.Frame

@@ -32,6 +32,9 @@ type Config struct {
 	Limits Limits
 	// Logins, if set, limits the wrong keys that an address can try.
 	Logins LoginGuard
+	// Backlogged, if set, reports whether clients wait long before they are given to
+	// Serve, as for their TLS handshakes. Sessions do not expire meanwhile.
+	Backlogged func() bool
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
 }

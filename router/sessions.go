@@ -230,7 +230,8 @@ func (t *sessionTable) attach(b *batch, l *login, id uint64) error {
 
 	s.attachment.Store(&attachment{conn: c, from: c.from, key: l.key, lastHeartbeat: old.lastHeartbeat})
 	t.detached.remove(s)
-	c.loggedIn, c.room = now, body.NewRoom(c.room.Frame, l.getsLargeFrames())
+	c.loggedIn, c.heartbeats = now, l.planHeartbeats(s, now)
+	c.room = body.NewRoom(c.room.Frame, l.getsLargeFrames())
 	c.session.Store(s)
 	s.route.Attach(b, c, l.window, l.GivesReceipts(), l.welcome(s))
 	if old.conn != nil {

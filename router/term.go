@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/soe-router/soe/fsm"
@@ -32,11 +33,15 @@ type term struct {
 	scheduler *scheduler.Scheduler // decides where calls go
 	conns     set[*conn]           // the open connections, logged in or not
 	sessions  *sessionTable        // ties connections to sessions
+	admission admission            // paces the logins that start a session
+	overload  overloadMonitor      // holds timeouts back while the node is behind
 	enforcer  enforcer             // ends the sessions that have lost access
 	mail      *mailService         // commits posts and delivers them
 	events    *events.Hub
 	alerts    alerts.Monitor
 	admin     *admin.Server
+	// activeConns is how many clients the last sweep found active. See wire.ActiveFor.
+	activeConns atomic.Int32
 	// freeing has the ids of the apps whose service names are being freed, as keys.
 	freeing sync.Map
 
@@ -69,13 +74,15 @@ func (r *Router) startTerm(number uint64) *term {
 	}
 	t.apply(whole)
 	t.mail = startMailService(t)
+	t.overload.start(time.Now(), whole.State.Counts().Sessions)
 
 	r.spawn(func() {
 		defer t.cancel()
 		t.follower.run(t.ctx, number, t.apply)
 	})
 	t.every(tickInterval, t.expireCalls)
-	t.every(sweepInterval, t.newConnSweep())
+	t.every(sweepInterval, t.watchOverload)
+	t.every(sweepInterval, t.sweepConns)
 	t.every(sweepInterval, func() {
 		t.enforceAccess()
 		t.expireSessions()

@@ -33,54 +33,84 @@ func (t *term) expireCalls() {
 	b.frames.Flush()
 }
 
-// newConnSweep returns a function that closes the connections which have fallen
-// silent or never logged in.
-func (t *term) newConnSweep() func() {
-	last := time.Now()
-	return func() {
-		now := time.Now()
-		paused := now.Sub(last) > 2*sweepInterval
-		last = now
-		if paused {
-			return // this process stood still, so what clients sent is still unread
-		}
-		var b socket.Batch
-		defer b.Flush()
-		for c := range t.conns.all() {
-			c.checkLiveness(&b, now)
+// sweepConns closes the connections that have fallen silent or never logged in, and
+// counts the active ones.
+func (t *term) sweepConns() {
+	var b socket.Batch
+	defer b.Flush()
+	now := time.Now()
+	enforced := enforcementTime(now, t.overload.holdsConnections(now))
+	var active int32
+	for c := range t.conns.all() {
+		s := c.session.Load()
+		switch {
+		case s == nil && enforced.Sub(c.opened) > loginTimeout:
+			c.goAway(wire.CodeSilent, "no login was completed within "+loginTimeout.String())
+		case s == nil:
+		case enforced.After(c.silenceDeadline(later(c.sock.LastRead(), c.loggedIn), now, s.route.OwesAnswer)):
+			c.goAway(wire.CodeSilent, "nothing came for three heartbeat intervals")
+		default:
+			c.keepAlive(&b, now)
+			if called := c.called.Swap(false); called {
+				c.lastCall = now
+			}
+			if now.Sub(c.lastCall) < wire.ActiveFor(len(s.Services) > 0) {
+				active++
+			}
 		}
 	}
+	t.activeConns.Store(active)
 }
 
-// checkLiveness closes the connection if it is overdue, or keeps it alive during
-// a long upload.
-func (c *conn) checkLiveness(b *socket.Batch, now time.Time) {
-	s, lastRead := c.session.Load(), c.sock.LastRead()
-	if s == nil {
-		if now.Sub(c.opened) > loginTimeout {
-			c.goAway(wire.CodeSilent, "no login was completed within "+loginTimeout.String())
-		}
-		return
+// silenceDeadline returns when a client that was last heard at the given time counts as
+// silent. One that may idle has longer, but not from the moment that it owes an answer.
+func (c *conn) silenceDeadline(heard, now time.Time, owesAnswer func() bool) time.Time {
+	deadline := heard.Add(silentIntervals * c.longestInterval())
+	if c.idleInterval.Load() == 0 || !owesAnswer() {
+		c.owingSince = time.Time{}
+		return deadline
 	}
-	if min(now.Sub(lastRead), now.Sub(c.loggedIn)) > silentIntervals*s.Heartbeat {
-		c.goAway(wire.CodeSilent, "nothing came for three heartbeat intervals")
-		return
+	if c.owingSince.IsZero() {
+		c.owingSince = now
 	}
-	// If bytes come but no heartbeat, that is stuck behind a long upload. Without a
-	// sign of life the client would give the connection up, and start again.
-	heartbeatOverdue := lastRead.Sub(c.loggedIn) > s.Heartbeat && lastRead.UnixNano()-c.lastHeartbeat.Load() > int64(s.Heartbeat)
+	if owed := later(heard, c.owingSince).Add(silentIntervals * c.heartbeats.interval); owed.Before(deadline) {
+		return owed
+	}
+	return deadline
+}
+
+// longestInterval returns the most that the client may leave between heartbeats.
+func (c *conn) longestInterval() time.Duration {
+	return max(c.heartbeats.interval, time.Duration(c.idleInterval.Load()))
+}
+
+func later(a, b time.Time) time.Time {
+	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+// keepAlive answers a heartbeat that is stuck behind a long upload, which shows as bytes
+// that come with none. Without a sign of life the client would give the connection up.
+func (c *conn) keepAlive(b *socket.Batch, now time.Time) {
+	lastRead, interval := c.sock.LastRead(), c.heartbeats.interval
+	heartbeatOverdue := lastRead.Sub(c.loggedIn) > interval && lastRead.UnixNano()-c.lastHeartbeat.Load() > int64(interval)
 	if heartbeatOverdue && lastRead.After(c.lastKeepalive) {
 		c.lastKeepalive = now
-		c.Send(b, wire.AppendControl(nil, wire.KindResponse, wire.OpHeartbeat-1, 0, wire.HeartbeatReply{Epoch: c.term.scheduler.Epoch()}))
+		c.Send(b, wire.AppendControl(nil, wire.KindResponse, wire.OpHeartbeat-1, 0, c.heartbeatReply()))
 	}
 }
 
 // expireSessions ends the detached sessions whose grace has run out.
 func (t *term) expireSessions() {
 	now := time.Now()
+	detached := slices.Collect(t.sessions.detached.all())
+	t.overload.noteDetached(now, len(detached), t.state().Counts().Sessions)
+	enforced := enforcementTime(now, t.overload.holdsSessions(now))
 	var expired []uint64
-	for s := range t.sessions.detached.all() {
-		if a := s.attachment.Load(); a.conn == nil && now.After(a.expires) {
+	for _, s := range detached {
+		if a := s.attachment.Load(); a.conn == nil && enforced.After(a.expires) {
 			expired = append(expired, s.ID)
 		}
 	}

@@ -126,7 +126,7 @@ func (n *Node) openMemberAndRouter(cfg Config) (err error) {
 		Node: cfg.Name, Address: address,
 		AdminKeys: cfg.adminKeys(),
 		Pollers:   cfg.Pollers, Workers: cfg.Workers, DisableNetpoll: cfg.DisableNetpoll,
-		Limits: limits, Logins: n.limiter, Logger: cfg.Logger,
+		Limits: limits, Logins: n.limiter, Backlogged: n.security.backlogged, Logger: cfg.Logger,
 	}, member{n.member})
 	return err
 }

@@ -26,8 +26,8 @@ const (
 type portSecurity struct {
 	proxies          []netip.Prefix
 	proxyPorts       []string
-	certificates     *guard.Certificates    // nil without TLS
-	handshakes       guard.HandshakeLimiter // nil without TLS
+	certificates     *guard.Certificates     // nil without TLS
+	handshakes       *guard.HandshakeLimiter // nil without TLS
 	needsClientCerts bool
 	log              *slog.Logger
 }
@@ -62,6 +62,9 @@ func newPortSecurity(cfg Config) (*portSecurity, error) {
 	s.handshakes = guard.NewHandshakeLimiter(cmp.Or(cfg.Workers, max(runtime.GOMAXPROCS(0)/2, 1)))
 	return s, nil
 }
+
+// backlogged reports whether clients wait long for their TLS handshakes.
+func (s *portSecurity) backlogged() bool { return s.handshakes != nil && s.handshakes.Backlogged() }
 
 // guardConfig returns the settings of a port whose connections count in limiter.
 func (s *portSecurity) guardConfig(port string, limiter *guard.Limiter, auth tls.ClientAuthType) guard.Config {

@@ -62,6 +62,13 @@ func (g *pollerGroup) stop() {
 	g.running.Wait()
 }
 
+// awaitRounds returns once each poller has finished the round that it is in.
+func (g *pollerGroup) awaitRounds() {
+	for _, p := range g.pollers {
+		p.awaitRoundEnd()
+	}
+}
+
 // A poller is one event loop. In each round it reads and processes every socket
 // that is ready, and then flushes once. So the messages of many senders reach
 // their receiver in one write.

@@ -18,6 +18,8 @@ func (*pollerGroup) newTransport(c *Conn, tcp *net.TCPConn) (transport, error) {
 
 func (*pollerGroup) stop() {}
 
+func (*pollerGroup) awaitRounds() {}
+
 // A directWriter writes nothing on this system, which leaves all output to the
 // connection's writing goroutine.
 type directWriter struct{}

@@ -156,6 +156,16 @@ func (s *Server) Adopt(nc net.Conn, accept Accept) error {
 	return nil
 }
 
+// CatchUp waits for the goroutines that are ready to run, and for the pollers to handle
+// the input that they have found. So the time that it takes shows how far behind the
+// server is. It must not be called from a Processor, or during or after Close.
+func (s *Server) CatchUp() {
+	runtime.Gosched()
+	if s.pollers != nil {
+		s.pollers.awaitRounds()
+	}
+}
+
 // Close stops every Serve and closes every connection with ErrServerClosed. It
 // waits until each Closed has returned and the remaining output has been written
 // or has timed out. So it must not be called from an Accept or a Processor.

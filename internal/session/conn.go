@@ -101,6 +101,9 @@ func (s *Session) handleFrames(cn *conn) error {
 		f, err := cn.NextFrame(max(cn.maxLength, wire.MaxOverhead))
 		if f == nil {
 			cn.busy = n > 1
+			if cn.loggedIn && cn.HasPartialFrame() {
+				s.receivedAt = s.now // it may be a long call, for which the router expects heartbeats
+			}
 			if s.tables.Caller.Len()+s.tables.Provider.Len() > 0 {
 				cn.expectBytes(s.now)
 			}
@@ -113,6 +116,8 @@ func (s *Session) handleFrames(cn *conn) error {
 			if err := s.handleControl(cn, h, f); err != nil {
 				return fmt.Errorf("control frame %d: %w", h.Service, err)
 			}
+		} else {
+			s.receivedAt = s.now
 		}
 	}
 	return nil
@@ -140,6 +145,8 @@ func (s *Session) handleControl(cn *conn, h wire.Header, f wire.Frame) error {
 		s.drop(cn, errClosed)
 	case h.Service == wire.OpHeartbeat-1:
 		cn.measureRTT(s.now, h.MessageID)
+		s.pacing = wire.Pacing{}
+		return f.Decode(&s.pacing)
 	default:
 		return s.handleReply(cn, h, f)
 	}

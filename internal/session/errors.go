@@ -2,11 +2,13 @@ package session
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
+	"time"
 	"unicode/utf8"
 
 	"github.com/soe-router/soe/internal/wire"
@@ -27,14 +29,19 @@ type codedError struct {
 	MaybeRan bool
 	HTTP     *wire.HTTPError
 	cause    error
-	// temporary is wire.Error's Temporary.
-	temporary bool
+	// retryAfter is when a login that came too soon should be tried again, or 0.
+	retryAfter time.Duration
 }
 
 func (e *codedError) Error() string { return e.Code + ": " + e.Message }
 
 func fromWire(e *wire.Error) *codedError {
-	return &codedError{Code: e.Code, Message: e.Message, MaybeRan: e.MaybeRan, HTTP: e.HTTP, temporary: e.Temporary}
+	retryAfter := milliseconds(e.RetryAfterMS)
+	// A leader of the first release marks its limit on the rate of logins only by these words.
+	if e.Code == wire.CodeLimit && strings.HasSuffix(e.Message, " logins per second") {
+		retryAfter = cmp.Or(retryAfter, 250*time.Millisecond)
+	}
+	return &codedError{Code: e.Code, Message: e.Message, MaybeRan: e.MaybeRan, HTTP: e.HTTP, retryAfter: retryAfter}
 }
 
 // errorf makes a codedError. It supports %w.

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/internal/calls"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -15,11 +16,15 @@ import (
 // early heartbeat, or ping. When a heartbeat gets no answer, it looks for a
 // leader with a higher term. Only after three intervals does it drop the
 // connection. So it leaves a frozen leader quickly, but keeps a slow one.
+//
+// A leader with many sessions lets an idle client put its next heartbeat off. The
+// connection is then dropped two intervals after that heartbeat is due.
 type liveness struct {
 	interval    time.Duration // between heartbeats
 	idleTimeout time.Duration // the silence after which the connection is dropped
 	rtt         time.Duration // the estimated round trip
 	lastRead    time.Duration
+	relaxed     bool // heartbeatAt was set for an idle client
 
 	// Each of these times may be calls.Never.
 	heartbeatAt time.Duration // when to send the regular heartbeat
@@ -45,6 +50,18 @@ func (l *liveness) expectBytes(now time.Duration) {
 	if l.pingAt == calls.Never && l.searchAt == calls.Never && l.cancelSearch == nil {
 		l.pingAt = now + l.replyTimeout()
 	}
+}
+
+// resetIdleTimeout allows for the wait until the next heartbeat, and for two intervals after it.
+func (l *liveness) resetIdleTimeout() {
+	l.idleTimeout = max(l.interval, l.heartbeatAt-l.lastRead) + 2*l.interval
+}
+
+// tighten returns to the usual interval, when an idle client has become active.
+func (l *liveness) tighten(now time.Duration) {
+	l.relaxed = false
+	l.heartbeatAt = min(l.heartbeatAt, now+l.interval)
+	l.idleTimeout = min(l.idleTimeout, now-l.lastRead+3*l.interval)
 }
 
 // measureRTT takes the answer to a heartbeat. The estimate falls at once and
@@ -77,6 +94,9 @@ func (s *Session) noteRead(cn *conn) {
 		return
 	}
 	cn.lastRead, cn.pingAt, cn.searchAt = s.now, calls.Never, calls.Never
+	if cn.loggedIn {
+		cn.resetIdleTimeout()
+	}
 	if !cn.leaderless {
 		cn.stopSearch()
 	}
@@ -115,12 +135,21 @@ func (s *Session) onTimer() {
 	if s.now >= cn.heartbeatAt {
 		// Half of the idle workers stop at each heartbeat, so a quiet client soon has none.
 		s.workers.stopIdle((len(s.workers.idle) + 1) / 2)
+		interval := s.heartbeatInterval(cn)
 		// The next heartbeat is a little early, so that a late timer still keeps the interval.
-		cn.heartbeatAt = s.now + cn.interval - cn.interval/16
+		cn.heartbeatAt, cn.relaxed = s.now+interval-interval/16, interval > cn.interval
 		s.sendHeartbeat(cn)
 	} else if s.now >= cn.pingAt {
 		s.sendHeartbeat(cn)
 	}
+}
+
+// heartbeatInterval returns the time until the next regular heartbeat.
+func (s *Session) heartbeatInterval(cn *conn) time.Duration {
+	if s.active() || s.cfg.App == names.ConsoleApp {
+		return cn.interval
+	}
+	return max(cn.interval, milliseconds(s.pacing.IdleHeartbeatMS))
 }
 
 // sendHeartbeat queues a heartbeat, and schedules a search in case it gets no answer.

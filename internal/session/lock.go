@@ -18,8 +18,11 @@ func (s *Session) lock() {
 // frames, wakes callers, starts a worker and sets the timer. Because this is
 // done in one place, a whole batch of frames costs one round of wake-ups.
 func (s *Session) unlock() {
-	if s.becameUrgent.awaited() && s.urgent() {
-		s.becameUrgent.fire()
+	if s.becameActive.awaited() && s.active() {
+		s.becameActive.fire()
+	}
+	if cn := s.conn; cn != nil && cn.relaxed && s.active() {
+		cn.tighten(s.now)
 	}
 	cn, frames := s.claimWrite()
 	finished := s.takeFinished()

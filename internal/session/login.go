@@ -34,7 +34,7 @@ func (s *Session) loginRequest(hello *wire.Hello) *wire.Login {
 		HeartbeatMS: int(s.cfg.Heartbeat.Milliseconds()),
 		GraceMS:     int(s.cfg.Grace.Milliseconds()),
 		Events:      s.cfg.OnEvent != nil,
-		Features:    []string{wire.FeatureReceipts, wire.FeatureLargeFrames},
+		Features:    []string{wire.FeatureReceipts, wire.FeatureLargeFrames, wire.FeaturePacing},
 
 		NoHeartbeatEvents: s.cfg.NoHeartbeatEvents,
 	}
@@ -69,7 +69,7 @@ func (s *Session) login(lifetime context.Context, c *transport.Conn) *conn {
 		heartbeatAt: calls.Never, pingAt: calls.Never, closeAt: calls.Never,
 	}}
 	if resume && s.urgent() {
-		cn.idleTimeout = max(resumeTimeout, 3*s.cfg.Heartbeat)
+		cn.idleTimeout = max(resumeTimeout, 3*s.cfg.Heartbeat, 2*s.pace().Hedge())
 	}
 	cn.queueRequest(wire.OpLogin, req)
 	s.conn = cn
@@ -87,7 +87,7 @@ func (s *Session) handleLoginReply(cn *conn, f wire.Frame) error {
 		if err := f.Decode(&refusal); err != nil {
 			return err
 		}
-		s.handleRejection(&codedError{Code: refusal.Code, Message: refusal.Message, temporary: refusal.Temporary})
+		s.handleRejection(fromWire(&refusal))
 		return nil
 	}
 	var w wire.Welcome
@@ -107,8 +107,11 @@ func (s *Session) handleLoginReply(cn *conn, f wire.Frame) error {
 	}
 	cn.loggedIn, cn.maxLength = true, max(w.MaxLength, w.MaxPayload+wire.MaxOverhead)
 	cn.interval = cmp.Or(time.Duration(w.HeartbeatMS)*time.Millisecond, time.Second)
+	s.pacing = w.Pacing
 	// Clients that resume together should not send their heartbeats together.
-	cn.idleTimeout, cn.heartbeatAt = 3*cn.interval, s.now+discovery.Jitter(cn.interval)
+	interval := s.heartbeatInterval(cn)
+	cn.heartbeatAt, cn.relaxed = s.now+discovery.Jitter(interval), interval > cn.interval
+	cn.resetIdleTimeout()
 	if len(s.cfg.Services) > 0 && cn.loginWindow != s.window {
 		cn.queueRequest(wire.OpWindow, wire.Window{Window: s.window})
 	}
@@ -130,13 +133,14 @@ func (s *Session) handleRejection(why *codedError) {
 	if s.leaving && (why.Code == wire.CodeSessionExpired || why.Code == wire.CodeExpired) {
 		s.markClosed() // the logout was committed, and only its answer was lost
 	}
+	s.retryAfter = why.retryAfter
 	firstLogin := s.status.Session == 0
 	if why.Code == wire.CodeBadCredentials && !firstLogin {
 		why.Code = wire.CodeRevoked // the key has worked before
 	}
 	action := s.tables.HandleRejection(why.Code, why.Message)
 	misconfigured := why.Code == wire.CodeBadRequest || why.Code == wire.CodeUnsupported || why.Code == wire.CodeConflict
-	full := why.Code == wire.CodeLimit && !why.temporary
+	full := why.Code == wire.CodeLimit && why.retryAfter == 0
 	if action == calls.Refused || firstLogin && (misconfigured || full) {
 		if !s.closing {
 			s.refusal = why

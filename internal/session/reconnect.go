@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/internal/calls"
-	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/session/discovery"
 	"github.com/soe-router/soe/internal/session/transport"
 	"github.com/soe-router/soe/internal/wait"
@@ -15,10 +14,10 @@ import (
 )
 
 const (
-	// maxReconnectJitter is the period over which idle clients begin their searches.
-	maxReconnectJitter = 2 * time.Second
 	// maxRefusedDelay is the most that a client waits after the cluster has refused it.
 	maxRefusedDelay = 3 * time.Second
+	// maxRetryAfter bounds the wait that a leader can ask for.
+	maxRetryAfter = 30 * time.Second
 )
 
 // run keeps the session logged in until ctx ends: it finds a leader, logs in,
@@ -56,9 +55,24 @@ func (s *Session) run(ctx context.Context) {
 		} else {
 			next = nil
 		}
-		if next == nil && !wait.Sleep(ctx, backoff.next(err)) {
-			return
+		if next == nil {
+			s.pauseAfter(ctx, err, backoff.next(err))
 		}
+	}
+}
+
+// pauseAfter waits before the next search, when a connection has ended with err.
+func (s *Session) pauseAfter(ctx context.Context, err error, backoff time.Duration) {
+	if refusal, ok := errors.AsType[*codedError](err); ok && refusal.retryAfter > 0 {
+		// A leader gives the same time to all who exceed its longest wait, so they add up to half of it.
+		asked := min(refusal.retryAfter, maxRetryAfter)
+		wait.Sleep(ctx, max(asked+rand.N(asked/2), backoff))
+		return
+	}
+	wait.Sleep(ctx, backoff)
+	// Clients notice a silence at different moments already, and it has used up much of their grace.
+	if !errors.Is(err, errSilent) {
+		s.reconnectJitter(ctx)
 	}
 }
 
@@ -95,7 +109,6 @@ func (b *reconnectBackoff) next(err error) time.Duration {
 // connected is set, the session still has a connection, which only a leader with
 // a higher term may replace. Otherwise a refusal ends the search too.
 func (s *Session) findLeader(ctx context.Context, connected, avoidLast bool) (*transport.Conn, error) {
-	s.reconnectJitter(ctx)
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -141,6 +154,7 @@ func (s *Session) searchInBackground(cn *conn) {
 	ctx, cancel := context.WithCancel(cn.lifetime)
 	cn.cancelSearch = cancel
 	go func() {
+		s.reconnectJitter(ctx)
 		found, err := s.findLeader(ctx, true, true)
 		if err != nil {
 			return
@@ -154,44 +168,4 @@ func (s *Session) searchInBackground(cn *conn) {
 		cn.replacement = found
 		s.drop(cn, errSuperseded)
 	}()
-}
-
-// reconnectJitter holds an idle client back for a random part of its grace, or
-// until it becomes urgent. Thousands of clients that reconnected at once would
-// starve the election that they are waiting for.
-func (s *Session) reconnectJitter(ctx context.Context) {
-	s.lock()
-	if s.pace() != discovery.Idle {
-		s.unlock()
-		return
-	}
-	urgent := s.becameUrgent.next()
-	s.unlock()
-	period := maxReconnectJitter
-	if s.cfg.Grace != 0 {
-		period = min(period, s.cfg.Grace/3)
-	}
-	select {
-	case <-time.After(rand.N(period)):
-	case <-urgent:
-	case <-ctx.Done():
-	}
-}
-
-func (s *Session) pace() discovery.Pace {
-	switch {
-	case s.status.Session == 0:
-		return discovery.Starting
-	case s.urgent():
-		return discovery.Urgent
-	}
-	return discovery.Idle
-}
-
-// urgent reports whether someone waits, or may soon wait, for this session's
-// connection. That is so for a provider, for an operator's session, and for a
-// caller that has calls under way or made one in the last second.
-func (s *Session) urgent() bool {
-	return len(s.cfg.Services) > 0 || s.cfg.App == names.ConsoleApp ||
-		s.tables.Caller.Len() > 0 || s.calledAt > 0 && s.now-s.calledAt < time.Second
 }

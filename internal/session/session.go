@@ -36,10 +36,12 @@ type Session struct {
 	timerAt time.Duration // when it fires
 
 	// The connection.
-	conn      *conn // nil while there is none
-	status    Status
-	members   []wire.Member // from the last no_leader since the last login
-	callbacks []func()      // the first is running, and the rest wait
+	conn       *conn // nil while there is none
+	status     Status
+	members    []wire.Member // from the last no_leader since the last login
+	pacing     wire.Pacing   // the latest from a leader
+	retryAfter time.Duration // what the last refusal asked for
+	callbacks  []func()      // the first is running, and the rest wait
 
 	// Outgoing calls.
 	routes   map[target]route
@@ -48,11 +50,12 @@ type Session struct {
 	refusal  *codedError   // if set, new ones fail with it
 
 	// Incoming calls.
-	window    int // the latest, which the router may not have heard yet
-	services  map[int16]*Service
-	callers   map[uint16]callerName
-	workers   workerPool
-	resumedAt time.Duration // when the session last resumed, or 0
+	window     int // the latest, which the router may not have heard yet
+	services   map[int16]*Service
+	callers    map[uint16]callerName
+	workers    workerPool
+	receivedAt time.Duration // when a call, or a part of any frame, last came
+	resumedAt  time.Duration // when the session last resumed, or 0
 
 	// The stages of a shutdown, in order.
 	draining bool // the window stays 0
@@ -63,7 +66,7 @@ type Session struct {
 	toldOfLimit, toldOfTLS bool // what tellObstacle has told since the last login
 
 	changed      signal // the state has changed, or there is room for a control request
-	becameUrgent signal
+	becameActive signal
 	providerIdle signal // while draining, no incoming call is left
 	callerIdle   signal // while draining, no outgoing call is left
 }

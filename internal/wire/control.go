@@ -113,9 +113,12 @@ const FeatureLargeFrames = "large_frames"
 // just "go", which any client written in Go might send.
 const firstJavaScriptSDK = "js/0.1.0"
 
+// HasFeature reports whether the login lists the feature.
+func (l *Login) HasFeature(name string) bool { return slices.Contains(l.Features, name) }
+
 // GivesReceipts reports whether the client is known to keep FeatureReceipts.
 func (l *Login) GivesReceipts() bool {
-	return slices.Contains(l.Features, FeatureReceipts) || l.SDK == firstJavaScriptSDK
+	return l.HasFeature(FeatureReceipts) || l.SDK == firstJavaScriptSDK
 }
 
 // The default and the limit of a window, which is how many calls an instance takes at once.
@@ -153,6 +156,7 @@ type Welcome struct {
 	HeartbeatMS int `json:"heartbeat_ms"`
 	// Services gives the ids of the services that the client offered.
 	Services []Service `json:"services"`
+	Pacing
 }
 
 // Reload asks for the ids behind names.
@@ -208,6 +212,7 @@ type Caller struct {
 // HeartbeatReply answers a HEARTBEAT, and keeps an idle caller's epoch current.
 type HeartbeatReply struct {
 	Epoch uint32 `json:"epoch"`
+	Pacing
 }
 
 // Window changes how many calls an instance takes at once.

@@ -50,8 +50,8 @@ type Error struct {
 	Message string `json:"message"`
 	// MaybeRan is false only when no handler has run or will run the call.
 	MaybeRan bool `json:"maybe_ran"`
-	// Temporary marks a login that a rate refused, which waiting is enough to mend.
-	Temporary bool `json:"temporary,omitempty"`
+	// RetryAfterMS is set for a login that came too soon, and says when to try again.
+	RetryAfterMS int `json:"retry_after_ms,omitempty"`
 	// HTTP is set only by a handler that stands for an HTTP service.
 	HTTP *HTTPError `json:"http,omitempty"`
 }

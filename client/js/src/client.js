@@ -9,15 +9,16 @@
 import { copyBody, decodeJSON, encodeJSON, encodeText } from "./bytes.js";
 import { Caller } from "./caller.js";
 import { checkName, checkRange } from "./config.js";
-import { SoeError } from "./errors.js";
+import { retryAfter, SoeError } from "./errors.js";
 import { decodeEnvelope, encodeFrame, encodeHeaders, Flag, Kind, maxKey, maxTimeout, Op } from "./frame.js";
 import { runHandler } from "./handler.js";
+import { Pacer } from "./pacing.js";
 import { RouteCache } from "./routes.js";
 import { Provider } from "./provider.js";
 import { Session } from "./session.js";
 import { callerNow, onTimeoutOrAbort } from "./time.js";
 
-/** A first login that fails with one of these would fail again, unless the error is marked as temporary. */
+/** A first login that fails with one of these would fail again, unless the error says when to retry. */
 const permanentLoginErrors = new Set(["bad_credentials", "banned", "bad_request", "conflict", "limit", "unsupported"]);
 
 /** How long a provider stays after a resume before it logs out, so that callers can fetch the answers that it holds. */
@@ -31,6 +32,8 @@ const confirmTimeout = 3000;
 export class Client {
   #settings;
   #session;
+  /** @type {Pacer} */
+  #pacer;
   #caller;
   #provider;
   #routes;
@@ -57,7 +60,8 @@ export class Client {
    */
   constructor(settings, key) {
     this.#settings = settings;
-    this.#session = new Session(settings, key, {
+    this.#pacer = new Pacer(settings, () => this.#caller.size + this.#provider.size > 0);
+    this.#session = new Session(settings, key, this.#pacer, {
       attached: (welcome) => this.#attach(welcome),
       detached: () => {
         this.#caller.detach();
@@ -113,7 +117,7 @@ export class Client {
     void this.#session.run();
     await this.#waitUntil(() => {
       const { session, error } = this.#session.status;
-      if (error && permanentLoginErrors.has(error.code) && !("temporary" in error)) failure = error;
+      if (error && permanentLoginErrors.has(error.code) && !retryAfter(error)) failure = error;
       return session !== 0 || failure !== undefined;
     });
     stop();
@@ -224,6 +228,7 @@ export class Client {
         else this.#caller.expire(call);
       });
       this.#caller.add(call);
+      this.#pacer.noteCall();
       this.#scheduleUpdate();
     });
   }

@@ -1,6 +1,7 @@
 // One connection to a leader: its login, heartbeats and control requests.
 
 /** @import { Frame } from "./frame.js" */
+/** @import { Pacer, Pacing } from "./pacing.js" */
 /** @import { Transport } from "./transport.js" */
 import { decodeJSON, encodeJSON } from "./bytes.js";
 import { decodeError, SoeError } from "./errors.js";
@@ -30,8 +31,16 @@ const frameOverhead = 131072;
  * @property {(reason: SoeError) => void} closed
  */
 
+/** Why a connection is closed when nothing has come on it for too long. */
+export class SilenceError extends SoeError {
+  constructor() {
+    super("unavailable", "the router has been silent for three heartbeats");
+  }
+}
+
 export class Connection {
   #transport;
+  #pacer;
   #events;
   /** @type {Map<number, {resolve: (answer: any) => void, reject: (error: SoeError) => void}>} By MessageId. */
   #pendingRequests = new Map();
@@ -51,10 +60,12 @@ export class Connection {
    * Sends the login.
    * @param {Transport} transport
    * @param {object} login the body of LOGIN_REQ
+   * @param {Pacer} pacer
    * @param {Events} events
    */
-  constructor(transport, login, events) {
+  constructor(transport, login, pacer, events) {
     this.#transport = transport;
+    this.#pacer = pacer;
     this.#events = events;
     this.#timer = setTimeout(() => transport.close(new SoeError("unavailable", "the login was not answered")), loginTimeout);
     transport.onFrame = (frame) => this.#receive(frame);
@@ -112,10 +123,13 @@ export class Connection {
     } else if (service === Op.heartbeat - 1) {
       // During a long upload the router sends answers that no heartbeat asked for. They have the id 0.
       if (frame.id !== 0) this.#liveness.heartbeatAnswered(performance.now());
-      this.#events.epoch(decodeJSON(body)?.epoch ?? 0);
+      const { epoch = 0, ...pacing } = decodeJSON(body) ?? {};
+      this.#pacer.pacing = pacing;
+      this.#events.epoch(epoch);
     } else if (kind === Kind.notice) {
       // A later release may send notices that this one does not know.
     } else if (!isControl(frame) || service === Op.probe) {
+      if (!isControl(frame)) this.#pacer.noteCall();
       this.#events.frame(frame);
     } else if (kind === Kind.response || kind === Kind.error) {
       const request = this.#pendingRequests.get(frame.id);
@@ -128,15 +142,18 @@ export class Connection {
   /** @param {Frame} frame */
   #receiveLoginAnswer({ kind, body }) {
     if (kind === Kind.error) return this.close(decodeError(body));
-    /** @type {Welcome} */
+    /** @type {Welcome & Pacing} */
     const welcome = decodeJSON(body);
     this.#transport.reader.limit = welcome.max_payload + frameOverhead;
-    this.#liveness = new LivenessMonitor(welcome.heartbeat_ms, performance.now());
+    this.#pacer.pacing = welcome;
+    this.#liveness = new LivenessMonitor(welcome.heartbeat_ms, performance.now(), () => this.#pacer.idleHeartbeat);
     this.#events.welcome(welcome);
   }
 
   #inputReceived() {
     this.#liveness?.inputReceived();
+    // A frame that has begun may be a long call, for which the router expects heartbeats.
+    if (this.#liveness && this.#transport.reader.hasPartialFrame) this.#pacer.noteCall();
     if (!this.#leaderless) this.#events.suspect(false);
     // Chromium delays a hidden tab's timers for up to a minute once five in a row were set from timers.
     // A timer that is set from a message starts a new chain, so the answer to each heartbeat sets it again.
@@ -158,7 +175,7 @@ export class Connection {
   #tick() {
     const liveness = /** @type {LivenessMonitor} */ (this.#liveness);
     for (let step = liveness.tick(performance.now()); step; step = liveness.tick(performance.now())) {
-      if (step === "silent") return this.close(new SoeError("unavailable", "the router has been silent for three heartbeats"));
+      if (step === "silent") return this.close(new SilenceError());
       if (step === "suspect") this.#events.suspect(true);
       else this.write(encodeFrame({ service: Op.heartbeat, kind: Kind.request, id: 1 }));
     }

@@ -10,7 +10,7 @@ export class SoeError extends Error {
   /**
    * @param {api.Code} code
    * @param {string} message
-   * @param {{maybeRan?: boolean, cause?: unknown, http?: api.HttpErrorInit, temporary?: boolean}} [options]
+   * @param {{maybeRan?: boolean, cause?: unknown, http?: api.HttpErrorInit, retryAfter?: number}} [options]
    */
   constructor(code, message, options = {}) {
     super(message, "cause" in options ? { cause: options.cause } : undefined);
@@ -18,10 +18,16 @@ export class SoeError extends Error {
     this.code = code;
     this.maybeRan = options.maybeRan ?? false;
     this.http = options.http && { ...options.http, retryAfter: options.http.retryAfter ?? 0 };
-    // This marks a login that a rate refused, which waiting is enough to mend. It is no part of the declared type.
-    if (options.temporary) Object.assign(this, { temporary: true });
+    // A login that came too soon is told when to try again. That is no part of the declared type.
+    if (options.retryAfter) Object.assign(this, { retryAfter: options.retryAfter });
   }
 }
+
+/**
+ * Returns the milliseconds after which a login that came too soon should be tried again, or 0 for any other error.
+ * @param {api.SoeError | undefined} error
+ */
+export const retryAfter = (error) => (error && "retryAfter" in error ? Number(error.retryAfter) || 0 : 0);
 
 /**
  * Decodes the body of an ERROR or GOAWAY. A body that cannot be decoded says nothing about the call, so the result
@@ -30,9 +36,11 @@ export class SoeError extends Error {
  */
 export function decodeError(body) {
   try {
-    const { code, message, maybe_ran, http: response, temporary } = decodeJSON(body);
+    const { code, message, maybe_ran, http: response, retry_after_ms } = decodeJSON(body);
     const http = response && { status: response.status, retryAfter: (response.retry_after ?? 0) * 1000, body: response.body };
-    if (typeof code === "string") return new SoeError(code, String(message || code), { maybeRan: maybe_ran === true, http, temporary });
+    // A leader of the first release marks its limit on the rate of logins only by these words.
+    const retryAfter = retry_after_ms ?? (code === "limit" && String(message).endsWith(" logins per second") ? 250 : 0);
+    if (typeof code === "string") return new SoeError(code, String(message || code), { maybeRan: maybe_ran === true, http, retryAfter });
   } catch {
     // Reported below, like a body without a code.
   }

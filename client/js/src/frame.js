@@ -194,6 +194,11 @@ export class FrameReader {
   /** Chunks are joined only once this many bytes have arrived, so a large frame is copied once. */
   #needed = 4;
 
+  /** Whether bytes are left, once next has returned undefined. */
+  get hasPartialFrame() {
+    return this.#size > 0;
+  }
+
   /** @param {Uint8Array} chunk */
   push(chunk) {
     this.#chunks.push(chunk);

@@ -13,6 +13,7 @@ const finalWait = 50;
 
 export class LivenessMonitor {
   #interval;
+  #idleInterval;
   /** A moving average of the heartbeats' round trips. */
   #roundTrip = 0;
   #lastHeartbeatAt;
@@ -29,10 +30,16 @@ export class LivenessMonitor {
   /**
    * @param {number} interval
    * @param {number} now
+   * @param {() => number} [idleInterval] gives a longer interval while the leader allows that
    */
-  constructor(interval, now) {
+  constructor(interval, now, idleInterval = () => 0) {
     this.#interval = interval;
+    this.#idleInterval = idleInterval;
     this.#lastHeartbeatAt = now;
+  }
+
+  get #nextHeartbeatAt() {
+    return this.#lastHeartbeatAt + Math.max(this.#interval, this.#idleInterval());
   }
 
   get #replyTimeout() {
@@ -59,7 +66,7 @@ export class LivenessMonitor {
 
   /** When tick next has something to do. */
   get due() {
-    let due = this.#lastHeartbeatAt + this.#interval;
+    let due = this.#nextHeartbeatAt;
     if (this.#unansweredRequestAt !== undefined && !this.#sentEarly) due = Math.min(due, this.#unansweredRequestAt + this.#replyTimeout);
     if (this.#sentEarly && !this.#suspected) due = Math.min(due, this.#lastHeartbeatAt + this.#replyTimeout);
     if (this.#unansweredHeartbeatAt !== undefined) due = Math.min(due, this.#deadAt ?? this.#unansweredHeartbeatAt + 2 * this.#interval);
@@ -78,7 +85,7 @@ export class LivenessMonitor {
       return "suspect";
     }
     const sendEarly = !this.#sentEarly && this.#unansweredRequestAt !== undefined && now >= this.#unansweredRequestAt + this.#replyTimeout;
-    if (!sendEarly && now < this.#lastHeartbeatAt + this.#interval) return undefined;
+    if (!sendEarly && now < this.#nextHeartbeatAt) return undefined;
     this.#sentEarly ||= sendEarly;
     this.#lastHeartbeatAt = now;
     this.#unansweredRequestAt ??= now;

@@ -4,9 +4,10 @@
 /** @import { Settings } from "./config.js" */
 /** @import { Welcome } from "./connection.js" */
 /** @import { Frame } from "./frame.js" */
+/** @import { Pacer } from "./pacing.js" */
 /** @import { DialResult } from "./search.js" */
-import { Connection } from "./connection.js";
-import { SoeError } from "./errors.js";
+import { Connection, SilenceError } from "./connection.js";
+import { retryAfter, SoeError } from "./errors.js";
 import { newToken, signLogin } from "./key.js";
 import { search } from "./search.js";
 import { backoff, sleep } from "./time.js";
@@ -14,6 +15,8 @@ import { backoff, sleep } from "./time.js";
 const sdk = "js/0.1.0";
 /** The delay between logins while the app is refused. */
 const refusedRetryDelay = 5000;
+/** The longest wait that a leader can ask for. */
+const maxRetryAfter = 30_000;
 
 /** The codes, of a GOAWAY or a failed login, after which calls fail at once. */
 const refusalCodes = new Set(["bad_credentials", "banned", "revoked"]);
@@ -40,6 +43,7 @@ export class Session {
 
   #settings;
   #key;
+  #pacer;
   #events;
   /** In the order in which they are tried. The seed of a lost connection moves to the end. */
   #seeds;
@@ -52,11 +56,13 @@ export class Session {
   /**
    * @param {Settings} settings
    * @param {CryptoKey} key
+   * @param {Pacer} pacer
    * @param {Events} events
    */
-  constructor(settings, key, events) {
+  constructor(settings, key, pacer, events) {
     this.#settings = settings;
     this.#key = key;
+    this.#pacer = pacer;
     this.#events = events;
     this.window = settings.window;
     // Clients that share a list start at different places in it, and so spread over the gateways.
@@ -77,11 +83,26 @@ export class Session {
       leader = await this.#serve(leader);
       this.#seeds = [...this.#seeds.filter((seed) => seed !== transport.url), transport.url];
       if (leader) continue;
-      // The first retry uses no timer, because a hidden tab would delay it.
       failures = performance.now() - started > 1000 ? 0 : failures + 1;
-      const delay = failures < 2 ? 0 : backoff(failures - 2);
-      await sleep(this.status.state === "refused" ? refusedRetryDelay : delay, signal);
+      await this.#pause(failures, signal);
     }
+  }
+
+  /**
+   * Waits before the next search, when so many connections in a row have ended early.
+   * @param {number} failures
+   * @param {AbortSignal} signal
+   */
+  async #pause(failures, signal) {
+    const { state, error } = this.status;
+    const asked = Math.min(retryAfter(error), maxRetryAfter);
+    // A leader gives the same time to all who exceed its longest wait, so they add up to half of it.
+    if (asked > 0) return sleep(asked * (1 + Math.random() / 2), signal);
+    if (state === "refused") return sleep(refusedRetryDelay * (0.5 + Math.random() / 2), signal);
+    // Outside a crowd the first retry uses no timer, because a hidden tab would delay it.
+    await sleep(failures < 2 ? 0 : backoff(failures - 2), signal);
+    // Clients notice a silence at different moments already, and it has used up much of their grace.
+    if (!(error instanceof SilenceError)) await this.#pacer.jitter(signal);
   }
 
   stop() {
@@ -100,7 +121,7 @@ export class Session {
       this.#highestTerms.set(hello.cluster, hello.term);
       return wanted(hello);
     };
-    return search(this.#seeds, accept, signal, (error) => {
+    return search(this.#seeds, accept, this.#pacer, signal, (error) => {
       if (this.status.state === "connecting") this.#updateStatus({ error });
     });
   }
@@ -125,7 +146,7 @@ export class Session {
       const close = () => transport.close();
       signal.addEventListener("abort", close);
 
-      const connection = new Connection(transport, this.#loginRequest(signature), {
+      const connection = new Connection(transport, this.#loginRequest(signature), this.#pacer, {
         frame: this.#events.frame,
         epoch: this.#events.epoch,
         welcome: (welcome) => {
@@ -139,7 +160,9 @@ export class Session {
             backgroundSearch = undefined;
           } else if (!backgroundSearch) {
             backgroundSearch = new AbortController();
-            void this.#search(isNewer, backgroundSearch.signal).then((leader) => {
+            const { signal } = backgroundSearch;
+            const found = this.#pacer.jitter(signal).then(() => this.#search(isNewer, signal));
+            void found.then((leader) => {
               if (!leader || transport.closed) return leader?.transport.close();
               // A client takes frames from one connection at a time, so this one is closed
               // before the next one logs in (failover rule 1).
@@ -175,7 +198,7 @@ export class Session {
       sn: instance,
       name,
       sdk,
-      features: ["receipts"],
+      features: ["receipts", "pacing"],
       heartbeat_ms: heartbeat,
       grace_ms: grace,
     };

@@ -19,21 +19,21 @@ export function callerNow() {
 }
 
 /**
- * Waits for ms milliseconds, or until the signal aborts.
+ * Waits for ms milliseconds, or until one of the signals aborts.
  * @param {number} ms
- * @param {AbortSignal} signal
+ * @param {AbortSignal[]} signals
  * @returns {Promise<void>}
  */
-export function sleep(ms, signal) {
-  if (ms <= 0 || signal.aborted) return Promise.resolve();
+export function sleep(ms, ...signals) {
+  if (ms <= 0 || signals.some((signal) => signal.aborted)) return Promise.resolve();
   return new Promise((resolve) => {
     const finish = () => {
       clearTimeout(timer);
-      signal.removeEventListener("abort", finish);
+      for (const signal of signals) signal.removeEventListener("abort", finish);
       resolve();
     };
     const timer = setTimeout(finish, ms);
-    signal.addEventListener("abort", finish);
+    for (const signal of signals) signal.addEventListener("abort", finish);
   });
 }
 

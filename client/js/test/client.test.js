@@ -64,9 +64,9 @@ class ScriptedSocket {
     return decodeJSON(request.body);
   }
 
-  welcome(session = 7) {
+  welcome(session = 7, pacing = {}) {
     const limits = { slots: 8, bytes: 1000, max_payload: 1000, heartbeat_ms: 60_000 };
-    return this.answer(Op.login, { session, sn: 1, epoch: 1, services: [{ name: "s", id: 1 }], ...limits });
+    return this.answer(Op.login, { session, sn: 1, epoch: 1, services: [{ name: "s", id: 1 }], ...limits, ...pacing });
   }
 
   request(id) {
@@ -212,9 +212,54 @@ test("a mistake in the configuration is named before anything is dialled", async
 
 test("a limit fails the first login at once, except for a rate", async () => {
   const refused = assert.rejects(connect({ ...config, timeout: 3_600_000 }), { code: "limit", message: "2 sessions" });
-  await (await greetNext(5)).answer(Op.login, { code: "limit", message: "1 a second", temporary: true }, Kind.error);
+  await (await greetNext(5)).answer(Op.login, { code: "limit", message: "1 a second", retry_after_ms: 1 }, Kind.error);
+  await (await greetNext(5)).answer(Op.login, { code: "limit", message: "over its limit of 5 logins per second" }, Kind.error);
   await (await greetNext(5)).answer(Op.login, { code: "limit", message: "2 sessions" }, Kind.error);
   await refused;
+});
+
+test("a first login comes back when a busy leader says, and no sooner", async () => {
+  const connecting = connect(config);
+  const socket = await greetNext(5);
+  await socket.expect(Op.login);
+  const refusedAt = performance.now();
+  socket.deliverJSON(Op.login - 1, { code: "overloaded", retry_after_ms: 200 }, Kind.error);
+  const next = await greetNext(5);
+  assert.ok(performance.now() - refusedAt > 195);
+  await next.welcome();
+  clients.push(await connecting);
+});
+
+test("an idle client in a crowd waits for its turn until it makes a call", async (t) => {
+  t.mock.method(Math, "random", () => 0.99);
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  const connecting = connect(config);
+  const socket = await greetNext(5);
+  const login = await socket.welcome(7, { spread_ms: 3000 });
+  assert.ok(login.features.includes("pacing"));
+  clients.push(await connecting);
+  socket.onclose();
+  await setImmediate();
+  assert.equal(sockets.length, 0);
+  clients[0].call("a", "s", "").catch(() => {});
+  await eventually(() => sockets.length === 1);
+});
+
+test("a client in a crowd dials one seed at a time, and the next when that fails", async (t) => {
+  t.mock.method(Math, "random", () => 0);
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  const connecting = connect({ ...config, seeds: ["ws://127.0.0.1:1", "ws://127.0.0.1:2", "ws://127.0.0.1:3"] });
+  const socket = await greetNext(5);
+  await socket.welcome(7, { spread_ms: 3000 });
+  clients.push(await connecting);
+  sockets = [];
+  socket.onclose();
+  await eventually(() => sockets.length === 1);
+  t.mock.timers.tick(4000);
+  await setImmediate();
+  assert.equal(sockets.length, 1);
+  sockets[0].onclose();
+  await eventually(() => sockets.length === 2);
 });
 
 test("a limit that keeps a client from coming back is reported", async () => {

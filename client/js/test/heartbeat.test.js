@@ -20,6 +20,14 @@ test("an idle connection sends a heartbeat once an interval", () => {
   assert.deepEqual(run(new LivenessMonitor(1000, 0), 3500, { answered: true }), ["heartbeat 1000", "heartbeat 2000", "heartbeat 3000"]);
 });
 
+test("an idle client uses the longer interval that the leader allows, until it is active", () => {
+  let idleInterval = 4000;
+  const monitor = new LivenessMonitor(1000, 0, () => idleInterval);
+  assert.deepEqual(run(monitor, 9000, { answered: true }), ["heartbeat 4000", "heartbeat 8000"]);
+  idleInterval = 0;
+  assert.deepEqual(run(monitor, 10_000, { answered: true }), ["heartbeat 9000", "heartbeat 10000"]);
+});
+
 test("a call without a reply brings an early heartbeat, then a search, then the end", () => {
   const monitor = new LivenessMonitor(1000, 0);
   monitor.requestSent(100);

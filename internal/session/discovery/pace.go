@@ -6,23 +6,27 @@ import (
 )
 
 // A Pace says how hard a client looks for a leader.
-type Pace int
-
-const (
-	// Starting is for a client that has not had a session yet.
-	Starting Pace = iota
-	// Urgent is for a client that calls depend on.
-	Urgent
-	// Idle is for all others. They take their time, since there may be thousands
-	// of them and their handshakes would slow the election down.
-	Idle
-)
+type Pace struct {
+	// Starting says that the client has not had a session yet.
+	Starting bool
+	// Spread is the period over which the clients that dial along with this one spread
+	// out, or 0 if they are few. The longer it is, the more patient the search: a node
+	// is then most likely slow because it is busy, and more attempts would add to that.
+	Spread time.Duration
+	// Queued makes each attempt wait its turn among those of the process's other clients.
+	Queued bool
+	// Outdated, unless nil, is closed when the client's pace has changed.
+	Outdated <-chan struct{}
+}
 
 // timing is the delays that make up a Pace.
 type timing struct {
+	// patience is how long an attempt that has had no answer holds all others back.
+	patience time.Duration
+
 	stagger  time.Duration // between the first attempts at different addresses
 	retry    time.Duration // the least after an attempt that failed
-	hedge    time.Duration // before another attempt joins one that has had no answer
+	hedge    time.Duration // before another attempt at one address joins one that has had no answer
 	election time.Duration // the same, if the node has said that it has no leader
 
 	// These are how long a relayed client waits for the leader's own address, if
@@ -32,15 +36,24 @@ type timing struct {
 
 const ms = time.Millisecond
 
-var timings = [...]timing{
-	Starting: {stagger: 50 * ms, retry: 20 * ms, hedge: time.Second, election: 2 * time.Second, directLikely: time.Second, directUnknown: 250 * ms},
-	Urgent:   {stagger: 10 * ms, retry: 5 * ms, hedge: 200 * ms, election: 400 * ms, directLikely: 200 * ms, directUnknown: 20 * ms},
-	Idle:     {stagger: 250 * ms, retry: 50 * ms, hedge: 3 * time.Second, election: 5 * time.Second, directLikely: time.Second, directUnknown: 250 * ms},
+func (p Pace) timing() timing {
+	t := timing{stagger: 10 * ms, retry: 5 * ms, hedge: 200 * ms, election: 400 * ms, directLikely: 200 * ms, directUnknown: 20 * ms}
+	if p.Starting {
+		// It cannot know yet whether it is one of a crowd, and no call waits for it.
+		t = timing{patience: 250 * ms, retry: 20 * ms, hedge: time.Second, election: 2 * time.Second, directLikely: time.Second, directUnknown: 250 * ms}
+	}
+	t.patience = max(t.patience, p.Spread*3/2)
+	t.retry = max(t.retry, p.Spread/40)
+	t.hedge = max(t.hedge, t.patience)
+	t.election = max(t.election, t.patience)
+	t.directLikely = max(t.directLikely, p.Spread)
+	t.directUnknown = max(t.directUnknown, p.Spread/8)
+	return t
 }
 
 // Hedge returns how long a client at this pace waits for an answer before it
 // also tries another connection.
-func (p Pace) Hedge() time.Duration { return timings[p].hedge }
+func (p Pace) Hedge() time.Duration { return p.timing().hedge }
 
 // Jitter returns a random duration between d/2 and d, so that clients that lost
 // their connections together do not act together.

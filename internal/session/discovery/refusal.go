@@ -20,7 +20,7 @@ func (s *Search) noteFailure(r dialResult) error {
 	if s.StopIfRefused && isSeed && hasCode(r.err, wire.CodeBanned) {
 		return r.err
 	}
-	if limit := s.limitEverywhere(); limit != nil && s.StopIfRefused && s.Pace() == Starting {
+	if limit := s.limitEverywhere(); limit != nil && s.StopIfRefused && s.Pace().Starting {
 		return limit
 	}
 	switch {

@@ -12,6 +12,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/soe-router/soe/internal/session/transport"
@@ -23,6 +24,9 @@ const (
 	attemptTimeout = 10 * time.Second
 	// MaxRetryDelay is the longest pause before an address that failed is dialed again.
 	MaxRetryDelay = time.Second
+	// minAttemptTimeout is the patience from which an attempt ends when the next may
+	// begin. So a client in a crowd has one connection at a time.
+	minAttemptTimeout = 3 * time.Second
 )
 
 // A NoLeaderError is the failure that is recorded for a node without a leader.
@@ -56,13 +60,16 @@ type Search struct {
 	began      time.Time
 	candidates []*candidate
 	results    chan dialResult
+	// newest is the attempt that began last, until it ends.
+	newest *attempt
+	// unanswered counts the attempts that used up their patience without any answer.
+	unanswered int
 }
 
 // A candidate is an address in a search. Only Run's goroutine changes it.
 type candidate struct {
 	address  string
 	due      time.Time // when to dial it next
-	dialedAt time.Time // when the last attempt began
 	inFlight int       // attempts under way
 	tried    bool      // it is no longer waiting for its first turn
 	isLeader bool      // a follower has named it as the leader
@@ -73,13 +80,19 @@ type candidate struct {
 	failure error
 }
 
+// An attempt is one dial of a candidate. Only Run's goroutine changes it.
+type attempt struct {
+	candidate *candidate
+	began     time.Time
+	answered  bool // the node has said that it has no leader
+}
+
 // A dialResult is an attempt's connection or error. It has neither if the node
 // has no leader, in which case the attempt goes on and another result follows.
 type dialResult struct {
-	candidate *candidate
-	began     time.Time
-	conn      *transport.Conn
-	err       error
+	*attempt
+	conn *transport.Conn
+	err  error
 	// redirect is the leader's address, if the attempt ended to go there.
 	redirect string
 }
@@ -89,10 +102,9 @@ type dialResult struct {
 func (s *Search) Run(ctx context.Context) (*transport.Conn, error) {
 	s.began, s.results = time.Now(), make(chan dialResult)
 	pace := s.Pace()
-	// An idle client most likely lost its connection, along with many others,
-	// because that node died.
-	for i, address := range s.Pool.ranked(s.AvoidLast || pace == Idle) {
-		due := s.began.Add(time.Duration(i) * timings[pace].stagger)
+	// A client in a crowd most likely lost its connection because that node died.
+	for i, address := range s.Pool.ranked(s.AvoidLast || pace.Spread > 0) {
+		due := s.began.Add(time.Duration(i) * pace.timing().stagger)
 		s.candidates = append(s.candidates, &candidate{address: address, due: due})
 	}
 	conn, err := s.firstUsable(ctx)
@@ -110,16 +122,28 @@ func (s *Search) firstUsable(ctx context.Context) (*transport.Conn, error) {
 	defer timer.Stop()
 	for {
 		pace := s.Pace()
-		next := s.startDueAttempts(ctx, pace)
-		timer.Reset(time.Until(next))
+		t := pace.timing()
+		c, due := s.nextAttempt(t)
+		var slots chan<- struct{}
+		switch wait := time.Until(due); {
+		case wait > 0:
+			timer.Reset(wait)
+		case pace.Queued:
+			timer.Stop()
+			slots = dialSlots
+		default:
+			s.startAttempt(ctx, c, t, func() {})
+			continue
+		}
 		select {
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		case <-timer.C:
+		case <-pace.Outdated:
+		case slots <- struct{}{}:
+			s.startAttempt(ctx, c, t, holdDialSlot())
 		case r := <-s.results:
-			if r.conn != nil || r.err != nil {
-				r.candidate.inFlight--
-			}
+			s.noteResult(r)
 			if r.conn != nil {
 				r.err = s.check(r.conn)
 				if r.err == nil {
@@ -131,7 +155,7 @@ func (s *Search) firstUsable(ctx context.Context) (*transport.Conn, error) {
 			if refusal := s.noteFailure(r); refusal != nil {
 				return nil, refusal
 			}
-			s.reschedule(r, timings[pace])
+			s.reschedule(r, t)
 		}
 	}
 }
@@ -153,49 +177,69 @@ func (s *Search) scaledDelay(least, most time.Duration) time.Duration {
 	return max(least, min(time.Since(s.began)/8, most))
 }
 
-// startDueAttempts dials the candidates that are due, and returns when the next one is.
-func (s *Search) startDueAttempts(ctx context.Context, pace Pace) time.Time {
-	now := time.Now()
-	next := now.Add(attemptTimeout)
-	for _, c := range s.candidates {
-		if until := s.deferredUntil(c); pace == Idle && until.After(now) {
-			if until.Before(next) {
-				next = until
-			}
-			continue
-		}
-		if !c.due.After(now) {
-			c.tried, c.due = true, now.Add(s.scaledDelay(pace.Hedge(), attemptTimeout/2))
-			if c.inFlight == 0 || pace != Idle {
-				c.inFlight++
-				c.dialedAt = now
-				go s.attempt(ctx, c, !c.redirected)
-			}
-		}
-		if c.due.Before(next) {
-			next = c.due
+// nextAttempt returns the candidate to dial next, and when.
+func (s *Search) nextAttempt(t timing) (*candidate, time.Time) {
+	c := slices.MinFunc(s.candidates, func(a, b *candidate) int { return a.due.Compare(b.due) })
+	if s.newest != nil {
+		if until := s.newest.began.Add(s.patience(s.newest.candidate, t)); until.After(c.due) {
+			return c, until
 		}
 	}
-	return next
+	return c, c.due
 }
 
-// deferredUntil returns until when an idle client leaves c alone because an
-// attempt at another address is under way. A node is most often slow because
-// many clients are connecting, and more attempts would add to that.
-func (s *Search) deferredUntil(c *candidate) (until time.Time) {
-	for _, other := range s.candidates {
-		if other == c || other.inFlight == 0 || c.isLeader {
-			continue
-		}
-		timeout := Idle.Hedge()
-		if other.isLeader {
-			timeout = attemptTimeout
-		}
-		if end := other.dialedAt.Add(timeout); end.After(until) {
-			until = end
+// startAttempt dials c on a goroutine of its own, which calls done at the end.
+func (s *Search) startAttempt(ctx context.Context, c *candidate, t timing, done func()) {
+	if s.newest != nil && !s.newest.answered {
+		s.unanswered++
+	}
+	timeout := s.patience(c, t)
+	if timeout < minAttemptTimeout {
+		timeout = attemptTimeout
+	}
+	a, mayRedirect := &attempt{candidate: c, began: time.Now()}, !c.redirected
+	c.tried, c.due = true, a.began.Add(s.scaledDelay(t.hedge, attemptTimeout/2))
+	c.inFlight++
+	s.newest = a
+	go func() {
+		defer done()
+		s.dial(ctx, a, timeout, mayRedirect)
+	}()
+}
+
+// patience returns how long an attempt at c holds the others back. That grows with each
+// attempt that has had no answer, and is longer at a node that is known to lead.
+func (s *Search) patience(c *candidate, t timing) time.Duration {
+	patience := t.patience << (2 * min(s.unanswered, 4))
+	if c.isLeader {
+		patience *= 4
+	}
+	return min(patience, attemptTimeout)
+}
+
+// noteResult keeps track of the attempts under way.
+func (s *Search) noteResult(r dialResult) {
+	if r.conn == nil && r.err == nil {
+		r.answered = true
+		return
+	}
+	r.candidate.inFlight--
+	if r.attempt != s.newest {
+		return
+	}
+	s.newest = nil
+	if !errors.Is(r.err, transport.ErrNoHello) {
+		return
+	}
+	if !r.answered {
+		s.unanswered++
+	}
+	if r.candidate.isLeader {
+		// The leader is within reach, and a relay would only add to its work.
+		for _, c := range s.candidates {
+			c.redirected = false
 		}
 	}
-	return until
 }
 
 // reschedule decides when to dial again after a result that was of no use.
@@ -242,9 +286,9 @@ func (s *Search) followRedirect(leader string, now time.Time, t timing) {
 	}
 }
 
-// attempt dials a candidate once, on a goroutine of its own, and sends the results to Run.
-func (s *Search) attempt(ctx context.Context, c *candidate, mayRedirect bool) {
-	r := dialResult{candidate: c, began: time.Now()}
+// dial makes an attempt, and sends the results to Run.
+func (s *Search) dial(ctx context.Context, a *attempt, timeout time.Duration, mayRedirect bool) {
+	c, r := a.candidate, dialResult{attempt: a}
 	report := func() {
 		select {
 		case s.results <- r:
@@ -254,7 +298,7 @@ func (s *Search) attempt(ctx context.Context, c *candidate, mayRedirect bool) {
 			}
 		}
 	}
-	dialCtx, cancel := context.WithTimeout(ctx, attemptTimeout)
+	dialCtx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	noLeader := false
 	r.conn, r.err = s.Dialer.Dial(dialCtx, c.address, func(away wire.GoAway) (leave bool) {
@@ -280,7 +324,8 @@ func (s *Search) attempt(ctx context.Context, c *candidate, mayRedirect bool) {
 // preferDirect returns a connection straight to the leader if one can be had
 // soon, and otherwise the relayed one. It closes the other.
 func (s *Search) preferDirect(ctx context.Context, relayed *transport.Conn) *transport.Conn {
-	timeout := s.Pool.directTimeout(relayed, timings[s.Pace()])
+	pace := s.Pace()
+	timeout := s.Pool.directTimeout(relayed, pace.timing())
 	if timeout == 0 {
 		return relayed
 	}
@@ -289,7 +334,9 @@ func (s *Search) preferDirect(ctx context.Context, relayed *transport.Conn) *tra
 	direct, err := s.Dialer.Dial(ctx, relayed.Hello.Leader, func(wire.GoAway) bool { return false })
 	if err != nil {
 		// A quick refusal costs the next failover nothing, so only a timeout is remembered.
-		if deadline, _ := ctx.Deadline(); !time.Now().Before(deadline) {
+		// In a crowd, a leader that took the connection is within reach, and just busy.
+		busy := pace.Spread > 0 && errors.Is(err, transport.ErrNoHello)
+		if deadline, _ := ctx.Deadline(); !busy && !time.Now().Before(deadline) {
 			s.Pool.recordTimeout(relayed.Hello.Leader)
 		}
 		return relayed

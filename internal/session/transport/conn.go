@@ -16,6 +16,8 @@ import (
 var (
 	// ErrPeerClosed says that the other end closed the connection.
 	ErrPeerClosed = errors.New("the connection was closed")
+	// ErrNoHello says that a dial was connected when its context ended.
+	ErrNoHello = errors.New("it has not said hello")
 	// errRedirected ends a dial that follows a busy follower's advice to go to the leader.
 	errRedirected = errors.New("it is a busy follower")
 )
@@ -44,6 +46,9 @@ func (c *Conn) Close() { _ = c.socket.Close() }
 // NextFrame returns the next frame that Fill has read, or nil if there is no
 // whole one. The frame is valid until the next Fill.
 func (c *Conn) NextFrame(maxLength int) (wire.Frame, error) { return c.reader.next(maxLength) }
+
+// HasPartialFrame reports, after NextFrame has returned nil, whether a frame has begun.
+func (c *Conn) HasPartialFrame() bool { return c.reader.taken < len(c.reader.buf) }
 
 // Fill waits for more bytes. Call it only after NextFrame has returned nil,
 // which checks the length of any frame that has begun. now is the time since any

@@ -167,7 +167,7 @@ func (d *Dialer) handshake(ctx context.Context, c *Conn, route dnscache.Route, p
 		err = cmp.Or(route.Confirm(ctx), err)
 	}
 	if stillOpen := stop(); !stillOpen {
-		return nil, ctx.Err()
+		return nil, fmt.Errorf("%w: %w", ErrNoHello, ctx.Err())
 	}
 	if err != nil {
 		c.Close()

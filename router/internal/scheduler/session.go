@@ -119,6 +119,16 @@ func (s *Session) setConn(conn Conn) {
 	s.conn, s.receipt, s.throttled, s.staleCancelled = conn, receiptState{}, false, false
 }
 
+// OwesAnswer reports whether calls wait for the session to answer a request or a PROBE.
+func (s *Session) OwesAnswer() bool {
+	if s.instance == nil {
+		return false
+	}
+	s.app.mu.Lock()
+	defer s.app.mu.Unlock()
+	return s.instance.inFlight > 0 || s.instance.probe.sent > 0
+}
+
 // SetWindow changes how many calls the instance takes at once.
 func (s *Session) SetWindow(b Batch, conn Conn, window int) {
 	s.app.mu.Lock()

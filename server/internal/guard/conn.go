@@ -14,7 +14,7 @@ type rawConn struct {
 	unread  []byte   // bytes that the Listener read ahead, which Read returns first
 	// handshakes is set only during the TLS handshake, which holds one of its
 	// slots. Read and Write give that slot up while they wait for the network.
-	handshakes HandshakeLimiter
+	handshakes *HandshakeLimiter
 }
 
 func (c *rawConn) Read(b []byte) (int, error) {
@@ -28,7 +28,7 @@ func (c *rawConn) Read(b []byte) (int, error) {
 	}
 	if c.handshakes != nil {
 		c.handshakes.release()
-		defer c.handshakes.acquire()
+		defer c.handshakes.resume()
 	}
 	return c.Conn.Read(b)
 }
@@ -36,7 +36,7 @@ func (c *rawConn) Read(b []byte) (int, error) {
 func (c *rawConn) Write(b []byte) (int, error) {
 	if c.handshakes != nil {
 		c.handshakes.release()
-		defer c.handshakes.acquire()
+		defer c.handshakes.resume()
 	}
 	return c.Conn.Write(b)
 }

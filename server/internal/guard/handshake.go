@@ -1,8 +1,10 @@
 package guard
 
 import (
+	"bytes"
 	"crypto/tls"
 	"errors"
+	"io"
 	"os"
 	"time"
 )
@@ -13,37 +15,48 @@ var errTLSRequired = errors.New("this port speaks only TLS")
 // handshakeRecord is the first byte that a TLS client sends.
 const handshakeRecord = 22
 
-// A HandshakeLimiter is a semaphore that bounds the CPU taken by TLS handshakes.
-// A handshake holds a slot only while it computes, and gives it up whenever it
-// waits for the network, so a slow client holds up no other.
-type HandshakeLimiter chan struct{}
+// maxReadAhead bounds what is read from a client before its handshake starts. It is
+// the size of a TLS record, which is several times that of a usual ClientHello.
+const maxReadAhead = 16 << 10
 
-// NewHandshakeLimiter lets n handshakes compute at once.
-func NewHandshakeLimiter(n int) HandshakeLimiter { return make(HandshakeLimiter, n) }
-
-func (h HandshakeLimiter) acquire() { h <- struct{}{} }
-func (h HandshakeLimiter) release() { <-h }
+// errHandshakeBacklog is the reason logged for a handshake that never got its turn.
+var errHandshakeBacklog = errors.New("too many TLS handshakes are waiting")
 
 // handshake does the server's side of the TLS handshake.
 func (l *Listener) handshake(c *rawConn) (*tls.Conn, error) {
 	if err := expectTLS(c); err != nil {
 		return nil, err
 	}
+	if err := l.awaitTurn(c); err != nil {
+		return nil, err
+	}
 	_ = c.SetDeadline(time.Now().Add(handshakeTimeout))
 	secure := tls.Server(c, l.cfg.TLS)
-
-	// Only one new handshake at a time waits for a slot, so those that have begun
-	// go first. Otherwise, in a burst of connections, all handshakes would advance
-	// at the same pace and time out together.
-	l.newHandshakes.Lock()
-	l.cfg.Handshakes.acquire()
-	l.newHandshakes.Unlock()
-
 	c.handshakes = l.cfg.Handshakes
 	err := secure.Handshake()
 	c.handshakes = nil
 	l.cfg.Handshakes.release()
 	return secure, err
+}
+
+// awaitTurn waits for the handshake's first slot. It reads ahead meanwhile, and so sees
+// a client that gives up, whose handshake would be wasted work.
+func (l *Listener) awaitTurn(c *rawConn) (err error) {
+	_ = c.SetDeadline(time.Now().Add(handshakeTimeout))
+	readAhead := func() {
+		ahead := bytes.NewBuffer(c.unread)
+		_, err = io.CopyN(ahead, c.Conn, maxReadAhead)
+		c.unread = ahead.Bytes()
+	}
+	interrupt := func() { _ = c.SetReadDeadline(time.Now()) }
+	started := l.cfg.Handshakes.start(readAhead, interrupt)
+	switch {
+	case started:
+		return nil
+	case err == nil, errors.Is(err, os.ErrDeadlineExceeded):
+		return errHandshakeBacklog
+	}
+	return err
 }
 
 // expectTLS peeks at the client's first byte. It returns errTLSRequired if that

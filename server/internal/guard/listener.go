@@ -42,7 +42,7 @@ type Config struct {
 	// TLS is nil for a port without TLS.
 	TLS *tls.Config
 	// Handshakes is required with TLS. Several ports may share one.
-	Handshakes HandshakeLimiter
+	Handshakes *HandshakeLimiter
 	// Logger is told of refused connections.
 	Logger *slog.Logger
 }
@@ -56,9 +56,6 @@ type Listener struct {
 	encodeRefusal func(error) []byte
 	forHTTP       bool
 	warnings      rate.Sometimes
-	// newHandshakes guards no data. It is held by the one new handshake that may
-	// wait for a slot; see handshake.
-	newHandshakes sync.Mutex
 	explainer     limitExplainer
 }
 
