@@ -27,9 +27,13 @@ func (c *Client) dispatch(ctx context.Context, call *Call) ([]byte, error) {
 
 // invoke is the Invoker beneath all middleware.
 func (c *Client) invoke(ctx context.Context, call *Call) ([]byte, error) {
-	return c.session().Invoke(ctx, &session.Call{
+	out := session.Call{
 		App: call.App, Service: call.Service, Payload: call.Payload, Headers: call.Headers,
 		OrderKey: call.OrderKey, Instance: call.Instance, Wait: call.Wait,
 		OneWay: call.OneWay, Durable: call.Durable, Batch: call.batch,
-	})
+	}
+	if call.opening != nil {
+		return nil, call.opening.open(ctx, c, &out)
+	}
+	return c.session().Invoke(ctx, &out)
 }

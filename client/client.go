@@ -4,7 +4,9 @@ package client
 // package comment traces a call and a failover through the source.
 
 import (
+	"cmp"
 	"context"
+	"log/slog"
 	"slices"
 
 	"github.com/soe-router/soe/internal/session"
@@ -17,6 +19,8 @@ type Client struct {
 	handle
 	codec   Codec   // nil for JSON
 	invoker Invoker // nil without middleware
+	app     string
+	logger  *slog.Logger // for its stream handlers
 }
 
 // handle gives a Client its session, under a name that is not exported.
@@ -33,7 +37,7 @@ func (c *Client) session() *session.Session { return session.Of(&c.handle) }
 // ctx has no effect once Dial has returned: the client reconnects until it is
 // shut down or closed.
 func Dial(ctx context.Context, cfg Config) (*Client, error) {
-	c := &Client{codec: cfg.Codec}
+	c := &Client{codec: cfg.Codec, app: cfg.App, logger: cmp.Or(cfg.Logger, slog.Default())}
 	if len(cfg.Middleware) > 0 {
 		c.invoker = c.invoke
 		for _, wrap := range slices.Backward(cfg.Middleware) {
@@ -42,7 +46,7 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	}
 	settings := session.Config{
 		Seeds: cfg.Seeds, App: cfg.App, Key: cfg.Key, Window: cfg.Window, Sn: cfg.Sn, Name: cfg.Name,
-		Timeout: cfg.Timeout, HighWater: cfg.HighWater, Heartbeat: cfg.Heartbeat, Grace: cfg.Grace,
+		Timeout: cfg.Timeout, HighWater: cfg.HighWater, Heartbeat: cfg.Heartbeat, Grace: cfg.Grace, MaxStreams: cfg.MaxStreams,
 		TLS: cfg.TLS, GetTLS: cfg.GetTLS, Dialer: cfg.Dialer, Logger: cfg.Logger, OnDialError: cfg.OnDialError,
 		Services: cfg.Services.build(), NewJob: c.newJob, NewError: newError,
 	}
@@ -54,6 +58,11 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 		return nil, err
 	}
 	s.Bind(c)
+	if cfg.Services != nil {
+		for _, l := range cfg.Services.listeners {
+			l.follow(c)
+		}
+	}
 	return c, nil
 }
 
@@ -67,7 +76,8 @@ func (c *Client) SetWindow(ctx context.Context, window int) error {
 // Shutdown ends the session without failing a call. It stops the router from
 // sending calls here, and waits for the handlers, which can still make calls of
 // their own. It then refuses new calls and messages, waits for those that are
-// under way, and logs out.
+// under way, and logs out. It waits for streams in the same way, at both ends, so
+// close the idle ones first.
 //
 // If ctx ends first, Shutdown closes the client and returns that error. It
 // returns a [*SendError] if any message since the last Flush was not delivered.
@@ -80,7 +90,7 @@ func (c *Client) Shutdown(ctx context.Context) error {
 }
 
 // Close ends the session at once. Handlers are cancelled and not waited for,
-// calls to this instance that are under way fail, and its own fail with
-// [ErrClosed]. It returns a [*SendError] if any message since the last Flush
+// calls to this instance that are under way fail, and its own calls and its streams
+// fail with [ErrClosed]. It returns a [*SendError] if any message since the last Flush
 // was not delivered.
 func (c *Client) Close() error { return sendError(c.session().Close()) }

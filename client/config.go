@@ -38,6 +38,9 @@ type Config struct {
 	// HighWater is how many messages may be unanswered before Send blocks. The
 	// default is 512. Send also blocks while they hold 32 MiB.
 	HighWater int
+	// MaxStreams is how many streams the client may have opened, and how many it
+	// accepts from one app. It accepts twice as many in all. The default is 16,384.
+	MaxStreams int
 	// Heartbeat is how often the connection is checked, from 100 ms to 1 min.
 	// The default is the cluster's, 1 s.
 	Heartbeat time.Duration

@@ -36,6 +36,17 @@
 // [Client.Shutdown] lets the running handlers finish, so instances can be
 // replaced one by one without failing a call.
 //
+// # Streams
+//
+// [Client.OpenStream] gives a [Stream], which is a net.Conn to one instance that outlives
+// the cluster's leader. A provider takes streams with [Mux.HandleStream], or with
+// [Mux.Listen] for a server that wants a net.Listener.
+//
+//	go http.Serve(mux.Listen("api"), handler)
+//	transport := &http.Transport{DialContext: c.Dialer("shop", "api")}
+//
+// [InvokeStream], [StreamFunc] and [Messages] carry values in place of bytes.
+//
 // # Errors
 //
 // An error is an [*Error] with a [Code], which errors.Is matches. [MaybeRan]

@@ -22,11 +22,13 @@ type Middleware func(next Handler) Handler
 type Mux struct {
 	services   []service
 	middleware []Middleware
+	listeners  []*listener
 }
 
 type service struct {
 	name       string
-	handler    Handler
+	handler    Handler // nil if it takes no calls
+	open       Handler // decides on a stream; nil if it takes none
 	idempotent bool
 }
 
@@ -38,14 +40,23 @@ func (m *Mux) Handle(name string, handler Handler, opts ...ServiceOption) {
 	if handler == nil {
 		panic(fmt.Sprintf("client: the handler of %q is nil", name))
 	}
-	if slices.ContainsFunc(m.services, func(s service) bool { return s.name == name }) {
+	s := m.service(name)
+	if s.handler != nil {
 		panic(fmt.Sprintf("client: %q already has a handler", name))
 	}
-	s := service{name: name, handler: handler}
+	s.handler = handler
 	for _, opt := range opts {
 		s.idempotent = s.idempotent || opt.idempotent
 	}
-	m.services = append(m.services, s)
+}
+
+// service returns the service with the name, which it adds if there is none.
+func (m *Mux) service(name string) *service {
+	i := slices.IndexFunc(m.services, func(s service) bool { return s.name == name })
+	if i < 0 {
+		i, m.services = len(m.services), append(m.services, service{name: name})
+	}
+	return &m.services[i]
 }
 
 // Use wraps all the services, those added earlier too. The first is outermost.
@@ -58,12 +69,23 @@ func (m *Mux) build() []session.Service {
 	}
 	var services []session.Service
 	for _, s := range m.services {
-		for _, wrap := range slices.Backward(m.middleware) {
-			s.handler = wrap(s.handler)
-		}
-		services = append(services, session.Service{Name: s.name, Idempotent: s.idempotent, Handle: s.handle})
+		s.handler, s.open = m.wrap(s.handler), m.wrap(s.open)
+		services = append(services, session.Service{
+			Name: s.name, Idempotent: s.idempotent, Handle: s.handle, TakesCalls: s.handler != nil, TakesStreams: s.open != nil,
+		})
 	}
 	return services
+}
+
+// wrap applies the middleware to a handler, unless that is nil.
+func (m *Mux) wrap(handler Handler) Handler {
+	if handler == nil {
+		return nil
+	}
+	for _, wrap := range slices.Backward(m.middleware) {
+		handler = wrap(handler)
+	}
+	return handler
 }
 
 // A ServiceOption changes how a service is offered.

@@ -23,8 +23,12 @@ type Call struct {
 	// message is queued. Durable is true for Post and PostBatch.
 	OneWay  bool
 	Durable bool
+	// Stream is true for the opening of a stream, whose invoker returns no answer once
+	// a provider has accepted it. Payload is then the stream's first bytes.
+	Stream bool
 
-	batch *session.Batch // set for a message of PostBatch
+	batch   *session.Batch // set for a message of PostBatch
+	opening *opening       // set for a stream
 }
 
 // SetHeader sets one header.

@@ -21,6 +21,8 @@ type Request struct {
 	// Delivery is nil unless the request is a message from the app's mailbox.
 	// App is then the app that posted it.
 	Delivery *Delivery
+	// Stream is true if the request opens a stream. It then has no payload.
+	Stream bool
 
 	job *job // nil in a Request that a test has made
 }
@@ -103,7 +105,13 @@ func (s service) handle(incoming *session.Job, from session.Sender) ([]byte, *wi
 	if d := from.Delivery; from.FromMailbox {
 		j.request.Delivery = &Delivery{ID: d.ID, Attempt: d.Attempt, Posted: time.UnixMilli(d.Posted)}
 	}
-	payload, err := s.handler(j, &j.request)
+	handler := s.handler
+	if j.Opens() {
+		handler, j.request.Stream, j.request.Payload = s.open, true, nil
+	} else if handler == nil {
+		return nil, toWire(Errorf(ErrUnsupported, "the service %q takes streams, and no messages", s.name))
+	}
+	payload, err := handler(j, &j.request)
 	if err != nil {
 		return payload, toWire(err)
 	}

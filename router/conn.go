@@ -75,6 +75,7 @@ func (t *term) serve(client Client, l *leadership) {
 	hello := wire.AppendControl(nil, wire.KindNotice, wire.OpHello, 0, wire.Hello{
 		Version: wire.Version, Cluster: l.ClusterID, Node: r.cfg.Node, Term: t.number, Nonce: c.nonce[:],
 		Leader: r.cfg.Address, Via: client.Via, Nodes: l.liveAddresses(),
+		Features: []string{wire.FeatureStreams},
 	})
 	served := false
 	err := r.sockets.Adopt(client.Conn, func(sock *socket.Conn) ([]socket.Protocol, socket.Processor) {

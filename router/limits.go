@@ -21,7 +21,8 @@ type Limits struct {
 	// CallsPerSecond bounds the calls that an app makes, with a burst of one
 	// second's worth.
 	CallsPerSecond int
-	// QueuedBytesPerApp bounds the memory held by an app's unanswered calls.
+	// QueuedBytesPerApp bounds the memory held by an app's unanswered calls. The app may
+	// also have one open stream for each KiB of it.
 	QueuedBytesPerApp int
 	// Memory is what the process may use, or 0 if that is not known. One app may
 	// then hold an eighth of it at most, and the router sheds load once half is in use.
@@ -51,6 +52,9 @@ const (
 	minCallerBytes  = 16 << 20
 	// callMargin is more than the scheduler charges an app for a call beside its frame.
 	callMargin = 1024
+	// bytesPerStream is more than the router keeps for a stream. An app may have as many
+	// streams as its limit of queued bytes would hold.
+	bytesPerStream = 1024
 )
 
 // Resolve fills in the defaults, and refuses limits that cannot work. Its error
@@ -107,5 +111,6 @@ func (l Limits) forScheduler() scheduler.Limits {
 	return scheduler.Limits{
 		Slots: slotsPerSession, Bytes: l.callerBytes(), MaxPayload: l.MaxPayload,
 		InstanceBytes: l.maxOutput() / 2, AppBytes: l.appBytes(), AppRate: l.CallsPerSecond,
+		AppStreams: l.appBytes() / bytesPerStream, StreamBytes: l.maxOutput() / 4,
 	}
 }

@@ -3,6 +3,7 @@ package router
 import (
 	"iter"
 	"log/slog"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -233,7 +234,8 @@ func (t *sessionTable) attach(b *batch, l *login, id uint64) error {
 	c.loggedIn, c.heartbeats = now, l.planHeartbeats(s, now)
 	c.room = body.NewRoom(c.room.Frame, l.getsLargeFrames())
 	c.session.Store(s)
-	s.route.Attach(b, c, l.window, l.GivesReceipts(), l.welcome(s))
+	features := scheduler.Features{Receipts: l.GivesReceipts(), Streams: slices.Contains(l.Features, wire.FeatureStreams)}
+	s.route.Attach(b, c, l.window, features, l.welcome(s))
 	if old.conn != nil {
 		old.conn.sock.Close(closeReason("replaced"), goAwayFrame(wire.CodeMoved, "the session has a newer connection"))
 	}

@@ -413,6 +413,12 @@ type Stats struct {
 	// those that are at an instance.
 	Queued   int `json:"queued"`
 	InFlight int `json:"in_flight"`
+	// Streams counts the streams that are open at the app's instances.
+	Streams int `json:"streams,omitempty"`
+	// StreamBytesIn and StreamBytesOut sum the data that the app received and sent on
+	// streams, at either end. Bytes that are sent again count again.
+	StreamBytesIn  uint64 `json:"stream_bytes_in,omitempty"`
+	StreamBytesOut uint64 `json:"stream_bytes_out,omitempty"`
 	Outcomes
 }
 
@@ -509,6 +515,9 @@ func (s *Stats) Add(other Stats) {
 	s.Invalid += other.Invalid
 	s.Queued += other.Queued
 	s.InFlight += other.InFlight
+	s.Streams += other.Streams
+	s.StreamBytesIn += other.StreamBytesIn
+	s.StreamBytesOut += other.StreamBytesOut
 	s.Outcomes.Add(other.Outcomes)
 }
 

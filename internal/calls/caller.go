@@ -9,6 +9,7 @@ import (
 
 	"github.com/soe-router/soe/internal/deadline"
 	"github.com/soe-router/soe/internal/list"
+	"github.com/soe-router/soe/internal/streams"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -24,6 +25,8 @@ type Call struct {
 	Payload  []byte
 	Deadline time.Duration
 	Owner    any // for the owner's own use
+	// Stream, if set, makes the call the OPEN of that stream, which is closed if it fails.
+	Stream *streams.Stream
 
 	// A finished call has an Answer, or an Err. ByRouter marks the router's own errors.
 	Answer   []byte
@@ -63,6 +66,8 @@ type Caller struct {
 
 	// These are the limits that the leader gave at the last login.
 	maxSlots, maxBytes, maxPayload int
+	// mayOpen says whether that leader knows streams.
+	mayOpen bool
 
 	// A CANCEL that is lost leaves the router holding credit that the caller
 	// counts as free, so each is kept, and repeated on a new connection, until
@@ -88,8 +93,8 @@ func (c *Caller) Start(call *Call) {
 		c.cursor = call
 	}
 	c.deadlines.Set(&call.timer, call, call.Deadline)
-	if c.tooLarge(call) {
-		c.failTooLarge(call)
+	if c.unsendable(call) {
+		c.failUnsendable(call)
 	}
 }
 
@@ -131,16 +136,28 @@ func (c *Caller) finish(call *Call) {
 			c.free = append(c.free, call.slot)
 		}
 	}
+	if call.Stream != nil && call.Err != nil {
+		call.Stream.Close(call.Err)
+	}
 	c.deadlines.Remove(&call.timer)
 	c.finished.MoveToBack(&call.node, call)
 }
 
-// tooLarge reports whether the router would refuse the call's payload. Such a
-// call is never sent, because one far over the limit would cost the connection,
-// and again at each resend.
-func (c *Caller) tooLarge(call *Call) bool { return len(call.Payload) > c.maxPayload }
+// unsendable reports whether the call's payload is over the leader's limit, or the
+// call is an OPEN that the leader does not know. Such a call is never sent, because
+// it could cost the connection, and again at each resend.
+func (c *Caller) unsendable(call *Call) bool {
+	return len(call.Payload) > c.maxPayload || call.Stream != nil && !c.mayOpen
+}
 
-func (c *Caller) failTooLarge(call *Call) {
+// noStreams is the message for a leader without wire.FeatureStreams.
+const noStreams = "the leader runs a release that has no streams; upgrade the cluster"
+
+func (c *Caller) failUnsendable(call *Call) {
+	if call.Stream != nil && !c.mayOpen {
+		c.Cancel(call, wire.CodeUnsupported, noStreams)
+		return
+	}
 	c.Cancel(call, wire.CodeTooLarge,
 		fmt.Sprintf("the payload has %d bytes; the cluster's limit is %d", len(call.Payload), c.maxPayload))
 }
@@ -184,7 +201,7 @@ func (c *Caller) end() {
 func (c *Caller) ObserveEpoch(epoch uint32) { c.epoch = max(c.epoch, epoch) }
 
 // handleAnswer finishes the call that a RESPONSE or an ERROR is for, if it is still pending.
-func (c *Caller) handleAnswer(h wire.Header, e *wire.Envelope) {
+func (c *Caller) handleAnswer(now time.Duration, h wire.Header, e *wire.Envelope) {
 	c.ObserveEpoch(e.Epoch)
 	if int(e.Slot) >= len(c.slots) {
 		return
@@ -193,11 +210,14 @@ func (c *Caller) handleAnswer(h wire.Header, e *wire.Envelope) {
 	if call == nil || call.id != h.MessageID {
 		return
 	}
-	if h.Kind == wire.KindError {
+	switch {
+	case h.Kind == wire.KindError:
 		call.Err, call.ByRouter = parseError(e.Payload), h.Service < 0
 		// Whoever answers a resent call cannot speak for its earlier copies.
 		call.Err.MaybeRan = call.Err.MaybeRan || call.sends > 1
-	} else {
+	case call.Stream != nil:
+		call.Err = call.Stream.Accepted(now, e.Payload)
+	default:
 		call.Answer = bytes.Clone(e.Payload)
 	}
 	c.finish(call)
@@ -253,8 +273,8 @@ func (c *Caller) output(now time.Duration, dst []byte, limit int) []byte {
 	dst = c.outputCancels(dst)
 	for c.cursor != nil && len(dst) < limit && c.hasCredit(c.cursor) {
 		call := c.cursor
-		if c.tooLarge(call) { // this leader may have a lower limit than the last
-			c.failTooLarge(call)
+		if c.unsendable(call) { // this leader may take less than the last
+			c.failUnsendable(call)
 			dst = c.outputCancels(dst)
 			continue
 		}
@@ -262,6 +282,9 @@ func (c *Caller) output(now time.Duration, dst []byte, limit int) []byte {
 			c.assign(call)
 		}
 		h := call.header(wire.KindRequest)
+		if call.Stream != nil {
+			h.Kind = wire.KindOpen
+		}
 		h.Flags = call.Flags
 		if call.sends > 0 {
 			h.Flags |= wire.FlagRetry

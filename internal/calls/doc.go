@@ -5,7 +5,8 @@
 // A [Session] tracks logins, and never goes back to an older leader (rule 1).
 // Its [Caller] holds the outgoing calls, and resends the unanswered ones on each
 // new connection (rule 2). Its [Provider] holds the incoming calls. It runs none
-// twice (rule 3), and forgets them all when the session ends (rule 7).
+// twice (rule 3), and forgets them all when the session ends (rule 7). It also
+// drives the client's table of streams, each of which is opened by a call.
 //
 // The package has no sockets, goroutines, locks or clock. Frames go in through
 // [Session.Receive] and come out of [Session.Output], and time is passed in as a

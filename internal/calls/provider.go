@@ -110,6 +110,9 @@ func (p *Provider) Next(now time.Duration) *Task {
 // which must not change afterwards.
 func (p *Provider) Finish(now time.Duration, t *Task, payload []byte, failure *wire.Error) {
 	res := result{payload: payload, size: len(payload)}
+	if t.Header.Kind == wire.KindOpen {
+		res.size = 0 // all acceptances share their bytes, so the cache never drops one
+	}
 	if failure != nil {
 		res = result{failure: failure, size: len(failure.Code) + len(failure.Message)}
 		if failure.HTTP != nil {

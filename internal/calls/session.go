@@ -2,9 +2,11 @@ package calls
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/soe-router/soe/internal/deadline"
+	"github.com/soe-router/soe/internal/streams"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -26,6 +28,8 @@ type Config struct {
 	MaxRecords int
 	// MaxAnswerBytes is how much of their answers is kept, over all apps.
 	MaxAnswerBytes int
+	// Streams bounds the session's streams.
+	Streams streams.Limits
 }
 
 // The defaults of a Config. A caller takes one record per slot that it uses, so
@@ -41,6 +45,7 @@ const (
 type Session struct {
 	Caller   Caller
 	Provider Provider
+	Streams  streams.Table
 
 	newToken func() string
 	token    string // empty until the session's first login
@@ -70,6 +75,7 @@ func NewSession(cfg Config) *Session {
 			maxBytes:   cmp.Or(cfg.MaxAnswerBytes, DefaultMaxAnswerBytes),
 		},
 	}
+	s.Streams.Init(cfg.Streams)
 	return s
 }
 
@@ -101,6 +107,7 @@ func (s *Session) Login(h *wire.Hello) (token string, resume, ok bool) {
 	}
 	s.Detach()
 	s.dialed = leader{h.Cluster, h.Term}
+	s.Caller.mayOpen = slices.Contains(h.Features, wire.FeatureStreams)
 	if s.token == "" {
 		s.token = s.newToken()
 	}
@@ -121,6 +128,10 @@ func (s *Session) Attach(now time.Duration, w *wire.Welcome) (resumed bool) {
 	s.id, s.cluster, s.attached = w.Session, s.dialed.cluster, true
 	s.Caller.attach(w)
 	s.Provider.attach(now, w, resumed)
+	if !s.Caller.mayOpen {
+		s.Streams.EndAll(wire.CodeUnsupported, noStreams)
+	}
+	s.Streams.Attach(w)
 	return resumed
 }
 
@@ -143,10 +154,11 @@ func (s *Session) End() {
 	s.token, s.id = "", 0
 }
 
-// dropCalls fails or forgets the calls that belong to a session that is over.
+// dropCalls fails or forgets the calls and streams that belong to a session that is over.
 func (s *Session) dropCalls() {
 	s.Caller.end()
 	s.Provider.end()
+	s.Streams.EndAll(wire.CodeOutcomeUnknown, "this client's session ended while the stream was open")
 }
 
 // An Action is what a client does after a GOAWAY or a failed login.
@@ -168,6 +180,7 @@ func (s *Session) HandleRejection(code, message string) Action {
 	case wire.CodeExpired, wire.CodeKicked, wire.CodeSessionExpired:
 		s.End()
 	case wire.CodeBanned, wire.CodeRevoked, wire.CodeBadCredentials:
+		s.Streams.EndAll(code, message)
 		s.End()
 		s.Caller.FailAll(code, message)
 		return Refused
@@ -188,17 +201,20 @@ func (s *Session) Receive(now time.Duration, f wire.Frame) error {
 	if h.IsControl() {
 		return s.handleControl(now, h, f)
 	}
+	if h.Kind == wire.KindStream {
+		return s.Streams.Receive(now, f)
+	}
 	e, err := f.Envelope()
 	if err != nil {
 		return err
 	}
 	switch h.Kind {
-	case wire.KindRequest:
+	case wire.KindRequest, wire.KindOpen:
 		s.Provider.handleRequest(now, h, &e)
 	case wire.KindCancel:
 		s.Provider.handleCancel(now, callID(h, &e))
 	default:
-		s.Caller.handleAnswer(h, &e)
+		s.Caller.handleAnswer(now, h, &e)
 	}
 	return nil
 }
@@ -224,29 +240,31 @@ func (s *Session) handleControl(now time.Duration, h wire.Header, f wire.Frame) 
 
 // HasOutput reports whether Output has work to do.
 func (s *Session) HasOutput() bool {
-	return s.attached && (s.Provider.hasOutput() || s.Caller.hasOutput())
+	return s.attached && (s.Provider.hasOutput() || s.Caller.hasOutput() || s.Streams.HasOutput())
 }
 
-// Output appends the frames to write next. Answers and calls each stop once
-// they have passed limit bytes, so that neither starves the other. A call
-// counts as sent from this moment, and no sooner.
+// Output appends the frames to write next. Answers, calls and segments of
+// streams come in that order. Each stop once they have passed limit bytes, so that
+// none starves another. A call counts as sent from this moment, and no sooner.
 func (s *Session) Output(now time.Duration, dst []byte, limit int) []byte {
 	if !s.attached {
 		return dst
 	}
 	dst = s.Provider.output(dst, len(dst)+limit)
-	return s.Caller.output(now, dst, len(dst)+limit)
+	dst = s.Caller.output(now, dst, len(dst)+limit)
+	return s.Streams.Output(dst, len(dst)+limit)
 }
 
 // NextDeadline returns when Expire is next needed, or Never.
 func (s *Session) NextDeadline() time.Duration {
-	return min(s.Caller.deadlines.Next(), s.Provider.cache.timers.Next())
+	return min(s.Caller.deadlines.Next(), s.Provider.cache.timers.Next(), s.Streams.NextDeadline())
 }
 
 // Expire fails the calls whose deadline has come, and forgets what is old enough.
 func (s *Session) Expire(now time.Duration) {
 	s.Caller.expire(now)
 	s.Provider.expire(now)
+	s.Streams.Expire(now)
 }
 
 func callID(h wire.Header, e *wire.Envelope) wire.CallID {

@@ -67,6 +67,8 @@ type pendingCall struct {
 	done   chan struct{} // gets one value when the call has finished
 	next   *pendingCall  // links the finished calls that unlock wakes
 
+	opening *opening // nil unless the call opens a stream
+
 	// These are for a one-way message, whose sender does not wait.
 	sequence    uint64 // its number in the outbox, or 0 for any other call
 	payloadCopy []byte
@@ -77,7 +79,7 @@ var pendingCalls = sync.Pool{New: func() any { return &pendingCall{done: make(ch
 // release returns p to the pool.
 func (p *pendingCall) release() {
 	p.call = calls.Call{Key: p.call.Key[:0], Headers: p.call.Headers[:0]}
-	p.sequence = 0
+	p.sequence, p.opening = 0, nil
 	if cap(p.payloadCopy) > writeSize {
 		p.payloadCopy = nil
 	}
@@ -143,6 +145,11 @@ func (s *Session) enqueue(ctx context.Context, p *pendingCall, oneWay bool) *cod
 				s.outbox.add(p)
 			}
 			p.call.App, p.call.Service, p.call.Deadline = r.app, r.service, deadline
+			if p.opening != nil {
+				if err := s.prepareOpen(p); err != nil {
+					return err
+				}
+			}
 			s.tables.Caller.Start(&p.call)
 			return nil
 		}

@@ -13,20 +13,21 @@ import (
 // Config sets up a Session. Seeds, App, Key and NewError are required.
 type Config struct {
 	// These are documented in client.Config.
-	Seeds     []string
-	App       string
-	Key       string
-	Window    int
-	Sn        int
-	Name      string
-	Timeout   time.Duration
-	HighWater int
-	Heartbeat time.Duration
-	Grace     time.Duration
-	TLS       *tls.Config
-	GetTLS    func() *tls.Config
-	Dialer    transport.DialFunc
-	Logger    *slog.Logger
+	Seeds      []string
+	App        string
+	Key        string
+	Window     int
+	Sn         int
+	Name       string
+	Timeout    time.Duration
+	HighWater  int
+	MaxStreams int
+	Heartbeat  time.Duration
+	Grace      time.Duration
+	TLS        *tls.Config
+	GetTLS     func() *tls.Config
+	Dialer     transport.DialFunc
+	Logger     *slog.Logger
 
 	// Services are what the session provides.
 	Services []Service
@@ -80,6 +81,8 @@ func (c *Config) complete() error {
 		problem = "Timeout is negative"
 	case c.HighWater < 0:
 		problem = "HighWater is negative"
+	case c.MaxStreams < 0:
+		problem = "MaxStreams is negative"
 	case outside(c.Heartbeat, 100*time.Millisecond, time.Minute):
 		problem = "Heartbeat is not between 100ms and 1m"
 	case outside(c.Grace, time.Second, time.Minute):

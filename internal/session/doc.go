@@ -17,6 +17,9 @@
 // worker (workers.go) runs the handler. The answer returns the same way, and
 // releasing the lock wakes the caller.
 //
+// A stream is opened by such a call (stream_open.go). Its reads and writes (stream.go)
+// then wait under the same lock, and its segments share the connection with the calls.
+//
 // # A failover
 //
 // The connection breaks, or goes quiet (heartbeat.go), and is dropped (conn.go).

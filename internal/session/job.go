@@ -17,6 +17,8 @@ type Job struct {
 
 	task    calls.Task
 	session *Session
+	// serveStream is set by AcceptStream, and called under the session's lock.
+	serveStream func(*Stream)
 
 	// mu guards the fields below.
 	mu        sync.Mutex

@@ -34,7 +34,7 @@ func (s *Session) loginRequest(hello *wire.Hello) *wire.Login {
 		HeartbeatMS: int(s.cfg.Heartbeat.Milliseconds()),
 		GraceMS:     int(s.cfg.Grace.Milliseconds()),
 		Events:      s.cfg.OnEvent != nil,
-		Features:    []string{wire.FeatureReceipts, wire.FeatureLargeFrames, wire.FeaturePacing},
+		Features:    []string{wire.FeatureReceipts, wire.FeatureLargeFrames, wire.FeaturePacing, wire.FeatureStreams},
 
 		NoHeartbeatEvents: s.cfg.NoHeartbeatEvents,
 	}

@@ -21,10 +21,10 @@ const (
 	maxSpread = 3 * time.Second
 )
 
-// active reports whether the session has calls under way, or has had one lately.
+// active reports whether the session has calls or streams under way, or has had one lately.
 func (s *Session) active() bool {
 	recent := func(at time.Duration, provider bool) bool { return at > 0 && s.now-at < wire.ActiveFor(provider) }
-	return s.tables.Caller.Len()+s.tables.Provider.Len() > 0 || recent(s.calledAt, false) || recent(s.receivedAt, len(s.cfg.Services) > 0)
+	return s.tables.Caller.Len()+s.tables.Provider.Len()+s.tables.Streams.Len() > 0 || recent(s.calledAt, false) || recent(s.receivedAt, len(s.cfg.Services) > 0)
 }
 
 // urgent reports whether someone waits, or may soon wait, for this session's connection.

@@ -11,6 +11,7 @@ import (
 	"github.com/soe-router/soe/internal/calls"
 	"github.com/soe-router/soe/internal/session/discovery"
 	"github.com/soe-router/soe/internal/session/transport"
+	"github.com/soe-router/soe/internal/streams"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -67,8 +68,8 @@ type Session struct {
 
 	changed      signal // the state has changed, or there is room for a control request
 	becameActive signal
-	providerIdle signal // while draining, no incoming call is left
-	callerIdle   signal // while draining, no outgoing call is left
+	providerIdle signal // while draining, no incoming call or stream is left
+	callerIdle   signal // while draining, no outgoing call or stream is left
 }
 
 // Dial logs in, and keeps trying until ctx ends or the cluster refuses. ctx has
@@ -92,6 +93,7 @@ func Dial(ctx context.Context, cfg Config) (*Session, error) {
 	s.dialer, s.addresses = dialer, discovery.NewAddressPool(dialer.Seeds())
 	s.tables = calls.NewSession(calls.Config{
 		NewToken: rand.Text, NewTask: s.newTask, Interrupt: interruptJob, Window: cfg.Window,
+		Streams: streams.Limits{Streams: cfg.MaxStreams},
 	})
 	s.timer = time.AfterFunc(calls.Never, s.onTimer)
 	lifetime, stop := context.WithCancel(context.Background())

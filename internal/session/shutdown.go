@@ -21,7 +21,7 @@ const (
 	resendPeriod = time.Second
 )
 
-// Shutdown finishes the incoming calls, then the outgoing ones, and logs out. It
+// Shutdown finishes the incoming calls and streams, then the outgoing ones, and logs out. It
 // reports the messages that were not delivered, and the error of ctx if that
 // cut it short.
 func (s *Session) Shutdown(ctx context.Context) (*Undelivered, error) {
@@ -29,7 +29,7 @@ func (s *Session) Shutdown(ctx context.Context) (*Undelivered, error) {
 	s.draining = true
 	drained, ended := s.drain(ctx)
 	s.refuseNewCalls()
-	for ended == nil && s.tables.Caller.Len() > 0 {
+	for ended == nil && s.tables.Caller.Len()+s.tables.Streams.Len() > 0 {
 		ended = s.await(ctx, calls.Never, s.callerIdle.next())
 	}
 	undelivered := s.finalReport(ended)
@@ -67,7 +67,8 @@ func (s *Session) finalReport(why *codedError) *Undelivered {
 }
 
 // drain stops the router from sending calls, and returns when the instance has
-// answered every call that it will get. It reports whether a router knows that.
+// answered every call that it will get, and its streams have ended. It reports
+// whether a router knows that.
 func (s *Session) drain(ctx context.Context) (drained bool, ended *codedError) {
 	provider := &s.tables.Provider
 	if len(s.cfg.Services) == 0 {
@@ -80,7 +81,7 @@ func (s *Session) drain(ctx context.Context) (drained bool, ended *codedError) {
 		var err *codedError
 		cached, _ := provider.CacheSize()
 		switch {
-		case !provider.Idle():
+		case !provider.Idle() || s.tables.Streams.Incoming() > 0:
 			err = s.await(ctx, calls.Never, s.providerIdle.next())
 		case cached > 0 && s.resumedAt > 0 && s.now < s.resumedAt+resendPeriod:
 			err = s.await(ctx, s.resumedAt+resendPeriod, s.changed.next())
@@ -114,10 +115,10 @@ func (s *Session) leave(ctx context.Context) (lost bool) {
 
 // signalDrained wakes a Shutdown whose calls have finished.
 func (s *Session) signalDrained() {
-	if s.tables.Provider.Idle() || s.closed {
+	if s.tables.Provider.Idle() && s.tables.Streams.Incoming() == 0 || s.closed {
 		s.providerIdle.fire()
 	}
-	if s.tables.Caller.Len() == 0 {
+	if s.tables.Caller.Len()+s.tables.Streams.Len() == 0 {
 		s.callerIdle.fire()
 	}
 }
@@ -157,6 +158,7 @@ func (s *Session) markClosed() {
 	s.closed, s.draining = true, true
 	s.refuseNewCalls()
 	s.tables.Caller.FailAll(CodeClosed, s.refusal.Message)
+	s.tables.Streams.EndAll(CodeClosed, s.refusal.Message)
 	s.tables.End()
 	s.workers.stopIdle(len(s.workers.idle))
 	s.setState(Closed, nil)

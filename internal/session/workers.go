@@ -12,6 +12,9 @@ import (
 type Service struct {
 	Name       string
 	Idempotent bool
+	// TakesCalls and TakesStreams say what Handle is given. It gets a message from the
+	// mailbox in any case, since one that no handler has failed would never be parked.
+	TakesCalls, TakesStreams bool
 	// Handle answers a call. It runs on a worker, without the lock, and may panic.
 	Handle func(j *Job, from Sender) ([]byte, *wire.Error)
 }
@@ -113,6 +116,12 @@ func (s *Session) prepareJob(j *Job) (*Service, Sender, *codedError) {
 	if service == nil {
 		return nil, from, errorf(wire.CodeNoService, "this instance has no service with the id %d", t.Header.Service)
 	}
+	switch {
+	case j.Opens() && !service.TakesStreams:
+		return nil, from, errorf(wire.CodeUnsupported, "the service %q takes calls, and no streams", service.Name)
+	case !j.Opens() && !service.TakesCalls && t.Header.Flags&wire.FlagDurable == 0:
+		return nil, from, errorf(wire.CodeUnsupported, "the service %q takes streams, and no calls", service.Name)
+	}
 	var err *codedError
 	if t.Header.Flags&wire.FlagDurable != 0 {
 		from.Delivery, t.Headers = wire.CutDelivery(t.Headers)
@@ -152,6 +161,9 @@ func (s *Session) runJob(j *Job, service *Service, from Sender) {
 		}
 		j.cancel()
 		s.lock()
+		if failure == nil && j.Opens() {
+			payload, failure = s.acceptStream(j)
+		}
 		s.tables.Provider.Finish(s.now, &j.task, payload, failure)
 		if exiting {
 			s.unlock() // the worker's loop, which would do this, does not run again

@@ -66,6 +66,8 @@ type Hello struct {
 	Via string `json:"via,omitempty"`
 	// Nodes are the addresses that the client can try at a failover.
 	Nodes []string `json:"nodes"`
+	// Features names the optional parts of the protocol that the leader knows.
+	Features []string `json:"features,omitempty"`
 }
 
 // Login starts or resumes a session.
@@ -107,6 +109,9 @@ const FeatureReceipts = "receipts"
 // FeatureLargeFrames says that the client takes frames up to Welcome.MaxLength. A
 // router grants it to admins, so that a small limit on payloads does not limit them.
 const FeatureLargeFrames = "large_frames"
+
+// FeatureStreams says that a leader or a client knows KindOpen and KindStream.
+const FeatureStreams = "streams"
 
 // firstJavaScriptSDK is the JavaScript client of the first release, which gives
 // receipts but lists no features. So does that release's Go client, but its sdk is

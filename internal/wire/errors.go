@@ -21,6 +21,7 @@ const (
 	CodeOutcomeUnknown = "outcome_unknown"
 	CodeOverloaded     = "overloaded"
 	CodeReplyLost      = "reply_lost"
+	CodeReset          = "reset" // the other end of a stream has closed it or given it up
 	CodeSessionExpired = "session_expired"
 	CodeTooLarge       = "too_large"
 	CodeUnavailable    = "unavailable"

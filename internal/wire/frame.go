@@ -9,6 +9,8 @@
 //   - A control frame is between a client and the router, and has an id from -1
 //     to -100. Its body is JSON, except for a PROBE. The admin requests among
 //     them, and the events, are in package adminapi.
+//   - A frame of a stream has the id of a service, and the kind [KindStream]. Its
+//     body is a [Segment]. The call that opens a stream has the kind [KindOpen].
 //
 // Parsing copies nothing: results point into the bytes that were parsed.
 package wire
@@ -53,6 +55,9 @@ const (
 	KindError
 	KindCancel
 	KindNotice
+	// These two are only for connections on which both sides have FeatureStreams.
+	KindOpen // a request that opens a stream
+	KindStream
 )
 
 // Flags are the high four bits of a frame's Type.
@@ -120,7 +125,7 @@ func Split(in []byte, maxLength int) (Frame, error) {
 	if string(f[size-len(limiter):]) != limiter {
 		return nil, malformed("it does not end in 0D 0A")
 	}
-	if kind := Kind(f[12] & 0x0f); kind < KindRequest || kind > KindNotice {
+	if kind := Kind(f[12] & 0x0f); kind < KindRequest || kind > KindStream {
 		return nil, malformed("its kind, %d, is unknown", kind)
 	}
 	return f, nil

@@ -75,7 +75,7 @@ func TestMalformedFramesNameTheirFault(t *testing.T) {
 		{"0000000e", "length, 14,"},
 		{"ffffffff", "length, 4294967295,"},
 		{"0000000f000000000000fff801000000090d0b", "0D 0A"},
-		{"0000000f000000000000fff806000000090d0a", "kind, 6,"},
+		{"0000000f000000000000fff808000000090d0a", "kind, 8,"},
 		{heartbeatVector, "an envelope needs"},
 		{strings.Replace(requestVector, "03e8010005", "03e8ff0005", 1), "key and headers"},
 		{strings.Replace(requestVector, "0161000162", "0161000262", 1), "a header does not fit"},

@@ -29,6 +29,12 @@ type app struct {
 	invalid   atomic.Uint64
 	in, out   traffic
 
+	// These count the app's ends of bindings, and the data of its segments.
+	openStreams                   atomic.Int64
+	streamBytesIn, streamBytesOut atomic.Uint64
+	// createdStreams counts the bindings that its segments have made, under streamTable.mu.
+	createdStreams int
+
 	// mu guards the fields below it, which are about the app as a target, and
 	// the services, instances and calls that they lead to. Work that may make a
 	// call ready must release it with unlock.

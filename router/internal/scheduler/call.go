@@ -91,8 +91,9 @@ func (c *call) recycle() {
 
 // idempotent reports whether the call may run twice. A message from a mailbox is
 // repeated only by its deliverer, which must learn of each provider that it may have killed.
+// An OPEN is never repeated, since its stream can have only one provider.
 func (c *call) idempotent() bool {
-	return c.service != nil && c.service.idempotent && !c.isMessage()
+	return c.service != nil && c.service.idempotent && !c.isMessage() && !c.opens()
 }
 
 // isMessage reports whether the call delivers a message from a mailbox.

@@ -35,7 +35,7 @@ func TestEveryCallIsAnsweredWhileSessionsComeAndGo(t *testing.T) {
 	}
 	connect := func(session *Session) channel {
 		conn := make(channel, 2*callers*depth)
-		session.Attach(batch, conn, 2, true, nil)
+		session.Attach(batch, conn, 2, allFeatures, nil)
 		<-conn // the welcome
 		return conn
 	}

@@ -57,7 +57,7 @@ func TestACallerThatGivesNoReceiptsMayResendLateWithoutASecondRun(t *testing.T) 
 	p.expectLeaveToWait()
 
 	c = &peer{fixture: s, session: c.session}
-	c.session.Attach(s, c, 0, false, nil)
+	c.session.Attach(s, c, 0, Features{}, nil)
 	c.expect("") // it gets no PROBE, and answers to one would not count
 	for range 2 {
 		c.send(wire.AppendFrame(nil, wire.Header{Service: wire.OpProbe - 1, Kind: wire.KindError, MessageID: receiptID}, nil))

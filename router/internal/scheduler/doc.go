@@ -20,6 +20,9 @@
 // A post takes another way: it goes to a [Committer] (post.go), and later comes
 // back as a call through a [MailboxConsumer].
 //
+// A stream is opened by a call (stream_open.go). Its segments then pass between its two
+// sessions, and the scheduler keeps none of them (stream.go, stream_recovery.go).
+//
 // # After a failover
 //
 // A new leader's scheduler knows the replicated apps and sessions, but no call.
@@ -33,6 +36,7 @@
 // The state of a call belongs to the app that it is for, under that app's lock.
 // Calls to different apps therefore share only the lock of the session that
 // sends them. Locks are taken in the order Scheduler.mu, Session.mu, app.mu,
-// Scheduler.leafMu, and never those of two apps at once. Unless it says
+// Scheduler.leafMu, and never those of two apps at once. The table of streams has a
+// lock of its own, which is taken last and never under an app's. Unless it says
 // otherwise, a method of app that works on calls or instances needs app.mu held.
 package scheduler

@@ -95,7 +95,7 @@ func TestTheEndOfACallersSessionCancelsItsCalls(t *testing.T) {
 	p.answer(p.expect("a CANCEL")[0])
 	p.expect("")
 	s.expectNoUsage()
-	if c.session.Attach(s, c, 0, true, nil) {
+	if c.session.Attach(s, c, 0, allFeatures, nil) {
 		t.Error("an ended session took a connection")
 	}
 }

@@ -19,7 +19,9 @@ const (
 )
 
 var (
-	largeLimits = Limits{Slots: 1 << 16, Bytes: 1 << 30, MaxPayload: 1000, InstanceBytes: 1 << 30, AppBytes: 1 << 30, AppRate: 1e9}
+	largeLimits = Limits{Slots: 1 << 16, Bytes: 1 << 30, MaxPayload: 1000, InstanceBytes: 1 << 30, AppBytes: 1 << 30, AppRate: 1e9,
+		AppStreams: 1 << 20, StreamBytes: 1 << 20}
+	allFeatures = Features{Receipts: true, Streams: true}
 
 	billingServices = []fsm.Service{{Name: "charge", ID: charge}, {Name: "lookup", ID: lookup}, {Name: "refund", ID: unserved}}
 	billingOffers   = []fsm.Offer{{ID: charge}, {ID: lookup, Idempotent: true}}
@@ -85,7 +87,7 @@ func (s *fixture) provider(sn uint8, window int) *peer {
 
 func (s *fixture) connect(session *Session, window int) *peer {
 	p := &peer{fixture: s, session: session}
-	session.Attach(s, p, window, true, nil)
+	session.Attach(s, p, window, allFeatures, nil)
 	return p
 }
 

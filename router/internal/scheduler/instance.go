@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"slices"
+	"sync/atomic"
 
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/list"
@@ -16,12 +17,15 @@ type instance struct {
 	inFlight int  // the number of pending calls
 	bytes    int  // of the pending calls, except the abandoned ones that have left the output
 	maxBytes int
+	streams  atomic.Int64 // its bindings, which change without the app's lock
 
 	session uint64
 	sn      uint8
-	offers  map[*service]bool // its services, with true if declared idempotent
-	pending list.List[call]   // in the order dispatched
-	queue   fairQueue         // the calls that wait for this instance alone
+	// noStreams says that its latest connection came from a client without wire.FeatureStreams.
+	noStreams bool
+	offers    map[*service]bool // its services, with true if declared idempotent
+	pending   list.List[call]   // in the order dispatched
+	queue     fairQueue         // the calls that wait for this instance alone
 	// ownQueueFirst flips with each call that it takes from a queue; see popFor.
 	ownQueueFirst bool
 	answered      uint64 // counts its answers, for statistics
@@ -48,9 +52,12 @@ func (in *instance) hasRoom() bool {
 	return in.conn != nil && in.inFlight < in.window && in.bytes < in.maxBytes
 }
 
+// load counts the instance's calls and streams. Only the calls take room in its window.
+func (in *instance) load() int64 { return int64(in.inFlight) + in.streams.Load() }
+
 // lessLoadedThan compares the shares of two windows that are in use, without dividing.
 func (in *instance) lessLoadedThan(other *instance) bool {
-	return int64(in.inFlight)*int64(other.window) < int64(other.inFlight)*int64(in.window)
+	return in.load()*int64(other.window) < other.load()*int64(in.window)
 }
 
 func (in *instance) provides(svc *service) bool {
@@ -153,6 +160,7 @@ func (a *app) removeInstance(b Batch, in *instance) {
 		svc.setProviders(slices.DeleteFunc(svc.providers, departed))
 		svc.lastUsed = b.Now()
 	}
+	a.ready.TakeAll(&a.unroutable) // it may have been the last that could take an OPEN
 	for svc := range a.queuedServices.All {
 		if len(svc.providers) == 0 && in.provides(svc) {
 			svc.queue.drainTo(&a.ready) // placing them again fails those without WAIT

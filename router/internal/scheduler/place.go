@@ -44,6 +44,10 @@ func (a *app) place(b Batch, c *call) {
 		a.placePinned(b, c)
 		return
 	}
+	if c.opens() && svc.partlyWithoutStreams() {
+		a.placeOpen(b, c)
+		return
+	}
 	if svc.queue.empty() {
 		in := svc.leastLoaded()
 		if in != nil {
@@ -134,7 +138,7 @@ func (svc *service) leastLoaded() *instance {
 			continue
 		}
 		best, svc.cursor = in, i
-		if in.inFlight == 0 {
+		if in.load() == 0 {
 			break
 		}
 	}
@@ -182,6 +186,10 @@ func (a *app) popFor(in *instance) *call {
 
 // dispatch sends the call to a connected instance, and makes it pending there.
 func (a *app) dispatch(b Batch, c *call, in *instance) {
+	if c.opens() && in.noStreams {
+		a.divertOpen(b, c)
+		return
+	}
 	if c.keyed {
 		a.leaveKeyQueue(c)
 		a.holdAffinity(c, in)

@@ -28,6 +28,9 @@ func (s *Session) handleRequest(b Batch, conn Conn, f wire.Frame, h wire.Header,
 	if s.conn != conn {
 		return nil
 	}
+	if h.Kind == wire.KindOpen && !s.hasStreams {
+		return errNoStreams
+	}
 	s.receipt.noteRequest(h)
 	if h.Flags&wire.FlagDurable != 0 {
 		return s.handlePost(b, conn, len(f), h, e)
@@ -170,6 +173,8 @@ func (s *Session) checkRequest(target *app, svc *service, h wire.Header, e *wire
 		return wire.Errorf(wire.CodeTooLarge, "the payload has %d bytes; the limit is %d", len(e.Payload), limits.MaxPayload)
 	case s.overCredit(h, e):
 		return wire.Errorf(wire.CodeOverloaded, "the session's unanswered calls would hold more than %d bytes", limits.Bytes)
+	case h.Kind == wire.KindOpen:
+		return s.checkOpen(target, h)
 	}
 	return nil
 }

@@ -44,6 +44,11 @@ type Limits struct {
 	// made, and AppRate how many it makes in a second.
 	AppBytes int
 	AppRate  int
+	// AppStreams bounds the streams that one app has opened and accepted.
+	AppStreams int
+	// StreamBytes in the output to a client make the scheduler drop segments for it,
+	// which their senders replay later.
+	StreamBytes int
 }
 
 // A Scheduler is the routing state of one leader's term. It is safe for concurrent use.
@@ -58,6 +63,7 @@ type Scheduler struct {
 	marks atomic.Uint64
 	// askInherited asks the inherited sessions for a receipt, when one is first needed.
 	askInherited sync.Once
+	streams      streamTable
 	// byID lets a call find its target without a lock.
 	byID [math.MaxInt16 + 1]atomic.Pointer[app]
 
@@ -81,6 +87,7 @@ func New(limits Limits) *Scheduler {
 
 // SetAppShare refuses further calls of the apps whose unanswered calls hold more
 // than n bytes, or of none if n is 0. An app that holds less may make a call of any size.
+// While n is set, streams may also queue less for a client.
 func (s *Scheduler) SetAppShare(n int) { s.appShare.Store(int64(n)) }
 
 // Epoch returns the epoch to tell clients.
@@ -106,19 +113,25 @@ func (s *Scheduler) app(id uint16) *app {
 func (s *Scheduler) Apply(b Batch, change fsm.Change) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	policyChanged := false
 	for _, record := range change.Apps {
 		a := s.app(record.ID)
 		if a == nil {
 			a = newApp(s, record)
 			s.byName[a.name] = a
 		}
+		policy := a.policy.Load()
 		a.update(b, record)
+		policyChanged = policyChanged || policy != nil && policy != a.policy.Load()
 		s.byID[a.id].Store(a)
+	}
+	if policyChanged {
+		s.streams.resetForbidden(b)
 	}
 	for _, ending := range change.Ended {
 		if session := s.sessions[ending.Session.ID]; session != nil {
 			delete(s.sessions, session.id)
-			session.end(b, change.Epoch, ending.Drained)
+			session.end(b, change.Epoch, ending)
 		}
 	}
 	for _, record := range change.RemovedApps {
@@ -139,7 +152,9 @@ func (s *Scheduler) Apply(b Batch, change fsm.Change) {
 
 // Tick fails the calls whose deadline has passed, and tries again those that
 // were held back for a congested caller. It visits only apps that have calls.
+// It also resumes the streams whose receivers had no room.
 func (s *Scheduler) Tick(b Batch) {
+	s.resumeBacklogged(b)
 	s.leafMu.Lock()
 	busy := s.busy
 	s.busy = nil

@@ -25,6 +25,8 @@ type Session struct {
 	// forMailbox says that it only stands in for the caller of a MailboxConsumer.
 	forMailbox bool
 
+	streams sessionStreams // under streamTable.mu
+
 	node list.Node[Session] // in Scheduler.inherited, under Scheduler.leafMu
 	// These three are changed under mu, and may be read without it.
 	confirmed  atomic.Uint64 // the latest mark for which it has given a receipt
@@ -38,7 +40,8 @@ type Session struct {
 	slots  []slot         // it grows to the highest slot used
 	posts  []*PendingPost // the last post on each slot; it grows likewise
 	wanted uint64         // the latest mark for which a receipt was requested
-	// These three are about the current connection.
+	// These are about the current connection.
+	hasStreams     bool // its client has wire.FeatureStreams
 	receipt        receiptState
 	throttled      bool // it has had ErrSlow, so it may make no further call
 	staleCancelled bool // the calls that it did not resend have been cancelled
@@ -68,10 +71,15 @@ func (a *app) startSession(b Batch, record *fsm.Session, inherited bool) *Sessio
 	return s
 }
 
+// Features are the optional parts of the protocol that a client has stated at its login.
+type Features struct {
+	Receipts bool // wire.FeatureReceipts
+	Streams  bool // wire.FeatureStreams
+}
+
 // Attach makes conn the session's connection in place of any other, and sends
-// it welcome before any call. givesReceipts says whether the client keeps
-// wire.FeatureReceipts. Attach reports false if the session has ended.
-func (s *Session) Attach(b Batch, conn Conn, window int, givesReceipts bool, welcome wire.Frame) bool {
+// it welcome before any call. It reports false if the session has ended.
+func (s *Session) Attach(b Batch, conn Conn, window int, features Features, welcome wire.Frame) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.ended {
@@ -79,17 +87,24 @@ func (s *Session) Attach(b Batch, conn Conn, window int, givesReceipts bool, wel
 	}
 	s.setConn(conn)
 	s.detachedAt.Store(int64(deadline.Never))
-	s.noReceipts.Store(!givesReceipts)
+	s.noReceipts.Store(!features.Receipts)
+	s.hasStreams = features.Streams
 	if s.instance == nil {
 		b.Send(conn, welcome)
 	} else {
 		// The lock makes the client's first frames wait until the instance is connected.
 		s.app.mu.Lock()
 		b.Send(conn, welcome)
+		s.instance.noStreams = !features.Streams
 		s.app.connect(b, s.instance, conn, window)
 		s.app.unlock(b)
 	}
 	s.askForReceipt(b)
+	if features.Streams {
+		s.attachStreams(b, conn)
+	} else {
+		s.attachStreams(b, nil)
+	}
 	return true
 }
 
@@ -102,6 +117,7 @@ func (s *Session) Detach(b Batch, conn Conn) {
 	}
 	s.setConn(nil)
 	s.detachedAt.Store(int64(b.Now()))
+	s.attachStreams(b, nil)
 	if s.instance != nil {
 		s.app.mu.Lock()
 		s.app.disconnect(b, s.instance)
@@ -142,15 +158,16 @@ func (s *Session) SetWindow(b Batch, conn Conn, window int) {
 // end removes the session's instance and cancels its calls, once the end of the
 // session is committed. If it has services, that began the given epoch. The app's
 // record says for whom the departure of a drained session counts.
-func (s *Session) end(b Batch, epoch uint32, drained bool) {
+func (s *Session) end(b Batch, epoch uint32, ending fsm.Ending) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.ended = true
 	s.setConn(nil)
 	s.confirm(allConfirmed)
+	s.endStreams(b, ending.Reason)
 	if s.instance != nil {
 		s.app.mu.Lock()
-		if !drained {
+		if !ending.Drained {
 			s.app.lastDeparture = epoch // no record follows if the app was removed
 		}
 		s.app.removeInstance(b, s.instance)
@@ -161,7 +178,7 @@ func (s *Session) end(b Batch, epoch uint32, drained bool) {
 	}
 }
 
-// Handle takes a frame of a call, or the answer to a PROBE, and may change it
+// Handle takes a frame of a call or a stream, or the answer to a PROBE, and may change it
 // in place. An error ends the connection: it is ErrSlow or wraps
 // wire.ErrMalformed.
 func (s *Session) Handle(b Batch, conn Conn, f wire.Frame) error {
@@ -173,12 +190,15 @@ func (s *Session) Handle(b Batch, conn Conn, f wire.Frame) error {
 	if h.Service == wire.OpProbe-1 {
 		return s.handleProbeAnswer(b, conn, h, f.Body())
 	}
+	if h.Kind == wire.KindStream {
+		return s.handleSegment(b, conn, f)
+	}
 	e, err := f.Envelope()
 	if err != nil {
 		return err
 	}
 	switch h.Kind {
-	case wire.KindRequest:
+	case wire.KindRequest, wire.KindOpen:
 		return s.handleRequest(b, conn, f, h, &e)
 	case wire.KindCancel:
 		s.handleCancel(b, conn, e.Slot, h.MessageID)

@@ -56,9 +56,11 @@ func (a *app) stats() adminapi.Stats {
 		Online: int(a.online.Load()), Invalid: a.invalid.Load(),
 		MessagesIn: a.in.messages.Load(), BytesIn: a.in.bytes.Load(),
 		MessagesOut: a.out.messages.Load(), BytesOut: a.out.bytes.Load(),
+		StreamBytesIn: a.streamBytesIn.Load(), StreamBytesOut: a.streamBytesOut.Load(),
 	}
 	for _, in := range a.instances {
 		s.InFlight += in.inFlight
+		s.Streams += int(in.streams.Load())
 	}
 	s.Queued = len(a.calls) - s.InFlight - a.waitingMessages
 	s.Outcomes.Add(a.unnamed)

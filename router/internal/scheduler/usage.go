@@ -1,12 +1,14 @@
 package scheduler
 
-// Usage counts what a scheduler keeps for calls. With no call all of it is zero,
+// Usage counts what a scheduler keeps for calls and streams. With none, all of it is zero,
 // which lets tests find leaks.
 type Usage struct {
 	// These count the entries of the apps' tables, queues and lists.
 	Calls, Deadlines, KeyQueues, Affinities, Queues, Waiting int
 	// These are the credit in use of instances, of sessions and of calling apps.
 	InFlight, SentAhead, InstanceBytes, KeyedBytes, SessionBytes, AppBytes int
+	// These count the bindings, and what the sessions, apps and instances hold for them.
+	Streams, StreamShares int
 }
 
 // Usage adds up the usage of every app and session.
@@ -20,6 +22,12 @@ func (s *Scheduler) Usage() Usage {
 	for _, a := range s.byName {
 		u.add(a)
 	}
+	s.streams.mu.RLock()
+	defer s.streams.mu.RUnlock()
+	u.Streams = len(s.streams.byID)
+	for _, session := range s.sessions {
+		u.StreamShares += session.streams.ends.Len() + session.streams.owed.Len() + session.app.createdStreams
+	}
 	return u
 }
 
@@ -27,6 +35,7 @@ func (u *Usage) add(a *app) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	u.Calls += len(a.calls)
+	u.StreamShares += int(a.openStreams.Load())
 	u.Deadlines += a.deadlines.Len()
 	u.KeyQueues += len(a.keyQueues)
 	u.Affinities += len(a.affinities)
@@ -38,6 +47,7 @@ func (u *Usage) add(a *app) {
 	for _, in := range a.instances {
 		u.Queues += len(in.queue.apps) + len(in.queue.sessions)
 		u.InFlight += in.inFlight
+		u.StreamShares += int(in.streams.Load())
 		u.SentAhead += in.sentAhead
 		u.InstanceBytes += in.bytes + in.unsentBytes
 		u.KeyedBytes += in.keyedBytes

@@ -18,8 +18,10 @@ type call struct {
 	shortDeadline, cancelled bool
 	runs                     []*run
 	done                     bool
-	refusedByProvider        bool // because the provider's cache was full
-	answered                 *run // the run whose answer the caller got
+	refusedByProvider        bool       // because the provider's cache was full
+	answered                 *run       // the run whose answer the caller got
+	interrupted              bool       // whether a run stopped early
+	end                      *streamEnd // the caller's end, if the call opens a stream
 }
 
 // A run is one execution of a handler. Its start and end are serial numbers.
@@ -27,9 +29,13 @@ type run struct {
 	by         *client
 	start, end int
 	answer     []byte
+	stream     *streamEnd // that it has accepted
 }
 
-func (c *call) String() string { return c.name }
+func (k *call) String() string { return k.name }
+
+// idempotent reports whether the call may run twice.
+func (k *call) idempotent() bool { return k.Service == idempotentService && k.Stream == nil }
 
 // burst makes a few calls of one client's, most often one that serves nothing.
 func (w *world) burst() {
@@ -72,6 +78,9 @@ func (c *client) call() {
 			k.shortDeadline = k.shortDeadline || !w.RoutersOnly && (k.Key != nil || k.Flags != 0 || c.offers != nil)
 		}
 	}
+	if w.Streams > 0 && !c.noStreams && w.chance(w.Streams) {
+		c.openStream(k)
+	}
 	if k.shortDeadline {
 		k.Deadline = w.now + ms + w.spread(2*w.Span)
 	}
@@ -82,13 +91,17 @@ func (c *client) call() {
 			c.work()
 		})
 	}
-	w.log(c, "calls %v: app=%d sn=%d idempotent=%v key=%q wait=%v timeout=%v",
-		k, k.App, k.Sn, k.Service == idempotentService, k.Key, k.Flags != 0, k.Deadline-w.now)
+	w.log(c, "calls %v: app=%d sn=%d idempotent=%v key=%q wait=%v timeout=%v stream=%v",
+		k, k.App, k.Sn, k.Service == idempotentService, k.Key, k.Flags != 0, k.Deadline-w.now, k.Stream != nil)
 	c.Caller.Start(&k.Call)
 }
 
-// callWith finds a call by its payload, which starts with its name.
+// callWith finds a call by its payload, which starts with its name, or has that as the
+// first bytes of a stream.
 func (w *world) callWith(payload []byte) *call {
+	if payload[0] != '#' {
+		payload = payload[wire.OpeningSize:]
+	}
 	name, _, _ := bytes.Cut(payload[1:], []byte(" "))
 	number, _ := strconv.Atoi(string(name))
 	return w.calls[number]
@@ -97,12 +110,12 @@ func (w *world) callWith(payload []byte) *call {
 // trackRefusals notes which calls a provider refuses as overloaded.
 func (c *client) trackRefusals(f wire.Frame) {
 	h := f.Header()
-	if c.w.MaxRecords == 0 || h.IsControl() {
+	if c.w.MaxRecords == 0 || h.IsControl() || h.Kind == wire.KindStream {
 		return
 	}
 	e, _ := f.Envelope()
 	id := wire.CallID{Caller: e.Caller, Slot: e.Slot, MessageID: h.MessageID}
-	if h.Kind == wire.KindRequest && e.Caller != 0 {
+	if isRequest(h) && e.Caller != 0 {
 		c.given[id] = c.w.callWith(e.Payload)
 	} else if k := c.given[id]; k != nil && h.Kind == wire.KindError && bytes.Contains(e.Payload, []byte(wire.CodeOverloaded)) {
 		k.refusedByProvider = true
@@ -118,6 +131,9 @@ func (c *client) run(t *calls.Task) {
 	w.log(c, "STARTS %v", k)
 	c.running++
 	w.started(k, c, t)
+	if k.Stream != nil {
+		c.acceptStream(k, t, r) // its segments overtake the answer
+	}
 	w.after(w.spread(w.Work), func() { c.finish(t, nil) })
 }
 
@@ -134,9 +150,13 @@ func (c *client) finish(t *calls.Task, failure *wire.Error) {
 	if c.dead || r.end != 0 {
 		return
 	}
-	c.w.log(c, "ENDS %s", r.answer)
+	c.w.log(c, "ENDS %q", r.answer)
 	r.end = c.w.nextSerial()
 	c.running--
+	if e := r.stream; e != nil && failure != nil && !e.closed {
+		e.open.interrupted = true
+		e.close(failure)
+	}
 	c.Provider.Finish(c.w.now, t, r.answer, failure)
 	c.work()
 }

@@ -13,6 +13,8 @@ import (
 const (
 	duplicate = "duplicate"
 	misorder  = "misorder"
+	corrupt   = "corrupt stream"
+	forbidden = "forbidden"
 	deniedRun = "denied run"
 	mixUp     = "mix-up"
 	failed    = "needless failure"
@@ -33,7 +35,7 @@ func (w *world) violate(kind, format string, args ...any) {
 
 // started checks a run as it starts.
 func (w *world) started(k *call, by *client, t *calls.Task) {
-	if len(k.runs) > 1 && k.Service == idempotentService {
+	if len(k.runs) > 1 && k.idempotent() {
 		w.reach("an idempotent call ran twice")
 	} else if len(k.runs) > 1 {
 		w.violate(duplicate, "call %v ran at %v and again at %v", k, k.runs[0].by, by)
@@ -51,6 +53,9 @@ func (w *world) started(k *call, by *client, t *calls.Task) {
 func (w *world) finished(k *call) {
 	w.log(k.caller, "GETS for %v: %s %v", k, k.Answer, k.Err)
 	k.done = true
+	if k.end != nil {
+		k.end.opened()
+	}
 	if k.Err != nil {
 		w.reach("a call failed: " + k.Err.Code)
 		if k.Err.Code == wire.CodeDeadline && !k.shortDeadline {
@@ -61,7 +66,7 @@ func (w *world) finished(k *call) {
 		return
 	}
 	for _, r := range k.runs {
-		if r.end != 0 && bytes.Equal(r.answer, k.Answer) {
+		if r.end != 0 && (k.Stream != nil || bytes.Equal(r.answer, k.Answer)) {
 			k.answered = r
 			return
 		}
@@ -78,6 +83,10 @@ func (w *world) expectedError(k *call) bool {
 		return k.cancelled
 	case wire.CodeReplyLost:
 		return w.MaxAnswerBytes > 0
+	case wire.CodeUnsupported:
+		return k.Stream != nil && w.SomeWithoutStreams
+	case wire.CodeNotAuthorized:
+		return w.forbidden
 	case wire.CodeOverloaded:
 		if k.ByRouter {
 			return k.Key == nil && (w.Limits.AppBytes < 1<<20 || w.Limits.AppRate < 1<<20)
@@ -88,7 +97,7 @@ func (w *world) expectedError(k *call) bool {
 	case wire.CodeOutcomeUnknown:
 		// The router never gives this error for an idempotent service (failover rule 8).
 		// But a leader that has never seen the service offered cannot know that it is one.
-		return !w.RoutersOnly && (k.Service == plainService || !k.ByRouter || w.reached[unoffered])
+		return !w.RoutersOnly && (!k.idempotent() || !k.ByRouter || w.reached[unoffered])
 	}
 	return false
 }
@@ -117,6 +126,7 @@ func (w *world) check() {
 			earlier[id] = append(earlier[id], k)
 		}
 	}
+	w.checkStreams()
 	if held := w.leader().scheduler.Usage(); held != (scheduler.Usage{}) {
 		w.violate(leak, "the scheduler still holds %+v", held)
 	} else if !w.settled() {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/calls"
+	"github.com/soe-router/soe/internal/streams"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -18,6 +19,7 @@ type role struct {
 	// noReceipts makes it a caller that lacks wire.FeatureReceipts. Its resends may come
 	// long after its answers to PROBEs (failover rule 11).
 	noReceipts bool
+	noStreams  bool // it lacks wire.FeatureStreams
 }
 
 // A client is one process. It drives a calls.Session as package client does.
@@ -53,6 +55,7 @@ func (w *world) start(r role) *client {
 	c.Session = calls.NewSession(calls.Config{
 		NewToken: func() string { return fmt.Sprint("token", w.newID()) }, Interrupt: c.interrupt,
 		Window: w.Window, MaxRecords: w.MaxRecords, MaxAnswerBytes: w.MaxAnswerBytes,
+		Streams: streams.Limits{InitialWindow: initialWindow, MaxWindow: maxWindow, Budget: w.StreamBudget},
 	})
 	w.clients = append(w.clients, c)
 	c.dial()
@@ -69,7 +72,7 @@ func (c *client) dial() {
 			return
 		}
 		l := w.leaders[max(0, len(w.leaders)-pick(w, 1, 1, 2, 3))]
-		hello := &wire.Hello{Cluster: "sim", Term: l.term}
+		hello := &wire.Hello{Cluster: "sim", Term: l.term, Features: []string{wire.FeatureStreams}}
 		if l.accepts && (current == nil || c.Supersedes(hello)) {
 			token, resume, ok := c.Login(hello)
 			if ok {

@@ -24,6 +24,7 @@ var faults = []struct {
 	{"logout", false, func(_ *world, c *client) { c.logout() }},
 	{"kick", false, func(w *world, c *client) { w.leader().endSession(c.id, fsm.ReasonKicked) }},
 	{"kickUnheard", false, func(w *world, _ *client) { w.kickUnheard() }},
+	{"forbid", false, func(w *world, _ *client) { w.forbid() }},
 }
 
 // kickUnheard ends the session of a busy provider while a caller hears nothing. That
@@ -52,7 +53,7 @@ func (w *world) fault() {
 		return
 	}
 	name := pick(w, w.Kinds...)
-	victim := w.anyClient(func(c *client) bool { return c.conn != nil && c.running+c.Caller.Len() > 0 })
+	victim := w.anyClient(func(c *client) bool { return c.conn != nil && c.running+c.Caller.Len()+c.Streams.Len() > 0 })
 	if victim == nil || w.chance(0.2) {
 		victim = w.anyClient(func(c *client) bool { return c.conn != nil })
 	}
@@ -76,6 +77,7 @@ func (w *world) anyClient(matches func(*client) bool) *client {
 // openWindows undoes the fault "window". Every other fault ends by itself.
 func (w *world) openWindows() {
 	w.log("plan", "no more faults")
+	w.faultsOver = true
 	for _, c := range w.clients {
 		if !c.dead && c.window == 0 {
 			c.setWindow(w.Window)

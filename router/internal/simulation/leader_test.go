@@ -184,7 +184,7 @@ func (l *leader) attach(c *conn, s *session) {
 		Slots: limits.Slots, Bytes: limits.Bytes, MaxPayload: limits.MaxPayload,
 	}
 	c.toClient(func() { c.client.loggedIn(&welcome) })
-	s.scheduled.Attach(l, c, c.window, !c.client.noReceipts, nil)
+	s.scheduled.Attach(l, c, c.window, scheduler.Features{Receipts: !c.client.noReceipts, Streams: !c.client.noStreams}, nil)
 	if former != nil {
 		l.w.reach("a login replaced a standing connection")
 		former.goAway(wire.CodeMoved)
@@ -234,11 +234,20 @@ func (l *leader) Send(to scheduler.Conn, f wire.Frame) {
 	}
 	c, f := to.(*conn), slices.Clone(f)
 	l.w.log(l, "to %v: %v", c, frameText(f))
-	if h := f.Header(); !h.IsControl() && h.Kind == wire.KindRequest {
+	h := f.Header()
+	if h.Kind == wire.KindOpen || h.Kind == wire.KindStream {
+		l.checkStreamFrame(c, f)
+	}
+	if isRequest(h) {
 		l.checkDispatch(c, h)
 		l.checkSentAhead(c, f)
 	}
 	c.toClient(func() { c.client.receive(f) })
+}
+
+// isRequest reports whether a frame is a call's REQUEST or OPEN.
+func isRequest(h wire.Header) bool {
+	return !h.IsControl() && (h.Kind == wire.KindRequest || h.Kind == wire.KindOpen)
 }
 
 // checkDispatch checks that only a resent call goes beyond an instance's window.

@@ -128,7 +128,10 @@ type frameText wire.Frame
 func (d frameText) String() string {
 	f := wire.Frame(d)
 	h := f.Header()
-	kind := [...]string{"", "REQUEST", "RESPONSE", "ERROR", "CANCEL"}[h.Kind]
+	if h.Kind == wire.KindStream {
+		return segmentText(f)
+	}
+	kind := [...]string{"", "REQUEST", "RESPONSE", "ERROR", "CANCEL", "NOTICE", "OPEN"}[h.Kind]
 	if h.IsControl() {
 		ids, _ := wire.ParseProbe(f.Body())
 		return fmt.Sprintf("PROBE %s %+v", kind, ids)
@@ -137,5 +140,5 @@ func (d frameText) String() string {
 		kind += " RETRY"
 	}
 	e, _ := f.Envelope()
-	return fmt.Sprintf("%s caller=%d slot=%d id=%d epoch=%d %s", kind, e.Caller, e.Slot, h.MessageID, e.Epoch, e.Payload)
+	return fmt.Sprintf("%s caller=%d slot=%d id=%d epoch=%d %q", kind, e.Caller, e.Slot, h.MessageID, e.Epoch, e.Payload)
 }

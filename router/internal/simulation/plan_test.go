@@ -51,6 +51,10 @@ type plan struct {
 	FixedSn                    bool // whether later providers ask for an instance number
 	SlowWrites                 bool // whether clients pause between their writes
 	SoleProvider               bool // whether only the first provider of an app has the plain service
+
+	Streams            float64 // the share of the calls that open a stream
+	StreamBudget       int     // of each client
+	SomeWithoutStreams bool    // whether later providers may lack the feature
 }
 
 func (w *world) newPlan() plan {
@@ -73,6 +77,9 @@ func (w *world) newPlan() plan {
 		p.MaxRecords, p.MaxAnswerBytes = pick(w, 0, 4), pick(w, 0, 20, 20, 100)
 		p.Limits.AppBytes, p.Limits.AppRate = pick(w, unlimited, 2000), pick(w, unlimited, 20)
 	}
+	p.Streams, p.StreamBudget = pick(w, 0, 0, 0, 0.1, 0.4), pick(w, 1, 10*maxWindow)
+	p.Limits.AppStreams, p.Limits.StreamBytes = unlimited, pick(w, 8*maxPayload, unlimited, unlimited)
+	p.SomeWithoutStreams = p.Streams > 0 && !p.RoutersOnly && w.chance(0.3)
 	for _, f := range faults {
 		if (f.routerFault || !p.RoutersOnly) && w.chance(0.5) {
 			p.Kinds = append(p.Kinds, f.name)
@@ -115,6 +122,7 @@ func (w *world) join(app uint16) {
 	if w.SoleProvider {
 		r.offers = both[1:]
 	}
+	r.noStreams = w.SomeWithoutStreams && w.chance(0.7)
 	if w.FixedSn {
 		r.sn = uint8(100 + len(w.clients))
 	}

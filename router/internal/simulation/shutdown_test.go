@@ -32,11 +32,11 @@ func (c *client) shutDownOnceReplaced() {
 }
 
 // logOutIfDrained sends LOGOUT once on each connection, when the router knows that
-// the window is closed and no call is left. Unlike a real client it does not stay a
+// the window is closed and no call or stream is left. Unlike a real client it does not stay a
 // second after a resume, so that it all rests on the router.
 func (c *client) logOutIfDrained() {
 	k := c.conn
-	if c.Attached() && k.drained && !k.sentLogout && c.Provider.Idle() && c.Caller.Len() == 0 {
+	if c.Attached() && k.drained && !k.sentLogout && c.Provider.Idle() && c.Caller.Len()+c.Streams.Len() == 0 {
 		k.sentLogout = true
 		k.toLeader(func() { k.leader.logout(k.session) })
 	}

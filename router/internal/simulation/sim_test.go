@@ -44,6 +44,15 @@ var requiredStates = []string{
 	"a call failed: outcome_unknown",
 	"a call failed: overloaded",
 	"a call failed: reply_lost",
+	"a call failed: unsupported",
+	"a stream was read to its end",
+	"a later leader passed bytes of a stream on",
+	"the router asked for a replay",
+	"segments filled an output",
+	"a stream ended: aborted",
+	"a stream ended: not_authorized",
+	"a stream ended: outcome_unknown",
+	"a stream ended: reset",
 }
 
 func TestMain(m *testing.M) {

@@ -35,7 +35,11 @@ type world struct {
 	leaders []*leader // by term, from 1
 	clients []*client // every process that there has been
 	calls   []*call
+	ends    []*streamEnd
 	lastID  uint64 // of a session, a token or a connection
+
+	faultsOver bool
+	forbidden  bool // whether the callers' app may have lost its permissions
 
 	violations []violation
 	reached    map[string]bool // the states passed to reach
@@ -78,11 +82,11 @@ func (w *world) settled() bool {
 			continue
 		}
 		alive++
-		if !c.Attached() || c.conn.leader != l || !c.conn.idle() || c.Caller.Len() > 0 || !c.Provider.Idle() {
+		if !c.Attached() || c.conn.leader != l || !c.conn.idle() || c.Caller.Len()+c.Streams.Len() > 0 || !c.Provider.Idle() {
 			return false
 		}
 	}
-	return !l.dead && len(l.sessions) == alive && w.state.Snapshot().Counts().Sessions == alive &&
+	return w.streamsDone() && !l.dead && len(l.sessions) == alive && w.state.Snapshot().Counts().Sessions == alive &&
 		l.scheduler.Usage() == scheduler.Usage{}
 }
 

@@ -55,7 +55,7 @@ func nodeFlags(flags *pflag.FlagSet, cfg *server.Config) {
 	limit(&cfg.Limits.SessionsPerApp, "max-app-sessions", "sessions that one app may have")
 	limit(&cfg.Limits.LoginsPerSecond, "max-app-login-rate", "logins per second that one app may make")
 	limit(&cfg.Limits.CallsPerSecond, "max-app-call-rate", "calls per second that one app may make")
-	flags.Var((*size)(&cfg.Limits.QueuedBytesPerApp), "max-app-queued-bytes", "memory that one app's unanswered calls may hold")
+	flags.Var((*size)(&cfg.Limits.QueuedBytesPerApp), "max-app-queued-bytes", "memory that one app's unanswered calls may hold; the app may also open one stream for each KiB")
 	limit(&cfg.AddressLimits.Connections, "max-connections", "client connections that the node takes")
 	limit(&cfg.AddressLimits.ConnectionsPerAddress, "max-address-connections", "connections that one address may have")
 	limit(&cfg.AddressLimits.FailedLogins, "max-failed-logins", "wrong keys per minute that one address may try for one app")

@@ -1,6 +1,7 @@
-// Command mutants shows that the simulation can fail. It breaks one failover
-// rule at a time, in a build overlay, and expects a call to run twice or out of
-// order. Run it from the root of the repository, as "make mutants" does.
+// Command mutants shows that the simulation can fail. It breaks one rule at a
+// time, in a build overlay. For a failover rule it expects a call to run twice or out
+// of order, and for a stream rule a stream to be corrupted, to hang or to fail.
+// Run it from the root of the repository, as "make mutants" does.
 package main
 
 import (
@@ -17,28 +18,44 @@ import (
 	"strings"
 )
 
+// A ruleSet is one numbered list of rules in docs/protocol.md.
+type ruleSet struct {
+	name      string
+	mutations []mutation
+	// violations are the kinds that count as catching one of its mutants.
+	violations []string
+}
+
+var ruleSets = []ruleSet{
+	{"failover", mutations, []string{"duplicate", "misorder"}},
+	{"stream", streamMutations, []string{"corrupt stream", "duplicate", "forbidden", "hang", "malformed frame", "needless failure", "overrun"}},
+}
+
 func main() {
 	schedules := flag.Int("schedules", 50_000, "how many schedules a mutant may survive")
 	rule := flag.Int("rule", 0, "break only this rule")
+	only := flag.String("rules", "", "break only the rules of this set: failover or stream")
 	flag.Parse()
 	status := 0
-	for _, m := range mutations {
-		if *rule != 0 && *rule != m.rule {
-			continue
+	for _, set := range ruleSets {
+		for _, m := range set.mutations {
+			if *rule != 0 && *rule != m.rule || *only != "" && *only != set.name {
+				continue
+			}
+			result, err := m.try(*schedules, strings.Join(set.violations, ","))
+			if err != nil {
+				result, status = "FAILED: "+err.Error(), 1
+			}
+			fmt.Printf("%s rule %d: %s\n\t%s\n", set.name, m.rule, m.effect, result)
 		}
-		result, err := m.try(*schedules)
-		if err != nil {
-			result, status = "FAILED: "+err.Error(), 1
-		}
-		fmt.Printf("rule %d: %s\n\t%s\n", m.rule, m.effect, result)
 	}
 	os.Exit(status)
 }
 
-var finding = regexp.MustCompile(`schedule (\d+): (duplicate|misorder): .*`)
+var finding = regexp.MustCompile(`schedule (\d+): .*`)
 
-// try returns what the simulation found in the mutant.
-func (m mutation) try(schedules int) (string, error) {
+// try returns the first of those kinds of violation that the simulation found in the mutant.
+func (m mutation) try(schedules int, violations string) (string, error) {
 	dir, err := os.MkdirTemp("", "mutant")
 	if err != nil {
 		return "", err
@@ -48,7 +65,7 @@ func (m mutation) try(schedules int) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	out, err := simulate("-overlay", overlay, "-only", "duplicate,misorder", "-schedules", strconv.Itoa(schedules))
+	out, err := simulate("-overlay", overlay, "-only", violations, "-schedules", strconv.Itoa(schedules))
 	if found := finding.FindStringSubmatch(out); found != nil {
 		if _, err := simulate("-seed", found[1]); err != nil {
 			return "", fmt.Errorf("seed %s fails without the mutation too: %w", found[1], err)
@@ -58,7 +75,7 @@ func (m mutation) try(schedules int) (string, error) {
 	if err == nil {
 		return "", fmt.Errorf("it survived %d schedules", schedules)
 	}
-	return "", fmt.Errorf("go test found no duplicate or misorder: %w\n%s", err, out)
+	return "", fmt.Errorf("go test found none of %s: %w\n%s", violations, err, out)
 }
 
 // simulate runs the simulation with go test, and returns its output.

@@ -1,13 +1,13 @@
 package main
 
-// A mutation breaks one rule of "Failover" in docs/protocol.md. Its old text
-// must occur exactly once in its file.
+// A mutation breaks one rule. Its old text must occur exactly once in its file.
 type mutation struct {
 	rule           int
 	effect         string
 	file, old, new string
 }
 
+// mutations break the rules of "Failover" in docs/protocol.md.
 var mutations = []mutation{
 	{
 		1, "a client logs in at a lower term", "internal/calls/session.go",
@@ -67,6 +67,6 @@ var mutations = []mutation{
 	},
 	{
 		11, "a client that has not promised receipts may confirm", "router/internal/scheduler/session.go",
-		"s.noReceipts.Store(!givesReceipts)", "",
+		"s.noReceipts.Store(!features.Receipts)", "",
 	},
 }

@@ -1,0 +1,103 @@
+//go:build linux
+
+package upgrade
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/test/rig"
+)
+
+// withoutStreams runs test for the first release, which has no streams.
+func withoutStreams(t *testing.T, test func(t *testing.T, release, tree version)) {
+	forEachRelease(t, func(t *testing.T, release, tree version) {
+		if !strings.HasSuffix(release.dir, releases[0]) {
+			t.Skip("this is about the first release")
+		}
+		test(t, release, tree)
+	})
+}
+
+// withEchoStreams makes a client provide "echo" for streams.
+func withEchoStreams(cfg client.Config) client.Config {
+	cfg.Services = client.NewMux()
+	cfg.Services.HandleStream("echo", func(_ context.Context, s *client.Stream) error {
+		_, err := io.Copy(s, s)
+		return err
+	})
+	return cfg
+}
+
+func mustEcho(t *testing.T, s *client.Stream) {
+	t.Helper()
+	rig.Must(t, s.SetDeadline(time.Now().Add(rig.Timeout)))
+	got := make([]byte, 2)
+	_, writeErr := s.Write([]byte("hi"))
+	if _, err := io.ReadFull(s, got); err != nil || string(got) != "hi" {
+		t.Fatalf("got %q, %v", got, errors.Join(writeErr, err))
+	}
+}
+
+func mustBeUnsupported(t *testing.T, err error, why string) {
+	t.Helper()
+	if !errors.Is(err, client.ErrUnsupported) || !strings.Contains(err.Error(), why) {
+		t.Errorf("got %v, want unsupported with %q", err, why)
+	}
+}
+
+func TestStreamsNeedAnUpgradedLeaderAndPassAReleasedFollower(t *testing.T) {
+	withoutStreams(t, func(t *testing.T, release, tree version) {
+		c := startCluster(t, release, 3)
+		upgraded, released := c.Nodes[0], c.Nodes[1]
+		upgraded.Stop()
+		upgraded.Binary = tree.binary
+		c.StartAll()
+		makeLeader(t, c, released)
+		c.Login(withEchoStreams(c.AddApp("db")))
+		cfg, dialer := c.AddApp("shop", "db"), c.NewDialer()
+		dialer.AllowOnly(c.Nodes[2].Address())
+		cfg.Dialer = dialer.Dial
+		shop := c.Login(cfg)
+		_, err := shop.OpenStream(rig.Context(t), "db", "echo")
+		mustBeUnsupported(t, err, "upgrade the cluster")
+
+		makeLeader(t, c, upgraded)
+		var s *client.Stream
+		rig.Eventually(t, func() error {
+			s, err = shop.OpenStream(rig.Context(t), "db", "echo")
+			return err
+		})
+		mustEcho(t, s)
+		makeLeader(t, c, released)
+		_, err = s.Read(make([]byte, 1))
+		mustBeUnsupported(t, err, "upgrade the cluster")
+	})
+}
+
+func TestStreamsAvoidAReleasedProviderWhichGoesOnTakingCalls(t *testing.T) {
+	withoutStreams(t, func(t *testing.T, release, tree version) {
+		c := startCluster(t, tree, 1)
+		db := c.AddApp("db")
+		c.CommandOf(release.binary, "provide", "echo", "--echo", "--app", "db", "--key", db.Key)
+		shop := c.Login(c.AddApp("shop", "db"))
+		_, err := shop.Call(rig.Context(t), "db", "echo", nil, client.Wait())
+		rig.Must(t, err)
+		_, err = shop.OpenStream(rig.Context(t), "db", "echo")
+		mustBeUnsupported(t, err, "a client that has no streams")
+
+		c.Login(withEchoStreams(db))
+		for range 4 {
+			s, err := shop.OpenStream(rig.Context(t), "db", "echo")
+			rig.Must(t, err)
+			mustEcho(t, s)
+		}
+		_, err = shop.Call(rig.Context(t), "db", "echo", nil, client.Instance(1))
+		rig.Must(t, err)
+	})
+}
