@@ -314,6 +314,44 @@ func TestShutdownTakesNoNewStreamAndWaitsForTheOpenOnes(t *testing.T) {
 	must(t, errors.Join(err, receive(t, done)))
 }
 
+func TestShutdownWaitsForAHandlerWhoseStreamHasEnded(t *testing.T) {
+	t.Parallel()
+	cluster, ctx := soetest.NewNode(t), testContext(t)
+	release, stored := make(chan struct{}), make(chan string, 1)
+	cluster.Dial("disk", serving("store", func(_ context.Context, r *client.Request) ([]byte, error) {
+		stored <- string(r.Payload)
+		return nil, nil
+	}))
+	var provider atomic.Pointer[client.Client]
+	provider.Store(cluster.Dial("db", streaming("log", func(_ context.Context, s *client.Stream) error {
+		<-release
+		data, err := io.ReadAll(s)
+		if err == nil {
+			_, err = provider.Load().Call(ctx, "disk", "store", data)
+		}
+		if err != nil {
+			stored <- err.Error()
+		}
+		return err
+	})))
+	shop := cluster.Dial("shop", nil)
+	s := open(t, shop, "db", "log")
+	_, err := s.Write([]byte("last words"))
+	must(t, errors.Join(err, s.Close(), shop.Shutdown(ctx)))
+
+	done := make(chan error, 1)
+	go func() { done <- provider.Load().Shutdown(ctx) }()
+	eventually(t, "the window is closed", func() bool {
+		status, err := cluster.Admin().App(ctx, "db")
+		return err == nil && (len(status.Instances) == 0 || status.Instances[0].Window == 0)
+	})
+	close(release)
+	if got := receive(t, stored); got != "last words" {
+		t.Errorf("got %q", got)
+	}
+	must(t, receive(t, done))
+}
+
 func TestStreamsThatNobodyReadsHoldTheirWindowAndNothingUp(t *testing.T) {
 	t.Parallel()
 	const unread = 1000

@@ -67,8 +67,8 @@ func (s *Session) finalReport(why *codedError) *Undelivered {
 }
 
 // drain stops the router from sending calls, and returns when the instance has
-// answered every call that it will get, and its streams have ended. It reports
-// whether a router knows that.
+// answered every call that it will get, and the streams that it has accepted have ended
+// and are closed. It reports whether a router knows that.
 func (s *Session) drain(ctx context.Context) (drained bool, ended *codedError) {
 	provider := &s.tables.Provider
 	if len(s.cfg.Services) == 0 {
@@ -81,7 +81,7 @@ func (s *Session) drain(ctx context.Context) (drained bool, ended *codedError) {
 		var err *codedError
 		cached, _ := provider.CacheSize()
 		switch {
-		case !provider.Idle() || s.tables.Streams.Incoming() > 0:
+		case !provider.Idle() || s.tables.Streams.Accepted() > 0:
 			err = s.await(ctx, calls.Never, s.providerIdle.next())
 		case cached > 0 && s.resumedAt > 0 && s.now < s.resumedAt+resendPeriod:
 			err = s.await(ctx, s.resumedAt+resendPeriod, s.changed.next())
@@ -115,7 +115,7 @@ func (s *Session) leave(ctx context.Context) (lost bool) {
 
 // signalDrained wakes a Shutdown whose calls have finished.
 func (s *Session) signalDrained() {
-	if s.tables.Provider.Idle() && s.tables.Streams.Incoming() == 0 || s.closed {
+	if s.tables.Provider.Idle() && s.tables.Streams.Accepted() == 0 || s.closed {
 		s.providerIdle.fire()
 	}
 	if s.tables.Caller.Len()+s.tables.Streams.Len() == 0 {

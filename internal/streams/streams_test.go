@@ -171,3 +171,49 @@ func TestAReasonThatDoesNotFitASegmentIsCut(t *testing.T) {
 		t.Errorf("got %.100v", err)
 	}
 }
+
+// The input is a list of steps of five bytes: any segment from the other end, or something
+// that the stream's own program does.
+func FuzzNoSegmentMakesAStreamPassItsLimitsOrLeak(f *testing.F) {
+	const initial, maxWindow = 16, 64
+	f.Add([]byte{0, 0, 0, 16, 8, 4, 0, 0, 0, 8, 5, 0, 0, 0, 40, 0, 8, 16, 90, 8, 3, 0, 0, 0, 0, 9, 16, 0, 0, 0})
+	f.Add([]byte{5, 0, 0, 0, 9, 6, 0, 0, 0, 0, 7, 0, 0, 0, 0, 16, 4, 3, 0, 2, 2, 0, 0, 0, 5})
+	f.Fuzz(func(t *testing.T, steps []byte) {
+		l := newLink(t, Limits{InitialWindow: initial, MaxWindow: maxWindow}, 0, 1e9)
+		_, s := l.open()
+		receive := func(segment wire.Segment) {
+			segment.ID = s.id.StreamID
+			if err := l.provider.Receive(l.now, wire.AppendSegment(nil, &segment)); err != nil {
+				t.Fatal(err)
+			}
+		}
+		for ; len(steps) >= 5; steps = steps[5:] {
+			l.now += time.Millisecond
+			action, data := steps[0]%8, make([]byte, steps[4])
+			switch {
+			case action < 4:
+				receive(wire.Segment{
+					Op: wire.SegmentData + wire.SegmentOp(action), Fin: steps[0]&8 != 0, Ask: steps[0]&16 != 0,
+					Offset: int64(steps[1]), Received: int64(steps[2]), Limit: int64(steps[3]), Data: data,
+				})
+			case action == 4 && !s.closed:
+				s.Read(l.now, data)
+			case action == 5 && !s.closed && !s.fin:
+				s.Write(data)
+			case action == 6:
+				s.CloseWrite()
+			case action == 7:
+				s.Close(nil)
+			}
+			l.provider.Output(nil, 1)
+			if s.in.size > maxWindow || s.out.size > maxWindow {
+				t.Fatalf("the stream holds %d bytes to read and %d to send", s.in.size, s.out.size)
+			}
+		}
+		s.Close(nil)
+		receive(wire.Segment{Op: wire.SegmentReset})
+		if count, held := l.provider.Usage(); count != 0 || held != 0 || l.provider.Len() != 0 {
+			t.Errorf("%d streams and %d bytes are left", count, held)
+		}
+	})
+}

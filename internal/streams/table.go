@@ -79,11 +79,9 @@ func (t *Table) Init(l Limits) {
 	}
 }
 
-// Outgoing returns how many streams that the client has opened have not ended.
-func (t *Table) Outgoing() int { return len(t.outgoing) }
-
-// Incoming returns how many streams that the client has accepted have not ended.
-func (t *Table) Incoming() int { return len(t.incoming) }
+// Accepted returns how many streams the client has accepted that have not both ended and
+// been closed. One that has ended may have bytes that its handler has yet to act on.
+func (t *Table) Accepted() int { return t.accepted }
 
 // Len returns how many streams have not ended.
 func (t *Table) Len() int { return t.all.Len() }

@@ -57,3 +57,18 @@ func FuzzAnOpeningThatParsesEncodesToTheSameBytes(f *testing.F) {
 		}
 	})
 }
+
+func FuzzASegmentThatParsesEncodesToTheSameBytes(f *testing.F) {
+	f.Add(Frame(unhex(f, segmentVector)).Body())
+	f.Add([]byte("short"))
+	f.Fuzz(func(t *testing.T, body []byte) {
+		frame := Frame(AppendFrame(nil, Header{Kind: KindStream, Service: 1}, body))
+		segment, err := frame.Segment()
+		if err != nil {
+			return
+		}
+		if again := AppendSegment(nil, &segment); !bytes.Equal(again, frame) {
+			t.Errorf("%x became %x", frame, again)
+		}
+	})
+}

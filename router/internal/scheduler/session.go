@@ -103,7 +103,7 @@ func (s *Session) Attach(b Batch, conn Conn, window int, features Features, welc
 	if features.Streams {
 		s.attachStreams(b, conn)
 	} else {
-		s.attachStreams(b, nil)
+		s.refuseStreams(b)
 	}
 	return true
 }

@@ -30,11 +30,12 @@ type streamTable struct {
 
 // sessionStreams is a session's part of the streamTable.
 type sessionStreams struct {
-	conn  Conn               // nil while it is detached, or if its client has no streams
-	ended bool               // whether the session has ended
-	ends  list.List[end]     // one for each binding, or two for a stream to itself
-	owed  list.List[end]     // those of them that wait for room in its output
-	node  list.Node[Session] // in streamTable.backlogged
+	conn        Conn               // nil while it is detached, or if its client has no streams
+	ended       bool               // whether the session has ended
+	unsupported bool               // whether its client is known to have no streams
+	ends        list.List[end]     // one for each binding, or two for a stream to itself
+	owed        list.List[end]     // those of them that wait for room in its output
+	node        list.Node[Session] // in streamTable.backlogged
 }
 
 // A binding is what the router knows of a stream.
@@ -212,12 +213,18 @@ func (s *Session) checkStream(caller, provider *Session, svc *service) *wire.Err
 		return wire.Errorf(wire.CodeOutcomeUnknown, "the session at the other end of the stream has ended")
 	case svc == nil:
 		return wire.Errorf(wire.CodeNoService, "the stream's provider does not provide its service")
+	case caller.streams.unsupported || provider.streams.unsupported:
+		return streamUnsupported()
 	case !caller.app.policy.Load().Allows(provider.app.name, svc.name):
 		return streamNotAuthorized()
 	case s.app.createdStreams >= limit:
 		return wire.Errorf(wire.CodeOverloaded, "app %q has sent segments of %d streams, which is the limit", s.app.name, limit)
 	}
 	return nil
+}
+
+func streamUnsupported() *wire.Error {
+	return wire.Errorf(wire.CodeUnsupported, "the client at the other end of the stream has no streams")
 }
 
 func streamNotAuthorized() *wire.Error {

@@ -16,8 +16,21 @@ func (s *Session) attachStreams(b Batch, conn Conn) {
 	if conn == nil {
 		return
 	}
+	s.streams.unsupported = false
 	for e := range s.streams.ends.All {
 		e.askForReplay(b)
+	}
+}
+
+// refuseStreams is attachStreams for a client without wire.FeatureStreams. That client
+// would never reset a binding, which would count as its load for ever. s.mu must be held.
+func (s *Session) refuseStreams(b Batch) {
+	t := &s.app.scheduler.streams
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s.streams.conn, s.streams.unsupported = nil, true
+	for s.streams.ends.Len() > 0 {
+		t.reset(b, s.streams.ends.Front().binding, streamUnsupported())
 	}
 }
 

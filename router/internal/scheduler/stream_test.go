@@ -178,6 +178,17 @@ func TestAnOpenWaitsForAnInstanceWithStreamsAndFailsIfThereIsNone(t *testing.T) 
 	s.expectNoUsage()
 }
 
+func TestASegmentForAClientWithoutStreamsLeavesNoBinding(t *testing.T) {
+	s := newFixture(t, largeLimits)
+	c, old := s.caller(shop), &peer{fixture: s, session: s.start(billing, 1, billingOffers...)}
+	testStream{c, old, 1}.up("before its login")
+	old.session.Attach(s, old, 10, Features{}, nil)
+	testStream{c, old, 2}.up("after it")
+	c.expectSegments("unsupported unsupported")
+	old.expectSegments("")
+	s.expectNoUsage()
+}
+
 func TestAnIdleStreamTakesLessThanHalfAKiB(t *testing.T) {
 	const streams = 10_000
 	s := newFixture(t, largeLimits)
