@@ -80,6 +80,7 @@ var mayImport = map[string]string{
 	"cmd/soe/internal/procgroup":       "",
 	"cmd/soe/internal/provide":         "./procgroup client internal/contentcoding internal/httpheader internal/wire golang.org/x/net/http/httpguts",
 	"cmd/soe/internal/spelling":        "",
+	"cmd/soe/internal/tunnel":          "client golang.org/x/sys/unix",
 	"cmd/soe/internal/yamlfile":        "./spelling go.yaml.in/yaml/v3",
 
 	"deploy/release": "",

@@ -19,6 +19,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/soe-router/soe/cmd/soe/internal/yamlfile"
 	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/plural"
 )
@@ -39,6 +40,8 @@ type cli struct {
 	Env
 	settingsFile string // --config
 	output       string // --output
+	// settings are the top-level keys of the settings file.
+	settings map[string]yamlfile.Value
 	// accepted is set once the command line and the settings have been parsed. Any error
 	// before that is a usage error.
 	accepted bool
@@ -126,6 +129,7 @@ file. A flag beats the environment, which beats the file.`,
 		c.callCommand(),
 		c.sendCommand(),
 		c.provideCommand(),
+		c.forwardCommand(),
 		c.dispatchCommand(),
 		c.benchCommand(),
 	)

@@ -4,31 +4,50 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/cmd/soe/internal/provide"
+	"github.com/soe-router/soe/cmd/soe/internal/tunnel"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 )
 
 // commandWindow is the default window when each call is a process.
 const commandWindow = 16
 
-// provideFlags are the flags of "soe provide".
+// provideFlags are the flags of "soe provide" that apply to the whole process.
 type provideFlags struct {
 	*connFlags
+	window int
+	drain  time.Duration
+}
+
+// A serviceSpec is one service to provide, from the command line or from an entry under
+// "provide" in the settings file.
+type serviceSpec struct {
+	name             string
+	argv             []string
 	echo, idempotent bool
-	url              string
-	window           int
-	drain            time.Duration
+	url, tcp         string
+}
+
+// declare declares the flags of one service, which are also the keys of an entry.
+func (s *serviceSpec) declare(flags *pflag.FlagSet) {
+	flags.BoolVar(&s.echo, "echo", false, "answer each call with its payload")
+	flags.StringVar(&s.url, "http", "", "POST each call to this `URL`")
+	flags.Var(addressValue{p: &s.tcp}, "tcp", "connect each stream to this TCP `address`; a port alone is on loopback")
+	flags.BoolVar(&s.idempotent, "idempotent", false, "let the router run a call again if this provider is lost")
 }
 
 func (c *cli) provideCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "provide SERVICE (--echo | --http URL | -- COMMAND...)",
+		Use:   "provide [SERVICE (--tcp ADDRESS | --echo | --http URL | -- COMMAND...)]",
 		Short: "Provide a service without writing code",
 		Long: `Provide a service by running a command for each call, with the payload on its
 standard input. Its standard output is the answer. If it fails, the caller gets the
@@ -38,26 +57,38 @@ SOE_CALL_ORDER_KEY and SOE_CALL_HEADER_NAME tell it of the call.
 With --http, each call is a POST to that URL instead, and the header Soe-Caller names
 the calling app. A status of 2xx answers with the body, and any other is an error.
 
-Ctrl-C or SIGTERM lets running calls finish. A second signal stops them.`,
+With --tcp, each connection that "soe forward" carries is made to that address.
+
+With no arguments, it provides each entry under "provide" in the --config file.
+
+Ctrl-C or SIGTERM lets running calls and open connections finish. A second signal
+stops them.`,
 		Example: `  soe provide shout -- tr a-z A-Z
   soe provide charge --http http://127.0.0.1:8080/charge
+  soe provide db --tcp 127.0.0.1:5432
   soe provide ping --echo --idempotent`,
+		Annotations: map[string]string{annotationServiceList: ""},
 	}
 	flags := cmd.Flags()
-	f := &provideFlags{connFlags: appFlags(flags)}
+	f, spec := &provideFlags{connFlags: appFlags(flags)}, &serviceSpec{}
 	timeout := flags.Lookup("timeout")
 	timeout.Usage, timeout.DefValue = "give up on the first login after this long (default: keep trying)", "0"
-	flags.BoolVar(&f.echo, "echo", false, "answer each call with its payload")
-	flags.StringVar(&f.url, "http", "", "POST each call to this `URL`")
-	flags.BoolVar(&f.idempotent, "idempotent", false, "let the router run a call again if this provider is lost")
-	countVar(flags, &f.window, "window", 0, 1, wire.MaxWindow, fmt.Sprintf("calls to run at once (default %d, or %d with --echo or --http)", commandWindow, wire.DefaultWindow))
+	spec.declare(flags)
+	countVar(flags, &f.window, "window", 0, 1, wire.MaxWindow, fmt.Sprintf("calls to run at once (default %d, or %d with a command)", wire.DefaultWindow, commandWindow))
 	durationVar(flags, &f.drain, "drain-timeout", 30*time.Second, "how long a graceful stop may take")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		if dash := cmd.ArgsLenAtDash(); dash != 1 && (dash != -1 || len(args) != 1) {
-			return usagef("name one service, and put any command after --: %s", cmd.UseLine())
+		services := &serviceSet{mux: client.NewMux(), window: wire.DefaultWindow}
+		var err error
+		switch dash := cmd.ArgsLenAtDash(); {
+		case len(args) == 0:
+			err = c.addListedServices(cmd, services)
+		case dash == 1, dash == -1 && len(args) == 1:
+			spec.name, spec.argv = args[0], args[1:]
+			err = c.addService(services, spec)
+		default:
+			err = usagef("name one service, and put any command after --: %s", cmd.UseLine())
 		}
-		handler, window, err := c.handler(f, args[1:])
 		if err != nil {
 			return err
 		}
@@ -65,37 +96,81 @@ Ctrl-C or SIGTERM lets running calls finish. A second signal stops them.`,
 		if err != nil {
 			return err
 		}
-		var options []client.ServiceOption
-		if f.idempotent {
-			options = append(options, client.Idempotent())
-		}
-		cfg.Services, cfg.Window = client.NewMux(), cmp.Or(f.window, window)
-		cfg.Services.Handle(args[0], handler, options...)
-		cfg.OnState = func(s client.Status) { c.noteProviding(cfg.App+"/"+args[0], s) }
+		cfg.Services, cfg.Window = services.mux, cmp.Or(f.window, services.window)
+		provided := cfg.App + "/" + strings.Join(services.names, ", "+cfg.App+"/")
+		cfg.OnState = func(s client.Status) { c.noteProviding(provided, s) }
 		return c.provide(cmd.Context(), f, cfg, timeout.Changed)
 	}
 	return cmd
 }
 
-// handler returns the handler that the flags ask for, and its default window.
-func (c *cli) handler(f *provideFlags, argv []string) (client.Handler, int, error) {
-	switch {
-	case f.echo == (len(argv) > 0) && f.url == "", f.url != "" && (f.echo || len(argv) > 0):
-		return nil, 0, usagef("say how to answer with either --echo, --http or a command after --")
-	case f.url != "":
-		handler, err := provide.HTTP(f.url, c.notef)
-		if err != nil {
-			return nil, 0, usagef("--http: %w", err)
+// A serviceSet is what one process provides.
+type serviceSet struct {
+	mux    *client.Mux
+	names  []string
+	window int // the smallest default window among the services
+}
+
+// addListedServices adds the entries under "provide" in the settings file.
+func (c *cli) addListedServices(cmd *cobra.Command, services *serviceSet) error {
+	return c.eachListedService(cmd, new(serviceSpec).declare, func(entry serviceEntry) error {
+		s := &serviceSpec{}
+		s.declare(entry.flags)
+		entry.flags.StringVar(&s.name, "service", "", "")
+		entry.flags.StringArrayVar(&s.argv, "command", nil, "")
+		if err := entry.parse("service"); err != nil {
+			return err
 		}
-		return handler, wire.DefaultWindow, nil
-	case f.echo:
-		return provide.Echo, wire.DefaultWindow, nil
+		return entry.locate(c.addService(services, s))
+	})
+}
+
+// addService adds the handler that s asks for.
+func (c *cli) addService(services *serviceSet, s *serviceSpec) error {
+	if err := names.CheckService(s.name); err != nil {
+		return usageError{err}
 	}
-	handler, err := provide.Command(argv, c.Stderr)
-	if err != nil {
-		return nil, 0, hintError{usageError{err}, "The command runs without a shell. For one, use: -- sh -c 'COMMAND'"}
+	if slices.Contains(services.names, s.name) {
+		return usagef("the service %q is listed twice", s.name)
 	}
-	return handler, commandWindow, nil
+	services.names = append(services.names, s.name)
+	var options []client.ServiceOption
+	if s.idempotent {
+		options = append(options, client.Idempotent())
+	}
+	switch {
+	case countTrue(s.echo, s.url != "", s.tcp != "", len(s.argv) > 0) != 1:
+		return usagef("say how to answer with one of --tcp, --echo, --http or a command after --")
+	case s.tcp != "" && s.idempotent:
+		return usagef("--idempotent is for calls: a connection is never made twice")
+	case s.tcp != "":
+		services.mux.HandleStream(s.name, tunnel.Handler(s.tcp, c.failureNotes(s.name)))
+	case s.url != "":
+		handler, err := provide.HTTP(s.url, c.notef)
+		if err != nil {
+			return usagef("--http: %w", err)
+		}
+		services.mux.Handle(s.name, handler, options...)
+	case s.echo:
+		services.mux.Handle(s.name, provide.Echo, options...)
+	default:
+		handler, err := provide.Command(s.argv, c.Stderr)
+		if err != nil {
+			return hintError{usageError{err}, "The command runs without a shell. For one, use: -- sh -c 'COMMAND'"}
+		}
+		services.mux.Handle(s.name, handler, options...)
+		services.window = commandWindow
+	}
+	return nil
+}
+
+func countTrue(conditions ...bool) (n int) {
+	for _, condition := range conditions {
+		if condition {
+			n++
+		}
+	}
+	return n
 }
 
 // provide serves until ctx ends, and then lets the running calls finish.
@@ -127,9 +202,15 @@ func (c *cli) provide(ctx context.Context, f *provideFlags, cfg client.Config, t
 
 // noteProviding tells the user of each change in the connection.
 func (c *cli) noteProviding(service string, s client.Status) {
-	switch s.State {
-	case client.Connected:
+	if s.State == client.Connected {
 		c.notef("Providing %s as instance %d; the leader is %s.", service, s.Instance, s.Leader)
+	}
+	c.noteDisconnected(s)
+}
+
+// noteDisconnected tells the user why a command that keeps running has no connection, if so.
+func (c *cli) noteDisconnected(s client.Status) {
+	switch s.State {
 	case client.Reconnecting:
 		c.notef("Reconnecting: %s", describeObstacle(s.Err))
 	case client.Refused:

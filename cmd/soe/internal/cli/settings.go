@@ -70,7 +70,8 @@ func (c *cli) applySettings(cmd *cobra.Command) error {
 		if err != nil {
 			return err
 		}
-		if err := applyLayer(flags, file); err != nil {
+		c.settings = file
+		if err := applyLayer(flags, fileLayer(file)); err != nil {
 			return fmt.Errorf("%s: %w", c.settingsFile, err)
 		}
 	}
@@ -112,8 +113,8 @@ func (c *cli) environment(f *pflag.Flag) error {
 	return setFlag(f, envName(f.Name), text)
 }
 
-// readSettings returns the layer of a settings file, whose keys must be among known.
-func readSettings(path string, known []string) (layer, error) {
+// readSettings returns the keys of a settings file, which must be among known.
+func readSettings(path string, known []string) (map[string]yamlfile.Value, error) {
 	text, err := textfile.ReadFile(path, maxSettingsFile)
 	if err != nil {
 		return nil, fmt.Errorf("reading --config: %w", err)
@@ -125,15 +126,16 @@ func readSettings(path string, known []string) (layer, error) {
 	return file, nil
 }
 
-func parseSettings(text []byte, known []string) (layer, error) {
+func parseSettings(text []byte, known []string) (map[string]yamlfile.Value, error) {
 	doc, err := yamlfile.Parse(text, maxSettingsFile)
 	if err != nil {
 		return nil, err
 	}
-	fields, err := doc.Fields(known)
-	if err != nil {
-		return nil, err
-	}
+	return doc.Fields(known)
+}
+
+// fileLayer returns the layer of some keys of the settings file.
+func fileLayer(fields map[string]yamlfile.Value) layer {
 	return func(f *pflag.Flag) error {
 		field, ok := fields[f.Name]
 		if !ok {
@@ -154,10 +156,11 @@ func parseSettings(text []byte, known []string) (layer, error) {
 			}
 		}
 		return nil
-	}, nil
+	}
 }
 
-// settingNames lists the flags of all commands, since one file may serve several.
+// settingNames lists the flags and the lists of services of all commands, since one
+// file may serve several.
 func settingNames(root *cobra.Command) []string {
 	names := map[string]bool{}
 	eachFlag(root, func(_ *cobra.Command, f *pflag.Flag) {
@@ -165,6 +168,11 @@ func settingNames(root *cobra.Command) []string {
 			names[f.Name] = true
 		}
 	})
+	for _, cmd := range root.Commands() {
+		if _, ok := cmd.Annotations[annotationServiceList]; ok {
+			names[cmd.Name()] = true
+		}
+	}
 	return slices.Sorted(maps.Keys(names))
 }
 

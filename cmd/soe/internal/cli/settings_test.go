@@ -86,7 +86,7 @@ func TestBadSettingsAreNamedAndLeakNoSecret(t *testing.T) {
 		"use a size such as":                         {"server", "--max-payload", "4 megs"},
 		"the admin key is missing":                   {"server"},
 		"the key that --peers needs":                 {"server", "--admin-key", "SECRET", "--peers", "127.0.0.1:1"},
-		"either --echo, --http or a command":         {"provide", "x"},
+		"--echo, --http or a command":                {"provide", "x"},
 		"put any command after --":                   {"provide", "x", "cat"},
 		"runs without a shell":                       {"provide", "x", "--", "no such | command"},
 		"is not of the form name=value":              {"call", "a", "b", "--app", "a", "--key", "k", "-H", "SECRET"},
