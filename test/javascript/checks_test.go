@@ -13,7 +13,7 @@ import (
 	"github.com/soe-router/soe/client/admin"
 )
 
-// The checks are in client/js/test/peer/checks.js. This side provides what they call.
+// The checks are in client/js/test/peer. This side provides what they call.
 func TestTheClientKeepsItsGuarantees(t *testing.T) {
 	inEachRuntime(t, func(t *testing.T, start runtime) {
 		c, seeds := startCluster(t, 1)
@@ -40,6 +40,7 @@ func TestTheClientKeepsItsGuarantees(t *testing.T) {
 		cfg.Services.Handle("ban", client.Func(func(ctx context.Context, app string) (any, error) {
 			return cluster.AddBans(ctx, admin.Ban{App: app})
 		}))
+		handleStreamChecks(cfg.Services, &self)
 		self.Store(c.Login(cfg))
 
 		startPeer(t, c, seeds, start)

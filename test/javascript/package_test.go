@@ -14,12 +14,19 @@ import (
 )
 
 // typedProgram compiles only if the package's declarations are found and are strict.
-const typedProgram = `import { connect, json, SoeError, type Client } from "soe-client";
+const typedProgram = `import { connect, json, jsonStream, messages, SoeError, type Client } from "soe-client";
 const soe: Client = await connect({ seeds: "", app: "", key: "", services: { add: json((n: number) => n + 1) } });
 export const sum: number = await soe.invoke<number>("a", "add", 1, { signal: AbortSignal.timeout(5) });
 export const safe = (error: unknown) => error instanceof SoeError && !error.maybeRan;
 // @ts-expect-error call takes bytes or text
 await soe.call("a", "add", { n: 1 });
+const stream = await soe.openStream("a", "echo");
+export const text: ReadableStream<string> = new Blob(["hi"]).stream().pipeThrough(stream).pipeThrough(new TextDecoderStream());
+for await (const n of messages<string, number>(stream)) n.toFixed();
+for await (const n of soe.invokeStream<number>("a", "count", 3)) n.toFixed();
+await connect({ seeds: "", app: "", key: "", streams: { count: jsonStream(async function* (to: number) { yield to; }) } });
+// @ts-expect-error this end sends strings
+await messages<string, number>(stream).send(1);
 `
 
 func TestThePackedPackageInstallsInAnEmptyFolderAndRunsItsExample(t *testing.T) {

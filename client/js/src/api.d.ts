@@ -3,6 +3,9 @@
 /** A payload. A string is sent as UTF-8. null and undefined are sent as an empty payload. */
 export type Body = Uint8Array | ArrayBuffer | string | null | undefined;
 
+/** A `Uint8Array` with a buffer of its own. It is `Uint8Array<ArrayBuffer>`, in a form that TypeScript before 5.7 can read too. */
+export type Chunk = ReturnType<Uint8Array["slice"]>;
+
 /** The settings of `connect`. */
 export interface Config {
   /** Gateways, such as "wss://soe.example.com". A URL without a path gets "/ws". */
@@ -13,8 +16,12 @@ export interface Config {
   key: string;
   /** What this client provides, by service name. */
   services?: Record<string, Handler | Service>;
-  /** How many handlers run at once: 1 to 65535, 256 by default. */
+  /** The services that take streams, by name. A name may be in `services` too, for calls. */
+  streams?: Record<string, StreamHandler>;
+  /** How many handlers of calls run at once: 1 to 65535, 256 by default. */
   window?: number;
+  /** How many streams it opens at once, and accepts from one app: 16384 by default. It accepts twice as many in all. */
+  maxStreams?: number;
   /** Milliseconds allowed for `connect`, `shutdown` and a call that sets none: 30000 by default. */
   timeout?: number;
   /** The instance number to ask for, 1 to 255. The lowest free one by default. */
@@ -104,7 +111,52 @@ export interface Service {
   idempotent?: boolean;
 }
 
-/** A logged-in client. It can call services, and provides those in `Config.services`. */
+/**
+ * A two-way connection between a caller and one instance of a provider. Every byte arrives once and in order, or the
+ * stream ends with a `SoeError` that says why. A failover only pauses it, and it has no deadline.
+ */
+export interface Stream {
+  /**
+   * The other end's bytes. It closes only if the other end has finished them, and fails after the bytes that came before
+   * an error. Canceling it aborts a caller's stream. A handler that cancels it can still write.
+   */
+  readonly readable: ReadableStream<Chunk>;
+  /**
+   * A write waits while the other end does not read. Closing it ends this end's bytes, and leaves `readable` open.
+   * Aborting it aborts the stream.
+   */
+  readonly writable: WritableStream<Body>;
+  /** Aborted once either end has closed the stream, or it has failed. Bytes that came before can still be read. */
+  readonly signal: AbortSignal;
+  /** Stops reading, and ends this end's bytes after the writes made so far. The other end's writes then fail with "reset". */
+  close(): void;
+  /**
+   * Like `close`, but writes that wait fail, and the other end gets the reason in place of a clean end. A `SoeError`
+   * keeps its code. Anything else is "canceled" from a caller, and "handler_error" from a provider.
+   */
+  abort(reason?: unknown): void;
+}
+
+/** The opening of a stream, as its handler sees it. */
+export interface StreamRequest extends Pick<Request, "service" | "caller" | "callerInstance" | "orderKey" | "headers"> {
+  /** The stream's `signal`. */
+  signal: AbortSignal;
+}
+
+/** Serves a stream, which is closed when the handler's promise resolves, and aborted with what it throws. */
+export type StreamHandler = (stream: Stream, request: StreamRequest) => unknown;
+
+/** JSON messages on a stream, of up to 4 MiB each. A loop yields those that come, and leaving it does not close the stream. */
+export interface Messages<Out, In> extends AsyncIterable<In> {
+  /** Sends a message. It waits while the other end does not read. `undefined` is sent as `null`. */
+  send(value: Out): Promise<void>;
+  /** Returns the next message, or `undefined` once the other end has finished. */
+  receive(): Promise<In | undefined>;
+  /** Tells the other end that no more messages follow. This end can still receive. */
+  closeWrite(): Promise<void>;
+}
+
+/** A logged-in client. It can call services, and provides those in `Config.services` and `Config.streams`. */
 export interface Client {
   /** A copy of the current status. */
   readonly status: Status;
@@ -114,9 +166,16 @@ export interface Client {
   invoke<Out = unknown>(app: string, service: string, input?: unknown, options?: CallOptions): Promise<Out>;
   /** Puts a message in the app's mailbox, and resolves once a quorum of nodes has it on disk. */
   post(app: string, service: string, body?: Body, options?: Omit<CallOptions, "instance" | "wait">): Promise<void>;
-  /** Takes no new calls, finishes those under way and logs out. Rejects if it had to close before that. */
+  /** Opens a stream, and resolves once an instance has accepted it. `timeout` and `signal` bound only the opening. */
+  openStream(app: string, service: string, options?: CallOptions): Promise<Stream>;
+  /**
+   * Sends one JSON message on a new stream, and yields those that come back. The stream opens when the loop starts, and
+   * lasts until the loop ends or `signal` aborts. `timeout` bounds only the opening.
+   */
+  invokeStream<Out = unknown>(app: string, service: string, input?: unknown, options?: CallOptions): AsyncGenerator<Out, void, void>;
+  /** Takes no new calls or streams, waits for those under way, idle streams too, and logs out. Rejects if it had to close before that. */
   shutdown(options?: { timeout?: number; signal?: AbortSignal }): Promise<void>;
-  /** Ends the session now. Calls under way fail with "closed". */
+  /** Ends the session now. Calls and streams under way fail with "closed". */
   close(): void;
 }
 
@@ -139,14 +198,16 @@ export type Code =
   | "outcome_unknown"
   | "overloaded"
   | "panic"
+  | "protocol"
   | "reply_lost"
+  | "reset"
   | "revoked"
   | "too_large"
   | "unavailable"
   | "unsupported"
   | (string & {});
 
-/** The error of a failed call or login. */
+/** The error of a failed call, stream or login. */
 export class SoeError extends Error {
   constructor(code: Code, message: string, options?: { maybeRan?: boolean; cause?: unknown; http?: HttpErrorInit });
   /** Says what went wrong. Test this, not the message. */
@@ -178,3 +239,9 @@ export function connect(config: Config): Promise<Client>;
 
 /** Makes a handler that takes and returns JSON. */
 export function json<In = unknown, Out = unknown>(handler: (input: In, request: Request) => Out | Promise<Out>): Handler;
+
+/** Uses a stream for JSON messages, at either end. It locks `readable` and `writable`. Closing is left to the stream. */
+export function messages<Out = unknown, In = unknown>(stream: Stream): Messages<Out, In>;
+
+/** Makes a stream handler for `invokeStream`, of a generator that gets one message and yields any number. */
+export function jsonStream<In = unknown, Out = unknown>(handler: (input: In, request: StreamRequest) => AsyncIterable<Out> | Iterable<Out>): StreamHandler;

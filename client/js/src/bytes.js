@@ -44,13 +44,20 @@ export function concat(parts) {
 }
 
 /**
+ * Returns the bytes of a user's payload, without copying them.
+ * @param {unknown} body
+ * @returns {Uint8Array}
+ */
+export function viewBody(body) {
+  if (body === undefined || body === null) return empty;
+  if (typeof body === "string") return encodeText(body);
+  if (body instanceof ArrayBuffer) return new Uint8Array(body);
+  if (ArrayBuffer.isView(body)) return new Uint8Array(body.buffer, body.byteOffset, body.byteLength);
+  throw new TypeError(`a body is a string, a Uint8Array or an ArrayBuffer, not this ${typeof body}; invoke() and json() take other values`);
+}
+
+/**
  * Copies a user's payload, because it may be sent again after a failover, when the user has reused the buffer.
  * @param {unknown} body
  */
-export function copyBody(body) {
-  if (body === undefined || body === null) return empty;
-  if (typeof body === "string") return encodeText(body);
-  if (body instanceof ArrayBuffer) return new Uint8Array(body.slice(0));
-  if (ArrayBuffer.isView(body)) return new Uint8Array(body.buffer, body.byteOffset, body.byteLength).slice();
-  throw new TypeError(`a body is a string, a Uint8Array or an ArrayBuffer, not this ${typeof body}; invoke() and json() take other values`);
-}
+export const copyBody = (body) => (typeof body === "string" ? encodeText(body) : viewBody(body).slice());

@@ -2,6 +2,7 @@
 // calls after a reconnect (failover rule 2). It has no socket and no clock.
 
 /** @import { Envelope, Frame } from "./frame.js" */
+/** @import { StreamEnd } from "./streams/end.js" */
 import { decodeError, SoeError } from "./errors.js";
 import { encodeCall, Flag, Kind } from "./frame.js";
 
@@ -9,6 +10,9 @@ import { encodeCall, Flag, Kind } from "./frame.js";
 // the code that calls it, so further calls fail.
 export const maxWaitingCalls = 1 << 18;
 export const maxWaitingBytes = 256 << 20;
+
+/** Why streams fail at a leader that lacks the feature. */
+export const noStreams = "the leader runs a release that has no streams: upgrade the cluster";
 
 /**
  * @typedef {object} Call
@@ -19,6 +23,7 @@ export const maxWaitingBytes = 256 << 20;
  * @property {Uint8Array} key the order key
  * @property {Uint8Array} headers
  * @property {Uint8Array} payload
+ * @property {StreamEnd} [stream] makes the call the OPEN of this stream
  * @property {number} createdAt
  * @property {number} deadline
  * @property {(error: SoeError | undefined, answer?: Uint8Array) => void} settle is called once
@@ -26,7 +31,8 @@ export const maxWaitingBytes = 256 << 20;
  * @typedef {{appId: number, serviceId: number}} Route
  * @typedef {Route & {instance: number, deadline: number, slot: number, id: number, epoch: number}} SentCall
  *   what was fixed when a call was first sent, and is repeated in a resend or a CANCEL
- * @typedef {{slots: number, bytes: number, max_payload: number, epoch: number}} Credit the limits that the router gave at login
+ * @typedef {{slots: number, bytes: number, max_payload: number, epoch: number, streams?: boolean}} Credit
+ *   the limits that the router gave at login, and whether it knows streams
  */
 
 export class Caller {
@@ -92,6 +98,7 @@ export class Caller {
     this.observeEpoch(credit.epoch);
     // Timers may be late, so the deadlines are checked here.
     for (const call of this.#inFlight.keys()) if (call.deadline <= now) this.expire(call);
+    if (!credit.streams) for (const call of this.#inFlight.keys()) if (call.stream) this.fail(call, "unsupported", noStreams);
     this.#credit = credit;
     this.#freeSlots = this.#freeSlots.filter((slot) => slot < credit.slots);
     for (const [slot, sent] of this.#canceled) {
@@ -131,6 +138,10 @@ export class Caller {
       const size = call.payload.length;
       if (call.deadline <= now) {
         this.expire(call);
+        continue;
+      }
+      if (call.stream && !credit.streams) {
+        this.fail(call, "unsupported", noStreams);
         continue;
       }
       if (size > credit.max_payload) {
@@ -223,6 +234,7 @@ export class Caller {
     this.#slots[sent.slot] = call;
     this.#inFlight.set(call, sent);
     this.#inFlightBytes += call.payload.length;
+    call.stream?.address(appId, serviceId);
     this.#writeRequest(call, sent, 0, now);
   }
 
@@ -244,8 +256,8 @@ export class Caller {
    * @param {number} retry Flag.retry for a resend, or 0
    * @param {number} now
    */
-  #writeRequest({ flags, key, headers, payload }, { appId, serviceId, instance, deadline, slot, id, epoch }, retry, now) {
-    const header = { toId: appId, toSn: instance, service: serviceId, kind: Kind.request, flags: flags | retry, id };
+  #writeRequest({ flags, key, headers, payload, stream }, { appId, serviceId, instance, deadline, slot, id, epoch }, retry, now) {
+    const header = { toId: appId, toSn: instance, service: serviceId, kind: stream ? Kind.open : Kind.request, flags: flags | retry, id };
     this.#write(encodeCall(header, { slot, epoch, timeout: Math.max(1, Math.floor(deadline - now)), key, headers, payload }));
   }
 

@@ -1,4 +1,4 @@
-// Implements the public Client. It passes frames between the session and the two tables of calls, Caller and Provider.
+// Implements the public Client. It passes frames between the session and the tables of calls and streams.
 
 /** @import * as api from "./api.js" */
 /** @import { Call } from "./caller.js" */
@@ -6,16 +6,23 @@
 /** @import { Welcome } from "./connection.js" */
 /** @import { Envelope, Frame } from "./frame.js" */
 /** @import { CallRecord } from "./provider.js" */
-import { copyBody, decodeJSON, encodeJSON, encodeText } from "./bytes.js";
-import { Caller } from "./caller.js";
+/** @import { Host } from "./handler.js" */
+/** @import { StreamEnd } from "./streams/end.js" */
+import { copyBody, decodeJSON, empty, encodeJSON, encodeText } from "./bytes.js";
+import { Caller, noStreams } from "./caller.js";
 import { checkName, checkRange } from "./config.js";
-import { retryAfter, SoeError } from "./errors.js";
+import { retryAfter, SoeError, toWireError } from "./errors.js";
 import { decodeEnvelope, encodeFrame, encodeHeaders, Flag, Kind, maxKey, maxTimeout, Op } from "./frame.js";
 import { runHandler } from "./handler.js";
 import { Pacer } from "./pacing.js";
 import { RouteCache } from "./routes.js";
 import { Provider } from "./provider.js";
-import { Session } from "./session.js";
+import { refusalCodes, Session } from "./session.js";
+import { encodeMessage, Messages } from "./streams/messages.js";
+import { encodeAcceptance, openingSize } from "./streams/segment.js";
+import { SegmentSender } from "./streams/sender.js";
+import { Stream } from "./streams/stream.js";
+import { StreamTable } from "./streams/table.js";
 import { callerNow, onTimeoutOrAbort } from "./time.js";
 
 /** A first login that fails with one of these would fail again, unless the error says when to retry. */
@@ -28,6 +35,17 @@ const logoutTimeout = 2000;
 /** How long the router may keep a provider that logs out, for its callers to confirm its answers (failover rule 11). */
 const confirmTimeout = 3000;
 
+/**
+ * Writes all that a caller has to say, in the background. If that fails, reading the stream tells why.
+ * @param {WritableStream<api.Body>} writable
+ * @param {Uint8Array} bytes
+ */
+function sendAll(writable, bytes) {
+  const writer = writable.getWriter();
+  Promise.all([writer.write(bytes), writer.close()]).catch(() => {});
+  writer.releaseLock();
+}
+
 /** @implements {api.Client} */
 export class Client {
   #settings;
@@ -36,6 +54,10 @@ export class Client {
   #pacer;
   #caller;
   #provider;
+  #streams;
+  #segmentSender;
+  /** How many stream handlers have not returned. */
+  #streamHandlers = 0;
   #routes;
   /** @type {Map<number, Settings["services"][number] | undefined>} The provided services, by the id that the router gave them. */
   #services = new Map();
@@ -60,14 +82,19 @@ export class Client {
    */
   constructor(settings, key) {
     this.#settings = settings;
-    this.#pacer = new Pacer(settings, () => this.#caller.size + this.#provider.size > 0);
+    this.#streams = new StreamTable({ streams: settings.maxStreams });
+    this.#segmentSender = new SegmentSender(this.#streams, () => this.#scheduleUpdate());
+    this.#pacer = new Pacer(settings, () => this.#busy);
     this.#session = new Session(settings, key, this.#pacer, {
-      attached: (welcome) => this.#attach(welcome),
+      attached: (welcome, features) => this.#attach(welcome, features.includes("streams")),
       detached: () => {
         this.#caller.detach();
         this.#provider.detach();
       },
-      ended: (reason) => this.#reset("outcome_unknown", `the session ended before the answer came: ${reason.message}`),
+      ended: ({ code, message }) => {
+        this.#streams.endAll(refusalCodes.has(code) ? code : "outcome_unknown", `the session ended while the stream was open: ${message}`);
+        this.#reset("outcome_unknown", `the session ended before the answer came: ${message}`);
+      },
       frame: (frame) => this.#receive(frame),
       epoch: (epoch) => this.#caller.observeEpoch(epoch),
       status: () => this.#statusChanged(),
@@ -97,6 +124,16 @@ export class Client {
 
   get status() {
     return { ...this.#session.status };
+  }
+
+  /** Whether incoming calls or streams, or their handlers, have yet to finish. */
+  get #serving() {
+    return this.#provider.size + this.#streams.accepted + this.#streamHandlers > 0;
+  }
+
+  /** Whether any call or stream has yet to finish, in either direction. */
+  get #busy() {
+    return this.#serving || this.#caller.size + this.#streams.size > 0;
   }
 
   /**
@@ -156,13 +193,45 @@ export class Client {
     }
   }
 
+  /** @type {api.Client["openStream"]} */
+  openStream(app, service, options = {}) {
+    return this.#open(app, service, options, empty, false);
+  }
+
+  /**
+   * @param {string} app
+   * @param {string} service
+   * @param {unknown} [input]
+   * @param {api.CallOptions} [options]
+   * @returns {AsyncGenerator<any, void, void>}
+   */
+  async *invokeStream(app, service, input, options = {}) {
+    const { signal } = options;
+    const request = encodeMessage(input);
+    // A request that fits travels with the OPEN, which saves a round trip.
+    const fits = request.length <= Math.min(this.#streams.segmentSize, this.#maxPayload - openingSize);
+    const stream = await this.#open(app, service, options, fits ? request : empty, fits);
+    const giveUp = () => stream.abort("the caller has stopped reading");
+    signal?.addEventListener("abort", giveUp);
+    try {
+      if (signal?.aborted) giveUp();
+      if (!fits) sendAll(stream.writable, request);
+      yield* new Messages(stream);
+    } catch (error) {
+      throw signal?.aborted ? new SoeError("canceled", "the call was given up", { maybeRan: true, cause: signal.reason }) : error;
+    } finally {
+      signal?.removeEventListener("abort", giveUp);
+      giveUp();
+    }
+  }
+
   /** @type {api.Client["shutdown"]} */
   shutdown({ timeout = this.#settings.timeout, signal } = {}) {
     this.#shutdown ??= new Promise((resolve, reject) => {
       const stop = onTimeoutOrAbort(timeout, signal, (aborted) => {
-        const left = this.#caller.size + this.#provider.size;
-        const message = `shutdown was cut short with ${left} calls unfinished`;
-        if (left > 0) reject(new SoeError(aborted ? "canceled" : "deadline", message, { maybeRan: true }));
+        const streams = Math.max(this.#streams.size, this.#streamHandlers);
+        const message = `shutdown was cut short with ${this.#caller.size + this.#provider.size} calls and ${streams} streams unfinished`;
+        if (this.#busy) reject(new SoeError(aborted ? "canceled" : "deadline", message, { maybeRan: true }));
         this.close();
       });
       void this.#drain().then(() => {
@@ -180,20 +249,43 @@ export class Client {
     clearInterval(this.#sweepTimer);
     this.#session.connection?.request(Op.logout).catch(() => {});
     this.#session.stop();
+    this.#segmentSender.stop();
+    this.#streams.endAll("closed", "the client was closed");
     this.#reset("closed", "the client was closed");
     this.#caller.failWaiting(new SoeError("closed", "the client was closed"));
   }
 
   /**
-   * Checks a call or a post, and hands it to the Caller.
+   * Opens a stream.
+   * @param {string} app
+   * @param {string} service
+   * @param {api.CallOptions} options
+   * @param {Uint8Array} first the bytes that travel with the OPEN
+   * @param {boolean} fin whether they are all
+   */
+  async #open(app, service, options, first, fin) {
+    const { end, payload } = this.#streams.open(first, fin);
+    try {
+      await this.#submit(app, service, payload, options, options.wait ? Flag.wait : 0, end);
+    } catch (error) {
+      end.close(toWireError(error, "canceled", true));
+      this.#scheduleUpdate();
+      throw error;
+    }
+    return new Stream(end, () => this.#scheduleUpdate());
+  }
+
+  /**
+   * Checks a call, a post or an OPEN, and hands it to the Caller.
    * @param {string} app
    * @param {string} service
    * @param {api.Body} body
    * @param {api.CallOptions} options
    * @param {number} flags
+   * @param {StreamEnd} [stream] the stream that it opens
    * @returns {Promise<Uint8Array>}
    */
-  #submit(app, service, body, options, flags) {
+  #submit(app, service, body, options, flags, stream) {
     return new Promise((resolve, reject) => {
       const { signal } = options;
       const { state, error } = this.#session.status;
@@ -214,13 +306,15 @@ export class Client {
         key,
         headers: encodeHeaders(options.headers),
         payload: copyBody(body),
+        stream,
         createdAt,
         deadline: createdAt + timeout,
         settle: (error, answer) => {
           stop();
           this.#scheduleUpdate();
-          if (answer) resolve(answer);
-          else reject(error);
+          const failure = answer ? stream?.receiveAcceptance(answer, performance.now()) : error;
+          if (answer && !failure) resolve(answer);
+          else reject(failure);
         },
       };
       const stop = onTimeoutOrAbort(timeout, signal, (aborted) => {
@@ -234,16 +328,19 @@ export class Client {
   }
 
   /**
-   * Continues the calls on a connection that has just logged in.
+   * Continues the calls and streams on a connection that has just logged in.
    * @param {Welcome} welcome
+   * @param {boolean} streams whether the leader knows streams
    */
-  #attach(welcome) {
+  #attach(welcome, streams) {
     const { services } = this.#settings;
     this.#services = new Map(welcome.services?.map(({ name, id }) => [id, services.find((service) => service.name === name)]));
     this.#maxPayload = welcome.max_payload;
     if (this.#session.status.session !== 0) this.#resumedAt = performance.now();
     this.#provider.attach(performance.now());
-    this.#caller.attach(welcome, callerNow());
+    this.#caller.attach({ ...welcome, streams }, callerNow());
+    if (!streams) this.#streams.endAll("unsupported", noStreams);
+    this.#streams.attach(welcome.session);
   }
 
   /**
@@ -271,7 +368,7 @@ export class Client {
   }
 
   /**
-   * Passes a frame to the Provider or the Caller.
+   * Passes a frame to the table that it is for.
    * @param {Frame} frame
    */
   #receive(frame) {
@@ -280,8 +377,10 @@ export class Client {
       this.#session.connection?.write(encodeFrame(header, this.#provider.probe(frame.body, performance.now())));
       return;
     }
+    this.#scheduleUpdate();
+    if (frame.kind === Kind.stream) return this.#streams.receive(frame, performance.now());
     const envelope = decodeEnvelope(frame.body);
-    if (frame.kind === Kind.request) {
+    if (frame.kind === Kind.request || frame.kind === Kind.open) {
       this.#provider.request(frame, envelope, performance.now());
     } else if (frame.kind === Kind.cancel) {
       this.#provider.cancel(frame, envelope, performance.now());
@@ -290,7 +389,6 @@ export class Client {
       // The router's own error may mean that the ids are out of date.
       if (call && frame.service < 0) this.#routes.forget(call.app);
     }
-    this.#scheduleUpdate();
   }
 
   /**
@@ -299,9 +397,36 @@ export class Client {
    * @param {Envelope} request
    */
   async #run(call, request) {
-    const callerName = () => this.#routes.callerName(call.fromId, call.newSlot);
-    const answer = await runHandler(this.#services.get(call.service), call, request, callerName, this.#maxPayload);
+    /** @type {Host} */
+    const host = {
+      callerName: () => this.#routes.callerName(call.fromId, call.newSlot),
+      maxPayload: this.#maxPayload,
+      acceptStream: (handler, described) => {
+        void this.#serveStream(this.#streams.accept(call, request.payload), handler, described);
+        return encodeAcceptance(this.#streams.session);
+      },
+    };
+    const answer = await runHandler(this.#services.get(call.service), call, request, host);
     this.#provider.finish(call, answer, performance.now());
+    this.#scheduleUpdate();
+  }
+
+  /**
+   * Runs a stream's handler, and then closes the stream: cleanly, or with what the handler has thrown.
+   * @param {StreamEnd} end
+   * @param {api.StreamHandler} handler
+   * @param {Omit<api.StreamRequest, "signal">} request
+   */
+  async #serveStream(end, handler, request) {
+    const stream = new Stream(end, () => this.#scheduleUpdate());
+    this.#streamHandlers++;
+    try {
+      await handler(stream, { ...request, signal: stream.signal });
+      stream.close();
+    } catch (thrown) {
+      stream.abort(thrown);
+    }
+    this.#streamHandlers--;
     this.#scheduleUpdate();
   }
 
@@ -317,6 +442,7 @@ export class Client {
       this.#provider.startReady(performance.now());
       this.#routes.requestCallerNames();
       this.#caller.sendWaiting(callerNow());
+      if (this.#session.connection) this.#segmentSender.send(this.#session.connection);
       for (const waiter of this.#waiters) waiter();
     });
   }
@@ -338,15 +464,15 @@ export class Client {
     });
   }
 
-  /** Closes the window, waits for incoming and outgoing calls, and logs out. It starts over on each new connection. */
+  /** Closes the window, waits for incoming and outgoing calls and streams, and logs out. It starts over on each new connection. */
   async #drain() {
     const session = this.#session;
     const provides = this.#settings.services.length > 0;
     let lostAt = 0;
     const nothingToWaitFor = () => {
       if (session.status.state === "closed") return true;
-      if (session.connection || this.#caller.size > 0) return false;
-      return session.status.session === 0 || (this.#provider.size === 0 && performance.now() > lostAt + logoutTimeout);
+      if (session.connection || this.#caller.size + this.#streams.size > 0) return false;
+      return session.status.session === 0 || (!this.#serving && performance.now() > lostAt + logoutTimeout);
     };
     session.window = 0;
     for (;;) {
@@ -363,10 +489,10 @@ export class Client {
       };
       try {
         if (provides) await connection.request(Op.window, { window: 0 });
-        if (!(await connectedUntil(() => this.#provider.size === 0))) continue;
+        if (!(await connectedUntil(() => !this.#serving))) continue;
         this.#acceptsCalls = false;
         const resendPeriodOver = () => !provides || performance.now() > this.#resumedAt + resendPeriod;
-        if (!(await connectedUntil(() => this.#caller.size + this.#provider.size === 0 && resendPeriodOver()))) continue;
+        if (!(await connectedUntil(() => !this.#busy && resendPeriodOver()))) continue;
         await connection.request(Op.logout, { wait_ms: confirmTimeout });
         return;
       } catch {

@@ -55,6 +55,25 @@ function checkSeed(seed) {
   return url.href;
 }
 
+/**
+ * Lists the services that a client provides. One name can take both calls and streams.
+ * @param {api.Config} config
+ */
+function checkServices({ services, streams }) {
+  /** @type {Map<string, {name: string, idempotent: boolean, handler?: api.Handler, streamHandler?: api.StreamHandler}>} */
+  const byName = new Map();
+  for (const [name, service] of Object.entries(services ?? {})) {
+    const { handler, idempotent = false } = typeof service === "function" ? { handler: service } : (service ?? {});
+    if (typeof handler !== "function") throw badRequest(`the service ${name} has no handler function`);
+    byName.set(name, { name: checkName("service", name), handler, idempotent });
+  }
+  for (const [name, streamHandler] of Object.entries(streams ?? {})) {
+    if (typeof streamHandler !== "function") throw badRequest(`the stream service ${name} has no handler function`);
+    byName.set(name, { name: checkName("service", name), idempotent: false, ...byName.get(name), streamHandler });
+  }
+  return [...byName.values()];
+}
+
 /** @typedef {ReturnType<typeof checkConfig>} Settings */
 
 /**
@@ -68,16 +87,12 @@ export function checkConfig(config) {
   if (seeds.length === 0) throw badRequest("seeds is empty: give the URL of at least one gateway");
   if (typeof config.key !== "string" || config.key.trim() === "") throw badRequest("key is empty: give the key that `soe app add` printed");
 
-  const services = Object.entries(config.services ?? {}).map(([name, service]) => {
-    const { handler, idempotent = false } = typeof service === "function" ? { handler: service } : (service ?? {});
-    if (typeof handler !== "function") throw badRequest(`the service ${name} has no handler function`);
-    return { name: checkName("service", name), handler, idempotent };
-  });
   return {
     seeds,
-    services,
+    services: checkServices(config),
     app: checkName("app", config.app),
     window: checkRange("window", config.window, 1, 65535) ?? 256,
+    maxStreams: checkRange("maxStreams", config.maxStreams, 1, Number.MAX_SAFE_INTEGER),
     timeout: checkRange("timeout", config.timeout, 1, maxTimeout) ?? 30_000,
     instance: checkRange("instance", config.instance, 1, 255),
     heartbeat: checkRange("heartbeat", config.heartbeat, 100, 60_000) ?? ("document" in globalThis ? pageHeartbeat : undefined),

@@ -25,7 +25,7 @@ const frameOverhead = 131072;
  *
  * @typedef {object} Events
  * @property {(welcome: Welcome) => void} welcome is called at login, before any frame is passed on
- * @property {(frame: Frame) => void} frame gets the frames of calls, and PROBEs
+ * @property {(frame: Frame) => void} frame gets the frames of calls and streams, and PROBEs
  * @property {(epoch: number) => void} epoch gets the epoch from the answer to a heartbeat
  * @property {(suspected: boolean) => void} suspect says whether to look for another leader
  * @property {(reason: SoeError) => void} closed
@@ -76,6 +76,11 @@ export class Connection {
       events.closed(reason);
     };
     transport.write(encodeFrame({ service: Op.login, kind: Kind.request, id: 0 }, encodeJSON(login)));
+  }
+
+  /** How many bytes have been written and not yet handed to the network. */
+  get buffered() {
+    return this.#transport.buffered;
   }
 
   /** @param {Uint8Array} frame */

@@ -4,6 +4,7 @@
 import { decodeJSON, decodeText, encodeJSON, encodeText } from "./bytes.js";
 
 const maxHttpBody = 16 * 1024;
+const maxErrorMessage = 8192;
 
 /** @implements {api.SoeError} */
 export class SoeError extends Error {
@@ -55,6 +56,28 @@ export function decodeError(body) {
 export function encodeError({ code, message, http }, maybeRan) {
   const response = http && { status: http.status, retry_after: Math.ceil(http.retryAfter / 1000) || undefined, body: http.body };
   return encodeJSON({ code, message, maybe_ran: maybeRan, http: response });
+}
+
+/**
+ * Turns what a user's code has thrown into an error for the other side. A thrown SoeError's maybeRan is about some call
+ * that this code made, so it is not passed on.
+ * @param {unknown} thrown
+ * @param {string} defaultCode for anything but a SoeError
+ * @param {boolean} maybeRan
+ */
+export function toWireError(thrown, defaultCode, maybeRan) {
+  const own = thrown instanceof SoeError ? thrown : undefined;
+  const http = own?.http ? copyHttp(own.http) : undefined;
+  return new SoeError((own && String(own.code)) || defaultCode, describe(thrown).slice(0, maxErrorMessage), { maybeRan, http });
+}
+
+/** @param {unknown} error anything can be thrown */
+function describe(error) {
+  try {
+    return String(error instanceof Error ? error.message : error);
+  } catch {
+    return "the handler failed";
+  }
 }
 
 /**

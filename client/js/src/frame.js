@@ -4,7 +4,7 @@ import { concat, decodeText, empty, encodeText, viewOf } from "./bytes.js";
 import { SoeError } from "./errors.js";
 
 /** The low four bits of a frame's type byte. */
-export const Kind = { request: 1, response: 2, error: 3, cancel: 4, notice: 5 };
+export const Kind = { request: 1, response: 2, error: 3, cancel: 4, notice: 5, open: 6, stream: 7 };
 /** The high four bits of a frame's type byte. */
 export const Flag = { retry: 0x10, wait: 0x20, durable: 0x40 };
 
@@ -51,7 +51,7 @@ const limiter = 0x0d0a;
  */
 
 /**
- * Reports whether a frame is a control message, and not part of a call.
+ * Reports whether a frame is a control message, and not part of a call or a stream.
  * @param {Header} frame
  */
 export const isControl = (frame) => frame.service <= -1 && frame.service >= -100;
@@ -67,11 +67,11 @@ export const isBefore = (a, b) => ((a - b) | 0) < 0;
 const malformed = (message) => new SoeError("protocol", message);
 
 /**
- * Returns a frame whose header and limiter are filled in.
+ * Returns a frame whose header and limiter are filled in, and the part of it that is its body.
  * @param {Header} header
  * @param {number} size the size of the body, which is left zero
  */
-function allocate({ fromId = 0, fromSn = 0, toId = 0, toSn = 0, service, kind, flags = 0, id }, size) {
+export function allocateFrame({ fromId = 0, fromSn = 0, toId = 0, toSn = 0, service, kind, flags = 0, id }, size) {
   const bytes = new Uint8Array(headerSize + size + 2);
   const view = viewOf(bytes);
   view.setUint32(0, bytes.length - 4);
@@ -83,7 +83,7 @@ function allocate({ fromId = 0, fromSn = 0, toId = 0, toSn = 0, service, kind, f
   view.setUint8(12, kind | flags);
   view.setUint32(13, id);
   view.setUint16(bytes.length - 2, limiter);
-  return { bytes, view };
+  return { bytes, body: bytes.subarray(headerSize, -2) };
 }
 
 /**
@@ -92,7 +92,7 @@ function allocate({ fromId = 0, fromSn = 0, toId = 0, toSn = 0, service, kind, f
  * @param {Uint8Array} body
  */
 export function encodeFrame(header, body = empty) {
-  const { bytes } = allocate(header, body.length);
+  const { bytes } = allocateFrame(header, body.length);
   bytes.set(body, headerSize);
   return bytes;
 }
@@ -103,9 +103,9 @@ export function encodeFrame(header, body = empty) {
  * @param {Partial<Envelope>} envelope
  */
 export function encodeCall(header, { caller = 0, slot = 0, epoch = 0, timeout = 0, key = empty, headers = empty, payload = empty }) {
-  const { bytes, view } = allocate(header, envelopeSize + key.length + headers.length + payload.length);
-  view.setUint32(headerSize, Math.floor(caller / 2 ** 32));
-  view.setUint32(headerSize + 4, caller >>> 0);
+  const { bytes } = allocateFrame(header, envelopeSize + key.length + headers.length + payload.length);
+  const view = viewOf(bytes);
+  writeUint64(view, headerSize, caller);
   view.setUint16(headerSize + 8, slot);
   view.setUint32(headerSize + 10, epoch);
   view.setUint32(headerSize + 14, timeout);
@@ -119,11 +119,21 @@ export function encodeCall(header, { caller = 0, slot = 0, epoch = 0, timeout = 
 }
 
 /**
- * Reads a session's 64-bit id. These are below 2^53, so a number holds one exactly.
+ * Reads a session's id or an offset in a stream. These are below 2^53, so a number holds one exactly.
  * @param {DataView} view
  * @param {number} at
  */
-export const readSession = (view, at) => view.getUint32(at) * 2 ** 32 + view.getUint32(at + 4);
+export const readUint64 = (view, at) => view.getUint32(at) * 2 ** 32 + view.getUint32(at + 4);
+
+/**
+ * @param {DataView} view
+ * @param {number} at
+ * @param {number} value below 2^53
+ */
+export function writeUint64(view, at, value) {
+  view.setUint32(at, Math.floor(value / 2 ** 32));
+  view.setUint32(at + 4, value >>> 0);
+}
 
 /**
  * @param {Uint8Array} body
@@ -136,7 +146,7 @@ export function decodeEnvelope(body) {
   const headersEnd = keyEnd + view.getUint16(19);
   if (headersEnd > body.length) throw malformed("an envelope does not fit its frame");
   return {
-    caller: readSession(view, 0),
+    caller: readUint64(view, 0),
     slot: view.getUint16(8),
     epoch: view.getUint32(10),
     timeout: view.getUint32(14),

@@ -4,7 +4,10 @@
 // keep track of calls across failovers, and have no socket and no clock. session.js keeps the client logged in:
 // search.js finds the leader, connection.js speaks to it, and transport.js is the WebSocket underneath.
 //
-// The numbered failover rules that comments refer to are in SOE's docs/protocol.md.
+// streams/ has the streams. table.js and end.js keep their bytes across failovers, again with no socket and no clock,
+// and stream.js presents them as web streams.
+//
+// The numbered failover rules and stream rules that comments refer to are in SOE's docs/protocol.md.
 
 /** @import * as api from "./api.js" */
 import { Client } from "./client.js";
@@ -12,6 +15,7 @@ import { checkConfig } from "./config.js";
 import { SoeError } from "./errors.js";
 import { decodeJSON, encodeJSON } from "./bytes.js";
 import { importKey } from "./key.js";
+import { Messages } from "./streams/messages.js";
 
 export { SoeError };
 
@@ -33,5 +37,20 @@ export function json(handler) {
       throw new SoeError("bad_request", `${request.service} takes JSON: ${cause}`, { cause });
     }
     return encodeJSON(await handler(input, request));
+  };
+}
+
+/** @type {typeof api.messages} */
+export function messages(stream) {
+  return new Messages(stream);
+}
+
+/** @type {typeof api.jsonStream} */
+export function jsonStream(handler) {
+  return async (stream, request) => {
+    const channel = new Messages(stream);
+    const input = await channel.receive();
+    if (input === undefined) throw new SoeError("bad_request", "the stream ended before its request");
+    for await (const output of handler(input, request)) await channel.send(output);
   };
 }

@@ -17,19 +17,19 @@ export class Pacer {
 
   #activeFor;
   #longestWait;
-  #hasCalls;
+  #isBusy;
   #lastCallAt = -Infinity;
   /** @type {Set<AbortController>} Each interrupts the wait of an idle client. */
   #idleWaits = new Set();
 
   /**
    * @param {{services: unknown[], grace?: number}} settings
-   * @param {() => boolean} hasCalls reports whether calls are under way, in either direction
+   * @param {() => boolean} isBusy reports whether calls or streams are under way, in either direction
    */
-  constructor({ services, grace = Infinity }, hasCalls) {
+  constructor({ services, grace = Infinity }, isBusy) {
     this.#activeFor = services.length > 0 ? providerActiveFor : consumerActiveFor;
     this.#longestWait = Math.min(maxSpread, grace / 3);
-    this.#hasCalls = hasCalls;
+    this.#isBusy = isBusy;
   }
 
   /** Records that a call was made, or that some of one has come. */
@@ -39,7 +39,7 @@ export class Pacer {
   }
 
   get #active() {
-    return this.#hasCalls() || performance.now() - this.#lastCallAt < this.#activeFor;
+    return this.#isBusy() || performance.now() - this.#lastCallAt < this.#activeFor;
   }
 
   /** The period over which this client and its like spread their dials. */

@@ -6,7 +6,7 @@
 /** @import { Envelope, Frame } from "./frame.js" */
 import { concat, encodeJSON, viewOf } from "./bytes.js";
 import { encodeError, SoeError } from "./errors.js";
-import { encodeCall, Flag, forgetAfter, isBefore, Kind, probeEntrySize, readSession } from "./frame.js";
+import { encodeCall, Flag, forgetAfter, isBefore, Kind, probeEntrySize, readUint64 } from "./frame.js";
 import { Refusals } from "./refusals.js";
 
 /**
@@ -28,6 +28,7 @@ const recoveryPeriod = 10_000;
  * @property {number} deadline
  * @property {"queued" | "running" | "done"} state
  * @property {boolean} durable whether it comes from the mailbox
+ * @property {boolean} opens whether it is the OPEN of a stream
  * @property {boolean} newSlot whether nothing was remembered of its slot, as for a session's first call
  * @property {boolean} retried whether the caller has sent it more than once
  * @property {number} requestedOn the last connection that asked for it
@@ -118,12 +119,12 @@ export class Provider {
   }
 
   /**
-   * Handles a REQUEST. A new call is queued, and startReady runs it.
+   * Handles a REQUEST or an OPEN. A new call is queued, and startReady runs it.
    * @param {Frame} frame
    * @param {Envelope} request
    * @param {number} now
    */
-  request({ id, fromId, fromSn, service, flags }, request, now) {
+  request({ id, fromId, fromSn, service, kind, flags }, request, now) {
     const { caller, slot } = request;
     const slotKey = `${caller}/${slot}`;
     const retried = (flags & Flag.retry) !== 0;
@@ -141,7 +142,7 @@ export class Provider {
     /** @type {CallRecord} */
     const call = {
       slotKey, caller, slot, id, fromId, fromSn, service, orderKey, request, retried,
-      deadline: now + request.timeout, durable: (flags & Flag.durable) !== 0, newSlot: !previous,
+      deadline: now + request.timeout, durable: (flags & Flag.durable) !== 0, opens: kind === Kind.open, newSlot: !previous,
       state: "queued", requestedOn: this.#connection, repliesDue: 1,
     };
     if (previous && isBefore(id, previous.id)) return this.#reply(call, superseded);
@@ -192,7 +193,7 @@ export class Provider {
     const view = viewOf(body);
     const held = [];
     for (let offset = 0; offset + probeEntrySize <= body.length; offset += probeEntrySize) {
-      const [caller, slot, id] = [readSession(view, offset), view.getUint16(offset + 8), view.getUint32(offset + 10)];
+      const [caller, slot, id] = [readUint64(view, offset), view.getUint16(offset + 8), view.getUint32(offset + 10)];
       if (!this.#records.has(`${caller}/${slot}/${id}`)) {
         if (!this.#refusals.mayContain(caller, id, now)) continue;
         this.#refusals.retain(caller, id, now);
@@ -236,6 +237,8 @@ export class Provider {
       return;
     }
     call.answer = answer;
+    // An acceptance is never dropped, since its stream lives on.
+    if (call.opens && !(answer instanceof SoeError)) return;
     if (sizeOf(answer) > 0) this.#cachedAnswers.add(call);
     this.#answerBytes += sizeOf(answer);
     const overLimit = () => this.#answerBytes > this.#limits.maxAnswerBytes;

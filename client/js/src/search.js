@@ -14,7 +14,7 @@ const minStagger = 150;
 const helloTimeout = 8000;
 
 /**
- * @typedef {{version: number, cluster: string, node: string, term: number, nonce: string}} Hello the body of LOGIN_HELLO
+ * @typedef {{version: number, cluster: string, node: string, term: number, nonce: string, features?: string[]}} Hello the body of LOGIN_HELLO
  * @typedef {{transport: Transport, hello: Hello}} DialResult a connection to a leader, before the login
  */
 

@@ -19,13 +19,13 @@ const refusedRetryDelay = 5000;
 const maxRetryAfter = 30_000;
 
 /** The codes, of a GOAWAY or a failed login, after which calls fail at once. */
-const refusalCodes = new Set(["bad_credentials", "banned", "revoked"]);
+export const refusalCodes = new Set(["bad_credentials", "banned", "revoked"]);
 /** The codes after which the session is over. */
 const sessionEndCodes = new Set([...refusalCodes, "expired", "kicked", "session_expired"]);
 
 /**
  * @typedef {object} Events
- * @property {(welcome: Welcome) => void} attached is called after each login or resume
+ * @property {(welcome: Welcome, features: string[]) => void} attached is called after each login or resume, with the leader's features
  * @property {() => void} detached is called when a logged-in connection ends
  * @property {(reason: SoeError) => void} ended is called when the session is over, after detached
  * @property {(frame: Frame) => void} frame
@@ -151,7 +151,7 @@ export class Session {
         epoch: this.#events.epoch,
         welcome: (welcome) => {
           this.connection = connection;
-          this.#events.attached(welcome);
+          this.#events.attached(welcome, hello.features ?? []);
           this.#updateStatus({ state: "connected", leader: hello.node, session: welcome.session, instance: welcome.sn ?? 0, error: undefined });
         },
         suspect: (suspected) => {
@@ -198,7 +198,7 @@ export class Session {
       sn: instance,
       name,
       sdk,
-      features: ["receipts", "pacing"],
+      features: ["receipts", "pacing", "streams"],
       heartbeat_ms: heartbeat,
       grace_ms: grace,
     };

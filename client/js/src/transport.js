@@ -24,6 +24,7 @@ export class Transport {
   #closeSocket;
   /** @type {Uint8Array[]} The frames that wait for #flush. */
   #output = [];
+  #outputBytes = 0;
 
   /** @param {string} url */
   constructor(url) {
@@ -41,12 +42,18 @@ export class Transport {
     socket.onerror = socket.onclose = () => this.close(new SoeError("unavailable", `${url.split("?")[0]} ${problem}`));
   }
 
+  /** How many bytes have been written and not yet handed to the network. */
+  get buffered() {
+    return this.#outputBytes + this.#socket.bufferedAmount;
+  }
+
   /**
    * Queues a frame. Frames that are written in one turn of the event loop are sent together.
    * @param {Uint8Array} frame
    */
   write(frame) {
     this.#output.push(frame);
+    this.#outputBytes += frame.length;
     if (this.#output.length === 1) queueMicrotask(() => this.#flush());
   }
 
@@ -65,6 +72,7 @@ export class Transport {
   #flush() {
     const output = this.#output;
     this.#output = [];
+    this.#outputBytes = 0;
     if (this.closed || this.#socket.readyState !== WebSocket.OPEN) return;
     const bytes = concat(output);
     for (let at = 0; at < bytes.length; at += maxMessage) this.#socket.send(bytes.subarray(at, at + maxMessage));

@@ -7,6 +7,7 @@ import { setImmediate } from "node:timers/promises";
 import { decodeJSON, encodeJSON } from "../src/bytes.js";
 import { decodeEnvelope, encodeCall, encodeFrame, FrameReader, Kind, Op } from "../src/frame.js";
 import { connect, SoeError } from "../src/index.js";
+import { decodeSegment, encodeAcceptance, SegmentOp } from "../src/streams/segment.js";
 
 const RealWebSocket = WebSocket;
 let sockets, clients;
@@ -24,6 +25,7 @@ async function eventually(find) {
 class ScriptedSocket {
   static OPEN = 1;
   readyState = 1;
+  bufferedAmount = 0;
   reader = new FrameReader();
   frames = [];
 
@@ -75,9 +77,9 @@ class ScriptedSocket {
 }
 
 /** Sends LOGIN_HELLO on the next connection, as the leader of this term. */
-async function greetNext(term, cluster = "c") {
+async function greetNext(term, cluster = "c", features = ["streams"]) {
   const socket = await eventually(() => sockets.shift());
-  socket.deliverJSON(Op.hello, { version: 1, cluster, node: `n${term}`, term, nonce: btoa("n".repeat(32)) });
+  socket.deliverJSON(Op.hello, { version: 1, cluster, node: `n${term}`, term, features, nonce: btoa("n".repeat(32)) });
   return socket;
 }
 
@@ -204,6 +206,8 @@ test("a mistake in the configuration is named before anything is dialled", async
     [{ app: "a b" }, /app name "a b"/],
     [{ window: 0 }, /window is 0/],
     [{ services: { s: {} } }, /no handler function/],
+    [{ streams: { s: {} } }, /stream service s has no handler function/],
+    [{ maxStreams: 0 }, /maxStreams is 0/],
   ]) {
     await assert.rejects(connect({ ...config, ...change }), { code: "bad_request", message });
   }
@@ -303,4 +307,60 @@ test("a handler's error carries its http, in a form that any client can decode",
     if (i === 0) await socket.answer(Op.reload, { callers: [{ id: 3, name: "b" }] });
     assert.deepEqual(decodeJSON(decodeEnvelope((await socket.expect(1)).body).payload), { code: "mine", message: "no", maybe_ran: true, http });
   }
+});
+
+/** Has the client open a stream to b/t, whose service id is 4, and accepts it. */
+async function openStream(client, socket) {
+  const opening = client.openStream("b", "t");
+  await socket.answer(Op.reload, { apps: [{ name: "b", id: 3, services: [{ name: "t", id: 4 }] }] });
+  const { id, kind } = await socket.expect(4);
+  assert.equal(kind, Kind.open);
+  socket.deliver(encodeCall({ service: 4, kind: Kind.response, id }, { payload: encodeAcceptance(9) }));
+  return opening;
+}
+
+test("a leader without streams ends them, fails their openings, and is sent no frame of theirs", async () => {
+  const { client, socket } = await start();
+  const read = (await openStream(client, socket)).readable.getReader().read();
+  const failed = Promise.all([read, client.openStream("b", "t")].map((promise) => assert.rejects(promise, { code: "unsupported", maybeRan: true })));
+  await eventually(() => socket.frames.some(({ kind }) => kind === Kind.open));
+  socket.onclose();
+  const old = await greetNext(6, "c", []);
+  await old.welcome();
+  await failed;
+  await assert.rejects(client.openStream("b", "t"), { code: "unsupported", maybeRan: false });
+  assert.deepEqual(old.frames.filter(({ kind }) => kind >= Kind.open), []);
+});
+
+test("a caller with nothing to say still tells the router of its stream", async () => {
+  const { client, socket } = await start();
+  await openStream(client, socket);
+  const { op, from } = decodeSegment(await socket.expect(4));
+  assert.deepEqual([op, from.caller, from.provider], [SegmentOp.data, 7, 9]);
+});
+
+test("a call overtakes the segments that wait for a full WebSocket", async () => {
+  const { client, socket } = await start();
+  const stream = await openStream(client, socket);
+  socket.bufferedAmount = 1 << 20;
+  socket.frames = [];
+  await stream.writable.getWriter().write("bulk");
+  client.call("b", "t").catch(() => {});
+  assert.equal((await socket.expect(4)).kind, Kind.request);
+  socket.bufferedAmount = 0;
+  assert.equal(decodeSegment(await socket.expect(4)).data.length, 4);
+});
+
+test("a client in a crowd counts as active while it has a stream, however idle", async (t) => {
+  t.mock.method(Math, "random", () => 0.99);
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  const connecting = connect(config);
+  const socket = await greetNext(5);
+  await socket.welcome(7, { spread_ms: 3000 });
+  clients.push(await connecting);
+  await openStream(clients[0], socket);
+  const later = performance.now() + 20_000;
+  t.mock.method(performance, "now", () => later);
+  socket.onclose();
+  await eventually(() => sockets.length === 1);
 });

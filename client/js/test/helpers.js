@@ -1,11 +1,18 @@
-import { decodeText } from "../src/bytes.js";
+import { decodeText, empty } from "../src/bytes.js";
 import { decodeEnvelope, FrameReader } from "../src/frame.js";
+import { encodeAcceptance } from "../src/streams/segment.js";
+import { StreamTable } from "../src/streams/table.js";
+
+/** Decodes one whole frame. */
+export function readFrame(bytes) {
+  const reader = new FrameReader();
+  reader.push(bytes);
+  return reader.next();
+}
 
 /** Reads a call's frame into one flat object. */
 export function parse(bytes) {
-  const reader = new FrameReader();
-  reader.push(bytes);
-  const frame = reader.next();
+  const frame = readFrame(bytes);
   const envelope = decodeEnvelope(frame.body);
   return { ...frame, ...envelope, text: decodeText(envelope.payload) };
 }
@@ -15,5 +22,34 @@ export function seeded(state) {
   return (bound) => {
     state = (Math.imul(state, 1664525) + 1013904223) >>> 0;
     return Math.floor((state / 2 ** 32) * bound);
+  };
+}
+
+/** Gives a segment's frame to a table. */
+export const forward = (bytes, table, now) => table.receive(readFrame(bytes), now);
+
+/** Returns the tables of streams of two clients. */
+export function newTables(limits) {
+  const [caller, provider] = [new StreamTable(limits), new StreamTable(limits)];
+  caller.attach(2 ** 40);
+  provider.attach(2 ** 41);
+  return {
+    caller,
+    provider,
+    /** Returns the caller's end and the provider's end of a new stream. */
+    open(first = empty, fin = false) {
+      const { end, payload } = caller.open(first, fin);
+      end.address(3, 1);
+      const accepted = provider.accept({ caller: caller.session, fromId: 2, service: 1 }, payload);
+      end.receiveAcceptance(encodeAcceptance(provider.session), 0);
+      return [end, accepted];
+    },
+    /** Passes segments both ways until there are none. */
+    exchange(now) {
+      do {
+        for (const frame of provider.output(Infinity, now)) forward(frame, caller, now);
+        for (const frame of caller.output(Infinity, now)) forward(frame, provider, now);
+      } while (provider.hasOutput || caller.hasOutput);
+    },
   };
 }

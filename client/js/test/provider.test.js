@@ -26,9 +26,9 @@ function newFixture(limits = {}) {
   provider.attach(0);
   return Object.assign(f, {
     provider,
-    request(name, slot, id, { key = "", retry = false, fromId = 3 } = {}) {
+    request(name, slot, id, { key = "", retry = false, fromId = 3, kind = Kind.request } = {}) {
       const envelope = { caller: fromId, slot, timeout: 1000, key: encodeText(key), headers: empty, payload: encodeText(name) };
-      provider.request({ id, fromId, fromSn: 0, service: 1, flags: retry ? Flag.retry : 0 }, envelope, f.now);
+      provider.request({ id, fromId, fromSn: 0, service: 1, kind, flags: retry ? Flag.retry : 0 }, envelope, f.now);
       provider.startReady(f.now);
     },
     finish(name) {
@@ -149,7 +149,7 @@ test("a message from the mailbox is answered with nothing, whatever its handler 
   const request = { key: empty, headers: encodeHeaders({ "soe-message": "1 1 0 shop" }), payload: empty };
   for (const result of ["ok", "over the limit", { rows: 1 }]) {
     const call = { durable: true, deadline: performance.now() + 60_000 };
-    assert.deepEqual(await runHandler({ name: "send", handler: () => result }, call, request, () => "shop", 4), empty);
+    assert.deepEqual(await runHandler({ name: "send", handler: () => result }, call, request, { callerName: () => "shop", maxPayload: 4 }), empty);
   }
 });
 
@@ -209,4 +209,13 @@ test("the end of a session aborts what runs, starts nothing that waited, and for
   f.request("again", 0, 1, { key: "k" });
   f.finish("a");
   assert.deepEqual([f.started, f.answers(), f.holds(0, 1)], [["a", "again"], [], true]);
+});
+
+test("the acceptance of a stream is kept when other answers are dropped", () => {
+  const f = newFixture({ maxAnswerBytes: 0 });
+  f.request("open", 0, 1, { kind: Kind.open });
+  f.finish("open");
+  f.provider.sweep(2000);
+  f.request("open", 0, 1, { kind: Kind.open, retry: true });
+  assert.deepEqual([f.started, f.answers()], [["open"], ["OPEN", "OPEN"]]);
 });

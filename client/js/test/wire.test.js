@@ -5,7 +5,8 @@ import { concat, copyBody, encodeJSON, encodeText } from "../src/bytes.js";
 import { copyHttp, decodeError } from "../src/errors.js";
 import { decodeEnvelope, decodeHeaders, encodeCall, encodeFrame, encodeHeaders, FrameReader, Kind, Op } from "../src/frame.js";
 import { importKey, signLogin } from "../src/key.js";
-import { parse, seeded } from "./helpers.js";
+import { decodeSegment, encodeSegment, SegmentOp } from "../src/streams/segment.js";
+import { parse, readFrame, seeded } from "./helpers.js";
 
 const hex = (bytes) => Buffer.from(bytes).toString("hex");
 const unhex = (text) => Uint8Array.from(Buffer.from(text, "hex"));
@@ -31,6 +32,14 @@ test("frames are written as in the vectors", () => {
 test("the vector's request is read back", () => {
   const { toId, service, id, slot, epoch, timeout, key, headers, text } = parse(unhex(request));
   assert.deepEqual([toId, service, id, slot, epoch, timeout, hex(key), decodeHeaders(headers), text], [2, 1, 7, 3, 5, 1000, "6b", { a: "b" }, "hi"]);
+});
+
+test("a segment is written and read as in the vector", () => {
+  const vector = "0000004300000000000000010700000000010200000000800000010000000080000002000000000000000300000000000000040000000000000005000000000001000068690d0a";
+  const from = { caller: 2 ** 31 + 1, provider: 2 ** 31 + 2, number: 3n, service: 1, providing: false };
+  const segment = { from, op: SegmentOp.data, fin: true, ask: false, offset: 4, received: 5, limit: 65536, data: encodeText("hi") };
+  assert.equal(hex(encodeSegment(segment)), vector);
+  assert.deepEqual(decodeSegment(readFrame(unhex(vector))), segment);
 });
 
 test("the largest session and MessageId survive", () => {

@@ -1,7 +1,11 @@
 // The JavaScript side of test/javascript, for Node and for a page. That test controls it by calling its services.
 
-import { connect, json } from "../../src/index.js";
-import { checks } from "./checks.js";
+import { connect, json, jsonStream, SoeError } from "../../src/index.js";
+import { checks as callChecks } from "./checks.js";
+import { echo, streamChecks } from "./stream_checks.js";
+import { startStreamLoad } from "./stream_load.js";
+
+const checks = { ...callChecks, ...streamChecks };
 
 /** Calls go/work until stopped: some workers one call at a time, and some in ordered bursts. */
 function startLoad(soe) {
@@ -27,9 +31,16 @@ function startLoad(soe) {
 export async function runPeer(config) {
   const runs = [];
   const held = [];
-  let load;
+  let load, streamLoad;
   const soe = await connect({
     ...config,
+    streams: {
+      echo,
+      count: jsonStream(function* ({ to }) {
+        for (let n = 1; n <= to; n++) yield n;
+        throw new SoeError("out_of_numbers", `${to} is all`);
+      }),
+    },
     services: {
       work: json(async (id) => {
         runs.push(id);
@@ -46,6 +57,12 @@ export async function runPeer(config) {
         return { answered: load.answered, failures: load.failures, session: soe.status.session };
       }),
       runs: json(() => runs),
+      "start-streams": json((count) => void (streamLoad = startStreamLoad(soe, count))),
+      "stream-progress": json(() => ({ echoed: streamLoad.echoed, failures: streamLoad.failures })),
+      "stop-streams": async () => {
+        streamLoad.stopped = true;
+        await streamLoad.done;
+      },
       checks: json(() => Object.keys(checks)),
       check: json((name) => checks[name](soe, config)),
     },
