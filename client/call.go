@@ -30,7 +30,12 @@ func (c *Client) invoke(ctx context.Context, call *Call) ([]byte, error) {
 	out := session.Call{
 		App: call.App, Service: call.Service, Payload: call.Payload, Headers: call.Headers,
 		OrderKey: call.OrderKey, Instance: call.Instance, Wait: call.Wait,
-		OneWay: call.OneWay, Durable: call.Durable, Batch: call.batch,
+		OneWay: call.OneWay, Durable: call.Durable, Batch: call.batch, LargeBody: call.largeBody,
+	}
+	if o := call.opening; o != nil && o.offer {
+		answer, err := o.invokeWithOffer(ctx, c, &out)
+		call.Stream = o.stream != nil
+		return answer, err
 	}
 	if call.opening != nil {
 		return nil, call.opening.open(ctx, c, &out)

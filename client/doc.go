@@ -47,6 +47,9 @@
 //
 // [InvokeStream], [StreamFunc] and [Messages] carry values in place of bytes.
 //
+// [Client.CallReader] and [Mux.HandleReader] are for calls of any size. They use a stream
+// only for a body or an answer that is too large for one frame.
+//
 // # Errors
 //
 // An error is an [*Error] with a [Code], which errors.Is matches. [MaybeRan]

@@ -30,6 +30,7 @@ type service struct {
 	handler    Handler // nil if it takes no calls
 	open       Handler // decides on a stream; nil if it takes none
 	idempotent bool
+	takesLarge bool // whether handler stands for a ReaderHandler
 }
 
 // NewMux returns an empty Mux.
@@ -72,6 +73,7 @@ func (m *Mux) build() []session.Service {
 		s.handler, s.open = m.wrap(s.handler), m.wrap(s.open)
 		services = append(services, session.Service{
 			Name: s.name, Idempotent: s.idempotent, Handle: s.handle, TakesCalls: s.handler != nil, TakesStreams: s.open != nil,
+			TakesLarge: s.takesLarge,
 		})
 	}
 	return services

@@ -24,11 +24,13 @@ type Call struct {
 	OneWay  bool
 	Durable bool
 	// Stream is true for the opening of a stream, whose invoker returns no answer once
-	// a provider has accepted it. Payload is then the stream's first bytes.
+	// a provider has accepted it. Payload is then the stream's first bytes. For CallReader,
+	// it is true if the body is large, and becomes true in the invoker if the answer is.
 	Stream bool
 
-	batch   *session.Batch // set for a message of PostBatch
-	opening *opening       // set for a stream
+	batch     *session.Batch // set for a message of PostBatch
+	opening   *opening       // set for a stream, and for CallReader
+	largeBody bool
 }
 
 // SetHeader sets one header.

@@ -21,7 +21,8 @@ type Request struct {
 	// Delivery is nil unless the request is a message from the app's mailbox.
 	// App is then the app that posted it.
 	Delivery *Delivery
-	// Stream is true if the request opens a stream. It then has no payload.
+	// Stream is true if the request opens a stream, as a call with a large body does. It
+	// then has no payload.
 	Stream bool
 
 	job *job // nil in a Request that a test has made
@@ -82,6 +83,7 @@ type job struct {
 	session.Job
 	request Request
 	client  *Client
+	large   *largeContext // nil unless the service takes large calls
 }
 
 func (c *Client) newJob() *session.Job {
@@ -105,15 +107,28 @@ func (s service) handle(incoming *session.Job, from session.Sender) ([]byte, *wi
 	if d := from.Delivery; from.FromMailbox {
 		j.request.Delivery = &Delivery{ID: d.ID, Attempt: d.Attempt, Posted: time.UnixMilli(d.Posted)}
 	}
-	handler := s.handler
 	if j.Opens() {
-		handler, j.request.Stream, j.request.Payload = s.open, true, nil
-	} else if handler == nil {
-		return nil, toWire(Errorf(ErrUnsupported, "the service %q takes streams, and no messages", s.name))
+		j.request.Stream, j.request.Payload = true, nil
 	}
-	payload, err := handler(j, &j.request)
+	payload, err := s.run(j)
+	if err == nil && j.Large() {
+		payload, err = j.answerLarge(payload)
+	}
 	if err != nil {
 		return payload, toWire(err)
 	}
 	return payload, nil
+}
+
+// run runs the handler that the service has for the job's kind.
+func (s service) run(j *job) ([]byte, error) {
+	switch {
+	case j.Opens() && !j.Large():
+		return s.open(j, &j.request)
+	case s.handler == nil:
+		return nil, Errorf(ErrUnsupported, "the service %q takes streams, and no messages", s.name)
+	case s.takesLarge:
+		return j.runLarge(s.handler)
+	}
+	return s.handler(j, &j.request)
 }

@@ -72,6 +72,7 @@ func (c *Client) Dialer(app, service string, opts ...CallOption) func(ctx contex
 // An opening carries a stream back through the middleware, which passes only bytes.
 type opening struct {
 	closeWrite bool // whether the call's payload is all that the caller sends
+	offer      bool // whether the stream is only offered, for a call's large answer
 	stream     *Stream
 }
 

@@ -7,6 +7,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"io"
 	"net"
 	"os"
 	"os/exec"
@@ -18,6 +19,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/soetest"
 	"github.com/soe-router/soe/test/certs"
 )
 
@@ -211,5 +214,29 @@ func TestAServerReloadsItsCertificateOnSIGHUP(t *testing.T) {
 		server.waitForMatch(want)
 		must(t, server.Process.Signal(syscall.SIGTERM))
 		server.waitForCleanExit()
+	}
+}
+
+func TestACommandDiesWithAProviderThatIsKilledDuringALargeBody(t *testing.T) {
+	cluster, fifo := soetest.NewNode(t), filepath.Join(t.TempDir(), "fifo")
+	must(t, syscall.Mkfifo(fifo, 0o600))
+	files := cluster.AddApp("files")
+	provider := start(t, []string{"PATH=" + os.Getenv("PATH"), "SOE_APP=files", "SOE_KEY=" + files.Key, "SOE_SEEDS=" + cluster.Seeds()[0]},
+		"provide", "store", "--", "sh", "-c", `(head -c 1; cat >/dev/null; echo whole) >"$0"`, fifo)
+	rest, stalled := io.Pipe()
+	defer stalled.Close()
+	body := io.MultiReader(strings.NewReader(strings.Repeat("x", 5<<20)), rest)
+	answer, err := cluster.Dial("shop", nil).CallReader(t.Context(), "files", "store", body, client.Wait())
+	must(t, err)
+	defer answer.Close()
+
+	report, err := os.Open(fifo)
+	must(t, err)
+	defer report.Close()
+	_, err = report.Read(make([]byte, 1)) // the body has begun to arrive
+	must(t, err)
+	must(t, provider.Process.Kill())
+	if said, err := io.ReadAll(report); len(said) > 0 || err != nil {
+		t.Errorf("the command said %q; %v", said, err)
 	}
 }

@@ -64,6 +64,8 @@ type result struct {
 	payload []byte
 	failure *wire.Error
 	size    int // 0 if keeping it costs nothing
+	// takesOffer marks a payload that accepts the stream which the caller has offered.
+	takesOffer bool
 }
 
 // replyLost takes the place of a result that the cache has dropped.

@@ -2,6 +2,7 @@ package calls
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -27,6 +28,11 @@ type Call struct {
 	Owner    any // for the owner's own use
 	// Stream, if set, makes the call the OPEN of that stream, which is closed if it fails.
 	Stream *streams.Stream
+
+	// Offer is set by Session.Offer. If the call has finished with Streamed, its answer
+	// comes in that stream. Otherwise the stream has been closed.
+	Offer    *streams.Stream
+	Streamed bool
 
 	// A finished call has an Answer, or an Err. ByRouter marks the router's own errors.
 	Answer   []byte
@@ -139,6 +145,9 @@ func (c *Caller) finish(call *Call) {
 	if call.Stream != nil && call.Err != nil {
 		call.Stream.Close(call.Err)
 	}
+	if call.Offer != nil && !call.Streamed {
+		call.Offer.Close(cmp.Or(call.Err, errOfferUnused))
+	}
 	c.deadlines.Remove(&call.timer)
 	c.finished.MoveToBack(&call.node, call)
 }
@@ -219,6 +228,9 @@ func (c *Caller) handleAnswer(now time.Duration, h wire.Header, e *wire.Envelope
 		call.Err = call.Stream.Accepted(now, e.Payload)
 	default:
 		call.Answer = bytes.Clone(e.Payload)
+	}
+	if call.Offer != nil {
+		c.settleOffer(now, call, e)
 	}
 	c.finish(call)
 

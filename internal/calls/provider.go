@@ -22,6 +22,8 @@ type Task struct {
 	NewSlot bool
 	// Interrupted is true once a running task should stop.
 	Interrupted bool
+	// Large is true if the task can be answered with Session.AnswerWithStream.
+	Large bool
 	// Owner is for the owner's own use.
 	Owner any
 
@@ -36,6 +38,9 @@ type Task struct {
 	requests   int
 	connection uint32
 	retried    bool // whether any copy had RETRY
+
+	answered bool   // whether a stream has answered it, so that Finish does not
+	offer    uint64 // the number of the stream that a Large request offers
 }
 
 // A keyQueue holds the tasks with one key that wait behind the one that is ready
@@ -206,6 +211,7 @@ func (p *Provider) makeTask(h wire.Header, e *wire.Envelope, deadline time.Durat
 	if n := len(e.Key); n+len(e.Headers) > 0 {
 		both := slices.Concat(e.Key, e.Headers)
 		t.Key, t.Headers = both[:n:n], both[n:]
+		t.takeStreamHeader()
 	}
 	return t
 }
@@ -288,10 +294,17 @@ func (p *Provider) stop(now time.Duration, t *Task) {
 	}
 }
 
-// finish answers the requests for a task that came on this connection, and
-// caches the result for later ones.
+// finish ends a task, and answers it unless a stream has done so.
 func (p *Provider) finish(now time.Duration, t *Task, res result) {
 	p.dequeue(t)
+	if !t.answered {
+		p.answer(now, t, res)
+	}
+}
+
+// answer answers the requests for a task that came on this connection, and
+// caches the result for later ones.
+func (p *Provider) answer(now time.Duration, t *Task, res result) {
 	requested := t.connection == p.connection
 	if requested {
 		for range t.requests {

@@ -51,7 +51,11 @@ func (p *Provider) appendReply(dst []byte, r *reply) []byte {
 			payload = e.JSON()
 		}
 	}
+	var headers wire.Headers
+	if r.result.takesOffer {
+		headers = offerTaken
+	}
 	return wire.AppendCall(dst, r.request.Reply(kind), &wire.Envelope{
-		Stamp: wire.Stamp{Caller: r.id.Caller, Slot: r.id.Slot}, Payload: payload,
+		Stamp: wire.Stamp{Caller: r.id.Caller, Slot: r.id.Slot}, Headers: headers, Payload: payload,
 	})
 }

@@ -22,6 +22,8 @@ type Call struct {
 	Durable  bool
 	// Batch, if set, collects the post instead of its being sent at once.
 	Batch *Batch
+	// LargeBody marks a stream as that of a call, whose body it carries.
+	LargeBody bool
 }
 
 // Invoke makes a call and waits for its answer. A one-way message is only
@@ -46,18 +48,37 @@ func (s *Session) Invoke(ctx context.Context, call *Call) ([]byte, error) {
 	}
 	defer p.release()
 
+	if err := s.awaitResult(ctx, p); err != nil {
+		return nil, s.export(err)
+	}
+	return p.call.Answer, nil
+}
+
+// roundTrip sends a call that is not one-way, and waits until p has its result.
+func (s *Session) roundTrip(ctx context.Context, p *pendingCall, call *Call) *codedError {
+	if err := p.init(call); err != nil {
+		return err
+	}
+	if err := s.enqueue(ctx, p, false); err != nil {
+		return err
+	}
+	return s.awaitResult(ctx, p)
+}
+
+// awaitResult waits until p has finished, and returns its error.
+func (s *Session) awaitResult(ctx context.Context, p *pendingCall) *codedError {
 	ended := s.awaitAnswer(ctx, p)
 	if p.call.Err == nil {
-		return p.call.Answer, nil
+		return nil
 	}
-	err = fromWire(p.call.Err)
-	if call.Durable {
+	err := fromWire(p.call.Err)
+	if p.call.Flags&wire.FlagDurable != 0 {
 		err = postError(err)
 	}
 	if ended != nil && ended.Code == err.Code {
 		err.cause = ended.cause
 	}
-	return nil, s.export(err)
+	return err
 }
 
 // A pendingCall is a call that is under way. They are pooled, with their buffers.
@@ -68,6 +89,7 @@ type pendingCall struct {
 	next   *pendingCall  // links the finished calls that unlock wakes
 
 	opening *opening // nil unless the call opens a stream
+	offer   *Stream  // nil unless its answer may come in a stream
 
 	// These are for a one-way message, whose sender does not wait.
 	sequence    uint64 // its number in the outbox, or 0 for any other call
@@ -79,7 +101,7 @@ var pendingCalls = sync.Pool{New: func() any { return &pendingCall{done: make(ch
 // release returns p to the pool.
 func (p *pendingCall) release() {
 	p.call = calls.Call{Key: p.call.Key[:0], Headers: p.call.Headers[:0]}
-	p.sequence, p.opening = 0, nil
+	p.sequence, p.opening, p.offer = 0, nil, nil
 	if cap(p.payloadCopy) > writeSize {
 		p.payloadCopy = nil
 	}
@@ -100,6 +122,9 @@ func (p *pendingCall) init(call *Call) *codedError {
 	}
 	out := &p.call
 	for name, value := range call.Headers {
+		if name == wire.StreamHeader {
+			return errorf(wire.CodeBadRequest, "the header %s is reserved for large calls", name)
+		}
 		headers, err := out.Headers.Add(name, value)
 		if err != nil {
 			return errorf(wire.CodeBadRequest, "%w", err)
@@ -117,6 +142,9 @@ func (p *pendingCall) init(call *Call) *codedError {
 	if call.OneWay && call.Batch == nil {
 		p.payloadCopy = append(p.payloadCopy[:0], call.Payload...)
 		out.Payload = p.payloadCopy
+	}
+	if call.LargeBody {
+		return p.markLargeBody()
 	}
 	return nil
 }
@@ -149,6 +177,9 @@ func (s *Session) enqueue(ctx context.Context, p *pendingCall, oneWay bool) *cod
 				if err := s.prepareOpen(p); err != nil {
 					return err
 				}
+			}
+			if p.offer != nil {
+				s.tables.Offer(&p.call, (*streamWatcher)(p.offer))
 			}
 			s.tables.Caller.Start(&p.call)
 			return nil

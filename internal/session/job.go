@@ -19,6 +19,8 @@ type Job struct {
 	session *Session
 	// serveStream is set by AcceptStream, and called under the session's lock.
 	serveStream func(*Stream)
+	// stream is set by AnswerWithStream. The session's lock guards it.
+	stream *Stream
 
 	// mu guards the fields below.
 	mu        sync.Mutex

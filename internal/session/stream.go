@@ -163,6 +163,11 @@ func (st *Stream) Close(reason *wire.Error) error {
 	s := st.session
 	s.lock()
 	defer s.unlock()
+	return st.close(reason)
+}
+
+// close is Close for a holder of the session's lock.
+func (st *Stream) close(reason *wire.Error) error {
 	if st.reading.closed {
 		return net.ErrClosed
 	}

@@ -17,19 +17,7 @@ func (s *Session) OpenStream(ctx context.Context, call *Call, closeWrite bool) (
 	defer p.release()
 	st := s.newStream()
 	p.opening = &opening{stream: st, rest: call.Payload, closeWrite: closeWrite}
-	err := p.init(call)
-	if err == nil {
-		err = s.enqueue(ctx, p, false)
-	}
-	if err != nil {
-		return nil, s.export(err)
-	}
-	ended := s.awaitAnswer(ctx, p)
-	if p.call.Err != nil {
-		err = fromWire(p.call.Err)
-		if ended != nil && ended.Code == err.Code {
-			err.cause = ended.cause
-		}
+	if err := s.roundTrip(ctx, p, call); err != nil {
 		return nil, s.export(err)
 	}
 	if err := p.opening.finish(ctx); err != nil {

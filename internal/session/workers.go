@@ -15,6 +15,8 @@ type Service struct {
 	// TakesCalls and TakesStreams say what Handle is given. It gets a message from the
 	// mailbox in any case, since one that no handler has failed would never be parked.
 	TakesCalls, TakesStreams bool
+	// TakesLarge says that it is also given the calls whose body is in a stream.
+	TakesLarge bool
 	// Handle answers a call. It runs on a worker, without the lock, and may panic.
 	Handle func(j *Job, from Sender) ([]byte, *wire.Error)
 }
@@ -117,7 +119,9 @@ func (s *Session) prepareJob(j *Job) (*Service, Sender, *codedError) {
 		return nil, from, errorf(wire.CodeNoService, "this instance has no service with the id %d", t.Header.Service)
 	}
 	switch {
-	case j.Opens() && !service.TakesStreams:
+	case j.Opens() && t.Large && !service.TakesLarge:
+		return nil, from, errorf(wire.CodeUnsupported, "the service %q takes no large calls", service.Name)
+	case j.Opens() && !t.Large && !service.TakesStreams:
 		return nil, from, errorf(wire.CodeUnsupported, "the service %q takes calls, and no streams", service.Name)
 	case !j.Opens() && !service.TakesCalls && t.Header.Flags&wire.FlagDurable == 0:
 		return nil, from, errorf(wire.CodeUnsupported, "the service %q takes streams, and no calls", service.Name)
@@ -161,7 +165,9 @@ func (s *Session) runJob(j *Job, service *Service, from Sender) {
 		}
 		j.cancel()
 		s.lock()
-		if failure == nil && j.Opens() {
+		if j.stream != nil {
+			_ = j.stream.close(failure) // a handler that has failed may have closed it
+		} else if failure == nil && j.Opens() {
 			payload, failure = s.acceptStream(j)
 		}
 		s.tables.Provider.Finish(s.now, &j.task, payload, failure)

@@ -32,10 +32,10 @@ func (t *Table) Open(app uint16, service int16, first []byte, fin bool, w Watche
 // Accepted takes the RESPONSE to the stream's OPEN. An error fails the OPEN.
 func (s *Stream) Accepted(now time.Duration, answer []byte) *wire.Error {
 	provider := wire.ParseAcceptance(answer)
-	if provider == 0 || s.bound() && provider != s.id.Provider {
+	if provider == 0 || s.Bound() && provider != s.id.Provider {
 		return &wire.Error{Code: wire.CodeProtocol, Message: "the answer to OPEN does not name the stream's provider", MaybeRan: true}
 	}
-	if !s.bound() {
+	if !s.Bound() {
 		s.bind(provider)
 		// The provider's first segment may never come. The router must hear of the stream
 		// all the same, or it could not report the end of that session (stream rule 1).
@@ -43,6 +43,9 @@ func (s *Stream) Accepted(now time.Duration, answer []byte) *wire.Error {
 	}
 	return nil
 }
+
+// Number returns the number that the caller has given the stream.
+func (s *Stream) Number() uint64 { return s.id.Number }
 
 // bind records which session has accepted an outgoing stream.
 func (s *Stream) bind(provider uint64) { s.id.Caller, s.id.Provider = s.table.session, provider }

@@ -43,7 +43,7 @@ func (t *Table) find(id endID, from uint16) *Stream {
 		return t.incoming[id.StreamID]
 	}
 	s := t.outgoing[id.Number]
-	if s != nil && !s.bound() && s.peerApp == from && s.id.Service == id.Service {
+	if s != nil && !s.Bound() && s.peerApp == from && s.id.Service == id.Service {
 		s.bind(id.Provider)
 	}
 	if s == nil || s.id != id {

@@ -47,8 +47,8 @@ type Stream struct {
 	err    *wire.Error // why it has ended, or nil
 }
 
-// bound reports whether the sessions at both ends are known.
-func (s *Stream) bound() bool { return s.id.Provider != 0 }
+// Bound reports whether the sessions at both ends are known.
+func (s *Stream) Bound() bool { return s.id.Provider != 0 }
 
 // written returns how many bytes Write has taken.
 func (s *Stream) written() int64 { return s.acked + int64(s.out.size) }
@@ -110,7 +110,7 @@ func (s *Stream) Close(reason *wire.Error) {
 	switch {
 	case s.err != nil:
 		s.release()
-	case !s.bound():
+	case !s.Bound():
 		s.end(reason) // a provider that has accepted it gets RESET for its first segment
 	case reason == nil:
 		s.fin = true

@@ -97,7 +97,7 @@ func (t *Table) Attach(w *wire.Welcome) {
 	t.session, t.acceptance, t.maxPayload = w.Session, wire.Acceptance(w.Session), w.MaxPayload
 	t.resets, t.resetting = nil, nil
 	for s := range t.all.All {
-		if s.bound() {
+		if s.Bound() {
 			s.replay()
 		}
 	}
@@ -107,7 +107,7 @@ func (t *Table) Attach(w *wire.Welcome) {
 // A stream that no provider has accepted yet shares the fate of its OPEN instead.
 func (t *Table) EndAll(code, message string) {
 	for s := range t.all.All {
-		if s.bound() {
+		if s.Bound() {
 			s.end(&wire.Error{Code: code, Message: message})
 		}
 	}

@@ -1,22 +1,15 @@
 package gateway
 
 import (
+	"bytes"
+	"cmp"
 	"context"
-	"encoding/json"
-	"errors"
 	"io"
 	"net/http"
-	"os"
-	"strconv"
-	"time"
 
 	"github.com/soe-router/soe/client"
-	"github.com/soe-router/soe/internal/contentcoding"
 	"github.com/soe-router/soe/internal/wire"
 )
-
-// smallAnswer is the size up to which an answer is never dropped for want of room.
-const smallAnswer = 64 << 10
 
 // call makes the call or the post that a request asks for, and writes the answer.
 // If it returns an error, it has written nothing.
@@ -28,7 +21,7 @@ func (g *Gateway) call(w http.ResponseWriter, r *http.Request, app, service stri
 	if err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(r.Context(), settings.timeout)
+	ctx, cancel := context.WithTimeout(r.Context(), cmp.Or(settings.timeout, defaultTimeout))
 	defer cancel()
 
 	// The key is checked before the body is read, so that a request without a
@@ -47,34 +40,35 @@ func (g *Gateway) call(w http.ResponseWriter, r *http.Request, app, service stri
 		return err
 	}
 	defer reserved.release()
-	payload, err := g.readBody(w, r, reserved)
+	payload, large, err := g.readBody(w, r, reserved)
 	if err != nil {
 		return err
 	}
+	var body io.Reader = bytes.NewBuffer(payload)
+	if large != nil {
+		body = large
+		defer large.stop()
+	}
 
 	if settings.durable {
+		if large != nil {
+			return client.Errorf(client.ErrTooLarge, "the body is over the limit of %d bytes for a mailbox", g.limits.MaxPayload)
+		}
 		if err := s.client.Post(ctx, app, service, payload, settings.options...); err != nil {
 			return err
 		}
 		respond(w, http.StatusAccepted, "application/octet-stream", nil)
 		return nil
 	}
-	answer, err := s.client.Call(ctx, app, service, payload, settings.options...)
+	if settings.timeout == 0 {
+		ctx = r.Context() // the session's own timeout then bounds each wait for the provider
+	}
+	answer, err := s.client.CallReader(ctx, app, service, body, settings.options...)
 	if err != nil {
 		return err
 	}
-	// From here on a client that is slow to read holds the answer's memory, and no
-	// longer the body's.
-	fits := reserved.resize(len(answer))
-	if !fits && len(answer) > smallAnswer {
-		return &client.Error{Code: client.ErrReplyLost, MaybeRan: true, Message: "the call ran, and the gateway has no room for its answer"}
-	}
-	contentType := "application/octet-stream"
-	if namesJSON(r.Header.Values("Accept")) && json.Valid(answer) {
-		contentType = "application/json"
-	}
-	respond(w, http.StatusOK, contentType, answer)
-	return nil
+	defer answer.Close()
+	return g.writeAnswer(w, r, answer, large, reserved)
 }
 
 // authenticate returns the session of the request's app and key. The router
@@ -104,49 +98,4 @@ func (g *Gateway) authenticate(ctx context.Context, r *http.Request) (*session, 
 		return nil, banned
 	}
 	return s, err
-}
-
-// readBody reads and decodes the payload, and grows the reservation as it arrives.
-// The limit holds both before and after decoding.
-func (g *Gateway) readBody(w http.ResponseWriter, r *http.Request, reserved *reservation) (payload []byte, err error) {
-	limit := int64(g.limits.MaxPayload)
-	if r.ContentLength > limit {
-		return nil, errBodyTooLarge(limit)
-	}
-	body := http.MaxBytesReader(w, r.Body, limit)
-	content, err := contentcoding.NewReader(r.Header, body)
-	if err == nil {
-		payload, err = io.ReadAll(&reservingReader{http.MaxBytesReader(w, io.NopCloser(content), limit), reserved})
-	}
-	if err == nil {
-		// A decoder may stop short of the body's end, and net/http notices a client
-		// that hangs up only from there on.
-		_, err = io.Copy(io.Discard, body)
-	}
-	_, tooLarge := errors.AsType[*http.MaxBytesError](err)
-	switch {
-	case err == nil || errors.Is(err, client.ErrOverloaded):
-		return payload, err
-	case tooLarge:
-		return nil, errBodyTooLarge(limit)
-	case errors.Is(err, contentcoding.ErrUnsupported):
-		w.Header().Set("Accept-Encoding", contentcoding.Supported)
-		return nil, badRequest(http.StatusUnsupportedMediaType, "%v", err)
-	case errors.Is(err, os.ErrDeadlineExceeded):
-		return nil, badRequest(http.StatusRequestTimeout, "the body took over %v", transferTimeout)
-	}
-	return nil, client.Errorf(client.ErrBadRequest, "the body was cut short, or does not match its Content-Encoding")
-}
-
-func errBodyTooLarge(limit int64) error {
-	return client.Errorf(client.ErrTooLarge, "the body is over the limit of %d bytes", limit)
-}
-
-// respond writes a whole response, which has transferTimeout to leave.
-func respond(w http.ResponseWriter, status int, contentType string, body []byte) {
-	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(transferTimeout))
-	w.Header().Set("Content-Type", contentType)
-	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	w.WriteHeader(status)
-	_, _ = w.Write(body) // an error means that no one is left to tell
 }

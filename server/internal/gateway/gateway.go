@@ -47,7 +47,7 @@ type Config struct {
 // Limits bound what requests may hold. MaxPayload is required, and any other
 // field that is zero has its default.
 type Limits struct {
-	// MaxPayload bounds the body of one request.
+	// MaxPayload bounds what is held of one body or answer. A larger one is streamed.
 	MaxPayload int
 	// Requests bounds the requests under way, and Bytes their bodies and answers. One
 	// app may have a quarter of each.
@@ -103,7 +103,7 @@ func New(cfg Config, node Node) *Gateway {
 		defer cancel()
 		return client.Dial(ctx, client.Config{
 			Seeds: []string{"local"}, Dialer: node.Dial, App: app, Key: key, Name: "gateway on " + cfg.Name, Logger: cfg.Logger,
-			OnDialError: func(error) { cancel() },
+			OnDialError: func(error) { cancel() }, Timeout: defaultTimeout,
 		})
 	})
 	g.server = &http.Server{

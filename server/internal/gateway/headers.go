@@ -21,15 +21,15 @@ const defaultTimeout = 30 * time.Second
 
 // callSettings are what a request's headers say about its call.
 type callSettings struct {
-	timeout time.Duration
-	durable bool // post to the mailbox, and do not call
+	timeout time.Duration // 0 if the request names none
+	durable bool          // post to the mailbox, and do not call
 	options []client.CallOption
 }
 
 // parseHeaders reads the options of a call. It refuses a Soe- header that it does
 // not know, since a call with a mistyped Soe-Durable must not seem to have worked.
 func parseHeaders(header http.Header) (callSettings, error) {
-	s := callSettings{timeout: defaultTimeout}
+	var s callSettings
 	// The order is fixed so that of two names for one header, the same always wins.
 	for _, spelled := range slices.Sorted(maps.Keys(header)) {
 		name, values := strings.ToLower(spelled), header[spelled]

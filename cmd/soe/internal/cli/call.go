@@ -155,7 +155,10 @@ func (c *cli) callCommand() *cobra.Command {
 		Use:   "call APP SERVICE [BODY|@FILE|-]",
 		Short: "Call a service and print its answer",
 		Long: `Call a service and print its answer's exact bytes. On a terminal, control
-characters are escaped and the last line is ended.`,
+characters are escaped and the last line is ended.
+
+The body and the answer may have any size. A --timeout that is set bounds the whole
+call. Its default bounds only each wait for the provider.`,
 		Example: `  soe call billing charge '{"cents":500}'
   soe call images resize @in.png > out.png
   soe call cache evict users --all`,
@@ -171,15 +174,11 @@ characters are escaped and the last line is ended.`,
 		if err != nil {
 			return err
 		}
+		if !*all {
+			return c.callOne(cmd.Context(), req, optional(args, 2, ""), cmd.Flags().Changed("timeout"))
+		}
 		return c.withBody(cmd.Context(), req, optional(args, 2, ""), func(ctx context.Context, conn *client.Client, body []byte) error {
-			if *all {
-				return f.hints(req.app).add(c.printAnswers(conn.Broadcast(ctx, req.app, req.service, body, req.options...)))
-			}
-			answer, err := conn.Call(ctx, req.app, req.service, body, req.options...)
-			if err != nil {
-				return f.hints(req.app).add(err)
-			}
-			return writePayload(c.Stdout, answer)
+			return f.hints(req.app).add(c.printAnswers(conn.Broadcast(ctx, req.app, req.service, body, req.options...)))
 		})
 	}
 	return cmd

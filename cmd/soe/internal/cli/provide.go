@@ -150,15 +150,15 @@ func (c *cli) addService(services *serviceSet, s *serviceSpec) error {
 		if err != nil {
 			return usagef("--http: %w", err)
 		}
-		services.mux.Handle(s.name, handler, options...)
+		services.mux.HandleReader(s.name, handler, options...)
 	case s.echo:
-		services.mux.Handle(s.name, provide.Echo, options...)
+		services.mux.HandleReader(s.name, provide.EchoReader, options...)
 	default:
 		handler, err := provide.Command(s.argv, c.Stderr)
 		if err != nil {
 			return hintError{usageError{err}, "The command runs without a shell. For one, use: -- sh -c 'COMMAND'"}
 		}
-		services.mux.Handle(s.name, handler, options...)
+		services.mux.HandleReader(s.name, handler, options...)
 		services.window = commandWindow
 	}
 	return nil

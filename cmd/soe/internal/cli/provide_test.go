@@ -38,7 +38,7 @@ func TestACommandGetsZeroBytesPercentEncodedAndListed(t *testing.T) {
 }
 
 func TestAFailedCommandTellsItsCallerWhy(t *testing.T) {
-	s, _, billing := callShell(t)
+	s, c, billing := callShell(t)
 	provider := s.as(billing).start("provide", "fail", "--", "sh", "-c", "echo partial; echo no funds >&2; exit 7")
 	if out := s.start("call", "billing", "fail", "--wait").exits(exitFailed, "exit status 7: no funds").stdout.String(); out != "" {
 		t.Errorf("the caller printed %q", out)
@@ -46,7 +46,9 @@ func TestAFailedCommandTellsItsCallerWhy(t *testing.T) {
 	contains(t, provider.stderr.String(), "no funds")
 
 	s.as(billing).start("provide", "flood", "--", "cat", "/dev/zero")
-	s.start("call", "billing", "flood", "--wait").exits(exitFailed, "too_large")
+	if _, err := c.Dial("small", nil).Call(t.Context(), "billing", "flood", nil, client.Wait()); !errors.Is(err, client.ErrTooLarge) {
+		t.Errorf("a caller that takes no large answer got %v", err)
+	}
 }
 
 func fifo(t *testing.T) string {

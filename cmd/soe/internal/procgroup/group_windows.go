@@ -1,6 +1,7 @@
 package procgroup
 
 import (
+	"os"
 	"os/exec"
 	"syscall"
 )
@@ -10,3 +11,6 @@ import (
 func setProcessGroup(cmd *exec.Cmd) {
 	cmd.SysProcAttr = &syscall.SysProcAttr{CreationFlags: syscall.CREATE_NEW_PROCESS_GROUP}
 }
+
+// startGuard does nothing, since Windows has no shell that could kill a group.
+func startGuard(*exec.Cmd, *os.File) (release func()) { return func() {} }

@@ -1,9 +1,7 @@
 package provide
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -22,8 +20,8 @@ const envPrefix = "SOE_CALL_"
 // Command returns a handler that runs argv, with no shell, once for each call.
 // The payload is its standard input and the answer its standard output. Its
 // standard error goes to log, which must be safe for concurrent use. The program
-// and its children are killed if the call is cancelled.
-func Command(argv []string, log io.Writer) (client.Handler, error) {
+// and its children are killed if the call is cancelled or its body is cut.
+func Command(argv []string, log io.Writer) (client.ReaderHandler, error) {
 	path, err := exec.LookPath(argv[0])
 	if err != nil {
 		return nil, err
@@ -32,23 +30,22 @@ func Command(argv []string, log io.Writer) (client.Handler, error) {
 	// leak into others.
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, envPrefix) })
 
-	return func(ctx context.Context, req *client.Request) ([]byte, error) {
-		runCtx, kill := context.WithCancel(ctx)
-		defer kill()
-		answer, stderr := &limitedBuffer{onOverflow: kill}, &stderrTail{log: log}
-		cmd := procgroup.Command(runCtx, path, argv[1:]...)
-		cmd.Env = slices.Concat(inherited, callEnv(req))
-		cmd.Stdin, cmd.Stdout, cmd.Stderr = bytes.NewReader(req.Payload), answer, stderr
+	return func(ctx context.Context, req *client.Request, body io.Reader, answer io.Writer) error {
+		runCtx, kill := context.WithCancelCause(ctx)
+		defer kill(nil)
+		p := &process{cmd: procgroup.Command(runCtx, path, argv[1:]...), ctx: runCtx, kill: kill}
+		p.cmd.Env = slices.Concat(inherited, callEnv(req))
+		stderr := &stderrTail{log: log}
 
-		switch err := cmd.Run(); {
-		case answer.overflowed:
-			return nil, client.Errorf(client.ErrTooLarge, "the command wrote more than %d bytes", maxAnswer)
-		case err == nil || errors.Is(err, exec.ErrWaitDelay):
-			return answer.bytes, nil
+		switch err := p.run(body, req.Stream, answer, stderr); {
+		case err == nil:
+			return nil
 		case ctx.Err() != nil:
-			return nil, ctx.Err()
+			return ctx.Err()
+		case runCtx.Err() != nil:
+			return context.Cause(runCtx)
 		default:
-			return nil, fmt.Errorf("the command failed: %w%s", err, errorDetail(stderr.last))
+			return fmt.Errorf("the command failed: %w%s", err, errorDetail(stderr.last))
 		}
 	}, nil
 }
@@ -87,24 +84,6 @@ func envRune(r rune) rune {
 		return r
 	}
 	return '_'
-}
-
-// A limitedBuffer collects up to maxAnswer bytes, and calls onOverflow if more are
-// written.
-type limitedBuffer struct {
-	bytes      []byte
-	overflowed bool
-	onOverflow func()
-}
-
-func (c *limitedBuffer) Write(p []byte) (int, error) {
-	if len(c.bytes)+len(p) > maxAnswer {
-		c.overflowed = true
-		c.onOverflow()
-		return 0, io.ErrShortWrite
-	}
-	c.bytes = append(c.bytes, p...)
-	return len(p), nil
 }
 
 // A stderrTail copies what is written to a log, and keeps the last maxErrorDetail bytes.

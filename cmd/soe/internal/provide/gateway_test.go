@@ -35,7 +35,7 @@ func behindProxy(t *testing.T, target string) string {
 
 // startGateway starts a node at which handler provides billing/charge. It returns the
 // gateway's URL, and the key of billing, which may call itself.
-func startGateway(t *testing.T, handler client.Handler) (gateway, key string) {
+func startGateway(t *testing.T, handler client.ReaderHandler) (gateway, key string) {
 	const adminKey = "an admin key for the test"
 	n, err := server.Start(server.Config{
 		DataDir: t.TempDir(), GatewayListen: "127.0.0.1:0", AdminKey: adminKey,
@@ -56,7 +56,7 @@ func startGateway(t *testing.T, handler client.Handler) (gateway, key string) {
 		t.Fatal(err)
 	}
 	mux := client.NewMux()
-	mux.Handle("charge", handler)
+	mux.HandleReader("charge", handler)
 	provider, err := client.Dial(t.Context(), client.Config{Seeds: seeds, App: "billing", Key: key, Services: mux})
 	if err != nil {
 		t.Fatal(err)

@@ -1,7 +1,6 @@
 package provide
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -25,10 +24,13 @@ import (
 // may have run.
 const idleConnTimeout = time.Second
 
+// maxErrorBody is how much is read of a response that is not 2xx.
+const maxErrorBody = 4 << 20
+
 // HTTP returns a handler that POSTs each call's payload to one fixed URL. When the
 // service cannot be reached, the cause goes to logf and not to the caller, who need not
 // learn the service's address.
-func HTTP(target string, logf func(format string, args ...any)) (client.Handler, error) {
+func HTTP(target string, logf func(format string, args ...any)) (client.ReaderHandler, error) {
 	if err := names.CheckBrackets(target); err != nil {
 		return nil, err
 	}
@@ -44,48 +46,53 @@ func HTTP(target string, logf func(format string, args ...any)) (client.Handler,
 			DisableCompression: true, MaxResponseHeaderBytes: 1 << 20,
 		},
 	}
-	return func(ctx context.Context, req *client.Request) ([]byte, error) {
-		post, err := http.NewRequestWithContext(ctx, http.MethodPost, target, bytes.NewReader(req.Payload))
+	return func(ctx context.Context, req *client.Request, body io.Reader, answer io.Writer) error {
+		// A large body is chunked, so the service can tell one that is cut from a whole one.
+		post, err := http.NewRequestWithContext(ctx, http.MethodPost, target, body)
 		if err != nil {
-			return nil, err
+			return err
 		}
-		post.Header = httpHeaders(ctx, req)
-		response, body, err := roundTrip(httpClient, post) //nolint:bodyclose // roundTrip has closed it
+		post.Header = httpHeaders(req)
+		response, errorBody, err := roundTrip(httpClient, post, answer) //nolint:bodyclose // roundTrip has closed it
+		_, callFailed := errors.AsType[*client.Error](err)
 		switch {
 		case err != nil && ctx.Err() != nil:
-			return nil, ctx.Err()
+			return ctx.Err()
+		case callFailed: // in reading the body or in writing the answer
+			return err
 		case err != nil:
 			logf("The HTTP service failed: %v", err)
 			if op, ok := errors.AsType[*net.OpError](err); ok && op.Op == "dial" {
-				return nil, client.Errorf(client.ErrUnavailable, "the provider cannot reach its HTTP service")
+				return client.Errorf(client.ErrUnavailable, "the provider cannot reach its HTTP service")
 			}
 			if errors.Is(err, contentcoding.ErrUnsupported) {
-				return nil, fmt.Errorf("the HTTP service answered %d, but %w", response.StatusCode, err)
+				return fmt.Errorf("the HTTP service answered %d, but %w", response.StatusCode, err)
 			}
-			return nil, errors.New("the HTTP service did not give a whole answer")
+			return errors.New("the HTTP service did not give a whole answer")
 		case response.StatusCode/100 != 2:
-			return nil, statusError(response, body)
-		case len(body) > maxAnswer:
-			return nil, client.Errorf(client.ErrTooLarge, "the HTTP service sent more than %d bytes", maxAnswer)
+			return statusError(response, errorBody)
 		}
-		return body, nil
+		return nil
 	}, nil
 }
 
-// roundTrip sends a request, and reads at most one byte more than maxAnswer of the
-// response's content. The response is nil only if none came.
-func roundTrip(httpClient *http.Client, post *http.Request) (response *http.Response, body []byte, err error) {
+// roundTrip sends a request. It copies the content of a 2xx response to answer, and returns
+// the beginning of any other's. The response is nil only if none came.
+func roundTrip(httpClient *http.Client, post *http.Request, answer io.Writer) (response *http.Response, errorBody []byte, err error) {
 	response, err = httpClient.Do(post)
 	if err != nil {
 		return nil, nil, errors.Unwrap(err) // Unwrapping drops the URL, whose query may be a secret.
 	}
 	defer response.Body.Close()
 	content, err := contentcoding.NewReader(response.Header, response.Body)
-	if err != nil {
-		return response, nil, err
+	switch {
+	case err != nil:
+	case response.StatusCode/100 == 2:
+		_, err = io.Copy(answer, content)
+	default:
+		errorBody, err = io.ReadAll(io.LimitReader(content, maxErrorBody))
 	}
-	body, err = io.ReadAll(io.LimitReader(content, maxAnswer+1))
-	return response, body, err
+	return response, errorBody, err
 }
 
 // statusCodes maps an HTTP status to the error code that the caller gets.

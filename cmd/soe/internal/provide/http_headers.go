@@ -1,7 +1,6 @@
 package provide
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -20,7 +19,7 @@ import (
 var compressions = []string{"gzip", "deflate", "br", "zstd"}
 
 // httpHeaders returns the headers that describe a call.
-func httpHeaders(ctx context.Context, req *client.Request) http.Header {
+func httpHeaders(req *client.Request) http.Header {
 	h := http.Header{}
 	for name, field := range callerFields(req) {
 		h.Set(name, field.value)
@@ -40,7 +39,7 @@ func httpHeaders(ctx context.Context, req *client.Request) http.Header {
 	h.Set("Soe-Caller", req.App)
 	h.Set("Soe-Caller-Instance", strconv.Itoa(req.Instance))
 	h.Set("Soe-Service", req.Service)
-	if deadline, ok := ctx.Deadline(); ok {
+	if deadline, ok := req.Deadline(); ok {
 		h.Set("Soe-Timeout", fmt.Sprintf("%dms", max(time.Until(deadline).Milliseconds(), 1)))
 	}
 	if d := req.Delivery; d != nil {

@@ -32,7 +32,7 @@ func provideHTTP(t *testing.T, service http.HandlerFunc) (*httptest.Server, func
 		t.Fatal(err)
 	}
 	cluster, mux := soetest.NewNode(t), client.NewMux()
-	mux.Handle("charge", handler)
+	mux.HandleReader("charge", handler)
 	cluster.Dial("billing", mux)
 	shop := cluster.Dial("shop", nil)
 	return server, func(ctx context.Context, body string, options ...client.CallOption) (string, error) {

@@ -60,7 +60,7 @@ var streamMutations = []mutation{
 	},
 	{
 		5, "an end forgets its bytes when it is closed", "internal/streams/stream.go",
-		"case !s.bound():", "case true:\n\t\ts.table.reset(s.id)\n\t\ts.end(errPeerReset)\n\tcase !s.bound():",
+		"case !s.Bound():", "case true:\n\t\ts.table.reset(s.id)\n\t\ts.end(errPeerReset)\n\tcase !s.Bound():",
 	},
 	{
 		6, "a segment of an unknown stream gets no RESET", "internal/streams/receive.go",
