@@ -60,8 +60,8 @@ fuzz: ## Run each fuzz target for FUZZTIME
 bench: ## Compare SOE with NATS and a bare relay; ARGS are passed on
 	cd test/bench && $(GO) run . $(ARGS)
 
-chaos: ## Break a real cluster under load (Linux); takes DURATION, SEED, FAULTS, TLS=1 and ARGS
-	$(GO) run ./test/chaos $(if $(DURATION),-duration '$(DURATION)') $(if $(SEED),-seed '$(SEED)') \
+chaos: ## Break a real cluster under load (Linux); takes DURATION or TIMES, SEED, FAULTS, TLS=1 and ARGS
+	$(GO) run ./test/chaos $(if $(DURATION),-duration '$(DURATION)') $(if $(TIMES),-times '$(TIMES)') $(if $(SEED),-seed '$(SEED)') \
 		$(if $(FAULTS),-faults '$(FAULTS)') $(if $(TLS),-tls='$(TLS)') $(ARGS)
 
 mutants: ## Break each failover rule in turn, and show that the simulation notices

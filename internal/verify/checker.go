@@ -24,10 +24,11 @@ type Checker struct {
 	mu          sync.Mutex // guards the fields below
 	callers     []callerHistory
 	posters     []posterHistory
+	streamers   []streamerHistory
 	report      Report
 	started     time.Time
-	lastSuccess time.Time     // when the current gap began
-	lapGap      time.Duration // the longest gap since the last call of Lap
+	lastSuccess time.Time // when the current gap began
+	lap         Lap       // what has ended since the last call of Lap
 }
 
 // A callerHistory tracks one caller's calls, which are numbered from 1.
@@ -70,11 +71,15 @@ func (c *Checker) begin(caller uint32) callID {
 	return callID{caller, h.begun}
 }
 
-// Ran records that a provider, numbered from 1, started to run a call.
+// Ran records that a provider, numbered from 1, started to run a call or accepted a stream.
 func (c *Checker) Ran(provider uint8, payload []byte) {
 	id, intact := parsePayload(payload)
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if intact && id.isStream() {
+		c.accepted(provider, id)
+		return
+	}
 	if !intact || int(id.caller) >= len(c.callers) || id.number == 0 || id.number > c.callers[id.caller].begun {
 		c.addFinding(Finding{Kind: Wrong, Detail: fmt.Sprintf("provider %d got %d bytes that no caller sent", provider, len(payload))}, 1)
 		return
@@ -155,13 +160,18 @@ func (c *Checker) succeeded(id callID) {
 func (c *Checker) endGap(now time.Time) {
 	gap := now.Sub(c.lastSuccess)
 	c.lastSuccess = now
-	c.lapGap, c.report.LongestGap = max(c.lapGap, gap), max(c.report.LongestGap, gap)
+	c.lap.Gap, c.report.LongestGap = max(c.lap.Gap, gap), max(c.report.LongestGap, gap)
 	if gap >= c.minGap {
 		c.addFinding(Finding{Kind: Gap, Length: gap, Detail: fmt.Sprintf("no call succeeded for %v", gap.Round(time.Millisecond))}, 1)
 	}
 }
 
-func (id callID) String() string { return fmt.Sprintf("call %d of caller %d", id.number, id.caller) }
+func (id callID) String() string {
+	if id.isStream() {
+		return fmt.Sprintf("stream %d of streamer %d", id.number, id.caller-firstStreamer)
+	}
+	return fmt.Sprintf("call %d of caller %d", id.number, id.caller)
+}
 
 func codeOf(err error) client.Code {
 	if e, ok := errors.AsType[*client.Error](err); ok {
@@ -212,18 +222,18 @@ func (c *Checker) Report() Report {
 	defer c.mu.Unlock()
 	r := c.report
 	r.Elapsed, r.LongestGap = time.Since(c.started), max(r.LongestGap, time.Since(c.lastSuccess))
+	r.LongestStall = max(r.LongestStall, c.presentStall())
 	r.Gaps, r.Findings = slices.Clone(r.Gaps), slices.Clone(r.Findings)
 	return r
 }
 
-// Lap returns the longest gap that has ended since the previous call of Lap, even one
-// too short to be a finding.
-func (c *Checker) Lap() time.Duration {
+// Lap returns the longest gap and stall that have ended since the previous call of Lap.
+func (c *Checker) Lap() Lap {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	gap := c.lapGap
-	c.lapGap = 0
-	return gap
+	lap := c.lap
+	c.lap = Lap{}
+	return lap
 }
 
 // checkpoint returns a function that reports whether each caller has finished a call

@@ -112,7 +112,7 @@ func TestCheckerMeasuresGaps(t *testing.T) {
 		if r := c.Report(); len(r.Gaps) != 1 || r.Gaps[0].Length != 250*time.Millisecond || r.Violations() != 0 {
 			t.Errorf("got %+v, want one gap of 250 ms", r)
 		}
-		if first, second := c.Lap(), c.Lap(); first != 250*time.Millisecond || second != 0 {
+		if first, second := c.Lap().Gap, c.Lap().Gap; first != 250*time.Millisecond || second != 0 {
 			t.Errorf("the laps are %v and %v", first, second)
 		}
 		time.Sleep(time.Second)

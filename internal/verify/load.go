@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/soe-router/soe/client"
@@ -40,9 +39,10 @@ type Options struct {
 	Providers int
 	// Idempotent lets the router run a call again if its provider is lost.
 	Idempotent bool
-	// Deadline is each call's timeout. It defaults to a minute.
+	// Deadline is each call's timeout, and the longest that a stream may stall. It defaults to a minute.
 	Deadline time.Duration
-	// Pause is how long a caller rests after each call or burst.
+	// Pause is how long a caller rests after each call or burst, and a streamer
+	// after each read.
 	Pause time.Duration
 	// MinGap is the shortest gap that is a finding. It defaults to 100 ms.
 	MinGap time.Duration
@@ -51,7 +51,7 @@ type Options struct {
 	OnFinding func(Finding)
 }
 
-// A Load is a set of running providers, callers and posters, under two temporary apps.
+// A Load is a set of running providers, callers, posters and streamers, under two temporary apps.
 type Load struct {
 	*Checker
 	options  Options
@@ -59,9 +59,10 @@ type Load struct {
 	provider client.Config
 	clients  []*client.Client // the providers, and then the callers' connections
 
-	callCtx     context.Context // ends the calls in flight
+	callCtx     context.Context // ends the calls in flight and the streams
 	cancelCalls context.CancelFunc
-	stopping    atomic.Bool  // tells the workers to start nothing new
+	running     context.Context // its end tells the workers to start nothing new
+	stopWorkers context.CancelFunc
 	posting     sync.RWMutex // read-locked for each burst of posts, and locked to pause them all
 	workers     sync.WaitGroup
 }
@@ -77,10 +78,14 @@ func Start(ctx context.Context, cluster *admin.Client, cfg admin.Config, o Optio
 	}
 
 	l.callCtx, l.cancelCalls = context.WithCancel(context.Background())
+	l.running, l.stopWorkers = context.WithCancel(l.callCtx)
 	keyed := min((o.Callers+3)/4, maxKeyedCallers)
 	conns, err := l.logIn(ctx, keyed+min(o.Callers-keyed, sharedConnections))
 	if err == nil {
 		err = setBackoff(ctx, cluster, l.provider.App)
+	}
+	if err == nil {
+		err = l.startStreams(ctx, conns)
 	}
 	if err != nil {
 		return nil, errors.Join(err, l.cleanUp(context.WithoutCancel(ctx)))
@@ -134,7 +139,7 @@ func (l *Load) logIn(ctx context.Context, connections int) (_ []*client.Client, 
 // repeat starts a worker that runs step until the load stops.
 func (l *Load) repeat(step func() error) {
 	l.workers.Go(func() {
-		for !l.stopping.Load() {
+		for l.running.Err() == nil {
 			pause := l.options.Pause
 			if step() != nil {
 				pause += 10 * time.Millisecond // A call that fails at once must not make its caller spin.
@@ -177,20 +182,33 @@ func (l *Load) Provider() client.Config { return l.provider }
 // Clients returns the providers and the callers' connections.
 func (l *Load) Clients() []*client.Client { return slices.Clone(l.clients) }
 
-// Settle waits until the calls now in flight have ended, and each caller has made more.
+// Settle waits until the calls now in flight have ended, each caller has made more, and
+// each busy stream has carried more bytes.
 func (l *Load) Settle(ctx context.Context) error {
-	for passed := l.checkpoint(); !passed(); {
-		if !wait.Sleep(ctx, pollInterval) {
-			return fmt.Errorf("some callers make no progress: %w", context.Cause(ctx))
-		}
+	callsPassed, streamsPassed := l.checkpoint(), l.streamCheckpoint()
+	if !poll(ctx, callsPassed) {
+		return fmt.Errorf("some callers make no progress: %w", context.Cause(ctx))
+	}
+	if !poll(ctx, streamsPassed) {
+		return fmt.Errorf("some streams make no progress: %w", context.Cause(ctx))
 	}
 	return nil
 }
 
-// Stop waits for the calls in flight and removes the apps. If ctx ends first, those
-// calls count as lost. The report is complete even with an error.
+// poll waits until done returns true, and returns false if ctx ends first.
+func poll(ctx context.Context, done func() bool) bool {
+	for !done() {
+		if !wait.Sleep(ctx, pollInterval) {
+			return false
+		}
+	}
+	return true
+}
+
+// Stop waits for the calls in flight, ends the streams and removes the apps. If ctx ends
+// first, those calls and streams count as lost. The report is complete even with an error.
 func (l *Load) Stop(ctx context.Context) (Report, error) {
-	l.stopping.Store(true)
+	l.stopWorkers()
 	defer context.AfterFunc(ctx, l.cancelCalls)()
 	l.workers.Wait()
 	l.mu.Lock()
@@ -206,6 +224,7 @@ func (l *Load) Stop(ctx context.Context) (Report, error) {
 // cleanUp closes the clients and removes the apps.
 func (l *Load) cleanUp(ctx context.Context) error {
 	l.cancelCalls()
+	l.workers.Wait()
 	var closing sync.WaitGroup
 	for _, conn := range l.clients {
 		closing.Go(func() { _ = conn.Close() }) // Removing its app ends the session in any case.

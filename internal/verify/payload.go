@@ -15,7 +15,7 @@ const (
 	idSize  = 12
 )
 
-// A callID identifies a call by its caller and by the number that the caller gave it,
+// A callID identifies a call or a stream by its caller and by the number that the caller gave it,
 // from 1.
 type callID struct {
 	caller uint32
@@ -62,7 +62,8 @@ func answerTo(payload []byte) []byte {
 	return answer
 }
 
-// Services returns a provider's services. Each run calls record before it answers.
+// Services returns a provider's services. Each call and each stream is passed to record
+// before it is answered.
 func Services(idempotent bool, record func(payload []byte)) *client.Mux {
 	var options []client.ServiceOption
 	if idempotent {
@@ -77,5 +78,6 @@ func Services(idempotent bool, record func(payload []byte)) *client.Mux {
 		}
 		return answerTo(req.Payload), nil
 	}, options...)
+	mux.HandleStream(streamService, streamHandler(record))
 	return mux
 }

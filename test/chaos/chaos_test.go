@@ -19,10 +19,11 @@ func TestTheTableAndThePictureSumUpEachFault(t *testing.T) {
 	var outcomes []faults.Outcome
 	for _, gap := range []time.Duration{90, 10, 20} {
 		outcomes = append(outcomes, faults.Outcome{
-			Fault: "kill-leader", Start: start, End: start, Gap: gap * time.Millisecond, Counts: verify.Counts{Lost: 1, Repeated: 2, Reordered: 3},
+			Fault: "kill-leader", Start: start, End: start, Gap: gap * time.Millisecond, Stall: 2 * gap * time.Millisecond,
+			Counts: verify.Counts{Lost: 5, LostStreams: 4, Repeated: 2, Reordered: 3},
 		})
 	}
-	if row := strings.Join(strings.Fields(strings.Split(formatTable(outcomes), "\n")[1]), " "); row != "kill-leader 3 3 6 9 0 20 ms 90 ms" {
+	if row := strings.Join(strings.Fields(strings.Split(formatTable(outcomes), "\n")[1]), " "); row != "kill-leader 3 3 6 9 0 20 ms 90 ms 12 40 ms 180 ms" {
 		t.Errorf("the row is %q", row)
 	}
 	for _, samples := range [][]sample{{{start, 0}}, {{start, 0}, {start.Add(time.Second), 500}}} {

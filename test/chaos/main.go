@@ -1,8 +1,8 @@
 //go:build linux
 
 // Command chaos breaks a cluster of real processes under load, for as long as
-// asked. It prints what each fault did to calls, draws a timeline, and exits
-// with 1 if a guarantee was violated. docs/internals/testing.md describes it.
+// asked. It prints what each fault did to calls and streams, draws a timeline, and
+// exits with 1 if a guarantee was violated. docs/internals/testing.md describes it.
 package main
 
 import (
@@ -28,6 +28,7 @@ const massLogin, massReconnect, soak = "mass-login", "mass-reconnect", "soak"
 // options are the values of the flags.
 type options struct {
 	duration         time.Duration
+	times            int
 	seed             uint64
 	names            []string
 	picture          string
@@ -40,6 +41,7 @@ func main() {
 	var o options
 	known := faultNames()
 	flag.DurationVar(&o.duration, "duration", 2*time.Minute, "how long to go on; each fault runs at least once")
+	flag.IntVar(&o.times, "times", 0, "run each fault this often, in place of -duration")
 	flag.Uint64Var(&o.seed, "seed", 0, "decides the order, the victims and the moments (default: random)")
 	names := flag.String("faults", "", "any of "+strings.Join(known, ", ")+" (default: all but the last three)")
 	flag.StringVar(&o.picture, "picture", "chaos.svg", "the `file` for the timeline")
@@ -55,7 +57,7 @@ func main() {
 			usage("there is no fault %q; there are %s", name, strings.Join(known, ", "))
 		}
 	}
-	if flag.NArg() > 0 || o.callers < 0 || o.clients < 0 {
+	if flag.NArg() > 0 || o.callers < 0 || o.clients < 0 || o.times < 0 {
 		usage("it takes only flags, and its counts must be positive; see -h")
 	}
 	if o.seed == 0 {

@@ -22,7 +22,7 @@ func (o options) start(t rig.T, isolated bool) *rig.Cluster {
 	return cluster
 }
 
-// inject runs the faults in rounds, each in a new order, until the time is up or one fails.
+// inject runs the faults in rounds, each in a new order, until the run is over or one fails.
 func (o options) inject(ctx context.Context, t rig.T, chosen []faults.Fault) {
 	isPartition := func(f faults.Fault) bool { return f.Partition }
 	isolated := slices.ContainsFunc(chosen, isPartition)
@@ -53,20 +53,29 @@ func (o options) inject(ctx context.Context, t rig.T, chosen []faults.Fault) {
 		fmt.Println("The timeline is in", o.picture)
 	}()
 	random, start := rand.New(rand.NewPCG(o.seed, o.seed)), time.Now()
-	for i := 0; ctx.Err() == nil && !t.Failed() && (i < len(chosen) || time.Since(start) < o.duration); i++ {
+	for i := 0; ctx.Err() == nil && !t.Failed() && o.wantsRound(i/len(chosen), time.Since(start)); i++ {
 		if i%len(chosen) == 0 {
 			random.Shuffle(len(chosen), func(i, j int) { chosen[i], chosen[j] = chosen[j], chosen[i] })
 		}
 		outcome := injector.Inject(chosen[i%len(chosen)])
 		outcomes = append(outcomes, outcome)
-		t.Logf("%-24s gap %8s, %d failed, %d run twice", outcome.Fault, formatMillis(outcome.Gap), outcome.Lost, outcome.Repeated)
+		t.Logf("%4d %-24s gap %8s, %d failed, %d run twice; stall %8s, %d streams lost", len(outcomes), outcome.Fault,
+			formatMillis(outcome.Gap), outcome.Lost-outcome.LostStreams, outcome.Repeated, formatMillis(outcome.Stall), outcome.LostStreams)
 	}
 	calls.stop()
 	report, operations := injector.Finish()
 	if !t.Failed() {
-		fmt.Printf("\n%d calls and %d posted messages kept the promise, %d admin operations were linearizable, and the nodes' states were equal after each of %d faults.\n",
-			report.Calls, report.Messages, operations, len(outcomes))
+		fmt.Printf("\n%d calls, %d posted messages and %d streams with %d MB kept the promise, %d admin operations were linearizable, and the nodes' states were equal after each of %d faults.\n",
+			report.Calls, report.Messages, report.Streams, report.StreamBytes/1e6, operations, len(outcomes))
 	}
+}
+
+// wantsRound reports whether the run goes on with a round, which is numbered from 0.
+func (o options) wantsRound(round int, elapsed time.Duration) bool {
+	if o.times > 0 {
+		return round < o.times
+	}
+	return round == 0 || elapsed < o.duration
 }
 
 // gather makes a crowd dial all at once, and lets it stay for a while.
@@ -86,13 +95,13 @@ func (o options) hold(t rig.T, c *faults.Crowd) {
 	}
 }
 
-// reconnect kills the leader under a crowd of providers, again and again until the time is up.
+// reconnect kills the leader under a crowd of providers, again and again until the run is over.
 func (o options) reconnect(ctx context.Context, t rig.T) {
 	size := cmp.Or(o.clients, 10_000)
 	crowd := o.gather(t, faults.CrowdOptions{Size: size, Providers: true})
 	var times []time.Duration
 	start := time.Now()
-	for ctx.Err() == nil && !t.Failed() && (times == nil || time.Since(start) < o.duration) {
+	for ctx.Err() == nil && !t.Failed() && o.wantsRound(len(times), time.Since(start)) {
 		outcome := crowd.KillLeader(3 * time.Second)
 		times = append(times, outcome.Took)
 		t.Logf("%d providers resumed: %s", size, formatCrowd(outcome))

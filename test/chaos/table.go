@@ -15,10 +15,10 @@ import (
 
 // A summary is all the outcomes of one fault.
 type summary struct {
-	name     string
-	outcomes []faults.Outcome
-	counts   verify.Counts
-	gaps     []time.Duration
+	name         string
+	outcomes     []faults.Outcome
+	counts       verify.Counts
+	gaps, stalls []time.Duration
 }
 
 // summarize groups outcomes by fault, in the order of faults.All.
@@ -29,7 +29,7 @@ func summarize(outcomes []faults.Outcome) (summaries []summary) {
 			if o.Fault == f.Name {
 				s.outcomes = append(s.outcomes, o)
 				s.counts = s.counts.Add(o.Counts)
-				s.gaps = append(s.gaps, o.Gap)
+				s.gaps, s.stalls = append(s.gaps, o.Gap), append(s.stalls, o.Stall)
 			}
 		}
 		if s.outcomes != nil {
@@ -43,14 +43,15 @@ func summarize(outcomes []faults.Outcome) (summaries []summary) {
 func formatTable(outcomes []faults.Outcome) string {
 	var text strings.Builder
 	w := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
-	fmt.Fprintln(w, "FAULT\tTIMES\tFAILED\tRUN TWICE\tOUT OF ORDER\tWRONG\tMEDIAN GAP\tWORST GAP")
+	fmt.Fprintln(w, "FAULT\tTIMES\tFAILED\tRUN TWICE\tOUT OF ORDER\tWRONG\tMEDIAN GAP\tWORST GAP\tLOST STREAMS\tMEDIAN STALL\tWORST STALL")
 	note := ""
 	for _, s := range summarize(outcomes) {
 		c := s.counts
-		fmt.Fprintf(w, "%s\t%d\t%d\t%d\t%d\t%d\t%s\t%s\n",
-			s.name, len(s.gaps), c.Lost, c.Repeated, c.Reordered, c.Wrong, formatMillis(median(s.gaps)), formatMillis(slices.Max(s.gaps)))
+		fmt.Fprintf(w, "%s\t%d\t%d\t%d\t%d\t%d\t%s\t%s\t%d\t%s\t%s\n",
+			s.name, len(s.gaps), c.Lost-c.LostStreams, c.Repeated, c.Reordered, c.Wrong, formatMillis(median(s.gaps)), formatMillis(slices.Max(s.gaps)),
+			c.LostStreams, formatMillis(median(s.stalls)), formatMillis(slices.Max(s.stalls)))
 		if strings.HasSuffix(s.name, "provider") {
-			note = "\nA killed provider's own calls fail with outcome_unknown, or run again if they are idempotent.\n"
+			note = "\nA killed provider's own calls fail with outcome_unknown, or run again if they are idempotent. Its own streams are lost.\n"
 		}
 	}
 	w.Flush()

@@ -41,7 +41,7 @@ func injectEach(t *testing.T, options rig.Options, chosen func(faults.Fault) boo
 	for _, fault := range faults.All() {
 		if chosen(fault) {
 			o := injector.Inject(fault)
-			t.Logf("%-24s %+v, a gap of %v in %v", fault.Name, o.Counts, o.Gap, o.End.Sub(o.Start))
+			t.Logf("%-24s %+v, a gap of %v and a stall of %v in %v", fault.Name, o.Counts, o.Gap, o.Stall, o.End.Sub(o.Start))
 		}
 	}
 	injector.Finish()

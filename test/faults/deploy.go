@@ -45,7 +45,7 @@ func rollingDeploy(in *Injector) {
 // versionService names a service that only that version of the provider has.
 func versionService(version int) string { return fmt.Sprint("version-", version) }
 
-// deployVersion starts a provider that takes a share of the main load's calls.
+// deployVersion starts a provider that takes a share of the main load's calls and new streams.
 func (in *Injector) deployVersion(version int) *client.Client {
 	cfg := in.Load.Provider()
 	cfg.Services = verify.Services(false, func(payload []byte) { in.Load.Ran(deployedProvider, payload) })

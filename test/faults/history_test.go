@@ -36,6 +36,7 @@ func TestHistoryCheckTellsGoodFromBad(t *testing.T) {
 }
 
 func TestOnlyAKilledProvidersOwnCallsMaySuffer(t *testing.T) {
+	stream := verify.Finding{Kind: verify.Lost, Stream: true, Code: client.ErrOutcomeUnknown, Provider: killedProvider}
 	for _, test := range []struct {
 		finding          verify.Finding
 		idempotent, good bool
@@ -49,8 +50,27 @@ func TestOnlyAKilledProvidersOwnCallsMaySuffer(t *testing.T) {
 		{verify.Finding{Kind: verify.Repeated, Provider: killedProvider}, false, false},
 		{verify.Finding{Kind: verify.Reordered}, true, false},
 	} {
-		if problem := checkProviderKill(verify.Report{Findings: []verify.Finding{test.finding}}, test.idempotent); (problem == "") != test.good {
+		if problem := checkProviderKill(verify.Report{Findings: []verify.Finding{test.finding, stream}}, test.idempotent); (problem == "") != test.good {
 			t.Errorf("%+v: got %q", test, problem)
+		}
+	}
+}
+
+func TestAKilledProvidersStreamsMustFailAndNoOthers(t *testing.T) {
+	call := verify.Finding{Kind: verify.Lost, Code: client.ErrOutcomeUnknown, Provider: killedProvider}
+	stream := func(kind verify.Kind, code client.Code, provider int) verify.Finding {
+		return verify.Finding{Kind: kind, Stream: true, Code: code, Provider: provider}
+	}
+	own := stream(verify.Lost, client.ErrOutcomeUnknown, killedProvider)
+	for name, findings := range map[string][]verify.Finding{
+		"no stream failed":     {call},
+		"no call failed":       {own},
+		"another provider's":   {call, own, stream(verify.Lost, client.ErrOutcomeUnknown, 1)},
+		"another error":        {call, stream(verify.Lost, client.ErrReset, killedProvider)},
+		"a cut that was clean": {call, stream(verify.Wrong, "", killedProvider)},
+	} {
+		if checkProviderKill(verify.Report{Findings: findings}, false) == "" {
+			t.Errorf("%s: the check passed", name)
 		}
 	}
 }

@@ -3,7 +3,7 @@
 // Package faults injects named faults into a cluster of real processes, and fails the
 // test if a guarantee is violated.
 //
-// An [Injector] runs two loads throughout: the calls and posts of "soe verify", and
+// An [Injector] runs two loads throughout: the calls, posts and streams of "soe verify", and
 // admin reads and writes whose history must be linearizable. [All] lists the faults.
 // Times are measured and reported, but no test fails because of one.
 package faults
@@ -34,15 +34,16 @@ type Injector struct {
 	outcome *Outcome
 }
 
-// An Outcome is what one fault did to calls.
+// An Outcome is what one fault did to calls and streams.
 type Outcome struct {
 	// Fault is the fault's name.
 	Fault string
 	// Start is when it was injected, and End when the cluster had recovered.
 	Start, End time.Time
 	verify.Counts
-	// Gap is the longest time without a successful call, until the cluster had recovered.
-	Gap time.Duration
+	// Gap is the longest time without a successful call, and Stall the longest that one
+	// stream waited, until the cluster had recovered.
+	Gap, Stall time.Duration
 }
 
 // NewInjector starts the loads on a healthy cluster. The seed decides which nodes the
@@ -58,7 +59,7 @@ func NewInjector(t rig.T, cluster *rig.Cluster, seed uint64, options verify.Opti
 	return in
 }
 
-// startLoad starts calls and posts whose connections go through the injector's dialer.
+// startLoad starts calls, posts and streams whose connections go through the injector's dialer.
 func (in *Injector) startLoad(options verify.Options) *verify.Load {
 	cfg := in.cluster.AdminConfig()
 	cfg.Dialer = in.dialer.Dial
@@ -74,8 +75,8 @@ func (in *Injector) startLoad(options verify.Options) *verify.Load {
 	return load
 }
 
-// Inject injects one fault, restores the cluster, and checks the calls, the sessions and
-// the nodes' states.
+// Inject injects one fault, restores the cluster, and checks the calls, the streams, the
+// sessions and the nodes' states.
 func (in *Injector) Inject(f Fault) Outcome {
 	in.t.Helper()
 	before := in.Load.Counts()
@@ -98,8 +99,10 @@ func (in *Injector) Inject(f Fault) Outcome {
 	counts := report.Since(before)
 	o.End = time.Now()
 	o.Counts = o.Add(counts)
-	o.Gap = max(o.Gap, in.Load.Lap())
-	if counts.Violations() > 0 {
+	lap := in.Load.Lap()
+	o.Gap, o.Stall = max(o.Gap, lap.Gap), max(o.Stall, lap.Stall)
+	// Every node here has streams, so none may be refused as unsupported.
+	if counts.Violations() > 0 || counts.UnsupportedStreams > 0 {
 		in.t.Errorf("%s: %+v\n%s", f.Name, counts, formatFindings(report.Findings[earlierFindings:]))
 	}
 	for i, conn := range in.Load.Clients() {
@@ -118,7 +121,7 @@ func (in *Injector) Finish() (report verify.Report, adminOperations int) {
 	adminOperations = in.registers.finish()
 	report, err := in.Load.Stop(rig.Context(in.t))
 	rig.Must(in.t, err)
-	if report.Violations() > 0 {
+	if report.Violations() > 0 || report.Streams == 0 {
 		in.t.Errorf("in all: %+v\n%s", report.Counts, formatFindings(report.Findings))
 	}
 	return report, adminOperations
@@ -132,7 +135,7 @@ func formatFindings(findings []verify.Finding) (text string) {
 	return text
 }
 
-// settle waits until every caller of the load has made progress.
+// settle waits until every caller and busy stream of the load has made progress.
 func (in *Injector) settle(load *verify.Load) {
 	in.t.Helper()
 	rig.Must(in.t, load.Settle(rig.Context(in.t)))

@@ -22,7 +22,8 @@ import (
 const (
 	// providerVariable holds the providerSettings as JSON, and makes this program a provider.
 	providerVariable = "FAULTS_PROVIDER"
-	// killedProvider is the number of the provider that is killed. Three others survive.
+	// killedProvider is the number of the provider that is killed, and its instance number,
+	// since it logs in after the three that survive.
 	killedProvider = 4
 )
 
@@ -82,8 +83,8 @@ func provide(text string) error {
 	return <-failed
 }
 
-// killProvider kills a provider's process while it runs calls. Some of those calls must
-// suffer, so they belong to a second load. The main load must still lose nothing.
+// killProvider kills a provider's process while it runs calls and has a stream. Some
+// of those must suffer, so they belong to a second load. The main load must still lose nothing.
 func (in *Injector) killProvider(idempotent bool) {
 	load := in.startLoad(verify.Options{Idempotent: idempotent})
 	cfg := load.Provider()
@@ -101,23 +102,27 @@ func (in *Injector) killProvider(idempotent bool) {
 	watchdog := time.AfterFunc(rig.Timeout, process.Kill)
 	defer watchdog.Stop()
 
-	// The last run is not acknowledged, so at least one call has run and has no answer.
 	runs := gob.NewDecoder(stdout)
-	for left := 200 + in.random.IntN(200); left > 0; left-- {
-		var payload []byte
+	recordRun := func() (payload []byte) {
 		if err := runs.Decode(&payload); err != nil {
 			in.t.Fatalf("the provider's process stopped: %v\n%s", err, &process.Stderr)
 		}
 		load.Ran(killedProvider, payload)
-		if left > 1 {
-			_, err = acks.Write([]byte{1})
-			rig.Must(in.t, err)
-		}
+		return payload
+	}
+	// The first run shows that the provider has logged in. The last is a call that is not
+	// acknowledged, so at least one call has run and has no answer.
+	last := recordRun()
+	streaming := load.HoldStream(killedProvider)
+	for left := 200 + in.random.IntN(200); left > 0 || verify.IsStream(last) || !isClosed(streaming); left-- {
+		_, err = acks.Write([]byte{1})
+		rig.Must(in.t, err)
+		last = recordRun()
 	}
 	load.Lap()
 	process.Kill()
 	in.settle(load)
-	in.outcome.Gap = load.Lap()
+	in.outcome.Gap = load.Lap().Gap
 	report, err := load.Stop(rig.Context(in.t))
 	rig.Must(in.t, err)
 	in.outcome.Counts = report.Counts
@@ -126,12 +131,32 @@ func (in *Injector) killProvider(idempotent bool) {
 	}
 }
 
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
 // checkProviderKill describes what is wrong with the report of a load whose provider was
 // killed, or returns "". Only that provider's calls may fail, with outcome_unknown, or
-// run again if they are idempotent. At least one must have.
+// run again if they are idempotent. Only its streams may fail, and never end cleanly. At
+// least one call and one stream must have suffered.
 func checkProviderKill(r verify.Report, idempotent bool) (problem string) {
+	var calls, streams int
 	for _, f := range r.Findings {
+		if f.Stream && f.Provider == killedProvider {
+			streams++
+		} else if !f.Stream {
+			calls++
+		}
 		switch {
+		case f.Stream:
+			if problem := checkEndedStream(f); problem != "" {
+				return problem
+			}
 		case f.Kind == verify.Repeated && idempotent:
 			if f.Provider != killedProvider {
 				return "a call of a living provider ran twice"
@@ -144,8 +169,26 @@ func checkProviderKill(r verify.Report, idempotent bool) (problem string) {
 			return "a call of a living provider failed"
 		}
 	}
-	if len(r.Findings) == 0 {
+	if calls == 0 {
 		return "the call that it was running neither failed nor ran again"
+	}
+	if streams == 0 {
+		return "the stream that it had did not fail"
+	}
+	return ""
+}
+
+// checkEndedStream describes what is wrong with a finding about a stream, or returns "".
+func checkEndedStream(f verify.Finding) (problem string) {
+	switch {
+	case f.Kind != verify.Lost:
+		return "a stream was " + string(f.Kind)
+	case f.Provider != 0 && f.Provider != killedProvider:
+		return "a stream of a living provider failed"
+	case f.Provider == 0 && f.Code == client.ErrNotFound:
+		return "" // The held stream was opened again, at an instance that is gone.
+	case f.Code != client.ErrOutcomeUnknown:
+		return "a stream failed, and not with outcome_unknown"
 	}
 	return ""
 }

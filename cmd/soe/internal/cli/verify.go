@@ -25,10 +25,11 @@ func (c *cli) verifyCommand() *cobra.Command {
 		Long: `Run callers, and providers that record every run, against your cluster while you
 kill, freeze or restart its nodes. It reports each call that is lost, repeated,
 reordered or wrongly answered, and each gap in which no call succeeded. It checks
-messages that are posted to a mailbox in the same way.
+messages that are posted to a mailbox in the same way. It also checks every byte
+of five streams, in both directions, unless the leader's release has no streams.
 
 It runs until Ctrl-C or --duration, removes its two temporary apps, and exits
-with 1 if a call was lost, repeated, reordered or wrong. A gap is no failure.`,
+with 1 if anything was lost, repeated, reordered or wrong. A gap is no failure.`,
 		Example: `  soe verify --seeds soe-0:7420,soe-1:7420,soe-2:7420
   soe verify --duration 5m --pause 10ms -o json`,
 		Args: argCount(0, 0),
@@ -41,8 +42,8 @@ with 1 if a call was lost, repeated, reordered or wrong. A gap is no failure.`,
 	durationVar(flags, &duration, "duration", 0, "how long to run (default: until Ctrl-C)")
 	countVar(flags, &options.Callers, "callers", 32, 1, 4000, "callers, of which some send bursts with an order key")
 	countVar(flags, &options.Providers, "providers", 3, 1, 255, "instances of the provider")
-	durationVar(flags, &options.Pause, "pause", 0, "how long a caller rests between calls, to lighten the load")
-	durationVar(flags, &options.Deadline, "deadline", time.Minute, "each call's deadline; a longer outage loses calls")
+	durationVar(flags, &options.Pause, "pause", 0, "how long a caller rests between calls and between reads of a stream, to lighten the load")
+	durationVar(flags, &options.Deadline, "deadline", time.Minute, "each call's deadline; a longer outage loses calls and streams")
 	durationVar(flags, &options.MinGap, "min-gap", 100*time.Millisecond, "the shortest gap to list")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -123,6 +124,7 @@ func (c *cli) logProgress(cluster *admin.Client, load *verify.Load, findings <-c
 	ticker := time.NewTicker(250 * time.Millisecond)
 	defer ticker.Stop()
 	var term uint64
+	saidUnsupported := false
 	for started, last := time.Now(), false; !last; {
 		select {
 		case <-ticker.C:
@@ -139,8 +141,12 @@ func (c *cli) logProgress(cluster *admin.Client, load *verify.Load, findings <-c
 			c.notef("%s  %-9s  %s, in term %d", time.Now().Format(clockTime), "leader", status.Leader, term)
 		}
 		n := load.Counts()
-		show("%v: %d calls, %d messages, %d lost, %d repeated, %d reordered, %d wrong",
-			time.Since(started).Truncate(time.Second), n.Calls, n.Messages, n.Lost, n.Repeated, n.Reordered, n.Wrong)
+		if n.UnsupportedStreams > 0 && !saidUnsupported {
+			saidUnsupported = true
+			c.notef("%s  %-9s  %s", time.Now().Format(clockTime), "streams", "not checked while a release without streams leads")
+		}
+		show("%v: %d calls, %d messages, %d streams, %d lost, %d repeated, %d reordered, %d wrong",
+			time.Since(started).Truncate(time.Second), n.Calls, n.Messages, n.Streams, n.Lost, n.Repeated, n.Reordered, n.Wrong)
 	}
 }
 
@@ -157,17 +163,24 @@ func (c *cli) printVerified(r verify.Report) error {
 		OK      bool    `json:"ok"`
 		Seconds float64 `json:"seconds"`
 		verify.Counts
-		LongestGap int64            `json:"longest_gap_ms"`
-		GapCount   int              `json:"gap_count"`
-		Gaps       []gap            `json:"gaps"`
-		Violations []verify.Finding `json:"violations"`
-	}{r.Violations() == 0, r.Elapsed.Seconds(), r.Counts, r.LongestGap.Milliseconds(), r.GapCount, gaps, append([]verify.Finding{}, r.Findings...)},
+		LongestGap   int64            `json:"longest_gap_ms"`
+		LongestStall int64            `json:"longest_stall_ms"`
+		GapCount     int              `json:"gap_count"`
+		Gaps         []gap            `json:"gaps"`
+		Violations   []verify.Finding `json:"violations"`
+	}{r.Violations() == 0, r.Elapsed.Seconds(), r.Counts, r.LongestGap.Milliseconds(), r.LongestStall.Milliseconds(), r.GapCount, gaps, append([]verify.Finding{}, r.Findings...)},
 		func(t *table) {
 			if len(gaps) > 0 {
 				t.row("GAP AT", "LENGTH")
 				for i, g := range gaps {
 					t.row(g.Start.Format(clockTime), r.Gaps[i].Length)
 				}
+				t.row()
+			}
+			// The totals stay on the last line, where scripts look for them.
+			if r.StreamBytes > 0 || r.LostStreams > 0 {
+				t.row("STREAMS", "BYTES CHECKED", "LOST STREAMS", "LONGEST STALL")
+				t.row(r.Streams, r.StreamBytes, r.LostStreams, r.LongestStall)
 				t.row()
 			}
 			t.row("TIME", "CALLS", "MESSAGES", "LOST", "REPEATED", "REORDERED", "WRONG", "GAPS", "LONGEST GAP")

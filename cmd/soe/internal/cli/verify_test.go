@@ -48,12 +48,12 @@ func TestVerifyListsAnOutageAsAGapAndCleansUp(t *testing.T) {
 	j.stderr.waitFor(t, "Waiting for the cluster")
 	c.Start(0)
 	j.exits(exitDone, "no call succeeded for")
-	contains(t, j.stdout.String(), "GAP AT", "REORDERED")
+	contains(t, j.stdout.String(), "GAP AT", "REORDERED", "LONGEST STALL")
 	if left := verifyApps(t, c); left != nil {
 		t.Errorf("it left %q", left)
 	}
 
-	if r := asJSON[verifyOutput](adminShell(t, c), "verify", "--duration", "200ms", "--callers", "1"); !r.OK || r.Calls == 0 {
+	if r := asJSON[verifyOutput](adminShell(t, c), "verify", "--duration", "200ms", "--callers", "1"); !r.OK || r.Calls == 0 || r.Streams == 0 {
 		t.Errorf("got %+v", r)
 	}
 }
@@ -81,7 +81,7 @@ func TestVerifyFailsWhenAProviderAnswersWithoutRunning(t *testing.T) {
 	}
 }
 
-func TestVerifyFailsWhenCallsAreLost(t *testing.T) {
+func TestVerifyFailsWhenCallsAndStreamsAreLost(t *testing.T) {
 	t.Parallel()
 	c := soetest.NewNode(t)
 	j := startVerify(adminShell(t, c), "-o", "json")
@@ -91,7 +91,7 @@ func TestVerifyFailsWhenCallsAreLost(t *testing.T) {
 	j.stderr.waitFor(t, "lost")
 	j.stop()
 	j.exits(exitFailed, "the check failed")
-	if r := decode[verifyOutput](t, j.stdout.String()); r.OK || r.Lost == 0 || r.Violations() != r.Lost || verifyApps(t, c) != nil {
+	if r := decode[verifyOutput](t, j.stdout.String()); r.OK || r.LostStreams == 0 || r.Lost == r.LostStreams || r.Violations() != r.Lost || verifyApps(t, c) != nil {
 		t.Errorf("got %+v, and %q are left", r.Counts, verifyApps(t, c))
 	}
 }
