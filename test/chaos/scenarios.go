@@ -37,6 +37,7 @@ func (o options) inject(ctx context.Context, t rig.T, chosen []faults.Fault) {
 	}
 	cluster, callers := o.start(t, isolated), cmp.Or(o.callers, 32)
 	injector := faults.NewInjector(t, cluster, o.seed, verify.Options{Callers: callers})
+	injector.Quick = o.quick
 	title := fmt.Sprintf("Seed %d: 3 nodes, 3 providers, %d busy callers", o.seed, callers)
 	if o.tls {
 		title += ", TLS"
@@ -64,9 +65,13 @@ func (o options) inject(ctx context.Context, t rig.T, chosen []faults.Fault) {
 	}
 	calls.stop()
 	report, operations := injector.Finish()
+	compared := "each of"
+	if o.quick {
+		compared = "all"
+	}
 	if !t.Failed() {
-		fmt.Printf("\n%d calls, %d posted messages and %d streams with %d MB kept the promise, %d admin operations were linearizable, and the nodes' states were equal after each of %d faults.\n",
-			report.Calls, report.Messages, report.Streams, report.StreamBytes/1e6, operations, len(outcomes))
+		fmt.Printf("\n%d calls, %d posted messages and %d streams with %d MB kept the promise, %d admin operations were linearizable, and the nodes' states were equal after %s %d faults.\n",
+			report.Calls, report.Messages, report.Streams, report.StreamBytes/1e6, operations, compared, len(outcomes))
 	}
 }
 
@@ -129,7 +134,6 @@ func (o options) soak(ctx context.Context, t rig.T) {
 	case <-time.After(o.duration):
 	}
 	report, operations := injector.Finish()
-	cluster.CompareStates()
 	elections := cluster.Status().Term - before
 	fmt.Printf("%d callers for %v: %.0f calls/s, %d admin operations, a longest gap of %s, %d elections.\n", callers,
 		report.Elapsed.Round(time.Second), float64(report.Calls)/report.Elapsed.Seconds(), operations, formatMillis(report.LongestGap), elections)

@@ -23,6 +23,9 @@ import (
 type Injector struct {
 	// Load is the callers and providers that last through every fault.
 	Load *verify.Load
+	// Quick makes Inject return as soon as the nodes are back. It then does not wait for the
+	// mailbox to catch up or compare the nodes' states, which Finish still does.
+	Quick bool
 
 	t         rig.T
 	cluster   *rig.Cluster
@@ -93,7 +96,9 @@ func (in *Injector) Inject(f Fault) Outcome {
 	f.inject(in)
 	in.cluster.StartAll()
 	in.settle(in.Load)
-	rig.Must(in.t, in.Load.SettleMail(rig.Context(in.t)))
+	if !in.Quick {
+		rig.Must(in.t, in.Load.SettleMail(rig.Context(in.t)))
+	}
 
 	o, report := *in.outcome, in.Load.Report()
 	counts := report.Since(before)
@@ -111,7 +116,9 @@ func (in *Injector) Inject(f Fault) Outcome {
 			in.sessions[i] = now
 		}
 	}
-	in.Load.WithoutPosts(func() { in.registers.whileIdle(in.cluster.CompareStates) })
+	if !in.Quick {
+		in.Load.WithoutPosts(func() { in.registers.whileIdle(in.cluster.CompareStates) })
+	}
 	return o
 }
 
@@ -124,6 +131,7 @@ func (in *Injector) Finish() (report verify.Report, adminOperations int) {
 	if report.Violations() > 0 || report.Streams == 0 {
 		in.t.Errorf("in all: %+v\n%s", report.Counts, formatFindings(report.Findings))
 	}
+	in.cluster.CompareStates()
 	return report, adminOperations
 }
 

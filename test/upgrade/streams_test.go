@@ -4,6 +4,7 @@ package upgrade
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"strings"
@@ -11,6 +12,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/internal/verify"
 	"github.com/soe-router/soe/test/rig"
 )
 
@@ -99,5 +101,23 @@ func TestStreamsAvoidAReleasedProviderWhichGoesOnTakingCalls(t *testing.T) {
 		}
 		_, err = shop.Call(rig.Context(t), "db", "echo", nil, client.Instance(1))
 		rig.Must(t, err)
+	})
+}
+
+func TestVerifySaysThatAReleasedLeaderHasNoStreamsAndChecksThemOnceOneHas(t *testing.T) {
+	withoutStreams(t, func(t *testing.T, release, tree version) {
+		c := startCluster(t, release, 1)
+		load := startVerify(t, c, []version{tree})
+		load.processes[0].WaitFor("not checked while a release without streams leads")
+		c.Nodes[0].Stop()
+		c.Nodes[0].Binary = tree.binary
+		c.StartAll()
+		load.waitForProgress()
+		rig.Must(t, load.stop())
+		var counts verify.Counts
+		rig.Must(t, json.Unmarshal([]byte(load.processes[0].Stdout.String()), &counts))
+		if counts.UnsupportedStreams == 0 || counts.Streams == 0 {
+			t.Errorf("got %+v", counts)
+		}
 	})
 }
