@@ -17,16 +17,18 @@ type appName struct {
 type appDetail struct {
 	appSummary
 	outcomes
-	Time          time.Time           `json:"time" doc:"When the counters were read. They start again with each leader."`
-	PreviousUntil time.Time           `json:"previous_until,omitzero" doc:"Until when the previous key works."`
-	MessagesIn    uint64              `json:"messages_in"`
-	MessagesOut   uint64              `json:"messages_out"`
-	BytesIn       uint64              `json:"bytes_in"`
-	BytesOut      uint64              `json:"bytes_out"`
-	Invalid       uint64              `json:"invalid" doc:"Frames from the app that broke the protocol."`
-	Services      []service           `json:"services"`
-	Instances     []instance          `json:"instances"`
-	Callers       []admin.CallerStats `json:"callers"`
+	Time           time.Time           `json:"time" doc:"When the counters were read. They start again with each leader."`
+	PreviousUntil  time.Time           `json:"previous_until,omitzero" doc:"Until when the previous key works."`
+	MessagesIn     uint64              `json:"messages_in"`
+	MessagesOut    uint64              `json:"messages_out"`
+	BytesIn        uint64              `json:"bytes_in"`
+	BytesOut       uint64              `json:"bytes_out"`
+	StreamBytesIn  uint64              `json:"stream_bytes_in" doc:"Received on streams, as their caller or their provider."`
+	StreamBytesOut uint64              `json:"stream_bytes_out"`
+	Invalid        uint64              `json:"invalid" doc:"Frames from the app that broke the protocol."`
+	Services       []service           `json:"services"`
+	Instances      []instance          `json:"instances"`
+	Callers        []admin.CallerStats `json:"callers"`
 }
 
 type outcomes struct {
@@ -61,6 +63,7 @@ func (c *Console) getApp(r *request, in appName) (appDetail, error) {
 	out := appDetail{
 		outcomes: outcomesOf(a.Outcomes), Time: time.Now().UTC(), Invalid: a.Invalid,
 		MessagesIn: a.MessagesIn, MessagesOut: a.MessagesOut, BytesIn: a.BytesIn, BytesOut: a.BytesOut,
+		StreamBytesIn: a.StreamBytesIn, StreamBytesOut: a.StreamBytesOut,
 		Services: []service{}, Callers: orEmpty(a.Callers),
 	}
 	if a.PreviousUntil.After(out.Time) {

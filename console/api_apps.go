@@ -34,6 +34,7 @@ type appSummary struct {
 	Online      int          `json:"online" doc:"Connected sessions."`
 	Queued      int          `json:"queued" doc:"Calls that wait in the router."`
 	InFlight    int          `json:"in_flight" doc:"Calls that are at an instance."`
+	Streams     int          `json:"streams" doc:"Streams that are open at its instances."`
 	Recent      *stats.Rates `json:"recent" doc:"Calls to the app over the last 10 s. Null if the figures are stale."`
 }
 
@@ -52,7 +53,7 @@ func (c *Console) summarize(r *request, apps ...admin.AppStatus) ([]appSummary, 
 	for i, a := range apps {
 		summaries[i] = appSummary{
 			Name: a.Name, ID: a.ID, MayCall: orEmpty(a.MayCall), MoreMayCall: a.MoreMayCall, Banned: banned[a.Name],
-			Online: a.Online, Queued: a.Queued, InFlight: a.InFlight, Recent: c.stats.RatesOf(now, a.Name),
+			Online: a.Online, Queued: a.Queued, InFlight: a.InFlight, Streams: a.Streams, Recent: c.stats.RatesOf(now, a.Name),
 		}
 	}
 	return summaries, nil
@@ -92,7 +93,7 @@ func (b brevity) complete(r *request, apps []appSummary) ([]appSummary, error) {
 
 type appQuery struct {
 	Search string `query:"search" doc:"Text to find in the name."`
-	Sort   string `query:"sort" enum:"name,online,calls,errors,p99,queued" doc:"Figures sort with the largest first."`
+	Sort   string `query:"sort" enum:"name,online,calls,errors,p99,queued,streams" doc:"Figures sort with the largest first."`
 	brevity
 	paging
 }
@@ -105,11 +106,12 @@ type appList struct {
 // appSortKeys has the value that each choice of appQuery.Sort orders by, except
 // for the name, by which the registry is already sorted.
 var appSortKeys = map[string]func(appSummary) float32{
-	"online": func(a appSummary) float32 { return float32(a.Online) },
-	"queued": func(a appSummary) float32 { return float32(a.Queued) },
-	"calls":  func(a appSummary) float32 { return a.Recent.OrZero().Calls },
-	"errors": func(a appSummary) float32 { return a.Recent.OrZero().Errors },
-	"p99":    func(a appSummary) float32 { return *cmp.Or(a.Recent.OrZero().P99, new(float32)) },
+	"online":  func(a appSummary) float32 { return float32(a.Online) },
+	"queued":  func(a appSummary) float32 { return float32(a.Queued) },
+	"streams": func(a appSummary) float32 { return float32(a.Streams) },
+	"calls":   func(a appSummary) float32 { return a.Recent.OrZero().Calls },
+	"errors":  func(a appSummary) float32 { return a.Recent.OrZero().Errors },
+	"p99":     func(a appSummary) float32 { return *cmp.Or(a.Recent.OrZero().P99, new(float32)) },
 }
 
 func (c *Console) listApps(r *request, q appQuery) (appList, error) {

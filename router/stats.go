@@ -35,6 +35,11 @@ type CallStats struct {
 	Queued, InFlight int
 	// BytesIn and BytesOut are the payload bytes that clients received and sent.
 	BytesIn, BytesOut uint64
+	// Streams is the number of streams that are open at an instance.
+	Streams int
+	// StreamBytesIn and StreamBytesOut are the bytes that clients received and sent on
+	// streams. Bytes that are sent again count again.
+	StreamBytesIn, StreamBytesOut uint64
 	// Invalid counts the frames that broke the protocol.
 	Invalid uint64
 	// Calls counts the calls that have ended, failed ones too.
@@ -103,6 +108,7 @@ func (r *Router) Stats() Stats {
 func callStats(s adminapi.Stats) CallStats {
 	return CallStats{
 		Online: s.Online, Queued: s.Queued, InFlight: s.InFlight, BytesIn: s.BytesIn, BytesOut: s.BytesOut,
+		Streams: s.Streams, StreamBytesIn: s.StreamBytesIn, StreamBytesOut: s.StreamBytesOut,
 		Invalid: s.Invalid, Calls: s.Calls, Errors: s.Errors, Latency: s.Latency, LatencySum: s.LatencySum,
 	}
 }
@@ -154,7 +160,7 @@ func (c *callTotals) setTerm(next *term) {
 	defer c.mu.Unlock()
 	if c.current != nil && c.current != next {
 		_, total := c.current.scheduler.AllStats()
-		total.Online, total.Queued, total.InFlight = 0, 0, 0
+		total.Online, total.Queued, total.InFlight, total.Streams = 0, 0, 0, 0
 		c.past.Add(total)
 	}
 	c.current = next

@@ -3,6 +3,7 @@ package server_test
 import (
 	"context"
 	"errors"
+	"io"
 	"net/http"
 	"strings"
 	"testing"
@@ -13,6 +14,18 @@ import (
 	"github.com/soe-router/soe/server"
 	"github.com/soe-router/soe/soetest"
 )
+
+// waitForMetrics waits until a node's metrics have each of the lines, and returns them.
+func waitForMetrics(t *testing.T, url string, lines ...string) (body string) {
+	t.Helper()
+	for _, line := range lines {
+		eventually(t, "the metrics have "+line, func() bool {
+			_, body = get(t, &http.Transport{}, url+"/metrics")
+			return strings.Contains(body, "\n"+line+"\n")
+		})
+	}
+	return body
+}
 
 func TestMetricsCountCallsAcrossTermsAndNoSecretShows(t *testing.T) {
 	t.Parallel()
@@ -35,17 +48,7 @@ func TestMetricsCountCallsAcrossTermsAndNoSecretShows(t *testing.T) {
 		t.Fatal(refusal)
 	}
 
-	var body string
-	wantMetrics := func(lines ...string) {
-		t.Helper()
-		for _, line := range lines {
-			eventually(t, "the metrics have "+line, func() bool {
-				_, body = get(t, &http.Transport{}, c.URL(leader)+"/metrics")
-				return strings.Contains(body, "\n"+line+"\n")
-			})
-		}
-	}
-	wantMetrics("soe_raft_leader 1", "soe_raft_voters 3", `soe_gossip_members{state="alive"} 3`, "soe_apps 2",
+	body := waitForMetrics(t, c.URL(leader), "soe_raft_leader 1", "soe_raft_voters 3", `soe_gossip_members{state="alive"} 3`, "soe_apps 2",
 		"soe_call_duration_seconds_count 1", `soe_app_sessions_online{app="billing"} 1`, `soe_logins_total{result="bad_credentials"} 1`)
 	if problems, err := promlint.New(strings.NewReader(body)).Lint(); err != nil || len(problems) > 0 {
 		t.Errorf("promlint: %v, %v", problems, err)
@@ -56,7 +59,7 @@ func TestMetricsCountCallsAcrossTermsAndNoSecretShows(t *testing.T) {
 	if _, err := c.Admin().Transfer(t.Context(), ""); err != nil {
 		t.Fatal(err)
 	}
-	wantMetrics("soe_raft_leader 0", "soe_call_duration_seconds_count 1")
+	body = waitForMetrics(t, c.URL(leader), "soe_raft_leader 0", "soe_call_duration_seconds_count 1")
 
 	for _, secret := range []string{c.AdminKey(), clusterKey, billing.Key, wrong.Key} {
 		if strings.Contains(log.String()+body+refusal.Error(), secret) {
@@ -66,4 +69,36 @@ func TestMetricsCountCallsAcrossTermsAndNoSecretShows(t *testing.T) {
 	if !strings.Contains(log.String(), "raft") {
 		t.Error("Raft's log does not reach the node's logger")
 	}
+}
+
+func TestAnOpenStreamMovesToTheNewLeadersMetrics(t *testing.T) {
+	t.Parallel()
+	c, mux := soetest.NewCluster(t, 3), client.NewMux()
+	mux.HandleStream("upload", func(_ context.Context, s *client.Stream) error {
+		_, err := io.Copy(io.Discard, s)
+		return err
+	})
+	c.Dial("files", mux)
+	s, err := c.Dial("shop", nil).OpenStream(t.Context(), "files", "upload")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := s.Write([]byte("12345")); err != nil {
+		t.Fatal(err)
+	}
+	first := c.URL(c.Leader())
+	waitForMetrics(t, first, "soe_streams_open 1", "soe_stream_bytes_total 5",
+		`soe_app_streams_open{app="files"} 1`, `soe_app_streams_open{app="shop"} 0`,
+		`soe_app_stream_received_bytes_total{app="files"} 5`, `soe_app_stream_sent_bytes_total{app="shop"} 5`)
+
+	if _, err := c.Admin().Transfer(t.Context(), ""); err != nil {
+		t.Fatal(err)
+	}
+	waitForMetrics(t, first, "soe_streams_open 0", "soe_stream_bytes_total 5")
+	second := c.URL(c.Leader())
+	waitForMetrics(t, second, "soe_streams_open 1")
+	if err := s.Close(); err != nil {
+		t.Fatal(err)
+	}
+	waitForMetrics(t, second, "soe_streams_open 0")
 }

@@ -31,6 +31,9 @@ declare namespace API {
     queued: number;
     recent: Rates | null;
     services: Array<Service>;
+    stream_bytes_in: number;
+    stream_bytes_out: number;
+    streams: number;
     time: string;
   }
   interface AppList {
@@ -54,6 +57,7 @@ declare namespace API {
     online: number;
     queued: number;
     recent: Rates | null;
+    streams: number;
   }
   interface AuditEntry {
     action: string;
@@ -103,6 +107,8 @@ declare namespace API {
     p99_ms: number | null;
     queued: number;
     sessions: number;
+    stream_bytes_per_second: number;
+    streams: number;
   }
   interface Dispatcher {
     address: string;
@@ -193,6 +199,7 @@ declare namespace API {
     in_flight: number;
     session: number;
     sn: number;
+    streams?: number;
     window: number;
   }
   interface IssuedKey {

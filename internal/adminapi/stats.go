@@ -90,6 +90,8 @@ type InstanceStats struct {
 	Window   int    `json:"window"`
 	InFlight int    `json:"in_flight"`
 	Calls    uint64 `json:"calls"`
+	// Streams counts the streams that are open at it.
+	Streams int `json:"streams,omitempty"`
 }
 
 // CallerStats count the calls of one app to another.

@@ -86,14 +86,16 @@ func (r *Recorder) OfflineWithQueue(now time.Time) (names []string) {
 	return names
 }
 
-// CurrentTraffic describes the calls of the whole cluster over the last Window.
+// CurrentTraffic describes the calls and streams of the whole cluster over the last Window.
 type CurrentTraffic struct {
 	Rates
-	Sessions int         `json:"sessions"`
-	Queued   int         `json:"queued"`
-	InFlight int         `json:"in_flight"`
-	Busiest  []AppRates  `json:"busiest" doc:"The apps that are called most."`
-	ByCode   []ErrorRate `json:"errors_by_code"`
+	Sessions    int         `json:"sessions"`
+	Queued      int         `json:"queued"`
+	InFlight    int         `json:"in_flight"`
+	Streams     int         `json:"streams" doc:"Open streams."`
+	StreamBytes float32     `json:"stream_bytes_per_second" doc:"In both directions together."`
+	Busiest     []AppRates  `json:"busiest" doc:"The apps that are called most."`
+	ByCode      []ErrorRate `json:"errors_by_code"`
 }
 
 // AppRates are the rates of the calls to one app.
@@ -118,7 +120,9 @@ func (r *Recorder) Traffic(now time.Time) *CurrentTraffic {
 		return nil
 	}
 	callsByApp, errorsByCode := map[string]uint64{}, map[string]uint64{}
+	var streamBytes uint64
 	for _, in := range w.intervals {
+		streamBytes += in.streamBytes
 		for name, c := range in.apps {
 			callsByApp[name] += c.calls
 		}
@@ -128,6 +132,7 @@ func (r *Recorder) Traffic(now time.Time) *CurrentTraffic {
 	}
 	traffic := &CurrentTraffic{
 		Rates: *total, Sessions: r.last.Sessions, Queued: r.last.Total.Queued, InFlight: r.last.Total.InFlight,
+		Streams: r.last.Total.Streams, StreamBytes: float32(float64(streamBytes) / w.seconds),
 		Busiest: []AppRates{}, ByCode: []ErrorRate{},
 	}
 	for _, name := range largestFirst(callsByApp)[:min(len(callsByApp), busiestApps)] {

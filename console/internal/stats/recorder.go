@@ -63,12 +63,13 @@ type appRecord struct {
 
 // An interval is what happened between two notices.
 type interval struct {
-	end     time.Time
-	seconds float64
-	total   counts
-	errors  map[string]uint64 // by code
-	apps    map[string]counts // by the app that was called
-	edges   map[appPair]counts
+	end         time.Time
+	seconds     float64
+	total       counts
+	streamBytes uint64            // what all streams carried
+	errors      map[string]uint64 // by code
+	apps        map[string]counts // by the app that was called
+	edges       map[appPair]counts
 }
 
 // An appPair is a caller and the app that it calls.
@@ -127,6 +128,9 @@ func (r *Recorder) addInterval(now time.Time, notice *admin.Statistic) {
 		r.current = &interval{
 			end: now, seconds: elapsed, total: countsOf(notice.Total.Outcomes).since(countsOf(before.Outcomes)),
 			errors: map[string]uint64{}, apps: map[string]counts{}, edges: map[appPair]counts{},
+		}
+		if notice.Total.StreamBytesOut > before.StreamBytesOut {
+			r.current.streamBytes = notice.Total.StreamBytesOut - before.StreamBytesOut
 		}
 		for code, n := range notice.Total.Errors {
 			if n > before.Errors[code] {

@@ -210,3 +210,19 @@ func BenchmarkObserve(b *testing.B) {
 	b.ReportMetric(float64(spent.Nanoseconds())/float64(b.N), "ns/op")
 	b.ReportMetric(float64(memory.HeapAlloc)/(1<<20), "MiB")
 }
+
+func TestTheRateOfStreamBytesHoldsThroughAFailover(t *testing.T) {
+	l := newFakeLeader()
+	for i := range 8 {
+		if i == 4 {
+			l.elect()
+		}
+		l.all.Streams = 3
+		l.all.StreamBytesIn += 1000
+		l.all.StreamBytesOut += 1000
+		l.tick(nil)
+	}
+	if got := l.Traffic(l.now); got.Streams != 3 || got.StreamBytes != 1000 {
+		t.Errorf("got %+v", got)
+	}
+}

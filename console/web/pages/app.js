@@ -43,6 +43,7 @@ export function app(view) {
     live(view, load, (app) => [appHeading(view, app), tiles(
       ...rateTiles(app.recent),
       ["In flight", count(app.in_flight), `${count(app.queued)} queued`],
+      ["Open streams", count(app.streams), "at its instances"],
       ["Sessions", count(app.online), link("/sessions" + queryString({ app: app.name }), "See all")])]),
     lowerPart,
   ];
@@ -99,6 +100,7 @@ function instances(view, app) {
       { title: "Window in use", number: true, cell: ({ in_flight, window }) =>
         h("span", { class: "gauge" }, window ? `${count(in_flight)} of ${count(window)}` : "paused", bar(in_flight, window, in_flight >= window ? "warn" : "accent")) },
       { title: "Calls", number: true, cell: (instance) => count(instance.calls) },
+      { title: "Streams", number: true, cell: (instance) => count(instance.streams ?? 0) },
       { title: "Last heartbeat", number: true, cell: ({ details }) => ago(details?.last_heartbeat) },
       view.admin && { title: "", cell: ({ details }) => details && kickButton(details) })
     : empty("No instance is online", "Calls to this app fail, unless they ask to wait for one."));
@@ -111,6 +113,7 @@ function detailsCard(app) {
     ["May call", permissions(app, 30)],
     ["Received", `${count(app.messages_in)} messages, ${bytes(app.bytes_in)}`],
     ["Sent", `${count(app.messages_out)} messages, ${bytes(app.bytes_out)}`],
+    ["On streams", `${bytes(app.stream_bytes_in)} received, ${bytes(app.stream_bytes_out)} sent`],
     ["Errors", byCode(app.errors)],
     ["Invalid frames", count(app.invalid)],
     ["App id", app.id],

@@ -42,6 +42,7 @@ export function apps(view) {
             { title: "Errors / s", sort: sort("errors"), number: true, cell: (app) => errorRate(app.recent) },
             { title: "p99", sort: sort("p99"), number: true, cell: (app) => latency(app.recent?.p99_ms) },
             { title: "Queued", sort: sort("queued"), number: true, cell: (app) => count(app.queued) },
+            { title: "Streams", sort: sort("streams"), number: true, cell: (app) => count(app.streams) },
             { title: "May call", cell: (app) => permissions(app, 2) }),
           pager(view, apps.length, total)),
         total === 1 && !view.params.has("search") && card("", "", empty("Create your first app",

@@ -3,7 +3,7 @@
 import { get } from "../api.js";
 import { trafficCharts } from "../charts.js";
 import { h } from "../dom.js";
-import { count, latency, plural, rate } from "../format.js";
+import { bytes, count, latency, plural, rate } from "../format.js";
 import { live } from "../live.js";
 import { appLink, bar, card, empty, errorRate, heading, icon, link, rateTiles, table, tiles } from "../components.js";
 
@@ -38,6 +38,7 @@ export function overview(view) {
     live(view, traffic, ({ current }) => tiles(
       ...rateTiles(current),
       ["In flight", count(current?.in_flight), current && `${count(current.queued)} queued`],
+      ["Open streams", count(current?.streams), current && `${bytes(Math.round(current.stream_bytes_per_second))} / s`],
       ["Sessions", count(current?.sessions), link("/sessions", "See all")])),
     trafficCharts(view),
     live(view, traffic, ({ current }) => current && h("div", { class: "columns" }, busiest(current.busiest), failures(current.errors_by_code))),

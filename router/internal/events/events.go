@@ -51,12 +51,13 @@ type subscriber struct {
 
 // A fingerprint changes whenever an app's statistics do.
 type fingerprint struct {
-	online, queued, inFlight int
-	counts                   uint64
+	online, queued, inFlight, streams int
+	counts                            uint64
 }
 
 func fingerprintOf(s adminapi.Stats) fingerprint {
-	return fingerprint{s.Online, s.Queued, s.InFlight, s.MessagesIn + s.MessagesOut + s.Calls + s.Invalid}
+	counts := s.MessagesIn + s.MessagesOut + s.Calls + s.Invalid + s.StreamBytesIn + s.StreamBytesOut
+	return fingerprint{s.Online, s.Queued, s.InFlight, s.Streams, counts}
 }
 
 // NewHub returns a hub without subscribers.

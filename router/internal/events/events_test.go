@@ -47,3 +47,11 @@ func TestHeartbeatsAreGatheredOnlyWhileSomeoneWantsThem(t *testing.T) {
 		t.Errorf("%v are kept for nobody", hub.heard)
 	}
 }
+
+func TestAnAppWhoseStreamsAloneChangeCountsAsChanged(t *testing.T) {
+	for _, changed := range []adminapi.Stats{{Streams: 1}, {StreamBytesIn: 1}, {StreamBytesOut: 1}} {
+		if fingerprintOf(changed) == fingerprintOf(adminapi.Stats{}) {
+			t.Errorf("%+v would be left out of the next notice", changed)
+		}
+	}
+}

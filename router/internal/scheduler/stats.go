@@ -128,7 +128,7 @@ func (s *Scheduler) Inspect(id uint16) adminapi.AppStatus {
 	for _, in := range a.instances {
 		status.Instances = append(status.Instances, adminapi.InstanceStats{
 			Sn: in.sn, Session: in.session, Connected: in.conn != nil,
-			Window: in.window, InFlight: in.inFlight, Calls: in.answered,
+			Window: in.window, InFlight: in.inFlight, Calls: in.answered, Streams: int(in.streams.Load()),
 		})
 	}
 	return status

@@ -15,7 +15,7 @@ import (
 // maxApps bounds the values of the label app, since each is a series in Prometheus.
 const maxApps = 200
 
-// calls writes the metrics of all calls together.
+// calls writes the metrics of all calls and streams together.
 func (s scrape) calls(total router.CallStats) {
 	s.counter("calls_total", "Calls that have ended, failed ones too.", total.Calls)
 	s.counters("call_errors_total", "Failed calls, by the router's code; a provider's own errors are under provider.", "code", total.Errors,
@@ -24,6 +24,8 @@ func (s scrape) calls(total router.CallStats) {
 	s.gauge("calls_in_flight", "Calls that are at an instance.", float64(total.InFlight))
 	s.counters("payload_bytes_total", "Payload bytes from and to clients.", "direction",
 		map[string]uint64{"received": total.BytesOut, "sent": total.BytesIn})
+	s.gauge("streams_open", "Streams that are open.", float64(total.Streams))
+	s.counter("stream_bytes_total", "Bytes that streams have carried, in both directions together.", total.StreamBytesOut)
 	s.counter("invalid_frames_total", "Frames of logged-in clients that broke the protocol.", total.Invalid)
 
 	// Only every second bucket is exported, so each bound is twice the one before,
@@ -45,7 +47,7 @@ func (s scrape) calls(total router.CallStats) {
 
 // apps writes the metrics of the maxApps busiest apps in this term.
 func (s scrape) apps(apps []router.AppStats) {
-	weight := func(a router.AppStats) uint64 { return a.Calls + uint64(a.Queued+a.Online) }
+	weight := func(a router.AppStats) uint64 { return a.Calls + uint64(a.Queued+a.Online+a.Streams) }
 	apps = slices.DeleteFunc(apps, func(a router.AppStats) bool { return weight(a) == 0 })
 	slices.SortFunc(apps, func(a, b router.AppStats) int {
 		return cmp.Or(cmp.Compare(weight(b), weight(a)), strings.Compare(a.Name, b.Name))
@@ -65,5 +67,9 @@ func (s scrape) apps(apps []router.AppStats) {
 		return failed
 	}))
 	s.gauges("app_calls_queued", "Calls to the app that wait in the router.", "app", byApp(func(a router.AppStats) uint64 { return uint64(a.Queued) }))
+	s.gauges("app_streams_open", "Streams that are open at the app's instances.", "app", byApp(func(a router.AppStats) uint64 { return uint64(a.Streams) }))
+	s.counters("app_stream_received_bytes_total", "Bytes that the app has received on streams in this term, at either end.", "app",
+		byApp(func(a router.AppStats) uint64 { return a.StreamBytesIn }))
+	s.counters("app_stream_sent_bytes_total", "Bytes that it has sent on them.", "app", byApp(func(a router.AppStats) uint64 { return a.StreamBytesOut }))
 	s.gauges("app_sessions_online", "The app's connected sessions.", "app", byApp(func(a router.AppStats) uint64 { return uint64(a.Online) }))
 }

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -152,6 +153,29 @@ func TestEventsFollowASessionFromLoginToKick(t *testing.T) {
 	}
 	if !slices.Equal(events, []string{"login", "kicked"}) || strings.Contains(text.stdout.String(), "statistic") {
 		t.Errorf("events %q, and without --stats:\n%s", events, &text.stdout)
+	}
+}
+
+func TestAnAppAndTheEventsShowOpenStreams(t *testing.T) {
+	s, c, billing := callShell(t)
+	mux := client.NewMux()
+	mux.HandleStream("upload", func(_ context.Context, s *client.Stream) error {
+		_, err := io.Copy(io.Discard, s)
+		return err
+	})
+	c.Dial(billing.App, mux)
+	stream, err := c.Dial("backup", nil).OpenStream(t.Context(), billing.App, "upload")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer stream.Close()
+	if _, err := stream.Write([]byte("12345")); err != nil {
+		t.Fatal(err)
+	}
+	s.start("events", "--stats").stdout.waitFor(t, "streams=1 stream_bytes=5")
+	contains(t, s.ok("app", "show", billing.App), "1 open, 5 bytes in, 0 out", "STREAMS")
+	if got := asJSON[admin.AppStatus](s, "app", "show", billing.App).Instances; len(got) != 1 || got[0].Streams != 1 {
+		t.Errorf("the instances are %+v", got)
 	}
 }
 

@@ -130,6 +130,7 @@ func describeApp(t *table, app admin.AppStatus) {
 	t.row("Calls", fmt.Sprintf("%d ended, %d failed, %d in flight, %d queued", app.Calls, errorCount(app.Outcomes), app.InFlight, app.Queued))
 	t.row("Messages", fmt.Sprintf("%d in, %d out", app.MessagesIn, app.MessagesOut))
 	t.row("Bytes", fmt.Sprintf("%d in, %d out", app.BytesIn, app.BytesOut))
+	t.row("Streams", fmt.Sprintf("%d open, %d bytes in, %d out", app.Streams, app.StreamBytesIn, app.StreamBytesOut))
 	if len(app.Services) > 0 {
 		t.row()
 		t.row("SERVICE", "ID", "CALLS", "ERRORS", "P50", "P99")
@@ -139,10 +140,10 @@ func describeApp(t *table, app admin.AppStatus) {
 	}
 	if len(app.Instances) > 0 {
 		t.row()
-		t.row("INSTANCE", "SESSION", "CONNECTED", "IN FLIGHT", "WINDOW", "CALLS")
+		t.row("INSTANCE", "SESSION", "CONNECTED", "IN FLIGHT", "WINDOW", "CALLS", "STREAMS")
 	}
 	for _, i := range app.Instances {
-		t.row(i.Sn, i.Session, i.Connected, i.InFlight, i.Window, i.Calls)
+		t.row(i.Sn, i.Session, i.Connected, i.InFlight, i.Window, i.Calls, i.Streams)
 	}
 	if len(app.Callers) > 0 {
 		t.row()

@@ -75,8 +75,8 @@ func (c *cli) printEvent(e admin.Event) error {
 		return c.printLine(struct {
 			Event string `json:"event"`
 			*admin.Statistic
-		}{"statistic", s}, line("statistic", "sessions=%d calls=%d errors=%d in_flight=%d queued=%d",
-			s.Sessions, s.Total.Calls, errorCount(s.Total.Outcomes), s.Total.InFlight, s.Total.Queued))
+		}{"statistic", s}, line("statistic", "sessions=%d calls=%d errors=%d in_flight=%d queued=%d streams=%d stream_bytes=%d",
+			s.Sessions, s.Total.Calls, errorCount(s.Total.Outcomes), s.Total.InFlight, s.Total.Queued, s.Total.Streams, s.Total.StreamBytesOut))
 	case e.Alert != nil:
 		return c.printLine(struct {
 			Event string `json:"event"`
