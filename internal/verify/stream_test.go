@@ -27,6 +27,9 @@ func (p pipeStream) Close() error                { p.out.Close(); return p.Conn.
 // A tamper stands in for the write of the provider's or the caller's first bytes.
 type tamper func(to net.Conn, p []byte)
 
+// send writes for a tamper. The write fails once the other end has found the damage.
+func send(to net.Conn, p []byte) { _, _ = to.Write(p) }
+
 // A tamperedConn passes its first write to a tamper.
 type tamperedConn struct {
 	net.Conn
@@ -85,14 +88,14 @@ func TestEachKindOfDamageToAStreamIsFoundInEitherDirection(t *testing.T) {
 		want   Kind
 		detail string
 	}{
-		{"a changed bit", func(to net.Conn, p []byte) { p[5] ^= 1; to.Write(p) }, Wrong, "byte 5 that the"},
-		{"a lost byte", func(to net.Conn, p []byte) { to.Write(slices.Delete(p, 5, 6)) }, Wrong, "byte 5 that the"},
-		{"repeated bytes", func(to net.Conn, p []byte) { to.Write(p[:5]); to.Write(p) }, Wrong, "byte 5 that the"},
-		{"bytes out of order", func(to net.Conn, p []byte) { to.Write(p[5:]); to.Write(p[:5]) }, Wrong, "byte 0 that the"},
+		{"a changed bit", func(to net.Conn, p []byte) { p[5] ^= 1; send(to, p) }, Wrong, "byte 5 that the"},
+		{"a lost byte", func(to net.Conn, p []byte) { send(to, slices.Delete(p, 5, 6)) }, Wrong, "byte 5 that the"},
+		{"repeated bytes", func(to net.Conn, p []byte) { send(to, p[:5]); send(to, p) }, Wrong, "byte 5 that the"},
+		{"bytes out of order", func(to net.Conn, p []byte) { send(to, p[5:]); send(to, p[:5]) }, Wrong, "byte 0 that the"},
 		{"another stream's bytes", func(to net.Conn, p []byte) {
-			to.Write(newSequence(callID{firstStreamer, 2}, toCaller).fill(p))
+			send(to, newSequence(callID{firstStreamer, 2}, toCaller).fill(p))
 		}, Wrong, "byte 0 that the"},
-		{"a cut that looks like a clean end", func(to net.Conn, p []byte) { to.Write(p[:5]); to.Close() }, Wrong, "ended cleanly after 5 of"},
+		{"a cut that looks like a clean end", func(to net.Conn, p []byte) { send(to, p[:5]); to.Close() }, Wrong, "ended cleanly after 5 of"},
 		{"a hang", func(to net.Conn, p []byte) { time.Sleep(2 * time.Minute) }, Lost, "timeout"},
 	} {
 		for d, name := range [...]string{toProvider: " to the provider", toCaller: " to the caller"} {
@@ -112,7 +115,7 @@ func TestEachKindOfDamageToAStreamIsFoundInEitherDirection(t *testing.T) {
 func TestADelayedStreamPassesAndItsStallIsMeasured(t *testing.T) {
 	for _, d := range []direction{toProvider, toCaller} {
 		synctest.Test(t, func(t *testing.T) {
-			r := runTampered(t, d, func(to net.Conn, p []byte) { time.Sleep(time.Second); to.Write(p) })
+			r := runTampered(t, d, func(to net.Conn, p []byte) { time.Sleep(time.Second); send(to, p) })
 			if r.Violations() != 0 || r.Streams != 1 || r.StreamBytes == 0 || r.LongestStall != time.Second {
 				t.Errorf("direction %d gave %+v", d, r)
 			}
