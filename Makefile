@@ -7,7 +7,7 @@ VERSION       ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 MODULES       := . $(patsubst %/go.mod,%,$(wildcard test/*/go.mod))
 
 .DEFAULT_GOAL := help
-.PHONY: help build test race vet lint lint-web browser redis javascript upgrade cross fuzz bench chaos mutants k8s lint-deploy install-check image release clean
+.PHONY: help build test race vet lint lint-web browser redis javascript upgrade grpc cross fuzz bench chaos mutants k8s lint-deploy install-check image release clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -44,6 +44,9 @@ javascript: ## Lint client/js and test it in Node 22 or later and in Chromium (L
 
 upgrade: ## Check the upgrade from each release, and its clients and API (Linux; needs the git history)
 	$(GO) test -count=1 -timeout 20m -v ./test/upgrade -upgrade
+
+grpc: ## Run gRPC through a cluster while leaders are killed (Linux)
+	cd test/grpc && $(GO) test -count=1 -parallel 3 .
 
 # Above soetest, macOS builds the same files as Linux.
 cross: ## Build for Windows and macOS

@@ -46,6 +46,8 @@
 //	transport := &http.Transport{DialContext: c.Dialer("shop", "api")}
 //
 // [InvokeStream], [StreamFunc] and [Messages] carry values in place of bytes.
+// [Client.Transport] and [Mux.HandleHTTP] give each HTTP request a stream of its own, so
+// that requests are balanced and not connections.
 //
 // [Client.CallReader] and [Mux.HandleReader] are for calls of any size. They use a stream
 // only for a body or an answer that is too large for one frame.

@@ -64,7 +64,7 @@ func loadPackages(t *testing.T) map[string]*goPackage {
 	packages := map[string]*goPackage{}
 	for _, name := range projectFiles(t) {
 		dir := path.Dir(name)
-		if path.Ext(name) != ".go" || strings.HasSuffix(name, "_test.go") || dir == "test/bench" {
+		if path.Ext(name) != ".go" || strings.HasSuffix(name, "_test.go") || dir == "test/bench" || dir == "test/grpc" {
 			continue
 		}
 		file, err := parser.ParseFile(token.NewFileSet(), name, readFile(t, name), parser.SkipObjectResolution)

@@ -71,15 +71,19 @@ func (g *Gateway) call(w http.ResponseWriter, r *http.Request, app, service stri
 	return g.writeAnswer(w, r, answer, large, reserved)
 }
 
-// authenticate returns the session of the request's app and key. The router
-// sees only the gateway, so what depends on the client's address is checked here.
+// authenticate returns the session of the request's app and key.
 func (g *Gateway) authenticate(ctx context.Context, r *http.Request) (*session, error) {
 	app, key, _ := r.BasicAuth()
 	key = wire.TrimKey(key)
 	if app == "" || key == "" {
 		return nil, client.Errorf(client.ErrBadCredentials, "give your app and its key by Basic authentication; with curl, -u APP:KEY")
 	}
-	address := r.RemoteAddr
+	return g.sessionFor(ctx, r.RemoteAddr, app, key)
+}
+
+// sessionFor returns the session of an app and key, which must be released. The router
+// sees only the gateway, so what depends on the client's address is checked here.
+func (g *Gateway) sessionFor(ctx context.Context, address, app, key string) (*session, error) {
 	// This holds for pooled sessions too, or they would let keys be guessed without limit.
 	if err := g.node.CheckLogin(address, app); err != nil {
 		return nil, err

@@ -84,9 +84,17 @@ func httpStatus(e *client.Error) int {
 // fail answers with err, which is a requestError, comes from a pooled session or is
 // a refusal of the Node. Of any other error it cannot be known whether the call ran.
 func fail(w http.ResponseWriter, err error) {
+	status, e := describeError(err)
+	if status == http.StatusUnauthorized {
+		w.Header().Set("WWW-Authenticate", `Basic realm="soe", charset="UTF-8"`)
+	}
+	writeError(w, status, e)
+}
+
+// describeError returns the status and the body for an error that fail takes.
+func describeError(err error) (int, *client.Error) {
 	if mistake, ok := errors.AsType[*requestError](err); ok {
-		writeError(w, mistake.status, &client.Error{Code: client.ErrBadRequest, Message: mistake.message})
-		return
+		return mistake.status, &client.Error{Code: client.ErrBadRequest, Message: mistake.message}
 	}
 	e, ok := errors.AsType[*client.Error](err)
 	if refusal, refused := errors.AsType[*wire.Error](err); refused && !ok {
@@ -94,15 +102,13 @@ func fail(w http.ResponseWriter, err error) {
 	} else if !ok {
 		e = &client.Error{Code: client.ErrUnavailable, Message: err.Error(), MaybeRan: true}
 	}
-	writeError(w, httpStatus(e), e)
+	return httpStatus(e), e
 }
 
 // writeError writes the JSON of an error. It invites a retry only if no handler can
 // have run, or if the service itself does.
 func writeError(w http.ResponseWriter, status int, e *client.Error) {
 	switch {
-	case status == http.StatusUnauthorized:
-		w.Header().Set("WWW-Authenticate", `Basic realm="soe", charset="UTF-8"`)
 	case e.HTTP != nil && e.HTTP.RetryAfter > 0:
 		w.Header().Set("Retry-After", strconv.Itoa(e.HTTP.RetryAfter))
 	case !e.MaybeRan && (status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable):

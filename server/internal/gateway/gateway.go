@@ -1,5 +1,6 @@
 // Package gateway lets clients in over HTTP. POST /call/APP/SERVICE makes one
 // call, on a session that is shared by all requests with the same app and key.
+// /http/APP/SERVICE/ passes any request on to an HTTP service, on the same sessions.
 // /ws carries the wire protocol in a WebSocket. docs/reference/gateway.md is its manual.
 package gateway
 
@@ -166,15 +167,17 @@ func (g *Gateway) route(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case r.URL.Path == "/ws":
 		g.upgrade(w, r)
+	case strings.HasPrefix(r.URL.EscapedPath(), proxyPrefix):
+		g.serveProxy(w, r)
 	case !isCall || app == "" || service == "" || strings.Contains(service, "/"):
-		fail(w, client.Errorf(client.ErrNotFound, "this is an SOE gateway: POST to /call/APP/SERVICE, or open a WebSocket at /ws"))
+		fail(w, client.Errorf(client.ErrNotFound, "this is an SOE gateway: POST to /call/APP/SERVICE, send HTTP to /http/APP/SERVICE/PATH, or open a WebSocket at /ws"))
 	case r.Method == http.MethodPost:
 		if err := g.call(w, r, app, service); err != nil {
 			fail(w, err)
 		}
 	case r.Method == http.MethodOptions:
 		h.Set("Allow", callMethods)
-		preflight(w, r)
+		preflight(w, r, http.MethodPost)
 	default:
 		h.Set("Allow", callMethods)
 		fail(w, badRequest(http.StatusMethodNotAllowed, "a call is a POST; with curl, add -d BODY or -X POST"))

@@ -52,10 +52,10 @@ func (o Origins) allows(origin, host string) bool {
 }
 
 // preflight answers a CORS preflight request, whose origin route has checked. It
-// lets the page send its key and the call's headers.
-func preflight(w http.ResponseWriter, r *http.Request) {
+// lets the page use the method, and send its key and any other header.
+func preflight(w http.ResponseWriter, r *http.Request, method string) {
 	h := w.Header()
-	h.Set("Access-Control-Allow-Methods", http.MethodPost)
+	h.Set("Access-Control-Allow-Methods", method)
 	h.Set("Access-Control-Allow-Headers", r.Header.Get("Access-Control-Request-Headers"))
 	h.Set("Access-Control-Max-Age", "600")
 	w.WriteHeader(http.StatusNoContent)

@@ -16,6 +16,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/cmd/soe/internal/tunnel"
+	"github.com/soe-router/soe/internal/httpproxy"
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wait"
 	"github.com/soe-router/soe/internal/wire"
@@ -39,7 +40,7 @@ type forwardSpec struct {
 	listen       string
 	orderKey     string
 	instance     int
-	wait         bool
+	wait, http   bool
 }
 
 // declare declares the flags of one service, which are also the keys of an entry. They are
@@ -48,6 +49,7 @@ type forwardSpec struct {
 func (s *forwardSpec) declare(flags *pflag.FlagSet) {
 	own := pflag.NewFlagSet("", pflag.ContinueOnError)
 	own.Var(addressValue{&s.listen, true}, "listen", "accept connections at this `address`; a port alone is on loopback")
+	own.BoolVar(&s.http, "http", false, "speak HTTP/1.1 and HTTP/2 at the port, and balance each request on its own")
 	own.StringVar(&s.orderKey, "order-key", "", "send all who give this `text` to one instance; implies --wait")
 	countVar(own, &s.instance, "instance", 0, 0, 255, "use this instance of the app rather than the least loaded")
 	own.BoolVar(&s.wait, "wait", false, "if there is no provider, have each connection wait for one until --timeout")
@@ -85,6 +87,9 @@ type localServer interface {
 func (c *cli) localServer(conn *client.Client, f *forwardFlags, s *forwardSpec) localServer {
 	note, options := c.failureNotes(s.String()), s.options()
 	report := func(err error) { note(f.hints(s).add(err)) }
+	if s.http {
+		return httpproxy.Forward{Transport: conn.Transport(s.app, s.service, options...), OnError: report}.NewServer()
+	}
 	return tunnel.NewForwarder(func(ctx context.Context) (*client.Stream, error) {
 		return conn.OpenStream(ctx, s.app, s.service, options...)
 	}, report)
@@ -92,16 +97,20 @@ func (c *cli) localServer(conn *client.Client, f *forwardFlags, s *forwardSpec) 
 
 func (c *cli) forwardCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "forward [APP SERVICE (--listen ADDRESS | --stdio)]",
-		Short: "Reach a TCP service through a local port",
+		Use:   "forward [APP SERVICE (--listen ADDRESS [--http] | --stdio)]",
+		Short: "Reach a TCP, HTTP or gRPC service through a local port",
 		Long: `Carry each connection to a local port, or standard input and output, to a service
 that "soe provide --tcp" provides. Connections outlive the leader.
+
+With --http, it carries each HTTP or gRPC request on its own, to a service that
+"soe provide --upstream" provides. So one connection uses all instances.
 
 With no arguments, it forwards each entry under "forward" in the --config file.
 
 Ctrl-C or SIGTERM closes the ports and lets open connections finish. A second signal
 resets them.`,
 		Example: `  soe forward orders db --listen 5432
+  soe forward shop api --listen 8080 --http
   ssh -o ProxyCommand='soe forward site ssh --stdio' site
   soe forward --config tunnels.yaml`,
 		Args:        argCount(0, 2),
@@ -141,6 +150,8 @@ func (c *cli) forwardSpecs(cmd *cobra.Command, f *forwardFlags, spec *forwardSpe
 		return nil, usagef("name an app and its service: %s", cmd.UseLine())
 	case f.stdio == (spec.listen != ""):
 		return nil, usagef("say where the connections come from with either --listen or --stdio")
+	case f.stdio && spec.http:
+		return nil, usagef("--http needs --listen")
 	}
 	spec.app, spec.service = args[0], args[1]
 	if err := spec.check(); err != nil {
@@ -169,7 +180,7 @@ func (c *cli) listedForwards(cmd *cobra.Command) (specs []*forwardSpec, err erro
 func (f *forwardFlags) hints(s *forwardSpec) hints {
 	h := (&callFlags{connFlags: f.connFlags}).hints(s.app)
 	h[client.ErrOutcomeUnknown] = `"soe session list --closed" shows which end was lost, and why.`
-	h[client.ErrUnsupported] = `The service must take streams, as with "soe provide --tcp", and the cluster must be of a release that has them.`
+	h[client.ErrUnsupported] = `The service must take streams, as with "soe provide --tcp" or "--upstream", and the cluster must be of a release that has them.`
 	h[client.ErrUnavailable] = `"soe status" shows whether the cluster is up, and the provider's output whether its service is.`
 	return h
 }

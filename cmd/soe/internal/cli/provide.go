@@ -14,6 +14,7 @@ import (
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/cmd/soe/internal/provide"
 	"github.com/soe-router/soe/cmd/soe/internal/tunnel"
+	"github.com/soe-router/soe/internal/httpproxy"
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 )
@@ -35,6 +36,8 @@ type serviceSpec struct {
 	argv             []string
 	echo, idempotent bool
 	url, tcp         string
+	upstream         string
+	preserveHost     bool
 }
 
 // declare declares the flags of one service, which are also the keys of an entry.
@@ -42,12 +45,14 @@ func (s *serviceSpec) declare(flags *pflag.FlagSet) {
 	flags.BoolVar(&s.echo, "echo", false, "answer each call with its payload")
 	flags.StringVar(&s.url, "http", "", "POST each call to this `URL`")
 	flags.Var(addressValue{p: &s.tcp}, "tcp", "connect each stream to this TCP `address`; a port alone is on loopback")
+	flags.StringVar(&s.upstream, "upstream", "", "pass each HTTP or gRPC request on to the service at this `URL`")
+	flags.BoolVar(&s.preserveHost, "preserve-host", false, "with --upstream, send the caller's Host header and not the URL's")
 	flags.BoolVar(&s.idempotent, "idempotent", false, "let the router run a call again if this provider is lost")
 }
 
 func (c *cli) provideCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "provide [SERVICE (--tcp ADDRESS | --echo | --http URL | -- COMMAND...)]",
+		Use:   "provide [SERVICE (--tcp ADDRESS | --upstream URL | --echo | --http URL | -- COMMAND...)]",
 		Short: "Provide a service without writing code",
 		Long: `Provide a service by running a command for each call, with the payload on its
 standard input. Its standard output is the answer. If it fails, the caller gets the
@@ -59,6 +64,9 @@ the calling app. A status of 2xx answers with the body, and any other is an erro
 
 With --tcp, each connection that "soe forward" carries is made to that address.
 
+With --upstream, each request from "soe forward --http" or the gateway's /http/ goes to
+that HTTP or gRPC service as it is, with Soe-Caller added.
+
 With no arguments, it provides each entry under "provide" in the --config file.
 
 Ctrl-C or SIGTERM lets running calls and open connections finish. A second signal
@@ -66,6 +74,7 @@ stops them.`,
 		Example: `  soe provide shout -- tr a-z A-Z
   soe provide charge --http http://127.0.0.1:8080/charge
   soe provide db --tcp 127.0.0.1:5432
+  soe provide api --upstream http://127.0.0.1:8080
   soe provide ping --echo --idempotent`,
 		Annotations: map[string]string{annotationServiceList: ""},
 	}
@@ -139,10 +148,19 @@ func (c *cli) addService(services *serviceSet, s *serviceSpec) error {
 		options = append(options, client.Idempotent())
 	}
 	switch {
-	case countTrue(s.echo, s.url != "", s.tcp != "", len(s.argv) > 0) != 1:
-		return usagef("say how to answer with one of --tcp, --echo, --http or a command after --")
-	case s.tcp != "" && s.idempotent:
-		return usagef("--idempotent is for calls: a connection is never made twice")
+	case countTrue(s.echo, s.url != "", s.tcp != "", s.upstream != "", len(s.argv) > 0) != 1:
+		return usagef("say how to answer with one of --tcp, --upstream, --echo, --http or a command after --")
+	case s.idempotent && (s.tcp != "" || s.upstream != ""):
+		return usagef("--idempotent is for calls: a connection or an HTTP request is never made twice")
+	case s.preserveHost && s.upstream == "":
+		return usagef("--preserve-host needs --upstream")
+	case s.upstream != "":
+		upstream, err := httpproxy.NewUpstream(s.upstream)
+		if err != nil {
+			return usagef("--upstream: %w", err)
+		}
+		upstream.PreserveHost, upstream.OnError = s.preserveHost, c.failureNotes(s.name)
+		services.mux.HandleHTTP(s.name, upstream)
 	case s.tcp != "":
 		services.mux.HandleStream(s.name, tunnel.Handler(s.tcp, c.failureNotes(s.name)))
 	case s.url != "":

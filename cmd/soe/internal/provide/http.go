@@ -15,14 +15,10 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/contentcoding"
+	"github.com/soe-router/soe/internal/httpproxy"
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 )
-
-// idleConnTimeout is shorter than the time for which common servers keep an idle
-// connection. A call that raced with the server's close could not be retried, since it
-// may have run.
-const idleConnTimeout = time.Second
 
 // maxErrorBody is how much is read of a response that is not 2xx.
 const maxErrorBody = 4 << 20
@@ -42,7 +38,7 @@ func HTTP(target string, logf func(format string, args ...any)) (client.ReaderHa
 		// No proxy is used. One that the environment names is for reaching the cluster,
 		// not the local service.
 		Transport: &http.Transport{
-			MaxIdleConnsPerHost: wire.DefaultWindow, IdleConnTimeout: idleConnTimeout,
+			MaxIdleConnsPerHost: wire.DefaultWindow, IdleConnTimeout: httpproxy.IdleConnTimeout,
 			DisableCompression: true, MaxResponseHeaderBytes: 1 << 20,
 		},
 	}
