@@ -41,6 +41,7 @@ func TestTheClientKeepsItsGuarantees(t *testing.T) {
 			return cluster.AddBans(ctx, admin.Ban{App: app})
 		}))
 		handleStreamChecks(cfg.Services, &self)
+		handleLargeChecks(cfg.Services, &self)
 		self.Store(c.Login(cfg))
 
 		startPeer(t, c, seeds, start)

@@ -25,6 +25,8 @@ export const text: ReadableStream<string> = new Blob(["hi"]).stream().pipeThroug
 for await (const n of messages<string, number>(stream)) n.toFixed();
 for await (const n of soe.invokeStream<number>("a", "count", 3)) n.toFixed();
 await connect({ seeds: "", app: "", key: "", streams: { count: jsonStream(async function* (to: number) { yield to; }) } });
+await connect({ seeds: "", app: "", key: "", largeServices: { gzip: ({ body }) => body.pipeThrough(new CompressionStream("gzip")) } });
+export const response = new Response(await soe.callLarge("a", "gzip", new Blob(["hi"]).stream()));
 // @ts-expect-error this end sends strings
 await messages<string, number>(stream).send(1);
 `

@@ -102,31 +102,53 @@ func TestTheByteCheckFindsALossARepeatAndACut(t *testing.T) {
 	}
 }
 
-// sendThroughEcho sends random bytes to js/echo until stopped, and checks those that come back.
-func sendThroughEcho(conn *client.Client, seed int, stopped *atomic.Bool, echoed *atomic.Int64) error {
+// A stoppableReader gives pieces of random sizes until it is stopped, and counts their bytes.
+type stoppableReader struct {
+	source  io.Reader
+	stopped *atomic.Bool
+	count   atomic.Int64
+}
+
+func (r *stoppableReader) Read(p []byte) (int, error) {
+	if r.stopped.Load() {
+		return 0, io.EOF
+	}
+	n, err := r.source.Read(p[:min(len(p), 1+rand.IntN(100_000))])
+	r.count.Add(int64(n))
+	return n, err
+}
+
+// openEcho starts to send body to the JavaScript peer, in a large call or a plain stream,
+// and returns the bytes that come back.
+func openEcho(conn *client.Client, body io.Reader, large bool) (io.ReadCloser, error) {
+	if large {
+		return conn.CallReader(context.Background(), "js", "echo-large", body)
+	}
 	s, err := conn.OpenStream(context.Background(), "js", "echo")
+	if err != nil {
+		return nil, err
+	}
+	go func() {
+		// If a write fails, so does the read.
+		_, _ = io.Copy(s, body)
+		_ = s.CloseWrite()
+	}()
+	return s, nil
+}
+
+// sendThroughEcho sends random bytes until stopped, and checks those that come back. Those
+// of the seed 0 go as a large call.
+func sendThroughEcho(conn *client.Client, seed int, stopped *atomic.Bool, echoed *atomic.Int64) error {
+	body := &stoppableReader{source: randomBytes(seed), stopped: stopped}
+	answer, err := openEcho(conn, body, seed == 0)
 	if err != nil {
 		return err
 	}
-	defer s.Close()
-	total := make(chan int64, 1)
-	go func() {
-		var sent int64
-		// If a write fails, so does the read.
-		for source := randomBytes(seed); !stopped.Load(); {
-			n, err := io.CopyN(s, source, 1+rand.Int64N(100_000))
-			sent += n
-			if err != nil {
-				break
-			}
-		}
-		_ = s.CloseWrite()
-		total <- sent
-	}()
-	if err := checkBytes(s, randomBytes(seed), echoed); err != nil {
+	defer answer.Close()
+	if err := checkBytes(answer, randomBytes(seed), echoed); err != nil {
 		return err
 	}
-	if sent := <-total; sent != echoed.Load() {
+	if sent := body.count.Load(); sent != echoed.Load() {
 		return fmt.Errorf("%d of %d bytes came back", echoed.Load(), sent)
 	}
 	return nil
@@ -138,13 +160,14 @@ type streamProgress struct {
 	Failures []string
 }
 
-func TestStreamsKeepEveryByteEitherWayWhenLeadersDie(t *testing.T) {
+func TestStreamsAndLargeCallsKeepEveryByteEitherWayWhenLeadersDie(t *testing.T) {
 	inEachRuntime(t, func(t *testing.T, start runtime) {
 		const streams = 3 // each way
 		c, seeds := startCluster(t, 3)
 		cfg := c.AddApp("go", "js")
 		cfg.Services, cfg.Timeout, cfg.Grace = client.NewMux(), rig.Timeout, 30*time.Second
 		cfg.Services.HandleStream("echo", echoStream)
+		cfg.Services.HandleReader("echo-large", echoLarge)
 		conn := c.Login(cfg)
 		startPeer(t, c, seeds, start)
 		callPeer[any](t, conn, "start-streams", streams)

@@ -3,6 +3,9 @@
 /** A payload. A string is sent as UTF-8. null and undefined are sent as an empty payload. */
 export type Body = Uint8Array | ArrayBuffer | string | null | undefined;
 
+/** The body or the answer of a large call. A `ReadableStream` is canceled if it is not read to its end. */
+export type LargeBody = Body | Blob | ReadableStream<Body>;
+
 /** A `Uint8Array` with a buffer of its own. It is `Uint8Array<ArrayBuffer>`, in a form that TypeScript before 5.7 can read too. */
 export type Chunk = ReturnType<Uint8Array["slice"]>;
 
@@ -16,7 +19,9 @@ export interface Config {
   key: string;
   /** What this client provides, by service name. */
   services?: Record<string, Handler | Service>;
-  /** The services that take streams, by name. A name may be in `services` too, for calls. */
+  /** Like `services`, for those whose bodies and answers may have any size. They take small calls and posts too. */
+  largeServices?: Record<string, LargeHandler | { handler: LargeHandler; idempotent?: boolean }>;
+  /** The services that take streams, by name. A name may also have a handler for calls. */
   streams?: Record<string, StreamHandler>;
   /** How many handlers of calls run at once: 1 to 65535, 256 by default. */
   window?: number;
@@ -111,6 +116,17 @@ export interface Service {
   idempotent?: boolean;
 }
 
+/** A call of any size, as its handler sees it. */
+export interface LargeRequest extends Omit<Request, "body" | "text"> {
+  /** It closes only after the whole body, so a handler whose read fails must not act on what it has read. */
+  body: ReadableStream<Chunk>;
+  /** Aborted when the caller gives up or runs out of time, and when the session ends. */
+  signal: AbortSignal;
+}
+
+/** Serves a call of any size. The call keeps its place in the `window`, and its order key, until the answer has been read. */
+export type LargeHandler = (request: LargeRequest) => LargeBody | void | Promise<LargeBody | void>;
+
 /**
  * A two-way connection between a caller and one instance of a provider. Every byte arrives once and in order, or the
  * stream ends with a `SoeError` that says why. A failover only pauses it, and it has no deadline.
@@ -156,7 +172,7 @@ export interface Messages<Out, In> extends AsyncIterable<In> {
   closeWrite(): Promise<void>;
 }
 
-/** A logged-in client. It can call services, and provides those in `Config.services` and `Config.streams`. */
+/** A logged-in client. It can call services, and provides those in its `Config`. */
 export interface Client {
   /** A copy of the current status. */
   readonly status: Status;
@@ -164,6 +180,12 @@ export interface Client {
   call(app: string, service: string, body?: Body, options?: CallOptions): Promise<Uint8Array>;
   /** `call` with JSON both ways. An empty answer is `undefined`. */
   invoke<Out = unknown>(app: string, service: string, input?: unknown, options?: CallOptions): Promise<Out>;
+  /**
+   * `call` for a body and an answer of any size, in constant memory. A body over the router's limit needs a handler for
+   * large calls. Read the answer to its end, or cancel it. It closes only if the handler has succeeded, and can fail after
+   * some bytes. `timeout` bounds each wait for the provider, and `signal` the whole call.
+   */
+  callLarge(app: string, service: string, body?: LargeBody, options?: CallOptions): Promise<ReadableStream<Chunk>>;
   /** Puts a message in the app's mailbox, and resolves once a quorum of nodes has it on disk. */
   post(app: string, service: string, body?: Body, options?: Omit<CallOptions, "instance" | "wait">): Promise<void>;
   /** Opens a stream, and resolves once an instance has accepted it. `timeout` and `signal` bound only the opening. */

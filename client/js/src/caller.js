@@ -2,17 +2,16 @@
 // calls after a reconnect (failover rule 2). It has no socket and no clock.
 
 /** @import { Envelope, Frame } from "./frame.js" */
+/** @import { Offer } from "./large/offer.js" */
 /** @import { StreamEnd } from "./streams/end.js" */
 import { decodeError, SoeError } from "./errors.js";
 import { encodeCall, Flag, Kind } from "./frame.js";
+import { noStreams } from "./streams/table.js";
 
 // These limit the calls that wait for a connection or for credit. A function that returns a promise cannot block
 // the code that calls it, so further calls fail.
 export const maxWaitingCalls = 1 << 18;
 export const maxWaitingBytes = 256 << 20;
-
-/** Why streams fail at a leader that lacks the feature. */
-export const noStreams = "the leader runs a release that has no streams: upgrade the cluster";
 
 /**
  * @typedef {object} Call
@@ -24,6 +23,7 @@ export const noStreams = "the leader runs a release that has no streams: upgrade
  * @property {Uint8Array} headers
  * @property {Uint8Array} payload
  * @property {StreamEnd} [stream] makes the call the OPEN of this stream
+ * @property {Offer} [offer] lets its answer come in a stream
  * @property {number} createdAt
  * @property {number} deadline
  * @property {(error: SoeError | undefined, answer?: Uint8Array) => void} settle is called once
@@ -160,16 +160,18 @@ export class Caller {
    * Settles the call that a frame answers. A late answer to an earlier call on the slot is ignored.
    * @param {Frame} frame a RESPONSE or ERROR
    * @param {Envelope} envelope
+   * @param {number} now the time for streams
    * @returns {Call | undefined} the call that it answered
    */
-  receiveAnswer(frame, envelope) {
+  receiveAnswer(frame, envelope, now) {
     this.observeEpoch(envelope.epoch);
     const call = this.#slots[envelope.slot];
     const sent = call && this.#inFlight.get(call);
     if (!call || sent?.id !== frame.id) return undefined;
     this.#release(call, sent);
-    if (frame.kind === Kind.response) call.settle(undefined, envelope.payload);
-    else call.settle(decodeError(envelope.payload));
+    let error = frame.kind === Kind.response ? call.stream?.receiveAcceptance(envelope.payload, now) : decodeError(envelope.payload);
+    if (call.offer) error = call.offer.receiveAnswer(error, envelope, now);
+    call.settle(error, error ? undefined : envelope.payload);
     return call;
   }
 
@@ -235,6 +237,7 @@ export class Caller {
     this.#inFlight.set(call, sent);
     this.#inFlightBytes += call.payload.length;
     call.stream?.address(appId, serviceId);
+    if (call.offer && this.#credit?.streams) call.headers = call.offer.make({ appId, serviceId }, call.headers);
     this.#writeRequest(call, sent, 0, now);
   }
 

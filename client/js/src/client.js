@@ -9,16 +9,19 @@
 /** @import { Host } from "./handler.js" */
 /** @import { StreamEnd } from "./streams/end.js" */
 import { copyBody, decodeJSON, empty, encodeJSON, encodeText } from "./bytes.js";
-import { Caller, noStreams } from "./caller.js";
+import { Caller } from "./caller.js";
 import { checkName, checkRange } from "./config.js";
 import { retryAfter, SoeError, toWireError } from "./errors.js";
-import { decodeEnvelope, encodeFrame, encodeHeaders, Flag, Kind, maxKey, maxTimeout, Op } from "./frame.js";
+import { decodeEnvelope, encodeFrame, Flag, Kind, maxKey, maxTimeout, Op } from "./frame.js";
 import { runHandler } from "./handler.js";
+import { callLarge } from "./large/call.js";
+import { encodeCallHeaders, largeBody } from "./large/header.js";
+import { Offer } from "./large/offer.js";
 import { Pacer } from "./pacing.js";
 import { RouteCache } from "./routes.js";
 import { Provider } from "./provider.js";
 import { refusalCodes, Session } from "./session.js";
-import { encodeMessage, Messages } from "./streams/messages.js";
+import { invokeStream } from "./streams/messages.js";
 import { encodeAcceptance, openingSize } from "./streams/segment.js";
 import { SegmentSender } from "./streams/sender.js";
 import { Stream } from "./streams/stream.js";
@@ -34,17 +37,6 @@ const resendPeriod = 1000;
 const logoutTimeout = 2000;
 /** How long the router may keep a provider that logs out, for its callers to confirm its answers (failover rule 11). */
 const confirmTimeout = 3000;
-
-/**
- * Writes all that a caller has to say, in the background. If that fails, reading the stream tells why.
- * @param {WritableStream<api.Body>} writable
- * @param {Uint8Array} bytes
- */
-function sendAll(writable, bytes) {
-  const writer = writable.getWriter();
-  Promise.all([writer.write(bytes), writer.close()]).catch(() => {});
-  writer.releaseLock();
-}
 
 /** @implements {api.Client} */
 export class Client {
@@ -165,7 +157,7 @@ export class Client {
 
   /** @type {api.Client["call"]} */
   call(app, service, body, options = {}) {
-    return this.#submit(app, service, body, options, options.wait ? Flag.wait : 0);
+    return this.#submit(app, service, body, options);
   }
 
   /**
@@ -186,7 +178,7 @@ export class Client {
   /** @type {api.Client["post"]} */
   async post(app, service, body, options = {}) {
     try {
-      await this.#submit(app, service, body, options, Flag.durable | Flag.wait);
+      await this.#submit(app, service, body, options, { flags: Flag.durable | Flag.wait });
     } catch (error) {
       // The replicated state decides this refusal and knows every copy of a post, so maybeRan is false even after a resend.
       throw error instanceof SoeError && error.code === "mailbox_full" ? new SoeError(error.code, error.message) : error;
@@ -195,7 +187,7 @@ export class Client {
 
   /** @type {api.Client["openStream"]} */
   openStream(app, service, options = {}) {
-    return this.#open(app, service, options, empty, false);
+    return this.#open(app, service, options);
   }
 
   /**
@@ -205,24 +197,21 @@ export class Client {
    * @param {api.CallOptions} [options]
    * @returns {AsyncGenerator<any, void, void>}
    */
-  async *invokeStream(app, service, input, options = {}) {
-    const { signal } = options;
-    const request = encodeMessage(input);
-    // A request that fits travels with the OPEN, which saves a round trip.
-    const fits = request.length <= Math.min(this.#streams.segmentSize, this.#maxPayload - openingSize);
-    const stream = await this.#open(app, service, options, fits ? request : empty, fits);
-    const giveUp = () => stream.abort("the caller has stopped reading");
-    signal?.addEventListener("abort", giveUp);
-    try {
-      if (signal?.aborted) giveUp();
-      if (!fits) sendAll(stream.writable, request);
-      yield* new Messages(stream);
-    } catch (error) {
-      throw signal?.aborted ? new SoeError("canceled", "the call was given up", { maybeRan: true, cause: signal.reason }) : error;
-    } finally {
-      signal?.removeEventListener("abort", giveUp);
-      giveUp();
-    }
+  invokeStream(app, service, input, options = {}) {
+    const maxFirst = Math.min(this.#streams.segmentSize, this.#maxPayload - openingSize);
+    return invokeStream(input, (first, fin) => this.#open(app, service, options, { first, fin }), maxFirst, options.signal);
+  }
+
+  /** @type {api.Client["callLarge"]} */
+  async callLarge(app, service, body, options = {}) {
+    /** @param {Uint8Array} payload */
+    const request = async (payload) => {
+      const offer = new Offer(this.#streams);
+      const answer = await this.#submit(app, service, payload, options, { offer });
+      return offer.taken ? this.#wrap(offer.taken) : answer;
+    };
+    const open = () => this.#open(app, service, options, { mark: largeBody });
+    return callLarge(body, { maxPayload: this.#maxPayload, request, open }, { timeout: this.#timeoutOf(options), signal: options.signal });
   }
 
   /** @type {api.Client["shutdown"]} */
@@ -260,19 +249,32 @@ export class Client {
    * @param {string} app
    * @param {string} service
    * @param {api.CallOptions} options
-   * @param {Uint8Array} first the bytes that travel with the OPEN
-   * @param {boolean} fin whether they are all
+   * @param {{first?: Uint8Array, fin?: boolean, mark?: string}} opening the bytes that travel with the OPEN, whether they
+   *   are all, and the value of the header that marks a large call
    */
-  async #open(app, service, options, first, fin) {
+  async #open(app, service, options, { first = empty, fin = false, mark } = {}) {
     const { end, payload } = this.#streams.open(first, fin);
     try {
-      await this.#submit(app, service, payload, options, options.wait ? Flag.wait : 0, end);
+      await this.#submit(app, service, payload, options, { stream: end, mark });
     } catch (error) {
       end.close(toWireError(error, "canceled", true));
       this.#scheduleUpdate();
       throw error;
     }
+    return this.#wrap(end);
+  }
+
+  /**
+   * Returns the user's view of one end of a stream.
+   * @param {StreamEnd} end
+   */
+  #wrap(end) {
     return new Stream(end, () => this.#scheduleUpdate());
+  }
+
+  /** @param {api.CallOptions} options */
+  #timeoutOf({ timeout }) {
+    return checkRange("timeout", timeout, 1, maxTimeout) ?? this.#settings.timeout;
   }
 
   /**
@@ -281,18 +283,17 @@ export class Client {
    * @param {string} service
    * @param {api.Body} body
    * @param {api.CallOptions} options
-   * @param {number} flags
-   * @param {StreamEnd} [stream] the stream that it opens
+   * @param {Partial<Pick<Call, "flags" | "stream" | "offer">> & {mark?: string}} extras mark is as for #open
    * @returns {Promise<Uint8Array>}
    */
-  #submit(app, service, body, options, flags, stream) {
+  #submit(app, service, body, options, { flags = options.wait ? Flag.wait : 0, stream, offer, mark } = {}) {
     return new Promise((resolve, reject) => {
       const { signal } = options;
       const { state, error } = this.#session.status;
       if (!this.#acceptsCalls) throw new SoeError("closed", "the client was closed");
       if (state === "refused" && error) throw new SoeError(error.code, error.message);
       if (signal?.aborted) throw new SoeError("canceled", "the call was given up", { cause: signal.reason });
-      const timeout = checkRange("timeout", options.timeout, 1, maxTimeout) ?? this.#settings.timeout;
+      const timeout = this.#timeoutOf(options);
       const key = encodeText(options.orderKey ?? "");
       if (key.length > maxKey) throw new SoeError("bad_request", `orderKey has ${key.length} bytes, and the limit is ${maxKey}`);
 
@@ -304,17 +305,18 @@ export class Client {
         instance: checkRange("instance", options.instance, 0, 255) ?? 0,
         flags,
         key,
-        headers: encodeHeaders(options.headers),
+        headers: encodeCallHeaders(options.headers, mark),
         payload: copyBody(body),
         stream,
+        offer,
         createdAt,
         deadline: createdAt + timeout,
         settle: (error, answer) => {
           stop();
           this.#scheduleUpdate();
-          const failure = answer ? stream?.receiveAcceptance(answer, performance.now()) : error;
-          if (answer && !failure) resolve(answer);
-          else reject(failure);
+          offer?.withdraw(error);
+          if (answer) resolve(answer);
+          else reject(error);
         },
       };
       const stop = onTimeoutOrAbort(timeout, signal, (aborted) => {
@@ -339,8 +341,7 @@ export class Client {
     if (this.#session.status.session !== 0) this.#resumedAt = performance.now();
     this.#provider.attach(performance.now());
     this.#caller.attach({ ...welcome, streams }, callerNow());
-    if (!streams) this.#streams.endAll("unsupported", noStreams);
-    this.#streams.attach(welcome.session);
+    this.#streams.attach(welcome.session, streams);
   }
 
   /**
@@ -385,7 +386,7 @@ export class Client {
     } else if (frame.kind === Kind.cancel) {
       this.#provider.cancel(frame, envelope, performance.now());
     } else {
-      const call = this.#caller.receiveAnswer(frame, envelope);
+      const call = this.#caller.receiveAnswer(frame, envelope, performance.now());
       // The router's own error may mean that the ids are out of date.
       if (call && frame.service < 0) this.#routes.forget(call.app);
     }
@@ -401,32 +402,21 @@ export class Client {
     const host = {
       callerName: () => this.#routes.callerName(call.fromId, call.newSlot),
       maxPayload: this.#maxPayload,
-      acceptStream: (handler, described) => {
-        void this.#serveStream(this.#streams.accept(call, request.payload), handler, described);
-        return encodeAcceptance(this.#streams.session);
+      acceptStream: (opening) => {
+        const end = this.#streams.accept(call, opening);
+        this.#provider.accept(call, encodeAcceptance(this.#streams.session));
+        this.#scheduleUpdate();
+        return this.#wrap(end);
+      },
+      waitAtShutdown: async (handler) => {
+        this.#streamHandlers++;
+        await handler;
+        this.#streamHandlers--;
+        this.#scheduleUpdate();
       },
     };
     const answer = await runHandler(this.#services.get(call.service), call, request, host);
     this.#provider.finish(call, answer, performance.now());
-    this.#scheduleUpdate();
-  }
-
-  /**
-   * Runs a stream's handler, and then closes the stream: cleanly, or with what the handler has thrown.
-   * @param {StreamEnd} end
-   * @param {api.StreamHandler} handler
-   * @param {Omit<api.StreamRequest, "signal">} request
-   */
-  async #serveStream(end, handler, request) {
-    const stream = new Stream(end, () => this.#scheduleUpdate());
-    this.#streamHandlers++;
-    try {
-      await handler(stream, { ...request, signal: stream.signal });
-      stream.close();
-    } catch (thrown) {
-      stream.abort(thrown);
-    }
-    this.#streamHandlers--;
     this.#scheduleUpdate();
   }
 

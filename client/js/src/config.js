@@ -56,16 +56,30 @@ function checkSeed(seed) {
 }
 
 /**
+ * @template {Function} H
+ * @param {string} name
+ * @param {H | {handler: H, idempotent?: boolean}} service
+ */
+function checkService(name, service) {
+  const { handler, idempotent = false } = typeof service === "function" ? { handler: service } : (service ?? {});
+  if (typeof handler !== "function") throw badRequest(`the service ${name} has no handler function`);
+  return { name: checkName("service", name), handler, idempotent };
+}
+
+/**
  * Lists the services that a client provides. One name can take both calls and streams.
  * @param {api.Config} config
  */
-function checkServices({ services, streams }) {
-  /** @type {Map<string, {name: string, idempotent: boolean, handler?: api.Handler, streamHandler?: api.StreamHandler}>} */
+function checkServices({ services, largeServices, streams }) {
+  /** @type {Map<string, {name: string, idempotent: boolean, handler?: api.Handler, largeHandler?: api.LargeHandler, streamHandler?: api.StreamHandler}>} */
   const byName = new Map();
   for (const [name, service] of Object.entries(services ?? {})) {
-    const { handler, idempotent = false } = typeof service === "function" ? { handler: service } : (service ?? {});
-    if (typeof handler !== "function") throw badRequest(`the service ${name} has no handler function`);
-    byName.set(name, { name: checkName("service", name), handler, idempotent });
+    byName.set(name, checkService(name, service));
+  }
+  for (const [name, service] of Object.entries(largeServices ?? {})) {
+    if (byName.has(name)) throw badRequest(`the service ${name} is in both services and largeServices, whose handler takes small calls too`);
+    const { handler, ...rest } = checkService(name, service);
+    byName.set(name, { ...rest, largeHandler: handler });
   }
   for (const [name, streamHandler] of Object.entries(streams ?? {})) {
     if (typeof streamHandler !== "function") throw badRequest(`the stream service ${name} has no handler function`);

@@ -13,6 +13,8 @@ export const Op = { hello: -1, login: -2, logout: -4, reload: -6, heartbeat: -8,
 
 /** The longest order key, in bytes. */
 export const maxKey = 255;
+/** The most bytes that the headers of a call take. */
+export const maxHeaders = 65535;
 /** The longest timeout of a call, in milliseconds. */
 export const maxTimeout = 3_600_000;
 /** How long a provider remembers a call after its deadline. */
@@ -170,7 +172,7 @@ export function encodeHeaders(headers) {
     return [Uint8Array.of(name.length), name, Uint8Array.of(value.length >> 8, value.length), value];
   });
   const bytes = concat(parts);
-  if (bytes.length > 65535) throw new SoeError("too_large", `the headers take ${bytes.length} bytes, and the limit is 65535`);
+  if (bytes.length > maxHeaders) throw new SoeError("too_large", `the headers take ${bytes.length} bytes, and the limit is ${maxHeaders}`);
   return bytes;
 }
 

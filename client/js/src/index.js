@@ -5,7 +5,7 @@
 // search.js finds the leader, connection.js speaks to it, and transport.js is the WebSocket underneath.
 //
 // streams/ has the streams. table.js and end.js keep their bytes across failovers, again with no socket and no clock,
-// and stream.js presents them as web streams.
+// and stream.js presents them as web streams. large/ puts a call's large body or answer in a stream.
 //
 // The numbered failover rules and stream rules that comments refer to are in SOE's docs/protocol.md.
 

@@ -4,9 +4,10 @@
 // A call that has a record is said to be held. That is what the router asks about with PROBE.
 
 /** @import { Envelope, Frame } from "./frame.js" */
-import { concat, encodeJSON, viewOf } from "./bytes.js";
+import { concat, empty, encodeJSON, viewOf } from "./bytes.js";
 import { encodeError, SoeError } from "./errors.js";
 import { encodeCall, Flag, forgetAfter, isBefore, Kind, probeEntrySize, readUint64 } from "./frame.js";
+import { withStreamHeader } from "./large/header.js";
 import { Refusals } from "./refusals.js";
 
 /**
@@ -35,10 +36,14 @@ const recoveryPeriod = 10_000;
  * @property {number} repliesDue how many of that connection's requests for it are unanswered
  * @property {Envelope} [request] set until the call starts
  * @property {Answer} [answer] set once the call is done, unless it has been dropped
- * @property {(reason: SoeError) => void} [abort] set while the handler runs
+ * @property {Uint8Array} [acceptance] set once it has been answered by accepting a stream. That answer is never dropped
+ * @property {(reason: SoeError) => void} [abort] set while the handler runs, until there is an acceptance
  *
  * @typedef {Uint8Array | SoeError} Answer
  */
+
+/** The headers of a RESPONSE that accepts the stream which a REQUEST has offered. */
+const offerTaken = withStreamHeader("", empty);
 
 const replyLost = new SoeError("reply_lost", "the call ran, but the provider no longer has its answer", { maybeRan: true });
 const superseded = new SoeError("canceled", "the caller has made a later call on this slot", { maybeRan: true });
@@ -133,7 +138,8 @@ export class Provider {
       known.repliesDue = known.requestedOn === this.#connection ? known.repliesDue + 1 : 1;
       known.requestedOn = this.#connection;
       known.retried ||= retried;
-      if (known.state === "done") this.#reply(known, known.answer ?? replyLost);
+      if (known.acceptance) this.#reply(known, known.acceptance);
+      else if (known.state === "done") this.#reply(known, known.answer ?? replyLost);
       return;
     }
 
@@ -224,21 +230,32 @@ export class Provider {
   }
 
   /**
-   * Answers a call, and keeps the answer for a resend.
+   * Answers a running call by accepting a stream. It keeps its place in the window and its order key until finish, and
+   * only the stream can now stop its handler.
+   * @param {CallRecord} call
+   * @param {Uint8Array} acceptance
+   */
+  accept(call, acceptance) {
+    call.acceptance = acceptance;
+    call.abort = undefined;
+    this.#reply(call, acceptance);
+  }
+
+  /**
+   * Ends a call. Unless it has accepted a stream, this answers it, and keeps the answer for a resend.
    * @param {CallRecord} call
    * @param {Answer} answer
    * @param {number} now
    */
   finish(call, answer, now) {
     this.#release(call);
-    this.#reply(call, answer);
+    if (!call.acceptance) this.#reply(call, answer);
     if (this.#latest.get(call.slotKey) !== call) {
       this.#forget(call);
       return;
     }
+    if (call.acceptance) return;
     call.answer = answer;
-    // An acceptance is never dropped, since its stream lives on.
-    if (call.opens && !(answer instanceof SoeError)) return;
     if (sizeOf(answer) > 0) this.#cachedAnswers.add(call);
     this.#answerBytes += sizeOf(answer);
     const overLimit = () => this.#answerBytes > this.#limits.maxAnswerBytes;
@@ -300,7 +317,8 @@ export class Provider {
     const failed = answer instanceof SoeError;
     // An earlier copy of a resent call may have run at another instance.
     const payload = failed ? encodeError(answer, answer.maybeRan || retried) : answer;
-    const frame = encodeCall({ toId: fromId, toSn: fromSn, service, kind: failed ? Kind.error : Kind.response, id }, { caller, slot, payload });
+    const headers = call.acceptance && !call.opens ? offerTaken : empty;
+    const frame = encodeCall({ toId: fromId, toSn: fromSn, service, kind: failed ? Kind.error : Kind.response, id }, { caller, slot, headers, payload });
     for (; call.repliesDue > 0; call.repliesDue--) this.#write(frame);
   }
 

@@ -207,6 +207,7 @@ test("a mistake in the configuration is named before anything is dialled", async
     [{ window: 0 }, /window is 0/],
     [{ services: { s: {} } }, /no handler function/],
     [{ streams: { s: {} } }, /stream service s has no handler function/],
+    [{ services: { s: () => {} }, largeServices: { s: () => {} } }, /in both services and largeServices/],
     [{ maxStreams: 0 }, /maxStreams is 0/],
   ]) {
     await assert.rejects(connect({ ...config, ...change }), { code: "bad_request", message });
@@ -329,6 +330,10 @@ test("a leader without streams ends them, fails their openings, and is sent no f
   await old.welcome();
   await failed;
   await assert.rejects(client.openStream("b", "t"), { code: "unsupported", maybeRan: false });
+  await assert.rejects(client.callLarge("b", "t", new Uint8Array(1001)), { code: "too_large", maybeRan: false });
+  client.callLarge("b", "t", "small").catch(() => {});
+  const request = await eventually(() => old.frames.find(({ kind, service }) => kind === Kind.request && service === 4));
+  assert.equal(decodeEnvelope(request.body).headers.length, 0);
   assert.deepEqual(old.frames.filter(({ kind }) => kind >= Kind.open), []);
 });
 

@@ -35,6 +35,7 @@ function newFixture(limits = {}) {
       provider.finish(running.get(name), encodeText(name.toUpperCase()), f.now);
       provider.startReady(f.now);
     },
+    accept: (name) => provider.accept(running.get(name), encodeText("accepted")),
     reconnect() {
       provider.detach();
       provider.attach(f.now);
@@ -214,8 +215,21 @@ test("the end of a session aborts what runs, starts nothing that waited, and for
 test("the acceptance of a stream is kept when other answers are dropped", () => {
   const f = newFixture({ maxAnswerBytes: 0 });
   f.request("open", 0, 1, { kind: Kind.open });
+  f.accept("open");
   f.finish("open");
   f.provider.sweep(2000);
   f.request("open", 0, 1, { kind: Kind.open, retry: true });
-  assert.deepEqual([f.started, f.answers()], [["open"], ["OPEN", "OPEN"]]);
+  assert.deepEqual([f.started, f.answers()], [["open"], ["accepted", "accepted"]]);
+});
+
+test("a call that has accepted a stream keeps its key until it finishes, and outlives its slot", () => {
+  const f = newFixture();
+  f.request("large", 0, 1, { key: "k" });
+  f.accept("large");
+  f.reconnect();
+  f.request("large", 0, 1, { key: "k", retry: true });
+  f.request("next", 0, 2, { key: "k" });
+  assert.deepEqual([f.started, f.aborted, f.answers()], [["large"], [], ["accepted", "accepted"]]);
+  f.finish("large");
+  assert.deepEqual([f.started, f.answers()], [["large", "next"], []]);
 });

@@ -1,7 +1,7 @@
 // JSON messages on a stream. Each is its length in four bytes, big-endian, and then its text.
 
 /** @import * as api from "../api.js" */
-import { concat, decodeText, encodeJSON, viewOf } from "../bytes.js";
+import { concat, decodeText, empty, encodeJSON, viewOf } from "../bytes.js";
 import { SoeError } from "../errors.js";
 import { ByteQueue } from "./buffer.js";
 import { Stream } from "./stream.js";
@@ -92,4 +92,41 @@ export class Messages {
       this.#input.push(value);
     }
   }
+}
+
+/**
+ * Sends one message on a new stream, and yields those that come back.
+ * @param {unknown} input
+ * @param {(first: Uint8Array, fin: boolean) => Promise<api.Stream>} open
+ * @param {number} maxFirst how many bytes can travel with the OPEN, which saves a round trip
+ * @param {AbortSignal | undefined} signal
+ * @returns {AsyncGenerator<any, void, void>}
+ */
+export async function* invokeStream(input, open, maxFirst, signal) {
+  const request = encodeMessage(input);
+  const fits = request.length <= maxFirst;
+  const stream = await open(fits ? request : empty, fits);
+  const giveUp = () => stream.abort("the caller has stopped reading");
+  signal?.addEventListener("abort", giveUp);
+  try {
+    if (signal?.aborted) giveUp();
+    if (!fits) sendAll(stream.writable, request);
+    yield* new Messages(stream);
+  } catch (error) {
+    throw signal?.aborted ? new SoeError("canceled", "the call was given up", { maybeRan: true, cause: signal.reason }) : error;
+  } finally {
+    signal?.removeEventListener("abort", giveUp);
+    giveUp();
+  }
+}
+
+/**
+ * Writes all that a caller has to say, in the background. If that fails, reading the stream tells why.
+ * @param {WritableStream<api.Body>} writable
+ * @param {Uint8Array} bytes
+ */
+function sendAll(writable, bytes) {
+  const writer = writable.getWriter();
+  Promise.all([writer.write(bytes), writer.close()]).catch(() => {});
+  writer.releaseLock();
 }

@@ -18,6 +18,9 @@ import { decodeOpening, decodeSegment, encodeOpening, encodeSegment, maxSegment,
  * @property {number} budget bounds what all streams hold beyond their initial windows, in each direction
  */
 
+/** Why streams fail at a leader that lacks the feature. */
+export const noStreams = "the leader runs a release that has no streams: upgrade the cluster";
+
 /** How long an acknowledgement waits for a segment to travel with (stream rule 4). */
 const ackDelay = 100;
 
@@ -34,6 +37,8 @@ export class StreamTable {
   used = { sending: 0, receiving: 0 };
   /** The client's session, as of the last login. */
   session = 0;
+  /** Whether the leader of the last login knows streams. */
+  supported = true;
   /**
    * These count against limits.streams. A stream counts until it has both ended and been closed, since until then it
    * may hold bytes.
@@ -70,6 +75,11 @@ export class StreamTable {
     return Math.min(this.limits.initialWindow / 2, maxSegment);
   }
 
+  /** Whether the limit leaves room for one more outgoing stream. */
+  get canOpen() {
+    return this.opened < this.limits.streams;
+  }
+
   /** Whether output has more to give. */
   get hasOutput() {
     return this.#ready.size + this.#resets.size > 0;
@@ -87,7 +97,7 @@ export class StreamTable {
    * @param {boolean} fin whether they are all
    */
   open(data, fin) {
-    if (this.opened >= this.limits.streams) throw new SoeError("overloaded", `the client has opened ${this.opened} streams that are not closed, which is its limit`);
+    if (!this.canOpen) throw new SoeError("overloaded", `the client has opened ${this.opened} streams that are not closed, which is its limit`);
     this.#lastNumber++;
     const opening = { number: this.#lastNumber, data, fin };
     const end = new StreamEnd(this, { caller: 0, provider: 0, number: opening.number, service: 0, providing: false }, 0, opening);
@@ -102,6 +112,8 @@ export class StreamTable {
    * @param {Uint8Array} payload
    */
   accept({ caller, fromId, service }, payload) {
+    // The OPEN may have waited in the provider's queue while the leader changed.
+    if (!this.supported) throw new SoeError("unsupported", noStreams);
     const opening = decodeOpening(payload);
     const id = { caller, provider: this.session, number: opening.number, service, providing: true };
     const fromApp = this.#acceptedFrom.get(fromId) ?? 0;
@@ -120,9 +132,12 @@ export class StreamTable {
   /**
    * Starts over on a new connection, on which every stream replays (stream rule 3).
    * @param {number} session if it is a new one, endAll must have been called
+   * @param {boolean} supported whether the leader knows streams
    */
-  attach(session) {
+  attach(session, supported = true) {
     this.session = session;
+    this.supported = supported;
+    if (!supported) this.endAll("unsupported", noStreams);
     this.#resets.clear();
     for (const end of this.#ends.values()) if (end.bound) end.replay();
   }

@@ -2,10 +2,11 @@
 
 import { connect, json, jsonStream, SoeError } from "../../src/index.js";
 import { checks as callChecks } from "./checks.js";
+import { largeChecks, largeServices } from "./large_checks.js";
 import { echo, streamChecks } from "./stream_checks.js";
 import { startStreamLoad } from "./stream_load.js";
 
-const checks = { ...callChecks, ...streamChecks };
+const checks = { ...callChecks, ...streamChecks, ...largeChecks };
 
 /** Calls go/work until stopped: some workers one call at a time, and some in ordered bursts. */
 function startLoad(soe) {
@@ -34,6 +35,7 @@ export async function runPeer(config) {
   let load, streamLoad;
   const soe = await connect({
     ...config,
+    largeServices,
     streams: {
       echo,
       count: jsonStream(function* ({ to }) {

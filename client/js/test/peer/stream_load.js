@@ -1,4 +1,4 @@
-// Sends endless bytes through streams to go/echo, and checks each byte that comes back.
+// Sends endless bytes through streams to go/echo, and checks each byte that comes back. The first goes as a large call.
 
 /** The byte at an offset of a stream. Its period is longer than any test, so a lost or repeated piece shows. */
 const byteAt = (seed, offset) => Math.imul(offset + seed, 0x9e3779b1) >>> 24;
@@ -6,7 +6,6 @@ const byteAt = (seed, offset) => Math.imul(offset + seed, 0x9e3779b1) >>> 24;
 export function startStreamLoad(soe, count) {
   const load = { stopped: false, echoed: new Array(count).fill(0), failures: [] };
   const run = async (seed) => {
-    const stream = await soe.openStream("go", "echo");
     let sent = 0;
     const source = new ReadableStream({
       pull(controller) {
@@ -23,7 +22,8 @@ export function startStreamLoad(soe, count) {
         load.echoed[seed] += chunk.length;
       },
     });
-    await source.pipeThrough(stream).pipeTo(check);
+    const echoed = seed === 0 ? await soe.callLarge("go", "echo-large", source, { timeout: 60_000 }) : source.pipeThrough(await soe.openStream("go", "echo"));
+    await echoed.pipeTo(check);
     if (load.echoed[seed] !== sent) throw new Error(`${load.echoed[seed]} of ${sent} bytes came back`);
   };
   load.done = Promise.all(load.echoed.map((_, seed) => run(seed).catch((error) => load.failures.push(`stream ${seed}: ${error.message}`))));
