@@ -54,7 +54,7 @@ func (t *term) sweepConns() {
 			if called := c.called.Swap(false); called {
 				c.lastCall = now
 			}
-			if now.Sub(c.lastCall) < wire.ActiveFor(len(s.Services) > 0) {
+			if now.Sub(c.lastCall) < wire.ActiveFor(len(s.Services) > 0) || s.route.HasWork() {
 				active++
 			}
 		}

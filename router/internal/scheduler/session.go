@@ -145,6 +145,18 @@ func (s *Session) OwesAnswer() bool {
 	return s.instance.inFlight > 0 || s.instance.probe.sent > 0
 }
 
+// HasWork reports whether the session has streams, or unanswered calls in either
+// direction. It overlooks a caller's calls that have no payload.
+func (s *Session) HasWork() bool {
+	if s.bytes.Load() > 0 || s.OwesAnswer() {
+		return true
+	}
+	t := &s.app.scheduler.streams
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return s.streams.ends.Len() > 0
+}
+
 // SetWindow changes how many calls the instance takes at once.
 func (s *Session) SetWindow(b Batch, conn Conn, window int) {
 	s.app.mu.Lock()

@@ -210,3 +210,23 @@ func TestAnIdleStreamTakesLessThanHalfAKiB(t *testing.T) {
 		t.Errorf("%d streams take %d bytes each", s.Usage().Streams, each)
 	}
 }
+
+// Clients with idle streams reconnect as active ones, so the leader must count them so.
+func TestBothEndsOfAnIdleStreamHaveWork(t *testing.T) {
+	s := newFixture(t, largeLimits)
+	c, p := s.caller(shop), s.provider(1, 1)
+	want := func(when string, work bool) {
+		t.Helper()
+		if c.session.HasWork() != work || p.session.HasWork() != work {
+			t.Errorf("%s, the caller has work: %v, and the provider: %v", when, c.session.HasWork(), p.session.HasWork())
+		}
+	}
+	stream := testStream{c, p, 1}
+	want("at first", false)
+	stream.up("x")
+	p.expectSegments("x")
+	want("with a stream", true)
+	stream.reset()
+	p.expectSegments("RESET")
+	want("after it", false)
+}
