@@ -60,7 +60,7 @@ fuzz: ## Run each fuzz target for FUZZTIME
 			$(GO) test -run '^$$' -fuzz "^$$target\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 1s "$$dir"; \
 		done; done
 
-bench: ## Compare SOE with NATS and a bare relay; ARGS are passed on
+bench: ## Compare SOE with NATS, a bare relay and other tunnels; ARGS are passed on
 	cd test/bench && $(GO) run . $(ARGS)
 
 chaos: ## Break a real cluster under load (Linux); takes DURATION or TIMES, SEED, FAULTS, TLS=1 and ARGS

@@ -3,7 +3,9 @@ package main
 import (
 	"encoding/json"
 	"encoding/xml"
+	"errors"
 	"io"
+	"net"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -81,6 +83,29 @@ func TestAnswerToAnEarlierCallIsCaught(t *testing.T) {
 	})
 	if fresh, stale := op(), op(); fresh != nil || stale == nil {
 		t.Fatalf("fresh: %v, stale: %v", fresh, stale)
+	}
+}
+
+func TestAnUploadThatLosesAByteIsCaught(t *testing.T) {
+	for lost := range int64(2) {
+		ln, err := net.Listen("tcp", "127.0.0.1:0")
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer ln.Close()
+		go acceptAll(ln, func(nc net.Conn) {
+			defer nc.Close()
+			_, _ = io.CopyN(io.Discard, nc, lost)
+			_ = sink(nc)
+		})
+		c, err := tunnel(nil).dial(job{Server: serverInfo{Callers: ln.Addr().String()}})
+		if err != nil {
+			t.Fatal(err)
+		}
+		u, _ := startUpload(c)
+		if err := errors.Join(u.writeBlock(), u.finish(), c.close()); (err != nil) != (lost > 0) {
+			t.Errorf("with %d bytes lost: %v", lost, err)
+		}
 	}
 }
 

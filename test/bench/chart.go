@@ -13,6 +13,9 @@ var chartStyles = map[string]struct{ label, colour string }{
 	sysRelay:      {"bare relay", "#a3aab3"},
 	sysStreamSync: {"JetStream, sync", "#d9822b"},
 	sysStream:     {"JetStream, lazy", "#e8b583"},
+	sysSocat:      {"socat, 3 hops", "#a3aab3"},
+	sysOpenSSH:    {"OpenSSH", "#d9822b"},
+	sysProxy:      {"Go proxy, 2 hops", "#a3aab3"},
 }
 
 // chart returns an SVG image with a group of bars for the first target of each

@@ -19,6 +19,7 @@ const (
 	roleServer   role = "server"
 	roleProvider role = "provider"
 	roleCaller   role = "caller"
+	roleLink     role = "link"  // stands between the caller and the server
 	roleIdle     role = "idle"  // holds connections that make no calls
 	roleChurn    role = "churn" // keeps connecting and disconnecting
 )
@@ -98,9 +99,14 @@ func (j job) setUp(l *load) (r reply, err error) {
 			r.Server, err = serveNATS(j.TLS)
 		case sysStream, sysStreamSync:
 			r.Server, err = j.Server.Node.serve(j.System == sysStreamSync)
+		case sysProxy:
+			err = serveProxy(j)
 		default:
 			r.Server, err = serveRelay()
 		}
+	case roleLink:
+		r.Server = j.Server
+		r.Server.Callers, err = j.Shape.Link.serve(j.Server.Callers)
 	case roleProvider:
 		for _, delay := range j.Shape.Delays {
 			if _, err := l.system.provide(j, delay); err != nil {
@@ -110,7 +116,7 @@ func (j job) setUp(l *load) (r reply, err error) {
 	case roleCaller:
 		err = l.startCallers()
 	case roleIdle:
-		err = l.connect(j.Shape.Idle)
+		err = l.startIdle()
 	case roleChurn:
 		l.startChurn()
 	}

@@ -20,6 +20,7 @@ type load struct {
 	job
 	system system
 	conns  []caller
+	upload *upload    // nil unless the shape has a bulk stream
 	failed chan error // receives the first error of a worker
 
 	workers   sync.WaitGroup
@@ -30,7 +31,7 @@ type load struct {
 }
 
 func newLoad(j job) *load {
-	return &load{job: j, system: systemNamed(j.System), failed: make(chan error, 1)}
+	return &load{job: j, system: systemFor(j.Shape, j.System), failed: make(chan error, 1)}
 }
 
 // connect opens n connections, and checks each with one call.
@@ -59,8 +60,11 @@ func (l *load) dialAndCall() (caller, error) {
 	if err != nil {
 		return nil, fmt.Errorf("connect: %w", err)
 	}
-	if l.Shape.Op == opPost {
+	switch l.Shape.Op {
+	case opPost:
 		return c, l.operation(0, c)()
+	case opBulk: // its checksum is checked at the end
+		return c, nil
 	}
 	return c, checkedCall(l.Shape.Size, c.call)()
 }
@@ -84,10 +88,55 @@ func (l *load) startCallers() error {
 	if err := l.connect(l.Shape.Conns); err != nil {
 		return err
 	}
+	if err := l.startStreams(l.conns[0]); err != nil {
+		return err
+	}
 	for i := range l.Shape.InFlight {
 		l.repeat(l.operation(i, l.conns[i%len(l.conns)]))
 	}
 	return nil
+}
+
+// startStreams opens the streams that the shape has on a caller's connection.
+func (l *load) startStreams(c caller) (err error) {
+	if l.Shape.Op == opBulk || l.Shape.Upload {
+		l.upload, err = startUpload(c)
+		if err != nil {
+			return err
+		}
+	}
+	if l.Shape.Upload {
+		l.workers.Go(func() {
+			for !l.finishing.Load() {
+				if err := l.upload.writeBlock(); err != nil {
+					l.fail(err)
+					return
+				}
+			}
+		})
+	}
+	return openStreams(c, floodService, l.Shape.Unread, func(s stream) {
+		go func() { l.fail(flood(s)) }() // it waits in a write until the process exits
+	})
+}
+
+// startIdle opens the shape's idle connections or streams.
+func (l *load) startIdle() error {
+	if !l.Shape.IdleStreams {
+		return l.connect(l.Shape.Idle)
+	}
+	if err := l.connect(1); err != nil {
+		return err
+	}
+	return openStreams(l.conns[0], holdService, l.Shape.Idle, func(stream) {})
+}
+
+// fail ends the child with err, unless another error came first.
+func (l *load) fail(err error) {
+	select {
+	case l.failed <- err:
+	default:
+	}
 }
 
 // operation returns what the given worker does again and again.
@@ -103,6 +152,8 @@ func (l *load) operation(worker int, c caller) func() error {
 		payload := make([]byte, l.Shape.Size)
 		rand.Read(payload)
 		return func() error { return c.(poster).post(payload) }
+	case opBulk:
+		return l.upload.writeBlock
 	case opLogin:
 		return func() error {
 			c, err := l.system.dial(l.job)
@@ -148,10 +199,7 @@ func (l *load) repeat(op func() error) {
 		var last time.Duration
 		for !l.finishing.Load() {
 			if err := op(); err != nil {
-				select {
-				case l.failed <- err:
-				default:
-				}
+				l.fail(err)
 				return
 			}
 			now := time.Since(origin)
@@ -186,6 +234,9 @@ func (l *load) finish() error {
 	case err := <-l.failed:
 		return err
 	default:
+	}
+	if l.upload != nil {
+		return l.upload.finish()
 	}
 	if l.Shape.Op == opSend {
 		for _, c := range l.conns {

@@ -1,4 +1,4 @@
-// Bench compares SOE with NATS and with a bare byte relay, on Linux.
+// Bench compares SOE with NATS, with a bare byte relay and with other tunnels, on Linux.
 //
 // Every trial starts a fresh server, provider and caller as separate
 // processes, and the systems take turns within each round, so that a change in

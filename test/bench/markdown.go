@@ -10,12 +10,16 @@ import (
 
 var headings = map[metric]string{
 	rate:            "calls/s",
+	megabytes:       "MB/s",
+	serverMemory:    "server MiB",
+	callerMemory:    "caller MiB",
+	providerMemory:  "provider MiB",
 	p50:             "p50 µs",
 	p99:             "p99 µs",
 	serverCPU:       "server CPU µs",
 	callerCPU:       "caller CPU µs",
 	providerCPU:     "provider CPU µs",
-	idleMemory:      "KiB per connection",
+	idleMemory:      "KiB for each",
 	idleCPU:         "server CPU, % of one core",
 	earlyMemory:     "server MiB, second fifth",
 	lateMemory:      "server MiB, last fifth",
@@ -27,7 +31,9 @@ func (res *results) markdown() string {
 	fmt.Fprintf(&b, "%s; %s.\nSOE nodes: %d. Rounds: %d, of %g s each. A figure is the median, ± half the range. CPU is per call.\n",
 		res.Machine, res.Versions, res.Nodes, res.Rounds, res.Seconds)
 	table(&b, "Calls", res.metricTable(rate, p50, p99, serverCPU, callerCPU, providerCPU))
-	table(&b, "Idle connections", res.metricTable(idleMemory, idleCPU))
+	table(&b, "Bulk", res.metricTable(megabytes))
+	table(&b, "Memory beside unread streams", res.metricTable(serverMemory, callerMemory, providerMemory))
+	table(&b, "Idle connections and streams", res.metricTable(idleMemory, idleCPU))
 	table(&b, "Targets", res.targetTable())
 	table(&b, "Growth", res.growthTable())
 	table(&b, fmt.Sprintf("Memory over %g s", res.Soak), res.metricTable(earlyMemory, lateMemory, churnedSessions))
@@ -108,7 +114,7 @@ func (res *results) targetTable() [][]string {
 		if met {
 			verdict = "yes"
 		}
-		lines = append(lines, []string{soe.Title, headings[t.metric], formatNumber(value) + unit, fmt.Sprintf("%s %.2g", side, t.bound), verdict})
+		lines = append(lines, []string{soe.Title, headings[t.metric], formatNumber(value) + unit, fmt.Sprintf("%s %g", side, math.Round(100*t.bound)/100), verdict})
 	}
 	return lines
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/soe-router/soe/internal/wait"
 )
 
 // A process is a child of one trial.
@@ -78,6 +80,21 @@ func (p *process) awaitReply(ctx context.Context) (reply, error) {
 		return reply{}, context.Cause(ctx)
 	case <-time.After(replyTimeout):
 		return reply{}, fmt.Errorf("the %s has not answered for %v", p.role, replyTimeout)
+	}
+}
+
+// awaitLog waits until the process has written the text to its stderr.
+func (p *process) awaitLog(ctx context.Context, text string) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, fmt.Errorf("%s has not said %q", p.cmd.Args[0], text))
+	defer cancel()
+	for {
+		log, err := os.ReadFile(p.log)
+		if err != nil || strings.Contains(string(log), text) {
+			return err
+		}
+		if !wait.Sleep(ctx, 10*time.Millisecond) {
+			return context.Cause(ctx)
+		}
 	}
 }
 

@@ -16,6 +16,10 @@ type metric string
 
 const (
 	rate            metric = "calls_per_s"
+	megabytes       metric = "mb_per_s"
+	serverMemory    metric = "server_mib"
+	callerMemory    metric = "caller_mib"
+	providerMemory  metric = "provider_mib"
 	p50             metric = "p50_us"
 	p99             metric = "p99_us"
 	serverCPU       metric = "server_cpu_us"

@@ -15,6 +15,8 @@ const (
 	opSend  operation = "send"
 	opPost  operation = "post"
 	opLogin operation = "login"
+	opBulk  operation = "bulk" // a block that is written to one stream
+	opHTTP  operation = "http"
 	opIdle  operation = "idle" // no operation: the shape measures its idle connections
 )
 
@@ -37,6 +39,12 @@ type shape struct {
 	TLS     bool
 	Relayed bool // the callers can reach only a follower
 	Churn   bool // other clients connect and disconnect, and memory is sampled
+
+	Tunnel      bool // the caller and the provider know nothing of the system between them
+	Link        link
+	Upload      bool // a bulk stream shares the callers' connection
+	Unread      int  // streams on that connection, whose ends both write and never read
+	IdleStreams bool // Idle counts streams on one connection
 
 	Base string // in the growth suite, the name of the same shape at a tenth of the scale
 }
@@ -78,6 +86,28 @@ func allShapes() []shape {
 	posts("post", "256 posts in flight, 128 B, 3 nodes", 256, 128)
 	posts("post-1k", "256 posts in flight, 1 KiB, 3 nodes", 256, 1<<10)
 	posts("post-one", "1 post in flight, 128 B, 3 nodes", 1, 128)
+
+	single := func(name, title string, change func(*shape)) {
+		add("streams", name, title, func(s *shape) {
+			s.Systems, s.Conns, s.InFlight = soe, 1, 1
+			change(s)
+		})
+	}
+	single("bulk", "one TCP connection, bulk", func(s *shape) { s.Systems, s.Tunnel, s.Op = []string{sysSOE, sysSocat}, true, opBulk })
+	single("bulk-tls", "one TCP connection, bulk, encrypted", func(s *shape) {
+		s.Systems, s.Tunnel, s.Op, s.TLS = []string{sysSOE, sysOpenSSH}, true, opBulk, true
+	})
+	single("round-trip", "one TCP connection, round trips of 64 B", func(s *shape) {
+		s.Systems, s.Tunnel, s.Size = []string{sysSOE, sysSocat, sysOpenSSH}, true, 64
+	})
+	single("http", "HTTP requests of 128 B, 64 at once", func(s *shape) {
+		s.Systems, s.Tunnel, s.Op, s.InFlight = []string{sysSOE, sysProxy}, true, opHTTP, 64
+	})
+	single("far", "one stream with a round trip of 60 ms", func(s *shape) { s.Op, s.Link = opBulk, link{RoundTrip: 60 * time.Millisecond} })
+	single("beside-bulk", "1 call in flight beside a bulk stream, at 100 Mbit/s", func(s *shape) { s.Upload, s.Link = true, link{Megabits: 100} })
+	single("idle-streams", "10,000 idle streams", func(s *shape) { s.Op, s.Idle, s.IdleStreams = opIdle, 10_000, true })
+	single("unread-1", "64 calls in flight beside 1 unread stream", func(s *shape) { s.InFlight, s.Unread = 64, 1 })
+	single("unread-1000", "64 calls in flight beside 1,000 unread streams", func(s *shape) { s.InFlight, s.Unread = 64, 1000 })
 
 	// grow adds a shape at its usual scale and at ten times that.
 	grow := func(name, title string, usual int, set func(*shape, int)) {
@@ -147,4 +177,11 @@ var targets = []target{
 	{shape: "post", metric: rate, bound: 1.5, peer: sysStreamSync},
 	{shape: "post-1k", metric: rate, bound: 1.5, peer: sysStreamSync},
 	{shape: "idle", metric: idleMemory, bound: 16, atMost: true, absolute: true},
+	{shape: "bulk", metric: megabytes, bound: 0.6, peer: sysSocat},
+	{shape: "bulk-tls", metric: megabytes, bound: 1.2, peer: sysOpenSSH},
+	{shape: "round-trip", metric: p50, bound: 1.25, atMost: true, peer: sysSocat},
+	{shape: "http", metric: rate, bound: 0.8, peer: sysProxy},
+	{shape: "far", metric: megabytes, bound: 50, absolute: true},
+	{shape: "beside-bulk", metric: p99, bound: 20_000, atMost: true, absolute: true},
+	{shape: "idle-streams", metric: idleMemory, bound: 1, atMost: true, absolute: true},
 }

@@ -57,9 +57,7 @@ func (s soeSystem) start(ctx context.Context, t *trial) (serverInfo, error) {
 		name := "n" + strconv.Itoa(i+1)
 		cmd := exec.Command(t.soe, "server", "--name", name, "--data-dir", filepath.Join(t.dir, name),
 			"--listen", seeds[i], "--peer-listen", peers[i], "--gossip-listen", gossip[i], "--http-listen", web[i])
-		// The user's own SOE settings must not change what is measured.
-		cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SOE_") })
-		cmd.Env = append(cmd.Env, "SOE_ADMIN_KEY="+adminKey)
+		cmd.Env = append(environWithoutSOE(), "SOE_ADMIN_KEY="+adminKey)
 		if nodes > 1 {
 			cmd.Args = append(cmd.Args, "--peers", strings.Join(peers, ","))
 			cmd.Env = append(cmd.Env, "SOE_CLUSTER_KEY="+clusterKey)
@@ -108,6 +106,11 @@ func (s soeSystem) start(ctx context.Context, t *trial) (serverInfo, error) {
 	return server, nil
 }
 
+// environWithoutSOE keeps the user's own SOE settings from changing what is measured.
+func environWithoutSOE() []string {
+	return slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SOE_") })
+}
+
 // register adds the caller's app, the provider's app and the given number of
 // unused ones.
 func register(ctx context.Context, a *admin.Client, publicKey []byte, others int) error {
@@ -146,6 +149,7 @@ func (soeSystem) provide(j job, delay time.Duration) (func() error, error) {
 		time.Sleep(delay)
 		return req.Payload, nil
 	})
+	handleStreams(mux)
 	c, err := dialSOE(j, client.Config{Seeds: []string{j.Server.Providers}, App: providerApp, Key: j.Server.Key, Services: mux, Window: j.Shape.Window})
 	return c.close, err
 }

@@ -14,11 +14,15 @@ const (
 	// JetStream runs with a sync on every write, or with its default of one every two minutes.
 	sysStreamSync = "jetstream-sync"
 	sysStream     = "jetstream"
+	// These are tunnels: three hops of socat, OpenSSH, and two hops of Go's reverse proxy.
+	sysSocat   = "socat"
+	sysOpenSSH = "openssh"
+	sysProxy   = "proxy"
 )
 
 var (
 	callSystems = []string{sysSOE, sysSOEConn, sysNATS, sysRelay}
-	allSystems  = append(callSystems, sysStreamSync, sysStream)
+	allSystems  = append(callSystems, sysStreamSync, sysStream, sysSocat, sysOpenSSH, sysProxy)
 )
 
 // callTimeout is the deadline of every call, in every system.
@@ -53,7 +57,10 @@ type serverInfo struct {
 	Node *streamNode `json:",omitempty"`
 }
 
-func systemNamed(name string) system {
+func systemFor(s shape, name string) system {
+	if s.Tunnel {
+		return tunnels[name]
+	}
 	switch name {
 	case sysNATS:
 		return natsSystem{}

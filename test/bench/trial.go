@@ -58,7 +58,7 @@ func (t *trial) run(ctx context.Context) (sample, error) {
 // measure starts the server and the clients that the shape needs, and takes the
 // sample.
 func (t *trial) measure(ctx context.Context) (sample, error) {
-	server, err := systemNamed(t.system).start(ctx, t)
+	server, err := systemFor(t.shape, t.system).start(ctx, t)
 	if err != nil {
 		return sample{}, err
 	}
@@ -68,6 +68,13 @@ func (t *trial) measure(ctx context.Context) (sample, error) {
 	}
 	if t.shape.Op == opIdle {
 		return t.measureIdle(ctx, server)
+	}
+	if t.shape.Link != (link{}) {
+		_, ready, err := t.startChild(ctx, roleLink, server)
+		if err != nil {
+			return sample{}, err
+		}
+		server = ready.Server
 	}
 	clients := []*process{provider}
 	for _, next := range []struct {
@@ -115,9 +122,21 @@ func (t *trial) measureLoad(ctx context.Context, clients []*process) (sample, er
 	if r.Count == 0 {
 		return sample{}, errors.New("no call ended in the measured time")
 	}
+	if t.shape.Op == opBulk {
+		s.Values[megabytes] = float64(r.Count) * bulkBlockSize / 1e6 / r.Seconds
+		return s, nil
+	}
 	s.Values[rate] = float64(r.Count) / r.Seconds
 	if t.shape.Op != opSend { // Send returns before the message has gone anywhere
 		s.Values[p50], s.Values[p99] = r.P50, r.P99
+	}
+	if t.shape.Tunnel {
+		return s, nil // socat and sshd do their work in child processes, whose CPU time is not counted
+	}
+	if t.shape.Unread > 0 {
+		for m, who := range map[metric]role{serverMemory: roleServer, callerMemory: roleCaller, providerMemory: roleProvider} {
+			s.Values[m] = float64(after[who].resident) / (1 << 20)
+		}
 	}
 	for m, who := range map[metric]role{serverCPU: roleServer, callerCPU: roleCaller, providerCPU: roleProvider} {
 		s.Values[m] = (after[who].cpu - before[who].cpu).Seconds() * 1e6 / float64(r.Count)
