@@ -39,6 +39,8 @@ type Options struct {
 	Providers int
 	// Idempotent lets the router run a call again if its provider is lost.
 	Idempotent bool
+	// NoPosts leaves the mailbox out. SettleMail must then not be called.
+	NoPosts bool
 	// Deadline is each call's timeout, and the longest that a stream may stall. It defaults to a minute.
 	Deadline time.Duration
 	// Pause is how long a caller rests after each call or burst, and a streamer
@@ -98,6 +100,9 @@ func Start(ctx context.Context, cluster *admin.Client, cfg admin.Config, o Optio
 		} else {
 			l.repeat(func() error { return l.call(shared[i%len(shared)], uint32(i)) })
 		}
+	}
+	if o.NoPosts {
+		return l, nil
 	}
 	for i := range posterCount {
 		l.repeat(func() error { return l.postBurst(conns[i%len(conns)], uint32(i)) })

@@ -42,7 +42,7 @@ func main() {
 	known := faultNames()
 	flag.DurationVar(&o.duration, "duration", 2*time.Minute, "how long to go on; each fault runs at least once")
 	flag.IntVar(&o.times, "times", 0, "run each fault this often, in place of -duration")
-	flag.BoolVar(&o.quick, "quick", false, "wait for the mailbox and compare the nodes' states only at the end, and not after each fault")
+	flag.BoolVar(&o.quick, "quick", false, "post nothing, so that nodes restart sooner, and compare their states only at the end")
 	flag.Uint64Var(&o.seed, "seed", 0, "decides the order, the victims and the moments (default: random)")
 	names := flag.String("faults", "", "any of "+strings.Join(known, ", ")+" (default: all but the last three)")
 	flag.StringVar(&o.picture, "picture", "chaos.svg", "the `file` for the timeline")

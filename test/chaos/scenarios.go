@@ -36,8 +36,7 @@ func (o options) inject(ctx context.Context, t rig.T, chosen []faults.Fault) {
 		}
 	}
 	cluster, callers := o.start(t, isolated), cmp.Or(o.callers, 32)
-	injector := faults.NewInjector(t, cluster, o.seed, verify.Options{Callers: callers})
-	injector.Quick = o.quick
+	injector := faults.NewInjector(t, cluster, o.seed, verify.Options{Callers: callers, NoPosts: o.quick})
 	title := fmt.Sprintf("Seed %d: 3 nodes, 3 providers, %d busy callers", o.seed, callers)
 	if o.tls {
 		title += ", TLS"

@@ -23,9 +23,6 @@ import (
 type Injector struct {
 	// Load is the callers and providers that last through every fault.
 	Load *verify.Load
-	// Quick makes Inject return as soon as the nodes are back. It then does not wait for the
-	// mailbox to catch up or compare the nodes' states, which Finish still does.
-	Quick bool
 
 	t         rig.T
 	cluster   *rig.Cluster
@@ -33,6 +30,7 @@ type Injector struct {
 	registers *registerLoad
 	random    *rand.Rand
 	sessions  []uint64 // the session of each of the Load's clients, which no fault may end
+	quick     bool     // whether the load has no posts
 	// outcome is that of the fault under way.
 	outcome *Outcome
 }
@@ -51,9 +49,12 @@ type Outcome struct {
 
 // NewInjector starts the loads on a healthy cluster. The seed decides which nodes the
 // faults hit, and when.
+//
+// With options.NoPosts the faults follow each other quickly: a node that restarts has
+// little log to replay, and the nodes' states are compared only by Finish.
 func NewInjector(t rig.T, cluster *rig.Cluster, seed uint64, options verify.Options) *Injector {
 	t.Helper()
-	in := &Injector{t: t, cluster: cluster, dialer: cluster.NewDialer(), random: rand.New(rand.NewPCG(seed, 0))}
+	in := &Injector{t: t, cluster: cluster, dialer: cluster.NewDialer(), random: rand.New(rand.NewPCG(seed, 0)), quick: options.NoPosts}
 	in.Load = in.startLoad(options)
 	for _, conn := range in.Load.Clients() {
 		in.sessions = append(in.sessions, conn.Status().Session)
@@ -96,7 +97,7 @@ func (in *Injector) Inject(f Fault) Outcome {
 	f.inject(in)
 	in.cluster.StartAll()
 	in.settle(in.Load)
-	if !in.Quick {
+	if !in.quick {
 		rig.Must(in.t, in.Load.SettleMail(rig.Context(in.t)))
 	}
 
@@ -116,7 +117,7 @@ func (in *Injector) Inject(f Fault) Outcome {
 			in.sessions[i] = now
 		}
 	}
-	if !in.Quick {
+	if !in.quick {
 		in.Load.WithoutPosts(func() { in.registers.whileIdle(in.cluster.CompareStates) })
 	}
 	return o
