@@ -26,7 +26,7 @@ func (s *Session) Offer(call *Call, w streams.Watcher) {
 	if refusal != nil {
 		return
 	}
-	headers, fits := wire.WithStreamHeader(wire.OfferStream(s.id, stream.Number()), call.Headers)
+	headers, fits := wire.WithStreamHeader(wire.OfferStream(s.id, stream.ID().Number), call.Headers)
 	if !fits {
 		stream.Close(errOfferUnused)
 		return

@@ -44,8 +44,8 @@ func (s *Stream) Accepted(now time.Duration, answer []byte) *wire.Error {
 	return nil
 }
 
-// Number returns the number that the caller has given the stream.
-func (s *Stream) Number() uint64 { return s.id.Number }
+// ID returns the stream's name, whose sessions are 0 until it is Bound.
+func (s *Stream) ID() wire.StreamID { return s.id.StreamID }
 
 // bind records which session has accepted an outgoing stream.
 func (s *Stream) bind(provider uint64) { s.id.Caller, s.id.Provider = s.table.session, provider }

@@ -21,7 +21,8 @@ type call struct {
 	refusedByProvider        bool       // because the provider's cache was full
 	answered                 *run       // the run whose answer the caller got
 	interrupted              bool       // whether a run stopped early
-	end                      *streamEnd // the caller's end, if the call opens a stream
+	end                      *streamEnd // the caller's end, if the call opens or offers a stream
+	largeAnswer              bool       // whether its runs take the stream that it offers
 }
 
 // A run is one execution of a handler. Its start and end are serial numbers.
@@ -80,6 +81,9 @@ func (c *client) call() {
 	}
 	if w.Streams > 0 && !c.noStreams && w.chance(w.Streams) {
 		c.openStream(k)
+	} else if w.Streams > 0 && !c.noStreams && w.chance(w.Streams) {
+		k.largeAnswer = w.chance(0.8)
+		c.offerStream(k)
 	}
 	if k.shortDeadline {
 		k.Deadline = w.now + ms + w.spread(2*w.Span)
@@ -149,6 +153,13 @@ func (c *client) finish(t *calls.Task, failure *wire.Error) {
 	r := t.Owner.(*run)
 	if c.dead || r.end != 0 {
 		return
+	}
+	if failure == nil {
+		goesOn := c.answerWithStream(t, r)
+		if goesOn {
+			c.work()
+			return
+		}
 	}
 	c.w.log(c, "ENDS %q", r.answer)
 	r.end = c.w.nextSerial()

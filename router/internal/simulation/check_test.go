@@ -53,7 +53,12 @@ func (w *world) started(k *call, by *client, t *calls.Task) {
 func (w *world) finished(k *call) {
 	w.log(k.caller, "GETS for %v: %s %v", k, k.Answer, k.Err)
 	k.done = true
-	if k.end != nil {
+	if k.Offer != nil {
+		streamed := w.settleOffer(k)
+		if streamed {
+			return
+		}
+	} else if k.end != nil {
 		k.end.opened()
 	}
 	if k.Err != nil {
@@ -148,6 +153,8 @@ func (w *world) checkOrder(a, b *call) {
 		w.reach("an idempotent call that was turned away ran out of order")
 	case second.start < first.start:
 		w.violate(misorder, "call %v started at %v before call %v did at %v", b, second.by, a, first.by)
+	case a.Streamed && first.by != second.by:
+		// Only its own instance knows that a call with a large answer still runs.
 	case a.Service == plainService && b.Service == plainService && second.start < first.end:
 		w.violate(misorder, "call %v started at %v while call %v ran at %v", b, second.by, a, first.by)
 	}

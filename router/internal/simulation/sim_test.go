@@ -45,6 +45,7 @@ var requiredStates = []string{
 	"a call failed: overloaded",
 	"a call failed: reply_lost",
 	"a call failed: unsupported",
+	"a large answer came in a stream",
 	"a stream was read to its end",
 	"a later leader passed bytes of a stream on",
 	"the router asked for a replay",

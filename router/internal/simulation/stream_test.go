@@ -183,7 +183,7 @@ func (w *world) checkStreamError(e *streamEnd) {
 		return !slices.ContainsFunc(slices.Collect(w.state.Snapshot().Sessions()), func(s *fsm.Session) bool { return s.ID == e.session })
 	}
 	// The caller may have given the OPEN up, or the other end been reset before this one.
-	peerGone := e.open.Err != nil || peer.Err() != nil && (w.forbidden || lost(e) || lost(peer))
+	peerGone := e.open.Err != nil || e.unwanted() || peer.Err() != nil && (w.forbidden || lost(e) || lost(peer))
 	expected := false
 	switch code {
 	case wire.CodeReset:

@@ -1,6 +1,6 @@
 // Command mutants shows that the simulation can fail. It breaks one rule at a
 // time, in a build overlay. For a failover rule it expects a call to run twice or out
-// of order, and for a stream rule a stream to be corrupted, to hang or to fail.
+// of order, and for a rule of streams or large calls a stream to be corrupted, to hang or to fail.
 // Run it from the root of the repository, as "make mutants" does.
 package main
 
@@ -29,12 +29,13 @@ type ruleSet struct {
 var ruleSets = []ruleSet{
 	{"failover", mutations, []string{"duplicate", "misorder"}},
 	{"stream", streamMutations, []string{"corrupt stream", "duplicate", "forbidden", "hang", "malformed frame", "needless failure", "overrun"}},
+	{"large", largeMutations, []string{"corrupt stream", "hang", "leak", "mix-up", "needless failure"}},
 }
 
 func main() {
 	schedules := flag.Int("schedules", 50_000, "how many schedules a mutant may survive")
 	rule := flag.Int("rule", 0, "break only this rule")
-	only := flag.String("rules", "", "break only the rules of this set: failover or stream")
+	only := flag.String("rules", "", "break only the rules of this set: failover, stream or large")
 	flag.Parse()
 	status := 0
 	for _, set := range ruleSets {
