@@ -1,0 +1,31 @@
+package calls
+
+import (
+	"bytes"
+	"testing"
+
+	"github.com/soe-router/soe/internal/wire"
+)
+
+func TestAnOfferCountsOnlyFromTheSessionThatMadeIt(t *testing.T) {
+	for value, want := range map[string]bool{"7 3": true, "8 3": false, "7": false, "7 -3": false, wire.LargeBody: false} {
+		headers, _ := wire.WithStreamHeader(value, nil)
+		task := Task{Header: wire.Header{Kind: wire.KindRequest}, ID: wire.CallID{Caller: 7}, Headers: headers}
+		task.takeStreamHeader()
+		if task.Large != want || want && task.offer != 3 || len(task.Headers) > 0 {
+			t.Errorf("%q gave Large %v, the number %d and the headers %q", value, task.Large, task.offer, task.Headers)
+		}
+	}
+}
+
+func FuzzStreamHeader(f *testing.F) {
+	offer, _ := wire.WithStreamHeader(wire.OfferStream(7, 3), wire.Headers("\x01a\x00\x01b"))
+	f.Add([]byte(offer))
+	f.Fuzz(func(t *testing.T, headers []byte) {
+		task := Task{ID: wire.CallID{Caller: 7}, Headers: headers}
+		task.takeStreamHeader()
+		if !bytes.HasSuffix(headers, task.Headers) || task.Large && len(task.Headers) == len(headers) {
+			t.Errorf("%q gave Large %v and the headers %q", headers, task.Large, task.Headers)
+		}
+	})
+}
