@@ -73,7 +73,7 @@ func (h ReaderHandler) serve(ctx context.Context, req *Request) ([]byte, error) 
 	if req.job == nil {
 		return nil, Errorf(ErrUnsupported, "a middleware has replaced the request with one that is no copy of it")
 	}
-	w := &answerWriter{job: req.job, limit: req.job.client.session().MaxPayload()}
+	w := &answerWriter{job: req.job, limit: req.job.MaxPayload()}
 	var body io.Reader = bytes.NewReader(req.Payload)
 	if req.job.Opens() {
 		if err := w.takeStream(); err != nil {
@@ -169,7 +169,7 @@ func (w *answerWriter) outcome(err error) error {
 // answerLarge sends a handler's answer in the stream that the caller has offered, if it is
 // too large for a frame. It returns what is left for a frame to carry.
 func (j *job) answerLarge(payload []byte) ([]byte, error) {
-	if len(payload) <= j.client.session().MaxPayload() {
+	if len(payload) <= j.MaxPayload() {
 		return payload, nil
 	}
 	stream, err := j.AnswerWithStream(nil)

@@ -36,6 +36,10 @@ func (s *Session) InvokeLarge(ctx context.Context, call *Call) ([]byte, *Stream,
 	return nil, p.offer, nil
 }
 
+// MaxPayload is that of the job's session. A job can start before Dial has returned, when
+// its owner has no other way to that session.
+func (j *Job) MaxPayload() int { return j.session.MaxPayload() }
+
 // Large reports whether the call has a stream for its answer. If it also Opens, that
 // stream has its body.
 func (j *Job) Large() bool { return j.task.Large }
