@@ -2,13 +2,21 @@
 groups:
   - name: soe
     rules:
+      # A cluster that is gone leaves no series, so it is known by those of the last day.
       - alert: SOEDown
-        expr: absent(soe_build_info)
+        expr: max by (namespace, job) (max_over_time(soe_build_info[1d])) unless on (namespace, job) soe_build_info
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: Prometheus reaches no SOE node.
-          description: Check the nodes, and that the NetworkPolicy lets Prometheus reach port 7480.
+          summary: Prometheus reaches no node of this SOE cluster.
+          description: Check the nodes, and that the NetworkPolicy lets Prometheus reach port 7480. If the cluster was retired, silence this for a day.
+      - alert: SOENotScraped
+        expr: absent_over_time(soe_build_info[1d])
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: Prometheus has reached no SOE node of any cluster in the last day.
+          description: Check the nodes, the scrape configuration, and that the NetworkPolicy lets Prometheus reach port 7480.
       - alert: SOENoLeader
         expr: max by (namespace, job) (soe_raft_leader) == 0
         for: 30s
@@ -16,6 +24,13 @@ groups:
         annotations:
           summary: SOE has no leader, so no client can log in.
           description: Start the missing nodes. If their disks are gone, see "The quorum is lost" in docs/operations.md.
+      - alert: SOESeveralLeaders
+        expr: sum by (namespace, job) (soe_raft_leader) > 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The nodes form {{ $value }} clusters, each with a leader and a state of its own."
+          description: '"soe status" with every node in --seeds lists them. See "Two leaders" in docs/operations.md.'
       - alert: SOEVoterDown
         expr: max by (namespace, job) (soe_raft_voters - soe_raft_voters_alive) > 0
         for: 5m
