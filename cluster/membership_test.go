@@ -261,4 +261,5 @@ func TestASecondClusterAmongThePeersIsReported(t *testing.T) {
 	b.peers = []string{"n1.test:7421", "n2.test:7421"}
 	b.start("n2")
 	b.logged("Config.Peers leads to a second cluster")
+	b.logged("a node of a second cluster takes this node for its peer")
 }

@@ -82,9 +82,24 @@ func (n *Node) authorize(req transport.Request) error {
 		allowed = req.Cluster == own || req.Cluster == "" || own == ""
 	}
 	if !allowed {
+		n.reportForeignCaller(req)
 		return fmt.Errorf("it belongs to another cluster (%s, not %s)", own, req.Cluster)
 	}
 	return nil
+}
+
+// reportForeignCaller warns of a caller from another cluster, once for each of its
+// runs. A restored node is a whole cluster by itself and polls nobody, so this is
+// how it learns that the former cluster still runs.
+func (n *Node) reportForeignCaller(req transport.Request) {
+	if n.clusterID() == "" || req.Cluster == n.clusterID() {
+		return
+	}
+	isNew := n.peerRuns.record(req.From, req.RunID)
+	if isNew {
+		n.log.Warn("a node of a second cluster takes this node for its peer; after a restore or recovery, empty the data folders of the former cluster's nodes",
+			"peer", membership.Name(req.From), "peer_cluster", req.Cluster, "cluster", n.clusterID())
+	}
 }
 
 // observePeer learns what it can from a request. A caller that has just started

@@ -205,7 +205,7 @@ func (r *reconciler) reportForeign(polls []poll) {
 		_, refused := errors.AsType[transport.RefusalError](p.err)
 		if refused && slices.Contains(r.cfg.Peers, p.address) && !slices.Contains(r.reportedForeign, p.address) {
 			r.reportedForeign = append(r.reportedForeign, p.address)
-			r.log.Warn("Config.Peers leads to a second cluster; after a restore or recovery, empty the other nodes' data folders", "peer", p.address, "reason", p.err.Error())
+			r.log.Warn("Config.Peers leads to a second cluster; after a restore or recovery, empty the data folders of the former cluster's nodes", "peer", p.address, "reason", p.err.Error())
 		}
 	}
 }

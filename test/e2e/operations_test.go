@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"encoding/json"
 	"errors"
 	"maps"
 	"os"
@@ -12,6 +13,7 @@ import (
 	"testing"
 
 	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/internal/verify"
 	"github.com/soe-router/soe/test/rig"
 )
@@ -133,6 +135,53 @@ func TestABackupIsRestoredAndABadOneChangesNothing(t *testing.T) {
 	stillBanned()
 	if _, err := client.Dial(rig.Context(t), late); !errors.Is(err, client.ErrBadCredentials) {
 		t.Errorf("an app that the backup lacks got %v", err)
+	}
+}
+
+func TestTwoLeadersAfterARestoreAreReportedAndTheAdviceWorks(t *testing.T) {
+	t.Parallel()
+	c := rig.Start(t, 3)
+	restored, file := c.Nodes[0], filepath.Join(t.TempDir(), "backup")
+	c.Run(0, "backup", file)
+	c.KillAll()
+	c.Run(0, "restore", file, "--data-dir", restored.Dir, "--yes")
+	for _, n := range c.Nodes {
+		n.Start()
+		if n == restored {
+			n.WaitReady()
+		}
+	}
+	for _, n := range c.Nodes {
+		n.WaitReady()
+		n.WaitFor("second cluster")
+	}
+
+	stdout, stderr := c.Run(1, "status")
+	mustContain(t, stdout, c.Seeds()[0]+"\n", c.Seeds()[1]+","+c.Seeds()[2])
+	mustContain(t, stderr, "there are 2 leaders ("+restored.Name+", ", "empty their data folders")
+	var report struct {
+		admin.Status
+		Warnings []string
+		Clusters []struct{ Cluster, Leader string }
+	}
+	stdout, _ = c.Run(1, "status", "--output=json")
+	rig.Must(t, json.Unmarshal([]byte(stdout), &report))
+	if report.Leader == "" || len(report.Warnings) != 1 || len(report.Clusters) != 2 || report.Clusters[0].Leader != restored.Name {
+		t.Fatalf("the report is %s", stdout)
+	}
+
+	for _, n := range c.Others(restored) {
+		n.Kill()
+		rig.Must(t, os.RemoveAll(n.Dir))
+	}
+	for _, n := range c.Others(restored) {
+		n.Start()
+	}
+	for _, n := range c.Nodes {
+		n.WaitReady()
+	}
+	if stdout, _ := c.Run(0, "status", "--output=json"); !strings.Contains(stdout, report.Clusters[0].Cluster) || strings.Contains(stdout, "clusters") {
+		t.Errorf("afterwards the report is %s", stdout)
 	}
 }
 

@@ -70,7 +70,7 @@ var mayImport = map[string]string{
 	"cmd/soe/internal/appfile":         "./yamlfile client client/admin internal/textfile go.yaml.in/yaml/v3",
 	"cmd/soe/internal/backupfile":      "cluster",
 	"cmd/soe/internal/bench":           "./provide client client/admin internal/tempapp internal/wire",
-	"cmd/soe/internal/cli":             "cmd/soe/internal/... server router cluster client client/admin internal/textfile internal/verify internal/wire github.com/spf13/... golang.org/x/term",
+	"cmd/soe/internal/cli":             "cmd/soe/internal/... server router cluster client client/admin internal/session/transport internal/textfile internal/verify internal/wire github.com/spf13/... golang.org/x/term",
 	"cmd/soe/internal/dev":             "./procgroup ./provide client client/admin",
 	"cmd/soe/internal/dispatch":        "./dispatch/... client internal/httpheader internal/session internal/adminapi internal/wire",
 	"cmd/soe/internal/dispatch/script": "internal/textfile go.starlark.net/...",

@@ -3,6 +3,7 @@ package cli
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -17,6 +18,8 @@ type statusReport struct {
 	// MayFail is how many more voters the cluster can lose.
 	MayFail  int      `json:"may_fail"`
 	Warnings []string `json:"warnings"`
+	// Clusters is set only if the seeds lead to more than one. Status is one of them.
+	Clusters []seedCluster `json:"clusters,omitempty"`
 }
 
 func (c *cli) statusCommand() *cobra.Command {
@@ -24,7 +27,8 @@ func (c *cli) statusCommand() *cobra.Command {
 		Use:   "status",
 		Short: "Show the leader, the nodes and how many more may fail",
 		Long: `Show the leader, the nodes and how many more may fail. With no leader, it shows
-what the nodes that it reaches can see, and exits with 3.`,
+what the nodes that it reaches can see, and exits with 3. If the seeds lead to
+several clusters, each with a leader, it lists them and exits with 1.`,
 		Args: argCount(0, 0),
 	}
 	f := adminFlags(cmd.Flags())
@@ -33,7 +37,12 @@ what the nodes that it reaches can see, and exits with 3.`,
 		if err != nil {
 			return err
 		}
+		found := make(chan []seedCluster, 1)
+		go func() { found <- findClusters(cmd.Context(), cfg) }()
 		status, err := loginWithTimeout(cmd.Context(), c, f, admin.GetStatus, cfg)
+		if clusters := <-found; len(clusters) > 1 {
+			return c.printClusters(status, clusters)
+		}
 		if len(status.Nodes) == 0 && err != nil {
 			return err
 		}
@@ -74,6 +83,26 @@ func (c *cli) printStatus(s admin.Status) error {
 		c.notef("Warning: %s", warning)
 	}
 	return err
+}
+
+// printClusters reports that the seeds lead to several clusters, and returns that as an
+// error. It leaves out the usual warnings, which would advise removing the other's nodes.
+func (c *cli) printClusters(s admin.Status, clusters []seedCluster) error {
+	problem := severalClusters(clusters)
+	report := statusReport{Status: s, Warnings: []string{problem.Error() + ". " + problem.hint}, Clusters: clusters}
+	if s.Nodes == nil {
+		report.Nodes = []admin.NodeStatus{}
+	}
+	err := c.print(report, func(t *table) {
+		t.row("CLUSTER", "LEADER", "TERM", "SEEDS")
+		for _, cluster := range clusters {
+			t.row(cluster.Cluster, cluster.Leader, cluster.Term, strings.Join(cluster.Seeds, ","))
+		}
+	})
+	if err != nil {
+		return err
+	}
+	return problem
 }
 
 func describeSpare(n int) string {
