@@ -27,13 +27,15 @@ func (n *Node) compactLog() {
 	// The ticker keeps the count fresh for the snapshots that Raft takes by itself.
 	ticker := time.NewTicker(time.Second)
 	defer ticker.Stop()
-	var lastCatchUp time.Time
+	var lastCatchUp, lastSnapshot time.Time
 	for {
 		snapshotDue := false
 		select {
 		case <-n.wakeSnapshot:
 			snapshotDue = true
 		case <-ticker.C:
+			// The node counts as unable to write until a snapshot succeeds.
+			snapshotDue = n.store.SnapshotFailed() && time.Since(lastSnapshot) > n.cfg.tuning.snapshotInterval
 		case <-n.ctx.Done():
 			return
 		}
@@ -48,6 +50,7 @@ func (n *Node) compactLog() {
 		}
 		if snapshotDue {
 			n.takeSnapshot()
+			lastSnapshot = time.Now()
 		}
 	}
 }

@@ -85,6 +85,8 @@ type tuning struct {
 	snapshotInterval time.Duration
 	// warnAfter is how long a node waits for its cluster before it logs why.
 	warnAfter time.Duration
+	// healthInterval is the pause between checks of the node's Health.
+	healthInterval time.Duration
 	// levelsBehind makes the node claim the feature level of an earlier release.
 	levelsBehind fsm.Level
 }
@@ -105,6 +107,7 @@ func (c Config) withDefaults() Config {
 	c.tuning.snapshotEntries = cmp.Or(c.tuning.snapshotEntries, 8192)
 	c.tuning.snapshotInterval = cmp.Or(c.tuning.snapshotInterval, 2*time.Second)
 	c.tuning.warnAfter = cmp.Or(c.tuning.warnAfter, 3*time.Second)
+	c.tuning.healthInterval = cmp.Or(c.tuning.healthInterval, 500*time.Millisecond)
 
 	var peers []string
 	for _, peer := range c.Peers {

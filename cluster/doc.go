@@ -7,7 +7,7 @@
 // [Open] starts a [Node] on a data folder and returns at once. In the background
 // the node founds a cluster or joins one, as [Config.Peers] says. [Node.View]
 // tells who leads and who is alive, and gives a channel that closes when that
-// changes.
+// changes. [Node.Health] tells whether the node still helps to make a quorum.
 //
 // # Writing and reading
 //

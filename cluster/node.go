@@ -51,6 +51,8 @@ type Node struct {
 	// viewMu is held to change view, which may be read without it.
 	viewMu sync.Mutex
 	view   atomic.Pointer[publishedView]
+	// health is never nil, and only watchHealth changes it.
+	health atomic.Pointer[Health]
 
 	// Leadership. See leadership.go.
 	begunTerm atomic.Uint64 // the term of this node's newest Begin command
@@ -113,6 +115,7 @@ func newNode(cfg Config) *Node {
 		wakeElection: newSignal(), wakeReconciler: newSignal(), wakeSnapshot: newSignal(),
 	}
 	n.ctx, n.cancel = context.WithCancel(context.Background())
+	n.health.Store(&Health{})
 	return n
 }
 
@@ -195,6 +198,7 @@ func (n *Node) startWorkers() {
 	n.workers.Go(n.probeLeader)
 	n.workers.Go(n.triggerElections)
 	n.workers.Go(n.watchLevel)
+	n.workers.Go(n.watchHealth)
 	n.workers.Go(n.compactLog)
 	n.workers.Go(n.gossipLoad)
 	if n.listener != nil {

@@ -40,7 +40,7 @@ type View struct {
 	// thought dead, and is this node's own name only while Leading is set.
 	Leader string
 	// Ready says that the node is a voter and has caught up since it started.
-	// It stays true when the quorum is lost.
+	// It stays true when the quorum is lost, which [Node.Health] reports.
 	Ready bool
 	// Members are sorted by name. A node that is in no cluster lists itself.
 	Members []Member

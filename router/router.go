@@ -117,6 +117,13 @@ func (r *Router) Connections() int { return int(r.connections.Load()) }
 // Leading reports whether this node takes logins.
 func (r *Router) Leading() bool { return r.leadership.Load().accepting != nil }
 
+// HasProviders reports whether this node routes calls to at least one connected
+// provider. A leader that has lost its quorum goes on doing so.
+func (r *Router) HasProviders() bool {
+	t := r.leadership.Load().routing
+	return t != nil && t.scheduler.HasProviders()
+}
+
 // Close tells every client to move, and returns when all are gone.
 func (r *Router) Close() {
 	r.spawnMu.Lock()

@@ -32,15 +32,3 @@ func (n *Node) newHTTPServer(cfg Config) *http.Server {
 		ErrorLog: slog.NewLogLogger(n.log.Handler(), slog.LevelDebug),
 	}
 }
-
-// serveReadyz answers 200 while Ready is true, and otherwise says why it is not.
-func (n *Node) serveReadyz(w http.ResponseWriter, _ *http.Request) {
-	switch {
-	case n.stopping.Load():
-		http.Error(w, "stopping", http.StatusServiceUnavailable)
-	case !n.Ready():
-		http.Error(w, "not yet a voter that has caught up", http.StatusServiceUnavailable)
-	default:
-		fmt.Fprintln(w, "ready")
-	}
-}

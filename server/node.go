@@ -180,32 +180,6 @@ func (n *Node) ReloadTLS() error {
 // Leading reports whether the node is the leader and takes logins.
 func (n *Node) Leading() bool { return n.router.Leading() }
 
-// Ready reports whether the node is a voter that has caught up since it started,
-// and is not stopping. It is what /readyz answers.
-func (n *Node) Ready() bool {
-	view, _ := n.member.View()
-	return view.Ready && !n.stopping.Load()
-}
-
-// WaitReady waits until the node is a voter that has caught up. In a cluster of
-// several, that needs the other nodes to be running. It returns an error if ctx
-// ends or the node is closed before then.
-func (n *Node) WaitReady(ctx context.Context) error {
-	for {
-		view, changed := n.member.View()
-		if view.Ready {
-			return nil
-		}
-		select {
-		case <-changed:
-		case <-n.closed:
-			return errClosed
-		case <-ctx.Done():
-			return fmt.Errorf("the node is not ready: %w", context.Cause(ctx))
-		}
-	}
-}
-
 // Failed delivers an error after which the node cannot go on. The program must
 // then call Close. A lost quorum is not such an error, since it can come back.
 func (n *Node) Failed() <-chan error { return n.member.Failed() }

@@ -119,19 +119,21 @@ func TestProbesTellAliveFromReady(t *testing.T) {
 	}
 	c.StartAll()
 
-	// A lost quorum must not make an orchestrator restart, or route around, the last node.
-	last := c.Leader()
+	// A lost quorum must not make an orchestrator restart, or route around, the last
+	// node while it routes calls.
+	p, last := newEchoPair(t, c), c.Leader()
 	for _, n := range c.Others(last) {
 		n.Kill()
 	}
-	rig.Eventually(t, func() error {
-		if _, err := c.Admin().Status(context.Background()); !errors.Is(err, client.ErrUnavailable) {
-			return errors.New("there is still a leader")
-		}
-		return nil
-	})
+	last.WaitFor("this node does not help to make a quorum")
 	rig.Must(t, last.Probe("/healthz", http.StatusOK))
 	rig.Must(t, last.Probe("/readyz", http.StatusOK))
+	p.call()
+
+	// Without providers it looks like a leader that was cut off and replaced.
+	p.provider.Close()
+	rig.Eventually(t, func() error { return last.Probe("/readyz", http.StatusServiceUnavailable) })
+	rig.Must(t, last.Probe("/healthz", http.StatusOK))
 
 	// After a restart it cannot know that it has caught up.
 	last.Kill()

@@ -119,10 +119,14 @@ func TestAFullDiskIsReportedAndStopsNoCall(t *testing.T) {
 				})
 				_, stderr := c.Run(0, "status")
 				mustContain(t, stderr, full.Name+" cannot write to its disk", "no space left")
+				rig.Eventually(t, func() error { return full.Probe("/readyz", http.StatusServiceUnavailable) })
 			}
 			// This is long enough for a node that cannot write to lose the leadership.
 			for end := time.Now().Add(2500 * time.Millisecond); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {
 				p.call()
+			}
+			if nodes == 1 {
+				rig.Must(t, full.Probe("/readyz", http.StatusOK))
 			}
 
 			rig.Must(t, os.Remove(filler))

@@ -88,6 +88,9 @@ func (s *Store) WriteError() string {
 	return ""
 }
 
+// SnapshotFailed reports whether the last snapshot could not be written.
+func (s *Store) SnapshotFailed() bool { return s.snapshotStatus.failure.Load() != nil }
+
 // A writeStatus is the outcome of the last write of one kind.
 type writeStatus struct {
 	failure atomic.Pointer[string] // nil after a success

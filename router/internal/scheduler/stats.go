@@ -145,6 +145,16 @@ func (s *Scheduler) Instances(id uint16) []int {
 	return numbers
 }
 
+// HasProviders reports whether any app has an instance that is connected.
+func (s *Scheduler) HasProviders() bool {
+	all, _ := s.listApps()
+	return slices.ContainsFunc(all, func(a *app) bool {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		return slices.ContainsFunc(a.instances, func(in *instance) bool { return in.conn != nil })
+	})
+}
+
 // AllStats returns the statistics of every app, in no order, and their sum with
 // those of removed apps.
 func (s *Scheduler) AllStats() (apps []adminapi.AppStats, total adminapi.Stats) {
