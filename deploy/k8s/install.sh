@@ -31,5 +31,11 @@ if [[ -z $found ]]; then
 		k create secret generic soe-keys --from-env-file /dev/stdin
 fi
 
+if ! policy=$(k apply --filename "$here/update-policy.yaml"); then
+	echo "Warning: until a cluster admin applies $here/update-policy.yaml, an update may stop a pod while another is not ready." >&2
+elif [[ $policy == *created* ]]; then
+	sleep 3 # The API server loads new policies once a second, and the update must not start sooner.
+fi
+
 k apply --filename - <<<"$manifests"
 k rollout status statefulset/soe --timeout 10m

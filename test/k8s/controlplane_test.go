@@ -69,7 +69,7 @@ contexts: [{name: test, context: {cluster: test, user: test}}]
 			"daemonEndpoints": object{"kubeletEndpoint": object{"Port": kubeletPort}},
 		},
 	}, nil))
-	startDaemon(t, "kube-controller-manager", "--kubeconfig="+config, "--leader-elect=false", "--secure-port=0",
+	startDaemon(t, "kube-controller-manager", "--kubeconfig="+config, "--leader-elect=false", "--secure-port=0", "--use-service-account-credentials",
 		"--controllers=statefulset,job,serviceaccount,disruption,endpointslice,garbagecollector,pvc-protection")
 	// The zeros keep it from changing settings of the kernel that the host shares.
 	startDaemon(t, "kube-proxy", "--kubeconfig="+config, "--proxy-mode=nftables", "--hostname-override="+nodeName, "--cluster-cidr="+podRange,

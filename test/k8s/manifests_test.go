@@ -29,7 +29,10 @@ func TestTheManifests(t *testing.T) {
 	k := startKubelet(t, startControlPlane(t))
 	external := netns{"external", externalIP}
 	rig.Must(t, external.create())
-	for name, scenario := range map[string]func(*installation, netns){"base": baseLosesNoCall, "laptop": laptopLosesNoCall, "public": publicServesExternalClients} {
+	for name, scenario := range map[string]func(*installation, netns){
+		"base": baseLosesNoCall, "laptop": laptopLosesNoCall, "public": publicServesExternalClients,
+		"cut-off": cutOffPodCostsNoQuorum, "full-disk": fullDiskCostsNoQuorum,
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			scenario(newInstallation(t, k, name), external)
@@ -225,7 +228,8 @@ func (s *installation) evict(pod string) error {
 		object{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": object{"name": pod}}, nil)
 }
 
-// crashLeader returns when there has been an election, and the container is back.
+// crashLeader returns when there has been an election, and the container is back. It
+// checks that the election made no other pod unready.
 func (s *installation) crashLeader() {
 	before := s.waitForMembers(3)
 	rig.Must(s.t, s.latest(s.namespace, before.Leader).crash())
@@ -235,4 +239,9 @@ func (s *installation) crashLeader() {
 		}
 		return nil
 	})
+	for _, pod := range initialPods {
+		if log := s.latest(s.namespace, pod).log.String(); strings.Contains(log, "does not help to make a quorum") {
+			s.t.Errorf("an election made %s unready:\n%s", pod, tail(log))
+		}
+	}
 }

@@ -6,7 +6,11 @@ spec:
   serviceName: soe
   replicas: 3
   # No node is ready until a majority runs, so starting them in order would never end.
+  # update-policy.yaml keeps an update from stopping a pod while another is unready.
   podManagementPolicy: Parallel
+  # This also makes the controller try a refused update again as soon as all pods are
+  # ready. Its own backoff grows to many minutes.
+  minReadySeconds: 2
   selector:
     matchLabels:
       app.kubernetes.io/name: soe
@@ -102,10 +106,10 @@ spec:
             periodSeconds: 10
             timeoutSeconds: 5
             failureThreshold: 3
-          # Ready means a voter that has caught up, so an update may then stop the next pod.
+          # Ready means that the node helps to make a quorum, so another pod may be stopped.
           readinessProbe:
             httpGet: {path: /readyz, port: http}
-            periodSeconds: 2
+            periodSeconds: 1
             timeoutSeconds: 5
             failureThreshold: 3
           # The pause lets the Services drop the pod before it closes its ports. HTTP
