@@ -43,8 +43,8 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "{{ $labels.instance }} has not joined or caught up."
-          description: Its log says what it waits for.
+          summary: "{{ $labels.instance }} does not help to make a quorum."
+          description: Its /readyz and its log say why. Stop no other node until it is ready.
       - alert: SOEFrequentElections
         expr: max by (namespace, job) (changes(soe_raft_term[15m])) > 5
         labels: {severity: warning}
