@@ -89,8 +89,8 @@ func (n *Node) authorize(req transport.Request) error {
 }
 
 // reportForeignCaller warns of a caller from another cluster, once for each of its
-// runs. A restored node is a whole cluster by itself and polls nobody, so this is
-// how it learns that the former cluster still runs.
+// runs. A restored node is a whole cluster by itself and soon stops polling its peers,
+// so this is how it learns that the former cluster has been started.
 func (n *Node) reportForeignCaller(req transport.Request) {
 	if n.clusterID() == "" || req.Cluster == n.clusterID() {
 		return

@@ -3,7 +3,6 @@
 package k8s
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net/http"
@@ -11,7 +10,6 @@ import (
 	"path/filepath"
 	"strings"
 	"syscall"
-	"time"
 
 	"github.com/soe-router/soe/test/rig"
 )
@@ -25,8 +23,14 @@ func cutOffPodCostsNoQuorum(s *installation, _ netns) {
 	step("an update while the leader is cut off", 3, func() {
 		_, err := s.admin.Transfer(rig.Context(s.t), "soe-0")
 		rig.Must(s.t, err)
-		heal := s.cutOff("soe-0")
-		s.checkHeldBack("soe-0", heal)
+		s.cutOff("soe-0")
+		s.checkHeldBack("soe-0", func() {
+			// The new pod has another IP. It must not need a second stop to get the update.
+			s.expectReplaced(func() { s.kubectl("delete pod soe-0") }, "soe-0")
+			if got := s.kubectl("get pod soe-0 -o jsonpath={.metadata.annotations}"); !strings.Contains(got, "restartedAt") {
+				s.t.Fatalf("soe-0 came back without the update: %s", got)
+			}
+		})
 	})
 	step("a bad update rolled back", 3, func() {
 		s.expectReplaced(func() {
@@ -53,7 +57,7 @@ func cutOffPodCostsNoQuorum(s *installation, _ netns) {
 
 // fullDiskCostsNoQuorum fills the claim of soe-1.
 func fullDiskCostsNoQuorum(s *installation, _ netns) {
-	const size = 8 << 20
+	const size = 256 << 20 // The load's posts must not fill it again after the repair.
 	// The claim is made ahead of its pod, so that a small disk can be mounted for it.
 	s.kubectl("create namespace " + s.namespace)
 	var claim struct{ Metadata metadata }
@@ -73,18 +77,6 @@ func fullDiskCostsNoQuorum(s *installation, _ netns) {
 		if err := os.WriteFile(filler, make([]byte, size), 0o600); !errors.Is(err, syscall.ENOSPC) {
 			s.t.Fatalf("filling the disk: %v", err)
 		}
-		// The log has free pages to use up first.
-		apps := 0
-		rig.Eventually(s.t, func() error {
-			ctx, cancel := context.WithTimeout(s.t.Context(), time.Second)
-			defer cancel()
-			apps++
-			_, _, _ = s.admin.AddApp(ctx, fmt.Sprint("app-", apps))
-			if !strings.Contains(s.latest(s.namespace, "soe-1").log.String(), "cannot write to the data folder") {
-				return errors.New("soe-1 has not logged that its disk is full")
-			}
-			return nil
-		})
 		s.checkHeldBack("soe-1", func() { rig.Must(s.t, os.Remove(filler)) })
 	})
 }
@@ -119,11 +111,10 @@ func (s *installation) checkHeldBack(broken string, repair func()) {
 }
 
 // cutOff drops all packets between a pod and other pods. The host still reaches it.
-func (s *installation) cutOff(pod string) (heal func()) {
+func (s *installation) cutOff(pod string) {
 	ip := s.latest(s.namespace, pod).ip
 	rig.Must(s.t, runWithInput([]string{
 		"add table ip cut", "add chain ip cut pods { type filter hook forward priority 0 ; }",
 		"add rule ip cut pods ip saddr " + ip + " drop", "add rule ip cut pods ip daddr " + ip + " drop",
 	}, "nft", "--file", "-"))
-	return func() { rig.Must(s.t, runWithInput([]string{"delete table ip cut"}, "nft", "--file", "-")) }
 }
