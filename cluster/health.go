@@ -2,7 +2,6 @@ package cluster
 
 import (
 	"errors"
-	"net"
 	"syscall"
 	"time"
 
@@ -115,19 +114,18 @@ func (c *healthChecker) askForTarget(view *publishedView) {
 func (n *Node) noOtherMajority() bool {
 	voters, others := membership.Voters(n.members()), 0
 	for i, p := range n.pollMembers(n.ctx, healthPollTimeout, voters) {
-		if voters[i].ID != n.id && !p.provesDown() {
+		if voters[i].ID != n.id && !n.provesDown(p) {
 			others++
 		}
 	}
 	return others < membership.Quorum(len(voters))
 }
 
-// provesDown reports whether the poll shows that a member cannot vote: its disk
+// provesDown reports whether a poll shows that a member cannot vote: its disk
 // takes no writes, nothing listens at its port, or its name no longer exists.
-func (p poll) provesDown() bool {
+func (n *Node) provesDown(p poll) bool {
 	if p.err == nil {
 		return p.StoreError != ""
 	}
-	lookup, unresolved := errors.AsType[*net.DNSError](p.err)
-	return errors.Is(p.err, syscall.ECONNREFUSED) || unresolved && lookup.IsNotFound
+	return errors.Is(p.err, syscall.ECONNREFUSED) || n.dns.NotFound(p.address)
 }

@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"fmt"
+	"maps"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -37,6 +38,23 @@ func TestANodeKnowsWhenNoMajorityIsLeftWithoutIt(t *testing.T) {
 	leader := b.leader()
 	b.kill(b.running(leader)...)
 	b.waitForHealth(leader, Health{Problem: problemOutOfTouch, NoOtherMajority: true})
+}
+
+// On Kubernetes a deleted pod's IP goes silent, and only DNS tells that it is gone.
+func TestASilentVoterCountsAsDownOnlyWhileItsNameIsGone(t *testing.T) {
+	b := threeNodes(t, quickChecks)
+	leader := b.leader()
+	b.isolate(leader)
+	b.mu.Lock()
+	records := maps.Clone(b.dns)
+	clear(b.dns)
+	b.mu.Unlock()
+	b.waitForHealth(leader, Health{Problem: problemOutOfTouch, NoOtherMajority: true})
+
+	b.mu.Lock()
+	b.dns = records
+	b.mu.Unlock()
+	b.waitForHealth(leader, Health{Problem: problemOutOfTouch})
 }
 
 func TestAFullDiskIsUnhealthyUntilThereIsRoom(t *testing.T) {

@@ -11,6 +11,7 @@ package dnscache
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"math/rand/v2"
 	"net"
@@ -61,6 +62,8 @@ type entry struct {
 	// lost its records says that the name does not exist.
 	ips    []string
 	newest *lookup
+	// notFound is set if the last lookup that finished said that there is no such name.
+	notFound bool
 }
 
 // A lookup is one question to the resolver. It outlives the dials that share it,
@@ -100,6 +103,16 @@ func (c *Cache) Track(addresses []string) {
 	defer c.mu.Unlock()
 	c.tracked = hosts
 	c.refresh()
+}
+
+// NotFound reports whether the resolver last said that an address's host does not
+// exist. The error of a Dial does not tell, since that tries the last known addresses.
+func (c *Cache) NotFound(address string) bool {
+	host, _, _ := c.split(address)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	e := c.entries[host]
+	return e != nil && e.notFound
 }
 
 // split returns the parts of an address, and whether its host is to be looked up.
@@ -173,6 +186,8 @@ func (c *Cache) runLookup(host string, e *entry, l *lookup) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	defer close(l.done)
+	failure, failed := errors.AsType[*net.DNSError](err)
+	e.notFound = failed && failure.IsNotFound
 	if err != nil {
 		l.err = err
 		return

@@ -28,8 +28,12 @@ type seedCluster struct {
 // says that, so it needs no login. Seeds that are down or have no leader are left out.
 func findClusters(ctx context.Context, cfg admin.Config) (clusters []seedCluster) {
 	dialer, err := transport.NewDialer(cfg.Seeds, cfg.Dialer, cfg.GetTLS)
-	if err != nil || len(dialer.Seeds()) == 1 {
-		return nil // The login reports a bad seed, and one seed leads to one cluster.
+	if err != nil {
+		return nil // The login reports a bad seed.
+	}
+	defer dialer.Close()
+	if len(dialer.Seeds()) == 1 {
+		return nil
 	}
 	ctx, cancel := context.WithTimeout(ctx, min(seedTimeout, cfg.Timeout))
 	defer cancel()
