@@ -71,6 +71,14 @@ func (n *Node) watchHealth() {
 	}
 }
 
+// watchFreeSpace is the worker that notices a full disk before a write fails. It is
+// apart from watchHealth, which must go on while a disk hangs.
+func (n *Node) watchFreeSpace() {
+	for wait.Sleep(n.ctx, n.cfg.tuning.healthInterval) {
+		n.store.CheckFreeSpace(n.dir.Path)
+	}
+}
+
 // check returns the node's health now.
 func (c *healthChecker) check() Health {
 	view := c.view.Load()

@@ -199,6 +199,7 @@ func (n *Node) startWorkers() {
 	n.workers.Go(n.triggerElections)
 	n.workers.Go(n.watchLevel)
 	n.workers.Go(n.watchHealth)
+	n.workers.Go(n.watchFreeSpace)
 	n.workers.Go(n.compactLog)
 	n.workers.Go(n.gossipLoad)
 	if n.listener != nil {
@@ -210,11 +211,14 @@ func (n *Node) startWorkers() {
 // State returns this node's copy of the replicated state.
 func (n *Node) State() *fsm.State { return n.state }
 
-// StoreError returns why this node's last write to disk failed, or "".
+// StoreError returns why this node's disk takes no writes, or "".
 func (n *Node) StoreError() string { return n.store.WriteError() }
 
 // DiskSize returns the size in bytes of the file system that has the data folder.
-func (n *Node) DiskSize() (uint64, error) { return datadir.DiskSize(n.dir.Path) }
+func (n *Node) DiskSize() (uint64, error) {
+	size, _, err := datadir.DiskSpace(n.dir.Path)
+	return size, err
+}
 
 // Failed yields an error if the node has closed itself because it cannot go
 // on, as after a command from a newer release.

@@ -33,7 +33,7 @@ type MemberStatus struct {
 	// HashIndex have the same Hash.
 	Hash      string
 	HashIndex uint64
-	// StoreError is why its last write to disk failed, or "".
+	// StoreError is why its disk takes no writes, or "".
 	StoreError string
 }
 

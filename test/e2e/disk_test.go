@@ -96,7 +96,12 @@ func TestAFullDiskIsReportedAndStopsNoCall(t *testing.T) {
 			if err := os.WriteFile(filler, make([]byte, 4<<20), 0o600); !errors.Is(err, syscall.ENOSPC) {
 				t.Fatalf("filling the disk: %v", err)
 			}
-			// The log has free pages to use up first.
+			// Nothing is being written, and the node must still notice.
+			full.WaitFor("less than 1 MiB is free")
+			if nodes > 1 {
+				rig.Eventually(t, func() error { return full.Probe("/readyz", http.StatusServiceUnavailable) })
+			}
+			// The log has free pages to use up before a write fails.
 			apps := 0
 			rig.Eventually(t, func() error {
 				ctx, cancel := context.WithTimeout(context.Background(), time.Second)
@@ -104,8 +109,8 @@ func TestAFullDiskIsReportedAndStopsNoCall(t *testing.T) {
 				apps++
 				_, _, _ = c.Admin().AddApp(ctx, fmt.Sprint("app-", apps))
 				p.call()
-				if !strings.Contains(full.Stderr.String(), "cannot write to the data folder") {
-					return errors.New("the node has not logged that its disk is full")
+				if !strings.Contains(full.Stderr.String(), "no space left") {
+					return errors.New("the node has not logged a failed write")
 				}
 				return nil
 			})
@@ -119,7 +124,6 @@ func TestAFullDiskIsReportedAndStopsNoCall(t *testing.T) {
 				})
 				_, stderr := c.Run(0, "status")
 				mustContain(t, stderr, full.Name+" cannot write to its disk", "no space left")
-				rig.Eventually(t, func() error { return full.Probe("/readyz", http.StatusServiceUnavailable) })
 			}
 			// This is long enough for a node that cannot write to lose the leadership.
 			for end := time.Now().Add(2500 * time.Millisecond); time.Now().Before(end); time.Sleep(10 * time.Millisecond) {

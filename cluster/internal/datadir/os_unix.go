@@ -29,9 +29,14 @@ func isDiskFull(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)
 }
 
-// DiskSize returns the size in bytes of the file system that has the path.
-func DiskSize(path string) (uint64, error) {
+// DiskSpace returns the size of the file system that has the path, and how much more
+// this process may write to it, both in bytes.
+func DiskSpace(path string) (size, free uint64, err error) {
 	var disk syscall.Statfs_t
-	err := syscall.Statfs(path, &disk)
-	return disk.Blocks * uint64(disk.Bsize), err
+	err = syscall.Statfs(path, &disk)
+	freeBlocks := uint64(max(disk.Bavail, 0)) //nolint:unconvert // It is signed on FreeBSD.
+	if os.Geteuid() == 0 {
+		freeBlocks = disk.Bfree // This includes the blocks that are reserved for root.
+	}
+	return disk.Blocks * uint64(disk.Bsize), freeBlocks * uint64(disk.Bsize), err
 }

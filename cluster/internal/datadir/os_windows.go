@@ -21,11 +21,12 @@ func Sync(string) error { return nil }
 
 func isDiskFull(err error) bool { return errors.Is(err, windows.ERROR_DISK_FULL) }
 
-// DiskSize returns the size in bytes of the volume that has the path.
-func DiskSize(path string) (size uint64, err error) {
+// DiskSpace returns the size of the volume that has the path, and how much more
+// this process may write to it, both in bytes.
+func DiskSpace(path string) (size, free uint64, err error) {
 	name, err := windows.UTF16PtrFromString(path)
 	if err == nil {
-		err = windows.GetDiskFreeSpaceEx(name, nil, &size, nil)
+		err = windows.GetDiskFreeSpaceEx(name, &free, &size, nil)
 	}
-	return size, err
+	return size, free, err
 }

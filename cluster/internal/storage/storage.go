@@ -60,7 +60,7 @@ type Store struct {
 	// and not yet replaced it, or 0.
 	truncatedFrom atomic.Uint64
 
-	logStatus, snapshotStatus, mailStatus writeStatus
+	logStatus, snapshotStatus, mailStatus, spaceStatus writeStatus
 }
 
 // Open opens and checks an identity's store, gives state its mailboxes, and

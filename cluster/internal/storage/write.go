@@ -1,12 +1,14 @@
 package storage
 
 import (
+	"errors"
 	"log/slog"
 	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/raft"
 
+	"github.com/soe-router/soe/cluster/internal/datadir"
 	"github.com/soe-router/soe/cluster/internal/logstore"
 	"github.com/soe-router/soe/internal/wait"
 )
@@ -17,6 +19,12 @@ import (
 
 // retryInterval is the pause before such a write is tried again.
 const retryInterval = 100 * time.Millisecond
+
+// minFreeBytes is the free space below which a disk counts as full. File systems
+// begin to refuse writes while a few blocks are left.
+const minFreeBytes = 1 << 20
+
+var errDiskFull = errors.New("less than 1 MiB is free")
 
 // StoreLog stores one entry.
 func (s *Store) StoreLog(entry *raft.Log) error { return s.StoreLogs([]*raft.Log{entry}) }
@@ -78,9 +86,21 @@ func (s *Store) write(write func() error) error {
 	return write()
 }
 
-// WriteError returns why the store takes no writes, or "".
+// CheckFreeSpace makes WriteError report the disk that has the path while it is full.
+// Calls write nothing and the log reuses its pages, so the first write to fail could
+// otherwise be one that follows the stop of another node, when the quorum needs it.
+func (s *Store) CheckFreeSpace(path string) {
+	var problem error
+	// Some file systems do not tell their size. Only a failed write counts there.
+	if size, free, err := datadir.DiskSpace(path); err == nil && size > 0 && free < minFreeBytes {
+		problem = errDiskFull
+	}
+	s.spaceStatus.record(s.options.Logger, "free space", problem)
+}
+
+// WriteError returns why the store takes no writes, or is about to take none, or "".
 func (s *Store) WriteError() string {
-	for _, status := range []*writeStatus{&s.logStatus, &s.snapshotStatus, &s.mailStatus} {
+	for _, status := range []*writeStatus{&s.logStatus, &s.snapshotStatus, &s.mailStatus, &s.spaceStatus} {
 		if text := status.failure.Load(); text != nil {
 			return *text
 		}

@@ -87,7 +87,7 @@ type Status struct {
 	// Applied is the index of the last command in its state, and Hash that state's hash.
 	Applied uint64 `json:"applied"`
 	Hash    string `json:"hash"`
-	// StoreError is why its last write to disk failed, or "".
+	// StoreError is why its disk takes no writes, or "".
 	StoreError string `json:"store_error,omitempty"`
 }
 

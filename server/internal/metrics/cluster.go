@@ -23,7 +23,7 @@ func (s scrape) cluster(member *cluster.Node) {
 	s.gauge("raft_applied_index", "The last log entry in this node's state.", float64(applied))
 	s.gauge("raft_voters", "Members that vote.", voters)
 	s.gauge("raft_voters_alive", "Those of them that this node believes alive.", alive)
-	s.boolGauge("raft_store_failing", "Whether the last write to disk failed.", member.StoreError() != "")
+	s.boolGauge("raft_store_failing", "Whether the disk is full, or the last write to it failed.", member.StoreError() != "")
 	s.gauges("gossip_members", "Members, by what gossip says of them.", "state", gossip)
 
 	counts := member.State().Snapshot().Counts()
