@@ -181,6 +181,11 @@ func (l *login) checkAccess(state *appliedState, now time.Time) error {
 // startSession commits a new session, if the limits allow one.
 func (l *login) startSession(state *appliedState, app *fsm.App) (*fsm.Session, error) {
 	t, limits, now := l.term, l.term.router.cfg.Limits, time.Now()
+	if app.ID == fsm.ConsoleID { // low limits are meant for apps, and must not lock an admin out
+		defaults := DefaultLimits()
+		limits.SessionsPerApp = max(limits.SessionsPerApp, defaults.SessionsPerApp)
+		limits.LoginsPerSecond = max(limits.LoginsPerSecond, defaults.LoginsPerSecond)
+	}
 	if l.Resume {
 		return nil, errSessionExpired()
 	}
@@ -190,7 +195,7 @@ func (l *login) startSession(state *appliedState, app *fsm.App) (*fsm.Session, e
 	if now.Sub(app.IDFreed).Abs() < idReuseDelay {
 		return nil, wire.Errorf(wire.CodeUnavailable, "the id of app %q was another app's a moment ago; try again", l.App)
 	}
-	allowed := t.sessions.allowLogin(app.ID, now)
+	allowed := t.sessions.allowLogin(app.ID, limits.LoginsPerSecond, now)
 	if !allowed {
 		refusal := wire.Errorf(wire.CodeLimit, "app %q is over its limit of %s per second", l.App, plural.Count(limits.LoginsPerSecond, "login"))
 		refusal.RetryAfterMS = int(minRetryAfter.Milliseconds())

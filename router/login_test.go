@@ -134,6 +134,14 @@ func TestLimitsOnLoginsSpareAResume(t *testing.T) {
 	}
 }
 
+func TestLowLimitsOnLoginsSpareAnAdmin(t *testing.T) {
+	t.Parallel()
+	cfg := consoleOf(soetest.NewNode(t, withLimits(router.Limits{SessionsPerApp: 1, LoginsPerSecond: 1})))
+	for range 5 {
+		logIn(t, cfg)
+	}
+}
+
 func TestThePreviousAdminKeyAlsoWorks(t *testing.T) {
 	t.Parallel()
 	const previous = "the admin key of last year"

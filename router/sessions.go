@@ -79,10 +79,9 @@ func (a *attachment) heartbeatSeen() time.Time {
 // instance number, and lists them all. The scheduler finds one by id, and holds
 // the leader's *session as its Owner.
 type sessionTable struct {
-	scheduler       *scheduler.Scheduler
-	events          *events.Hub
-	log             *slog.Logger
-	loginsPerSecond int
+	scheduler *scheduler.Scheduler
+	events    *events.Hub
+	log       *slog.Logger
 
 	// These are changed under mu, and may be read or scanned without it.
 	state    atomic.Pointer[appliedState]
@@ -100,7 +99,7 @@ type sessionTable struct {
 func newSessionTable(r *Router, sched *scheduler.Scheduler, hub *events.Hub) *sessionTable {
 	t := &sessionTable{
 		scheduler: sched, events: hub, log: r.log,
-		loginsPerSecond: r.cfg.Limits.LoginsPerSecond, loginLimiters: make(map[uint16]*rate.Limiter),
+		loginLimiters: make(map[uint16]*rate.Limiter),
 	}
 	t.state.Store(&appliedState{adminKeys: r.adminKeys})
 	return t
@@ -194,12 +193,12 @@ func (t *sessionTable) end(b *socket.Batch, s *session, reason string, bans *ban
 }
 
 // allowLogin counts a new session against its app's rate.
-func (t *sessionTable) allowLogin(app uint16, now time.Time) bool {
+func (t *sessionTable) allowLogin(app uint16, perSecond int, now time.Time) bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	limiter := t.loginLimiters[app]
 	if limiter == nil {
-		limiter = rate.NewLimiter(rate.Limit(t.loginsPerSecond), 2*t.loginsPerSecond)
+		limiter = rate.NewLimiter(rate.Limit(perSecond), 2*perSecond)
 		t.loginLimiters[app] = limiter
 	}
 	return limiter.AllowN(now, 1)
