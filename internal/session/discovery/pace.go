@@ -21,8 +21,10 @@ type Pace struct {
 
 // timing is the delays that make up a Pace.
 type timing struct {
-	// patience is how long an attempt that has had no answer holds all others back.
-	patience time.Duration
+	// patience is how long the first attempt holds all others back while it has no
+	// leader. Later ones do so for longer, up to maxHold. For a client with a session,
+	// that must leave time to try the other addresses before the grace runs out.
+	patience, maxHold time.Duration
 
 	stagger  time.Duration // between the first attempts at different addresses
 	retry    time.Duration // the least after an attempt that failed
@@ -37,12 +39,13 @@ type timing struct {
 const ms = time.Millisecond
 
 func (p Pace) timing() timing {
-	t := timing{stagger: 10 * ms, retry: 5 * ms, hedge: 200 * ms, election: 400 * ms, directLikely: 200 * ms, directUnknown: 20 * ms}
+	t := timing{maxHold: time.Second, stagger: 10 * ms, retry: 5 * ms, hedge: 200 * ms, election: 400 * ms, directLikely: 200 * ms, directUnknown: 20 * ms}
 	if p.Starting {
 		// It cannot know yet whether it is one of a crowd, and no call waits for it.
-		t = timing{patience: 250 * ms, retry: 20 * ms, hedge: time.Second, election: 2 * time.Second, directLikely: time.Second, directUnknown: 250 * ms}
+		t = timing{patience: 250 * ms, maxHold: attemptTimeout, retry: 20 * ms, hedge: time.Second, election: 2 * time.Second, directLikely: time.Second, directUnknown: 250 * ms}
 	}
 	t.patience = max(t.patience, p.Spread*3/2)
+	t.maxHold = max(t.maxHold, t.patience)
 	t.retry = max(t.retry, p.Spread/40)
 	t.hedge = max(t.hedge, t.patience)
 	t.election = max(t.election, t.patience)

@@ -1,10 +1,11 @@
 // Package discovery finds a cluster's leader for a client.
 //
 // An [AddressPool] holds the seeds and the addresses that nodes have advertised.
-// A [Search] dials them all, in parallel and repeatedly, until one has a leader
-// that the client may use, so a dead or frozen address never holds up another.
-// If that connection is relayed by a follower, the search briefly tries for a
-// direct one. A [Pace] says how hard it tries.
+// A [Search] dials them all, repeatedly, until one has a leader that the client may
+// use. If that connection is relayed by a follower, the search briefly tries for a
+// direct one. A [Pace] says how hard it tries. A client that calls depend on dials in
+// parallel, so a dead or frozen address holds up no other. One that is or may be part
+// of a crowd gives each address some time before it dials the next.
 package discovery
 
 import (
@@ -24,8 +25,8 @@ const (
 	attemptTimeout = 10 * time.Second
 	// MaxRetryDelay is the longest pause before an address that failed is dialed again.
 	MaxRetryDelay = time.Second
-	// minAttemptTimeout is the patience from which an attempt ends when the next may
-	// begin. So a client in a crowd has one connection at a time.
+	// A patience of minAttemptTimeout or more is also the attempt's timeout, so that a
+	// client in a large crowd closes its first connection when it opens a second.
 	minAttemptTimeout = 3 * time.Second
 )
 
@@ -64,6 +65,8 @@ type Search struct {
 	newest *attempt
 	// unanswered counts the attempts that used up their patience without any answer.
 	unanswered int
+	// redirectedAt is when a follower last named the leader.
+	redirectedAt time.Time
 }
 
 // A candidate is an address in a search. Only Run's goroutine changes it.
@@ -181,7 +184,7 @@ func (s *Search) scaledDelay(least, most time.Duration) time.Duration {
 func (s *Search) nextAttempt(t timing) (*candidate, time.Time) {
 	c := slices.MinFunc(s.candidates, func(a, b *candidate) int { return a.due.Compare(b.due) })
 	if s.newest != nil {
-		if until := s.newest.began.Add(s.patience(s.newest.candidate, t)); until.After(c.due) {
+		if until := s.newest.began.Add(s.hold(s.newest, t)); until.After(c.due) {
 			return c, until
 		}
 	}
@@ -207,8 +210,18 @@ func (s *Search) startAttempt(ctx context.Context, c *candidate, t timing, done 
 	}()
 }
 
-// patience returns how long an attempt at c holds the others back. That grows with each
-// attempt that has had no answer, and is longer at a node that is known to lead.
+// hold returns how long an attempt holds the others back. It may exceed maxHold only at
+// a node that a follower has lately named as the leader.
+func (s *Search) hold(a *attempt, t timing) time.Duration {
+	longest := t.maxHold
+	if a.candidate.isLeader {
+		longest = max(longest, s.redirectedAt.Add(attemptTimeout).Sub(a.began))
+	}
+	return min(s.patience(a.candidate, t), longest)
+}
+
+// patience returns how long to wait for an answer from c. That grows fourfold with each
+// attempt that has had none, and is longer at a node that is known to lead.
 func (s *Search) patience(c *candidate, t timing) time.Duration {
 	patience := t.patience << (2 * min(s.unanswered, 4))
 	if c.isLeader {
@@ -276,6 +289,7 @@ func (s *Search) reschedule(r dialResult, t timing) {
 
 // followRedirect dials the leader now, and gives it a head start over the others.
 func (s *Search) followRedirect(leader string, now time.Time, t timing) {
+	s.redirectedAt = now
 	for _, c := range s.candidates {
 		c.isLeader = c.address == leader
 		if !c.isLeader {

@@ -2,6 +2,7 @@ package discovery
 
 import (
 	"context"
+	"errors"
 	"net"
 	"sync"
 	"testing"
@@ -9,6 +10,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/internal/session/transport"
+	"github.com/soe-router/soe/internal/wire"
 )
 
 // busyNodes take every connection and never say hello, as nodes do under a crowd.
@@ -48,7 +50,8 @@ func TestASearchInACrowdAddsNoDialsWhenNodesAreSlow(t *testing.T) {
 	}{
 		"a lone client tries all nodes at once": {Pace{}, 100 * time.Millisecond, 3, 3, 3},
 		"a first login gives each node time":    {Pace{Starting: true}, time.Second, 2, 2, 2},
-		"one of a crowd has one connection":     {Pace{Spread: 3 * time.Second}, 30 * time.Second, 3, 4, 1},
+		"one of a crowd has one connection":     {Pace{Spread: 3 * time.Second}, 8 * time.Second, 2, 2, 1},
+		"and later at most one for each node":   {Pace{Spread: 3 * time.Second}, 30 * time.Second, 7, 7, 3},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -70,6 +73,48 @@ func TestASearchInACrowdAddsNoDialsWhenNodesAreSlow(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+// A new leader keeps a session with default settings for 8 s, however long the outage was.
+func TestASilentAddressDoesNotUseUpTheGraceAfterALongOutage(t *testing.T) {
+	const grace = 8 * time.Second
+	for _, spread := range []time.Duration{0, 80 * ms, time.Second, 3 * time.Second} {
+		for outage := time.Second; outage < time.Minute; outage += time.Second {
+			synctest.Test(t, func(t *testing.T) {
+				elected := time.Now().Add(outage)
+				dial := func(ctx context.Context, _, address string) (net.Conn, error) {
+					if address == "silent:1" {
+						<-ctx.Done()
+						return nil, ctx.Err()
+					}
+					if time.Now().Before(elected) {
+						return nil, errors.New("connection refused")
+					}
+					client, node := net.Pipe()
+					hello := wire.Hello{Version: wire.Version, Cluster: "c", Term: 2, Nonce: make([]byte, 32)}
+					go func() { _, _ = node.Write(wire.AppendControl(nil, wire.KindNotice, wire.OpHello, 0, hello)) }()
+					return client, nil
+				}
+				dialer, err := transport.NewDialer([]string{"silent:1", "b:1", "c:1"}, dial, nil)
+				if err != nil {
+					t.Fatal(err)
+				}
+				defer dialer.Close()
+				search := Search{
+					Dialer: dialer, Pool: NewAddressPool(dialer.Seeds()),
+					Pace:       func() Pace { return Pace{Spread: spread} },
+					AcceptTerm: func(*wire.Hello) bool { return true },
+				}
+				ctx, cancel := context.WithDeadline(t.Context(), elected.Add(grace))
+				defer cancel()
+				conn, err := search.Run(ctx)
+				if err != nil {
+					t.Fatalf("with a spread of %v, it had no leader %v after an outage of %v", spread, grace, outage)
+				}
+				conn.Close()
+			})
+		}
 	}
 }
 
