@@ -46,6 +46,10 @@ func (s *Session) spread() time.Duration {
 	default:
 		spread = max(milliseconds(s.pacing.SpreadMS), idleConsumerSpread)
 	}
+	if s.cfg.Grace != 0 {
+		// The jitter and a dial that gets no answer then leave time for a second dial.
+		spread = min(spread, s.cfg.Grace/3)
+	}
 	return min(max(spread, 0), maxSpread)
 }
 
@@ -67,11 +71,7 @@ func (s *Session) reconnectJitter(ctx context.Context) {
 	began, part := s.now, rand.Float64()
 	for ctx.Err() == nil {
 		pace := s.pace()
-		period := pace.Spread
-		if s.cfg.Grace != 0 {
-			period = min(period, s.cfg.Grace/3)
-		}
-		until := began + time.Duration(part*float64(period))
+		until := began + time.Duration(part*float64(pace.Spread))
 		if s.now >= until {
 			return
 		}

@@ -45,6 +45,15 @@ func TestClientsSpreadOutAsTheLeaderAsks(t *testing.T) {
 	}
 }
 
+func TestAShortGraceLeavesTimeForASecondAddress(t *testing.T) {
+	s := idleSession(t)
+	s.cfg.Services, s.cfg.Grace, s.pacing.SpreadMS = []Service{{Name: "echo"}}, time.Second, 3000
+	// The longest jitter comes first, and then the wait for an address that is silent.
+	if pace := s.pace(); pace.Spread+pace.Hedge() >= s.cfg.Grace {
+		t.Errorf("it waits up to %v, and then %v for its first dial", pace.Spread, pace.Hedge())
+	}
+}
+
 func TestACallEndsAnIdleClientsWait(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		clients, waited := startWaiting(t, func(s *Session) { s.pacing.SpreadMS = 3000 })
