@@ -71,8 +71,8 @@ func (l *login) run(f wire.Frame) (result string, err error) {
 	// A client that has the token of a session is spared the guard, so that wrong keys
 	// from its address cannot keep it from resuming. It also goes before new sessions,
 	// and so does an admin.
-	if l.hasSession() {
-		t.overload.noteResume()
+	if known := l.knownSession(); known != nil {
+		t.overload.noteResume(known.ID)
 	} else if err := l.checkGuard(); err != nil {
 		return "", err
 	} else if l.App != names.ConsoleApp {
@@ -140,11 +140,13 @@ func (l *login) parse(f wire.Frame) error {
 	)
 }
 
-// hasSession reports whether the login's token is that of a session.
-func (l *login) hasSession() bool {
+// knownSession returns the session that has the login's token, or nil.
+func (l *login) knownSession() *fsm.Session {
 	state := l.term.state()
-	app := state.App(l.App)
-	return app != nil && state.SessionByToken(app.ID, l.digest) != nil
+	if app := state.App(l.App); app != nil {
+		return state.SessionByToken(app.ID, l.digest)
+	}
+	return nil
 }
 
 // checkGuard refuses an address that has tried too many wrong keys.

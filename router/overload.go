@@ -19,6 +19,12 @@ const (
 	// maxPostponement is how long an overload can put off a timeout. After that the
 	// calls that wait for a dead provider matter more.
 	maxPostponement = time.Minute
+	// resumeWindow is the time over which the rate of resumes is measured. In a shorter
+	// one, a single resume would look like the return of a small crowd.
+	resumeWindow = time.Second
+	// recountInterval is how often one session's resume can count towards that rate, so
+	// that a client with a bad connection does not look like a crowd either.
+	recountInterval = 2 * crowdRecovery
 )
 
 // An overloadMonitor tells whether the node is too far behind to enforce timeouts.
@@ -30,12 +36,14 @@ type overloadMonitor struct {
 	// No connection is called silent before readingUntil, and no session expires
 	// before that or admittingUntil.
 	readingUntil, admittingUntil time.Time
-	// resumes counts the logins that have continued a session since countedAt.
-	resumes   int
-	countedAt time.Time
+	// resumes counts the sessions that have resumed since countedAt. It leaves out
+	// those in counted, which has the ids of all that were counted since clearedAt.
+	resumes              int
+	counted              map[uint64]bool
+	countedAt, clearedAt time.Time
 }
 
-// watchOverload is called at each sweepInterval.
+// watchOverload measures how far behind the node is. It is called at each sweepInterval.
 func (t *term) watchOverload() {
 	t.router.sockets.CatchUp()
 	now := time.Now()
@@ -48,7 +56,8 @@ func (t *term) watchOverload() {
 // start prepares the monitor of a term that has inherited so many sessions. If they are
 // a crowd, it is about to arrive.
 func (m *overloadMonitor) start(now time.Time, sessions int) {
-	m.measured, m.countedAt = now, now
+	m.measured, m.countedAt, m.clearedAt = now, now, now
+	m.counted = map[uint64]bool{}
 	if isCrowd(sessions, sessions) {
 		m.admittingUntil = now.Add(crowdRecovery)
 	}
@@ -74,10 +83,14 @@ func (m *overloadMonitor) noteCrowd(now time.Time) {
 	m.admittingUntil = now.Add(crowdRecovery)
 }
 
-func (m *overloadMonitor) noteResume() {
+// noteResume records that a session's client has come back.
+func (m *overloadMonitor) noteResume(session uint64) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.resumes++
+	if !m.counted[session] {
+		m.counted[session] = true
+		m.resumes++
+	}
 }
 
 // noteDetached takes the numbers of detached and of all sessions. If a crowd is away
@@ -87,12 +100,18 @@ func (m *overloadMonitor) noteDetached(now time.Time, detached, sessions int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	elapsed := now.Sub(m.countedAt)
+	if elapsed < resumeWindow {
+		return
+	}
 	// At this rate, all of it would be back within maxPostponement.
 	returning := m.resumes > 0 && elapsed/time.Duration(m.resumes) <= maxPostponement/time.Duration(max(detached, 1))
 	if isCrowd(detached, sessions) && returning {
 		m.admittingUntil = now.Add(crowdRecovery)
 	}
 	m.resumes, m.countedAt = 0, now
+	if now.Sub(m.clearedAt) >= recountInterval {
+		m.counted, m.clearedAt = map[uint64]bool{}, now
+	}
 }
 
 // stalled reports whether the next measurement is overdue. The caller holds mu.

@@ -78,17 +78,27 @@ func TestSessionsWaitForACrowdThatIsReturningButNotForOneThatDied(t *testing.T) 
 	m.want(t, "when it has inherited a crowd", false, true)
 	m.pass(2*crowdRecovery, func() {
 		for range int(sweepInterval / (4 * time.Millisecond)) {
-			m.noteResume()
+			m.noteResume(uint64(detached))
 			detached--
 		}
 		m.noteDetached(m.now, detached, size)
 	})
 	m.want(t, "while 250 a second return", false, true)
 	m.pass(crowdRecovery, func() {
-		m.noteResume()
+		m.noteResume(uint64(detached))
+		detached--
 		m.noteDetached(m.now, detached, size)
 	})
 	m.want(t, "when only a few others come and go", false, false)
+}
+
+func TestAFewResumesDoNotHoldTheSessionsOfASmallCrowdThatDied(t *testing.T) {
+	m := watch(3)
+	for session := range uint64(10) {
+		m.noteResume(session)
+		m.pass(2*time.Second, func() { m.noteDetached(m.now, 200, 300) })
+		m.want(t, "when a client resumes every two seconds", false, false)
+	}
 }
 
 func TestAnIdleClientMayBeSilentLongerUntilItOwesAnAnswer(t *testing.T) {

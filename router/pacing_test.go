@@ -2,6 +2,7 @@ package router_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/soetest"
@@ -28,5 +29,38 @@ func TestALeaderAsksOnlyACrowdToSpreadOut(t *testing.T) {
 	}
 	if last.Pacing != (wire.Pacing{}) {
 		t.Errorf("a client without the feature was asked for %+v", last.Pacing)
+	}
+}
+
+func TestAClientThatKeepsResumingDoesNotKeepADeadCrowdFromExpiring(t *testing.T) {
+	t.Parallel()
+	c := soetest.NewNode(t)
+	cfg, flapping := c.AddApp("shop"), c.AddApp("flapping")
+	crowd := make([]*peer, 210)
+	for i := range crowd {
+		login := loginOf(cfg.App, "echo")
+		login.GraceMS = 2000
+		crowd[i] = greet(t, cfg.Seeds[0])
+		crowd[i].mustLogIn(cfg.Key, login)
+	}
+	p := logIn(t, flapping)
+	for _, member := range crowd {
+		_ = member.conn.Close()
+	}
+
+	// The epoch goes up when a provider's session ends.
+	epoch := p.Epoch
+	pace := time.NewTicker(50 * time.Millisecond)
+	defer pace.Stop()
+	for deadline := time.Now().Add(testTimeout); p.Epoch == epoch; <-pace.C {
+		if time.Now().After(deadline) {
+			t.Fatal("the sessions of the dead crowd have not expired")
+		}
+		_ = p.conn.Close()
+		next, refusal := p.resume(flapping)
+		if refusal != nil {
+			t.Fatal(refusal)
+		}
+		p = next
 	}
 }
