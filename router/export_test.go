@@ -1,5 +1,7 @@
 package router
 
+import "time"
+
 // ListSessions scans the sessions as an admin's listing does, and calls visit in
 // the middle of the scan, once for each.
 func (r *Router) ListSessions(visit func()) {
@@ -9,4 +11,11 @@ func (r *Router) ListSessions(visit func()) {
 			visit()
 		}
 	})
+}
+
+// FillAdmission takes all the places for logins that start a session.
+func (r *Router) FillAdmission() {
+	for range maxStartingSessions {
+		_ = r.leadership.Load().accepting.admission.enter(time.Now())
+	}
 }

@@ -69,13 +69,13 @@ func (l *login) run(f wire.Frame) (result string, err error) {
 		return "", err
 	}
 	// A client that has the token of a session is spared the guard, so that wrong keys
-	// from its address cannot keep it from resuming. It also goes before new sessions,
-	// and so does an admin.
+	// from its address cannot keep it from resuming. Admission is only for new sessions
+	// of ordinary apps: a resume whose session has ended must hear that at once.
 	if known := l.knownSession(); known != nil {
 		t.overload.noteResume(known.ID)
 	} else if err := l.checkGuard(); err != nil {
 		return "", err
-	} else if l.App != names.ConsoleApp {
+	} else if !l.Resume && l.App != names.ConsoleApp {
 		if err := t.admission.enter(time.Now()); err != nil {
 			t.overload.noteCrowd(time.Now())
 			return "", err

@@ -4,6 +4,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/soetest"
 )
@@ -63,4 +65,23 @@ func TestAClientThatKeepsResumingDoesNotKeepADeadCrowdFromExpiring(t *testing.T)
 		}
 		p = next
 	}
+}
+
+func TestALeaderThatIsBusyWithLoginsRefusesOnlyNewSessions(t *testing.T) {
+	t.Parallel()
+	c := newFakeCluster(t)
+	cfg := client.Config{Seeds: []string{c.address}, App: "shop", Key: fakeKey}
+	alive, ended := logIn(t, cfg), logIn(t, cfg)
+	c.kick(ended)
+	ended.wantGoAway(wire.CodeKicked)
+	c.router.FillAdmission()
+
+	wantCode(t, greet(t, c.address).tryLogIn(cfg.Key, loginOf(cfg.App)), wire.CodeOverloaded)
+	c.logIn(names.ConsoleApp)
+	if _, refusal := alive.resume(cfg); refusal != nil {
+		t.Errorf("a resume: %v", refusal)
+	}
+	// Until it hears this, the client's calls wait and its handlers go on.
+	_, refusal := ended.resume(cfg)
+	wantCode(t, refusal, wire.CodeSessionExpired)
 }
