@@ -259,7 +259,7 @@ func newSessionID() uint64 {
 // getsLargeFrames reports whether wire.FeatureLargeFrames is granted. Other apps do not
 // get it, since it would let them hold more memory than the limit on payloads allows.
 func (l *login) getsLargeFrames() bool {
-	return l.App == names.ConsoleApp && slices.Contains(l.Features, wire.FeatureLargeFrames)
+	return l.App == names.ConsoleApp && l.HasFeature(wire.FeatureLargeFrames)
 }
 
 // welcome returns the answer to a login that has got the session.

@@ -34,7 +34,7 @@ type overloadMonitor struct {
 	// has stood still, or the measurement itself is stuck in the backlog.
 	measured time.Time
 	// No connection is called silent before readingUntil, and no session expires
-	// before that or admittingUntil.
+	// before the later of the two.
 	readingUntil, admittingUntil time.Time
 	// resumes counts the sessions that have resumed since countedAt. It leaves out
 	// those in counted, which has the ids of all that were counted since clearedAt.

@@ -17,7 +17,8 @@ const (
 	// thousands of others.
 	loginTimeout = 10 * time.Second
 	// resumeTimeout is for a resume that calls depend on. It is short enough to
-	// leave time for another try before the session's grace runs out.
+	// leave time for another try before the session's grace runs out. A client in
+	// a crowd waits longer, since a second try would add to the leader's backlog.
 	resumeTimeout = 3 * time.Second
 )
 

@@ -12,7 +12,8 @@ import (
 
 // Thousands of clients that dialed at once would starve the election that they are
 // waiting for, time out, and dial again. So each waits for a random part of a period,
-// its spread, which grows with their number. With few clients it is 0.
+// its spread, which grows with their number. With few clients it is 0, except for idle
+// consumers.
 
 const (
 	// idleConsumerSpread is the least for a consumer with no calls, since nobody waits for it.

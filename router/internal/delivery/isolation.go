@@ -20,7 +20,8 @@ const isolationWait = 1000
 // A provider remembers for a limited time that it has run a message. If isolation held an
 // inherited lease back for longer, its RETRY would run the message again. So isolation
 // gives way to those leases from resendAfter, in milliseconds after they were inherited.
-// By resendUntil every provider that the last leader knew has resumed or expired.
+// By resendUntil a provider that the last leader knew has resumed or expired, even with
+// the longest grace and in an overload, unless it has also chosen a long heartbeat.
 const resendAfter, resendUntil = 10_000, 130_000
 
 // An isolatedDelivery is one attempt at a suspect. It ends when the scheduler no
