@@ -75,6 +75,15 @@ func (c *conn) pacing() wire.Pacing {
 	return p
 }
 
+// grace returns how long the session outlives this connection. An idle client spends up
+// to its spread waiting, as it was asked to, and that must not cost it its session.
+func (c *conn) grace(s *session) time.Duration {
+	if !c.heartbeats.mayIdle {
+		return s.Grace
+	}
+	return s.Grace + crowdSpread(c.term.state().Counts().Sessions)
+}
+
 // heartbeatReply returns the answer to a heartbeat.
 func (c *conn) heartbeatReply() wire.HeartbeatReply {
 	return wire.HeartbeatReply{Epoch: c.term.scheduler.Epoch(), Pacing: c.pacing()}

@@ -265,7 +265,7 @@ func (t *sessionTable) detach(b *batch, c *conn, reason string) {
 	}
 	s.attachment.Store(&attachment{
 		from: old.from, key: old.key, lastHeartbeat: old.heartbeatSeen(),
-		expires: now.Add(s.Grace), evictable: evictableAfter(c, reason, now),
+		expires: now.Add(c.grace(s)), evictable: evictableAfter(c, reason, now),
 	})
 	t.detached.add(s)
 	s.route.Detach(b, c)

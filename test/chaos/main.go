@@ -33,6 +33,7 @@ type options struct {
 	picture          string
 	callers, clients int
 	tls, busy        bool
+	freeze           bool
 	crowdProgram     string
 }
 
@@ -46,6 +47,7 @@ func main() {
 	flag.IntVar(&o.callers, "callers", 0, "busy callers (default: 32, and 512 for the soak)")
 	flag.IntVar(&o.clients, "clients", 0, "the size of a crowd (default: 15000 in "+massLogin+", and 10000 in "+massReconnect+")")
 	flag.BoolVar(&o.busy, "busy", false, "make every client of a crowd serve and call without a pause")
+	flag.BoolVar(&o.freeze, "freeze", false, "freeze the leader in "+massReconnect+", instead of killing it")
 	flag.StringVar(&o.crowdProgram, "crowd", "", "another build of test/crowd, such as a release's `program`")
 	flag.BoolVar(&o.tls, "tls", false, "connect the clients over TLS")
 	flag.Parse()

@@ -93,13 +93,18 @@ func (o options) reconnect(ctx context.Context, t rig.T) {
 	var times []time.Duration
 	start := time.Now()
 	for ctx.Err() == nil && !t.Failed() && (times == nil || time.Since(start) < o.duration) {
-		outcome := crowd.KillLeader(3 * time.Second)
+		var outcome faults.CrowdOutcome
+		if o.freeze {
+			outcome = crowd.FreezeLeader()
+		} else {
+			outcome = crowd.KillLeader(3 * time.Second)
+		}
 		times = append(times, outcome.Took)
 		t.Logf("%d providers resumed: %s", size, formatCrowd(outcome))
 		o.hold(t, crowd)
 	}
 	if !t.Failed() && times != nil {
-		fmt.Printf("%d providers resumed after each of %d kills, with no session lost and no further election: median %s, worst %s.\n",
+		fmt.Printf("%d providers resumed after each of %d failovers, with no session lost and no further election: median %s, worst %s.\n",
 			size, len(times), formatMillis(median(times)), formatMillis(slices.Max(times)))
 	}
 }

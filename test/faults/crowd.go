@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
@@ -113,6 +114,24 @@ func (c *Crowd) KillLeader(downtime time.Duration) CrowdOutcome {
 	})
 	c.cluster.StartAll()
 	return outcome
+}
+
+// FreezeLeader stops the leader's process until the whole crowd has resumed elsewhere.
+func (c *Crowd) FreezeLeader() CrowdOutcome {
+	c.t.Helper()
+	leader, dials := c.cluster.Leader(), c.report().Dials
+	start := time.Now()
+	leader.Freeze()
+	defer leader.Thaw()
+	rig.Eventually(c.t, func() error {
+		term := c.cluster.Admin().Conn().Status().Term
+		if term == c.term {
+			return errors.New("there is no new leader")
+		}
+		c.term = term
+		return nil
+	})
+	return c.awaitAll(start, dials, func() {})
 }
 
 // Hold lets the crowd run undisturbed, and returns the rate of its calls. The test fails

@@ -28,6 +28,9 @@ const (
 	// A patience of minAttemptTimeout or more is also the attempt's timeout, so that a
 	// client in a large crowd closes its first connection when it opens a second.
 	minAttemptTimeout = 3 * time.Second
+	// maxLeaderHold is how long a client waits for the leader that a follower has named.
+	// That leader may be frozen, and its successor must be found within the grace.
+	maxLeaderHold = 5 * time.Second
 )
 
 // A NoLeaderError is the failure that is recorded for a node without a leader.
@@ -215,7 +218,7 @@ func (s *Search) startAttempt(ctx context.Context, c *candidate, t timing, done 
 func (s *Search) hold(a *attempt, t timing) time.Duration {
 	longest := t.maxHold
 	if a.candidate.isLeader {
-		longest = max(longest, s.redirectedAt.Add(attemptTimeout).Sub(a.began))
+		longest = max(longest, s.redirectedAt.Add(maxLeaderHold).Sub(a.began))
 	}
 	return min(s.patience(a.candidate, t), longest)
 }
