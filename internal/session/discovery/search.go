@@ -31,6 +31,8 @@ const (
 	// maxLeaderHold is how long a client waits for the leader that a follower has named.
 	// That leader may be frozen, and its successor must be found within the grace.
 	maxLeaderHold = 5 * time.Second
+	// maxAttempts bounds the attempts under way at one address.
+	maxAttempts = 4
 )
 
 // A NoLeaderError is the failure that is recorded for a node without a leader.
@@ -75,10 +77,10 @@ type Search struct {
 // A candidate is an address in a search. Only Run's goroutine changes it.
 type candidate struct {
 	address  string
-	due      time.Time // when to dial it next
-	inFlight int       // attempts under way
-	tried    bool      // it is no longer waiting for its first turn
-	isLeader bool      // a follower has named it as the leader
+	due      time.Time  // when to dial it next
+	attempts []*attempt // those under way, oldest first
+	tried    bool       // it is no longer waiting for its first turn
+	isLeader bool       // a follower has named it as the leader
 	// redirected says that it has sent the client to the leader once. Next time
 	// it is asked to relay, in case the leader is out of the client's reach.
 	redirected bool
@@ -90,7 +92,8 @@ type candidate struct {
 type attempt struct {
 	candidate *candidate
 	began     time.Time
-	answered  bool // the node has said that it has no leader
+	answered  bool               // the node has said that it has no leader
+	abandon   context.CancelFunc // ends it early
 }
 
 // A dialResult is an attempt's connection or error. It has neither if the node
@@ -149,6 +152,9 @@ func (s *Search) firstUsable(ctx context.Context) (*transport.Conn, error) {
 		case slots <- struct{}{}:
 			s.startAttempt(ctx, c, t, holdDialSlot())
 		case r := <-s.results:
+			if r.conn == nil && !slices.Contains(r.candidate.attempts, r.attempt) {
+				continue // it was abandoned
+			}
 			s.noteResult(r)
 			if r.conn != nil {
 				r.err = s.check(r.conn)
@@ -205,10 +211,16 @@ func (s *Search) startAttempt(ctx context.Context, c *candidate, t timing, done 
 	}
 	a, mayRedirect := &attempt{candidate: c, began: time.Now()}, !c.redirected
 	c.tried, c.due = true, a.began.Add(s.scaledDelay(t.hedge, attemptTimeout/2))
-	c.inFlight++
-	s.newest = a
+	if len(c.attempts) == maxAttempts {
+		// The oldest stays, since on a slow link only that one may have time to finish.
+		c.attempts[1].abandon()
+		c.attempts = slices.Delete(c.attempts, 1, 2)
+	}
+	ctx, a.abandon = context.WithCancel(ctx)
+	c.attempts, s.newest = append(c.attempts, a), a
 	go func() {
 		defer done()
+		defer a.abandon()
 		s.dial(ctx, a, timeout, mayRedirect)
 	}()
 }
@@ -239,7 +251,7 @@ func (s *Search) noteResult(r dialResult) {
 		r.answered = true
 		return
 	}
-	r.candidate.inFlight--
+	r.candidate.attempts = slices.DeleteFunc(r.candidate.attempts, func(a *attempt) bool { return a == r.attempt })
 	if r.attempt != s.newest {
 		return
 	}
@@ -297,7 +309,7 @@ func (s *Search) followRedirect(leader string, now time.Time, t timing) {
 		c.isLeader = c.address == leader
 		if !c.isLeader {
 			c.tried, c.due = true, now.Add(t.hedge)
-		} else if c.inFlight == 0 {
+		} else if len(c.attempts) == 0 {
 			c.due = now
 		}
 	}

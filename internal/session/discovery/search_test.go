@@ -49,6 +49,7 @@ func TestASearchInACrowdAddsNoDialsWhenNodesAreSlow(t *testing.T) {
 		maxOpenAtTheSameTime int
 	}{
 		"a lone client tries all nodes at once": {Pace{}, 100 * time.Millisecond, 3, 3, 3},
+		"and never has many connections":        {Pace{}, 30 * time.Second, 30, 150, 3 * maxAttempts},
 		"a first login gives each node time":    {Pace{Starting: true}, time.Second, 2, 2, 2},
 		"one of a crowd has one connection":     {Pace{Spread: 3 * time.Second}, 8 * time.Second, 2, 2, 1},
 		"and later at most one for each node":   {Pace{Spread: 3 * time.Second}, 30 * time.Second, 7, 7, 3},
