@@ -7,7 +7,7 @@
 // [Open] starts a [Node] on a data folder and returns at once. In the background
 // the node founds a cluster or joins one, as [Config.Peers] says. [Node.View]
 // tells who leads and who is alive, and gives a channel that closes when that
-// changes.
+// changes. [Node.Health] tells whether the node still helps to make a quorum.
 //
 // # Writing and reading
 //
@@ -31,6 +31,7 @@
 //
 // node.go puts a node together. apply.go is the path of a write. reconciler.go
 // gets a node into its cluster, and membership.go is the leader's side of that.
+// health.go checks that the node still helps to make a quorum.
 // The leadership files have what this package adds to Raft: the election trigger,
 // the read barrier and the transfer. The packages below it are:
 //

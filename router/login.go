@@ -69,13 +69,13 @@ func (l *login) run(f wire.Frame) (result string, err error) {
 		return "", err
 	}
 	// A client that has the token of a session is spared the guard, so that wrong keys
-	// from its address cannot keep it from resuming. It also goes before new sessions,
-	// and so does an admin.
-	if l.hasSession() {
-		t.overload.noteResume()
+	// from its address cannot keep it from resuming. Admission is only for new sessions
+	// of ordinary apps: a resume whose session has ended must hear that at once.
+	if known := l.knownSession(); known != nil {
+		t.overload.noteResume(known.ID)
 	} else if err := l.checkGuard(); err != nil {
 		return "", err
-	} else if l.App != names.ConsoleApp {
+	} else if !l.Resume && l.App != names.ConsoleApp {
 		if err := t.admission.enter(time.Now()); err != nil {
 			t.overload.noteCrowd(time.Now())
 			return "", err
@@ -140,11 +140,13 @@ func (l *login) parse(f wire.Frame) error {
 	)
 }
 
-// hasSession reports whether the login's token is that of a session.
-func (l *login) hasSession() bool {
+// knownSession returns the session that has the login's token, or nil.
+func (l *login) knownSession() *fsm.Session {
 	state := l.term.state()
-	app := state.App(l.App)
-	return app != nil && state.SessionByToken(app.ID, l.digest) != nil
+	if app := state.App(l.App); app != nil {
+		return state.SessionByToken(app.ID, l.digest)
+	}
+	return nil
 }
 
 // checkGuard refuses an address that has tried too many wrong keys.
@@ -181,6 +183,11 @@ func (l *login) checkAccess(state *appliedState, now time.Time) error {
 // startSession commits a new session, if the limits allow one.
 func (l *login) startSession(state *appliedState, app *fsm.App) (*fsm.Session, error) {
 	t, limits, now := l.term, l.term.router.cfg.Limits, time.Now()
+	if app.ID == fsm.ConsoleID { // low limits are meant for apps, and must not lock an admin out
+		defaults := DefaultLimits()
+		limits.SessionsPerApp = max(limits.SessionsPerApp, defaults.SessionsPerApp)
+		limits.LoginsPerSecond = max(limits.LoginsPerSecond, defaults.LoginsPerSecond)
+	}
 	if l.Resume {
 		return nil, errSessionExpired()
 	}
@@ -190,7 +197,7 @@ func (l *login) startSession(state *appliedState, app *fsm.App) (*fsm.Session, e
 	if now.Sub(app.IDFreed).Abs() < idReuseDelay {
 		return nil, wire.Errorf(wire.CodeUnavailable, "the id of app %q was another app's a moment ago; try again", l.App)
 	}
-	allowed := t.sessions.allowLogin(app.ID, now)
+	allowed := t.sessions.allowLogin(app.ID, limits.LoginsPerSecond, now)
 	if !allowed {
 		refusal := wire.Errorf(wire.CodeLimit, "app %q is over its limit of %s per second", l.App, plural.Count(limits.LoginsPerSecond, "login"))
 		refusal.RetryAfterMS = int(minRetryAfter.Milliseconds())
@@ -252,7 +259,7 @@ func newSessionID() uint64 {
 // getsLargeFrames reports whether wire.FeatureLargeFrames is granted. Other apps do not
 // get it, since it would let them hold more memory than the limit on payloads allows.
 func (l *login) getsLargeFrames() bool {
-	return l.App == names.ConsoleApp && slices.Contains(l.Features, wire.FeatureLargeFrames)
+	return l.App == names.ConsoleApp && l.HasFeature(wire.FeatureLargeFrames)
 }
 
 // welcome returns the answer to a login that has got the session.

@@ -12,7 +12,8 @@ import (
 
 // Thousands of clients that dialed at once would starve the election that they are
 // waiting for, time out, and dial again. So each waits for a random part of a period,
-// its spread, which grows with their number. With few clients it is 0.
+// its spread, which grows with their number. With few clients it is 0, except for idle
+// consumers.
 
 const (
 	// idleConsumerSpread is the least for a consumer with no calls, since nobody waits for it.
@@ -46,6 +47,10 @@ func (s *Session) spread() time.Duration {
 	default:
 		spread = max(milliseconds(s.pacing.SpreadMS), idleConsumerSpread)
 	}
+	if s.cfg.Grace != 0 {
+		// The jitter and a dial that gets no answer then leave time for a second dial.
+		spread = min(spread, s.cfg.Grace/3)
+	}
 	return min(max(spread, 0), maxSpread)
 }
 
@@ -67,11 +72,7 @@ func (s *Session) reconnectJitter(ctx context.Context) {
 	began, part := s.now, rand.Float64()
 	for ctx.Err() == nil {
 		pace := s.pace()
-		period := pace.Spread
-		if s.cfg.Grace != 0 {
-			period = min(period, s.cfg.Grace/3)
-		}
-		until := began + time.Duration(part*float64(period))
+		until := began + time.Duration(part*float64(pace.Spread))
 		if s.now >= until {
 			return
 		}

@@ -1,10 +1,11 @@
 // Package discovery finds a cluster's leader for a client.
 //
 // An [AddressPool] holds the seeds and the addresses that nodes have advertised.
-// A [Search] dials them all, in parallel and repeatedly, until one has a leader
-// that the client may use, so a dead or frozen address never holds up another.
-// If that connection is relayed by a follower, the search briefly tries for a
-// direct one. A [Pace] says how hard it tries.
+// A [Search] dials them all, repeatedly, until one has a leader that the client may
+// use. If that connection is relayed by a follower, the search briefly tries for a
+// direct one. A [Pace] says how hard it tries. A client that calls depend on dials in
+// parallel, so a dead or frozen address holds up no other. One that is or may be part
+// of a crowd gives each address some time before it dials the next.
 package discovery
 
 import (
@@ -24,9 +25,14 @@ const (
 	attemptTimeout = 10 * time.Second
 	// MaxRetryDelay is the longest pause before an address that failed is dialed again.
 	MaxRetryDelay = time.Second
-	// minAttemptTimeout is the patience from which an attempt ends when the next may
-	// begin. So a client in a crowd has one connection at a time.
+	// A patience of minAttemptTimeout or more is also the attempt's timeout, so that a
+	// client in a large crowd closes its first connection when it opens a second.
 	minAttemptTimeout = 3 * time.Second
+	// maxLeaderHold is how long a client waits for the leader that a follower has named.
+	// That leader may be frozen, and its successor must be found within the grace.
+	maxLeaderHold = 5 * time.Second
+	// maxAttempts bounds the attempts under way at one address.
+	maxAttempts = 4
 )
 
 // A NoLeaderError is the failure that is recorded for a node without a leader.
@@ -64,15 +70,17 @@ type Search struct {
 	newest *attempt
 	// unanswered counts the attempts that used up their patience without any answer.
 	unanswered int
+	// redirectedAt is when a follower last named the leader.
+	redirectedAt time.Time
 }
 
 // A candidate is an address in a search. Only Run's goroutine changes it.
 type candidate struct {
 	address  string
-	due      time.Time // when to dial it next
-	inFlight int       // attempts under way
-	tried    bool      // it is no longer waiting for its first turn
-	isLeader bool      // a follower has named it as the leader
+	due      time.Time  // when to dial it next
+	attempts []*attempt // those under way, oldest first
+	tried    bool       // it is no longer waiting for its first turn
+	isLeader bool       // a follower has named it as the leader
 	// redirected says that it has sent the client to the leader once. Next time
 	// it is asked to relay, in case the leader is out of the client's reach.
 	redirected bool
@@ -84,7 +92,8 @@ type candidate struct {
 type attempt struct {
 	candidate *candidate
 	began     time.Time
-	answered  bool // the node has said that it has no leader
+	answered  bool               // the node has said that it has no leader
+	abandon   context.CancelFunc // ends it early
 }
 
 // A dialResult is an attempt's connection or error. It has neither if the node
@@ -143,6 +152,9 @@ func (s *Search) firstUsable(ctx context.Context) (*transport.Conn, error) {
 		case slots <- struct{}{}:
 			s.startAttempt(ctx, c, t, holdDialSlot())
 		case r := <-s.results:
+			if r.conn == nil && !slices.Contains(r.candidate.attempts, r.attempt) {
+				continue // it was abandoned
+			}
 			s.noteResult(r)
 			if r.conn != nil {
 				r.err = s.check(r.conn)
@@ -181,7 +193,7 @@ func (s *Search) scaledDelay(least, most time.Duration) time.Duration {
 func (s *Search) nextAttempt(t timing) (*candidate, time.Time) {
 	c := slices.MinFunc(s.candidates, func(a, b *candidate) int { return a.due.Compare(b.due) })
 	if s.newest != nil {
-		if until := s.newest.began.Add(s.patience(s.newest.candidate, t)); until.After(c.due) {
+		if until := s.newest.began.Add(s.hold(s.newest, t)); until.After(c.due) {
 			return c, until
 		}
 	}
@@ -199,16 +211,32 @@ func (s *Search) startAttempt(ctx context.Context, c *candidate, t timing, done 
 	}
 	a, mayRedirect := &attempt{candidate: c, began: time.Now()}, !c.redirected
 	c.tried, c.due = true, a.began.Add(s.scaledDelay(t.hedge, attemptTimeout/2))
-	c.inFlight++
-	s.newest = a
+	if len(c.attempts) == maxAttempts {
+		// The oldest stays, since on a slow link only that one may have time to finish.
+		c.attempts[1].abandon()
+		c.attempts = slices.Delete(c.attempts, 1, 2)
+	}
+	ctx, a.abandon = context.WithCancel(ctx)
+	c.attempts, s.newest = append(c.attempts, a), a
 	go func() {
 		defer done()
+		defer a.abandon()
 		s.dial(ctx, a, timeout, mayRedirect)
 	}()
 }
 
-// patience returns how long an attempt at c holds the others back. That grows with each
-// attempt that has had no answer, and is longer at a node that is known to lead.
+// hold returns how long an attempt holds the others back. It may exceed maxHold only at
+// a node that a follower has lately named as the leader.
+func (s *Search) hold(a *attempt, t timing) time.Duration {
+	longest := t.maxHold
+	if a.candidate.isLeader {
+		longest = max(longest, s.redirectedAt.Add(maxLeaderHold).Sub(a.began))
+	}
+	return min(s.patience(a.candidate, t), longest)
+}
+
+// patience returns how long to wait for an answer from c. That grows fourfold with each
+// attempt that has had none, and is longer at a node that is known to lead.
 func (s *Search) patience(c *candidate, t timing) time.Duration {
 	patience := t.patience << (2 * min(s.unanswered, 4))
 	if c.isLeader {
@@ -223,7 +251,7 @@ func (s *Search) noteResult(r dialResult) {
 		r.answered = true
 		return
 	}
-	r.candidate.inFlight--
+	r.candidate.attempts = slices.DeleteFunc(r.candidate.attempts, func(a *attempt) bool { return a == r.attempt })
 	if r.attempt != s.newest {
 		return
 	}
@@ -276,11 +304,12 @@ func (s *Search) reschedule(r dialResult, t timing) {
 
 // followRedirect dials the leader now, and gives it a head start over the others.
 func (s *Search) followRedirect(leader string, now time.Time, t timing) {
+	s.redirectedAt = now
 	for _, c := range s.candidates {
 		c.isLeader = c.address == leader
 		if !c.isLeader {
 			c.tried, c.due = true, now.Add(t.hedge)
-		} else if c.inFlight == 0 {
+		} else if len(c.attempts) == 0 {
 			c.due = now
 		}
 	}
