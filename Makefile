@@ -7,7 +7,7 @@ VERSION       ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 MODULES       := . $(patsubst %/go.mod,%,$(wildcard test/*/go.mod))
 
 .DEFAULT_GOAL := help
-.PHONY: help build test race vet lint lint-web browser redis javascript upgrade grpc cross fuzz bench chaos mutants k8s lint-deploy install-check image release clean
+.PHONY: help build test race vet lint lint-web browser redis tunnels javascript upgrade grpc cross fuzz bench chaos mutants k8s lint-deploy install-check image release clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -34,6 +34,10 @@ lint-web: ## Check the console's JavaScript with ESLint and tsc (needs Node.js)
 
 redis: ## Test the dispatcher against the redis-server on PATH
 	$(GO) test -race -tags redis -count=1 -parallel 4 -run Redis ./cmd/soe/internal/dispatch/integration
+
+tunnels: ## Run OpenSSH, PostgreSQL and Redis through tunnels while leaders are killed (Linux; ".ci/run tunnels" installs them)
+	$(GO) test -count=1 -parallel 4 ./test/tunnels -tunnels
+	$(GO) test -count=1 -run LeaveNothingBehind ./cmd/soe/internal/tunnel -connections 100000
 
 browser: ## Test the console in Chromium (Linux)
 	$(GO) test -tags browser -count=1 -timeout 15m ./test/browser

@@ -39,6 +39,10 @@ var exitCodes = map[client.Code]int{
 	client.ErrRevoked:        exitRefused,
 }
 
+// errUnheard fails a command without a message, because the program that ran it has
+// stopped it or has gone.
+var errUnheard = errors.New("nobody is listening")
+
 // A usageError is a mistake in the command line, the settings or a file that they name.
 type usageError struct{ error }
 
@@ -77,6 +81,9 @@ var generalHints = hints{
 
 // report prints err and returns the exit code for it.
 func (c *cli) report(cmd *cobra.Command, err error) int {
+	if errors.Is(err, errUnheard) {
+		return exitFailed
+	}
 	code, hint := exitFailed, ""
 	if e, ok := errors.AsType[*client.Error](err); ok && exitCodes[e.Code] != 0 {
 		code = exitCodes[e.Code]

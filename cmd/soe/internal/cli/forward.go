@@ -1,10 +1,12 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"os/signal"
 	"strings"
 	"sync"
@@ -227,7 +229,7 @@ func (c *cli) forwardPorts(ctx context.Context, f *forwardFlags, cfg client.Conf
 		}
 	}
 	<-ctx.Done()
-	c.notef("Stopping once the open connections have ended.")
+	c.notef("Stopping once the open connections have finished.")
 	return c.stopForwarding(conn, servers, f.drain)
 }
 
@@ -244,9 +246,9 @@ func (c *cli) stopForwarding(conn *client.Client, servers []localServer, limit t
 		})
 	}
 	stopping.Wait()
-	if errors.Join(errs...) != nil {
+	if err := cmp.Or(errs...); err != nil {
 		c.logout(conn)
-		return hintError{errors.New("stopped, and reset the connections that were still open"), "--drain-timeout sets how long they may take."}
+		return hintError{fmt.Errorf("stopped before the open connections had finished: %w", err), "--drain-timeout sets how long they may take."}
 	}
 	return finishStreams(ctx, conn)
 }
@@ -262,10 +264,18 @@ func finishStreams(ctx context.Context, conn *client.Client) error {
 // forwardStdio carries standard input and output to the service. It prints nothing but an
 // error, since it shares the terminal of the program that started it.
 func (c *cli) forwardStdio(ctx context.Context, f *forwardFlags, cfg client.Config, s *forwardSpec) error {
-	// These signals would kill the process, and the service would learn of that only when
-	// the session had expired.
-	hangup, stopCatching := signal.NotifyContext(ctx, syscall.SIGHUP, syscall.SIGPIPE)
-	defer stopCatching()
+	// SIGPIPE and SIGHUP would kill the process, and the service would learn of that only
+	// when the session had expired. SIGPIPE is no reason to stop, because a write to a leader
+	// that has died raises it too. A closed output shows as an error of its write.
+	brokenPipes := make(chan os.Signal, 1)
+	signal.Notify(brokenPipes, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipes)
+	hangup := ctx
+	if !signal.Ignored(syscall.SIGHUP) { // Catching it would undo nohup.
+		var stopCatching context.CancelFunc
+		hangup, stopCatching = signal.NotifyContext(ctx, syscall.SIGHUP)
+		defer stopCatching()
+	}
 	conn, err := loginWithTimeout(hangup, c, f.connFlags, client.Dial, cfg)
 	if err != nil {
 		return err
@@ -284,8 +294,8 @@ func (c *cli) forwardStdio(ctx context.Context, f *forwardFlags, cfg client.Conf
 	})()
 	if err := tunnel.Stdio(relaying, stream, c.Stdin, c.Stdout, isTerminal(c.Stdin)); err != nil {
 		c.logout(conn)
-		if hangup.Err() != nil && ctx.Err() == nil {
-			return nil // The program that started it has gone, and wants no more.
+		if hangup.Err() != nil || errors.Is(err, syscall.EPIPE) {
+			return errUnheard
 		}
 		return err
 	}

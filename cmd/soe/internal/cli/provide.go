@@ -108,7 +108,7 @@ stops them.`,
 		cfg.Services, cfg.Window = services.mux, cmp.Or(f.window, services.window)
 		provided := cfg.App + "/" + strings.Join(services.names, ", "+cfg.App+"/")
 		cfg.OnState = func(s client.Status) { c.noteProviding(provided, s) }
-		return c.provide(cmd.Context(), f, cfg, timeout.Changed)
+		return c.provide(cmd.Context(), f, cfg, timeout.Changed, services.tunnels)
 	}
 	return cmd
 }
@@ -118,6 +118,8 @@ type serviceSet struct {
 	mux    *client.Mux
 	names  []string
 	window int // the smallest default window among the services
+	// tunnels says whether any service carries connections.
+	tunnels bool
 }
 
 // addListedServices adds the entries under "provide" in the settings file.
@@ -163,6 +165,7 @@ func (c *cli) addService(services *serviceSet, s *serviceSpec) error {
 		services.mux.HandleHTTP(s.name, upstream)
 	case s.tcp != "":
 		services.mux.HandleStream(s.name, tunnel.Handler(s.tcp, c.failureNotes(s.name)))
+		services.tunnels = true
 	case s.url != "":
 		handler, err := provide.HTTP(s.url, c.notef)
 		if err != nil {
@@ -191,8 +194,8 @@ func countTrue(conditions ...bool) (n int) {
 	return n
 }
 
-// provide serves until ctx ends, and then lets the running calls finish.
-func (c *cli) provide(ctx context.Context, f *provideFlags, cfg client.Config, timeoutGiven bool) error {
+// provide serves until ctx ends, and then lets the running calls and open connections finish.
+func (c *cli) provide(ctx context.Context, f *provideFlags, cfg client.Config, timeoutGiven, tunnels bool) error {
 	conn, err := f.dialWithRetry(ctx, cfg, timeoutGiven,
 		func() { c.notef("Waiting for a leader at %s.", strings.Join(f.seeds, ",")) },
 		func(reason string) { c.notef("Refused, and trying again: %s", reason) })
@@ -206,14 +209,19 @@ func (c *cli) provide(ctx context.Context, f *provideFlags, cfg client.Config, t
 	<-ctx.Done()
 	drainCtx, cancel := c.shutdownContext(f.drain)
 	defer cancel()
-	if conn.Status().State != client.Connected {
+	// A failover must not cut connections, even one that comes just as the provider stops.
+	if conn.Status().State != client.Connected && !tunnels {
 		cancel() // No answer could be delivered, so there is no reason to wait for the calls.
 		_ = conn.Shutdown(drainCtx)
 		return nil
 	}
-	c.notef("Stopping once the running calls have finished.")
+	work := "running calls"
+	if tunnels {
+		work = "open connections"
+	}
+	c.notef("Stopping once the %s have finished.", work)
 	if err := conn.Shutdown(drainCtx); err != nil {
-		return hintError{fmt.Errorf("stopped before the calls had finished: %w", err), "--drain-timeout sets how long they may take."}
+		return hintError{fmt.Errorf("stopped before the %s had finished: %w", work, err), "--drain-timeout sets how long they may take."}
 	}
 	return nil
 }

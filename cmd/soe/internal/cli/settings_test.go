@@ -158,7 +158,7 @@ func TestCommandsThatNeedNoCluster(t *testing.T) {
 func TestNoClusterExitsWithThree(t *testing.T) {
 	t.Parallel()
 	s := newShell(t).with("SOE_TIMEOUT", "200ms", "SOE_ADMIN_KEY", "k", "SOE_APP", "a", "SOE_KEY", "k")
-	for _, command := range []string{"status", "app list", "call a b", "send a b --lines", "provide a --echo", "events", "bench"} {
+	for _, command := range []string{"status", "app list", "call a b", "send a b --lines", "provide a --echo", "forward a b --stdio", "forward a b --listen 0", "events", "bench"} {
 		s.start(strings.Fields(command)...).exits(exitNoCluster, "Check --seeds ("+s.env["SOE_SEEDS"])
 	}
 }
