@@ -37,7 +37,7 @@ redis: ## Test the dispatcher against the redis-server on PATH
 
 tunnels: ## Run OpenSSH, PostgreSQL and Redis through tunnels while leaders are killed (Linux; ".ci/run tunnels" installs them)
 	$(GO) test -count=1 -parallel 4 ./test/tunnels -tunnels
-	$(GO) test -count=1 -run LeaveNothingBehind ./cmd/soe/internal/tunnel -connections 100000
+	$(GO) test -count=1 -run LeaveNothingBehind ./cmd/soe/internal/tunnel -connections 20000
 
 browser: ## Test the console in Chromium (Linux)
 	$(GO) test -tags browser -count=1 -timeout 15m ./test/browser

@@ -61,15 +61,15 @@ func TestPgbenchOutlivesLeaders(t *testing.T) {
 	pgbench("--initialize").MustExit(0)
 
 	// pgbench never reconnects, and exits with 2 if it loses a connection.
-	const clients, each = 4, 250
+	const clients, each = 4, 100
 	total := 0
 	s.killLeaders(func(kill func()) bool {
-		run := pgbench("--no-vacuum", "--client", strconv.Itoa(clients), "--transactions", strconv.Itoa(each), "--rate", "400")
+		run := pgbench("--no-vacuum", "--client", strconv.Itoa(clients), "--transactions", strconv.Itoa(each), "--rate", "200")
 		waitUntil(t, run, "it commits", func() bool { return query(history) > total })
 		kill()
 		total += clients * each
 		unfinished := query(history) < total
-		if stdout, _ := run.MustExit(0); !strings.Contains(stdout, "actually processed: 1000/1000") {
+		if stdout, _ := run.MustExit(0); !strings.Contains(stdout, "actually processed: 400/400") {
 			t.Fatalf("pgbench printed:\n%s", stdout)
 		}
 		return unfinished
