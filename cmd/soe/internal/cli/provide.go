@@ -118,7 +118,7 @@ type serviceSet struct {
 	mux    *client.Mux
 	names  []string
 	window int // the smallest default window among the services
-	// tunnels says whether any service carries connections.
+	// tunnels says whether any service carries TCP or HTTP.
 	tunnels bool
 }
 
@@ -163,6 +163,7 @@ func (c *cli) addService(services *serviceSet, s *serviceSpec) error {
 		}
 		upstream.PreserveHost, upstream.OnError = s.preserveHost, c.failureNotes(s.name)
 		services.mux.HandleHTTP(s.name, upstream)
+		services.tunnels = true
 	case s.tcp != "":
 		services.mux.HandleStream(s.name, tunnel.Handler(s.tcp, c.failureNotes(s.name)))
 		services.tunnels = true
