@@ -29,3 +29,13 @@ func FuzzStreamHeader(f *testing.F) {
 		}
 	})
 }
+
+func TestNoStreamIsAcceptedUnderALeaderWithoutStreams(t *testing.T) {
+	s := NewSession(Config{NewToken: func() string { return "token" }})
+	s.Login(&wire.Hello{Cluster: "c", Term: 1})
+	s.Attach(0, &wire.Welcome{Session: 1, Slots: 1, MaxPayload: 1024})
+	task := &Task{Payload: make([]byte, wire.OpeningSize)}
+	if _, _, refusal := s.AcceptStream(task, nil); refusal == nil || refusal.Code != wire.CodeUnsupported || s.HasOutput() {
+		t.Errorf("it was refused with %v, and has output: %v", refusal, s.HasOutput())
+	}
+}

@@ -135,6 +135,15 @@ func (s *Session) Attach(now time.Duration, w *wire.Welcome) (resumed bool) {
 	return resumed
 }
 
+// AcceptStream makes the provider's end of the stream that a task opens, and returns the
+// answer to its OPEN. The task may have outlasted a failover to a leader without streams.
+func (s *Session) AcceptStream(t *Task, w streams.Watcher) (stream *streams.Stream, answer []byte, refusal *wire.Error) {
+	if !s.Caller.mayOpen {
+		return nil, nil, wire.Errorf(wire.CodeUnsupported, noStreams)
+	}
+	return s.Streams.Accept(t.Header, t.ID.Caller, t.Payload, w)
+}
+
 // Attached reports whether the session is logged in on a connection.
 func (s *Session) Attached() bool { return s.attached }
 

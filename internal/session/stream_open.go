@@ -96,7 +96,7 @@ func (s *Session) acceptStream(j *Job) ([]byte, *wire.Error) {
 		return nil, wire.Errorf(wire.CodeDeadline, "the deadline came before the provider could accept the stream")
 	}
 	st := s.newStream()
-	state, answer, refusal := s.tables.Streams.Accept(t.Header, t.ID.Caller, t.Payload, (*streamWatcher)(st))
+	state, answer, refusal := s.tables.AcceptStream(t, (*streamWatcher)(st))
 	if refusal != nil {
 		return nil, refusal
 	}

@@ -78,7 +78,7 @@ func (c *client) openStream(k *call) {
 // acceptStream makes the provider's end, and the answer of the run.
 func (c *client) acceptStream(k *call, t *calls.Task, r *run) {
 	e := c.newEnd(k, "", halfClose, answer, answer, closeAtOnce, abort, linger)
-	e.Stream, r.answer, _ = c.Streams.Accept(t.Header, t.ID.Caller, t.Payload, e)
+	e.Stream, r.answer, _ = c.AcceptStream(t, e)
 	e.peer, k.end.peer, r.stream = k.end, e, e
 	e.start()
 }
