@@ -112,18 +112,21 @@ func forward(t *testing.T, v version, transport http.RoundTripper) route {
 }
 
 // onEveryRoute runs a test between the Go client's own two ends, and through both proxies in
-// each version of HTTP.
+// each version of HTTP. It also requires that no stream is left open.
 func onEveryRoute(t *testing.T, handler http.HandlerFunc, test func(*testing.T, route)) {
 	t.Parallel()
 	cluster := soetest.NewNode(t)
 	caller := cluster.Dial("shop", nil)
-	provide(cluster, "direct", handler)
+	clients := []*client.Client{caller, provide(cluster, "direct", handler)}
 	t.Run("direct", func(t *testing.T) {
 		test(t, route{&http.Client{Transport: caller.Transport("direct", "api")}, t, "http://direct", ""})
 	})
 	for _, v := range []version{http1, h2c, https} {
-		provide(cluster, string(v), upstream(t, v, "", handler))
+		clients = append(clients, provide(cluster, string(v), upstream(t, v, "", handler)))
 		t.Run(string(v), func(t *testing.T) { test(t, forward(t, v, caller.Transport(string(v), "api"))) })
+	}
+	for _, c := range clients {
+		must(t, c.Shutdown(testContext(t))) // which waits for any stream that was left open
 	}
 }
 
