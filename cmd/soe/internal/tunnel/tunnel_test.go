@@ -264,6 +264,7 @@ func TestStdioEndsWithTheServiceWhileItsInputIsOpen(t *testing.T) {
 		s, err := f.open(t.Context())
 		must(t, err)
 		service := accept(t, f.service)
+		exchange(t, s, service) // An earlier reset could fail the provider's dial instead.
 		_, err = service.Write([]byte("bye"))
 		must(t, err)
 		if interactive {
