@@ -19,7 +19,8 @@ const (
 	maxRequestsPerConn = 4096
 )
 
-// Forward is a handler for an http.Server that sends each request on to a provider.
+// Forward is a handler for an http.Server that sends each request on to a provider. Any
+// server but that of NewServer must refuse HTTP/1.0, in which a cut body would look whole.
 type Forward struct {
 	// Transport is from client.Client.Transport.
 	Transport http.RoundTripper
@@ -39,10 +40,30 @@ func (f Forward) NewServer() *http.Server {
 	return &http.Server{
 		Handler: f, Protocols: &protocols, HTTP2: &http.HTTP2Config{MaxConcurrentStreams: maxRequestsPerConn},
 		ReadHeaderTimeout: headerTimeout, MaxHeaderBytes: httpstream.MaxHeaderBytes,
+		ConnContext: func(ctx context.Context, conn net.Conn) context.Context {
+			return context.WithValue(ctx, connKey{}, conn)
+		},
 	}
 }
 
+// connKey is the key of a request's connection in its context.
+type connKey struct{}
+
 func (f Forward) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	conn, isTCP := r.Context().Value(connKey{}).(*net.TCPConn)
+	if r.ProtoAtLeast(1, 1) || !isTCP {
+		f.forward(w, r)
+		return
+	}
+	// In HTTP/1.0 a body may end with its connection, so an orderly close would make a cut body
+	// look whole. Until the body is whole, any close is a reset, even at this process's death.
+	_ = conn.SetLinger(0)  // if the connection has failed, the first write says so
+	f.forward(w, r)        // it panics if the body is cut
+	_ = conn.SetLinger(-1) // the default
+}
+
+// forward sends one request on, and its response back.
+func (f Forward) forward(w http.ResponseWriter, r *http.Request) {
 	var body watchedBody
 	// net/http has HTTP/1 read the rest of a request before it sends a response, unless the
 	// connection ends with that. EnableFullDuplex would keep the connection, but is unsafe
@@ -56,12 +77,6 @@ func (f Forward) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if f.ModifyResponse != nil {
 		transport = finalOnly{transport, r.Context()}
 	}
-	returned := false
-	defer func() {
-		if !returned && !r.ProtoAtLeast(1, 1) {
-			reset(w)
-		}
-	}()
 	serve(w, r, httputil.ReverseProxy{
 		Transport: transport,
 		Rewrite: func(p *httputil.ProxyRequest) {
@@ -85,9 +100,10 @@ func (f Forward) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			writeError(w, r, err)
 		},
 	})
-	returned = true
 }
 
+// rewriteForProvider adds the client's address to X-Forwarded-For, and drops any upgrade but
+// that to a WebSocket.
 func rewriteForProvider(p *httputil.ProxyRequest) {
 	h := p.Out.Header
 	if address, _, err := net.SplitHostPort(p.In.RemoteAddr); err == nil {
@@ -111,19 +127,6 @@ type finalOnly struct {
 
 func (t finalOnly) RoundTrip(req *http.Request) (*http.Response, error) {
 	return t.transport.RoundTrip(req.WithContext(t.ctx))
-}
-
-// reset ends a connection so that its client sees an error. In HTTP/1.0 a body may end
-// with its connection, so an orderly close would make a cut body look whole.
-func reset(w http.ResponseWriter) {
-	conn, _, err := http.NewResponseController(w).Hijack()
-	if err != nil {
-		return
-	}
-	if tcp, ok := conn.(interface{ SetLinger(seconds int) error }); ok {
-		_ = tcp.SetLinger(0)
-	}
-	_ = conn.Close()
 }
 
 // A watchedBody tells whether a request's body has been read to its end.

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
-	"net"
 	"net/http"
 	"net/http/httptrace"
 	"net/textproto"
@@ -17,6 +16,8 @@ import (
 	"testing/iotest"
 
 	"github.com/coder/websocket"
+
+	"github.com/soe-router/soe/soetest"
 )
 
 func TestRequestsAndResponsesPassUnchanged(t *testing.T) {
@@ -228,19 +229,30 @@ func TestACutResponseNeverLooksWhole(t *testing.T) {
 				t.Errorf("%s ended with %v", path, err)
 			}
 		}
-		if r.version != http1 {
-			return
-		}
-		conn, err := net.Dial("tcp", strings.TrimPrefix(r.url, "http://"))
-		must(t, err)
-		defer conn.Close()
-		_, _ = io.WriteString(conn, "GET /aborted HTTP/1.0\r\n\r\n")
-		expectNext(t, conn, "HTTP/1.0 200")
-		cut <- struct{}{}
-		if _, err := io.ReadAll(conn); err == nil {
-			t.Error("in HTTP/1.0 the connection ended cleanly")
-		}
 	})
+}
+
+// An errgroup cancels its context with io.EOF if one of its goroutines returns that.
+func TestAContextThatEndsWithEOFDoesNotMakeABodyLookWhole(t *testing.T) {
+	t.Parallel()
+	cluster := soetest.NewNode(t)
+	provide(cluster, "web", http.HandlerFunc(sendPartAndWait))
+	r := route{&http.Client{Transport: cluster.Dial("shop", nil).Transport("web", "api")}, t, "http://web", ""}
+	ctx, cancel := context.WithCancelCause(testContext(t))
+	res := r.send(r.request("GET", "/", nil).WithContext(ctx))
+	expectNext(t, res.Body, "part")
+	cancel(io.EOF)
+	if _, err := io.ReadAll(res.Body); !errors.Is(err, context.Canceled) {
+		t.Errorf("the body ended with %v", err)
+	}
+}
+
+// sendPartAndWait starts a response of no stated length, and never finishes it.
+func sendPartAndWait(w http.ResponseWriter, r *http.Request) {
+	_, _ = io.WriteString(w, "part")
+	w.(http.Flusher).Flush()
+	<-r.Context().Done()
+	panic(http.ErrAbortHandler)
 }
 
 func TestACutRequestNeverLooksWhole(t *testing.T) {

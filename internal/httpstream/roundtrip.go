@@ -39,7 +39,7 @@ func RoundTrip(req *http.Request, open OpenFunc) (*http.Response, error) {
 	r.out.Reset()
 
 	x := &exchange{conn: conn, request: r}
-	x.stopWatching = context.AfterFunc(ctx, func() { x.abort(context.Cause(ctx)) })
+	x.stopWatching = context.AfterFunc(ctx, func() { x.abort(cancelReason(ctx)) })
 	if r.content != nil {
 		go func() {
 			if err := r.sendBody(conn); err != nil {
@@ -52,6 +52,15 @@ func RoundTrip(req *http.Request, open OpenFunc) (*http.Response, error) {
 		return nil, x.end(err)
 	}
 	return response, nil
+}
+
+// cancelReason returns why ctx has ended. It never returns io.EOF, which an errgroup may give
+// as the cause, since that would make a cut body look whole.
+func cancelReason(ctx context.Context) error {
+	if cause := context.Cause(ctx); !errors.Is(cause, io.EOF) {
+		return cause
+	}
+	return ctx.Err()
 }
 
 // An exchange is a request whose stream is open. It is also its response's Body.
