@@ -42,6 +42,20 @@ func TestErrorsOfSOEAreToldFromThoseOfTheService(t *testing.T) {
 	}
 }
 
+// A service that does its work, and then passes on the error of a service that it called,
+// must not tell its own caller that the request is safe to repeat.
+func TestAServiceCannotPassForSOE(t *testing.T) {
+	t.Parallel()
+	cluster := soetest.NewNode(t)
+	caller := cluster.Dial("shop", nil)
+	provide(cluster, "web", upstream(t, http1, "", httpproxy.Forward{Transport: caller.Transport("absent", "api")}))
+	r := forward(t, http1, caller.Transport("web", "api"))
+	res, body := r.fetch(r.request("POST", "/", nil))
+	if code := res.Header.Get(httpproxy.ErrorHeader); code != "" || !strings.Contains(body, `"maybe_ran":false`) {
+		t.Errorf("got the code %q with %s", code, body)
+	}
+}
+
 func TestTheTransportsErrorsHaveCodes(t *testing.T) {
 	t.Parallel()
 	cluster := soetest.NewNode(t)

@@ -129,7 +129,7 @@ func TestARedirectLosesTheUpstreamsOwnURL(t *testing.T) {
 		"http://service:80801/base/": "http://service:80801/base/", "https://other/base/": "https://other/base/", "/base//other": "/base//other",
 	} {
 		res := &http.Response{Header: http.Header{"Location": {location}}}
-		must(t, httpproxy.RewriteLocation(u, res))
+		httpproxy.RewriteLocation(u, res)
 		expectHeaders(t, res.Header, map[string]string{"Location": want})
 	}
 }

@@ -85,7 +85,7 @@ func (u *Upstream) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	} else if httpstream.IsGRPC(r.Header) {
 		transport = u.grpc
 	}
-	serve(w, r, httputil.ReverseProxy{Transport: transport, Rewrite: u.rewrite, ModifyResponse: u.rewriteLocation, ErrorHandler: u.fail})
+	serve(w, r, httputil.ReverseProxy{Transport: transport, Rewrite: u.rewrite, ModifyResponse: u.modifyResponse, ErrorHandler: u.fail})
 }
 
 func (u *Upstream) rewrite(p *httputil.ProxyRequest) {
@@ -100,19 +100,28 @@ func (u *Upstream) rewrite(p *httputil.ProxyRequest) {
 	}
 }
 
+// modifyResponse drops ErrorHeader. A service that had done its work, and then passed on the
+// error of a service that it called, would otherwise say that its request is safe to repeat.
+func (u *Upstream) modifyResponse(response *http.Response) error {
+	response.Header.Del(ErrorHeader)
+	u.rewriteLocation(response)
+	return nil
+}
+
 // rewriteLocation takes the upstream's own URL out of a Location, since a caller cannot reach that.
-func (u *Upstream) rewriteLocation(response *http.Response) error {
+func (u *Upstream) rewriteLocation(response *http.Response) {
 	location, base := response.Header.Get("Location"), strings.TrimSuffix(u.target.EscapedPath(), "/")
 	if location == "" {
-		return nil
+		return
 	}
 	path := strings.TrimPrefix(location, u.target.Scheme+"://"+u.target.Host)
 	if rest, ok := strings.CutPrefix(path, base+"/"); ok && !strings.HasPrefix(rest, "/") && !strings.HasPrefix(rest, `\`) {
 		response.Header.Set("Location", "/"+rest)
 	}
-	return nil
 }
 
+// fail answers a request that the service did not. Even after a failed dial it may have run,
+// because that dial may have been net/http's second attempt.
 func (u *Upstream) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if u.OnError != nil && r.Context().Err() == nil {
 		u.OnError(err)
