@@ -9,6 +9,8 @@ import (
 	"log"
 	"net/http"
 	"net/http/httputil"
+	"net/url"
+	"regexp"
 	"strings"
 	"sync"
 	"time"
@@ -32,6 +34,7 @@ func serve(w http.ResponseWriter, r *http.Request, proxy httputil.ReverseProxy) 
 		// ReverseProxy has re-encoded an odd query, copied the trailers before they have
 		// values, and removed what earlier proxies said.
 		p.Out.URL.RawQuery, p.Out.Trailer = p.In.URL.RawQuery, p.In.Trailer
+		p.Out.URL.RawPath = EscapedPath(p.In.URL)
 		for _, name := range forwardingHeaders {
 			if values := p.In.Header[name]; values != nil {
 				p.Out.Header[name] = values
@@ -67,6 +70,19 @@ func scheme(r *http.Request) string {
 		return "https"
 	}
 	return "http"
+}
+
+// needsEscape matches a character that net/url does not allow in an escaped path.
+var needsEscape = regexp.MustCompile(`[^\w.~!$&'()*+,;=:@\[\]%/-]`)
+
+// EscapedPath returns the path of a request's URL with the escapes that it came with. If the
+// path has a character such as "|", u.EscapedPath starts again from the decoded path, which
+// turns %2F into a slash. Here only that character is escaped.
+func EscapedPath(u *url.URL) string {
+	if u.RawPath == "" {
+		return u.EscapedPath()
+	}
+	return needsEscape.ReplaceAllStringFunc(u.RawPath, url.PathEscape)
 }
 
 // LeavesRoot reports whether a decoded path has a segment that some server or browser

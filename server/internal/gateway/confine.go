@@ -19,8 +19,8 @@ var originHeaders = []string{
 }
 
 // gatewayRealm matches a challenge that a browser would answer with the key that it
-// remembers for /call.
-var gatewayRealm = regexp.MustCompile(`(?i)realm\s*=\s*"?soe\s*("|,|$)`)
+// remembers for /call. A realm without quotes may be taken to end at a space.
+var gatewayRealm = regexp.MustCompile(`(?i)realm\s*=\s*("soe\s*("|,|$)|soe([\s",;]|$))`)
 
 // confine keeps a provider's response from acting on the gateway's origin, and from leading
 // the caller's key elsewhere. own has the headers that route has set, to which the

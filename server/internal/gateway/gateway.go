@@ -15,6 +15,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/excerpt"
+	"github.com/soe-router/soe/internal/httpproxy"
 )
 
 // A Node is what the gateway needs of the node that it runs on. Its refusals are
@@ -167,7 +168,7 @@ func (g *Gateway) route(w http.ResponseWriter, r *http.Request) {
 	switch {
 	case r.URL.Path == "/ws":
 		g.upgrade(w, r)
-	case strings.HasPrefix(r.URL.EscapedPath(), proxyPrefix):
+	case strings.HasPrefix(httpproxy.EscapedPath(r.URL), proxyPrefix):
 		g.serveProxy(w, r)
 	case !isCall || app == "" || service == "" || strings.Contains(service, "/"):
 		fail(w, client.Errorf(client.ErrNotFound, "this is an SOE gateway: POST to /call/APP/SERVICE, send HTTP to /http/APP/SERVICE/PATH, or open a WebSocket at /ws"))

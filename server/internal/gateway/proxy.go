@@ -32,7 +32,7 @@ type proxyTarget struct {
 }
 
 func parseProxyTarget(u *url.URL) (t proxyTarget, err error) {
-	path := u.EscapedPath()
+	path := httpproxy.EscapedPath(u)
 	app, rest, _ := strings.Cut(strings.TrimPrefix(path, proxyPrefix), "/")
 	service, _, _ := strings.Cut(rest, "/")
 	if app == "" || service == "" {

@@ -101,7 +101,7 @@ func TestAProviderCannotActOnTheGatewaysOrigin(t *testing.T) {
 		for _, name := range append(dropped, "Access-Control-Allow-Origin", "X-Content-Type-Options") {
 			h.Set(name, "*")
 		}
-		h["Www-Authenticate"] = []string{`Basic REALM = "s\oe"`, `Bearer realm="soe-shop"`}
+		h["Www-Authenticate"] = []string{`Basic REALM = "s\oe"`, `Basic realm=soe x`, `Bearer realm="soe-shop"`}
 		h.Set("Content-Security-Policy", "default-src *")
 		h.Set("Cache-Control", "max-age=60")
 		w.WriteHeader(http.StatusEarlyHints)
@@ -155,6 +155,18 @@ func TestARedirectNeverLeadsTheKeyOutOfItsService(t *testing.T) {
 			t.Errorf("%+v leads to %v", test, got)
 		}
 	}
+}
+
+// curl and browsers send characters such as "|" as they are.
+func TestAnEscapedSlashDoesNotCountAsAFolder(t *testing.T) {
+	u, key := newFixture(t, nil).provideHTTP(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Target", r.RequestURI)
+		w.Header().Set("Location", "/login")
+		w.WriteHeader(http.StatusTemporaryRedirect)
+	})
+	req := u.request(http.MethodGet, "/", nil, key)
+	req.URL.Opaque = "/http/web/api/a%2Fb|c" // which is sent as it is
+	u.do(req).wantHeaders(t, map[string]string{"Target": "/a%2Fb%7Cc", "Location": "./../api/login"})
 }
 
 func TestAWebSocketToAServiceHoldsItsPlaceAtTheGateway(t *testing.T) {
