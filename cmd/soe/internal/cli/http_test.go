@@ -46,7 +46,7 @@ forward:
 func TestTheFlagsForHTTPAreChecked(t *testing.T) {
 	s, _, _ := callShell(t)
 	s.start("provide", "api", "--upstream", "localhost:8080").exits(exitUsage, "--upstream: it is not a URL")
-	s.start("provide", "api", "--upstream", "http://localhost", "--idempotent").exits(exitUsage, "never made twice")
+	s.start("provide", "api", "--upstream", "http://localhost", "--idempotent").exits(exitUsage, "is for calls")
 	s.start("provide", "api", "--echo", "--preserve-host").exits(exitUsage, "needs --upstream")
 	s.start("forward", "billing", "api", "--stdio", "--http").exits(exitUsage, "--http needs --listen")
 }

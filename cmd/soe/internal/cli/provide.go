@@ -153,7 +153,7 @@ func (c *cli) addService(services *serviceSet, s *serviceSpec) error {
 	case countTrue(s.echo, s.url != "", s.tcp != "", s.upstream != "", len(s.argv) > 0) != 1:
 		return usagef("say how to answer with one of --tcp, --upstream, --echo, --http or a command after --")
 	case s.idempotent && (s.tcp != "" || s.upstream != ""):
-		return usagef("--idempotent is for calls: a connection or an HTTP request is never made twice")
+		return usagef("--idempotent is for calls: the router never sends a connection or an HTTP request to a second instance")
 	case s.preserveHost && s.upstream == "":
 		return usagef("--preserve-host needs --upstream")
 	case s.upstream != "":
