@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"net/url"
 	"strings"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/httpproxy"
+	"github.com/soe-router/soe/internal/wait"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -22,6 +24,9 @@ const keyHeader = "Soe-Authorization"
 // proxyBytes is what a request to an HTTP service counts for in the budget: its stream's
 // first window.
 const proxyBytes = 64 << 10
+
+// banCheckInterval is how often the address of a request under way is checked against the bans.
+const banCheckInterval = time.Second
 
 // A proxyTarget is what a path below proxyPrefix names.
 type proxyTarget struct {
@@ -106,7 +111,10 @@ func (g *Gateway) proxy(w http.ResponseWriter, r *http.Request) error {
 
 	// From here on the request may last as long as its service lets it.
 	_ = http.NewResponseController(w).SetReadDeadline(time.Time{}) // the next read reports a closed connection
-	out := r.Clone(r.Context())
+	requestCtx, cut := context.WithCancelCause(r.Context())
+	defer cut(nil)
+	go g.cutIfBanned(requestCtx, cut, r.RemoteAddr)
+	out := r.Clone(requestCtx)
 	out.URL, out.Trailer = target.serviceURL(r.URL), r.Trailer
 	out.Header.Set("X-Forwarded-Prefix", target.prefix)
 	out.Header.Del("Cookie") // a browser's cookies for this host are other programs', such as the console's
@@ -115,6 +123,17 @@ func (g *Gateway) proxy(w http.ResponseWriter, r *http.Request) error {
 		ModifyResponse: func(response *http.Response) { confine(w.Header(), response, target, out) },
 	}.ServeHTTP(w, out)
 	return nil
+}
+
+// cutIfBanned cuts a request once its client's address is banned, and returns when ctx ends.
+// The router cannot do that, because it sees only the gateway's session.
+func (g *Gateway) cutIfBanned(ctx context.Context, cut context.CancelCauseFunc, address string) {
+	for wait.Sleep(ctx, banCheckInterval) {
+		if ban, ok := errors.AsType[*wire.Error](g.node.Banned("", address)); ok {
+			cut(&client.Error{Code: client.Code(ban.Code), Message: ban.Message, MaybeRan: true})
+			return
+		}
+	}
 }
 
 // parseProxyHeaders reads the options of a request's stream, and refuses any other Soe- header.

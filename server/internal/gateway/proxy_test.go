@@ -14,6 +14,7 @@ import (
 	"github.com/coder/websocket"
 
 	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/server"
 	"github.com/soe-router/soe/server/internal/gateway"
 	"github.com/soe-router/soe/server/internal/guard"
@@ -190,6 +191,29 @@ func TestAWebSocketToAServiceHoldsItsPlaceAtTheGateway(t *testing.T) {
 	u.get("/http/web/api/", key).want(t, 503, "overloaded")
 	must(t, conn.Close())
 	eventually(t, "the place is free", func() bool { return u.get("/http/web/api/", key).status == http.StatusUpgradeRequired })
+}
+
+func TestABanOfAnAddressCutsItsRequestsToAnHTTPService(t *testing.T) {
+	elsewhere := needSecondAddress(t)
+	started := make(chan struct{})
+	s := newFixture(t, nil)
+	u, key := s.provideHTTP(func(_ http.ResponseWriter, r *http.Request) {
+		close(started)
+		<-r.Context().Done()
+	})
+	u.from = elsewhere
+	done := make(chan result, 1)
+	go func() { done <- u.get("/http/web/api/", key) }()
+	select {
+	case <-started:
+	case res := <-done:
+		t.Fatalf("the request ended early: %+v", res)
+	}
+	_, err := s.admin.AddBans(s.context(), admin.Ban{CIDR: elsewhere})
+	must(t, err)
+	if res := (<-done).want(t, 403, "banned"); !strings.Contains(res.body, `"maybe_ran":true`) {
+		t.Errorf("the error is %s", res.body)
+	}
 }
 
 func TestTheGatewayNeverEndsACutBodyCleanly(t *testing.T) {
