@@ -110,8 +110,22 @@ func TestAPlainHandlerGivesLargeAnswersAndTakesNoLargeBody(t *testing.T) {
 	if client.MaybeRan(err) {
 		t.Error("a refused body may have run")
 	}
-	_, err = callAll(testContext(t), shop, nil, client.Header("soe-stream", "call"))
-	wantCode(t, err, client.ErrBadRequest, "reserved")
+}
+
+func TestAUsersHeaderMayHaveTheNameThatLargeCallsUse(t *testing.T) {
+	_, shop := largeFixture(t, serving("run", func(_ context.Context, req *client.Request) ([]byte, error) {
+		return []byte(req.Header("soe-stream")), nil
+	}))
+	// The last is another call's offer, which a handler has passed on with its other headers.
+	for value, want := range map[string]string{"orders": "orders", "call": "call", "7 3": ""} {
+		header := client.Header("soe-stream", value)
+		if got, err := shop.Call(testContext(t), "files", "run", nil, header); err != nil || string(got) != want {
+			t.Errorf("Call with %q gave %q and %v", value, got, err)
+		}
+		if got, err := callAll(testContext(t), shop, nil, header); err != nil || string(got) != want {
+			t.Errorf("CallReader with %q gave %q and %v", value, got, err)
+		}
+	}
 }
 
 func TestCallGetsTooLargeFromAReaderHandler(t *testing.T) {

@@ -17,10 +17,16 @@ func (s *Session) MaxPayload() int { return s.Caller.maxPayload }
 
 // Offer gives a call that has not been started a stream, which its provider can take for
 // an answer that is too large for a frame. It does nothing if the leader has no streams,
-// or if there is no room for one more stream or header.
+// or if there is no room for one more stream or header. Nor does it if the user has set a
+// header of the same name, which the offer would hide from a provider without streams.
 func (s *Session) Offer(call *Call, w streams.Watcher) {
 	if !s.Caller.mayOpen {
 		return
+	}
+	for name := range call.Headers.All() {
+		if string(name) == wire.StreamHeader {
+			return
+		}
 	}
 	stream, _, refusal := s.Streams.Open(call.App, call.Service, nil, true, w)
 	if refusal != nil {
@@ -37,7 +43,8 @@ func (s *Session) Offer(call *Call, w streams.Watcher) {
 // settleOffer decides whether the offered stream has the answer of a call, for which
 // the frame e has just come.
 func (c *Caller) settleOffer(now time.Duration, call *Call, e *wire.Envelope) {
-	_, _, accepted := wire.CutStreamHeader(e.Headers)
+	value, _, found := wire.CutStreamHeader(e.Headers)
+	accepted := found && value == "" // a provider without streams may have echoed the offer
 	switch {
 	case call.Err == nil && !accepted:
 		return
@@ -54,20 +61,21 @@ func (c *Caller) settleOffer(now time.Duration, call *Call, e *wire.Envelope) {
 	call.Answer, call.Streamed = nil, call.Err == nil
 }
 
-// takeStreamHeader takes the wire.StreamHeader off a new task's headers, and notes what it says.
+// takeStreamHeader takes the mark of a large call off a new task's headers, and notes what it says.
 func (t *Task) takeStreamHeader() {
 	value, rest, found := wire.CutStreamHeader(t.Headers)
-	if !found {
+	opens := t.Header.Kind == wire.KindOpen
+	if !found || !wire.IsStreamMark(value, opens) {
 		return
 	}
 	t.Headers = rest
-	if t.Header.Kind == wire.KindOpen {
-		t.Large = value == wire.LargeBody
+	if opens {
+		t.Large = true
 		return
 	}
 	// A client without streams may have passed on the header of a call that it got.
-	caller, number, ok := wire.ParseStreamOffer(value)
-	t.Large, t.offer = ok && caller == t.ID.Caller, number
+	caller, number, _ := wire.ParseStreamOffer(value)
+	t.Large, t.offer = caller == t.ID.Caller, number
 }
 
 // AnswerWithStream answers a running task that is Large by accepting its stream. The task

@@ -12,7 +12,7 @@ func TestAnOfferCountsOnlyFromTheSessionThatMadeIt(t *testing.T) {
 		headers, _ := wire.WithStreamHeader(value, nil)
 		task := Task{Header: wire.Header{Kind: wire.KindRequest}, ID: wire.CallID{Caller: 7}, Headers: headers}
 		task.takeStreamHeader()
-		if task.Large != want || want && task.offer != 3 || len(task.Headers) > 0 {
+		if task.Large != want || want && task.offer != 3 || (len(task.Headers) == 0) != (want || value == "8 3") {
 			t.Errorf("%q gave Large %v, the number %d and the headers %q", value, task.Large, task.offer, task.Headers)
 		}
 	}

@@ -122,8 +122,8 @@ func (p *pendingCall) init(call *Call) *codedError {
 	}
 	out := &p.call
 	for name, value := range call.Headers {
-		if name == wire.StreamHeader {
-			return errorf(wire.CodeBadRequest, "the header %s is reserved for large calls", name)
+		if name == wire.StreamHeader && wire.IsStreamMark(value, p.opening != nil) {
+			continue // it was passed on from another call, and would be taken for this one's mark
 		}
 		headers, err := out.Headers.Add(name, value)
 		if err != nil {

@@ -6,7 +6,8 @@ import (
 )
 
 // StreamHeader marks the frames of a call whose body or answer travels in a stream. It
-// counts only as the first header. See "Large calls" in docs/protocol.md.
+// counts only as the first header, and in a REQUEST or an OPEN only if IsStreamMark says so.
+// See "Large calls" in docs/protocol.md.
 const StreamHeader = "soe-stream"
 
 // LargeBody is the StreamHeader's value in an OPEN whose stream carries a call's body.
@@ -24,6 +25,16 @@ func ParseStreamOffer(value string) (caller, number uint64, ok bool) {
 	caller, callerErr := strconv.ParseUint(first, 10, 64)
 	number, numberErr := strconv.ParseUint(second, 10, 64)
 	return caller, number, callerErr == nil && numberErr == nil
+}
+
+// IsStreamMark reports whether a value of the StreamHeader marks a large call, in an OPEN
+// if opens and otherwise in a REQUEST. With any other value the header is a user's own.
+func IsStreamMark(value string, opens bool) bool {
+	if opens {
+		return value == LargeBody
+	}
+	_, _, ok := ParseStreamOffer(value)
+	return ok
 }
 
 // WithStreamHeader returns new headers that have the StreamHeader and then those of h.

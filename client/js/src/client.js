@@ -305,7 +305,7 @@ export class Client {
         instance: checkRange("instance", options.instance, 0, 255) ?? 0,
         flags,
         key,
-        headers: encodeCallHeaders(options.headers, mark),
+        headers: encodeCallHeaders(options.headers, stream !== undefined, mark),
         payload: copyBody(body),
         stream,
         offer,

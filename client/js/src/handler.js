@@ -7,7 +7,7 @@
 import { copyBody, decodeText, empty } from "./bytes.js";
 import { encodeError, SoeError, toWireError } from "./errors.js";
 import { decodeHeaders } from "./frame.js";
-import { cutStreamHeader, largeBody, parseOffer } from "./large/header.js";
+import { cutMark, largeBody, parseOffer } from "./large/header.js";
 import { isStreamed, readableOf, Source } from "./large/source.js";
 import { encodeOpening } from "./streams/segment.js";
 
@@ -74,7 +74,7 @@ class HandlerRun {
     const call = this.#call;
     const { signal } = this.#controller;
     try {
-      const { value: mark, rest } = cutStreamHeader(this.#request.headers);
+      const { mark, rest } = cutMark(this.#request.headers, call.opens);
       const headers = decodeHeaders(rest);
       const { poster, delivery } = call.durable ? takeDelivery(headers) : {};
       const caller = poster ?? (await this.#host.callerName());

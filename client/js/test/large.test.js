@@ -4,7 +4,7 @@ import { test } from "node:test";
 import { empty, encodeText } from "../src/bytes.js";
 import { SoeError } from "../src/errors.js";
 import { decodeHeaders, encodeHeaders } from "../src/frame.js";
-import { cutStreamHeader, parseOffer, withStreamHeader } from "../src/large/header.js";
+import { cutMark, cutStreamHeader, encodeCallHeaders, parseOffer, withStreamHeader } from "../src/large/header.js";
 import { Offer } from "../src/large/offer.js";
 import { Source } from "../src/large/source.js";
 import { encodeAcceptance, encodeOpening } from "../src/streams/segment.js";
@@ -27,6 +27,15 @@ test("the header counts only as the first, and only if it is whole", () => {
   }
 });
 
+test("a user's header of the same name passes, unless it would be taken for a mark", () => {
+  for (const [value, opens, passes] of [["orders", false, true], ["call", false, true], ["7 3", false, false], ["7 3", true, true], ["call", true, false]]) {
+    const headers = { "soe-stream": value };
+    const want = passes ? encodeHeaders(headers) : empty;
+    assert.deepEqual(encodeCallHeaders(headers, opens, undefined), want);
+    assert.deepEqual(cutMark(encodeHeaders(headers), opens).rest, want);
+  }
+});
+
 test("an offer is ignored unless it is the caller's own, and well formed", () => {
   assert.equal(parseOffer("7 18446744073709551615", 7), 2n ** 64n - 1n);
   for (const value of [undefined, "", "call", "8 1", "7", "7 -1", "7 0x1", "7 1 2", "7 18446744073709551616"]) assert.equal(parseOffer(value, 7), undefined, value);
@@ -38,6 +47,7 @@ test("an offered stream has the answer if it is accepted, or if its segment come
   const plain = { headers: empty, payload: encodeText("8 bytes!") };
   for (const [name, segmentFirst, error, envelope, want] of [
     ["an answer that fits", false, undefined, plain, "unused"],
+    ["an answer that echoes the offer", false, undefined, { ...plain, headers: withStreamHeader("7 1", empty) }, "unused"],
     ["an error", false, lost, plain, "outcome_unknown"],
     ["an acceptance", false, undefined, acceptedBy(2 ** 41), "taken"],
     ["an acceptance that names no session", false, undefined, acceptedBy(0), "protocol"],

@@ -50,7 +50,8 @@ export class Offer {
    */
   receiveAnswer(error, { headers, payload }, now) {
     const end = this.#end;
-    if (!end || (!error && cutStreamHeader(headers).value === undefined)) return error;
+    // Only the empty value accepts the stream. A provider without streams may have echoed the offer.
+    if (!end || (!error && cutStreamHeader(headers).value !== "")) return error;
     // Once a segment has come, its stream is the answer. The frame may be from a second run of an idempotent call, or say
     // that the provider has since left.
     if (!end.bound) {

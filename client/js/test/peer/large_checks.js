@@ -56,7 +56,7 @@ export const largeChecks = {
       for (const [to, service] of [[app, "big"], ["go", "echo"], ["js", "echo"]]) await fails(soe.callLarge(to, service, overLimit(undefined, () => void canceled++)), "too_large", false);
       equal(canceled, 3);
       await fails(soe.openStream("js", "twice"), "unsupported", false);
-      await fails(soe.call("js", "twice", "", { headers: { "soe-stream": "call" } }), "bad_request", false);
+      equal(await soe.invoke("js", "twice", 1, { headers: { "soe-stream": "call" } }), 11);
 
       for (const text of ["a", "b"]) await soe.post(app, "mail", text, { orderKey: "k" });
       await eventually(() => posted.length === 2);
