@@ -93,6 +93,9 @@ func (h ReaderHandler) serve(ctx context.Context, req *Request) ([]byte, error) 
 	if err != nil {
 		return nil, err
 	}
+	if w.stream != nil {
+		w.job.MarkAnswerWhole()
+	}
 	return w.held, nil
 }
 
@@ -173,8 +176,12 @@ func (j *job) answerLarge(payload []byte) ([]byte, error) {
 		return payload, nil
 	}
 	stream, err := j.AnswerWithStream(nil)
-	if err == nil {
-		_, err = stream.Write(payload)
+	if err != nil {
+		return nil, err
 	}
-	return nil, err
+	if _, err := stream.Write(payload); err != nil {
+		return nil, err
+	}
+	j.MarkAnswerWhole()
+	return nil, nil
 }

@@ -161,6 +161,26 @@ func TestAFailedAnswerNeverLooksWhole(t *testing.T) {
 	}
 }
 
+func TestAnAnswerThatMiddlewareDoesNotWaitForNeverLooksWhole(t *testing.T) {
+	written := make(chan struct{})
+	mux := reading("run", func(ctx context.Context, _ *client.Request, _ io.Reader, answer io.Writer) error {
+		_, err := answer.Write(randomBytes(2 * frameLimit))
+		close(written)
+		<-t.Context().Done()
+		return errors.Join(err, ctx.Err())
+	})
+	mux.Use(func(next client.Handler) client.Handler {
+		return func(ctx context.Context, req *client.Request) ([]byte, error) {
+			go func() { _, _ = next(ctx, req) }()
+			<-written
+			return []byte("a fallback for a slow handler"), nil
+		}
+	})
+	_, shop := largeFixture(t, mux)
+	_, err := callAll(testContext(t), shop, nil)
+	wantCode(t, err, client.ErrHandler, "before its handler")
+}
+
 // stalled returns a large body that then waits until the test ends.
 func stalled(t *testing.T) io.Reader {
 	r, w := io.Pipe()

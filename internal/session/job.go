@@ -19,8 +19,10 @@ type Job struct {
 	session *Session
 	// serveStream is set by AcceptStream, and called under the session's lock.
 	serveStream func(*Stream)
-	// stream is set by AnswerWithStream. The session's lock guards it.
-	stream *Stream
+	// stream is set by AnswerWithStream, and answerWhole by MarkAnswerWhole. The session's
+	// lock guards them.
+	stream      *Stream
+	answerWhole bool
 
 	// mu guards the fields below.
 	mu        sync.Mutex

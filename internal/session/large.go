@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/soe-router/soe/internal/calls"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -58,6 +59,22 @@ func (j *Job) AnswerWithStream(cancel context.CancelCauseFunc) (*Stream, error) 
 	}
 	st.state, st.cancel, j.stream = state, cancel, st
 	return st, nil
+}
+
+// MarkAnswerWhole records that all of the answer has been written to the job's stream.
+// Without that, the stream never ends cleanly.
+func (j *Job) MarkAnswerWhole() {
+	j.session.mu.Lock() // not lock and unlock, because nothing becomes due
+	defer j.session.mu.Unlock()
+	j.answerWhole = true
+}
+
+// closeAnswer closes the job's stream once its handler has returned, with the session's lock held.
+func (j *Job) closeAnswer(failure *wire.Error) {
+	if failure == nil && !j.answerWhole {
+		failure = HandlerError(calls.CodeHandler, "a middleware returned before its handler had finished the answer", nil)
+	}
+	_ = j.stream.close(failure) // a handler that has failed may have closed it
 }
 
 // markLargeBody makes p the OPEN of a call whose body is in the stream.

@@ -166,7 +166,7 @@ func (s *Session) runJob(j *Job, service *Service, from Sender) {
 		j.cancel()
 		s.lock()
 		if j.stream != nil {
-			_ = j.stream.close(failure) // a handler that has failed may have closed it
+			j.closeAnswer(failure)
 		} else if failure == nil && j.Opens() {
 			payload, failure = s.acceptStream(j)
 		}
