@@ -78,3 +78,17 @@ func TestABackgroundProcessDoesNotKeepACallOpen(t *testing.T) {
 	s.as(billing).start("provide", "spawn", "--", "sh", "-c", `echo started; while echo more >&2; do sleep 0.2; done &`)
 	contains(t, s.ok("call", "billing", "spawn", "--wait"), "started")
 }
+
+func TestABackgroundProcessGetsAllOfASmallBody(t *testing.T) {
+	s, _, billing := callShell(t)
+	count := filepath.Join(t.TempDir(), "count")
+	script := `exec 3<&0; (sleep 0.1; wc -c >"$0.new"; mv "$0.new" "$0") <&3 >/dev/null 2>&1 &`
+	s.as(billing).start("provide", "spawn", "--", "sh", "-c", script, count)
+	s.withStdin(largeText[:200_000]).ok("call", "billing", "spawn", "-", "--wait") // more than a pipe holds
+	var got []byte
+	eventually(t, "the background process has counted", func() bool {
+		got, _ = os.ReadFile(count)
+		return len(got) > 0
+	})
+	contains(t, string(got), "200000")
+}

@@ -16,8 +16,8 @@ import (
 // closes the input when its source fails, which the program reads as a clean end. And it
 // drops the output that a slow reader has not taken a second after the exit.
 
-// lingerTimeout is how long in all an output is waited for once the program has exited.
-// Without a limit, a background process that has inherited it would keep the call open.
+// lingerTimeout is how long in all an input or an output is waited for once the program has
+// exited. Without a limit, a background process that has inherited it would keep the call open.
 const lingerTimeout = time.Second
 
 // An output is the reading end of a program's standard output or error.
@@ -73,11 +73,18 @@ func (p *process) run(stdin io.Reader, guarded bool, stdout, stderr io.Writer) e
 		input.Guard()
 	}
 	// The goroutine ends with the call, which fails a Read of stdin that is waiting.
-	go p.feed(input, stdin)
+	fed := make(chan struct{})
+	go func() {
+		defer close(fed)
+		p.feed(input, stdin)
+	}()
 
 	err = p.cmd.Wait()
 	for _, o := range p.outputs {
 		o.noteExit()
+	}
+	if !guarded {
+		p.awaitInput(fed)
 	}
 	p.copying.Wait()
 	input.Abandon()
@@ -85,6 +92,16 @@ func (p *process) run(stdin io.Reader, guarded bool, stdout, stderr io.Writer) e
 		return context.Cause(p.ctx)
 	}
 	return err
+}
+
+// awaitInput gives a background process that has inherited the input time to take the rest
+// of it. If there is no such process, feed ends at once.
+func (p *process) awaitInput(fed <-chan struct{}) {
+	select {
+	case <-fed:
+	case <-p.ctx.Done():
+	case <-time.After(lingerTimeout):
+	}
 }
 
 // start makes the pipes and starts the program.
