@@ -10,8 +10,9 @@ import (
 	"github.com/soe-router/soe/client"
 )
 
-// typedBody is how much of a body is read before the login.
-const typedBody = 1 << 20
+// readAhead is how much of a body is read before the login and the timeout start. It is
+// enough to tell a small body from a large one at the default --max-payload.
+const readAhead = 4<<20 + 1
 
 // callOne makes one call, whose BODY, @FILE or - argument and whose answer may have any
 // size, and prints the answer. If bounded, --timeout is for the whole call. Otherwise it is
@@ -22,13 +23,13 @@ func (c *cli) callOne(ctx context.Context, req request, arg string, bounded bool
 		return err
 	}
 	defer body.Close()
-	// The timeout starts only after this, since a person may be typing.
-	head, err := io.ReadAll(io.LimitReader(body, typedBody))
+	// The timeout starts only after this, since a person may be typing, or a program slow to write.
+	head, err := io.ReadAll(io.LimitReader(body, readAhead))
 	if err != nil {
 		return err
 	}
-	var whole io.Reader = bytes.NewReader(head)
-	if len(head) == typedBody {
+	var whole io.Reader = bytes.NewBuffer(head) // which CallReader does not copy
+	if len(head) == readAhead {
 		whole = io.MultiReader(whole, body)
 	}
 	if bounded {

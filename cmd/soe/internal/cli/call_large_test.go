@@ -92,3 +92,13 @@ func TestABackgroundProcessGetsAllOfASmallBody(t *testing.T) {
 	})
 	contains(t, string(got), "200000")
 }
+
+func TestTheTimeoutStartsOnceASmallBodyHasBeenRead(t *testing.T) {
+	s, _, billing := callShell(t)
+	s.as(billing).start("provide", "echo", "--echo")
+	s.ok("call", "billing", "echo", "--wait")
+	rest, w := io.Pipe()
+	time.AfterFunc(2500*time.Millisecond, func() { _ = w.Close() })
+	s.stdin = io.MultiReader(strings.NewReader(largeText[:1<<20+1]), rest)
+	s.ok("call", "billing", "echo", "-", "--timeout", "2s")
+}
