@@ -154,6 +154,9 @@ func (w *answerWriter) takeStream() error {
 	w.job.large.stopFollowing()
 	held := w.held
 	w.stream, w.held = stream, nil
+	if len(held) == 0 {
+		return nil // if the stream has ended already, the handler learns why when it reads
+	}
 	_, err = stream.Write(held)
 	return err
 }
