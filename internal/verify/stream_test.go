@@ -7,6 +7,7 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -48,13 +49,13 @@ func (c *tamperedConn) Write(p []byte) (int, error) {
 // A failingConn reads the provider's complaint in place of a clean end, as a stream does.
 type failingConn struct {
 	net.Conn
-	err *error
+	err *atomic.Pointer[error] // nil until the provider has returned
 }
 
 func (c failingConn) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
-	if errors.Is(err, io.EOF) && errors.Is(*c.err, errDamaged) {
-		err = *c.err
+	if complaint := c.err.Load(); errors.Is(err, io.EOF) && complaint != nil && errors.Is(*complaint, errDamaged) {
+		err = *complaint
 	}
 	return n, err
 }
@@ -68,12 +69,13 @@ func runTampered(t *testing.T, d direction, f tamper) Report {
 	providerOut, callerIn := net.Pipe()
 	writers := [...]*tamperedConn{toProvider: {Conn: callerOut}, toCaller: {Conn: providerOut}}
 	writers[d].tamper = f
-	var providerErr error
+	var providerErr atomic.Pointer[error]
 	go func() {
-		providerErr = answerStream(id, struct {
+		err := answerStream(id, struct {
 			io.Reader
 			io.Writer
 		}{providerIn, writers[toCaller]})
+		providerErr.Store(&err)
 		providerOut.Close()
 	}()
 	s := &callerStream{load: l, id: id, shape: streamShape{maxWrite: 100 << 10}, onRead: func() {}}

@@ -66,7 +66,7 @@ func (s *installation) underLoad() (step func(name string, size int, change func
 		if counts.Violations() > 0 || counts.Calls == 0 {
 			t.Fatalf("%s: %+v: %+v", name, counts, load.Report().Findings)
 		}
-		t.Logf("%s: %v, %d calls, longest gap %v", name, time.Since(began).Round(time.Second), counts.Calls, load.Lap().Round(time.Millisecond))
+		t.Logf("%s: %v, %d calls, longest gap %v", name, time.Since(began).Round(time.Second), counts.Calls, load.Lap().Gap.Round(time.Millisecond))
 	}
 }
 
