@@ -10,9 +10,11 @@ import (
 // So their attempts wait in one queue, and an attempt's timeout starts when it leaves that.
 
 const (
-	maxDialsAtOnce = 256
+	// maxDialsAtOnce is few enough that even a slow CPU finishes their handshakes in time.
+	maxDialsAtOnce = 64
 	// maxSlotTime keeps attempts at a silent address from holding up the others for long.
-	maxSlotTime = time.Second
+	// It lets new ones start at a fixed rate, which such a CPU must also keep up with.
+	maxSlotTime = 3 * time.Second
 )
 
 // dialSlots is a semaphore for the attempts of this process whose Pace is Queued.
