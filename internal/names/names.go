@@ -1,5 +1,5 @@
-// Package names holds the rules for the names of apps, services and nodes. The
-// replicated state enforces them, and tools check their input against them early.
+// Package names holds the rules for the names of apps, endpoints, services and nodes.
+// The replicated state enforces them, and tools check their input against them early.
 package names
 
 import (

@@ -74,7 +74,9 @@ type Hello struct {
 type Login struct {
 	Version int    `json:"version"`
 	App     string `json:"app"`
-	// Signature proves that the client has the app's key. See Sign.
+	EndpointLogin
+	// Signature proves that the client has the key. An endpoint signs its whole address
+	// in place of App. See Sign.
 	Signature []byte `json:"signature"`
 	// Token is the client's secret for this session, and the same at each login to it.
 	Token string `json:"token"`
