@@ -22,6 +22,7 @@ var mayImport = map[string]string{
 	"internal/httpproxy":         "client internal/httpstream internal/wire",
 	"internal/textfile":          "golang.org/x/text/...",
 	"internal/adminapi":          "internal/wire",
+	"internal/endpointkey":       "internal/wire",
 	"internal/streams":           "internal/wire",
 	"internal/calls":             "internal/streams internal/wire",
 	"internal/session":           "internal/session/... internal/calls internal/streams internal/adminapi internal/wire",
