@@ -207,6 +207,7 @@ func (t *transaction) deleteApp(name string) error {
 	for _, session := range slices.SortedFunc(sessions, func(a, b *Session) int { return cmp.Compare(a.ID, b.ID) }) {
 		t.endSession(session, ReasonRevoked)
 	}
+	app = t.forgetEndpoints(app.ID)
 	t.removeApp(app)
 	t.rememberRemoved(app)
 	t.change.RemovedApps = []*App{app}

@@ -26,6 +26,7 @@ type Command struct {
 	Login        *Login        `json:"login,omitempty"`
 	EndSessions  *EndSessions  `json:"end_sessions,omitempty"`
 	Leave        *Leave        `json:"leave,omitempty"`
+	AdvanceEpoch *AdvanceEpoch `json:"advance_epoch,omitempty"`
 	Note         *Note         `json:"note,omitempty"`
 	// Mail, in place of a pointer, is an encoded command for the mailboxes.
 	Mail []byte `json:"-"`
@@ -89,7 +90,8 @@ type PutBans struct {
 	Remove []Ban `json:"remove,omitempty"`
 }
 
-// Login starts a session, or finds the one that the app has for the token.
+// Login starts a session, or finds the one that the app has for the token. An
+// endpoint's ends those that it cannot stand beside, with ReasonReplaced.
 type Login struct {
 	// Session is what the client asks for. The state gives ids to services that pin none, and
 	// the lowest free Sn when there are services and Sn is 0.
@@ -117,6 +119,9 @@ type Leave struct {
 	Unconfirmed []uint64 `json:"unconfirmed,omitempty"`
 }
 
+// AdvanceEpoch begins the next epoch, if [Snapshot.EpochDue] says that one is needed.
+type AdvanceEpoch struct{}
+
 // Note records an admin change that happened outside the state, such as the
 // removal of a node.
 type Note struct {
@@ -132,6 +137,9 @@ const (
 	ReasonKicked  = "kicked"
 	ReasonBanned  = "banned"
 	ReasonRevoked = "revoked"
+	// These two are for endpoints.
+	ReasonReplaced   = "replaced"
+	ReasonKeyExpired = "key_expired"
 )
 
 // A Result is what a command that succeeded answers.

@@ -72,9 +72,14 @@ func checkServiceCount(app *App, count int) error {
 	return nil
 }
 
-// offeredIDs returns the services of an app's instances, but for the session except, which may be nil.
+// offeredIDs returns the services of an app's instances and endpoints, but for the session except, which may be nil.
 func (s *Snapshot) offeredIDs(app *App, except *Session) map[int16]bool {
 	offered := map[int16]bool{}
+	for _, service := range app.Services {
+		if s.endpointOffers.get(keyOfOffer(app.ID, service.ID)) > 0 {
+			offered[service.ID] = true
+		}
+	}
 	for session := range s.Instances(app.ID) {
 		if session == except {
 			continue
@@ -86,7 +91,7 @@ func (s *Snapshot) offeredIDs(app *App, except *Session) map[int16]bool {
 	return offered
 }
 
-// UnofferedServices returns the app's services that no instance offers, oldest first.
+// UnofferedServices returns the app's services that no session offers, oldest first.
 func (s *Snapshot) UnofferedServices(app *App) []Service {
 	offered := s.offeredIDs(app, nil)
 	return slices.DeleteFunc(slices.Clone(app.Services), func(service Service) bool { return offered[service.ID] })

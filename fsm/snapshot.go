@@ -23,10 +23,13 @@ type Snapshot struct {
 	sessionsByToken table[tokenKey, *Session]
 	instances       table[instanceKey, *Session] // the sessions with services
 	sessionCounts   table[uint16, int]           // by app id
+	endpointOffers  table[offerKey, int]         // how many sessions of endpoints offer each service
+
+	endpoints endpointTables
 
 	bans  []Ban        // in order of target
 	audit []AuditEntry // oldest first
-	// sum covers every app, removed app, session, ban and audit entry.
+	// sum covers every app, removed app, session, endpoint, presence change, ban and audit entry.
 	sum digest
 }
 
@@ -34,8 +37,12 @@ type Snapshot struct {
 type counters struct {
 	Index uint64 `json:"index"`
 	Term  uint64 `json:"term"`
-	// Epoch goes up whenever a session with services ends.
+	// Epoch goes up whenever an instance's session ends, and by AdvanceEpoch.
 	Epoch uint32 `json:"epoch"`
+	// EpochDue says that an endpoint's departure is recorded under the next epoch.
+	EpochDue bool `json:"epoch_due,omitempty"`
+	// RevisionFloor is above the revisions of all removed apps. An app's first follows it.
+	RevisionFloor uint64 `json:"revision_floor,omitempty"`
 	// LastAppID is where the search for a free app id last stopped.
 	LastAppID uint16 `json:"last_app_id"`
 	Level     Level  `json:"level,omitempty"`
@@ -56,6 +63,11 @@ type instanceKey uint32
 
 func keyOfInstance(app uint16, sn uint8) instanceKey { return instanceKey(app)<<8 | instanceKey(sn) }
 
+// An offerKey is an app's id followed by a service's.
+type offerKey uint32
+
+func keyOfOffer(app uint16, service int16) offerKey { return offerKey(app)<<16 | offerKey(service) }
+
 func newSnapshot() *Snapshot {
 	return &Snapshot{
 		appsByName:      newTable[string, *App](strings.Compare),
@@ -65,6 +77,8 @@ func newSnapshot() *Snapshot {
 		sessionsByToken: newTable[tokenKey, *Session](tokenKey.compare),
 		instances:       newTable[instanceKey, *Session](cmp.Compare),
 		sessionCounts:   newTable[uint16, int](cmp.Compare),
+		endpointOffers:  newTable[offerKey, int](cmp.Compare),
+		endpoints:       newEndpointTables(),
 	}
 }
 
@@ -74,6 +88,7 @@ func (s *Snapshot) clone() *Snapshot {
 	c.appsByName, c.appsByID, c.removedApps = s.appsByName.clone(), s.appsByID.clone(), s.removedApps.clone()
 	c.sessionsByID, c.sessionsByToken = s.sessionsByID.clone(), s.sessionsByToken.clone()
 	c.instances, c.sessionCounts = s.instances.clone(), s.sessionCounts.clone()
+	c.endpointOffers, c.endpoints = s.endpointOffers.clone(), s.endpoints.clone()
 	return &c
 }
 
@@ -101,6 +116,9 @@ func (s *Snapshot) Apps() iter.Seq[*App] { return s.appsByName.all() }
 func (s *Snapshot) SessionByToken(app uint16, token string) *Session {
 	return s.sessionsByToken.get(tokenKey{app, token})
 }
+
+// Session returns the session with the id.
+func (s *Snapshot) Session(id uint64) *Session { return s.sessionsByID.get(id) }
 
 // Sessions yields all sessions in order of id.
 func (s *Snapshot) Sessions() iter.Seq[*Session] { return s.sessionsByID.all() }

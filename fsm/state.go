@@ -127,6 +127,10 @@ func (t *transaction) run(term uint64) error {
 		return t.endSessions(c.EndSessions)
 	case c.Leave != nil && t.Level() >= Level1:
 		t.leave(c.Leave)
+	case c.AdvanceEpoch != nil && t.Level() >= Level1:
+		if t.EpochDue() {
+			t.advanceEpoch()
+		}
 	case c.Note != nil:
 		t.recordAudit(c.Note.Action, c.Note.Target, c.Note.Detail)
 	default:
