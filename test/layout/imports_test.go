@@ -57,6 +57,7 @@ var mayImport = map[string]string{
 	"router/internal/delivery":           "./scheduler fsm fsm/mailbox internal/wire",
 	"router/internal/dispatchers":        "internal/adminapi internal/wire golang.org/x/time/rate",
 	"router/internal/events":             "./body socket internal/adminapi internal/wire",
+	"router/internal/liveness":           "internal/wire",
 	"router/internal/scheduler":          "fsm/... internal/adminapi internal/wire",
 	"router/internal/simulation":         "",
 	"router/internal/simulation/mutants": "",
