@@ -17,6 +17,7 @@ type openRegistry struct{}
 
 func (openRegistry) IsRetired(QueueID) bool { return false }
 func (openRegistry) HasApp(uint16) bool     { return true }
+func (openRegistry) AppName(uint16) string  { return "till" }
 func (openRegistry) HasSession(uint64) bool { return true }
 
 func must(t testing.TB, err error) {

@@ -36,7 +36,7 @@ var mayImport = map[string]string{
 	"socket":       "github.com/cloudwego/netpoll golang.org/x/sys/unix",
 
 	"fsm":         "fsm/mailbox github.com/google/btree",
-	"fsm/mailbox": "",
+	"fsm/mailbox": "github.com/google/btree",
 
 	"cluster":                     "cluster/internal/... fsm github.com/hashicorp/raft github.com/hashicorp/go-hclog",
 	"cluster/internal/backup":     "./datadir ./mailstore ./storage fsm/... github.com/hashicorp/raft",
