@@ -33,7 +33,8 @@ type conn struct {
 	controlOut []byte // control frames that wait to be written
 	lastID     uint32 // the MessageId of the last control request
 	requests   map[uint32]*pendingRequest
-	lookups    map[lookup]*pendingRequest // the requests that are shared RELOADs
+	lookups    map[lookup]*pendingRequest // the requests that are shared
+	watches    int                        // how many of those are WATCHes
 
 	writing bool // a goroutine has the right to write
 	busy    bool // the last read brought several frames

@@ -20,6 +20,9 @@
 // A stream is opened by such a call (stream_open.go). Its reads and writes (stream.go)
 // then wait under the same lock, and its segments share the connection with the calls.
 //
+// A call to an endpoint carries its name, and uses the ids of its app (destination.go).
+// An endpoint's own session also renews its key (key.go).
+//
 // # A failover
 //
 // The connection breaks, or goes quiet (heartbeat.go), and is dropped (conn.go).

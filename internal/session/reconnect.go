@@ -57,6 +57,7 @@ func (s *Session) run(ctx context.Context) {
 		}
 		if next == nil {
 			s.pauseAfter(ctx, err, backoff.next(err))
+			s.replaceRefusedKey(ctx)
 		}
 	}
 }
