@@ -232,7 +232,7 @@ func (c *Caller) handleAnswer(now time.Duration, h wire.Header, e *wire.Envelope
 	}
 	switch {
 	case h.Kind == wire.KindError:
-		call.Err, call.ByRouter = parseError(e.Payload), h.Service < 0
+		call.Err, call.ByRouter = ParseError(e.Payload), h.Service < 0
 		// Whoever answers a resent call cannot speak for its earlier copies.
 		call.Err.MaybeRan = call.Err.MaybeRan || call.sends > 1
 	case call.Stream != nil:
@@ -261,9 +261,9 @@ func (c *Caller) dropCancels(n int) {
 	}
 }
 
-// parseError decodes an ERROR's payload. A provider in any language may have
+// ParseError decodes an ERROR's payload. A provider in any language may have
 // written it, so a payload that is not the expected JSON becomes the message.
-func parseError(payload []byte) *wire.Error {
+func ParseError(payload []byte) *wire.Error {
 	e := &wire.Error{MaybeRan: true}
 	if err := json.Unmarshal(payload, e); err != nil || e.Code == "" {
 		return &wire.Error{Code: CodeHandler, Message: string(payload), MaybeRan: true}
