@@ -21,8 +21,7 @@ func (c *conn) control(s *session, h wire.Header, f wire.Frame) {
 	b, t, op := c.batch.frames, c.term, h.Service
 	switch {
 	case op == wire.OpHeartbeat:
-		c.lastHeartbeat.Store(b.Now().UnixNano())
-		t.events.NoteHeartbeat(s.ID)
+		c.NoteHeartbeat(b.Now())
 		c.reply(b, h, c.heartbeatReply(), nil)
 	case op == wire.OpWindow:
 		c.reply(b, h, nil, c.setWindow(s, f))
@@ -102,5 +101,6 @@ func (c *conn) setWindow(s *session, f wire.Frame) error {
 		return err
 	}
 	s.route.SetWindow(&c.batch, c, q.Window)
+	c.amendTicket(c.batch.frames, func(k *ticket) { k.Window = q.Window })
 	return nil
 }

@@ -44,6 +44,8 @@ type login struct {
 	key       []byte // the public key that the signature fits, or nil
 	// defaultTiming says that the request left both its heartbeat and its grace to the router.
 	defaultTiming bool
+	// ticket is set if an edge has presented that in place of a LOGIN. See ticket.go.
+	ticket *ticket
 }
 
 // login answers a connection's LOGIN frame. It may wait for a commit.
@@ -94,9 +96,11 @@ func (l *login) run(f wire.Frame) (result string, err error) {
 	if record == nil {
 		result = "started"
 		record, err = l.startSession(state, app)
-		if err != nil {
-			return "", err
-		}
+	} else {
+		err = l.confirmLeadership()
+	}
+	if err != nil {
+		return "", err
 	}
 	b := t.newBatch()
 	defer b.frames.Flush()

@@ -13,6 +13,7 @@ import (
 
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/banlist"
+	"github.com/soe-router/soe/router/internal/trunk"
 	"github.com/soe-router/soe/socket"
 )
 
@@ -53,6 +54,7 @@ type Router struct {
 	cluster   Cluster
 	log       *slog.Logger
 	sockets   *socket.Server
+	trunks    *trunk.Host
 	adminKeys [][]byte  // the public halves
 	started   time.Time // the zero of the scheduler's clock
 	// Logins and listings have a pool each, so that no login waits for a listing.
@@ -95,6 +97,10 @@ func New(cfg Config, cluster Cluster) (*Router, error) {
 	for _, key := range cfg.AdminKeys {
 		r.adminKeys = append(r.adminKeys, wire.PublicKey(key))
 	}
+	r.trunks, err = trunk.NewHost(cfg.Logger)
+	if err != nil {
+		return nil, fmt.Errorf("starting the trunks: %w", err)
+	}
 	r.sockets, err = socket.NewServer(socket.Config{
 		Pollers: cfg.Pollers, DisableNetpoll: cfg.DisableNetpoll, Logger: cfg.Logger,
 		MaxInput: max(limits.maxLength(), wire.LargeLength) + 4, MaxOutput: limits.maxOutput(), WriteTimeout: writeTimeout,
@@ -130,6 +136,7 @@ func (r *Router) Close() {
 	r.stop()
 	r.spawnMu.Unlock()
 	r.tasks.Wait()
+	r.trunks.Close()
 	r.sockets.Close()
 }
 

@@ -30,6 +30,8 @@ type session struct {
 	route *scheduler.Session // takes the frames of its calls
 	// attachment is replaced under the table's lock, and may be read without it.
 	attachment atomic.Pointer[attachment]
+	// lastLogin is that of its latest connection in this term. The table's lock guards it.
+	lastLogin loginOrder
 }
 
 // An attachment is a session's connection, or what is left of its last one. It
@@ -92,6 +94,7 @@ type sessionTable struct {
 	// before the scheduler's locks, and never for a call, a heartbeat or a scan.
 	mu            sync.Mutex
 	loginLimiters map[uint16]*rate.Limiter // by app id
+	logins        uint64                   // how many have attached a session
 	// closed is oldest first. Its entries are never overwritten, so a copy of the
 	// slice can be read without the lock.
 	closed []adminapi.Session
@@ -222,19 +225,24 @@ func (t *sessionTable) attach(b *batch, l *login, id uint64) error {
 	if s == nil {
 		return errSessionExpired()
 	}
-	// A login that the client gave up can be overtaken by its next one.
-	old := s.attachment.Load()
-	if old.conn != nil && old.conn.opened.After(c.opened) {
+	if l.isOvertaken(s) {
 		return wire.Errorf(wire.CodeUnavailable, "the session has a newer connection")
 	}
 
+	old := s.attachment.Load()
 	s.attachment.Store(&attachment{conn: c, from: c.from, key: l.key, lastHeartbeat: old.lastHeartbeat})
 	t.detached.remove(s)
-	c.loggedIn, c.heartbeats = now, l.planHeartbeats(s, now)
+	c.loggedIn = now
+	if k := l.ticket; k != nil {
+		s.lastLogin, c.heartbeats = k.Order, heartbeatPlan{k.Heartbeats.Interval, k.Heartbeats.Paced, k.Heartbeats.MayIdle}
+	} else {
+		t.logins++
+		s.lastLogin, c.heartbeats = loginOrder{c.term.number, t.logins}, l.planHeartbeats(s, now)
+	}
 	c.room = body.NewRoom(c.room.Frame, l.getsLargeFrames())
 	c.session.Store(s)
 	features := scheduler.Features{Receipts: l.GivesReceipts(), Streams: slices.Contains(l.Features, wire.FeatureStreams)}
-	s.route.Attach(b, c, l.window, features, l.welcome(s))
+	s.route.Attach(b, c, l.window, features, l.announce(b.frames, s))
 	if old.conn != nil {
 		old.conn.sock.Close(closeReason("replaced"), goAwayFrame(wire.CodeMoved, "the session has a newer connection"))
 	}

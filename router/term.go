@@ -13,6 +13,7 @@ import (
 	"github.com/soe-router/soe/router/internal/alerts"
 	"github.com/soe-router/soe/router/internal/events"
 	"github.com/soe-router/soe/router/internal/scheduler"
+	"github.com/soe-router/soe/router/internal/trunk"
 	"github.com/soe-router/soe/socket"
 )
 
@@ -32,6 +33,7 @@ type term struct {
 	follower  follower             // takes the changes of the replicated state
 	scheduler *scheduler.Scheduler // decides where calls go
 	conns     set[*conn]           // the open connections, logged in or not
+	trunks    set[*trunk.Server]   // those that edges have opened to it
 	sessions  *sessionTable        // ties connections to sessions
 	admission admission            // paces the logins that start a session
 	overload  overloadMonitor      // holds timeouts back while the node is behind
@@ -109,27 +111,30 @@ func (t *term) every(interval time.Duration, f func()) {
 	})
 }
 
-// close ends the term, and sends every client away to find the new leader.
+// close ends the term, and sends its own clients away to find the new leader. Those
+// of the edges stay where they are, and their trunks end with the term's context.
 func (t *term) close(why string) {
 	t.cancel()
 	last := goAwayFrame(wire.CodeMoved, why)
 	t.greetMu.Lock()
 	defer t.greetMu.Unlock()
 	for c := range t.conns.all() {
-		if !c.transferring.Load() {
+		if c.channel == nil && !c.transferring.Load() {
 			c.sock.Close(closeReason(wire.CodeMoved), last)
 		}
 	}
 }
 
-// broadcast sends a frame to every connection.
+// broadcast sends a frame to every connection that no edge holds.
 func (t *term) broadcast(f wire.Frame) {
 	var b socket.Batch
 	defer b.Flush()
 	t.greetMu.Lock()
 	defer t.greetMu.Unlock()
 	for c := range t.conns.all() {
-		c.Send(&b, f)
+		if c.channel == nil {
+			c.Send(&b, f)
+		}
 	}
 }
 

@@ -47,10 +47,12 @@ func (t *term) sweepConns() {
 		case s == nil && enforced.Sub(c.opened) > loginTimeout:
 			c.goAway(wire.CodeSilent, "no login was completed within "+loginTimeout.String())
 		case s == nil:
-		case enforced.After(c.silenceDeadline(later(c.sock.LastRead(), c.loggedIn), now, s.route.OwesAnswer)):
+		case c.channel == nil && enforced.After(c.silenceDeadline(later(c.sock.LastRead(), c.loggedIn), now, s.route.OwesAnswer)):
 			c.goAway(wire.CodeSilent, "nothing came for three heartbeat intervals")
 		default:
-			c.keepAlive(&b, now)
+			if c.channel == nil {
+				c.keepAlive(&b, now)
+			}
 			if called := c.called.Swap(false); called {
 				c.lastCall = now
 			}

@@ -216,10 +216,13 @@ func (s *Session) shutOut(code, message string) {
 }
 
 // Receive takes a frame from the attached connection, and keeps no reference to
-// it. It ignores events, and control frames other than PROBE and the answer to
-// HEARTBEAT. An error means that the router broke the protocol.
+// it. It ignores events, and control frames other than PROBE, LEADER and the
+// answer to HEARTBEAT. An error means that the router broke the protocol.
 func (s *Session) Receive(now time.Duration, f wire.Frame) error {
 	h := f.Header()
+	if s.attached && h.Kind == wire.KindNotice && h.Service == wire.OpLeader {
+		return s.handleLeaderChange(now, f)
+	}
 	if !s.attached || h.Kind == wire.KindNotice {
 		return nil
 	}

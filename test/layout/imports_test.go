@@ -59,6 +59,7 @@ var mayImport = map[string]string{
 	"router/internal/events":             "./body socket internal/adminapi internal/wire",
 	"router/internal/liveness":           "internal/wire",
 	"router/internal/scheduler":          "fsm/... internal/adminapi internal/wire",
+	"router/internal/trunk":              "./liveness socket internal/wire",
 	"router/internal/simulation":         "",
 	"router/internal/simulation/mutants": "",
 
