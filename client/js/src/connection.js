@@ -23,10 +23,14 @@ const frameOverhead = 131072;
  * @property {number} heartbeat_ms
  * @property {{name: string, id: number}[]} [services]
  *
+ * @typedef {{term: number, node: string, epoch: number}} LeaderChange says that the node which holds the connection has
+ *   resumed the session, at a new leader or at the same one
+ *
  * @typedef {object} Events
  * @property {(welcome: Welcome) => void} welcome is called at login, before any frame is passed on
  * @property {(frame: Frame) => void} frame gets the frames of calls and streams, and PROBEs
  * @property {(epoch: number) => void} epoch gets the epoch from the answer to a heartbeat
+ * @property {(change: LeaderChange) => void} leaderChanged
  * @property {(suspected: boolean) => void} suspect says whether to look for another leader
  * @property {(reason: SoeError) => void} closed
  */
@@ -131,6 +135,10 @@ export class Connection {
       const { epoch = 0, ...pacing } = decodeJSON(body) ?? {};
       this.#pacer.pacing = pacing;
       this.#events.epoch(epoch);
+    } else if (service === Op.leader) {
+      this.#leaderless = false;
+      this.#events.suspect(false);
+      this.#events.leaderChanged(decodeJSON(body));
     } else if (kind === Kind.notice) {
       // A later release may send notices that this one does not know.
     } else if (!isControl(frame) || service === Op.probe) {
