@@ -1,4 +1,4 @@
-// Chat is a line-based chat room on the socket package, with no SOE in it.
+// Socket is a line-based chat room on the socket package, with no SOE in it.
 // Run it, and join from a few terminals with "nc 127.0.0.1 7000".
 package main
 
