@@ -119,7 +119,7 @@ export interface EndpointPage {
 
 /** One part of the answer to a broadcast. It has either `body` or `error`. */
 export interface Answer {
-  /** The endpoint that answered, or "". It is also "" in a last "too_large" that counts the answers that did not fit. */
+  /** The endpoint that answered, or "". It is also "" in the last errors, which count the endpoints that are not listed. */
   endpoint: string;
   /** The instance that answered, or 0. */
   instance: number;

@@ -86,6 +86,11 @@ export class Caller {
     return this.#waiting.size + this.#inFlight.size;
   }
 
+  /** Whether calls are waiting, and none is in flight. */
+  get hasOnlyUnsent() {
+    return this.#waiting.size > 0 && this.#inFlight.size === 0;
+  }
+
   /**
    * Queues a call for sendWaiting, or fails it if too much is queued.
    * @param {Call} call

@@ -65,7 +65,7 @@ export class Client {
     this.#settings = settings;
     this.#streams = new StreamTable({ streams: settings.maxStreams });
     this.#segmentSender = new SegmentSender(this.#streams, () => this.#scheduleUpdate());
-    this.#pacer = new Pacer(settings, () => this.#busy);
+    this.#pacer = new Pacer(settings, credentials.endpoint !== "", () => this.#busy);
     this.#session = new Session(settings, credentials, this.#pacer, {
       attached: (welcome, features) => this.#attach(welcome, features),
       resumed: () => {

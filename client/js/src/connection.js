@@ -7,8 +7,11 @@ import { decodeJSON, encodeJSON } from "./bytes.js";
 import { decodeError, SoeError } from "./errors.js";
 import { encodeFrame, isControl, Kind, Op } from "./frame.js";
 import { LivenessMonitor } from "./heartbeat.js";
+import { callerNow } from "./time.js";
 
 const loginTimeout = 10_000;
+/** How long ago a client may have last heard the epoch when it sends a first call. */
+const maxEpochAge = 5000;
 /** How much longer than its payload a frame may be, for its header, order key and headers. */
 const frameOverhead = 131072;
 
@@ -59,6 +62,10 @@ export class Connection {
   #timerChained = false;
   /** Whether the node has lost its quorum. The client then stays, but looks for a new leader (failover rule 9). */
   #leaderless = false;
+  /** When the router last stated the epoch, by callerNow. */
+  #epochSeenAt = -Infinity;
+  /** Whether confirm has sent a heartbeat, and none has been answered since. */
+  #confirming = false;
 
   /**
    * Sends the login.
@@ -99,6 +106,25 @@ export class Connection {
   }
 
   /**
+   * Whether the router has been heard from so lately that a first call may be sent.
+   *
+   * After a long silence the leader may have frozen, the session may have ended, and the client's epoch may be old. Each
+   * would fail a call that was sent, with outcome_unknown, and none harms a call that was not.
+   */
+  get confirmed() {
+    return callerNow() - this.#epochSeenAt <= maxEpochAge;
+  }
+
+  /** Sends a heartbeat, whose answer makes the connection confirmed. */
+  confirm() {
+    if (this.#confirming) return;
+    this.#confirming = true;
+    this.#liveness?.earlyHeartbeatSent(performance.now());
+    this.#writeHeartbeat();
+    this.#setTimer();
+  }
+
+  /**
    * Sends a control request, and resolves with its answer. Rejects with "unavailable" if the connection ends first.
    * @param {number} op
    * @param {object} [body]
@@ -133,7 +159,9 @@ export class Connection {
       // During a long upload the router sends answers that no heartbeat asked for. They have the id 0.
       if (frame.id !== 0) this.#liveness.heartbeatAnswered(performance.now());
       const { epoch = 0, ...pacing } = decodeJSON(body) ?? {};
-      this.#pacer.pacing = pacing;
+      this.#pacer.follow(pacing);
+      this.#epochSeenAt = callerNow();
+      this.#confirming = false;
       this.#events.epoch(epoch);
     } else if (service === Op.leader) {
       this.#leaderless = false;
@@ -142,7 +170,7 @@ export class Connection {
     } else if (kind === Kind.notice) {
       // A later release may send notices that this one does not know.
     } else if (!isControl(frame) || service === Op.probe) {
-      if (!isControl(frame)) this.#pacer.noteCall();
+      if (!isControl(frame)) this.#noteCallFrame(frame);
       this.#events.frame(frame);
     } else if (kind === Kind.response || kind === Kind.error) {
       const request = this.#pendingRequests.get(frame.id);
@@ -153,12 +181,20 @@ export class Connection {
   }
 
   /** @param {Frame} frame */
+  #noteCallFrame({ kind }) {
+    if (this.#pacer.idleHeartbeat > 0) this.#liveness?.callReceivedWhileIdle(performance.now());
+    this.#pacer.noteFrame();
+    if (kind === Kind.response || kind === Kind.error) this.#epochSeenAt = callerNow();
+  }
+
+  /** @param {Frame} frame */
   #receiveLoginAnswer({ kind, body }) {
     if (kind === Kind.error) return this.close(decodeError(body));
     /** @type {Welcome & Pacing} */
     const welcome = decodeJSON(body);
     this.#transport.reader.limit = welcome.max_payload + frameOverhead;
-    this.#pacer.pacing = welcome;
+    this.#pacer.follow(welcome, { login: true });
+    this.#epochSeenAt = callerNow();
     this.#liveness = new LivenessMonitor(welcome.heartbeat_ms, performance.now(), () => this.#pacer.idleHeartbeat);
     this.#events.welcome(welcome);
   }
@@ -184,13 +220,17 @@ export class Connection {
     this.#timer = setTimeout(() => this.#tick(), Math.ceil(due - performance.now()));
   }
 
+  #writeHeartbeat() {
+    this.write(encodeFrame({ service: Op.heartbeat, kind: Kind.request, id: 1 }));
+  }
+
   /** Does what the liveness monitor says is due. */
   #tick() {
     const liveness = /** @type {LivenessMonitor} */ (this.#liveness);
     for (let step = liveness.tick(performance.now()); step; step = liveness.tick(performance.now())) {
       if (step === "silent") return this.close(new SilenceError());
       if (step === "suspect") this.#events.suspect(true);
-      else this.write(encodeFrame({ service: Op.heartbeat, kind: Kind.request, id: 1 }));
+      else this.#writeHeartbeat();
     }
     this.#timerAt = Infinity;
     this.#timerChained = true;

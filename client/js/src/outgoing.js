@@ -101,13 +101,17 @@ export class Outgoing {
   /** @param {number} epoch */
   observeEpoch(epoch) {
     this.#caller.observeEpoch(epoch);
+    this.#changed();
   }
 
   /** Sends the calls and queries that can now proceed. */
   send() {
     this.routes.requestCallerNames();
-    this.#caller.sendWaiting(callerNow());
-    if (this.#session.connection) this.#queries.send(this.#session.connection, this.#knowsEndpoints);
+    const { connection } = this.#session;
+    if (!connection) return;
+    if (this.#caller.hasOnlyUnsent && !connection.confirmed) connection.confirm();
+    else this.#caller.sendWaiting(callerNow());
+    this.#queries.send(connection, this.#knowsEndpoints);
   }
 
   /**

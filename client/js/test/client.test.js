@@ -275,3 +275,28 @@ test("a client in a crowd counts as active while it has a stream, however idle",
   socket.onclose();
   await eventually(() => sockets.length === 1);
 });
+
+test("after a long silence the first call waits for a heartbeat, and so survives the end of its session", async (t) => {
+  const { client, socket } = await start();
+  const skip = (ms) => t.mock.method(Date, "now", ((now) => () => now() + ms)(Date.now));
+  const routes = { apps: [{ name: "b", id: 3, services: [{ name: "t", id: 4 }] }] };
+  skip(60_000);
+  const first = client.call("b", "t");
+  await eventually(() => socket.frames.length > 0);
+  assert.deepEqual(socket.frames.map(({ service }) => service), [Op.heartbeat]);
+  await socket.answer(Op.heartbeat, { epoch: 9 });
+  await socket.answer(Op.reload, routes);
+  const request = await socket.expect(4);
+  assert.equal(decodeEnvelope(request).epoch, 9);
+  socket.deliver(encodeCall({ fromId: 3, service: 4, kind: Kind.response, id: request.id }, {}));
+  await first;
+
+  skip(60_000);
+  client.call("b", "t").catch(() => {});
+  await socket.expect(Op.heartbeat);
+  socket.deliverJSON(Op.goaway, { code: "expired" });
+  const next = await greetNext(6);
+  await next.welcome(8);
+  await next.answer(Op.reload, routes);
+  assert.equal((await next.expect(4)).flags, 0);
+});
