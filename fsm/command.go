@@ -99,8 +99,8 @@ type Login struct {
 	// Evict is the session that may be ended, with ReasonExpired, if it has the
 	// wanted Sn. Any other holder is a conflict.
 	Evict uint64 `json:"evict,omitempty"`
-	// MaxSessions limits the app's sessions. It travels with the command because
-	// nodes may be configured differently.
+	// MaxSessions limits the app's sessions of this kind: those with an Endpoint, or
+	// those without. It travels with the command because nodes may be configured differently.
 	MaxSessions int `json:"max_sessions"`
 }
 

@@ -25,7 +25,10 @@ type endpointKey struct {
 }
 
 func (k endpointKey) compare(other endpointKey) int {
-	return cmp.Or(cmp.Compare(k.app, other.app), strings.Compare(k.name, other.name))
+	if k.app != other.app {
+		return cmp.Compare(k.app, other.app)
+	}
+	return strings.Compare(k.name, other.name)
 }
 
 type endpointTotals struct {
@@ -123,7 +126,20 @@ func (t *transaction) checkEndpoint(app *App, s *Session) error {
 	case s.CallOnly && len(s.Services) > 0:
 		return refuse(CodeBadRequest, "a login with call_only cannot have services")
 	}
-	return badRequest(names.CheckAddress(names.JoinAddress(s.Endpoint, app.Name)))
+	address := names.JoinAddress(s.Endpoint, app.Name)
+	if s.CallOnly && t.countCallOnly(app.ID, s.Endpoint) >= MaxCallOnlySessions {
+		return refuse(CodeLimit, "%s has reached the limit of %d sessions that only make calls", address, MaxCallOnlySessions)
+	}
+	return badRequest(names.CheckAddress(address))
+}
+
+func (s *Snapshot) countCallOnly(app uint16, name string) (count int) {
+	for session := range s.NamedSessions(app, name) {
+		if session.CallOnly {
+			count++
+		}
+	}
+	return count
 }
 
 // replaceEndpoint puts one record in the place of another. Either may be nil.

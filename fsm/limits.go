@@ -19,6 +19,8 @@ const (
 	MaxUnconfirmed = 256
 	// MaxEndpointSessions bounds the sessions of one endpoint. One more replaces the oldest.
 	MaxEndpointSessions = 32
+	// MaxCallOnlySessions bounds the sessions that only make calls under one endpoint's name.
+	MaxCallOnlySessions = 64
 )
 
 // The other limits of the state. All nodes must agree on them.
@@ -32,6 +34,8 @@ const (
 	maxReason    = 1024     // bytes, of a ban
 	maxAudit     = 1000     // entries kept
 	maxCommand   = 16 << 20 // bytes
+
+	maxEndpointOffers = MaxServices / 2 // different services, past which endpoints' keys offer no more
 )
 
 // These bound what the state remembers of each app's endpoints. Only tests change them.

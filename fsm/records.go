@@ -68,7 +68,7 @@ type Session struct {
 	Several bool `json:"several,omitempty"`
 	// CallOnly says that it makes calls under the endpoint's name, but is not one of its Sessions.
 	CallOnly bool `json:"call_only,omitempty"`
-	// Token is a digest of the client's token, unique within the app.
+	// Token is a digest of the client's token, unique within the app and Endpoint.
 	Token    string  `json:"token"`
 	Services []Offer `json:"services,omitempty"`
 	// Name and SDK are what the client says of itself.

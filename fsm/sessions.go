@@ -7,35 +7,38 @@ import (
 	"slices"
 
 	"github.com/soe-router/soe/internal/excerpt"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/plural"
 )
 
 // addSession enters a session into every table that finds it.
 func (s *Snapshot) addSession(session *Session) {
 	s.sessionsByID.put(session.ID, session)
-	s.sessionsByToken.put(tokenKey{session.AppID, session.Token}, session)
+	s.sessionsByToken.put(session.tokenKey(), session)
 	if session.Sn != 0 {
 		s.instances.put(keyOfInstance(session.AppID, session.Sn), session)
 	}
-	s.sessionCounts.put(session.AppID, s.sessionCounts.get(session.AppID)+1)
-	s.countOffers(session, 1)
+	s.countSession(session, 1)
 	s.sum.toggle(session)
 }
 
 // removeSession undoes addSession.
 func (s *Snapshot) removeSession(session *Session) {
 	s.sessionsByID.delete(session.ID)
-	s.sessionsByToken.delete(tokenKey{session.AppID, session.Token})
+	s.sessionsByToken.delete(session.tokenKey())
 	if session.Sn != 0 {
 		s.instances.delete(keyOfInstance(session.AppID, session.Sn))
 	}
-	s.sessionCounts.put(session.AppID, s.sessionCounts.get(session.AppID)-1)
-	s.countOffers(session, -1)
+	s.countSession(session, -1)
 	s.sum.toggle(session)
 }
 
-// countOffers adds delta to the count of each service that an endpoint's session offers.
-func (s *Snapshot) countOffers(session *Session, delta int) {
+// countSession adds delta to the count of the app's sessions and, for an endpoint's
+// session, to that of each service that it offers.
+func (s *Snapshot) countSession(session *Session, delta int) {
+	count := s.sessionCounts.get(session.AppID)
+	*count.like(session) += delta
+	s.sessionCounts.put(session.AppID, count)
 	if session.Endpoint == "" {
 		return
 	}
@@ -57,7 +60,7 @@ func (t *transaction) login(c *Login) error {
 	if app == nil {
 		return refuse(CodeNotFound, "there is no app with id %d", session.AppID)
 	}
-	if known := t.SessionByToken(app.ID, session.Token); known != nil {
+	if known := t.SessionByToken(app.ID, session.Endpoint, session.Token); known != nil {
 		t.result.Session = known
 		return nil
 	}
@@ -75,8 +78,10 @@ func (t *transaction) login(c *Login) error {
 		return err
 	}
 	replaced := t.ReplacedBy(&session)
-	if evicted == nil && len(replaced) == 0 && c.MaxSessions > 0 && t.sessionCounts.get(app.ID) >= c.MaxSessions {
-		return refuse(CodeLimit, "app %q has reached its limit of %s", app.Name, plural.Count(c.MaxSessions, "session"))
+	if evicted == nil && len(replaced) == 0 {
+		if err := t.checkSessionRoom(app, &session, c.MaxSessions); err != nil {
+			return err
+		}
 	}
 	updated, err := withServices(app, session.Services)
 	if err != nil {
@@ -100,6 +105,18 @@ func (t *transaction) login(c *Login) error {
 	}
 	t.change.Started, t.result.Session = []*Session{&session}, &session
 	return nil
+}
+
+// checkSessionRoom refuses one more session of its kind, if the app has limit of them.
+func (s *Snapshot) checkSessionRoom(app *App, session *Session, limit int) error {
+	count := s.sessionCounts.get(app.ID)
+	switch {
+	case limit <= 0 || *count.like(session) < limit:
+		return nil
+	case session.Endpoint != "":
+		return refuse(CodeLimit, "app %q has reached its limit of %s of endpoints", app.Name, plural.Count(limit, "session"))
+	}
+	return refuse(CodeLimit, "app %q has reached its limit of %s", app.Name, plural.Count(limit, "session"))
 }
 
 func (s *Session) check() error {
@@ -209,7 +226,7 @@ func (t *transaction) withUnconfirmed(old map[uint64]uint32, callers []uint64, e
 // recordKicks writes the audit entries for the sessions that have just ended.
 func (t *transaction) recordKicks() {
 	for _, ending := range t.change.Ended {
-		app := t.AppByID(ending.Session.AppID).Name
+		app := names.JoinAddress(ending.Session.Endpoint, t.AppByID(ending.Session.AppID).Name)
 		if n := len(t.change.Ended); n > maxAuditPerCommand {
 			t.recordAudit("session.kick", app, fmt.Sprintf("%d sessions", n))
 			return

@@ -22,7 +22,7 @@ type Snapshot struct {
 	sessionsByID    table[uint64, *Session]
 	sessionsByToken table[tokenKey, *Session]
 	instances       table[instanceKey, *Session] // the sessions with services
-	sessionCounts   table[uint16, int]           // by app id
+	sessionCounts   table[uint16, sessionCount]  // by app id
 	endpointOffers  table[offerKey, int]         // how many sessions of endpoints offer each service
 
 	endpoints endpointTables
@@ -48,13 +48,36 @@ type counters struct {
 	Level     Level  `json:"level,omitempty"`
 }
 
+// A tokenKey puts the sessions of an app next to each other, and among those the
+// sessions of each name.
 type tokenKey struct {
-	app   uint16
-	token string
+	app             uint16
+	endpoint, token string
 }
 
+func (s *Session) tokenKey() tokenKey { return tokenKey{s.AppID, s.Endpoint, s.Token} }
+
 func (k tokenKey) compare(other tokenKey) int {
-	return cmp.Or(cmp.Compare(k.app, other.app), strings.Compare(k.token, other.token))
+	if k.app != other.app {
+		return cmp.Compare(k.app, other.app)
+	}
+	if order := strings.Compare(k.endpoint, other.endpoint); order != 0 {
+		return order
+	}
+	return strings.Compare(k.token, other.token)
+}
+
+// A sessionCount counts an app's sessions without and with an endpoint's name.
+type sessionCount struct {
+	plain, named int
+}
+
+// like returns the count that the session belongs to.
+func (c *sessionCount) like(s *Session) *int {
+	if s.Endpoint == "" {
+		return &c.plain
+	}
+	return &c.named
 }
 
 // An instanceKey is an app's id followed by an Sn, so that an app's instances
@@ -76,7 +99,7 @@ func newSnapshot() *Snapshot {
 		sessionsByID:    newTable[uint64, *Session](cmp.Compare),
 		sessionsByToken: newTable[tokenKey, *Session](tokenKey.compare),
 		instances:       newTable[instanceKey, *Session](cmp.Compare),
-		sessionCounts:   newTable[uint16, int](cmp.Compare),
+		sessionCounts:   newTable[uint16, sessionCount](cmp.Compare),
 		endpointOffers:  newTable[offerKey, int](cmp.Compare),
 		endpoints:       newEndpointTables(),
 	}
@@ -112,9 +135,19 @@ func (s *Snapshot) AppByID(id uint16) *App { return s.appsByID.get(id) }
 // Apps yields all apps in order of name, the console among them.
 func (s *Snapshot) Apps() iter.Seq[*App] { return s.appsByName.all() }
 
-// SessionByToken returns the app's session whose Token is the given one.
-func (s *Snapshot) SessionByToken(app uint16, token string) *Session {
-	return s.sessionsByToken.get(tokenKey{app, token})
+// SessionByToken returns the app's session with the Endpoint, which may be empty, and the Token.
+func (s *Snapshot) SessionByToken(app uint16, endpoint, token string) *Session {
+	return s.sessionsByToken.get(tokenKey{app, endpoint, token})
+}
+
+// AppSessions yields the app's sessions, in order of Endpoint and then of Token.
+func (s *Snapshot) AppSessions(app uint16) iter.Seq[*Session] {
+	return s.sessionsByToken.between(tokenKey{app: app}, tokenKey{app: app + 1})
+}
+
+// NamedSessions yields the app's sessions with the Endpoint, those that are CallOnly too.
+func (s *Snapshot) NamedSessions(app uint16, endpoint string) iter.Seq[*Session] {
+	return s.sessionsByToken.between(tokenKey{app: app, endpoint: endpoint}, tokenKey{app: app, endpoint: endpoint + "\x00"})
 }
 
 // Session returns the session with the id.

@@ -224,7 +224,7 @@ func (s *Snapshot) loader(section string) func([]byte) error {
 	case "sessions":
 		return decoding(func(session *Session) bool {
 			if s.AppByID(session.AppID) == nil || s.sessionsByID.get(session.ID) != nil ||
-				s.SessionByToken(session.AppID, session.Token) != nil || s.Instance(session.AppID, session.Sn) != nil {
+				s.SessionByToken(session.AppID, session.Endpoint, session.Token) != nil || s.Instance(session.AppID, session.Sn) != nil {
 				return false
 			}
 			s.addSession(session)

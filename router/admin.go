@@ -37,7 +37,7 @@ func (l adminLeader) CommitOps(ops []mailbox.Op) (int, error) {
 
 func (l adminLeader) Sessions() iter.Seq[adminapi.Session] {
 	return func(yield func(adminapi.Session) bool) {
-		for s := range l.term.sessions.all() {
+		for s := range l.term.sessions.of(l.State().Sessions()) {
 			a := s.attachment.Load()
 			entry := s.describe(a.from, a.heartbeatSeen())
 			if a.conn != nil {

@@ -29,7 +29,7 @@ func (c *conn) control(s *session, h wire.Header, f wire.Frame) {
 		c.reply(b, h, nil, wire.Errorf(wire.CodeBadRequest, "this connection has logged in already"))
 	case adminapi.IsAdmin(op) && s.AppID != fsm.ConsoleID:
 		c.reply(b, h, nil, wire.Errorf(wire.CodeNotAuthorized, "only the app %s, with the admin key, may do that", names.ConsoleApp))
-	case op != wire.OpLogout && op != wire.OpReload && !admin.Handles(op):
+	case op != wire.OpLogout && op != wire.OpReload && op != wire.OpRenew && !admin.Handles(op):
 		c.reply(b, h, nil, wire.Errorf(wire.CodeUnsupported, "this router does not know the request %d", op))
 	case c.pendingRequests.Load() >= maxPendingRequests:
 		c.reply(b, h, nil, wire.Errorf(wire.CodeOverloaded, "the connection has %d control requests unanswered", maxPendingRequests))
@@ -52,6 +52,8 @@ func (c *conn) serveRequest(s *session, f wire.Frame) {
 	switch h.Service {
 	case wire.OpLogout:
 		err = c.logout(s, f)
+	case wire.OpRenew:
+		err = c.renew(s, f)
 	case wire.OpReload:
 		answer, err = c.term.reload(s, f, c.room)
 	default:

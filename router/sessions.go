@@ -8,10 +8,10 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/deadline"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/banlist"
 	"github.com/soe-router/soe/router/internal/body"
@@ -28,20 +28,25 @@ type session struct {
 	*fsm.Session
 	app   string             // the name of its app
 	route *scheduler.Session // takes the frames of its calls
+	// keyExpiry is its place in the table's accessIndex, if it has an endpoint's key.
+	keyExpiry deadline.Entry[session]
 	// attachment is replaced under the table's lock, and may be read without it.
 	attachment atomic.Pointer[attachment]
 	// lastLogin is that of its latest connection in this term. The table's lock guards it.
 	lastLogin loginOrder
 }
 
+// client returns whose session it is: an app, or "NAME@APP".
+func (s *session) client() string { return names.JoinAddress(s.Endpoint, s.app) }
+
 // An attachment is a session's connection, or what is left of its last one. It
 // never changes.
 type attachment struct {
 	conn *conn // nil while the session is detached
 	from origin
-	// key is the public key of the last login. It is nil until the session has
+	// key is that of the last login or renewal. It is nil until the session has
 	// logged in or resumed in this term.
-	key []byte
+	key *credential
 	// lastHeartbeat is the last one on a connection that has closed.
 	lastHeartbeat time.Time
 	// expires is the end of a detached session's grace.
@@ -92,19 +97,16 @@ type sessionTable struct {
 
 	// mu orders apply, attach and detach, and guards the fields below. It is taken
 	// before the scheduler's locks, and never for a call, a heartbeat or a scan.
-	mu            sync.Mutex
-	loginLimiters map[uint16]*rate.Limiter // by app id
-	logins        uint64                   // how many have attached a session
+	mu     sync.Mutex
+	access accessIndex
+	logins uint64 // how many have attached a session
 	// closed is oldest first. Its entries are never overwritten, so a copy of the
 	// slice can be read without the lock.
 	closed []adminapi.Session
 }
 
 func newSessionTable(r *Router, sched *scheduler.Scheduler, hub *events.Hub) *sessionTable {
-	t := &sessionTable{
-		scheduler: sched, events: hub, log: r.log,
-		loginLimiters: make(map[uint16]*rate.Limiter),
-	}
+	t := &sessionTable{scheduler: sched, events: hub, log: r.log, access: newAccessIndex()}
 	t.state.Store(&appliedState{adminKeys: r.adminKeys})
 	return t
 }
@@ -118,10 +120,10 @@ func (t *sessionTable) byID(id uint64) *session {
 	return nil
 }
 
-// all yields the sessions in order of id. It holds no lock between them.
-func (t *sessionTable) all() iter.Seq[*session] {
+// of yields the sessions of the records, unless they have ended. It holds no lock between them.
+func (t *sessionTable) of(records iter.Seq[*fsm.Session]) iter.Seq[*session] {
 	return func(yield func(*session) bool) {
-		for record := range t.state.Load().Sessions() {
+		for record := range records {
 			if s := t.byID(record.ID); s != nil && !yield(s) {
 				return
 			}
@@ -142,9 +144,6 @@ func (t *sessionTable) apply(b *batch, change *fsm.Change) {
 	t.scheduler.Apply(b, *change)
 	for i, s := range ended {
 		t.end(b.frames, s, change.Ended[i].Reason, next.bans)
-	}
-	for _, app := range change.RemovedApps {
-		delete(t.loginLimiters, app.ID)
 	}
 	for _, record := range change.Started {
 		t.start(b.frames, record, next.AppByID(record.AppID).Name)
@@ -167,10 +166,12 @@ func (t *sessionTable) start(b *socket.Batch, record *fsm.Session, app string) {
 // end tells the admins and the client that a session is over.
 func (t *sessionTable) end(b *socket.Batch, s *session, reason string, bans *banlist.List) {
 	t.detached.remove(s)
-	if reason == fsm.ReasonBanned || reason == fsm.ReasonRevoked {
-		t.events.PublishSession(b, s.event(fsm.ReasonKicked, reason))
-	} else {
+	t.access.remove(s)
+	switch reason {
+	case fsm.ReasonLogout, fsm.ReasonExpired, fsm.ReasonKicked:
 		t.events.PublishSession(b, s.event(reason, ""))
+	default:
+		t.events.PublishSession(b, s.event(fsm.ReasonKicked, reason))
 	}
 	t.log.Debug("session ended", "app", s.app, "session", s.ID, "reason", reason)
 
@@ -186,26 +187,18 @@ func (t *sessionTable) end(b *socket.Batch, s *session, reason string, bans *ban
 			c.goAway(wire.CodeExpired, "the session logged out on an earlier connection")
 		}
 	case fsm.ReasonBanned:
-		c.goAway(reason, banlist.Message(bans.Match(s.app, c.from.address, b.Now())))
+		c.goAway(reason, banlist.Message(bans.Match(s.client(), c.from.address, b.Now())))
 	case fsm.ReasonExpired:
 		c.goAway(reason, "the session was without a connection for too long, or its instance number was taken")
 	case fsm.ReasonKicked:
 		c.goAway(reason, "an admin ended the session")
 	case fsm.ReasonRevoked:
 		c.goAway(reason, "the app was removed, or the key that this session used no longer works")
+	case fsm.ReasonReplaced:
+		c.goAway(reason, "a newer login has taken the name "+s.client())
+	case fsm.ReasonKeyExpired:
+		c.goAway(reason, "the key of "+s.client()+" has expired")
 	}
-}
-
-// allowLogin counts a new session against its app's rate.
-func (t *sessionTable) allowLogin(app uint16, perSecond int, now time.Time) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	limiter := t.loginLimiters[app]
-	if limiter == nil {
-		limiter = rate.NewLimiter(rate.Limit(perSecond), 2*perSecond)
-		t.loginLimiters[app] = limiter
-	}
-	return limiter.AllowN(now, 1)
 }
 
 // attach makes the login's connection that of the session, and answers the login.
@@ -223,14 +216,14 @@ func (t *sessionTable) attach(b *batch, l *login, id uint64) error {
 	}
 	s := t.byID(id)
 	if s == nil {
-		return errSessionExpired()
+		return l.errEnded(t.state.Load())
 	}
 	if l.isOvertaken(s) {
 		return wire.Errorf(wire.CodeUnavailable, "the session has a newer connection")
 	}
 
 	old := s.attachment.Load()
-	s.attachment.Store(&attachment{conn: c, from: c.from, key: l.key, lastHeartbeat: old.lastHeartbeat})
+	t.setAttachment(s, &attachment{conn: c, from: c.from, key: l.key, lastHeartbeat: old.lastHeartbeat})
 	t.detached.remove(s)
 	c.loggedIn = now
 	if k := l.ticket; k != nil {
@@ -288,17 +281,10 @@ func (t *sessionTable) closedConnections() []adminapi.Session {
 	return t.closed
 }
 
-// awaitAttach waits for an attach that is under way. Any later one reads the
-// clock after the caller did.
-func (t *sessionTable) awaitAttach() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-}
-
 // describe returns the session's entry in a listing.
 func (s *session) describe(from origin, lastHeartbeat time.Time) adminapi.Session {
 	entry := adminapi.Session{
-		ID: s.ID, App: s.app, Sn: s.Sn, Name: s.Name, SDK: s.SDK, Address: from.address, Via: from.via,
+		ID: s.ID, App: s.app, Endpoint: s.Endpoint, Sn: s.Sn, Name: s.Name, SDK: s.SDK, Address: from.address, Via: from.via,
 		Started: s.Started, LastHeartbeat: lastHeartbeat,
 	}
 	for _, offer := range s.Services {
@@ -309,6 +295,7 @@ func (s *session) describe(from origin, lastHeartbeat time.Time) adminapi.Sessio
 
 func (s *session) event(event, reason string) adminapi.SessionEvent {
 	return adminapi.SessionEvent{
-		Event: event, App: s.app, Sn: s.Sn, Session: s.ID, Address: s.attachment.Load().from.address, Reason: reason,
+		Event: event, App: s.app, Endpoint: s.Endpoint, Sn: s.Sn, Session: s.ID,
+		Address: s.attachment.Load().from.address, Reason: reason,
 	}
 }

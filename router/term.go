@@ -36,6 +36,7 @@ type term struct {
 	trunks    set[*trunk.Server]   // those that edges have opened to it
 	sessions  *sessionTable        // ties connections to sessions
 	admission admission            // paces the logins that start a session
+	quotas    quotas               // bounds the rates of apps and of endpoints
 	overload  overloadMonitor      // holds timeouts back while the node is behind
 	enforcer  enforcer             // ends the sessions that have lost access
 	mail      *mailService         // commits posts and delivers them
@@ -89,6 +90,7 @@ func (r *Router) startTerm(number uint64) *term {
 		t.enforceAccess()
 		t.expireSessions()
 	})
+	t.every(sweepInterval, t.advanceEpoch)
 	t.every(alerts.ReviewInterval, t.reviewAlerts)
 	t.every(events.Interval, t.publishStats)
 	r.log.Info("routing calls", "term", number)
@@ -144,9 +146,7 @@ func (t *term) apply(change *fsm.Change) {
 	b := t.newBatch()
 	defer b.frames.Flush()
 	t.sessions.apply(b, change)
-	if mayRevokeAccess(before.Snapshot, change) {
-		t.enforcer.due.Store(true)
-	}
+	t.enforcer.note(before.Snapshot, change)
 }
 
 // state returns the replicated state as far as the term has followed it. The

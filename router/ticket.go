@@ -30,14 +30,14 @@ type ticket struct {
 	Heartbeats liveness.Plan `json:"h"`
 	// MaxPayload is what the client was told, and its other limits follow from that.
 	MaxPayload int `json:"m"`
-	// Key is the public key that the login's signature fitted.
-	Key []byte `json:"k"`
+	// Key is what the login, or its last renewal, has proved.
+	Key *credential `json:"k"`
 }
 
 const ticketVersion = 1
 
 // ticketFeatures are the features that a ticket records. New ones go at the end.
-var ticketFeatures = []string{wire.FeatureReceipts, wire.FeatureStreams, wire.FeaturePacing, wire.FeatureTrunks}
+var ticketFeatures = []string{wire.FeatureReceipts, wire.FeatureStreams, wire.FeaturePacing, wire.FeatureTrunks, wire.FeatureEndpoints}
 
 // A loginOrder is the term of a login and its number in that term. A client leaves one
 // connection before it logs in on the next, so of a session's tickets only the one with
@@ -67,7 +67,7 @@ func (l *login) newTicket(s *session) *ticket {
 // login is the inverse of newTicket. It returns the login as it was once its signature had been checked.
 func (k *ticket) login(c *conn, s *session) *login {
 	l := &login{term: c.term, conn: c, ticket: k, window: k.Window, key: k.Key}
-	l.App = s.app
+	l.App, l.Endpoint = s.app, s.Endpoint
 	for i, feature := range ticketFeatures {
 		if k.Features&(1<<i) != 0 {
 			l.Features = append(l.Features, feature)

@@ -37,9 +37,9 @@ type AppStatus struct {
 	Callers   []CallerStats   `json:"callers,omitempty"`
 }
 
-// A Ban shuts out an app, or an address or range of addresses.
+// A Ban shuts out an app with its endpoints, one endpoint, or an address or range of addresses.
 type Ban struct {
-	// App is an app's name, and CIDR an IP address or a range such as
+	// App is an app's name or "NAME@APP", and CIDR an IP address or a range such as
 	// "10.0.0.0/8". A ban has one of the two.
 	App  string `json:"app,omitempty"`
 	CIDR string `json:"cidr,omitempty"`
@@ -51,15 +51,17 @@ type Ban struct {
 
 // A SessionQuery selects sessions, in order of id. The zero value selects all.
 type SessionQuery struct {
-	// App, if set, keeps only the sessions of that app.
+	// App, if set, keeps only the sessions of that app, or with "NAME@APP" of that endpoint.
 	App string `json:"app,omitempty"`
-	// Search is text to find in the app, name, SDK, address or id.
+	// Search is text to find in "NAME@APP" or the app, or in the name, SDK, address or id.
 	Search string `json:"search,omitempty"`
 	// CIDR keeps the sessions that a ban of this address or range would end.
 	CIDR string `json:"cidr,omitempty"`
-	// Instances keeps only the sessions that provide services. A leader of an older
-	// release ignores it.
+	// Instances keeps only the sessions that have an instance number. A leader of an
+	// older release ignores it.
 	Instances bool `json:"instances,omitempty"`
+	// WithoutEndpoints leaves out the sessions of endpoints.
+	WithoutEndpoints bool `json:"without_endpoints,omitempty"`
 	// After is the last id of the previous page, or 0 for the first page.
 	After uint64 `json:"after,omitempty"`
 	// Limit is the most sessions that a page may have.
@@ -81,7 +83,9 @@ type SessionPage struct {
 type Session struct {
 	ID  uint64 `json:"session"`
 	App string `json:"app"`
-	// Sn is the instance number within the app, or 0 if it provides nothing.
+	// Endpoint is the session's name within the app, if it has one.
+	Endpoint string `json:"endpoint,omitempty"`
+	// Sn is the instance number within the app, or 0 if it is an endpoint or provides nothing.
 	Sn uint8 `json:"sn"`
 	// Name and SDK are the label and the library that the client gave at login.
 	Name string `json:"name,omitempty"`
@@ -104,6 +108,57 @@ type Session struct {
 	// the answer to a query with Closed.
 	Closed time.Time `json:"closed,omitzero"`
 	Reason string    `json:"reason,omitempty"`
+}
+
+// An EndpointQuery selects endpoints, in order of app and then of name. The zero value selects all.
+type EndpointQuery struct {
+	// App, if set, keeps only the endpoints of that app.
+	App string `json:"app,omitempty"`
+	// Search is text to find in "NAME@APP", in any case.
+	Search string `json:"search,omitempty"`
+	// State is "online", which includes those that are reconnecting, "offline" or empty for both.
+	State string `json:"state,omitempty"`
+	// After is that of the previous page, or empty for the first page.
+	After string `json:"after,omitempty"`
+	// Limit is the most endpoints that a page may have.
+	Limit int `json:"limit,omitempty"`
+}
+
+// An EndpointPage is one page of the answer to an EndpointQuery.
+type EndpointPage struct {
+	Endpoints []Endpoint `json:"endpoints"`
+	// Online and Offline count the endpoints that have ever logged in, of the query's App
+	// or of all apps, whatever its Search and State are.
+	Online  int `json:"online"`
+	Offline int `json:"offline"`
+	// After asks for the next page. Only an empty After marks the end, since a page of a
+	// search among many endpoints may be short or empty.
+	After string `json:"after,omitempty"`
+}
+
+// An Endpoint is a device or a user with a name within an app.
+type Endpoint struct {
+	App  string `json:"app"`
+	Name string `json:"name"`
+	// State is "online", "offline", or "reconnecting" while none of its sessions has a connection.
+	State string `json:"state"`
+	// Sessions counts its logins, other than those that only make calls.
+	Sessions int `json:"sessions"`
+	// These four are of its newest session, preferring one that is connected. Node holds
+	// the connection, and KeyExpires is zero if it has logged in with the app's own key.
+	Node       string    `json:"node,omitempty"`
+	Address    string    `json:"address,omitempty"`
+	Services   []string  `json:"services,omitempty"`
+	KeyExpires time.Time `json:"key_expires,omitzero"`
+	// Since is when it came online, and is zero while it is offline.
+	Since time.Time `json:"since,omitzero"`
+	// LastSeen is when it was last heard from, or zero if it has never logged in.
+	LastSeen time.Time `json:"last_seen,omitzero"`
+	// Waiting and Parked count the messages in its queue.
+	Waiting int64 `json:"waiting"`
+	Parked  int64 `json:"parked"`
+	// Banned says that a ban of the endpoint or of its app is in force.
+	Banned bool `json:"banned,omitempty"`
 }
 
 // Status is the state of the cluster.
@@ -159,12 +214,15 @@ type SessionEvent struct {
 	// Event is "login", "logout", "reload", "expired" or "kicked".
 	Event string `json:"event"`
 	App   string `json:"app"`
-	// Sn is the instance number within the app, or 0 if it provides nothing.
+	// Endpoint is the session's name within the app, if it has one.
+	Endpoint string `json:"endpoint,omitempty"`
+	// Sn is the instance number within the app, or 0 if it is an endpoint or provides nothing.
 	Sn      uint8  `json:"sn"`
 	Session uint64 `json:"session"`
 	// Address is the client's network address.
 	Address string `json:"address"`
-	// Reason is "banned" or "revoked", if that is why the session was kicked.
+	// Reason is "banned", "revoked", "replaced" or "key_expired", if that is why the
+	// session was kicked.
 	Reason string `json:"reason,omitempty"`
 }
 

@@ -141,6 +141,13 @@ type BulkResult struct {
 	Cursor string `json:"cursor,omitempty"`
 }
 
+// The values of Endpoint.State.
+const (
+	EndpointOnline       = "online"
+	EndpointReconnecting = "reconnecting"
+	EndpointOffline      = "offline"
+)
+
 // The values of Alert.Kind.
 const (
 	AlertBacklog   = "mailbox_backlog"
