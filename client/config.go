@@ -79,7 +79,8 @@ type Config struct {
 	Middleware []CallMiddleware
 	// OnState is told of each change in the connection, in order and on a
 	// goroutine of its own. While Reconnecting, it is told once more if a limit or
-	// a certificate keeps the client out, with that error.
+	// a certificate keeps the client out, with that error. While Connected, it is told
+	// of a new leader that the node which holds its connection has reached.
 	OnState func(Status)
 	// OnDialError is told the same while Dial keeps trying: of a certificate that
 	// either end refuses, a node that is full, or the app's rate of logins.

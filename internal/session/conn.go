@@ -129,6 +129,8 @@ func (s *Session) handleControl(cn *conn, h wire.Header, f wire.Frame) error {
 	switch {
 	case h.Service == wire.OpGoAway:
 		return s.handleGoAway(cn, f)
+	case h.Service == wire.OpLeader && h.Kind == wire.KindNotice && cn.loggedIn:
+		return s.handleLeaderChange(cn, f)
 	case h.Kind == wire.KindNotice:
 		if s.cfg.OnEvent != nil && h.Service > 0 && len(s.callbacks) < maxCallbacks {
 			body := bytes.Clone(f.Body())
@@ -168,5 +170,20 @@ func (s *Session) handleGoAway(cn *conn, f wire.Frame) error {
 	s.handleNoLeader(away.Members)
 	cn.leaderless = true
 	s.searchInBackground(cn)
+	return nil
+}
+
+// handleLeaderChange takes the notice that the node which holds the connection has resumed
+// the session at a leader. The call tables have had it already, and that node resends the calls.
+func (s *Session) handleLeaderChange(cn *conn, f wire.Frame) error {
+	var change wire.LeaderChange
+	if err := f.Decode(&change); err != nil {
+		return err
+	}
+	cn.leaderless = false
+	cn.stopSearch()
+	s.resumedAt, s.members = s.now, nil
+	s.status.Leader, s.status.Term, s.status.Via = change.Node, change.Term, change.Via
+	s.setState(Connected, nil)
 	return nil
 }

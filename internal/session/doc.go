@@ -31,6 +31,9 @@
 // answer. Control requests (control.go) are not resent: they fail with
 // outcome_unknown, and whoever made them decides.
 //
+// If another node holds the connection, that node does the resuming and resending. The
+// session only gets a notice of the new leader (conn.go).
+//
 // # Concurrency
 //
 // One mutex guards a session. Exported methods take it, and unexported ones

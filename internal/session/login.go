@@ -41,7 +41,7 @@ func (s *Session) loginRequest(hello *wire.Hello) *wire.Login {
 		HeartbeatMS: int(s.cfg.Heartbeat.Milliseconds()),
 		GraceMS:     int(s.cfg.Grace.Milliseconds()),
 		Events:      s.cfg.OnEvent != nil,
-		Features:    []string{wire.FeatureReceipts, wire.FeatureLargeFrames, wire.FeaturePacing, wire.FeatureStreams, wire.FeatureEndpoints},
+		Features:    []string{wire.FeatureReceipts, wire.FeatureLargeFrames, wire.FeaturePacing, wire.FeatureStreams, wire.FeatureEndpoints, wire.FeatureTrunks},
 
 		EndpointLogin:     wire.EndpointLogin{Endpoint: endpoint, Several: s.cfg.Several, CallOnly: s.cfg.CallOnly},
 		NoHeartbeatEvents: s.cfg.NoHeartbeatEvents,

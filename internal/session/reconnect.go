@@ -162,7 +162,8 @@ func (s *Session) searchInBackground(cn *conn) {
 		}
 		s.lock()
 		defer s.unlock()
-		if cn.err != nil || s.closed {
+		// The node that holds cn may have reached that leader meanwhile.
+		if cn.err != nil || s.closed || !s.tables.Supersedes(&found.Hello) {
 			found.Close()
 			return
 		}
