@@ -33,7 +33,7 @@ type Command struct {
 }
 
 // Begin is a new leader's first command. Its log entry's term becomes the
-// state's term.
+// state's term. At Level1 it begins an epoch, so that the calls of earlier terms have a lower one.
 type Begin struct{}
 
 // RaiseLevel raises the state's [Level]. Every member must support the new one.
@@ -117,6 +117,8 @@ type Leave struct {
 	ID uint64 `json:"id"`
 	// Unconfirmed are the sessions of those callers. More than MaxUnconfirmed stand for all.
 	Unconfirmed []uint64 `json:"unconfirmed,omitempty"`
+	// Before makes the departure count also for every call with a lower epoch.
+	Before uint32 `json:"before,omitempty"`
 }
 
 // AdvanceEpoch begins the next epoch, if [Snapshot.EpochDue] says that one is needed.

@@ -214,15 +214,15 @@ func (t *transaction) leaveEndpoint(s *Session, reason string) {
 }
 
 // limitEndpointDeparture makes the departure of a drained session, which has just been
-// recorded for all callers, count only for the given ones. before is its endpoint as it was.
-func (t *transaction) limitEndpointDeparture(s *Session, before *Endpoint, callers []uint64) {
+// recorded for all callers, count only as the command says. before is its endpoint as it was.
+func (t *transaction) limitEndpointDeparture(s *Session, before *Endpoint, c *Leave) {
 	old := t.Endpoint(s.AppID, s.Endpoint)
 	if before == nil || old == nil || len(s.Services) == 0 {
 		return
 	}
-	if unconfirmed, fits := t.withUnconfirmed(before.Unconfirmed, callers, old.LastDeparture); fits {
+	if unconfirmed, fits := t.withUnconfirmed(before.Unconfirmed, c.Unconfirmed, old.LastDeparture); fits {
 		e := *old
-		e.LastDeparture, e.Unconfirmed = before.LastDeparture, unconfirmed
+		e.LastDeparture, e.Unconfirmed, e.LastLeave = max(before.LastDeparture, c.Before), unconfirmed, old.LastDeparture
 		t.replaceEndpoint(old, &e)
 	}
 }
@@ -234,10 +234,7 @@ func (t *transaction) forget(id uint16, endpoints ...*Endpoint) {
 	before := app.ForgottenDeparture
 	for _, e := range endpoints {
 		t.replaceEndpoint(e, nil)
-		app.ForgottenDeparture = max(app.ForgottenDeparture, e.LastDeparture)
-		for _, epoch := range e.Unconfirmed {
-			app.ForgottenDeparture = max(app.ForgottenDeparture, epoch)
-		}
+		app.ForgottenDeparture = max(app.ForgottenDeparture, e.LastDeparture, e.LastLeave)
 	}
 	if app.ForgottenDeparture != before {
 		t.changeApp(&app)

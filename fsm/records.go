@@ -97,6 +97,9 @@ type Endpoint struct {
 	// These two are as in [App], for this endpoint's sessions with services.
 	LastDeparture uint32            `json:"last_departure,omitempty"`
 	Unconfirmed   map[uint64]uint32 `json:"unconfirmed,omitempty"`
+	// LastLeave is the epoch of the last departure that counts only for some calls. It
+	// counts for every broadcast.
+	LastLeave uint32 `json:"last_leave,omitempty"`
 }
 
 // A PresenceChange records that an endpoint came online or went offline. The changes

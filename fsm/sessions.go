@@ -194,7 +194,7 @@ func (t *transaction) leave(c *Leave) {
 	t.change.Ended[0].Drained, t.result.Ended = true, 1
 
 	if session.Endpoint != "" {
-		t.limitEndpointDeparture(session, before, c.Unconfirmed)
+		t.limitEndpointDeparture(session, before, c)
 		return
 	}
 	app := *t.AppByID(session.AppID)
@@ -203,7 +203,7 @@ func (t *transaction) leave(c *Leave) {
 		t.changeApp(app.withDeparture(t.counters.Epoch))
 		return
 	}
-	app.Unconfirmed = unconfirmed
+	app.LastDeparture, app.Unconfirmed = max(app.LastDeparture, c.Before), unconfirmed
 	t.changeApp(&app)
 }
 

@@ -109,6 +109,9 @@ func (t *transaction) run(term uint64) error {
 	switch c := t.command; {
 	case c.Begin != nil:
 		t.counters.Term = term
+		if t.Level() >= Level1 {
+			t.advanceEpoch()
+		}
 	case c.RaiseLevel != nil:
 		return t.raiseLevel(c.RaiseLevel)
 	case c.PutApps != nil:

@@ -39,10 +39,10 @@ func (t *term) leave(s *session, timeout time.Duration) error {
 	backoff := wait.Backoff{Min: time.Millisecond, Max: 50 * time.Millisecond}
 	for {
 		b := t.newBatch()
-		unconfirmed, done := s.route.Leave(b, deadline)
+		leave := s.route.Leave(b, deadline)
 		b.frames.Flush()
-		if done {
-			_, err := t.commit(fsm.Command{Leave: &fsm.Leave{ID: s.ID, Unconfirmed: unconfirmed}})
+		if leave != nil {
+			_, err := t.commit(fsm.Command{Leave: leave})
 			return err
 		}
 		if !wait.Sleep(t.ctx, backoff.Next()) {

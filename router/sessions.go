@@ -234,7 +234,9 @@ func (t *sessionTable) attach(b *batch, l *login, id uint64) error {
 	}
 	c.room = body.NewRoom(c.room.Frame, l.getsLargeFrames())
 	c.session.Store(s)
-	features := scheduler.Features{Receipts: l.GivesReceipts(), Streams: slices.Contains(l.Features, wire.FeatureStreams)}
+	features := scheduler.Features{
+		Receipts: l.GivesReceipts(), Streams: slices.Contains(l.Features, wire.FeatureStreams), Endpoints: l.HasFeature(wire.FeatureEndpoints),
+	}
 	s.route.Attach(b, c, l.window, features, l.announce(b.frames, s))
 	if old.conn != nil {
 		old.conn.sock.Close(closeReason("replaced"), goAwayFrame(wire.CodeMoved, "the session has a newer connection"))

@@ -16,8 +16,8 @@ const EveryLogin = math.MaxUint8
 type BroadcastResult struct {
 	// Kind is KindResponse or KindError, and Body the payload of such an answer.
 	Kind Kind
-	// Endpoint is empty in a last result that counts those that did not fit. That one
-	// is an error with CodeTooLarge.
+	// Endpoint is empty in the last results, which are errors that count those not listed:
+	// CodeDeadline for the endpoints that were not reached, and CodeTooLarge for lack of room.
 	Endpoint []byte
 	Body     []byte
 }

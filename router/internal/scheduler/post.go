@@ -52,7 +52,7 @@ func (s *Session) handlePost(b Batch, conn Conn, size int, h wire.Header, e *wir
 		s.refuse(b, conn, h, e.Stamp, refusal)
 		return nil
 	}
-	overLimit := s.app.reserve(b, size)
+	overLimit := s.reserve(b, size)
 	if overLimit != nil {
 		svc.posts.Add(-1)
 		s.throttled = true // a refusal would let the next post overtake this one
@@ -62,7 +62,7 @@ func (s *Session) handlePost(b Batch, conn Conn, size int, h wire.Header, e *wir
 	pending := &PendingPost{caller: s, conn: conn, header: h, slot: e.Slot, service: svc, held: int64(size + callOverhead)}
 	pending.credit.Store(int64(len(e.Payload)))
 	s.bytes.Add(int64(len(e.Payload)))
-	s.app.heldBytes.Add(pending.held)
+	s.hold(pending.held)
 	for len(s.posts) <= int(e.Slot) {
 		s.posts = append(s.posts, nil)
 	}
@@ -134,7 +134,7 @@ func (p *PendingPost) Answer(b Batch, refusal *wire.Error) {
 	p.conn = nil // the post stays on its slot, and must not keep a connection alive
 	p.release()
 	p.service.posts.Add(-1)
-	s.app.heldBytes.Add(-p.held)
+	s.hold(-p.held)
 	stamp := wire.Stamp{Caller: s.id, Slot: p.slot, Epoch: s.app.scheduler.Epoch()}
 	if refusal != nil {
 		s.refuse(b, conn, p.header, stamp, refusal)

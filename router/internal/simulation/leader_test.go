@@ -184,7 +184,7 @@ func (l *leader) attach(c *conn, s *session) {
 		Slots: limits.Slots, Bytes: limits.Bytes, MaxPayload: limits.MaxPayload,
 	}
 	c.toClient(func() { c.client.loggedIn(&welcome) })
-	s.scheduled.Attach(l, c, c.window, scheduler.Features{Receipts: !c.client.noReceipts, Streams: !c.client.noStreams}, nil)
+	s.scheduled.Attach(l, c, c.window, scheduler.Features{Receipts: !c.client.noReceipts, Streams: !c.client.noStreams, Endpoints: !c.client.noStreams}, nil)
 	if former != nil {
 		l.w.reach("a login replaced a standing connection")
 		former.goAway(wire.CodeMoved)
@@ -229,9 +229,6 @@ func (l *leader) Now() time.Duration { return l.w.now }
 
 // Send implements scheduler.Batch.
 func (l *leader) Send(to scheduler.Conn, f wire.Frame) {
-	if f == nil {
-		return // the welcome, which attach has sent
-	}
 	c, f := to.(*conn), slices.Clone(f)
 	l.w.log(l, "to %v: %v", c, frameText(f))
 	h := f.Header()
@@ -243,6 +240,13 @@ func (l *leader) Send(to scheduler.Conn, f wire.Frame) {
 		l.checkSentAhead(c, f)
 	}
 	c.toClient(func() { c.client.receive(f) })
+}
+
+// SendAll implements scheduler.Batch.
+func (l *leader) SendAll(to []scheduler.Conn, f wire.Frame) {
+	for _, c := range to {
+		l.Send(c, f)
+	}
 }
 
 // isRequest reports whether a frame is a call's REQUEST or OPEN.

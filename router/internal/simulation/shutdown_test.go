@@ -59,11 +59,12 @@ func (l *leader) logout(s *session) {
 		if l.dead {
 			return
 		}
-		unconfirmed, done := s.scheduled.Leave(l, deadline)
-		if !done {
+		leave := s.scheduled.Leave(l, deadline)
+		if leave == nil {
 			w.after(ms+w.spread(w.Latency), try)
 			return
 		}
+		unconfirmed := leave.Unconfirmed
 		w.log(l, "lets session %d leave; unconfirmed: %v", s.ID, unconfirmed)
 		if len(unconfirmed) > 0 {
 			w.reach("a provider left before a caller had confirmed")
@@ -73,7 +74,7 @@ func (l *leader) logout(s *session) {
 		if slices.ContainsFunc(w.clients, func(c *client) bool { return c.noReceipts && slices.Contains(unconfirmed, c.id) }) {
 			w.reach("a departure counted for a caller without receipts")
 		}
-		l.commit(fsm.Command{Leave: &fsm.Leave{ID: s.ID, Unconfirmed: unconfirmed}}, func(fsm.Result, error) {})
+		l.commit(fsm.Command{Leave: leave}, func(fsm.Result, error) {})
 	}
 	try()
 }
