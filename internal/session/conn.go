@@ -102,9 +102,7 @@ func (s *Session) handleFrames(cn *conn) error {
 		f, err := cn.NextFrame(max(cn.maxLength, wire.MaxOverhead))
 		if f == nil {
 			cn.busy = n > 1
-			if cn.loggedIn && cn.HasPartialFrame() {
-				s.receivedAt = s.now // it may be a long call, for which the router expects heartbeats
-			}
+			s.notePartialFrame(cn, cn.loggedIn && cn.HasPartialFrame())
 			if s.tables.Caller.Len()+s.tables.Provider.Len() > 0 {
 				cn.expectBytes(s.now)
 			}
@@ -118,7 +116,7 @@ func (s *Session) handleFrames(cn *conn) error {
 				return fmt.Errorf("control frame %d: %w", h.Service, err)
 			}
 		} else {
-			s.receivedAt = s.now
+			s.noteCallFrame(cn, h.Kind)
 		}
 	}
 	return nil
@@ -147,9 +145,7 @@ func (s *Session) handleControl(cn *conn, h wire.Header, f wire.Frame) error {
 		s.markClosed()
 		s.drop(cn, errClosed)
 	case h.Service == wire.OpHeartbeat-1:
-		cn.measureRTT(s.now, h.MessageID)
-		s.pacing = wire.Pacing{}
-		return f.Decode(&s.pacing)
+		return s.handleHeartbeatReply(cn, h.MessageID, f)
 	default:
 		return s.handleReply(cn, h, f)
 	}

@@ -1,7 +1,6 @@
 package session
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -9,7 +8,6 @@ import (
 
 	"github.com/soe-router/soe/internal/calls"
 	"github.com/soe-router/soe/internal/names"
-	"github.com/soe-router/soe/internal/session/discovery"
 	"github.com/soe-router/soe/internal/session/transport"
 	"github.com/soe-router/soe/internal/wire"
 )
@@ -119,12 +117,7 @@ func (s *Session) handleLoginReply(cn *conn, f wire.Frame) error {
 		s.indexServices(w.Services)
 	}
 	cn.loggedIn, cn.maxLength = true, max(w.MaxLength, w.MaxPayload+wire.MaxOverhead)
-	cn.interval = cmp.Or(time.Duration(w.HeartbeatMS)*time.Millisecond, time.Second)
-	s.pacing = w.Pacing
-	// Clients that resume together should not send their heartbeats together.
-	interval := s.heartbeatInterval(cn)
-	cn.heartbeatAt, cn.relaxed = s.now+discovery.Jitter(interval), interval > cn.interval
-	cn.resetIdleTimeout()
+	s.startHeartbeats(cn, &w)
 	if len(s.cfg.Services) > 0 && cn.loginWindow != s.window {
 		cn.queueRequest(wire.OpWindow, wire.Window{Window: s.window})
 	}
