@@ -67,6 +67,8 @@ func mostSharedKey(keys transport.Keyring, peers []poll) *transport.Key {
 // gossipLoad is the worker that keeps the load in this node's profile fresh.
 func (n *Node) gossipLoad() {
 	for wait.Sleep(n.ctx, time.Second) {
-		n.gossip.SetLoad(n.cfg.Load())
+		profile, occupancy := n.gossip.Profile(), n.cfg.Occupancy()
+		profile.Load, profile.Endpoints, profile.Capacity = n.cfg.Load(), occupancy.Endpoints, occupancy.Capacity
+		n.gossip.SetProfile(profile)
 	}
 }

@@ -24,6 +24,8 @@ type Node struct {
 	router  *router.Router
 	console *console.Console
 
+	nonVoter bool
+
 	// limiter counts the connections of the client and gateway ports, and the
 	// failed logins at every port.
 	limiter        *guard.Limiter
@@ -51,7 +53,7 @@ type Node struct {
 func Start(cfg Config) (*Node, error) {
 	cfg = cfg.withDefaults()
 	reloading, stopReloading := context.WithCancel(context.Background())
-	n := &Node{log: cfg.Logger, opened: make(chan struct{}), closed: make(chan struct{}), stopReloading: stopReloading}
+	n := &Node{log: cfg.Logger, nonVoter: cfg.NonVoter, opened: make(chan struct{}), closed: make(chan struct{}), stopReloading: stopReloading}
 	n.closeOnce = sync.OnceValue(n.closeParts)
 	err := n.open(cfg)
 	close(n.opened)
@@ -110,7 +112,7 @@ func (n *Node) openPorts(cfg Config) (err error) {
 func (n *Node) openMemberAndRouter(cfg Config) (err error) {
 	address := cfg.advertisedAddress(n.clientListener.Addr())
 	n.member, err = cluster.Open(cluster.Config{
-		Name: cfg.Name, DataDir: cfg.DataDir, Peers: cfg.Peers,
+		Name: cfg.Name, DataDir: cfg.DataDir, Peers: cfg.Peers, NonVoter: cfg.NonVoter,
 		PeerListen: cfg.PeerListen, PeerListener: cfg.PeerListener, PeerAdvertise: cfg.PeerAdvertise,
 		GossipListen: cfg.GossipListen, ClusterKey: cfg.ClusterKey, ClusterKeyPrevious: cfg.ClusterKeyPrevious,
 		ClientAddress: address, Version: cfg.Version, Load: n.connections, Relayed: n.serveRelayed, Logger: cfg.Logger,

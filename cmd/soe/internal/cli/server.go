@@ -82,6 +82,7 @@ On SIGHUP it reloads its TLS files.`,
 	flags.SortFlags = false
 	cfg := server.Config{Version: buildOf(c.Version).Version}
 	nodeFlags(flags, &cfg)
+	voter := flags.Bool("voter", true, "vote in Raft; false adds a node that only holds connections, and needs --peers")
 	netpoll := flags.Bool("netpoll", true, "serve plain TCP with netpoll; false uses a goroutine for each connection")
 	var drain time.Duration
 	durationVar(flags, &drain, "drain-timeout", 10*time.Second, "how long a graceful stop may take")
@@ -105,7 +106,7 @@ On SIGHUP it reloads its TLS files.`,
 		}
 		// An empty flag means any port on every interface, where an empty field would mean loopback.
 		cfg.Listen, cfg.HTTPListen = cmp.Or(cfg.Listen, ":0"), cmp.Or(cfg.HTTPListen, ":0")
-		cfg.DisableNetpoll, cfg.Logger = !*netpoll, logger()
+		cfg.NonVoter, cfg.DisableNetpoll, cfg.Logger = !*voter, !*netpoll, logger()
 		if err := shareMemoryLimit(&cfg.Limits); err != nil {
 			return err
 		}

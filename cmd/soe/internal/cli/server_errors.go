@@ -19,6 +19,7 @@ var flagOfField = map[string]string{
 	"Config.GatewayListen":      "--gateway-listen",
 	"Config.GatewayOrigins":     "--gateway-origins",
 	"Config.Peers":              "--peers",
+	"Config.NonVoter":           "--voter=false",
 	"Config.PeerListen":         "--peer-listen",
 	"Config.PeerAdvertise":      "--peer-advertise",
 	"Config.GossipListen":       "--gossip-listen",
