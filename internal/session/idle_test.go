@@ -72,7 +72,9 @@ func (l *pacingLeader) serve(conn net.Conn) {
 	defer conn.Close()
 	var hello wire.Frame
 	l.do(func() {
-		hello = wire.AppendControl(nil, wire.KindNotice, wire.OpHello, 0, wire.Hello{Version: 1, Cluster: "c", Term: l.term, Nonce: make([]byte, wire.NonceSize)})
+		hello = wire.AppendControl(nil, wire.KindNotice, wire.OpHello, 0, wire.Hello{
+			Version: 1, Cluster: "c", Term: l.term, Nonce: make([]byte, wire.NonceSize), Features: []string{wire.FeatureEndpoints},
+		})
 	})
 	in := bufio.NewReader(conn)
 	for out := hello; ; {
