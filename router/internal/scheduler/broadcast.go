@@ -18,9 +18,8 @@ import (
 const (
 	// maxBroadcastPayload bounds the payload of a broadcast, and each session's answer to it.
 	maxBroadcastPayload = 64 << 10
-	// fanOutPerTick is how many endpoints of one app the broadcasts to all of them reach
-	// between two ticks. It bounds how long they hold the app's lock.
-	fanOutPerTick = 4096
+	// defaultFanOut is the default of Limits.FanOutPerTick.
+	defaultFanOut = 4096
 	// minLegs is how many legs a broadcast may have while its app is short of memory.
 	minLegs = 64
 )
@@ -137,7 +136,7 @@ func (a *app) mayFanOut(c *call) bool {
 	if share := a.scheduler.appShare.Load(); share > 0 {
 		limit = min(limit, share)
 	}
-	return a.fannedOut < fanOutPerTick && (c.broadcast.legs.Len() < minLegs || c.caller.app.heldBytes.Load() < limit/2)
+	return a.fannedOut < a.scheduler.limits.FanOutPerTick && (c.broadcast.legs.Len() < minLegs || c.caller.app.heldBytes.Load() < limit/2)
 }
 
 // legHeader returns the header of the broadcast's legs. A RETRY that only took the

@@ -136,7 +136,7 @@ func (s *Scheduler) noteCrowd(b Batch, whole *fsm.Change) {
 			named++
 		}
 	}
-	if named > cmp.Or(s.limits.AskedEndpoints, fsm.MaxUnconfirmed) {
+	if named > s.limits.AskedEndpoints {
 		s.crowd = crowd{epoch: whole.Epoch, backBy: b.Now() + absenceLimit}
 	}
 }

@@ -185,7 +185,7 @@ func (p *peer) cancel(m message) {
 // answer echoes the requests.
 func (p *peer) answer(requests ...message) {
 	for _, m := range requests {
-		m.Header = m.Reply(wire.KindResponse)
+		m.Header, m.Endpoint = m.Reply(wire.KindResponse), nil
 		p.send(m.frame())
 	}
 }

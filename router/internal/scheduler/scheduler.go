@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -54,6 +55,9 @@ type Limits struct {
 	// AskedEndpoints bounds the sessions of endpoints from earlier terms that a clean
 	// departure asks for receipts. With more it asks none of them. Zero is fsm.MaxUnconfirmed.
 	AskedEndpoints int
+	// FanOutPerTick is how many endpoints of one app the broadcasts to all of them reach
+	// between two ticks. It bounds how long they hold the app's lock. Zero is 4096.
+	FanOutPerTick int
 }
 
 // A Scheduler is the routing state of one leader's term. It is safe for concurrent use.
@@ -93,6 +97,8 @@ type Scheduler struct {
 
 // New returns a scheduler that knows no app and no session.
 func New(limits Limits) *Scheduler {
+	limits.AskedEndpoints = cmp.Or(limits.AskedEndpoints, fsm.MaxUnconfirmed)
+	limits.FanOutPerTick = cmp.Or(limits.FanOutPerTick, defaultFanOut)
 	s := &Scheduler{limits: limits, byName: make(map[string]*app)}
 	s.mailboxApp = &app{scheduler: s}
 	return s
@@ -148,10 +154,8 @@ func (s *Scheduler) Apply(b Batch, change fsm.Change) {
 	if policyChanged {
 		s.streams.resetForbidden(b)
 	}
-	// An endpoint's new session starts before the one that it replaces ends, so that the
-	// calls which wait never find the endpoint offline.
 	for _, record := range change.Started {
-		if record.Endpoint != "" {
+		if startsFirst(record) {
 			s.startSession(b, record, inherited)
 		}
 	}
@@ -169,7 +173,7 @@ func (s *Scheduler) Apply(b Batch, change fsm.Change) {
 		}
 	}
 	for _, record := range change.Started {
-		if record.Endpoint == "" {
+		if !startsFirst(record) {
 			s.startSession(b, record, inherited)
 		}
 	}
@@ -177,6 +181,11 @@ func (s *Scheduler) Apply(b Batch, change fsm.Change) {
 	// whose departure it counts (failover rule 5).
 	s.epoch.Store(change.Epoch)
 }
+
+// startsFirst reports whether a new session starts before those of its change end. An
+// endpoint's does, so that the calls which wait never find the endpoint offline while one
+// login replaces another. An instance may need the number of the one that it replaces.
+func startsFirst(record *fsm.Session) bool { return record.Endpoint != "" }
 
 // Tick fails the calls whose deadline has passed, tries again those that were held back
 // for a congested caller, and takes broadcasts further. It visits only apps that have calls.
