@@ -27,7 +27,7 @@ type Cluster interface {
 	// Verify is the read barrier: it checks with a quorum that this node still leads.
 	Verify(ctx context.Context) error
 	// DialLeader opens a stream that ends in the leader's Serve, for the client
-	// with the given address.
+	// with the given address. With no address, it ends in the leader's ServeTrunk.
 	DialLeader(ctx context.Context, client string) (net.Conn, error)
 
 	// Status asks every member about itself.
@@ -74,7 +74,7 @@ type NodeStatus struct {
 	Version string
 	// Gossip is "alive", "left" or "failed".
 	Gossip string
-	// Connections is the number of clients that it serves or relays.
+	// Connections is the number of clients whose connections it holds.
 	Connections int
 	// Applied is the index of the last command that it has applied, and Lag is how
 	// far that is behind the leader.

@@ -31,6 +31,8 @@ type conn struct {
 	// channel is sock if an edge holds the connection, and otherwise nil. The edge
 	// then answers the client's heartbeats, and judges its silence.
 	channel *trunk.Channel
+	// port is set if sock is a socket.
+	port *clientPort
 	// ticket is the edge's, encoded. The lock of the session table guards it.
 	ticket []byte
 	// reattached says that it began with a ticket, and not with a login.
@@ -106,12 +108,12 @@ func (t *term) serve(client Client, l *leadership) {
 	hello := t.hello(c, l)
 	served := false
 	err := r.sockets.Adopt(client.Conn, func(sock *socket.Conn) ([]socket.Protocol, socket.Processor) {
-		c.sock = sock
+		c.sock, c.port = sock, &clientPort{Handler: c, sock: sock, pinned: client.Pinned}
 		served = t.register(c, hello)
 		if !served {
 			return nil, nil
 		}
-		return []socket.Protocol{c}, c
+		return []socket.Protocol{c.port}, c.port
 	})
 	if !served {
 		r.release(client.Closed)
@@ -186,6 +188,10 @@ func (c *conn) processBeforeLogin(b *socket.Batch, h wire.Header, f wire.Frame) 
 		return
 	}
 	c.sentLogin = true
+	handed := c.handToEdge(b, f)
+	if handed {
+		return
+	}
 	f = slices.Clone(f)
 	c.term.router.spawn(func() { c.login(f) })
 }

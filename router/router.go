@@ -13,6 +13,8 @@ import (
 
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/banlist"
+	"github.com/soe-router/soe/router/internal/edge"
+	"github.com/soe-router/soe/router/internal/liveness"
 	"github.com/soe-router/soe/router/internal/trunk"
 	"github.com/soe-router/soe/socket"
 )
@@ -54,7 +56,9 @@ type Router struct {
 	cluster   Cluster
 	log       *slog.Logger
 	sockets   *socket.Server
-	trunks    *trunk.Host
+	liveness  *liveness.Monitor
+	trunks    *trunk.Host // runs the edge's trunks and, on the leader, their other ends
+	edge      *edge.Edge
 	adminKeys [][]byte  // the public halves
 	started   time.Time // the zero of the scheduler's clock
 	// Logins and listings have a pool each, so that no login waits for a listing.
@@ -103,21 +107,26 @@ func New(cfg Config, cluster Cluster) (*Router, error) {
 	}
 	r.sockets, err = socket.NewServer(socket.Config{
 		Pollers: cfg.Pollers, DisableNetpoll: cfg.DisableNetpoll, Logger: cfg.Logger,
-		MaxInput: max(limits.maxLength(), wire.LargeLength) + 4, MaxOutput: limits.maxOutput(), WriteTimeout: writeTimeout,
+		// Each connection's Decode has a lower limit, which on an edge is the leader's.
+		MaxInput: maxPayloadLimit + wire.MaxOverhead + 4, MaxOutput: limits.maxOutput(), WriteTimeout: writeTimeout,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("starting the socket server: %w", err)
 	}
 	r.ctx, r.stop = context.WithCancel(context.Background())
+	r.liveness = liveness.NewMonitor(r.started)
+	r.edge = r.newEdge()
 	viewChanged := r.applyView()
 	r.spawn(func() { r.watchView(viewChanged) })
+	r.spawn(func() { r.liveness.Run(r.ctx, r.sockets.CatchUp) })
+	r.spawn(func() { r.edge.Run(r.ctx) })
 	if limits.Memory > 0 {
 		r.spawn(r.watchMemory)
 	}
 	return r, nil
 }
 
-// Connections counts the clients that this node serves or relays.
+// Connections counts the clients whose connections this node holds.
 func (r *Router) Connections() int { return int(r.connections.Load()) }
 
 // Leading reports whether this node takes logins.

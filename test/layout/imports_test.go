@@ -60,6 +60,8 @@ var mayImport = map[string]string{
 	"router/internal/liveness":           "internal/wire",
 	"router/internal/scheduler":          "fsm/... internal/adminapi internal/wire",
 	"router/internal/trunk":              "./liveness socket internal/wire",
+	"router/internal/edge":               "./liveness ./reattach ./trunk socket internal/wire",
+	"router/internal/reattach":           "internal/wire",
 	"router/internal/simulation":         "",
 	"router/internal/simulation/mutants": "",
 

@@ -26,6 +26,7 @@ var errSilent = errors.New("the other node has gone silent")
 // A Host runs the trunks of one node, in both directions.
 type Host struct {
 	sockets *socket.Server
+	log     *slog.Logger
 	// Sent and Received count the bytes of all its trunks.
 	Sent, Received atomic.Uint64
 }
@@ -34,7 +35,7 @@ type Host struct {
 func NewHost(log *slog.Logger) (*Host, error) {
 	// The output has no limit here, since both ends limit what each channel adds to it.
 	sockets, err := socket.NewServer(socket.Config{DisableNetpoll: true, MaxInput: maxMessage, MaxOutput: math.MaxInt, Logger: log})
-	return &Host{sockets: sockets}, err
+	return &Host{sockets: sockets, log: log}, err
 }
 
 // Close ends every trunk, and waits until its handler has been told.

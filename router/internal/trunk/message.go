@@ -1,5 +1,6 @@
 // Package trunk carries the connections of many clients between two nodes: the edge,
 // which holds their sockets, and the leader. Each connection is a numbered channel.
+// docs/internals/trunks.md describes the whole design.
 //
 // A [Conn] is one trunk, as either end sees it. A [Server] is the leader's end, which
 // makes each [Channel] look like a socket. The other end is in package edge.
@@ -100,8 +101,9 @@ type State struct {
 
 // A Login is what an edge must know of a client that has logged in.
 type Login struct {
-	App      uint16 `json:"app"`
-	Endpoint bool   `json:"endpoint,omitempty"`
+	App uint16 `json:"app"`
+	// Endpoint is NAME@APP if the client has put an endpoint online.
+	Endpoint string `json:"endpoint,omitempty"`
 	// MaxLength bounds its frames, and Bytes the payloads of its unanswered calls.
 	MaxLength int `json:"max_length"`
 	Bytes     int `json:"bytes"`

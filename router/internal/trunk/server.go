@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"encoding/json"
 	"net"
+	"runtime/debug"
 	"sync/atomic"
 	"time"
 
@@ -22,7 +23,7 @@ type Leader interface {
 
 // A Client takes the frames of one channel, as it would those of a socket.
 type Client interface {
-	socket.Processor
+	socket.MalformedProcessor
 	// NoteHeartbeat says that the edge has answered a heartbeat of the client's.
 	NoteHeartbeat(now time.Time)
 }
@@ -86,13 +87,29 @@ func (s *Server) Receive(b *socket.Batch, m Message) error {
 		if err != nil {
 			return err
 		}
-		ch.client.Process(b, f)
+		s.process(b, ch, f)
 	case m.Kind == KindCredit && len(m.Body) >= 4:
 		ch.unsent.Add(-int64(binary.BigEndian.Uint32(m.Body)))
 	case m.Kind == KindClose:
-		s.end(ch, CloseReason(m.Body))
+		reason := CloseReason(m.Body)
+		if reason == wire.CodeProtocol && ch.reason.Load() == nil {
+			ch.client.Malformed(b, reason)
+		}
+		s.end(ch, reason)
 	}
 	return nil
+}
+
+// process confines a panic to the channel. If it ended the trunk, the edge would send
+// the same frame over the next.
+func (s *Server) process(b *socket.Batch, ch *Channel, f wire.Frame) {
+	defer func() {
+		if v := recover(); v != nil {
+			s.host.log.Error("panic while serving a connection", "panic", v, "stack", string(debug.Stack()))
+			ch.Close(socket.ErrPanic, nil)
+		}
+	}()
+	ch.client.Process(b, f)
 }
 
 // start adds the channel of a KindOpen or a KindReattach.
