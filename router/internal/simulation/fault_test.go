@@ -17,6 +17,8 @@ var faults = []struct {
 	{"cut", true, func(_ *world, c *client) { c.conn.cut() }},
 	{"stall", true, func(_ *world, c *client) { c.conn.stall() }},
 	{"halfOpen", true, func(w *world, c *client) { c.conn.halfOpen(w.upTo(w.Span)) }},
+	{"cutTrunk", true, func(_ *world, c *client) { c.cutTrunk() }},
+	{"freezeEdge", true, func(_ *world, c *client) { c.freezeEdge() }},
 	{"window", true, func(w *world, c *client) { c.setWindow(pick(w, 0, 1, w.Window)) }},
 	{"join", true, func(w *world, _ *client) { w.join(firstTarget) }},
 	{"deploy", true, func(w *world, _ *client) { w.deploy() }},

@@ -147,7 +147,10 @@ func (l *leader) find(match func(*session) bool) *session {
 func (l *leader) login(c *conn, token string, resume bool, window int) {
 	c.window = window
 	byToken := func(s *session) bool { return s.Token == token }
-	if s := l.find(byToken); s != nil || resume {
+	if s := l.find(byToken); s != nil && l.lacksQuorumFor(c.client) {
+		c.goAway(wire.CodeUnavailable)
+		return
+	} else if s != nil || resume {
 		l.attach(c, s)
 		return
 	}
@@ -183,7 +186,7 @@ func (l *leader) attach(c *conn, s *session) {
 		Session: s.ID, AppID: s.AppID, Sn: s.Sn, Epoch: l.scheduler.Epoch(),
 		Slots: limits.Slots, Bytes: limits.Bytes, MaxPayload: limits.MaxPayload,
 	}
-	c.toClient(func() { c.client.loggedIn(&welcome) })
+	c.welcome(&welcome)
 	s.scheduled.Attach(l, c, c.window, scheduler.Features{Receipts: !c.client.noReceipts, Streams: !c.client.noStreams, Endpoints: !c.client.noStreams}, nil)
 	if former != nil {
 		l.w.reach("a login replaced a standing connection")
@@ -239,7 +242,7 @@ func (l *leader) Send(to scheduler.Conn, f wire.Frame) {
 		l.checkDispatch(c, h)
 		l.checkSentAhead(c, f)
 	}
-	c.toClient(func() { c.client.receive(f) })
+	c.deliver(f)
 }
 
 // SendAll implements scheduler.Batch.

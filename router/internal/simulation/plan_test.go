@@ -55,6 +55,9 @@ type plan struct {
 	Streams            float64 // the share of the calls that open a stream
 	StreamBudget       int     // of each client
 	SomeWithoutStreams bool    // whether later providers may lack the feature
+
+	Edges     float64 // the share of the connections that an edge holds
+	CopyBytes int     // the room for each such connection's requests
 }
 
 func (w *world) newPlan() plan {
@@ -80,6 +83,7 @@ func (w *world) newPlan() plan {
 	p.Streams, p.StreamBudget = pick(w, 0, 0, 0, 0.1, 0.4), pick(w, 1, 10*maxWindow)
 	p.Limits.AppStreams, p.Limits.StreamBytes = unlimited, pick(w, 8*maxPayload, unlimited, unlimited)
 	p.SomeWithoutStreams = p.Streams > 0 && !p.RoutersOnly && w.chance(0.3)
+	p.Edges, p.CopyBytes = pick(w, 0, 0, 0.5, 1), pick(w, 1000, unlimited, unlimited, unlimited)
 	for _, f := range faults {
 		if (f.routerFault || !p.RoutersOnly) && w.chance(0.5) {
 			p.Kinds = append(p.Kinds, f.name)

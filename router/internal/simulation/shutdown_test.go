@@ -38,7 +38,7 @@ func (c *client) logOutIfDrained() {
 	k := c.conn
 	if c.Attached() && k.drained && !k.sentLogout && c.Provider.Idle() && c.Caller.Len()+c.Streams.Len() == 0 {
 		k.sentLogout = true
-		k.toLeader(func() { k.leader.logout(k.session) })
+		k.request(func(k *conn) { k.leader.logout(k.session) }, nil)
 	}
 }
 
