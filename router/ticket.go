@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/liveness"
 	"github.com/soe-router/soe/router/internal/trunk"
@@ -125,8 +126,12 @@ func (l *login) announce(b *socket.Batch, s *session) wire.Frame {
 	if s.AppID != fsm.ConsoleID {
 		c.ticket = k.encode()
 	}
+	endpoint := ""
+	if s.Endpoint != "" && !s.CallOnly {
+		endpoint = names.JoinAddress(s.Endpoint, s.app)
+	}
 	body, _ := json.Marshal(trunk.Login{
-		App: s.AppID, MaxLength: c.room.Frame, Bytes: l.term.router.cfg.Limits.callerBytes(),
+		App: s.AppID, Endpoint: endpoint, MaxLength: c.room.Frame, Bytes: l.term.router.cfg.Limits.callerBytes(),
 		Notices: l.HasFeature(wire.FeatureTrunks), Heartbeats: k.Heartbeats, Ticket: c.ticket,
 	})
 	c.channel.Tell(b, trunk.KindLoggedIn, body)
