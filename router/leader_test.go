@@ -119,9 +119,10 @@ func TestABusyFollowerNamesTheLeaderAndStillRelays(t *testing.T) {
 	redirected := func() (p *peer) {
 		t.Helper()
 		for range 20 {
-			// These are opened faster than relays can start, however slow the machine.
+			// These are more than the follower's burst of 200 relays. That burst fills again
+			// while the relays of a smaller round start, if the machine is slow.
 			var clients []*peer
-			for range 100 {
+			for range 250 {
 				clients = append(clients, open(t, follower.Seeds[0]))
 			}
 			for _, other := range clients {

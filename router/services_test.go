@@ -127,19 +127,21 @@ func TestTheOldestServiceNamesStayWhenNoOtherCanBeFreed(t *testing.T) {
 	t.Parallel()
 	c := soetest.NewNode(t)
 	c.AddApp("billing")
-	caller, poster := logIn(t, c.AddApp("shop", "billing")), c.Dial("poster", nil)
+	caller := logIn(t, c.AddApp("shop", "billing"))
 	var routes wire.Routes
 	caller.mustAsk(wire.OpReload, wire.Reload{Services: []string{"billing/charge"}}, &routes)
 	var mistakes []string
-	var messages []client.Message
 	for i := range fsm.MaxServices - 1 {
-		name := fmt.Sprint("typo", i)
-		mistakes = append(mistakes, "billing/"+name)
-		messages = append(messages, client.Message{App: "billing", Service: name})
+		mistakes = append(mistakes, fmt.Sprint("billing/typo", i))
 	}
 	caller.mustAsk(wire.OpReload, wire.Reload{Services: mistakes}, &routes)
-	if err := errors.Join(poster.PostBatch(t.Context(), messages)...); err != nil {
-		t.Fatal(err)
+	for slot, service := range routes.Apps[0].Services[1:] {
+		caller.lastID++
+		h := wire.Header{ToID: routes.Apps[0].ID, Service: service.ID, Kind: wire.KindRequest, Flags: wire.FlagDurable, MessageID: caller.lastID}
+		caller.write(wire.AppendCall(nil, h, &wire.Envelope{Stamp: wire.Stamp{Slot: uint16(slot), Timeout: 60_000}}))
+	}
+	for range mistakes {
+		caller.readCall(wire.KindResponse)
 	}
 
 	// The code would be overloaded if the leader were waiting to free charge.
