@@ -8,6 +8,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"os/signal"
 	"strings"
 	"syscall"
 	"testing"
@@ -91,6 +92,10 @@ func TestStdioOutlivesSIGPIPE(t *testing.T) {
 func TestStdioLogsOutQuietlyWhenItsParentHasGone(t *testing.T) {
 	s := newSite(t)
 	provider, accept := s.provideListener()
+	// Under nohup, children would inherit that SIGHUP is ignored. They do not inherit a handler.
+	if signal.Ignored(syscall.SIGHUP) {
+		signal.Notify(make(chan os.Signal, 1), syscall.SIGHUP)
+	}
 	for _, how := range []string{"hangup", "closed output"} {
 		input, keyboard, err := os.Pipe()
 		rig.Must(t, err)

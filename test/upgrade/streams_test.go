@@ -7,6 +7,10 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -118,6 +122,36 @@ func TestVerifySaysThatAReleasedLeaderHasNoStreamsAndChecksThemOnceOneHas(t *tes
 		rig.Must(t, json.Unmarshal([]byte(load.processes[0].Stdout.String()), &counts))
 		if counts.UnsupportedStreams == 0 || counts.Streams == 0 {
 			t.Errorf("got %+v", counts)
+		}
+	})
+}
+
+func TestALargeCallIsTooLargeForAReleaseAtAnyPointOfItsPath(t *testing.T) {
+	withoutStreams(t, func(t *testing.T, release, tree version) {
+		const size = 5 << 20 // over the default limit of a payload
+		body := filepath.Join(t.TempDir(), "body")
+		rig.Must(t, os.WriteFile(body, make([]byte, size), 0o600))
+		for _, path := range []struct {
+			name                     string
+			caller, leader, provider version
+		}{{"caller", release, tree, tree}, {"leader", tree, release, tree}, {"provider", tree, tree, release}} {
+			t.Run("a released "+path.name, func(t *testing.T) {
+				c := startCluster(t, path.leader, 1)
+				login := []string{"--app", "files", "--key", c.AddApp("files", "files").Key}
+				c.CommandOf(path.provider.binary, slices.Concat([]string{"provide", "zeros"}, login, []string{"--", "xargs", "-I", "N", "head", "-c", "N", "/dev/zero"})...)
+				call := func(payload string) *rig.Process {
+					return c.CommandOf(path.caller.binary, slices.Concat([]string{"call", "files", "zeros", payload, "--wait"}, login)...)
+				}
+				if answer, _ := call("3").MustExit(0); !strings.HasPrefix(answer, "\x00\x00\x00") {
+					t.Errorf("a small call got %q", answer)
+				}
+				for _, payload := range []string{"@" + body, strconv.Itoa(size)} {
+					p := call(payload)
+					if code := p.Wait(); code == 0 || p.Stdout.String() != "" || !strings.Contains(p.Stderr.String(), "too_large") {
+						t.Errorf("%s: exit code %d, %d bytes of an answer, and %q", payload, code, len(p.Stdout.String()), &p.Stderr)
+					}
+				}
+			})
 		}
 	})
 }
