@@ -1,6 +1,8 @@
 package gateway
 
 import (
+	"errors"
+	"fmt"
 	"maps"
 	"mime"
 	"net/http"
@@ -46,9 +48,8 @@ func parseHeaders(header http.Header) (callSettings, error) {
 		case len(values) != 1:
 			return s, errRepeated(spelled, values)
 		default:
-			want := s.set(name, values[0])
-			if want != "" {
-				return s, client.Errorf(client.ErrBadRequest, "the header %s: %s is not %s", excerpt.Text(spelled), excerpt.Quote(values[0]), want)
+			if err := s.set(name, values[0]); err != nil {
+				return s, client.Errorf(client.ErrBadRequest, "the header %s: %v", excerpt.Text(spelled), err)
 			}
 		}
 	}
@@ -59,14 +60,15 @@ func errRepeated(name string, values []string) error {
 	return client.Errorf(client.ErrBadRequest, "the header %s is given %d times", excerpt.Text(name), len(values))
 }
 
-// set applies one Soe- header. If the header is wrong, it returns a description
-// of what it should have been.
-func (s *callSettings) set(name, value string) (want string) {
+// set applies one Soe- header. Its error repeats the value only of a header that it
+// knows, since that of any other may be a key.
+func (s *callSettings) set(name, value string) error {
+	isNot := func(want string) error { return fmt.Errorf("%s is not %s", excerpt.Quote(value), want) }
 	switch name {
 	case "soe-timeout":
 		timeout, err := time.ParseDuration(value)
 		if err != nil || timeout < time.Millisecond || timeout > wire.MaxTimeout {
-			return "a duration from 1ms to 1h, such as 500ms or 10s"
+			return isNot("a duration from 1ms to 1h, such as 500ms or 10s")
 		}
 		s.timeout = timeout
 	case "soe-order-key":
@@ -74,13 +76,13 @@ func (s *callSettings) set(name, value string) (want string) {
 	case "soe-instance":
 		instance, err := strconv.ParseUint(value, 10, 8)
 		if err != nil {
-			return "a number from 1 to 255"
+			return isNot("a number from 1 to 255")
 		}
 		s.options = append(s.options, client.Instance(int(instance)))
 	case "soe-wait":
 		wait, err := strconv.ParseBool(value)
 		if err != nil {
-			return "true or false"
+			return isNot("true or false")
 		}
 		if wait {
 			s.options = append(s.options, client.Wait())
@@ -88,13 +90,15 @@ func (s *callSettings) set(name, value string) (want string) {
 	case "soe-durable":
 		durable, err := strconv.ParseBool(value)
 		if err != nil {
-			return "true or false"
+			return isNot("true or false")
 		}
 		s.durable = durable
+	case "soe-authorization":
+		return errors.New("it is only for /http; send the key here as Basic credentials, as with curl -u APP:KEY")
 	default:
-		return "one of Soe-Timeout, Soe-Order-Key, Soe-Instance, Soe-Wait, Soe-Durable and Soe-Header-NAME"
+		return errors.New("it is not one of Soe-Timeout, Soe-Order-Key, Soe-Instance, Soe-Wait, Soe-Durable and Soe-Header-NAME")
 	}
-	return ""
+	return nil
 }
 
 // namesJSON reports whether the lines of an Accept header name application/json,
