@@ -135,13 +135,14 @@ func decodeHeader(header string) (name, value string, err error) {
 	return name, value, nil
 }
 
-// hints returns the suggestions for a failed call to app.
-func (f *callFlags) hints(app string) hints {
+// hints returns the suggestions for a failed call to a service of app.
+func (f *callFlags) hints(app, service string) hints {
 	show := fmt.Sprintf(`"soe app show %s"`, app)
 	return hints{
 		client.ErrNotFound:       show + " shows whether it exists and is online. --wait waits for a provider.",
 		client.ErrNoService:      show + " lists its services. --wait waits for a provider.",
-		client.ErrNotAuthorized:  fmt.Sprintf(`An admin can allow it: soe app update %s --add-may-call %s`, f.app, app),
+		client.ErrNotAuthorized:  fmt.Sprintf(`An admin can allow it: soe app update %s --add-may-call %s/%s`, f.app, app, service),
+		client.ErrUnsupported:    `A TCP or HTTP service is reached with "soe forward". Otherwise compare "soe version" with the versions in "soe status".`,
 		client.ErrDeadline:       "Allow more time with --timeout. " + show + " shows its instances and queue.",
 		client.ErrOverloaded:     "Try again later. " + show + " shows its instances and queue.",
 		client.ErrOutcomeUnknown: "It may have run. Find out before you repeat it.",
@@ -178,7 +179,7 @@ call. Its default bounds only each wait for the provider.`,
 			return c.callOne(cmd.Context(), req, optional(args, 2, ""), cmd.Flags().Changed("timeout"))
 		}
 		return c.withBody(cmd.Context(), req, optional(args, 2, ""), func(ctx context.Context, conn *client.Client, body []byte) error {
-			return f.hints(req.app).add(c.printAnswers(conn.Broadcast(ctx, req.app, req.service, body, req.options...)))
+			return f.hints(req.app, req.service).add(c.printAnswers(conn.Broadcast(ctx, req.app, req.service, body, req.options...)))
 		})
 	}
 	return cmd

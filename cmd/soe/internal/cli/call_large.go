@@ -50,7 +50,7 @@ func (c *cli) callOne(ctx context.Context, req request, arg string, bounded bool
 		defer answer.Close()
 		err = printAnswer(c.Stdout, answer)
 	}
-	return req.flags.hints(req.app).add(err)
+	return req.flags.hints(req.app, req.service).add(err)
 }
 
 // terminalLine is the longest line of a large answer that a terminal gets in one piece.

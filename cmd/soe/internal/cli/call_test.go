@@ -119,7 +119,7 @@ func TestEachFailureOfACallHasItsExitCode(t *testing.T) {
 	s.start("call", "absent", "x").exits(exitNotFound)
 	s.start("send", "billing", "other").exits(exitNotFound, "soe app show billing")
 	s.start("call", "billing", "other", "--wait", "--timeout", "3s").exits(exitDeadline, "--timeout")
-	s.start("call", "console", "x").exits(exitRefused, "soe app update shop --add-may-call console")
+	s.start("call", "console", "x").exits(exitRefused, "soe app update shop --add-may-call console/x")
 	s.start("call", "billing", "x", "--key", "wrong").exits(exitRefused, "Check --app and --key")
 	s.withStdin(strings.Repeat("x", 5<<20)).start("call", "billing", "fail", "-").exits(exitFailed, "--max-payload")
 	s.start("call", "billing", "x", "@"+t.TempDir()).exits(exitUsage, "is a folder")

@@ -150,7 +150,9 @@ func (c *cli) forwardSpecs(cmd *cobra.Command, f *forwardFlags, spec *forwardSpe
 		return c.listedForwards(cmd)
 	case len(args) != 2:
 		return nil, usagef("name an app and its service: %s", cmd.UseLine())
-	case f.stdio == (spec.listen != ""):
+	case f.stdio && spec.listen != "":
+		return nil, usagef("give either --listen or --stdio, not both")
+	case !f.stdio && spec.listen == "":
 		return nil, usagef("say where the connections come from with either --listen or --stdio")
 	case f.stdio && spec.http:
 		return nil, usagef("--http needs --listen")
@@ -180,7 +182,7 @@ func (c *cli) listedForwards(cmd *cobra.Command) (specs []*forwardSpec, err erro
 
 // hints returns the suggestions for a connection to s that has failed.
 func (f *forwardFlags) hints(s *forwardSpec) hints {
-	h := (&callFlags{connFlags: f.connFlags}).hints(s.app)
+	h := (&callFlags{connFlags: f.connFlags}).hints(s.app, s.service)
 	h[client.ErrOutcomeUnknown] = `"soe session list --closed" shows which end was lost, and why.`
 	h[client.ErrUnsupported] = `The service must take streams, as with "soe provide --tcp" or "--upstream", and the cluster must be of a release that has them.`
 	h[client.ErrUnavailable] = `"soe status" shows whether the cluster is up, and the provider's output whether its service is.`

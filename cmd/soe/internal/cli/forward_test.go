@@ -201,7 +201,7 @@ func TestForwardSaysWhyAConnectionFailed(t *testing.T) {
 	s.start("forward", "absent", "db", "--stdio").exits(exitNotFound, "--wait")
 	s.start("forward", "billing", "db", "--stdio").exits(exitNotFound, "lists its services")
 	s.start("forward", "billing", "echo", "--stdio").exits(exitFailed, "soe provide --tcp")
-	s.start("forward", "vault", "db", "--stdio").exits(exitRefused, "--add-may-call vault")
+	s.start("forward", "vault", "db", "--stdio").exits(exitRefused, "--add-may-call vault/db")
 
 	forwarder := s.start("forward", "vault", "db", "--listen", "0")
 	if conn, err := net.Dial("tcp", forwarder.portOf("vault/db")); err == nil { // It may be reset already.
@@ -223,7 +223,7 @@ func TestMistakesInATunnelsSettingsNameTheirCause(t *testing.T) {
 		"forward a/b c --stdio":              "app name",
 		"provide":                            `list some under "provide"`,
 		"provide db --tcp postgres://db":     "not a URL",
-		"provide db --tcp 5432 --echo":       "say how to answer",
+		"provide db --tcp 5432 --echo":       "give only one of",
 		"provide db --tcp 5432 --idempotent": "is for calls",
 	} {
 		s.start(strings.Fields(line)...).exits(exitUsage, want)

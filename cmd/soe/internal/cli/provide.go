@@ -149,8 +149,10 @@ func (c *cli) addService(services *serviceSet, s *serviceSpec) error {
 	if s.idempotent {
 		options = append(options, client.Idempotent())
 	}
-	switch {
-	case countTrue(s.echo, s.url != "", s.tcp != "", s.upstream != "", len(s.argv) > 0) != 1:
+	switch ways := countTrue(s.echo, s.url != "", s.tcp != "", s.upstream != "", len(s.argv) > 0); {
+	case ways > 1:
+		return usagef("a service answers in one way, so give only one of --tcp, --upstream, --echo, --http or a command after --")
+	case ways == 0:
 		return usagef("say how to answer with one of --tcp, --upstream, --echo, --http or a command after --")
 	case s.idempotent && (s.tcp != "" || s.upstream != ""):
 		return usagef("--idempotent is for calls: the router never sends a connection or an HTTP request to a second instance")

@@ -36,7 +36,7 @@ cluster has them on disk. The app need not be online.`,
 		if err != nil {
 			return err
 		}
-		hints := f.hints(req.app)
+		hints := f.hints(req.app, req.service)
 		if *durable {
 			if f.instance != 0 {
 				return usagef("a mailbox belongs to the whole app, so --durable cannot go with --instance")
