@@ -83,7 +83,7 @@ stops them.`,
 	timeout := flags.Lookup("timeout")
 	timeout.Usage, timeout.DefValue = "give up on the first login after this long (default: keep trying)", "0"
 	spec.declare(flags)
-	countVar(flags, &f.window, "window", 0, 1, wire.MaxWindow, fmt.Sprintf("calls to run at once (default %d, or %d with a command)", wire.DefaultWindow, commandWindow))
+	countVar(flags, &f.window, "window", 0, 1, wire.MaxWindow, fmt.Sprintf("calls to run at once (default %d, or %d with --echo or --http)", commandWindow, wire.DefaultWindow))
 	durationVar(flags, &f.drain, "drain-timeout", 30*time.Second, "how long a graceful stop may take")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
