@@ -6,7 +6,7 @@ import (
 	"github.com/soe-router/soe/fsm/mailbox"
 )
 
-// A Command is one entry of the log. Exactly one of its pointers, or else Mail, is set.
+// A Command is one entry of the log. Exactly one of its pointers, or else Group or Mail, is set.
 type Command struct {
 	// Term, when not 0, is the term of the leader that made the command. The
 	// state refuses it with CodeUnavailable in any other.
@@ -28,6 +28,9 @@ type Command struct {
 	Leave        *Leave        `json:"leave,omitempty"`
 	AdvanceEpoch *AdvanceEpoch `json:"advance_epoch,omitempty"`
 	Note         *Note         `json:"note,omitempty"`
+	// Group, in place of a pointer, has up to MaxGroup commands with only a Login, a Leave
+	// or an EndSessions for ReasonLogout. They make one Change. It needs Level1.
+	Group []Command `json:"group,omitempty"`
 	// Mail, in place of a pointer, is an encoded command for the mailboxes.
 	Mail []byte `json:"-"`
 }
@@ -108,6 +111,8 @@ type Login struct {
 type EndSessions struct {
 	IDs    []uint64 `json:"ids"`
 	Reason string   `json:"reason"`
+	// LastSeen has, by id, when sessions of endpoints were last seen, if that was before At.
+	LastSeen map[uint64]time.Time `json:"last_seen,omitempty"`
 }
 
 // Leave ends a session with services, if it still exists, with ReasonLogout. Its
@@ -150,5 +155,6 @@ type Result struct {
 	Bans    []Ban           // PutBans: the whole list
 	Session *Session        // Login
 	Ended   int             // EndSessions, DeleteApp: how many sessions ended
+	Group   []Outcome       // Group, in the order given
 	Mail    mailbox.Outcome // Mail
 }

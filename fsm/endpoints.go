@@ -5,6 +5,7 @@ import (
 	"iter"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/soe-router/soe/internal/names"
 )
@@ -188,7 +189,7 @@ func (t *transaction) joinEndpoint(s *Session) {
 }
 
 // leaveEndpoint takes a session that has ended from its endpoint, if it has one.
-func (t *transaction) leaveEndpoint(s *Session, reason string) {
+func (t *transaction) leaveEndpoint(s *Session) {
 	old := t.Endpoint(s.AppID, s.Endpoint)
 	if !s.isOfEndpoint() || old == nil {
 		return
@@ -200,17 +201,23 @@ func (t *transaction) leaveEndpoint(s *Session, reason string) {
 		t.counters.EpochDue = true
 	}
 	if !e.Online() {
-		lastSeen := t.command.At
-		if reason == ReasonExpired && lastSeen.Sub(e.Since) > s.Grace {
-			lastSeen = lastSeen.Add(-s.Grace)
-		}
 		e.Sessions = nil
-		t.changePresence(&e, lastSeen)
+		t.changePresence(&e, t.lastSeen(s))
 	}
 	t.replaceEndpoint(old, &e)
 	if _, offline := t.EndpointCounts(s.AppID); offline > maxOfflineEndpoints {
 		t.forget(s.AppID, t.endpoints.offline.first(revisionKey{app: s.AppID}))
 	}
+}
+
+// lastSeen returns when the client of a session that the command ends was last seen.
+func (t *transaction) lastSeen(s *Session) time.Time {
+	if c := t.command.EndSessions; c != nil {
+		if at, ok := c.LastSeen[s.ID]; ok && checkTime("", at) == nil {
+			return at
+		}
+	}
+	return t.command.At
 }
 
 // limitEndpointDeparture makes the departure of a drained session, which has just been

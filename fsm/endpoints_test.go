@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"testing"
+	"time"
 )
 
 func newEndpointLog(t testing.TB) *testLog {
@@ -152,4 +153,43 @@ func TestARestoredStateTreatsEndpointsAlike(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
+}
+
+func TestANameHasALimitOfSessionsThatOnlyCall(t *testing.T) {
+	l := newEndpointLog(t)
+	for id := range uint64(MaxCallOnlySessions) {
+		l.must(loginAs("a", id+1, callOnly))
+	}
+	l.refuses(loginAs("a", 100, callOnly), CodeLimit, "a@till has reached the limit of 64")
+	l.must(loginAs("a", 101))
+	l.must(loginAs("aa", 102, callOnly))
+}
+
+func TestAnEndpointThatExpiresWasLastSeenWhenTheLeaderSays(t *testing.T) {
+	l := newEndpointLog(t)
+	l.must(loginAs("a", 1))
+	l.must(loginAs("b", 2))
+	expiry, earlier := end(ReasonExpired, 1, 2), noon.Add(-time.Minute)
+	expiry.EndSessions.LastSeen = map[uint64]time.Time{1: earlier}
+	l.must(expiry)
+	equal(t, "last seen", []time.Time{l.Snapshot().Endpoint(2, "a").Since, l.Snapshot().Endpoint(2, "b").Since}, []time.Time{earlier, noon})
+}
+
+func TestEndpointsKeysLeaveRoomForTheServicesOfInstances(t *testing.T) {
+	l := newEndpointLog(t)
+	offering := func(first, n int) func(*Session) {
+		return func(s *Session) {
+			s.Services = nil
+			for i := range n {
+				s.Services = append(s.Services, Offer{Name: fmt.Sprint("s", first+i)})
+			}
+		}
+	}
+	check := func(first, n int) string {
+		added, err := l.Snapshot().CheckEndpointOffers(l.Snapshot().App("till"), &loginAs("b", 2, offering(first, n)).Login.Session, 64)
+		return fmt.Sprint(added, " ", err)
+	}
+	l.must(loginAs("a", 1, offering(0, maxEndpointOffers-1)))
+	equal(t, "one more", check(maxEndpointOffers-5, 5), "1 <nil>")
+	equal(t, "two more", check(maxEndpointOffers-5, 6), `0 the endpoints of app "till" have reached the limit of 512 different services`)
 }

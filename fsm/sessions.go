@@ -103,7 +103,7 @@ func (t *transaction) login(c *Login) error {
 	for _, older := range replaced {
 		t.endSession(older, ReasonReplaced)
 	}
-	t.change.Started, t.result.Session = []*Session{&session}, &session
+	t.change.Started, t.result.Session = append(t.change.Started, &session), &session
 	return nil
 }
 
@@ -191,7 +191,7 @@ func (t *transaction) leave(c *Leave) {
 	}
 	before := t.Endpoint(session.AppID, session.Endpoint)
 	t.endSession(session, ReasonLogout)
-	t.change.Ended[0].Drained, t.result.Ended = true, 1
+	t.change.Ended[len(t.change.Ended)-1].Drained, t.result.Ended = true, 1
 
 	if session.Endpoint != "" {
 		t.limitEndpointDeparture(session, before, c)
@@ -242,7 +242,7 @@ func (t *transaction) endSession(s *Session, reason string) {
 	if s.Sn != 0 {
 		t.advanceEpoch()
 	}
-	t.leaveEndpoint(s, reason)
+	t.leaveEndpoint(s)
 	t.change.Ended = append(t.change.Ended, Ending{Session: s, Reason: reason})
 }
 

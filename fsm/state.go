@@ -134,6 +134,8 @@ func (t *transaction) run(term uint64) error {
 		if t.EpochDue() {
 			t.advanceEpoch()
 		}
+	case c.Group != nil && t.Level() >= Level1:
+		return t.group(c.Group)
 	case c.Note != nil:
 		t.recordAudit(c.Note.Action, c.Note.Target, c.Note.Detail)
 	default:

@@ -10,6 +10,7 @@ import (
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/body"
+	"github.com/soe-router/soe/router/internal/scheduler"
 )
 
 // A credential is what a client has proved with a signature. It never changes. Its
@@ -26,8 +27,13 @@ type credential struct {
 // isEndpointKey reports whether it is less than the app's own key.
 func (k *credential) isEndpointKey() bool { return k.Expires != 0 }
 
-// mayList reports whether it may see and reach all of an app's endpoints.
-func (k *credential) mayList() bool { return k.List || !k.isEndpointKey() }
+// scope returns what it allows, which is nil for the app's own key.
+func (k *credential) scope() *scheduler.Scope {
+	if !k.isEndpointKey() {
+		return nil
+	}
+	return &scheduler.Scope{MayCall: k.MayCall, List: k.List}
+}
 
 // expiry returns the first moment at which an endpoint's key no longer works, and zero for an app's.
 func (k *credential) expiry() time.Time {
@@ -100,11 +106,8 @@ func (c *conn) renew(s *session, f wire.Frame) error {
 	if s.Endpoint == "" {
 		return wire.Errorf(wire.CodeBadRequest, "only an endpoint's session can renew its key")
 	}
-	if err := body.CheckRange("the body's size", len(f.Body()), 0, 2*endpointkey.MaxCertificate); err != nil {
-		return err
-	}
 	var q wire.Renew
-	if err := body.Decode(f, &q); err != nil {
+	if err := body.DecodeUpTo(2*endpointkey.MaxCertificate, f, &q); err != nil {
 		return err
 	}
 	t := c.term
@@ -139,5 +142,6 @@ func (t *sessionTable) replaceKey(b *batch, c *conn, key *credential) error {
 	}
 	renewed.key = key
 	t.setAttachment(s, &renewed)
+	s.route.SetScope(b, key.scope())
 	return nil
 }

@@ -246,9 +246,50 @@ func TestOneNameCannotUseUpItsAppsServiceNames(t *testing.T) {
 	wantRefusal(t, tryLogIn(t, ann, numbered("b", 5)...), wire.CodeLimit, "64 a day")
 	logIn(t, ann, numbered("a", 60)...)
 
+	caller := logIn(t, ann)
+	caller.mustAsk(wire.OpReload, wire.Reload{Services: numbered("office/s", 4)}, nil)
+	wantRefusal(t, caller.ask(wire.OpReload, wire.Reload{Services: numbered("office/s", 5)}, nil), wire.CodeLimit, "64 a day")
+
 	bob, l := keyFor(t, till, "bob"), loginOf("bob@till", "pinned")
 	l.Services[0].ID = 500
 	wantRefusal(t, greet(t, till.Seeds[0]).tryLogIn(bob.Key, l), wire.CodeBadRequest, "cannot choose the id")
 	logIn(t, bob, numbered("b", 5)...)
 	logIn(t, client.Config{Seeds: till.Seeds, App: "ann@till", Key: till.Key}, numbered("c", 100)...)
+}
+
+func TestAKeyNarrowsWhatItsAppMayCallUntilItIsRenewed(t *testing.T) {
+	t.Parallel()
+	c := soetest.NewNode(t)
+	till, office := c.AddApp("till", "office"), logIn(t, c.AddApp("office"), "refund", "report")
+	c.AddApp("bank")
+	shop := logIn(t, withEndpointKey(t, till, "shop", endpointkey.Claims{MayCall: []string{"office/rep*", "bank"}}))
+	var routes wire.Routes
+	shop.mustAsk(wire.OpReload, wire.Reload{Check: []string{"office/refund", "office/report", "bank/pay"}}, &routes)
+	if got := fmt.Sprint(routes.Denied); got != "[office/refund bank/pay]" {
+		t.Errorf("denied %s", got)
+	}
+	shop.write(shop.request(office, 0, nil))
+	wantCode(t, shop.readFailure(), wire.CodeNotAuthorized)
+
+	if err := shop.renew(keyFor(t, till, "shop")); err != nil {
+		t.Fatal(err)
+	}
+	shop.write(shop.request(office, 0, nil))
+	office.readCall(wire.KindRequest)
+}
+
+func TestOneNameHasARateOfLoginsOfItsOwn(t *testing.T) {
+	t.Parallel()
+	till := soetest.NewNode(t).AddApp("till")
+	cfg := keyFor(t, till, "ann")
+	ann := logIn(t, cfg)
+	var refusal *wire.Error
+	for deadline := time.Now().Add(testTimeout); (refusal == nil || refusal.Code != wire.CodeLimit) && time.Now().Before(deadline); {
+		refusal = ann.ask(wire.OpRenew, wire.Renew{}, nil)
+	}
+	if wantRefusal(t, refusal, wire.CodeLimit, "20 logins and renewals per second"); refusal.RetryAfterMS == 0 {
+		t.Error("the refusal does not say when to come back")
+	}
+	logIn(t, keyFor(t, till, "bob"))
+	logIn(t, client.Config{Seeds: till.Seeds, App: cfg.App, Key: till.Key})
 }

@@ -225,12 +225,12 @@ func (l *login) startSession(state *appliedState, app *fsm.App) (*fsm.Session, e
 		}
 		cmd.Evict = evict
 	}
-	result, err := t.commit(fsm.Command{Login: cmd})
+	session, err := t.commitSession(fsm.Command{Login: cmd}, l.Endpoint == "" && len(l.Services) > 0)
 	if err == nil && len(l.Services) > 0 && len(app.Services) > fsm.MaxServices {
 		// Providers leave names behind too. After a failure the next login tries again.
 		t.router.spawn(func() { _ = t.freeServices(app.ID, 0) })
 	}
-	return result.Session, err
+	return session, err
 }
 
 // sessionToEvict returns the id of the holder of the wanted instance number, if it

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/router/internal/admin"
 	"github.com/soe-router/soe/socket"
 )
 
@@ -34,9 +35,17 @@ func (t *term) publishStats() {
 	if !t.events.HasSubscribers() {
 		return
 	}
+	state := t.state()
 	apps, total := t.scheduler.AllStats()
+	for i := range apps {
+		if app := state.App(apps[i].Name); app != nil {
+			admin.CountEndpoints(&apps[i].Stats, state.Snapshot, app.ID)
+			total.Endpoints += apps[i].Endpoints
+			total.OfflineEndpoints += apps[i].OfflineEndpoints
+		}
+	}
 	t.events.Publish(adminapi.Statistic{
 		Time: time.Now().UTC(), Leader: t.router.cfg.Node, Term: t.number,
-		Sessions: t.state().Counts().Sessions, Total: total, Apps: apps, Alerts: t.alerts.Raised(),
+		Sessions: state.Counts().Sessions, Total: total, Apps: apps, Alerts: t.alerts.Raised(),
 	})
 }

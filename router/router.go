@@ -61,8 +61,9 @@ type Router struct {
 	edge      *edge.Edge
 	adminKeys [][]byte  // the public halves
 	started   time.Time // the zero of the scheduler's clock
-	// Logins and listings have a pool each, so that no login waits for a listing.
-	loginWorkers, listingWorkers workerPool
+	// Logins, the admins' listings and those of presence have a pool each, so that
+	// none waits for another.
+	loginWorkers, listingWorkers, presenceWorkers workerPool
 	// relayLimiter admits the relays that start without a redirect.
 	relayLimiter *rate.Limiter
 
@@ -96,7 +97,8 @@ func New(cfg Config, cluster Cluster) (*Router, error) {
 	r := &Router{
 		cfg: cfg, cluster: cluster, log: cfg.Logger, started: time.Now(),
 		loginWorkers: make(workerPool, cfg.Workers), listingWorkers: make(workerPool, cfg.Workers),
-		relayLimiter: rate.NewLimiter(relaysPerSecond, relayBurst),
+		presenceWorkers: make(workerPool, cfg.Workers),
+		relayLimiter:    rate.NewLimiter(relaysPerSecond, relayBurst),
 	}
 	for _, key := range cfg.AdminKeys {
 		r.adminKeys = append(r.adminKeys, wire.PublicKey(key))

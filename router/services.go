@@ -19,10 +19,10 @@ const (
 	keptNames = fsm.MaxServices / 2
 )
 
-// nameServices gives ids to an app's services. It commits only if the app exists
+// nameServices gives ids to an app's services, for a caller. It commits only if the app exists
 // and one of the names is new. It refuses what the state would, since a refused
 // command fills the log too.
-func (t *term) nameServices(name string, services []string) error {
+func (t *term) nameServices(caller *session, name string, services []string) error {
 	slices.Sort(services)
 	services = slices.Compact(services)
 	app, added := t.newServices(name, services)
@@ -31,6 +31,11 @@ func (t *term) nameServices(name string, services []string) error {
 	}
 	if err := checkServices(name, added); err != nil {
 		return err
+	}
+	if caller.attachment.Load().key.isEndpointKey() {
+		if err := t.quotas.takeServiceNames(caller.client(), len(added), time.Now()); err != nil {
+			return err
+		}
 	}
 	if full := t.state().CheckCallerRoom(app, len(added)); full != nil {
 		if err := t.freeServices(app.ID, len(added)); err != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/soe-router/soe/router/internal/banlist"
 	"github.com/soe-router/soe/router/internal/body"
 	"github.com/soe-router/soe/router/internal/events"
+	"github.com/soe-router/soe/router/internal/presence"
 	"github.com/soe-router/soe/router/internal/scheduler"
 	"github.com/soe-router/soe/socket"
 )
@@ -49,6 +50,8 @@ type attachment struct {
 	key *credential
 	// lastHeartbeat is the last one on a connection that has closed.
 	lastHeartbeat time.Time
+	// lastRead is when that connection last had input, or when this leader learned of the session.
+	lastRead time.Time
 	// expires is the end of a detached session's grace.
 	expires time.Time
 	// evictable is when a login that wants a detached session's instance number may
@@ -81,14 +84,23 @@ func (a *attachment) heartbeatSeen() time.Time {
 	return a.lastHeartbeat
 }
 
+// lastSeen returns when the session's client was last known to be there.
+func (a *attachment) lastSeen() time.Time {
+	if a.conn == nil {
+		return a.lastRead.UTC()
+	}
+	return slices.MaxFunc([]time.Time{a.lastRead, a.conn.sock.LastRead(), a.heartbeatSeen()}, time.Time.Compare).UTC()
+}
+
 // A sessionTable ties the connections of a term to the replicated sessions.
 //
-// It has no index of its own. The replicated state finds a session by token or
+// Only its accessIndex is its own. The replicated state finds a session by token or
 // instance number, and lists them all. The scheduler finds one by id, and holds
 // the leader's *session as its Owner.
 type sessionTable struct {
 	scheduler *scheduler.Scheduler
 	events    *events.Hub
+	watches   *presence.Hub
 	log       *slog.Logger
 
 	// These are changed under mu, and may be read or scanned without it.
@@ -106,7 +118,7 @@ type sessionTable struct {
 }
 
 func newSessionTable(r *Router, sched *scheduler.Scheduler, hub *events.Hub) *sessionTable {
-	t := &sessionTable{scheduler: sched, events: hub, log: r.log, access: newAccessIndex()}
+	t := &sessionTable{scheduler: sched, events: hub, watches: presence.NewHub(), log: r.log, access: newAccessIndex()}
 	t.state.Store(&appliedState{adminKeys: r.adminKeys})
 	return t
 }
@@ -150,6 +162,7 @@ func (t *sessionTable) apply(b *batch, change *fsm.Change) {
 	}
 	// The state goes last, so that no client learns an id that the scheduler lacks.
 	t.state.Store(next)
+	t.watches.Follow(change)
 }
 
 func (t *sessionTable) start(b *socket.Batch, record *fsm.Session, app string) {
@@ -158,7 +171,7 @@ func (t *sessionTable) start(b *socket.Batch, record *fsm.Session, app string) {
 	// After a failover, its client may need some heartbeats to notice that the old
 	// leader is gone. The grace comes on top of those.
 	expires := b.Now().Add(record.Grace + silentIntervals*record.Heartbeat)
-	s.attachment.Store(&attachment{from: origin{address: record.Address}, expires: expires})
+	s.attachment.Store(&attachment{from: origin{address: record.Address}, lastRead: b.Now(), expires: expires})
 	t.detached.add(s)
 	t.events.PublishSession(b, s.event("login", ""))
 }
@@ -223,7 +236,7 @@ func (t *sessionTable) attach(b *batch, l *login, id uint64) error {
 	}
 
 	old := s.attachment.Load()
-	t.setAttachment(s, &attachment{conn: c, from: c.from, key: l.key, lastHeartbeat: old.lastHeartbeat})
+	t.setAttachment(s, &attachment{conn: c, from: c.from, key: l.key, lastHeartbeat: old.lastHeartbeat, lastRead: now})
 	t.detached.remove(s)
 	c.loggedIn = now
 	if k := l.ticket; k != nil {
@@ -237,6 +250,7 @@ func (t *sessionTable) attach(b *batch, l *login, id uint64) error {
 	features := scheduler.Features{
 		Receipts: l.GivesReceipts(), Streams: slices.Contains(l.Features, wire.FeatureStreams), Endpoints: l.HasFeature(wire.FeatureEndpoints),
 	}
+	s.route.SetScope(b, l.key.scope())
 	s.route.Attach(b, c, l.window, features, l.announce(b.frames, s))
 	if old.conn != nil {
 		old.conn.sock.Close(closeReason("replaced"), goAwayFrame(wire.CodeMoved, "the session has a newer connection"))
@@ -257,6 +271,7 @@ func (t *sessionTable) detach(b *batch, c *conn, reason string) {
 		return
 	}
 	t.events.Unsubscribe(c)
+	t.watches.Drop(c)
 	now, old := b.frames.Now(), s.attachment.Load()
 	entry := s.describe(c.from, old.heartbeatSeen())
 	entry.Closed, entry.Reason = now.UTC(), reason
@@ -268,12 +283,27 @@ func (t *sessionTable) detach(b *batch, c *conn, reason string) {
 	if old.conn != c || t.byID(s.ID) != s {
 		return // the session has moved to a newer connection, or has ended
 	}
+	lastSeen := old.lastSeen()
+	if reason == reasonClosed {
+		lastSeen = now // the client itself has closed it
+	}
 	s.attachment.Store(&attachment{
-		from: old.from, key: old.key, lastHeartbeat: old.heartbeatSeen(),
+		from: old.from, key: old.key, lastHeartbeat: old.heartbeatSeen(), lastRead: lastSeen,
 		expires: now.Add(c.grace(s)), evictable: evictableAfter(c, reason, now),
 	})
 	t.detached.add(s)
 	s.route.Detach(b, c)
+}
+
+// endpointsLastSeen returns when those of the sessions that are detached endpoints were last seen.
+func (t *sessionTable) endpointsLastSeen(ids []uint64) map[uint64]time.Time {
+	seen := map[uint64]time.Time{}
+	for _, id := range ids {
+		if s := t.byID(id); s != nil && s.Endpoint != "" && s.attachment.Load().conn == nil {
+			seen[id] = s.attachment.Load().lastSeen()
+		}
+	}
+	return seen
 }
 
 // closedConnections returns the connections that closed last, oldest first.
@@ -285,14 +315,17 @@ func (t *sessionTable) closedConnections() []adminapi.Session {
 
 // describe returns the session's entry in a listing.
 func (s *session) describe(from origin, lastHeartbeat time.Time) adminapi.Session {
-	entry := adminapi.Session{
+	return adminapi.Session{
 		ID: s.ID, App: s.app, Endpoint: s.Endpoint, Sn: s.Sn, Name: s.Name, SDK: s.SDK, Address: from.address, Via: from.via,
-		Started: s.Started, LastHeartbeat: lastHeartbeat,
+		Services: s.serviceNames(), Started: s.Started, LastHeartbeat: lastHeartbeat,
 	}
+}
+
+func (s *session) serviceNames() (services []string) {
 	for _, offer := range s.Services {
-		entry.Services = append(entry.Services, offer.Name)
+		services = append(services, offer.Name)
 	}
-	return entry
+	return services
 }
 
 func (s *session) event(event, reason string) adminapi.SessionEvent {

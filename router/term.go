@@ -37,6 +37,7 @@ type term struct {
 	sessions  *sessionTable        // ties connections to sessions
 	admission admission            // paces the logins that start a session
 	quotas    quotas               // bounds the rates of apps and of endpoints
+	grouping  chan *groupedCommand // leads to commitGroups
 	overload  overloadMonitor      // holds timeouts back while the node is behind
 	enforcer  enforcer             // ends the sessions that have lost access
 	mail      *mailService         // commits posts and delivers them
@@ -66,6 +67,7 @@ func (r *Router) startTerm(number uint64) *term {
 		router: r, number: number,
 		follower:  follower{feed: feed, handled: whole.State.Index()},
 		scheduler: scheduler.New(limits.forScheduler()),
+		grouping:  make(chan *groupedCommand),
 		events:    events.NewHub(),
 	}
 	t.ctx, t.cancel = context.WithCancel(r.ctx)
@@ -83,6 +85,8 @@ func (r *Router) startTerm(number uint64) *term {
 		defer t.cancel()
 		t.follower.run(t.ctx, number, t.apply)
 	})
+	r.spawn(t.commitGroups)
+	r.spawn(t.answerWatches)
 	t.every(tickInterval, t.expireCalls)
 	t.every(sweepInterval, t.watchOverload)
 	t.every(sweepInterval, t.sweepConns)

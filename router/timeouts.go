@@ -21,9 +21,6 @@ const (
 	writeTimeout = 30 * time.Second
 	// A connection is closed after silentIntervals heartbeat intervals without a byte.
 	silentIntervals = 3
-
-	// sessionsPerCommand is how many sessions one command ends.
-	sessionsPerCommand = 1000
 )
 
 // expireCalls fails the calls whose deadline has passed.
@@ -117,15 +114,4 @@ func (t *term) expireSessions() {
 		}
 	}
 	_ = t.endSessions(expired, fsm.ReasonExpired) // after a failure the next sweep finds them again
-}
-
-// endSessions commits the end of sessions. It stops at the first failure.
-func (t *term) endSessions(ids []uint64, reason string) error {
-	for chunk := range slices.Chunk(ids, sessionsPerCommand) {
-		if _, err := t.commit(fsm.Command{EndSessions: &fsm.EndSessions{IDs: chunk, Reason: reason}}); err != nil {
-			t.router.log.Debug("cannot end sessions", "reason", reason, "error", err)
-			return err
-		}
-	}
-	return nil
 }
