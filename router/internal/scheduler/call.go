@@ -132,8 +132,11 @@ func (c *call) isMessage() bool { return c.header.Flags&wire.FlagDurable != 0 }
 func (c *call) pinned() bool { return c.keyed || c.header.ToSn != 0 }
 
 // reroutable reports whether the call need not wait for a detached instance
-// that may hold it, because any instance may run it again (failover rule 8).
-func (c *call) reroutable() bool { return c.idempotent() && !c.pinned() }
+// that may hold it, because any instance may run it again (failover rule 8). An endpoint's
+// only session is always waited for: it may be leaving, and then gets only the calls that it holds.
+func (c *call) reroutable() bool {
+	return c.idempotent() && !c.pinned() && (c.endpoint == nil || len(c.endpoint.instances) > 1)
+}
 
 // stamp returns the stamp with which the call goes to an instance now.
 func (c *call) stamp(b Batch) wire.Stamp {

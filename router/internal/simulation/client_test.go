@@ -16,10 +16,13 @@ type role struct {
 	app    uint16
 	sn     uint8 // 0 for any
 	offers []fsm.Offer
+	// endpoint is its name, if it has one. Without offers it then only makes calls.
+	endpoint string
+	several  bool
 	// noReceipts makes it a caller that lacks wire.FeatureReceipts. Its resends may come
 	// long after its answers to PROBEs (failover rule 11).
 	noReceipts bool
-	noStreams  bool // it lacks wire.FeatureStreams
+	noStreams  bool // it lacks wire.FeatureStreams and wire.FeatureEndpoints
 }
 
 // A client is one process. It drives a calls.Session as package client does.
@@ -54,6 +57,9 @@ func (w *world) start(r role) *client {
 	if r.offers != nil {
 		c.name = fmt.Sprint("prov", len(w.clients))
 	}
+	if r.endpoint != "" {
+		c.name += "@" + r.endpoint
+	}
 	c.Session = calls.NewSession(calls.Config{
 		NewToken: func() string { return fmt.Sprint("token", w.newID()) }, Interrupt: c.interrupt,
 		Window: w.Window, MaxRecords: w.MaxRecords, MaxAnswerBytes: w.MaxAnswerBytes,
@@ -74,7 +80,7 @@ func (c *client) dial() {
 			return
 		}
 		l := w.leaders[max(0, len(w.leaders)-pick(w, 1, 1, 2, 3))]
-		hello := &wire.Hello{Cluster: "sim", Term: l.term, Features: []string{wire.FeatureStreams}}
+		hello := &wire.Hello{Cluster: "sim", Term: l.term, Features: []string{wire.FeatureStreams, wire.FeatureEndpoints}}
 		if l.accepts && (current == nil || c.Supersedes(hello)) {
 			token, resume, ok := c.Login(hello)
 			if ok {
@@ -135,7 +141,11 @@ func (c *client) lost(k *conn) {
 func (c *client) disconnected(code string) {
 	c.w.log(c, "connection %d: GOAWAY or loss %q", c.conn.id, code)
 	action := c.HandleRejection(code, "")
-	c.dead = c.dead || c.leaving && (code == wire.CodeExpired || code == wire.CodeSessionExpired)
+	over := action == calls.StayOut || c.leaving && (code == wire.CodeExpired || code == wire.CodeSessionExpired)
+	if over && !c.dead && c.isEndpoint() {
+		c.restartEndpoint()
+	}
+	c.dead = c.dead || over
 	if action != calls.Search {
 		c.closeConn()
 	}

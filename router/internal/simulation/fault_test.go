@@ -22,6 +22,8 @@ var faults = []struct {
 	{"window", true, func(w *world, c *client) { c.setWindow(pick(w, 0, 1, w.Window)) }},
 	{"join", true, func(w *world, _ *client) { w.join(firstTarget) }},
 	{"deploy", true, func(w *world, _ *client) { w.deploy() }},
+	{"reboot", true, func(w *world, c *client) { w.reboot(c) }},
+	{"loginAgain", false, func(w *world, c *client) { w.loginAgain(c) }},
 	{"crash", false, func(_ *world, c *client) { c.crash() }},
 	{"logout", false, func(_ *world, c *client) { c.logout() }},
 	{"kick", false, func(w *world, c *client) { w.leader().endSession(c.id, fsm.ReasonKicked) }},

@@ -58,6 +58,8 @@ type plan struct {
 
 	Edges     float64 // the share of the connections that an edge holds
 	CopyBytes int     // the room for each such connection's requests
+
+	endpointPlan
 }
 
 func (w *world) newPlan() plan {
@@ -84,6 +86,7 @@ func (w *world) newPlan() plan {
 	p.Limits.AppStreams, p.Limits.StreamBytes = unlimited, pick(w, 8*maxPayload, unlimited, unlimited)
 	p.SomeWithoutStreams = p.Streams > 0 && !p.RoutersOnly && w.chance(0.3)
 	p.Edges, p.CopyBytes = pick(w, 0, 0, 0.5, 1), pick(w, 1000, unlimited, unlimited, unlimited)
+	w.planEndpoints(&p)
 	for _, f := range faults {
 		if (f.routerFault || !p.RoutersOnly) && w.chance(0.5) {
 			p.Kinds = append(p.Kinds, f.name)
@@ -95,7 +98,7 @@ func (w *world) newPlan() plan {
 	return p
 }
 
-// boot starts the first leader, the providers and the callers.
+// boot starts the first leader, the providers, the endpoints and the callers.
 func (w *world) boot() {
 	var apps []fsm.AppSpec
 	for _, id := range []uint16{firstTarget, secondTarget, callerApp} {
@@ -114,8 +117,9 @@ func (w *world) boot() {
 			w.join(firstTarget + target)
 		}
 	}
+	w.startEndpoints()
 	for range w.Callers {
-		w.start(role{app: callerApp, noReceipts: !w.RoutersOnly && w.chance(0.3)})
+		w.start(role{app: callerApp, endpoint: w.callerName(), noReceipts: !w.RoutersOnly && w.chance(0.3)})
 	}
 }
 

@@ -9,9 +9,11 @@ import (
 // deploy replaces a provider, as a rolling deploy does. The old one shuts down once
 // the new one has logged in.
 func (w *world) deploy() {
-	old := w.anyClient(func(c *client) bool { return c.offers != nil && c.successor == nil && c.running > 0 })
+	old := w.anyClient(func(c *client) bool {
+		return c.offers != nil && c.endpoint == "" && c.successor == nil && c.running > 0
+	})
 	if old == nil || w.chance(0.5) {
-		old = w.anyClient(func(c *client) bool { return c.offers != nil && c.successor == nil })
+		old = w.anyClient(func(c *client) bool { return c.offers != nil && c.endpoint == "" && c.successor == nil })
 	}
 	if old != nil {
 		old.successor = w.start(role{app: old.app, offers: old.offers})
@@ -70,6 +72,9 @@ func (l *leader) logout(s *session) {
 			w.reach("a provider left before a caller had confirmed")
 		} else {
 			w.reach("a provider left with all its answers confirmed")
+		}
+		if leave.Before != 0 {
+			w.reach("a departure counted for the calls of earlier terms")
 		}
 		if slices.ContainsFunc(w.clients, func(c *client) bool { return c.noReceipts && slices.Contains(unconfirmed, c.id) }) {
 			w.reach("a departure counted for a caller without receipts")
