@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/router/internal/admin"
 	"github.com/soe-router/soe/socket"
 )
@@ -15,7 +16,10 @@ func (t *term) reviewAlerts() {
 	for _, id := range t.mail.mailboxes.Apps() {
 		if app := state.AppByID(id); app != nil {
 			box := t.mail.mailboxes.Describe(id)
-			backlogs[app.Name] = box.Messages - box.Parked
+			backlogs[app.Name] = box.Messages - box.Parked - box.EndpointWaiting()
+			for name, waiting := range t.mail.mailboxes.LongBacklogs(id) {
+				backlogs[names.JoinAddress(name, app.Name)] = waiting
+			}
 		}
 	}
 	var b socket.Batch

@@ -234,6 +234,7 @@ type Heartbeats struct {
 
 // An Alert says that an app has fallen behind, or has caught up again.
 type Alert struct {
+	// App is NAME@APP if the alert is about the backlog of an endpoint.
 	App string `json:"app"`
 	// Kind is "mailbox_backlog" or "queue_full".
 	Kind string `json:"kind"`
@@ -243,8 +244,8 @@ type Alert struct {
 	Message string    `json:"message"`
 }
 
-// MailboxLimits are the settings of one app's mailbox. In a change, zero keeps
-// the present value.
+// MailboxLimits are the settings of one app's mailbox, or of an endpoint's part of it.
+// In a change, zero keeps the present value.
 type MailboxLimits struct {
 	// MaxMessages and MaxBytes cover waiting and parked messages together.
 	MaxMessages int64 `json:"max_messages,omitempty"`
@@ -258,8 +259,10 @@ type MailboxLimits struct {
 	BackoffMS int64 `json:"backoff_ms,omitempty"`
 }
 
-// A Mailbox describes the messages that were posted to one app.
+// A Mailbox describes the messages that were posted to one app and its endpoints, to
+// one endpoint, or to any of an app's endpoints.
 type Mailbox struct {
+	// App is APP, NAME@APP or *@APP, respectively.
 	App string `json:"app"`
 	// Waiting counts the messages still to be delivered, including those that a
 	// handler is working on.
@@ -271,17 +274,24 @@ type Mailbox struct {
 	Bytes int64 `json:"bytes"`
 	// Oldest is when the oldest waiting message began to wait, or zero.
 	Oldest time.Time `json:"oldest,omitzero"`
-	// Online says that an instance of the app is connected.
+	// Online says that an instance of the app is connected, or that the endpoint, or any
+	// endpoint, is online.
 	Online bool `json:"online"`
+	// Endpoints counts the endpoints that have messages. It is 0 for a single one.
+	Endpoints int64 `json:"endpoints,omitempty"`
 
 	// Posted, Delivered, Failures and Refused count the messages stored, the
 	// messages handled, the attempts that failed and the posts that found the
-	// mailbox full. They run from the app's creation, across leaders.
+	// mailbox full. They run from the app's creation, across leaders. They are kept
+	// only for the whole mailbox, and so is FellBack.
 	Posted    uint64 `json:"posted"`
 	Delivered uint64 `json:"delivered"`
 	Failures  uint64 `json:"failures"`
 	Refused   uint64 `json:"refused"`
+	// FellBack counts the messages for endpoints that went to their fallback.
+	FellBack uint64 `json:"fell_back,omitempty"`
 
+	// Limits are, for *@APP, those of each endpoint that has none of its own.
 	Limits MailboxLimits `json:"limits"`
 	// Services lists the services that have waiting messages.
 	Services []ServiceBacklog `json:"services,omitempty"`
@@ -295,6 +305,8 @@ type ServiceBacklog struct {
 
 // A Selection picks messages in one app's mailbox.
 type Selection struct {
+	// App is APP for the whole mailbox, NAME@APP for one endpoint's messages, or *@APP
+	// for those of all endpoints.
 	App string `json:"app"`
 	// Parked picks the parked messages instead of the waiting ones.
 	Parked bool `json:"parked,omitempty"`
@@ -326,9 +338,18 @@ type Message struct {
 	// ID is unique in the mailbox.
 	ID      uint64 `json:"id"`
 	Service string `json:"service"`
-	// From is the app that posted it.
-	From   string    `json:"from"`
-	Posted time.Time `json:"posted"`
+	// Endpoint is the name of the endpoint that it is for, if any.
+	Endpoint string `json:"endpoint,omitempty"`
+	// Fallback is its fallback, as APP/SERVICE, and FallbackAt when a waiting message is
+	// due to go there.
+	Fallback   string    `json:"fallback,omitempty"`
+	FallbackAt time.Time `json:"fallback_at,omitzero"`
+	// For is set once it has gone there, to the address of the endpoint that did not take it.
+	For string `json:"for,omitempty"`
+	// From is the app that posted it, and FromEndpoint the endpoint of that app, if any.
+	From         string    `json:"from"`
+	FromEndpoint string    `json:"from_endpoint,omitempty"`
+	Posted       time.Time `json:"posted"`
 	// Failures counts the attempts to deliver it that have failed.
 	Failures int `json:"failures"`
 	// Parked and Reason say when and why it was parked, if it is.

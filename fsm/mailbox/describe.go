@@ -39,12 +39,21 @@ type Summary struct {
 	// that of all endpoints is last.
 	Queues []QueueSummary
 
-	// Endpoints counts the endpoints that have messages, and EndpointServices the
-	// messages that wait for them, by service.
-	Endpoints        int64
-	EndpointServices map[int16]int64
+	// Endpoints counts the endpoints that have messages. EndpointBytes and EndpointParked
+	// are their share of Bytes and Parked, and EndpointServices counts the messages that
+	// wait for them, by service.
+	Endpoints, EndpointBytes, EndpointParked int64
+	EndpointServices                         map[int16]int64
 	// LimitsRevision counts the changes of the endpoints' limits.
 	LimitsRevision uint64
+}
+
+// EndpointWaiting counts the messages that wait for any endpoint.
+func (s Summary) EndpointWaiting() (n int64) {
+	for _, count := range s.EndpointServices {
+		n += count
+	}
+	return n
 }
 
 // A QueueSummary describes one queue.
@@ -74,7 +83,8 @@ func (s *State) Describe(app uint16) Summary {
 	}
 	slices.SortFunc(summary.Queues, func(a, b QueueSummary) int { return cmp.Compare(a.ID, b.ID) })
 	if e := b.Endpoints; e != nil {
-		summary.Endpoints, summary.EndpointServices, summary.LimitsRevision = e.Count, maps.Clone(e.Services), e.Revision
+		summary.Endpoints, summary.EndpointBytes, summary.EndpointParked = e.Count, e.Bytes, e.Parked
+		summary.EndpointServices, summary.LimitsRevision = maps.Clone(e.Services), e.Revision
 	}
 	return summary
 }

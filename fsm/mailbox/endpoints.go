@@ -37,8 +37,11 @@ var defaultEndpointLimits = Limits{Messages: 50_000, Bytes: 64 << 20}
 // endpointTables is the part of the tables that is about one app's endpoints. Nothing
 // in it grows with the number of endpoints that have messages waiting.
 type endpointTables struct {
-	// Count is the number of endpoints that have a waiting or a parked message.
-	Count int64 `json:"count"`
+	// Count is the number of endpoints that have a waiting or a parked message. Bytes is
+	// the size of all those messages, and Parked counts the parked ones.
+	Count  int64 `json:"count"`
+	Bytes  int64 `json:"bytes"`
+	Parked int64 `json:"parked"`
 	// Defaults and Limits have what an admin has set for all endpoints and for
 	// single ones, and 0 for the rest. Revision counts their changes.
 	Defaults Limits            `json:"defaults"`
@@ -119,7 +122,9 @@ func (e *endpointTables) count(m *Message, parked bool, sign int64, after backlo
 	if n := after.messages(); n == 0 || n == 1 && sign == 1 {
 		e.Count += sign
 	}
+	e.Bytes += sign * int64(m.Size())
 	if parked {
+		e.Parked += sign
 		return
 	}
 	addCount(e.Services, m.Service, sign)
