@@ -2,8 +2,11 @@ package admin
 
 import (
 	"context"
+	"strings"
 
+	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/names"
 )
 
 // Mailbox describes one app's mailbox. With NAME@APP it describes that endpoint's part
@@ -42,10 +45,13 @@ func (c *Client) Mailboxes(ctx context.Context) ([]Mailbox, error) {
 // of the leader's choice if that is 0, in order of name and from after that name on.
 func (c *Client) EndpointMailboxes(ctx context.Context, app, after string, limit int) (page []Mailbox, more bool, err error) {
 	if err := names.CheckApp(app); err != nil {
-		return nil, false, badRequest(err)
+		return nil, false, client.Errorf(client.ErrBadRequest, "%w", err)
 	}
 	query := adminapi.MailboxQuery{Endpoints: app, PageQuery: adminapi.PageQuery{After: after, Limit: limit}}
 	answer, err := read[mailboxPage](ctx, c, adminapi.OpGetMailboxes, query)
+	if len(answer.Mailboxes) > 0 && !strings.HasSuffix(answer.Mailboxes[0].App, "@"+app) {
+		return nil, false, nil // a leader of the first release has no endpoints, and lists the apps
+	}
 	return answer.Mailboxes, answer.More, err
 }
 
