@@ -326,6 +326,7 @@ func BenchmarkPostToManyEndpoints(b *testing.B) {
 	heap := func() float64 {
 		var stats runtime.MemStats
 		runtime.GC()
+		runtime.GC() // the second empties the pools
 		runtime.ReadMemStats(&stats)
 		return float64(stats.HeapAlloc)
 	}
