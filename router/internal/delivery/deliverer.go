@@ -60,8 +60,8 @@ type inbox struct {
 	changed  []recipient
 }
 
-// New returns a deliverer for a term that has just begun. It reads no message. It must
-// be told of the sessions that endpoints have already, as of later ones, by SessionsChanged.
+// New returns a deliverer for a term that has just begun. It reads no message. Follow
+// must be given the whole state that the term begins with, and then each change.
 func New(state *mailbox.State, sched *scheduler.Scheduler, writer *Writer, maxPayload int, level func() fsm.Level) *Deliverer {
 	d := &Deliverer{
 		state: state, scheduler: sched, writer: writer, maxPayload: maxPayload, level: level,

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/fsm/mailbox"
 	"github.com/soe-router/soe/internal/deadline"
 )
@@ -54,13 +55,23 @@ type endpointQueues struct {
 	changed []recipient
 }
 
-// SessionsChanged tells the deliverer that a session of an endpoint has begun or ended.
-// The scheduler must know of it already.
-func (d *Deliverer) SessionsChanged(app uint16, endpoint string) {
+// Follow tells the deliverer of the endpoints whose sessions a change has begun or ended.
+// The scheduler must have had the change already.
+func (d *Deliverer) Follow(change *fsm.Change) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	d.inbox.changed = append(d.inbox.changed, recipient{app, endpoint})
-	if len(d.inbox.changed) == 1 {
+	note := func(s *fsm.Session) {
+		if s.Endpoint != "" && len(s.Services) > 0 {
+			d.inbox.changed = append(d.inbox.changed, recipient{s.AppID, s.Endpoint})
+		}
+	}
+	for _, s := range change.Started {
+		note(s)
+	}
+	for _, ending := range change.Ended {
+		note(ending.Session)
+	}
+	if len(d.inbox.changed) > 0 {
 		notify(d.wake)
 	}
 }
