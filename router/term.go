@@ -78,7 +78,7 @@ func (r *Router) startTerm(number uint64) *term {
 		MaxPayloadLimit: maxPayloadLimit, RunListing: r.listingWorkers.run,
 	}
 	t.apply(whole)
-	t.mail = startMailService(t)
+	t.mail = startMailService(t, whole)
 	t.overload.start(time.Now(), whole.State.Counts().Sessions)
 
 	r.spawn(func() {
@@ -151,6 +151,9 @@ func (t *term) apply(change *fsm.Change) {
 	defer b.frames.Flush()
 	t.sessions.apply(b, change)
 	t.enforcer.note(before.Snapshot, change)
+	if t.mail != nil { // it starts after the first change
+		t.mail.deliverer.Follow(change)
+	}
 }
 
 // state returns the replicated state as far as the term has followed it. The
