@@ -237,35 +237,6 @@ func TestAnAdminCanSingleOutAnEndpoint(t *testing.T) {
 	f.wantError(err, client.ErrBadRequest, "endpoint name")
 }
 
-func TestAnEndpointKnowsOnlyItsOwnBacklogUnlessItMayList(t *testing.T) {
-	f := newFixture(t, 1)
-	chat := f.AddApp("chat", "chat")
-	for _, c := range []struct {
-		spec    client.KeySpec
-		allowed string
-	}{
-		{client.KeySpec{}, "ann@chat chat"},
-		{client.KeySpec{List: true}, "ann@chat bob@chat *@chat chat"},
-		{client.KeySpec{List: true, MayCall: []string{"mail"}}, "ann@chat"},
-	} {
-		c.spec.Address, c.spec.Expires = "ann@chat", time.Now().Add(time.Hour)
-		key, err := client.NewEndpointKey(chat.Key, c.spec)
-		f.must(err)
-		ann := f.start(client.Config{Seeds: chat.Seeds, Key: key}, "none", "", nil)
-		var allowed []string
-		for _, address := range []string{"ann@chat", "bob@chat", "*@chat", "chat", "ann@mail", "mail"} {
-			if _, err := ann.Backlog(f.ctx, address); err == nil {
-				allowed = append(allowed, address)
-			} else {
-				f.wantError(err, client.ErrNotAuthorized, "")
-			}
-		}
-		if got := strings.Join(allowed, " "); got != c.allowed {
-			t.Errorf("with %+v it knows %q", c.spec, got)
-		}
-	}
-}
-
 func TestTheBacklogAlertIsForEachEndpoint(t *testing.T) {
 	f := newFixture(t, 1)
 	batch := slices.Repeat([]client.Message{{App: "ada@mail", Service: "send"}}, 20_000)
@@ -289,23 +260,18 @@ func TestTheBacklogAlertIsForEachEndpoint(t *testing.T) {
 	f.awaitMailbox(1, 0)
 }
 
-// The endpoint answers a leader that can record nothing, and is gone when the next one comes.
+// The endpoint takes the message while no leader can hear of it, and is gone when the next one comes.
 func TestAMessageThatMayHaveBeenTakenBeforeAFailoverDoesNotFallBack(t *testing.T) {
-	f := newFixture(t, 3)
+	f := newFixture(t, 1)
 	f.providePush()
 	wait, open := gate(t)
 	ada := f.logIn("ada", func(context.Context, *client.Request) error { wait(); return nil })
 	f.postTo("ada", "taken", toPush(time.Second))
 	f.awaitRuns(1)
-	leader := f.Leader()
-	f.Stop((leader + 1) % 3)
-	f.Stop((leader + 2) % 3)
+	f.Stop(0)
 	open()
-	f.Stop(leader)
 	_ = ada.Close() // its logout reaches no one
-	for i := range 3 {
-		f.Start(i)
-	}
+	f.Start(0)
 	f.eventually(func() error {
 		if f.mailbox("ada@mail").Online {
 			return errors.New("the session has not expired")

@@ -76,8 +76,9 @@ func (e *modelEndpoint) catchUp() {
 // logIn replaces the session, if there is one.
 func (e *modelEndpoint) logIn() {
 	e.forgetSession()
+	id := 1<<32 + e.state.Snapshot().Index()
 	e.session = e.commit(fsm.Command{Login: &fsm.Login{MaxSessions: 9, Session: fsm.Session{
-		AppID: tillApp, Endpoint: e.name, Token: fmt.Sprint(e.state.Snapshot().Index()), Services: []fsm.Offer{{Name: "s1"}, {Name: "s2"}},
+		ID: id, AppID: tillApp, Endpoint: e.name, Token: fmt.Sprint(id), Services: []fsm.Offer{{Name: "s1"}, {Name: "s2"}},
 	}}}).Session.ID
 }
 
@@ -120,8 +121,7 @@ func (e *modelEndpoint) read() {
 				held = wire.AppendCallID(held, id)
 			}
 		}
-		h.Kind = wire.KindResponse
-		c.up = append(c.up, wire.AppendFrame(nil, h, held))
+		c.up = append(c.up, wire.AppendFrame(nil, wire.Header{Service: wire.OpProbe - 1, Kind: wire.KindResponse, MessageID: h.MessageID}, held))
 	case h.Kind == wire.KindRequest:
 		run := e.find(callOf(f))
 		if run == nil {
@@ -172,7 +172,7 @@ func (e *modelEndpoint) write() {
 	}
 	f := c.up[0]
 	c.up = c.up[1:]
-	if f.Header().Service != wire.OpProbe {
+	if f.Header().Service > 0 {
 		e.find(callOf(f)).reported = true
 	}
 	e.must(e.scheduler.Session(e.session).Handle(e.world, c, f))

@@ -98,7 +98,7 @@ func newWorld(t *testing.T, seed uint64) *world {
 		w.commit(fsm.Command{NameServices: &fsm.NameServices{App: app, Names: []string{"s1", "s2"}}})
 	}
 	w.commit(fsm.Command{Mail: mailbox.Limits{Backoff: 50, Timeout: time.Hour.Milliseconds()}.Append(nil, tillApp)})
-	w.poster = w.commit(fsm.Command{Login: &fsm.Login{Session: fsm.Session{AppID: pushApp, Token: "poster"}, MaxSessions: 9}}).Session.ID
+	w.poster = w.commit(fsm.Command{Login: &fsm.Login{Session: fsm.Session{ID: 1 << 32, AppID: pushApp, Token: "poster"}, MaxSessions: 9}}).Session.ID
 	for _, name := range []string{"ada", "bob"} {
 		w.endpoints = append(w.endpoints, &modelEndpoint{world: w, name: name})
 	}
