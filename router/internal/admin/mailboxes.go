@@ -59,11 +59,19 @@ func (r *request) getBacklog(q adminapi.Name) (any, error) {
 	return r.fitMailbox(address), nil
 }
 
-// checkBacklog says why the client may not know the backlog of an address.
+// checkBacklog says why the client may not know the backlog of an address. That of an
+// endpoint tells whether it is online, so it needs what presence does.
 func (r *request) checkBacklog(address string) error {
-	_, app := names.SplitAddress(address)
-	if app != r.client.App && !r.Scheduler.Policy(r.client.Session.AppID).Covers(app) {
-		return wire.Errorf(wire.CodeNotAuthorized, "the may_call list of app %q does not cover %s", r.client.App, excerpt.Quote(app))
+	c := r.client
+	endpoint, app := names.SplitAddress(address)
+	switch {
+	case app == c.App && (c.MayList || endpoint != "" && endpoint == c.Session.Endpoint):
+	case !c.Policy.Covers(app) && c.EndpointKey:
+		return wire.Errorf(wire.CodeNotAuthorized, "the may_call lists of app %q and of the endpoint's key do not both cover %s", c.App, excerpt.Quote(app))
+	case !c.Policy.Covers(app):
+		return wire.Errorf(wire.CodeNotAuthorized, "the may_call list of app %q does not cover %s", c.App, excerpt.Quote(app))
+	case endpoint != "" && !c.MayList:
+		return wire.Errorf(wire.CodeNotAuthorized, "the endpoint's key does not allow it to ask about other endpoints")
 	}
 	return nil
 }

@@ -237,6 +237,35 @@ func TestAnAdminCanSingleOutAnEndpoint(t *testing.T) {
 	f.wantError(err, client.ErrBadRequest, "endpoint name")
 }
 
+func TestAnEndpointKnowsOnlyItsOwnBacklogUnlessItMayList(t *testing.T) {
+	f := newFixture(t, 1)
+	chat := f.AddApp("chat", "chat")
+	for _, c := range []struct {
+		spec    client.KeySpec
+		allowed string
+	}{
+		{client.KeySpec{}, "ann@chat chat"},
+		{client.KeySpec{List: true}, "ann@chat bob@chat chat"},
+		{client.KeySpec{MayCall: []string{"mail"}}, "ann@chat"},
+	} {
+		c.spec.Address, c.spec.Expires = "ann@chat", time.Now().Add(time.Hour)
+		key, err := client.NewEndpointKey(chat.Key, c.spec)
+		f.must(err)
+		ann := f.start(client.Config{Seeds: chat.Seeds, Key: key}, "none", "", nil)
+		var allowed []string
+		for _, address := range []string{"ann@chat", "bob@chat", "chat", "ann@mail", "mail"} {
+			if _, err := ann.Backlog(f.ctx, address); err == nil {
+				allowed = append(allowed, address)
+			} else {
+				f.wantError(err, client.ErrNotAuthorized, "")
+			}
+		}
+		if got := strings.Join(allowed, " "); got != c.allowed {
+			t.Errorf("with %+v it knows %q", c.spec, got)
+		}
+	}
+}
+
 func TestTheBacklogAlertIsForEachEndpoint(t *testing.T) {
 	f := newFixture(t, 1)
 	batch := slices.Repeat([]client.Message{{App: "ada@mail", Service: "send"}}, 20_000)
