@@ -28,6 +28,7 @@ func (b *batch) Now() time.Duration { return b.frames.Now().Sub(b.started) }
 func (b *batch) Send(to scheduler.Conn, f wire.Frame) {
 	if c, ok := to.(*conn); ok {
 		c.Send(b.frames, f)
+		c.tracker.NoteSent()
 	} else {
 		to.(*delivery.Deliverer).Receive(f)
 	}

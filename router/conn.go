@@ -10,6 +10,7 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/admin"
 	"github.com/soe-router/soe/router/internal/body"
+	"github.com/soe-router/soe/router/internal/liveness"
 	"github.com/soe-router/soe/router/internal/scheduler"
 	"github.com/soe-router/soe/router/internal/trunk"
 	"github.com/soe-router/soe/socket"
@@ -52,19 +53,12 @@ type conn struct {
 	batch     batch
 	sentLogin bool
 
-	// session is nil until the login is answered. The next two are set just before it.
+	// session is nil until the login is answered. heartbeats is set just before it.
 	session    atomic.Pointer[session]
-	loggedIn   time.Time
-	heartbeats heartbeatPlan
-	// idleInterval is the longest time.Duration between heartbeats that a wire.Pacing has allowed.
-	idleInterval atomic.Int64
-
+	heartbeats liveness.Plan
+	// tracker is in use only if channel is nil.
+	tracker       liveness.Tracker
 	lastHeartbeat atomic.Int64 // Unix nanoseconds
-	// called is set by each frame of a call, and cleared by the sweep.
-	called atomic.Bool
-	// These belong to the sweep. They are when it last found called set, since when the
-	// client has owed an answer, and when it was last sent a heartbeat's answer unasked.
-	lastCall, owingSince, lastKeepalive time.Time
 
 	pendingRequests atomic.Int32 // control requests that are not yet answered
 	// transferring keeps the connection open past the end of its term, until its
@@ -129,6 +123,7 @@ func (t *term) register(c *conn, hello wire.Frame) bool {
 	if t.ctx.Err() != nil {
 		return false
 	}
+	t.router.liveness.Start(&c.tracker, c, c.opened)
 	c.Send(nil, hello)
 	t.conns.add(c)
 	return true
@@ -142,6 +137,9 @@ func (c *conn) Decode(in []byte) ([]byte, int, error) {
 		maxLength = c.room.Frame
 	}
 	f, err := wire.Split(in, maxLength)
+	if f == nil {
+		c.tracker.NoteReceived()
+	}
 	return f, len(f), err
 }
 
@@ -163,10 +161,8 @@ func (c *conn) Process(b *socket.Batch, msg []byte) {
 	case h.IsControl() && h.Service != wire.OpProbe-1: // the router asks nothing but PROBE
 	default:
 		// A frame of a call, or the answer to a PROBE.
-		if !c.called.Load() {
-			c.called.Store(true) // a load costs less than a store
-		}
 		err := s.route.Handle(&c.batch, c, f)
+		c.tracker.NoteReceived()
 		if err == nil {
 			return
 		}
@@ -208,6 +204,7 @@ func (c *conn) Malformed(_ *socket.Batch, err error) {
 func (c *conn) Closed(err error) {
 	t, reason := c.term, string(trunk.ReasonFor(err))
 	if c.channel == nil {
+		c.tracker.Stop()
 		t.router.release(c.onClose)
 	}
 	t.router.closes.add(reason)

@@ -101,6 +101,7 @@ func (c *conn) handToEdge(b *socket.Batch, f wire.Frame) (handed bool) {
 	if handler == nil {
 		return false
 	}
+	c.tracker.Stop()
 	t.conns.remove(c)
 	port.Handler = handler
 	handler.Process(b, f)

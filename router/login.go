@@ -274,7 +274,7 @@ func (l *login) welcome(s *session) wire.Frame {
 	w := wire.Welcome{
 		Session: s.ID, AppID: s.AppID, Sn: s.Sn, Epoch: l.term.scheduler.Epoch(),
 		Slots: slotsPerSession, Bytes: limits.callerBytes(), MaxPayload: limits.MaxPayload,
-		HeartbeatMS: int(l.conn.heartbeats.interval.Milliseconds()), Pacing: l.conn.pacing(),
+		HeartbeatMS: int(l.conn.heartbeats.Interval.Milliseconds()), Pacing: l.conn.pacing(),
 		Services: make([]wire.Service, 0, len(s.Services)),
 	}
 	if l.getsLargeFrames() {

@@ -16,6 +16,7 @@ import (
 	"github.com/soe-router/soe/router/internal/banlist"
 	"github.com/soe-router/soe/router/internal/body"
 	"github.com/soe-router/soe/router/internal/events"
+	"github.com/soe-router/soe/router/internal/liveness"
 	"github.com/soe-router/soe/router/internal/presence"
 	"github.com/soe-router/soe/router/internal/scheduler"
 	"github.com/soe-router/soe/socket"
@@ -54,6 +55,8 @@ type attachment struct {
 	lastRead time.Time
 	// expires is the end of a detached session's grace.
 	expires time.Time
+	// unaware says that a detached session's client may not know that its connection has ended.
+	unaware bool
 	// evictable is when a login that wants a detached session's instance number may
 	// end it. It is zero unless the client itself may have closed the connection.
 	evictable time.Time
@@ -170,8 +173,9 @@ func (t *sessionTable) start(b *socket.Batch, record *fsm.Session, app string) {
 	s.route.Owner = s
 	// After a failover, its client may need some heartbeats to notice that the old
 	// leader is gone. The grace comes on top of those.
-	expires := b.Now().Add(record.Grace + silentIntervals*record.Heartbeat)
-	s.attachment.Store(&attachment{from: origin{address: record.Address}, lastRead: b.Now(), expires: expires})
+	expires := b.Now().Add(record.Grace + liveness.SilentIntervals*record.Heartbeat)
+	inherited := t.state.Load().Snapshot == nil // this is the term's first change
+	s.attachment.Store(&attachment{from: origin{address: record.Address}, lastRead: b.Now(), expires: expires, unaware: inherited})
 	t.detached.add(s)
 	t.events.PublishSession(b, s.event("login", ""))
 }
@@ -238,15 +242,15 @@ func (t *sessionTable) attach(b *batch, l *login, id uint64) error {
 	old := s.attachment.Load()
 	t.setAttachment(s, &attachment{conn: c, from: c.from, key: l.key, lastHeartbeat: old.lastHeartbeat, lastRead: now})
 	t.detached.remove(s)
-	c.loggedIn = now
 	if k := l.ticket; k != nil {
-		s.lastLogin, c.heartbeats = k.Order, heartbeatPlan{k.Heartbeats.Interval, k.Heartbeats.Paced, k.Heartbeats.MayIdle}
+		s.lastLogin, c.heartbeats = k.Order, k.Heartbeats
 	} else {
 		t.logins++
 		s.lastLogin, c.heartbeats = loginOrder{c.term.number, t.logins}, l.planHeartbeats(s, now)
 	}
 	c.room = body.NewRoom(c.room.Frame, l.getsLargeFrames())
 	c.session.Store(s)
+	c.tracker.LoggedIn(c.heartbeats, now)
 	features := scheduler.Features{
 		Receipts: l.GivesReceipts(), Streams: slices.Contains(l.Features, wire.FeatureStreams), Endpoints: l.HasFeature(wire.FeatureEndpoints),
 	}
@@ -289,7 +293,7 @@ func (t *sessionTable) detach(b *batch, c *conn, reason string) {
 	}
 	s.attachment.Store(&attachment{
 		from: old.from, key: old.key, lastHeartbeat: old.heartbeatSeen(), lastRead: lastSeen,
-		expires: now.Add(c.grace(s)), evictable: evictableAfter(c, reason, now),
+		expires: now.Add(c.grace(s, reason)), unaware: c.channel != nil && c.channel.Orphaned(), evictable: evictableAfter(c, reason, now),
 	})
 	t.detached.add(s)
 	s.route.Detach(b, c)

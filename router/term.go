@@ -38,14 +38,14 @@ type term struct {
 	admission admission            // paces the logins that start a session
 	quotas    quotas               // bounds the rates of apps and of endpoints
 	grouping  chan *groupedCommand // leads to commitGroups
-	overload  overloadMonitor      // holds timeouts back while the node is behind
+	overload  overloadMonitor      // keeps sessions from expiring while they cannot get in
 	enforcer  enforcer             // ends the sessions that have lost access
 	mail      *mailService         // commits posts and delivers them
 	events    *events.Hub
 	alerts    alerts.Monitor
 	admin     *admin.Server
-	// activeConns is how many clients the last sweep found active. See wire.ActiveFor.
-	activeConns atomic.Int32
+	// edgesActive is how many active clients the other nodes had at the last sweep.
+	edgesActive atomic.Int32
 	// freeing has the ids of the apps whose service names are being freed, as keys.
 	freeing sync.Map
 
@@ -88,8 +88,7 @@ func (r *Router) startTerm(number uint64) *term {
 	r.spawn(t.commitGroups)
 	r.spawn(t.answerWatches)
 	t.every(tickInterval, t.expireCalls)
-	t.every(sweepInterval, t.watchOverload)
-	t.every(sweepInterval, t.sweepConns)
+	t.every(sweepInterval, t.watchCrowd)
 	t.every(sweepInterval, func() {
 		t.enforceAccess()
 		t.expireSessions()

@@ -51,10 +51,9 @@ func (o loginOrder) before(other loginOrder) bool {
 
 // newTicket returns the ticket of a login that has got the session.
 func (l *login) newTicket(s *session) *ticket {
-	plan := l.conn.heartbeats
 	k := &ticket{
 		Version: ticketVersion, Session: s.ID, Order: s.lastLogin, Address: l.conn.from.address, Window: l.window,
-		Heartbeats: liveness.Plan{Interval: plan.interval, Paced: plan.paced, MayIdle: plan.mayIdle},
+		Heartbeats: l.conn.heartbeats,
 		MaxPayload: l.term.router.cfg.Limits.MaxPayload, Key: l.key,
 	}
 	for i, feature := range ticketFeatures {

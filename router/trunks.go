@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/internal/wire"
-	"github.com/soe-router/soe/router/internal/liveness"
 	"github.com/soe-router/soe/router/internal/trunk"
 	"github.com/soe-router/soe/socket"
 )
@@ -38,7 +37,7 @@ func (t *term) serveTrunk(nc net.Conn, via string) {
 		l := r.leadership.Load()
 		server.SendJSON(nil, trunk.KindState, 0, trunk.State{
 			LeaderChange: wire.LeaderChange{Term: t.number, Node: r.cfg.Node, Leader: r.cfg.Address, Via: via, Epoch: t.scheduler.Epoch()},
-			Crowd:        liveness.Crowd{Sessions: t.state().Counts().Sessions, Active: int(t.activeConns.Load())}, SteppedDown: l.accepting != t,
+			Crowd:        t.crowd(), SteppedDown: l.accepting != t,
 		})
 		select {
 		case <-ticker.C:
