@@ -26,8 +26,10 @@ type Answer struct {
 //
 // To "NAME@APP" it calls every login of that endpoint, and to "*@APP" every endpoint that
 // is online and has the service. That is one request however many they are, so the answers
-// come together, once all are in or ctx is about to end. Those that do not fit in one
-// payload are counted in a last error, [ErrTooLarge], without an Endpoint.
+// come together, once all are in or ctx is about to end. Last come errors without
+// an Endpoint, which count the endpoints that were not reached in time ([ErrDeadline]) and
+// the answers that did not fit in one frame ([ErrTooLarge]). Such a broadcast takes a
+// payload of at most 64 KiB, and no [OrderKey].
 func (c *Client) Broadcast(ctx context.Context, app, service string, payload []byte, opts ...CallOption) iter.Seq2[Answer, error] {
 	return func(yield func(Answer, error) bool) {
 		if endpoint, _ := names.SplitAddress(app); endpoint != "" {

@@ -40,6 +40,9 @@ func CheckMayCall(entry string) error {
 		return nil
 	}
 	app, pattern, hasPattern := strings.Cut(entry, "/")
+	if endpoint, owner := SplitAddress(app); endpoint != "" {
+		return fmt.Errorf("may_call entry %s names an endpoint; name its app, %s, which covers all its endpoints", excerpt.Quote(entry), excerpt.Quote(owner))
+	}
 	err := CheckApp(app)
 	if err == nil && hasPattern {
 		err = check("service pattern", pattern, MaxService, "*")

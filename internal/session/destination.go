@@ -132,11 +132,18 @@ type BroadcastResult struct {
 
 // Broadcast calls every login of an endpoint, or all the endpoints of an app, with one request.
 func (s *Session) Broadcast(ctx context.Context, call *Call) ([]BroadcastResult, error) {
-	answer, err := s.Invoke(ctx, call)
-	if err != nil {
-		return nil, err
+	if ctx.Err() != nil {
+		return nil, s.export(contextError(ctx))
 	}
-	parts, err := wire.ParseBroadcastResults(answer)
+	p := pendingCalls.Get().(*pendingCall)
+	defer p.release()
+	if err := s.roundTrip(ctx, p, call); err != nil {
+		if err.Code == wire.CodeOffline && p.to.endpoint == names.AllEndpoints {
+			return nil, nil // the service has no id, so no endpoint has it
+		}
+		return nil, s.export(err)
+	}
+	parts, err := wire.ParseBroadcastResults(p.call.Answer)
 	if err != nil {
 		return nil, s.export(&codedError{Code: CodeBadAnswer, Message: err.Error(), MaybeRan: true})
 	}
