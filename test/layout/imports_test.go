@@ -25,13 +25,13 @@ var mayImport = map[string]string{
 	"internal/endpointkey":       "internal/wire",
 	"internal/streams":           "internal/wire",
 	"internal/calls":             "internal/streams internal/wire",
-	"internal/session":           "internal/session/... internal/calls internal/streams internal/adminapi internal/wire",
+	"internal/session":           "internal/session/... internal/calls internal/streams internal/adminapi internal/endpointkey internal/wire",
 	"internal/session/discovery": "internal/session/transport internal/wire",
 	"internal/session/transport": "internal/wire github.com/coder/websocket",
 	"internal/tempapp":           "client client/admin",
 	"internal/verify":            "client client/admin internal/tempapp",
 
-	"client":       "internal/session internal/calls internal/httpstream internal/wire",
+	"client":       "internal/session internal/calls internal/endpointkey internal/httpstream internal/wire",
 	"client/admin": "client internal/session internal/adminapi internal/wire",
 	"socket":       "github.com/cloudwego/netpoll golang.org/x/sys/unix",
 
@@ -70,7 +70,7 @@ var mayImport = map[string]string{
 	"console/internal/stats": "client/admin",
 
 	"server":                  "server/internal/... router cluster fsm console client/admin internal/wire",
-	"server/internal/gateway": "client internal/contentcoding internal/httpheader internal/httpproxy internal/wire github.com/coder/websocket golang.org/x/net/http/httpguts",
+	"server/internal/gateway": "client internal/contentcoding internal/endpointkey internal/httpheader internal/httpproxy internal/wire github.com/coder/websocket golang.org/x/net/http/httpguts",
 	"server/internal/guard":   "internal/textfile internal/wire github.com/pires/go-proxyproto golang.org/x/time/rate",
 	"server/internal/metrics": "./guard router cluster internal/wire github.com/prometheus/client_golang/...",
 	"soetest":                 "server client client/admin internal/wire",
@@ -79,7 +79,7 @@ var mayImport = map[string]string{
 	"cmd/soe/internal/appfile":         "./yamlfile client client/admin internal/textfile go.yaml.in/yaml/v3",
 	"cmd/soe/internal/backupfile":      "cluster",
 	"cmd/soe/internal/bench":           "./provide client client/admin internal/tempapp internal/wire",
-	"cmd/soe/internal/cli":             "cmd/soe/internal/... server router cluster client client/admin internal/httpproxy internal/session/transport internal/textfile internal/verify internal/wire github.com/spf13/... golang.org/x/term",
+	"cmd/soe/internal/cli":             "cmd/soe/internal/... server router cluster client client/admin internal/endpointkey internal/httpproxy internal/session/transport internal/textfile internal/verify internal/wire github.com/spf13/... golang.org/x/term",
 	"cmd/soe/internal/dev":             "./procgroup ./provide client client/admin",
 	"cmd/soe/internal/dispatch":        "./dispatch/... client internal/httpheader internal/session internal/adminapi internal/wire",
 	"cmd/soe/internal/dispatch/script": "internal/textfile go.starlark.net/...",
