@@ -77,7 +77,7 @@ func (w *world) newPlan() plan {
 		},
 		Window: pick(w, 1, 2, 4, 16), Congestion: pick(w, 2, unlimited), FixedSn: w.chance(0.3), SlowWrites: w.chance(0.2),
 	}
-	p.SoleProvider = !p.RoutersOnly && w.chance(0.3)
+	p.SoleProvider = !p.RoutersOnly && w.chance(0.5)
 	if !p.RoutersOnly && w.chance(0.3) {
 		p.MaxRecords, p.MaxAnswerBytes = pick(w, 0, 4), pick(w, 0, 20, 20, 100)
 		p.Limits.AppBytes, p.Limits.AppRate = pick(w, unlimited, 2000), pick(w, unlimited, 20)
