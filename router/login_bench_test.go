@@ -84,7 +84,6 @@ func BenchmarkEndpointLogins(b *testing.B) {
 			}
 		}
 	})
-	seeds := till.Seeds[c.Leader():][:1]
 	before := liveBytes()
 	b.ReportAllocs()
 	b.ResetTimer()
@@ -96,7 +95,7 @@ func BenchmarkEndpointLogins(b *testing.B) {
 			in := bufio.NewReader(nil)
 			for i := int(taken.Add(1)) - 1; i < b.N && !b.Failed(); i = int(taken.Add(1)) - 1 {
 				var err error
-				if conns[i], err = devices[i].logIn(seeds[i%len(seeds)], in); err != nil {
+				if conns[i], err = devices[i].logIn(till.Seeds[i%len(till.Seeds)], in); err != nil {
 					b.Error(err)
 				}
 			}
