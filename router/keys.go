@@ -13,15 +13,14 @@ import (
 	"github.com/soe-router/soe/router/internal/scheduler"
 )
 
-// A credential is what a client has proved with a signature. It never changes. Its
-// JSON is part of a ticket.
+// A credential is what a client has proved with a signature. It never changes.
 type credential struct {
 	// AppKey is the app's public key that signed the login, or else the endpoint's certificate.
-	AppKey []byte `json:"k"`
+	AppKey []byte
 	// The rest is from that certificate. See endpointkey.Claims.
-	Expires int64    `json:"e,omitempty"`
-	MayCall []string `json:"m,omitzero"`
-	List    bool     `json:"l,omitempty"`
+	Expires int64
+	MayCall []string
+	List    bool
 }
 
 // isEndpointKey reports whether it is less than the app's own key.
@@ -124,7 +123,8 @@ func (c *conn) renew(s *session, f wire.Frame) error {
 	if err := t.sessions.replaceKey(b, c, key); err != nil {
 		return err
 	}
-	c.amendTicket(b.frames, func(k *ticket) { k.Key = key })
+	// Of two renewals at once, the session may have kept the other's key.
+	c.amendTicket(b.frames, func(k *ticket) { k.Key = s.attachment.Load().key })
 	return nil
 }
 

@@ -18,21 +18,21 @@ import (
 // its trunk has changed. It never reaches a client, and only a node that has proved the
 // cluster key can present one, so it needs no signature.
 //
-// A leader of another release may read it. So it may gain fields, and a change of
-// meaning needs a new ticketVersion. The names are short because each node holds thousands.
+// A leader of another release may read it. So it may gain fields at the end of its
+// encoding, and a change of meaning needs a new ticketVersion.
 type ticket struct {
-	Version int        `json:"v"`
-	Session uint64     `json:"s"`
-	Order   loginOrder `json:"o"`
-	Address string     `json:"a"`
-	Window  int        `json:"w"`
+	Version int
+	Session uint64
+	Order   loginOrder
+	Address string
+	Window  int
 	// Features has a bit for each of ticketFeatures.
-	Features   uint32        `json:"f"`
-	Heartbeats liveness.Plan `json:"h"`
+	Features   uint32
+	Heartbeats liveness.Plan
 	// MaxPayload is what the client was told, and its other limits follow from that.
-	MaxPayload int `json:"m"`
+	MaxPayload int
 	// Key is what the login, or its last renewal, has proved.
-	Key *credential `json:"k"`
+	Key *credential
 }
 
 const ticketVersion = 1
@@ -74,11 +74,6 @@ func (k *ticket) login(c *conn, s *session) *login {
 		}
 	}
 	return l
-}
-
-func (k *ticket) encode() []byte {
-	encoded, _ := json.Marshal(k) // it always encodes
-	return encoded
 }
 
 // reattach attaches the ticket's session to c. Keys and bans are checked as at any login.
@@ -147,7 +142,7 @@ func (c *conn) amendTicket(b *socket.Batch, change func(*ticket)) {
 	c.term.sessions.mu.Lock()
 	defer c.term.sessions.mu.Unlock()
 	var k ticket
-	if err := json.Unmarshal(c.ticket, &k); err != nil {
+	if err := k.decode(c.ticket); err != nil {
 		return // it has none
 	}
 	change(&k)

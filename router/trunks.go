@@ -1,7 +1,6 @@
 package router
 
 import (
-	"encoding/json"
 	"errors"
 	"net"
 	"slices"
@@ -79,9 +78,10 @@ func (e edgeTrunk) Open(b *socket.Batch, ch *trunk.Channel, opening trunk.Openin
 // told to move. Its own login then gets the reason, from a leader that has made sure of it.
 func (e edgeTrunk) Reattach(b *socket.Batch, ch *trunk.Channel, encoded []byte) trunk.Client {
 	var k ticket
-	err := json.Unmarshal(encoded, &k)
+	encoded = slices.Clone(encoded) // the trunk reuses its buffer
+	err := k.decode(encoded)
 	t, c := e.term, e.newConn(ch, k.Address)
-	c.reattached, c.sentLogin, c.ticket, c.batch.frames = true, true, slices.Clone(encoded), b
+	c.reattached, c.sentLogin, c.ticket, c.batch.frames = true, true, encoded, b
 	if err == nil {
 		t.conns.add(c)
 		err = c.reattach(&c.batch, &k)
