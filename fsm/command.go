@@ -30,7 +30,7 @@ type Command struct {
 	Note         *Note         `json:"note,omitempty"`
 	// Group, in place of a pointer, has up to MaxGroup commands with only a Login, a Leave
 	// or an EndSessions for ReasonLogout. They make one Change. It needs Level1.
-	Group []Command `json:"group,omitempty"`
+	Group []Command `json:"-"`
 	// Mail, in place of a pointer, is an encoded command for the mailboxes.
 	Mail []byte `json:"-"`
 }

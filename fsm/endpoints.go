@@ -71,6 +71,14 @@ func (s *Snapshot) EndpointCounts(app uint16) (online, offline int) {
 	return totals.online, totals.offline
 }
 
+// OnlineEndpoints counts the endpoints of all apps that are online.
+func (s *Snapshot) OnlineEndpoints() (online int) {
+	for totals := range s.endpoints.totals.all() {
+		online += totals.online
+	}
+	return online
+}
+
 // EndpointDeparture returns the epoch of the endpoint's last departure that counts for
 // the calling session. A resent call with an earlier epoch may have run in a session that
 // has ended (failover rules 5 and 11).

@@ -62,6 +62,7 @@ func TestTheNewerLoginReplacesTheOlderAndTheEndpointStaysOnline(t *testing.T) {
 	equal(t, "ended", fmt.Sprint(len(l.last.Ended), l.last.Ended[0].Session.ID, l.last.Ended[0].Reason), "1 1replaced")
 	equal(t, "sessions", l.Snapshot().Endpoint(2, "a").Sessions, []uint64{3})
 	equal(t, "history", l.history(0), "1:a=true ")
+	equal(t, "online", l.Snapshot().OnlineEndpoints(), 1)
 	l.must(end(ReasonLogout, 3))
 	equal(t, "history", l.history(1), "2:a=false ")
 }

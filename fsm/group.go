@@ -14,10 +14,7 @@ type Outcome struct {
 
 // group runs logins and logouts one after the other. Each checks all before it changes
 // anything, so a refused one leaves no trace and the rest go on.
-func (t *transaction) group(commands []Command) error {
-	if len(commands) > MaxGroup {
-		return refuse(CodeLimit, "the group has %d commands; the limit is %d", len(commands), MaxGroup)
-	}
+func (t *transaction) group(commands []Command) {
 	outcomes := make([]Outcome, len(commands))
 	for i, c := range commands {
 		t.result = Result{}
@@ -25,17 +22,14 @@ func (t *transaction) group(commands []Command) error {
 		case c.Login != nil:
 			outcomes[i].Refusal = t.login(c.Login)
 			outcomes[i].Session = t.result.Session
-		case c.EndSessions != nil && c.EndSessions.Reason == ReasonLogout:
+		case c.EndSessions != nil:
 			outcomes[i].Refusal = t.endSessions(c.EndSessions)
 		case c.Leave != nil:
 			t.leave(c.Leave)
-		default:
-			outcomes[i].Refusal = refuse(CodeBadRequest, "only logins and logouts can be in a group")
 		}
 	}
 	t.result = Result{Group: outcomes}
 	t.omitFleetingSessions()
-	return nil
 }
 
 // omitFleetingSessions leaves the sessions that both started and ended out of the change.

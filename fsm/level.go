@@ -17,7 +17,7 @@ const (
 	Level0 Level = iota
 	// Level1 never gives a service id to a second name, frees unused names, marks
 	// the messages that a provider had when it died, limits all mailboxes together, and
-	// has endpoints.
+	// has endpoints and groups of logins.
 	Level1
 
 	// MaxLevel is the highest level that this build supports.

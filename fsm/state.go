@@ -135,7 +135,7 @@ func (t *transaction) run(term uint64) error {
 			t.advanceEpoch()
 		}
 	case c.Group != nil && t.Level() >= Level1:
-		return t.group(c.Group)
+		t.group(c.Group)
 	case c.Note != nil:
 		t.recordAudit(c.Note.Action, c.Note.Target, c.Note.Detail)
 	default:
