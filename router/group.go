@@ -94,7 +94,8 @@ func (t *term) commitGroup(group []*groupedCommand) {
 	}
 	result, err := t.commit(fsm.Command{Group: commands})
 	for i, c := range group {
-		if c.err = err; err == nil {
+		c.err = err
+		if err == nil {
 			c.session, c.err = result.Group[i].Session, clusterError(result.Group[i].Refusal)
 		}
 		close(c.done)

@@ -220,7 +220,9 @@ func TestEndpointsHaveALimitOfSessionsOfTheirOwn(t *testing.T) {
 	till := soetest.NewNode(t, withLimits(router.Limits{SessionsPerApp: 1, EndpointSessionsPerApp: 2})).AddApp("till")
 	logIn(t, keyFor(t, till, "a"))
 	logIn(t, keyFor(t, till, "b"))
-	wantRefusal(t, tryLogIn(t, keyFor(t, till, "c")), wire.CodeLimit, "2 sessions of endpoints")
+	for range 2 { // the first refusal does not use up its new service names
+		wantRefusal(t, tryLogIn(t, keyFor(t, till, "c"), numbered("s", 40)...), wire.CodeLimit, "2 sessions of endpoints")
+	}
 	logIn(t, keyFor(t, till, "b")) // it takes the place of the session that it replaces
 	logIn(t, till)
 	wantRefusal(t, tryLogIn(t, till), wire.CodeLimit, "limit of 1 session")
@@ -287,7 +289,8 @@ func TestOneNameHasARateOfLoginsOfItsOwn(t *testing.T) {
 	for deadline := time.Now().Add(testTimeout); (refusal == nil || refusal.Code != wire.CodeLimit) && time.Now().Before(deadline); {
 		refusal = ann.ask(wire.OpRenew, wire.Renew{}, nil)
 	}
-	if wantRefusal(t, refusal, wire.CodeLimit, "20 logins and renewals per second"); refusal.RetryAfterMS == 0 {
+	wantRefusal(t, refusal, wire.CodeLimit, "20 logins and renewals per second")
+	if refusal != nil && refusal.RetryAfterMS == 0 {
 		t.Error("the refusal does not say when to come back")
 	}
 	logIn(t, keyFor(t, till, "bob"))

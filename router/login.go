@@ -207,10 +207,9 @@ func (l *login) startSession(state *appliedState, app *fsm.App) (*fsm.Session, e
 		cmd.Session.Services = append(cmd.Session.Services, fsm.Offer(offer))
 	}
 	// An endpoint's own rate comes first, so that its excess does not count against the app's.
-	if l.key.isEndpointKey() {
-		if err := l.takeEndpointQuotas(state, app, &cmd.Session, now); err != nil {
-			return nil, err
-		}
+	addedNames, err := l.checkEndpointLimits(state, app, &cmd.Session, now)
+	if err != nil {
+		return nil, err
 	}
 	if err := t.quotas.takeAppLogin(app, l.Endpoint != "", limits.LoginsPerSecond, now); err != nil {
 		return nil, err
@@ -225,7 +224,11 @@ func (l *login) startSession(state *appliedState, app *fsm.App) (*fsm.Session, e
 		}
 		cmd.Evict = evict
 	}
-	session, err := t.commitSession(fsm.Command{Login: cmd}, l.Endpoint == "" && len(l.Services) > 0)
+	var session *fsm.Session
+	err = t.quotas.addServiceNames(l.client(), l.key, addedNames, func() (err error) {
+		session, err = t.commitSession(fsm.Command{Login: cmd}, l.Endpoint == "" && len(l.Services) > 0)
+		return err
+	})
 	if err == nil && len(l.Services) > 0 && len(app.Services) > fsm.MaxServices {
 		// Providers leave names behind too. After a failure the next login tries again.
 		t.router.spawn(func() { _ = t.freeServices(app.ID, 0) })

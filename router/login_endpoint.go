@@ -15,7 +15,7 @@ import (
 func (l *login) client() string { return names.JoinAddress(l.Endpoint, l.App) }
 
 // parseEndpoint checks the fields about the endpoint's name, and reads its certificate.
-func (l *login) parseEndpoint() (err error) {
+func (l *login) parseEndpoint() error {
 	if endpoint, _ := names.SplitAddress(l.App); endpoint != "" {
 		return wire.Errorf(wire.CodeBadRequest, `"app" must be only the app's name; an endpoint's goes in "endpoint", and needs a client that knows endpoints`)
 	}
@@ -38,10 +38,12 @@ func (l *login) parseEndpoint() (err error) {
 	case l.Certificate == "":
 		return nil
 	}
-	if l.certificate, err = parseCertificate(l.Certificate, l.client()); err == nil {
-		l.Several = l.certificate.Several
+	certificate, err := parseCertificate(l.Certificate, l.client())
+	if err != nil {
+		return err
 	}
-	return err
+	l.certificate, l.Several = certificate, certificate.Several
+	return nil
 }
 
 // errEnded refuses a login whose session has ended. If the new session that the client
@@ -64,15 +66,15 @@ func (l *login) refuseResume(state *appliedState) error {
 	return cmp.Or(l.term.verify(), refusal)
 }
 
-// takeEndpointQuotas holds a new session that an endpoint's key asks for to the limits of one name.
-func (l *login) takeEndpointQuotas(state *appliedState, app *fsm.App, session *fsm.Session, now time.Time) error {
-	quotas := &l.term.quotas
-	if err := quotas.takeLogin(l.client(), now); err != nil {
-		return err
+// checkEndpointLimits holds a new session to the limits of one name, if an endpoint's key
+// asks for it. It then returns how many service names the session would add.
+func (l *login) checkEndpointLimits(state *appliedState, app *fsm.App, session *fsm.Session, now time.Time) (added int, err error) {
+	if !l.key.isEndpointKey() {
+		return 0, nil
 	}
-	added, err := state.CheckEndpointOffers(app, session, maxEndpointServices)
-	if err != nil || added == 0 {
-		return clusterError(err)
+	if err := l.term.quotas.takeLogin(l.client(), now); err != nil {
+		return 0, err
 	}
-	return quotas.takeServiceNames(l.client(), added, now)
+	added, err = state.CheckEndpointOffers(app, session, maxEndpointServices)
+	return added, clusterError(err)
 }

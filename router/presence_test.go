@@ -139,7 +139,8 @@ func TestAWatchWaitsForAChangeAndHoldsUpNoOtherRequest(t *testing.T) {
 	ann.watch("chat", 2)
 	ann.wantChanges("-bob")
 	var none wire.PresenceChanges
-	if ann.mustAsk(wire.OpWatch, wire.Watch{App: "chat", After: 3, WaitMS: 20}, &none); none.Changes == nil || len(none.Changes) > 0 {
+	ann.mustAsk(wire.OpWatch, wire.Watch{App: "chat", After: 3, WaitMS: 20}, &none)
+	if none.Changes == nil || len(none.Changes) > 0 {
 		t.Errorf("got %+v at the timeout", none)
 	}
 	wantCode(t, ann.ask(wire.OpWatch, wire.Watch{App: "chat", After: 4}, nil), wire.CodeRevisionGone)
@@ -169,7 +170,8 @@ func TestAWatcherMissesNoChangeOfACrowdOrAcrossAFailover(t *testing.T) {
 			var answer wire.PresenceChanges
 			watcher.mustAsk(wire.OpWatch, wire.Watch{App: "till", After: revision, WaitMS: 60_000}, &answer)
 			for _, change := range answer.Changes {
-				if revision++; change.Revision != revision || !change.Online || seen[change.Name] {
+				revision++
+				if change.Revision != revision || !change.Online || seen[change.Name] {
 					t.Fatalf("got %+v as change %d", change, revision)
 				}
 				seen[change.Name] = true

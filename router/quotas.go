@@ -36,7 +36,7 @@ type appLoginKey struct {
 
 // takeAppLogin counts a new session against its app's rate.
 func (q *quotas) takeAppLogin(app *fsm.App, endpoint bool, perSecond int, now time.Time) error {
-	allowed := q.appLogins.take(appLoginKey{app.ID, endpoint}, 1, rate.Limit(perSecond), 2*perSecond, now)
+	_, allowed := q.appLogins.take(appLoginKey{app.ID, endpoint}, 1, rate.Limit(perSecond), 2*perSecond, now)
 	if !allowed {
 		return retryLater(wire.Errorf(wire.CodeLimit, "app %q is over its limit of %s per second", app.Name, plural.Count(perSecond, "login")))
 	}
@@ -45,20 +45,29 @@ func (q *quotas) takeAppLogin(app *fsm.App, endpoint bool, perSecond int, now ti
 
 // takeLogin counts a new session or a renewal against an endpoint's rate.
 func (q *quotas) takeLogin(client string, now time.Time) error {
-	allowed := q.endpointLogins.take(client, 1, endpointLoginsPerSecond, endpointLoginBurst, now)
+	_, allowed := q.endpointLogins.take(client, 1, endpointLoginsPerSecond, endpointLoginBurst, now)
 	if !allowed {
 		return retryLater(wire.Errorf(wire.CodeLimit, "%s is over its limit of %d logins and renewals per second", client, endpointLoginsPerSecond))
 	}
 	return nil
 }
 
-// takeServiceNames counts the service names that an endpoint is about to add.
-func (q *quotas) takeServiceNames(client string, n int, now time.Time) error {
-	allowed := q.endpointServices.take(client, n, rate.Every(24*time.Hour/maxEndpointServices), maxEndpointServices, now)
+// addServiceNames runs add, which gives ids to n service names for a client, if the client's
+// key may add so many. They are counted first, so that requests at once cannot pass the
+// limit together, and given back if add is refused, so that trying again costs nothing.
+func (q *quotas) addServiceNames(client string, key *credential, n int, add func() error) error {
+	if n == 0 || !key.isEndpointKey() {
+		return add()
+	}
+	refund, allowed := q.endpointServices.take(client, n, rate.Every(24*time.Hour/maxEndpointServices), maxEndpointServices, time.Now())
 	if !allowed {
 		return wire.Errorf(wire.CodeLimit, "%s cannot add %s: with an endpoint's key the limit is %d a day", client, plural.Count(n, "service name"), maxEndpointServices)
 	}
-	return nil
+	err := add()
+	if err != nil && !asWireError(err).MaybeRan {
+		refund()
+	}
+	return err
 }
 
 func retryLater(refusal *wire.Error) error {
@@ -73,8 +82,8 @@ type rateTable[K comparable] struct {
 	pruneAt int // the size at which the buckets that have refilled are next dropped
 }
 
-// take takes n tokens from the key's bucket, if it has them.
-func (t *rateTable[K]) take(key K, n int, limit rate.Limit, burst int, now time.Time) bool {
+// take takes n tokens from the key's bucket, if it has them. refund puts them back.
+func (t *rateTable[K]) take(key K, n int, limit rate.Limit, burst int, now time.Time) (refund func(), ok bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.buckets == nil {
@@ -87,5 +96,10 @@ func (t *rateTable[K]) take(key K, n int, limit rate.Limit, burst int, now time.
 	if t.buckets[key] == nil {
 		t.buckets[key] = rate.NewLimiter(limit, burst)
 	}
-	return t.buckets[key].AllowN(now, n)
+	bucket := t.buckets[key]
+	if bucket.TokensAt(now) < float64(n) {
+		return nil, false
+	}
+	taken := bucket.ReserveN(now, n)
+	return func() { taken.CancelAt(now) }, true
 }

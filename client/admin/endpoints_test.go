@@ -87,3 +87,24 @@ func TestEndpointsAreListedSearchedAndKicked(t *testing.T) {
 		}
 	}
 }
+
+func TestNamesThatOnlyHaveMessagesAreListedToo(t *testing.T) {
+	t.Parallel()
+	c := soetest.NewNode(t)
+	_ = c.Dial("b@till", nil).Close()
+	c.Dial("d@till", nil)
+	office := c.Dial("office", nil)
+	for _, name := range []string{"e", "b", "a", "c", "a"} {
+		if err := office.Post(t.Context(), name+"@till", "price", nil); err != nil {
+			t.Fatal(err)
+		}
+	}
+	want := "a@till:offline b@till:offline | c@till:offline d@till:online | e@till:offline | "
+	if got := endpointPages(t, c.Admin(), admin.EndpointQuery{Limit: 2}); got != want {
+		t.Errorf("got %q, want %q", got, want)
+	}
+	page, err := c.Admin().Endpoints(t.Context(), admin.EndpointQuery{Search: "a@"})
+	if err != nil || len(page.Endpoints) != 1 || page.Endpoints[0].Waiting != 2 || !page.Endpoints[0].LastSeen.IsZero() {
+		t.Errorf("got %+v, %v", page, err)
+	}
+}
