@@ -15,8 +15,9 @@ import (
 func (o options) killUnderFleet(t rig.T) {
 	size := cmp.Or(o.clients, 30_000)
 	outcome := faults.KillLeaderUnderFleet(t, o.start(t, false), size)
-	fmt.Printf("%d idle endpoints took %.1f KiB each over all nodes. After the leader's death, those on other nodes answered within %s, and the rest were back within %s.\n",
-		size, outcome.Bytes/1024, formatMillis(outcome.Callable), formatMillis(outcome.Returned))
+	fmt.Printf("%d idle endpoints took %.1f KiB of heap each over all nodes, and %.1f KiB resident.\n", size, outcome.Heap/1024, outcome.Resident/1024)
+	fmt.Printf("After the leader's death, those on other nodes answered within %s, and the rest were back within %s.\n",
+		formatMillis(outcome.Callable), formatMillis(outcome.Returned))
 }
 
 // compareHolders measures what busy connections cost the leader when it holds them, and when its followers do.

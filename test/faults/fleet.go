@@ -80,8 +80,9 @@ func connected(r fleetReport) int { return r.Connected }
 
 // A FleetOutcome is what the leader's death did to a fleet of endpoints.
 type FleetOutcome struct {
-	// Bytes is how much the nodes' heaps and stacks together grew for each endpoint.
-	Bytes float64
+	// Heap is how many bytes the nodes' heaps and stacks together grew for each endpoint,
+	// with any garbage, and Resident the same for all their memory.
+	Heap, Resident float64
 	// Callable is when the last of a sample of the endpoints on other nodes had answered a
 	// call, and Returned when all those of the dead node were back.
 	Callable, Returned time.Duration
@@ -95,7 +96,8 @@ const fleetSample = 200
 func KillLeaderUnderFleet(t rig.T, c *rig.Cluster, size int) (o FleetOutcome) {
 	t.Helper()
 	app, caller := c.AddApp("till"), c.Login(c.AddApp("office", "till"))
-	before, fleets := memoryInUse(c), map[*rig.Node]*fleetProcess{}
+	heapBefore, residentBefore := memoryInUse(c)
+	fleets := map[*rig.Node]*fleetProcess{}
 	for _, n := range c.Nodes {
 		fleets[n] = startFleetProcess(t, c, n, fleetSettings{App: app.App, Key: app.Key, Prefix: n.Name + "-", Size: size / len(c.Nodes)})
 	}
@@ -104,7 +106,8 @@ func KillLeaderUnderFleet(t rig.T, c *rig.Cluster, size int) (o FleetOutcome) {
 	}
 	callSample(t, caller, fleets[c.Nodes[0]])
 	time.Sleep(5 * time.Second) // all turn idle
-	o.Bytes = (memoryInUse(c) - before) / float64(size)
+	heap, resident := memoryInUse(c)
+	o.Heap, o.Resident = (heap-heapBefore)/float64(size), (resident-residentBefore)/float64(size)
 
 	leader, start := c.Leader(), time.Now()
 	leader.Kill()
@@ -139,12 +142,13 @@ func callSample(t rig.T, caller *client.Client, p *fleetProcess) {
 	calls.Wait()
 }
 
-// memoryInUse returns the bytes of all nodes' heaps and stacks, with any garbage.
-func memoryInUse(c *rig.Cluster) (total float64) {
+// memoryInUse sums the bytes of all nodes.
+func memoryInUse(c *rig.Cluster) (heap, resident float64) {
 	for _, n := range c.Nodes {
-		total += n.Metric("go_memstats_heap_inuse_bytes") + n.Metric("go_memstats_stack_inuse_bytes")
+		heap += n.Metric("go_memstats_heap_inuse_bytes") + n.Metric("go_memstats_stack_inuse_bytes")
+		resident += n.Metric("process_resident_memory_bytes")
 	}
-	return total
+	return heap, resident
 }
 
 // A Cost is what calls take of the nodes' processors.

@@ -21,7 +21,10 @@ const (
 	silentPings = 6
 )
 
-var errSilent = errors.New("the other node has gone silent")
+var (
+	errSilent = errors.New("the other node has gone silent")
+	errStale  = errors.New("what has come is stale, since one of the two nodes has stood still")
+)
 
 // A Host runs the trunks of one node, in both directions.
 type Host struct {
@@ -61,6 +64,9 @@ type Conn struct {
 	mu     sync.Mutex
 	header []byte
 
+	// lastDecoded is when the bytes came that Decode has last seen.
+	lastDecoded time.Time
+
 	// These belong to the caller of Tick.
 	lastRead time.Time
 	silence  int
@@ -70,7 +76,7 @@ type Conn struct {
 func (h *Host) Adopt(nc net.Conn, newHandler func(*Conn) Handler) (*Conn, error) {
 	c := &Conn{host: h, nc: nc}
 	err := h.sockets.Adopt(nc, func(sock *socket.Conn) ([]socket.Protocol, socket.Processor) {
-		c.sock, c.handler = sock, newHandler(c)
+		c.sock, c.handler, c.lastDecoded = sock, newHandler(c), sock.LastRead()
 		return []socket.Protocol{(*codec)(c)}, (*codec)(c)
 	})
 	return c, err
@@ -129,7 +135,14 @@ func (c *Conn) Close(reason error) {
 // codec is a Conn as the socket's Protocol and Processor.
 type codec Conn
 
+// Decode refuses input that follows a silence. A node that wakes from a freeze would
+// otherwise pass on calls that are much older than their Timeout says.
 func (c *codec) Decode(in []byte) ([]byte, int, error) {
+	arrived := c.sock.LastRead()
+	if arrived.Sub(c.lastDecoded) > (silentPings+1)*PingInterval {
+		return nil, 0, errStale
+	}
+	c.lastDecoded = arrived
 	if len(in) < 4 {
 		return nil, 0, nil
 	}
