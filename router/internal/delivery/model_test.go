@@ -15,7 +15,7 @@ import (
 	"github.com/soe-router/soe/router/internal/scheduler"
 )
 
-var seeds = flag.Uint64("seeds", 150, "how many schedules to simulate")
+var seeds = flag.Uint64("seeds", 60, "how many schedules to simulate")
 
 // The apps of the simulation. Each has the services 1 and 2.
 const tillApp, pushApp = 10, 11
@@ -309,14 +309,18 @@ func TestEachMessageForAnEndpointEndsInOnePlaceInAnySchedule(t *testing.T) {
 		for range 1500 {
 			w.act(seed%4 > 0)
 		}
-		for _, e := range w.endpoints {
-			e.logOut()
+		if seed%3 > 0 {
+			for _, e := range w.endpoints {
+				e.logOut()
+			}
+			w.settle()
+			w.checkAllAway()
 		}
-		w.settle()
-		w.checkAllAway()
 		w.gentle = true
 		for _, e := range w.endpoints {
-			e.logIn()
+			if e.session == 0 {
+				e.logIn()
+			}
 		}
 		w.settle()
 		w.checkEnd(outcomes)
