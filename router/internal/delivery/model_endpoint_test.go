@@ -52,9 +52,8 @@ func (e *modelEndpoint) act() {
 		e.logOut()
 	case n < 3 || n < 10 && e.session == 0:
 		e.logIn()
-	case n < 4 && e.conn != nil:
-		e.scheduler.Session(e.session).Detach(e.world, e.conn)
-		e.conn = nil
+	case n < 4:
+		e.disconnect()
 	case n < 20:
 		e.connect([]int{0, 1, 8, 8}[e.random.IntN(4)])
 	case n < 50:
@@ -100,6 +99,13 @@ func (e *modelEndpoint) connect(window int) {
 	if session := e.scheduler.Session(e.session); session != nil && e.conn == nil {
 		e.conn = new(modelConn)
 		session.Attach(e.world, e.conn, window, scheduler.Features{Endpoints: true}, nil)
+	}
+}
+
+func (e *modelEndpoint) disconnect() {
+	if e.conn != nil {
+		e.scheduler.Session(e.session).Detach(e.world, e.conn)
+		e.conn = nil
 	}
 }
 

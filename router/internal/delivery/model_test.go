@@ -318,6 +318,7 @@ func TestEachMessageForAnEndpointEndsInOnePlaceInAnySchedule(t *testing.T) {
 		}
 		w.gentle = true
 		for _, e := range w.endpoints {
+			e.disconnect() // its window may be 0
 			if e.session == 0 {
 				e.logIn()
 			}
