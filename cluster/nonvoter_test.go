@@ -31,7 +31,7 @@ func TestNonVotersComeAndGoWithoutTouchingTheQuorum(t *testing.T) {
 	b := newTestbed(t, "n1")
 	b.configure = func(c *Config) {
 		c.tuning.absenceLimit, c.tuning.healthInterval = time.Second, 100*time.Millisecond
-		c.Occupancy = func() Occupancy { return Occupancy{Endpoints: 3, Capacity: 9} }
+		c.Occupancy = func() Occupancy { return Occupancy{Endpoints: 3, Capacity: 9, Busy: true} }
 	}
 	b.startWith("e1", nonVoter) // Its name sorts first, and it must not found the cluster.
 	b.startWith("e2", nonVoter)
@@ -39,7 +39,7 @@ func TestNonVotersComeAndGoWithoutTouchingTheQuorum(t *testing.T) {
 	b.joined("n1", "e1")
 	b.joined("n1", "e2")
 	b.converged(b.write())
-	b.eventually("the occupancy is gossiped", func() bool { return b.member("e2", "e1").Occupancy == Occupancy{3, 9} })
+	b.eventually("the occupancy is gossiped", func() bool { return b.member("e2", "e1").Occupancy == Occupancy{3, 9, true} })
 	leader, term := b.node("n1"), b.view("n1").Leading
 	wantError(t, leader.Transfer(t.Context(), "e1"), "is a non-voter")
 	wantError(t, leader.Transfer(t.Context(), ""), ErrAlone.Error())

@@ -72,14 +72,16 @@ type Member struct {
 // An Occupancy is how many endpoints a node holds, and how much room it has.
 type Occupancy struct {
 	Endpoints int
-	// Capacity is how many connections the node can hold. It is 0 while it takes no new endpoints.
+	// Capacity is how many connections the node can hold. It is 0 while it is not ready.
 	Capacity int
+	// Busy says that it is behind with its work.
+	Busy bool
 }
 
 // setProfile copies what the member says of itself.
 func (m *Member) setProfile(p gossip.Profile) {
 	m.Address, m.Version, m.Load = p.Address, p.Version, p.Load
-	m.Occupancy = Occupancy{Endpoints: p.Endpoints, Capacity: p.Capacity}
+	m.Occupancy = Occupancy{Endpoints: p.Endpoints, Capacity: p.Capacity, Busy: p.Busy}
 	if p.NonVoter {
 		m.Role = RoleNonVoter
 	}
@@ -94,7 +96,7 @@ type publishedView struct {
 }
 
 // View returns the current view, and a channel that is closed when anything in
-// it but a member's Load and Occupancy has changed. It takes no lock.
+// it but a member's Load and number of endpoints has changed. It takes no lock.
 func (n *Node) View() (View, <-chan struct{}) {
 	p := n.view.Load()
 	return p.View, p.changed
@@ -199,7 +201,7 @@ func (n *Node) describeMember(server raft.Server, leader raft.ServerID) Member {
 func equalButForLoad(a, b View) bool {
 	return a.ClusterID == b.ClusterID && a.Term == b.Term && a.Leading == b.Leading && a.Leader == b.Leader && a.Ready == b.Ready &&
 		slices.EqualFunc(a.Members, b.Members, func(x, y Member) bool {
-			x.Load, x.Occupancy = y.Load, y.Occupancy
+			x.Load, x.Occupancy.Endpoints = y.Load, y.Occupancy.Endpoints
 			return x == y
 		})
 }

@@ -108,7 +108,8 @@ func (l adminLeader) Status() adminapi.Status {
 	for _, n := range cluster.Status(l.term.ctx) {
 		status.Nodes = append(status.Nodes, adminapi.NodeStatus{
 			Member: wire.Member(n.Member), PeerAddress: n.PeerAddress, Version: n.Version, Gossip: n.Gossip,
-			Connections: n.Connections, Applied: n.Applied, Lag: n.Lag, Hash: n.Hash, HashIndex: n.HashIndex, StoreError: n.StoreError,
+			Connections: n.Connections, Endpoints: n.Endpoints, Capacity: n.Capacity, Busy: n.Busy,
+			Applied: n.Applied, Lag: n.Lag, Hash: n.Hash, HashIndex: n.HashIndex, StoreError: n.StoreError,
 		})
 	}
 	return status

@@ -52,6 +52,9 @@ type View struct {
 	// Leading is the term that this node has begun and still leads, or 0.
 	Leading uint64
 	Members []Member
+	// Loads has what the members last said of themselves, by name. Connections and
+	// Endpoints change without a signal.
+	Loads map[string]Load
 }
 
 // A Member is a node of the cluster as this node sees it.
@@ -76,6 +79,9 @@ type NodeStatus struct {
 	Gossip string
 	// Connections is the number of clients whose connections it holds.
 	Connections int
+	// Endpoints, Capacity and Busy are as in its Load.
+	Endpoints, Capacity int
+	Busy                bool
 	// Applied is the index of the last command that it has applied, and Lag is how
 	// far that is behind the leader.
 	Applied, Lag uint64

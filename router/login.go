@@ -78,6 +78,9 @@ func (l *login) run(f wire.Frame) (result string, err error) {
 	} else if err := l.checkGuard(); err != nil {
 		return "", err
 	} else if !l.Resume && l.App != names.ConsoleApp {
+		if err := l.checkPlacement(); err != nil {
+			return "", err
+		}
 		if err := t.admission.enter(time.Now()); err != nil {
 			t.overload.noteCrowd(time.Now())
 			return "", err

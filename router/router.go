@@ -38,6 +38,9 @@ type Config struct {
 	// Backlogged, if set, reports whether clients wait long before they are given to
 	// Serve, as for their TLS handshakes. Sessions do not expire meanwhile.
 	Backlogged func() bool
+	// Capacity, if set, returns how many connections the node can hold, or 0 while it is
+	// not ready for clients. Endpoints are spread over the nodes in proportion to it.
+	Capacity func() int
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
 }
@@ -69,6 +72,7 @@ type Router struct {
 
 	leadership  atomic.Pointer[leadership]
 	memoryShort atomic.Bool
+	placer      placer
 	bans        atomic.Pointer[banlist.List] // the cache of Banned
 
 	connections    atomic.Int64
@@ -122,6 +126,7 @@ func New(cfg Config, cluster Cluster) (*Router, error) {
 	r.spawn(func() { r.watchView(viewChanged) })
 	r.spawn(func() { r.liveness.Run(r.ctx, r.sockets.CatchUp) })
 	r.spawn(func() { r.edge.Run(r.ctx) })
+	r.spawn(r.followLoads)
 	if limits.Memory > 0 {
 		r.spawn(r.watchMemory)
 	}

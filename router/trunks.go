@@ -21,6 +21,12 @@ type edgeTrunk struct {
 	via  string // the edge's node, or empty for the leader's own
 }
 
+// A nodeTrunk is an open trunk, with the via of its edgeTrunk.
+type nodeTrunk struct {
+	*trunk.Server
+	via string
+}
+
 // serveTrunk takes a trunk from the named node, and returns when that or the term ends.
 func (t *term) serveTrunk(nc net.Conn, via string) {
 	r := t.router
@@ -28,8 +34,8 @@ func (t *term) serveTrunk(nc net.Conn, via string) {
 	if err != nil {
 		return
 	}
-	t.trunks.add(server)
-	defer t.trunks.remove(server)
+	t.trunks.add(nodeTrunk{server, via})
+	defer t.trunks.remove(nodeTrunk{server, via})
 	ticker := time.NewTicker(trunk.PingInterval)
 	defer ticker.Stop()
 	for {

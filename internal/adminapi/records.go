@@ -184,6 +184,12 @@ type NodeStatus struct {
 	Gossip string `json:"gossip,omitempty"`
 	// Connections counts the client connections that it has.
 	Connections int `json:"connections"`
+	// Endpoints counts those of them that are endpoints.
+	Endpoints int `json:"endpoints,omitempty"`
+	// Capacity is how many connections it can hold, or 0 while it is not ready.
+	Capacity int `json:"capacity,omitempty"`
+	// Busy says that it is behind with its work, so that new endpoints go to other nodes.
+	Busy bool `json:"busy,omitempty"`
 	// Applied is the Raft index of the last command in its state, and Lag is how
 	// far that is behind the most advanced node.
 	Applied uint64 `json:"applied,omitempty"`

@@ -28,6 +28,7 @@ type conn struct {
 	maxLength   int // of a frame; 0 until the login is answered
 
 	err         error           // why it was dropped, or nil
+	shed        bool            // the node has ended it to even out the load
 	replacement *transport.Conn // the newer leader that it was dropped for, if any
 
 	controlOut []byte // control frames that wait to be written
@@ -156,6 +157,10 @@ func (s *Session) handleGoAway(cn *conn, f wire.Frame) error {
 	var away wire.GoAway
 	if err := f.Decode(&away); err != nil {
 		return err
+	}
+	if len(away.Placement) > 0 {
+		cn.shed = true
+		s.addresses.RecordPlacement(away.Placement)
 	}
 	if away.Code != wire.CodeNoLeader {
 		s.handleRejection(&codedError{Code: away.Code, Message: away.Message})

@@ -127,11 +127,13 @@ func (s *Session) onTimer() {
 	if s.now >= cn.searchAt {
 		s.searchInBackground(cn)
 	}
-	if s.now >= cn.heartbeatAt {
+	switch {
+	case s.now >= cn.heartbeatAt:
 		s.beat(cn)
-	} else if s.now >= cn.pingAt && len(cn.requests) == 0 && s.mayRest(cn) {
+	case s.now < cn.pingAt:
+	case len(cn.requests) == 0 && s.mayRest(cn):
 		cn.pingAt = calls.Never
-	} else if s.now >= cn.pingAt {
+	default:
 		s.sendHeartbeat(cn)
 	}
 }

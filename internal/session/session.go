@@ -97,6 +97,9 @@ func Dial(ctx context.Context, cfg Config) (*Session, error) {
 		return nil, s.export(refusal)
 	}
 	s.dialer, s.addresses = dialer, discovery.NewAddressPool(dialer.Seeds())
+	if s.isEndpoint() && !s.cfg.CallOnly {
+		s.addresses.SetEndpoint(s.cfg.App)
+	}
 	s.tables = calls.NewSession(calls.Config{
 		NewToken: rand.Text, NewTask: s.newTask, Interrupt: interruptJob, Window: cfg.Window,
 		Streams: streams.Limits{Streams: cfg.MaxStreams},

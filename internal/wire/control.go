@@ -66,6 +66,8 @@ type Hello struct {
 	Via string `json:"via,omitempty"`
 	// Nodes are the addresses that the client can try at a failover.
 	Nodes []string `json:"nodes"`
+	// Placement is what an endpoint hashes its name over, to find its node.
+	Placement Placement `json:"placement,omitempty"`
 	// Features names the optional parts of the protocol that the leader knows.
 	Features []string `json:"features,omitempty"`
 }
@@ -243,6 +245,9 @@ type GoAway struct {
 	// Leader is where the leader is, if a busy follower knows that and would
 	// rather not relay. A client that cannot go there sends RelayRequest.
 	Leader string `json:"leader,omitempty"`
+	// Placement is set with CodeMoved if the node evens out the load. The endpoint
+	// should resume at once, at another node.
+	Placement Placement `json:"placement,omitempty"`
 }
 
 // RelayRequest returns the frame that asks a follower to relay without delay.

@@ -59,6 +59,7 @@ var mayImport = map[string]string{
 	"router/internal/events":             "./body socket internal/adminapi internal/wire golang.org/x/time/rate",
 	"router/internal/presence":           "./body fsm socket internal/wire",
 	"router/internal/liveness":           "internal/wire",
+	"router/internal/placement":          "internal/wire",
 	"router/internal/scheduler":          "fsm/... internal/adminapi internal/wire",
 	"router/internal/trunk":              "./liveness socket internal/wire",
 	"router/internal/edge":               "./liveness ./reattach ./trunk socket internal/wire",
