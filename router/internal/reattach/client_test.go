@@ -92,6 +92,16 @@ func TestARequestWithoutACopyCostsTheConnectionOnlyIfTheTrunkEndsFirst(t *testin
 	}
 }
 
+func TestAClientWithStreamsIsToldOfANewTrunkAtOnce(t *testing.T) {
+	x := newFixture(t, 1<<20)
+	x.must(x.FromClient(0, wire.AppendFrame(nil, wire.Header{Service: 1, Kind: wire.KindStream}, nil), x))
+	x.must(x.Detach())
+	x.must(x.Attach(0, x))
+	if !x.OwesAnswer() {
+		t.Error("it has had no challenge, and so no notice")
+	}
+}
+
 func TestAClientThatIgnoresItsChallengeIsGivenUp(t *testing.T) {
 	x := newFixture(t, 1<<20)
 	x.must(x.Detach())

@@ -304,6 +304,27 @@ func (c *client) cutTrunk() {
 	}
 }
 
+// flap has providers and their edges change their connections again and again, just after
+// a leader was deposed. So some meet that leader after its successor.
+func (w *world) flap() {
+	for range 4 * w.Providers {
+		w.after(w.upTo(min(w.Detection, 60*w.Latency)), func() {
+			c := w.anyClient(func(c *client) bool { return c.offers != nil && c.Attached() })
+			if c == nil {
+				return
+			}
+			if e := c.conn.edge; e != nil && e.channel != nil && w.chance(0.7) {
+				e.lose(e.channel)
+			} else {
+				c.lost(c.conn)
+			}
+		})
+	}
+	if c := w.anyClient(func(c *client) bool { return c.Caller.Len() > 0 && c.Attached() }); c != nil {
+		c.lost(c.conn)
+	}
+}
+
 // freezeEdge stops a client's edge for a while. The client leaves it, and the edge may not
 // learn of that until it has woken and found a new leader.
 func (c *client) freezeEdge() {

@@ -109,6 +109,9 @@ func (l *leader) depose() {
 		return
 	}
 	w.elect()
+	if w.Edges > 0 && w.chance(0.5) {
+		w.flap()
+	}
 	w.after(w.upTo(2*w.Detection), func() {
 		l.accepts = false
 		for _, c := range l.conns {
