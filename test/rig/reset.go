@@ -25,7 +25,7 @@ func (n *Node) ResetConnectionsTo(other *Node) (broken int) {
 	for _, file := range files {
 		number, _ := strconv.Atoi(file.Name())
 		fd, err := unix.PidfdGetfd(process, number, 0)
-		if err == unix.EBADF { //nolint:errorlint // it is a bare Errno
+		if err == unix.EBADF {
 			continue // the node has closed it meanwhile
 		}
 		Must(t, err)
