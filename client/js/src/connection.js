@@ -45,6 +45,14 @@ export class SilenceError extends SoeError {
   }
 }
 
+/** Why a connection is closed by a node that holds more than its share of the endpoints. */
+export class RebalanceError extends SoeError {
+  /** @param {string} message */
+  constructor(message) {
+    super("moved", message);
+  }
+}
+
 export class Connection {
   #transport;
   #pacer;
@@ -150,6 +158,7 @@ export class Connection {
     const { service, kind, body } = frame;
     if (service === Op.goaway) {
       const reason = decodeError(body);
+      if (reason.code === "moved" && decodeJSON(body).placement) return this.close(new RebalanceError(reason.message));
       if (reason.code !== "no_leader") return this.close(reason);
       this.#leaderless = true;
       this.#events.suspect(true);

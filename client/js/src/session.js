@@ -9,7 +9,7 @@
 /** @import { Pacer } from "./pacing.js" */
 /** @import { DialResult } from "./search.js" */
 import { fromBase64, viewOf } from "./bytes.js";
-import { Connection, SilenceError } from "./connection.js";
+import { Connection, RebalanceError, SilenceError } from "./connection.js";
 import { retryAfter, SoeError } from "./errors.js";
 import { Op, writeUint64 } from "./frame.js";
 import { newToken, signLogin } from "./key.js";
@@ -120,8 +120,9 @@ export class Session {
     if (state === "refused") return sleep(refusedRetryDelay * (0.5 + Math.random() / 2), signal);
     // Outside a crowd the first retry uses no timer, because a hidden tab would delay it.
     await sleep(failures < 2 ? 0 : backoff(failures - 2), signal);
-    // Clients notice a silence at different moments already, and it has used up much of their grace.
-    if (!(error instanceof SilenceError)) await this.#pacer.jitter(signal);
+    // Clients notice a silence at different moments already, and it has used up much of their grace. A node that
+    // evens out its load sends only a few away at a time.
+    if (!(error instanceof SilenceError || error instanceof RebalanceError)) await this.#pacer.jitter(signal);
   }
 
   /** @param {SoeError} [error] why the client is closed, if its user did not ask for that */

@@ -230,3 +230,27 @@ test("arguments that make no sense for an endpoint are refused before anything i
   ]) await assert.rejects(attempt, { code: "bad_request", message });
   assert.deepEqual(socket.frames, []);
 });
+
+const twoSeeds = ["ws://127.0.0.1:1", "ws://127.0.0.1:2"];
+
+test("a first login that a full node refuses is tried at the other seed", async () => {
+  const connecting = connect({ seeds: twoSeeds, key: await keyFor(60_000) });
+  const full = await greetNext(5);
+  await full.answer(Op.login, { code: "overloaded", retry_after_ms: 1 }, Kind.error);
+  sockets.length = 0;
+  const next = await greetNext(5);
+  await next.welcome();
+  clients.push(await connecting);
+  assert.notEqual(next.url, full.url);
+});
+
+test("an endpoint that a node sends away resumes at the other seed without a wait, in a crowd too", async (t) => {
+  t.mock.timers.enable({ apis: ["setTimeout"] });
+  const connecting = connect({ seeds: twoSeeds, key: await keyFor(60_000) });
+  const crowded = await greetNext(5);
+  await crowded.welcome(7, { spread_ms: 3000 });
+  clients.push(await connecting);
+  crowded.deliverJSON(Op.goaway, { code: "moved", placement: {} });
+  const next = await greetNext(5);
+  assert.deepEqual([(await next.welcome()).resume, next.url === crowded.url], [true, false]);
+});

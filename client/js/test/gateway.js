@@ -30,7 +30,8 @@ class ScriptedSocket {
   reader = new FrameReader();
   frames = [];
 
-  constructor() {
+  constructor(url) {
+    this.url = url;
     sockets.push(this);
   }
 
