@@ -21,13 +21,14 @@ const answered = (node) => !!node.applied;
 function role(node) {
   if (node.store_error) return [badge("disk error", "bad"), " ", userText(node.store_error)];
   if (!answered(node)) return badge("no answer", "bad");
-  return [badge(node.role, node.role === "leader" ? "accent" : node.role === "candidate" ? "warn" : "plain"), !node.voter && badge("no vote", "warn")];
+  return [badge(node.role, node.role === "leader" ? "accent" : node.role === "candidate" ? "warn" : "plain"),
+    !node.voter && node.role !== "non-voter" && badge("no vote yet", "warn")];
 }
 
 /** @param {import("../live.js").View} view */
 export function cluster(view) {
   return [
-    heading("Cluster", "The leader routes every call. The others stand by, and relay for clients that cannot reach it."),
+    heading("Cluster", "The leader routes every call. Every node holds connections, and a non-voter does only that."),
     live(view, () => get("/cluster"), (/** @type {API.ClusterView} */ { leader, term, nodes, node: self, cluster, leader_changes }) => {
       const voters = nodes.filter((node) => node.voter);
       return [
