@@ -313,7 +313,10 @@ declare namespace API {
     address: string;
     alive: boolean;
     applied?: number;
+    busy?: boolean;
+    capacity?: number;
     connections: number;
+    endpoints?: number;
     gossip?: string;
     hash?: string;
     hash_index?: number;
