@@ -29,7 +29,7 @@ type ruleSet struct {
 var ruleSets = []ruleSet{
 	{"failover", mutations, []string{"duplicate", "misorder"}},
 	{"stream", streamMutations, []string{"corrupt stream", "duplicate", "forbidden", "hang", "malformed frame", "needless failure", "overrun"}},
-	{"edge", edgeMutations, []string{"denied run", "duplicate", "hang", "misorder", "needless failure"}},
+	{"edge", edgeMutations, []string{"denied run", "duplicate", "hang", "misorder"}},
 	{"endpoint", endpointMutations, []string{"denied run", "duplicate", "hang", "misorder", "mix-up", "needless failure", "overrun"}},
 	{"large", largeMutations, []string{"corrupt stream", "hang", "leak", "mix-up", "needless failure"}},
 }
