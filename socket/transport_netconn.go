@@ -3,6 +3,8 @@ package socket
 import (
 	"io"
 	"net"
+
+	"github.com/soe-router/soe/internal/coalesce"
 )
 
 const (
@@ -102,7 +104,7 @@ func (t *netConnTransport) writeAll() {
 		}
 		c.resetWriteTimeout()
 		next := c.sending.front()
-		n, err := t.nc.Write(next[:min(len(next), maxBlockingWrite)])
+		n, err := coalesce.Write(t.nc, next[:min(len(next), maxBlockingWrite)])
 		c.markWritten(n)
 		if err != nil {
 			c.Close(err, nil)

@@ -8,7 +8,7 @@ import (
 
 // basics are the small packages that any other may import. They import only the
 // standard library, and excerpt.
-var basics = []string{"internal/deadline", "internal/dnscache", "internal/excerpt", "internal/histogram", "internal/list", "internal/names", "internal/plural", "internal/wait"}
+var basics = []string{"internal/coalesce", "internal/deadline", "internal/dnscache", "internal/excerpt", "internal/histogram", "internal/list", "internal/names", "internal/plural", "internal/wait"}
 
 // mayImport lists every package but the basics, tests and examples, with all that
 // it may import beyond the basics and the standard library. "./x" is the package

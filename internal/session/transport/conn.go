@@ -10,6 +10,7 @@ import (
 	"net"
 	"time"
 
+	"github.com/soe-router/soe/internal/coalesce"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -63,7 +64,7 @@ func (c *Conn) Fill(now time.Duration) error {
 
 // Write writes all of frames, and blocks if it must.
 func (c *Conn) Write(frames []byte) error {
-	_, err := c.stream.Write(frames)
+	_, err := coalesce.Write(c.stream, frames)
 	return err
 }
 

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/soe-router/soe/internal/coalesce"
 	"github.com/soe-router/soe/internal/dnscache"
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
@@ -205,7 +206,7 @@ func (d *Dialer) startTLS(c *Conn) {
 		config = config.Clone()
 		config.ServerName, _, _ = net.SplitHostPort(c.Address)
 	}
-	c.stream = tls.Client(c.socket, config)
+	c.stream = tls.Client(&coalesce.Conn{Conn: c.socket}, config)
 }
 
 // IsTLSFailure reports whether the client refused the node's certificate, or the

@@ -7,6 +7,8 @@ import (
 	"io"
 	"os"
 	"time"
+
+	"github.com/soe-router/soe/internal/coalesce"
 )
 
 // errTLSRequired is the reason given to a client that does not start a handshake.
@@ -31,7 +33,7 @@ func (l *Listener) handshake(c *rawConn) (*tls.Conn, error) {
 		return nil, err
 	}
 	_ = c.SetDeadline(time.Now().Add(handshakeTimeout))
-	secure := tls.Server(c, l.cfg.TLS)
+	secure := tls.Server(&coalesce.Conn{Conn: c}, l.cfg.TLS)
 	c.handshakes = l.cfg.Handshakes
 	err := secure.Handshake()
 	c.handshakes = nil
