@@ -118,7 +118,12 @@ func (n *Node) transferCandidates(term uint64, name string) ([]Member, error) {
 	}
 
 	// Wait a little, since a new leader may not have heard from a healthy follower yet.
-	ctx, cancel := context.WithTimeout(n.ctx, pollTimeout)
+	// A node that is asked for by name may just have restarted, and must first be dialed again.
+	timeout := pollTimeout
+	if name != "" {
+		timeout = 2 * raftTimeout
+	}
+	ctx, cancel := context.WithTimeout(n.ctx, timeout)
 	defer cancel()
 	var candidates []Member
 	_ = n.waitUntil(ctx, func() (bool, <-chan struct{}) {
