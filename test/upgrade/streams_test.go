@@ -116,7 +116,7 @@ func TestVerifySaysThatAReleasedLeaderHasNoStreamsAndChecksThemOnceOneHas(t *tes
 		c.Nodes[0].Stop()
 		c.Nodes[0].Binary = tree.binary
 		c.StartAll()
-		load.waitForProgress()
+		load.waitForStreams()
 		rig.Must(t, load.stop())
 		var counts verify.Counts
 		rig.Must(t, json.Unmarshal([]byte(load.processes[0].Stdout.String()), &counts))

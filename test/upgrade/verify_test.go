@@ -36,8 +36,8 @@ func startVerify(t *testing.T, c *rig.Cluster, versions []version, args ...strin
 	return l
 }
 
-// progress counts a provider app's finished calls and delivered messages.
-type progress struct{ calls, messages uint64 }
+// progress counts a provider app's finished calls, delivered messages and bytes sent in streams.
+type progress struct{ calls, messages, streamBytes uint64 }
 
 // readProgress returns the leader's counts for the provider app of each process.
 func (l *verifyLoad) readProgress() (map[string]progress, error) {
@@ -55,7 +55,7 @@ func (l *verifyLoad) readProgress() (map[string]progress, error) {
 		if err != nil {
 			return nil, err
 		}
-		counts[app.Name] = progress{app.Calls, mailbox.Delivered}
+		counts[app.Name] = progress{app.Calls, mailbox.Delivered, app.StreamBytesOut}
 	}
 	if len(counts) != len(l.processes) {
 		return nil, fmt.Errorf("%d processes have the mailboxes %v", len(l.processes), counts)
@@ -83,6 +83,20 @@ func (l *verifyLoad) waitForProgress() {
 			}
 		}
 		return nil
+	})
+}
+
+// waitForStreams waits until the provider of each process has sent bytes in a stream.
+func (l *verifyLoad) waitForStreams() {
+	l.t.Helper()
+	rig.Eventually(l.t, func() error {
+		now, err := l.readProgress()
+		for app, p := range now {
+			if p.streamBytes == 0 {
+				return fmt.Errorf("%s has sent nothing in a stream", app)
+			}
+		}
+		return err
 	})
 }
 
