@@ -118,7 +118,8 @@ func (n *Node) transferCandidates(term uint64, name string) ([]Member, error) {
 	}
 
 	// Wait a little, since a new leader may not have heard from a healthy follower yet.
-	// A node that is asked for by name may just have restarted, and must first be dialed again.
+	// A node that is asked for by name may just have restarted, and counts as having left
+	// until it has joined the gossip again.
 	timeout := pollTimeout
 	if name != "" {
 		timeout = 2 * raftTimeout
@@ -128,6 +129,7 @@ func (n *Node) transferCandidates(term uint64, name string) ([]Member, error) {
 	var candidates []Member
 	_ = n.waitUntil(ctx, func() (bool, <-chan struct{}) {
 		recent, changed := n.followers.since(term, time.Now().Add(-raftTimeout))
+		view, _ = n.View()
 		for _, m := range view.Members {
 			if _, ok := recent[m.server.ID]; ok && m.Voter && m.Gossip != GossipLeft && (name == "" || m.Name == name) {
 				candidates = append(candidates, m)
