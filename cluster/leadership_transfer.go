@@ -121,11 +121,18 @@ func (n *Node) transferCandidates(term uint64, name string) ([]Member, error) {
 	}
 
 	// Wait a little, since a new leader may not have heard from a healthy follower yet.
-	ctx, cancel := context.WithTimeout(n.ctx, pollTimeout)
+	// A node that is asked for by name may just have restarted, and counts as having left
+	// until it has joined the gossip again.
+	timeout := pollTimeout
+	if name != "" {
+		timeout = 2 * raftTimeout
+	}
+	ctx, cancel := context.WithTimeout(n.ctx, timeout)
 	defer cancel()
 	var candidates []Member
 	_ = n.waitUntil(ctx, func() (bool, <-chan struct{}) {
 		recent, changed := n.followers.since(term, time.Now().Add(-raftTimeout))
+		view, _ = n.View()
 		for _, m := range view.Members {
 			if _, ok := recent[m.server.ID]; ok && m.Voter && m.Gossip != GossipLeft && (name == "" || m.Name == name) {
 				candidates = append(candidates, m)
