@@ -34,8 +34,7 @@ type listener struct {
 // follow keeps the listener open for as long as the client is.
 func (l *listener) follow(c *Client) {
 	l.clients.Add(1)
-	address := c.session().Address()
-	l.app.Store(&address)
+	l.app.Store(&c.app)
 	go func() {
 		select {
 		case <-c.session().Done():

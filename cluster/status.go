@@ -60,8 +60,7 @@ func (n *Node) Inspect(ctx context.Context) []MemberStatus {
 			}
 			continue
 		}
-		m.Role = p.Role
-		m.setProfile(p.Profile)
+		m.Role, m.Address, m.Version, m.Load = p.Role, p.Profile.Address, p.Profile.Version, p.Profile.Load
 		statuses[i] = MemberStatus{
 			Member: m, Reachable: true, Term: p.Term, Applied: p.Applied, Lag: furthest - p.Applied,
 			Hash: p.Hash, HashIndex: p.Applied, StoreError: p.StoreError,

@@ -16,18 +16,12 @@ const (
 	smallRelayBuffer, largeRelayBuffer = 2 << 10, 64 << 10
 )
 
-// dialLeader makes one attempt to open a stream to the leader.
-func (r *Router) dialLeader(ctx context.Context, client string) (net.Conn, error) {
-	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
-	defer cancel()
-	return r.cluster.DialLeader(ctx, client)
-}
-
-// relay copies bytes between a client and the leader until either closes or ctx ends.
-// It takes the place of a trunk while the leader may be of the first release. It
+// relay joins a client to the leader until either closes or ctx ends. It
 // reports false, with the client untouched, if the leader cannot be reached.
 func (r *Router) relay(ctx context.Context, client net.Conn, address string) bool {
-	leader, err := r.dialLeader(ctx, address)
+	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
+	leader, err := r.cluster.DialLeader(dialing, address)
+	cancel()
 	if err != nil {
 		r.log.Debug("cannot relay a client", "address", address, "error", err)
 		return false

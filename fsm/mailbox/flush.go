@@ -125,7 +125,6 @@ type flush struct {
 	bytes         int // the state's unwrittenBytes
 	deletedQueues []string
 	queues        []queueFlush
-	indexes       []indexFlush
 }
 
 // A queueFlush is a copy of one queue's unwritten changes.
@@ -167,9 +166,6 @@ func (s *State) beginFlush() (*flush, error) {
 				f.queues = append(f.queues, queueFlush{q, q.base, slices.Clone(q.added), slices.Collect(maps.Keys(q.deleted))})
 			}
 		}
-		if e := b.Endpoints; e != nil && e.index.changes.Len() > 0 {
-			f.indexes = append(f.indexes, e.index.beginFlush())
-		}
 	}
 	return f, nil
 }
@@ -182,11 +178,6 @@ func (f *flush) write(w Writer) error {
 	}
 	for _, q := range f.queues {
 		if err := q.write(w); err != nil {
-			return err
-		}
-	}
-	for _, x := range f.indexes {
-		if err := x.write(w); err != nil {
 			return err
 		}
 	}
@@ -228,9 +219,6 @@ func (s *State) endFlush(f *flush) {
 		if len(q.deleted) == 0 {
 			q.deleted = nil
 		}
-	}
-	for _, written := range f.indexes {
-		written.index.endFlush()
 	}
 	s.flushed.Broadcast()
 }

@@ -32,14 +32,7 @@ type box struct {
 	Number uint64 `json:"number"`
 	Limits Limits `json:"limits"`
 	Counts
-	Queues map[int16]*queue `json:"queues"` // by service, or Parked, or Endpoints
-	// Endpoints is nil until one of the app's endpoints has a message or a limit.
-	Endpoints *endpointTables `json:"endpoints,omitempty"`
-}
-
-// storageName returns the name of a queue in the storage, which is Number(8) Service(2).
-func (b *box) storageName(service int16) string {
-	return string(be.AppendUint16(be.AppendUint64(nil, b.Number), uint16(service)))
+	Queues map[int16]*queue `json:"queues"` // by service, or Parked
 }
 
 // A queue numbers its records in the order added. Any of them can be removed.
@@ -54,9 +47,7 @@ type queue struct {
 	Leases        map[uint64]Lease `json:"leases"` // by the number of the record
 
 	// The fields below differ between nodes.
-	name    string // in the storage
-	box     *box
-	service int16
+	name string // in the storage
 	// No record is numbered below front, so a scan can skip the removed ones at once.
 	front uint64
 	unwritten
@@ -102,9 +93,6 @@ func unmarshalTables(data []byte) (tables, error) {
 		for service, q := range b.Queues {
 			q.init(b, service)
 		}
-		if b.Endpoints != nil {
-			b.Endpoints.init(b)
-		}
 	}
 	return t, nil
 }
@@ -121,7 +109,7 @@ func (t *tables) hasNil() bool {
 		}
 	}
 	for _, b := range t.Boxes {
-		if b == nil || b.Queues == nil || b.Endpoints != nil && b.Endpoints.hasNil() {
+		if b == nil || b.Queues == nil {
 			return true
 		}
 		for _, q := range b.Queues {
@@ -134,8 +122,9 @@ func (t *tables) hasNil() bool {
 }
 
 // init sets up the node's own fields of a queue that has no unwritten change.
+// The queue's name in the storage is Number(8) Service(2).
 func (q *queue) init(b *box, service int16) {
-	q.name, q.box, q.service = b.storageName(service), b, service
+	q.name = string(be.AppendUint16(be.AppendUint64(nil, b.Number), uint16(service)))
 	q.base, q.storedBelow = q.Next, q.Next
 }
 

@@ -33,7 +33,6 @@ func (s *Session) run(ctx context.Context) {
 	backoff := newReconnectBackoff()
 	for {
 		var err error
-		shed := false
 		if next == nil {
 			next, err = s.findLeader(ctx, false, avoidLast)
 		}
@@ -48,7 +47,7 @@ func (s *Session) run(ctx context.Context) {
 		} else if cn := s.login(ctx, next); cn != nil {
 			s.read(cn)
 			// A dropped connection no longer changes, so it is read without the lock.
-			next, err, shed = cn.replacement, cn.err, cn.shed && cn.loggedIn
+			next, err = cn.replacement, cn.err
 			avoidLast = errors.Is(err, errSilent) || codeOf(err) == wire.CodeMoved
 			if cn.loggedIn && codeOf(err) != wire.CodeProtocol {
 				backoff = newReconnectBackoff()
@@ -56,10 +55,8 @@ func (s *Session) run(ctx context.Context) {
 		} else {
 			next = nil
 		}
-		// A node sheds few endpoints at a time, so they need not spread out.
-		if next == nil && !shed {
+		if next == nil {
 			s.pauseAfter(ctx, err, backoff.next(err))
-			s.replaceRefusedKey(ctx)
 		}
 	}
 }
@@ -164,8 +161,7 @@ func (s *Session) searchInBackground(cn *conn) {
 		}
 		s.lock()
 		defer s.unlock()
-		// The node that holds cn may have reached that leader meanwhile.
-		if cn.err != nil || s.closed || !s.tables.Supersedes(&found.Hello) {
+		if cn.err != nil || s.closed {
 			found.Close()
 			return
 		}

@@ -305,9 +305,7 @@ func TestAViewerSeesEveryPageAtPhoneWidthAndNothingToChange(t *testing.T) {
 	c.StartAll()
 	long := strings.Repeat("long", 16)
 	provide(c, c.AddApp(long), echo)
-	shop := c.AddApp("shop", long)
-	keepCalling(t, c.Login(shop), long)
-	c.Login(asEndpoint(t, shop, "ann"))
+	keepCalling(t, c.Login(c.AddApp("shop", long)), long)
 	_, err := c.Admin().AddBans(rig.Context(t), admin.Ban{CIDR: "2001:db8::/32", Reason: strings.Repeat("w", 1000)})
 	rig.Must(t, err)
 
@@ -316,8 +314,7 @@ func TestAViewerSeesEveryPageAtPhoneWidthAndNothingToChange(t *testing.T) {
 	for path, text := range map[string]string{
 		"/": long, "/apps": "3 apps", "/apps/" + long: "of 256", "/graph": "1 link", "/sessions": "Connected", "/blacklist": "1 ban",
 		"/mailboxes": "Messages that the cluster keeps", "/dispatchers": "Each reads a queue",
-		"/endpoints": "1 login",
-		"/cluster":   "Voters up", "/call": "This needs the admin key", "/events": "ban.add", "/nowhere": "No such page",
+		"/cluster": "Voters up", "/call": "This needs the admin key", "/events": "ban.add", "/nowhere": "No such page",
 	} {
 		tab.Open(page(c.Nodes[0], path))
 		tab.WaitForText(text)

@@ -55,7 +55,9 @@ func TestAnOperatorSeesDispatchersRunPauseAndDie(t *testing.T) {
 		return nil
 	})
 	tab.WaitForText("Normal", "Paused", "Unknown", "New script refused")
-	tab.Screenshot("dispatchers.png")
-	Eval[bool](tab, "scrollTo(0, document.body.scrollHeight), true")
-	tab.Screenshot("dispatchers-stale.png")
+	if dir := os.Getenv("SCREENSHOTS"); dir != "" {
+		tab.Screenshot(filepath.Join(dir, "dispatchers.png"))
+		tab.WaitUntil("scrollTo(0, document.body.scrollHeight), scrollY")
+		tab.Screenshot(filepath.Join(dir, "dispatchers-stale.png"))
+	}
 }

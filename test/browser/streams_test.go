@@ -6,6 +6,8 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/soe-router/soe/client"
@@ -37,6 +39,11 @@ func TestAnOperatorSeesOpenStreamsAndTheirBytes(t *testing.T) {
 		tab.WaitUntil(`[...document.querySelectorAll("th")].some((th) => th.textContent.startsWith("` + column + `") &&
 			th.closest("table").tBodies[0].rows[0].cells[th.cellIndex].textContent === "` + text + `")`)
 	}
+	screenshot := func(name string) {
+		if dir := os.Getenv("SCREENSHOTS"); dir != "" {
+			tab.Screenshot(filepath.Join(dir, name))
+		}
+	}
 	waitForTile(`0\s+0 B \/ s`)
 
 	var streams []*client.Stream
@@ -48,7 +55,7 @@ func TestAnOperatorSeesOpenStreamsAndTheirBytes(t *testing.T) {
 		streams = append(streams, s)
 	}
 	waitForTile(`3\s+[\d.]+ [KM]iB \/ s`)
-	tab.Screenshot("streams-overview.png")
+	screenshot("streams-overview.png")
 
 	tab.Open(page(c.Nodes[0], "/apps?sort=streams"))
 	waitForCell("App", "files")
@@ -57,7 +64,7 @@ func TestAnOperatorSeesOpenStreamsAndTheirBytes(t *testing.T) {
 	waitForTile(`3\s`)
 	tab.WaitForText("3 MiB received, 3 KiB sent")
 	waitForCell("Streams", "3")
-	tab.Screenshot("streams-app.png")
+	screenshot("streams-app.png")
 
 	rig.Must(t, errors.Join(streams[0].Close(), streams[1].Close()))
 	waitForTile(`1\s`)

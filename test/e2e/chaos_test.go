@@ -16,13 +16,11 @@ import (
 )
 
 func TestChaosViolatesNoGuarantee(t *testing.T) {
-	// These wait for timeouts under full load, so only "make chaos" runs them.
-	slow := []string{"edge-freeze-leader", "edge-transfer", "stale-edge"}
-	injectEach(t, rig.Options{}, func(f faults.Fault) bool { return !f.Partition && !slices.Contains(slow, f.Name) })
+	injectEach(t, rig.Options{}, func(f faults.Fault) bool { return !f.Partition })
 }
 
 func TestChaosOverTLSViolatesNoGuarantee(t *testing.T) {
-	names := []string{"kill-leader", "freeze-leader", "stop-leader", "reset-connections", "kill-edge"}
+	names := []string{"kill-leader", "freeze-leader", "stop-leader", "reset-connections", "kill-relay"}
 	injectEach(t, rig.Options{TLS: true}, func(f faults.Fault) bool { return slices.Contains(names, f.Name) })
 }
 

@@ -24,9 +24,6 @@ export class SoeError extends Error {
   }
 }
 
-/** @param {string} message */
-export const badRequest = (message) => new SoeError("bad_request", message);
-
 /**
  * Returns the milliseconds after which a login that came too soon should be tried again, or 0 for any other error.
  * @param {api.SoeError | undefined} error
@@ -75,7 +72,7 @@ export function toWireError(thrown, defaultCode, maybeRan) {
 }
 
 /** @param {unknown} error anything can be thrown */
-export function describe(error) {
+function describe(error) {
   try {
     return String(error instanceof Error ? error.message : error);
   } catch {

@@ -4,15 +4,15 @@ metadata:
   name: soe
 spec:
   podSelector:
-    matchExpressions:
-      - {key: app.kubernetes.io/name, operator: In, values: [soe, soe-nonvoter]}
+    matchLabels:
+      app.kubernetes.io/name: soe
   policyTypes: [Ingress]
   ingress:
     # Only the nodes may use the Raft and gossip ports.
     - from:
         - podSelector:
-            matchExpressions:
-              - {key: app.kubernetes.io/name, operator: In, values: [soe, soe-nonvoter]}
+            matchLabels:
+              app.kubernetes.io/name: soe
       ports:
         - {port: 7421}
         - {port: 7422}

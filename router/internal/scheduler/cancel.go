@@ -29,13 +29,10 @@ func (s *Session) cancelSlot(b Batch, slot uint16, except Conn) {
 	if c == nil || c.abandoned || c.conn == except {
 		return
 	}
-	switch {
-	case c.instance != nil:
+	if c.instance != nil {
 		sendCancel(b, c, c.instance)
-	case c.broadcasting():
-		a.cancelLegs(b, c)
-	case c.doubt != nil:
-		for _, in := range a.possibleHolders(c) {
+	} else if c.doubt != nil {
+		for _, in := range a.instances {
 			sendCancel(b, c, in) // any of them may be running it
 		}
 	}
@@ -44,14 +41,10 @@ func (s *Session) cancelSlot(b Batch, slot uint16, except Conn) {
 
 // sendCancel tells an instance to stop running the call, if it is connected.
 func sendCancel(b Batch, c *call, in *instance) {
-	if in.conn != nil {
-		b.Send(in.conn, c.cancellation(b, in.sn))
+	if in.conn == nil {
+		return
 	}
-}
-
-// cancellation returns the call's CANCEL for the instance with the number.
-func (c *call) cancellation(b Batch, sn uint8) wire.Frame {
 	h := c.header
-	h.Kind, h.Flags, h.ToSn = wire.KindCancel, 0, sn
-	return wire.AppendCall(nil, h, &wire.Envelope{Stamp: c.stamp(b)})
+	h.Kind, h.Flags, h.ToSn = wire.KindCancel, 0, in.sn
+	b.Send(in.conn, wire.AppendCall(nil, h, &wire.Envelope{Stamp: c.stamp(b)}))
 }

@@ -3,7 +3,6 @@ package scheduler
 import (
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/deadline"
@@ -20,29 +19,19 @@ type Session struct {
 
 	app      *app
 	id       uint64
-	endpoint string       // its name within its app, if it has one
+	sn       uint8
 	instance *instance    // nil without services
 	bytes    atomic.Int64 // the payloads of its unanswered calls and posts
 	// forMailbox says that it only stands in for the caller of a MailboxConsumer.
 	forMailbox bool
-	// ofEndpoint says that it puts its endpoint online, as one that only makes calls does not.
-	ofEndpoint bool
-	sn         uint8
-
-	// These are for a session with a name; see scope.go.
-	scope       atomic.Pointer[Scope]
-	heldBytes   atomic.Int64 // its part of app.heldBytes
-	openStreams atomic.Int32 // its ends of bindings
 
 	streams sessionStreams // under streamTable.mu
 
 	node list.Node[Session] // in Scheduler.inherited, under Scheduler.leafMu
-	// These four are changed under mu, and may be read without it.
+	// These three are changed under mu, and may be read without it.
 	confirmed  atomic.Uint64 // the latest mark for which it has given a receipt
 	detachedAt atomic.Int64  // when it lost its connection, or deadline.Never while it has one
 	noReceipts atomic.Bool   // whether its latest connection came from a client that gives none
-	// resendsUntil is when no resend can come any longer of the calls that it has made in this term.
-	resendsUntil atomic.Int64
 
 	// mu guards the fields below it.
 	mu     sync.Mutex
@@ -51,10 +40,7 @@ type Session struct {
 	slots  []slot         // it grows to the highest slot used
 	posts  []*PendingPost // the last post on each slot; it grows likewise
 	wanted uint64         // the latest mark for which a receipt was requested
-	// rateUsed is like app.rateUsed, for the session's share.
-	rateUsed time.Duration
 	// These are about the current connection.
-	hasEndpoints   bool // its client has wire.FeatureEndpoints
 	hasStreams     bool // its client has wire.FeatureStreams
 	receipt        receiptState
 	throttled      bool // it has had ErrSlow, so it may make no further call
@@ -67,42 +53,32 @@ type slot struct {
 	messageID uint32
 }
 
-// startSession adds a new, detached session. An inherited one began in an earlier term.
-// s.mu must be held.
-func (s *Scheduler) startSession(b Batch, record *fsm.Session, inherited bool) {
-	a := s.app(record.AppID)
-	session := &Session{app: a, id: record.ID, sn: record.Sn, endpoint: record.Endpoint}
-	session.ofEndpoint = record.Endpoint != "" && !record.CallOnly
-	session.detachedAt.Store(int64(b.Now()))
-	s.sessions[record.ID] = session
-	if inherited && !s.crowd.includes(session) {
-		s.leafMu.Lock()
-		s.inherited.PushBack(&session.node, session)
-		s.leafMu.Unlock()
-	}
-	if len(record.Services) == 0 && !session.ofEndpoint {
-		return
-	}
-	a.mu.Lock()
-	defer a.unlock(b)
-	var e *endpoint
-	if session.ofEndpoint {
-		e = a.joinEndpoint(record.Endpoint)
+// startSession returns a new, detached session of the app. An inherited one
+// began in an earlier term. It takes a.mu.
+func (a *app) startSession(b Batch, record *fsm.Session, inherited bool) *Session {
+	s := &Session{app: a, id: record.ID, sn: record.Sn}
+	s.detachedAt.Store(int64(b.Now()))
+	if inherited {
+		a.scheduler.leafMu.Lock()
+		a.scheduler.inherited.PushBack(&s.node, s)
+		a.scheduler.leafMu.Unlock()
 	}
 	if len(record.Services) > 0 {
-		session.instance = a.addInstance(record, e, inherited)
+		a.mu.Lock()
+		s.instance = a.addInstance(record, inherited)
+		a.unlock(b)
 	}
+	return s
 }
 
 // Features are the optional parts of the protocol that a client has stated at its login.
 type Features struct {
-	Receipts  bool // wire.FeatureReceipts
-	Streams   bool // wire.FeatureStreams
-	Endpoints bool // wire.FeatureEndpoints
+	Receipts bool // wire.FeatureReceipts
+	Streams  bool // wire.FeatureStreams
 }
 
 // Attach makes conn the session's connection in place of any other, and sends
-// it welcome, unless that is nil, before any call. It reports false if the session has ended.
+// it welcome before any call. It reports false if the session has ended.
 func (s *Session) Attach(b Batch, conn Conn, window int, features Features, welcome wire.Frame) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -112,14 +88,14 @@ func (s *Session) Attach(b Batch, conn Conn, window int, features Features, welc
 	s.setConn(conn)
 	s.detachedAt.Store(int64(deadline.Never))
 	s.noReceipts.Store(!features.Receipts)
-	s.hasStreams, s.hasEndpoints = features.Streams, features.Endpoints
+	s.hasStreams = features.Streams
 	if s.instance == nil {
-		sendWelcome(b, conn, welcome)
+		b.Send(conn, welcome)
 	} else {
 		// The lock makes the client's first frames wait until the instance is connected.
 		s.app.mu.Lock()
-		sendWelcome(b, conn, welcome)
-		s.instance.noStreams, s.instance.noNames = !features.Streams, !features.Endpoints
+		b.Send(conn, welcome)
+		s.instance.noStreams = !features.Streams
 		s.app.connect(b, s.instance, conn, window)
 		s.app.unlock(b)
 	}
@@ -130,12 +106,6 @@ func (s *Session) Attach(b Batch, conn Conn, window int, features Features, welc
 		s.refuseStreams(b)
 	}
 	return true
-}
-
-func sendWelcome(b Batch, conn Conn, welcome wire.Frame) {
-	if welcome != nil {
-		b.Send(conn, welcome)
-	}
 }
 
 // Detach tells the session that conn has closed.
@@ -178,7 +148,13 @@ func (s *Session) OwesAnswer() bool {
 // HasWork reports whether the session has streams, or unanswered calls in either
 // direction. It overlooks a caller's calls that have no payload.
 func (s *Session) HasWork() bool {
-	return s.bytes.Load() > 0 || s.openStreams.Load() > 0 || s.OwesAnswer()
+	if s.bytes.Load() > 0 || s.OwesAnswer() {
+		return true
+	}
+	t := &s.app.scheduler.streams
+	t.mu.RLock()
+	defer t.mu.RUnlock()
+	return s.streams.ends.Len() > 0
 }
 
 // SetWindow changes how many calls the instance takes at once.
@@ -192,7 +168,7 @@ func (s *Session) SetWindow(b Batch, conn Conn, window int) {
 }
 
 // end removes the session's instance and cancels its calls, once the end of the
-// session is committed. If it has a number, that began the given epoch. The app's
+// session is committed. If it has services, that began the given epoch. The app's
 // record says for whom the departure of a drained session counts.
 func (s *Session) end(b Batch, epoch uint32, ending fsm.Ending) {
 	s.mu.Lock()
@@ -201,17 +177,12 @@ func (s *Session) end(b Batch, epoch uint32, ending fsm.Ending) {
 	s.setConn(nil)
 	s.confirm(allConfirmed)
 	s.endStreams(b, ending.Reason)
-	if s.instance != nil || s.ofEndpoint {
+	if s.instance != nil {
 		s.app.mu.Lock()
-		if !s.ofEndpoint && !ending.Drained {
+		if !ending.Drained {
 			s.app.lastDeparture = epoch // no record follows if the app was removed
 		}
-		if s.instance != nil {
-			s.app.removeInstance(b, s.instance)
-		}
-		if s.ofEndpoint {
-			s.app.leaveEndpoint(s.endpoint)
-		}
+		s.app.removeInstance(b, s.instance)
 		s.app.unlock(b)
 	}
 	for i := range s.slots {

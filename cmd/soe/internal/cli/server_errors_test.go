@@ -24,19 +24,8 @@ func TestEveryRenamedFieldAndItsFlagExist(t *testing.T) {
 			}
 			parent = found.Type
 		}
-		if name, _, _ := strings.Cut(strings.TrimPrefix(flag, "--"), "="); flags.Lookup(name) == nil {
+		if flags.Lookup(strings.TrimPrefix(flag, "--")) == nil {
 			t.Errorf("there is no flag %s", flag)
-		}
-	}
-}
-
-func TestANodeVotesUnlessItIsToldNotTo(t *testing.T) {
-	for args, nonVoter := range map[string]bool{"": false, "--voter": false, "--voter=true": false, "--voter=false": true} {
-		var cfg server.Config
-		flags := pflag.NewFlagSet("server", pflag.ContinueOnError)
-		nodeFlags(flags, &cfg)
-		if err := flags.Parse(strings.Fields(args)); err != nil || cfg.NonVoter != nonVoter {
-			t.Errorf("with %q, NonVoter is %v: %v", args, cfg.NonVoter, err)
 		}
 	}
 }

@@ -18,8 +18,8 @@ metadata:
   name: soe-public
 spec:
   podSelector:
-    matchExpressions:
-      - {key: app.kubernetes.io/name, operator: In, values: [soe, soe-nonvoter]}
+    matchLabels:
+      app.kubernetes.io/name: soe
   policyTypes: [Ingress]
   ingress:
     - ports:

@@ -26,11 +26,7 @@ func outcome(f *File, body string) string {
 	if err != nil {
 		return "error " + err.Error()
 	}
-	texts := make([]string, len(posts))
-	for i, p := range posts {
-		texts[i] = fmt.Sprintf("{%s %s %s %s}", p.To, p.Key, p.Headers, p.Body)
-	}
-	return fmt.Sprint(texts)
+	return fmt.Sprintf("%s", posts)
 }
 
 func TestWhatAScriptMakesOfAMessage(t *testing.T) {
