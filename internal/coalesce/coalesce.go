@@ -1,5 +1,5 @@
 // Package coalesce sends the TLS records of one large write in one system call.
-// crypto/tls makes a call for each record of 16 KiB, which costs more than encrypting it.
+// By itself, crypto/tls makes one for each record of 16 KiB.
 package coalesce
 
 import (
@@ -26,7 +26,7 @@ type Conn struct {
 	// holding stays set while the records are sent. TLS may also write from its Read and
 	// its Close, and those records must neither overtake the others nor wait for the peer.
 	holding bool
-	held    *bytes.Buffer // nil while it would be empty
+	held    *bytes.Buffer // the records that are not yet being sent, or nil if there are none
 }
 
 // Write implements net.Conn.
@@ -68,7 +68,7 @@ func (c *Conn) send() (err error) {
 }
 
 // Write does what nc.Write does, in fewer system calls if nc is TLS over a [Conn]. The
-// handshake must be over, and only one goroutine may write. After an error nc is useless.
+// handshake must be over, and only one goroutine may write. After an error, nc must be closed.
 func Write(nc net.Conn, p []byte) (written int, err error) {
 	var beneath *Conn
 	if secure, ok := nc.(*tls.Conn); ok && len(p) > recordSize {

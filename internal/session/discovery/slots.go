@@ -13,7 +13,7 @@ const (
 	// maxDialsAtOnce is few enough that even a slow CPU finishes their handshakes in time.
 	maxDialsAtOnce = 64
 	// maxSlotTime keeps attempts at a silent address from holding up the others for long.
-	// It lets new ones start at a fixed rate, which such a CPU must also keep up with.
+	// If it were shorter, new handshakes could start faster than a slow CPU finishes them.
 	maxSlotTime = 3 * time.Second
 )
 
