@@ -9,6 +9,9 @@ import (
 // Call calls a service of an app, and waits for the answer. It keeps no
 // reference to payload once it has returned. If ctx ends first, the handler's
 // context is cancelled too.
+//
+// Here and in every other method, app may be an endpoint's address, "NAME@APP". A call to
+// one that is offline fails at once with [ErrOffline], unless it has [Wait].
 func (c *Client) Call(ctx context.Context, app, service string, payload []byte, opts ...CallOption) ([]byte, error) {
 	call := Call{App: app, Service: service, Payload: payload}
 	call.apply(opts)
@@ -31,6 +34,12 @@ func (c *Client) invoke(ctx context.Context, call *Call) ([]byte, error) {
 		App: call.App, Service: call.Service, Payload: call.Payload, Headers: call.Headers,
 		OrderKey: call.OrderKey, Instance: call.Instance, Wait: call.Wait,
 		OneWay: call.OneWay, Durable: call.Durable, Batch: call.batch, LargeBody: call.largeBody,
+		Fallback: session.Fallback(call.Fallback), Broadcast: call.results != nil,
+	}
+	if call.results != nil {
+		var err error
+		*call.results, err = c.session().Broadcast(ctx, &out)
+		return nil, err
 	}
 	if o := call.opening; o != nil && o.offer {
 		answer, err := o.invokeWithOffer(ctx, c, &out)

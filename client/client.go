@@ -17,9 +17,8 @@ type Client struct {
 	// Package admin makes a Client with only a handle, so the other fields must
 	// work as zero values.
 	handle
-	codec   Codec   // nil for JSON
-	invoker Invoker // nil without middleware
-	app     string
+	codec   Codec        // nil for JSON
+	invoker Invoker      // nil without middleware
 	logger  *slog.Logger // for its stream handlers
 }
 
@@ -37,7 +36,7 @@ func (c *Client) session() *session.Session { return session.Of(&c.handle) }
 // ctx has no effect once Dial has returned: the client reconnects until it is
 // shut down or closed.
 func Dial(ctx context.Context, cfg Config) (*Client, error) {
-	c := &Client{codec: cfg.Codec, app: cfg.App, logger: cmp.Or(cfg.Logger, slog.Default())}
+	c := &Client{codec: cfg.Codec, logger: cmp.Or(cfg.Logger, slog.Default())}
 	if len(cfg.Middleware) > 0 {
 		c.invoker = c.invoke
 		for _, wrap := range slices.Backward(cfg.Middleware) {
@@ -46,6 +45,7 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	}
 	settings := session.Config{
 		Seeds: cfg.Seeds, App: cfg.App, Key: cfg.Key, Window: cfg.Window, Sn: cfg.Sn, Name: cfg.Name,
+		RenewKey: cfg.RenewKey, Several: cfg.Several, CallOnly: cfg.CallOnly,
 		Timeout: cfg.Timeout, HighWater: cfg.HighWater, Heartbeat: cfg.Heartbeat, Grace: cfg.Grace, MaxStreams: cfg.MaxStreams,
 		TLS: cfg.TLS, GetTLS: cfg.GetTLS, Dialer: cfg.Dialer, Logger: cfg.Logger, OnDialError: cfg.OnDialError,
 		Services: cfg.Services.build(), NewJob: c.newJob, NewError: newError,

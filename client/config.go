@@ -17,10 +17,24 @@ type Config struct {
 	// path "/ws" by default. The client then dials no other address, and goes
 	// through the proxy in HTTPS_PROXY unless NO_PROXY names the host.
 	Seeds []string
-	// App is the name that the client logs in as.
+	// App is what the client logs in as: the name of an app, or "NAME@APP" for one of its
+	// endpoints. It may be empty with an endpoint's key, which has the address in it.
 	App string
-	// Key is the app's key. White space and a byte order mark around it are ignored.
+	// Key is the app's key, or the endpoint's. White space and a byte order mark around
+	// it are ignored.
 	Key string
+
+	// RenewKey returns a new key for the endpoint. It is called when about a third of the
+	// key's time is left, and again until it gives another, which then replaces the old one
+	// within the session. It is also called when the cluster has refused the key, and by
+	// Dial if Key is empty. Without it, the client closes when its key expires.
+	RenewKey func(ctx context.Context) (string, error)
+	// Several lets an endpoint that logs in with its app's key stand beside other such
+	// logins of its name, and not replace them. With an endpoint's key, the key decides.
+	Several bool
+	// CallOnly has an endpoint only make calls. It then does not count as online, and
+	// neither replaces another login of its name nor is replaced.
+	CallOnly bool
 
 	// Services are what the client provides; nil for a pure consumer. Dial
 	// copies them, so later changes to the Mux have no effect.
@@ -65,11 +79,13 @@ type Config struct {
 	Middleware []CallMiddleware
 	// OnState is told of each change in the connection, in order and on a
 	// goroutine of its own. While Reconnecting, it is told once more if a limit or
-	// a certificate keeps the client out, with that error.
+	// a certificate keeps the client out, with that error. While Connected, it is told
+	// of a new leader that the node which holds its connection has reached.
 	OnState func(Status)
 	// OnDialError is told the same while Dial keeps trying: of a certificate that
 	// either end refuses, a node that is full, or the app's rate of logins.
 	OnDialError func(error)
-	// Logger gets the stack of a handler that panics. The default is slog.Default().
+	// Logger gets the stack of a handler that panics, and the reason why a key was not
+	// renewed. The default is slog.Default().
 	Logger *slog.Logger
 }

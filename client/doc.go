@@ -52,6 +52,19 @@
 // [Client.CallReader] and [Mux.HandleReader] are for calls of any size. They use a stream
 // only for a body or an answer that is too large for one frame.
 //
+// # Endpoints
+//
+// An endpoint is a client with a name of its own, such as one device or one user. Its
+// address, "NAME@APP", stands wherever the name of an app does: in Config.App, and as the
+// target of calls, posts and streams.
+//
+//	key, err := client.NewEndpointKey(tillKey, client.KeySpec{Address: "shop-0421@till", Expires: expiry})
+//	till, err := client.Dial(ctx, client.Config{Seeds: seeds, App: "shop-0421@till", Key: key, Services: mux})
+//	answer, err := office.Call(ctx, "shop-0421@till", "price", payload)
+//
+// A handler finds the verified name of a calling endpoint in Request.Endpoint.
+// [Client.Presence], [Client.ListEndpoints] and [Client.WatchEndpoints] tell who is online.
+//
 // # Errors
 //
 // An error is an [*Error] with a [Code], which errors.Is matches. [MaybeRan]

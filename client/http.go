@@ -13,8 +13,8 @@ import (
 // "soe forward --http" and from the gateway. Each request is a stream, so what
 // [Mux.HandleStream] says holds, and [Client.Shutdown] waits for the requests under way.
 //
-// A request's RemoteAddr and its header Soe-Caller are the calling app, as the router has
-// verified it. The handler may flush, read while it writes, send trailers and hijack the
+// A request's RemoteAddr and its header Soe-Caller are [Request.Caller], which the router has
+// verified. The handler may flush, read while it writes, send trailers and hijack the
 // connection. If it panics, the caller gets an error and never a body that looks whole.
 func (m *Mux) HandleHTTP(name string, handler http.Handler) {
 	if handler == nil {
@@ -22,7 +22,7 @@ func (m *Mux) HandleHTTP(name string, handler http.Handler) {
 	}
 	m.HandleStream(name, func(ctx context.Context, s *Stream) error {
 		req := s.Request()
-		return httpstream.Serve(ctx, s, httpstream.Identity{Caller: req.App, Instance: req.Instance, Service: req.Service}, handler)
+		return httpstream.Serve(ctx, s, httpstream.Identity{Caller: req.Caller(), Instance: req.Instance, Service: req.Service}, handler)
 	})
 }
 

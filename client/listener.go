@@ -34,7 +34,8 @@ type listener struct {
 // follow keeps the listener open for as long as the client is.
 func (l *listener) follow(c *Client) {
 	l.clients.Add(1)
-	l.app.Store(&c.app)
+	address := c.session().Address()
+	l.app.Store(&address)
 	go func() {
 		select {
 		case <-c.session().Done():

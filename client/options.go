@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"time"
 
 	"github.com/soe-router/soe/internal/session"
 )
@@ -9,16 +10,17 @@ import (
 // A Call is an outgoing call or message, as middleware sees it. Middleware may
 // change it before passing it on.
 type Call struct {
-	// App and Service name what is called.
+	// App and Service name what is called. App may be an endpoint, "NAME@APP".
 	App     string
 	Service string
 	Payload []byte
 	// Headers may be nil; SetHeader allows for that.
 	Headers map[string]string
-	// OrderKey, Instance and Wait are set by the options of those names.
+	// OrderKey, Instance, Wait and Fallback are set by the options of those names.
 	OrderKey string
 	Instance int
 	Wait     bool
+	Fallback FallbackTarget
 	// OneWay is true for Send and PostBatch, whose invoker returns once the
 	// message is queued. Durable is true for Post and PostBatch.
 	OneWay  bool
@@ -27,9 +29,12 @@ type Call struct {
 	// a provider has accepted it. Payload is then the stream's first bytes. For CallReader,
 	// it is true if the body is large, and becomes true in the invoker if the answer is.
 	Stream bool
+	// Broadcast is true for a broadcast to endpoints, whose invoker returns no answer.
+	Broadcast bool
 
-	batch     *session.Batch // set for a message of PostBatch
-	opening   *opening       // set for a stream, and for CallReader
+	results   *[]session.BroadcastResult // where the invoker puts a broadcast's
+	batch     *session.Batch             // set for a message of PostBatch
+	opening   *opening                   // set for a stream, and for CallReader
 	largeBody bool
 }
 
@@ -52,6 +57,7 @@ type CallOption struct {
 	// It is plain data rather than a function, so that a call stays on the stack.
 	name, value string
 	instance    int
+	after       time.Duration
 	kind        optionKind
 }
 
@@ -62,6 +68,7 @@ const (
 	optionKey
 	optionInstance
 	optionWait
+	optionFallback
 )
 
 // Header adds a header. A name has at most 255 bytes, and all headers together 64 KiB.
@@ -78,8 +85,21 @@ func OrderKey(key string) CallOption { return CallOption{kind: optionKey, value:
 func Instance(sn int) CallOption { return CallOption{kind: optionInstance, instance: sn} }
 
 // Wait makes a call that has no provider wait for one until its deadline.
-// The app must exist.
+// The app must exist. A call to an endpoint waits for it to come online.
 func Wait() CallOption { return CallOption{kind: optionWait} }
+
+// Fallback has a post to an endpoint go to a service of an app instead, if the endpoint has
+// not taken it after the given time, from 100 ms to 30 days. Delivery.For names the endpoint.
+func Fallback(app, service string, after time.Duration) CallOption {
+	return CallOption{kind: optionFallback, name: app, value: service, after: after}
+}
+
+// A FallbackTarget holds the arguments of [Fallback]. Its zero value is no fallback.
+type FallbackTarget struct {
+	App     string
+	Service string
+	After   time.Duration
+}
 
 func (c *Call) apply(opts []CallOption) {
 	for _, o := range opts {
@@ -92,6 +112,8 @@ func (c *Call) apply(opts []CallOption) {
 			c.Instance = o.instance
 		case optionWait:
 			c.Wait = true
+		case optionFallback:
+			c.Fallback = FallbackTarget{App: o.name, Service: o.value, After: o.after}
 		}
 	}
 }

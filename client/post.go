@@ -18,6 +18,8 @@ const ErrMailboxFull Code = wire.CodeMailboxFull
 // delivers the message at least once, and those with one [OrderKey] in the
 // order stored. A failover stores it once.
 //
+// An endpoint, "NAME@APP", has a queue of its own, even if it has never logged in.
+//
 // After an error, [MaybeRan] says whether the message may have been stored.
 func (c *Client) Post(ctx context.Context, app, service string, payload []byte, opts ...CallOption) error {
 	call := Call{App: app, Service: service, Payload: payload, Durable: true}
@@ -35,12 +37,14 @@ type Message struct {
 	Headers map[string]string
 	// OrderKey works as the option [OrderKey] does.
 	OrderKey string
+	// Fallback works as the option [Fallback] does.
+	Fallback FallbackTarget
 }
 
 // PostBatch posts messages without waiting for one before it sends the next.
 // It returns nil if all were stored, and otherwise each one's result.
 //
-// An app's messages are stored in the order given. Once one of them fails for a
+// Messages to one address are stored in the order given. Once one of them fails for a
 // reason that may pass, such as [ErrMailboxFull] or the end of ctx, no later one
 // is stored without it, so posting the failed ones again keeps the order. A
 // message that is itself at fault, as by its size, holds up no other.
@@ -49,7 +53,7 @@ func (c *Client) PostBatch(ctx context.Context, messages []Message) []error {
 		m := &messages[i]
 		_, err := c.dispatch(ctx, &Call{
 			App: m.App, Service: m.Service, Payload: m.Payload, Headers: maps.Clone(m.Headers), OrderKey: m.OrderKey,
-			Durable: true, OneWay: true, batch: batch,
+			Fallback: m.Fallback, Durable: true, OneWay: true, batch: batch,
 		})
 		return err
 	})
@@ -69,6 +73,7 @@ type Backlog struct {
 }
 
 // Backlog describes the mailbox of an app that this one may call, or its own.
+// For "NAME@APP", it describes that endpoint's queue.
 func (c *Client) Backlog(ctx context.Context, app string) (Backlog, error) {
 	m, err := c.session().Backlog(ctx, app)
 	return Backlog{
@@ -85,4 +90,7 @@ type Delivery struct {
 	Attempt int
 	// Posted is when the cluster stored the message.
 	Posted time.Time
+	// For is set if the message has come to its [Fallback]. It is the address, "NAME@APP",
+	// of the endpoint that did not take it.
+	For string
 }

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"time"
 
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/session"
 	"github.com/soe-router/soe/internal/wire"
 )
@@ -16,10 +17,12 @@ type Request struct {
 	Payload []byte
 	// App is the calling app, as the router has verified it.
 	App string
-	// Instance is the caller's number within its app, or 0 if it provides nothing.
+	// Endpoint is the verified name of the caller, if that is one of App's endpoints.
+	Endpoint string
+	// Instance is the caller's number within its app, or 0 if it is no instance.
 	Instance int
 	// Delivery is nil unless the request is a message from the app's mailbox.
-	// App is then the app that posted it.
+	// App and Endpoint then say who posted it.
 	Delivery *Delivery
 	// Stream is true if the request opens a stream, as a call with a large body does. It
 	// then has no payload.
@@ -35,6 +38,9 @@ func RequestFrom(ctx context.Context) *Request {
 	req, _ := ctx.Value(requestKey{}).(*Request)
 	return req
 }
+
+// Caller returns the caller's address: App, or "NAME@APP" for an endpoint.
+func (r *Request) Caller() string { return names.JoinAddress(r.Endpoint, r.App) }
 
 // OrderKey returns the call's key, or "".
 func (r *Request) OrderKey() string {
@@ -103,9 +109,9 @@ func (j *job) Value(key any) any {
 // handle fills in a call's Request and runs the service's handler.
 func (s service) handle(incoming *session.Job, from session.Sender) ([]byte, *wire.Error) {
 	j := incoming.Owner.(*job)
-	j.request = Request{Service: s.name, Payload: j.Payload(), App: from.App, Instance: from.Instance, job: j}
+	j.request = Request{Service: s.name, Payload: j.Payload(), App: from.App, Endpoint: from.Endpoint, Instance: from.Instance, job: j}
 	if d := from.Delivery; from.FromMailbox {
-		j.request.Delivery = &Delivery{ID: d.ID, Attempt: d.Attempt, Posted: time.UnixMilli(d.Posted)}
+		j.request.Delivery = &Delivery{ID: d.ID, Attempt: d.Attempt, Posted: time.UnixMilli(d.Posted), For: d.For}
 	}
 	if j.Opens() {
 		j.request.Stream, j.request.Payload = true, nil

@@ -13,7 +13,8 @@ const (
 	Reconnecting State = "reconnecting"
 	// Refused means banned or revoked: calls fail at once while the client retries slowly.
 	Refused State = "refused"
-	// Closed is the last state.
+	// Closed is the last state. An endpoint also closes by itself, with [ErrReplaced], or
+	// with [ErrKeyExpired] if it has no Config.RenewKey.
 	Closed State = "closed"
 )
 
@@ -21,7 +22,7 @@ const (
 // connection, the fields after Err describe the last one.
 type Status struct {
 	State State
-	// Err is why the client is Reconnecting or Refused.
+	// Err is why the client is Reconnecting or Refused, or has closed by itself.
 	Err error
 
 	// Address is what the client dialed: the leader, a node that relays, or a proxy.
@@ -34,7 +35,7 @@ type Status struct {
 
 	// Session changes when a session ends and the client logs in anew.
 	Session uint64
-	// Instance is the client's number within its app, or 0 if it provides nothing.
+	// Instance is the client's number within its app, or 0 if it is no instance.
 	Instance int
 }
 

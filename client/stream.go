@@ -31,6 +31,7 @@ var _ net.Conn = (*Stream)(nil)
 
 // An Addr names one end of a [Stream].
 type Addr struct {
+	// App is the name of an app, or "NAME@APP" for an endpoint.
 	App string
 	// Service is empty for the caller's end.
 	Service string
@@ -97,7 +98,7 @@ func (o *opening) open(ctx context.Context, c *Client, call *session.Call) error
 	o.abandon() // middleware may try again
 	end, err := c.session().OpenStream(ctx, call, o.closeWrite)
 	if err == nil {
-		o.stream = &Stream{end: end, local: Addr{App: c.app}, remote: Addr{call.App, call.Service}, codec: c.codecOrJSON()}
+		o.stream = &Stream{end: end, local: Addr{App: c.session().Address()}, remote: Addr{call.App, call.Service}, codec: c.codecOrJSON()}
 	}
 	return err
 }
@@ -147,7 +148,7 @@ func (s *Stream) CloseWithError(err error) error {
 // LocalAddr returns the [Addr] of this end.
 func (s *Stream) LocalAddr() net.Addr { return s.local }
 
-// RemoteAddr returns the [Addr] of the other end. At a provider, that is the verified calling app.
+// RemoteAddr returns the [Addr] of the other end. At a provider, that is the verified caller.
 func (s *Stream) RemoteAddr() net.Addr { return s.remote }
 
 // SetDeadline implements net.Conn.

@@ -44,7 +44,7 @@ func (m *Mux) addStreams(name string, open Handler) {
 func (r *Request) acceptStream(ctx context.Context, serve func(context.Context, *Stream)) {
 	c := r.job.client
 	r.job.AcceptStream(ctx, func(ctx context.Context, end *session.Stream) {
-		serve(ctx, &Stream{end: end, local: Addr{c.app, r.Service}, remote: Addr{App: r.App}, request: r, codec: c.codecOrJSON()})
+		serve(ctx, &Stream{end: end, local: Addr{r.job.Address(), r.Service}, remote: Addr{App: r.Caller()}, request: r, codec: c.codecOrJSON()})
 	})
 }
 

@@ -52,6 +52,10 @@ type Config struct {
 	// that is not among them joins through them. With none, a node with an empty
 	// folder founds a cluster of one.
 	Peers []string
+	// NonVoter makes a node that follows the log, and never votes or leads. It joins
+	// through Peers. Once it has stopped, or has been out of reach for a minute, the
+	// leader takes it out of the cluster, and it joins again when it can.
+	NonVoter bool
 
 	// ClusterKey authenticates and encrypts the peer and gossip ports, and has at
 	// least 16 characters. Without it both ports stay closed.
@@ -63,6 +67,8 @@ type Config struct {
 	ClientAddress, Version string
 	// Load, if set, is called about once a second, and its result is gossiped.
 	Load func() int
+	// Occupancy, if set, is called and gossiped like Load.
+	Occupancy func() Occupancy
 	// Relayed is given, and then owns, each stream that another node opened with
 	// DialLeader. client is the client's address, and via the other node's name.
 	// It runs on a goroutine of its own, and Close does not wait for it.
@@ -87,6 +93,8 @@ type tuning struct {
 	warnAfter time.Duration
 	// healthInterval is the pause between checks of the node's Health.
 	healthInterval time.Duration
+	// absenceLimit is how long a member without a vote may be out of the leader's reach.
+	absenceLimit time.Duration
 	// levelsBehind makes the node claim the feature level of an earlier release.
 	levelsBehind fsm.Level
 }
@@ -101,6 +109,9 @@ func (c Config) withDefaults() Config {
 	if c.Load == nil {
 		c.Load = func() int { return 0 }
 	}
+	if c.Occupancy == nil {
+		c.Occupancy = func() Occupancy { return Occupancy{} }
+	}
 	if c.tuning.dial == nil {
 		c.tuning.dial, c.tuning.lookup = new(net.Dialer).DialContext, net.DefaultResolver.LookupIPAddr
 	}
@@ -108,6 +119,7 @@ func (c Config) withDefaults() Config {
 	c.tuning.snapshotInterval = cmp.Or(c.tuning.snapshotInterval, 2*time.Second)
 	c.tuning.warnAfter = cmp.Or(c.tuning.warnAfter, 3*time.Second)
 	c.tuning.healthInterval = cmp.Or(c.tuning.healthInterval, 500*time.Millisecond)
+	c.tuning.absenceLimit = cmp.Or(c.tuning.absenceLimit, time.Minute)
 
 	var peers []string
 	for _, peer := range c.Peers {
@@ -127,6 +139,8 @@ func (c Config) validate() error {
 		return configErrorf("Name", `node name %s must be 1 to %d ASCII letters, digits, ".", "_" and "-"; set Config.Name`, excerpt.Quote(c.Name), names.MaxApp)
 	case c.DataDir == "":
 		return configErrorf("DataDir", "the node needs a data folder; set Config.DataDir")
+	case c.NonVoter && len(c.Peers) == 0:
+		return configErrorf("Peers", "a node without a vote (Config.NonVoter) cannot found a cluster; set Config.Peers to the voters' peer addresses")
 	case c.ClusterKey == "" && len(c.Peers) > 0:
 		return configErrorf("ClusterKey", "Config.Peers needs Config.ClusterKey; `soe keygen` prints one")
 	case c.ClusterKey == "" && c.ClusterKeyPrevious != "":

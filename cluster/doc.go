@@ -31,6 +31,7 @@
 //
 // node.go puts a node together. apply.go is the path of a write. reconciler.go
 // gets a node into its cluster, and membership.go is the leader's side of that.
+// nonvoter.go has the rules for nodes without a vote.
 // health.go checks that the node still helps to make a quorum.
 // The leadership files have what this package adds to Raft: the election trigger,
 // the read barrier and the transfer. The packages below it are:

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/cluster/internal/transport"
-	"github.com/soe-router/soe/internal/wait"
 )
 
 // startGossip is called whenever the node meets another of its cluster. By then
@@ -64,9 +63,21 @@ func mostSharedKey(keys transport.Keyring, peers []poll) *transport.Key {
 	return best
 }
 
-// gossipLoad is the worker that keeps the load in this node's profile fresh.
+// gossipLoad is the worker that keeps the load in this node's profile fresh. It also follows
+// the view, so that a node which has become ready gets its share of the very next endpoints.
 func (n *Node) gossipLoad() {
-	for wait.Sleep(n.ctx, time.Second) {
-		n.gossip.SetLoad(n.cfg.Load())
+	ticker := time.NewTicker(time.Second)
+	defer ticker.Stop()
+	for {
+		_, changed := n.View()
+		profile, o := n.gossip.Profile(), n.cfg.Occupancy()
+		profile.Load, profile.Endpoints, profile.Capacity, profile.Busy = n.cfg.Load(), o.Endpoints, o.Capacity, o.Busy
+		n.gossip.SetProfile(profile)
+		select {
+		case <-ticker.C:
+		case <-changed:
+		case <-n.ctx.Done():
+			return
+		}
 	}
 }

@@ -27,6 +27,7 @@ const (
 )
 
 // Health says whether a node that has become [View.Ready] still helps to make a quorum.
+// For a non-voter it says whether it keeps up with the leader.
 type Health struct {
 	// Problem is why it does not, or "".
 	Problem string
@@ -63,6 +64,10 @@ func (n *Node) watchHealth() {
 		n.health.Store(&current)
 		switch {
 		case current.Problem == old.Problem || n.ctx.Err() != nil:
+		case current.Problem == "" && n.cfg.NonVoter:
+			n.log.Info("this node is ready again")
+		case n.cfg.NonVoter:
+			n.log.Warn("this node is not ready", "reason", current.Problem)
 		case current.Problem == "":
 			n.log.Info("this node helps to make a quorum again")
 		default:

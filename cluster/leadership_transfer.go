@@ -9,6 +9,7 @@ import (
 
 	"github.com/hashicorp/raft"
 
+	"github.com/soe-router/soe/cluster/internal/membership"
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/wait"
 )
@@ -113,6 +114,8 @@ func (n *Node) transferCandidates(term uint64, name string) ([]Member, error) {
 	switch {
 	case name != "" && named < 0:
 		return nil, unknownNodeError(name, view)
+	case name != "" && view.Members[named].Role == RoleNonVoter:
+		return nil, refusal(fsm.CodeConflict, "node %s is a non-voter, so it cannot lead", name)
 	case name != "" && !view.Members[named].Voter:
 		return nil, refusal(fsm.CodeConflict, "node %s has no vote yet, so it cannot lead", name)
 	}
@@ -135,7 +138,7 @@ func (n *Node) transferCandidates(term uint64, name string) ([]Member, error) {
 				candidates = append(candidates, m)
 			}
 		}
-		return len(candidates) > 0 || len(view.Members) == 1, changed
+		return len(candidates) > 0 || len(membership.Voters(n.members())) == 1, changed
 	})
 	switch {
 	case len(candidates) == 0 && name != "":

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/soe-router/soe/cluster/internal/membership"
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/wait"
 )
@@ -13,7 +14,7 @@ const (
 	// levelInterval is how often a leader asks whether the feature level can be raised.
 	levelInterval = 250 * time.Millisecond
 	// rejoinWait is how long after its start a node leaves the level alone while
-	// some of Config.Peers are not members. They are about to join after a restore,
+	// some of Config.Peers are not voters. They are about to join after a restore,
 	// and may run an earlier release.
 	rejoinWait = time.Minute
 )
@@ -23,7 +24,7 @@ const (
 func (n *Node) watchLevel() {
 	started := time.Now()
 	for n.state.Snapshot().Level() < fsm.MaxLevel && wait.Sleep(n.ctx, levelInterval) {
-		awaitsPeers := len(n.members()) < len(n.cfg.Peers) && time.Since(started) < rejoinWait
+		awaitsPeers := len(membership.Voters(n.members())) < len(n.cfg.Peers) && time.Since(started) < rejoinWait
 		if term := n.leadingTerm(); term != 0 && !awaitsPeers {
 			n.raiseLevel(term)
 		}
@@ -34,8 +35,9 @@ func (n *Node) watchLevel() {
 // and the state has a lower one. After a failure watchLevel tries again.
 func (n *Node) raiseLevel(term uint64) {
 	members, level := n.members(), fsm.MaxLevel
-	for _, p := range n.pollMembers(n.ctx, inspectTimeout, members) {
+	for i, p := range n.pollMembers(n.ctx, inspectTimeout, members) {
 		if p.err != nil {
+			n.dropIfNonVoter(members[i]) // It is checked when it joins again.
 			return
 		}
 		level = min(level, p.Level)

@@ -126,7 +126,8 @@ func (n *Node) admit(req transport.Request) error {
 
 // Remove takes a node out of the cluster. If that node is running it stays out,
 // and it asks to join again when it is next started. Remove refuses, with an
-// *fsm.Error, to remove the leader or to leave the cluster without a working majority.
+// *fsm.Error, to remove the leader or a running non-voter, or to leave the cluster
+// without a working majority.
 func (n *Node) Remove(ctx context.Context, name string) error {
 	unlock, err := n.lockMembership(ctx)
 	if err != nil {
@@ -149,7 +150,7 @@ func (n *Node) Remove(ctx context.Context, name string) error {
 		view, _ := n.View()
 		return unknownNodeError(name, view)
 	}
-	if err := n.checkQuorumWithout(ctx, name, remainingVoters); err != nil {
+	if err := n.checkRemoval(ctx, name, leaving, remainingVoters); err != nil {
 		return err
 	}
 	for _, m := range leaving {
@@ -158,6 +159,18 @@ func (n *Node) Remove(ctx context.Context, name string) error {
 		}
 	}
 	n.log.Info("a member was removed", "member", name)
+	return nil
+}
+
+// checkRemoval refuses a removal that would break the quorum, or would not last.
+func (n *Node) checkRemoval(ctx context.Context, name string, leaving, remainingVoters []raft.Server) error {
+	if len(membership.Voters(leaving)) > 0 {
+		return n.checkQuorumWithout(ctx, name, remainingVoters)
+	}
+	live := answered(n.pollMembers(ctx, inspectTimeout, leaving))
+	if slices.ContainsFunc(live, func(p poll) bool { return p.Profile.NonVoter }) {
+		return refusal(fsm.CodeConflict, "node %s is a running non-voter, and would join again; stop it, and it leaves by itself", name)
+	}
 	return nil
 }
 

@@ -90,7 +90,7 @@ type Node struct {
 // a data folder of an earlier release, which that release then refuses to open.
 func Open(cfg Config) (*Node, error) {
 	n := newNode(cfg.withDefaults())
-	for _, step := range []func() error{n.cfg.validate, n.openDataDir, n.listen, n.openStore, n.startRaft, n.bootstrapOffline} {
+	for _, step := range []func() error{n.cfg.validate, n.openDataDir, n.listen, n.openStore, n.startRaft, n.checkNoVote, n.bootstrapOffline} {
 		if err := step(); err != nil {
 			_ = n.stop(false)
 			return nil, err
@@ -161,7 +161,7 @@ func (n *Node) listen() (err error) {
 		DNS: n.dns, Logger: n.log,
 	})
 	n.gossip = gossip.New(gossip.Config{
-		Self: n.id, RunID: n.runID, Profile: gossip.Profile{Address: n.cfg.ClientAddress, Version: n.cfg.Version},
+		Self: n.id, RunID: n.runID, Profile: gossip.Profile{Address: n.cfg.ClientAddress, Version: n.cfg.Version, NonVoter: n.cfg.NonVoter},
 		OnChange: n.wakeLeadership.raise, Logger: n.log,
 	})
 	if n.cfg.ClusterKey == "" {
@@ -205,6 +205,7 @@ func (n *Node) startWorkers() {
 	if n.listener != nil {
 		n.workers.Go(func() { n.port.Serve(n.listener, n.handlePeer) })
 		n.workers.Go(n.reconcileMembership)
+		n.workers.Go(n.dropAbsentNonVoters)
 	}
 }
 
@@ -234,7 +235,7 @@ func (n *Node) fail(err error) {
 	}
 }
 
-// Close stops the node, which stays a member. It does not hand leadership over:
+// Close stops the node, which stays a member if it is a voter. It does not hand leadership over:
 // call Transfer first for that.
 func (n *Node) Close() error { return n.stop(true) }
 

@@ -31,7 +31,8 @@ const (
 // goroutine uses it.
 type reconciler struct {
 	*Node
-	// admitted is set once a leader has listed this run of the node as a voter.
+	// admitted is set once a leader has listed this run of the node as a voter, or a
+	// non-voter has caught up.
 	admitted bool
 	// lastWarning is the reason last logged for not being in a working cluster.
 	lastWarning string
@@ -258,8 +259,14 @@ func (r *reconciler) foundCluster(polls []poll) error {
 	if err := unansweredError(polls); err != nil {
 		return fmt.Errorf("a new cluster needs every node in Config.Peers: %w", err)
 	}
+	if r.cfg.NonVoter {
+		return errors.New("the voters have not founded the cluster yet")
+	}
 	var founders []raft.Server
 	for _, p := range polls {
+		if p.Profile.NonVoter {
+			continue
+		}
 		name := membership.Name(p.ID)
 		i := slices.IndexFunc(founders, func(m raft.Server) bool { return membership.Name(m.ID) == name })
 		if i < 0 {
@@ -269,6 +276,9 @@ func (r *reconciler) foundCluster(polls []poll) error {
 		}
 	}
 	slices.SortFunc(founders, func(a, b raft.Server) int { return cmp.Compare(membership.Name(a.ID), membership.Name(b.ID)) })
+	if len(founders) == 0 {
+		return errors.New("Config.Peers lists only nodes without a vote")
+	}
 	if founders[0].ID != r.id {
 		return fmt.Errorf("%s has not founded the cluster yet; every node needs the same Config.Peers", membership.Name(founders[0].ID))
 	}
@@ -279,10 +289,18 @@ func (r *reconciler) foundCluster(polls []poll) error {
 	return nil
 }
 
-// join takes the steps that remain until this node is a voter that has caught up
-// and is listed at the right address.
+// join takes the steps that remain until this node has caught up, is listed at the
+// right address, and has its vote unless it is a non-voter.
 func (r *reconciler) join(leader *poll) error {
 	listed, known := membership.Find(leader.Members, r.id)
+	if !known && r.cfg.NonVoter {
+		// The leader may have dropped it while it was out of reach.
+		r.admitted = false
+		r.caughtUp.Store(false)
+		if err := checkRoomForNonVoter(leader.Members, r.cfg.Name); err != nil {
+			return err
+		}
+	}
 	if !known && r.admitted {
 		r.setRemoved(true)
 		return nil
@@ -306,12 +324,12 @@ func (r *reconciler) join(leader *poll) error {
 			return fmt.Errorf("catching up with %s, which must be able to dial this node at %s (Config.PeerAdvertise)", membership.Name(leader.ID), address)
 		}
 	}
-	if !voter {
+	if !voter && !r.cfg.NonVoter {
 		if err := r.requestJoin(leader, address, true); err != nil {
 			return err
 		}
-		r.admitted = true
 	}
+	r.admitted = true
 	r.caughtUp.Store(true)
 	r.refreshView()
 	return nil

@@ -60,7 +60,8 @@ func (n *Node) Inspect(ctx context.Context) []MemberStatus {
 			}
 			continue
 		}
-		m.Role, m.Address, m.Version, m.Load = p.Role, p.Profile.Address, p.Profile.Version, p.Profile.Load
+		m.Role = p.Role
+		m.setProfile(p.Profile)
 		statuses[i] = MemberStatus{
 			Member: m, Reachable: true, Term: p.Term, Applied: p.Applied, Lag: furthest - p.Applied,
 			Hash: p.Hash, HashIndex: p.Applied, StoreError: p.StoreError,

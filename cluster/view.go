@@ -16,6 +16,8 @@ const (
 	RoleLeader    = "leader"
 	RoleFollower  = "follower"
 	RoleCandidate = "candidate"
+	// RoleNonVoter is that of a node with Config.NonVoter.
+	RoleNonVoter = "non-voter"
 )
 
 // The values of Member.Gossip. A member that has left announced that it was
@@ -39,8 +41,8 @@ type View struct {
 	// Leader is the name of Term's leader. It is empty if none is known or it is
 	// thought dead, and is this node's own name only while Leading is set.
 	Leader string
-	// Ready says that the node is a voter and has caught up since it started.
-	// It stays true when the quorum is lost, which [Node.Health] reports.
+	// Ready says that the node has caught up since it started, and has its vote unless it is
+	// a non-voter. It stays true when the quorum is lost, which [Node.Health] reports.
 	Ready bool
 	// Members are sorted by name. A node that is in no cluster lists itself.
 	Members []Member
@@ -50,7 +52,7 @@ type View struct {
 type Member struct {
 	// Name is its Config.Name, and Role one of the Role constants.
 	Name, Role string
-	// Voter is false while a new member catches up.
+	// Voter is false while a new member catches up, and always for RoleNonVoter.
 	Voter bool
 	// Alive is true if gossip says so, or if it is the leader.
 	Alive bool
@@ -61,8 +63,28 @@ type Member struct {
 	Address, PeerAddress, Version string
 	// Load is what its Config.Load last returned.
 	Load int
+	// Occupancy is what its Config.Occupancy last returned.
+	Occupancy Occupancy
 
 	server raft.Server
+}
+
+// An Occupancy is how many endpoints a node holds, and how much room it has.
+type Occupancy struct {
+	Endpoints int
+	// Capacity is how many connections the node can hold. It is 0 while it is not ready.
+	Capacity int
+	// Busy says that it is behind with its work.
+	Busy bool
+}
+
+// setProfile copies what the member says of itself.
+func (m *Member) setProfile(p gossip.Profile) {
+	m.Address, m.Version, m.Load = p.Address, p.Version, p.Load
+	m.Occupancy = Occupancy{Endpoints: p.Endpoints, Capacity: p.Capacity, Busy: p.Busy}
+	if p.NonVoter {
+		m.Role = RoleNonVoter
+	}
 }
 
 // A publishedView is an immutable View with what its readers need beside it.
@@ -74,7 +96,7 @@ type publishedView struct {
 }
 
 // View returns the current view, and a channel that is closed when anything in
-// it but a member's Load has changed. It takes no lock.
+// it but a member's Load and number of endpoints has changed. It takes no lock.
 func (n *Node) View() (View, <-chan struct{}) {
 	p := n.view.Load()
 	return p.View, p.changed
@@ -134,9 +156,11 @@ func (n *Node) buildView() *publishedView {
 		p.leader, p.Leader = n.asListed(leader), membership.Name(leader.ID)
 	}
 	members := n.members()
-	p.Ready = open && n.caughtUp.Load() && membership.IsVoter(members, n.id) && !n.removed.Load()
+	_, listed := membership.Find(members, n.id)
+	inPlace := membership.IsVoter(members, n.id) || listed && n.cfg.NonVoter
+	p.Ready = open && n.caughtUp.Load() && inPlace && !n.removed.Load()
 
-	if _, listed := membership.Find(members, n.id); !listed && !n.removed.Load() {
+	if !listed && !n.removed.Load() {
 		self := n.self()
 		self.Suffrage = raft.Nonvoter
 		members = append(slices.Clone(members), self)
@@ -170,14 +194,14 @@ func (n *Node) describeMember(server raft.Server, leader raft.ServerID) Member {
 		m.Role = RoleLeader
 	}
 	m.Gossip, m.Alive = state, state == GossipAlive || server.ID == leader
-	m.Address, m.Version, m.Load = profile.Address, profile.Version, profile.Load
+	m.setProfile(profile)
 	return m
 }
 
 func equalButForLoad(a, b View) bool {
 	return a.ClusterID == b.ClusterID && a.Term == b.Term && a.Leading == b.Leading && a.Leader == b.Leader && a.Ready == b.Ready &&
 		slices.EqualFunc(a.Members, b.Members, func(x, y Member) bool {
-			x.Load = y.Load
+			x.Load, x.Occupancy.Endpoints = y.Load, y.Occupancy.Endpoints
 			return x == y
 		})
 }

@@ -26,27 +26,25 @@ func (c *Console) readRegistry(ctx context.Context, session *admin.Client) ([]ad
 }
 
 type appSummary struct {
-	Name        string       `json:"name"`
-	ID          uint16       `json:"id"`
-	MayCall     []string     `json:"may_call"`
-	MoreMayCall int          `json:"more_may_call,omitempty" doc:"How many entries brief has left out of may_call."`
-	Banned      bool         `json:"banned"`
-	Online      int          `json:"online" doc:"Connected sessions."`
-	Queued      int          `json:"queued" doc:"Calls that wait in the router."`
-	InFlight    int          `json:"in_flight" doc:"Calls that are at an instance."`
-	Streams     int          `json:"streams" doc:"Streams that are open at its instances."`
-	Recent      *stats.Rates `json:"recent" doc:"Calls to the app over the last 10 s. Null if the figures are stale."`
+	Name             string       `json:"name"`
+	ID               uint16       `json:"id"`
+	MayCall          []string     `json:"may_call"`
+	MoreMayCall      int          `json:"more_may_call,omitempty" doc:"How many entries brief has left out of may_call."`
+	Banned           bool         `json:"banned"`
+	Online           int          `json:"online" doc:"Connected sessions."`
+	Endpoints        int          `json:"endpoints" doc:"Endpoints that are online."`
+	OfflineEndpoints int          `json:"offline_endpoints" doc:"The other endpoints that have logged in."`
+	Queued           int          `json:"queued" doc:"Calls that wait in the router."`
+	InFlight         int          `json:"in_flight" doc:"Calls that are at an instance."`
+	Streams          int          `json:"streams" doc:"Streams that are open at its instances."`
+	Recent           *stats.Rates `json:"recent" doc:"Calls to the app over the last 10 s. Null if the figures are stale."`
 }
 
 // summarize adds to each app whether it is banned, and its current rates.
 func (c *Console) summarize(r *request, apps ...admin.AppStatus) ([]appSummary, error) {
-	bans, err := c.readBans(r)
+	banned, err := c.readBannedNames(r)
 	if err != nil {
 		return nil, err
-	}
-	banned := make(map[string]bool)
-	for _, ban := range bans {
-		banned[ban.App] = true
 	}
 	now := time.Now()
 	summaries := make([]appSummary, len(apps))
@@ -54,6 +52,7 @@ func (c *Console) summarize(r *request, apps ...admin.AppStatus) ([]appSummary, 
 		summaries[i] = appSummary{
 			Name: a.Name, ID: a.ID, MayCall: orEmpty(a.MayCall), MoreMayCall: a.MoreMayCall, Banned: banned[a.Name],
 			Online: a.Online, Queued: a.Queued, InFlight: a.InFlight, Streams: a.Streams, Recent: c.stats.RatesOf(now, a.Name),
+			Endpoints: a.Endpoints, OfflineEndpoints: a.OfflineEndpoints,
 		}
 	}
 	return summaries, nil
@@ -93,7 +92,7 @@ func (b brevity) complete(r *request, apps []appSummary) ([]appSummary, error) {
 
 type appQuery struct {
 	Search string `query:"search" doc:"Text to find in the name."`
-	Sort   string `query:"sort" enum:"name,online,calls,errors,p99,queued,streams" doc:"Figures sort with the largest first."`
+	Sort   string `query:"sort" enum:"name,online,calls,errors,p99,queued,streams,endpoints" doc:"Figures sort with the largest first."`
 	brevity
 	paging
 }
@@ -106,12 +105,13 @@ type appList struct {
 // appSortKeys has the value that each choice of appQuery.Sort orders by, except
 // for the name, by which the registry is already sorted.
 var appSortKeys = map[string]func(appSummary) float32{
-	"online":  func(a appSummary) float32 { return float32(a.Online) },
-	"queued":  func(a appSummary) float32 { return float32(a.Queued) },
-	"streams": func(a appSummary) float32 { return float32(a.Streams) },
-	"calls":   func(a appSummary) float32 { return a.Recent.OrZero().Calls },
-	"errors":  func(a appSummary) float32 { return a.Recent.OrZero().Errors },
-	"p99":     func(a appSummary) float32 { return *cmp.Or(a.Recent.OrZero().P99, new(float32)) },
+	"online":    func(a appSummary) float32 { return float32(a.Online) },
+	"queued":    func(a appSummary) float32 { return float32(a.Queued) },
+	"streams":   func(a appSummary) float32 { return float32(a.Streams) },
+	"endpoints": func(a appSummary) float32 { return float32(a.Endpoints) },
+	"calls":     func(a appSummary) float32 { return a.Recent.OrZero().Calls },
+	"errors":    func(a appSummary) float32 { return a.Recent.OrZero().Errors },
+	"p99":       func(a appSummary) float32 { return *cmp.Or(a.Recent.OrZero().P99, new(float32)) },
 }
 
 func (c *Console) listApps(r *request, q appQuery) (appList, error) {

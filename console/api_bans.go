@@ -11,6 +11,16 @@ func (c *Console) readBans(r *request) ([]admin.Ban, error) {
 	return c.bans.get(r.listContext(), func() ([]admin.Ban, error) { return r.admin.Bans(r.listContext()) })
 }
 
+// readBannedNames returns the apps and the NAME@APP that are banned.
+func (c *Console) readBannedNames(r *request) (map[string]bool, error) {
+	bans, err := c.readBans(r)
+	banned := make(map[string]bool)
+	for _, ban := range bans {
+		banned[ban.App] = true
+	}
+	return banned, err
+}
+
 type banQuery struct {
 	Search string `query:"search" doc:"Text to find in the app, CIDR or reason."`
 	paging
@@ -37,7 +47,7 @@ func (c *Console) listBans(r *request, q banQuery) (banList, error) {
 }
 
 type newBan struct {
-	App     string `json:"app,omitempty" doc:"Give either this or cidr."`
+	App     string `json:"app,omitempty" doc:"An app, or NAME@APP. Give either this or cidr."`
 	CIDR    string `json:"cidr,omitempty" doc:"An address or a range."`
 	Reason  string `json:"reason,omitempty"`
 	Seconds int    `json:"for_seconds,omitempty" doc:"How long the ban lasts. The default is until it is lifted."`
@@ -55,7 +65,7 @@ func (c *Console) addBan(r *request, in newBan) (none, error) {
 }
 
 type banTarget struct {
-	App  string `query:"app" doc:"Give either this or cidr."`
+	App  string `query:"app" doc:"An app, or NAME@APP. Give either this or cidr."`
 	CIDR string `query:"cidr"`
 }
 

@@ -17,7 +17,7 @@ const (
 )
 
 type trialCall struct {
-	App      string            `json:"app"`
+	App      string            `json:"app" doc:"An app, or NAME@APP."`
 	Service  string            `json:"service"`
 	Body     string            `json:"body,omitempty"`
 	Headers  map[string]string `json:"headers,omitempty"`

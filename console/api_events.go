@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/names"
 )
 
 const maxEvents = 1000
@@ -47,7 +48,9 @@ type eventList struct {
 }
 
 func (c *Console) listEvents(_ *request, q eventQuery) (eventList, error) {
-	shown, total, err := newestFirst(c.events.all(), q, func(e sessionEvent) []string { return []string{e.Event, e.App, e.Address, e.Reason} })
+	shown, total, err := newestFirst(c.events.all(), q, func(e sessionEvent) []string {
+		return []string{e.Event, names.JoinAddress(e.Endpoint, e.App), e.Address, e.Reason}
+	})
 	return eventList{shown, total}, err
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/names"
 )
 
 // shownPayload is how many bytes of each payload a list of messages holds.
@@ -37,7 +38,7 @@ func (c *Console) listMailboxes(r *request, q mailboxQuery) (mailboxList, error)
 }
 
 type messageQuery struct {
-	Name   string `path:"name"`
+	Name   string `path:"name" doc:"An app for its whole mailbox, or NAME@APP for one endpoint's queue. Write a name that starts with ~ after another."`
 	Parked bool   `query:"parked" doc:"List the parked messages, and not the waiting ones."`
 	Cursor string `query:"cursor" doc:"That of the page before."`
 }
@@ -49,15 +50,20 @@ type mailboxDetail struct {
 }
 
 type message struct {
-	ID       uint64    `json:"id"`
-	Service  string    `json:"service"`
-	From     string    `json:"from"`
-	Posted   time.Time `json:"posted"`
-	Failures int       `json:"failures"`
-	Size     int       `json:"size"`
-	Key      string    `json:"key,omitempty" doc:"This and what follows need the admin key."`
-	Reason   string    `json:"reason,omitempty" doc:"Why it was parked."`
-	Text     string    `json:"text,omitempty" doc:"The first 1024 bytes of the payload, as text."`
+	ID           uint64    `json:"id"`
+	Service      string    `json:"service"`
+	From         string    `json:"from"`
+	FromEndpoint string    `json:"from_endpoint,omitempty"`
+	Endpoint     string    `json:"endpoint,omitempty" doc:"The endpoint that it is for."`
+	Fallback     string    `json:"fallback,omitempty" doc:"APP/SERVICE, which gets it if its endpoint has not taken it by fallback_at."`
+	FallbackAt   time.Time `json:"fallback_at,omitzero"`
+	For          string    `json:"for,omitempty" doc:"In a message that has come to its fallback, the NAME@APP that did not take it."`
+	Posted       time.Time `json:"posted"`
+	Failures     int       `json:"failures"`
+	Size         int       `json:"size"`
+	Key          string    `json:"key,omitempty" doc:"This and what follows need the admin key."`
+	Reason       string    `json:"reason,omitempty" doc:"Why it was parked."`
+	Text         string    `json:"text,omitempty" doc:"The first 1024 bytes of the payload, as text."`
 }
 
 func (c *Console) getMailbox(r *request, q messageQuery) (mailboxDetail, error) {
@@ -70,13 +76,40 @@ func (c *Console) getMailbox(r *request, q messageQuery) (mailboxDetail, error) 
 	})
 	detail := mailboxDetail{box, []message{}, found.Cursor}
 	for _, m := range found.Messages {
-		shown := message{ID: m.ID, Service: m.Service, From: m.From, Posted: m.Posted, Failures: m.Failures, Size: m.Size}
+		shown := message{
+			ID: m.ID, Service: m.Service, From: m.From, Posted: m.Posted, Failures: m.Failures, Size: m.Size,
+			FromEndpoint: m.FromEndpoint, Endpoint: m.Endpoint, Fallback: m.Fallback, FallbackAt: m.FallbackAt, For: m.For,
+		}
 		if r.role == roleAdmin { // a viewer must not see the users' data
 			shown.Key, shown.Reason, shown.Text = m.Key, m.Reason, strings.ToValidUTF8(string(m.Payload), "\uFFFD")
 		}
 		detail.Messages = append(detail.Messages, shown)
 	}
 	return detail, err
+}
+
+type endpointQueueQuery struct {
+	Name  string `path:"name" doc:"An app."`
+	After string `query:"after" doc:"That of the page before."`
+	Limit int    `query:"limit" doc:"How many to give: 50 by default, and at most 1000."`
+}
+
+type endpointQueueList struct {
+	Queues []admin.Mailbox `json:"queues" doc:"In order of name."`
+	After  string          `json:"after,omitempty" doc:"Absent on the last page."`
+}
+
+func (c *Console) listEndpointQueues(r *request, q endpointQueueQuery) (endpointQueueList, error) {
+	size, err := pageSize(q.Limit)
+	if err != nil {
+		return endpointQueueList{}, err
+	}
+	queues, more, err := r.admin.EndpointMailboxes(r.ctx, q.Name, q.After, size)
+	list := endpointQueueList{Queues: orEmpty(queues)}
+	if more && len(queues) > 0 {
+		list.After, _ = names.SplitAddress(queues[len(queues)-1].App)
+	}
+	return list, err
 }
 
 type retryOrder struct {

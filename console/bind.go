@@ -26,7 +26,7 @@ func (r *request) bind(in any) error {
 	for _, field := range reflect.VisibleFields(value.Type()) {
 		name, text := field.Tag.Get("query"), query.Get(field.Tag.Get("query"))
 		if inPath := field.Tag.Get("path"); inPath != "" {
-			// A URL cannot hold the names "." and "..", so any name may follow a "~".
+			// A URL cannot hold the names "." and "..", so any name may follow a "~". One that starts with "~" must.
 			name, text = inPath, strings.TrimPrefix(r.PathValue(inPath), "~")
 		}
 		if name == "" || text == "" {

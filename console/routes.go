@@ -26,16 +26,20 @@ func routes() []route {
 
 		newRoute("GET /dispatchers", "List the dispatchers, and the apps that each feeds", (*Console).listDispatchers),
 
+		newRoute("GET /endpoints", "List endpoints", (*Console).listEndpoints),
+		newRoute("POST /endpoints/kick", "End all sessions of an endpoint", (*Console).kickEndpoint),
+
 		newRoute("GET /sessions", "List sessions, or those that a ban would cut", (*Console).listSessions),
 		newRoute("DELETE /sessions/{id}", "Kick a session", (*Console).kick),
 
 		newRoute("GET /mailboxes", "List mailboxes, fullest first", (*Console).listMailboxes),
-		newRoute("GET /mailboxes/{name}", "Describe an app's mailbox, and peek at its messages", (*Console).getMailbox),
+		newRoute("GET /mailboxes/{name}", "Describe an app's mailbox or an endpoint's queue, and peek at its messages", (*Console).getMailbox),
+		newRoute("GET /mailboxes/{name}/endpoints", "List the endpoints of an app that have messages or limits of their own", (*Console).listEndpointQueues),
 		newRoute("POST /mailboxes/{name}/retry", "Deliver parked messages again", (*Console).retryMessages),
 		newRoute("POST /mailboxes/{name}/purge", "Delete messages", (*Console).purgeMessages),
 
 		newRoute("GET /bans", "List the blacklist", (*Console).listBans),
-		newRoute("POST /bans", "Ban an app or addresses, and cut their sessions", (*Console).addBan),
+		newRoute("POST /bans", "Ban an app, an endpoint or IP addresses, and cut their sessions", (*Console).addBan),
 		newRoute("DELETE /bans", "Lift a ban", (*Console).removeBan),
 
 		newRoute("GET /cluster", "Describe the nodes as this one sees them", (*Console).getCluster).leaderless(),

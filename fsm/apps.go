@@ -203,10 +203,10 @@ func (t *transaction) deleteApp(name string) error {
 	if app == nil {
 		return noSuchApp(name)
 	}
-	sessions := t.sessionsByToken.between(tokenKey{app: app.ID}, tokenKey{app: app.ID + 1})
-	for _, session := range slices.SortedFunc(sessions, func(a, b *Session) int { return cmp.Compare(a.ID, b.ID) }) {
+	for _, session := range slices.SortedFunc(t.AppSessions(app.ID), func(a, b *Session) int { return cmp.Compare(a.ID, b.ID) }) {
 		t.endSession(session, ReasonRevoked)
 	}
+	app = t.forgetEndpoints(app.ID)
 	t.removeApp(app)
 	t.rememberRemoved(app)
 	t.change.RemovedApps = []*App{app}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/soe-router/soe/internal/names"
@@ -18,7 +19,7 @@ func (b Ban) Normalize() (Ban, error) {
 		return b, refuse(CodeBadRequest, "a ban needs either an app or a CIDR")
 	}
 	if b.App != "" {
-		if err := badRequest(names.CheckApp(b.App)); err != nil {
+		if err := badRequest(names.CheckAddress(b.App)); err != nil {
 			return b, err
 		}
 	}
@@ -30,7 +31,7 @@ func (b Ban) Normalize() (Ban, error) {
 	return b, cmp.Or(checkLength("the ban's reason", b.Reason, maxReason), checkTime("the ban's expiry", b.Expires))
 }
 
-// target is the ban's identity. An app's name has no slash, so none is a CIDR.
+// target is the ban's identity. An address has no slash, so none is a CIDR.
 func (b Ban) target() string {
 	if b.App != "" {
 		return b.App
@@ -62,6 +63,8 @@ func (t *transaction) putBans(c *PutBans) error {
 			return err
 		case ban.App == names.ConsoleApp:
 			return refuse(CodeBadRequest, "app %q is built in and cannot be banned", names.ConsoleApp)
+		case strings.Contains(ban.App, "@") && t.Level() < Level1:
+			return errNoEndpoints()
 		case ban.expired(now):
 			return refuse(CodeBadRequest, "the ban of %s expires at %s, which is in the past", ban.target(), ban.Expires.Format(time.RFC3339))
 		}

@@ -19,6 +19,7 @@ const (
 	// kindLevel is JSON too. The first release stops at it, whereas it would take
 	// a RaiseLevel of kindJSON for an empty command and go on.
 	kindLevel = 3
+	kindGroup = 4
 )
 
 var (
@@ -33,18 +34,28 @@ func Encode(c Command) ([]byte, error) {
 	if c.Mail != nil {
 		return encodeMail(c), nil
 	}
+	if c.Group != nil {
+		return encodeGroup(c)
+	}
 	body, err := json.Marshal(c)
 	if err != nil {
 		return nil, refuse(CodeBadRequest, "the change cannot be stored: %v", err)
 	}
-	if len(body) > maxCommand {
-		return nil, refuse(CodeLimit, "the change takes %d bytes and the limit is %d; split it", len(body), maxCommand)
+	if err := checkSize(len(body)); err != nil {
+		return nil, err
 	}
 	kind := byte(kindJSON)
 	if c.RaiseLevel != nil {
 		kind = kindLevel
 	}
 	return append([]byte{FormatVersion, kind}, body...), nil
+}
+
+func checkSize(bytes int) error {
+	if bytes > maxCommand {
+		return refuse(CodeLimit, "the change takes %d bytes and the limit is %d; split it", bytes, maxCommand)
+	}
+	return nil
 }
 
 // CheckFormat says whether this build knows an encoded command's version and
@@ -55,7 +66,7 @@ func CheckFormat(data []byte) error {
 		return fmt.Errorf("command is %w: it has no header", ErrDamaged)
 	case data[0] > FormatVersion:
 		return fmt.Errorf("command has format %d, this node knows %d: %w", data[0], FormatVersion, ErrNewerFormat)
-	case data[1] < kindJSON || data[1] > kindLevel:
+	case data[1] < kindJSON || data[1] > kindGroup:
 		return fmt.Errorf("command has the unknown kind %d: %w", data[1], ErrNewerFormat)
 	}
 	return nil
@@ -66,8 +77,11 @@ func decode(data []byte) (c Command, err error) {
 	if err := CheckFormat(data); err != nil {
 		return c, err
 	}
-	if data[1] == kindMail {
+	switch data[1] {
+	case kindMail:
 		return decodeMail(data[2:])
+	case kindGroup:
+		return decodeGroup(data[2:])
 	}
 	if err := json.Unmarshal(data[2:], &c); err != nil {
 		return c, fmt.Errorf("command is %w: %w", ErrDamaged, err)

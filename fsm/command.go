@@ -6,7 +6,7 @@ import (
 	"github.com/soe-router/soe/fsm/mailbox"
 )
 
-// A Command is one entry of the log. Exactly one of its pointers, or else Mail, is set.
+// A Command is one entry of the log. Exactly one of its pointers, or else Group or Mail, is set.
 type Command struct {
 	// Term, when not 0, is the term of the leader that made the command. The
 	// state refuses it with CodeUnavailable in any other.
@@ -26,13 +26,17 @@ type Command struct {
 	Login        *Login        `json:"login,omitempty"`
 	EndSessions  *EndSessions  `json:"end_sessions,omitempty"`
 	Leave        *Leave        `json:"leave,omitempty"`
+	AdvanceEpoch *AdvanceEpoch `json:"advance_epoch,omitempty"`
 	Note         *Note         `json:"note,omitempty"`
+	// Group, in place of a pointer, has up to MaxGroup commands with only a Login, a Leave
+	// or an EndSessions for ReasonLogout. They make one Change. It needs Level1.
+	Group []Command `json:"-"`
 	// Mail, in place of a pointer, is an encoded command for the mailboxes.
 	Mail []byte `json:"-"`
 }
 
 // Begin is a new leader's first command. Its log entry's term becomes the
-// state's term.
+// state's term. At Level1 it begins an epoch, so that the calls of earlier terms have a lower one.
 type Begin struct{}
 
 // RaiseLevel raises the state's [Level]. Every member must support the new one.
@@ -89,7 +93,8 @@ type PutBans struct {
 	Remove []Ban `json:"remove,omitempty"`
 }
 
-// Login starts a session, or finds the one that the app has for the token.
+// Login starts a session, or finds the one that the app has for the token. An
+// endpoint's ends those that it cannot stand beside, with ReasonReplaced.
 type Login struct {
 	// Session is what the client asks for. The state gives ids to services that pin none, and
 	// the lowest free Sn when there are services and Sn is 0.
@@ -97,8 +102,8 @@ type Login struct {
 	// Evict is the session that may be ended, with ReasonExpired, if it has the
 	// wanted Sn. Any other holder is a conflict.
 	Evict uint64 `json:"evict,omitempty"`
-	// MaxSessions limits the app's sessions. It travels with the command because
-	// nodes may be configured differently.
+	// MaxSessions limits the app's sessions of this kind: those with an Endpoint, or
+	// those without. It travels with the command because nodes may be configured differently.
 	MaxSessions int `json:"max_sessions"`
 }
 
@@ -106,6 +111,8 @@ type Login struct {
 type EndSessions struct {
 	IDs    []uint64 `json:"ids"`
 	Reason string   `json:"reason"`
+	// LastSeen has, by id, when sessions of endpoints were last seen, if that was before At.
+	LastSeen map[uint64]time.Time `json:"last_seen,omitempty"`
 }
 
 // Leave ends a session with services, if it still exists, with ReasonLogout. Its
@@ -115,7 +122,12 @@ type Leave struct {
 	ID uint64 `json:"id"`
 	// Unconfirmed are the sessions of those callers. More than MaxUnconfirmed stand for all.
 	Unconfirmed []uint64 `json:"unconfirmed,omitempty"`
+	// Before makes the departure count also for every call with a lower epoch.
+	Before uint32 `json:"before,omitempty"`
 }
+
+// AdvanceEpoch begins the next epoch, if [Snapshot.EpochDue] says that one is needed.
+type AdvanceEpoch struct{}
 
 // Note records an admin change that happened outside the state, such as the
 // removal of a node.
@@ -132,6 +144,9 @@ const (
 	ReasonKicked  = "kicked"
 	ReasonBanned  = "banned"
 	ReasonRevoked = "revoked"
+	// These two are for endpoints.
+	ReasonReplaced   = "replaced"
+	ReasonKeyExpired = "key_expired"
 )
 
 // A Result is what a command that succeeded answers.
@@ -140,5 +155,6 @@ type Result struct {
 	Bans    []Ban           // PutBans: the whole list
 	Session *Session        // Login
 	Ended   int             // EndSessions, DeleteApp: how many sessions ended
+	Group   []Outcome       // Group, in the order given
 	Mail    mailbox.Outcome // Mail
 }

@@ -1,5 +1,6 @@
 // Package fsm is the state that a cluster replicates: apps and their services,
-// bans, login sessions, a record of admin changes, and the mailboxes.
+// bans, login sessions, endpoints and their presence, a record of admin changes, and
+// the mailboxes.
 //
 // The state is deterministic. It has no clock, network or randomness, so nodes
 // that apply the same commands hold the same state.

@@ -16,7 +16,8 @@ const (
 	// Level0 is the first release.
 	Level0 Level = iota
 	// Level1 never gives a service id to a second name, frees unused names, marks
-	// the messages that a provider had when it died, and limits all mailboxes together.
+	// the messages that a provider had when it died, limits all mailboxes together, and
+	// has endpoints and groups of logins.
 	Level1
 
 	// MaxLevel is the highest level that this build supports.

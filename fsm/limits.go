@@ -17,6 +17,10 @@ const (
 	// MaxUnconfirmed bounds an app's Unconfirmed. A Leave that would exceed it counts
 	// for all callers.
 	MaxUnconfirmed = 256
+	// MaxEndpointSessions bounds the sessions of one endpoint. One more replaces the oldest.
+	MaxEndpointSessions = 32
+	// MaxCallOnlySessions bounds the sessions that only make calls under one endpoint's name.
+	MaxCallOnlySessions = 64
 )
 
 // The other limits of the state. All nodes must agree on them.
@@ -30,6 +34,14 @@ const (
 	maxReason    = 1024     // bytes, of a ban
 	maxAudit     = 1000     // entries kept
 	maxCommand   = 16 << 20 // bytes
+
+	maxEndpointOffers = MaxServices / 2 // different services, past which endpoints' keys offer no more
+)
+
+// These bound what the state remembers of each app's endpoints. Only tests change them.
+var (
+	maxOfflineEndpoints = 1_000_000
+	maxPresenceChanges  = 20_000
 )
 
 func checkLength(what, text string, limit int) error {

@@ -62,6 +62,7 @@ func (s *State) forgetInMailboxes(ch *Change) {
 type mailRegistry struct{ state *Snapshot }
 
 func (r mailRegistry) HasApp(id uint16) bool     { return r.state.AppByID(id) != nil }
+func (r mailRegistry) AppName(id uint16) string  { return r.state.AppByID(id).Name }
 func (r mailRegistry) HasSession(id uint64) bool { return r.state.sessionsByID.get(id) != nil }
 
 func (r mailRegistry) IsRetired(id mailbox.QueueID) bool {

@@ -38,6 +38,8 @@ type App struct {
 	// Unconfirmed has the later departures that count only for some callers. For
 	// each such session, it has the epoch that began with the last of them.
 	Unconfirmed map[uint64]uint32 `json:"unconfirmed,omitempty"`
+	// ForgottenDeparture stands in for the LastDeparture of the endpoints that have no record.
+	ForgottenDeparture uint32 `json:"forgotten_departure,omitempty"`
 }
 
 // A Service is a name with the id that it got at first use.
@@ -58,9 +60,15 @@ type Offer struct {
 type Session struct {
 	ID    uint64 `json:"id"`
 	AppID uint16 `json:"app_id"`
-	// Sn is the instance number, or 0 for a session without services.
+	// Sn is the instance number, or 0 for an endpoint or a session without services.
 	Sn uint8 `json:"sn,omitempty"`
-	// Token is a digest of the client's token, unique within the app.
+	// Endpoint is the session's name within its app, if it has one. That needs Level1.
+	Endpoint string `json:"endpoint,omitempty"`
+	// Several lets it stand beside other sessions of its endpoint that say so too.
+	Several bool `json:"several,omitempty"`
+	// CallOnly says that it makes calls under the endpoint's name, but is not one of its Sessions.
+	CallOnly bool `json:"call_only,omitempty"`
+	// Token is a digest of the client's token, unique within the app and Endpoint.
 	Token    string  `json:"token"`
 	Services []Offer `json:"services,omitempty"`
 	// Name and SDK are what the client says of itself.
@@ -75,8 +83,37 @@ type Session struct {
 	Started   time.Time     `json:"started"`
 }
 
-// A Ban shuts out an app or a range of addresses. Exactly one of App and CIDR
-// is set, and that is the ban's identity.
+// An Endpoint is a name that has had a session. It is online while it has one, with
+// or without a connection.
+type Endpoint struct {
+	AppID uint16 `json:"app_id"`
+	Name  string `json:"name"`
+	// Sessions has their ids, oldest first.
+	Sessions []uint64 `json:"sessions,omitempty"`
+	// Since is when it came online, or else when it was last seen, and Revision is that
+	// of the [PresenceChange].
+	Since    time.Time `json:"since"`
+	Revision uint64    `json:"revision"`
+	// These two are as in [App], for this endpoint's sessions with services.
+	LastDeparture uint32            `json:"last_departure,omitempty"`
+	Unconfirmed   map[uint64]uint32 `json:"unconfirmed,omitempty"`
+	// LastLeave is the epoch of the last departure that counts only for some calls. It
+	// counts for every broadcast.
+	LastLeave uint32 `json:"last_leave,omitempty"`
+}
+
+// A PresenceChange records that an endpoint came online or went offline. The changes
+// of one app have consecutive revisions.
+type PresenceChange struct {
+	AppID    uint16    `json:"app_id"`
+	Revision uint64    `json:"revision"`
+	Name     string    `json:"name"`
+	Online   bool      `json:"online,omitempty"`
+	At       time.Time `json:"at"`
+}
+
+// A Ban shuts out an app, one endpoint or a range of addresses. Exactly one of App
+// and CIDR is set, and that is the ban's identity. For an endpoint, App is "NAME@APP".
 type Ban struct {
 	App    string       `json:"app,omitempty"`
 	CIDR   netip.Prefix `json:"cidr,omitzero"`

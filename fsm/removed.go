@@ -14,6 +14,8 @@ type removedApp struct {
 	Services []Service `json:"services,omitempty"`
 	Retired  IDSet     `json:"retired,omitempty"`
 	At       time.Time `json:"removed"`
+	// ForgottenDeparture covers all the endpoints that it had.
+	ForgottenDeparture uint32 `json:"forgotten_departure,omitempty"`
 }
 
 func (s *Snapshot) addRemovedApp(removed *removedApp) {
@@ -24,7 +26,10 @@ func (s *Snapshot) addRemovedApp(removed *removedApp) {
 // rememberRemoved keeps the ids of an app that the command removes.
 func (t *transaction) rememberRemoved(app *App) {
 	if t.Level() >= Level1 {
-		t.addRemovedApp(&removedApp{Name: app.Name, ID: app.ID, Services: app.Services, Retired: app.Retired, At: t.command.At.UTC()})
+		t.addRemovedApp(&removedApp{
+			Name: app.Name, ID: app.ID, Services: app.Services, Retired: app.Retired, At: t.command.At.UTC(),
+			ForgottenDeparture: app.ForgottenDeparture,
+		})
 	}
 }
 
@@ -37,7 +42,7 @@ func (t *transaction) inheritIDs(app *App) {
 		return
 	}
 	if removed.Name == app.Name {
-		app.Services, app.Retired = removed.Services, removed.Retired
+		app.Services, app.Retired, app.ForgottenDeparture = removed.Services, removed.Retired, removed.ForgottenDeparture
 	} else {
 		app.Retired, app.IDFreed = removed.Retired.with(removed.Services), removed.At
 	}

@@ -65,6 +65,58 @@ func (s *Snapshot) checkProviderRoom(app, updated *App, offers []Offer, evicted 
 	return checkServiceCount(app, len(offered))
 }
 
+// CheckEndpointOffers returns how many service names a new session of an endpoint would
+// add to its app. It returns an *Error if the endpoint's sessions would then offer more
+// than limit services, or would take ids or room that the app's instances may need.
+func (s *Snapshot) CheckEndpointOffers(app *App, session *Session, limit int) (added int, err error) {
+	address, offered := names.JoinAddress(session.Endpoint, app.Name), map[string]bool{}
+	for _, offer := range session.Services {
+		offered[offer.Name] = true
+	}
+	if e := s.Endpoint(app.ID, session.Endpoint); e != nil && session.Several {
+		replaced := s.ReplacedBy(session)
+		for _, id := range e.Sessions {
+			if other := s.Session(id); other != nil && !slices.Contains(replaced, other) {
+				for _, offer := range other.Services {
+					offered[offer.Name] = true
+				}
+			}
+		}
+	}
+	if len(offered) > limit {
+		return 0, refuse(CodeLimit, "%s cannot offer %d services: with an endpoint's key the limit is %d", address, len(offered), limit)
+	}
+
+	firstOffers := 0 // of services that no endpoint offers yet
+	for _, offer := range session.Services {
+		i := slices.IndexFunc(app.Services, func(known Service) bool { return known.Name == offer.Name })
+		switch {
+		case i < 0 && offer.ID != 0:
+			return 0, refuse(CodeBadRequest, "service %q asks for id %d, but an endpoint's key cannot choose the id of a new service", offer.Name, offer.ID)
+		case i < 0:
+			added++
+			firstOffers++
+		case s.endpointOffers.get(keyOfOffer(app.ID, app.Services[i].ID)) == 0:
+			firstOffers++
+		}
+	}
+	if firstOffers > 0 && s.countEndpointServices(app.ID)+firstOffers > maxEndpointOffers {
+		return 0, refuse(CodeLimit, "the endpoints of app %q have reached the limit of %d different services", app.Name, maxEndpointOffers)
+	}
+	if added > 0 && len(app.Services)+added+app.Retired.len() > maxCallerIDs {
+		return 0, refuse(CodeLimit, "app %q has used so many service ids that only its own key may add names: the limit for endpoints is %d", app.Name, maxCallerIDs)
+	}
+	return added, nil
+}
+
+// countEndpointServices counts the different services that the app's endpoints offer.
+func (s *Snapshot) countEndpointServices(app uint16) (count int) {
+	for range s.endpointOffers.between(keyOfOffer(app, 0), keyOfOffer(app+1, 0)) {
+		count++
+	}
+	return count
+}
+
 func checkServiceCount(app *App, count int) error {
 	if count > MaxServices {
 		return refuse(CodeLimit, "app %q cannot have %d services: the limit is %d service names", app.Name, count, MaxServices)
@@ -72,9 +124,14 @@ func checkServiceCount(app *App, count int) error {
 	return nil
 }
 
-// offeredIDs returns the services of an app's instances, but for the session except, which may be nil.
+// offeredIDs returns the services of an app's instances and endpoints, but for the session except, which may be nil.
 func (s *Snapshot) offeredIDs(app *App, except *Session) map[int16]bool {
 	offered := map[int16]bool{}
+	for _, service := range app.Services {
+		if s.endpointOffers.get(keyOfOffer(app.ID, service.ID)) > 0 {
+			offered[service.ID] = true
+		}
+	}
 	for session := range s.Instances(app.ID) {
 		if session == except {
 			continue
@@ -86,7 +143,7 @@ func (s *Snapshot) offeredIDs(app *App, except *Session) map[int16]bool {
 	return offered
 }
 
-// UnofferedServices returns the app's services that no instance offers, oldest first.
+// UnofferedServices returns the app's services that no session offers, oldest first.
 func (s *Snapshot) UnofferedServices(app *App) []Service {
 	offered := s.offeredIDs(app, nil)
 	return slices.DeleteFunc(slices.Clone(app.Services), func(service Service) bool { return offered[service.ID] })

@@ -7,29 +7,49 @@ import (
 	"slices"
 
 	"github.com/soe-router/soe/internal/excerpt"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/plural"
 )
 
 // addSession enters a session into every table that finds it.
 func (s *Snapshot) addSession(session *Session) {
 	s.sessionsByID.put(session.ID, session)
-	s.sessionsByToken.put(tokenKey{session.AppID, session.Token}, session)
+	s.sessionsByToken.put(session.tokenKey(), session)
 	if session.Sn != 0 {
 		s.instances.put(keyOfInstance(session.AppID, session.Sn), session)
 	}
-	s.sessionCounts.put(session.AppID, s.sessionCounts.get(session.AppID)+1)
+	s.countSession(session, 1)
 	s.sum.toggle(session)
 }
 
 // removeSession undoes addSession.
 func (s *Snapshot) removeSession(session *Session) {
 	s.sessionsByID.delete(session.ID)
-	s.sessionsByToken.delete(tokenKey{session.AppID, session.Token})
+	s.sessionsByToken.delete(session.tokenKey())
 	if session.Sn != 0 {
 		s.instances.delete(keyOfInstance(session.AppID, session.Sn))
 	}
-	s.sessionCounts.put(session.AppID, s.sessionCounts.get(session.AppID)-1)
+	s.countSession(session, -1)
 	s.sum.toggle(session)
+}
+
+// countSession adds delta to the count of the app's sessions and, for an endpoint's
+// session, to that of each service that it offers.
+func (s *Snapshot) countSession(session *Session, delta int) {
+	count := s.sessionCounts.get(session.AppID)
+	*count.like(session) += delta
+	s.sessionCounts.put(session.AppID, count)
+	if session.Endpoint == "" {
+		return
+	}
+	for _, offer := range session.Services {
+		key := keyOfOffer(session.AppID, offer.ID)
+		if count := s.endpointOffers.get(key) + delta; count > 0 {
+			s.endpointOffers.put(key, count)
+		} else {
+			s.endpointOffers.delete(key)
+		}
+	}
 }
 
 // login starts a session. A token that has one already gets that session, so a
@@ -40,11 +60,14 @@ func (t *transaction) login(c *Login) error {
 	if app == nil {
 		return refuse(CodeNotFound, "there is no app with id %d", session.AppID)
 	}
-	if known := t.SessionByToken(app.ID, session.Token); known != nil {
+	if known := t.SessionByToken(app.ID, session.Endpoint, session.Token); known != nil {
 		t.result.Session = known
 		return nil
 	}
 	if err := session.check(); err != nil {
+		return err
+	}
+	if err := t.checkEndpoint(app, &session); err != nil {
 		return err
 	}
 	if t.sessionsByID.get(session.ID) != nil {
@@ -54,8 +77,11 @@ func (t *transaction) login(c *Login) error {
 	if err != nil {
 		return err
 	}
-	if evicted == nil && c.MaxSessions > 0 && t.sessionCounts.get(app.ID) >= c.MaxSessions {
-		return refuse(CodeLimit, "app %q has reached its limit of %s", app.Name, plural.Count(c.MaxSessions, "session"))
+	replaced := t.ReplacedBy(&session)
+	if evicted == nil && len(replaced) == 0 {
+		if err := t.checkSessionRoom(app, &session, c.MaxSessions); err != nil {
+			return err
+		}
 	}
 	updated, err := withServices(app, session.Services)
 	if err != nil {
@@ -67,14 +93,30 @@ func (t *transaction) login(c *Login) error {
 
 	if evicted != nil {
 		t.endSession(evicted, ReasonExpired)
-		updated = t.withDeparture(updated)
+		updated = updated.withDeparture(t.counters.Epoch)
 	}
 	if updated != app {
 		t.changeApp(updated)
 	}
 	t.addSession(&session)
-	t.change.Started, t.result.Session = []*Session{&session}, &session
+	t.joinEndpoint(&session) // first, so that the endpoint stays online
+	for _, older := range replaced {
+		t.endSession(older, ReasonReplaced)
+	}
+	t.change.Started, t.result.Session = append(t.change.Started, &session), &session
 	return nil
+}
+
+// checkSessionRoom refuses one more session of its kind, if the app has limit of them.
+func (s *Snapshot) checkSessionRoom(app *App, session *Session, limit int) error {
+	count := s.sessionCounts.get(app.ID)
+	switch {
+	case limit <= 0 || *count.like(session) < limit:
+		return nil
+	case session.Endpoint != "":
+		return refuse(CodeLimit, "app %q has reached its limit of %s of endpoints", app.Name, plural.Count(limit, "session"))
+	}
+	return refuse(CodeLimit, "app %q has reached its limit of %s", app.Name, plural.Count(limit, "session"))
 }
 
 func (s *Session) check() error {
@@ -91,7 +133,7 @@ func (s *Session) check() error {
 
 // chooseSn sets the session's Sn, and returns the session that must end for it.
 func (t *transaction) chooseSn(app *App, s *Session, evict uint64) (evicted *Session, err error) {
-	if len(s.Services) == 0 {
+	if len(s.Services) == 0 || s.Endpoint != "" {
 		s.Sn = 0
 		return nil, nil
 	}
@@ -114,10 +156,12 @@ func (t *transaction) chooseSn(app *App, s *Session, evict uint64) (evicted *Ses
 // endSessions ends those that still exist, and records a departure in each app
 // that has lost an instance.
 func (t *transaction) endSessions(c *EndSessions) error {
-	if !slices.Contains([]string{ReasonLogout, ReasonExpired, ReasonKicked, ReasonBanned, ReasonRevoked}, c.Reason) {
+	known := slices.Contains([]string{ReasonLogout, ReasonExpired, ReasonKicked, ReasonBanned, ReasonRevoked}, c.Reason) ||
+		c.Reason == ReasonKeyExpired && t.Level() >= Level1
+	if !known {
 		return refuse(CodeBadRequest, "%s is no reason to end a session", excerpt.Quote(c.Reason))
 	}
-	departures := map[uint16]*App{}
+	departures := map[uint16]uint32{} // the epoch of the last, by app id
 	for _, id := range c.IDs {
 		session := t.sessionsByID.get(id)
 		if session == nil {
@@ -125,11 +169,11 @@ func (t *transaction) endSessions(c *EndSessions) error {
 		}
 		t.endSession(session, c.Reason)
 		if session.Sn != 0 {
-			departures[session.AppID] = t.withDeparture(t.AppByID(session.AppID))
+			departures[session.AppID] = t.counters.Epoch
 		}
 	}
 	for _, id := range slices.Sorted(maps.Keys(departures)) {
-		t.changeApp(departures[id])
+		t.changeApp(t.AppByID(id).withDeparture(departures[id]))
 	}
 	t.result.Ended = len(t.change.Ended)
 	if c.Reason == ReasonKicked {
@@ -139,37 +183,50 @@ func (t *transaction) endSessions(c *EndSessions) error {
 }
 
 // leave ends a drained session, and records its departure for the unconfirmed
-// callers. It drops the entries of the sessions that have ended.
+// callers.
 func (t *transaction) leave(c *Leave) {
 	session := t.sessionsByID.get(c.ID)
 	if session == nil {
 		return
 	}
+	before := t.Endpoint(session.AppID, session.Endpoint)
 	t.endSession(session, ReasonLogout)
-	t.change.Ended[0].Drained, t.result.Ended = true, 1
+	t.change.Ended[len(t.change.Ended)-1].Drained, t.result.Ended = true, 1
 
-	app := *t.AppByID(session.AppID)
-	unconfirmed := map[uint64]uint32{}
-	maps.Copy(unconfirmed, app.Unconfirmed)
-	for _, id := range c.Unconfirmed {
-		unconfirmed[id] = t.counters.Epoch
-	}
-	maps.DeleteFunc(unconfirmed, func(id uint64, _ uint32) bool { return t.sessionsByID.get(id) == nil })
-	if max(len(c.Unconfirmed), len(unconfirmed)) > MaxUnconfirmed {
-		t.changeApp(t.withDeparture(&app))
+	if session.Endpoint != "" {
+		t.limitEndpointDeparture(session, before, c)
 		return
 	}
-	app.Unconfirmed = nil
-	if len(unconfirmed) > 0 {
-		app.Unconfirmed = unconfirmed
+	app := *t.AppByID(session.AppID)
+	unconfirmed, fits := t.withUnconfirmed(app.Unconfirmed, c.Unconfirmed, t.counters.Epoch)
+	if !fits {
+		t.changeApp(app.withDeparture(t.counters.Epoch))
+		return
 	}
+	app.LastDeparture, app.Unconfirmed = max(app.LastDeparture, c.Before), unconfirmed
 	t.changeApp(&app)
+}
+
+// withUnconfirmed returns a copy of old in which the callers have the epoch, without
+// the sessions that have ended. It reports whether that is within MaxUnconfirmed.
+func (t *transaction) withUnconfirmed(old map[uint64]uint32, callers []uint64, epoch uint32) (unconfirmed map[uint64]uint32, fits bool) {
+	unconfirmed = map[uint64]uint32{}
+	maps.Copy(unconfirmed, old)
+	for _, id := range callers {
+		unconfirmed[id] = epoch
+	}
+	maps.DeleteFunc(unconfirmed, func(id uint64, _ uint32) bool { return t.sessionsByID.get(id) == nil })
+	fits = max(len(callers), len(unconfirmed)) <= MaxUnconfirmed
+	if len(unconfirmed) == 0 {
+		unconfirmed = nil
+	}
+	return unconfirmed, fits
 }
 
 // recordKicks writes the audit entries for the sessions that have just ended.
 func (t *transaction) recordKicks() {
 	for _, ending := range t.change.Ended {
-		app := t.AppByID(ending.Session.AppID).Name
+		app := names.JoinAddress(ending.Session.Endpoint, t.AppByID(ending.Session.AppID).Name)
 		if n := len(t.change.Ended); n > maxAuditPerCommand {
 			t.recordAudit("session.kick", app, fmt.Sprintf("%d sessions", n))
 			return
@@ -178,21 +235,27 @@ func (t *transaction) recordKicks() {
 	}
 }
 
-// endSession removes a session. If it had services, a new epoch begins, which the
+// endSession removes a session. If it was an instance, a new epoch begins, which the
 // caller must record in the app with withDeparture.
 func (t *transaction) endSession(s *Session, reason string) {
 	t.removeSession(s)
 	if s.Sn != 0 {
-		t.counters.Epoch++
+		t.advanceEpoch()
 	}
+	t.leaveEndpoint(s)
 	t.change.Ended = append(t.change.Ended, Ending{Session: s, Reason: reason})
 }
 
-// withDeparture returns a copy of the app that has lost an instance in this epoch.
+func (t *transaction) advanceEpoch() {
+	t.counters.Epoch++
+	t.counters.EpochDue = false
+}
+
+// withDeparture returns a copy of the app that has lost an instance in the epoch.
 // A leader compares that with the epoch of a resent call, to tell whether an
 // instance that is gone may have run it (departures count, failover rule 5).
-func (t *transaction) withDeparture(app *App) *App {
+func (app *App) withDeparture(epoch uint32) *App {
 	changed := *app
-	changed.LastDeparture, changed.Unconfirmed = t.counters.Epoch, nil
+	changed.LastDeparture, changed.Unconfirmed = epoch, nil
 	return &changed
 }

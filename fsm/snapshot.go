@@ -22,11 +22,14 @@ type Snapshot struct {
 	sessionsByID    table[uint64, *Session]
 	sessionsByToken table[tokenKey, *Session]
 	instances       table[instanceKey, *Session] // the sessions with services
-	sessionCounts   table[uint16, int]           // by app id
+	sessionCounts   table[uint16, sessionCount]  // by app id
+	endpointOffers  table[offerKey, int]         // how many sessions of endpoints offer each service
+
+	endpoints endpointTables
 
 	bans  []Ban        // in order of target
 	audit []AuditEntry // oldest first
-	// sum covers every app, removed app, session, ban and audit entry.
+	// sum covers every app, removed app, session, endpoint, presence change, ban and audit entry.
 	sum digest
 }
 
@@ -34,20 +37,47 @@ type Snapshot struct {
 type counters struct {
 	Index uint64 `json:"index"`
 	Term  uint64 `json:"term"`
-	// Epoch goes up whenever a session with services ends.
+	// Epoch goes up whenever an instance's session ends, and by AdvanceEpoch.
 	Epoch uint32 `json:"epoch"`
+	// EpochDue says that an endpoint's departure is recorded under the next epoch.
+	EpochDue bool `json:"epoch_due,omitempty"`
+	// RevisionFloor is above the revisions of all removed apps. An app's first follows it.
+	RevisionFloor uint64 `json:"revision_floor,omitempty"`
 	// LastAppID is where the search for a free app id last stopped.
 	LastAppID uint16 `json:"last_app_id"`
 	Level     Level  `json:"level,omitempty"`
 }
 
+// A tokenKey puts the sessions of an app next to each other, and among those the
+// sessions of each name.
 type tokenKey struct {
-	app   uint16
-	token string
+	app             uint16
+	endpoint, token string
 }
 
+func (s *Session) tokenKey() tokenKey { return tokenKey{s.AppID, s.Endpoint, s.Token} }
+
 func (k tokenKey) compare(other tokenKey) int {
-	return cmp.Or(cmp.Compare(k.app, other.app), strings.Compare(k.token, other.token))
+	if k.app != other.app {
+		return cmp.Compare(k.app, other.app)
+	}
+	if order := strings.Compare(k.endpoint, other.endpoint); order != 0 {
+		return order
+	}
+	return strings.Compare(k.token, other.token)
+}
+
+// A sessionCount counts an app's sessions without and with an endpoint's name.
+type sessionCount struct {
+	plain, named int
+}
+
+// like returns the count that the session belongs to.
+func (c *sessionCount) like(s *Session) *int {
+	if s.Endpoint == "" {
+		return &c.plain
+	}
+	return &c.named
 }
 
 // An instanceKey is an app's id followed by an Sn, so that an app's instances
@@ -55,6 +85,11 @@ func (k tokenKey) compare(other tokenKey) int {
 type instanceKey uint32
 
 func keyOfInstance(app uint16, sn uint8) instanceKey { return instanceKey(app)<<8 | instanceKey(sn) }
+
+// An offerKey is an app's id followed by a service's.
+type offerKey uint32
+
+func keyOfOffer(app uint16, service int16) offerKey { return offerKey(app)<<16 | offerKey(service) }
 
 func newSnapshot() *Snapshot {
 	return &Snapshot{
@@ -64,7 +99,9 @@ func newSnapshot() *Snapshot {
 		sessionsByID:    newTable[uint64, *Session](cmp.Compare),
 		sessionsByToken: newTable[tokenKey, *Session](tokenKey.compare),
 		instances:       newTable[instanceKey, *Session](cmp.Compare),
-		sessionCounts:   newTable[uint16, int](cmp.Compare),
+		sessionCounts:   newTable[uint16, sessionCount](cmp.Compare),
+		endpointOffers:  newTable[offerKey, int](cmp.Compare),
+		endpoints:       newEndpointTables(),
 	}
 }
 
@@ -74,6 +111,7 @@ func (s *Snapshot) clone() *Snapshot {
 	c.appsByName, c.appsByID, c.removedApps = s.appsByName.clone(), s.appsByID.clone(), s.removedApps.clone()
 	c.sessionsByID, c.sessionsByToken = s.sessionsByID.clone(), s.sessionsByToken.clone()
 	c.instances, c.sessionCounts = s.instances.clone(), s.sessionCounts.clone()
+	c.endpointOffers, c.endpoints = s.endpointOffers.clone(), s.endpoints.clone()
 	return &c
 }
 
@@ -97,10 +135,23 @@ func (s *Snapshot) AppByID(id uint16) *App { return s.appsByID.get(id) }
 // Apps yields all apps in order of name, the console among them.
 func (s *Snapshot) Apps() iter.Seq[*App] { return s.appsByName.all() }
 
-// SessionByToken returns the app's session whose Token is the given one.
-func (s *Snapshot) SessionByToken(app uint16, token string) *Session {
-	return s.sessionsByToken.get(tokenKey{app, token})
+// SessionByToken returns the app's session with the Endpoint, which may be empty, and the Token.
+func (s *Snapshot) SessionByToken(app uint16, endpoint, token string) *Session {
+	return s.sessionsByToken.get(tokenKey{app, endpoint, token})
 }
+
+// AppSessions yields the app's sessions, in order of Endpoint and then of Token.
+func (s *Snapshot) AppSessions(app uint16) iter.Seq[*Session] {
+	return s.sessionsByToken.between(tokenKey{app: app}, tokenKey{app: app + 1})
+}
+
+// NamedSessions yields the app's sessions with the Endpoint, those that are CallOnly too.
+func (s *Snapshot) NamedSessions(app uint16, endpoint string) iter.Seq[*Session] {
+	return s.sessionsByToken.between(tokenKey{app: app, endpoint: endpoint}, tokenKey{app: app, endpoint: endpoint + "\x00"})
+}
+
+// Session returns the session with the id.
+func (s *Snapshot) Session(id uint64) *Session { return s.sessionsByID.get(id) }
 
 // Sessions yields all sessions in order of id.
 func (s *Snapshot) Sessions() iter.Seq[*Session] { return s.sessionsByID.all() }

@@ -49,12 +49,14 @@ func (s *Snapshot) Write(w io.Writer) error {
 	return err
 }
 
-// A headRecord is a value of the section "counters": a removed app, or else the
-// counters. The removed apps come first, because a reader of Level0 takes every
-// value there for the counters, and keeps the last.
+// A headRecord is a value of the section "counters": one record of a kind that came
+// after Level0, or else the counters. Those come last, because a reader of Level0 takes
+// every value there for the counters, and keeps the last.
 type headRecord struct {
 	counters
-	RemovedApp *removedApp `json:"removed_app,omitempty"`
+	RemovedApp     *removedApp     `json:"removed_app,omitempty"`
+	Endpoint       *Endpoint       `json:"endpoint,omitempty"`
+	PresenceChange *PresenceChange `json:"presence_change,omitempty"`
 }
 
 func (s *Snapshot) headRecords(yield func(headRecord) bool) {
@@ -63,7 +65,41 @@ func (s *Snapshot) headRecords(yield func(headRecord) bool) {
 			return
 		}
 	}
+	for endpoint := range s.endpoints.byName.all() {
+		if !yield(headRecord{Endpoint: endpoint}) {
+			return
+		}
+	}
+	for change := range s.endpoints.changes.all() {
+		if !yield(headRecord{PresenceChange: change}) {
+			return
+		}
+	}
 	yield(headRecord{counters: s.counters})
+}
+
+// loadHeadRecord reports false if the record repeats another.
+func (s *Snapshot) loadHeadRecord(r *headRecord) bool {
+	switch {
+	case r.RemovedApp != nil:
+		if s.removedApps.get(r.RemovedApp.ID) != nil {
+			return false
+		}
+		s.addRemovedApp(r.RemovedApp)
+	case r.Endpoint != nil:
+		if s.Endpoint(r.Endpoint.AppID, r.Endpoint.Name) != nil {
+			return false
+		}
+		s.replaceEndpoint(nil, r.Endpoint)
+	case r.PresenceChange != nil:
+		if r.PresenceChange.Revision <= s.PresenceRevision(r.PresenceChange.AppID) {
+			return false
+		}
+		s.addPresenceChange(r.PresenceChange)
+	default:
+		s.counters = r.counters
+	}
+	return true
 }
 
 func writeSection[T any](out *bufio.Writer, name string, values iter.Seq[T]) error {
@@ -176,17 +212,7 @@ func eachRecord(in io.Reader, use func([]byte) error) error {
 func (s *Snapshot) loader(section string) func([]byte) error {
 	switch section {
 	case "counters":
-		return decoding(func(r *headRecord) bool {
-			switch {
-			case r.RemovedApp == nil:
-				s.counters = r.counters
-			case s.removedApps.get(r.RemovedApp.ID) != nil:
-				return false
-			default:
-				s.addRemovedApp(r.RemovedApp)
-			}
-			return true
-		})
+		return decoding(s.loadHeadRecord)
 	case "apps":
 		return decoding(func(app *App) bool {
 			if s.App(app.Name) != nil || s.AppByID(app.ID) != nil {
@@ -198,7 +224,7 @@ func (s *Snapshot) loader(section string) func([]byte) error {
 	case "sessions":
 		return decoding(func(session *Session) bool {
 			if s.AppByID(session.AppID) == nil || s.sessionsByID.get(session.ID) != nil ||
-				s.SessionByToken(session.AppID, session.Token) != nil || s.Instance(session.AppID, session.Sn) != nil {
+				s.SessionByToken(session.AppID, session.Endpoint, session.Token) != nil || s.Instance(session.AppID, session.Sn) != nil {
 				return false
 			}
 			s.addSession(session)

@@ -109,6 +109,9 @@ func (t *transaction) run(term uint64) error {
 	switch c := t.command; {
 	case c.Begin != nil:
 		t.counters.Term = term
+		if t.Level() >= Level1 {
+			t.advanceEpoch()
+		}
 	case c.RaiseLevel != nil:
 		return t.raiseLevel(c.RaiseLevel)
 	case c.PutApps != nil:
@@ -127,6 +130,12 @@ func (t *transaction) run(term uint64) error {
 		return t.endSessions(c.EndSessions)
 	case c.Leave != nil && t.Level() >= Level1:
 		t.leave(c.Leave)
+	case c.AdvanceEpoch != nil && t.Level() >= Level1:
+		if t.EpochDue() {
+			t.advanceEpoch()
+		}
+	case c.Group != nil && t.Level() >= Level1:
+		t.group(c.Group)
 	case c.Note != nil:
 		t.recordAudit(c.Note.Action, c.Note.Target, c.Note.Detail)
 	default:

@@ -50,3 +50,12 @@ func (t table[K, V]) between(first, end K) iter.Seq[V] {
 		t.tree.AscendRange(row[K, V]{key: first}, row[K, V]{key: end}, func(r row[K, V]) bool { return yield(r.value) })
 	}
 }
+
+// first returns the value of the lowest key that is not below key, or else the zero value.
+func (t table[K, V]) first(key K) (value V) {
+	t.tree.AscendGreaterOrEqual(row[K, V]{key: key}, func(r row[K, V]) bool {
+		value = r.value
+		return false
+	})
+	return value
+}

@@ -47,7 +47,7 @@ func TestBrokenFramesGetAGoAwayThatNamesTheFault(t *testing.T) {
 			{true, binary.BigEndian.AppendUint32(nil, 14), "length, 14"},
 			{true, append(binary.BigEndian.AppendUint32(nil, 5<<20), make([]byte, 1<<20)...), "length, 5242880"},
 			{true, slices.Concat(heartbeat[:len(heartbeat)-1], []byte("x")), "0D 0A"},
-			{true, wire.AppendFrame(nil, wire.Header{Kind: 9}, nil), "kind"},
+			{true, wire.AppendFrame(nil, wire.Header{Kind: 0}, nil), "kind"},
 			{true, wire.AppendFrame(nil, wire.Header{ToID: 2, Service: 1, Kind: wire.KindRequest}, []byte("short")), "envelope"},
 		} {
 			p := greet(t, cfg.Seeds[0])

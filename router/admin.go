@@ -1,6 +1,7 @@
 package router
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -12,6 +13,7 @@ import (
 	"github.com/soe-router/soe/fsm/mailbox"
 	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router/internal/banlist"
 )
 
 // membershipTimeout bounds a transfer of leadership or the removal of a node.
@@ -24,6 +26,7 @@ type adminLeader struct {
 }
 
 func (l adminLeader) State() *fsm.Snapshot                       { return l.term.state().Snapshot }
+func (l adminLeader) Bans() *banlist.List                        { return l.term.state().bans }
 func (l adminLeader) Commit(cmd fsm.Command) (fsm.Result, error) { return l.term.commit(cmd) }
 func (l adminLeader) Verify() error                              { return l.term.verify() }
 func (l adminLeader) EnforceAccess()                             { l.term.enforceAccess() }
@@ -35,9 +38,16 @@ func (l adminLeader) CommitOps(ops []mailbox.Op) (int, error) {
 	return found, clusterError(err)
 }
 
-func (l adminLeader) Sessions() iter.Seq[adminapi.Session] {
+func (l adminLeader) Sessions(keep func(*fsm.Session) bool) iter.Seq[adminapi.Session] {
 	return func(yield func(adminapi.Session) bool) {
-		for s := range l.term.sessions.all() {
+		for record := range l.State().Sessions() {
+			if !keep(record) {
+				continue
+			}
+			s := l.term.sessions.byID(record.ID)
+			if s == nil {
+				continue
+			}
 			a := s.attachment.Load()
 			entry := s.describe(a.from, a.heartbeatSeen())
 			if a.conn != nil {
@@ -47,6 +57,29 @@ func (l adminLeader) Sessions() iter.Seq[adminapi.Session] {
 			if !yield(entry) {
 				return
 			}
+		}
+	}
+}
+
+func (l adminLeader) DescribeSessions(e *adminapi.Endpoint, ids []uint64) {
+	for _, id := range ids {
+		s := l.term.sessions.byID(id)
+		if s == nil {
+			continue
+		}
+		a := s.attachment.Load()
+		if seen := a.lastSeen(); seen.After(e.LastSeen) {
+			e.LastSeen = seen
+		}
+		if a.conn == nil && e.State == adminapi.EndpointOnline {
+			continue
+		}
+		e.Address, e.Services = a.from.address, s.serviceNames()
+		if a.key != nil {
+			e.KeyExpires = a.key.expiry()
+		}
+		if a.conn != nil {
+			e.State, e.Node = adminapi.EndpointOnline, cmp.Or(a.from.via, l.term.router.cfg.Node)
 		}
 	}
 }
@@ -75,7 +108,8 @@ func (l adminLeader) Status() adminapi.Status {
 	for _, n := range cluster.Status(l.term.ctx) {
 		status.Nodes = append(status.Nodes, adminapi.NodeStatus{
 			Member: wire.Member(n.Member), PeerAddress: n.PeerAddress, Version: n.Version, Gossip: n.Gossip,
-			Connections: n.Connections, Applied: n.Applied, Lag: n.Lag, Hash: n.Hash, HashIndex: n.HashIndex, StoreError: n.StoreError,
+			Connections: n.Connections, Endpoints: n.Endpoints, Capacity: n.Capacity, Busy: n.Busy,
+			Applied: n.Applied, Lag: n.Lag, Hash: n.Hash, HashIndex: n.HashIndex, StoreError: n.StoreError,
 		})
 	}
 	return status

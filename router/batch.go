@@ -6,6 +6,7 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/delivery"
 	"github.com/soe-router/soe/router/internal/scheduler"
+	"github.com/soe-router/soe/router/internal/trunk"
 	"github.com/soe-router/soe/socket"
 )
 
@@ -27,7 +28,21 @@ func (b *batch) Now() time.Duration { return b.frames.Now().Sub(b.started) }
 func (b *batch) Send(to scheduler.Conn, f wire.Frame) {
 	if c, ok := to.(*conn); ok {
 		c.Send(b.frames, f)
+		c.tracker.NoteSent()
 	} else {
 		to.(*delivery.Deliverer).Receive(f)
 	}
+}
+
+// SendAll is Send to many connections, with one copy of the frame on each trunk.
+func (b *batch) SendAll(conns []scheduler.Conn, f wire.Frame) {
+	fanOut := trunk.FanOut{Batch: b.frames, Frame: f}
+	for _, to := range conns {
+		if c, ok := to.(*conn); ok && c.channel != nil {
+			c.closeIfSlow(fanOut.Add(c.channel))
+		} else {
+			b.Send(to, f)
+		}
+	}
+	fanOut.Send()
 }

@@ -27,7 +27,7 @@ type Cluster interface {
 	// Verify is the read barrier: it checks with a quorum that this node still leads.
 	Verify(ctx context.Context) error
 	// DialLeader opens a stream that ends in the leader's Serve, for the client
-	// with the given address.
+	// with the given address. With no address, it ends in the leader's ServeTrunk.
 	DialLeader(ctx context.Context, client string) (net.Conn, error)
 
 	// Status asks every member about itself.
@@ -52,6 +52,9 @@ type View struct {
 	// Leading is the term that this node has begun and still leads, or 0.
 	Leading uint64
 	Members []Member
+	// Loads has what the members last said of themselves, by name. Connections and
+	// Endpoints change without a signal.
+	Loads map[string]Load
 }
 
 // A Member is a node of the cluster as this node sees it.
@@ -74,8 +77,11 @@ type NodeStatus struct {
 	Version string
 	// Gossip is "alive", "left" or "failed".
 	Gossip string
-	// Connections is the number of clients that it serves or relays.
+	// Connections is the number of clients whose connections it holds.
 	Connections int
+	// Endpoints, Capacity and Busy are as in its Load.
+	Endpoints, Capacity int
+	Busy                bool
 	// Applied is the index of the last command that it has applied, and Lag is how
 	// far that is behind the leader.
 	Applied, Lag uint64

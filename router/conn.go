@@ -3,7 +3,6 @@ package router
 import (
 	"crypto/rand"
 	"errors"
-	"io"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -11,15 +10,35 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/admin"
 	"github.com/soe-router/soe/router/internal/body"
+	"github.com/soe-router/soe/router/internal/liveness"
 	"github.com/soe-router/soe/router/internal/scheduler"
+	"github.com/soe-router/soe/router/internal/trunk"
 	"github.com/soe-router/soe/socket"
 )
+
+// A clientSocket is a *socket.Conn, or a *trunk.Channel that stands for one at an edge.
+type clientSocket interface {
+	Send(b *socket.Batch, f []byte) error
+	Close(reason error, last []byte)
+	Backlog() (in, out int)
+	LastRead() time.Time
+}
 
 // A conn is one client's connection to the leader. It is the socket's Protocol
 // and Processor, and the scheduler's Conn.
 type conn struct {
-	term    *term
-	sock    *socket.Conn
+	term *term
+	sock clientSocket
+	// channel is sock if an edge holds the connection, and otherwise nil. The edge
+	// then answers the client's heartbeats, and judges its silence.
+	channel *trunk.Channel
+	// port is set if sock is a socket.
+	port *clientPort
+	// ticket is the edge's, encoded. The lock of the session table guards it.
+	ticket []byte
+	// reattached says that it began with a ticket, and not with a login.
+	reattached bool
+
 	from    origin
 	onClose func()
 	nonce   [wire.NonceSize]byte // what its login must sign
@@ -34,19 +53,12 @@ type conn struct {
 	batch     batch
 	sentLogin bool
 
-	// session is nil until the login is answered. The next two are set just before it.
+	// session is nil until the login is answered. heartbeats is set just before it.
 	session    atomic.Pointer[session]
-	loggedIn   time.Time
-	heartbeats heartbeatPlan
-	// idleInterval is the longest time.Duration between heartbeats that a wire.Pacing has allowed.
-	idleInterval atomic.Int64
-
+	heartbeats liveness.Plan
+	// tracker is in use only if channel is nil.
+	tracker       liveness.Tracker
 	lastHeartbeat atomic.Int64 // Unix nanoseconds
-	// called is set by each frame of a call, and cleared by the sweep.
-	called atomic.Bool
-	// These belong to the sweep. They are when it last found called set, since when the
-	// client has owed an answer, and when it was last sent a heartbeat's answer unasked.
-	lastCall, owingSince, lastKeepalive time.Time
 
 	pendingRequests atomic.Int32 // control requests that are not yet answered
 	// transferring keeps the connection open past the end of its term, until its
@@ -58,33 +70,44 @@ type conn struct {
 }
 
 // An origin is where a connection comes from: the client's address, and the node
-// that relays it, if any.
+// that holds or relays it, if that is not the leader.
 type origin struct {
 	address, via string
 }
 
+func (t *term) newConn(from origin) *conn {
+	limits := &t.router.cfg.Limits
+	return &conn{
+		term: t, from: from, opened: time.Now(),
+		room: body.NewRoom(limits.maxLength(), false), congestedAt: limits.maxOutput() / 2,
+		batch: batch{started: t.router.started},
+	}
+}
+
+// hello gives the connection its nonce, and returns its first frame.
+func (t *term) hello(c *conn, l *leadership) wire.Frame {
+	r := t.router
+	_, _ = rand.Read(c.nonce[:]) // never fails
+	return wire.AppendControl(nil, wire.KindNotice, wire.OpHello, 0, wire.Hello{
+		Version: wire.Version, Cluster: l.ClusterID, Node: r.cfg.Node, Term: t.number, Nonce: c.nonce[:],
+		Leader: r.cfg.Address, Via: c.from.via, Nodes: l.liveAddresses(), Placement: r.placer.load().placement,
+		Features: []string{wire.FeatureStreams, wire.FeatureEndpoints},
+	})
+}
+
 // serve greets a client and starts reading from it.
 func (t *term) serve(client Client, l *leadership) {
-	r := t.router
-	c := &conn{
-		term: t, from: origin{client.Address, client.Via}, onClose: client.Closed, opened: time.Now(),
-		room: body.NewRoom(r.cfg.Limits.maxLength(), false), congestedAt: r.cfg.Limits.maxOutput() / 2,
-		batch: batch{started: r.started},
-	}
-	_, _ = rand.Read(c.nonce[:]) // never fails
-	hello := wire.AppendControl(nil, wire.KindNotice, wire.OpHello, 0, wire.Hello{
-		Version: wire.Version, Cluster: l.ClusterID, Node: r.cfg.Node, Term: t.number, Nonce: c.nonce[:],
-		Leader: r.cfg.Address, Via: client.Via, Nodes: l.liveAddresses(),
-		Features: []string{wire.FeatureStreams},
-	})
+	r, c := t.router, t.newConn(origin{client.Address, client.Via})
+	c.onClose = client.Closed
+	hello := t.hello(c, l)
 	served := false
 	err := r.sockets.Adopt(client.Conn, func(sock *socket.Conn) ([]socket.Protocol, socket.Processor) {
-		c.sock = sock
+		c.sock, c.port = sock, &clientPort{Handler: c, sock: sock, pinned: client.Pinned}
 		served = t.register(c, hello)
 		if !served {
 			return nil, nil
 		}
-		return []socket.Protocol{c}, c
+		return []socket.Protocol{c.port}, c.port
 	})
 	if !served {
 		r.release(client.Closed)
@@ -100,6 +123,7 @@ func (t *term) register(c *conn, hello wire.Frame) bool {
 	if t.ctx.Err() != nil {
 		return false
 	}
+	t.router.liveness.Start(&c.tracker, c, c.opened)
 	c.Send(nil, hello)
 	t.conns.add(c)
 	return true
@@ -113,6 +137,9 @@ func (c *conn) Decode(in []byte) ([]byte, int, error) {
 		maxLength = c.room.Frame
 	}
 	f, err := wire.Split(in, maxLength)
+	if f == nil {
+		c.tracker.NoteReceived()
+	}
 	return f, len(f), err
 }
 
@@ -134,10 +161,8 @@ func (c *conn) Process(b *socket.Batch, msg []byte) {
 	case h.IsControl() && h.Service != wire.OpProbe-1: // the router asks nothing but PROBE
 	default:
 		// A frame of a call, or the answer to a PROBE.
-		if !c.called.Load() {
-			c.called.Store(true) // a load costs less than a store
-		}
 		err := s.route.Handle(&c.batch, c, f)
+		c.tracker.NoteReceived()
 		if err == nil {
 			return
 		}
@@ -159,6 +184,10 @@ func (c *conn) processBeforeLogin(b *socket.Batch, h wire.Header, f wire.Frame) 
 		return
 	}
 	c.sentLogin = true
+	handed := c.handToEdge(b, f)
+	if handed {
+		return
+	}
 	f = slices.Clone(f)
 	c.term.router.spawn(func() { c.login(f) })
 }
@@ -173,8 +202,11 @@ func (c *conn) Malformed(_ *socket.Batch, err error) {
 
 // Closed implements socket.Processor. The session lives on, detached.
 func (c *conn) Closed(err error) {
-	t, reason := c.term, reasonFor(err)
-	t.router.release(c.onClose)
+	t, reason := c.term, string(trunk.ReasonFor(err))
+	if c.channel == nil {
+		c.tracker.Stop()
+		t.router.release(c.onClose)
+	}
 	t.router.closes.add(reason)
 	t.router.log.Debug("connection closed", "address", c.from.address, "reason", reason, "error", err)
 	c.backup.Close()
@@ -187,36 +219,28 @@ func (c *conn) Closed(err error) {
 	}
 }
 
-// A closeReason is why the router closed a connection: a GOAWAY code, or the
-// code of a failed login.
-type closeReason string
+// NoteHeartbeat implements trunk.Client.
+func (c *conn) NoteHeartbeat(now time.Time) {
+	if s := c.session.Load(); s != nil {
+		c.lastHeartbeat.Store(now.UnixNano())
+		c.term.events.NoteHeartbeat(s.ID)
+	}
+}
 
-func (r closeReason) Error() string { return string(r) }
+// A closeReason is why a connection has ended, for the statistics and the admins.
+type closeReason = trunk.CloseReason
 
 // The reasons for the end of a connection that the router did not close.
-const reasonClosed, reasonBroken = "closed", "broken"
-
-// reasonFor names the end of a connection for the statistics and the admins.
-func reasonFor(err error) string {
-	var reason closeReason
-	switch {
-	case errors.As(err, &reason):
-		return string(reason)
-	case errors.Is(err, socket.ErrSlow):
-		return wire.CodeSlow
-	case errors.Is(err, wire.ErrMalformed), errors.Is(err, socket.ErrTooLarge):
-		return wire.CodeProtocol
-	case errors.Is(err, io.EOF):
-		return reasonClosed
-	}
-	return reasonBroken
-}
+const reasonClosed, reasonBroken = string(trunk.ReasonClosed), string(trunk.ReasonBroken)
 
 // Congested implements scheduler.Conn.
 func (c *conn) Congested() bool { return c.Unsent() >= c.congestedAt }
 
 // Unsent implements scheduler.Conn.
 func (c *conn) Unsent() int {
+	if c.channel != nil {
+		return c.channel.Unsent()
+	}
 	_, out := c.sock.Backlog()
 	return out
 }
@@ -226,8 +250,11 @@ func (c *conn) Room() body.Room { return c.room }
 
 // Send queues a frame, which leaves at once if b is nil. If the output is full,
 // it closes the connection rather than leave a gap in its frames.
-func (c *conn) Send(b *socket.Batch, f wire.Frame) {
-	if err := c.sock.Send(b, f); err != nil && errors.Is(err, socket.ErrSlow) {
+func (c *conn) Send(b *socket.Batch, f wire.Frame) { c.closeIfSlow(c.sock.Send(b, f)) }
+
+// closeIfSlow takes the result of queueing a frame.
+func (c *conn) closeIfSlow(err error) {
+	if err != nil && errors.Is(err, socket.ErrSlow) {
 		c.goAway(wire.CodeSlow, "the client does not read what it is sent")
 	}
 }

@@ -12,8 +12,12 @@ import (
 	"github.com/soe-router/soe/socket"
 )
 
-// maxPendingRequests bounds one connection's unanswered control requests.
-const maxPendingRequests = 16
+const (
+	// maxPendingRequests bounds one connection's unanswered control requests.
+	maxPendingRequests = 16
+	// maxInlineBody bounds the requests that are parsed on the socket's thread.
+	maxInlineBody = 1 << 10
+)
 
 // control takes a control request. It runs on the socket's thread, so it answers
 // only what is quick, and starts a goroutine for the rest.
@@ -21,16 +25,19 @@ func (c *conn) control(s *session, h wire.Header, f wire.Frame) {
 	b, t, op := c.batch.frames, c.term, h.Service
 	switch {
 	case op == wire.OpHeartbeat:
-		c.lastHeartbeat.Store(b.Now().UnixNano())
-		t.events.NoteHeartbeat(s.ID)
+		c.NoteHeartbeat(b.Now())
 		c.reply(b, h, c.heartbeatReply(), nil)
 	case op == wire.OpWindow:
 		c.reply(b, h, nil, c.setWindow(s, f))
+	case op == wire.OpWatch:
+		if err := c.watchPresence(s, f); err != nil {
+			c.reply(b, h, nil, err)
+		}
 	case op == wire.OpLogin:
 		c.reply(b, h, nil, wire.Errorf(wire.CodeBadRequest, "this connection has logged in already"))
 	case adminapi.IsAdmin(op) && s.AppID != fsm.ConsoleID:
 		c.reply(b, h, nil, wire.Errorf(wire.CodeNotAuthorized, "only the app %s, with the admin key, may do that", names.ConsoleApp))
-	case op != wire.OpLogout && op != wire.OpReload && !admin.Handles(op):
+	case !slices.Contains([]int16{wire.OpLogout, wire.OpReload, wire.OpRenew, wire.OpPresence}, op) && !admin.Handles(op):
 		c.reply(b, h, nil, wire.Errorf(wire.CodeUnsupported, "this router does not know the request %d", op))
 	case c.pendingRequests.Load() >= maxPendingRequests:
 		c.reply(b, h, nil, wire.Errorf(wire.CodeOverloaded, "the connection has %d control requests unanswered", maxPendingRequests))
@@ -53,13 +60,24 @@ func (c *conn) serveRequest(s *session, f wire.Frame) {
 	switch h.Service {
 	case wire.OpLogout:
 		err = c.logout(s, f)
+	case wire.OpRenew:
+		err = c.renew(s, f)
+	case wire.OpPresence:
+		answer, err = c.queryPresence(s, f)
 	case wire.OpReload:
 		answer, err = c.term.reload(s, f, c.room)
 	default:
-		answer, err = c.term.admin.Handle(admin.Client{Session: s.Session, App: s.app, Address: c.from.address, Room: c.room, Backup: &c.backup}, f)
+		answer, err = c.term.admin.Handle(c.adminClient(s), f)
 	}
 	c.pendingRequests.Add(-1)
 	c.reply(nil, h, answer, err)
+}
+
+func (c *conn) adminClient(s *session) admin.Client {
+	return admin.Client{
+		Session: s.Session, App: s.app, Address: c.from.address, Room: c.room, Backup: &c.backup,
+		Policy: s.route.Policy(), EndpointKey: s.attachment.Load().key.isEndpointKey(), MayList: s.route.MayList(),
+	}
 }
 
 // endTransfer closes the connection if the end of its term has spared it.
@@ -90,17 +108,14 @@ func (c *conn) reply(b *socket.Batch, h wire.Header, answer any, err error) {
 
 // setWindow changes how many calls the instance takes at once.
 func (c *conn) setWindow(s *session, f wire.Frame) error {
-	const maxBody = 1 << 10 // it is parsed on the socket's thread
-	if err := body.CheckRange("the body's size", len(f.Body()), 0, maxBody); err != nil {
-		return err
-	}
 	q := wire.Window{Window: wire.DefaultWindow}
-	if err := body.Decode(f, &q); err != nil {
+	if err := body.DecodeUpTo(maxInlineBody, f, &q); err != nil {
 		return err
 	}
 	if err := body.CheckRange("window", q.Window, 0, wire.MaxWindow); err != nil {
 		return err
 	}
 	s.route.SetWindow(&c.batch, c, q.Window)
+	c.amendTicket(c.batch.frames, func(k *ticket) { k.Window = q.Window })
 	return nil
 }

@@ -1,6 +1,6 @@
 // Package router serves the clients of one node. On the leader it logs them in,
-// answers their control requests and routes their calls. On any other node it
-// relays their bytes to the leader.
+// answers their control requests and routes their calls. Any other node holds
+// their connections, and carries their frames to the leader over a few trunks.
 //
 // Make a [Router] with [New], hand it each connection with [Router.Serve], read
 // [Router.Stats], and end it with [Router.Close]. Listening, TLS and Raft belong
@@ -9,8 +9,8 @@
 //
 // # The path of a call
 //
-// Serve (serve.go) gives a connection to the current term, or else relays it
-// (relay.go). The connection logs in (login.go), which attaches it to a session
+// Serve (serve.go) gives a connection to the current term, or else to the node's
+// edge (see below). The connection logs in (login.go), which attaches it to a session
 // (sessions.go). From then on, conn.Process (conn.go) passes each frame of a call
 // to internal/scheduler, on the socket's own thread. The scheduler picks an
 // instance and appends the frame to that connection's output. The answer comes
@@ -30,6 +30,14 @@
 //
 // A term follows the replicated state on a goroutine of its own (follow.go), and
 // catches up with it before it answers a commit or a linearizable read.
+//
+// # Connections on other nodes
+//
+// A node's edge (edge.go, internal/edge) keeps its sockets when the leader changes.
+// At the leader, each of them is a conn on a channel of a trunk (trunks.go). The edge
+// attaches their sessions to the next leader with tickets (ticket.go), and resends
+// their calls. docs/internals/trunks.md has the design. While the leader may be of the
+// first release, a follower copies its clients' bytes instead (relay.go).
 //
 // # A crowd
 //

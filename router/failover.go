@@ -2,6 +2,7 @@ package router
 
 import (
 	"context"
+	"time"
 
 	"github.com/soe-router/soe/internal/wire"
 )
@@ -21,8 +22,8 @@ type leadership struct {
 	replaced chan struct{}
 }
 
-// A leaderContext lasts until a leader of a higher term is known. Relays end with
-// it, which makes their clients look for that leader.
+// A leaderContext lasts until a leader of a higher term is known. Trunks and relays
+// end with it.
 type leaderContext struct {
 	term   uint64 // 0 until any leader is known
 	ctx    context.Context
@@ -85,6 +86,15 @@ func (r *Router) applyView() <-chan struct{} {
 	}
 	r.totals.setTerm(next.routing)
 	return changed
+}
+
+// awaitChange waits until l has been replaced, the timeout has passed or ctx has ended.
+func (l *leadership) awaitChange(ctx context.Context, timeout time.Duration) {
+	select {
+	case <-time.After(timeout):
+	case <-l.replaced:
+	case <-ctx.Done():
+	}
 }
 
 // noLeaderFrame tells a client to look for a leader. It leaves the connection open.

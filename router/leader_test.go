@@ -16,7 +16,7 @@ func at(cfg client.Config, node int) client.Config {
 	return cfg
 }
 
-func TestAFollowerRelaysWithTheClientsAddress(t *testing.T) {
+func TestAFollowerPassesClientsOnWithTheirAddresses(t *testing.T) {
 	t.Parallel()
 	c := soetest.NewCluster(t, 3)
 	billing, shop, leader := c.AddApp("billing"), c.AddApp("shop", "billing"), c.Leader()
@@ -109,51 +109,4 @@ func TestANewLeaderAsksWhoHoldsAResentCall(t *testing.T) {
 	}
 	provider.answer(h, e, "from memory")
 	caller.readCall(wire.KindResponse)
-}
-
-func TestABusyFollowerNamesTheLeaderAndStillRelays(t *testing.T) {
-	t.Parallel()
-	c := soetest.NewCluster(t, 3)
-	cfg, leader := c.AddApp("shop"), c.Leader()
-	follower := at(cfg, (leader+1)%3)
-	redirected := func() (p *peer) {
-		t.Helper()
-		for range 20 {
-			// These are more than the follower's burst of 200 relays. That burst fills again
-			// while the relays of a smaller round start, if the machine is slow.
-			var clients []*peer
-			for range 250 {
-				clients = append(clients, open(t, follower.Seeds[0]))
-			}
-			for _, other := range clients {
-				var g wire.GoAway
-				if f := other.read(); f.Header().Service == wire.OpGoAway {
-					other.decode(f, wire.OpGoAway, &g)
-				}
-				if g.Leader == c.Seeds()[leader] && p == nil {
-					p = other
-				} else {
-					_ = other.conn.Close()
-				}
-			}
-			if p != nil {
-				return p
-			}
-		}
-		t.Fatal("no client was told where the leader is")
-		return nil
-	}
-	for _, when := range []string{"at once", "too late", "never"} {
-		p := redirected()
-		if when == "at once" {
-			p.write(wire.RelayRequest())
-		}
-		p.decode(p.read(), wire.OpHello, &p.hello)
-		if when == "too late" {
-			p.write(wire.RelayRequest())
-		}
-		if err := p.tryLogIn(cfg.Key, loginOf(cfg.App)); err != nil || p.hello.Via == "" {
-			t.Errorf("asking for the relay %s: %v, via %q", when, err, p.hello.Via)
-		}
-	}
 }

@@ -13,10 +13,11 @@ import (
 type Limits struct {
 	// MaxPayload bounds the payload of a call or an answer, in bytes.
 	MaxPayload int
-	// SessionsPerApp bounds an app's sessions, connected or not.
-	SessionsPerApp int
+	// SessionsPerApp bounds an app's sessions, connected or not, other than those of
+	// its endpoints. EndpointSessionsPerApp bounds those.
+	SessionsPerApp, EndpointSessionsPerApp int
 	// LoginsPerSecond bounds an app's new sessions, with a burst of two seconds'
-	// worth. Resumes are not counted.
+	// worth. Those of its endpoints are counted apart, and resumes not at all.
 	LoginsPerSecond int
 	// CallsPerSecond bounds the calls that an app makes, with a burst of one
 	// second's worth.
@@ -36,7 +37,7 @@ type Limits struct {
 // DefaultLimits returns the defaults.
 func DefaultLimits() Limits {
 	return Limits{
-		MaxPayload: 4 << 20, SessionsPerApp: 50_000, LoginsPerSecond: 10_000,
+		MaxPayload: 4 << 20, SessionsPerApp: 50_000, EndpointSessionsPerApp: 2_000_000, LoginsPerSecond: 10_000,
 		CallsPerSecond: 5_000_000, QueuedBytesPerApp: 256 << 20,
 	}
 }
@@ -63,6 +64,7 @@ func (l Limits) Resolve() (Limits, error) {
 	d := DefaultLimits()
 	l.MaxPayload = cmp.Or(l.MaxPayload, d.MaxPayload)
 	l.SessionsPerApp = cmp.Or(l.SessionsPerApp, d.SessionsPerApp)
+	l.EndpointSessionsPerApp = cmp.Or(l.EndpointSessionsPerApp, d.EndpointSessionsPerApp)
 	l.LoginsPerSecond = cmp.Or(l.LoginsPerSecond, d.LoginsPerSecond)
 	l.CallsPerSecond = cmp.Or(l.CallsPerSecond, d.CallsPerSecond)
 	l.QueuedBytesPerApp = cmp.Or(l.QueuedBytesPerApp, d.QueuedBytesPerApp)
@@ -75,6 +77,8 @@ func (l Limits) Resolve() (Limits, error) {
 		return refuse("MaxPayload", l.MaxPayload, "byte", "between 1 KiB and 64 MiB")
 	case l.SessionsPerApp < 1:
 		return refuse("SessionsPerApp", l.SessionsPerApp, "session", "positive")
+	case l.EndpointSessionsPerApp < 1:
+		return refuse("EndpointSessionsPerApp", l.EndpointSessionsPerApp, "session", "positive")
 	case l.LoginsPerSecond < 1 || l.LoginsPerSecond > maxRateLimit:
 		return refuse("LoginsPerSecond", l.LoginsPerSecond, "login", "between 1 and %d", maxRateLimit)
 	case l.CallsPerSecond < 1 || l.CallsPerSecond > maxRateLimit:

@@ -7,14 +7,12 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"math"
-	"slices"
 	"time"
 	"unicode/utf8"
 
 	"github.com/soe-router/soe/fsm"
-	"github.com/soe-router/soe/internal/excerpt"
+	"github.com/soe-router/soe/internal/endpointkey"
 	"github.com/soe-router/soe/internal/names"
-	"github.com/soe-router/soe/internal/plural"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/body"
 )
@@ -41,9 +39,13 @@ type login struct {
 	messageID uint32
 	window    int    // Window, or the default
 	digest    string // of Token, which is all that the state holds of it
-	key       []byte // the public key that the signature fits, or nil
+	// certificate is Certificate, parsed. key is nil unless the signatures fit.
+	certificate *endpointkey.Certificate
+	key         *credential
 	// defaultTiming says that the request left both its heartbeat and its grace to the router.
 	defaultTiming bool
+	// ticket is set if an edge has presented that in place of a LOGIN. See ticket.go.
+	ticket *ticket
 }
 
 // login answers a connection's LOGIN frame. It may wait for a commit.
@@ -76,6 +78,9 @@ func (l *login) run(f wire.Frame) (result string, err error) {
 	} else if err := l.checkGuard(); err != nil {
 		return "", err
 	} else if !l.Resume && l.App != names.ConsoleApp {
+		if err := l.checkPlacement(); err != nil {
+			return "", err
+		}
 		if err := t.admission.enter(time.Now()); err != nil {
 			t.overload.noteCrowd(time.Now())
 			return "", err
@@ -90,13 +95,15 @@ func (l *login) run(f wire.Frame) (result string, err error) {
 	}
 
 	app := state.App(l.App)
-	result, record := "resumed", state.SessionByToken(app.ID, l.digest)
+	result, record := "resumed", state.SessionByToken(app.ID, l.Endpoint, l.digest)
 	if record == nil {
 		result = "started"
 		record, err = l.startSession(state, app)
-		if err != nil {
-			return "", err
-		}
+	} else {
+		err = l.confirmLeadership()
+	}
+	if err != nil {
+		return "", err
 	}
 	b := t.newBatch()
 	defer b.frames.Flush()
@@ -137,6 +144,7 @@ func (l *login) parse(f wire.Frame) error {
 		body.CheckRange("grace_ms", l.GraceMS, minGraceMS, maxGraceMS),
 		body.CheckRange("window", l.window, 0, wire.MaxWindow),
 		body.CheckRange("sn", l.Sn, 0, math.MaxUint8),
+		l.parseEndpoint(),
 	)
 }
 
@@ -144,40 +152,36 @@ func (l *login) parse(f wire.Frame) error {
 func (l *login) knownSession() *fsm.Session {
 	state := l.term.state()
 	if app := state.App(l.App); app != nil {
-		return state.SessionByToken(app.ID, l.digest)
+		return state.SessionByToken(app.ID, l.Endpoint, l.digest)
 	}
 	return nil
 }
 
-// checkGuard refuses an address that has tried too many wrong keys.
+// checkGuard refuses an address that has tried too many wrong keys. Each endpoint is
+// counted apart, so that one with a wrong key does not shut out its neighbours.
 func (l *login) checkGuard() error {
 	if guard := l.term.router.cfg.Logins; guard != nil {
-		return guard.CheckLogin(l.conn.from.address, l.App)
+		return guard.CheckLogin(l.conn.from.address, l.client())
 	}
 	return nil
 }
 
-// checkSignature sets key if one of the app's keys has signed the connection's
-// nonce, and otherwise tells the guard.
+// checkSignature sets key if the connection's nonce was signed with one of the app's
+// keys, or with an endpoint's key that one of those has made. Otherwise it tells the guard.
 func (l *login) checkSignature() {
-	r, keys := l.term.router, l.term.state().keys(l.App, time.Now())
-	r.loginWorkers.run(func() {
-		signed := func(key []byte) bool { return wire.Verify(key, l.App, l.conn.nonce[:], l.Signature) }
-		if i := slices.IndexFunc(keys, signed); i >= 0 {
-			l.key = keys[i]
-		}
-	})
-	if l.key == nil && r.cfg.Logins != nil {
-		r.cfg.Logins.LoginFailed(l.conn.from.address, l.App)
+	l.key = l.term.checkProof(proof{l.client(), l.conn.nonce[:], l.Signature, l.certificate})
+	if guard := l.term.router.cfg.Logins; l.key == nil && guard != nil {
+		guard.LoginFailed(l.conn.from.address, l.client())
 	}
 }
 
 // checkAccess refuses a key that does not work, and a client that is banned.
 func (l *login) checkAccess(state *appliedState, now time.Time) error {
-	if l.key == nil || !state.keyWorks(l.App, l.key, now) {
-		return wire.Errorf(wire.CodeBadCredentials, "there is no app %s with that key", excerpt.Quote(l.App))
+	client := l.client()
+	if err := state.checkKey(client, l.key, now); err != nil {
+		return err
 	}
-	return checkBans(state.bans, l.App, l.conn.from.address, now)
+	return checkBans(state.bans, client, l.conn.from.address, now)
 }
 
 // startSession commits a new session, if the limits allow one.
@@ -189,7 +193,7 @@ func (l *login) startSession(state *appliedState, app *fsm.App) (*fsm.Session, e
 		limits.LoginsPerSecond = max(limits.LoginsPerSecond, defaults.LoginsPerSecond)
 	}
 	if l.Resume {
-		return nil, errSessionExpired()
+		return nil, l.refuseResume(state)
 	}
 	if t.router.memoryShort.Load() && app.ID != fsm.ConsoleID {
 		return nil, wire.Errorf(wire.CodeLimit, "the router is short of memory, and starts no new session")
@@ -197,21 +201,25 @@ func (l *login) startSession(state *appliedState, app *fsm.App) (*fsm.Session, e
 	if now.Sub(app.IDFreed).Abs() < idReuseDelay {
 		return nil, wire.Errorf(wire.CodeUnavailable, "the id of app %q was another app's a moment ago; try again", l.App)
 	}
-	allowed := t.sessions.allowLogin(app.ID, limits.LoginsPerSecond, now)
-	if !allowed {
-		refusal := wire.Errorf(wire.CodeLimit, "app %q is over its limit of %s per second", l.App, plural.Count(limits.LoginsPerSecond, "login"))
-		refusal.RetryAfterMS = int(minRetryAfter.Milliseconds())
-		return nil, refusal
-	}
 	cmd := &fsm.Login{MaxSessions: limits.SessionsPerApp, Session: fsm.Session{
 		ID: newSessionID(), AppID: app.ID, Token: l.digest, Name: l.Name, SDK: l.SDK, Address: l.conn.from.address,
 		Heartbeat: time.Duration(l.HeartbeatMS) * time.Millisecond, Grace: time.Duration(l.GraceMS) * time.Millisecond,
-		Started: now.UTC(),
+		Started: now.UTC(), Endpoint: l.Endpoint, Several: l.Several, CallOnly: l.CallOnly,
 	}}
 	for _, offer := range l.Services {
 		cmd.Session.Services = append(cmd.Session.Services, fsm.Offer(offer))
 	}
-	if len(l.Services) > 0 {
+	// An endpoint's own rate comes first, so that its excess does not count against the app's.
+	addedNames, err := l.checkEndpointLimits(state, app, &cmd.Session, now)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.quotas.takeAppLogin(app, l.Endpoint != "", limits.LoginsPerSecond, now); err != nil {
+		return nil, err
+	}
+	if l.Endpoint != "" {
+		cmd.MaxSessions = limits.EndpointSessionsPerApp
+	} else if len(l.Services) > 0 {
 		cmd.Session.Sn = uint8(l.Sn)
 		evict, err := l.sessionToEvict(state.Instance(app.ID, cmd.Session.Sn), now)
 		if err != nil {
@@ -219,12 +227,16 @@ func (l *login) startSession(state *appliedState, app *fsm.App) (*fsm.Session, e
 		}
 		cmd.Evict = evict
 	}
-	result, err := t.commit(fsm.Command{Login: cmd})
+	var session *fsm.Session
+	err = t.quotas.addServiceNames(l.client(), l.key, addedNames, func() (err error) {
+		session, err = t.commitSession(fsm.Command{Login: cmd}, l.Endpoint == "" && len(l.Services) > 0)
+		return err
+	})
 	if err == nil && len(l.Services) > 0 && len(app.Services) > fsm.MaxServices {
 		// Providers leave names behind too. After a failure the next login tries again.
 		t.router.spawn(func() { _ = t.freeServices(app.ID, 0) })
 	}
-	return result.Session, err
+	return session, err
 }
 
 // sessionToEvict returns the id of the holder of the wanted instance number, if it
@@ -268,7 +280,7 @@ func (l *login) welcome(s *session) wire.Frame {
 	w := wire.Welcome{
 		Session: s.ID, AppID: s.AppID, Sn: s.Sn, Epoch: l.term.scheduler.Epoch(),
 		Slots: slotsPerSession, Bytes: limits.callerBytes(), MaxPayload: limits.MaxPayload,
-		HeartbeatMS: int(l.conn.heartbeats.interval.Milliseconds()), Pacing: l.conn.pacing(),
+		HeartbeatMS: int(l.conn.heartbeats.Interval.Milliseconds()), Pacing: l.conn.pacing(),
 		Services: make([]wire.Service, 0, len(s.Services)),
 	}
 	if l.getsLargeFrames() {

@@ -29,7 +29,8 @@ func (c *conn) logout(s *session, f wire.Frame) error {
 	if s.route.Drained() && c.term.state().Level() >= fsm.Level1 {
 		return c.term.leave(s, time.Duration(cmp.Or(q.WaitMS, defaultLogoutWaitMS))*time.Millisecond)
 	}
-	return c.term.endSessions([]uint64{s.ID}, fsm.ReasonLogout)
+	_, err := c.term.commitSession(fsm.Command{EndSessions: &fsm.EndSessions{IDs: []uint64{s.ID}, Reason: fsm.ReasonLogout}}, s.Sn != 0)
+	return err
 }
 
 // leave ends a drained provider's session once its callers have confirmed its
@@ -39,10 +40,10 @@ func (t *term) leave(s *session, timeout time.Duration) error {
 	backoff := wait.Backoff{Min: time.Millisecond, Max: 50 * time.Millisecond}
 	for {
 		b := t.newBatch()
-		unconfirmed, done := s.route.Leave(b, deadline)
+		leave := s.route.Leave(b, deadline)
 		b.frames.Flush()
-		if done {
-			_, err := t.commit(fsm.Command{Leave: &fsm.Leave{ID: s.ID, Unconfirmed: unconfirmed}})
+		if leave != nil {
+			_, err := t.commitSession(fsm.Command{Leave: leave}, s.Sn != 0)
 			return err
 		}
 		if !wait.Sleep(t.ctx, backoff.Next()) {

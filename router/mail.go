@@ -1,11 +1,14 @@
 package router
 
 import (
+	"fmt"
+	"math"
 	"slices"
 	"time"
 
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/fsm/mailbox"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/plural"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/delivery"
@@ -22,12 +25,13 @@ type mailService struct {
 }
 
 // startMailService must be called once the scheduler knows the apps, and before
-// the term takes connections.
-func startMailService(t *term) *mailService {
+// the term takes connections. whole is the state that the term begins with.
+func startMailService(t *term, whole *fsm.Change) *mailService {
 	r := t.router
 	m := &mailService{term: t, mailboxes: r.cluster.State().Mail(), writer: delivery.NewWriter()}
 	t.scheduler.SetCommitter(m.writer)
 	m.deliverer = delivery.New(m.mailboxes, t.scheduler, m.writer, r.cfg.Limits.MaxPayload, m.level)
+	m.deliverer.Follow(whole)
 	r.spawn(func() { m.writer.Run(t.ctx, m.commit, m.committed) })
 	r.spawn(m.deliver)
 	return m
@@ -73,16 +77,18 @@ func (m *mailService) answerPosts(statuses []mailbox.PostStatus, posts []*schedu
 	b := m.term.newBatch()
 	defer b.frames.Flush()
 	var full *wire.Error // worded once for a run of posts to one full mailbox
+	var fullApp uint16
+	var fullEndpoint string
 	for i, post := range posts {
 		var refusal *wire.Error
-		switch statuses[i] {
+		switch app, endpoint := post.Target(); statuses[i] {
 		case mailbox.Full:
-			if full == nil || statuses[i-1] != mailbox.Full || posts[i-1].App() != post.App() {
-				full = m.errFull(post.App())
+			if full == nil || app != fullApp || endpoint != fullEndpoint {
+				full, fullApp, fullEndpoint = m.errFull(app, endpoint), app, endpoint
 			}
 			refusal = new(*full)
 		case mailbox.TooLarge:
-			refusal = m.errTooLarge(post.App())
+			refusal = m.errTooLarge(app, endpoint)
 		case mailbox.NoApp:
 			refusal = wire.Errorf(wire.CodeNotFound, "the app was removed")
 		case mailbox.NoService:
@@ -94,35 +100,57 @@ func (m *mailService) answerPosts(statuses []mailbox.PostStatus, posts []*schedu
 	}
 }
 
-// errTooLarge names the lower of the two limits.
-func (m *mailService) errTooLarge(app uint16) *wire.Error {
-	own := m.mailboxes.Limits(app).Bytes
+// errTooLarge names the lowest of the limits.
+func (m *mailService) errTooLarge(app uint16, endpoint string) *wire.Error {
+	own, owner := m.mailboxes.Limits(app).Bytes, m.describe(app, "")
+	if part := m.mailboxes.EndpointLimits(app, endpoint).Bytes; endpoint != "" && part < own {
+		own, owner = part, m.describe(app, endpoint)
+	}
 	if _, limit := m.mailboxes.Total(); limit > 0 && limit-mailbox.MessageOverhead < own {
 		return wire.Errorf(wire.CodeTooLarge, "the message is larger than the limit over all mailboxes, %s; see the nodes' --max-mailbox-bytes", plural.Count(limit, "byte"))
 	}
-	return wire.Errorf(wire.CodeTooLarge, "the message is larger than the whole mailbox of app %q, which holds %s; see `soe mailbox set`", m.appName(app), plural.Count(own, "byte"))
+	return wire.Errorf(wire.CodeTooLarge, "the message is larger than the whole mailbox of %s, which holds %s; see `soe mailbox set`", owner, plural.Count(own, "byte"))
 }
 
 // errFull names the limit that leaves the least room.
-func (m *mailService) errFull(app uint16) *wire.Error {
-	box := m.mailboxes.Describe(app)
-	total, limit := m.mailboxes.Total()
-	if limit > 0 && box.Messages < box.Limits.Messages && limit-total-mailbox.MessageOverhead < box.Limits.Bytes-box.Bytes {
+func (m *mailService) errFull(app uint16, endpoint string) *wire.Error {
+	box, owner := m.mailboxes.Describe(app), m.describe(app, "")
+	appBytes := box.Bytes
+	if endpoint != "" {
+		part, _ := m.mailboxes.DescribeEndpoint(app, endpoint) // damage stops the node
+		if roomIn(part) <= roomIn(box) {
+			box, owner = part, m.describe(app, endpoint)
+		}
+	}
+	if total, limit := m.mailboxes.Total(); limit > 0 && limit-total-mailbox.MessageOverhead < roomIn(box) {
 		return wire.Errorf(wire.CodeMailboxFull,
-			"all mailboxes together are full: they have %d of %d bytes, and that of app %q has %d; post again when they have drained, or see `soe mailbox list` and the nodes' --max-mailbox-bytes",
-			total, limit, m.appName(app), box.Bytes)
+			"all mailboxes together are full: they have %d of %d bytes, and that of %s has %d; post again when they have drained, or see `soe mailbox list` and the nodes' --max-mailbox-bytes",
+			total, limit, m.describe(app, ""), appBytes)
 	}
 	return wire.Errorf(wire.CodeMailboxFull,
-		"the mailbox of app %q is full: it has %d of %s (%d parked) and %d of %d bytes; post again when it has drained, or see `soe mailbox`",
-		m.appName(app), box.Messages, plural.Count(box.Limits.Messages, "message"), box.Parked, box.Bytes, box.Limits.Bytes)
+		"the mailbox of %s is full: it has %d of %s (%d parked) and %d of %d bytes; post again when it has drained, or see `soe mailbox`",
+		owner, box.Messages, plural.Count(box.Limits.Messages, "message"), box.Parked, box.Bytes, box.Limits.Bytes)
 }
 
-// appName is empty for an app that has been removed.
-func (m *mailService) appName(id uint16) string {
-	if app := m.term.state().AppByID(id); app != nil {
-		return app.Name
+// roomIn returns the bytes that are free in a mailbox, or less than any other has if it
+// has its limit of messages.
+func roomIn(box mailbox.Summary) int64 {
+	if box.Messages >= box.Limits.Messages {
+		return math.MinInt64
 	}
-	return ""
+	return box.Limits.Bytes - box.Bytes
+}
+
+// describe names an app, or one of its endpoints, in an error. An app that has been removed has no name.
+func (m *mailService) describe(id uint16, endpoint string) string {
+	name := ""
+	if app := m.term.state().AppByID(id); app != nil {
+		name = app.Name
+	}
+	if endpoint != "" {
+		return fmt.Sprintf("endpoint %q", names.JoinAddress(endpoint, name))
+	}
+	return fmt.Sprintf("app %q", name)
 }
 
 // deliver steps the deliverer whenever it has work, until the term ends.

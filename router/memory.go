@@ -49,6 +49,9 @@ func (r *Router) watchMemory() {
 		} else if t != nil {
 			t.scheduler.SetAppShare(0)
 		}
+		if short {
+			r.shedEdge(limits.Memory / backlogsDivisor)
+		}
 		// The live heap is measured by a collection, so only one can end the shortage.
 		if short && time.Since(collected) > time.Second {
 			runtime.GC()
@@ -69,8 +72,8 @@ type appMemory struct {
 // A backlog is the unread output and the unfinished frame of one connection, as
 // far as they are its own app's doing.
 type backlog struct {
-	conn  *conn
-	bytes int
+	goAway func(code, message string)
+	bytes  int
 }
 
 // shed refuses the calls of the apps that hold more than their share in calls, and
@@ -88,12 +91,34 @@ func (t *term) shed(limit int) {
 		}
 		s.route.WithLoad(func(load scheduler.Load) { apps[s.AppID].add(c, load, backlogsBudget) })
 	}
-	var calls, backlogs []int
+	var calls []int
 	for _, app := range apps {
-		calls, backlogs = append(calls, app.calls), append(backlogs, app.backlog)
+		calls = append(calls, app.calls)
 	}
 	t.scheduler.SetAppShare(max(fairShare(calls, limit/callsDivisor), minCallsShare))
-	share := fairShare(backlogs, backlogsBudget)
+	closeDownTo(apps, backlogsBudget)
+}
+
+// shedEdge closes connections of the apps that hold more than their share of the budget
+// in backlogs at the edge. An edge cannot tell whose doing a backlog is.
+func (r *Router) shedEdge(budget int) {
+	apps := map[uint16]*appMemory{}
+	for _, b := range r.edge.Backlogs(harmlessBacklog) {
+		if apps[b.App] == nil {
+			apps[b.App] = new(appMemory)
+		}
+		apps[b.App].addBacklog(backlog{b.GoAway, b.Bytes})
+	}
+	closeDownTo(apps, budget)
+}
+
+// closeDownTo brings the backlogs of all apps within the budget, at the cost of those that hold most.
+func closeDownTo(apps map[uint16]*appMemory, budget int) {
+	var backlogs []int
+	for _, app := range apps {
+		backlogs = append(backlogs, app.backlog)
+	}
+	share := fairShare(backlogs, budget)
 	for _, app := range apps {
 		app.closeDownTo(share)
 	}
@@ -113,9 +138,13 @@ func (m *appMemory) add(c *conn, load scheduler.Load, maxExempt int) {
 	}
 	m.exempt += exempt
 	if own := in + out - exempt; own > harmlessBacklog {
-		m.backlog += own
-		m.backlogs = append(m.backlogs, backlog{c, own})
+		m.addBacklog(backlog{c.goAway, own})
 	}
+}
+
+func (m *appMemory) addBacklog(b backlog) {
+	m.backlog += b.bytes
+	m.backlogs = append(m.backlogs, b)
 }
 
 // closeDownTo closes the connections with the largest backlogs until the rest are
@@ -126,7 +155,7 @@ func (m *appMemory) closeDownTo(share int) {
 		if m.backlog <= share {
 			return
 		}
-		b.conn.goAway(wire.CodeSlow, "the router is short of memory, and this app's connections hold more than its share")
+		b.goAway(wire.CodeSlow, "the router is short of memory, and this app's connections hold more than its share")
 		m.backlog -= b.bytes
 	}
 }

@@ -30,7 +30,7 @@ func TestLoginsOverTheLimitAreToldToReturnOneAfterAnother(t *testing.T) {
 	}
 }
 
-// A watchedMonitor is an overloadMonitor with a clock, on a node that keeps up.
+// A watchedMonitor is an overloadMonitor with a clock.
 type watchedMonitor struct {
 	overloadMonitor
 	now time.Time
@@ -46,36 +46,23 @@ func watch(inherited int) *watchedMonitor {
 func (m *watchedMonitor) pass(d time.Duration, each func()) {
 	for end := m.now.Add(d); m.now.Before(end); {
 		m.now = m.now.Add(sweepInterval)
-		m.noteCaughtUp(m.now)
 		if each != nil {
 			each()
 		}
 	}
 }
 
-func (m *watchedMonitor) want(t *testing.T, when string, connections, sessions bool) {
+func (m *watchedMonitor) want(t *testing.T, when string, crowded bool) {
 	t.Helper()
-	if c, s := m.holdsConnections(m.now), m.holdsSessions(m.now); c != connections || s != sessions {
-		t.Errorf("%s, it holds connections: %v, and sessions: %v", when, c, s)
+	if got := m.crowded(m.now); got != crowded {
+		t.Errorf("%s, it holds sessions: %v", when, got)
 	}
-}
-
-func TestTimeoutsWaitWhileTheNodeIsBehind(t *testing.T) {
-	m := watch(3)
-	m.pass(time.Second, nil)
-	m.want(t, "while it keeps up", false, false)
-	m.now = m.now.Add(10 * time.Second)
-	m.want(t, "before it has noticed a stall", true, true)
-	m.pass(sweepInterval, nil)
-	m.want(t, "while it reads what has waited", true, true)
-	m.pass(lagRecovery, nil)
-	m.want(t, "when it has caught up", false, false)
 }
 
 func TestSessionsWaitForACrowdThatIsReturningButNotForOneThatDied(t *testing.T) {
 	const size = 10_000
 	m, detached := watch(size), size
-	m.want(t, "when it has inherited a crowd", false, true)
+	m.want(t, "when it has inherited a crowd", true)
 	m.pass(2*crowdRecovery, func() {
 		for range int(sweepInterval / (4 * time.Millisecond)) {
 			m.noteResume(uint64(detached))
@@ -83,13 +70,13 @@ func TestSessionsWaitForACrowdThatIsReturningButNotForOneThatDied(t *testing.T) 
 		}
 		m.noteDetached(m.now, detached, size)
 	})
-	m.want(t, "while 250 a second return", false, true)
+	m.want(t, "while 250 a second return", true)
 	m.pass(crowdRecovery, func() {
 		m.noteResume(uint64(detached))
 		detached--
 		m.noteDetached(m.now, detached, size)
 	})
-	m.want(t, "when only a few others come and go", false, false)
+	m.want(t, "when only a few others come and go", false)
 }
 
 func TestAFewResumesDoNotHoldTheSessionsOfASmallCrowdThatDied(t *testing.T) {
@@ -97,28 +84,6 @@ func TestAFewResumesDoNotHoldTheSessionsOfASmallCrowdThatDied(t *testing.T) {
 	for session := range uint64(10) {
 		m.noteResume(session)
 		m.pass(2*time.Second, func() { m.noteDetached(m.now, 200, 300) })
-		m.want(t, "when a client resumes every two seconds", false, false)
-	}
-}
-
-func TestAnIdleClientMayBeSilentLongerUntilItOwesAnAnswer(t *testing.T) {
-	c, heard := &conn{heartbeats: heartbeatPlan{interval: time.Second}}, time.Now()
-	for _, step := range []struct {
-		when           string
-		idle, at, want time.Duration
-		owes           bool
-	}{
-		{when: "without pacing", at: time.Second, want: 3 * time.Second},
-		{when: "while idle", idle: 4 * time.Second, at: time.Second, want: 12 * time.Second},
-		{when: "on a call", idle: 4 * time.Second, at: 2 * time.Second, owes: true, want: 5 * time.Second},
-		{when: "later in that call", idle: 4 * time.Second, at: 4 * time.Second, owes: true, want: 5 * time.Second},
-		{when: "once that call has expired", idle: 4 * time.Second, at: 4 * time.Second, want: 12 * time.Second},
-		{when: "on a late call", idle: 4 * time.Second, at: 11 * time.Second, owes: true, want: 12 * time.Second},
-	} {
-		c.idleInterval.Store(int64(step.idle))
-		deadline := c.silenceDeadline(heard, heard.Add(step.at), func() bool { return step.owes })
-		if got := deadline.Sub(heard); got != step.want {
-			t.Errorf("%s, it may be silent for %v, want %v", step.when, got, step.want)
-		}
+		m.want(t, "when a client resumes every two seconds", false)
 	}
 }

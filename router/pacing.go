@@ -3,42 +3,16 @@ package router
 import (
 	"time"
 
+	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router/internal/liveness"
 )
 
-// Thousands of clients that each behave well can still overwhelm a leader together,
-// with their heartbeats and above all when they reconnect. Only the leader knows how
-// many they are, so it tells them how far to ease off.
+// This file applies the pacing of package liveness to logins and to the grace of sessions.
 
-const (
-	// idleHeartbeatsPerSecond is the rate that idle clients are paced to.
-	idleHeartbeatsPerSecond = 2000
-	// maxIdleHeartbeat lets an idle client notice a silent leader or link, and
-	// resume, before the default grace ends.
-	maxIdleHeartbeat = 4 * time.Second
-)
-
-// pacing returns what clients are asked now, while they are as many as the state says.
-func (t *term) pacing() wire.Pacing {
-	sessions := t.state().Counts().Sessions
-	p := wire.Pacing{
-		SpreadMS:       int(crowdSpread(sessions).Milliseconds()),
-		ActiveSpreadMS: int(crowdSpread(int(t.activeConns.Load())).Milliseconds()),
-	}
-	interval := min(time.Duration(sessions)*time.Second/idleHeartbeatsPerSecond, maxIdleHeartbeat)
-	if interval.Milliseconds() > defaultHeartbeatMS {
-		p.IdleHeartbeatMS = int(interval.Milliseconds())
-	}
-	return p
-}
-
-// A heartbeatPlan says how often a connection's client sends heartbeats.
-type heartbeatPlan struct {
-	// interval is what the Welcome states.
-	interval time.Duration
-	// paced says that the client follows a wire.Pacing, and mayIdle that this may
-	// lengthen its interval while it is idle.
-	paced, mayIdle bool
+// crowd returns how many clients the cluster has.
+func (t *term) crowd() liveness.Crowd {
+	return liveness.Crowd{Sessions: t.state().Counts().Sessions, Active: t.router.liveness.Active() + int(t.edgesActive.Load())}
 }
 
 // planHeartbeats decides how often the client of a login must send heartbeats.
@@ -46,42 +20,24 @@ type heartbeatPlan struct {
 //
 // A client without wire.FeaturePacing knows only one interval, and starts dialing
 // whenever a heartbeat is answered late, which keeps an overload going. So if it
-// arrives in one, it is given the longest interval for as long as it stays connected.
-func (l *login) planHeartbeats(s *session, now time.Time) heartbeatPlan {
-	plan := heartbeatPlan{interval: s.Heartbeat, paced: l.HasFeature(wire.FeaturePacing)}
+// arrives in one, it is given a longer interval for as long as it stays connected.
+func (l *login) planHeartbeats(s *session, now time.Time) liveness.Plan {
+	plan := liveness.Plan{Interval: s.Heartbeat, Paced: l.HasFeature(wire.FeaturePacing), Instance: s.Sn != 0}
 	switch {
 	case !l.defaultTiming:
-	case plan.paced:
-		plan.mayIdle = true
-	case l.term.pacing().IdleHeartbeatMS > 0 && l.term.overload.holdsSessions(now):
-		plan.interval = maxIdleHeartbeat
+	case plan.Paced:
+		plan.MayIdle = s.AppID != fsm.ConsoleID
+	case l.term.crowd().IdleInterval(true) > 0 && l.term.holdsSessions(now):
+		plan.Interval = liveness.MaxInstanceIdle
 	}
 	return plan
 }
 
-// pacing returns what to tell this connection's client, and records the longest
-// interval that it has been allowed.
+// pacing returns what to tell this connection's client, and holds it to that.
 func (c *conn) pacing() wire.Pacing {
-	if !c.heartbeats.paced {
-		return wire.Pacing{}
-	}
-	p := c.term.pacing()
-	if !c.heartbeats.mayIdle {
-		p.IdleHeartbeatMS = 0
-	}
-	if allowed := int64(p.IdleHeartbeatMS) * int64(time.Millisecond); allowed > c.idleInterval.Load() {
-		c.idleInterval.Store(allowed)
-	}
+	p := c.heartbeats.Pacing(c.term.crowd())
+	c.tracker.NotePacing(p)
 	return p
-}
-
-// grace returns how long the session outlives this connection. An idle client spends up
-// to its spread waiting, as it was asked to, and that must not cost it its session.
-func (c *conn) grace(s *session) time.Duration {
-	if !c.heartbeats.mayIdle {
-		return s.Grace
-	}
-	return s.Grace + crowdSpread(c.term.state().Counts().Sessions)
 }
 
 // heartbeatReply returns the answer to a heartbeat.
@@ -89,15 +45,27 @@ func (c *conn) heartbeatReply() wire.HeartbeatReply {
 	return wire.HeartbeatReply{Epoch: c.term.scheduler.Epoch(), Pacing: c.pacing()}
 }
 
-// crowdSpread returns the period over which so many clients should spread their dials.
-func crowdSpread(clients int) time.Duration {
-	const (
-		smallestCrowd = 200 // a node takes fewer than these at once
-		perClient     = 400 * time.Microsecond
-		longest       = 3 * time.Second // well within the default grace
-	)
-	if clients < smallestCrowd {
-		return 0
+// grace returns how long the session outlives this connection, which has ended for the reason.
+// An idle client spends up to its spread waiting, as it was asked to, and that must not cost
+// it its session. One whose connection has gone silent does not wait.
+func (c *conn) grace(s *session, reason string) time.Duration {
+	if !c.heartbeats.MayIdle || reason == wire.CodeSilent {
+		return s.Grace
 	}
-	return min(time.Duration(clients)*perClient, longest)
+	return s.Grace + liveness.Spread(c.term.state().Counts().Sessions)
+}
+
+// mayIdleLong reports whether the session's client may be one that leaves up to a minute
+// between heartbeats. A new leader can only go by the replicated record.
+func (s *session) mayIdleLong() bool {
+	defaultTiming := s.Heartbeat == defaultHeartbeatMS*time.Millisecond && s.Grace == defaultGraceMS*time.Millisecond
+	return defaultTiming && s.Sn == 0 && s.AppID != fsm.ConsoleID
+}
+
+// idleGrace returns what is added to the grace of such a session when the node that held its
+// connection is lost. If that node has frozen, the client notices only at its next heartbeat.
+// The cluster may have been larger when the client was last told its interval.
+func (t *term) idleGrace() time.Duration {
+	sessions := t.state().Counts().Sessions
+	return liveness.Crowd{Sessions: 2 * sessions}.IdleInterval(false) + liveness.Spread(sessions)
 }

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/internal/endpointkey"
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router"
@@ -68,8 +69,10 @@ func logIn(t *testing.T, cfg client.Config, services ...string) *peer {
 	return p
 }
 
-func loginOf(app string, services ...string) wire.Login {
-	l := wire.Login{Version: wire.Version, App: app, Token: rand.Text(), HeartbeatMS: 60_000}
+// loginOf returns a login as an app, or as "NAME@APP".
+func loginOf(address string, services ...string) wire.Login {
+	l := wire.Login{Version: wire.Version, Token: rand.Text(), HeartbeatMS: 60_000}
+	l.Endpoint, l.App = names.SplitAddress(address)
 	for _, name := range services {
 		l.Services = append(l.Services, wire.Offer{Name: name})
 	}
@@ -82,9 +85,17 @@ func consoleOf(c *soetest.Cluster) client.Config {
 
 func (p *peer) tryLogIn(key string, l wire.Login) *wire.Error {
 	p.t.Helper()
-	l.Signature = wire.Sign(wire.PrivateKey(key), l.App, p.hello.Nonce)
+	l.Certificate, l.Signature = sign(key, names.JoinAddress(l.Endpoint, l.App), p.hello.Nonce)
 	p.login = l
 	return p.ask(wire.OpLogin, l, &p.Welcome)
+}
+
+// sign signs the nonce with the key of an app, or of an endpoint, which has a certificate.
+func sign(key, address string, nonce []byte) (certificate string, signature []byte) {
+	if parsed, private, err := endpointkey.Parse(key); err == nil {
+		return parsed.Text, wire.Sign(private, address, nonce)
+	}
+	return "", wire.Sign(wire.PrivateKey(key), address, nonce)
 }
 
 func (p *peer) mustLogIn(key string, l wire.Login) {

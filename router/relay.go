@@ -16,12 +16,18 @@ const (
 	smallRelayBuffer, largeRelayBuffer = 2 << 10, 64 << 10
 )
 
-// relay joins a client to the leader until either closes or ctx ends. It
+// dialLeader makes one attempt to open a stream to the leader.
+func (r *Router) dialLeader(ctx context.Context, client string) (net.Conn, error) {
+	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
+	defer cancel()
+	return r.cluster.DialLeader(ctx, client)
+}
+
+// relay copies bytes between a client and the leader until either closes or ctx ends.
+// It takes the place of a trunk while the leader may be of the first release. It
 // reports false, with the client untouched, if the leader cannot be reached.
 func (r *Router) relay(ctx context.Context, client net.Conn, address string) bool {
-	dialing, cancel := context.WithTimeout(ctx, dialTimeout)
-	leader, err := r.cluster.DialLeader(dialing, address)
-	cancel()
+	leader, err := r.dialLeader(ctx, address)
 	if err != nil {
 		r.log.Debug("cannot relay a client", "address", address, "error", err)
 		return false

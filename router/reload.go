@@ -44,13 +44,13 @@ func (t *term) reload(s *session, f wire.Frame, room body.Room) (*wire.Routes, e
 	if err := body.CheckRange("limit", q.Limit, 0, maxReloadNames); err != nil {
 		return nil, err
 	}
-	policy := t.scheduler.Policy(s.AppID)
+	policy := s.route.Policy()
 	allowed, denied, err := q.checkPolicy(policy)
 	if err != nil {
 		return nil, err
 	}
 	for app, services := range allowed {
-		if err := t.nameServices(app, services); err != nil {
+		if err := t.nameServices(s, app, services); err != nil {
 			return nil, err
 		}
 	}

@@ -13,6 +13,9 @@ import (
 
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/banlist"
+	"github.com/soe-router/soe/router/internal/edge"
+	"github.com/soe-router/soe/router/internal/liveness"
+	"github.com/soe-router/soe/router/internal/trunk"
 	"github.com/soe-router/soe/socket"
 )
 
@@ -35,6 +38,9 @@ type Config struct {
 	// Backlogged, if set, reports whether clients wait long before they are given to
 	// Serve, as for their TLS handshakes. Sessions do not expire meanwhile.
 	Backlogged func() bool
+	// Capacity, if set, returns how many connections the node can hold, or 0 while it is
+	// not ready for clients. Endpoints are spread over the nodes in proportion to it.
+	Capacity func() int
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
 }
@@ -53,15 +59,20 @@ type Router struct {
 	cluster   Cluster
 	log       *slog.Logger
 	sockets   *socket.Server
+	liveness  *liveness.Monitor
+	trunks    *trunk.Host // runs the edge's trunks and, on the leader, their other ends
+	edge      *edge.Edge
 	adminKeys [][]byte  // the public halves
 	started   time.Time // the zero of the scheduler's clock
-	// Logins and listings have a pool each, so that no login waits for a listing.
-	loginWorkers, listingWorkers workerPool
+	// Logins, the admins' listings and those of presence have a pool each, so that
+	// none waits for another.
+	loginWorkers, listingWorkers, presenceWorkers workerPool
 	// relayLimiter admits the relays that start without a redirect.
 	relayLimiter *rate.Limiter
 
 	leadership  atomic.Pointer[leadership]
 	memoryShort atomic.Bool
+	placer      placer
 	bans        atomic.Pointer[banlist.List] // the cache of Banned
 
 	connections    atomic.Int64
@@ -90,28 +101,39 @@ func New(cfg Config, cluster Cluster) (*Router, error) {
 	r := &Router{
 		cfg: cfg, cluster: cluster, log: cfg.Logger, started: time.Now(),
 		loginWorkers: make(workerPool, cfg.Workers), listingWorkers: make(workerPool, cfg.Workers),
-		relayLimiter: rate.NewLimiter(relaysPerSecond, relayBurst),
+		presenceWorkers: make(workerPool, cfg.Workers),
+		relayLimiter:    rate.NewLimiter(relaysPerSecond, relayBurst),
 	}
 	for _, key := range cfg.AdminKeys {
 		r.adminKeys = append(r.adminKeys, wire.PublicKey(key))
 	}
+	r.trunks, err = trunk.NewHost(cfg.Logger)
+	if err != nil {
+		return nil, fmt.Errorf("starting the trunks: %w", err)
+	}
 	r.sockets, err = socket.NewServer(socket.Config{
 		Pollers: cfg.Pollers, DisableNetpoll: cfg.DisableNetpoll, Logger: cfg.Logger,
-		MaxInput: max(limits.maxLength(), wire.LargeLength) + 4, MaxOutput: limits.maxOutput(), WriteTimeout: writeTimeout,
+		// Each connection's Decode has a lower limit, which on an edge is the leader's.
+		MaxInput: maxPayloadLimit + wire.MaxOverhead + 4, MaxOutput: limits.maxOutput(), WriteTimeout: writeTimeout,
 	})
 	if err != nil {
 		return nil, fmt.Errorf("starting the socket server: %w", err)
 	}
 	r.ctx, r.stop = context.WithCancel(context.Background())
+	r.liveness = liveness.NewMonitor(r.started)
+	r.edge = r.newEdge()
 	viewChanged := r.applyView()
 	r.spawn(func() { r.watchView(viewChanged) })
+	r.spawn(func() { r.liveness.Run(r.ctx, r.sockets.CatchUp) })
+	r.spawn(func() { r.edge.Run(r.ctx) })
+	r.spawn(r.followLoads)
 	if limits.Memory > 0 {
 		r.spawn(r.watchMemory)
 	}
 	return r, nil
 }
 
-// Connections counts the clients that this node serves or relays.
+// Connections counts the clients whose connections this node holds.
 func (r *Router) Connections() int { return int(r.connections.Load()) }
 
 // Leading reports whether this node takes logins.
@@ -130,6 +152,7 @@ func (r *Router) Close() {
 	r.stop()
 	r.spawnMu.Unlock()
 	r.tasks.Wait()
+	r.trunks.Close()
 	r.sockets.Close()
 }
 

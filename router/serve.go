@@ -1,6 +1,7 @@
 package router
 
 import (
+	"context"
 	"net"
 	"time"
 )
@@ -10,9 +11,12 @@ const (
 	leaderWait = 5 * time.Second
 	// redialInterval spaces the attempts to reach a leader that is known.
 	redialInterval = 100 * time.Millisecond
+	// trunkWait is how long a client waits for a trunk to a leader that is known, before
+	// it is told that there is none.
+	trunkWait = 500 * time.Millisecond
 )
 
-// A Client is a connection for the router to serve or relay.
+// A Client is a connection for the router to serve.
 type Client struct {
 	// Conn carries the wire protocol. Any TLS handshake is the caller's job.
 	Conn net.Conn
@@ -20,6 +24,9 @@ type Client struct {
 	Address string
 	// Via is the node that relays it, if any.
 	Via string
+	// Pinned says that the client cannot follow the leader, as one on a WebSocket cannot.
+	// It then keeps its connection when this node steps down.
+	Pinned bool
 	// Closed, if set, is called once the router has done with the connection.
 	Closed func()
 }
@@ -33,8 +40,27 @@ func (r *Router) Serve(c Client) {
 	}
 	started := r.spawn(func() { r.findLeader(c) })
 	if !started {
-		_ = c.Conn.Close()
-		r.release(c.Closed)
+		r.refuse(c)
+	}
+}
+
+// ServeTrunk takes over a trunk that the node named via has opened with
+// Cluster.DialLeader, and closes it in the end. It does not block.
+func (r *Router) ServeTrunk(nc net.Conn, via string) {
+	started := r.spawn(func() {
+		defer nc.Close()
+		// The cluster may know that this node leads before the router does.
+		for deadline := time.Now().Add(dialTimeout); r.ctx.Err() == nil && time.Now().Before(deadline); {
+			l := r.leadership.Load()
+			if l.accepting != nil {
+				l.accepting.serveTrunk(nc, via)
+				return
+			}
+			l.awaitChange(r.ctx, time.Until(deadline))
+		}
+	})
+	if !started {
+		_ = nc.Close()
 	}
 }
 
@@ -46,7 +72,7 @@ func (r *Router) release(closed func()) {
 	}
 }
 
-// findLeader holds a connection until this node can serve it or relay it. The
+// findLeader holds a connection until this node can serve it or pass it on. The
 // client is told once that there is no leader, so that it can try other nodes.
 func (r *Router) findLeader(c Client) {
 	told := false
@@ -60,7 +86,7 @@ func (r *Router) findLeader(c Client) {
 		if l.Leader != "" && l.Leader != r.cfg.Node {
 			done := r.forward(c, l)
 			if done {
-				break
+				return
 			}
 			timeout = min(timeout, redialInterval)
 		}
@@ -70,12 +96,13 @@ func (r *Router) findLeader(c Client) {
 				break
 			}
 		}
-		select {
-		case <-time.After(timeout):
-		case <-l.replaced:
-		case <-r.ctx.Done():
-		}
+		l.awaitChange(r.ctx, timeout)
 	}
+	r.refuse(c)
+}
+
+// refuse ends a connection that no term and no edge has taken.
+func (r *Router) refuse(c Client) {
 	_ = c.Conn.Close()
 	r.release(c.Closed)
 }
@@ -83,14 +110,21 @@ func (r *Router) findLeader(c Client) {
 // forward gets a client to the leader, which is another node. It reports false if
 // the leader cannot be reached and the client is still waiting.
 func (r *Router) forward(c Client, l *leadership) (done bool) {
-	if c.Via != "" {
-		return true // a second hop could lead in a circle, so the client must try again
+	switch {
+	case c.Via != "": // a second hop could lead in a circle, so the client must try again
+		done = true
+	case r.hasTrunks():
+		ctx, cancel := context.WithTimeout(l.leader.ctx, trunkWait)
+		defer cancel()
+		closed := c.Closed // the closure lives as long as the connection, so it must not hold c
+		return r.edge.Serve(ctx, c.Conn, c.Address, func() { r.release(closed) })
+	default:
+		done = r.redirect(c.Conn, l) || r.relay(l.leader.ctx, c.Conn, c.Address)
 	}
-	left := r.redirect(c.Conn, l)
-	if left {
-		return true
+	if done {
+		r.refuse(c)
 	}
-	return r.relay(l.leader.ctx, c.Conn, c.Address)
+	return done
 }
 
 func writeWithin(nc net.Conn, b []byte, timeout time.Duration) error {

@@ -19,10 +19,10 @@ const (
 	keptNames = fsm.MaxServices / 2
 )
 
-// nameServices gives ids to an app's services. It commits only if the app exists
-// and one of the names is new. It refuses what the state would, since a refused
-// command fills the log too.
-func (t *term) nameServices(name string, services []string) error {
+// nameServices gives ids to an app's services, for a caller. It commits only if the
+// app exists and one of the names is new. It refuses what the state would, since a
+// refused command fills the log too.
+func (t *term) nameServices(caller *session, name string, services []string) error {
 	slices.Sort(services)
 	services = slices.Compact(services)
 	app, added := t.newServices(name, services)
@@ -32,11 +32,18 @@ func (t *term) nameServices(name string, services []string) error {
 	if err := checkServices(name, added); err != nil {
 		return err
 	}
+	return t.quotas.addServiceNames(caller.client(), caller.attachment.Load().key, len(added), func() error {
+		return t.commitNames(app, added)
+	})
+}
+
+// commitNames gives ids to sorted names that are new, and makes room for them if it must.
+func (t *term) commitNames(app *fsm.App, added []string) error {
 	if full := t.state().CheckCallerRoom(app, len(added)); full != nil {
 		if err := t.freeServices(app.ID, len(added)); err != nil {
 			return err
 		}
-		app, added = t.newServices(name, services)
+		app, added = t.newServices(app.Name, added)
 		if len(added) == 0 {
 			return nil
 		}
@@ -44,7 +51,7 @@ func (t *term) nameServices(name string, services []string) error {
 			return clusterError(err)
 		}
 	}
-	_, err := t.commit(fsm.Command{NameServices: &fsm.NameServices{App: name, Names: added}})
+	_, err := t.commit(fsm.Command{NameServices: &fsm.NameServices{App: app.Name, Names: added}})
 	return err
 }
 

@@ -8,14 +8,16 @@ import (
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/time/rate"
-
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/deadline"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/banlist"
 	"github.com/soe-router/soe/router/internal/body"
 	"github.com/soe-router/soe/router/internal/events"
+	"github.com/soe-router/soe/router/internal/liveness"
+	"github.com/soe-router/soe/router/internal/presence"
 	"github.com/soe-router/soe/router/internal/scheduler"
 	"github.com/soe-router/soe/socket"
 )
@@ -28,22 +30,33 @@ type session struct {
 	*fsm.Session
 	app   string             // the name of its app
 	route *scheduler.Session // takes the frames of its calls
+	// keyExpiry is its place in the table's accessIndex, if it has an endpoint's key.
+	keyExpiry deadline.Entry[session]
 	// attachment is replaced under the table's lock, and may be read without it.
 	attachment atomic.Pointer[attachment]
+	// lastLogin is that of its latest connection in this term. The table's lock guards it.
+	lastLogin loginOrder
 }
+
+// client returns whose session it is: an app, or "NAME@APP".
+func (s *session) client() string { return names.JoinAddress(s.Endpoint, s.app) }
 
 // An attachment is a session's connection, or what is left of its last one. It
 // never changes.
 type attachment struct {
 	conn *conn // nil while the session is detached
 	from origin
-	// key is the public key of the last login. It is nil until the session has
+	// key is that of the last login or renewal. It is nil until the session has
 	// logged in or resumed in this term.
-	key []byte
+	key *credential
 	// lastHeartbeat is the last one on a connection that has closed.
 	lastHeartbeat time.Time
+	// lastRead is when that connection last had input, or when this leader learned of the session.
+	lastRead time.Time
 	// expires is the end of a detached session's grace.
 	expires time.Time
+	// unaware says that a detached session's client may not know that its connection has ended.
+	unaware bool
 	// evictable is when a login that wants a detached session's instance number may
 	// end it. It is zero unless the client itself may have closed the connection.
 	evictable time.Time
@@ -74,14 +87,23 @@ func (a *attachment) heartbeatSeen() time.Time {
 	return a.lastHeartbeat
 }
 
+// lastSeen returns when the session's client was last known to be there.
+func (a *attachment) lastSeen() time.Time {
+	if a.conn == nil {
+		return a.lastRead.UTC()
+	}
+	return slices.MaxFunc([]time.Time{a.lastRead, a.conn.sock.LastRead(), a.heartbeatSeen()}, time.Time.Compare).UTC()
+}
+
 // A sessionTable ties the connections of a term to the replicated sessions.
 //
-// It has no index of its own. The replicated state finds a session by token or
+// Only its accessIndex is its own. The replicated state finds a session by token or
 // instance number, and lists them all. The scheduler finds one by id, and holds
 // the leader's *session as its Owner.
 type sessionTable struct {
 	scheduler *scheduler.Scheduler
 	events    *events.Hub
+	watches   *presence.Hub
 	log       *slog.Logger
 
 	// These are changed under mu, and may be read or scanned without it.
@@ -90,18 +112,16 @@ type sessionTable struct {
 
 	// mu orders apply, attach and detach, and guards the fields below. It is taken
 	// before the scheduler's locks, and never for a call, a heartbeat or a scan.
-	mu            sync.Mutex
-	loginLimiters map[uint16]*rate.Limiter // by app id
+	mu     sync.Mutex
+	access accessIndex
+	logins uint64 // how many have attached a session
 	// closed is oldest first. Its entries are never overwritten, so a copy of the
 	// slice can be read without the lock.
 	closed []adminapi.Session
 }
 
 func newSessionTable(r *Router, sched *scheduler.Scheduler, hub *events.Hub) *sessionTable {
-	t := &sessionTable{
-		scheduler: sched, events: hub, log: r.log,
-		loginLimiters: make(map[uint16]*rate.Limiter),
-	}
+	t := &sessionTable{scheduler: sched, events: hub, watches: presence.NewHub(), log: r.log, access: newAccessIndex()}
 	t.state.Store(&appliedState{adminKeys: r.adminKeys})
 	return t
 }
@@ -115,10 +135,10 @@ func (t *sessionTable) byID(id uint64) *session {
 	return nil
 }
 
-// all yields the sessions in order of id. It holds no lock between them.
-func (t *sessionTable) all() iter.Seq[*session] {
+// of yields the sessions of the records, unless they have ended. It holds no lock between them.
+func (t *sessionTable) of(records iter.Seq[*fsm.Session]) iter.Seq[*session] {
 	return func(yield func(*session) bool) {
-		for record := range t.state.Load().Sessions() {
+		for record := range records {
 			if s := t.byID(record.ID); s != nil && !yield(s) {
 				return
 			}
@@ -140,14 +160,12 @@ func (t *sessionTable) apply(b *batch, change *fsm.Change) {
 	for i, s := range ended {
 		t.end(b.frames, s, change.Ended[i].Reason, next.bans)
 	}
-	for _, app := range change.RemovedApps {
-		delete(t.loginLimiters, app.ID)
-	}
 	for _, record := range change.Started {
 		t.start(b.frames, record, next.AppByID(record.AppID).Name)
 	}
 	// The state goes last, so that no client learns an id that the scheduler lacks.
 	t.state.Store(next)
+	t.watches.Follow(change)
 }
 
 func (t *sessionTable) start(b *socket.Batch, record *fsm.Session, app string) {
@@ -155,8 +173,9 @@ func (t *sessionTable) start(b *socket.Batch, record *fsm.Session, app string) {
 	s.route.Owner = s
 	// After a failover, its client may need some heartbeats to notice that the old
 	// leader is gone. The grace comes on top of those.
-	expires := b.Now().Add(record.Grace + silentIntervals*record.Heartbeat)
-	s.attachment.Store(&attachment{from: origin{address: record.Address}, expires: expires})
+	expires := b.Now().Add(record.Grace + liveness.SilentIntervals*record.Heartbeat)
+	inherited := t.state.Load().Snapshot == nil // this is the term's first change
+	s.attachment.Store(&attachment{from: origin{address: record.Address}, lastRead: b.Now(), expires: expires, unaware: inherited})
 	t.detached.add(s)
 	t.events.PublishSession(b, s.event("login", ""))
 }
@@ -164,10 +183,12 @@ func (t *sessionTable) start(b *socket.Batch, record *fsm.Session, app string) {
 // end tells the admins and the client that a session is over.
 func (t *sessionTable) end(b *socket.Batch, s *session, reason string, bans *banlist.List) {
 	t.detached.remove(s)
-	if reason == fsm.ReasonBanned || reason == fsm.ReasonRevoked {
-		t.events.PublishSession(b, s.event(fsm.ReasonKicked, reason))
-	} else {
+	t.access.remove(s)
+	switch reason {
+	case fsm.ReasonLogout, fsm.ReasonExpired, fsm.ReasonKicked:
 		t.events.PublishSession(b, s.event(reason, ""))
+	default:
+		t.events.PublishSession(b, s.event(fsm.ReasonKicked, reason))
 	}
 	t.log.Debug("session ended", "app", s.app, "session", s.ID, "reason", reason)
 
@@ -183,26 +204,18 @@ func (t *sessionTable) end(b *socket.Batch, s *session, reason string, bans *ban
 			c.goAway(wire.CodeExpired, "the session logged out on an earlier connection")
 		}
 	case fsm.ReasonBanned:
-		c.goAway(reason, banlist.Message(bans.Match(s.app, c.from.address, b.Now())))
+		c.goAway(reason, banlist.Message(bans.Match(s.client(), c.from.address, b.Now())))
 	case fsm.ReasonExpired:
 		c.goAway(reason, "the session was without a connection for too long, or its instance number was taken")
 	case fsm.ReasonKicked:
 		c.goAway(reason, "an admin ended the session")
 	case fsm.ReasonRevoked:
 		c.goAway(reason, "the app was removed, or the key that this session used no longer works")
+	case fsm.ReasonReplaced:
+		c.goAway(reason, "a newer login has taken the name "+s.client())
+	case fsm.ReasonKeyExpired:
+		c.goAway(reason, "the key of "+s.client()+" has expired")
 	}
-}
-
-// allowLogin counts a new session against its app's rate.
-func (t *sessionTable) allowLogin(app uint16, perSecond int, now time.Time) bool {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	limiter := t.loginLimiters[app]
-	if limiter == nil {
-		limiter = rate.NewLimiter(rate.Limit(perSecond), 2*perSecond)
-		t.loginLimiters[app] = limiter
-	}
-	return limiter.AllowN(now, 1)
 }
 
 // attach makes the login's connection that of the session, and answers the login.
@@ -220,21 +233,29 @@ func (t *sessionTable) attach(b *batch, l *login, id uint64) error {
 	}
 	s := t.byID(id)
 	if s == nil {
-		return errSessionExpired()
+		return l.errEnded(t.state.Load())
 	}
-	// A login that the client gave up can be overtaken by its next one.
-	old := s.attachment.Load()
-	if old.conn != nil && old.conn.opened.After(c.opened) {
+	if l.isOvertaken(s) {
 		return wire.Errorf(wire.CodeUnavailable, "the session has a newer connection")
 	}
 
-	s.attachment.Store(&attachment{conn: c, from: c.from, key: l.key, lastHeartbeat: old.lastHeartbeat})
+	old := s.attachment.Load()
+	t.setAttachment(s, &attachment{conn: c, from: c.from, key: l.key, lastHeartbeat: old.lastHeartbeat, lastRead: now})
 	t.detached.remove(s)
-	c.loggedIn, c.heartbeats = now, l.planHeartbeats(s, now)
+	if k := l.ticket; k != nil {
+		s.lastLogin, c.heartbeats = k.Order, k.Heartbeats
+	} else {
+		t.logins++
+		s.lastLogin, c.heartbeats = loginOrder{c.term.number, t.logins}, l.planHeartbeats(s, now)
+	}
 	c.room = body.NewRoom(c.room.Frame, l.getsLargeFrames())
 	c.session.Store(s)
-	features := scheduler.Features{Receipts: l.GivesReceipts(), Streams: slices.Contains(l.Features, wire.FeatureStreams)}
-	s.route.Attach(b, c, l.window, features, l.welcome(s))
+	c.tracker.LoggedIn(c.heartbeats, now)
+	features := scheduler.Features{
+		Receipts: l.GivesReceipts(), Streams: slices.Contains(l.Features, wire.FeatureStreams), Endpoints: l.HasFeature(wire.FeatureEndpoints),
+	}
+	s.route.SetScope(b, l.key.scope())
+	s.route.Attach(b, c, l.window, features, l.announce(b.frames, s))
 	if old.conn != nil {
 		old.conn.sock.Close(closeReason("replaced"), goAwayFrame(wire.CodeMoved, "the session has a newer connection"))
 	}
@@ -254,6 +275,7 @@ func (t *sessionTable) detach(b *batch, c *conn, reason string) {
 		return
 	}
 	t.events.Unsubscribe(c)
+	t.watches.Drop(c)
 	now, old := b.frames.Now(), s.attachment.Load()
 	entry := s.describe(c.from, old.heartbeatSeen())
 	entry.Closed, entry.Reason = now.UTC(), reason
@@ -265,12 +287,27 @@ func (t *sessionTable) detach(b *batch, c *conn, reason string) {
 	if old.conn != c || t.byID(s.ID) != s {
 		return // the session has moved to a newer connection, or has ended
 	}
+	lastSeen := old.lastSeen()
+	if reason == reasonClosed {
+		lastSeen = now // the client itself has closed it
+	}
 	s.attachment.Store(&attachment{
-		from: old.from, key: old.key, lastHeartbeat: old.heartbeatSeen(),
-		expires: now.Add(c.grace(s)), evictable: evictableAfter(c, reason, now),
+		from: old.from, key: old.key, lastHeartbeat: old.heartbeatSeen(), lastRead: lastSeen,
+		expires: now.Add(c.grace(s, reason)), unaware: c.channel != nil && c.channel.Orphaned(), evictable: evictableAfter(c, reason, now),
 	})
 	t.detached.add(s)
 	s.route.Detach(b, c)
+}
+
+// endpointsLastSeen returns when those of the sessions that are detached endpoints were last seen.
+func (t *sessionTable) endpointsLastSeen(ids []uint64) map[uint64]time.Time {
+	seen := map[uint64]time.Time{}
+	for _, id := range ids {
+		if s := t.byID(id); s != nil && s.Endpoint != "" && s.attachment.Load().conn == nil {
+			seen[id] = s.attachment.Load().lastSeen()
+		}
+	}
+	return seen
 }
 
 // closedConnections returns the connections that closed last, oldest first.
@@ -280,27 +317,24 @@ func (t *sessionTable) closedConnections() []adminapi.Session {
 	return t.closed
 }
 
-// awaitAttach waits for an attach that is under way. Any later one reads the
-// clock after the caller did.
-func (t *sessionTable) awaitAttach() {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-}
-
 // describe returns the session's entry in a listing.
 func (s *session) describe(from origin, lastHeartbeat time.Time) adminapi.Session {
-	entry := adminapi.Session{
-		ID: s.ID, App: s.app, Sn: s.Sn, Name: s.Name, SDK: s.SDK, Address: from.address, Via: from.via,
-		Started: s.Started, LastHeartbeat: lastHeartbeat,
+	return adminapi.Session{
+		ID: s.ID, App: s.app, Endpoint: s.Endpoint, Sn: s.Sn, Name: s.Name, SDK: s.SDK, Address: from.address, Via: from.via,
+		Services: s.serviceNames(), Started: s.Started, LastHeartbeat: lastHeartbeat,
 	}
+}
+
+func (s *session) serviceNames() (services []string) {
 	for _, offer := range s.Services {
-		entry.Services = append(entry.Services, offer.Name)
+		services = append(services, offer.Name)
 	}
-	return entry
+	return services
 }
 
 func (s *session) event(event, reason string) adminapi.SessionEvent {
 	return adminapi.SessionEvent{
-		Event: event, App: s.app, Sn: s.Sn, Session: s.ID, Address: s.attachment.Load().from.address, Reason: reason,
+		Event: event, App: s.app, Endpoint: s.Endpoint, Sn: s.Sn, Session: s.ID,
+		Address: s.attachment.Load().from.address, Reason: reason,
 	}
 }

@@ -17,14 +17,51 @@ type Stats struct {
 	Apps      []AppStats
 	Mailboxes []MailboxStats
 	Alerts    []Alert
-	// Logins counts logins by result: "started", "resumed" or the refusal's code.
+	// Logins counts logins by result: "started", "resumed", "reattached" or the refusal's code.
 	Logins map[string]uint64
 	// Closes counts the connections that have ended, by reason.
 	Closes map[string]uint64
-	// Connections is the number of clients that this node serves or relays.
+	// Connections is the number of clients whose connections this node holds.
 	Connections int
+	// Trunks describes the trunks between this node and others.
+	Trunks TrunkStats
 	// MemoryShort says that the router is shedding load for lack of memory.
 	MemoryShort bool
+}
+
+// TrunkStats describes the trunks over which nodes carry their clients' frames to the
+// leader. The leader's trunks to itself count in both directions.
+type TrunkStats struct {
+	// Outgoing is the number of this node's trunks to the leader, and Incoming that of all
+	// nodes' trunks to this one. The next two count the connections that they carry.
+	Outgoing, Incoming                 int
+	OutgoingChannels, IncomingChannels int
+	// Backlog is the bytes that wait to be written to them.
+	Backlog int
+	// CopyBytes is the memory of the requests that this node keeps in order to resend them.
+	CopyBytes int
+	// BytesSent and BytesReceived count their traffic, and Opened the outgoing ones that have come up.
+	BytesSent, BytesReceived, Opened uint64
+	// Reattached counts this node's connections that have outlived a trunk, and Dropped
+	// those that it has had to close for the lack of one.
+	Reattached, Dropped uint64
+}
+
+func (r *Router) trunkStats() TrunkStats {
+	e := r.edge.Stats()
+	stats := TrunkStats{
+		Outgoing: e.Trunks, OutgoingChannels: e.Clients, Backlog: e.Backlog, CopyBytes: e.CopyBytes,
+		BytesSent: r.trunks.Sent.Load(), BytesReceived: r.trunks.Received.Load(),
+		Opened: e.Dialed, Reattached: e.Reattached, Dropped: e.Dropped,
+	}
+	if t := r.leadership.Load().routing; t != nil {
+		for server := range t.trunks.all() {
+			stats.Incoming++
+			stats.IncomingChannels += server.Channels()
+			stats.Backlog += server.Backlog()
+		}
+	}
+	return stats
 }
 
 // CallStats counts the traffic of one app, or of all of them.
@@ -83,7 +120,7 @@ type Alert struct {
 func (r *Router) Stats() Stats {
 	stats := Stats{
 		Logins: r.logins.counts(), Closes: r.closes.counts(),
-		Connections: r.Connections(), MemoryShort: r.memoryShort.Load(),
+		Connections: r.Connections(), Trunks: r.trunkStats(), MemoryShort: r.memoryShort.Load(),
 	}
 	t, apps, total := r.totals.read()
 	stats.Total = callStats(total)

@@ -32,16 +32,19 @@ type term struct {
 	follower  follower             // takes the changes of the replicated state
 	scheduler *scheduler.Scheduler // decides where calls go
 	conns     set[*conn]           // the open connections, logged in or not
+	trunks    set[nodeTrunk]       // those that edges have opened to it
 	sessions  *sessionTable        // ties connections to sessions
 	admission admission            // paces the logins that start a session
-	overload  overloadMonitor      // holds timeouts back while the node is behind
+	quotas    quotas               // bounds the rates of apps and of endpoints
+	grouping  chan *groupedCommand // leads to commitGroups
+	overload  overloadMonitor      // keeps sessions from expiring while they cannot get in
 	enforcer  enforcer             // ends the sessions that have lost access
 	mail      *mailService         // commits posts and delivers them
 	events    *events.Hub
 	alerts    alerts.Monitor
 	admin     *admin.Server
-	// activeConns is how many clients the last sweep found active. See wire.ActiveFor.
-	activeConns atomic.Int32
+	// edgesActive is how many active clients the other nodes had at the last sweep.
+	edgesActive atomic.Int32
 	// freeing has the ids of the apps whose service names are being freed, as keys.
 	freeing sync.Map
 
@@ -63,6 +66,7 @@ func (r *Router) startTerm(number uint64) *term {
 		router: r, number: number,
 		follower:  follower{feed: feed, handled: whole.State.Index()},
 		scheduler: scheduler.New(limits.forScheduler()),
+		grouping:  make(chan *groupedCommand),
 		events:    events.NewHub(),
 	}
 	t.ctx, t.cancel = context.WithCancel(r.ctx)
@@ -73,20 +77,22 @@ func (r *Router) startTerm(number uint64) *term {
 		MaxPayloadLimit: maxPayloadLimit, RunListing: r.listingWorkers.run,
 	}
 	t.apply(whole)
-	t.mail = startMailService(t)
+	t.mail = startMailService(t, whole)
 	t.overload.start(time.Now(), whole.State.Counts().Sessions)
 
 	r.spawn(func() {
 		defer t.cancel()
 		t.follower.run(t.ctx, number, t.apply)
 	})
+	r.spawn(t.commitGroups)
+	r.spawn(t.answerWatches)
 	t.every(tickInterval, t.expireCalls)
-	t.every(sweepInterval, t.watchOverload)
-	t.every(sweepInterval, t.sweepConns)
+	t.every(sweepInterval, t.watchCrowd)
 	t.every(sweepInterval, func() {
 		t.enforceAccess()
 		t.expireSessions()
 	})
+	t.every(sweepInterval, t.advanceEpoch)
 	t.every(alerts.ReviewInterval, t.reviewAlerts)
 	t.every(events.Interval, t.publishStats)
 	r.log.Info("routing calls", "term", number)
@@ -109,27 +115,30 @@ func (t *term) every(interval time.Duration, f func()) {
 	})
 }
 
-// close ends the term, and sends every client away to find the new leader.
+// close ends the term, and sends its own clients away to find the new leader. Those
+// of the edges stay where they are, and their trunks end with the term's context.
 func (t *term) close(why string) {
 	t.cancel()
 	last := goAwayFrame(wire.CodeMoved, why)
 	t.greetMu.Lock()
 	defer t.greetMu.Unlock()
 	for c := range t.conns.all() {
-		if !c.transferring.Load() {
+		if c.channel == nil && !c.transferring.Load() {
 			c.sock.Close(closeReason(wire.CodeMoved), last)
 		}
 	}
 }
 
-// broadcast sends a frame to every connection.
+// broadcast sends a frame to every connection that no edge holds.
 func (t *term) broadcast(f wire.Frame) {
 	var b socket.Batch
 	defer b.Flush()
 	t.greetMu.Lock()
 	defer t.greetMu.Unlock()
 	for c := range t.conns.all() {
-		c.Send(&b, f)
+		if c.channel == nil {
+			c.Send(&b, f)
+		}
 	}
 }
 
@@ -139,8 +148,9 @@ func (t *term) apply(change *fsm.Change) {
 	b := t.newBatch()
 	defer b.frames.Flush()
 	t.sessions.apply(b, change)
-	if mayRevokeAccess(before.Snapshot, change) {
-		t.enforcer.due.Store(true)
+	t.enforcer.note(before.Snapshot, change)
+	if t.mail != nil { // it starts after the first change
+		t.mail.deliverer.Follow(change)
 	}
 }
 

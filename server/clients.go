@@ -12,7 +12,7 @@ import (
 )
 
 // This file hands the router its connections: those of the client port, those
-// that other nodes relay, and those from within the process.
+// that other nodes pass on, and those from within the process.
 
 // localAddress is the address of a session that came through Node.Dial. It is
 // not an IP address, so no limit or ban of addresses matches it.
@@ -32,11 +32,16 @@ func (n *Node) serveClientPort(advertised string) {
 }
 
 // serveRelayed takes a client's connection that the node named via relays to this
-// one. It counts against the limits like a connection to the client port.
+// one. It counts against the limits like a connection to the client port. With no
+// address it is a trunk, whose clients count at the node that holds them.
 func (n *Node) serveRelayed(conn net.Conn, clientAddress, via string) {
 	<-n.opened
 	if n.router == nil {
 		_ = conn.Close()
+		return
+	}
+	if clientAddress == "" {
+		n.router.ServeTrunk(conn, via)
 		return
 	}
 	release, err := n.limiter.Acquire(clientAddress)
@@ -60,7 +65,7 @@ func encodeGoAway(err error) []byte {
 // Dial opens a connection in memory to this node, whatever the network and the
 // address. It is meant as the Dialer of a client.Config or an admin.Config.
 //
-// The client logs in with its key like any other, and is relayed if another node
+// The client logs in with its key like any other, whichever node
 // leads. It must not use TLS, and no limit or ban of an address applies to it.
 // It cannot move to another node when this one stops: Dial then returns an error
 // that wraps [net.ErrClosed].

@@ -44,6 +44,9 @@ type Config struct {
 	// node. A node that is not among them joins through them. With none, a new
 	// node founds a cluster of one.
 	Peers []string
+	// NonVoter makes a node that holds connections, and never votes or leads. It joins
+	// through Peers, and is taken out of the cluster when it stops.
+	NonVoter bool
 	// PeerListen is the address for Raft and relayed clients. The default is
 	// ":7421". Like the gossip port, it is opened only if ClusterKey is set.
 	PeerListen string

@@ -93,7 +93,7 @@ func (g gatewayNode) Dial(ctx context.Context, network, address string) (net.Con
 }
 
 func (g gatewayNode) Serve(conn net.Conn, address string) {
-	g.node.router.Serve(router.Client{Conn: conn, Address: address})
+	g.node.router.Serve(router.Client{Conn: conn, Address: address, Pinned: true})
 }
 
 func (g gatewayNode) Banned(app, address string) error { return g.node.router.Banned(app, address) }

@@ -18,9 +18,11 @@ type member struct {
 
 func (m member) View() (router.View, <-chan struct{}) {
 	v, changed := m.Node.View()
-	view := router.View{ClusterID: v.ClusterID, Leader: v.Leader, Term: v.Term, Leading: v.Leading}
+	view := router.View{ClusterID: v.ClusterID, Leader: v.Leader, Term: v.Term, Leading: v.Leading, Loads: map[string]router.Load{}}
 	for _, other := range v.Members {
 		view.Members = append(view.Members, routerMember(other))
+		o := other.Occupancy
+		view.Loads[other.Name] = router.Load{Connections: other.Load, Endpoints: o.Endpoints, Capacity: o.Capacity, Busy: o.Busy}
 	}
 	return view, changed
 }
@@ -33,7 +35,8 @@ func (m member) Status(ctx context.Context) (nodes []router.NodeStatus) {
 	for _, s := range m.Inspect(ctx) {
 		nodes = append(nodes, router.NodeStatus{
 			Member: routerMember(s.Member), PeerAddress: s.PeerAddress, Version: s.Version, Gossip: s.Gossip,
-			Connections: s.Load, Applied: s.Applied, Lag: s.Lag, Hash: s.Hash, HashIndex: s.HashIndex, StoreError: s.StoreError,
+			Connections: s.Load, Endpoints: s.Occupancy.Endpoints, Capacity: s.Occupancy.Capacity, Busy: s.Occupancy.Busy,
+			Applied: s.Applied, Lag: s.Lag, Hash: s.Hash, HashIndex: s.HashIndex, StoreError: s.StoreError,
 		})
 	}
 	return nodes
@@ -46,7 +49,8 @@ func (m member) consoleStatus(ctx context.Context) admin.Status {
 	for _, n := range m.Status(ctx) {
 		status.Nodes = append(status.Nodes, admin.NodeStatus{
 			Member: admin.Member(n.Member), PeerAddress: n.PeerAddress, Version: n.Version, Gossip: n.Gossip,
-			Connections: n.Connections, Applied: n.Applied, Lag: n.Lag, Hash: n.Hash, HashIndex: n.HashIndex, StoreError: n.StoreError,
+			Connections: n.Connections, Endpoints: n.Endpoints, Capacity: n.Capacity, Busy: n.Busy,
+			Applied: n.Applied, Lag: n.Lag, Hash: n.Hash, HashIndex: n.HashIndex, StoreError: n.StoreError,
 		})
 	}
 	return status

@@ -24,6 +24,8 @@ type Node struct {
 	router  *router.Router
 	console *console.Console
 
+	nonVoter bool
+
 	// limiter counts the connections of the client and gateway ports, and the
 	// failed logins at every port.
 	limiter        *guard.Limiter
@@ -51,7 +53,7 @@ type Node struct {
 func Start(cfg Config) (*Node, error) {
 	cfg = cfg.withDefaults()
 	reloading, stopReloading := context.WithCancel(context.Background())
-	n := &Node{log: cfg.Logger, opened: make(chan struct{}), closed: make(chan struct{}), stopReloading: stopReloading}
+	n := &Node{log: cfg.Logger, nonVoter: cfg.NonVoter, opened: make(chan struct{}), closed: make(chan struct{}), stopReloading: stopReloading}
 	n.closeOnce = sync.OnceValue(n.closeParts)
 	err := n.open(cfg)
 	close(n.opened)
@@ -110,10 +112,11 @@ func (n *Node) openPorts(cfg Config) (err error) {
 func (n *Node) openMemberAndRouter(cfg Config) (err error) {
 	address := cfg.advertisedAddress(n.clientListener.Addr())
 	n.member, err = cluster.Open(cluster.Config{
-		Name: cfg.Name, DataDir: cfg.DataDir, Peers: cfg.Peers,
+		Name: cfg.Name, DataDir: cfg.DataDir, Peers: cfg.Peers, NonVoter: cfg.NonVoter,
 		PeerListen: cfg.PeerListen, PeerListener: cfg.PeerListener, PeerAdvertise: cfg.PeerAdvertise,
 		GossipListen: cfg.GossipListen, ClusterKey: cfg.ClusterKey, ClusterKeyPrevious: cfg.ClusterKeyPrevious,
-		ClientAddress: address, Version: cfg.Version, Load: n.connections, Relayed: n.serveRelayed, Logger: cfg.Logger,
+		ClientAddress: address, Version: cfg.Version, Load: func() int { return n.load().Connections }, Occupancy: n.occupancy,
+		Relayed: n.serveRelayed, Logger: cfg.Logger,
 	})
 	if err != nil {
 		return fromClusterError(err)
@@ -126,22 +129,34 @@ func (n *Node) openMemberAndRouter(cfg Config) (err error) {
 		Node: cfg.Name, Address: address,
 		AdminKeys: cfg.adminKeys(),
 		Pollers:   cfg.Pollers, Workers: cfg.Workers, DisableNetpoll: cfg.DisableNetpoll,
-		Limits: limits, Logins: n.limiter, Backlogged: n.security.backlogged, Logger: cfg.Logger,
+		Limits: limits, Logins: n.limiter, Backlogged: n.security.backlogged, Capacity: n.capacity, Logger: cfg.Logger,
 	}, member{n.member})
 	return err
 }
 
-// connections returns how many clients the node serves or relays, which the
-// member gossips as its load.
-func (n *Node) connections() int {
+// load returns the router's load, which the member gossips. It is zero until there is a router.
+func (n *Node) load() router.Load {
 	select {
 	case <-n.opened:
 		if n.router != nil {
-			return n.router.Connections()
+			return n.router.Load()
 		}
 	default:
 	}
-	return 0
+	return router.Load{}
+}
+
+func (n *Node) occupancy() cluster.Occupancy {
+	load := n.load()
+	return cluster.Occupancy{Endpoints: load.Endpoints, Capacity: load.Capacity, Busy: load.Busy}
+}
+
+// capacity implements router.Config.Capacity.
+func (n *Node) capacity() int {
+	if !n.Ready() {
+		return 0
+	}
+	return n.limiter.MaxConnections()
 }
 
 // ClientAddress returns the address that the client port is bound to.

@@ -6,7 +6,7 @@ import (
 	"net/http"
 )
 
-// Ready reports whether the node is a voter that has caught up, can write to its
+// Ready reports whether the node has joined and caught up, can write to its
 // disk, is in touch with a majority and is not stopping. It is what /readyz answers.
 //
 // An election does not make a node unready. Nor does a lost quorum, while the node
@@ -23,6 +23,8 @@ func (n *Node) whyNotReady() string {
 	switch {
 	case n.stopping.Load():
 		return "stopping"
+	case !view.Ready && n.nonVoter:
+		return "not yet a member that has caught up"
 	case !view.Ready:
 		return "not yet a voter that has caught up"
 	case health.NoOtherMajority && (n.router.Leading() || n.router.HasProviders()):
@@ -44,8 +46,8 @@ func (n *Node) serveReadyz(w http.ResponseWriter, _ *http.Request) {
 	fmt.Fprintln(w, "ready")
 }
 
-// WaitReady waits until the node is a voter that has caught up. In a cluster of
-// several, that needs the other nodes to be running. It returns an error if ctx
+// WaitReady waits until the node has caught up, and has its vote unless it is a
+// non-voter. In a cluster of several, that needs the other nodes to be running. It returns an error if ctx
 // ends or the node is closed before then.
 func (n *Node) WaitReady(ctx context.Context) error {
 	for {

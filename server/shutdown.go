@@ -17,7 +17,7 @@ const handoverTimeout = 5 * time.Second
 // clients to the other nodes and closes. When ctx ends, it closes without waiting
 // any longer.
 //
-// The node stays a member of the cluster, and rejoins when it is started again
+// A voter stays a member of the cluster, and rejoins when it is started again
 // with the same DataDir.
 func (n *Node) Shutdown(ctx context.Context) error {
 	n.stopping.Store(true)

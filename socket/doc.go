@@ -14,7 +14,8 @@
 // No method of a Conn waits for the peer. [Conn.Send] copies a message to the
 // connection's output queue, whose size is limited. The queue is written when
 // the [Batch] that was passed to Send is flushed, so that many messages share
-// one system call.
+// one system call. A Processor that cannot pass its input on as fast as it
+// comes calls [Conn.PauseInput].
 //
 // # Transports
 //

@@ -12,8 +12,8 @@ import (
 // A test binary does not record its dependencies, so this test builds a real
 // program. It fails if go.mod selects another netpoll, or replaces it.
 func TestProgramsOfThisModuleLinkTheTestedNetpoll(t *testing.T) {
-	program := filepath.Join(t.TempDir(), "chat")
-	out, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", program, ownModule+"/examples/chat").CombinedOutput()
+	program := filepath.Join(t.TempDir(), "example")
+	out, err := exec.CommandContext(t.Context(), "go", "build", "-buildvcs=false", "-o", program, ownModule+"/examples/socket").CombinedOutput()
 	if err != nil {
 		t.Fatalf("go build: %v\n%s", err, out)
 	}

@@ -17,6 +17,9 @@ type transport interface {
 	// that no output remains. The caller holds Conn.writeMu.
 	setBackgroundWrite(on bool)
 
+	// pause carries out Conn.PauseInput. The caller holds Conn.readMu.
+	pause(until <-chan struct{})
+
 	// release is called once, when the Conn is closing. From then on input is
 	// discarded. It returns the socket, for blocking writes, and a channel that is
 	// closed when the input has ended.

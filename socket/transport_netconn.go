@@ -24,7 +24,9 @@ type netConnTransport struct {
 	wakeWriter chan struct{} // makes writeLoop the writer
 	stopWriter chan struct{} // closed by release
 	inputEnded chan struct{} // closed when readLoop returns
-	started    bool          // whether start was called
+	// pausedUntil is the channel of the last pause, or nil. Only readLoop uses it.
+	pausedUntil <-chan struct{}
+	started     bool // whether start was called
 }
 
 func newNetConnTransport(c *Conn, nc net.Conn) (transport, error) {
@@ -72,12 +74,25 @@ func (t *netConnTransport) readLoop() {
 			c.endInput(err)
 			return
 		}
+		if t.pausedUntil != nil {
+			select {
+			case <-t.pausedUntil:
+			case <-t.stopWriter:
+			}
+			t.pausedUntil = nil
+		}
 		// The buffer is sized by the last read, so it shrinks again when only small
 		// messages arrive.
 		if size := min(max(4*n, minReadBuffer), maxRead); size > cap(k.buf) || size < cap(k.buf)/8 {
 			k.free()
 			k = newChunk(size)
 		}
+	}
+}
+
+func (t *netConnTransport) pause(until <-chan struct{}) {
+	if t.pausedUntil == nil {
+		t.pausedUntil = until
 	}
 }
 

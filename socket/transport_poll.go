@@ -6,6 +6,7 @@ import (
 	"io"
 	"net"
 	"os"
+	"sync"
 	"syscall"
 
 	"github.com/cloudwego/netpoll"
@@ -20,8 +21,13 @@ type pollTransport struct {
 	poller *poller
 	fd     descriptor
 
+	// detachMu is held while the socket is being taken off the poller.
+	detachMu sync.Mutex
+	// paused is true from a pause until the socket is back on the poller. conn.readMu guards it.
+	paused bool
+
 	// conn.writeMu guards these fields.
-	op              *netpoll.FDOperator // nil before start and after release
+	op              *netpoll.FDOperator // nil while the socket is not on the poller
 	backgroundWrite bool                // whether the poller is the writer
 }
 
@@ -58,16 +64,17 @@ func (t *pollTransport) start() error {
 // onReadable reads once. The poller comes back for more after the other sockets.
 func (t *pollTransport) onReadable(netpoll.Poll) error {
 	p := t.poller
-	p.afterRead(t.read(&p.batch, p.readBuf))
+	p.afterRead(t.read(&p.batch, p.readBuf, false))
 	return nil
 }
 
-// read reads and processes input once, and returns the number of bytes read.
-func (t *pollTransport) read(b *Batch, buf []byte) int {
+// read reads and processes input once, and returns the number of bytes read. A pause does
+// not hold back the last input of a peer that has hung up.
+func (t *pollTransport) read(b *Batch, buf []byte, hungUp bool) int {
 	c := t.conn
 	c.readMu.Lock()
 	defer c.readMu.Unlock()
-	if c.closing.Load() {
+	if c.closing.Load() || t.paused && !hungUp {
 		return 0
 	}
 	n, err := c.readOnce(b, buf, &t.fd)
@@ -88,7 +95,7 @@ func (t *pollTransport) onHangUp(netpoll.Poll) error {
 	k := newChunk(2 * maxCopiedPartial)
 	defer k.free()
 	for {
-		n := t.read(&b, k.buf[:cap(k.buf)])
+		n := t.read(&b, k.buf[:cap(k.buf)], true)
 		if n == 0 {
 			break
 		}
@@ -126,10 +133,37 @@ func (t *pollTransport) setBackgroundWrite(on bool) {
 	_ = t.op.Control(event)
 }
 
-// release takes the socket off the poller and gives it back to Go's own.
-func (t *pollTransport) release() (io.WriteCloser, <-chan struct{}) {
+// pause takes the socket off the poller for a while, since netpoll cannot turn only its
+// reading off. An operator cannot be freed from its own callback, hence the goroutine.
+func (t *pollTransport) pause(until <-chan struct{}) {
+	if t.paused {
+		return
+	}
+	t.paused = true
+	go func() {
+		c := t.conn
+		t.detach()
+		select {
+		case <-until:
+		case <-c.server.ctx.Done():
+		}
+		c.readMu.Lock()
+		defer c.readMu.Unlock()
+		t.paused = false
+		if c.closing.Load() {
+			return
+		}
+		if err := t.start(); err != nil {
+			c.Close(err, nil)
+		}
+	}()
+}
+
+// detach takes the socket off the poller, if it is on it.
+func (t *pollTransport) detach() {
+	t.detachMu.Lock()
+	defer t.detachMu.Unlock()
 	t.conn.writeMu.Lock()
-	t.setBackgroundWrite(false)
 	op := t.op
 	t.op = nil
 	t.conn.writeMu.Unlock()
@@ -141,6 +175,14 @@ func (t *pollTransport) release() (io.WriteCloser, <-chan struct{}) {
 		// is closed, or it could reach a new socket that gets the same number.
 		t.poller.awaitRoundEnd()
 	}
+}
+
+// release takes the socket off the poller and gives it back to Go's own.
+func (t *pollTransport) release() (io.WriteCloser, <-chan struct{}) {
+	t.conn.writeMu.Lock()
+	t.setBackgroundWrite(false)
+	t.conn.writeMu.Unlock()
+	t.detach()
 
 	f := lingerFile{os.NewFile(uintptr(t.fd), "socket")}
 	inputEnded := make(chan struct{})

@@ -24,6 +24,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/server"
 )
@@ -215,16 +216,40 @@ func (c *Cluster) AddApp(name string, mayCall ...string) client.Config {
 	return cfg
 }
 
-// Dial returns a client of the app that provides the services, which may be
-// nil. An app that AddApp has not registered is added, and may call every app.
-// The client is closed when the test ends.
-func (c *Cluster) Dial(app string, services *client.Mux) *client.Client {
+// Endpoint returns the Config that logs in as the endpoint "NAME@APP", with a key of its own
+// that lasts for an hour. An app that AddApp has not registered is added, and may call every app.
+func (c *Cluster) Endpoint(address string) client.Config {
+	c.t.Helper()
+	_, app := names.SplitAddress(address)
+	cfg := c.app(app)
+	key, err := client.NewEndpointKey(cfg.Key, client.KeySpec{Address: address, Expires: time.Now().Add(time.Hour)})
+	c.must(err)
+	cfg.App, cfg.Key = address, key
+	return cfg
+}
+
+// app returns the Config of an app, which it adds if AddApp has not.
+func (c *Cluster) app(name string) client.Config {
 	c.t.Helper()
 	c.mu.Lock()
-	cfg, ok := c.apps[app]
+	cfg, ok := c.apps[name]
 	c.mu.Unlock()
 	if !ok {
-		cfg = c.AddApp(app, "*")
+		cfg = c.AddApp(name, "*")
+	}
+	return cfg
+}
+
+// Dial returns a client of the app, or of the endpoint "NAME@APP", that provides the
+// services, which may be nil. An app that AddApp has not registered is added, and may call
+// every app. The client is closed when the test ends.
+func (c *Cluster) Dial(app string, services *client.Mux) *client.Client {
+	c.t.Helper()
+	var cfg client.Config
+	if endpoint, _ := names.SplitAddress(app); endpoint != "" {
+		cfg = c.Endpoint(app)
+	} else {
+		cfg = c.app(app)
 	}
 	cfg.Services = services
 	ctx, cancel := c.stepContext()

@@ -2,11 +2,15 @@ package admin
 
 import (
 	"context"
+	"strings"
 
+	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/names"
 )
 
-// Mailbox describes one app's mailbox.
+// Mailbox describes one app's mailbox. With NAME@APP it describes that endpoint's part
+// of it, and with *@APP the part of all endpoints.
 func (c *Client) Mailbox(ctx context.Context, app string) (Mailbox, error) {
 	return read[Mailbox](ctx, c, adminapi.OpBacklog, adminapi.Name{Name: app})
 }
@@ -36,6 +40,21 @@ func (c *Client) Mailboxes(ctx context.Context) ([]Mailbox, error) {
 	}
 }
 
+// EndpointMailboxes describes those of an app's endpoints that have messages or limits of
+// their own, whether or not they ever logged in. It returns one page of at most limit, or
+// of the leader's choice if that is 0, in order of name and from after that name on.
+func (c *Client) EndpointMailboxes(ctx context.Context, app, after string, limit int) (page []Mailbox, more bool, err error) {
+	if err := names.CheckApp(app); err != nil {
+		return nil, false, client.Errorf(client.ErrBadRequest, "%w", err)
+	}
+	query := adminapi.MailboxQuery{Endpoints: app, PageQuery: adminapi.PageQuery{After: after, Limit: limit}}
+	answer, err := read[mailboxPage](ctx, c, adminapi.OpGetMailboxes, query)
+	if len(answer.Mailboxes) > 0 && !strings.HasSuffix(answer.Mailboxes[0].App, "@"+app) {
+		return nil, false, nil // a leader of the first release has no endpoints, and lists the apps
+	}
+	return answer.Mailboxes, answer.More, err
+}
+
 // Alerts returns the alerts that are raised.
 func (c *Client) Alerts(ctx context.Context) ([]Alert, error) {
 	alerts := []Alert{}
@@ -49,10 +68,16 @@ func (c *Client) Alerts(ctx context.Context) ([]Alert, error) {
 	}
 }
 
-// SetMailboxLimits changes those of an app's limits that are not zero.
+// SetMailboxLimits changes those of an app's limits that are not zero. With NAME@APP
+// it changes one endpoint's, and with *@APP those of each that has none of its own.
 func (c *Client) SetMailboxLimits(ctx context.Context, app string, limits MailboxLimits) (Mailbox, error) {
 	put := adminapi.PutMailboxLimits{App: app, MailboxLimits: adminapi.MailboxLimits(limits)}
 	return write[Mailbox](ctx, c, adminapi.OpMailboxLimits, put)
+}
+
+// ResetMailboxLimits drops the limits that were set for NAME@APP or *@APP.
+func (c *Client) ResetMailboxLimits(ctx context.Context, address string) (Mailbox, error) {
+	return write[Mailbox](ctx, c, adminapi.OpMailboxLimits, adminapi.PutMailboxLimits{App: address, Reset: true})
 }
 
 // Peek returns the next messages that match, oldest first within a service, and

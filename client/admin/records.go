@@ -37,9 +37,9 @@ type AppStatus struct {
 	Callers   []CallerStats   `json:"callers,omitempty"`
 }
 
-// A Ban shuts out an app, or an address or range of addresses.
+// A Ban shuts out an app with its endpoints, one endpoint, or an address or range of addresses.
 type Ban struct {
-	// App is an app's name, and CIDR an IP address or a range such as
+	// App is an app's name or "NAME@APP", and CIDR an IP address or a range such as
 	// "10.0.0.0/8". A ban has one of the two.
 	App  string `json:"app,omitempty"`
 	CIDR string `json:"cidr,omitempty"`
@@ -51,15 +51,17 @@ type Ban struct {
 
 // A SessionQuery selects sessions, in order of id. The zero value selects all.
 type SessionQuery struct {
-	// App, if set, keeps only the sessions of that app.
+	// App, if set, keeps only the sessions of that app, or with "NAME@APP" of that endpoint.
 	App string `json:"app,omitempty"`
-	// Search is text to find in the app, name, SDK, address or id.
+	// Search is text to find in "NAME@APP" or the app, or in the name, SDK, address or id.
 	Search string `json:"search,omitempty"`
 	// CIDR keeps the sessions that a ban of this address or range would end.
 	CIDR string `json:"cidr,omitempty"`
-	// Instances keeps only the sessions that provide services. A leader of an older
-	// release ignores it.
+	// Instances keeps only the sessions that have an instance number. A leader of an
+	// older release ignores it.
 	Instances bool `json:"instances,omitempty"`
+	// WithoutEndpoints leaves out the sessions of endpoints.
+	WithoutEndpoints bool `json:"without_endpoints,omitempty"`
 	// After is the last id of the previous page, or 0 for the first page.
 	After uint64 `json:"after,omitempty"`
 	// Limit is the most sessions that a page may have.
@@ -81,7 +83,9 @@ type SessionPage struct {
 type Session struct {
 	ID  uint64 `json:"session"`
 	App string `json:"app"`
-	// Sn is the instance number within the app, or 0 if it provides nothing.
+	// Endpoint is the session's name within the app, if it has one.
+	Endpoint string `json:"endpoint,omitempty"`
+	// Sn is the instance number within the app, or 0 if it is an endpoint or provides nothing.
 	Sn uint8 `json:"sn"`
 	// Name and SDK are the label and the library that the client gave at login.
 	Name string `json:"name,omitempty"`
@@ -104,6 +108,57 @@ type Session struct {
 	// the answer to a query with Closed.
 	Closed time.Time `json:"closed,omitzero"`
 	Reason string    `json:"reason,omitempty"`
+}
+
+// An EndpointQuery selects endpoints, in order of app and then of name. The zero value selects all.
+type EndpointQuery struct {
+	// App, if set, keeps only the endpoints of that app.
+	App string `json:"app,omitempty"`
+	// Search is text to find in "NAME@APP", in any case.
+	Search string `json:"search,omitempty"`
+	// State is "online", which includes those that are reconnecting, "offline" or empty for both.
+	State string `json:"state,omitempty"`
+	// After is that of the previous page, or empty for the first page.
+	After string `json:"after,omitempty"`
+	// Limit is the most endpoints that a page may have.
+	Limit int `json:"limit,omitempty"`
+}
+
+// An EndpointPage is one page of the answer to an EndpointQuery.
+type EndpointPage struct {
+	Endpoints []Endpoint `json:"endpoints"`
+	// Online and Offline count the endpoints that have ever logged in, of the query's App
+	// or of all apps, whatever its Search and State are.
+	Online  int `json:"online"`
+	Offline int `json:"offline"`
+	// After asks for the next page. Only an empty After marks the end, since a page of a
+	// search among many endpoints may be short or empty.
+	After string `json:"after,omitempty"`
+}
+
+// An Endpoint is a device or a user with a name within an app.
+type Endpoint struct {
+	App  string `json:"app"`
+	Name string `json:"name"`
+	// State is "online", "offline", or "reconnecting" while none of its sessions has a connection.
+	State string `json:"state"`
+	// Sessions counts its logins, other than those that only make calls.
+	Sessions int `json:"sessions"`
+	// These four are of its newest session, preferring one that is connected. Node holds
+	// the connection, and KeyExpires is zero if it has logged in with the app's own key.
+	Node       string    `json:"node,omitempty"`
+	Address    string    `json:"address,omitempty"`
+	Services   []string  `json:"services,omitempty"`
+	KeyExpires time.Time `json:"key_expires,omitzero"`
+	// Since is when it came online, and is zero while it is offline.
+	Since time.Time `json:"since,omitzero"`
+	// LastSeen is when it was last heard from, or zero if it has never logged in.
+	LastSeen time.Time `json:"last_seen,omitzero"`
+	// Waiting and Parked count the messages in its queue.
+	Waiting int64 `json:"waiting"`
+	Parked  int64 `json:"parked"`
+	// Banned says that a ban of the endpoint or of its app is in force.
+	Banned bool `json:"banned,omitempty"`
 }
 
 // Status is the state of the cluster.
@@ -129,6 +184,12 @@ type NodeStatus struct {
 	Gossip string `json:"gossip,omitempty"`
 	// Connections counts the client connections that it has.
 	Connections int `json:"connections"`
+	// Endpoints counts those of them that are endpoints.
+	Endpoints int `json:"endpoints,omitempty"`
+	// Capacity is how many connections it can hold, or 0 while it is not ready.
+	Capacity int `json:"capacity,omitempty"`
+	// Busy says that it is behind with its work, so that new endpoints go to other nodes.
+	Busy bool `json:"busy,omitempty"`
 	// Applied is the Raft index of the last command in its state, and Lag is how
 	// far that is behind the most advanced node.
 	Applied uint64 `json:"applied,omitempty"`
@@ -159,12 +220,15 @@ type SessionEvent struct {
 	// Event is "login", "logout", "reload", "expired" or "kicked".
 	Event string `json:"event"`
 	App   string `json:"app"`
-	// Sn is the instance number within the app, or 0 if it provides nothing.
+	// Endpoint is the session's name within the app, if it has one.
+	Endpoint string `json:"endpoint,omitempty"`
+	// Sn is the instance number within the app, or 0 if it is an endpoint or provides nothing.
 	Sn      uint8  `json:"sn"`
 	Session uint64 `json:"session"`
 	// Address is the client's network address.
 	Address string `json:"address"`
-	// Reason is "banned" or "revoked", if that is why the session was kicked.
+	// Reason is "banned", "revoked", "replaced" or "key_expired", if that is why the
+	// session was kicked.
 	Reason string `json:"reason,omitempty"`
 }
 
@@ -176,6 +240,7 @@ type Heartbeats struct {
 
 // An Alert says that an app has fallen behind, or has caught up again.
 type Alert struct {
+	// App is NAME@APP if the alert is about the backlog of an endpoint.
 	App string `json:"app"`
 	// Kind is "mailbox_backlog" or "queue_full".
 	Kind string `json:"kind"`
@@ -185,8 +250,8 @@ type Alert struct {
 	Message string    `json:"message"`
 }
 
-// MailboxLimits are the settings of one app's mailbox. In a change, zero keeps
-// the present value.
+// MailboxLimits are the settings of one app's mailbox, or of an endpoint's part of it.
+// In a change, zero keeps the present value.
 type MailboxLimits struct {
 	// MaxMessages and MaxBytes cover waiting and parked messages together.
 	MaxMessages int64 `json:"max_messages,omitempty"`
@@ -200,8 +265,10 @@ type MailboxLimits struct {
 	BackoffMS int64 `json:"backoff_ms,omitempty"`
 }
 
-// A Mailbox describes the messages that were posted to one app.
+// A Mailbox describes the messages that were posted to one app and its endpoints, to
+// one endpoint, or to any of an app's endpoints.
 type Mailbox struct {
+	// App is APP, NAME@APP or *@APP, respectively.
 	App string `json:"app"`
 	// Waiting counts the messages still to be delivered, including those that a
 	// handler is working on.
@@ -213,17 +280,24 @@ type Mailbox struct {
 	Bytes int64 `json:"bytes"`
 	// Oldest is when the oldest waiting message began to wait, or zero.
 	Oldest time.Time `json:"oldest,omitzero"`
-	// Online says that an instance of the app is connected.
+	// Online says that an instance of the app is connected, or that the endpoint, or any
+	// endpoint, is online.
 	Online bool `json:"online"`
+	// Endpoints counts the endpoints that have messages. It is 0 for a single one.
+	Endpoints int64 `json:"endpoints,omitempty"`
 
 	// Posted, Delivered, Failures and Refused count the messages stored, the
 	// messages handled, the attempts that failed and the posts that found the
-	// mailbox full. They run from the app's creation, across leaders.
+	// mailbox full. They run from the app's creation, across leaders. They are kept
+	// only for the whole mailbox, and so is FellBack.
 	Posted    uint64 `json:"posted"`
 	Delivered uint64 `json:"delivered"`
 	Failures  uint64 `json:"failures"`
 	Refused   uint64 `json:"refused"`
+	// FellBack counts the messages for endpoints that went to their fallback.
+	FellBack uint64 `json:"fell_back,omitempty"`
 
+	// Limits are, for *@APP, those of each endpoint that has none of its own.
 	Limits MailboxLimits `json:"limits"`
 	// Services lists the services that have waiting messages.
 	Services []ServiceBacklog `json:"services,omitempty"`
@@ -237,6 +311,8 @@ type ServiceBacklog struct {
 
 // A Selection picks messages in one app's mailbox.
 type Selection struct {
+	// App is APP for the whole mailbox, NAME@APP for one endpoint's messages, or *@APP
+	// for those of all endpoints.
 	App string `json:"app"`
 	// Parked picks the parked messages instead of the waiting ones.
 	Parked bool `json:"parked,omitempty"`
@@ -268,9 +344,18 @@ type Message struct {
 	// ID is unique in the mailbox.
 	ID      uint64 `json:"id"`
 	Service string `json:"service"`
-	// From is the app that posted it.
-	From   string    `json:"from"`
-	Posted time.Time `json:"posted"`
+	// Endpoint is the name of the endpoint that it is for, if any.
+	Endpoint string `json:"endpoint,omitempty"`
+	// Fallback is its fallback, as APP/SERVICE, and FallbackAt when a waiting message is
+	// due to go there.
+	Fallback   string    `json:"fallback,omitempty"`
+	FallbackAt time.Time `json:"fallback_at,omitzero"`
+	// For is set once it has gone there, to the address of the endpoint that did not take it.
+	For string `json:"for,omitempty"`
+	// From is the app that posted it, and FromEndpoint the endpoint of that app, if any.
+	From         string    `json:"from"`
+	FromEndpoint string    `json:"from_endpoint,omitempty"`
+	Posted       time.Time `json:"posted"`
 	// Failures counts the attempts to deliver it that have failed.
 	Failures int `json:"failures"`
 	// Parked and Reason say when and why it was parked, if it is.
@@ -380,6 +465,9 @@ type Statistic struct {
 	Term   uint64 `json:"term"`
 	// Sessions is the number of sessions.
 	Sessions int `json:"sessions"`
+	// OmittedEvents counts the session events of endpoints that were left out, because
+	// there were more than 100 a second.
+	OmittedEvents uint64 `json:"omitted_events,omitempty"`
 	// Total sums all apps, including those that were removed.
 	Total Stats `json:"total"`
 	// Apps has the apps whose statistics changed since the previous Statistic on
@@ -401,6 +489,10 @@ type AppStats struct {
 type Stats struct {
 	// Online counts the app's connected sessions.
 	Online int `json:"online"`
+	// Endpoints counts its endpoints that are online, and OfflineEndpoints the others
+	// that have ever logged in.
+	Endpoints        int `json:"endpoints,omitempty"`
+	OfflineEndpoints int `json:"offline_endpoints,omitempty"`
 	// MessagesIn and MessagesOut count the call frames that the app received and sent.
 	MessagesIn  uint64 `json:"messages_in"`
 	MessagesOut uint64 `json:"messages_out"`
@@ -510,6 +602,8 @@ func (o *Outcomes) Observe(d time.Duration) {
 // Add adds other's counts to s.
 func (s *Stats) Add(other Stats) {
 	s.Online += other.Online
+	s.Endpoints += other.Endpoints
+	s.OfflineEndpoints += other.OfflineEndpoints
 	s.MessagesIn += other.MessagesIn
 	s.MessagesOut += other.MessagesOut
 	s.BytesIn += other.BytesIn

@@ -42,11 +42,23 @@ export function queryString(query) {
 }
 
 /**
- * The path of an app's page, and of its API. The names "." and ".." get a "~" in
- * front, because a URL would resolve them as path segments.
+ * Returns a name as a segment of a path. The names "." and ".." get a "~" in front,
+ * because a URL would resolve them, and so does a name that starts with "~" itself.
  * @param {string} name
  */
-export const appPath = (name) => "/apps/" + (/^\.\.?$/.test(name) ? "~" : "") + encodeURIComponent(name);
+const segment = (name) => (/^(\.\.?$|~)/.test(name) ? "~" : "") + encodeURIComponent(name);
+
+/**
+ * The path of an app's page, and of its API.
+ * @param {string} name
+ */
+export const appPath = (name) => "/apps/" + segment(name);
+
+/**
+ * The same for the mailbox of an app, or the queue of NAME@APP.
+ * @param {string} address
+ */
+export const mailboxPath = (address) => "/mailboxes/" + segment(address);
 
 /**
  * Sends a request, and returns the decoded answer or throws an APIError. A 401

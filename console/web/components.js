@@ -1,8 +1,8 @@
 // The components that pages are made of. components.css styles them.
 
-import { appPath } from "./api.js";
+import { appPath, queryString } from "./api.js";
 import { h, svg } from "./dom.js";
-import { count, latency, percent, rate } from "./format.js";
+import { addressOf, count, latency, percent, rate } from "./format.js";
 
 /** @import { Child, Props } from "./dom.js" */
 /** @import { View } from "./live.js" */
@@ -63,6 +63,21 @@ export const link = (path, text) => h("a", { href: "#" + path }, text);
 export const appLink = (name) => h("a", { href: "#" + appPath(name), class: "name" }, name);
 
 /**
+ * Links to an app, or to one of its endpoints.
+ * @param {string | undefined} endpoint
+ * @param {string} app
+ */
+export const addressLink = (endpoint, app) => (endpoint
+  ? h("a", { href: "#/endpoints" + queryString({ app, search: addressOf(endpoint, app) }), class: "name endpoint" }, userText(addressOf(endpoint, app)))
+  : appLink(app));
+
+/**
+ * @param {Child} first
+ * @param {Child} second
+ */
+export const twoLines = (first, second) => h("div", { class: "lines" }, h("div", {}, first), h("small", {}, second));
+
+/**
  * @param {string} label
  * @param {() => unknown} onclick
  * @param {Props} [props]
@@ -89,6 +104,15 @@ export const rateTiles = (rates) => [
   ["Errors / s", errorRate(rates), rates?.calls_per_second ? `${percent(rates.errors_per_second / rates.calls_per_second)} of calls` : ""],
   ["Latency p99", latency(rates?.p99_ms), rates?.p50_ms ? `p50 ${latency(rates.p50_ms)}` : ""],
 ];
+
+/**
+ * The tile that counts the endpoints of an app or of all, unless there are none.
+ * @param {{ endpoints: number, offline_endpoints: number, name?: string } | null} counts
+ * @returns {Parameters<typeof tiles>}
+ */
+export const endpointTiles = (counts) => (counts && counts.endpoints + counts.offline_endpoints > 0
+  ? [["Endpoints online", count(counts.endpoints), link("/endpoints" + queryString({ app: counts.name }), `See all ${count(counts.endpoints + counts.offline_endpoints)}`)]]
+  : []);
 
 /**
  * Whether 5% or more of the calls fail.
@@ -144,6 +168,9 @@ export function table(rows, key, ...given) {
 
 export const pageSize = 50;
 
+/** @type {(label: string, go: false | (() => void)) => Child} */
+const step = (label, go) => button(label, () => go && go(), { class: "small", "aria-disabled": !go && "true" });
+
 /**
  * The footer with Previous and Next, or nothing if there is only one page.
  * @param {number} offset
@@ -153,8 +180,6 @@ export const pageSize = 50;
  * @param {false | (() => void)} forward
  */
 export function pageButtons(offset, shown, total, back, forward) {
-  /** @type {(label: string, go: false | (() => void)) => Child} */
-  const step = (label, go) => button(label, () => go && go(), { class: "small", "aria-disabled": !go && "true" });
   return (back || forward) && h("footer", { class: "pager" },
     muted(shown ? `${count(offset + 1)}–${count(offset + shown)} of ${count(total)}` : `${count(total)} in all`),
     step("Previous", back), step("Next", forward));
@@ -171,6 +196,26 @@ export function pager(view, shown, total) {
   return pageButtons(offset, shown, total,
     offset > 0 && (() => view.set({ offset: Math.max(0, Math.min(offset, total) - pageSize) })),
     offset + shown < total && (() => view.set({ offset: offset + pageSize })));
+}
+
+/**
+ * Pages through a list that has no total, by the cursor "after" in the page's URL. Such cursors are long, so the earlier
+ * ones are kept only while the page is open. The result draws the footer, given the cursor of the next page.
+ * @param {View} view
+ */
+export function cursorPager(view) {
+  /** @type {string[]} The cursors of the pages that have led to this one, and its own. */
+  let trail = [];
+  return (/** @type {string | undefined} */ next) => {
+    const after = view.params.get("after") ?? "";
+    trail = trail.includes(after) ? trail.slice(0, trail.indexOf(after) + 1) : [...trail, after];
+    if (!after) trail = [""];
+    const previous = trail.at(-2);
+    return !!(after || next) && h("footer", { class: "pager" },
+      muted(trail[0] === "" && `Page ${count(trail.length)}`),
+      step(after && previous === undefined ? "First" : "Previous", !!after && (() => view.set({ after: previous }))),
+      step("Next", !!next && (() => view.set({ after: next }))));
+  };
 }
 
 /**

@@ -68,6 +68,23 @@ export const dateTime = (time) => new Date(time).toLocaleDateString("en", { mont
 export const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 
 /**
+ * Returns NAME@APP, or the app if there is no endpoint.
+ * @param {string | undefined} endpoint
+ * @param {string} app
+ */
+export const addressOf = (endpoint, app) => (endpoint ? `${endpoint}@${app}` : app);
+
+/**
+ * Undoes addressOf.
+ * @param {string} address
+ * @returns {[endpoint: string, app: string]}
+ */
+export function splitAddress(address) {
+  const at = address.lastIndexOf("@");
+  return at > 0 ? [address.slice(0, at), address.slice(at + 1)] : ["", address];
+}
+
+/**
  * Quotes a word for a POSIX shell.
  * @param {string} word
  */

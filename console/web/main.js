@@ -15,6 +15,7 @@ import { blacklist } from "./pages/blacklist.js";
 import { call } from "./pages/call.js";
 import { cluster } from "./pages/cluster.js";
 import { dispatchers } from "./pages/dispatchers.js";
+import { endpoints } from "./pages/endpoints.js";
 import { events } from "./pages/events.js";
 import { graph } from "./pages/graph.js";
 import { mailbox, mailboxes } from "./pages/mailboxes.js";
@@ -32,6 +33,7 @@ import { signIn } from "./pages/sign-in.js";
 const pages = [
   { path: "", title: "Overview", page: overview, icon: "M3 12h4l3-7 4 14 3-7h4" },
   { path: "apps", title: "Apps", page: apps, detail: app, icon: "M4 4h6v6H4zM14 4h6v6h-6zM4 14h6v6H4zM14 14h6v6h-6z" },
+  { path: "endpoints", title: "Endpoints", page: endpoints, icon: "M7 3h10v18H7zM11 17.5h2" },
   { path: "graph", title: "Call graph", page: graph, icon: "M3 9h5v6H3zM16 3h5v6h-5zM16 15h5v6h-5zM8 12c5 0 3-6 8-6M8 12c5 0 3 6 8 6" },
   { path: "sessions", title: "Sessions", page: sessions, icon: "M9 3v4M15 3v4M6 7h12v4a6 6 0 0 1-12 0zM12 17v4" },
   { path: "mailboxes", title: "Mailboxes", page: mailboxes, detail: mailbox, icon: "M3 6h18v12H3zM3 7l9 6 9-6" },
@@ -45,10 +47,20 @@ const pages = [
 /** @type {Page} */
 const notFound = () => [heading("No such page", ""), empty("Nothing is at this address", link("/", "Go to the overview"))];
 
+/** @param {string} text */
+function decodeSegment(text) {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    // Someone has typed a "%" that is part of an endpoint's name.
+    return text;
+  }
+}
+
 /** Parses a fragment of the form #/PATH/SUBJECT?QUERY. */
 function currentRoute() {
   const [, path = "", subject = "", query] = /^#\/([^/?]*)\/?([^?]*)\??(.*)/.exec(location.hash) ?? [];
-  return { path, subject: subject.replace(/^~/, ""), params: new URLSearchParams(query) };
+  return { path, subject: decodeSegment(subject).replace(/^~/, ""), params: new URLSearchParams(query) };
 }
 
 /**

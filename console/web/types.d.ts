@@ -14,6 +14,7 @@ declare namespace API {
     bytes_out: number;
     callers: Array<CallerStats>;
     calls: number;
+    endpoints: number;
     errors: Record<string, number>;
     id: number;
     in_flight: number;
@@ -24,6 +25,7 @@ declare namespace API {
     messages_out: number;
     more_may_call?: number;
     name: string;
+    offline_endpoints: number;
     online: number;
     p50_ms: number | null;
     p99_ms: number | null;
@@ -49,11 +51,13 @@ declare namespace API {
   }
   interface AppSummary {
     banned: boolean;
+    endpoints: number;
     id: number;
     in_flight: number;
     may_call: Array<string>;
     more_may_call?: number;
     name: string;
+    offline_endpoints: number;
     online: number;
     queued: number;
     recent: Rates | null;
@@ -100,9 +104,11 @@ declare namespace API {
   interface CurrentTraffic {
     busiest: Array<AppRates>;
     calls_per_second: number;
+    endpoints: number;
     errors_by_code: Array<ErrorRate>;
     errors_per_second: number;
     in_flight: number;
+    offline_endpoints: number;
     p50_ms: number | null;
     p99_ms: number | null;
     queued: number;
@@ -139,6 +145,35 @@ declare namespace API {
     from: string;
     recent: Rates | null;
     to: string;
+  }
+  interface EndpointAddress {
+    address: string;
+  }
+  interface EndpointList {
+    after?: string;
+    endpoints: Array<EndpointSummary>;
+    offline: number;
+    online: number;
+  }
+  interface EndpointQueueList {
+    after?: string;
+    queues: Array<Mailbox>;
+  }
+  interface EndpointSummary {
+    address?: string;
+    app: string;
+    banned?: boolean;
+    key_expires?: string;
+    last_seen?: string;
+    name: string;
+    node?: string;
+    own_ban?: boolean;
+    parked: number;
+    services?: Array<string>;
+    sessions: number;
+    since?: string;
+    state: string;
+    waiting: number;
   }
   interface ErrorRate {
     code: string;
@@ -217,7 +252,9 @@ declare namespace API {
     app: string;
     bytes: number;
     delivered: number;
+    endpoints?: number;
     failures: number;
+    fell_back?: number;
     limits: MailboxLimits;
     oldest?: string;
     online: boolean;
@@ -244,8 +281,13 @@ declare namespace API {
     total: number;
   }
   interface Message {
+    endpoint?: string;
     failures: number;
+    fallback?: string;
+    fallback_at?: string;
+    for?: string;
     from: string;
+    from_endpoint?: string;
     id: number;
     key?: string;
     posted: string;
@@ -271,7 +313,10 @@ declare namespace API {
     address: string;
     alive: boolean;
     applied?: number;
+    busy?: boolean;
+    capacity?: number;
     connections: number;
+    endpoints?: number;
     gossip?: string;
     hash?: string;
     hash_index?: number;
@@ -324,6 +369,7 @@ declare namespace API {
     app: string;
     closed?: string;
     connected: boolean;
+    endpoint?: string;
     last_heartbeat?: string;
     name?: string;
     reason?: string;
@@ -340,6 +386,7 @@ declare namespace API {
     address: string;
     app: string;
     at: string;
+    endpoint?: string;
     event: string;
     reason?: string;
     session: number;

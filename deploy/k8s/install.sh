@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Installs or updates SOE in the current kubectl context, and waits until it is ready.
 #
-#   [NAMESPACE=soe] install.sh [laptop | public | FOLDER]
+#   [NAMESPACE=soe] install.sh [laptop | public | non-voters | public-non-voters | FOLDER]
 set -euo pipefail
 here=$(dirname "$0")
 namespace=${NAMESPACE:-soe}
@@ -10,7 +10,7 @@ newkey() { od -An -tx1 -N24 /dev/urandom | tr -d ' \n'; }
 
 folder=${1:-$here}
 [[ ! -d $here/overlays/$folder ]] || folder=$here/overlays/$folder
-[[ -d $folder ]] || { echo "$folder is not laptop, public or a folder" >&2; exit 2; }
+[[ -d $folder ]] || { echo "$folder is neither a folder nor one of $here/overlays" >&2; exit 2; }
 manifests=$(kubectl kustomize "$folder")
 
 # A namespace that is already there keeps its own rules.
@@ -22,6 +22,12 @@ fi
 
 if [[ $manifests == *"secretName: soe-tls"* ]] && ! k get secret soe-tls >/dev/null; then
 	echo "First add the certificate: kubectl -n $namespace create secret tls soe-tls --cert FILE --key FILE" >&2
+	exit 2
+fi
+
+# With non-voters, the Services select by a label that the first release's pods lack.
+if [[ $manifests == *--voter=false* && -n $(k get pods --selector 'app.kubernetes.io/name=soe,!app.kubernetes.io/part-of' -o name) ]]; then
+	echo "First upgrade the voters, with an overlay that has no non-voters." >&2
 	exit 2
 fi
 
@@ -39,3 +45,6 @@ fi
 
 k apply --filename - <<<"$manifests"
 k rollout status statefulset/soe --timeout 10m
+if [[ $manifests == *--voter=false* ]]; then
+	k rollout status statefulset/soe-nonvoter --timeout 10m
+fi

@@ -1,116 +1,51 @@
-// Chat is a line-based chat room on the socket package, with no SOE in it.
-// Run it, and join from a few terminals with "nc 127.0.0.1 7000".
+// Chat is a web chat in which each signed-in user is an endpoint. This backend only serves
+// the page and hands out keys. Messages go from page to page through the cluster.
+//
+// Run it from the top of the repository, with the variables that "soe dev" prints and the
+// gateways in its table, and open the address that it prints:
+//
+//	go run ./examples/chat -gateways http://127.0.0.1:7490
 package main
 
 import (
-	"context"
-	"errors"
+	"embed"
 	"flag"
-	"fmt"
+	"io/fs"
 	"log"
 	"net"
+	"net/http"
 	"os"
-	"os/signal"
-	"sync"
-
-	"github.com/soe-router/soe/socket"
+	"strings"
+	"time"
 )
 
+//go:embed web
+var embedded embed.FS
+
 func main() {
-	addr := flag.String("listen", "127.0.0.1:7000", "address to listen on")
+	listen := flag.String("listen", "127.0.0.1:8000", "address to serve the page on")
+	gateways := flag.String("gateways", "http://127.0.0.1:7490", "the gateways that pages connect to, separated by commas")
+	clientDir := flag.String("client", "client/js/src", "the folder with the source of the JavaScript client")
+	keyLife := flag.Duration("key-life", 10*time.Minute, "how long a page's key lasts before it needs a new one")
 	flag.Parse()
-	ln, err := net.Listen("tcp", *addr)
+
+	b := &backend{app: os.Getenv("SOE_APP"), appKey: os.Getenv("SOE_KEY"), gateways: strings.Split(*gateways, ","), keyLife: *keyLife}
+	if b.app == "" || b.appKey == "" {
+		log.Fatal(`set SOE_APP and SOE_KEY to an app that may call itself, as "soe dev" prints them`)
+	}
+	if _, err := os.Stat(*clientDir + "/index.js"); err != nil {
+		log.Fatalf("-client must name the folder client/js/src of the repository: %v", err)
+	}
+	web, _ := fs.Sub(embedded, "web") // the name is valid
+	mux := b.routes()
+	mux.Handle("GET /", http.FileServerFS(web))
+	mux.Handle("GET /soe/", http.StripPrefix("/soe", http.FileServerFS(os.DirFS(*clientDir))))
+
+	listener, err := net.Listen("tcp", *listen)
 	if err != nil {
 		log.Fatal(err)
 	}
-	fmt.Println("listening on", ln.Addr())
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	err = serve(ctx, ln)
-	stop()
-	if err != nil {
-		log.Fatal(err)
-	}
-}
-
-// serve runs one room on ln until ctx ends.
-func serve(ctx context.Context, ln net.Listener) error {
-	server, err := socket.NewServer(socket.Config{MaxOutput: 1 << 20})
-	if err != nil {
-		return err
-	}
-	defer server.Close()
-	defer context.AfterFunc(ctx, server.Close)()
-
-	r := &room{members: map[*member]struct{}{}}
-	err = server.Serve(ln, func(c *socket.Conn) ([]socket.Protocol, socket.Processor) {
-		_ = c.Send(nil, []byte("What is your name?"))
-		return []socket.Protocol{socket.Lines{Max: 1024}}, &member{room: r, conn: c}
-	})
-	if errors.Is(err, socket.ErrServerClosed) {
-		return nil
-	}
-	return err
-}
-
-// A room is the set of members who have given their names.
-type room struct {
-	mu      sync.Mutex // guards members
-	members map[*member]struct{}
-}
-
-// broadcast sends a line to every member. Send and Close never block, so the
-// lock can be held throughout, and all members see the lines in the same order.
-func (r *room) broadcast(b *socket.Batch, format string, args ...any) {
-	line := fmt.Appendf(nil, format, args...)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for m := range r.members {
-		if err := m.conn.Send(b, line); errors.Is(err, socket.ErrSlow) {
-			m.conn.Close(err, []byte("* you fell too far behind"))
-		}
-	}
-}
-
-// A member is one connection's Processor. Its first line is its name.
-type member struct {
-	room *room
-	conn *socket.Conn
-	name string
-}
-
-// Process handles one line from the member.
-func (m *member) Process(b *socket.Batch, line []byte) {
-	switch {
-	case len(line) == 0:
-	case string(line) == "/quit":
-		m.conn.Close(nil, []byte("* bye"))
-	case m.name == "":
-		m.name = string(line)
-		m.room.mu.Lock()
-		m.room.members[m] = struct{}{}
-		m.room.mu.Unlock()
-		m.room.broadcast(b, "* %s joined", m.name)
-	default:
-		m.room.broadcast(b, "%s: %s", m.name, line)
-	}
-}
-
-// Malformed tells the member why the connection is about to end.
-func (m *member) Malformed(b *socket.Batch, _ error) {
-	_ = m.conn.Send(b, []byte("* that line was too long"))
-}
-
-// Closed takes the member out of the room. The server passes it no Batch, so it
-// flushes one of its own.
-func (m *member) Closed(error) {
-	if m.name == "" {
-		return
-	}
-	m.room.mu.Lock()
-	delete(m.room.members, m)
-	m.room.mu.Unlock()
-
-	var b socket.Batch
-	m.room.broadcast(&b, "* %s left", m.name)
-	b.Flush()
+	log.Printf("Open http://%s", listener.Addr())
+	server := &http.Server{Handler: http.NewCrossOriginProtection().Handler(mux), ReadTimeout: 10 * time.Second}
+	log.Fatal(server.Serve(listener))
 }

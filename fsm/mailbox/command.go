@@ -7,8 +7,8 @@ import "fmt"
 //	Operation = Kind(1) Queue(4) Seq(8) Arg(8) Length(4) Data
 //
 // In a post, Seq is the session, Arg is Flags(1) Slot(2) MessageId(4) and Data
-// is a record. The Data of a change of limits is five numbers of 8 bytes. That
-// of any other operation is a reason.
+// is a record. The Data of a change of limits is five numbers of 8 bytes, and then
+// an endpoint's name if they are for one. That of any other operation is a reason.
 const opHeaderSize = 25
 
 // A Kind is what an operation does.
@@ -27,6 +27,12 @@ const (
 	KindPark       // parks it
 	KindRequeue    // moves it from the parked ones to the end of its service's queue
 	kindTotalLimit // sets the limit over all mailboxes to Arg bytes
+
+	// The first release cannot apply kindTotalLimit, or any of these.
+
+	KindRelease  // ends a lease whose attempt was never made
+	KindFallBack // moves it to its Fallback, or parks it if that is full or gone
+	kindEndpointLimits
 	kindEnd
 )
 
@@ -93,7 +99,22 @@ func (p *Post) Append(command []byte) []byte {
 
 // Append adds a change of an app's limits to a command. A limit of 0 stays as it was.
 func (l Limits) Append(command []byte, app uint16) []byte {
-	command = appendOpHeader(command, kindLimits, Queue(app, Parked), 0, 0, limitsSize)
+	return l.appendTo(appendOpHeader(command, kindLimits, Queue(app, Parked), 0, 0, limitsSize))
+}
+
+// AppendEndpoint is Append for one of the app's endpoints, or with the empty name for all
+// that have no limit of their own. reset first drops the limits that were set before. It
+// does nothing if that would give more than MaxEndpointLimits endpoints their own.
+func (l Limits) AppendEndpoint(command []byte, app uint16, name string, reset bool) []byte {
+	var arg uint64
+	if reset {
+		arg = 1
+	}
+	command = appendOpHeader(command, kindEndpointLimits, Queue(app, Parked), 0, arg, limitsSize+len(name))
+	return append(l.appendTo(command), name...)
+}
+
+func (l Limits) appendTo(command []byte) []byte {
 	for _, n := range [...]int64{l.Messages, l.Bytes, l.Age, l.Timeout, l.Backoff} {
 		command = be.AppendUint64(command, uint64(n))
 	}
@@ -126,9 +147,12 @@ func cutOperation(command []byte) (op operation, rest []byte, err error) {
 	switch op.kind {
 	case kindPost:
 		m, ok := record(op.data).parse()
-		valid = ok && m.Service > 0 && m.Service == op.queue.Service() && len(op.data) <= maxRecord-MaxReason
+		valid = ok && m.Service > 0 && m.Service == op.queue.Service() && len(op.data) <= maxRecord-MaxReason &&
+			validName(m.Endpoint) && (m.Fallback == 0 || m.Fallback.Service() > 0)
 	case kindLimits:
 		valid = len(op.data) == limitsSize
+	case kindEndpointLimits:
+		valid = len(op.data) >= limitsSize && validName(op.data[limitsSize:])
 	}
 	if op.kind >= kindEnd {
 		return op, nil, fmt.Errorf("a mailbox command has the unknown kind %d: %w", op.kind, ErrNewerFormat)

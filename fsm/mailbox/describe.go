@@ -1,6 +1,7 @@
 package mailbox
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 )
@@ -34,8 +35,25 @@ type Summary struct {
 	Counts
 	// Parked is how many of the messages are parked.
 	Parked int64
-	// Queues has the queues with messages in order of service, so the parked one is first.
+	// Queues has the queues with messages in order of id, so the parked one is first and
+	// that of all endpoints is last.
 	Queues []QueueSummary
+
+	// Endpoints counts the endpoints that have messages. EndpointBytes and EndpointParked
+	// are their share of Bytes and Parked, and EndpointServices counts the messages that
+	// wait for them, by service.
+	Endpoints, EndpointBytes, EndpointParked int64
+	EndpointServices                         map[int16]int64
+	// LimitsRevision counts the changes of the endpoints' limits.
+	LimitsRevision uint64
+}
+
+// EndpointWaiting counts the messages that wait for any endpoint.
+func (s Summary) EndpointWaiting() (n int64) {
+	for _, count := range s.EndpointServices {
+		n += count
+	}
+	return n
 }
 
 // A QueueSummary describes one queue.
@@ -55,13 +73,18 @@ func (s *State) Describe(app uint16) Summary {
 		return Summary{Limits: defaultLimits}
 	}
 	summary := Summary{Number: b.Number, Limits: b.Limits, Counts: b.Counts}
-	for _, service := range slices.Sorted(maps.Keys(b.Queues)) {
-		if q := b.Queues[service]; q.Count > 0 {
+	for service, q := range b.Queues {
+		if q.Count > 0 {
 			summary.Queues = append(summary.Queues, QueueSummary{Queue(app, service), q.Count, q.Next})
 			if service == Parked {
 				summary.Parked = q.Count
 			}
 		}
+	}
+	slices.SortFunc(summary.Queues, func(a, b QueueSummary) int { return cmp.Compare(a.ID, b.ID) })
+	if e := b.Endpoints; e != nil {
+		summary.Endpoints, summary.EndpointBytes, summary.EndpointParked = e.Count, e.Bytes, e.Parked
+		summary.EndpointServices, summary.LimitsRevision = maps.Clone(e.Services), e.Revision
 	}
 	return summary
 }
@@ -85,17 +108,21 @@ func (s *State) Messages() int64 {
 }
 
 // ServicesWithMessages returns the services of an app that have a waiting or a
-// parked message. It misses none that was stored before the call and still is,
-// though commands go on while it scans the parked ones.
+// parked message, or are the fallback of a waiting one. It misses none that was stored
+// before the call and still is, though commands go on while it scans the parked ones.
 func (s *State) ServicesWithMessages(app uint16) (map[int16]bool, error) {
 	const scanSize = 512
-	services := map[int16]bool{}
+	services := s.fallbackServices(app)
 	for cursor := uint64(0); ; {
 		// When no message has been parked since the scan, the rest are in these queues.
-		queues := s.Describe(app).Queues
+		box := s.Describe(app)
+		queues := box.Queues
 		if len(queues) == 0 || queues[0].ID.Service() != Parked || queues[0].Next <= cursor {
 			for _, q := range queues {
 				services[q.ID.Service()] = true
+			}
+			for service := range box.EndpointServices {
+				services[service] = true
 			}
 			return services, nil
 		}
@@ -112,4 +139,22 @@ func (s *State) ServicesWithMessages(app uint16) (map[int16]bool, error) {
 			}
 		}
 	}
+}
+
+// fallbackServices returns the services of an app that are the fallback of a waiting message.
+func (s *State) fallbackServices(app uint16) map[int16]bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	services := map[int16]bool{}
+	for _, b := range s.tables.Boxes {
+		if b.Endpoints == nil {
+			continue
+		}
+		for id := range b.Endpoints.Fallbacks {
+			if id.App() == app {
+				services[id.Service()] = true
+			}
+		}
+	}
+	return services
 }

@@ -6,6 +6,10 @@
 // the parked messages, which have failed or expired. A queue numbers its
 // messages in the order added.
 //
+// Each endpoint of the app has such queues too, with limits of its own, inside the
+// app's mailbox. They are views through an index in the storage (endpoints.go), so an
+// endpoint whose messages only wait takes no memory.
+//
 // # Commands
 //
 // A command is a sequence of posts, operations and changes of limits, built with

@@ -125,6 +125,7 @@ type flush struct {
 	bytes         int // the state's unwrittenBytes
 	deletedQueues []string
 	queues        []queueFlush
+	indexes       []indexFlush
 }
 
 // A queueFlush is a copy of one queue's unwritten changes.
@@ -166,6 +167,9 @@ func (s *State) beginFlush() (*flush, error) {
 				f.queues = append(f.queues, queueFlush{q, q.base, slices.Clone(q.added), slices.Collect(maps.Keys(q.deleted))})
 			}
 		}
+		if e := b.Endpoints; e != nil && e.index.changes.Len() > 0 {
+			f.indexes = append(f.indexes, e.index.beginFlush())
+		}
 	}
 	return f, nil
 }
@@ -178,6 +182,11 @@ func (f *flush) write(w Writer) error {
 	}
 	for _, q := range f.queues {
 		if err := q.write(w); err != nil {
+			return err
+		}
+	}
+	for _, x := range f.indexes {
+		if err := x.write(w); err != nil {
 			return err
 		}
 	}
@@ -219,6 +228,9 @@ func (s *State) endFlush(f *flush) {
 		if len(q.deleted) == 0 {
 			q.deleted = nil
 		}
+	}
+	for _, written := range f.indexes {
+		written.index.endFlush()
 	}
 	s.flushed.Broadcast()
 }

@@ -60,7 +60,8 @@ func (s *State) importBody(body *io.LimitedReader, index uint64) error {
 			return err
 		}
 		defer staged.Close()
-		in.staged = staged
+		in.staged, in.reader.storage = staged, staged
+		defer in.reader.close()
 	}
 	t, err := in.read(bufio.NewReaderSize(body, 64<<10))
 	if err != nil {
@@ -91,6 +92,9 @@ type importer struct {
 	// items are the records that are read and not yet written, and bytes is their size.
 	items []importItem
 	bytes int
+	// indexes are those that have changes to write, and reader sees what they have in staged.
+	indexes []*index
+	reader  reader
 }
 
 type importItem struct {
@@ -141,7 +145,11 @@ func (in *importer) readQueue(r io.Reader, q *queue) error {
 		if _, err := io.ReadFull(r, rec); err != nil {
 			return err
 		}
-		if _, err := rec.verify(); err != nil {
+		m, err := rec.verify()
+		if err == nil && len(m.Endpoint) > 0 {
+			err = in.addToIndex(q, seq, &m)
+		}
+		if err != nil {
 			return err
 		}
 		sum += rec.digest(seq)
@@ -159,10 +167,28 @@ func (in *importer) readQueue(r io.Reader, q *queue) error {
 	return nil
 }
 
-// write stores the records that have gathered, and the tables unless they are nil.
+// addToIndex adds an endpoint's message, which has the number seq in q, to the index of its box.
+func (in *importer) addToIndex(q *queue, seq uint64, m *Message) error {
+	e := q.box.Endpoints
+	if e == nil {
+		return damaged("the list of mailboxes lacks the endpoints of one")
+	}
+	if in.staged == nil {
+		return nil
+	}
+	if e.index.changes.Len() == 0 {
+		in.indexes = append(in.indexes, &e.index)
+	}
+	_, unwritten, err := e.updateIndex(&in.reader, m, seq, q.service == Parked, 1)
+	in.bytes += unwritten
+	return errors.Join(in.reader.err, err)
+}
+
+// write stores the records that have gathered with their indexes, and the tables unless they are nil.
 func (in *importer) write(encodedTables []byte) error {
-	items := in.items
-	in.items, in.bytes = nil, 0
+	items, indexes := in.items, in.indexes
+	in.items, in.indexes, in.bytes = nil, nil, 0
+	in.reader.close()
 	if in.staged == nil {
 		return nil
 	}
@@ -171,6 +197,12 @@ func (in *importer) write(encodedTables []byte) error {
 			if err := w.Put(item.queue, item.seq, item.record); err != nil {
 				return err
 			}
+		}
+		for _, x := range indexes {
+			if err := x.beginFlush().write(w); err != nil {
+				return err
+			}
+			x.endFlush()
 		}
 		if encodedTables == nil {
 			return nil

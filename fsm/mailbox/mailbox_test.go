@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"slices"
+	"strconv"
 	"testing"
 )
 
@@ -17,6 +18,7 @@ type openRegistry struct{}
 
 func (openRegistry) IsRetired(QueueID) bool { return false }
 func (openRegistry) HasApp(uint16) bool     { return true }
+func (openRegistry) AppName(uint16) string  { return "till" }
 func (openRegistry) HasSession(uint64) bool { return true }
 
 func must(t testing.TB, err error) {
@@ -93,6 +95,11 @@ func TestTheHashCoversPayloads(t *testing.T) {
 
 func FuzzApply(f *testing.F) {
 	f.Add(Op{Kind: KindGiveUp, Queue: waiting, Seq: 1 << 16, Reason: "why"}.Append(post(1, "a").Append(Limits{Bytes: 99}.Append(nil, app))))
+	named := post(1, "a")
+	named.Endpoint, named.Fallback, named.FallbackAfter = []byte("ada"), Queue(app+1, service), 100
+	for _, kind := range []Kind{KindFail, KindRelease, KindFallBack} {
+		f.Add(Op{Kind: kind, Queue: waiting.Shared(), Seq: 1 << 16}.Append(named.Append(Limits{Age: 1}.AppendEndpoint(nil, app, "ada", true))))
+	}
 	f.Fuzz(func(t *testing.T, command []byte) {
 		s := New()
 		if _, err := s.Apply(1, 0, command, openRegistry{}); err != nil && s.Index() != 0 {
@@ -104,7 +111,9 @@ func FuzzApply(f *testing.F) {
 
 func FuzzImport(f *testing.F) {
 	s := New()
-	apply(f, s, post(1, "a").Append(nil))
+	named := post(2, "b")
+	named.Endpoint = []byte("ada")
+	apply(f, s, named.Append(post(1, "a").Append(nil)))
 	f.Add(export(f, s))
 	f.Fuzz(func(t *testing.T, stream []byte) {
 		if err := New().Import(bytes.NewReader(stream)); err != nil && !errors.Is(err, ErrDamaged) && !errors.Is(err, ErrNewerFormat) {
@@ -126,5 +135,18 @@ func TestTheTotalFollowsTheMessagesAndSurvivesAnExport(t *testing.T) {
 	apply(t, s, Op{Kind: KindDone, Queue: waiting, Seq: seqs[0]}.Append(nil))
 	if total, _ := s.Total(); total != 0 {
 		t.Errorf("the empty mailboxes count %d bytes", total)
+	}
+}
+
+func TestOnlySoManyEndpointsHaveLimitsOfTheirOwn(t *testing.T) {
+	s := New()
+	var command []byte
+	for i := range MaxEndpointLimits + 1 {
+		command = Limits{Messages: 5}.AppendEndpoint(command, app, strconv.Itoa(i), false)
+	}
+	apply(t, s, Limits{Age: 7}.AppendEndpoint(Limits{Backoff: 9}.Append(command, app), app, "0", false))
+	want := Limits{Messages: 5, Bytes: 64 << 20, Age: 7, Timeout: defaultLimits.Timeout, Backoff: 9}
+	if first, last := s.EndpointLimits(app, "0"), s.EndpointLimits(app, strconv.Itoa(MaxEndpointLimits)); first != want || last.Messages != 50_000 {
+		t.Errorf("the first has the limits %+v, and the one too many %+v", first, last)
 	}
 }

@@ -35,6 +35,7 @@ func (r *reader) open() Reader {
 func (r *reader) close() {
 	if r.view != nil {
 		r.view.Close()
+		r.view = nil
 	}
 }
 

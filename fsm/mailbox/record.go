@@ -40,16 +40,40 @@ type Message struct {
 	// Both are set when it is parked.
 	Failures uint8
 	Reason   []byte
+
+	// The fields below need fsm.Level1, and all may be empty.
+
+	// Endpoint is the name of the endpoint that it is for, and FromEndpoint that of the
+	// one that posted it.
+	Endpoint, FromEndpoint []byte
+	// Fallback is the queue that it moves to if its Endpoint has not taken it
+	// FallbackAfter milliseconds after Since.
+	Fallback      QueueID
+	FallbackAfter uint32
+	// For is set once it has moved there, to the address of that endpoint.
+	For []byte
 }
+
+// FallbackAt returns when a message with a Fallback is due to move, in Unix milliseconds.
+func (m *Message) FallbackAt() int64 { return m.Since + int64(m.FallbackAfter) }
+
+// extended reports whether the message's record needs an extension.
+func (m *Message) extended() bool { return len(m.Endpoint)+len(m.FromEndpoint)+len(m.For) > 0 }
 
 // A record is a message as it is stored. The checksum covers all after it.
 //
 //	CRC(4) ID(8) Posted(8) Since(8) Service(2) FromId(2) Failures(1)
-//	FromLen(1) KeyLen(1) HeadersLen(2) ReasonLen(2) From Key Headers Reason Payload
+//	FromLen(1) KeyLen(1) HeadersLen(2) ReasonLen(2) From Key Headers Reason [Extension] Payload
+//	Extension = Fallback(4) FallbackAfter(4) EndpointLen(1) FromEndpointLen(1) ForLen(2) Endpoint FromEndpoint For
+//
+// The top bit of Service says that there is an extension. The first release takes that
+// for a part of the payload, so its `soe backup` can still check every record.
 type record []byte
 
 const (
-	recordHeaderSize = 39
+	recordHeaderSize    = 39
+	extensionHeaderSize = 12
+	flagExtended        = 1 << 15
 	// MaxPayload bounds the payload of a message. It keeps one log entry small
 	// enough not to delay heartbeats.
 	MaxPayload = 8 << 20
@@ -65,20 +89,33 @@ var (
 
 // Size returns the size of the stored message, which counts against Limits.Bytes.
 func (m *Message) Size() int {
-	return recordHeaderSize + len(m.From) + len(m.Key) + len(m.Headers) + len(m.Reason) + len(m.Payload)
+	size := recordHeaderSize + len(m.From) + len(m.Key) + len(m.Headers) + len(m.Reason) + len(m.Payload)
+	if m.extended() {
+		size += extensionHeaderSize + len(m.Endpoint) + len(m.FromEndpoint) + len(m.For)
+	}
+	return size
 }
 
 // appendTo appends the message as a record whose checksum is still 0.
 func (m *Message) appendTo(b []byte) []byte {
 	b = be.AppendUint32(slices.Grow(b, m.Size()), 0)
 	b = be.AppendUint64(be.AppendUint64(be.AppendUint64(b, m.ID), uint64(m.Posted)), uint64(m.Since))
-	b = be.AppendUint16(be.AppendUint16(b, uint16(m.Service)), m.FromID)
+	service := uint16(m.Service)
+	if m.extended() {
+		service |= flagExtended
+	}
+	b = be.AppendUint16(be.AppendUint16(b, service), m.FromID)
 	b = append(b, m.Failures, byte(len(m.From)), byte(len(m.Key)))
 	b = be.AppendUint16(be.AppendUint16(b, uint16(len(m.Headers))), uint16(len(m.Reason)))
-	for _, part := range [...][]byte{m.From, m.Key, m.Headers, m.Reason, m.Payload} {
+	for _, part := range [...][]byte{m.From, m.Key, m.Headers, m.Reason} {
 		b = append(b, part...)
 	}
-	return b
+	if m.extended() {
+		b = be.AppendUint32(be.AppendUint32(b, uint32(m.Fallback)), m.FallbackAfter)
+		b = be.AppendUint16(append(b, byte(len(m.Endpoint)), byte(len(m.FromEndpoint))), uint16(len(m.For)))
+		b = append(append(append(b, m.Endpoint...), m.FromEndpoint...), m.For...)
+	}
+	return append(b, m.Payload...)
 }
 
 // record returns the message as a new record with its checksum.
@@ -101,11 +138,36 @@ func (r record) parse() (m Message, ok bool) {
 	if payload > len(r) {
 		return m, false
 	}
-	return Message{
+	m = Message{
 		ID: be.Uint64(r[4:]), Posted: int64(be.Uint64(r[12:])), Since: int64(be.Uint64(r[20:])),
-		Service: int16(be.Uint16(r[28:])), FromID: be.Uint16(r[30:]), Failures: r[32],
+		Service: int16(be.Uint16(r[28:]) &^ flagExtended), FromID: be.Uint16(r[30:]), Failures: r[32],
 		From: r[recordHeaderSize:key], Key: r[key:headers], Headers: r[headers:reason], Reason: r[reason:payload], Payload: r[payload:],
-	}, true
+	}
+	if r.extended() {
+		ok = m.cutExtension()
+		return m, ok
+	}
+	return m, true
+}
+
+// extended reports whether a record, whose header must be whole, has an extension.
+func (r record) extended() bool { return be.Uint16(r[28:])&flagExtended != 0 }
+
+// cutExtension takes the extension off the front of the payload, and reports whether it was whole.
+func (m *Message) cutExtension() bool {
+	x := m.Payload
+	if len(x) < extensionHeaderSize {
+		return false
+	}
+	from := extensionHeaderSize + int(x[8])
+	address := from + int(x[9])
+	payload := address + int(be.Uint16(x[10:]))
+	if payload > len(x) {
+		return false
+	}
+	m.Fallback, m.FallbackAfter = QueueID(be.Uint32(x)), be.Uint32(x[4:])
+	m.Endpoint, m.FromEndpoint, m.For, m.Payload = x[extensionHeaderSize:from], x[from:address], x[address:payload], x[payload:]
+	return m.extended()
 }
 
 // verify decodes the record and verifies its checksum.

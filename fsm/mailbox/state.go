@@ -15,6 +15,10 @@ type QueueID uint32
 // Parked stands for the service in the id of an app's parked messages.
 const Parked int16 = 0
 
+// Endpoints stands for the service in the id of the queue that stores the messages
+// that wait for any of an app's endpoints.
+const Endpoints int16 = -1
+
 // Queue returns the id of a queue.
 func Queue(app uint16, service int16) QueueID { return QueueID(app)<<16 | QueueID(uint16(service)) }
 
@@ -24,8 +28,16 @@ func (q QueueID) App() uint16 { return uint16(q >> 16) }
 // Service returns the service that the queue's messages wait for, or Parked.
 func (q QueueID) Service() int16 { return int16(q) }
 
-// Limits are the settings of one mailbox. The state enforces Messages and
-// Bytes. The leader acts on the others, which are in milliseconds.
+// Shared returns the queue that stores the messages of an endpoint's queue with this id.
+func (q QueueID) Shared() QueueID {
+	if q.Service() == Parked {
+		return q
+	}
+	return Queue(q.App(), Endpoints)
+}
+
+// Limits are the settings of one mailbox, or of an endpoint's part of it. The state
+// enforces Messages and Bytes. The leader acts on the others, which are in milliseconds.
 type Limits struct {
 	// Messages and Bytes bound the waiting and the parked messages together.
 	Messages int64 `json:"messages"`
@@ -66,6 +78,8 @@ type Counts struct {
 	Failures uint64 `json:"failures"`
 	// Refused counts the posts that did not fit.
 	Refused uint64 `json:"refused"`
+	// FellBack counts the messages for endpoints that went to their fallback.
+	FellBack uint64 `json:"fell_back,omitempty"`
 }
 
 // A Lease identifies one attempt at a message. It is committed before the
@@ -80,6 +94,11 @@ type Lease struct {
 	Due int64 `json:"due,omitempty"`
 	// Suspect says that its provider died during the last attempt that ran.
 	Suspect bool `json:"suspect,omitempty"`
+	// Service is set in the lease of an endpoint's message.
+	Service int16 `json:"service,omitempty"`
+	// Released says that the attempt was never made, and that its Slot is free. Such a
+	// lease only keeps the history of the earlier attempts.
+	Released bool `json:"released,omitempty"`
 }
 
 // A State is the mailboxes of all apps. It is safe for concurrent use.

@@ -6,8 +6,8 @@ import (
 )
 
 // A Storage keeps the mailboxes of one node durably. It holds the records of
-// named queues by number, and one value with the state's tables. Names, records
-// and tables are opaque to it.
+// named queues by number, the values of named indexes by key, and one value with
+// the state's tables. All of these are opaque to it.
 //
 // A State calls View while an Update runs, but runs only one Update at a time.
 // It calls Replace and Close only when no Update runs and no Reader is open.
@@ -40,6 +40,11 @@ type Reader interface {
 	// Scan passes a queue's records to use in order, starting at the number
 	// from, until use returns false.
 	Scan(queue string, from uint64, use func(seq uint64, record []byte) bool)
+	// Lookup returns the value of a key in an index, or nil if there is none.
+	Lookup(index, key string) []byte
+	// Range passes an index's keys to use in order, starting at from, until use
+	// returns false. use may call the reader.
+	Range(index, from string, use func(key string, value []byte) bool)
 	// Close releases the view.
 	Close()
 }
@@ -53,7 +58,9 @@ type Writer interface {
 	Put(queue string, seq uint64, record []byte) error
 	// Delete removes a record, if it exists.
 	Delete(queue string, seq uint64) error
-	// DeleteQueue removes a queue with all its records, if it exists.
+	// Set gives a key of an index a value, or removes the key if the value is nil.
+	Set(index, key string, value []byte) error
+	// DeleteQueue removes a queue or an index with all that it has, if it exists.
 	DeleteQueue(queue string) error
 }
 

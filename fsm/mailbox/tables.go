@@ -32,7 +32,14 @@ type box struct {
 	Number uint64 `json:"number"`
 	Limits Limits `json:"limits"`
 	Counts
-	Queues map[int16]*queue `json:"queues"` // by service, or Parked
+	Queues map[int16]*queue `json:"queues"` // by service, or Parked, or Endpoints
+	// Endpoints is nil until one of the app's endpoints has a message or a limit.
+	Endpoints *endpointTables `json:"endpoints,omitempty"`
+}
+
+// storageName returns the name of a queue in the storage, which is Number(8) Service(2).
+func (b *box) storageName(service int16) string {
+	return string(be.AppendUint16(be.AppendUint64(nil, b.Number), uint16(service)))
 }
 
 // A queue numbers its records in the order added. Any of them can be removed.
@@ -47,7 +54,9 @@ type queue struct {
 	Leases        map[uint64]Lease `json:"leases"` // by the number of the record
 
 	// The fields below differ between nodes.
-	name string // in the storage
+	name    string // in the storage
+	box     *box
+	service int16
 	// No record is numbered below front, so a scan can skip the removed ones at once.
 	front uint64
 	unwritten
@@ -93,6 +102,9 @@ func unmarshalTables(data []byte) (tables, error) {
 		for service, q := range b.Queues {
 			q.init(b, service)
 		}
+		if b.Endpoints != nil {
+			b.Endpoints.init(b)
+		}
 	}
 	return t, nil
 }
@@ -109,7 +121,7 @@ func (t *tables) hasNil() bool {
 		}
 	}
 	for _, b := range t.Boxes {
-		if b == nil || b.Queues == nil {
+		if b == nil || b.Queues == nil || b.Endpoints != nil && b.Endpoints.hasNil() {
 			return true
 		}
 		for _, q := range b.Queues {
@@ -122,9 +134,8 @@ func (t *tables) hasNil() bool {
 }
 
 // init sets up the node's own fields of a queue that has no unwritten change.
-// The queue's name in the storage is Number(8) Service(2).
 func (q *queue) init(b *box, service int16) {
-	q.name = string(be.AppendUint16(be.AppendUint64(nil, b.Number), uint16(service)))
+	q.name, q.box, q.service = b.storageName(service), b, service
 	q.base, q.storedBelow = q.Next, q.Next
 }
 

@@ -39,6 +39,8 @@ const (
 	OpPurge          int16 = -82 // BulkStep -> BulkResult
 	OpMailboxLimits  int16 = -84 // PutMailboxLimits -> Mailbox
 	OpGetDispatchers int16 = -86 // Continuation -> Dispatchers
+	OpGetEndpoints   int16 = -88 // EndpointQuery -> EndpointPage
+	OpKickEndpoint   int16 = -90 // Name, which is "NAME@APP" -> empty
 
 	firstAdmin int16 = -50
 	lastAdmin  int16 = -99

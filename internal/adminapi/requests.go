@@ -102,14 +102,19 @@ type Audit struct {
 	Continuation
 }
 
-// PutMailboxLimits changes the settings of an app's mailbox.
+// PutMailboxLimits changes the settings of an app's mailbox, or of endpoints' parts of it.
 type PutMailboxLimits struct {
 	App string `json:"app"`
+	// Reset first drops what was set before. It is only for NAME@APP and *@APP.
+	Reset bool `json:"reset,omitempty"`
 	MailboxLimits
 }
 
 // A MailboxQuery asks for a page of mailboxes. Its Cursor is a place in the alerts.
 type MailboxQuery struct {
+	// Endpoints, if set, names the app whose endpoints to list in place of the apps.
+	// After is then the name of an endpoint.
+	Endpoints string `json:"endpoints,omitempty"`
 	PageQuery
 	Continuation
 }
@@ -140,6 +145,13 @@ type BulkResult struct {
 	// Cursor is empty after the last step.
 	Cursor string `json:"cursor,omitempty"`
 }
+
+// The values of Endpoint.State.
+const (
+	EndpointOnline       = "online"
+	EndpointReconnecting = "reconnecting"
+	EndpointOffline      = "offline"
+)
 
 // The values of Alert.Kind.
 const (

@@ -18,6 +18,9 @@ type Statistic struct {
 	Term   uint64 `json:"term"`
 	// Sessions is the number of sessions.
 	Sessions int `json:"sessions"`
+	// OmittedEvents counts the session events of endpoints that were left out, because
+	// there were more than 100 a second.
+	OmittedEvents uint64 `json:"omitted_events,omitempty"`
 	// Total sums all apps, including those that were removed.
 	Total Stats `json:"total"`
 	// Apps has the apps whose statistics changed since the previous Statistic on
@@ -39,6 +42,10 @@ type AppStats struct {
 type Stats struct {
 	// Online counts the app's connected sessions.
 	Online int `json:"online"`
+	// Endpoints counts its endpoints that are online, and OfflineEndpoints the others
+	// that have ever logged in.
+	Endpoints        int `json:"endpoints,omitempty"`
+	OfflineEndpoints int `json:"offline_endpoints,omitempty"`
 	// MessagesIn and MessagesOut count the call frames that the app received and sent.
 	MessagesIn  uint64 `json:"messages_in"`
 	MessagesOut uint64 `json:"messages_out"`
@@ -148,6 +155,8 @@ func (o *Outcomes) Observe(d time.Duration) {
 // Add adds other's counts to s.
 func (s *Stats) Add(other Stats) {
 	s.Online += other.Online
+	s.Endpoints += other.Endpoints
+	s.OfflineEndpoints += other.OfflineEndpoints
 	s.MessagesIn += other.MessagesIn
 	s.MessagesOut += other.MessagesOut
 	s.BytesIn += other.BytesIn

@@ -17,8 +17,11 @@ import (
 // A Call is an outgoing call. Its owner fills in the first group of fields,
 // passes it to Start, and leaves it alone until Finished returns it.
 type Call struct {
-	App      uint16
-	Sn       uint8 // the instance, or 0 for any
+	App uint16
+	// Endpoint is the name of the app's endpoint that the call is for, if it is for one.
+	Endpoint []byte
+	// Sn is the instance, or 0 for any. With an Endpoint it is 0, or wire.EveryLogin.
+	Sn       uint8
 	Service  int16
 	Flags    wire.Flags
 	Key      []byte
@@ -52,6 +55,8 @@ func (c *Call) header(kind wire.Kind) wire.Header {
 	return wire.Header{ToID: c.App, ToSn: c.Sn, Service: c.Service, Kind: kind, MessageID: c.id}
 }
 
+func (c *Call) isBroadcast() bool { return len(c.Endpoint) > 0 && c.Sn == wire.EveryLogin }
+
 // A Caller is the sending side of a session. It sends calls in the order started,
 // within the session's credit, and resends the unanswered ones on each new
 // connection (failover rule 2).
@@ -72,8 +77,8 @@ type Caller struct {
 
 	// These are the limits that the leader gave at the last login.
 	maxSlots, maxBytes, maxPayload int
-	// mayOpen says whether that leader knows streams.
-	mayOpen bool
+	// mayOpen says whether that leader knows streams, and mayName whether it knows endpoints.
+	mayOpen, mayName bool
 
 	// A CANCEL that is lost leaves the router holding credit that the caller
 	// counts as free, so each is kept, and repeated on a new connection, until
@@ -153,22 +158,28 @@ func (c *Caller) finish(call *Call) {
 }
 
 // unsendable reports whether the call's payload is over the leader's limit, or the
-// call is an OPEN that the leader does not know. Such a call is never sent, because
+// call needs a feature that the leader lacks. Such a call is never sent, because
 // it could cost the connection, and again at each resend.
 func (c *Caller) unsendable(call *Call) bool {
-	return len(call.Payload) > c.maxPayload || call.Stream != nil && !c.mayOpen
+	return len(call.Payload) > c.maxPayload || call.Stream != nil && !c.mayOpen || len(call.Endpoint) > 0 && !c.mayName
 }
 
-// noStreams is the message for a leader without wire.FeatureStreams.
-const noStreams = "the leader runs a release that has no streams; upgrade the cluster"
+// These are the messages for a leader without wire.FeatureStreams or wire.FeatureEndpoints.
+const (
+	noStreams   = "the leader runs a release that has no streams; upgrade the cluster"
+	noEndpoints = "the leader runs a release that has no endpoints; upgrade the cluster"
+)
 
 func (c *Caller) failUnsendable(call *Call) {
-	if call.Stream != nil && !c.mayOpen {
+	switch {
+	case len(call.Endpoint) > 0 && !c.mayName:
+		c.Cancel(call, wire.CodeUnsupported, noEndpoints)
+	case call.Stream != nil && !c.mayOpen:
 		c.Cancel(call, wire.CodeUnsupported, noStreams)
-		return
+	default:
+		c.Cancel(call, wire.CodeTooLarge,
+			fmt.Sprintf("the payload has %d bytes; the cluster's limit is %d", len(call.Payload), c.maxPayload))
 	}
-	c.Cancel(call, wire.CodeTooLarge,
-		fmt.Sprintf("the payload has %d bytes; the cluster's limit is %d", len(call.Payload), c.maxPayload))
 }
 
 // expire fails the calls whose deadline has come.
@@ -221,7 +232,7 @@ func (c *Caller) handleAnswer(now time.Duration, h wire.Header, e *wire.Envelope
 	}
 	switch {
 	case h.Kind == wire.KindError:
-		call.Err, call.ByRouter = parseError(e.Payload), h.Service < 0
+		call.Err, call.ByRouter = ParseError(e.Payload), h.Service < 0
 		// Whoever answers a resent call cannot speak for its earlier copies.
 		call.Err.MaybeRan = call.Err.MaybeRan || call.sends > 1
 	case call.Stream != nil:
@@ -250,9 +261,9 @@ func (c *Caller) dropCancels(n int) {
 	}
 }
 
-// parseError decodes an ERROR's payload. A provider in any language may have
+// ParseError decodes an ERROR's payload. A provider in any language may have
 // written it, so a payload that is not the expected JSON becomes the message.
-func parseError(payload []byte) *wire.Error {
+func ParseError(payload []byte) *wire.Error {
 	e := &wire.Error{MaybeRan: true}
 	if err := json.Unmarshal(payload, e); err != nil || e.Code == "" {
 		return &wire.Error{Code: CodeHandler, Message: string(payload), MaybeRan: true}
@@ -305,7 +316,7 @@ func (c *Caller) output(now time.Duration, dst []byte, limit int) []byte {
 		c.cursor = call.node.Next()
 		dst = wire.AppendCall(dst, h, &wire.Envelope{
 			Stamp: wire.Stamp{Slot: call.slot, Epoch: call.epoch, Timeout: wire.Millis(call.Deadline - now)},
-			Key:   call.Key, Headers: call.Headers, Payload: call.Payload,
+			Key:   call.Key, Headers: call.Headers, Endpoint: call.Endpoint, Payload: call.Payload,
 		})
 	}
 	return dst

@@ -19,8 +19,9 @@ func (s *Session) MaxPayload() int { return s.Caller.maxPayload }
 // an answer that is too large for a frame. It does nothing if the leader has no streams,
 // or if there is no room for one more stream or header. Nor does it if the user has set a
 // header of the same name, which the offer would hide from a provider without streams.
+// A broadcast gets no stream either, since it has many providers.
 func (s *Session) Offer(call *Call, w streams.Watcher) {
-	if !s.Caller.mayOpen {
+	if !s.Caller.mayOpen || call.isBroadcast() {
 		return
 	}
 	for name := range call.Headers.All() {

@@ -17,6 +17,9 @@ type Task struct {
 	Headers  wire.Headers
 	Payload  []byte
 	Deadline time.Duration
+	// Endpoint is the caller's name within its app, which the router has
+	// verified. It is empty if the caller is no endpoint.
+	Endpoint []byte
 	// NewSlot is true if nothing was remembered of this caller's slot, as for
 	// the first call of every session.
 	NewSlot bool
@@ -205,6 +208,7 @@ func (p *Provider) makeTask(h wire.Header, e *wire.Envelope, deadline time.Durat
 		t = new(Task)
 	}
 	t.Header, t.ID, t.Deadline = h, callID(h, e), deadline
+	t.Endpoint = slices.Clone(e.Endpoint)
 	// The payload gets an allocation of its own. A handler may return it as the
 	// answer, and the cache would then hold more memory than it counts.
 	t.Payload = slices.Clone(e.Payload)

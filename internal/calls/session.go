@@ -108,6 +108,7 @@ func (s *Session) Login(h *wire.Hello) (token string, resume, ok bool) {
 	s.Detach()
 	s.dialed = leader{h.Cluster, h.Term}
 	s.Caller.mayOpen = slices.Contains(h.Features, wire.FeatureStreams)
+	s.Caller.mayName = slices.Contains(h.Features, wire.FeatureEndpoints)
 	if s.token == "" {
 		s.token = s.newToken()
 	}
@@ -178,6 +179,8 @@ const (
 	Reconnect Action = iota // log in again, to the same session or a new one
 	Search                  // keep the connection, and look for a higher term
 	Refused                 // fail calls at once, and retry slowly
+	RenewKey                // get a new key for the endpoint, and log in to a new session
+	StayOut                 // never log in again, since a newer login has the endpoint's name
 )
 
 // HandleRejection takes the code of a GOAWAY or of a failed login. It detaches
@@ -189,21 +192,37 @@ func (s *Session) HandleRejection(code, message string) Action {
 	case wire.CodeExpired, wire.CodeKicked, wire.CodeSessionExpired:
 		s.End()
 	case wire.CodeBanned, wire.CodeRevoked, wire.CodeBadCredentials:
+		s.shutOut(code, message)
+		return Refused
+	case wire.CodeReplaced:
+		s.shutOut(code, message)
+		return StayOut
+	case wire.CodeKeyExpired:
+		// The calls that were never sent wait, since the client may get a new key at once.
 		s.Streams.EndAll(code, message)
 		s.End()
-		s.Caller.FailAll(code, message)
-		return Refused
+		return RenewKey
 	default:
 		s.Detach()
 	}
 	return Reconnect
 }
 
+// shutOut ends the session, and fails its streams and the calls that wait with the error.
+func (s *Session) shutOut(code, message string) {
+	s.Streams.EndAll(code, message)
+	s.End()
+	s.Caller.FailAll(code, message)
+}
+
 // Receive takes a frame from the attached connection, and keeps no reference to
-// it. It ignores events, and control frames other than PROBE and the answer to
-// HEARTBEAT. An error means that the router broke the protocol.
+// it. It ignores events, and control frames other than PROBE, LEADER and the
+// answer to HEARTBEAT. An error means that the router broke the protocol.
 func (s *Session) Receive(now time.Duration, f wire.Frame) error {
 	h := f.Header()
+	if s.attached && h.Kind == wire.KindNotice && h.Service == wire.OpLeader {
+		return s.handleLeaderChange(now, f)
+	}
 	if !s.attached || h.Kind == wire.KindNotice {
 		return nil
 	}

@@ -28,9 +28,9 @@ func statuses(code client.Code) (httpStatus, grpcStatus int) {
 	switch code {
 	case client.ErrBadRequest:
 		return http.StatusBadRequest, grpcInvalidArgument
-	case client.ErrNotAuthorized, client.ErrBanned, client.ErrRevoked, client.ErrBadCredentials:
+	case client.ErrNotAuthorized, client.ErrBanned, client.ErrRevoked, client.ErrBadCredentials, client.ErrKeyExpired:
 		return http.StatusForbidden, grpcPermissionDenied
-	case client.ErrNotFound, client.ErrNoService, client.ErrOverloaded, client.ErrUnavailable, client.ErrClosed, client.ErrLimit:
+	case client.ErrNotFound, client.ErrNoService, client.ErrOffline, client.ErrOverloaded, client.ErrUnavailable, client.ErrClosed, client.ErrLimit:
 		return http.StatusServiceUnavailable, grpcUnavailable
 	case client.ErrDeadline:
 		return http.StatusGatewayTimeout, grpcDeadlineExceeded

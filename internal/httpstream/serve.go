@@ -23,7 +23,7 @@ var errAborted = errors.New("the HTTP handler aborted its response")
 
 // An Identity is what the router has verified of a stream.
 type Identity struct {
-	// Caller and Instance are the calling app and its instance, and Service is what it called.
+	// Caller and Instance are the calling app, or NAME@APP, and its instance. Service is what it called.
 	Caller   string
 	Instance int
 	Service  string

@@ -1,5 +1,5 @@
-// Package names holds the rules for the names of apps, services and nodes. The
-// replicated state enforces them, and tools check their input against them early.
+// Package names holds the rules for the names of apps, endpoints, services and nodes.
+// The replicated state enforces them, and tools check their input against them early.
 package names
 
 import (
@@ -40,6 +40,9 @@ func CheckMayCall(entry string) error {
 		return nil
 	}
 	app, pattern, hasPattern := strings.Cut(entry, "/")
+	if endpoint, owner := SplitAddress(app); endpoint != "" {
+		return fmt.Errorf("may_call entry %s names an endpoint; name its app, %s, which covers all its endpoints", excerpt.Quote(entry), excerpt.Quote(owner))
+	}
 	err := CheckApp(app)
 	if err == nil && hasPattern {
 		err = check("service pattern", pattern, MaxService, "*")

@@ -58,18 +58,20 @@ func (s *Session) PostBatch(ctx context.Context, n int, add func(i int, b *Batch
 	return results
 }
 
-// startBatch starts the posts, app by app. Each but the first to an app has
-// FlagChain, so the router refuses it if the one before found the mailbox full.
+// startBatch starts the posts, address by address. Each but the first to an address
+// has FlagChain, so the router refuses it if the one before found the mailbox full.
 // All start under one hold of the lock, because another post of this session
 // between two of them would break that chain.
 func (s *Session) startBatch(ctx context.Context, b *Batch) {
-	slices.SortStableFunc(b.posts, func(x, y batchPost) int { return cmp.Compare(x.target.app, y.target.app) })
+	slices.SortStableFunc(b.posts, func(x, y batchPost) int {
+		return cmp.Or(cmp.Compare(x.to.app, y.to.app), cmp.Compare(x.to.endpoint, y.to.endpoint))
+	})
 	timeout := s.timeout(ctx)
 	s.lock()
 	defer s.unlock()
 	s.calledAt = s.now
 	s.resolveBatch(ctx, s.now+timeout, b)
-	previousApp := ""
+	var previous destination
 	for i := range b.posts {
 		post := &b.posts[i]
 		if s.refusal != nil && !post.rejected {
@@ -78,12 +80,12 @@ func (s *Session) startBatch(ctx context.Context, b *Batch) {
 		if post.rejected {
 			continue
 		}
-		if post.target.app == previousApp {
+		if post.to.app == previous.app && post.to.endpoint == previous.endpoint {
 			post.call.Flags |= wire.FlagChain
 		}
 		s.tables.Caller.Start(&post.call)
 		if post.call.Err == nil { // Start fails a post that is too large at once
-			previousApp = post.target.app
+			previous = post.to
 		}
 	}
 }
@@ -93,14 +95,16 @@ func (s *Session) startBatch(ctx context.Context, b *Batch) {
 // all later posts too, which would otherwise overtake this one.
 func (s *Session) resolveBatch(ctx context.Context, deadline time.Duration, b *Batch) {
 	var transient *codedError
-	badTargets := map[target]*codedError{}
+	badTargets := map[[2]target]*codedError{} // by a post's own target and that of its fallback
 	for i := range b.posts {
 		post := &b.posts[i]
-		err := cmp.Or(transient, badTargets[post.target])
+		targets := [2]target{post.to.target, post.fallback.target()}
+		err := cmp.Or(transient, badTargets[targets])
 		if err == nil {
-			var r route
-			r, err = s.resolve(ctx, deadline, post.target, true)
-			post.call.App, post.call.Service, post.call.Deadline = r.app, r.service, deadline
+			err = s.resolveFallback(ctx, deadline, post.pendingCall)
+		}
+		if err == nil {
+			err = s.resolveCall(ctx, deadline, post.pendingCall)
 		}
 		if err == nil {
 			continue
@@ -108,7 +112,7 @@ func (s *Session) resolveBatch(ctx context.Context, deadline time.Duration, b *B
 		post.reject(err)
 		switch err.Code {
 		case wire.CodeNotFound, wire.CodeNotAuthorized, wire.CodeBadRequest, wire.CodeLimit:
-			badTargets[post.target] = err
+			badTargets[targets] = err
 		default:
 			transient = err
 		}

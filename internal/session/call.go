@@ -20,6 +20,9 @@ type Call struct {
 	Wait     bool
 	OneWay   bool
 	Durable  bool
+	Fallback Fallback
+	// Broadcast is for every login of an endpoint, or for all the endpoints of an app.
+	Broadcast bool
 	// Batch, if set, collects the post instead of its being sent at once.
 	Batch *Batch
 	// LargeBody marks a stream as that of a call, whose body it carries.
@@ -83,10 +86,11 @@ func (s *Session) awaitResult(ctx context.Context, p *pendingCall) *codedError {
 
 // A pendingCall is a call that is under way. They are pooled, with their buffers.
 type pendingCall struct {
-	call   calls.Call
-	target target
-	done   chan struct{} // gets one value when the call has finished
-	next   *pendingCall  // links the finished calls that unlock wakes
+	call     calls.Call
+	to       destination
+	fallback Fallback
+	done     chan struct{} // gets one value when the call has finished
+	next     *pendingCall  // links the finished calls that unlock wakes
 
 	opening *opening // nil unless the call opens a stream
 	offer   *Stream  // nil unless its answer may come in a stream
@@ -100,7 +104,7 @@ var pendingCalls = sync.Pool{New: func() any { return &pendingCall{done: make(ch
 
 // release returns p to the pool.
 func (p *pendingCall) release() {
-	p.call = calls.Call{Key: p.call.Key[:0], Headers: p.call.Headers[:0]}
+	p.call = calls.Call{Key: p.call.Key[:0], Headers: p.call.Headers[:0], Endpoint: p.call.Endpoint[:0]}
 	p.sequence, p.opening, p.offer = 0, nil, nil
 	if cap(p.payloadCopy) > writeSize {
 		p.payloadCopy = nil
@@ -110,9 +114,14 @@ func (p *pendingCall) release() {
 
 // init checks a call and encodes it into p, apart from its ids and its deadline.
 func (p *pendingCall) init(call *Call) *codedError {
-	p.target = target{call.App, call.Service}
-	if err := p.target.check(); err != nil {
+	p.to, p.fallback = newDestination(call.App, call.Service), call.Fallback
+	if err := p.to.check(call); err != nil {
 		return err
+	}
+	if p.fallback != (Fallback{}) {
+		if err := p.fallback.check(p.to, call.Durable); err != nil {
+			return err
+		}
 	}
 	switch {
 	case len(call.OrderKey) > wire.MaxKey:
@@ -132,7 +141,13 @@ func (p *pendingCall) init(call *Call) *codedError {
 		out.Headers = headers
 	}
 	out.Owner, out.Sn, out.Payload = p, uint8(call.Instance), call.Payload
-	out.Key = append(out.Key, call.OrderKey...)
+	out.Key, out.Endpoint = append(out.Key, call.OrderKey...), append(out.Endpoint, p.to.endpoint...)
+	if call.Broadcast {
+		out.Sn = wire.EveryLogin
+	}
+	if call.Durable && p.to.endpoint != "" && len(out.Headers) > wire.MaxEndpointPostHeaders {
+		return errorf(wire.CodeTooLarge, "the headers take %d bytes; the limit for a post to an endpoint is %d", len(out.Headers), wire.MaxEndpointPostHeaders)
+	}
 	if call.Wait || call.OrderKey != "" {
 		out.Flags = wire.FlagWait
 	}
@@ -157,12 +172,14 @@ func (s *Session) enqueue(ctx context.Context, p *pendingCall, oneWay bool) *cod
 	defer s.unlock()
 	s.calledAt = s.now
 	deadline := s.now + timeout
+	if err := s.resolveFallback(ctx, deadline, p); err != nil {
+		return err
+	}
 	for {
 		if s.refusal != nil {
 			return s.refusalError()
 		}
-		r, err := s.resolve(ctx, deadline, p.target, p.call.Flags&wire.FlagWait != 0)
-		if err != nil {
+		if err := s.resolveCall(ctx, deadline, p); err != nil {
 			return err
 		}
 		if s.refusal != nil { // resolve may have released the lock
@@ -172,7 +189,6 @@ func (s *Session) enqueue(ctx context.Context, p *pendingCall, oneWay bool) *cod
 			if oneWay {
 				s.outbox.add(p)
 			}
-			p.call.App, p.call.Service, p.call.Deadline = r.app, r.service, deadline
 			if p.opening != nil {
 				if err := s.prepareOpen(p); err != nil {
 					return err
@@ -222,7 +238,8 @@ func (s *Session) takeFinished() (first *pendingCall) {
 		if call.ByRouter {
 			switch call.Err.Code {
 			case wire.CodeNotFound, wire.CodeNoService, wire.CodeNotAuthorized:
-				delete(s.routes, p.target) // its ids may be out of date
+				delete(s.routes, p.to.target) // its ids may be out of date
+				delete(s.routes, p.fallback.target())
 			}
 		}
 		if p.sequence != 0 {

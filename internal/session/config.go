@@ -2,10 +2,14 @@ package session
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"log/slog"
+	"strings"
 	"time"
 
+	"github.com/soe-router/soe/internal/endpointkey"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/session/transport"
 	"github.com/soe-router/soe/internal/wire"
 )
@@ -16,6 +20,9 @@ type Config struct {
 	Seeds      []string
 	App        string
 	Key        string
+	RenewKey   func(context.Context) (string, error)
+	Several    bool
+	CallOnly   bool
 	Window     int
 	Sn         int
 	Name       string
@@ -67,12 +74,23 @@ func (c *Config) complete() error {
 	}
 	c.Key = wire.TrimKey(c.Key)
 	outside := func(d, low, high time.Duration) bool { return d != 0 && (d < low || d > high) }
+	hasEndpointKey := endpointkey.Is(c.Key) || c.RenewKey != nil
+	isEndpoint := strings.Contains(c.App, "@")
+	if err := names.CheckAddress(c.App); isEndpoint && err != nil {
+		return c.NewError(wire.Errorf(wire.CodeBadRequest, "%v", err), nil)
+	}
 	var problem string
 	switch {
-	case c.App == "":
+	case c.App == "" && !hasEndpointKey:
 		problem = "App is empty"
-	case c.Key == "":
+	case c.Key == "" && !hasEndpointKey:
 		problem = "Key is empty"
+	case (c.Several || c.CallOnly) && !isEndpoint && !hasEndpointKey:
+		problem = "Several and Config.CallOnly are for an endpoint, whose App is NAME@APP"
+	case c.CallOnly && len(c.Services) > 0:
+		problem = "CallOnly allows no Services"
+	case c.Sn != 0 && (isEndpoint || hasEndpointKey):
+		problem = "Sn is for an instance, and an endpoint has none"
 	case c.Window < 0 || c.Window > wire.MaxWindow:
 		problem = "Window is not between 1 and 65535"
 	case c.Sn < 0 || c.Sn > 255:

@@ -28,12 +28,14 @@ type conn struct {
 	maxLength   int // of a frame; 0 until the login is answered
 
 	err         error           // why it was dropped, or nil
+	shed        bool            // the node has ended it to even out the load
 	replacement *transport.Conn // the newer leader that it was dropped for, if any
 
 	controlOut []byte // control frames that wait to be written
 	lastID     uint32 // the MessageId of the last control request
 	requests   map[uint32]*pendingRequest
-	lookups    map[lookup]*pendingRequest // the requests that are shared RELOADs
+	lookups    map[lookup]*pendingRequest // the requests that are shared
+	watches    int                        // how many of those are WATCHes
 
 	writing bool // a goroutine has the right to write
 	busy    bool // the last read brought several frames
@@ -101,9 +103,7 @@ func (s *Session) handleFrames(cn *conn) error {
 		f, err := cn.NextFrame(max(cn.maxLength, wire.MaxOverhead))
 		if f == nil {
 			cn.busy = n > 1
-			if cn.loggedIn && cn.HasPartialFrame() {
-				s.receivedAt = s.now // it may be a long call, for which the router expects heartbeats
-			}
+			s.notePartialFrame(cn, cn.loggedIn && cn.HasPartialFrame())
 			if s.tables.Caller.Len()+s.tables.Provider.Len() > 0 {
 				cn.expectBytes(s.now)
 			}
@@ -117,7 +117,7 @@ func (s *Session) handleFrames(cn *conn) error {
 				return fmt.Errorf("control frame %d: %w", h.Service, err)
 			}
 		} else {
-			s.receivedAt = s.now
+			s.noteCallFrame(cn, h.Kind)
 		}
 	}
 	return nil
@@ -128,6 +128,8 @@ func (s *Session) handleControl(cn *conn, h wire.Header, f wire.Frame) error {
 	switch {
 	case h.Service == wire.OpGoAway:
 		return s.handleGoAway(cn, f)
+	case h.Service == wire.OpLeader && h.Kind == wire.KindNotice && cn.loggedIn:
+		return s.handleLeaderChange(cn, f)
 	case h.Kind == wire.KindNotice:
 		if s.cfg.OnEvent != nil && h.Service > 0 && len(s.callbacks) < maxCallbacks {
 			body := bytes.Clone(f.Body())
@@ -144,9 +146,7 @@ func (s *Session) handleControl(cn *conn, h wire.Header, f wire.Frame) error {
 		s.markClosed()
 		s.drop(cn, errClosed)
 	case h.Service == wire.OpHeartbeat-1:
-		cn.measureRTT(s.now, h.MessageID)
-		s.pacing = wire.Pacing{}
-		return f.Decode(&s.pacing)
+		return s.handleHeartbeatReply(cn, h.MessageID, f)
 	default:
 		return s.handleReply(cn, h, f)
 	}
@@ -158,6 +158,10 @@ func (s *Session) handleGoAway(cn *conn, f wire.Frame) error {
 	if err := f.Decode(&away); err != nil {
 		return err
 	}
+	if len(away.Placement) > 0 {
+		cn.shed = true
+		s.addresses.RecordPlacement(away.Placement)
+	}
 	if away.Code != wire.CodeNoLeader {
 		s.handleRejection(&codedError{Code: away.Code, Message: away.Message})
 		return nil
@@ -167,5 +171,20 @@ func (s *Session) handleGoAway(cn *conn, f wire.Frame) error {
 	s.handleNoLeader(away.Members)
 	cn.leaderless = true
 	s.searchInBackground(cn)
+	return nil
+}
+
+// handleLeaderChange takes the notice that the node which holds the connection has resumed
+// the session at a leader. The call tables have had it already, and that node resends the calls.
+func (s *Session) handleLeaderChange(cn *conn, f wire.Frame) error {
+	var change wire.LeaderChange
+	if err := f.Decode(&change); err != nil {
+		return err
+	}
+	cn.leaderless = false
+	cn.stopSearch()
+	s.resumedAt, s.members = s.now, nil
+	s.status.Leader, s.status.Term, s.status.Via = change.Node, change.Term, change.Via
+	s.setState(Connected, nil)
 	return nil
 }

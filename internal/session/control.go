@@ -29,34 +29,43 @@ func (s *Session) Request(ctx context.Context, op int16, body any) ([]byte, erro
 	return answer, s.export(err)
 }
 
-// Backlog asks for the state of an app's mailbox, through any failover.
-func (s *Session) Backlog(ctx context.Context, app string) (adminapi.Mailbox, error) {
-	if err := (target{app, "*"}).check(); err != nil {
-		return adminapi.Mailbox{}, s.export(err)
+// Backlog asks for the state of an app's mailbox, or of an endpoint's queue, through any failover.
+func (s *Session) Backlog(ctx context.Context, address string) (mailbox adminapi.Mailbox, _ error) {
+	if err := newDestination(address, "*").check(&Call{}); err != nil {
+		return mailbox, s.export(err)
 	}
 	timeout := s.timeout(ctx)
 	s.lock()
 	defer s.unlock()
-	deadline := s.now + timeout
+	err := s.query(ctx, s.now+timeout, adminapi.OpBacklog, adminapi.Name{Name: address}, &mailbox)
+	return mailbox, s.export(err)
+}
+
+// query makes a control request that changes nothing, and so is safe to repeat until it
+// has an answer. It decodes that into result.
+func (s *Session) query(ctx context.Context, deadline time.Duration, op int16, body, result any) *codedError {
 	for {
-		answer, err := s.request(ctx, deadline, adminapi.OpBacklog, adminapi.Name{Name: app})
-		if err != nil && err.Code == wire.CodeOutcomeUnknown && s.now < deadline {
-			continue // the connection was lost, and a read is safe to repeat
+		answer, err := s.request(ctx, deadline, op, body)
+		if err == nil {
+			if err := json.Unmarshal(answer, result); err != nil {
+				return errorf(CodeBadAnswer, "decoding the cluster's answer: %w", err)
+			}
+			return nil
 		}
-		if err != nil {
-			return adminapi.Mailbox{}, s.export(err)
+		if !err.isTransient() {
+			return err
 		}
-		var mailbox adminapi.Mailbox
-		if err := json.Unmarshal(answer, &mailbox); err != nil {
-			return adminapi.Mailbox{}, s.export(errorf(CodeBadAnswer, "decoding the cluster's answer: %w", err))
+		ended := s.await(ctx, min(deadline, s.now+retryDelay), nil)
+		if s.now >= deadline || ctx.Err() != nil {
+			ended.Message += ": " + err.Message
+			return ended
 		}
-		return mailbox, nil
 	}
 }
 
 // A pendingRequest is a control request that awaits its answer.
 type pendingRequest struct {
-	lookup  lookup // set if it is a RELOAD that others may share
+	lookup  lookup // set if others may share it
 	session uint64 // the id of the session that sent it
 
 	done    chan struct{} // closed once the fields below are set
@@ -65,7 +74,8 @@ type pendingRequest struct {
 	dropped bool // err says that its connection was dropped
 }
 
-// maxPendingRequests stays under the 16 that a router takes from one connection.
+// maxPendingRequests stays under the 16 that a router takes from one connection. It
+// counts those that wait for changes of presence apart.
 const maxPendingRequests = 12
 
 // request sends a control request and waits for its answer.
@@ -88,7 +98,7 @@ func (s *Session) request(ctx context.Context, deadline time.Duration, op int16,
 }
 
 func (s *Session) canSendRequest() bool {
-	return s.tables.Attached() && len(s.conn.requests) < maxPendingRequests
+	return s.tables.Attached() && len(s.conn.requests)-s.conn.watches < maxPendingRequests
 }
 
 // awaitChange waits until canSendRequest may have become true. It fails at once
@@ -136,6 +146,9 @@ func (s *Session) handleReply(cn *conn, h wire.Header, f wire.Frame) error {
 	}
 	delete(cn.requests, h.MessageID)
 	delete(cn.lookups, r.lookup)
+	if r.lookup.isWatch() {
+		cn.watches--
+	}
 	close(r.done)
 	s.changed.fire()
 	return nil

@@ -20,6 +20,9 @@
 // A stream is opened by such a call (stream_open.go). Its reads and writes (stream.go)
 // then wait under the same lock, and its segments share the connection with the calls.
 //
+// A call to an endpoint carries its name, and uses the ids of its app (destination.go).
+// An endpoint's own session also renews its key (key.go).
+//
 // # A failover
 //
 // The connection breaks, or goes quiet (heartbeat.go), and is dropped (conn.go).
@@ -27,6 +30,9 @@
 // the session's token. The call tables then resend the calls that have no
 // answer. Control requests (control.go) are not resent: they fail with
 // outcome_unknown, and whoever made them decides.
+//
+// If another node holds the connection, that node does the resuming and resending. The
+// session only gets a notice of the new leader (conn.go).
 //
 // # Concurrency
 //

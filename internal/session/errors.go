@@ -31,6 +31,14 @@ type codedError struct {
 	cause    error
 	// retryAfter is when a login that came too soon should be tried again, or 0.
 	retryAfter time.Duration
+	// noID says that a name did not resolve because the app has no id for the service.
+	noID bool
+}
+
+// isTransient reports whether a control request failed only because the router could not
+// serve it just then, or because its connection was lost.
+func (e *codedError) isTransient() bool {
+	return e.Code == wire.CodeUnavailable || e.Code == wire.CodeOverloaded || e.Code == wire.CodeOutcomeUnknown
 }
 
 func (e *codedError) Error() string { return e.Code + ": " + e.Message }

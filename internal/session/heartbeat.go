@@ -1,11 +1,13 @@
 package session
 
 import (
+	"cmp"
 	"context"
+	"math/rand/v2"
 	"time"
 
 	"github.com/soe-router/soe/internal/calls"
-	"github.com/soe-router/soe/internal/names"
+	"github.com/soe-router/soe/internal/session/discovery"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -17,17 +19,17 @@ import (
 // leader with a higher term. Only after three intervals does it drop the
 // connection. So it leaves a frozen leader quickly, but keeps a slow one.
 //
-// A leader with many sessions lets an idle client put its next heartbeat off. The
-// connection is then dropped two intervals after that heartbeat is due.
+// A leader with many sessions lets an idle client put its next heartbeat off (see
+// idling). The connection is then dropped two intervals after that heartbeat is due.
 type liveness struct {
 	interval    time.Duration // between heartbeats
 	idleTimeout time.Duration // the silence after which the connection is dropped
 	rtt         time.Duration // the estimated round trip
 	lastRead    time.Duration
-	relaxed     bool // heartbeatAt was set for an idle client
+	idling
 
 	// Each of these times may be calls.Never.
-	heartbeatAt time.Duration // when to send the regular heartbeat
+	heartbeatAt time.Duration // when to send the regular heartbeat, if that is needed
 	pingAt      time.Duration // when to send an early one
 	searchAt    time.Duration // when to start a background search
 	closeAt     time.Duration // when to stop waiting for the answer to LOGOUT
@@ -55,13 +57,6 @@ func (l *liveness) expectBytes(now time.Duration) {
 // resetIdleTimeout allows for the wait until the next heartbeat, and for two intervals after it.
 func (l *liveness) resetIdleTimeout() {
 	l.idleTimeout = max(l.interval, l.heartbeatAt-l.lastRead) + 2*l.interval
-}
-
-// tighten returns to the usual interval, when an idle client has become active.
-func (l *liveness) tighten(now time.Duration) {
-	l.relaxed = false
-	l.heartbeatAt = min(l.heartbeatAt, now+l.interval)
-	l.idleTimeout = min(l.idleTimeout, now-l.lastRead+3*l.interval)
 }
 
 // measureRTT takes the answer to a heartbeat. The estimate falls at once and
@@ -132,24 +127,60 @@ func (s *Session) onTimer() {
 	if s.now >= cn.searchAt {
 		s.searchInBackground(cn)
 	}
-	if s.now >= cn.heartbeatAt {
-		// Half of the idle workers stop at each heartbeat, so a quiet client soon has none.
-		s.workers.stopIdle((len(s.workers.idle) + 1) / 2)
-		interval := s.heartbeatInterval(cn)
-		// The next heartbeat is a little early, so that a late timer still keeps the interval.
-		cn.heartbeatAt, cn.relaxed = s.now+interval-interval/16, interval > cn.interval
-		s.sendHeartbeat(cn)
-	} else if s.now >= cn.pingAt {
+	switch {
+	case s.now >= cn.heartbeatAt:
+		s.beat(cn)
+	case s.now < cn.pingAt:
+	case len(cn.requests) == 0 && s.mayRest(cn):
+		cn.pingAt = calls.Never
+	default:
 		s.sendHeartbeat(cn)
 	}
 }
 
-// heartbeatInterval returns the time until the next regular heartbeat.
-func (s *Session) heartbeatInterval(cn *conn) time.Duration {
-	if s.active() || s.cfg.App == names.ConsoleApp {
-		return cn.interval
+// startHeartbeats is called when the login has been answered.
+func (s *Session) startHeartbeats(cn *conn, w *wire.Welcome) {
+	cn.interval = cmp.Or(milliseconds(w.HeartbeatMS), time.Second)
+	s.pacing, cn.epochSeen = w.Pacing, s.now
+	// Clients that resume together should not send their heartbeats together.
+	cn.heartbeatAt = s.now + discovery.Jitter(cn.interval)
+	cn.idleBeatAt = s.now + rand.N(s.idleInterval(cn))
+	cn.resetIdleTimeout()
+}
+
+// beat sends the regular heartbeat, unless the client is idle and may put it off.
+func (s *Session) beat(cn *conn) {
+	resting := s.mayRest(cn)
+	cn.callFrames = 0
+	if resting && s.now < cn.idleBeatAt {
+		s.workers.stopIdle(len(s.workers.idle))
+		s.relax(cn)
+		return
 	}
-	return max(cn.interval, milliseconds(s.pacing.IdleHeartbeatMS))
+	// Half of the idle workers stop at each heartbeat, so a quiet client soon has none.
+	s.workers.stopIdle((len(s.workers.idle) + 1) / 2)
+	// The next heartbeat is a little early, so that a late timer still keeps the interval.
+	cn.heartbeatAt, cn.relaxed = s.now+cn.interval-cn.interval/16, false
+	s.sendHeartbeat(cn)
+}
+
+// handleHeartbeatReply takes the answer to a heartbeat, which the router may also send unasked.
+func (s *Session) handleHeartbeatReply(cn *conn, id uint32, f wire.Frame) error {
+	cn.measureRTT(s.now, id)
+	s.pacing = wire.Pacing{}
+	if err := f.Decode(&s.pacing); err != nil {
+		return err
+	}
+	cn.epochSeen, cn.confirming = s.now, false
+	// The random part keeps clients apart that were called, and so sent heartbeats, together.
+	interval := s.idleInterval(cn)
+	cn.idleBeatAt = s.now + interval - interval/32 - rand.N(interval/16+1)
+	if s.mayRest(cn) && !s.active() {
+		s.relax(cn)
+	} else if cn.relaxed {
+		cn.tighten(s.now)
+	}
+	return nil
 }
 
 // sendHeartbeat queues a heartbeat, and schedules a search in case it gets no answer.
@@ -157,6 +188,9 @@ func (s *Session) sendHeartbeat(cn *conn) {
 	cn.pingAt = calls.Never
 	if !s.tables.Attached() {
 		return
+	}
+	if cn.relaxed {
+		cn.tighten(s.now)
 	}
 	cn.heartbeatID, cn.heartbeatSent = cn.queueRequest(wire.OpHeartbeat, nil), s.now
 	if cn.searchAt == calls.Never && cn.cancelSearch == nil {

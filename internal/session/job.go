@@ -124,3 +124,7 @@ func (j *Job) Value(key any) any {
 	}
 	return j.ctx.Value(key)
 }
+
+// Address is that of the job's session. A job can start before Dial has returned, when its
+// owner has no other way to that session.
+func (j *Job) Address() string { return j.session.Address() }

@@ -21,8 +21,8 @@ func (s *Session) unlock() {
 	if s.becameActive.awaited() && s.active() {
 		s.becameActive.fire()
 	}
-	if cn := s.conn; cn != nil && cn.relaxed && s.active() {
-		cn.tighten(s.now)
+	if cn := s.conn; cn != nil && s.pacing.IdleHeartbeatMS != 0 {
+		s.wakeFromIdle(cn)
 	}
 	cn, frames := s.claimWrite()
 	finished := s.takeFinished()

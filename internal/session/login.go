@@ -1,13 +1,13 @@
 package session
 
 import (
-	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/soe-router/soe/internal/calls"
-	"github.com/soe-router/soe/internal/session/discovery"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/session/transport"
 	"github.com/soe-router/soe/internal/wire"
 )
@@ -25,19 +25,27 @@ const (
 // loginRequest returns the part of a LOGIN_REQ that follows from the
 // configuration. It is called without the lock, since signing is slow.
 func (s *Session) loginRequest(hello *wire.Hello) *wire.Login {
+	s.lock()
+	k := s.key
+	s.unlock()
+	endpoint, app := names.SplitAddress(s.cfg.App)
 	req := &wire.Login{
 		Version:     wire.Version,
-		App:         s.cfg.App,
-		Signature:   wire.Sign(s.key, s.cfg.App, hello.Nonce),
+		App:         app,
+		Signature:   wire.Sign(k.private, s.cfg.App, hello.Nonce),
 		Sn:          s.cfg.Sn,
 		Name:        s.cfg.Name,
 		SDK:         "go",
 		HeartbeatMS: int(s.cfg.Heartbeat.Milliseconds()),
 		GraceMS:     int(s.cfg.Grace.Milliseconds()),
 		Events:      s.cfg.OnEvent != nil,
-		Features:    []string{wire.FeatureReceipts, wire.FeatureLargeFrames, wire.FeaturePacing, wire.FeatureStreams},
+		Features:    []string{wire.FeatureReceipts, wire.FeatureLargeFrames, wire.FeaturePacing, wire.FeatureStreams, wire.FeatureEndpoints, wire.FeatureTrunks},
 
+		EndpointLogin:     wire.EndpointLogin{Endpoint: endpoint, Several: s.cfg.Several, CallOnly: s.cfg.CallOnly},
 		NoHeartbeatEvents: s.cfg.NoHeartbeatEvents,
+	}
+	if k.certificate != nil {
+		req.Certificate = k.certificate.Text
 	}
 	for _, service := range s.cfg.Services {
 		req.Services = append(req.Services, wire.Offer{Name: service.Name, Idempotent: service.Idempotent})
@@ -74,7 +82,9 @@ func (s *Session) login(lifetime context.Context, c *transport.Conn) *conn {
 	}
 	cn.queueRequest(wire.OpLogin, req)
 	s.conn = cn
-	if size := len(cn.controlOut); size > wire.MaxLoginLength {
+	if req.Endpoint != "" && !slices.Contains(c.Hello.Features, wire.FeatureEndpoints) {
+		s.handleRejection(errorf(wire.CodeUnsupported, "the leader runs a release that has no endpoints; upgrade the cluster"))
+	} else if size := len(cn.controlOut); size > wire.MaxLoginLength {
 		s.handleRejection(errorf(wire.CodeBadRequest, "the login, with its %d services, takes %d bytes; the limit is %d",
 			len(req.Services), size, wire.MaxLoginLength))
 	}
@@ -107,19 +117,14 @@ func (s *Session) handleLoginReply(cn *conn, f wire.Frame) error {
 		s.indexServices(w.Services)
 	}
 	cn.loggedIn, cn.maxLength = true, max(w.MaxLength, w.MaxPayload+wire.MaxOverhead)
-	cn.interval = cmp.Or(time.Duration(w.HeartbeatMS)*time.Millisecond, time.Second)
-	s.pacing = w.Pacing
-	// Clients that resume together should not send their heartbeats together.
-	interval := s.heartbeatInterval(cn)
-	cn.heartbeatAt, cn.relaxed = s.now+discovery.Jitter(interval), interval > cn.interval
-	cn.resetIdleTimeout()
+	s.startHeartbeats(cn, &w)
 	if len(s.cfg.Services) > 0 && cn.loginWindow != s.window {
 		cn.queueRequest(wire.OpWindow, wire.Window{Window: s.window})
 	}
 	if s.status.State == Refused && !s.closing {
 		s.refusal = nil
 	}
-	s.members, s.toldOfLimit, s.toldOfTLS = nil, false, false
+	s.members, s.toldOfLimit, s.toldOfTLS, s.renewal.refusals = nil, false, false, 0
 	s.status = Status{
 		Address: cn.Address, Leader: cn.Hello.Node, Term: cn.Hello.Term, Via: cn.Hello.Via,
 		Session: w.Session, Instance: int(w.Sn),
@@ -139,7 +144,7 @@ func (s *Session) handleRejection(why *codedError) {
 	if why.Code == wire.CodeBadCredentials && !firstLogin {
 		why.Code = wire.CodeRevoked // the key has worked before
 	}
-	action := s.tables.HandleRejection(why.Code, why.Message)
+	action := s.rejectCalls(why)
 	misconfigured := why.Code == wire.CodeBadRequest || why.Code == wire.CodeUnsupported || why.Code == wire.CodeConflict
 	full := why.Code == wire.CodeLimit && why.retryAfter == 0
 	if action == calls.Refused || firstLogin && (misconfigured || full) {
@@ -155,6 +160,24 @@ func (s *Session) handleRejection(why *codedError) {
 	if why.Code == wire.CodeLimit {
 		s.tellObstacle(why)
 	}
+}
+
+// rejectCalls applies a rejection to the session's calls, and says what to do next.
+func (s *Session) rejectCalls(why *codedError) calls.Action {
+	curable := s.noteKeyRefusal(why.Code)
+	if curable {
+		// Whatever the code, the calls that were never sent then wait for the next key.
+		return s.tables.HandleRejection(wire.CodeKeyExpired, why.Message)
+	}
+	action := s.tables.HandleRejection(why.Code, why.Message)
+	switch {
+	case action == calls.StayOut, action == calls.RenewKey && s.cfg.RenewKey == nil:
+		s.markClosedBy(why)
+	case action == calls.RenewKey:
+		s.tables.Caller.FailAll(why.Code, why.Message)
+		return calls.Refused
+	}
+	return action
 }
 
 // refusalError returns a copy of s.refusal, since its receiver may change it.

@@ -22,7 +22,7 @@ type outbox struct {
 	// These cover the messages that have failed since the last report.
 	failed      int
 	firstErr    *codedError
-	firstTarget target
+	firstTarget destination
 }
 
 // A flush is a call of Flush that is waiting.
@@ -52,7 +52,7 @@ func (o *outbox) finish(p *pendingCall) {
 	if p.call.Err != nil {
 		o.failed++
 		if o.failed == 1 {
-			o.firstErr, o.firstTarget = fromWire(p.call.Err), p.target
+			o.firstErr, o.firstTarget = fromWire(p.call.Err), p.to
 		}
 	}
 	for _, f := range o.flushes {

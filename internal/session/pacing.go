@@ -24,8 +24,24 @@ const (
 
 // active reports whether the session has calls or streams under way, or has had one lately.
 func (s *Session) active() bool {
-	recent := func(at time.Duration, provider bool) bool { return at > 0 && s.now-at < wire.ActiveFor(provider) }
-	return s.tables.Caller.Len()+s.tables.Provider.Len()+s.tables.Streams.Len() > 0 || recent(s.calledAt, false) || recent(s.receivedAt, len(s.cfg.Services) > 0)
+	return s.working() || s.lately(s.receivedAt, wire.ActiveFor(s.isInstance()))
+}
+
+// working reports whether the session has calls or streams under way, or has just made a call.
+func (s *Session) working() bool {
+	return s.tables.Caller.Len()+s.tables.Provider.Len()+s.tables.Streams.Len() > 0 || s.lately(s.calledAt, wire.ActiveFor(false))
+}
+
+// lately reports whether a time is set, and less than the period ago.
+func (s *Session) lately(at, period time.Duration) bool { return at > 0 && s.now-at < period }
+
+// isInstance reports whether the session is one of its app's interchangeable providers.
+func (s *Session) isInstance() bool { return len(s.cfg.Services) > 0 && !s.isEndpoint() }
+
+// isEndpoint reports whether the session has a name of its own.
+func (s *Session) isEndpoint() bool {
+	endpoint, _ := names.SplitAddress(s.cfg.App)
+	return endpoint != ""
 }
 
 // urgent reports whether someone waits, or may soon wait, for this session's connection.

@@ -33,6 +33,7 @@ func (s *Session) run(ctx context.Context) {
 	backoff := newReconnectBackoff()
 	for {
 		var err error
+		shed := false
 		if next == nil {
 			next, err = s.findLeader(ctx, false, avoidLast)
 		}
@@ -47,7 +48,7 @@ func (s *Session) run(ctx context.Context) {
 		} else if cn := s.login(ctx, next); cn != nil {
 			s.read(cn)
 			// A dropped connection no longer changes, so it is read without the lock.
-			next, err = cn.replacement, cn.err
+			next, err, shed = cn.replacement, cn.err, cn.shed && cn.loggedIn
 			avoidLast = errors.Is(err, errSilent) || codeOf(err) == wire.CodeMoved
 			if cn.loggedIn && codeOf(err) != wire.CodeProtocol {
 				backoff = newReconnectBackoff()
@@ -55,8 +56,10 @@ func (s *Session) run(ctx context.Context) {
 		} else {
 			next = nil
 		}
-		if next == nil {
+		// A node sheds few endpoints at a time, so they need not spread out.
+		if next == nil && !shed {
 			s.pauseAfter(ctx, err, backoff.next(err))
+			s.replaceRefusedKey(ctx)
 		}
 	}
 }
@@ -161,7 +164,8 @@ func (s *Session) searchInBackground(cn *conn) {
 		}
 		s.lock()
 		defer s.unlock()
-		if cn.err != nil || s.closed {
+		// The node that holds cn may have reached that leader meanwhile.
+		if cn.err != nil || s.closed || !s.tables.Supersedes(&found.Hello) {
 			found.Close()
 			return
 		}

@@ -43,25 +43,31 @@ type route struct {
 	service int16
 }
 
-// A lookup is what one RELOAD asks for: a target's ids, or a calling app's name.
+// A lookup is a request that goroutines can share: a RELOAD for a target's ids or for a
+// calling app's name, or a WATCH.
 type lookup struct {
 	target target
 	assign bool   // give the service an id if it has none
 	caller uint16 // the id of the calling app, or 0
+	watch  wire.Watch
 }
 
-func (l lookup) body() wire.Reload {
+func (l lookup) isWatch() bool { return l.watch.App != "" }
+
+func (l lookup) request() (op int16, body any) {
 	switch {
+	case l.isWatch():
+		return wire.OpWatch, l.watch
 	case l.caller != 0:
-		return wire.Reload{Callers: []uint16{l.caller}}
+		return wire.OpReload, wire.Reload{Callers: []uint16{l.caller}}
 	case l.assign:
-		return wire.Reload{Services: []string{l.target.String()}}
+		return wire.OpReload, wire.Reload{Services: []string{l.target.String()}}
 	}
-	return wire.Reload{Apps: []string{l.target.app}, Check: []string{l.target.String()}}
+	return wire.OpReload, wire.Reload{Apps: []string{l.target.app}, Check: []string{l.target.String()}}
 }
 
-// reloadRetryDelay follows a RELOAD that the router could not serve just then.
-const reloadRetryDelay = 50 * time.Millisecond
+// retryDelay follows a control request that the router could not serve just then.
+const retryDelay = 50 * time.Millisecond
 
 // reload sends a lookup, through any failover, and passes its answer to use.
 //
@@ -91,8 +97,8 @@ func (s *Session) reload(ctx context.Context, deadline time.Duration, l lookup, 
 			if fresh || err == nil && !needFresh {
 				return err
 			}
-		case r.err.Code == wire.CodeUnavailable, r.err.Code == wire.CodeOverloaded, r.err.Code == wire.CodeOutcomeUnknown:
-			err := s.await(ctx, min(deadline, s.now+reloadRetryDelay), nil)
+		case r.err.isTransient():
+			err := s.await(ctx, min(deadline, s.now+retryDelay), nil)
 			if s.now >= deadline || ctx.Err() != nil {
 				return err
 			}
@@ -110,8 +116,11 @@ func (s *Session) shareLookup(ctx context.Context, deadline time.Duration, l loo
 			return s.conn.lookups[l], false, nil
 		}
 		if s.canSendRequest() {
-			r = s.sendRequest(wire.OpReload, l.body())
+			r = s.sendRequest(l.request())
 			r.lookup, s.conn.lookups[l] = l, r
+			if l.isWatch() {
+				s.conn.watches++
+			}
 			return r, true, nil
 		}
 		if err := s.awaitChange(ctx, deadline); err != nil {
@@ -170,10 +179,12 @@ func (s *Session) cacheRoute(routes *wire.Routes, t target) ([]int, *codedError)
 			return app.Instances, nil
 		}
 	}
+	err := errorf(wire.CodeNoService, "no instance of %s provides %s", t.app, excerpt.Quote(t.service))
 	if len(app.Instances) == 0 {
-		return nil, noInstance(t.app)
+		err = noInstance(t.app)
 	}
-	return nil, errorf(wire.CodeNoService, "no instance of %s provides %s", t.app, excerpt.Quote(t.service))
+	err.noID = true
+	return nil, err
 }
 
 func noInstance(app string) *codedError {

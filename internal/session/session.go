@@ -2,7 +2,6 @@ package session
 
 import (
 	"context"
-	"crypto/ed25519"
 	"crypto/rand"
 	"errors"
 	"sync"
@@ -20,7 +19,6 @@ import (
 type Session struct {
 	// These do not change after Dial.
 	cfg       Config
-	key       ed25519.PrivateKey
 	dialer    *transport.Dialer
 	addresses *discovery.AddressPool
 	start     time.Time
@@ -35,6 +33,9 @@ type Session struct {
 
 	timer   *time.Timer   // serves every deadline and heartbeat
 	timerAt time.Duration // when it fires
+
+	key     *key // signs the next login
+	renewal renewal
 
 	// The connection.
 	conn       *conn // nil while there is none
@@ -63,6 +64,7 @@ type Session struct {
 	closing  bool // refusal stays set
 	leaving  bool // a drained provider has sent LOGOUT, so the end of its session closes it
 	closed   bool // calls have been failed, and the logout has begun
+	reported bool // Shutdown or Close has reported the messages that were not delivered
 
 	toldOfLimit, toldOfTLS bool // what tellObstacle has told since the last login
 
@@ -80,7 +82,6 @@ func Dial(ctx context.Context, cfg Config) (*Session, error) {
 	}
 	s := &Session{
 		cfg:     cfg,
-		key:     wire.PrivateKey(cfg.Key),
 		start:   time.Now(),
 		done:    make(chan struct{}),
 		timerAt: calls.Never,
@@ -90,7 +91,15 @@ func Dial(ctx context.Context, cfg Config) (*Session, error) {
 	if err != nil {
 		return nil, s.exportAny(err)
 	}
+	first, refusal := s.firstKey(ctx)
+	if refusal != nil {
+		dialer.Close()
+		return nil, s.export(refusal)
+	}
 	s.dialer, s.addresses = dialer, discovery.NewAddressPool(dialer.Seeds())
+	if s.isEndpoint() && !s.cfg.CallOnly {
+		s.addresses.SetEndpoint(s.cfg.App)
+	}
 	s.tables = calls.NewSession(calls.Config{
 		NewToken: rand.Text, NewTask: s.newTask, Interrupt: interruptJob, Window: cfg.Window,
 		Streams: streams.Limits{Streams: cfg.MaxStreams},
@@ -98,6 +107,9 @@ func Dial(ctx context.Context, cfg Config) (*Session, error) {
 	s.timer = time.AfterFunc(calls.Never, s.onTimer)
 	lifetime, stop := context.WithCancel(context.Background())
 	s.stop = stop
+	s.lock()
+	s.adoptKey(lifetime, first)
+	s.unlock()
 	go s.run(lifetime)
 
 	if err := s.awaitLogin(ctx); err != nil {
@@ -106,6 +118,9 @@ func Dial(ctx context.Context, cfg Config) (*Session, error) {
 	}
 	return s, nil
 }
+
+// Address returns the app, or NAME@APP, that the session logs in as.
+func (s *Session) Address() string { return s.cfg.App }
 
 // awaitLogin waits for the first login to succeed or to be refused.
 func (s *Session) awaitLogin(ctx context.Context) error {

@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/soe-router/soe/internal/calls"
@@ -58,11 +59,12 @@ func (s *Session) Close() *Undelivered {
 }
 
 // finalReport reports the messages that closing leaves behind. It returns nil
-// once the session is closed, so that they are not reported twice.
+// the second time, so that they are not reported twice.
 func (s *Session) finalReport(why *codedError) *Undelivered {
-	if s.closed {
+	if s.reported {
 		return nil
 	}
+	s.reported = true
 	return s.reportUndelivered(s.outbox.count, why)
 }
 
@@ -125,7 +127,9 @@ func (s *Session) signalDrained() {
 
 // refuseNewCalls makes new calls fail from now on, and wakes the senders that wait for room.
 func (s *Session) refuseNewCalls() {
-	s.closing, s.refusal = true, &codedError{Code: CodeClosed, Message: "the client is closed"}
+	if !s.closing {
+		s.closing, s.refusal = true, &codedError{Code: CodeClosed, Message: "the client is closed"}
+	}
 	s.outbox.room.fire()
 }
 
@@ -151,16 +155,24 @@ func (s *Session) close(ctx context.Context) {
 
 // markClosed fails all calls, and keeps the session from connecting again. It leaves
 // the connection as it is.
-func (s *Session) markClosed() {
+func (s *Session) markClosed() { s.markClosedBy(nil) }
+
+// markClosedBy is markClosed with the reason why the cluster has ended the session for
+// good, or with nil if the user has.
+func (s *Session) markClosedBy(why error) {
 	if s.closed {
 		return
 	}
+	if reason, ok := errors.AsType[*codedError](why); ok {
+		s.closing, s.refusal = true, reason
+	}
+	s.stopRenewal()
 	s.closed, s.draining = true, true
 	s.refuseNewCalls()
-	s.tables.Caller.FailAll(CodeClosed, s.refusal.Message)
-	s.tables.Streams.EndAll(CodeClosed, s.refusal.Message)
+	s.tables.Caller.FailAll(s.refusal.Code, s.refusal.Message)
+	s.tables.Streams.EndAll(s.refusal.Code, s.refusal.Message)
 	s.tables.End()
 	s.workers.stopIdle(len(s.workers.idle))
-	s.setState(Closed, nil)
+	s.setState(Closed, why)
 	s.stop()
 }

@@ -24,7 +24,9 @@ type Service struct {
 // A Sender says where an incoming call comes from.
 type Sender struct {
 	// App is the app that made the call, or that posted the message.
-	App      string
+	App string
+	// Endpoint is the caller's name within App, if it is an endpoint.
+	Endpoint string
 	Instance int
 	// FromMailbox says that the call is a message from the provider's mailbox,
 	// which Delivery then describes.
@@ -113,7 +115,7 @@ func (s *Session) work() {
 // meanwhile, so no later call with its order key overtakes it.
 func (s *Session) prepareJob(j *Job) (*Service, Sender, *codedError) {
 	t := &j.task
-	from := Sender{Instance: int(t.Header.FromSn)}
+	from := Sender{Instance: int(t.Header.FromSn), Endpoint: string(t.Endpoint)}
 	service := s.services[t.Header.Service]
 	if service == nil {
 		return nil, from, errorf(wire.CodeNoService, "this instance has no service with the id %d", t.Header.Service)
@@ -129,7 +131,7 @@ func (s *Session) prepareJob(j *Job) (*Service, Sender, *codedError) {
 	var err *codedError
 	if t.Header.Flags&wire.FlagDurable != 0 {
 		from.Delivery, t.Headers = wire.CutDelivery(t.Headers)
-		from.App, from.FromMailbox = from.Delivery.App, true
+		from.App, from.Endpoint, from.FromMailbox = from.Delivery.App, from.Delivery.Endpoint, true
 	} else {
 		from.App, err = s.resolveCaller(j)
 	}

@@ -19,12 +19,15 @@ func releaseBuffer(buf *[]byte) {
 }
 
 func (s *Session) hasOutput(cn *conn) bool {
-	return cn.err == nil && (len(cn.controlOut) > 0 || s.tables.HasOutput())
+	return cn.err == nil && (len(cn.controlOut) > 0 || !cn.confirming && s.tables.HasOutput())
 }
 
 // gather fills buf with the frames to write next, control frames first.
 func (s *Session) gather(cn *conn, buf *[]byte) {
-	*buf = s.tables.Output(s.now, append((*buf)[:0], cn.controlOut...), writeSize)
+	*buf = append((*buf)[:0], cn.controlOut...)
+	if !cn.confirming {
+		*buf = s.tables.Output(s.now, *buf, writeSize)
+	}
 	cn.controlOut = nil
 	if cn.loggedIn {
 		cn.expectBytes(s.now)

@@ -96,6 +96,11 @@ func (t *Table) Usage() (streams, bytes int) {
 func (t *Table) Attach(w *wire.Welcome) {
 	t.session, t.acceptance, t.maxPayload = w.Session, wire.Acceptance(w.Session), w.MaxPayload
 	t.resets, t.resetting = nil, nil
+	t.Replay()
+}
+
+// Replay has every stream send again what the other end has not acknowledged.
+func (t *Table) Replay() {
 	for s := range t.all.All {
 		if s.Bound() {
 			s.replay()

@@ -38,6 +38,7 @@ type callerHistory struct {
 	ended          uint64              // the highest number with an outcome
 	lastRun        uint64              // the highest number that has run
 	forgottenUnrun uint64              // the highest number that left the ring without having run
+	toEndpoint     bool                // it calls an endpoint, and starts only once both have logged in
 }
 
 // A record is what is known about one call.
@@ -152,6 +153,9 @@ func (c *Checker) succeeded(id callID) {
 		c.violation(Reordered, id, "ran after a later call with its key")
 	}
 	c.report.Calls++
+	if c.callers[id.caller].toEndpoint {
+		c.report.EndpointCalls++
+	}
 	c.endGap(time.Now())
 }
 
@@ -249,6 +253,9 @@ func (c *Checker) checkpoint() (passed func() bool) {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		for i := range c.callers {
+			if c.callers[i].toEndpoint && c.callers[i].begun == 0 {
+				continue
+			}
 			// The burst that was under way at the checkpoint does not count.
 			if c.callers[i].ended <= begun[i]+burstSize {
 				return false

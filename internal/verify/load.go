@@ -37,6 +37,9 @@ type Options struct {
 	Callers int
 	// Providers defaults to 3.
 	Providers int
+	// Endpoints is how many endpoints are also called, each in bursts by another endpoint.
+	// They log in after Start has returned, as soon as the cluster has endpoints.
+	Endpoints int
 	// Idempotent lets the router run a call again if its provider is lost.
 	Idempotent bool
 	// NoPosts leaves the mailbox out. SettleMail must then not be called.
@@ -56,10 +59,12 @@ type Options struct {
 // A Load is a set of running providers, callers, posters and streamers, under two temporary apps.
 type Load struct {
 	*Checker
-	options  Options
-	apps     *tempapp.Set
-	provider client.Config
-	clients  []*client.Client // the providers, and then the callers' connections
+	options   Options
+	apps      *tempapp.Set
+	provider  client.Config
+	caller    client.Config
+	clients   []*client.Client // the providers, and then the callers' connections
+	endpoints []*client.Client // guarded by Checker.mu
 
 	callCtx     context.Context // ends the calls in flight and the streams
 	cancelCalls context.CancelFunc
@@ -75,10 +80,13 @@ func Start(ctx context.Context, cluster *admin.Client, cfg admin.Config, o Optio
 	o.Callers, o.Providers = cmp.Or(o.Callers, 32), cmp.Or(o.Providers, 3)
 	cfg.Timeout = cmp.Or(o.Deadline, time.Minute)
 	l := &Load{
-		Checker: newChecker(o.Callers, cmp.Or(o.MinGap, 100*time.Millisecond), o.OnFinding),
+		Checker: newChecker(o.Callers+o.Endpoints, cmp.Or(o.MinGap, 100*time.Millisecond), o.OnFinding),
 		options: o, apps: tempapp.New(cluster, cfg, "verify"),
 	}
 
+	for i := range o.Endpoints {
+		l.callers[o.Callers+i].toEndpoint = true
+	}
 	l.callCtx, l.cancelCalls = context.WithCancel(context.Background())
 	l.running, l.stopWorkers = context.WithCancel(l.callCtx)
 	keyed := min((o.Callers+3)/4, maxKeyedCallers)
@@ -96,11 +104,12 @@ func Start(ctx context.Context, cluster *admin.Client, cfg admin.Config, o Optio
 	own, shared := conns[:keyed], conns[keyed:]
 	for i := range o.Callers {
 		if i < keyed {
-			l.repeat(func() error { return l.sendBurst(own[i], uint32(i)) })
+			l.repeat(func() error { return l.sendBurst(own[i], l.provider.App, uint32(i)) })
 		} else {
-			l.repeat(func() error { return l.call(shared[i%len(shared)], uint32(i)) })
+			l.repeat(func() error { return l.call(shared[i%len(shared)], l.provider.App, uint32(i)) })
 		}
 	}
+	l.startEndpoints()
 	if o.NoPosts {
 		return l, nil
 	}
@@ -116,7 +125,7 @@ func (l *Load) logIn(ctx context.Context, connections int) (_ []*client.Client, 
 	if err != nil {
 		return nil, err
 	}
-	caller, err := l.apps.Add(ctx, "caller", l.provider.App)
+	l.caller, err = l.apps.Add(ctx, "caller", l.provider.App)
 	if err != nil {
 		return nil, err
 	}
@@ -125,7 +134,7 @@ func (l *Load) logIn(ctx context.Context, connections int) (_ []*client.Client, 
 	errs := make([]error, len(l.clients))
 	var dialing sync.WaitGroup
 	for i := range l.clients {
-		cfg := caller
+		cfg := l.caller
 		if i < l.options.Providers {
 			cfg = l.provider
 			cfg.Services = Services(l.options.Idempotent, func(payload []byte) { l.Ran(uint8(i+1), payload) })
@@ -155,27 +164,27 @@ func (l *Load) repeat(step func() error) {
 }
 
 // call makes one call and records its outcome.
-func (l *Load) call(conn *client.Client, caller uint32, options ...client.CallOption) error {
+func (l *Load) call(conn *client.Client, address string, caller uint32, options ...client.CallOption) error {
 	id := l.begin(caller)
-	answer, err := conn.Call(l.callCtx, l.provider.App, service, id.payload(), options...)
+	answer, err := conn.Call(l.callCtx, address, service, id.payload(), options...)
 	l.answered(id, answer, err)
 	return err
 }
 
 // sendBurst sends one-way messages and then a call, all with one order key. It uses
 // messages because concurrent calls would have no known order of sending.
-func (l *Load) sendBurst(conn *client.Client, caller uint32) error {
+func (l *Load) sendBurst(conn *client.Client, address string, caller uint32) error {
 	key := client.OrderKey(fmt.Sprint("caller-", caller))
 	var sent []callID
 	for range burstSize - 1 {
 		id := l.begin(caller)
-		if err := conn.Send(l.callCtx, l.provider.App, service, id.payload(), key); err != nil {
+		if err := conn.Send(l.callCtx, address, service, id.payload(), key); err != nil {
 			l.answered(id, nil, err)
 			break
 		}
 		sent = append(sent, id)
 	}
-	err := l.call(conn, caller, key)
+	err := l.call(conn, address, caller, key)
 	l.flushed(sent, conn.Flush(l.callCtx))
 	return err
 }
@@ -231,7 +240,7 @@ func (l *Load) cleanUp(ctx context.Context) error {
 	l.cancelCalls()
 	l.workers.Wait()
 	var closing sync.WaitGroup
-	for _, conn := range l.clients {
+	for _, conn := range slices.Concat(l.clients, l.endpoints) {
 		closing.Go(func() { _ = conn.Close() }) // Removing its app ends the session in any case.
 	}
 	closing.Wait()

@@ -1,7 +1,8 @@
 // Package verify checks the failover guarantees against a real cluster. Callers number
 // their calls, providers record every run, and a [Checker] compares the two while
 // someone else breaks the cluster. Posters check a mailbox in the same way, and
-// streamers check every byte of their streams, in both directions.
+// streamers check every byte of their streams, in both directions. Endpoints are called
+// as providers are, and each must get only its own calls.
 //
 // [Start] begins a [Load], and [Load.Stop] returns the [Report].
 package verify
@@ -63,6 +64,8 @@ type Counts struct {
 	LostStreams uint64 `json:"lost_streams"`
 	// UnsupportedStreams met a leader of a release without streams, which is no violation.
 	UnsupportedStreams uint64 `json:"unsupported_streams"`
+	// EndpointCalls is the part of Calls that went to endpoints.
+	EndpointCalls uint64 `json:"endpoint_calls"`
 }
 
 // Violations is the sum of all that went wrong.
@@ -73,6 +76,7 @@ func (c Counts) Add(o Counts) Counts {
 	return Counts{
 		c.Calls + o.Calls, c.Messages + o.Messages, c.Lost + o.Lost, c.Repeated + o.Repeated, c.Reordered + o.Reordered, c.Wrong + o.Wrong,
 		c.Streams + o.Streams, c.StreamBytes + o.StreamBytes, c.LostStreams + o.LostStreams, c.UnsupportedStreams + o.UnsupportedStreams,
+		c.EndpointCalls + o.EndpointCalls,
 	}
 }
 
@@ -82,6 +86,7 @@ func (c Counts) Since(earlier Counts) Counts {
 	return Counts{
 		c.Calls - o.Calls, c.Messages - o.Messages, c.Lost - o.Lost, c.Repeated - o.Repeated, c.Reordered - o.Reordered, c.Wrong - o.Wrong,
 		c.Streams - o.Streams, c.StreamBytes - o.StreamBytes, c.LostStreams - o.LostStreams, c.UnsupportedStreams - o.UnsupportedStreams,
+		c.EndpointCalls - o.EndpointCalls,
 	}
 }
 
@@ -100,6 +105,8 @@ type Report struct {
 	LongestStall time.Duration
 	// Gaps and Findings, which has the violations, list the first MaxListed.
 	Gaps, Findings []Finding
+	// EndpointError is why an endpoint last failed to log in, or nil.
+	EndpointError error
 }
 
 // A Lap is the longest gap and the longest stall of a part of a run, however short they were.

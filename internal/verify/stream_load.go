@@ -51,7 +51,7 @@ const (
 func (l *Load) startStreams(ctx context.Context, conns []*client.Client) error {
 	var started []<-chan struct{}
 	for i, shape := range streamShapes {
-		started = append(started, l.startStreamer(conns[i%len(conns)], shape))
+		started = append(started, l.startStreamer(conns[i%len(conns)], l.provider.App, shape))
 	}
 	for _, s := range started {
 		select {
@@ -66,18 +66,18 @@ func (l *Load) startStreams(ctx context.Context, conns []*client.Client) error {
 // HoldStream keeps one more stream busy, at the provider with that instance number. The
 // channel is closed once its first bytes have come back, or it has failed.
 func (l *Load) HoldStream(instance int) (started <-chan struct{}) {
-	return l.startStreamer(l.clients[len(l.clients)-1], interactive, client.Instance(instance))
+	return l.startStreamer(l.clients[len(l.clients)-1], l.provider.App, interactive, client.Instance(instance))
 }
 
 // startStreamer starts a worker that runs one stream after another until the load stops.
 // The channel is closed once the first bytes have come back, or the first stream has failed.
-func (l *Load) startStreamer(conn *client.Client, shape streamShape, options ...client.CallOption) <-chan struct{} {
+func (l *Load) startStreamer(conn *client.Client, address string, shape streamShape, options ...client.CallOption) <-chan struct{} {
 	streamer, started := l.addStreamer(shape.idle), make(chan struct{})
 	markStarted := sync.OnceFunc(func() { close(started) })
 	l.workers.Go(func() {
 		for l.running.Err() == nil {
 			s := &callerStream{load: l, id: l.beginStream(streamer), shape: shape, onRead: markStarted}
-			err := s.openAndRun(conn, options)
+			err := s.openAndRun(conn, address, options)
 			l.streamEnded(s.id, err)
 			markStarted()
 			if err != nil {
@@ -107,11 +107,11 @@ type callerStream struct {
 }
 
 // openAndRun opens the stream and runs it to its end.
-func (s *callerStream) openAndRun(conn *client.Client, options []client.CallOption) error {
+func (s *callerStream) openAndRun(conn *client.Client, address string, options []client.CallOption) error {
 	l := s.load
 	header := client.Header(streamHeader, fmt.Sprintf(streamHeaderFormat, s.id.caller, s.id.number))
 	l.beginWait(s.id)
-	stream, err := conn.OpenStream(l.callCtx, l.provider.App, streamService, append([]client.CallOption{header}, options...)...)
+	stream, err := conn.OpenStream(l.callCtx, address, streamService, append([]client.CallOption{header}, options...)...)
 	if err != nil {
 		return err
 	}

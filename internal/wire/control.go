@@ -66,6 +66,8 @@ type Hello struct {
 	Via string `json:"via,omitempty"`
 	// Nodes are the addresses that the client can try at a failover.
 	Nodes []string `json:"nodes"`
+	// Placement is what an endpoint hashes its name over, to find its node.
+	Placement Placement `json:"placement,omitempty"`
 	// Features names the optional parts of the protocol that the leader knows.
 	Features []string `json:"features,omitempty"`
 }
@@ -74,7 +76,9 @@ type Hello struct {
 type Login struct {
 	Version int    `json:"version"`
 	App     string `json:"app"`
-	// Signature proves that the client has the app's key. See Sign.
+	EndpointLogin
+	// Signature proves that the client has the key. An endpoint signs its whole address
+	// in place of App. See Sign.
 	Signature []byte `json:"signature"`
 	// Token is the client's secret for this session, and the same at each login to it.
 	Token string `json:"token"`
@@ -241,6 +245,9 @@ type GoAway struct {
 	// Leader is where the leader is, if a busy follower knows that and would
 	// rather not relay. A client that cannot go there sends RelayRequest.
 	Leader string `json:"leader,omitempty"`
+	// Placement is set with CodeMoved if the node evens out the load. The endpoint
+	// should resume at once, at another node.
+	Placement Placement `json:"placement,omitempty"`
 }
 
 // RelayRequest returns the frame that asks a follower to relay without delay.

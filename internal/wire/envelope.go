@@ -11,12 +11,15 @@ import (
 
 // An Envelope is the body of a call's request, answer or cancellation.
 //
-//	Caller(8) Slot(2) Epoch(4) Timeout(4) KeyLen(1) HeadersLen(2) Key Headers Payload
+//	Caller(8) Slot(2) Epoch(4) Timeout(4) KeyLen(1) HeadersLen(2) Key Headers [NameLen(1) Name] Payload
 type Envelope struct {
 	Stamp
 	Key     []byte // the order key
 	Headers Headers
-	Payload []byte
+	// Endpoint is the Name, which only a frame with FlagNamed has. A caller names the
+	// endpoint that it calls, and the router tells a provider which one is calling.
+	Endpoint []byte
+	Payload  []byte
 }
 
 // A Stamp is the part of an envelope that has a fixed size, so the router can
@@ -76,6 +79,14 @@ func (f Frame) Envelope() (Envelope, error) {
 		}
 		rest = next
 	}
+	if Flags(f[12])&FlagNamed != 0 {
+		rest := e.Payload
+		if len(rest) == 0 || rest[0] == 0 || int(rest[0]) >= len(rest) {
+			return Envelope{}, malformed("its endpoint's name is empty or does not fit in it")
+		}
+		nameEnd := 1 + int(rest[0])
+		e.Endpoint, e.Payload = rest[1:nameEnd:nameEnd], rest[nameEnd:]
+	}
 	return e, nil
 }
 
@@ -103,11 +114,22 @@ func (s Stamp) put(b []byte) {
 // FrameSize returns the size of a frame that carries e.
 func (e *Envelope) FrameSize() int { return lengthSize + MinLength + e.size() }
 
-func (e *Envelope) size() int { return envelopeSize + len(e.Key) + len(e.Headers) + len(e.Payload) }
+func (e *Envelope) size() int {
+	size := envelopeSize + len(e.Key) + len(e.Headers) + len(e.Payload)
+	if len(e.Endpoint) > 0 {
+		size += 1 + len(e.Endpoint)
+	}
+	return size
+}
 
 // AppendCall appends a frame that carries e, whose key and headers must be
-// within MaxKey and MaxHeaders.
+// within MaxKey and MaxHeaders, and whose endpoint within 255 bytes. It sets or
+// clears FlagNamed to match.
 func AppendCall(dst []byte, h Header, e *Envelope) []byte {
+	h.Flags &^= FlagNamed
+	if len(e.Endpoint) > 0 {
+		h.Flags |= FlagNamed
+	}
 	var fixed [envelopeSize]byte
 	e.put(fixed[:])
 	fixed[stampSize] = byte(len(e.Key))
@@ -117,6 +139,9 @@ func AppendCall(dst []byte, h Header, e *Envelope) []byte {
 	dst = append(dst, fixed[:]...)
 	dst = append(dst, e.Key...)
 	dst = append(dst, e.Headers...)
+	if len(e.Endpoint) > 0 {
+		dst = append(append(dst, byte(len(e.Endpoint))), e.Endpoint...)
+	}
 	dst = append(dst, e.Payload...)
 	return append(dst, limiter...)
 }

@@ -18,10 +18,12 @@ const (
 	CodeNoService      = "no_service"
 	CodeNotAuthorized  = "not_authorized"
 	CodeNotFound       = "not_found"
+	CodeOffline        = "offline" // the endpoint has no session
 	CodeOutcomeUnknown = "outcome_unknown"
 	CodeOverloaded     = "overloaded"
 	CodeReplyLost      = "reply_lost"
-	CodeReset          = "reset" // the other end of a stream has closed it or given it up
+	CodeReset          = "reset"         // the other end of a stream has closed it or given it up
+	CodeRevisionGone   = "revision_gone" // the watcher must list again
 	CodeSessionExpired = "session_expired"
 	CodeTooLarge       = "too_large"
 	CodeUnavailable    = "unavailable"
@@ -43,6 +45,10 @@ const (
 	CodeExpired = "expired"
 	CodeKicked  = "kicked"
 	CodeRevoked = "revoked"
+	// These two end an endpoint's session, and may also refuse its login. After
+	// CodeReplaced the client stays out, and after CodeKeyExpired it needs a new key.
+	CodeReplaced   = "replaced"
+	CodeKeyExpired = "key_expired"
 )
 
 // An Error is the body of a control ERROR and the payload of a call's ERROR.

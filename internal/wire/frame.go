@@ -45,8 +45,10 @@ const (
 	LargeLength = 16<<20 + MaxOverhead
 )
 
-// A Kind is the low four bits of a frame's Type.
+// A Kind is the low three bits of a frame's Type.
 type Kind uint8
+
+const kindMask = 0x07
 
 // The kinds of frame.
 const (
@@ -60,11 +62,13 @@ const (
 	KindStream
 )
 
-// Flags are the high four bits of a frame's Type.
+// Flags are the other five bits of a frame's Type.
 type Flags uint8
 
 // The flags of a request.
 const (
+	// FlagNamed says that the envelope has an Endpoint. It needs FeatureEndpoints.
+	FlagNamed   Flags = 0x08
 	FlagRetry   Flags = 0x10 // it may have been sent before
 	FlagWait    Flags = 0x20 // it waits for a provider if there is none
 	FlagDurable Flags = 0x40 // it goes through the target's mailbox
@@ -125,8 +129,9 @@ func Split(in []byte, maxLength int) (Frame, error) {
 	if string(f[size-len(limiter):]) != limiter {
 		return nil, malformed("it does not end in 0D 0A")
 	}
-	if kind := Kind(f[12] & 0x0f); kind < KindRequest || kind > KindStream {
-		return nil, malformed("its kind, %d, is unknown", kind)
+	kind, named := Kind(f[12]&kindMask), Flags(f[12])&FlagNamed != 0
+	if kind == 0 || named && kind != KindRequest && kind != KindOpen {
+		return nil, malformed("its kind, %d, is unknown", f[12]&(kindMask|byte(FlagNamed)))
 	}
 	return f, nil
 }
@@ -140,8 +145,8 @@ func (f Frame) Header() Header {
 		ToID:      binary.BigEndian.Uint16(f[7:]),
 		ToSn:      f[9],
 		Service:   int16(binary.BigEndian.Uint16(f[10:])),
-		Kind:      Kind(f[12] & 0x0f),
-		Flags:     Flags(f[12] & 0xf0),
+		Kind:      Kind(f[12] & kindMask),
+		Flags:     Flags(f[12] &^ kindMask),
 		MessageID: binary.BigEndian.Uint32(f[13:]),
 	}
 }

@@ -18,9 +18,9 @@ type Pacing struct {
 }
 
 // ActiveFor returns how long a client counts as active after its last call. That
-// is longer for a provider, which cannot tell when it will next be needed.
-func ActiveFor(provider bool) time.Duration {
-	if provider {
+// is longer for an instance, which cannot tell when it will next be needed.
+func ActiveFor(instance bool) time.Duration {
+	if instance {
 		return 10 * time.Second
 	}
 	return time.Second

@@ -177,7 +177,12 @@ func (t *trial) measureIdle(ctx context.Context, server serverInfo) (sample, err
 		return sample{}, err
 	}
 	began := time.Now()
-	after, err := t.usageAfter(ctx, t.duration)
+	period := t.duration
+	if t.system == sysSOE && !t.shape.IdleStreams {
+		// Idle clients are paced to 5 ms for each, and a part of that period would not be typical.
+		period = max(period, min(time.Duration(t.shape.Idle)*5*time.Millisecond, 55*time.Second))
+	}
+	after, err := t.usageAfter(ctx, period)
 	if err != nil {
 		return sample{}, err
 	}

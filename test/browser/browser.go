@@ -10,6 +10,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -35,11 +36,23 @@ func NewTab(t testing.TB) *Tab {
 		chromedp.ExecPath(cmp.Or(os.Getenv("CHROMIUM"), "chromium")), chromedp.WindowSize(1360, 900), chromedp.DisableGPU,
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	allocator, stopBrowser := chromedp.NewExecAllocator(context.Background(), options...)
-	ctx, closeTab := chromedp.NewContext(allocator)
+	t.Cleanup(stopBrowser)
+	return openTab(allocator, t)
+}
+
+// Another opens a second tab in the same browser, and so with the same cookies.
+func (tab *Tab) Another() *Tab {
+	tab.t.Helper()
+	return openTab(tab.ctx, tab.t)
+}
+
+// openTab opens a tab in the browser of parent, which it starts if necessary.
+func openTab(parent context.Context, t testing.TB) *Tab {
+	t.Helper()
+	ctx, closeTab := chromedp.NewContext(parent)
 	var listening sync.WaitGroup
 	t.Cleanup(func() {
 		closeTab()
-		stopBrowser()
 		listening.Wait()
 	})
 	if err := chromedp.Do(ctx); err != nil {
@@ -152,10 +165,14 @@ func (tab *Tab) Keys(keys string) {
 	tab.Do(chromedp.KeyEvent(keys))
 }
 
-// Screenshot writes what the window shows as a PNG file.
-func (tab *Tab) Screenshot(path string) {
+// Screenshot writes what the window shows as a PNG file in the folder $SCREENSHOTS, if that is set.
+func (tab *Tab) Screenshot(name string) {
 	tab.t.Helper()
+	dir := os.Getenv("SCREENSHOTS")
+	if dir == "" {
+		return
+	}
 	png, err := run(tab, chromedp.CaptureScreenshot())
 	rig.Must(tab.t, err)
-	rig.Must(tab.t, os.WriteFile(path, png, 0o644))
+	rig.Must(tab.t, os.WriteFile(filepath.Join(dir, name), png, 0o644))
 }

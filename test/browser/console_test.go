@@ -305,7 +305,9 @@ func TestAViewerSeesEveryPageAtPhoneWidthAndNothingToChange(t *testing.T) {
 	c.StartAll()
 	long := strings.Repeat("long", 16)
 	provide(c, c.AddApp(long), echo)
-	keepCalling(t, c.Login(c.AddApp("shop", long)), long)
+	shop := c.AddApp("shop", long)
+	keepCalling(t, c.Login(shop), long)
+	c.Login(asEndpoint(t, shop, "ann"))
 	_, err := c.Admin().AddBans(rig.Context(t), admin.Ban{CIDR: "2001:db8::/32", Reason: strings.Repeat("w", 1000)})
 	rig.Must(t, err)
 
@@ -314,7 +316,8 @@ func TestAViewerSeesEveryPageAtPhoneWidthAndNothingToChange(t *testing.T) {
 	for path, text := range map[string]string{
 		"/": long, "/apps": "3 apps", "/apps/" + long: "of 256", "/graph": "1 link", "/sessions": "Connected", "/blacklist": "1 ban",
 		"/mailboxes": "Messages that the cluster keeps", "/dispatchers": "Each reads a queue",
-		"/cluster": "Voters up", "/call": "This needs the admin key", "/events": "ban.add", "/nowhere": "No such page",
+		"/endpoints": "1 login",
+		"/cluster":   "Voters up", "/call": "This needs the admin key", "/events": "ban.add", "/nowhere": "No such page",
 	} {
 		tab.Open(page(c.Nodes[0], path))
 		tab.WaitForText(text)

@@ -55,9 +55,7 @@ func TestAnOperatorSeesDispatchersRunPauseAndDie(t *testing.T) {
 		return nil
 	})
 	tab.WaitForText("Normal", "Paused", "Unknown", "New script refused")
-	if dir := os.Getenv("SCREENSHOTS"); dir != "" {
-		tab.Screenshot(filepath.Join(dir, "dispatchers.png"))
-		tab.WaitUntil("scrollTo(0, document.body.scrollHeight), scrollY")
-		tab.Screenshot(filepath.Join(dir, "dispatchers-stale.png"))
-	}
+	tab.Screenshot("dispatchers.png")
+	Eval[bool](tab, "scrollTo(0, document.body.scrollHeight), true")
+	tab.Screenshot("dispatchers-stale.png")
 }

@@ -5,8 +5,6 @@ package browser
 import (
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
 	"slices"
 	"sync/atomic"
 	"testing"
@@ -37,19 +35,14 @@ func TestAnOperatorSeesABacklogAndRetriesAParkedMessage(t *testing.T) {
 	rig.Must(t, errors.Join(shop.PostBatch(ctx, slices.Repeat([]client.Message{{App: "archive", Service: "store", Payload: []byte("a page")}}, 20_000))...))
 
 	tab := newSignedInTab(t, c.Nodes[0], c.AdminKey)
-	screenshot := func(name string) {
-		if dir := os.Getenv("SCREENSHOTS"); dir != "" {
-			tab.Screenshot(filepath.Join(dir, name))
-		}
-	}
 	tab.WaitForText("archive does not keep up: 20000 messages wait")
 	tab.Click("Mailboxes")
 	tab.WaitForText("2 mailboxes", "20,000", "backlog")
-	screenshot("mailboxes.png")
+	tab.Screenshot("mailboxes.png")
 	tab.Click("mail")
 	tab.Click("Parked")
 	tab.WaitForText("2 parked messages", "<b>no such user</b>", "<i>ada</i>")
-	screenshot("mailbox.png")
+	tab.Screenshot("mailbox.png")
 
 	fixed.Store(true)
 	tab.Click("Retry message 1")

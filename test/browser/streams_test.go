@@ -6,8 +6,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"os"
-	"path/filepath"
 	"testing"
 
 	"github.com/soe-router/soe/client"
@@ -39,11 +37,6 @@ func TestAnOperatorSeesOpenStreamsAndTheirBytes(t *testing.T) {
 		tab.WaitUntil(`[...document.querySelectorAll("th")].some((th) => th.textContent.startsWith("` + column + `") &&
 			th.closest("table").tBodies[0].rows[0].cells[th.cellIndex].textContent === "` + text + `")`)
 	}
-	screenshot := func(name string) {
-		if dir := os.Getenv("SCREENSHOTS"); dir != "" {
-			tab.Screenshot(filepath.Join(dir, name))
-		}
-	}
 	waitForTile(`0\s+0 B \/ s`)
 
 	var streams []*client.Stream
@@ -55,7 +48,7 @@ func TestAnOperatorSeesOpenStreamsAndTheirBytes(t *testing.T) {
 		streams = append(streams, s)
 	}
 	waitForTile(`3\s+[\d.]+ [KM]iB \/ s`)
-	screenshot("streams-overview.png")
+	tab.Screenshot("streams-overview.png")
 
 	tab.Open(page(c.Nodes[0], "/apps?sort=streams"))
 	waitForCell("App", "files")
@@ -64,7 +57,7 @@ func TestAnOperatorSeesOpenStreamsAndTheirBytes(t *testing.T) {
 	waitForTile(`3\s`)
 	tab.WaitForText("3 MiB received, 3 KiB sent")
 	waitForCell("Streams", "3")
-	screenshot("streams-app.png")
+	tab.Screenshot("streams-app.png")
 
 	rig.Must(t, errors.Join(streams[0].Close(), streams[1].Close()))
 	waitForTile(`1\s`)

@@ -16,11 +16,13 @@ import (
 )
 
 func TestChaosViolatesNoGuarantee(t *testing.T) {
-	injectEach(t, rig.Options{}, func(f faults.Fault) bool { return !f.Partition })
+	// These wait for timeouts under full load, so only "make chaos" runs them.
+	slow := []string{"edge-freeze-leader", "edge-transfer", "stale-edge"}
+	injectEach(t, rig.Options{}, func(f faults.Fault) bool { return !f.Partition && !slices.Contains(slow, f.Name) })
 }
 
 func TestChaosOverTLSViolatesNoGuarantee(t *testing.T) {
-	names := []string{"kill-leader", "freeze-leader", "stop-leader", "reset-connections", "kill-relay"}
+	names := []string{"kill-leader", "freeze-leader", "stop-leader", "reset-connections", "kill-edge"}
 	injectEach(t, rig.Options{TLS: true}, func(f faults.Fault) bool { return slices.Contains(names, f.Name) })
 }
 

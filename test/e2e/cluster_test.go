@@ -32,7 +32,7 @@ func TestACallGoesThroughEachNode(t *testing.T) {
 		}
 		sessions, err := c.Admin().Sessions(rig.Context(t), admin.SessionQuery{Search: fmt.Sprint(conn.Status().Session)})
 		if err != nil || len(sessions) != 1 || sessions[0].Via != want {
-			t.Errorf("through %s the leader sees %+v, %v; want it relayed by %q", n.Name, sessions, err, want)
+			t.Errorf("through %s the leader sees %+v, %v; want it held by %q", n.Name, sessions, err, want)
 		}
 	}
 }

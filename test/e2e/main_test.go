@@ -6,11 +6,7 @@ package e2e
 
 import (
 	"context"
-	"io"
-	"net/http"
 	"os"
-	"regexp"
-	"strconv"
 	"strings"
 	"testing"
 
@@ -89,23 +85,6 @@ func mustContain(t *testing.T, what any, parts ...string) {
 			t.Fatalf("%q is not in: %v", part, what)
 		}
 	}
-}
-
-// metric returns the value of one series, whose name includes any labels.
-func metric(t *testing.T, n *rig.Node, name string) float64 {
-	t.Helper()
-	response, err := http.Get("http://" + n.HTTPAddress() + "/metrics")
-	rig.Must(t, err)
-	defer response.Body.Close()
-	body, err := io.ReadAll(response.Body)
-	rig.Must(t, err)
-	m := regexp.MustCompile(`(?m)^` + regexp.QuoteMeta(name) + ` (.*)$`).FindSubmatch(body)
-	if m == nil {
-		t.Fatalf("there is no metric %s", name)
-	}
-	value, err := strconv.ParseFloat(string(m[1]), 64)
-	rig.Must(t, err)
-	return value
 }
 
 // mustBeClean stops a load, which must have made calls and found no violation.

@@ -180,7 +180,7 @@ func TestUnderAMemoryCapAnAbusiveAppIsShedAndAGoodOneGoesOn(t *testing.T) {
 	// The pressure comes and goes during the flood, so the log alone cannot show that it is over.
 	n.WaitFor("memory is no longer short")
 	rig.Eventually(t, func() error {
-		if metric(t, n, "soe_memory_pressure") != 0 {
+		if n.Metric("soe_memory_pressure") != 0 {
 			return errors.New("memory is still short")
 		}
 		return nil
@@ -197,12 +197,12 @@ func TestUnderAMemoryCapAnAbusiveAppIsShedAndAGoodOneGoesOn(t *testing.T) {
 	mustBeClean(t, good)
 
 	// The race detector's shadow memory is resident too, but is not the heap's.
-	heap, resident := int(metric(t, n, "go_memstats_heap_sys_bytes")), n.PeakMemory()
+	heap, resident := int(n.Metric("go_memstats_heap_sys_bytes")), n.PeakMemory()
 	t.Logf("with a limit of %d MiB, the heap grew to %d MiB and the process to %d MiB", limit>>20, heap>>20, resident>>20)
 	if container := limit * 3 / 2; heap > container || !rig.Race() && resident > container {
 		t.Errorf("that is over the %d MiB that the manual asks for", container>>20)
 	}
-	if metric(t, n, `soe_connections_closed_total{reason="slow"}`) == 0 {
+	if n.Metric(`soe_connections_closed_total{reason="slow"}`) == 0 {
 		t.Error("no connection was shed")
 	}
 }

@@ -30,10 +30,8 @@ const electionWindow = 2500 * time.Millisecond
 
 // All returns every fault.
 func All() []Fault {
-	// These carry state from a fault's prepare to its inject.
-	var relay *rig.Node
-	var proxy *rig.Proxy
-	return []Fault{
+	var proxy *rig.Proxy // from a fault's prepare to its inject
+	return append(edgeFaults(), []Fault{
 		{Name: "kill-leader", inject: func(in *Injector) { in.replaceLeader((*rig.Node).Kill) }},
 		{Name: "freeze-leader", inject: func(in *Injector) { in.replaceLeader((*rig.Node).Freeze).Thaw() }},
 		{Name: "stop-leader", inject: func(in *Injector) { in.replaceLeader((*rig.Node).Stop) }},
@@ -42,15 +40,6 @@ func All() []Fault {
 		{Name: "kill-followers", inject: killFollowers},
 		{Name: "kill-all", inject: func(in *Injector) { in.cluster.KillAll() }},
 		{Name: "reset-connections", inject: func(in *Injector) { in.dialer.Reset() }},
-		{Name: "kill-relay", prepare: func(in *Injector) {
-			relay = in.randomFollower()
-			in.dialer.AllowOnly(relay.Address())
-			in.resetAndWait("relayed", func(s client.Status) bool { return s.Via == relay.Name })
-			in.dialer.Route(nil)
-		}, inject: func(in *Injector) {
-			relay.Kill()
-			in.settle(in.Load)
-		}},
 		{Name: "black-hole", prepare: func(in *Injector) {
 			proxy = in.cluster.NewProxy(in.cluster.Leader().Address())
 			in.dialer.Route(func(string) string { return proxy.Address })
@@ -80,7 +69,7 @@ func All() []Fault {
 		leaderPartition("deaf-leader", func(c *rig.Cluster, leader, peers []*rig.Node) { c.DropPackets(peers, leader) }),
 		leaderPartition("mute-leader", func(c *rig.Cluster, leader, peers []*rig.Node) { c.DropPackets(leader, peers) }),
 		{Name: "cut-one-link", Partition: true, inject: cutOneLink},
-	}
+	}...)
 }
 
 // replaceLeader calls disrupt on the leader, and returns that node once calls work

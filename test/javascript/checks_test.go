@@ -25,8 +25,8 @@ func TestTheClientKeepsItsGuarantees(t *testing.T) {
 		cfg.Services.Handle("refuse", func(context.Context, *client.Request) ([]byte, error) {
 			return nil, client.Errorf("out_of_stock", "none left")
 		})
-		cfg.Services.Handle("add-app", client.Func(func(ctx context.Context, _ any) (map[string]string, error) {
-			app, key, err := cluster.AddApp(ctx, fmt.Sprint("app", apps.Add(1)), "go")
+		cfg.Services.Handle("add-app", client.Func(func(ctx context.Context, mayCall []string) (map[string]string, error) {
+			app, key, err := cluster.AddApp(ctx, fmt.Sprint("app", apps.Add(1)), append(mayCall, "go")...)
 			return map[string]string{"app": app.Name, "key": key}, err
 		}))
 		cfg.Services.Handle("error-of", client.Func(func(ctx context.Context, in struct{ App, Service string }) (*client.Error, error) {
@@ -42,6 +42,7 @@ func TestTheClientKeepsItsGuarantees(t *testing.T) {
 		}))
 		handleStreamChecks(cfg.Services, &self)
 		handleLargeChecks(cfg.Services, &self)
+		handleEndpointChecks(cfg.Services, c.Seeds())
 		self.Store(c.Login(cfg))
 
 		startPeer(t, c, seeds, start)

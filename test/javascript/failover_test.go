@@ -14,7 +14,6 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/client"
-	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/test/rig"
 )
 
@@ -74,6 +73,8 @@ func TestTheCallCheckFindsEachKindOfFault(t *testing.T) {
 type goPeer struct {
 	t    *testing.T
 	conn *client.Client
+	// target is the address at which the JavaScript peer does the work.
+	target string
 	// runs has the calls that this side ran, and answered those that it made.
 	runs, answered callLog
 	// held gets a channel from each held call, which goes on when that is closed.
@@ -100,7 +101,7 @@ func (g *goPeer) work(ctx context.Context, id string) (string, error) {
 }
 
 func (g *goPeer) call(id string) {
-	if answer, err := client.Invoke[string](context.Background(), g.conn, "js", "work", id); err != nil || answer != id {
+	if answer, err := client.Invoke[string](context.Background(), g.conn, g.target, "work", id); err != nil || answer != id {
 		g.t.Errorf("%s got %q and %v", id, answer, err)
 		g.stopped.Store(true)
 	}
@@ -122,7 +123,7 @@ func (g *goPeer) startLoad() {
 			var burst []string
 			for ; len(burst) < 16; n++ {
 				burst = append(burst, fmt.Sprint("keyed/", n))
-				_ = g.conn.Send(context.Background(), "js", "work", strconv.AppendQuote(nil, burst[len(burst)-1]), client.OrderKey("k")) // checkCalls finds a failure
+				_ = g.conn.Send(context.Background(), g.target, "work", strconv.AppendQuote(nil, burst[len(burst)-1]), client.OrderKey("k")) // checkCalls finds a failure
 			}
 			if err := g.conn.Flush(context.Background()); err != nil {
 				g.t.Error(err)
@@ -170,50 +171,55 @@ func (g *goPeer) hold(id string) (release func()) {
 }
 
 func TestNoCallIsLostOrRepeatedEitherWayWhenLeadersDie(t *testing.T) {
-	inEachRuntime(t, func(t *testing.T, start runtime) {
-		c, seeds := startCluster(t, 3)
-		g, cfg := &goPeer{t: t, held: make(chan chan struct{}, 8)}, c.AddApp("go", "js")
-		cfg.Services, cfg.Timeout, cfg.Grace = client.NewMux(), rig.Timeout, 30*time.Second
-		cfg.Services.Handle("work", client.Func(g.work))
-		g.conn = c.Login(cfg)
-		startPeer(t, c, seeds, start)
-		callPeer[any](t, g.conn, "start", nil)
-		sessions, err := c.Admin().Sessions(rig.Context(t), admin.SessionQuery{App: "js"})
-		rig.Must(t, err)
-		g.startLoad()
-		defer g.stopLoad()
+	inEachRuntime(t, func(t *testing.T, start runtime) { callThroughFailovers(t, start, "go", "js") })
+}
 
-		for round, fault := range []string{"kill", "kill", "freeze", "kill"} {
-			g.waitForTraffic()
-			release := g.hold(fmt.Sprint("held/", round))
-			leader := c.Leader()
-			if fault == "kill" {
-				leader.Kill()
-			} else {
-				leader.Freeze()
-			}
-			g.waitForTraffic()
-			release()
+func TestNoCallBetweenEndpointsIsLostOrRepeatedWhenLeadersDie(t *testing.T) {
+	inEachRuntime(t, func(t *testing.T, start runtime) { callThroughFailovers(t, start, "till@go", "page@js") })
+}
+
+// callThroughFailovers has the two sides log in with these addresses, and call each other.
+func callThroughFailovers(t *testing.T, start runtime, goAddress, jsAddress string) {
+	c, seeds := startCluster(t, 3)
+	g, cfg := &goPeer{t: t, target: jsAddress, held: make(chan chan struct{}, 8)}, c.AddApp("go", "js")
+	cfg.App, cfg.Services, cfg.Timeout, cfg.Grace = goAddress, client.NewMux(), rig.Timeout, 30*time.Second
+	cfg.Services.Handle("work", client.Func(g.work))
+	g.conn = c.Login(cfg)
+	startPeer(t, c, seeds, start)
+	session := callPeer[uint64](t, g.conn, "start", map[string]string{"as": jsAddress, "target": goAddress})
+	g.startLoad()
+	defer g.stopLoad()
+
+	for round, fault := range []string{"kill", "kill", "freeze", "kill"} {
+		g.waitForTraffic()
+		release := g.hold(fmt.Sprint("held/", round))
+		leader := c.Leader()
+		if fault == "kill" {
 			leader.Kill()
-			c.StartAll()
+		} else {
+			leader.Freeze()
 		}
+		g.waitForTraffic()
+		release()
+		leader.Kill()
+		c.StartAll()
+	}
 
-		g.stopLoad()
-		peer := callPeer[struct {
-			Answered, Failures []string
-			Session            uint64
-		}](t, g.conn, "stop", nil)
-		if len(peer.Failures) > 0 || peer.Session != sessions[0].ID {
-			t.Errorf("session %d became %d, and %d calls failed: %.2000s", sessions[0].ID, peer.Session, len(peer.Failures), strings.Join(peer.Failures, "; "))
+	g.stopLoad()
+	peer := callPeer[struct {
+		Answered, Failures []string
+		Session            uint64
+	}](t, g.conn, "stop", nil)
+	if len(peer.Failures) > 0 || peer.Session != session {
+		t.Errorf("session %d became %d, and %d calls failed: %.2000s", session, peer.Session, len(peer.Failures), strings.Join(peer.Failures, "; "))
+	}
+	for direction, problems := range map[string][]string{
+		"JavaScript to Go": checkCalls(peer.Answered, g.runs.list()),
+		"Go to JavaScript": checkCalls(g.answered.list(), callPeer[[]string](t, g.conn, "runs", nil)),
+	} {
+		if len(problems) > 0 {
+			t.Errorf("%s, %d problems: %.2000s", direction, len(problems), strings.Join(problems, "; "))
 		}
-		for direction, problems := range map[string][]string{
-			"JavaScript to Go": checkCalls(peer.Answered, g.runs.list()),
-			"Go to JavaScript": checkCalls(g.answered.list(), callPeer[[]string](t, g.conn, "runs", nil)),
-		} {
-			if len(problems) > 0 {
-				t.Errorf("%s, %d problems: %.2000s", direction, len(problems), strings.Join(problems, "; "))
-			}
-		}
-		t.Logf("%d calls from JavaScript to Go, and %d back", len(peer.Answered), len(g.answered.list()))
-	})
+	}
+	t.Logf("%d calls from JavaScript to Go, and %d back", len(peer.Answered), len(g.answered.list()))
 }

@@ -14,7 +14,7 @@ import (
 )
 
 // typedProgram compiles only if the package's declarations are found and are strict.
-const typedProgram = `import { connect, json, jsonStream, messages, SoeError, type Client } from "soe-client";
+const typedProgram = `import { connect, endpointKey, json, jsonStream, messages, SoeError, type Client } from "soe-client";
 const soe: Client = await connect({ seeds: "", app: "", key: "", services: { add: json((n: number) => n + 1) } });
 export const sum: number = await soe.invoke<number>("a", "add", 1, { signal: AbortSignal.timeout(5) });
 export const safe = (error: unknown) => error instanceof SoeError && !error.maybeRan;
@@ -27,6 +27,12 @@ for await (const n of soe.invokeStream<number>("a", "count", 3)) n.toFixed();
 await connect({ seeds: "", app: "", key: "", streams: { count: jsonStream(async function* (to: number) { yield to; }) } });
 await connect({ seeds: "", app: "", key: "", largeServices: { gzip: ({ body }) => body.pipeThrough(new CompressionStream("gzip")) } });
 export const response = new Response(await soe.callLarge("a", "gzip", new Blob(["hi"]).stream()));
+await connect({ seeds: "", renewKey: () => endpointKey("", "ann@chat", { expires: new Date(), several: true }) });
+await soe.post("ann@chat", "say", "hi", { fallback: { app: "push", service: "send", after: 5000 } });
+for (const { endpoint, error } of await soe.broadcast("*@chat", "say")) endpoint.concat(error?.code ?? "");
+for await (const { since } of soe.watchEndpoints("chat", (await soe.listEndpoints("chat")).revision)) since?.getTime();
+// @ts-expect-error a key must expire
+await endpointKey("", "ann@chat", {});
 // @ts-expect-error this end sends strings
 await messages<string, number>(stream).send(1);
 `

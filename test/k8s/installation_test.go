@@ -93,7 +93,8 @@ func (s *installation) login(seed string, trust *tls.Config) {
 	s.t.Cleanup(func() { s.admin.Close() })
 }
 
-// waitForMembers waits until the members are the pods soe-0 and up: size voters, all alive and ready.
+// waitForMembers waits until the members are size pods, all alive and ready. Those of the
+// StatefulSet soe must be voters, and no others.
 func (s *installation) waitForMembers(size int) (status admin.Status) {
 	s.t.Helper()
 	rig.Eventually(s.t, func() (err error) {
@@ -102,8 +103,8 @@ func (s *installation) waitForMembers(size int) (status admin.Status) {
 			return err
 		}
 		for _, n := range status.Nodes {
-			if len(status.Nodes) != size || !n.Voter || !n.Alive || !s.latest(s.namespace, n.Name).ready.Load() {
-				return fmt.Errorf("want %d live and ready voters, have %+v", size, status.Nodes)
+			if len(status.Nodes) != size || n.Voter == strings.HasPrefix(n.Name, "soe-nonvoter-") || !n.Alive || !s.latest(s.namespace, n.Name).ready.Load() {
+				return fmt.Errorf("want %d live and ready members, have %+v", size, status.Nodes)
 			}
 		}
 		return nil

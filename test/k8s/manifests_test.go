@@ -31,7 +31,7 @@ func TestTheManifests(t *testing.T) {
 	rig.Must(t, external.create())
 	for name, scenario := range map[string]func(*installation, netns){
 		"base": baseLosesNoCall, "laptop": laptopLosesNoCall, "public": publicServesExternalClients,
-		"cut-off": cutOffPodCostsNoQuorum, "full-disk": fullDiskCostsNoQuorum,
+		"cut-off": cutOffPodCostsNoQuorum, "full-disk": fullDiskCostsNoQuorum, "non-voters": nonVotersScaleFreely,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -5,6 +5,7 @@ package k8s
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 )
 
 // These are the parts of the API's objects that the test acts on.
@@ -102,9 +103,23 @@ type endpointSlice struct {
 	}
 }
 
-type selector struct{ MatchLabels map[string]string }
+type selector struct {
+	MatchLabels      map[string]string
+	MatchExpressions []struct {
+		Key, Operator string
+		Values        []string
+	}
+}
 
 func (s *selector) matches(labels map[string]string) bool {
+	for _, e := range s.MatchExpressions {
+		if e.Operator != "In" {
+			panic("the operator " + e.Operator + " is not emulated")
+		}
+		if !slices.Contains(e.Values, labels[e.Key]) {
+			return false
+		}
+	}
 	for key, value := range s.MatchLabels {
 		if labels[key] != value {
 			return false

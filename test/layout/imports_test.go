@@ -8,7 +8,7 @@ import (
 
 // basics are the small packages that any other may import. They import only the
 // standard library, and excerpt.
-var basics = []string{"internal/coalesce", "internal/deadline", "internal/dnscache", "internal/excerpt", "internal/histogram", "internal/list", "internal/names", "internal/plural", "internal/wait"}
+var basics = []string{"internal/coalesce", "internal/deadline", "internal/dnscache", "internal/excerpt", "internal/fields", "internal/histogram", "internal/list", "internal/names", "internal/plural", "internal/wait"}
 
 // mayImport lists every package but the basics, tests and examples, with all that
 // it may import beyond the basics and the standard library. "./x" is the package
@@ -22,20 +22,21 @@ var mayImport = map[string]string{
 	"internal/httpproxy":         "client internal/httpstream internal/wire",
 	"internal/textfile":          "golang.org/x/text/...",
 	"internal/adminapi":          "internal/wire",
+	"internal/endpointkey":       "internal/wire",
 	"internal/streams":           "internal/wire",
 	"internal/calls":             "internal/streams internal/wire",
-	"internal/session":           "internal/session/... internal/calls internal/streams internal/adminapi internal/wire",
+	"internal/session":           "internal/session/... internal/calls internal/streams internal/adminapi internal/endpointkey internal/wire",
 	"internal/session/discovery": "internal/session/transport internal/wire",
 	"internal/session/transport": "internal/wire github.com/coder/websocket",
 	"internal/tempapp":           "client client/admin",
 	"internal/verify":            "client client/admin internal/tempapp",
 
-	"client":       "internal/session internal/calls internal/httpstream internal/wire",
+	"client":       "internal/session internal/calls internal/endpointkey internal/httpstream internal/wire",
 	"client/admin": "client internal/session internal/adminapi internal/wire",
 	"socket":       "github.com/cloudwego/netpoll golang.org/x/sys/unix",
 
 	"fsm":         "fsm/mailbox github.com/google/btree",
-	"fsm/mailbox": "",
+	"fsm/mailbox": "github.com/google/btree",
 
 	"cluster":                     "cluster/internal/... fsm github.com/hashicorp/raft github.com/hashicorp/go-hclog",
 	"cluster/internal/backup":     "./datadir ./mailstore ./storage fsm/... github.com/hashicorp/raft",
@@ -48,15 +49,21 @@ var mayImport = map[string]string{
 	"cluster/internal/storage":    "./datadir ./logstore ./mailstore fsm/... github.com/hashicorp/raft github.com/hashicorp/go-hclog",
 	"cluster/internal/transport":  "./gossip ./handshake ./membership fsm github.com/hashicorp/raft github.com/hashicorp/go-hclog",
 
-	"router":                             "router/internal/... fsm/... socket internal/adminapi internal/wire golang.org/x/time/rate",
+	"router":                             "router/internal/... fsm/... socket internal/adminapi internal/endpointkey internal/wire github.com/google/btree golang.org/x/time/rate",
 	"router/internal/admin":              "./alerts ./banlist ./body ./delivery ./dispatchers ./scheduler fsm/... internal/adminapi internal/wire",
 	"router/internal/alerts":             "internal/adminapi",
 	"router/internal/banlist":            "fsm",
 	"router/internal/body":               "internal/wire",
 	"router/internal/delivery":           "./scheduler fsm fsm/mailbox internal/wire",
 	"router/internal/dispatchers":        "internal/adminapi internal/wire golang.org/x/time/rate",
-	"router/internal/events":             "./body socket internal/adminapi internal/wire",
+	"router/internal/events":             "./body socket internal/adminapi internal/wire golang.org/x/time/rate",
+	"router/internal/presence":           "./body fsm socket internal/wire",
+	"router/internal/liveness":           "internal/wire",
+	"router/internal/placement":          "internal/wire",
 	"router/internal/scheduler":          "fsm/... internal/adminapi internal/wire",
+	"router/internal/trunk":              "./liveness socket internal/wire",
+	"router/internal/edge":               "./liveness ./reattach ./trunk socket internal/wire",
+	"router/internal/reattach":           "internal/wire",
 	"router/internal/simulation":         "",
 	"router/internal/simulation/mutants": "",
 
@@ -64,7 +71,7 @@ var mayImport = map[string]string{
 	"console/internal/stats": "client/admin",
 
 	"server":                  "server/internal/... router cluster fsm console client/admin internal/wire",
-	"server/internal/gateway": "client internal/contentcoding internal/httpheader internal/httpproxy internal/wire github.com/coder/websocket golang.org/x/net/http/httpguts",
+	"server/internal/gateway": "client internal/contentcoding internal/endpointkey internal/httpheader internal/httpproxy internal/wire github.com/coder/websocket golang.org/x/net/http/httpguts",
 	"server/internal/guard":   "internal/textfile internal/wire github.com/pires/go-proxyproto golang.org/x/time/rate",
 	"server/internal/metrics": "./guard router cluster internal/wire github.com/prometheus/client_golang/...",
 	"soetest":                 "server client client/admin internal/wire",
@@ -73,7 +80,7 @@ var mayImport = map[string]string{
 	"cmd/soe/internal/appfile":         "./yamlfile client client/admin internal/textfile go.yaml.in/yaml/v3",
 	"cmd/soe/internal/backupfile":      "cluster",
 	"cmd/soe/internal/bench":           "./provide client client/admin internal/tempapp internal/wire",
-	"cmd/soe/internal/cli":             "cmd/soe/internal/... server router cluster client client/admin internal/httpproxy internal/session/transport internal/textfile internal/verify internal/wire github.com/spf13/... golang.org/x/term",
+	"cmd/soe/internal/cli":             "cmd/soe/internal/... server router cluster client client/admin internal/endpointkey internal/httpproxy internal/session/transport internal/textfile internal/verify internal/wire github.com/spf13/... golang.org/x/term",
 	"cmd/soe/internal/dev":             "./procgroup ./provide client client/admin",
 	"cmd/soe/internal/dispatch":        "./dispatch/... client internal/httpheader internal/session internal/adminapi internal/wire",
 	"cmd/soe/internal/dispatch/script": "internal/textfile go.starlark.net/...",

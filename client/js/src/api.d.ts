@@ -13,10 +13,19 @@ export type Chunk = ReturnType<Uint8Array["slice"]>;
 export interface Config {
   /** Gateways, such as "wss://soe.example.com". A URL without a path gets "/ws". */
   seeds: string | string[];
-  /** The registered app that this client logs in as. */
-  app: string;
-  /** The app's key. It signs the login and is never sent. */
-  key: string;
+  /** The registered app that this client logs in as, or "NAME@APP" for one of its endpoints. An endpoint's key makes it optional. */
+  app?: string;
+  /** The app's key, or an endpoint's. It signs the login, and its secret is never sent. `renewKey` makes it optional. */
+  key?: string;
+  /**
+   * Gives a new key. It is called at first if there is no `key`, when a third of an endpoint key's life is left, and after
+   * the router has refused the key. A renewal keeps the session. The signal aborts after `timeout`.
+   */
+  renewKey?: (signal: AbortSignal) => string | Promise<string>;
+  /** Lets an endpoint that logs in with its app's key stand beside others of its name. An endpoint's key decides that itself. */
+  several?: boolean;
+  /** Makes calls under an endpoint's name without putting it online, so that it neither replaces a login nor is replaced. */
+  callOnly?: boolean;
   /** What this client provides, by service name. */
   services?: Record<string, Handler | Service>;
   /** Like `services`, for those whose bodies and answers may have any size. They take small calls and posts too. */
@@ -39,13 +48,16 @@ export interface Config {
   grace?: number;
   /** Cancels `connect`. It has no effect once connected. */
   signal?: AbortSignal;
-  /** Called at each change of state. */
+  /** Called at each change of `state`, `leader` or `keyError`. */
   onStatus?: (status: Status) => void;
 }
 
 /** The state of a client's connection and session. */
 export interface Status {
-  /** While "refused" the app is banned or its key revoked: calls fail at once, and the client retries slowly. */
+  /**
+   * While "refused" the client is banned or its key revoked: calls fail at once, and the client retries slowly. It is
+   * "closed" with an `error` once a newer login has its name ("replaced"), or at "key_expired" if it has no `renewKey`.
+   */
   state: "connecting" | "connected" | "refused" | "closed";
   /** The node that routes this client's calls. */
   leader: string;
@@ -55,6 +67,78 @@ export interface Status {
   instance: number;
   /** Why the client is not connected. */
   error?: SoeError;
+  /** Why the last attempt to get or use a key from `renewKey` failed. The client keeps trying. */
+  keyError?: SoeError;
+}
+
+/** What an endpoint's key allows. */
+export interface EndpointKeyOptions {
+  /** When the key stops working, and ends the sessions that have not renewed it. It is rounded up to a second. */
+  expires: Date;
+  /** Narrows the app's `may_call`: a call must fit both lists. With an empty one, the endpoint may call nothing. */
+  mayCall?: string[];
+  /** Lets the name have up to 32 logins at a time, as for a user's tabs. By default a login replaces the one before. */
+  several?: boolean;
+  /** Lets the endpoint see the presence of others, and broadcast to "*@APP", in the apps that it may call. */
+  list?: boolean;
+}
+
+/** Whether an endpoint is online. It is while it has a session, and so also while it reconnects. */
+export interface Presence {
+  /** The name, without "@APP". */
+  name: string;
+  online: boolean;
+  /** When it came online or, if it is offline, when it was last seen. Undefined for a name that the cluster does not know. */
+  since?: Date;
+  /** The app's revision that this change began, or 0. */
+  revision: number;
+}
+
+/** The settings of a request about presence. */
+export type QueryOptions = Pick<CallOptions, "timeout" | "signal">;
+
+/** Selects a page of an app's endpoints. */
+export interface EndpointQuery extends QueryOptions {
+  /** The `after` of the page before. */
+  after?: string;
+  /** Only the names that start with this. */
+  prefix?: string;
+  onlineOnly?: boolean;
+  /** The most endpoints in the page: 1 to 5000, 500 by default. */
+  limit?: number;
+}
+
+/** Some of an app's endpoints, in order of name. */
+export interface EndpointPage {
+  endpoints: Presence[];
+  /** The app's revision when the page was read. Watch from that of the first page. */
+  revision: number;
+  /** Set if another page follows, even when this one is empty. */
+  after?: string;
+}
+
+/** One part of the answer to a broadcast. It has either `body` or `error`. */
+export interface Answer {
+  /** The endpoint that answered, or "". It is also "" in the last errors, which count the endpoints that are not listed. */
+  endpoint: string;
+  /** The instance that answered, or 0. */
+  instance: number;
+  body?: Uint8Array;
+  error?: SoeError;
+}
+
+/** The settings of one post. */
+export interface PostOptions extends Omit<CallOptions, "instance" | "wait"> {
+  /** Only for a post to an endpoint. */
+  fallback?: Fallback;
+}
+
+/** The service that gets a post instead, if its endpoint has not taken it in time. The poster must be allowed to call it. */
+export interface Fallback {
+  app: string;
+  service: string;
+  /** Milliseconds from when the post is stored: 100 to 30 days. */
+  after: number;
 }
 
 /** The settings of one call. */
@@ -83,6 +167,10 @@ export interface Request {
   text(): string;
   /** The calling app, as the router verified it. */
   caller: string;
+  /** The calling endpoint's name within that app, as the router verified it, or "". */
+  callerEndpoint: string;
+  /** "NAME@APP" if an endpoint is calling, and otherwise the app. */
+  callerAddress: string;
   /** The calling instance, or 0. */
   callerInstance: number;
   /** The order key of the call, or "". */
@@ -103,6 +191,8 @@ export interface Delivery {
   attempt: number;
   /** When the message was posted. */
   posted: Date;
+  /** Set in a message that has come to its fallback: the "NAME@APP" that did not take it. */
+  for?: string;
 }
 
 /** Serves a call. Throw a `SoeError` to choose the code that the caller sees. */
@@ -154,7 +244,7 @@ export interface Stream {
 }
 
 /** The opening of a stream, as its handler sees it. */
-export interface StreamRequest extends Pick<Request, "service" | "caller" | "callerInstance" | "orderKey" | "headers"> {
+export interface StreamRequest extends Pick<Request, "service" | "caller" | "callerEndpoint" | "callerAddress" | "callerInstance" | "orderKey" | "headers"> {
   /** The stream's `signal`. */
   signal: AbortSignal;
 }
@@ -172,8 +262,10 @@ export interface Messages<Out, In> extends AsyncIterable<In> {
   closeWrite(): Promise<void>;
 }
 
-/** A logged-in client. It can call services, and provides those in its `Config`. */
+/** A logged-in client. It can call services, and provides those in its `Config`. The `app` that it calls may be "NAME@APP". */
 export interface Client {
+  /** What it has logged in as: the app, or "NAME@APP". */
+  readonly address: string;
   /** A copy of the current status. */
   readonly status: Status;
   /** Calls a service and returns its answer. Rejects with a `SoeError`. */
@@ -187,7 +279,21 @@ export interface Client {
    */
   callLarge(app: string, service: string, body?: LargeBody, options?: CallOptions): Promise<ReadableStream<Chunk>>;
   /** Puts a message in the app's mailbox, and resolves once a quorum of nodes has it on disk. */
-  post(app: string, service: string, body?: Body, options?: Omit<CallOptions, "instance" | "wait">): Promise<void>;
+  post(app: string, service: string, body?: Body, options?: PostOptions): Promise<void>;
+  /**
+   * Calls every instance of "APP", every login of "NAME@APP", or with "*@APP" every endpoint that is online and has the
+   * service. It resolves when all have answered or failed, and rejects only if the broadcast as a whole has failed.
+   */
+  broadcast(address: string, service: string, body?: Body, options?: Omit<CallOptions, "instance">): Promise<Answer[]>;
+  /** Looks up "NAME@APP". Like the next two, this needs permission to call the app, and `list` in an endpoint's key. */
+  presence(address: string, options?: QueryOptions): Promise<Presence>;
+  /** Returns a page of an app's endpoints. */
+  listEndpoints(app: string, query?: EndpointQuery): Promise<EndpointPage>;
+  /**
+   * Yields every change of an app's endpoints that follows a revision, in order and across failovers, until the loop ends
+   * or `signal` aborts. It throws "revision_gone" if the cluster no longer has them all: list again then.
+   */
+  watchEndpoints(app: string, after: number, options?: Pick<CallOptions, "signal">): AsyncGenerator<Presence, void, void>;
   /** Opens a stream, and resolves once an instance has accepted it. `timeout` and `signal` bound only the opening. */
   openStream(app: string, service: string, options?: CallOptions): Promise<Stream>;
   /**
@@ -212,17 +318,21 @@ export type Code =
   | "conflict"
   | "deadline"
   | "handler_error"
+  | "key_expired"
   | "limit"
   | "mailbox_full"
   | "no_service"
   | "not_authorized"
   | "not_found"
+  | "offline"
   | "outcome_unknown"
   | "overloaded"
   | "panic"
   | "protocol"
+  | "replaced"
   | "reply_lost"
   | "reset"
+  | "revision_gone"
   | "revoked"
   | "too_large"
   | "unavailable"
@@ -258,6 +368,12 @@ export type HttpErrorInit = Pick<HttpError, "status"> & Partial<HttpError>;
  * After that the client reconnects until it is closed.
  */
 export function connect(config: Config): Promise<Client>;
+
+/**
+ * Makes a key that logs in as "NAME@APP" and nothing else. It needs no connection, and the cluster stores nothing for it.
+ * Call it in a backend, since it takes the app's key.
+ */
+export function endpointKey(appKey: string, address: string, options: EndpointKeyOptions): Promise<string>;
 
 /** Makes a handler that takes and returns JSON. */
 export function json<In = unknown, Out = unknown>(handler: (input: In, request: Request) => Out | Promise<Out>): Handler;

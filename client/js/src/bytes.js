@@ -30,6 +30,12 @@ export const toBase64 = (bytes) => btoa(String.fromCharCode(...bytes));
 export const fromBase64 = (text) => Uint8Array.from(atob(text), (char) => char.charCodeAt(0));
 
 /** @param {Uint8Array} bytes */
+export const toBase64URL = (bytes) => toBase64(bytes).replaceAll("+", "-").replaceAll("/", "_").replaceAll("=", "");
+
+/** @param {string} text */
+export const fromBase64URL = (text) => fromBase64(text.replaceAll("-", "+").replaceAll("_", "/"));
+
+/** @param {Uint8Array} bytes */
 export const viewOf = (bytes) => new DataView(bytes.buffer, bytes.byteOffset, bytes.length);
 
 /** @param {Uint8Array[]} parts */

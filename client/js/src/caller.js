@@ -6,6 +6,9 @@
 /** @import { StreamEnd } from "./streams/end.js" */
 import { decodeError, SoeError } from "./errors.js";
 import { encodeCall, Flag, Kind } from "./frame.js";
+import { addressOf } from "./names.js";
+import { noEndpoints } from "./queries.js";
+import { withFallbackHeader } from "./request.js";
 import { noStreams } from "./streams/table.js";
 
 // These limit the calls that wait for a connection or for credit. A function that returns a promise cannot block
@@ -16,24 +19,37 @@ export const maxWaitingBytes = 256 << 20;
 /**
  * @typedef {object} Call
  * @property {string} app
+ * @property {string} endpoint the name of the app's endpoint that the call is for, or ""
  * @property {string} service
  * @property {number} instance
  * @property {number} flags
  * @property {Uint8Array} key the order key
  * @property {Uint8Array} headers
  * @property {Uint8Array} payload
+ * @property {{app: string, service: string, after: number}} [fallback] gets a post that its endpoint has not taken
  * @property {StreamEnd} [stream] makes the call the OPEN of this stream
  * @property {Offer} [offer] lets its answer come in a stream
+ * @property {boolean} [routed] set once its ids are known and it has been sent
  * @property {number} createdAt
  * @property {number} deadline
  * @property {(error: SoeError | undefined, answer?: Uint8Array) => void} settle is called once
  *
- * @typedef {{appId: number, serviceId: number}} Route
+ * @typedef {{appId: number, serviceId: number, fallback?: Route}} Route
  * @typedef {Route & {instance: number, deadline: number, slot: number, id: number, epoch: number}} SentCall
  *   what was fixed when a call was first sent, and is repeated in a resend or a CANCEL
- * @typedef {{slots: number, bytes: number, max_payload: number, epoch: number, streams?: boolean}} Credit
- *   the limits that the router gave at login, and whether it knows streams
+ * @typedef {{slots: number, bytes: number, max_payload: number, epoch: number, streams?: boolean, endpoints?: boolean}} Credit
+ *   the limits that the router gave at login, and whether it knows streams and endpoints
  */
+
+/**
+ * Says which feature a call needs that the leader lacks, if any.
+ * @param {Call} call
+ * @param {Credit} credit
+ */
+function missingFeature(call, credit) {
+  if (call.endpoint && !credit.endpoints) return noEndpoints;
+  return call.stream && !credit.streams ? noStreams : undefined;
+}
 
 export class Caller {
   /** @type {Set<Call>} Not sent yet, oldest first. */
@@ -70,6 +86,11 @@ export class Caller {
     return this.#waiting.size + this.#inFlight.size;
   }
 
+  /** Whether calls are waiting, and none is in flight. */
+  get hasOnlyUnsent() {
+    return this.#waiting.size > 0 && this.#inFlight.size === 0;
+  }
+
   /**
    * Queues a call for sendWaiting, or fails it if too much is queued.
    * @param {Call} call
@@ -98,7 +119,10 @@ export class Caller {
     this.observeEpoch(credit.epoch);
     // Timers may be late, so the deadlines are checked here.
     for (const call of this.#inFlight.keys()) if (call.deadline <= now) this.expire(call);
-    if (!credit.streams) for (const call of this.#inFlight.keys()) if (call.stream) this.fail(call, "unsupported", noStreams);
+    for (const call of this.#inFlight.keys()) {
+      const missing = missingFeature(call, credit);
+      if (missing) this.fail(call, "unsupported", missing);
+    }
     this.#credit = credit;
     this.#freeSlots = this.#freeSlots.filter((slot) => slot < credit.slots);
     for (const [slot, sent] of this.#canceled) {
@@ -140,8 +164,9 @@ export class Caller {
         this.expire(call);
         continue;
       }
-      if (call.stream && !credit.streams) {
-        this.fail(call, "unsupported", noStreams);
+      const missing = missingFeature(call, credit);
+      if (missing) {
+        this.fail(call, "unsupported", missing);
         continue;
       }
       if (size > credit.max_payload) {
@@ -149,7 +174,7 @@ export class Caller {
         continue;
       }
       if (this.#inFlight.size >= credit.slots || (this.#inFlight.size > 0 && this.#inFlightBytes + size > credit.bytes)) return;
-      const orderKey = call.key.length > 0 ? `${call.app}/${call.key}` : undefined;
+      const orderKey = call.key.length > 0 ? `${addressOf(call)}/${call.key}` : undefined;
       const route = this.#route(call);
       if (route && !blockedKeys.has(orderKey)) this.#send(call, route, now);
       else if (orderKey) blockedKeys.add(orderKey);
@@ -202,7 +227,7 @@ export class Caller {
    */
   expire(call) {
     const why = this.#inFlight.has(call) ? "was not answered" : this.#credit ? "could not be sent" : "found no connection";
-    this.fail(call, "deadline", `the call to ${call.app}/${call.service} ${why} before its deadline`);
+    this.fail(call, "deadline", `the call to ${addressOf(call)}/${call.service} ${why} before its deadline`);
   }
 
   /**
@@ -226,7 +251,7 @@ export class Caller {
    * @param {Route} route
    * @param {number} now
    */
-  #send(call, { appId, serviceId }, now) {
+  #send(call, { appId, serviceId, fallback }, now) {
     const slot = this.#freeSlots.pop() ?? this.#slots.indexOf(undefined);
     this.#lastId = (this.#lastId + 1) >>> 0;
     const { instance, deadline } = call;
@@ -236,6 +261,8 @@ export class Caller {
     this.#slots[sent.slot] = call;
     this.#inFlight.set(call, sent);
     this.#inFlightBytes += call.payload.length;
+    call.routed = true;
+    if (call.endpoint && call.flags & Flag.durable) call.headers = withFallbackHeader(call, fallback);
     call.stream?.address(appId, serviceId);
     if (call.offer && this.#credit?.streams) call.headers = call.offer.make({ appId, serviceId }, call.headers);
     this.#writeRequest(call, sent, 0, now);
@@ -259,9 +286,9 @@ export class Caller {
    * @param {number} retry Flag.retry for a resend, or 0
    * @param {number} now
    */
-  #writeRequest({ flags, key, headers, payload, stream }, { appId, serviceId, instance, deadline, slot, id, epoch }, retry, now) {
+  #writeRequest({ flags, key, headers, endpoint, payload, stream }, { appId, serviceId, instance, deadline, slot, id, epoch }, retry, now) {
     const header = { toId: appId, toSn: instance, service: serviceId, kind: stream ? Kind.open : Kind.request, flags: flags | retry, id };
-    this.#write(encodeCall(header, { slot, epoch, timeout: Math.max(1, Math.floor(deadline - now)), key, headers, payload }));
+    this.#write(encodeCall(header, { slot, epoch, timeout: Math.max(1, Math.floor(deadline - now)), key, headers, endpoint, payload }));
   }
 
   /** @param {SentCall} sent */

@@ -1,42 +1,35 @@
 // Implements the public Client. It passes frames between the session and the tables of calls and streams.
 
 /** @import * as api from "./api.js" */
-/** @import { Call } from "./caller.js" */
 /** @import { Settings } from "./config.js" */
 /** @import { Welcome } from "./connection.js" */
+/** @import { Credentials } from "./credentials.js" */
 /** @import { Envelope, Frame } from "./frame.js" */
 /** @import { CallRecord } from "./provider.js" */
 /** @import { Host } from "./handler.js" */
 /** @import { StreamEnd } from "./streams/end.js" */
-import { copyBody, decodeJSON, empty, encodeJSON, encodeText } from "./bytes.js";
-import { Caller } from "./caller.js";
-import { checkName, checkRange } from "./config.js";
-import { retryAfter, SoeError, toWireError } from "./errors.js";
-import { decodeEnvelope, encodeFrame, Flag, Kind, maxKey, maxTimeout, Op } from "./frame.js";
+import { broadcast } from "./broadcast.js";
+import { decodeJSON, encodeJSON } from "./bytes.js";
+import { retryAfter, SoeError } from "./errors.js";
+import { decodeEnvelope, encodeFrame, Kind, Op } from "./frame.js";
 import { runHandler } from "./handler.js";
 import { callLarge } from "./large/call.js";
-import { encodeCallHeaders, largeBody } from "./large/header.js";
+import { largeBody } from "./large/header.js";
 import { Offer } from "./large/offer.js";
+import { Outgoing } from "./outgoing.js";
 import { Pacer } from "./pacing.js";
-import { RouteCache } from "./routes.js";
 import { Provider } from "./provider.js";
 import { refusalCodes, Session } from "./session.js";
+import { drain } from "./shutdown.js";
 import { invokeStream } from "./streams/messages.js";
 import { encodeAcceptance, openingSize } from "./streams/segment.js";
 import { SegmentSender } from "./streams/sender.js";
 import { Stream } from "./streams/stream.js";
 import { StreamTable } from "./streams/table.js";
-import { callerNow, onTimeoutOrAbort } from "./time.js";
+import { onTimeoutOrAbort } from "./time.js";
 
 /** A first login that fails with one of these would fail again, unless the error says when to retry. */
-const permanentLoginErrors = new Set(["bad_credentials", "banned", "bad_request", "conflict", "limit", "unsupported"]);
-
-/** How long a provider stays after a resume before it logs out, so that callers can fetch the answers that it holds. */
-const resendPeriod = 1000;
-/** How long a shutdown without calls waits for a connection to log out on. Without one, the session ends when its grace period does. */
-const logoutTimeout = 2000;
-/** How long the router may keep a provider that logs out, for its callers to confirm its answers (failover rule 11). */
-const confirmTimeout = 3000;
+const permanentLoginErrors = new Set(["bad_request", "conflict", "limit", "unsupported"]);
 
 /** @implements {api.Client} */
 export class Client {
@@ -44,43 +37,44 @@ export class Client {
   #session;
   /** @type {Pacer} */
   #pacer;
-  #caller;
+  /** @type {Outgoing} */
+  #outgoing;
   #provider;
   #streams;
   #segmentSender;
   /** How many stream handlers have not returned. */
   #streamHandlers = 0;
-  #routes;
   /** @type {Map<number, Settings["services"][number] | undefined>} The provided services, by the id that the router gave them. */
   #services = new Map();
   #maxPayload = 0;
-  #resumedAt = -Infinity;
   #updateScheduled = false;
   #sweepTimer;
   /** @type {Set<() => void>} The checks of #waitUntil, which run at each update. */
   #waiters = new Set();
   /** @type {Promise<void> | undefined} Set by the first call of shutdown. */
   #shutdown;
-  /** Whether the user may still make calls. */
-  #acceptsCalls = true;
-  /** @type {api.Status["state"]} The last state that onStatus was given. */
-  #reportedState = "connecting";
-  /** @type {string | undefined} The message of the limit that onStatus was last told of, since the state changed. */
-  #reportedLimit;
+  /** What onStatus was last told, as far as a change of it is news. */
+  #reported = { state: "connecting", leader: "", limit: "", keyError: "" };
 
   /**
    * @param {Settings} settings
-   * @param {CryptoKey} key
+   * @param {Credentials} credentials
    */
-  constructor(settings, key) {
+  constructor(settings, credentials) {
+    this.address = credentials.address;
     this.#settings = settings;
     this.#streams = new StreamTable({ streams: settings.maxStreams });
     this.#segmentSender = new SegmentSender(this.#streams, () => this.#scheduleUpdate());
-    this.#pacer = new Pacer(settings, () => this.#busy);
-    this.#session = new Session(settings, key, this.#pacer, {
-      attached: (welcome, features) => this.#attach(welcome, features.includes("streams")),
+    this.#pacer = new Pacer(settings, credentials.endpoint !== "", () => this.#busy);
+    this.#session = new Session(settings, credentials, this.#pacer, {
+      attached: (welcome, features) => this.#attach(welcome, features),
+      resumed: () => {
+        this.#provider.resume(performance.now());
+        this.#streams.replay();
+      },
+      shutOut: (error) => this.#end(error),
       detached: () => {
-        this.#caller.detach();
+        this.#outgoing.detach();
         this.#provider.detach();
       },
       ended: ({ code, message }) => {
@@ -88,21 +82,10 @@ export class Client {
         this.#reset("outcome_unknown", `the session ended before the answer came: ${message}`);
       },
       frame: (frame) => this.#receive(frame),
-      epoch: (epoch) => this.#caller.observeEpoch(epoch),
+      epoch: (epoch) => this.#outgoing.observeEpoch(epoch),
       status: () => this.#statusChanged(),
     });
-    this.#routes = new RouteCache((body) => this.#session.connection?.request(Op.reload, body), {
-      changed: () => this.#scheduleUpdate(),
-      failed: (error, matches) => this.#caller.failWaiting(error, matches),
-      epoch: (epoch) => this.#caller.observeEpoch(epoch),
-    });
-    this.#caller = new Caller(
-      (frame) => {
-        this.#session.connection?.write(frame);
-        this.#session.connection?.expectReply();
-      },
-      (call) => this.#routes.route(call),
-    );
+    this.#outgoing = new Outgoing(settings, this.#session, this.#streams, this.#pacer, () => this.#scheduleUpdate());
     this.#provider = new Provider(
       (frame) => this.#session.connection?.write(frame),
       (call, request) => void this.#run(call, request),
@@ -125,7 +108,7 @@ export class Client {
 
   /** Whether any call or stream has yet to finish, in either direction. */
   get #busy() {
-    return this.#serving || this.#caller.size + this.#streams.size > 0;
+    return this.#serving || this.#outgoing.size + this.#streams.size > 0;
   }
 
   /**
@@ -137,7 +120,7 @@ export class Client {
     /** @type {SoeError | undefined} */
     let failure;
     const stop = onTimeoutOrAbort(timeout, signal, (aborted) => {
-      const why = this.status.error?.message ?? "no gateway answered";
+      const why = (this.status.keyError ?? this.status.error)?.message ?? "no gateway answered";
       failure = aborted
         ? new SoeError("canceled", `connecting was given up: ${why}`, { cause: signal?.reason })
         : new SoeError(this.status.error?.code === "limit" ? "limit" : "unavailable", `not connected after ${timeout} ms: ${why}`);
@@ -145,11 +128,12 @@ export class Client {
     });
     void this.#session.run();
     await this.#waitUntil(() => {
-      const { session, error } = this.#session.status;
-      if (error && permanentLoginErrors.has(error.code) && !retryAfter(error)) failure = error;
+      const { state, session, error } = this.#session.status;
+      if (error && (state === "refused" || (permanentLoginErrors.has(error.code) && !retryAfter(error)))) failure = error;
       return session !== 0 || failure !== undefined;
     });
     stop();
+    if (this.status.state === "closed") failure = this.status.error;
     if (!failure) return;
     this.close();
     throw failure;
@@ -157,7 +141,7 @@ export class Client {
 
   /** @type {api.Client["call"]} */
   call(app, service, body, options = {}) {
-    return this.#submit(app, service, body, options);
+    return this.#outgoing.submit(app, service, body, options);
   }
 
   /**
@@ -178,16 +162,39 @@ export class Client {
   /** @type {api.Client["post"]} */
   async post(app, service, body, options = {}) {
     try {
-      await this.#submit(app, service, body, options, { flags: Flag.durable | Flag.wait });
+      await this.#outgoing.submit(app, service, body, options, { durable: true });
     } catch (error) {
       // The replicated state decides this refusal and knows every copy of a post, so maybeRan is false even after a resend.
       throw error instanceof SoeError && error.code === "mailbox_full" ? new SoeError(error.code, error.message) : error;
     }
   }
 
+  /** @type {api.Client["broadcast"]} */
+  broadcast(address, service, body, options = {}) {
+    return broadcast(address, service, body, options, {
+      ask: (op, query, bounds) => this.#outgoing.ask(op, query, bounds),
+      call: (payload, callOptions, toAll) => this.#outgoing.submit(address, service, payload, callOptions, { broadcast: toAll }),
+    });
+  }
+
+  /** @type {api.Client["presence"]} */
+  presence(address, options) {
+    return this.#outgoing.presence.lookUp(address, options);
+  }
+
+  /** @type {api.Client["listEndpoints"]} */
+  listEndpoints(app, options) {
+    return this.#outgoing.presence.list(app, options);
+  }
+
+  /** @type {api.Client["watchEndpoints"]} */
+  watchEndpoints(app, after, options) {
+    return this.#outgoing.presence.watch(app, after, options);
+  }
+
   /** @type {api.Client["openStream"]} */
   openStream(app, service, options = {}) {
-    return this.#open(app, service, options);
+    return this.#outgoing.open(app, service, options);
   }
 
   /**
@@ -199,7 +206,7 @@ export class Client {
    */
   invokeStream(app, service, input, options = {}) {
     const maxFirst = Math.min(this.#streams.segmentSize, this.#maxPayload - openingSize);
-    return invokeStream(input, (first, fin) => this.#open(app, service, options, { first, fin }), maxFirst, options.signal);
+    return invokeStream(input, (first, fin) => this.#outgoing.open(app, service, options, { first, fin }), maxFirst, options.signal);
   }
 
   /** @type {api.Client["callLarge"]} */
@@ -207,11 +214,11 @@ export class Client {
     /** @param {Uint8Array} payload */
     const request = async (payload) => {
       const offer = new Offer(this.#streams);
-      const answer = await this.#submit(app, service, payload, options, { offer });
+      const answer = await this.#outgoing.submit(app, service, payload, options, { offer });
       return offer.taken ? this.#wrap(offer.taken) : answer;
     };
-    const open = () => this.#open(app, service, options, { mark: largeBody });
-    return callLarge(body, { maxPayload: this.#maxPayload, request, open }, { timeout: this.#timeoutOf(options), signal: options.signal });
+    const open = () => this.#outgoing.open(app, service, options, { mark: largeBody });
+    return callLarge(body, { maxPayload: this.#maxPayload, request, open }, { timeout: this.#outgoing.timeoutOf(options), signal: options.signal });
   }
 
   /** @type {api.Client["shutdown"]} */
@@ -219,11 +226,17 @@ export class Client {
     this.#shutdown ??= new Promise((resolve, reject) => {
       const stop = onTimeoutOrAbort(timeout, signal, (aborted) => {
         const streams = Math.max(this.#streams.size, this.#streamHandlers);
-        const message = `shutdown was cut short with ${this.#caller.size + this.#provider.size} calls and ${streams} streams unfinished`;
+        const message = `shutdown was cut short with ${this.#outgoing.size + this.#provider.size} calls and ${streams} streams unfinished`;
         if (this.#busy) reject(new SoeError(aborted ? "canceled" : "deadline", message, { maybeRan: true }));
         this.close();
       });
-      void this.#drain().then(() => {
+      void drain(this.#session, {
+        provides: this.#settings.services.length > 0,
+        serving: () => this.#serving,
+        calling: () => this.#outgoing.size + this.#streams.size > 0,
+        refuseCalls: () => (this.#outgoing.acceptsCalls = false),
+        waitUntil: (condition) => this.#waitUntil(condition),
+      }).then(() => {
         stop();
         this.close();
         resolve();
@@ -233,35 +246,24 @@ export class Client {
   }
 
   close() {
-    if (this.#session.status.state === "closed") return;
-    this.#acceptsCalls = false;
-    clearInterval(this.#sweepTimer);
-    this.#session.connection?.request(Op.logout).catch(() => {});
-    this.#session.stop();
-    this.#segmentSender.stop();
-    this.#streams.endAll("closed", "the client was closed");
-    this.#reset("closed", "the client was closed");
-    this.#caller.failWaiting(new SoeError("closed", "the client was closed"));
+    this.#end();
   }
 
   /**
-   * Opens a stream.
-   * @param {string} app
-   * @param {string} service
-   * @param {api.CallOptions} options
-   * @param {{first?: Uint8Array, fin?: boolean, mark?: string}} opening the bytes that travel with the OPEN, whether they
-   *   are all, and the value of the header that marks a large call
+   * Closes the client.
+   * @param {SoeError} [error] why, if its user did not ask for that
    */
-  async #open(app, service, options, { first = empty, fin = false, mark } = {}) {
-    const { end, payload } = this.#streams.open(first, fin);
-    try {
-      await this.#submit(app, service, payload, options, { stream: end, mark });
-    } catch (error) {
-      end.close(toWireError(error, "canceled", true));
-      this.#scheduleUpdate();
-      throw error;
-    }
-    return this.#wrap(end);
+  #end(error) {
+    if (this.#session.status.state === "closed") return;
+    const reason = error ?? new SoeError("closed", "the client was closed");
+    this.#outgoing.acceptsCalls = false;
+    clearInterval(this.#sweepTimer);
+    this.#session.connection?.request(Op.logout).catch(() => {});
+    this.#session.stop(error);
+    this.#segmentSender.stop();
+    this.#streams.endAll(reason.code, reason.message);
+    this.#reset(reason.code, reason.message);
+    this.#outgoing.failWaiting(reason);
   }
 
   /**
@@ -272,76 +274,18 @@ export class Client {
     return new Stream(end, () => this.#scheduleUpdate());
   }
 
-  /** @param {api.CallOptions} options */
-  #timeoutOf({ timeout }) {
-    return checkRange("timeout", timeout, 1, maxTimeout) ?? this.#settings.timeout;
-  }
-
-  /**
-   * Checks a call, a post or an OPEN, and hands it to the Caller.
-   * @param {string} app
-   * @param {string} service
-   * @param {api.Body} body
-   * @param {api.CallOptions} options
-   * @param {Partial<Pick<Call, "flags" | "stream" | "offer">> & {mark?: string}} extras mark is as for #open
-   * @returns {Promise<Uint8Array>}
-   */
-  #submit(app, service, body, options, { flags = options.wait ? Flag.wait : 0, stream, offer, mark } = {}) {
-    return new Promise((resolve, reject) => {
-      const { signal } = options;
-      const { state, error } = this.#session.status;
-      if (!this.#acceptsCalls) throw new SoeError("closed", "the client was closed");
-      if (state === "refused" && error) throw new SoeError(error.code, error.message);
-      if (signal?.aborted) throw new SoeError("canceled", "the call was given up", { cause: signal.reason });
-      const timeout = this.#timeoutOf(options);
-      const key = encodeText(options.orderKey ?? "");
-      if (key.length > maxKey) throw new SoeError("bad_request", `orderKey has ${key.length} bytes, and the limit is ${maxKey}`);
-
-      const createdAt = callerNow();
-      /** @type {Call} */
-      const call = {
-        app: checkName("app", app),
-        service: checkName("service", service),
-        instance: checkRange("instance", options.instance, 0, 255) ?? 0,
-        flags,
-        key,
-        headers: encodeCallHeaders(options.headers, stream !== undefined, mark),
-        payload: copyBody(body),
-        stream,
-        offer,
-        createdAt,
-        deadline: createdAt + timeout,
-        settle: (error, answer) => {
-          stop();
-          this.#scheduleUpdate();
-          offer?.withdraw(error);
-          if (answer) resolve(answer);
-          else reject(error);
-        },
-      };
-      const stop = onTimeoutOrAbort(timeout, signal, (aborted) => {
-        if (aborted) this.#caller.fail(call, "canceled", "the call was given up", { cause: signal?.reason });
-        else this.#caller.expire(call);
-      });
-      this.#caller.add(call);
-      this.#pacer.noteCall();
-      this.#scheduleUpdate();
-    });
-  }
-
   /**
    * Continues the calls and streams on a connection that has just logged in.
    * @param {Welcome} welcome
-   * @param {boolean} streams whether the leader knows streams
+   * @param {string[]} features the leader's
    */
-  #attach(welcome, streams) {
+  #attach(welcome, features) {
     const { services } = this.#settings;
     this.#services = new Map(welcome.services?.map(({ name, id }) => [id, services.find((service) => service.name === name)]));
     this.#maxPayload = welcome.max_payload;
-    if (this.#session.status.session !== 0) this.#resumedAt = performance.now();
     this.#provider.attach(performance.now());
-    this.#caller.attach({ ...welcome, streams }, callerNow());
-    this.#streams.attach(welcome.session, streams);
+    this.#outgoing.attach(welcome, features);
+    this.#streams.attach(welcome.session, features.includes("streams"));
   }
 
   /**
@@ -350,20 +294,21 @@ export class Client {
    * @param {string} message
    */
   #reset(code, message) {
-    this.#caller.reset(code, message);
+    this.#outgoing.reset(code, message);
     this.#provider.reset(new SoeError("canceled", "the provider's session has ended"));
-    this.#routes.reset();
   }
 
   #statusChanged() {
     const status = this.status;
-    if (status.state === "refused" && status.error) this.#caller.failWaiting(status.error);
+    const { state, leader, error, keyError } = status;
+    if (state === "refused" && error) this.#outgoing.failWaiting(error);
     this.#scheduleUpdate();
     // A limit is news in itself, since the client would otherwise seem to be waiting for a leader.
-    const limit = status.error?.code === "limit" ? status.error.message : undefined;
-    if (status.state === this.#reportedState && (!limit || limit === this.#reportedLimit)) return;
-    this.#reportedState = status.state;
-    this.#reportedLimit = limit;
+    const sameState = state === this.#reported.state;
+    const limit = error?.code === "limit" ? error.message : sameState ? this.#reported.limit : "";
+    const news = { state, leader, limit, keyError: keyError?.message ?? "" };
+    if (JSON.stringify(news) === JSON.stringify(this.#reported)) return;
+    this.#reported = news;
     // The user's code runs later, so that it never sees the client in the middle of a change.
     queueMicrotask(() => this.#settings.onStatus?.(status));
   }
@@ -380,15 +325,13 @@ export class Client {
     }
     this.#scheduleUpdate();
     if (frame.kind === Kind.stream) return this.#streams.receive(frame, performance.now());
-    const envelope = decodeEnvelope(frame.body);
+    const envelope = decodeEnvelope(frame);
     if (frame.kind === Kind.request || frame.kind === Kind.open) {
       this.#provider.request(frame, envelope, performance.now());
     } else if (frame.kind === Kind.cancel) {
       this.#provider.cancel(frame, envelope, performance.now());
     } else {
-      const call = this.#caller.receiveAnswer(frame, envelope, performance.now());
-      // The router's own error may mean that the ids are out of date.
-      if (call && frame.service < 0) this.#routes.forget(call.app);
+      this.#outgoing.receiveAnswer(frame, envelope);
     }
   }
 
@@ -400,7 +343,7 @@ export class Client {
   async #run(call, request) {
     /** @type {Host} */
     const host = {
-      callerName: () => this.#routes.callerName(call.fromId, call.newSlot),
+      callerName: () => this.#outgoing.routes.callerName(call.fromId, call.newSlot),
       maxPayload: this.#maxPayload,
       acceptStream: (opening) => {
         const end = this.#streams.accept(call, opening);
@@ -430,8 +373,7 @@ export class Client {
     queueMicrotask(() => {
       this.#updateScheduled = false;
       this.#provider.startReady(performance.now());
-      this.#routes.requestCallerNames();
-      this.#caller.sendWaiting(callerNow());
+      this.#outgoing.send();
       if (this.#session.connection) this.#segmentSender.send(this.#session.connection);
       for (const waiter of this.#waiters) waiter();
     });
@@ -452,45 +394,5 @@ export class Client {
       this.#waiters.add(waiter);
       waiter();
     });
-  }
-
-  /** Closes the window, waits for incoming and outgoing calls and streams, and logs out. It starts over on each new connection. */
-  async #drain() {
-    const session = this.#session;
-    const provides = this.#settings.services.length > 0;
-    let lostAt = 0;
-    const nothingToWaitFor = () => {
-      if (session.status.state === "closed") return true;
-      if (session.connection || this.#caller.size + this.#streams.size > 0) return false;
-      return session.status.session === 0 || (!this.#serving && performance.now() > lostAt + logoutTimeout);
-    };
-    session.window = 0;
-    for (;;) {
-      // Handlers may need to call out, so only a pure consumer stops taking calls at once.
-      if (!provides) this.#acceptsCalls = false;
-      lostAt = performance.now();
-      await this.#waitUntil(() => session.connection || nothingToWaitFor());
-      const { connection } = session;
-      if (!connection) return;
-      /** @param {() => boolean} condition */
-      const connectedUntil = async (condition) => {
-        await this.#waitUntil(() => session.connection !== connection || condition());
-        return session.connection === connection;
-      };
-      try {
-        if (provides) await connection.request(Op.window, { window: 0 });
-        if (!(await connectedUntil(() => !this.#serving))) continue;
-        this.#acceptsCalls = false;
-        const resendPeriodOver = () => !provides || performance.now() > this.#resumedAt + resendPeriod;
-        if (!(await connectedUntil(() => !this.#busy && resendPeriodOver()))) continue;
-        await connection.request(Op.logout, { wait_ms: confirmTimeout });
-        return;
-      } catch {
-        // A leader that refuses the logout may be about to send its clients to another, where a provider repeats it.
-        // Without a quorum it cannot be committed, and the session's grace ends it instead.
-        const giveUpAt = performance.now() + (provides ? logoutTimeout : 0);
-        if (await connectedUntil(() => performance.now() >= giveUpAt)) return;
-      }
-    }
   }
 }

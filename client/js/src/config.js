@@ -1,25 +1,12 @@
 // Checks what users pass in, so that a mistake is reported before anything is sent.
 
 /** @import * as api from "./api.js" */
-import { SoeError } from "./errors.js";
+import { badRequest, SoeError } from "./errors.js";
 import { maxTimeout } from "./frame.js";
+import { checkName, parseAddress } from "./names.js";
 
 // A hidden tab runs its timers once a second at best, which is too slow for the router's default heartbeat.
 const pageHeartbeat = 5000;
-
-/** @param {string} message */
-const badRequest = (message) => new SoeError("bad_request", message);
-
-/**
- * Returns the name, or throws if the router would refuse it.
- * @param {"app" | "service"} what
- * @param {unknown} name
- */
-export function checkName(what, name) {
-  const max = what === "app" ? 64 : 128;
-  if (typeof name === "string" && name.length <= max && /^[A-Za-z0-9._-]+$/.test(name)) return name;
-  throw badRequest(`the ${what} name ${JSON.stringify(name)} is not 1 to ${max} letters, digits, ".", "_" or "-"`);
-}
 
 /**
  * Returns an optional number rounded up, or throws if it is out of range.
@@ -99,12 +86,22 @@ export function checkConfig(config) {
   const listed = typeof config?.seeds === "string" ? config.seeds.split(",") : (config?.seeds ?? []);
   const seeds = [...new Set(listed.filter((seed) => seed?.trim()).map(checkSeed))];
   if (seeds.length === 0) throw badRequest("seeds is empty: give the URL of at least one gateway");
-  if (typeof config.key !== "string" || config.key.trim() === "") throw badRequest("key is empty: give the key that `soe app add` printed");
+  const { app, renewKey } = config;
+  const key = typeof config.key === "string" ? config.key.trim() : "";
+  if (renewKey !== undefined && typeof renewKey !== "function") throw badRequest("renewKey is not a function");
+  if (!key && !renewKey) throw badRequest("key is empty: give the key that `soe app add` or `soe endpoint key` printed");
+  if (app !== undefined) parseAddress(app);
+  const services = checkServices(config);
+  if (config.callOnly && services.length > 0) throw badRequest("a client with callOnly cannot provide services");
 
   return {
     seeds,
-    services: checkServices(config),
-    app: checkName("app", config.app),
+    services,
+    app,
+    key,
+    renewKey,
+    several: Boolean(config.several),
+    callOnly: Boolean(config.callOnly),
     window: checkRange("window", config.window, 1, 65535) ?? 256,
     maxStreams: checkRange("maxStreams", config.maxStreams, 1, Number.MAX_SAFE_INTEGER),
     timeout: checkRange("timeout", config.timeout, 1, maxTimeout) ?? 30_000,

@@ -7,8 +7,11 @@ import { decodeJSON, encodeJSON } from "./bytes.js";
 import { decodeError, SoeError } from "./errors.js";
 import { encodeFrame, isControl, Kind, Op } from "./frame.js";
 import { LivenessMonitor } from "./heartbeat.js";
+import { callerNow } from "./time.js";
 
 const loginTimeout = 10_000;
+/** How long ago a client may have last heard the epoch when it sends a first call. */
+const maxEpochAge = 5000;
 /** How much longer than its payload a frame may be, for its header, order key and headers. */
 const frameOverhead = 131072;
 
@@ -23,10 +26,14 @@ const frameOverhead = 131072;
  * @property {number} heartbeat_ms
  * @property {{name: string, id: number}[]} [services]
  *
+ * @typedef {{term: number, node: string, epoch: number}} LeaderChange says that the node which holds the connection has
+ *   resumed the session, at a new leader or at the same one
+ *
  * @typedef {object} Events
  * @property {(welcome: Welcome) => void} welcome is called at login, before any frame is passed on
  * @property {(frame: Frame) => void} frame gets the frames of calls and streams, and PROBEs
  * @property {(epoch: number) => void} epoch gets the epoch from the answer to a heartbeat
+ * @property {(change: LeaderChange) => void} leaderChanged
  * @property {(suspected: boolean) => void} suspect says whether to look for another leader
  * @property {(reason: SoeError) => void} closed
  */
@@ -35,6 +42,14 @@ const frameOverhead = 131072;
 export class SilenceError extends SoeError {
   constructor() {
     super("unavailable", "the router has been silent for three heartbeats");
+  }
+}
+
+/** Why a connection is closed by a node that holds more than its share of the endpoints. */
+export class RebalanceError extends SoeError {
+  /** @param {string} message */
+  constructor(message) {
+    super("moved", message);
   }
 }
 
@@ -55,6 +70,10 @@ export class Connection {
   #timerChained = false;
   /** Whether the node has lost its quorum. The client then stays, but looks for a new leader (failover rule 9). */
   #leaderless = false;
+  /** When the router last stated the epoch, by callerNow. */
+  #epochSeenAt = -Infinity;
+  /** Whether confirm has sent a heartbeat, and none has been answered since. */
+  #confirming = false;
 
   /**
    * Sends the login.
@@ -95,6 +114,25 @@ export class Connection {
   }
 
   /**
+   * Whether the router has been heard from so lately that a first call may be sent.
+   *
+   * After a long silence the leader may have frozen, the session may have ended, and the client's epoch may be old. Each
+   * would fail a call that was sent, with outcome_unknown, and none harms a call that was not.
+   */
+  get confirmed() {
+    return callerNow() - this.#epochSeenAt <= maxEpochAge;
+  }
+
+  /** Sends a heartbeat, whose answer makes the connection confirmed. */
+  confirm() {
+    if (this.#confirming) return;
+    this.#confirming = true;
+    this.#liveness?.earlyHeartbeatSent(performance.now());
+    this.#writeHeartbeat();
+    this.#setTimer();
+  }
+
+  /**
    * Sends a control request, and resolves with its answer. Rejects with "unavailable" if the connection ends first.
    * @param {number} op
    * @param {object} [body]
@@ -120,6 +158,7 @@ export class Connection {
     const { service, kind, body } = frame;
     if (service === Op.goaway) {
       const reason = decodeError(body);
+      if (reason.code === "moved" && decodeJSON(body).placement) return this.close(new RebalanceError(reason.message));
       if (reason.code !== "no_leader") return this.close(reason);
       this.#leaderless = true;
       this.#events.suspect(true);
@@ -129,12 +168,18 @@ export class Connection {
       // During a long upload the router sends answers that no heartbeat asked for. They have the id 0.
       if (frame.id !== 0) this.#liveness.heartbeatAnswered(performance.now());
       const { epoch = 0, ...pacing } = decodeJSON(body) ?? {};
-      this.#pacer.pacing = pacing;
+      this.#pacer.follow(pacing);
+      this.#epochSeenAt = callerNow();
+      this.#confirming = false;
       this.#events.epoch(epoch);
+    } else if (service === Op.leader) {
+      this.#leaderless = false;
+      this.#events.suspect(false);
+      this.#events.leaderChanged(decodeJSON(body));
     } else if (kind === Kind.notice) {
       // A later release may send notices that this one does not know.
     } else if (!isControl(frame) || service === Op.probe) {
-      if (!isControl(frame)) this.#pacer.noteCall();
+      if (!isControl(frame)) this.#noteCallFrame(frame);
       this.#events.frame(frame);
     } else if (kind === Kind.response || kind === Kind.error) {
       const request = this.#pendingRequests.get(frame.id);
@@ -145,12 +190,20 @@ export class Connection {
   }
 
   /** @param {Frame} frame */
+  #noteCallFrame({ kind }) {
+    if (this.#pacer.idleHeartbeat > 0) this.#liveness?.callReceivedWhileIdle(performance.now());
+    this.#pacer.noteFrame();
+    if (kind === Kind.response || kind === Kind.error) this.#epochSeenAt = callerNow();
+  }
+
+  /** @param {Frame} frame */
   #receiveLoginAnswer({ kind, body }) {
     if (kind === Kind.error) return this.close(decodeError(body));
     /** @type {Welcome & Pacing} */
     const welcome = decodeJSON(body);
     this.#transport.reader.limit = welcome.max_payload + frameOverhead;
-    this.#pacer.pacing = welcome;
+    this.#pacer.follow(welcome, { login: true });
+    this.#epochSeenAt = callerNow();
     this.#liveness = new LivenessMonitor(welcome.heartbeat_ms, performance.now(), () => this.#pacer.idleHeartbeat);
     this.#events.welcome(welcome);
   }
@@ -176,13 +229,17 @@ export class Connection {
     this.#timer = setTimeout(() => this.#tick(), Math.ceil(due - performance.now()));
   }
 
+  #writeHeartbeat() {
+    this.write(encodeFrame({ service: Op.heartbeat, kind: Kind.request, id: 1 }));
+  }
+
   /** Does what the liveness monitor says is due. */
   #tick() {
     const liveness = /** @type {LivenessMonitor} */ (this.#liveness);
     for (let step = liveness.tick(performance.now()); step; step = liveness.tick(performance.now())) {
       if (step === "silent") return this.close(new SilenceError());
       if (step === "suspect") this.#events.suspect(true);
-      else this.write(encodeFrame({ service: Op.heartbeat, kind: Kind.request, id: 1 }));
+      else this.#writeHeartbeat();
     }
     this.#timerAt = Infinity;
     this.#timerChained = true;

@@ -24,6 +24,9 @@ export class SoeError extends Error {
   }
 }
 
+/** @param {string} message */
+export const badRequest = (message) => new SoeError("bad_request", message);
+
 /**
  * Returns the milliseconds after which a login that came too soon should be tried again, or 0 for any other error.
  * @param {api.SoeError | undefined} error
@@ -72,7 +75,7 @@ export function toWireError(thrown, defaultCode, maybeRan) {
 }
 
 /** @param {unknown} error anything can be thrown */
-function describe(error) {
+export function describe(error) {
   try {
     return String(error instanceof Error ? error.message : error);
   } catch {

@@ -3,13 +3,19 @@
 import { concat, decodeText, empty, encodeText, viewOf } from "./bytes.js";
 import { SoeError } from "./errors.js";
 
-/** The low four bits of a frame's type byte. */
+/** The low three bits of a frame's type byte. */
 export const Kind = { request: 1, response: 2, error: 3, cancel: 4, notice: 5, open: 6, stream: 7 };
-/** The high four bits of a frame's type byte. */
-export const Flag = { retry: 0x10, wait: 0x20, durable: 0x40 };
+/** The other bits of a frame's type byte. `named` says that the envelope has the name of an endpoint. */
+export const Flag = { named: 0x08, retry: 0x10, wait: 0x20, durable: 0x40 };
 
 /** The codes of control requests and notices. An answer's code is one less. */
-export const Op = { hello: -1, login: -2, logout: -4, reload: -6, heartbeat: -8, window: -10, probe: -12, goaway: -14 };
+export const Op = {
+  hello: -1, login: -2, logout: -4, reload: -6, heartbeat: -8, window: -10, probe: -12, goaway: -14, leader: -15,
+  renew: -20, presence: -22, watch: -24,
+};
+
+/** As the instance of a request that names an endpoint, this makes it a broadcast. */
+export const everyLogin = 255;
 
 /** The longest order key, in bytes. */
 export const maxKey = 255;
@@ -49,6 +55,7 @@ const limiter = 0x0d0a;
  * @property {number} timeout the milliseconds until the deadline
  * @property {Uint8Array} key the order key
  * @property {Uint8Array} headers
+ * @property {string} endpoint from a caller the endpoint that it calls, and for a provider the one that is calling, or ""
  * @property {Uint8Array} payload
  */
 
@@ -104,8 +111,11 @@ export function encodeFrame(header, body = empty) {
  * @param {Header} header
  * @param {Partial<Envelope>} envelope
  */
-export function encodeCall(header, { caller = 0, slot = 0, epoch = 0, timeout = 0, key = empty, headers = empty, payload = empty }) {
-  const { bytes } = allocateFrame(header, envelopeSize + key.length + headers.length + payload.length);
+export function encodeCall(header, { caller = 0, slot = 0, epoch = 0, timeout = 0, key = empty, headers = empty, endpoint = "", payload = empty }) {
+  // A name is ASCII, so its length is also that of its bytes.
+  const name = endpoint ? concat([Uint8Array.of(endpoint.length), encodeText(endpoint)]) : empty;
+  const named = endpoint ? { ...header, flags: (header.flags ?? 0) | Flag.named } : header;
+  const { bytes } = allocateFrame(named, envelopeSize + key.length + headers.length + name.length + payload.length);
   const view = viewOf(bytes);
   writeUint64(view, headerSize, caller);
   view.setUint16(headerSize + 8, slot);
@@ -116,7 +126,8 @@ export function encodeCall(header, { caller = 0, slot = 0, epoch = 0, timeout = 
   const at = headerSize + envelopeSize;
   bytes.set(key, at);
   bytes.set(headers, at + key.length);
-  bytes.set(payload, at + key.length + headers.length);
+  bytes.set(name, at + key.length + headers.length);
+  bytes.set(payload, at + key.length + headers.length + name.length);
   return bytes;
 }
 
@@ -138,15 +149,16 @@ export function writeUint64(view, at, value) {
 }
 
 /**
- * @param {Uint8Array} body
+ * @param {Frame} frame
  * @returns {Envelope}
  */
-export function decodeEnvelope(body) {
+export function decodeEnvelope({ body, flags }) {
   if (body.length < envelopeSize) throw malformed("an envelope does not fit its frame");
   const view = viewOf(body);
   const keyEnd = envelopeSize + view.getUint8(18);
   const headersEnd = keyEnd + view.getUint16(19);
-  if (headersEnd > body.length) throw malformed("an envelope does not fit its frame");
+  const nameEnd = flags & Flag.named ? headersEnd + 1 + (body[headersEnd] ?? 0) : headersEnd;
+  if (nameEnd > body.length) throw malformed("an envelope does not fit its frame");
   return {
     caller: readUint64(view, 0),
     slot: view.getUint16(8),
@@ -154,8 +166,9 @@ export function decodeEnvelope(body) {
     timeout: view.getUint32(14),
     key: body.subarray(envelopeSize, keyEnd),
     headers: body.subarray(keyEnd, headersEnd),
+    endpoint: nameEnd > headersEnd ? decodeText(body.subarray(headersEnd + 1, nameEnd)) : "",
     // The payload is copied, because users keep it and may read its whole .buffer.
-    payload: body.slice(headersEnd),
+    payload: body.slice(nameEnd),
   };
 }
 
@@ -243,8 +256,8 @@ export class FrameReader {
       toId: view.getUint16(7),
       toSn: bytes[9],
       service: view.getInt16(10),
-      kind: bytes[12] & 0x0f,
-      flags: bytes[12] & 0xf0,
+      kind: bytes[12] & 0x07,
+      flags: bytes[12] & 0xf8,
       id: view.getUint32(13),
       body: bytes.subarray(headerSize, end - 2),
     };

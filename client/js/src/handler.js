@@ -9,6 +9,7 @@ import { encodeError, SoeError, toWireError } from "./errors.js";
 import { decodeHeaders } from "./frame.js";
 import { cutMark, largeBody, parseOffer } from "./large/header.js";
 import { isStreamed, readableOf, Source } from "./large/source.js";
+import { addressOf } from "./names.js";
 import { encodeOpening } from "./streams/segment.js";
 
 /**
@@ -76,12 +77,16 @@ class HandlerRun {
     try {
       const { mark, rest } = cutMark(this.#request.headers, call.opens);
       const headers = decodeHeaders(rest);
-      const { poster, delivery } = call.durable ? takeDelivery(headers) : {};
+      const { poster, postingEndpoint, delivery } = call.durable ? takeDelivery(headers) : {};
       const caller = poster ?? (await this.#host.callerName());
       if (call.deadline <= performance.now()) this.#expire();
       signal.throwIfAborted();
       if (!caller) throw new SoeError("not_authorized", "the calling app may no longer call this one");
-      const described = { service: service.name, caller, callerInstance: call.fromSn, orderKey: decodeText(this.#request.key), headers };
+      const endpoint = postingEndpoint ?? this.#request.endpoint;
+      const described = {
+        service: service.name, caller, callerEndpoint: endpoint, callerAddress: addressOf({ endpoint, app: caller }), callerInstance: call.fromSn,
+        orderKey: decodeText(this.#request.key), headers,
+      };
       if (call.opens && mark !== largeBody) return this.#startStreamHandler(service, described);
 
       const result = await this.#callHandler(service, { ...described, delivery, signal });
@@ -224,7 +229,9 @@ function toAnswer(thrown, maybeRan, maxPayload) {
  * @param {Record<string, string>} headers
  */
 function takeDelivery(headers) {
-  const [id, attempt, posted, poster] = headers["soe-message"].split(" ");
+  const [id, attempt, posted, poster, endpoint = "*", meantFor] = headers["soe-message"].split(" ");
   delete headers["soe-message"];
-  return { poster, delivery: { id, attempt: Number(attempt), posted: new Date(Number(posted)) } };
+  const delivery = { id, attempt: Number(attempt), posted: new Date(Number(posted)), ...(meantFor && { for: meantFor }) };
+  // "*" keeps the place of the endpoint in a message that none has posted.
+  return { poster, postingEndpoint: endpoint === "*" ? "" : endpoint, delivery };
 }

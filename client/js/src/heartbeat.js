@@ -17,6 +17,8 @@ export class LivenessMonitor {
   /** A moving average of the heartbeats' round trips. */
   #roundTrip = 0;
   #lastHeartbeatAt;
+  /** When a call last came to a client that was idle. */
+  #wokenAt = -Infinity;
   /** @type {number | undefined} When the first request since the last input was sent. */
   #unansweredRequestAt;
   /** @type {number | undefined} When the first heartbeat since the last input was sent. */
@@ -39,7 +41,9 @@ export class LivenessMonitor {
   }
 
   get #nextHeartbeatAt() {
-    return this.#lastHeartbeatAt + Math.max(this.#interval, this.#idleInterval());
+    const idleInterval = this.#idleInterval();
+    if (idleInterval > 0) return this.#lastHeartbeatAt + Math.max(this.#interval, idleInterval);
+    return Math.max(this.#lastHeartbeatAt, this.#wokenAt) + this.#interval;
   }
 
   get #replyTimeout() {
@@ -49,6 +53,30 @@ export class LivenessMonitor {
   /** @param {number} now */
   requestSent(now) {
     this.#unansweredRequestAt ??= now;
+  }
+
+  /**
+   * Notes that a call has come to an idle client. If it is answered within an interval, it needs no heartbeat.
+   * @param {number} now
+   */
+  callReceivedWhileIdle(now) {
+    this.#wokenAt = now;
+  }
+
+  /**
+   * Notes a heartbeat that tick has not asked for.
+   * @param {number} now
+   */
+  earlyHeartbeatSent(now) {
+    this.#sentEarly = true;
+    this.#heartbeatSent(now);
+  }
+
+  /** @param {number} now */
+  #heartbeatSent(now) {
+    this.#lastHeartbeatAt = now;
+    this.#unansweredRequestAt ??= now;
+    this.#unansweredHeartbeatAt ??= now;
   }
 
   inputReceived() {
@@ -87,9 +115,7 @@ export class LivenessMonitor {
     const sendEarly = !this.#sentEarly && this.#unansweredRequestAt !== undefined && now >= this.#unansweredRequestAt + this.#replyTimeout;
     if (!sendEarly && now < this.#nextHeartbeatAt) return undefined;
     this.#sentEarly ||= sendEarly;
-    this.#lastHeartbeatAt = now;
-    this.#unansweredRequestAt ??= now;
-    this.#unansweredHeartbeatAt ??= now;
+    this.#heartbeatSent(now);
     return "heartbeat";
   }
 }

@@ -103,6 +103,14 @@ export class Provider {
     if (this.#recoveringUntil > 0) this.#recoveringUntil = now + recoveryPeriod;
   }
 
+  /**
+   * Notes that the session was resumed while its connection stayed open. Callers are about to resend, as after attach.
+   * @param {number} now
+   */
+  resume(now) {
+    this.#recoveringUntil = now + recoveryPeriod;
+  }
+
   /** Notes that the connection has ended. Handlers go on, but their answers wait until the calls are resent. */
   detach() {
     this.#connection++;

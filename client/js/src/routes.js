@@ -5,7 +5,7 @@ import { SoeError } from "./errors.js";
 import { Flag } from "./frame.js";
 import { callerNow } from "./time.js";
 
-/** The router allows a connection 16 requests at once. This leaves room for LOGOUT. */
+/** The router allows a connection 16 requests at once. This leaves room for LOGOUT, RENEW and those of queries.js. */
 const maxPendingRequests = 8;
 const retryDelay = 100;
 /**
@@ -15,6 +15,7 @@ const retryDelay = 100;
 const maxNameAge = 1000;
 
 /**
+ * @typedef {{app: string, service: string, endpoint?: string}} Target
  * @typedef {{name: string, id: number}} Named
  * @typedef {{apps?: (Named & {services?: Named[], instances?: number[]})[], denied?: string[], callers?: Named[], epoch?: number}} Routes
  */
@@ -25,8 +26,9 @@ const waitsForProvider = (call) => call.key.length > 0 || (call.flags & Flag.wai
 /**
  * Calls with the same lookup key share one request.
  * @param {Call} call
+ * @param {Target} target the call itself, or its fallback
  */
-const lookupKey = (call) => `${call.app}/${call.service} ${waitsForProvider(call)}`;
+const lookupKey = (call, { app, service, endpoint }) => `${app}/${service} ${waitsForProvider(call)} ${Boolean(endpoint)}`;
 
 export class RouteCache {
   /** @type {Map<string, Map<string, Route>>} By app, then service. */
@@ -53,17 +55,30 @@ export class RouteCache {
    * Returns a call's ids if they are cached. Otherwise it starts a lookup, which ends in events.changed or
    * events.failed.
    * @param {Call} call
+   * @returns {Route | undefined}
    */
   route(call) {
-    const { app, service } = call;
+    const route = this.#routeTo(call, call);
+    if (!call.fallback) return route;
+    const fallback = this.#routeTo(call, call.fallback);
+    return route && fallback && { ...route, fallback };
+  }
+
+  /**
+   * @param {Call} call
+   * @param {Target} target the call itself, or its fallback
+   */
+  #routeTo(call, target) {
+    const { app, service } = target;
     const route = this.#routes.get(app)?.get(service);
     if (route) return route;
 
     const name = `${app}/${service}`;
-    const key = lookupKey(call);
+    const key = lookupKey(call, target);
     // A refusal may be out of date for a call that was made after the request, so such a call gets a new lookup.
     const requestedAt = callerNow();
-    const fail = (/** @type {SoeError} */ error) => this.#events.failed(error, (other) => other.createdAt <= requestedAt && lookupKey(other) === key);
+    const needsThis = (/** @type {Call} */ other) => [other, other.fallback].some((needed) => needed && lookupKey(other, needed) === key);
+    const fail = (/** @type {SoeError} */ error) => this.#events.failed(error, (other) => other.createdAt <= requestedAt && needsThis(other));
     // Asking for a service by name makes the router assign it an id. The name may be a typo and ids are limited,
     // so only a call that will wait for its provider does that.
     this.#request(key, waitsForProvider(call) ? { services: [name] } : { apps: [app], check: [name] }, fail, ({ apps, denied, epoch = 0 }) => {
@@ -74,7 +89,8 @@ export class RouteCache {
       const routes = new Map(found.services?.map(({ name, id }) => [name, { appId: found.id, serviceId: id }]));
       this.#routes.set(app, routes);
       if (routes.has(service)) return;
-      if (found.instances?.length) fail(new SoeError("no_service", `no instance of ${app} provides ${service}`));
+      if (target.endpoint) fail(new SoeError("no_service", `no endpoint of ${app} provides ${service}`));
+      else if (found.instances?.length) fail(new SoeError("no_service", `no instance of ${app} provides ${service}`));
       else fail(new SoeError("not_found", `no instance of ${app} is online`));
     });
     return undefined;

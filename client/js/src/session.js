@@ -3,31 +3,42 @@
 /** @import { Status } from "./api.js" */
 /** @import { Settings } from "./config.js" */
 /** @import { Welcome } from "./connection.js" */
+/** @import { Credentials } from "./credentials.js" */
 /** @import { Frame } from "./frame.js" */
+/** @import { Key } from "./key.js" */
 /** @import { Pacer } from "./pacing.js" */
 /** @import { DialResult } from "./search.js" */
-import { Connection, SilenceError } from "./connection.js";
+import { fromBase64, viewOf } from "./bytes.js";
+import { Connection, RebalanceError, SilenceError } from "./connection.js";
 import { retryAfter, SoeError } from "./errors.js";
+import { Op, writeUint64 } from "./frame.js";
 import { newToken, signLogin } from "./key.js";
+import { noEndpoints } from "./queries.js";
 import { search } from "./search.js";
 import { backoff, sleep } from "./time.js";
 
 const sdk = "js/0.1.0";
 /** The delay between logins while the app is refused. */
 const refusedRetryDelay = 5000;
+/** The user's backend is asked for a key this many times less often than a gateway is dialed. */
+const keyRetryFactor = 5;
 /** The longest wait that a leader can ask for. */
 const maxRetryAfter = 30_000;
 
-/** The codes, of a GOAWAY or a failed login, after which calls fail at once. */
-export const refusalCodes = new Set(["bad_credentials", "banned", "revoked"]);
+/** The codes, of a GOAWAY or a failed login, that another key could mend. */
+const keyRefusalCodes = new Set(["bad_credentials", "key_expired", "revoked"]);
+/** The codes with which the router shuts a client out. */
+export const refusalCodes = new Set([...keyRefusalCodes, "banned", "replaced"]);
 /** The codes after which the session is over. */
 const sessionEndCodes = new Set([...refusalCodes, "expired", "kicked", "session_expired"]);
 
 /**
  * @typedef {object} Events
  * @property {(welcome: Welcome, features: string[]) => void} attached is called after each login or resume, with the leader's features
+ * @property {() => void} resumed is called when the session was resumed while its connection stayed open
  * @property {() => void} detached is called when a logged-in connection ends
  * @property {(reason: SoeError) => void} ended is called when the session is over, after detached
+ * @property {(reason: SoeError) => void} shutOut is called when no later login could or should succeed, after ended
  * @property {(frame: Frame) => void} frame
  * @property {(epoch: number) => void} epoch
  * @property {() => void} status is called after each change of Session.status
@@ -40,9 +51,11 @@ export class Session {
   connection;
   /** The window that the next login states. */
   window;
+  /** When the session was last resumed, by performance.now(). */
+  resumedAt = -Infinity;
 
   #settings;
-  #key;
+  #credentials;
   #pacer;
   #events;
   /** In the order in which they are tried. The seed of a lost connection moves to the end. */
@@ -55,13 +68,13 @@ export class Session {
 
   /**
    * @param {Settings} settings
-   * @param {CryptoKey} key
+   * @param {Credentials} credentials
    * @param {Pacer} pacer
    * @param {Events} events
    */
-  constructor(settings, key, pacer, events) {
+  constructor(settings, credentials, pacer, events) {
     this.#settings = settings;
-    this.#key = key;
+    this.#credentials = credentials;
     this.#pacer = pacer;
     this.#events = events;
     this.window = settings.window;
@@ -73,9 +86,15 @@ export class Session {
   /** Connects, and reconnects after each loss, until stop is called. */
   async run() {
     const signal = this.#stop.signal;
+    void this.#credentials.keepRenewed({
+      connected: () => this.connection !== undefined,
+      renew: (key) => this.#renew(key),
+      report: (keyError) => this.#updateStatus({ keyError }),
+    }, signal);
     /** @type {DialResult | undefined} */
     let leader;
     for (let failures = 0; ; ) {
+      await this.#replaceRefusedKey(signal);
       leader ??= await this.#search(() => true, signal);
       if (!leader) return;
       const { transport } = leader;
@@ -101,13 +120,44 @@ export class Session {
     if (state === "refused") return sleep(refusedRetryDelay * (0.5 + Math.random() / 2), signal);
     // Outside a crowd the first retry uses no timer, because a hidden tab would delay it.
     await sleep(failures < 2 ? 0 : backoff(failures - 2), signal);
-    // Clients notice a silence at different moments already, and it has used up much of their grace.
-    if (!(error instanceof SilenceError)) await this.#pacer.jitter(signal);
+    // Clients notice a silence at different moments already, and it has used up much of their grace. A node that
+    // evens out its load sends only a few away at a time.
+    if (!(error instanceof SilenceError || error instanceof RebalanceError)) await this.#pacer.jitter(signal);
   }
 
-  stop() {
+  /** @param {SoeError} [error] why the client is closed, if its user did not ask for that */
+  stop(error) {
     this.#stop.abort();
-    this.#updateStatus({ state: "closed", error: undefined });
+    this.#updateStatus({ state: "closed", error });
+  }
+
+  /**
+   * Asks for a key until one comes, if the router has refused the last.
+   * @param {AbortSignal} signal
+   */
+  async #replaceRefusedKey(signal) {
+    for (let failures = 0; this.#credentials.refused && !signal.aborted; failures++) {
+      try {
+        await this.#credentials.replace(signal);
+        this.#updateStatus({ keyError: undefined });
+      } catch (error) {
+        this.#updateStatus({ keyError: /** @type {SoeError} */ (error) });
+        await sleep(keyRetryFactor * backoff(failures), signal);
+      }
+    }
+  }
+
+  /**
+   * Gives the session a new key.
+   * @param {Key} key
+   */
+  async #renew(key) {
+    const nonce = new Uint8Array(8);
+    writeUint64(viewOf(nonce), 0, this.status.session);
+    const { connection } = this;
+    const signature = await signLogin(key, this.#credentials.address, nonce);
+    if (!connection || connection !== this.connection) throw new SoeError("unavailable", "the connection ended before the key was renewed");
+    await connection.request(Op.renew, { certificate: key.certificate, signature });
   }
 
   /**
@@ -133,7 +183,14 @@ export class Session {
    */
   async #serve({ transport, hello }) {
     const signal = this.#stop.signal;
-    const signature = await signLogin(this.#key, this.#settings.app, hello.nonce);
+    const { key, address, endpoint } = this.#credentials;
+    const features = hello.features ?? [];
+    if (endpoint && !features.includes("endpoints")) {
+      transport.close();
+      this.#connectionLost(new SoeError("unsupported", noEndpoints));
+      return undefined;
+    }
+    const signature = await signLogin(key, address, fromBase64(hello.nonce));
     if (signal.aborted) transport.close();
     if (transport.closed) return undefined;
 
@@ -142,17 +199,28 @@ export class Session {
       let backgroundSearch;
       /** @type {DialResult | undefined} */
       let newLeader;
-      const isNewer = (/** @type {DialResult["hello"]} */ { cluster, term }) => cluster === hello.cluster && term > hello.term;
+      let { term } = hello;
+      const isNewer = (/** @type {DialResult["hello"]} */ other) => other.cluster === hello.cluster && other.term > term;
       const close = () => transport.close();
       signal.addEventListener("abort", close);
 
-      const connection = new Connection(transport, this.#loginRequest(signature), this.#pacer, {
+      const connection = new Connection(transport, this.#loginRequest(key, signature), this.#pacer, {
         frame: this.#events.frame,
         epoch: this.#events.epoch,
         welcome: (welcome) => {
           this.connection = connection;
-          this.#events.attached(welcome, hello.features ?? []);
+          this.#credentials.untried = false;
+          if (this.status.session !== 0) this.resumedAt = performance.now();
+          this.#events.attached(welcome, features);
           this.#updateStatus({ state: "connected", leader: hello.node, session: welcome.session, instance: welcome.sn ?? 0, error: undefined });
+        },
+        leaderChanged: (change) => {
+          term = change.term;
+          this.#highestTerms.set(hello.cluster, Math.max(term, this.#highestTerms.get(hello.cluster) ?? 0));
+          this.resumedAt = performance.now();
+          this.#events.epoch(change.epoch);
+          this.#events.resumed();
+          this.#updateStatus({ leader: change.node });
         },
         suspect: (suspected) => {
           if (!suspected) {
@@ -163,7 +231,7 @@ export class Session {
             const { signal } = backgroundSearch;
             const found = this.#pacer.jitter(signal).then(() => this.#search(isNewer, signal));
             void found.then((leader) => {
-              if (!leader || transport.closed) return leader?.transport.close();
+              if (!leader || transport.closed || !isNewer(leader.hello)) return leader?.transport.close();
               // A client takes frames from one connection at a time, so this one is closed
               // before the next one logs in (failover rule 1).
               newLeader = leader;
@@ -183,13 +251,16 @@ export class Session {
 
   /**
    * Returns the body of LOGIN_REQ.
+   * @param {Key} key
    * @param {string} signature
    */
-  #loginRequest(signature) {
-    const { app, services, instance, name, heartbeat, grace } = this.#settings;
+  #loginRequest({ certificate }, signature) {
+    const { services, instance, name, heartbeat, grace, several, callOnly } = this.#settings;
+    const { app, endpoint } = this.#credentials;
     return {
       version: 1,
       app,
+      ...(endpoint && { endpoint, certificate, several, call_only: callOnly }),
       signature,
       token: this.#token,
       resume: this.status.session !== 0,
@@ -198,7 +269,7 @@ export class Session {
       sn: instance,
       name,
       sdk,
-      features: ["receipts", "pacing", "streams"],
+      features: ["receipts", "pacing", "streams", "endpoints", "trunks"],
       heartbeat_ms: heartbeat,
       grace_ms: grace,
     };
@@ -211,17 +282,29 @@ export class Session {
   #connectionLost(error) {
     // A key that has worked before must have been revoked since.
     if (error.code === "bad_credentials" && this.status.leader) error = new SoeError("revoked", error.message);
-    if (this.connection) {
+    const credentials = this.#credentials;
+    const wasLoggedIn = this.connection !== undefined;
+    if (wasLoggedIn) {
       this.connection = undefined;
       this.#events.detached();
     }
-    if (!sessionEndCodes.has(error.code)) {
+    credentials.refused = credentials.renewable && keyRefusalCodes.has(error.code);
+    // The session may have had a newer key than its refused resume, so that is tried again with the next key.
+    const mayResume = credentials.refused && error.code === "key_expired" && !wasLoggedIn && !credentials.untried;
+    if (!sessionEndCodes.has(error.code) || mayResume) {
       this.#updateStatus({ state: "connecting", error });
       return;
     }
     this.#token = newToken();
     this.#events.ended(error);
-    this.#updateStatus({ state: refusalCodes.has(error.code) ? "refused" : "connecting", session: 0, instance: 0, error });
+    if (error.code === "replaced" || (error.code === "key_expired" && !credentials.renewable)) {
+      this.status = { ...this.status, session: 0 };
+      this.#events.shutOut(error);
+      return;
+    }
+    // Calls wait for a new key, unless the one that was refused was new itself.
+    const refused = refusalCodes.has(error.code) && (!credentials.refused || credentials.untried);
+    this.#updateStatus({ state: refused ? "refused" : "connecting", session: 0, instance: 0, error });
   }
 
   /**

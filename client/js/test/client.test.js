@@ -1,108 +1,14 @@
 // The client against a scripted gateway, for orders of events that a real cluster seldom produces.
 
 import assert from "node:assert/strict";
-import { afterEach, beforeEach, test } from "node:test";
+import { test } from "node:test";
 import { setImmediate } from "node:timers/promises";
 
-import { decodeJSON, encodeJSON } from "../src/bytes.js";
-import { decodeEnvelope, encodeCall, encodeFrame, FrameReader, Kind, Op } from "../src/frame.js";
+import { decodeJSON } from "../src/bytes.js";
+import { decodeEnvelope, encodeCall, Kind, Op } from "../src/frame.js";
 import { connect, SoeError } from "../src/index.js";
 import { decodeSegment, encodeAcceptance, SegmentOp } from "../src/streams/segment.js";
-
-const RealWebSocket = WebSocket;
-let sockets, clients;
-
-/** Polls until find returns something, and returns that. */
-async function eventually(find) {
-  for (const deadline = Date.now() + 20_000; Date.now() < deadline; await setImmediate()) {
-    const found = find();
-    if (found) return found;
-  }
-  throw new Error(`still waiting for ${find}`);
-}
-
-/** Stands in for WebSocket. The test plays the gateway's side. */
-class ScriptedSocket {
-  static OPEN = 1;
-  readyState = 1;
-  bufferedAmount = 0;
-  reader = new FrameReader();
-  frames = [];
-
-  constructor() {
-    sockets.push(this);
-  }
-
-  send(bytes) {
-    this.reader.push(bytes);
-    for (let frame = this.reader.next(); frame; frame = this.reader.next()) this.frames.push(frame);
-  }
-
-  close() {
-    this.readyState = 3;
-  }
-
-  deliver(bytes) {
-    this.onmessage({ data: bytes.buffer });
-  }
-
-  deliverJSON(service, body, kind = Kind.notice, id = 0) {
-    this.deliver(encodeFrame({ service, kind, id }, encodeJSON(body)));
-  }
-
-  /** Waits for the client to send a frame with this service, and takes it. */
-  expect(service) {
-    return eventually(() => {
-      const index = this.frames.findIndex((frame) => frame.service === service);
-      if (index < 0) return undefined;
-      return this.frames.splice(index, 1)[0];
-    });
-  }
-
-  /** Waits for a control request, answers it, and returns its body. */
-  async answer(op, body, kind = Kind.response) {
-    const request = await this.expect(op);
-    this.deliverJSON(op - 1, body, kind, request.id);
-    return decodeJSON(request.body);
-  }
-
-  welcome(session = 7, pacing = {}) {
-    const limits = { slots: 8, bytes: 1000, max_payload: 1000, heartbeat_ms: 60_000 };
-    return this.answer(Op.login, { session, sn: 1, epoch: 1, services: [{ name: "s", id: 1 }], ...limits, ...pacing });
-  }
-
-  request(id) {
-    this.deliver(encodeCall({ fromId: 3, service: 1, kind: Kind.request, id }, { caller: 9, slot: id, timeout: 60_000 }));
-  }
-}
-
-/** Sends LOGIN_HELLO on the next connection, as the leader of this term. */
-async function greetNext(term, cluster = "c", features = ["streams"]) {
-  const socket = await eventually(() => sockets.shift());
-  socket.deliverJSON(Op.hello, { version: 1, cluster, node: `n${term}`, term, features, nonce: btoa("n".repeat(32)) });
-  return socket;
-}
-
-const config = { seeds: "ws://127.0.0.1:1", app: "a", key: "k" };
-
-/** Connects a client that provides one service, at a leader of term 5. */
-async function start(handler = () => {}) {
-  const connecting = connect({ ...config, services: { s: handler } });
-  const socket = await greetNext(5);
-  const login = await socket.welcome();
-  clients.push(await connecting);
-  return { client: clients.at(-1), socket, login };
-}
-
-beforeEach(() => {
-  [sockets, clients] = [[], []];
-  globalThis.WebSocket = ScriptedSocket;
-});
-
-afterEach(() => {
-  for (const client of clients) client.close();
-  globalThis.WebSocket = RealWebSocket;
-});
+import { clients, config, eventually, greetNext, sockets, start } from "./gateway.js";
 
 test("a leader of an earlier term is refused, unless its cluster is another", async () => {
   const { socket, login } = await start();
@@ -257,7 +163,7 @@ test("a client in a crowd dials one seed at a time, and the next when that fails
   const socket = await greetNext(5);
   await socket.welcome(7, { spread_ms: 3000 });
   clients.push(await connecting);
-  sockets = [];
+  sockets.length = 0;
   socket.onclose();
   await eventually(() => sockets.length === 1);
   t.mock.timers.tick(4000);
@@ -287,7 +193,7 @@ test("a call carries the epoch that came with its route", async () => {
   const { client, socket } = await start();
   client.call("b", "t").catch(() => {});
   await socket.answer(Op.reload, { apps: [{ name: "b", id: 3, services: [{ name: "t", id: 2 }] }], epoch: 6 });
-  assert.equal(decodeEnvelope((await socket.expect(2)).body).epoch, 6);
+  assert.equal(decodeEnvelope(await socket.expect(2)).epoch, 6);
 });
 
 test("a handler's error carries its http, in a form that any client can decode", async () => {
@@ -306,7 +212,7 @@ test("a handler's error carries its http, in a form that any client can decode",
   for (const [i, [, http]] of cases.entries()) {
     socket.request(i + 1);
     if (i === 0) await socket.answer(Op.reload, { callers: [{ id: 3, name: "b" }] });
-    assert.deepEqual(decodeJSON(decodeEnvelope((await socket.expect(1)).body).payload), { code: "mine", message: "no", maybe_ran: true, http });
+    assert.deepEqual(decodeJSON(decodeEnvelope(await socket.expect(1)).payload), { code: "mine", message: "no", maybe_ran: true, http });
   }
 });
 
@@ -333,7 +239,7 @@ test("a leader without streams ends them, fails their openings, and is sent no f
   await assert.rejects(client.callLarge("b", "t", new Uint8Array(1001)), { code: "too_large", maybeRan: false });
   client.callLarge("b", "t", "small").catch(() => {});
   const request = await eventually(() => old.frames.find(({ kind, service }) => kind === Kind.request && service === 4));
-  assert.equal(decodeEnvelope(request.body).headers.length, 0);
+  assert.equal(decodeEnvelope(request).headers.length, 0);
   assert.deepEqual(old.frames.filter(({ kind }) => kind >= Kind.open), []);
 });
 
@@ -368,4 +274,29 @@ test("a client in a crowd counts as active while it has a stream, however idle",
   t.mock.method(performance, "now", () => later);
   socket.onclose();
   await eventually(() => sockets.length === 1);
+});
+
+test("after a long silence the first call waits for a heartbeat, and so survives the end of its session", async (t) => {
+  const { client, socket } = await start();
+  const skip = (ms) => t.mock.method(Date, "now", ((now) => () => now() + ms)(Date.now));
+  const routes = { apps: [{ name: "b", id: 3, services: [{ name: "t", id: 4 }] }] };
+  skip(60_000);
+  const first = client.call("b", "t");
+  await eventually(() => socket.frames.length > 0);
+  assert.deepEqual(socket.frames.map(({ service }) => service), [Op.heartbeat]);
+  await socket.answer(Op.heartbeat, { epoch: 9 });
+  await socket.answer(Op.reload, routes);
+  const request = await socket.expect(4);
+  assert.equal(decodeEnvelope(request).epoch, 9);
+  socket.deliver(encodeCall({ fromId: 3, service: 4, kind: Kind.response, id: request.id }, {}));
+  await first;
+
+  skip(60_000);
+  client.call("b", "t").catch(() => {});
+  await socket.expect(Op.heartbeat);
+  socket.deliverJSON(Op.goaway, { code: "expired" });
+  const next = await greetNext(6);
+  await next.welcome(8);
+  await next.answer(Op.reload, routes);
+  assert.equal((await next.expect(4)).flags, 0);
 });

@@ -2,6 +2,7 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 
 import { LivenessMonitor } from "../src/heartbeat.js";
+import { Pacer } from "../src/pacing.js";
 
 /** Fires each timer when it is due, or as late as `delay` makes it, and returns what happened when. */
 function run(monitor, until, { delay = (due) => due, answered = false } = {}) {
@@ -49,4 +50,27 @@ test("a reply that waited behind a blocked event loop is read before the connect
 
 test("silence is noticed with timers that fire once a second", () => {
   assert.match(run(new LivenessMonitor(5000, 0), 60_000, { delay: (due) => Math.ceil(due / 1000) * 1000 }).at(-1), /^silent 16000/);
+});
+
+test("a call to an idle client costs a heartbeat only if it lasts for an interval", () => {
+  for (const [answeredAt, want] of [[20_500, ["heartbeat 50000"]], [22_500, ["heartbeat 21000", "heartbeat 22000"]]]) {
+    let busy = false;
+    const monitor = new LivenessMonitor(1000, 0, () => (busy ? 0 : 50_000));
+    monitor.callReceivedWhileIdle(20_000);
+    busy = true;
+    const steps = run(monitor, answeredAt, { answered: true });
+    busy = false;
+    assert.deepEqual([...steps, ...run(monitor, 60_000, { answered: true })], want);
+  }
+});
+
+test("an endpoint is idle between calls unless they are frequent, and an instance is not", () => {
+  const intervalAfter = (frames, isEndpoint) => {
+    const pacer = new Pacer({ services: ["s"] }, isEndpoint, () => false);
+    pacer.follow({ idle_heartbeat_ms: 50_000 });
+    for (let i = 0; i < frames; i++) pacer.noteFrame();
+    return pacer.idleHeartbeat;
+  };
+  assert.ok(intervalAfter(1, true) >= 45_000 && intervalAfter(1, true) < 50_000);
+  assert.deepEqual([intervalAfter(10, true), intervalAfter(1, false)], [0, 0]);
 });

@@ -13,7 +13,7 @@ export function readFrame(bytes) {
 /** Reads a call's frame into one flat object. */
 export function parse(bytes) {
   const frame = readFrame(bytes);
-  const envelope = decodeEnvelope(frame.body);
+  const envelope = decodeEnvelope(frame);
   return { ...frame, ...envelope, text: decodeText(envelope.payload) };
 }
 

@@ -1,7 +1,8 @@
 import assert from "node:assert/strict";
 import { test } from "node:test";
 
-import { concat, copyBody, encodeJSON, encodeText } from "../src/bytes.js";
+import { decodeResults } from "../src/broadcast.js";
+import { concat, copyBody, encodeJSON, encodeText, fromBase64 } from "../src/bytes.js";
 import { copyHttp, decodeError } from "../src/errors.js";
 import { decodeEnvelope, decodeHeaders, encodeCall, encodeFrame, encodeHeaders, FrameReader, Kind, Op } from "../src/frame.js";
 import { importKey, signLogin } from "../src/key.js";
@@ -19,7 +20,7 @@ const request = "0000002c0000000002000001010000000700000000000000000003000000050
 
 test("a login is signed as in the vector, however the key's file was saved", async () => {
   for (const key of ["soe_example", "soe_example\n", "\ufeffsoe_example\r\n"]) {
-    assert.equal(await signLogin(await importKey(key), "billing", nonce), signature);
+    assert.equal(await signLogin(await importKey(key), "billing", fromBase64(nonce)), signature);
   }
 });
 
@@ -32,6 +33,22 @@ test("frames are written as in the vectors", () => {
 test("the vector's request is read back", () => {
   const { toId, service, id, slot, epoch, timeout, key, headers, text } = parse(unhex(request));
   assert.deepEqual([toId, service, id, slot, epoch, timeout, hex(key), decodeHeaders(headers), text], [2, 1, 7, 3, 5, 1000, "6b", { a: "b" }, "hi"]);
+});
+
+test("a request that names an endpoint is written and read as Go does it", () => {
+  const vector = "0000002b000000000200000109000000070000000000000000000300000005000003e80100006b03616e6e68690d0a";
+  const envelope = { slot: 3, epoch: 5, timeout: 1000, key: encodeText("k"), endpoint: "ann", payload: encodeText("hi") };
+  assert.equal(hex(encodeCall({ toId: 2, service: 1, kind: Kind.request, id: 7 }, envelope)), vector);
+  const { kind, endpoint, text } = parse(unhex(vector));
+  assert.deepEqual([kind, endpoint, text], [Kind.request, "ann", "hi"]);
+});
+
+test("the results of a broadcast are read as Go writes them, and refused if they are cut short", () => {
+  const vector = unhex("0203616e6e0000000268690303626f62000000137b22636f6465223a22646561646c696e65227d");
+  const results = decodeResults(vector).map(({ endpoint, body, error }) => [endpoint, body && hex(body), error?.code]);
+  assert.deepEqual(results, [["ann", "6869", undefined], ["bob", undefined, "deadline"]]);
+  const endOfFirst = 11;
+  for (let size = 1; size < vector.length; size++) if (size !== endOfFirst) assert.throws(() => decodeResults(vector.subarray(0, size)), { code: "protocol" });
 });
 
 test("a segment is written and read as in the vector", () => {
@@ -76,7 +93,7 @@ test("a damaged frame is read or refused with an error code, and never crashes t
       const reader = new FrameReader();
       reader.push(bytes);
       const frame = reader.next();
-      if (frame) decodeHeaders(decodeEnvelope(frame.body).headers);
+      if (frame) decodeHeaders(decodeEnvelope(frame).headers);
     } catch (error) {
       codes.add(error.code);
     }

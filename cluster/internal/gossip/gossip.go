@@ -154,13 +154,11 @@ func (g *Gossip) Member(id raft.ServerID) (Profile, string) { return g.runs.desc
 // Profile returns this node's own profile.
 func (g *Gossip) Profile() Profile { return *g.profile.Load() }
 
-// SetLoad changes the load in this node's profile. Only one goroutine may call it.
-func (g *Gossip) SetLoad(load int) {
-	profile := g.Profile()
-	if profile.Load == load {
+// SetProfile replaces this node's profile. Only one goroutine may call it.
+func (g *Gossip) SetProfile(profile Profile) {
+	if profile == g.Profile() {
 		return
 	}
-	profile.Load = load
 	g.profile.Store(&profile)
 	if r := g.running.Load(); r != nil {
 		_ = r.list.UpdateNode(time.Millisecond) // The update spreads even after this timeout.

@@ -20,6 +20,9 @@ const (
 	Failed = "failed"
 )
 
+// maxRuns bounds the ended runs that are remembered, since non-voters come and go under new names.
+const maxRuns = 4 * membership.Max
+
 // A run is one member from a start to a stop.
 type run struct {
 	name    string // from runName
@@ -87,6 +90,11 @@ func (t *runTable) NotifyJoin(node *memberlist.Node) {
 	t.runs = slices.DeleteFunc(t.runs, func(r *run) bool {
 		return r.name == joined.name || membership.Name(r.id) == membership.Name(joined.id) && r.state != Alive
 	})
+	if len(t.runs) >= maxRuns {
+		if oldest := slices.IndexFunc(t.runs, func(r *run) bool { return r.state != Alive }); oldest >= 0 {
+			t.runs = slices.Delete(t.runs, oldest, oldest+1)
+		}
+	}
 	t.runs = append(t.runs, joined)
 	t.onChange()
 }

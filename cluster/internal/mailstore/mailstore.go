@@ -2,8 +2,8 @@
 // mailbox.Storage.
 //
 // The file has a bucket for each queue, whose keys are the numbers of its
-// records as 8 bytes, big-endian. The bucket "tables" has the state's tables
-// under the key "tables".
+// records as 8 bytes, big-endian, and one for each index. The bucket "tables" has
+// the state's tables under the key "tables".
 package mailstore
 
 import (

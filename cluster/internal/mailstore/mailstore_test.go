@@ -30,6 +30,7 @@ type openRegistry struct{}
 
 func (openRegistry) IsRetired(mailbox.QueueID) bool { return false }
 func (openRegistry) HasApp(uint16) bool             { return true }
+func (openRegistry) AppName(uint16) string          { return "till" }
 func (openRegistry) HasSession(uint64) bool         { return true }
 
 func must(t testing.TB, err error) {

@@ -17,6 +17,9 @@ type transaction struct {
 	// The bucket of the queue last used is kept, since reads and writes come in runs.
 	queue  string
 	bucket *bbolt.Bucket
+	// So is that of the index last used, since reads of the two alternate.
+	index       string
+	indexBucket *bbolt.Bucket
 }
 
 func key(seq uint64) []byte { return binary.BigEndian.AppendUint64(make([]byte, 0, 8), seq) }
@@ -73,6 +76,36 @@ func (t *transaction) Scan(queue string, from uint64, use func(seq uint64, recor
 	}
 }
 
+// findIndex returns an index's bucket, or nil.
+func (t *transaction) findIndex(index string) *bbolt.Bucket {
+	if t.index != index {
+		t.index, t.indexBucket = index, t.tx.Bucket([]byte(index))
+	}
+	return t.indexBucket
+}
+
+func (t *transaction) Lookup(index, key string) []byte {
+	b := t.findIndex(index)
+	if b == nil {
+		return nil
+	}
+	return b.Get([]byte(key))
+}
+
+func (t *transaction) Range(index, from string, use func(key string, value []byte) bool) {
+	b := t.findIndex(index)
+	if b == nil {
+		return
+	}
+	c := b.Cursor()
+	for k, value := c.Seek([]byte(from)); k != nil; k, value = c.Next() {
+		more := use(string(k), value)
+		if !more {
+			return
+		}
+	}
+}
+
 func (t *transaction) Close() { _ = t.tx.Rollback() } // it fails only if it has ended
 
 func (t *transaction) PutTables(data []byte) error {
@@ -99,8 +132,21 @@ func (t *transaction) Delete(queue string, seq uint64) error {
 	return b.Delete(key(seq))
 }
 
+func (t *transaction) Set(index, key string, value []byte) (err error) {
+	if t.findIndex(index) == nil {
+		t.indexBucket, err = t.tx.CreateBucket([]byte(index))
+		if err != nil {
+			return err
+		}
+	}
+	if value == nil {
+		return t.indexBucket.Delete([]byte(key))
+	}
+	return t.indexBucket.Put([]byte(key), value)
+}
+
 func (t *transaction) DeleteQueue(queue string) error {
-	t.queue, t.bucket = "", nil
+	*t = transaction{tx: t.tx}
 	if err := t.tx.DeleteBucket([]byte(queue)); !errors.Is(err, berrors.ErrBucketNotFound) {
 		return err
 	}

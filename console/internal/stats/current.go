@@ -89,13 +89,15 @@ func (r *Recorder) OfflineWithQueue(now time.Time) (names []string) {
 // CurrentTraffic describes the calls and streams of the whole cluster over the last Window.
 type CurrentTraffic struct {
 	Rates
-	Sessions    int         `json:"sessions"`
-	Queued      int         `json:"queued"`
-	InFlight    int         `json:"in_flight"`
-	Streams     int         `json:"streams" doc:"Open streams."`
-	StreamBytes float32     `json:"stream_bytes_per_second" doc:"In both directions together."`
-	Busiest     []AppRates  `json:"busiest" doc:"The apps that are called most."`
-	ByCode      []ErrorRate `json:"errors_by_code"`
+	Sessions         int         `json:"sessions"`
+	Endpoints        int         `json:"endpoints" doc:"Endpoints that are online."`
+	OfflineEndpoints int         `json:"offline_endpoints" doc:"The other endpoints that have logged in."`
+	Queued           int         `json:"queued"`
+	InFlight         int         `json:"in_flight"`
+	Streams          int         `json:"streams" doc:"Open streams."`
+	StreamBytes      float32     `json:"stream_bytes_per_second" doc:"In both directions together."`
+	Busiest          []AppRates  `json:"busiest" doc:"The apps that are called most."`
+	ByCode           []ErrorRate `json:"errors_by_code"`
 }
 
 // AppRates are the rates of the calls to one app.
@@ -133,6 +135,7 @@ func (r *Recorder) Traffic(now time.Time) *CurrentTraffic {
 	traffic := &CurrentTraffic{
 		Rates: *total, Sessions: r.last.Sessions, Queued: r.last.Total.Queued, InFlight: r.last.Total.InFlight,
 		Streams: r.last.Total.Streams, StreamBytes: float32(float64(streamBytes) / w.seconds),
+		Endpoints: r.last.Total.Endpoints, OfflineEndpoints: r.last.Total.OfflineEndpoints,
 		Busiest: []AppRates{}, ByCode: []ErrorRate{},
 	}
 	for _, name := range largestFirst(callsByApp)[:min(len(callsByApp), busiestApps)] {

@@ -64,7 +64,7 @@ export function rotateKey(app) {
     showKey(await send("POST", appPath(app.name) + "/rotate-key", { overlap_seconds: Number(overlap.value) }), addresses);
   }
   openDialog({ title: `Rotate the key of ${app.name}`, confirm: "Make a new key", submit },
-    field("The present key goes on working", overlap, "Sessions that still use it then are cut."),
+    field("The present key goes on working", overlap, "Sessions that still use it then, or an endpoint's key that it made, are cut."),
     app.previous_until && h("p", { class: "notice" }, "The key before the present one stops working at once."));
 }
 

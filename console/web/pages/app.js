@@ -5,7 +5,7 @@ import { trafficCharts } from "../charts.js";
 import { h } from "../dom.js";
 import { ago, bytes, count, latency, rate, until } from "../format.js";
 import { live } from "../live.js";
-import { appLink, badge, bar, button, card, empty, heading, link, muted, rateTiles, status, table, tiles, userText } from "../components.js";
+import { appLink, badge, bar, button, card, empty, endpointTiles, heading, link, muted, rateTiles, status, table, tiles, userText } from "../components.js";
 import { editPermissions, removeApp, rotateKey } from "./app-forms.js";
 import { permissions, presence } from "./apps.js";
 import { addBan, liftBan } from "./blacklist.js";
@@ -14,6 +14,9 @@ import { kickButton } from "./sessions.js";
 /** @import { View } from "../live.js" */
 
 const maxCallers = 20;
+
+/** @param {API.AppDetail} app */
+const hasOnlyEndpoints = (app) => app.instances.length === 0 && app.endpoints + app.offline_endpoints > 0;
 
 /** @param {View} view */
 export function app(view) {
@@ -44,7 +47,8 @@ export function app(view) {
       ...rateTiles(app.recent),
       ["In flight", count(app.in_flight), `${count(app.queued)} queued`],
       ["Open streams", count(app.streams), "at its instances"],
-      ["Sessions", count(app.online), link("/sessions" + queryString({ app: app.name }), "See all")])]),
+      ["Sessions", count(app.online), link("/sessions" + queryString({ app: app.name }), "See all")],
+      ...endpointTiles(app))]),
     lowerPart,
   ];
 }
@@ -83,8 +87,8 @@ function services(view, app, before) {
       { title: "p50", number: true, cell: (service) => latency(service.p50_ms) },
       { title: "p99", number: true, cell: (service) => latency(service.p99_ms) },
       { title: "Errors", cell: (service) => byCode(service.errors) },
-      view.admin && { title: "", cell: (service) => link("/call" + queryString({ app: app.name, service: service.name }), "Try") })
-    : empty("No services yet", "A service appears when an instance logs in with it. With the app's key, ", h("code", {}, "soe provide echo --echo"), " starts one."));
+      view.admin && !hasOnlyEndpoints(app) && { title: "", cell: (service) => link("/call" + queryString({ app: app.name, service: service.name }), "Try") })
+    : empty("No services yet", "A service appears when an instance or an endpoint logs in with it. With the app's key, ", h("code", {}, "soe provide echo --echo"), " starts one."));
 }
 
 /**
@@ -92,7 +96,7 @@ function services(view, app, before) {
  * @param {API.AppDetail} app
  */
 function instances(view, app) {
-  if (!app.services.length) return null;
+  if (!app.services.length || hasOnlyEndpoints(app)) return null;
   return card("Instances", "", app.instances.length
     ? table(app.instances, (instance) => instance.session,
       { title: "Instance", cell: ({ sn, connected, details }) => [status(`#${sn}`, connected ? "good" : "warn"), " ", userText(details?.name), !connected && badge("detached", "warn")] },

@@ -1,10 +1,10 @@
 // The list of apps.
 
-import { get } from "../api.js";
+import { get, queryString } from "../api.js";
 import { h } from "../dom.js";
 import { count, latency, plural, rate } from "../format.js";
 import { live } from "../live.js";
-import { appLink, badge, button, card, empty, errorRate, heading, muted, pager, searchBox, status, table } from "../components.js";
+import { appLink, badge, button, card, empty, errorRate, heading, link, muted, pager, searchBox, status, table } from "../components.js";
 import { createApp } from "./app-forms.js";
 
 /** @param {API.AppSummary} app */
@@ -12,6 +12,14 @@ export function presence(app) {
   if (app.banned) return status("Banned", "bad");
   return app.online ? status(`${count(app.online)} online`, "good") : status(muted("Offline"), app.queued ? "warn" : "plain");
 }
+
+/** @param {API.AppSummary} app */
+const hasEndpoints = (app) => app.endpoints + app.offline_endpoints > 0;
+
+/** @param {API.AppSummary} app */
+const endpointsOnline = (app) => (hasEndpoints(app)
+  ? link("/endpoints" + queryString({ app: app.name }), `${count(app.endpoints)} of ${count(app.endpoints + app.offline_endpoints)}`)
+  : count(0));
 
 /**
  * @param {API.AppSummary} app
@@ -38,6 +46,7 @@ export function apps(view) {
           table(apps, (app) => app.name,
             { title: "App", sort: sort("name"), cell: (app) => [appLink(app.name), app.name === "console" && badge("built in")] },
             { title: "Sessions", sort: sort("online"), cell: presence },
+            { title: "Endpoints", sort: sort("endpoints"), number: true, cell: endpointsOnline },
             { title: "Calls / s", sort: sort("calls"), number: true, cell: (app) => rate(app.recent?.calls_per_second) },
             { title: "Errors / s", sort: sort("errors"), number: true, cell: (app) => errorRate(app.recent) },
             { title: "p99", sort: sort("p99"), number: true, cell: (app) => latency(app.recent?.p99_ms) },

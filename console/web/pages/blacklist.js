@@ -3,12 +3,15 @@
 import { get, queryString, send } from "../api.js";
 import { openDialog, toast } from "../dialog.js";
 import { h } from "../dom.js";
-import { count, dateTime, plural, unknown, until } from "../format.js";
+import { addressOf, count, dateTime, plural, unknown, until } from "../format.js";
 import { live, refresh } from "../live.js";
 import { badge, button, card, empty, field, heading, muted, pager, searchBox, select, table, textInput, userText } from "../components.js";
 
 /** @param {API.Ban} ban */
 const targetOf = (ban) => ban.app ?? ban.cidr ?? "";
+
+/** @param {API.Ban} ban */
+const kindOf = ({ app }) => (app?.includes("@") ? "endpoint" : app ? "app" : "addresses");
 
 /** @param {import("../live.js").View} view */
 export function blacklist(view) {
@@ -18,12 +21,12 @@ export function blacklist(view) {
     live(view, () => get("/bans", Object.fromEntries(view.params)), (/** @type {API.BanList} */ { bans, total }) => {
       if (!total) {
         return card("", "", view.params.has("search")
-          ? empty("No ban matches", "The search covers the app, address and reason.")
-          : empty("Nobody is banned", "Add a ban to shut out an app, an address or a range. You see which sessions it would cut before it does."));
+          ? empty("No ban matches", "The search covers the app, endpoint, address and reason.")
+          : empty("Nobody is banned", "Add a ban to shut out an app, an endpoint, an address or a range. You see which sessions it would cut before it does."));
       }
       return card(plural(total, "ban"), "",
         table(bans, targetOf,
-          { title: "Banned", cell: (ban) => [h("span", { class: "name" }, targetOf(ban)), badge(ban.app ? "app" : "addresses")] },
+          { title: "Banned", cell: (ban) => [h("span", { class: "name endpoint" }, userText(targetOf(ban))), badge(kindOf(ban))] },
           { title: "Reason", cell: (ban) => (ban.reason ? userText(ban.reason) : muted(unknown)) },
           { title: "Expires", cell: ({ expires }) => (expires ? h("span", { title: dateTime(expires) }, until(expires)) : muted("never")) },
           view.admin && { title: "", cell: (ban) => button("Lift", () => liftBan(ban), { class: "small", "aria-label": `Lift the ban of ${targetOf(ban)}` }) }),
@@ -45,7 +48,7 @@ export function addBan(preset) {
     clearTimeout(timer);
     timer = setTimeout(refresh, 250);
   }
-  const kind = select("kind", ["app", "An app"], ["cidr", "An address or range"]);
+  const kind = select("kind", ["app", "An app, or NAME@APP"], ["cidr", "An address or range"]);
   kind.oninput = () => {
     target.placeholder = kind.value === "cidr" ? "203.0.113.0/24" : "";
     oninput();
@@ -72,7 +75,7 @@ export function addBan(preset) {
     return [
       h("strong", {}, total ? `This cuts ${plural(total, "session")}` : "This cuts no session now"),
       total > 0 && h("ul", {},
-        sessions.map((s) => h("li", {}, h("b", {}, s.app), " ", h("code", {}, s.address), " ", muted(userText(s.name)))),
+        sessions.map((s) => h("li", {}, h("b", {}, addressOf(s.endpoint, s.app)), " ", h("code", {}, s.address), " ", muted(userText(s.name)))),
         total > sessions.length && h("li", {}, muted(`and ${count(total - sessions.length)} more`))),
     ];
   }));

@@ -2,7 +2,7 @@
 
 import { appPath, errorMessage, get, send } from "../api.js";
 import { h, patch } from "../dom.js";
-import { bytes, latency, shellQuote } from "../format.js";
+import { addressOf, bytes, latency, shellQuote, splitAddress } from "../format.js";
 import { badge, card, empty, field, heading, muted, snippet, textInput, userText } from "../components.js";
 import { seeds } from "./app-forms.js";
 
@@ -94,11 +94,11 @@ export function call(view) {
   function suggest() {
     clearTimeout(timer);
     timer = setTimeout(async () => {
-      const name = app.value.trim();
+      const [endpoint, name] = splitAddress(app.value.trim());
       try {
         /** @type {API.AppList} */
         const { apps } = await get("/apps", { search: name, limit: 20, brief: true });
-        patch(appNames, apps.map((app) => h("option", { value: app.name })));
+        patch(appNames, apps.map((app) => h("option", { value: addressOf(endpoint, app.name) })));
         /** @type {API.Service[]} */
         const services = apps.some((app) => app.name === name) ? (await get(appPath(name))).services : [];
         patch(serviceNames, services.map((service) => h("option", { value: service.name })));
@@ -131,7 +131,7 @@ export function call(view) {
   });
   return [title, h("div", { class: "columns" },
     card("Request", "", h("form", { class: "padded stack", onsubmit, oninput: describe },
-      h("div", { class: "pair" }, field("App", app), field("Service", service)), appNames, serviceNames,
+      h("div", { class: "pair" }, field("App, or NAME@APP", app), field("Service", service)), appNames, serviceNames,
       field("Body", body),
       field("Headers", headers, "One on each line."),
       h("div", { class: "pair" }, field("Order key", orderKey), field("Instance", instance), field("Timeout, s", timeout)),

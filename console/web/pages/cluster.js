@@ -5,7 +5,7 @@ import { openDialog, toast } from "../dialog.js";
 import { h } from "../dom.js";
 import { ago, count, dateTime, plural, unknown } from "../format.js";
 import { live } from "../live.js";
-import { badge, button, card, empty, heading, muted, status, table, tiles, userText } from "../components.js";
+import { badge, button, card, empty, heading, muted, status, table, tiles, twoLines, userText } from "../components.js";
 
 /** @param {string} to */
 function handOver(to) {
@@ -21,13 +21,22 @@ const answered = (node) => !!node.applied;
 function role(node) {
   if (node.store_error) return [badge("disk error", "bad"), " ", userText(node.store_error)];
   if (!answered(node)) return badge("no answer", "bad");
-  return [badge(node.role, node.role === "leader" ? "accent" : node.role === "candidate" ? "warn" : "plain"), !node.voter && badge("no vote", "warn")];
+  return [badge(node.role, node.role === "leader" ? "accent" : node.role === "candidate" ? "warn" : "plain"),
+    !node.voter && node.role !== "non-voter" && badge("no vote yet", "warn")];
+}
+
+/** @param {API.NodeStatus} node */
+function connections(node) {
+  if (!answered(node)) return unknown;
+  const { connections, endpoints, capacity, busy } = node;
+  const held = count(connections) + (capacity ? ` of ${count(capacity)}` : "");
+  return twoLines([busy && [badge("busy", "warn"), " "], held], endpoints ? plural(endpoints, "endpoint") : "");
 }
 
 /** @param {import("../live.js").View} view */
 export function cluster(view) {
   return [
-    heading("Cluster", "The leader routes every call. The others stand by, and relay for clients that cannot reach it."),
+    heading("Cluster", "The leader routes every call. Every node holds connections, and a non-voter does only that."),
     live(view, () => get("/cluster"), (/** @type {API.ClusterView} */ { leader, term, nodes, node: self, cluster, leader_changes }) => {
       const voters = nodes.filter((node) => node.voter);
       return [
@@ -39,9 +48,8 @@ export function cluster(view) {
           { title: "Node", cell: (node) => h("span", { class: "name" }, node.name) },
           { title: "Raft", cell: role },
           { title: "Gossip", cell: ({ gossip }) => status(gossip ?? unknown, gossip === "alive" ? "good" : gossip === "failed" ? "bad" : "plain") },
-          { title: "Applied", number: true, cell: (node) => count(node.applied) },
-          { title: "Lag", number: true, cell: (node) => count(answered(node) ? node.lag : null) },
-          { title: "Connections", number: true, cell: (node) => count(answered(node) ? node.connections : null) },
+          { title: "Applied", number: true, cell: (node) => twoLines(count(node.applied), answered(node) && `lag ${count(node.lag)}`) },
+          { title: "Connections", number: true, cell: connections },
           { title: "Clients and peers", cell: (node) => h("div", { class: "lines" }, h("code", {}, node.address || unknown), h("small", {}, h("code", {}, node.peer_address))) },
           { title: "Version", cell: (node) => muted(userText(node.version || unknown)) },
           view.admin && { title: "", cell: (node) => leader && node.name !== leader && node.voter && answered(node) &&

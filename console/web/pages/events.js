@@ -4,7 +4,7 @@ import { get } from "../api.js";
 import { h } from "../dom.js";
 import { dateTime, plural } from "../format.js";
 import { live } from "../live.js";
-import { appLink, badge, card, empty, heading, muted, pager, searchBox, table, tabs, userText } from "../components.js";
+import { addressLink, badge, card, empty, heading, muted, pager, searchBox, table, tabs, userText } from "../components.js";
 
 /** @param {import("../live.js").View} view */
 export function events(view) {
@@ -26,11 +26,11 @@ export function events(view) {
   pager(view, entries.length, total));
 
   /** @param {API.EventList} list */
-  const logins = ({ events, total }) => card(plural(total, "session event"), "The last 1,000 that this node heard", total
+  const logins = ({ events, total }) => card(plural(total, "session event"), "The last 1,000 that this node heard, with at most 100 a second of endpoints", total
     ? table(events, (event) => `${event.at} ${event.session}`,
       { title: "Time", cell: (event) => dateTime(event.at) },
       { title: "Event", cell: ({ event, reason }) => badge(reason ?? event, event === "login" ? "good" : event === "kicked" || event === "expired" ? "warn" : "plain") },
-      { title: "App", cell: ({ app, sn }) => [appLink(app), sn > 0 && muted(` #${sn}`)] },
+      { title: "App", cell: ({ app, endpoint, sn }) => [addressLink(endpoint, app), sn > 0 && muted(` #${sn}`)] },
       { title: "Address", cell: (event) => h("code", {}, event.address) },
       { title: "Session", number: true, cell: (event) => muted(event.session) })
     : nothing("Logins and the ends of sessions are listed here as they happen."),

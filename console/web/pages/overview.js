@@ -5,7 +5,7 @@ import { trafficCharts } from "../charts.js";
 import { h } from "../dom.js";
 import { bytes, count, latency, plural, rate } from "../format.js";
 import { live } from "../live.js";
-import { appLink, bar, card, empty, errorRate, heading, icon, link, rateTiles, table, tiles } from "../components.js";
+import { appLink, bar, card, empty, endpointTiles, errorRate, heading, icon, link, rateTiles, table, tiles } from "../components.js";
 
 /** @type {Record<API.Health["verdict"], [string, import("../components.js").Tone]>} */
 export const verdicts = { healthy: ["Healthy", "good"], degraded: ["Degraded", "warn"], down: ["No leader", "bad"] };
@@ -19,6 +19,7 @@ const errorMeanings = {
   canceled: "the caller gave up",
   not_found: "no such app, or no instance online",
   no_service: "no instance provides the service",
+  offline: "the endpoint has no session",
   not_authorized: "the caller may not call this",
   overloaded: "a queue was full",
   too_large: "the payload is over the limit",
@@ -39,7 +40,8 @@ export function overview(view) {
       ...rateTiles(current),
       ["In flight", count(current?.in_flight), current && `${count(current.queued)} queued`],
       ["Open streams", count(current?.streams), current && `${bytes(Math.round(current.stream_bytes_per_second))} / s`],
-      ["Sessions", count(current?.sessions), link("/sessions", "See all")])),
+      ["Sessions", count(current?.sessions), link("/sessions", "See all")],
+      ...endpointTiles(current))),
     trafficCharts(view),
     live(view, traffic, ({ current }) => current && h("div", { class: "columns" }, busiest(current.busiest), failures(current.errors_by_code))),
   ];

@@ -3,27 +3,22 @@
 import { get, queryString, send } from "../api.js";
 import { openDialog, toast } from "../dialog.js";
 import { h } from "../dom.js";
-import { age, ago, bytes, count, plural, unknown } from "../format.js";
+import { addressOf, age, ago, bytes, count, plural, splitAddress, unknown } from "../format.js";
 import { live } from "../live.js";
-import { appLink, badge, button, card, empty, heading, link, muted, pageButtons, pager, pageSize, searchBox, status, table, tabs, userText } from "../components.js";
+import { addressLink, badge, button, card, empty, heading, link, muted, pageButtons, pager, pageSize, searchBox, status, table, tabs, twoLines, userText } from "../components.js";
 
 /** @param {API.Session} session */
-export function kickButton({ session, app, address }) {
+export function kickButton({ session, app: appName, endpoint, address }) {
+  const app = addressOf(endpoint, appName);
   const submit = () => send("DELETE", `/sessions/${session}`).then(() => toast(`Kicked a session of ${app}.`));
   return button("Kick", () => openDialog({ title: `Kick this session of ${app}?`, confirm: "Kick", danger: true, submit },
     h("p", {}, `Session ${session}, from ${address}, ends and its calls in flight fail. Its client may log in again; a ban prevents that.`)),
   { class: "small danger", "aria-label": `Kick session ${session} of ${app}` });
 }
 
-/**
- * @param {import("../dom.js").Child} first
- * @param {import("../dom.js").Child} second
- */
-const twoLines = (first, second) => h("div", { class: "lines" }, h("div", {}, first), h("small", {}, second));
-
 /** @type {Array<import("../components.js").Column<API.Session>>} */
 const identity = [
-  { title: "App", cell: (s) => twoLines([appLink(s.app), s.sn > 0 && muted(` #${s.sn}`)], s.session) },
+  { title: "App", cell: (s) => twoLines([addressLink(s.endpoint, s.app), s.sn > 0 && muted(` #${s.sn}`)], s.session) },
   { title: "Name and SDK", cell: (s) => twoLines(s.name ? userText(s.name) : muted(unknown), userText(s.sdk)) },
   { title: "Address", cell: (s) => twoLines(h("code", {}, s.address), s.via && `through ${s.via}`) },
 ];
@@ -41,6 +36,8 @@ const reasons = {
   kicked: "an admin kicked it",
   banned: "a ban covers it",
   revoked: "its key or its app is gone",
+  replaced: "a newer login took its name",
+  key_expired: "its key was not renewed",
 };
 
 /** @param {import("../live.js").View} view */
@@ -48,9 +45,10 @@ export function sessions(view) {
   const { params } = view;
   const closed = params.has("closed");
   const app = params.get("app");
+  const without_endpoints = params.has("without_endpoints");
   // Open sessions are paged by id, and the URL has the last id of each page before this one.
   const cursors = () => params.get("after")?.split("-") ?? [];
-  const load = () => get("/sessions", { app, closed, search: params.get("search"), after: cursors().at(-1), offset: params.get("offset"), limit: pageSize });
+  const load = () => get("/sessions", { app, closed, without_endpoints, search: params.get("search"), after: cursors().at(-1), offset: params.get("offset"), limit: pageSize });
 
   /** @param {API.SessionPage} page */
   const openList = ({ sessions, total, more }) => [
@@ -75,14 +73,19 @@ export function sessions(view) {
 
   return [
     heading("Sessions", "A session is one login. It outlives a dropped connection and a change of leader.",
-      tabs(["Open", "/sessions" + queryString({ app }), !closed], ["Recently closed", "/sessions" + queryString({ app, closed: true }), closed]),
+      tabs(["Open", "/sessions" + queryString({ app, without_endpoints }), !closed], ["Recently closed", "/sessions" + queryString({ app, without_endpoints, closed: true }), closed]),
       searchBox(view, "Search sessions")),
     live(view, load, (/** @type {API.SessionPage} */ page) => {
       const title = closed ? `${count(page.total)} closed under this leader` : plural(page.total, "session");
-      const scope = app && [h("span", {}, "Only of ", appLink(app)), link("/sessions" + queryString({ closed }), "Show all apps")];
+      const [endpoint, appName] = splitAddress(app ?? "");
+      const offersFilter = !endpoint && (without_endpoints || page.sessions.some((s) => s.endpoint));
+      const scope = [
+        app && [h("span", {}, "Only of ", addressLink(endpoint, appName)), link("/sessions" + queryString({ closed }), "Show all apps")],
+        offersFilter && link("/sessions" + queryString({ app, closed, search: params.get("search"), without_endpoints: !without_endpoints }), without_endpoints ? "Show endpoints too" : "Hide endpoints"),
+      ];
       if (page.total) return card(title, scope, ...(closed ? closedList(page) : openList(page)));
       return card(title, scope, params.has("search")
-        ? empty("No session matches", "The search covers the app, name, SDK, address and id.")
+        ? empty("No session matches", "The search covers the app, endpoint, name, SDK, address and id.")
         : empty("None yet", closed ? "The last 1,000 connections to close are listed here, with the reason." : "A session appears when a client logs in with its app's key."));
     }),
   ];

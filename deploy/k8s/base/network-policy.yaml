@@ -4,15 +4,15 @@ metadata:
   name: soe
 spec:
   podSelector:
-    matchLabels:
-      app.kubernetes.io/name: soe
+    matchExpressions:
+      - {key: app.kubernetes.io/name, operator: In, values: [soe, soe-nonvoter]}
   policyTypes: [Ingress]
   ingress:
     # Only the nodes may use the Raft and gossip ports.
     - from:
         - podSelector:
-            matchLabels:
-              app.kubernetes.io/name: soe
+            matchExpressions:
+              - {key: app.kubernetes.io/name, operator: In, values: [soe, soe-nonvoter]}
       ports:
         - {port: 7421}
         - {port: 7422}

@@ -18,6 +18,8 @@ spec:
     metadata:
       labels:
         app.kubernetes.io/name: soe
+        # Non-voters have this label too.
+        app.kubernetes.io/part-of: soe
       annotations:
         prometheus.io/scrape: "true"
         prometheus.io/port: "7480"

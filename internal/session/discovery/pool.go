@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/internal/session/transport"
+	"github.com/soe-router/soe/internal/wire"
 )
 
 // An AddressPool is what a client knows about the addresses of nodes. It keeps
@@ -18,15 +19,18 @@ import (
 // the client's reach, as they are behind a proxy. It is safe for concurrent use.
 type AddressPool struct {
 	seeds []string
+	// endpoint is the client's NAME@APP if it stays at a node of its own, and otherwise empty.
+	endpoint string
 
 	// mu guards the fields below.
 	mu         sync.Mutex
-	advertised []string // from the last hello
-	cluster    string   // the id of the cluster that advertised them
-	last       string   // where the client last logged in
+	advertised []string       // from the last hello
+	placement  wire.Placement // from the last hello, or the GOAWAY that sent the endpoint away
+	cluster    string         // the id of the cluster that advertised them
+	last       string         // where the client last logged in
 	// advertisedWork says that the client has reached an advertised address.
 	advertisedWork bool
-	// timedOut has when a direct dial of each leader's address last timed out.
+	// timedOut has when a direct dial of each advertised address last timed out.
 	timedOut map[string]time.Time
 	// failures has the last error at each address.
 	failures map[string]error
@@ -44,7 +48,7 @@ const unresponsiveFor = 10 * time.Minute
 func (p *AddressPool) RecordLogin(c *transport.Conn) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.last, p.cluster = c.Address, c.Hello.Cluster
+	p.last, p.cluster, p.placement = c.Address, c.Hello.Cluster, c.Hello.Placement
 	p.advertised = append([]string{c.Hello.Leader}, c.Hello.Nodes...)
 	p.advertisedWork = p.advertisedWork || slices.Contains(p.advertised, c.Address)
 	maps.DeleteFunc(p.failures, func(address string, _ error) bool { return !p.isSeed(address) })
@@ -79,8 +83,8 @@ func (p *AddressPool) Failures() (summary string, causes []error) {
 	return strings.Join(lines, "; "), causes
 }
 
-// ranked returns the addresses to try, the most promising first. That is the
-// last one used, unless avoidLast is set.
+// ranked returns the addresses to try, the most promising first. That is an endpoint's
+// home, or else the last one used, unless avoidLast is set.
 func (p *AddressPool) ranked(avoidLast bool) []string {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -90,6 +94,7 @@ func (p *AddressPool) ranked(avoidLast bool) []string {
 			all = append(all, address)
 		}
 	}
+	p.sortByScore(all)
 	rank := func(address string) int {
 		switch {
 		case p.isUnresponsive(address):
@@ -120,7 +125,7 @@ func (p *AddressPool) isUnresponsive(address string) bool {
 	return ok && time.Since(at) < unresponsiveFor
 }
 
-// recordTimeout notes that a direct dial of a leader's address got no answer.
+// recordTimeout notes that a direct dial of an advertised address got no answer.
 func (p *AddressPool) recordTimeout(address string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -138,15 +143,14 @@ func (p *AddressPool) trusts(c *transport.Conn) bool {
 }
 
 // directTimeout returns how long a client with a relayed connection should wait
-// for one to the leader's own address, or 0 if that is not worth a try.
-func (p *AddressPool) directTimeout(relayed *transport.Conn, t timing) time.Duration {
+// for one to the target, which its hello advertises, or 0 if that is not worth a try.
+func (p *AddressPool) directTimeout(relayed *transport.Conn, target string, t timing) time.Duration {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	leader := relayed.Hello.Leader
-	if leader == "" || leader == relayed.Address || p.isUnresponsive(leader) {
+	if target == "" || target == relayed.Address || p.isUnresponsive(target) {
 		return 0
 	}
-	if p.advertisedWork || p.isSeed(leader) || slices.Contains(relayed.Hello.Nodes, relayed.Address) {
+	if p.advertisedWork || p.isSeed(target) || slices.Contains(relayed.Hello.Nodes, relayed.Address) {
 		return t.directLikely + 3*relayed.RTT
 	}
 	// The client seems to be behind a proxy. If one advertised address is out of

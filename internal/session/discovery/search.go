@@ -3,7 +3,9 @@
 // An [AddressPool] holds the seeds and the addresses that nodes have advertised.
 // A [Search] dials them all, repeatedly, until one has a leader that the client may
 // use. If that connection is relayed by a follower, the search briefly tries for a
-// direct one. A [Pace] says how hard it tries. A client that calls depend on dials in
+// direct one. An endpoint tries for the node that its name hashes to instead.
+//
+// A [Pace] says how hard it tries. A client that calls depend on dials in
 // parallel, so a dead or frozen address holds up no other. One that is or may be part
 // of a crowd gives each address some time before it dials the next.
 package discovery
@@ -111,16 +113,23 @@ type dialResult struct {
 func (s *Search) Run(ctx context.Context) (*transport.Conn, error) {
 	s.began, s.results = time.Now(), make(chan dialResult)
 	pace := s.Pace()
-	// A client in a crowd most likely lost its connection because that node died.
-	for i, address := range s.Pool.ranked(s.AvoidLast || pace.Spread > 0) {
+	// A client in a crowd most likely lost its connection because that node died. An
+	// endpoint tries all the same, or each lost connection would take it from its home.
+	isEndpoint := s.Pool.endpoint != ""
+	for i, address := range s.Pool.ranked(s.AvoidLast || pace.Spread > 0 && !isEndpoint) {
 		due := s.began.Add(time.Duration(i) * pace.timing().stagger)
 		s.candidates = append(s.candidates, &candidate{address: address, due: due})
 	}
 	conn, err := s.firstUsable(ctx)
-	if err != nil || conn.Hello.Via == "" {
-		return conn, err
+	switch {
+	case err != nil:
+		return nil, err
+	case isEndpoint:
+		return s.preferHome(ctx, conn), nil
+	case conn.Hello.Via != "":
+		return s.prefer(ctx, conn, conn.Hello.Leader, func(h *wire.Hello) bool { return h.Via == "" }), nil
 	}
-	return s.preferDirect(ctx, conn), nil
+	return conn, nil
 }
 
 // firstUsable dials until a connection passes check, and then cancels the other attempts.
@@ -348,32 +357,4 @@ func (s *Search) dial(ctx context.Context, a *attempt, timeout time.Duration, ma
 		s.Pool.RecordFailure(c.address, r.err)
 	}
 	report()
-}
-
-// preferDirect returns a connection straight to the leader if one can be had
-// soon, and otherwise the relayed one. It closes the other.
-func (s *Search) preferDirect(ctx context.Context, relayed *transport.Conn) *transport.Conn {
-	pace := s.Pace()
-	timeout := s.Pool.directTimeout(relayed, pace.timing())
-	if timeout == 0 {
-		return relayed
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	direct, err := s.Dialer.Dial(ctx, relayed.Hello.Leader, func(wire.GoAway) bool { return false })
-	if err != nil {
-		// A quick refusal costs the next failover nothing, so only a timeout is remembered.
-		// In a crowd, a leader that took the connection is within reach, and just busy.
-		busy := pace.Spread > 0 && errors.Is(err, transport.ErrNoHello)
-		if deadline, _ := ctx.Deadline(); !busy && !time.Now().Before(deadline) {
-			s.Pool.recordTimeout(relayed.Hello.Leader)
-		}
-		return relayed
-	}
-	if h := &direct.Hello; h.Via != "" || h.Cluster != relayed.Hello.Cluster || h.Term < relayed.Hello.Term {
-		direct.Close()
-		return relayed
-	}
-	relayed.Close()
-	return direct
 }

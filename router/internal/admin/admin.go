@@ -1,5 +1,5 @@
 // Package admin answers the requests with which a cluster is run: those about
-// apps, bans, sessions, nodes, backups, mailboxes and dispatchers.
+// apps, bans, sessions, endpoints, nodes, backups, mailboxes and dispatchers.
 //
 // # Adding a request
 //
@@ -28,6 +28,7 @@ import (
 	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/alerts"
+	"github.com/soe-router/soe/router/internal/banlist"
 	"github.com/soe-router/soe/router/internal/body"
 	"github.com/soe-router/soe/router/internal/dispatchers"
 	"github.com/soe-router/soe/router/internal/scheduler"
@@ -46,6 +47,9 @@ var handlers = map[int16]handler{
 	// sessions.go
 	adminapi.OpGetSessions: withBody((*request).getSessions),
 	adminapi.OpKick:        withBody((*request).kick),
+	// endpoints.go
+	adminapi.OpGetEndpoints: withBody((*request).getEndpoints),
+	adminapi.OpKickEndpoint: withBody((*request).kickEndpoint),
 	// cluster.go
 	adminapi.OpGetStatus:  (*request).getStatus,
 	adminapi.OpTransfer:   withBody((*request).transfer),
@@ -81,8 +85,12 @@ type Leader interface {
 	// EnforceAccess ends the sessions that a new ban or a change of key shuts out.
 	EnforceAccess()
 
-	// Sessions yields all sessions in order of id.
-	Sessions() iter.Seq[adminapi.Session]
+	// Bans returns the bans of State, indexed.
+	Bans() *banlist.List
+	// Sessions yields the sessions that keep accepts, in order of id.
+	Sessions(keep func(*fsm.Session) bool) iter.Seq[adminapi.Session]
+	// DescribeSessions adds what the leader knows of an endpoint's sessions, oldest first.
+	DescribeSessions(e *adminapi.Endpoint, ids []uint64)
 	// ClosedConnections yields the connections that closed last, newest first.
 	ClosedConnections() iter.Seq[adminapi.Session]
 	// InstanceAddresses returns those of the app's connected instances, in order of Sn.
@@ -118,6 +126,11 @@ type Client struct {
 	Session *fsm.Session
 	// App is the name of the session's app, and Address that of the connection.
 	App, Address string
+	// Policy is what it may call.
+	Policy *scheduler.Policy
+	// EndpointKey says that it has only an endpoint's key. MayList says that it may
+	// ask about other endpoints than itself.
+	EndpointKey, MayList bool
 	// Room bounds the answers that it takes.
 	Room body.Room
 	// Backup lasts as long as the connection.

@@ -65,6 +65,7 @@ func (r *request) getApp(q adminapi.Name) (any, error) {
 	}
 	status := r.Scheduler.Inspect(app.ID)
 	status.App = describeApp(app)
+	CountEndpoints(&status.Stats, state, app.ID)
 	if room := r.client.Room; !room.Holds(status) {
 		// Statistics give way. MayCall never does, since a client may write it back.
 		half := (room.Record() - body.Size(status.App)) / 2
@@ -94,6 +95,7 @@ func (r *request) getApps(q adminapi.AppQuery) (any, error) {
 				break
 			}
 			status := adminapi.AppStatus{App: describeApp(app), Stats: r.Scheduler.Stats(app.ID)}
+			CountEndpoints(&status.Stats, state, app.ID)
 			if q.Brief && len(app.MayCall) > adminapi.BriefMayCall {
 				status.MayCall, status.MoreMayCall = app.MayCall[:adminapi.BriefMayCall], len(app.MayCall)-adminapi.BriefMayCall
 			}

@@ -15,6 +15,10 @@ const addressesPerFeed = 4
 
 // putReport checks the size before it decodes, since any app may send a report.
 func (r *request) putReport() (any, error) {
+	if r.client.EndpointKey {
+		// A few endpoints could otherwise push out the reports of their app's dispatchers.
+		return nil, wire.Errorf(wire.CodeNotAuthorized, "a dispatcher needs its app's own key to report to the console")
+	}
 	if size := len(r.frame.Body()); size > adminapi.MaxReportSize {
 		return nil, wire.Errorf(wire.CodeTooLarge, "the report has %d bytes; the limit is %d", size, adminapi.MaxReportSize)
 	}

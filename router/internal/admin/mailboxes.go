@@ -2,6 +2,7 @@ package admin
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -11,21 +12,68 @@ import (
 	"github.com/soe-router/soe/fsm/mailbox"
 	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/excerpt"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/body"
+	"github.com/soe-router/soe/router/internal/delivery"
 )
+
+// A mailboxAddress names an app's whole mailbox, or the part of one or all of its endpoints.
+type mailboxAddress struct {
+	app      *fsm.App
+	endpoint string // empty, a name, or names.AllEndpoints
+}
+
+func (a mailboxAddress) String() string { return names.JoinAddress(a.endpoint, a.app.Name) }
+
+// single returns the name of the endpoint, if the address is that of a single one.
+func (a mailboxAddress) single() string {
+	if a.endpoint == names.AllEndpoints {
+		return ""
+	}
+	return a.endpoint
+}
+
+// findMailbox takes APP, NAME@APP or *@APP. The endpoint need never have logged in.
+func findMailbox(state *fsm.Snapshot, address string) (mailboxAddress, error) {
+	endpoint, name := names.SplitAddress(address)
+	if endpoint != "" && endpoint != names.AllEndpoints {
+		if err := names.CheckAddress(address); err != nil {
+			return mailboxAddress{}, wire.Errorf(wire.CodeBadRequest, "%v", err)
+		}
+	}
+	app, err := findApp(state, name)
+	return mailboxAddress{app, endpoint}, err
+}
 
 // getBacklog describes the client's own mailbox, or one that it may post to. It
 // needs no quorum, so that a poster can watch a mailbox cheaply.
 func (r *request) getBacklog(q adminapi.Name) (any, error) {
-	if q.Name != r.client.App && !r.Scheduler.Policy(r.client.Session.AppID).Covers(q.Name) {
-		return nil, wire.Errorf(wire.CodeNotAuthorized, "the may_call list of app %q does not cover %s", r.client.App, excerpt.Quote(q.Name))
+	if err := r.checkBacklog(q.Name); err != nil {
+		return nil, err
 	}
-	app, err := findApp(r.Leader.State(), q.Name)
+	address, err := findMailbox(r.Leader.State(), q.Name)
 	if err != nil {
 		return nil, err
 	}
-	return r.fitMailbox(app), nil
+	return r.fitMailbox(address), nil
+}
+
+// checkBacklog says why the client may not know the backlog of an address. That of an
+// endpoint tells whether it is online, so it needs what presence does.
+func (r *request) checkBacklog(address string) error {
+	c := r.client
+	endpoint, app := names.SplitAddress(address)
+	switch {
+	case app == c.App && (c.MayList || endpoint != "" && endpoint == c.Session.Endpoint):
+	case !c.Policy.Covers(app) && c.EndpointKey:
+		return wire.Errorf(wire.CodeNotAuthorized, "the may_call lists of app %q and of the endpoint's key do not both cover %s", c.App, excerpt.Quote(app))
+	case !c.Policy.Covers(app):
+		return wire.Errorf(wire.CodeNotAuthorized, "the may_call list of app %q does not cover %s", c.App, excerpt.Quote(app))
+	case endpoint != "" && !c.MayList:
+		return wire.Errorf(wire.CodeNotAuthorized, "the endpoint's key does not allow it to ask about other endpoints")
+	}
+	return nil
 }
 
 // getMailboxes gives half of the page to the mailboxes, and half to the alerts.
@@ -38,6 +86,9 @@ func (r *request) getMailboxes(q adminapi.MailboxQuery) (any, error) {
 	if err != nil {
 		return nil, err
 	}
+	if q.Endpoints != "" {
+		return r.listEndpointMailboxes(state, q, size)
+	}
 	apps := slices.DeleteFunc(r.appsWithMailboxes(state), func(app *fsm.App) bool { return app.Name <= q.After })
 	page := adminapi.MailboxPage{Mailboxes: []adminapi.Mailbox{}}
 	if q.After == "" {
@@ -45,11 +96,40 @@ func (r *request) getMailboxes(q adminapi.MailboxQuery) (any, error) {
 	}
 	r.RunListing(func() {
 		for _, app := range apps[:min(size, len(apps))] {
-			page.Mailboxes = append(page.Mailboxes, r.fitMailbox(app))
+			page.Mailboxes = append(page.Mailboxes, r.fitMailbox(mailboxAddress{app: app}))
 		}
 		page.Mailboxes = body.Fit(page.Mailboxes, r.client.Room.Page/2)
 	})
 	page.More = len(page.Mailboxes) < len(apps)
+	return page, nil
+}
+
+// listEndpointMailboxes answers with a page of the endpoints that have messages or limits of their own.
+func (r *request) listEndpointMailboxes(state *fsm.Snapshot, q adminapi.MailboxQuery, size int) (any, error) {
+	app, err := findApp(state, q.Endpoints)
+	if err != nil {
+		return nil, err
+	}
+	size = min(size, delivery.MaxBulkMessages) // the search holds the mailboxes' lock
+	found, err := r.Mail.EndpointsWithMessages(app.ID, q.After, size+1)
+	if err != nil {
+		return nil, wire.Errorf(wire.CodeUnavailable, "%v", err)
+	}
+	for name := range r.Mail.OwnLimits(app.ID) {
+		if name > q.After {
+			found = append(found, name)
+		}
+	}
+	slices.Sort(found)
+	found = slices.Compact(found)
+	page := adminapi.MailboxPage{Mailboxes: []adminapi.Mailbox{}}
+	r.RunListing(func() {
+		for _, name := range found[:min(size, len(found))] {
+			page.Mailboxes = append(page.Mailboxes, r.fitMailbox(mailboxAddress{app, name}))
+		}
+		page.Mailboxes = body.Fit(page.Mailboxes, r.client.Room.Page)
+	})
+	page.More = len(page.Mailboxes) < len(found)
 	return page, nil
 }
 
@@ -66,21 +146,24 @@ func (r *request) alertsAfter(cursor string) (page []adminapi.Alert, next string
 }
 
 // fitMailbox describes a mailbox with as many of its services as fit half a frame.
-func (r *request) fitMailbox(app *fsm.App) adminapi.Mailbox {
-	m := r.describeMailbox(app)
+func (r *request) fitMailbox(address mailboxAddress) adminapi.Mailbox {
+	m := r.describeMailbox(address)
 	m.Services = body.Fit(m.Services, r.client.Room.Record()/2)
 	return m
 }
 
 // putMailboxLimits changes those of the limits that are not 0.
 func (r *request) putMailboxLimits(q adminapi.PutMailboxLimits) (any, error) {
-	app, err := findApp(r.Leader.State(), q.App)
+	address, err := findMailbox(r.Leader.State(), q.App)
 	if err != nil {
 		return nil, err
 	}
 	const hourMS = 3600_000
 	const yearMS = 365 * 24 * hourMS
 	var changes []string
+	if q.Reset {
+		changes = append(changes, "reset")
+	}
 	for _, limit := range []struct {
 		name       string
 		value, max int64
@@ -97,18 +180,40 @@ func (r *request) putMailboxLimits(q adminapi.PutMailboxLimits) (any, error) {
 	}
 	if len(changes) > 0 {
 		limits := mailbox.Limits{Messages: q.MaxMessages, Bytes: q.MaxBytes, Age: q.MaxAgeMS, Timeout: q.TimeoutMS, Backoff: q.BackoffMS}
-		if _, err := r.Leader.Commit(fsm.Command{Mail: limits.Append(nil, app.ID)}); err != nil {
+		if err := r.commitLimits(address, limits, q.Reset); err != nil {
 			return nil, err
 		}
-		_ = r.audit("mailbox.set", app.Name, strings.Join(changes, ", ")) // the limits hold whether or not the record says so
+		_ = r.audit("mailbox.set", address.String(), strings.Join(changes, ", ")) // the limits hold whether or not the record says so
 	}
-	return r.fitMailbox(app), nil
+	return r.fitMailbox(address), nil
+}
+
+func (r *request) commitLimits(address mailboxAddress, limits mailbox.Limits, reset bool) error {
+	app, name := address.app, address.single()
+	command := limits.AppendEndpoint(nil, app.ID, name, reset)
+	switch {
+	case address.endpoint == "" && reset:
+		return wire.Errorf(wire.CodeBadRequest, "only the limits of NAME@APP or *@APP can be reset")
+	case address.endpoint == "":
+		command = limits.Append(nil, app.ID)
+	case r.Leader.State().Level() < fsm.Level1:
+		return wire.Errorf(wire.CodeUnavailable, "endpoints work once every node of the cluster has been upgraded")
+	}
+	if _, err := r.Leader.Commit(fsm.Command{Mail: command}); err != nil || name == "" || limits == (mailbox.Limits{}) {
+		return err
+	}
+	own := r.Mail.OwnLimits(app.ID)
+	if _, kept := own[name]; !kept && len(own) >= mailbox.MaxEndpointLimits {
+		return wire.Errorf(wire.CodeLimit, "%d endpoints of app %q have limits of their own, which is the most; reset some, or set those of *@%s",
+			len(own), app.Name, app.Name)
+	}
+	return nil
 }
 
 // Mailboxes describes every mailbox, in order of name.
 func (s *Server) Mailboxes() (mailboxes []adminapi.Mailbox) {
 	for _, app := range s.appsWithMailboxes(s.Leader.State()) {
-		mailboxes = append(mailboxes, s.describeMailbox(app))
+		mailboxes = append(mailboxes, s.describeMailbox(mailboxAddress{app: app}))
 	}
 	return mailboxes
 }
@@ -125,31 +230,68 @@ func (s *Server) appsWithMailboxes(state *fsm.Snapshot) (apps []*fsm.App) {
 	return apps
 }
 
+// summarize returns the counts, the limits and the stored queues of an address.
+func (s *Server) summarize(address mailboxAddress) mailbox.Summary {
+	if name := address.single(); name != "" {
+		part, _ := s.Mail.DescribeEndpoint(address.app.ID, name) // damage stops the node
+		return part
+	}
+	box := s.Mail.Describe(address.app.ID)
+	if address.endpoint == "" {
+		return box
+	}
+	box.Limits, box.Parked = s.Mail.EndpointLimits(address.app.ID, ""), box.EndpointParked
+	box.Messages, box.Bytes = box.EndpointWaiting()+box.Parked, box.EndpointBytes
+	box.Queues = slices.DeleteFunc(box.Queues, func(q mailbox.QueueSummary) bool { return q.ID != q.ID.Shared() })
+	return box
+}
+
 // describeMailbox reads only the first message of each queue, for its age.
-func (s *Server) describeMailbox(app *fsm.App) adminapi.Mailbox {
-	box := s.Mail.Describe(app.ID)
+func (s *Server) describeMailbox(address mailboxAddress) adminapi.Mailbox {
+	box := s.summarize(address)
 	m := adminapi.Mailbox{
-		App: app.Name, Waiting: box.Messages - box.Parked, Parked: box.Parked, Bytes: box.Bytes,
-		Online: slices.ContainsFunc(s.Scheduler.Inspect(app.ID).Instances, func(in adminapi.InstanceStats) bool { return in.Connected }),
-		Posted: box.Posted, Delivered: box.Delivered, Failures: box.Failures, Refused: box.Refused,
+		App: address.String(), Waiting: box.Messages - box.Parked, Parked: box.Parked, Bytes: box.Bytes,
+		Online: s.isOnline(address), Endpoints: box.Endpoints,
 		Limits: adminapi.MailboxLimits{
 			MaxMessages: box.Limits.Messages, MaxBytes: box.Limits.Bytes,
 			MaxAgeMS: box.Limits.Age, TimeoutMS: box.Limits.Timeout, BackoffMS: box.Limits.Backoff,
 		},
 	}
+	if address.endpoint == "" {
+		m.Posted, m.Delivered, m.Failures, m.Refused, m.FellBack = box.Posted, box.Delivered, box.Failures, box.Refused, box.FellBack
+	}
+	waiting := map[int16]int64{}
+	maps.Copy(waiting, box.EndpointServices)
 	for _, q := range box.Queues {
 		if q.ID.Service() == mailbox.Parked {
 			continue
 		}
-		m.Services = append(m.Services, adminapi.ServiceBacklog{Name: serviceName(app, q.ID.Service()), Waiting: q.Count})
-		_, _, _ = s.Mail.Scan(q.ID, 0, func(_ uint64, first *mailbox.Message) bool {
+		if q.ID.Service() != mailbox.Endpoints {
+			waiting[q.ID.Service()] += q.Count
+		}
+		_, _, _ = s.Mail.ScanEndpoint(q.ID, address.single(), 0, func(_ uint64, first *mailbox.Message) bool {
 			if since := time.UnixMilli(first.Since).UTC(); m.Oldest.IsZero() || since.Before(m.Oldest) {
 				m.Oldest = since
 			}
 			return false
 		})
 	}
+	for _, id := range slices.Sorted(maps.Keys(waiting)) {
+		m.Services = append(m.Services, adminapi.ServiceBacklog{Name: serviceName(address.app, id), Waiting: waiting[id]})
+	}
 	return m
+}
+
+func (s *Server) isOnline(address mailboxAddress) bool {
+	switch id := address.app.ID; address.endpoint {
+	case "":
+		return slices.ContainsFunc(s.Scheduler.Inspect(id).Instances, func(in adminapi.InstanceStats) bool { return in.Connected })
+	case names.AllEndpoints:
+		online, _ := s.Leader.State().EndpointCounts(id)
+		return online > 0
+	default:
+		return s.Leader.State().Endpoint(id, address.endpoint).Online()
+	}
 }
 
 // serviceName falls back on the id for a service that has no name.

@@ -9,6 +9,7 @@ import (
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/fsm/mailbox"
 	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/body"
 	"github.com/soe-router/soe/router/internal/delivery"
@@ -26,54 +27,66 @@ func (r *request) peek(q adminapi.MessageQuery) (any, error) {
 		return nil, err
 	}
 	page, room := adminapi.MessagePage{Messages: []adminapi.Message{}}, r.client.Room.Page
-	page.Cursor, err = selected.step(func(queue mailbox.QueueID, _ uint64, m *mailbox.Message) bool {
+	state := r.Leader.State()
+	var places []place
+	page.Cursor, err = selected.step(func(queue mailbox.QueueID, seq uint64, m *mailbox.Message) bool {
 		// JSON takes up to six bytes for one of text, and four for three of a payload.
 		text := 6*(m.Size()-len(m.Payload)) + 512
+		if m.Fallback != 0 {
+			text += names.MaxApp + names.MaxService + 128
+		}
 		shown := min(len(m.Payload), cmp.Or(q.MaxPayload, len(m.Payload)))
 		if len(page.Messages) == size || len(page.Messages) > 0 && text+shown/3*4 > room {
 			return false
 		}
 		shown = min(shown, max(r.client.Room.Frame-1024-text, 0)/4*3)
 		room -= text + shown/3*4
-		page.Messages = append(page.Messages, describeMessage(selected.app, queue, m, shown))
+		page.Messages = append(page.Messages, describeMessage(state, selected.app, queue, m, shown))
+		places = append(places, place{queue, seq})
 		return true
 	})
 	if !q.Parked {
-		r.addFailures(page.Messages, selected.app)
+		r.addFailures(page.Messages, places)
 	}
 	return page, err
 }
 
+// A place is where a message is stored.
+type place struct {
+	queue mailbox.QueueID
+	seq   uint64
+}
+
 // addFailures fills in the failed attempts of waiting messages, which are counted
 // in their leases and not in the messages themselves.
-func (r *request) addFailures(messages []adminapi.Message, app *fsm.App) {
-	failures := map[uint64]int{} // by message id
-	for _, q := range r.Mail.Describe(app.ID).Queues {
-		var seqs []uint64
-		leases := r.Mail.Leases(q.ID)
-		for seq, lease := range leases {
-			if lease.Failures > 0 {
-				seqs = append(seqs, seq)
-			}
+func (r *request) addFailures(messages []adminapi.Message, places []place) {
+	var leases map[uint64]mailbox.Lease // those of the last message's queue and endpoint
+	for i, at := range places {
+		switch endpoint := messages[i].Endpoint; {
+		case i > 0 && places[i-1].queue == at.queue && messages[i-1].Endpoint == endpoint:
+		case endpoint == "":
+			leases = r.Mail.Leases(at.queue)
+		default:
+			leases = r.Mail.EndpointLeases(at.queue.App(), endpoint)
 		}
-		_ = r.Mail.Read(q.ID, seqs, func(i int, m *mailbox.Message) bool {
-			failures[m.ID] = int(leases[seqs[i]].Failures)
-			return true
-		})
-	}
-	for i := range messages {
-		messages[i].Failures = failures[messages[i].ID]
+		messages[i].Failures = int(leases[at.seq].Failures)
 	}
 }
 
 // describeMessage copies a message, with the first shown bytes of its payload.
-func describeMessage(app *fsm.App, queue mailbox.QueueID, m *mailbox.Message, shown int) adminapi.Message {
+func describeMessage(state *fsm.Snapshot, app *fsm.App, queue mailbox.QueueID, m *mailbox.Message, shown int) adminapi.Message {
 	out := adminapi.Message{
 		ID: m.ID, Service: serviceName(app, m.Service), From: string(m.From), Posted: time.UnixMilli(m.Posted).UTC(),
 		Key: string(m.Key), Size: len(m.Payload), Payload: bytes.Clone(m.Payload[:shown]),
+		Endpoint: string(m.Endpoint), FromEndpoint: string(m.FromEndpoint), For: string(m.For),
+	}
+	if target := state.AppByID(m.Fallback.App()); m.Fallback != 0 && target != nil {
+		out.Fallback = target.Name + "/" + serviceName(target, m.Fallback.Service())
 	}
 	if queue.Service() == mailbox.Parked {
 		out.Parked, out.Failures, out.Reason = time.UnixMilli(m.Since).UTC(), int(m.Failures), string(m.Reason)
+	} else if m.Fallback != 0 {
+		out.FallbackAt = time.UnixMilli(m.FallbackAt()).UTC()
 	}
 	for name, value := range wire.Headers(m.Headers).All() {
 		if out.Headers == nil {
@@ -103,7 +116,7 @@ func (r *request) bulkStep(q adminapi.BulkStep, kind mailbox.Kind, action string
 		return nil, err
 	}
 	if q.Cursor == "" {
-		if err := r.audit(action, selected.app.Name, describeSelection(q.Selection)); err != nil {
+		if err := r.audit(action, selected.String(), describeSelection(q.Selection)); err != nil {
 			return nil, err
 		}
 	}

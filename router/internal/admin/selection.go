@@ -24,8 +24,8 @@ const (
 // A selection iterates over the messages that an admin has picked. Each request
 // takes one bounded step, and the client brings the cursor back for the next.
 type selection struct {
-	mail    *mailbox.State
-	app     *fsm.App
+	mail *mailbox.State
+	mailboxAddress
 	service int16                  // 0 for any
 	ids     map[uint64]bool        // empty for any
 	queues  []mailbox.QueueSummary // those that are left, the current one first
@@ -43,7 +43,8 @@ type cursor struct {
 	lastID uint64
 }
 
-// A visitor takes a message, or refuses it because the request has enough.
+// A visitor takes a message, or refuses it because the request has enough. queue is the one
+// that stores the message.
 type visitor func(queue mailbox.QueueID, seq uint64, m *mailbox.Message) (taken bool)
 
 // selectMessages starts an iteration, or continues one from a cursor.
@@ -55,12 +56,12 @@ func (r *request) selectMessages(q adminapi.Selection, from string) (*selection,
 	if err != nil {
 		return nil, err
 	}
-	app, err := findApp(state, q.App)
+	address, err := findMailbox(state, q.App)
 	if err != nil {
 		return nil, err
 	}
-	box := r.Mail.Describe(app.ID)
-	s := &selection{mail: r.Mail, app: app, ids: map[uint64]bool{}, cursor: cursor{lastID: box.Posted}}
+	app, box := address.app, r.summarize(address)
+	s := &selection{mail: r.Mail, mailboxAddress: address, ids: map[uint64]bool{}, cursor: cursor{lastID: box.Posted}}
 	if from != "" {
 		_, err := fmt.Sscanf(from, cursorFormat, &s.queue, &s.seq, &s.end, &s.lastID)
 		if err != nil || s.queue.App() != app.ID {
@@ -77,16 +78,19 @@ func (r *request) selectMessages(q adminapi.Selection, from string) (*selection,
 	for _, id := range q.IDs {
 		s.ids[id] = true
 	}
-	// The parked messages of all services share one queue.
+	// The parked messages of all services share one queue, and so do those that wait for endpoints.
 	s.queues = slices.DeleteFunc(box.Queues, func(queue mailbox.QueueSummary) bool {
 		parked := queue.ID.Service() == mailbox.Parked
-		otherService := !parked && s.service != 0 && queue.ID.Service() != s.service
+		otherService := queue.ID != queue.ID.Shared() && s.service != 0 && queue.ID.Service() != s.service
 		return queue.ID < s.queue || parked != q.Parked || otherService
 	})
 	return s, nil
 }
 
 func (s *selection) includes(m *mailbox.Message) bool {
+	if s.endpoint != "" && len(m.Endpoint) == 0 {
+		return false
+	}
 	return m.ID <= s.lastID && (s.service == 0 || m.Service == s.service) && (len(s.ids) == 0 || s.ids[m.ID])
 }
 
@@ -101,14 +105,17 @@ func (s *selection) step(visit visitor) (string, error) {
 		if refused || scans == maxScans {
 			return fmt.Sprintf(cursorFormat, s.queue, s.seq, s.end, s.lastID), nil
 		}
-		seen := 0
-		_, more, err := s.mail.Scan(s.queue, s.seq, func(seq uint64, m *mailbox.Message) bool {
+		seen, stored := 0, s.queue
+		if s.single() != "" {
+			stored = s.queue.Shared()
+		}
+		_, more, err := s.mail.ScanEndpoint(s.queue, s.single(), s.seq, func(seq uint64, m *mailbox.Message) bool {
 			s.seq = seq
 			if seq >= s.end {
 				return false
 			}
 			if s.includes(m) {
-				refused = !visit(s.queue, seq, m)
+				refused = !visit(stored, seq, m)
 			}
 			if refused {
 				return false

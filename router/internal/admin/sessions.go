@@ -9,6 +9,7 @@ import (
 
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/banlist"
 	"github.com/soe-router/soe/router/internal/body"
@@ -33,9 +34,9 @@ func (r *request) getSessions(q adminapi.GetSessions) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	sessions := r.Leader.Sessions
+	sessions := r.Leader.Sessions(r.recordFilter(q.SessionQuery))
 	if q.Closed {
-		sessions = r.Leader.ClosedConnections
+		sessions = r.Leader.ClosedConnections()
 	}
 	var page adminapi.Sessions
 	page.Sessions = []adminapi.Session{}
@@ -44,7 +45,7 @@ func (r *request) getSessions(q adminapi.GetSessions) (any, error) {
 		// Closed connections are in no order of id, so their page starts after the one
 		// that the cursor names. If that has been forgotten, so have all that follow it.
 		started := !q.Closed || q.Cursor == ""
-		for s := range sessions() {
+		for s := range sessions {
 			if !matches(s) {
 				continue
 			}
@@ -71,7 +72,22 @@ func (r *request) getSessions(q adminapi.GetSessions) (any, error) {
 // closedCursor names a closed connection. One session can have had several.
 func closedCursor(s adminapi.Session) string { return fmt.Sprintf("%d-%d", s.ID, s.Closed.UnixNano()) }
 
-// sessionFilter returns the test for the query's App, Instances, CIDR and Search.
+// recordFilter returns the part of sessionFilter that can pass over a crowd of sessions
+// before they are described.
+func (r *request) recordFilter(q adminapi.SessionQuery) func(*fsm.Session) bool {
+	endpoint, name := names.SplitAddress(q.App)
+	app := r.Leader.State().App(name)
+	return func(s *fsm.Session) bool {
+		return (q.App == "" || app != nil && s.AppID == app.ID) && matchesKind(q, endpoint, s.Endpoint, s.Sn)
+	}
+}
+
+// matchesKind tests a session's name and number against the query, whose App names the endpoint wanted.
+func matchesKind(q adminapi.SessionQuery, wanted, endpoint string, sn uint8) bool {
+	return (wanted == "" || endpoint == wanted) && (!q.Instances || sn != 0) && (!q.WithoutEndpoints || endpoint == "")
+}
+
+// sessionFilter returns the test for all of the query that is not about paging.
 func sessionFilter(q adminapi.SessionQuery) (func(adminapi.Session) bool, error) {
 	// A range is tested as a ban of it would be, so that the list is a true preview.
 	var preview *banlist.List
@@ -88,9 +104,10 @@ func sessionFilter(q adminapi.SessionQuery) (func(adminapi.Session) bool, error)
 	}
 	search, now := strings.ToLower(q.Search), time.Now()
 	contains := func(text string) bool { return strings.Contains(strings.ToLower(text), search) }
+	endpoint, app := names.SplitAddress(q.App)
 	return func(s adminapi.Session) bool {
-		return (q.App == "" || s.App == q.App) && (!q.Instances || s.Sn != 0) &&
+		return (q.App == "" || s.App == app) && matchesKind(q, endpoint, s.Endpoint, s.Sn) &&
 			(preview == nil || preview.Match(s.App, s.Address, now) != nil) &&
-			(search == "" || slices.ContainsFunc([]string{s.App, s.Name, s.SDK, s.Address, strconv.FormatUint(s.ID, 10)}, contains))
+			(search == "" || slices.ContainsFunc([]string{names.JoinAddress(s.Endpoint, s.App), s.Name, s.SDK, s.Address, strconv.FormatUint(s.ID, 10)}, contains))
 	}, nil
 }

@@ -1,4 +1,5 @@
-// Package alerts decides when an app does not keep up with its calls or its mailbox.
+// Package alerts decides when an app does not keep up with its calls or its
+// mailbox, or an endpoint with its messages.
 //
 // Alerts are not replicated. A new leader raises again those that still hold.
 package alerts
@@ -52,10 +53,10 @@ func compare(a, b adminapi.Alert) int {
 	return cmp.Or(cmp.Compare(a.App, b.App), cmp.Compare(a.Kind, b.Kind))
 }
 
-// Review takes, by app, the messages that wait in its mailbox and the calls that
-// wait in the router. An app without waiting calls must be left out of queued.
-// It returns the alerts that have just been raised or cleared. It must not be
-// called concurrently with itself.
+// Review takes the messages that wait for each app or NAME@APP, and by app the calls
+// that wait in the router. An app without waiting calls must be left out of queued, and
+// a backlog below mailbox.LongBacklog may be. It returns the alerts that have just been
+// raised or cleared. It must not be called concurrently with itself.
 func (m *Monitor) Review(now time.Time, backlogs map[string]int64, queued map[string]int) (changed []adminapi.Alert) {
 	old, next := m.current(), map[key]adminapi.Alert{}
 	raise := func(app, kind, message string) {

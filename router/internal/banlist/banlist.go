@@ -43,24 +43,33 @@ func (l *List) Indexes(bans []fsm.Ban) bool {
 	return len(l.all) == len(bans) && (len(bans) == 0 || &l.all[0] == &bans[0])
 }
 
-// Match returns a ban that shuts out the app or the address ("host:port"), or
-// nil. No ban applies to the console, or it could not be lifted.
-func (l *List) Match(app, address string, now time.Time) *fsm.Ban {
-	if app == names.ConsoleApp || len(l.all) == 0 {
+// Match returns a ban that shuts out the client or its address ("host:port"), or nil.
+// The client is an app or "NAME@APP", which a ban of its app covers too. No ban
+// applies to the console, or it could not be lifted.
+func (l *List) Match(client, address string, now time.Time) *fsm.Ban {
+	if client == names.ConsoleApp || len(l.all) == 0 {
 		return nil
 	}
-	if ban := l.byApp[app]; InForce(ban, now) {
-		return ban
+	_, app := names.SplitAddress(client)
+	for _, target := range []string{app, client} {
+		if ban := l.byApp[target]; InForce(ban, now) {
+			return ban
+		}
 	}
-	// An address that is not an IP address parses as zero, and is in no range.
-	parsed, _ := netip.ParseAddrPort(address)
-	ip := parsed.Addr().Unmap().WithZone("")
+	ip := IP(address)
 	for _, length := range l.lengths {
 		if prefix, err := ip.Prefix(length); err == nil && InForce(l.byPrefix[prefix], now) {
 			return l.byPrefix[prefix]
 		}
 	}
 	return nil
+}
+
+// IP returns the IP of "host:port" as bans see it. If the host is not an IP address,
+// that is the zero value, which is in no range.
+func IP(address string) netip.Addr {
+	parsed, _ := netip.ParseAddrPort(address)
+	return parsed.Addr().Unmap().WithZone("")
 }
 
 // InForce reports whether there is a ban, and it has not expired.
@@ -74,7 +83,9 @@ func Message(ban *fsm.Ban) string {
 		return "the client was banned"
 	}
 	message := "this address is banned"
-	if ban.App != "" {
+	if endpoint, _ := names.SplitAddress(ban.App); endpoint != "" {
+		message = "endpoint " + ban.App + " is banned"
+	} else if ban.App != "" {
 		message = "app " + ban.App + " is banned"
 	}
 	if !ban.Expires.IsZero() {

@@ -15,6 +15,14 @@ func Decode(f wire.Frame, v any) error {
 	return nil
 }
 
+// DecodeUpTo is Decode for a body that may have at most limit bytes.
+func DecodeUpTo(limit int, f wire.Frame, v any) error {
+	if err := CheckRange("the body's size", len(f.Body()), 0, limit); err != nil {
+		return err
+	}
+	return Decode(f, v)
+}
+
 // CheckRange refuses an n that is not from low to high. what names it in the error.
 func CheckRange(what string, n, low, high int) error {
 	if n < low || n > high {

@@ -50,8 +50,8 @@ func parseFailure(payload []byte) *wire.Error {
 	return &wire.Error{Code: "handler_error", Message: string(payload[:min(len(payload), mailbox.MaxReason)]), MaybeRan: true}
 }
 
-// handleAnswer removes a delivered message, and retries or parks a failed one.
-// An attempt that never reached a handler does not count as a failure.
+// handleAnswer removes a delivered message, and retries or parks a failed one, or lets
+// it fall back early. An attempt that never reached a handler does not count as a failure.
 func (q *queue) handleAnswer(a answer) {
 	if int(a.slot) >= len(q.bySlot) {
 		return
@@ -63,6 +63,7 @@ func (q *queue) handleAnswer(a answer) {
 	if a.failure == nil {
 		q.submit(mailbox.KindDone, l.seq, 0, "")
 		q.release(l)
+		q.awaitRemoval(l.seq)
 		return
 	}
 	alone := q.ranAlone(l)
@@ -79,6 +80,9 @@ func (q *queue) handleAnswer(a answer) {
 		q.renew(mailbox.KindFail, l, q.backoff(failures))
 	case a.died && !alone: // another message may be to blame
 		q.renew(mailbox.KindDefer, l, q.backoff(1))
+	case l.hasFallback && !l.pinned:
+		l.eviction = &mailbox.Op{Kind: mailbox.KindFallBack, Queue: q.stored, Seq: l.seq}
+		q.renew(mailbox.KindFail, l, 0)
 	default:
 		reason := a.failure.Error()
 		q.submit(mailbox.KindGiveUp, l.seq, 0, strings.ToValidUTF8(reason[:min(len(reason), mailbox.MaxReason)], ""))

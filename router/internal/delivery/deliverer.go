@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"errors"
 	"sync"
 	"time"
 
@@ -12,14 +13,6 @@ import (
 
 // TickInterval is how often Step should be told to tick.
 const TickInterval = 50 * time.Millisecond
-
-// These bound all queues together. Past a total, each queue may still use the
-// small reserve beside it, so that stuck queues cannot starve the others.
-const (
-	totalLeases, reservedLeases   = 64 << 10, 16
-	totalScanned, reservedScanned = 1 << 20, 256
-	totalBytes                    = 64 << 20 // the reserve is one message
-)
 
 // A Deliverer delivers the messages of all mailboxes during one term. To the
 // scheduler it is the connection that their answers come back on. Its methods
@@ -38,16 +31,20 @@ type Deliverer struct {
 	inbox inbox
 
 	// Only Step uses the fields below.
-	spare  inbox // swapped with inbox at each step, to reuse its buffers
-	queues map[mailbox.QueueID]*queue
-	dirty  []*queue     // the queues that may be able to send or lease
-	ops    []mailbox.Op // the operations to commit after this step
-	expiry expiry
-	// isolated has the isolated delivery of each app that has one under way.
-	isolated map[uint16]*isolatedDelivery
-	// These are the sums of all queues' leases, scanned messages and bytes in
-	// the scheduler.
-	leases, scanned, bytes int
+	spare     inbox                      // swapped with inbox at each step, to reuse its buffers
+	queues    map[mailbox.QueueID]*queue // of apps
+	endpoints endpointQueues
+	dirty     []*queue     // the queues that may be able to send or lease
+	ops       []mailbox.Op // the operations to commit after this step
+	expiry    expiry
+	// sweeps has a sweep for each app with messages that wait for endpoints. sweepDue says
+	// that one may have work, and sweepStep is the step of theirs that is in flight.
+	sweeps    map[uint16]*sweep
+	sweepDue  bool
+	sweepStep bulkStep
+	// isolated has the isolated delivery of each recipient that has one under way.
+	isolated                  map[recipient]*isolatedDelivery
+	appBudget, endpointBudget budget
 	// batch and now, in Unix milliseconds, are those of the current step.
 	batch scheduler.Batch
 	now   int64
@@ -60,17 +57,25 @@ type Deliverer struct {
 type inbox struct {
 	answers  []answer
 	outcomes []mailbox.Outcome
+	changed  []recipient
 }
 
-// New returns a deliverer for a term that has just begun. It reads no message.
+// New returns a deliverer for a term that has just begun. It reads no message. Follow
+// must be given the whole state that the term begins with, and then each change.
 func New(state *mailbox.State, sched *scheduler.Scheduler, writer *Writer, maxPayload int, level func() fsm.Level) *Deliverer {
 	d := &Deliverer{
 		state: state, scheduler: sched, writer: writer, maxPayload: maxPayload, level: level,
-		wake: make(chan struct{}, 1), queues: map[mailbox.QueueID]*queue{}, isolated: map[uint16]*isolatedDelivery{},
+		wake: make(chan struct{}, 1), queues: map[mailbox.QueueID]*queue{}, isolated: map[recipient]*isolatedDelivery{},
+		endpoints: endpointQueues{byName: map[recipient][]*queue{}, byMessage: map[messageKey]*queue{}, byAttempt: map[attemptKey]*queue{}},
+		sweeps:    map[uint16]*sweep{}, appBudget: budget{max: appBounds}, endpointBudget: budget{max: endpointBounds},
 	}
 	for _, app := range state.Apps() {
 		for _, q := range state.Describe(app).Queues {
-			if q.ID.Service() != mailbox.Parked {
+			switch q.ID.Service() {
+			case mailbox.Parked:
+			case mailbox.Endpoints:
+				d.sweeps[app] = &sweep{app: app}
+			default:
 				d.queueGrew(q.ID)
 			}
 		}
@@ -109,7 +114,7 @@ func (d *Deliverer) Committed(out mailbox.Outcome) {
 }
 
 // Step handles the answers and commits that have come since the last step, and
-// then sends and leases what it can. A tick also checks every queue for
+// then sends and leases what it can. A tick also checks the queue of every app for
 // instances that came or went and for times that have passed. An error means
 // that the state cannot be read, which stops the node.
 func (d *Deliverer) Step(batch scheduler.Batch, now time.Time, tick bool) error {
@@ -119,14 +124,18 @@ func (d *Deliverer) Step(batch scheduler.Batch, now time.Time, tick bool) error 
 		for _, q := range d.queues {
 			q.tick()
 		}
+		d.sweepDue = true
 	}
-	err := d.expire()
+	err := errors.Join(d.expire(), d.stepEndpoints(), d.sweepEndpoints())
 	dirty := d.dirty
 	d.dirty = nil
 	for _, q := range dirty {
 		q.dirty = false
-		// A queue that expire has found empty is no longer in d.queues.
-		if err == nil && d.queues[q.id] == q {
+		switch {
+		case err != nil || q.removed:
+		case q.isEndpoints():
+			err = q.advanceEndpoint()
+		default:
 			err = q.advance()
 		}
 	}
@@ -134,7 +143,7 @@ func (d *Deliverer) Step(batch scheduler.Batch, now time.Time, tick bool) error 
 		d.writer.submit(d.ops, nil)
 		d.ops = d.ops[:0]
 	}
-	if len(d.dirty) > 0 {
+	if len(d.dirty)+len(d.endpoints.changed) > 0 {
 		notify(d.wake)
 	}
 	return err
@@ -149,24 +158,36 @@ func (d *Deliverer) drainInbox() {
 		d.applyOutcome(out)
 	}
 	for _, a := range in.answers {
-		if q := d.queues[a.queue]; q != nil {
+		q := d.queues[a.queue]
+		if a.queue&endpointCaller != 0 {
+			q = d.endpoints.byAttempt[attemptKey{a.queue.App(), a.messageID}]
+		}
+		if q != nil {
 			q.handleAnswer(a)
 		}
 	}
+	d.endpoints.changed = append(d.endpoints.changed, in.changed...)
 	clear(in.outcomes)
-	d.spare = inbox{in.answers[:0], in.outcomes[:0]}
+	d.spare = inbox{answers: in.answers[:0], outcomes: in.outcomes[:0]}
 }
 
 // applyOutcome brings the queues up to date with a commit.
 func (d *Deliverer) applyOutcome(out mailbox.Outcome) {
 	for _, event := range out.Events {
 		d.expiry.applyEvent(event)
-		if q := d.queues[event.Queue]; q != nil {
+		d.sweepStep.applyEvent(event)
+		if event.Queue.Service() == mailbox.Endpoints {
+			d.applyEndpointEvent(event)
+		} else if q := d.queues[event.Queue]; q != nil {
 			q.applyEvent(event)
 		}
 	}
 	for _, id := range out.Grown {
 		d.queueGrew(id)
+	}
+	for _, arrival := range out.Arrivals {
+		d.noteArrival(arrival)
+		d.endpointQueueGrew(arrival.Queue, arrival.Endpoint)
 	}
 }
 
@@ -174,7 +195,8 @@ func (d *Deliverer) applyOutcome(out mailbox.Outcome) {
 func (d *Deliverer) queueGrew(id mailbox.QueueID) {
 	q := d.queues[id]
 	if q == nil {
-		q = &queue{d: d, id: id, consumer: d.scheduler.NewMailboxConsumer(uint64(id), id.App(), id.Service(), d)}
+		q = &queue{d: d, id: id, stored: id, recipient: recipient{app: id.App()}, budget: &d.appBudget}
+		q.consumer = d.scheduler.NewMailboxConsumer(q.caller(), id.App(), id.Service(), d)
 		d.queues[id] = q
 		q.tick()
 	}

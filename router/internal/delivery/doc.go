@@ -14,6 +14,10 @@
 // A message that waits for too long is parked too (expiry.go). The messages that
 // a provider had when it died are tried one at a time (isolation.go).
 //
+// An endpoint's messages take the same steps, but its queue exists here only while it
+// is online (endpoints.go). A sweep finds those that are due for their fallback, or too
+// old, without it (sweep.go). bounds.go has the limits of both kinds of queue.
+//
 // Nothing here outlives a term. A message is sent only under a committed lease,
 // which fixes its Caller, Slot and MessageId. The next leader sends every leased
 // message again with RETRY, and a provider that has already run it answers from

@@ -18,10 +18,15 @@ const (
 	MaxBulkBytes = 2 << 20
 )
 
-// expiry is the state of parking the messages that are too old. All queues
+// expiry is the state of parking the messages for apps that are too old. All queues
 // together have one step in flight, so that a large backlog does not flood the log.
 type expiry struct {
 	due list.List[queue] // the queues to check
+	bulkStep
+}
+
+// A bulkStep is a run of operations, each of which takes a message out of its queue.
+type bulkStep struct {
 	// last is the final operation of the step in flight, or zero if there is none.
 	last mailbox.Op
 }
@@ -32,12 +37,12 @@ func (e *expiry) add(q *queue) {
 	e.due.PushBack(&q.expiryNode, q)
 }
 
-func (e *expiry) inFlight() bool { return e.last.Queue != 0 }
+func (s *bulkStep) inFlight() bool { return s.last.Queue != 0 }
 
 // applyEvent notices when the step in flight has been committed.
-func (e *expiry) applyEvent(event mailbox.Event) {
-	if event.Gone && event.Queue == e.last.Queue && event.Seq == e.last.Seq {
-		e.last = mailbox.Op{}
+func (s *bulkStep) applyEvent(event mailbox.Event) {
+	if event.Gone && event.Queue == s.last.Queue && event.Seq == s.last.Seq {
+		s.last = mailbox.Op{}
 	}
 }
 
@@ -94,9 +99,13 @@ func (q *queue) parkExpired(seq uint64) {
 		}
 		l.state = committing
 	}
-	age := time.Duration(q.limits.Age) * time.Millisecond
-	q.submit(mailbox.KindPark, seq, 0, fmt.Sprintf("expired: it waited longer than %v", age))
+	q.submit(mailbox.KindPark, seq, 0, expiredReason(q.limits.Age))
 	q.d.expiry.last = q.d.ops[len(q.d.ops)-1]
+}
+
+// expiredReason says why a message is parked that is over an age limit, in milliseconds.
+func expiredReason(age int64) string {
+	return fmt.Sprintf("expired: it waited longer than %v", time.Duration(age)*time.Millisecond)
 }
 
 // removeQueue forgets a queue that has no stored message, and ends the leases that it still has.
@@ -104,6 +113,7 @@ func (d *Deliverer) removeQueue(q *queue) {
 	for _, l := range q.leases {
 		q.cancel(l)
 	}
-	d.scanned -= q.scanned
+	q.budget.scanned -= q.scanned
+	q.removed = true
 	delete(d.queues, q.id)
 }

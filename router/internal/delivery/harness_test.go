@@ -63,15 +63,20 @@ func (f *fixture) provide(window int, handle func(context.Context, *client.Reque
 func (f *fixture) provideService(service string, window int, handle func(context.Context, *client.Request) error) *client.Client {
 	f.t.Helper()
 	cfg := f.mail
-	cfg.Window, cfg.Services = window, client.NewMux()
+	cfg.Window = window
+	return f.start(cfg, service, "", handle)
+}
+
+// start is provideService for any client. The record of each run starts with prefix.
+func (f *fixture) start(cfg client.Config, service, prefix string, handle func(context.Context, *client.Request) error) *client.Client {
+	f.t.Helper()
+	cfg.Services = client.NewMux()
 	cfg.Services.Handle(service, func(ctx context.Context, req *client.Request) ([]byte, error) {
-		run := string(req.Payload)
+		run := prefix + string(req.Payload)
 		if req.Delivery != nil && req.Delivery.Attempt > 1 {
 			run += "#" + strconv.Itoa(req.Delivery.Attempt)
 		}
-		f.mu.Lock()
-		f.runs = append(f.runs, run)
-		f.mu.Unlock()
+		f.record(run)
 		if handle == nil {
 			return nil, nil
 		}
@@ -100,6 +105,12 @@ func numbered(prefix string, n int) (payloads []string) {
 func (f *fixture) post(key string, payloads ...string) {
 	f.t.Helper()
 	f.must(errors.Join(f.shop.PostBatch(f.ctx, messages(key, payloads...))...))
+}
+
+func (f *fixture) record(run string) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.runs = append(f.runs, run)
 }
 
 func (f *fixture) ran() []string {

@@ -1,6 +1,7 @@
 package delivery
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/soe-router/soe/fsm/mailbox"
@@ -11,7 +12,7 @@ import (
 // parked. So each app's suspects are isolated from each other: they are delivered
 // one at a time, ahead of its other messages, which go on. A suspect's last attempt
 // is exclusive: no other message of the app runs beside it. Only a death in such an
-// attempt parks a message.
+// attempt parks a message. Each endpoint counts as an app of its own here.
 
 // isolationWait, in milliseconds, is how long an isolated delivery may wait for a
 // provider that takes no calls. It then gives way to the app's other services for as long.
@@ -36,27 +37,27 @@ type isolatedDelivery struct {
 // advanceIsolation isolates the queue's next suspect if it is its turn, and sends
 // it once it may run.
 func (q *queue) advanceIsolation() error {
-	app := q.id.App()
-	for q.d.isolated[app] == nil && len(q.suspects) > 0 {
+	to := q.recipient
+	for q.d.isolated[to] == nil && len(q.suspects) > 0 {
 		l := q.suspects[0]
 		q.suspects = q.suspects[1:]
 		if l.state == leased {
-			q.d.isolated[app] = &isolatedDelivery{queue: q, lease: l, exclusive: l.Failures+1 >= maxAttempts}
+			q.d.isolated[to] = &isolatedDelivery{queue: q, lease: l, exclusive: l.Failures+1 >= maxAttempts}
 		}
 	}
-	current := q.d.isolated[app]
+	current := q.d.isolated[to]
 	if current == nil || current.queue != q || current.lease.state != leased {
 		return nil
 	}
 	if current.exclusive {
-		running := q.d.withdrawApp(app)
+		running := q.d.withdrawFor(to)
 		if running {
 			return nil
 		}
 	}
 	current.sentAt = q.d.now
 	q.d.frames = q.d.frames[:0]
-	err := q.d.state.Read(q.id, []uint64{current.lease.seq}, func(_ int, m *mailbox.Message) bool {
+	err := q.d.state.Read(q.stored, []uint64{current.lease.seq}, func(_ int, m *mailbox.Message) bool {
 		q.appendRequest(current.lease, m)
 		return true
 	})
@@ -66,11 +67,15 @@ func (q *queue) advanceIsolation() error {
 	return err
 }
 
-// withdrawApp takes back an app's messages that wait in the scheduler, and reports
+// withdrawFor takes back a recipient's messages that wait in the scheduler, and reports
 // whether any are left there.
-func (d *Deliverer) withdrawApp(app uint16) (running bool) {
-	for id, q := range d.queues {
-		if id.App() == app && q.bytes > 0 {
+func (d *Deliverer) withdrawFor(to recipient) (running bool) {
+	queues := maps.Values(d.queues)
+	if to.endpoint != "" {
+		queues = slices.Values(d.endpoints.byName[to])
+	}
+	for q := range queues {
+		if q.recipient == to && q.bytes > 0 {
 			q.withdrawAll()
 			running = running || q.bytes > 0
 		}
@@ -80,21 +85,21 @@ func (d *Deliverer) withdrawApp(app uint16) (running bool) {
 
 // heldForExclusive reports whether an exclusive delivery keeps the queue from sending.
 func (q *queue) heldForExclusive() bool {
-	current := q.d.isolated[q.id.App()]
+	current := q.d.isolated[q.recipient]
 	return current != nil && current.exclusive
 }
 
 // ranAlone reports whether the lease's attempt is known to have been exclusive.
 // One that an earlier leader may have sent is not.
 func (q *queue) ranAlone(l *lease) bool {
-	return q.heldForExclusive() && q.d.isolated[q.id.App()].lease == l && !l.inherited
+	return q.heldForExclusive() && q.d.isolated[q.recipient].lease == l && !l.inherited
 }
 
 // endIsolation ends the lease's isolated delivery, if it has one. The app's other
 // queues notice at their next tick.
 func (q *queue) endIsolation(l *lease) {
-	if current := q.d.isolated[q.id.App()]; current != nil && current.lease == l {
-		delete(q.d.isolated, q.id.App())
+	if current := q.d.isolated[q.recipient]; current != nil && current.lease == l {
+		delete(q.d.isolated, q.recipient)
 	}
 }
 
@@ -102,7 +107,7 @@ func (q *queue) endIsolation(l *lease) {
 // so that a service that is offline or paused holds up no other. A provider that is
 // only busy takes it next.
 func (q *queue) postponeIsolation() {
-	current := q.d.isolated[q.id.App()]
+	current := q.d.isolated[q.recipient]
 	if current == nil || current.queue != q {
 		return
 	}
@@ -133,7 +138,7 @@ func (q *queue) resendInherited() {
 		}
 	}
 	q.suspects = slices.DeleteFunc(q.suspects, isHeld)
-	if current := q.d.isolated[q.id.App()]; current != nil && (isHeld(current.lease) || slices.ContainsFunc(q.ready, isHeld)) {
+	if current := q.d.isolated[q.recipient]; current != nil && (isHeld(current.lease) || slices.ContainsFunc(q.ready, isHeld)) {
 		current.exclusive = false
 	}
 }

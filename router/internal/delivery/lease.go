@@ -23,6 +23,15 @@ type lease struct {
 	maybeSent bool
 	// inherited says that an earlier leader committed this attempt.
 	inherited bool
+
+	// The fields below matter only for a message for an endpoint.
+
+	// pinned says that an earlier leader may have delivered it, so it must not fall back.
+	pinned bool
+	// hasFallback is set when the message is first read for sending.
+	hasFallback bool
+	// eviction is committed in place of its next attempt, unless it is nil.
+	eviction *mailbox.Op
 }
 
 type leaseState uint8
@@ -39,11 +48,11 @@ const (
 func (q *queue) inheritLeases() error {
 	q.leases, q.keys = map[uint64]*lease{}, map[uint64]*keyQueue{}
 	q.inheritedAt = q.d.now
-	stored := q.d.state.Leases(q.id)
+	stored := q.storedLeases()
 	seqs := slices.Sorted(maps.Keys(stored))
-	err := q.d.state.Read(q.id, seqs, func(i int, m *mailbox.Message) bool {
+	err := q.d.state.Read(q.stored, seqs, func(i int, m *mailbox.Message) bool {
 		l := q.newLease(seqs[i], q.keyQueue(m.Key), stored[seqs[i]].Slot)
-		l.Lease, l.state, l.maybeSent, l.inherited = stored[l.seq], leased, true, true
+		l.Lease, l.state, l.maybeSent, l.inherited, l.pinned = stored[l.seq], leased, true, true, true
 		// The last leader's clock may have been ahead of this one's.
 		l.Due = min(l.Due, q.d.now+q.backoff(maxAttempts-1))
 		q.schedule(l)
@@ -57,20 +66,30 @@ func (q *queue) inheritLeases() error {
 	return err
 }
 
+// storedLeases returns the queue's leases in the state, by the number of their message.
+func (q *queue) storedLeases() map[uint64]mailbox.Lease {
+	if !q.isEndpoints() {
+		return q.d.state.Leases(q.id)
+	}
+	leases := q.d.state.EndpointLeases(q.id.App(), q.recipient.endpoint)
+	maps.DeleteFunc(leases, func(_ uint64, l mailbox.Lease) bool { return l.Released || l.Service != q.id.Service() })
+	return leases
+}
+
 // fillSlots leases messages for the free slots. It prefers those that could run
 // at once, and scans for more of them before it leases ahead for a busy key.
 func (q *queue) fillSlots() error {
-	scans := 0
-	for len(q.leases) < maxLeases && (q.d.leases < totalLeases || len(q.leases) < reservedLeases) {
+	scans, limit := 0, &q.budget.max
+	for q.mayLease() {
 		switch {
 		case q.idleKeys.Len() > 0:
 			q.leaseNext(q.idleKeys.PopFront())
-		case scans < maxLeases/scanSize && q.mayScan():
+		case scans < limit.leases/limit.scanSize && q.mayScan():
 			scans++
 			if err := q.scan(); err != nil {
 				return err
 			}
-		case q.busyKeys.Len() > 0 && len(q.leases) < maxLeases/2:
+		case q.busyKeys.Len() > 0 && len(q.leases) < limit.leases/2:
 			q.leaseNext(q.busyKeys.PopFront())
 		default:
 			if q.mayScan() {
@@ -91,7 +110,7 @@ func (q *queue) leaseNext(k *keyQueue) {
 	seq := k.waiting[0]
 	k.waiting = k.waiting[1:]
 	q.scanned--
-	q.d.scanned--
+	q.budget.scanned--
 	q.newLease(seq, k, slot)
 	q.submit(mailbox.KindLease, seq, uint64(slot), "")
 	q.classify(k)
@@ -105,7 +124,10 @@ func (q *queue) newLease(seq uint64, k *keyQueue, slot uint16) *lease {
 	}
 	q.leases[seq], q.bySlot[slot] = l, l
 	k.leases.PushBack(&l.node, l)
-	q.d.leases++
+	q.budget.leases++
+	if q.isEndpoints() {
+		q.d.endpoints.byMessage[messageKey{q.id.App(), seq}] = q
+	}
 	return l
 }
 
@@ -140,7 +162,10 @@ func (q *queue) release(l *lease) {
 	delete(q.leases, l.seq)
 	q.bySlot[l.Slot] = nil
 	q.freeSlots = append(q.freeSlots, l.Slot)
-	q.d.leases--
+	q.budget.leases--
+	if q.isEndpoints() {
+		delete(q.d.endpoints.byMessage, messageKey{q.id.App(), l.seq})
+	}
 
 	k := l.key
 	wasFirst := k.leases.Front() == l

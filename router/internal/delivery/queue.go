@@ -9,31 +9,20 @@ import (
 	"github.com/soe-router/soe/router/internal/scheduler"
 )
 
-// These bound one queue.
-const (
-	// maxLeases is the number of slots. Half of them are kept for messages that
-	// can run at once, so those that are leased ahead of their turn block no other key.
-	maxLeases = 2048
-	// maxKeyLeases is how many messages of one key are leased at once. Leasing
-	// ahead lets them follow each other without a commit between.
-	maxKeyLeases = 256
-	// maxScanned is how many messages of busy keys are passed over to find others.
-	maxScanned = 64 << 10
-	// scanSize is how many messages one scan reads while it holds the state's lock.
-	scanSize = 512
-	// maxBytes of requests in the scheduler stop further ones.
-	maxBytes = 16 << 20
-)
-
-// A queue is the state of the delivery of one service's messages.
+// A queue is the state of the delivery of the messages for one service of an app or an endpoint.
 type queue struct {
-	d        *Deliverer
-	id       mailbox.QueueID
+	d         *Deliverer
+	id        mailbox.QueueID
+	recipient recipient
+	// stored is the queue that has the messages in the state.
+	stored   mailbox.QueueID
+	budget   *budget
 	consumer *scheduler.MailboxConsumer
 	// limits and hasProvider are as of the last tick.
 	limits      mailbox.Limits
 	hasProvider bool
 	dirty       bool // whether it is in d.dirty
+	removed     bool // whether the deliverer has forgotten it
 
 	// Every message numbered below cursor is in a key's queue, or gone.
 	cursor    uint64
@@ -63,6 +52,13 @@ type queue struct {
 	// nextExpiry is when to look for messages that are too old, in Unix milliseconds.
 	nextExpiry int64
 	expiryNode list.Node[queue]
+
+	// Only the queue of an endpoint uses the fields below.
+	timer deadline.Entry[queue] // in endpointQueues.timers
+	// finishing counts the delivered messages whose removal awaits its commit.
+	finishing int
+	// closing says that the endpoint has left, and that the leases are being released.
+	closing bool
 }
 
 // A keyQueue holds the messages with one key, or one message without a key. Only
@@ -89,13 +85,18 @@ func (q *queue) markDirty() {
 
 // submit has an operation on a message committed after this step.
 func (q *queue) submit(kind mailbox.Kind, seq, arg uint64, reason string) {
-	q.d.ops = append(q.d.ops, mailbox.Op{Kind: kind, Queue: q.id, Seq: seq, Arg: arg, Reason: reason})
+	q.d.ops = append(q.d.ops, mailbox.Op{Kind: kind, Queue: q.stored, Seq: seq, Arg: arg, Reason: reason})
 }
 
 // tick reacts to what no event announces: changed limits, providers that came
 // or went, and the passing of time.
 func (q *queue) tick() {
-	q.limits, q.hasProvider = q.d.state.Limits(q.id.App()), q.consumer.HasProvider()
+	if q.isEndpoints() {
+		q.limits = q.d.state.EndpointLimits(q.id.App(), q.recipient.endpoint)
+	} else {
+		q.limits = q.d.state.Limits(q.id.App())
+	}
+	q.hasProvider = q.consumer.HasProvider()
 	if !q.hasProvider && q.bytes > 0 {
 		q.withdrawAll() // messages for an absent service wait on disk, not in the scheduler's memory
 	}
@@ -106,10 +107,10 @@ func (q *queue) tick() {
 		q.delayed.Remove(&l.timer)
 		q.schedule(l)
 	}
-	if q.hasProvider {
+	if q.hasProvider || q.isEndpoints() {
 		q.markDirty()
 	}
-	if q.nextExpiry <= q.d.now {
+	if !q.isEndpoints() && q.nextExpiry <= q.d.now {
 		q.d.expiry.add(q)
 	}
 }
@@ -168,23 +169,19 @@ func (q *queue) classify(k *keyQueue) {
 	}
 }
 
-func (q *queue) mayScan() bool {
-	return q.unscanned && q.scanned < maxScanned && (q.d.scanned < totalScanned || q.scanned < reservedScanned)
-}
-
 // scan sorts the next stored messages into the queues of their keys.
 func (q *queue) scan() (err error) {
 	seen := 0
-	q.cursor, q.unscanned, err = q.d.state.Scan(q.id, q.cursor, func(seq uint64, m *mailbox.Message) bool {
+	q.cursor, q.unscanned, err = q.d.state.ScanEndpoint(q.id, q.recipient.endpoint, q.cursor, func(seq uint64, m *mailbox.Message) bool {
 		if q.leases[seq] == nil { // or else it was inherited
 			k := q.keyQueue(m.Key)
 			k.waiting = append(k.waiting, seq)
 			q.scanned++
-			q.d.scanned++
+			q.budget.scanned++
 			q.classify(k)
 		}
 		seen++
-		return seen < scanSize
+		return seen < q.budget.max.scanSize
 	})
 	return err
 }

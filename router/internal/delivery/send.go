@@ -14,9 +14,12 @@ import (
 const sendBytes = 256 << 10
 
 // schedule has a message sent, now or after its backoff, if its lease is
-// committed and it is the first of its key.
+// committed and it is the first of its key. It commits an eviction instead, if one is due.
 func (q *queue) schedule(l *lease) {
 	switch {
+	case l.state == leased && l.eviction != nil:
+		l.state = committing
+		q.d.ops = append(q.d.ops, *l.eviction)
 	case l.state != leased || l.key.leases.Front() != l:
 	case l.Due > q.d.now:
 		q.delayed.Set(&l.timer, l, sinceEpoch(l.Due))
@@ -32,11 +35,6 @@ func (q *queue) schedule(l *lease) {
 // sinceEpoch converts Unix milliseconds to a time for the heap, without overflow.
 func sinceEpoch(ms int64) time.Duration {
 	return time.Duration(min(ms, deadline.Never.Milliseconds())) * time.Millisecond
-}
-
-// hasRoom reports whether the queue may put another request in the scheduler.
-func (q *queue) hasRoom() bool {
-	return q.bytes < maxBytes && (q.d.bytes < totalBytes || q.bytes == 0)
 }
 
 // send first reads the ready messages and then hands them to the scheduler,
@@ -84,7 +82,7 @@ func (q *queue) readReady() ([]*lease, error) {
 	}
 	n := len(seqs)
 	q.d.frames = q.d.frames[:0]
-	err := q.d.state.Read(q.id, seqs, func(i int, m *mailbox.Message) bool {
+	err := q.d.state.Read(q.stored, seqs, func(i int, m *mailbox.Message) bool {
 		q.appendRequest(q.ready[i], m)
 		if q.hasRoom() && len(q.d.frames) < sendBytes {
 			return true
@@ -113,16 +111,22 @@ func (q *queue) appendRequest(l *lease, m *mailbox.Message) {
 	if l.maybeSent {
 		h.Flags |= wire.FlagRetry
 	}
-	info := wire.Delivery{ID: m.ID, Attempt: int(l.Failures) + 1, Posted: m.Posted, App: string(m.From)}
+	info := wire.Delivery{
+		ID: m.ID, Attempt: int(l.Failures) + 1, Posted: m.Posted,
+		App: string(m.From), Endpoint: string(m.FromEndpoint), For: string(m.For),
+	}
 	d.headers = append(info.Append(d.headers[:0]), m.Headers...)
 	e := wire.Envelope{
-		Stamp: wire.Stamp{Caller: uint64(q.id), Slot: l.Slot, Timeout: uint32(q.limits.Timeout)},
+		Stamp: wire.Stamp{Caller: q.caller(), Slot: l.Slot, Timeout: uint32(q.limits.Timeout)},
 		Key:   m.Key, Headers: d.headers, Payload: m.Payload,
 	}
 	d.frames = wire.AppendCall(d.frames, h, &e)
-	l.state, l.bytes = sent, e.FrameSize()
+	l.state, l.bytes, l.hasFallback = sent, e.FrameSize(), m.Fallback != 0
 	q.bytes += l.bytes
-	d.bytes += l.bytes
+	q.budget.bytes += l.bytes
+	if q.isEndpoints() {
+		d.endpoints.byAttempt[attemptKey{q.id.App(), l.MessageID}] = q
+	}
 }
 
 // withdraw takes a message back from the scheduler if it still waits for an
@@ -154,8 +158,11 @@ func (q *queue) withdrawAll() {
 
 // releaseBytes notes that the scheduler no longer has the lease's request.
 func (q *queue) releaseBytes(l *lease) {
+	if q.isEndpoints() && l.bytes > 0 {
+		delete(q.d.endpoints.byAttempt, attemptKey{q.id.App(), l.MessageID})
+	}
 	q.bytes -= l.bytes
-	q.d.bytes -= l.bytes
+	q.budget.bytes -= l.bytes
 	l.bytes = 0
 	q.endIsolation(l)
 }

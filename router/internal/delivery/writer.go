@@ -165,6 +165,7 @@ func commitAll(ctx context.Context, commit CommitFunc, entries [][]byte) (mailbo
 			all.Posts = append(all.Posts, out.Posts...)
 			all.Events = append(all.Events, out.Events...)
 			all.Grown = append(all.Grown, out.Grown...)
+			all.Arrivals = append(all.Arrivals, out.Arrivals...)
 		}
 		entries = entries[len(outcomes):]
 		if err == nil || len(entries) == 0 {

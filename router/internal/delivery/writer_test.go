@@ -16,6 +16,7 @@ type openRegistry struct{}
 
 func (openRegistry) IsRetired(mailbox.QueueID) bool { return false }
 func (openRegistry) HasApp(uint16) bool             { return true }
+func (openRegistry) AppName(uint16) string          { return "mail" }
 func (openRegistry) HasSession(uint64) bool         { return true }
 
 func TestGroupsAreCutIntoSmallEntriesThatApplyOnceAndInOrderDespiteErrors(t *testing.T) {

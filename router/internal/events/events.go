@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/body"
@@ -22,6 +24,8 @@ const (
 	// heartbeatsPerNotice session ids fit in the smallest frame that can be configured.
 	heartbeatsPerNotice = 4096
 	alertsPerNotice     = 100
+	// endpointEventsPerSecond keeps a crowd of endpoints from filling a subscriber's output.
+	endpointEventsPerSecond = 100
 )
 
 // A Conn is a subscriber's connection.
@@ -41,6 +45,9 @@ type Hub struct {
 	mu          sync.Mutex // guards the fields below
 	subscribers map[Conn]*subscriber
 	heard       map[uint64]struct{} // the sessions for the next heartbeat notice
+	// endpointEvents admits the session events of endpoints, and omitted counts the rest.
+	endpointEvents *rate.Limiter
+	omitted        uint64
 }
 
 type subscriber struct {
@@ -52,17 +59,21 @@ type subscriber struct {
 // A fingerprint changes whenever an app's statistics do.
 type fingerprint struct {
 	online, queued, inFlight, streams int
+	endpoints, offlineEndpoints       int
 	counts                            uint64
 }
 
 func fingerprintOf(s adminapi.Stats) fingerprint {
 	counts := s.MessagesIn + s.MessagesOut + s.Calls + s.Invalid + s.StreamBytesIn + s.StreamBytesOut
-	return fingerprint{s.Online, s.Queued, s.InFlight, s.Streams, counts}
+	return fingerprint{s.Online, s.Queued, s.InFlight, s.Streams, s.Endpoints, s.OfflineEndpoints, counts}
 }
 
 // NewHub returns a hub without subscribers.
 func NewHub() *Hub {
-	return &Hub{subscribers: map[Conn]*subscriber{}, heard: map[uint64]struct{}{}}
+	return &Hub{
+		subscribers: map[Conn]*subscriber{}, heard: map[uint64]struct{}{},
+		endpointEvents: rate.NewLimiter(endpointEventsPerSecond, endpointEventsPerSecond),
+	}
 }
 
 // Subscribe sends c every later event, with or without the lists of heartbeats.
@@ -110,23 +121,31 @@ func (h *Hub) NoteHeartbeat(session uint64) {
 	h.heard[session] = struct{}{}
 }
 
-// PublishSession tells of a login, a reload or the end of a session.
+// PublishSession tells of a login, a reload or the end of a session. Those of
+// endpoints are only counted while there are too many.
 func (h *Hub) PublishSession(b *socket.Batch, event adminapi.SessionEvent) {
-	h.broadcast(b, adminapi.EventRegister, event)
-}
-
-// PublishAlert tells of an alert that was raised or is over.
-func (h *Hub) PublishAlert(b *socket.Batch, alert adminapi.Alert) {
-	h.broadcast(b, adminapi.EventAlert, alert)
-}
-
-func (h *Hub) broadcast(b *socket.Batch, id int16, event any) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if len(h.subscribers) == 0 {
 		return
 	}
-	f := notice(id, event)
+	admitted := event.Endpoint == "" || h.endpointEvents.AllowN(b.Now(), 1)
+	if admitted {
+		h.broadcast(b, notice(adminapi.EventRegister, event))
+	} else {
+		h.omitted++
+	}
+}
+
+// PublishAlert tells of an alert that was raised or is over.
+func (h *Hub) PublishAlert(b *socket.Batch, alert adminapi.Alert) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	h.broadcast(b, notice(adminapi.EventAlert, alert))
+}
+
+// broadcast sends a frame to all subscribers. The caller holds h.mu.
+func (h *Hub) broadcast(b *socket.Batch, f wire.Frame) {
 	for c := range h.subscribers {
 		c.Send(b, f)
 	}
@@ -138,7 +157,7 @@ func (h *Hub) broadcast(b *socket.Batch, id int16, event any) {
 func (h *Hub) Publish(all adminapi.Statistic) {
 	h.mu.Lock()
 	subscribers, heard := maps.Clone(h.subscribers), h.heard
-	h.heard = map[uint64]struct{}{}
+	h.heard, all.OmittedEvents = map[uint64]struct{}{}, h.omitted
 	h.mu.Unlock()
 
 	var heartbeats []wire.Frame

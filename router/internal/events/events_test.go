@@ -55,3 +55,32 @@ func TestAnAppWhoseStreamsAloneChangeCountsAsChanged(t *testing.T) {
 		}
 	}
 }
+
+// A counter counts the session events that it is sent, and keeps the last statistic.
+type counter struct {
+	recorder
+	events int
+	last   adminapi.Statistic
+}
+
+func (c *counter) Send(_ *socket.Batch, f wire.Frame) {
+	if f.Header().Service == adminapi.EventRegister {
+		c.events++
+	} else {
+		_ = f.Decode(&c.last)
+	}
+}
+
+func TestACrowdOfEndpointsIsCountedAndHidesNoOtherEvent(t *testing.T) {
+	hub, subscriber := NewHub(), new(counter)
+	hub.Subscribe(subscriber, false)
+	var b socket.Batch // its time stands still
+	for range 250 {
+		hub.PublishSession(&b, adminapi.SessionEvent{Endpoint: "shop"})
+	}
+	hub.PublishSession(&b, adminapi.SessionEvent{})
+	hub.Publish(adminapi.Statistic{})
+	if subscriber.events != 101 || subscriber.last.OmittedEvents != 150 {
+		t.Errorf("got %d events, and %d were omitted", subscriber.events, subscriber.last.OmittedEvents)
+	}
+}

@@ -11,16 +11,25 @@ func (s *Session) handleAnswer(b Batch, conn Conn, f wire.Frame, h wire.Header, 
 	}
 	a.mu.Lock()
 	defer a.unlock(b)
-	c := a.calls[wire.CallID{Caller: e.Caller, Slot: e.Slot, MessageID: h.MessageID}]
+	id := wire.CallID{Caller: e.Caller, Slot: e.Slot, MessageID: h.MessageID}
+	c, limit := a.calls[id], a.scheduler.limits.MaxPayload
+	if in.endpoint != nil && (c == nil || c.instance != in) {
+		c, limit = a.legs[legID{id, in}], min(limit, maxBroadcastPayload)
+	}
 	if c == nil || c.instance != in || in.conn != conn {
 		return
 	}
 	a.out.count(len(e.Payload))
 	in.answered++
-	if limit := a.scheduler.limits.MaxPayload; !c.abandoned && len(e.Payload) > limit {
+	if !c.abandoned && len(e.Payload) > limit {
 		a.fail(b, c, wire.Errorf(wire.CodeTooLarge, "the answer has %d bytes; the limit is %d", len(e.Payload), limit))
 	}
-	if !c.abandoned {
+	switch {
+	case c.abandoned:
+	case c.leg != nil:
+		a.finishLeg(c, h.Kind, e.Payload)
+		a.complete(c, "")
+	default:
 		a.forwardAnswer(b, c, f, h.Kind, e)
 	}
 	a.discard(c)

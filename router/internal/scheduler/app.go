@@ -31,6 +31,7 @@ type app struct {
 
 	// These count the app's ends of bindings, and the data of its segments.
 	openStreams                   atomic.Int64
+	acceptedStreams               atomic.Int64 // those at which it is the provider
 	streamBytesIn, streamBytesOut atomic.Uint64
 	// createdStreams counts the bindings that its segments have made, under streamTable.mu.
 	createdStreams int
@@ -45,30 +46,51 @@ type app struct {
 	lastDeparture uint32
 	unconfirmed   map[uint64]uint32
 	services      map[int16]*service
-	retired       fsm.IDSet   // the service ids that are never used again
-	instances     []*instance // in order of sn
+	retired       fsm.IDSet // the service ids that are never used again
+	pool                    // of the instances that have a number
 	calls         map[wire.CallID]*call
+	inFlight      int // the pending calls and the broadcasts that have started, without their legs
 	// deadlines has every call that is not abandoned.
 	deadlines deadline.Heap[call]
 	// waitingMessages counts the calls that come from its mailbox and were never dispatched.
 	waitingMessages int
-	keyQueues       map[keyQueueID]*keyQueue
-	affinities      map[uint64]*keyAffinity // by the hash of the key
 	callers         map[*app]*callerStats
 	unnamed         adminapi.Outcomes // of calls to an id that no service has
 
 	queuedServices list.List[service] // those whose queue may have calls, in round-robin order
 	ready          list.List[call]    // to be placed before the lock is released
-	unroutable     list.List[call]    // waiting for the instances to change
 	congested      list.List[call]    // waiting for their caller to read its answers
+
+	endpoints map[string]*endpoint
+	// fleet has the endpoints that have had a session, and some that are gone. Its entries
+	// are never overwritten, so a broadcast can keep the slice for as long as it needs.
+	fleet []*endpoint
+	// withAbandoned has the instances whose abandoned calls the next tick must look at.
+	withAbandoned []*instance
+	legs          map[legID]*call // of its broadcasts
+	fanningOut    list.List[call] // the broadcasts that go on after the next tick
+	fannedOut     int             // how many endpoints broadcasts have reached since the last
+	// These two are buffers of providersOf and sendToRecipients.
+	candidates []*instance
+	recipients []Conn
+}
+
+// A pool is the instances among which a call is placed: those of an app that have a
+// number, or the sessions of one endpoint. An order key holds within one pool.
+type pool struct {
+	instances  []*instance     // in order of sn, and else the oldest first
+	unroutable list.List[call] // waiting for the instances to change
+	// These two are nil until a call has a key.
+	keyQueues  map[keyQueueID]*keyQueue
+	affinities map[uint64]*keyAffinity // by the hash of the key
 }
 
 // A service is one service id of an app, with the instances that provide it.
 type service struct {
 	id        int16
 	name      string
-	providers []*instance
-	cursor    int // the index of the provider that leastLoaded last chose
+	providers []*instance // in the app's own pool
+	cursor    int         // the index of the provider that leastLoaded last chose
 	// idempotent says that all providers have declared it so. With no provider
 	// left, it stays as it was.
 	idempotent bool
@@ -80,16 +102,19 @@ type service struct {
 	lastUsed time.Duration // when it was named, called or posted to, or lost a provider
 	posts    atomic.Int32  // that await their commit; it falls without the lock
 	closed   bool
+	// endpointProviders counts the sessions of endpoints that provide it.
+	endpointProviders int
 }
+
+// provided reports whether any session provides the service, an endpoint's included.
+func (svc *service) provided() bool { return len(svc.providers)+svc.endpointProviders > 0 }
 
 func newApp(s *Scheduler, record *fsm.App) *app {
 	return &app{
 		scheduler: s, id: record.ID, name: record.Name,
-		services:   make(map[int16]*service),
-		calls:      make(map[wire.CallID]*call),
-		keyQueues:  make(map[keyQueueID]*keyQueue),
-		affinities: make(map[uint64]*keyAffinity),
-		callers:    make(map[*app]*callerStats),
+		services: make(map[int16]*service),
+		calls:    make(map[wire.CallID]*call),
+		callers:  make(map[*app]*callerStats),
 	}
 }
 
@@ -99,7 +124,7 @@ func (a *app) unlock(b Batch) {
 	for a.ready.Len() > 0 {
 		a.place(b, a.ready.PopFront())
 	}
-	if !a.inBusy && len(a.calls) > 0 {
+	if !a.inBusy && len(a.calls)+len(a.legs) > 0 {
 		a.inBusy = true
 		s := a.scheduler
 		s.leafMu.Lock()

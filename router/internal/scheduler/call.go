@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"fmt"
 	"math/bits"
 	"sync"
 	"time"
@@ -21,6 +22,11 @@ type call struct {
 	stats  *callerStats
 	// service is nil while the app has no service with the id.
 	service *service
+	// endpoint is the one that it is for, if any. A broadcast to all of them has none.
+	endpoint *endpoint
+	// At most one of these two is set; see broadcast.go.
+	broadcast *broadcast
+	leg       *leg
 	// frame is kept until the answer comes, because a provider that resumes gets
 	// its pending calls again (failover rule 6).
 	frame       wire.Frame
@@ -60,10 +66,20 @@ var callPools [largestClass + 1]sync.Pool
 
 func sizeClass(size int) int { return max(bits.Len(uint(size-1)), smallestClass) }
 
-// newCall returns a call that holds a copy of the request f, whose envelope is e.
-func newCall(f wire.Frame, e *wire.Envelope) *call {
-	c := allocCall(sizeClass(len(f)))
-	c.frame = append(c.frame, f...)
+// newCall returns a call that holds a copy of the request f, whose envelope is e. The copy
+// names the calling endpoint, if from is not empty, in place of the one that is called.
+func newCall(f wire.Frame, h wire.Header, e *wire.Envelope, from string) *call {
+	var c *call
+	if len(e.Endpoint)+len(from) == 0 {
+		c = allocCall(sizeClass(len(f)))
+		c.frame, c.header = append(c.frame, f...), h
+	} else {
+		renamed := *e
+		renamed.Endpoint = []byte(from)
+		c = allocCall(sizeClass(renamed.FrameSize()))
+		c.frame = wire.AppendCall(c.frame, h, &renamed)
+		c.header = c.frame.Header()
+	}
 	c.payloadSize = len(e.Payload)
 	if len(e.Key) > 0 {
 		c.keyed, c.key = true, hashKey(e.Key)
@@ -91,9 +107,22 @@ func (c *call) recycle() {
 
 // idempotent reports whether the call may run twice. A message from a mailbox is
 // repeated only by its deliverer, which must learn of each provider that it may have killed.
-// An OPEN is never repeated, since its stream can have only one provider.
+// An OPEN is never repeated, since its stream can have only one provider, and a leg has
+// nowhere else to go.
 func (c *call) idempotent() bool {
-	return c.service != nil && c.service.idempotent && !c.isMessage() && !c.opens()
+	declared := c.service != nil && c.service.idempotent
+	if c.endpoint != nil {
+		declared = c.leg == nil && c.endpoint.idempotent(c.service)
+	}
+	return declared && !c.isMessage() && !c.opens()
+}
+
+// waits reports whether the call waits for a provider if there is none.
+func (c *call) waits() bool { return c.keyed || c.header.Flags&wire.FlagWait != 0 }
+
+// maybeRan reports whether a handler may have run the call, or an earlier copy of it.
+func (c *call) maybeRan() bool {
+	return c.instance != nil || c.broadcasting() || c.header.Flags&wire.FlagRetry != 0
 }
 
 // isMessage reports whether the call delivers a message from a mailbox.
@@ -103,8 +132,11 @@ func (c *call) isMessage() bool { return c.header.Flags&wire.FlagDurable != 0 }
 func (c *call) pinned() bool { return c.keyed || c.header.ToSn != 0 }
 
 // reroutable reports whether the call need not wait for a detached instance
-// that may hold it, because any instance may run it again (failover rule 8).
-func (c *call) reroutable() bool { return c.idempotent() && !c.pinned() }
+// that may hold it, because any instance may run it again (failover rule 8). An endpoint's
+// only session is always waited for: it may be leaving, and then gets only the calls that it holds.
+func (c *call) reroutable() bool {
+	return c.idempotent() && !c.pinned() && (c.endpoint == nil || len(c.endpoint.instances) > 1)
+}
 
 // stamp returns the stamp with which the call goes to an instance now.
 func (c *call) stamp(b Batch) wire.Stamp {
@@ -120,7 +152,10 @@ func (a *app) admit(b Batch, c *call) {
 	}
 	a.deadlines.Set(&c.timer, c, c.deadline)
 	c.charge(1)
-	if c.header.Flags&wire.FlagRetry != 0 {
+	if c.endpoint != nil {
+		c.endpoint.calls++
+	}
+	if c.header.Flags&wire.FlagRetry != 0 && c.broadcast == nil {
 		a.startProbing(b, c)
 	} else {
 		a.route(c)
@@ -131,13 +166,21 @@ func (a *app) admit(b Batch, c *call) {
 // sign is 1, and gives that credit back if sign is -1.
 func (c *call) charge(sign int64) {
 	c.caller.bytes.Add(sign * int64(c.payloadSize))
-	c.caller.app.heldBytes.Add(sign * int64(len(c.frame)+callOverhead))
+	c.caller.hold(sign * int64(len(c.frame)+callOverhead))
+	if c.awaitsEndpoint() {
+		c.endpoint.awaited += int32(sign)
+	}
 }
 
 // complete counts the outcome of a call, whose code is "" after a success, and
 // gives the caller its credit back. That must happen before the answer is sent,
 // because the caller spends the credit again as soon as it has the answer.
 func (a *app) complete(c *call, code string) {
+	if c.leg != nil {
+		c.leg.member.Remove()
+		c.caller.hold(-callOverhead)
+		return
+	}
 	a.deadlines.Remove(&c.timer)
 	c.charge(-1)
 	outcomes := a.outcomes(c.service)
@@ -162,21 +205,34 @@ func (a *app) abandon(c *call, code string) {
 		c.setUnsent(len(c.frame))
 	}
 	c.abandoned, c.frame = true, nil
+	a.noteAbandoned(c.instance)
 }
 
 // fail answers the call with an error of the router's.
 func (a *app) fail(b Batch, c *call, err *wire.Error) {
+	err.MaybeRan = c.maybeRan()
+	if c.leg != nil {
+		a.finishLeg(c, wire.KindError, err.JSON())
+		a.abandon(c, err.Code)
+		return
+	}
 	// These are copied first, because abandon may recycle the call.
 	caller, header, conn := c.caller, c.header, c.conn
 	stamp := wire.Stamp{Caller: c.id.Caller, Slot: c.id.Slot}
-	err.MaybeRan = c.instance != nil
 	a.abandon(c, err.Code)
 	caller.refuse(b, conn, header, stamp, err)
 }
 
 // discard removes a completed call from every table and list, and recycles it.
 func (a *app) discard(c *call) {
-	delete(a.calls, c.id)
+	if c.leg != nil {
+		a.forgetLeg(c)
+	} else {
+		delete(a.calls, c.id)
+	}
+	if c.broadcasting() {
+		a.endBroadcast(c)
+	}
 	if c.timeout != 0 {
 		a.waitingMessages--
 	}
@@ -186,7 +242,13 @@ func (a *app) discard(c *call) {
 	}
 	a.leaveKeyQueue(c)
 	c.unlink()
-	c.recycle()
+	if e := c.endpoint; e != nil {
+		e.calls--
+		a.shrinkEndpoint(e)
+	}
+	if c.leg == nil { // a leg's frame is its broadcast's
+		c.recycle()
+	}
 }
 
 // expire fails the calls whose deadline has passed.
@@ -197,14 +259,23 @@ func (a *app) expire(b Batch) {
 }
 
 func (a *app) failExpired(b Batch, c *call) {
-	if in := c.instance; in != nil && in.conn == nil && c.isMessage() {
+	switch in := c.instance; {
+	case c.broadcasting():
+		a.answerBroadcast(b, c)
+	case in != nil && in.conn == nil && c.isMessage():
 		// The handler's timeout may be shorter than the grace of a provider that has died.
-		a.fail(b, c, wire.Errorf(wire.CodeOutcomeUnknown, "instance %d of app %q had the message when its connection was lost", in.sn, a.name))
-		return
+		a.fail(b, c, wire.Errorf(wire.CodeOutcomeUnknown, "%s had the message when its connection was lost", a.describe(in)))
+	case in != nil:
+		a.fail(b, c, wire.Errorf(wire.CodeDeadline, "the deadline passed with the call at %s", a.describeTarget(c)))
+	default:
+		a.fail(b, c, wire.Errorf(wire.CodeDeadline, "the deadline passed with the call waiting in the router for %s", a.describeTarget(c)))
 	}
-	where := "waiting in the router for an instance of"
-	if c.instance != nil {
-		where = "at an instance of"
+}
+
+// describeTarget says in an error whom the call is for.
+func (a *app) describeTarget(c *call) string {
+	if c.endpoint != nil {
+		return a.describeEndpoint(c.endpoint)
 	}
-	a.fail(b, c, wire.Errorf(wire.CodeDeadline, "the deadline passed with the call %s app %q", where, a.name))
+	return fmt.Sprintf("an instance of app %q", a.name)
 }

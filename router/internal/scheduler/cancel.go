@@ -29,10 +29,13 @@ func (s *Session) cancelSlot(b Batch, slot uint16, except Conn) {
 	if c == nil || c.abandoned || c.conn == except {
 		return
 	}
-	if c.instance != nil {
+	switch {
+	case c.instance != nil:
 		sendCancel(b, c, c.instance)
-	} else if c.doubt != nil {
-		for _, in := range a.instances {
+	case c.broadcasting():
+		a.cancelLegs(b, c)
+	case c.doubt != nil:
+		for _, in := range a.possibleHolders(c) {
 			sendCancel(b, c, in) // any of them may be running it
 		}
 	}
@@ -41,10 +44,14 @@ func (s *Session) cancelSlot(b Batch, slot uint16, except Conn) {
 
 // sendCancel tells an instance to stop running the call, if it is connected.
 func sendCancel(b Batch, c *call, in *instance) {
-	if in.conn == nil {
-		return
+	if in.conn != nil {
+		b.Send(in.conn, c.cancellation(b, in.sn))
 	}
+}
+
+// cancellation returns the call's CANCEL for the instance with the number.
+func (c *call) cancellation(b Batch, sn uint8) wire.Frame {
 	h := c.header
-	h.Kind, h.Flags, h.ToSn = wire.KindCancel, 0, in.sn
-	b.Send(in.conn, wire.AppendCall(nil, h, &wire.Envelope{Stamp: c.stamp(b)}))
+	h.Kind, h.Flags, h.ToSn = wire.KindCancel, 0, sn
+	return wire.AppendCall(nil, h, &wire.Envelope{Stamp: c.stamp(b)})
 }

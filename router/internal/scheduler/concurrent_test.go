@@ -20,6 +20,12 @@ func (channel) Unsent() int                { return 0 }
 func (channel) Now() time.Duration         { return 0 }
 func (channel) Send(to Conn, f wire.Frame) { to.(channel) <- slices.Clone(f) }
 
+func (c channel) SendAll(to []Conn, f wire.Frame) {
+	for _, conn := range to {
+		c.Send(conn, f)
+	}
+}
+
 // Two apps call each other, so a fault in the order of locks would show.
 func TestEveryCallIsAnsweredWhileSessionsComeAndGo(t *testing.T) {
 	const callers, rounds, depth = 4, 300, 8
@@ -35,7 +41,7 @@ func TestEveryCallIsAnsweredWhileSessionsComeAndGo(t *testing.T) {
 	}
 	connect := func(session *Session) channel {
 		conn := make(channel, 2*callers*depth)
-		session.Attach(batch, conn, 2, allFeatures, nil)
+		session.Attach(batch, conn, 2, allFeatures, wire.Frame("welcome"))
 		<-conn // the welcome
 		return conn
 	}

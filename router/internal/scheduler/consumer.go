@@ -16,6 +16,7 @@ type MailboxConsumer struct {
 	scheduler *Scheduler
 	target    uint16
 	service   int16
+	endpoint  string // empty if the queue is the app's own
 	conn      Conn
 	// session and its app exist only to be the caller of the consumer's calls.
 	session Session
@@ -31,23 +32,46 @@ func (s *Scheduler) NewMailboxConsumer(id uint64, target uint16, service int16, 
 	}
 }
 
+// NewEndpointConsumer is NewMailboxConsumer for the queue of one endpoint. The consumers
+// of an app's endpoints may have the same id, if they never use the same MessageId on a slot.
+func (s *Scheduler) NewEndpointConsumer(id uint64, target uint16, endpoint string, service int16, conn Conn) *MailboxConsumer {
+	return &MailboxConsumer{
+		scheduler: s, target: target, endpoint: endpoint, service: service, conn: conn,
+		session: Session{app: s.mailboxApp, id: id, forMailbox: true},
+	}
+}
+
+// EndpointOffers reports whether a session of the endpoint, connected or not, provides the service.
+func (s *Scheduler) EndpointOffers(app uint16, endpoint string, service int16) bool {
+	return s.anyProvider(app, endpoint, service, anyInstance)
+}
+
 // HasProvider reports whether an instance, connected or not, provides the service.
 func (m *MailboxConsumer) HasProvider() bool {
-	return m.anyProvider(func(*instance) bool { return true })
+	return m.scheduler.anyProvider(m.target, m.endpoint, m.service, anyInstance)
 }
 
 // HasAcceptingProvider reports whether a provider takes new calls, now or when it has room.
-func (m *MailboxConsumer) HasAcceptingProvider() bool { return m.anyProvider((*instance).accepting) }
+func (m *MailboxConsumer) HasAcceptingProvider() bool {
+	return m.scheduler.anyProvider(m.target, m.endpoint, m.service, (*instance).accepting)
+}
 
-func (m *MailboxConsumer) anyProvider(matches func(*instance) bool) bool {
-	a := m.scheduler.app(m.target)
+func anyInstance(*instance) bool { return true }
+
+// anyProvider looks among the endpoint's sessions, or the app's own pool if endpoint is empty.
+func (s *Scheduler) anyProvider(app uint16, endpoint string, service int16, matches func(*instance) bool) bool {
+	a := s.app(app)
 	if a == nil {
 		return false
 	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	svc := a.services[m.service]
-	return svc != nil && slices.ContainsFunc(svc.providers, matches)
+	svc := a.services[service]
+	if endpoint == "" {
+		return svc != nil && slices.ContainsFunc(svc.providers, matches)
+	}
+	e := a.endpoints[endpoint]
+	return e != nil && slices.ContainsFunc(e.instances, func(in *instance) bool { return in.provides(svc) && matches(in) })
 }
 
 // Deliver routes a copy of a request. The request waits as long as it takes: its
@@ -69,12 +93,15 @@ func (m *MailboxConsumer) Deliver(b Batch, f wire.Frame, priority bool) {
 		m.session.refuse(b, m.conn, h, e.Stamp, wire.Errorf(wire.CodeNotFound, "the app was removed"))
 		return
 	}
-	c := newCall(f, &e)
+	c := newCall(f, h, &e, "")
 	// No departure is later than this epoch, so the call never fails with outcome_unknown while in doubt.
-	c.id, c.header, c.epoch = id, h, math.MaxUint32
+	c.id, c.epoch = id, math.MaxUint32
 	c.caller, c.conn, c.stats, c.service = &m.session, m.conn, &m.stats, a.services[m.service]
 	c.deadline, c.timeout = deadline.Never, time.Duration(e.Timeout)*time.Millisecond
 	c.priority = priority
+	if m.endpoint != "" {
+		c.endpoint = a.endpointNamed(m.endpoint)
+	}
 	a.waitingMessages++
 	a.admit(b, c)
 }

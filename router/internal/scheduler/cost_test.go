@@ -60,6 +60,10 @@ func (m *loadLoop) Send(to Conn, f wire.Frame) {
 	}
 }
 
+func (m *loadLoop) SendAll([]Conn, wire.Frame) {
+	m.caller.fixture.Fatal("the scheduler broadcast a call")
+}
+
 func (m *loadLoop) handle(p *peer, f wire.Frame, h wire.Header, stamp wire.Stamp) {
 	f.SetHeader(h)
 	f.SetStamp(stamp)

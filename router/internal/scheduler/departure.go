@@ -19,6 +19,10 @@ import (
 // calls in flight comes back sooner, unless it is dead.
 const absenceLimit = 2 * time.Second
 
+// resendSlack is how long after a call's deadline a resend of it may still arrive. A
+// provider allows as much before it forgets the call (failover rule 3).
+const resendSlack = time.Minute
+
 // A departure is what an instance needs in order to leave cleanly.
 type departure struct {
 	// inherited says that the instance may have run calls in an earlier term.
@@ -26,22 +30,41 @@ type departure struct {
 	// callers has the sessions whose calls it was sent or asked about, each with the
 	// mark that it must confirm. That is 0 until the instance is done with those calls.
 	callers map[*Session]uint64
-	pruneAt int // the size of callers at which the ended sessions are next removed
+	pruneAt int // the size of callers at which those that can resend nothing are next removed
 	// Once it is leaving its window stays 0. Once Leave has finished, the callers for which
 	// its departure counts are settled, so it is not even sent the calls that it holds.
 	leaving, finished bool
 }
 
-// noteCaller records that the instance may hold a call of the session's.
-func (d *departure) noteCaller(s *Session) {
-	if s.forMailbox {
-		return // a message is delivered at least once
+// noteCaller records that the instance may hold the call. That is needless for a message,
+// which is delivered at least once, and for a leg, for which every departure counts.
+func (d *departure) noteCaller(b Batch, c *call) {
+	if c.caller.forMailbox || c.leg != nil {
+		return
 	}
-	d.callers[s] = 0
+	if d.callers == nil {
+		d.callers = make(map[*Session]uint64)
+	}
+	d.callers[c.caller] = 0
 	if len(d.callers) > d.pruneAt {
-		maps.DeleteFunc(d.callers, func(s *Session, _ uint64) bool { return s.confirmed.Load() == allConfirmed })
+		now := b.Now()
+		maps.DeleteFunc(d.callers, func(s *Session, _ uint64) bool { return !s.mayResend(now) })
 		d.pruneAt = 2 * len(d.callers)
 	}
+}
+
+// noteDeadline records that the session may resend a call until its deadline. It rounds
+// up, so that most calls change nothing. s.mu must be held.
+func (s *Session) noteDeadline(deadline time.Duration) {
+	if until := deadline + resendSlack; int64(until) > s.resendsUntil.Load() {
+		s.resendsUntil.Store(int64(until + time.Second))
+	}
+}
+
+// mayResend reports whether a resend may yet come of any call that the session has made in
+// this term. So a departure need not ask the many endpoints that called it long ago.
+func (s *Session) mayResend(now time.Duration) bool {
+	return s.confirmed.Load() != allConfirmed && int64(now) < s.resendsUntil.Load()
 }
 
 // Drained reports whether the session has services and has closed its window.
@@ -52,16 +75,17 @@ func (s *Session) Drained() bool {
 }
 
 // Leave prepares the end of a session that is drained, and is called again until it
-// is done. That is when no caller is worth waiting for, or at the deadline. It then
-// returns the callers that may lack an answer of the session's. If they are more
-// than fsm.MaxUnconfirmed, it may leave some out.
-func (s *Session) Leave(b Batch, deadline time.Duration) (unconfirmed []uint64, done bool) {
+// is done. That is when no caller is worth waiting for, or at the deadline. It returns
+// nil until then, and at last the command to commit, with the callers that may lack an
+// answer of the session's. If they are more than fsm.MaxUnconfirmed, it may leave some out.
+func (s *Session) Leave(b Batch, deadline time.Duration) *fsm.Leave {
 	a, in := s.app, s.instance
 	// These are read first. The resends of a session that is no longer among them
 	// have all come, so the instance has noted it if it matters.
-	var callers []*Session
+	var inherited []*Session
+	var crowd crowd
 	if in.departure.inherited {
-		callers = a.scheduler.unconfirmedInherited(b, s)
+		inherited, crowd = a.scheduler.unconfirmedInherited(b, s), a.scheduler.crowd
 	}
 
 	a.mu.Lock()
@@ -69,10 +93,11 @@ func (s *Session) Leave(b Batch, deadline time.Duration) (unconfirmed []uint64, 
 	in.setWindow(0)
 	a.rebalance(b, in)
 	mark := a.scheduler.marks.Add(1)
-	marked, waiting := in.markCallers(mark)
-	callers = slices.DeleteFunc(append(callers, waiting...), func(caller *Session) bool { return caller == s })
+	marked, callers := in.markCallers(b.Now(), mark)
+	callers = slices.DeleteFunc(callers, func(caller *Session) bool { return caller == s })
 	awaited := func(caller *Session) bool { return caller.mayConfirmSoon(b.Now()) }
-	done = b.Now() >= deadline || !slices.ContainsFunc(callers, awaited)
+	done := b.Now() >= deadline ||
+		b.Now() >= crowd.backBy && !slices.ContainsFunc(callers, awaited) && !slices.ContainsFunc(inherited, awaited)
 	in.departure.finished = in.departure.finished || done
 	a.unlock(b)
 
@@ -80,15 +105,44 @@ func (s *Session) Leave(b Batch, deadline time.Duration) (unconfirmed []uint64, 
 		for _, caller := range marked {
 			caller.requestReceipt(b, mark)
 		}
-		return nil, false
+		return nil
 	}
+	if crowd.epoch == 0 { // otherwise Before covers them
+		callers = append(callers, inherited...)
+	}
+	var ids []uint64
 	for _, caller := range callers {
-		unconfirmed = append(unconfirmed, caller.id)
+		ids = append(ids, caller.id)
 	}
-	slices.Sort(unconfirmed)
-	unconfirmed = slices.Compact(unconfirmed)
-	return unconfirmed[:min(len(unconfirmed), fsm.MaxUnconfirmed+1)], true
+	slices.Sort(ids)
+	ids = slices.Compact(ids)
+	return &fsm.Leave{ID: s.id, Unconfirmed: ids[:min(len(ids), fsm.MaxUnconfirmed+1)], Before: crowd.epoch}
 }
+
+// A crowd is the endpoints' sessions that a term has inherited, if they are too many to ask
+// for receipts. Most are idle, and some may not notice the failover for a minute. So the
+// departure of an inherited instance counts instead for all calls of earlier terms, which
+// is all that those receipts would have been about. The zero value is no crowd.
+type crowd struct {
+	epoch  uint32        // the first of this term
+	backBy time.Duration // when those with calls in flight have resent them
+}
+
+// noteCrowd looks for a crowd in the state that the term begins with.
+func (s *Scheduler) noteCrowd(b Batch, whole *fsm.Change) {
+	named := 0
+	for _, record := range whole.Started {
+		if record.Endpoint != "" {
+			named++
+		}
+	}
+	if named > s.limits.AskedEndpoints {
+		s.crowd = crowd{epoch: whole.Epoch, backBy: b.Now() + absenceLimit}
+	}
+}
+
+// includes reports whether an inherited session belongs to the crowd.
+func (c crowd) includes(s *Session) bool { return c.epoch != 0 && s.endpoint != "" }
 
 // mayConfirmSoon reports whether a departure should wait for the session's receipt.
 func (s *Session) mayConfirmSoon(now time.Duration) bool {
@@ -98,7 +152,7 @@ func (s *Session) mayConfirmSoon(now time.Duration) bool {
 // markCallers gives the mark to the callers that have none and whose calls the
 // instance is done with. It returns those, in order of id, and all callers that
 // have yet to confirm.
-func (in *instance) markCallers(mark uint64) (marked, waiting []*Session) {
+func (in *instance) markCallers(now time.Duration, mark uint64) (marked, waiting []*Session) {
 	busy := make(map[*Session]bool)
 	for c := range in.pending.All {
 		busy[c.caller] = true
@@ -110,8 +164,7 @@ func (in *instance) markCallers(mark uint64) (marked, waiting []*Session) {
 	}
 	callers := in.departure.callers
 	for caller, needed := range callers {
-		confirmed := caller.confirmed.Load()
-		if confirmed == allConfirmed || needed != 0 && confirmed >= needed {
+		if !caller.mayResend(now) || needed != 0 && caller.confirmed.Load() >= needed {
 			delete(callers, caller)
 			continue
 		}
@@ -154,5 +207,8 @@ func (s *Scheduler) unconfirmedInherited(b Batch, except *Session) (sessions []*
 // departedSince reports whether an instance that may have run the call has left
 // since it was first sent (failover rules 5 and 11).
 func (a *app) departedSince(c *call) bool {
+	if c.endpoint != nil {
+		return a.endpointDepartedSince(c)
+	}
 	return max(a.lastDeparture, a.unconfirmed[c.id.Caller]) > c.epoch
 }

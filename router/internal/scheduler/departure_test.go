@@ -12,16 +12,16 @@ import (
 // expectLeaveToWait takes one step of the provider's departure, which must not be done.
 func (p *peer) expectLeaveToWait() {
 	p.fixture.Helper()
-	if unconfirmed, done := p.session.Leave(p.fixture, time.Hour); done {
-		p.fixture.Fatalf("the provider may leave, with %v unconfirmed", unconfirmed)
+	if leave := p.session.Leave(p.fixture, time.Hour); leave != nil {
+		p.fixture.Fatalf("the provider may leave, with %v unconfirmed", leave.Unconfirmed)
 	}
 }
 
 // expectLeaveDone takes the last step, and names the callers that must be unconfirmed.
 func (p *peer) expectLeaveDone(deadline time.Duration, want ...uint64) {
 	p.fixture.Helper()
-	if got, done := p.session.Leave(p.fixture, deadline); !done || !slices.Equal(got, want) {
-		p.fixture.Fatalf("got done %v with %v unconfirmed, want %v", done, got, want)
+	if got := p.session.Leave(p.fixture, deadline); got == nil || !slices.Equal(got.Unconfirmed, want) {
+		p.fixture.Fatalf("got %+v, want %v unconfirmed", got, want)
 	}
 }
 

@@ -17,6 +17,10 @@
 //  4. The instance's answer goes back to the caller, and the room that this
 //     frees is filled from the queues (answer.go).
 //
+// A call that names an endpoint is placed among that endpoint's sessions (endpoint.go).
+// A broadcast has a leg for each session (broadcast.go). An endpoint's key narrows what
+// it may call, and its share of its app's limits (scope.go).
+//
 // A post takes another way: it goes to a [Committer] (post.go), and later comes
 // back as a call through a [MailboxConsumer].
 //

@@ -21,7 +21,7 @@ const (
 var (
 	largeLimits = Limits{Slots: 1 << 16, Bytes: 1 << 30, MaxPayload: 1000, InstanceBytes: 1 << 30, AppBytes: 1 << 30, AppRate: 1e9,
 		AppStreams: 1 << 20, StreamBytes: 1 << 20}
-	allFeatures = Features{Receipts: true, Streams: true}
+	allFeatures = Features{Receipts: true, Streams: true, Endpoints: true}
 
 	billingServices = []fsm.Service{{Name: "charge", ID: charge}, {Name: "lookup", ID: lookup}, {Name: "refund", ID: unserved}}
 	billingOffers   = []fsm.Offer{{ID: charge}, {ID: lookup, Idempotent: true}}
@@ -34,6 +34,7 @@ type fixture struct {
 	now      time.Duration
 	epoch    uint32
 	sessions uint64
+	copies   int // counts the calls of SendAll
 }
 
 func newFixture(t testing.TB, limits Limits) *fixture {
@@ -49,8 +50,14 @@ func newFixture(t testing.TB, limits Limits) *fixture {
 func (s *fixture) Now() time.Duration { return s.now }
 
 func (s *fixture) Send(to Conn, f wire.Frame) {
-	if p := to.(*peer); f != nil {
-		p.inbox = append(p.inbox, slices.Clone(f))
+	p := to.(*peer)
+	p.inbox = append(p.inbox, slices.Clone(f))
+}
+
+func (s *fixture) SendAll(to []Conn, f wire.Frame) {
+	s.copies++
+	for _, conn := range to {
+		s.Send(conn, f)
 	}
 }
 
@@ -178,7 +185,7 @@ func (p *peer) cancel(m message) {
 // answer echoes the requests.
 func (p *peer) answer(requests ...message) {
 	for _, m := range requests {
-		m.Header = m.Reply(wire.KindResponse)
+		m.Header, m.Endpoint = m.Reply(wire.KindResponse), nil
 		p.send(m.frame())
 	}
 }

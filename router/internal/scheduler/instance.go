@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"slices"
 	"sync/atomic"
 
@@ -19,22 +20,34 @@ type instance struct {
 	maxBytes int
 	streams  atomic.Int64 // its bindings, which change without the app's lock
 
-	session uint64
-	sn      uint8
-	// noStreams says that its latest connection came from a client without wire.FeatureStreams.
-	noStreams bool
-	offers    map[*service]bool // its services, with true if declared idempotent
-	pending   list.List[call]   // in the order dispatched
-	queue     fairQueue         // the calls that wait for this instance alone
+	session  uint64
+	endpoint *endpoint // nil if it has a number
+	sn       uint8
+	several  bool // whether it may stand beside other sessions of its endpoint
+	ended    bool
+	// These say that its latest connection came from a client without wire.FeatureStreams,
+	// or without wire.FeatureEndpoints.
+	noStreams, noNames bool
+	hasAbandoned       bool // whether it is in app.withAbandoned
 	// ownQueueFirst flips with each call that it takes from a queue; see popFor.
 	ownQueueFirst bool
-	answered      uint64 // counts its answers, for statistics
-	probe         probe
-	departure     departure
+
+	offers    []offer         // in order of id
+	pending   list.List[call] // in the order dispatched
+	queue     fairQueue       // the calls that wait for this instance alone
+	answered  uint64          // counts its answers, for statistics
+	probe     probe
+	departure departure
 
 	sentAhead   int // the pending calls that wait behind another with their key
 	keyedBytes  int // the payloads of the pending calls with a key
 	unsentBytes int // the part of bytes that belongs to abandoned calls
+}
+
+// An offer is a service as one instance provides it.
+type offer struct {
+	id         int16
+	idempotent bool
 }
 
 // accepting reports whether the instance takes new calls, now or when it has room.
@@ -60,21 +73,48 @@ func (in *instance) lessLoadedThan(other *instance) bool {
 	return in.load()*int64(other.window) < other.load()*int64(in.window)
 }
 
-func (in *instance) provides(svc *service) bool {
-	_, ok := in.offers[svc]
-	return ok
+// offerOf returns the instance's offer of a service, which may be nil.
+func (in *instance) offerOf(svc *service) (_ offer, found bool) {
+	if svc == nil {
+		return offer{}, false
+	}
+	i, found := slices.BinarySearchFunc(in.offers, svc.id, func(o offer, id int16) int { return cmp.Compare(o.id, id) })
+	if !found {
+		return offer{}, false
+	}
+	return in.offers[i], true
 }
 
-// addInstance adds the instance of a new session, which starts detached.
-func (a *app) addInstance(record *fsm.Session, inherited bool) *instance {
+func (in *instance) provides(svc *service) bool {
+	_, found := in.offerOf(svc)
+	return found
+}
+
+func (in *instance) declaresIdempotent(svc *service) bool {
+	o, _ := in.offerOf(svc)
+	return o.idempotent
+}
+
+// addInstance adds the instance of a new session, which starts detached, to the pool of
+// its endpoint, or to the app's own if e is nil.
+func (a *app) addInstance(record *fsm.Session, e *endpoint, inherited bool) *instance {
 	in := &instance{
-		session: record.ID, sn: record.Sn, maxBytes: a.scheduler.limits.InstanceBytes,
-		offers:    make(map[*service]bool, len(record.Services)),
-		departure: departure{inherited: inherited, callers: make(map[*Session]uint64)},
+		session: record.ID, endpoint: e, sn: record.Sn, several: record.Several, maxBytes: a.scheduler.limits.InstanceBytes,
+		offers: make([]offer, len(record.Services)), departure: departure{inherited: inherited},
 	}
-	for _, offer := range record.Services {
-		svc := a.services[offer.ID]
-		in.offers[svc] = offer.Idempotent
+	for i, o := range record.Services {
+		in.offers[i] = offer{o.ID, o.Idempotent}
+	}
+	slices.SortFunc(in.offers, func(x, y offer) int { return cmp.Compare(x.id, y.id) })
+	if e != nil {
+		for _, o := range in.offers {
+			a.services[o.id].endpointProviders++
+		}
+		e.instances = append(e.instances, in)
+		return in
+	}
+	for _, o := range in.offers {
+		svc := a.services[o.id]
 		svc.setProviders(append(svc.providers, in))
 	}
 	i, _ := slices.BinarySearchFunc(a.instances, in.sn, compareSn)
@@ -86,7 +126,7 @@ func (a *app) addInstance(record *fsm.Session, inherited bool) *instance {
 func (svc *service) setProviders(providers []*instance) {
 	svc.providers = providers
 	if len(providers) > 0 {
-		svc.idempotent = !slices.ContainsFunc(providers, func(in *instance) bool { return !in.offers[svc] })
+		svc.idempotent = !slices.ContainsFunc(providers, func(in *instance) bool { return !in.declaresIdempotent(svc) })
 	}
 }
 
@@ -133,21 +173,21 @@ func (a *app) rebalance(b Batch, in *instance) {
 		return
 	}
 	a.fillWindow(b, in)
-	a.ready.TakeAll(&a.unroutable)
+	a.ready.TakeAll(&a.poolOf(in.endpoint).unroutable)
 }
 
 // removeInstance removes an instance whose session has ended. It may have run its
 // pending calls, so they fail with outcome_unknown (failover rule 6), unless they
 // are idempotent (failover rule 8).
 func (a *app) removeInstance(b Batch, in *instance) {
-	in.conn = nil
+	in.conn, in.ended = nil, true
 	for c := range in.pending.All {
 		if !c.abandoned && c.idempotent() {
 			a.reroute(c)
 			continue
 		}
 		if !c.abandoned {
-			a.fail(b, c, wire.Errorf(wire.CodeOutcomeUnknown, "instance %d of app %q had the call when its session ended", in.sn, a.name))
+			a.fail(b, c, wire.Errorf(wire.CodeOutcomeUnknown, "%s had the call when its session ended", a.describe(in)))
 		}
 		a.discard(c)
 	}
@@ -155,14 +195,20 @@ func (a *app) removeInstance(b Batch, in *instance) {
 	in.queue.drainTo(&a.ready)
 
 	departed := func(other *instance) bool { return other == in }
-	a.instances = slices.DeleteFunc(a.instances, departed)
-	for svc := range in.offers {
-		svc.setProviders(slices.DeleteFunc(svc.providers, departed))
+	p := a.poolOf(in.endpoint)
+	p.instances = slices.DeleteFunc(p.instances, departed)
+	for _, o := range in.offers {
+		svc := a.services[o.id]
 		svc.lastUsed = b.Now()
+		if in.endpoint != nil {
+			svc.endpointProviders--
+		} else {
+			svc.setProviders(slices.DeleteFunc(svc.providers, departed))
+		}
 	}
-	a.ready.TakeAll(&a.unroutable) // it may have been the last that could take an OPEN
+	a.ready.TakeAll(&p.unroutable) // it may have been the last that could take an OPEN
 	for svc := range a.queuedServices.All {
-		if len(svc.providers) == 0 && in.provides(svc) {
+		if in.endpoint == nil && len(svc.providers) == 0 && in.provides(svc) {
 			svc.queue.drainTo(&a.ready) // placing them again fails those without WAIT
 		}
 	}

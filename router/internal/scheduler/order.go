@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"hash/fnv"
 	"sync"
 
@@ -57,11 +58,14 @@ var (
 // enterKeyQueue puts a new call last in the queue of its key. A call that is
 // sent again goes back to its place among the caller's MessageIds.
 func (a *app) enterKeyQueue(c *call) {
-	id := keyQueueID{c.id.Caller, c.key}
-	q := a.keyQueues[id]
+	p, id := a.poolOf(c.endpoint), keyQueueID{c.id.Caller, c.key}
+	q := p.keyQueues[id]
 	if q == nil {
+		if p.keyQueues == nil {
+			p.keyQueues, p.affinities = make(map[keyQueueID]*keyQueue), make(map[uint64]*keyAffinity)
+		}
 		q = keyQueuePool.Get().(*keyQueue)
-		a.keyQueues[id], c.keyQueue = q, q
+		p.keyQueues[id], c.keyQueue = q, q
 		a.makeHead(c)
 		return
 	}
@@ -108,7 +112,7 @@ func (a *app) leaveKeyQueue(c *call) {
 	case q.rest.Len() > 0:
 		a.makeHead(q.rest.PopFront())
 	default:
-		delete(a.keyQueues, keyQueueID{c.id.Caller, c.key})
+		delete(a.poolOf(c.endpoint).keyQueues, keyQueueID{c.id.Caller, c.key})
 		q.head = nil
 		keyQueuePool.Put(q)
 	}
@@ -119,7 +123,7 @@ func (a *app) affinity(c *call) *keyAffinity {
 	if !c.keyed {
 		return nil
 	}
-	return a.affinities[c.key]
+	return a.poolOf(c.endpoint).affinities[c.key]
 }
 
 // admits reports whether c can follow the key's pending calls to their instance.
@@ -139,10 +143,10 @@ func (k *keyAffinity) hasRoomAhead() bool {
 
 // holdAffinity counts a keyed call as pending at an instance.
 func (a *app) holdAffinity(c *call, in *instance) {
-	k := a.affinities[c.key]
+	k := a.poolOf(c.endpoint).affinities[c.key]
 	if k == nil {
 		k = affinityPool.Get().(*keyAffinity)
-		a.affinities[c.key], k.instance = k, in
+		a.poolOf(c.endpoint).affinities[c.key], k.instance = k, in
 	} else {
 		k.instance.sentAhead++
 	}
@@ -155,7 +159,7 @@ func (a *app) holdAffinity(c *call, in *instance) {
 // The key's last pending call ends the affinity, and all calls that waited are
 // placed anew.
 func (a *app) releaseAffinity(c *call, in *instance) {
-	k := a.affinities[c.key]
+	k := a.poolOf(c.endpoint).affinities[c.key]
 	k.pending--
 	in.keyedBytes -= c.payloadSize
 	if k.pending > 0 {
@@ -167,19 +171,20 @@ func (a *app) releaseAffinity(c *call, in *instance) {
 	}
 	a.ready.TakeAll(&k.waiters)
 	k.backlog.drainTo(&a.ready)
-	delete(a.affinities, c.key)
+	delete(a.poolOf(c.endpoint).affinities, c.key)
 	*k = keyAffinity{}
 	affinityPool.Put(k)
 }
 
 // rendezvous chooses an accepting provider for a key by rendezvous hashing, or
 // returns nil. A score depends only on the key and the instance's number, so a
-// key returns to a provider that restarts, and every leader chooses alike.
-func (svc *service) rendezvous(key uint64) *instance {
+// key returns to a provider that restarts, and every leader chooses alike. An endpoint's
+// session has no number, and is known by its id.
+func rendezvous(providers []*instance, key uint64) *instance {
 	var best *instance
 	var bestScore uint64
-	for _, in := range svc.providers {
-		if score := mix(key + uint64(in.sn)*0x9e3779b97f4a7c15); in.accepting() && (best == nil || score > bestScore) {
+	for _, in := range providers {
+		if score := mix(key + cmp.Or(uint64(in.sn), in.session)*0x9e3779b97f4a7c15); in.accepting() && (best == nil || score > bestScore) {
 			best, bestScore = in, score
 		}
 	}

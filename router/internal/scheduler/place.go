@@ -27,12 +27,26 @@ func (a *app) place(b Batch, c *call) {
 	if c.service == nil {
 		c.service = a.services[c.header.Service]
 	}
+	switch {
+	case c.endpoint == nil && c.broadcast == nil:
+		a.placeAtInstance(b, c)
+	case c.leg != nil:
+		a.placeLeg(b, c)
+	case c.endpoint == nil || c.broadcasting():
+		a.advanceBroadcast(b, c)
+	default:
+		a.placeAtEndpoint(b, c)
+	}
+}
+
+// placeAtInstance is place for a call that is for the app's own pool.
+func (a *app) placeAtInstance(b Batch, c *call) {
 	svc := c.service
 	if err := a.checkProviders(c); err != nil {
 		// A call with a key or with WAIT waits for a provider. It does so in its
 		// service's queue if any provider will do.
 		switch {
-		case !c.keyed && c.header.Flags&wire.FlagWait == 0:
+		case !c.waits():
 			a.fail(b, c, err)
 			return
 		case svc == nil || c.pinned():
@@ -45,7 +59,7 @@ func (a *app) place(b Batch, c *call) {
 		return
 	}
 	if c.opens() && svc.partlyWithoutStreams() {
-		a.placeOpen(b, c)
+		a.placeAmong(b, c, svc.providers)
 		return
 	}
 	if svc.queue.empty() {
@@ -62,7 +76,10 @@ func (a *app) place(b Batch, c *call) {
 }
 
 // dispatchable reports whether the call has time left and its caller can take the answer.
-func (c *call) dispatchable(b Batch) bool { return c.deadline > b.Now() && !c.conn.Congested() }
+// The answer to a leg stays in the router.
+func (c *call) dispatchable(b Batch) bool {
+	return c.deadline > b.Now() && (c.leg != nil || !c.conn.Congested())
+}
 
 // holdBack fails a call that is not dispatchable if it has expired, and
 // otherwise keeps it until the next tick.
@@ -86,6 +103,8 @@ func (a *app) checkProviders(c *call) *wire.Error {
 		return nil
 	}
 	switch {
+	case len(a.instances) == 0 && c.service != nil && c.service.endpointProviders > 0:
+		return wire.Errorf(wire.CodeNotFound, "app %q has no instance online; call one of its endpoints as NAME@%s", a.name, a.name)
 	case len(a.instances) == 0:
 		return wire.Errorf(wire.CodeNotFound, "app %q has no provider online", a.name)
 	case c.service == nil || len(c.service.providers) == 0:
@@ -109,11 +128,11 @@ func (a *app) placePinned(b Batch, c *call) {
 	case c.header.ToSn != 0:
 		in = a.instance(c.header.ToSn)
 	default:
-		in = c.service.rendezvous(c.key)
+		in = rendezvous(a.providersOf(c), c.key)
 	}
 	switch {
 	case in == nil:
-		a.unroutable.PushBack(&c.node, c)
+		a.poolOf(c.endpoint).unroutable.PushBack(&c.node, c)
 	case !in.hasRoom():
 		in.queue.push(c)
 	case affinity != nil && !affinity.hasRoomAhead():
@@ -121,6 +140,38 @@ func (a *app) placePinned(b Batch, c *call) {
 	default:
 		a.dispatch(b, c, in)
 	}
+}
+
+// placeAmong places a call that cannot wait in its service's queue, from which all of the
+// app's instances draw: one for an endpoint, or an OPEN that only some of them can take,
+// as during their upgrade. It goes to the best provider, or to the queue of that one.
+func (a *app) placeAmong(b Batch, c *call, providers []*instance) {
+	var best *instance
+	possible := false
+	for _, in := range providers {
+		able := !c.opens() || !in.noStreams
+		possible = possible || able
+		if able && in.accepting() && (best == nil || in.betterThan(best)) {
+			best = in
+		}
+	}
+	switch {
+	case !possible:
+		a.failWithoutStreams(b, c)
+	case best == nil:
+		a.poolOf(c.endpoint).unroutable.PushBack(&c.node, c)
+	case best.hasRoom():
+		a.dispatch(b, c, best)
+	default:
+		best.queue.push(c)
+	}
+}
+
+func (in *instance) betterThan(other *instance) bool {
+	if in.hasRoom() != other.hasRoom() {
+		return in.hasRoom()
+	}
+	return in.lessLoadedThan(other)
 }
 
 // leastLoaded chooses the provider with the smallest share of its window in use,
@@ -167,10 +218,10 @@ func (a *app) fillWindow(b Batch, in *instance) {
 
 // popFor removes and returns the next call that the instance can take, or nil.
 // It alternates between the instance's own queue and those of its services, and
-// goes round robin over the latter.
+// goes round robin over the latter. An endpoint's session has only its own.
 func (a *app) popFor(in *instance) *call {
 	in.ownQueueFirst = !in.ownQueueFirst
-	if in.ownQueueFirst && !in.queue.empty() {
+	if in.endpoint != nil || in.ownQueueFirst && !in.queue.empty() {
 		return in.queue.pop()
 	}
 	for svc := range a.queuedServices.All {
@@ -197,12 +248,20 @@ func (a *app) dispatch(b Batch, c *call, in *instance) {
 	if c.timeout != 0 {
 		a.startTimeout(b, c)
 	}
+	a.makePending(b, c, in)
+	a.sendRequest(b, c)
+}
+
+// makePending has the call take room at the instance.
+func (a *app) makePending(b Batch, c *call, in *instance) {
 	c.instance = in
-	in.departure.noteCaller(c.caller)
+	in.departure.noteCaller(b, c)
 	in.pending.PushBack(&c.node, c)
 	in.inFlight++
 	in.bytes += len(c.frame)
-	a.sendRequest(b, c)
+	if c.leg == nil {
+		a.inFlight++
+	}
 }
 
 // undispatch takes a pending call from its instance, and frees the room and the
@@ -214,6 +273,9 @@ func (a *app) undispatch(c *call) {
 	c.node.Remove()
 	in.inFlight--
 	in.bytes -= len(c.frame)
+	if c.leg == nil {
+		a.inFlight--
+	}
 	if c.keyed {
 		a.releaseAffinity(c, in)
 	}
@@ -226,5 +288,9 @@ func (a *app) sendRequest(b Batch, c *call) {
 	c.frame.SetHeader(h)
 	c.frame.SetStamp(c.stamp(b))
 	a.in.count(c.payloadSize)
-	b.Send(c.instance.conn, c.frame)
+	f := c.frame
+	if h.Flags&wire.FlagNamed != 0 && c.instance.noNames {
+		f = withoutName(f)
+	}
+	b.Send(c.instance.conn, f)
 }

@@ -7,6 +7,7 @@ type Policy struct {
 	entries    []string            // the list as it was given
 	everything bool                // whether it has the entry "*"
 	patterns   map[string][]string // of services, by app
+	scope      *Scope              // narrows it in the copy for one session
 }
 
 func newPolicy(mayCall []string) *Policy {
@@ -32,10 +33,15 @@ func (s *Scheduler) Policy(id uint16) *Policy {
 }
 
 // Covers reports whether the list allows any service of the app.
-func (p *Policy) Covers(app string) bool { return p.everything || len(p.patterns[app]) > 0 }
+func (p *Policy) Covers(app string) bool {
+	return (p.everything || len(p.patterns[app]) > 0) && p.scope.covers(app)
+}
 
 // Allows reports whether the list allows that service of the app.
 func (p *Policy) Allows(app, service string) bool {
+	if p.scope != nil && !p.scope.allows(app, service) {
+		return false
+	}
 	if p.everything {
 		return true
 	}

@@ -1,9 +1,12 @@
 package scheduler
 
 import (
+	"cmp"
 	"sync/atomic"
 
+	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/fsm/mailbox"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -25,6 +28,8 @@ type PendingPost struct {
 	conn   Conn
 	header wire.Header
 	slot   uint16
+	// endpoint is the name of the endpoint that it is for, if any.
+	endpoint string
 	// service counts the post until it is answered.
 	service *service
 	// held is what it counts against its app's memory, until it is answered.
@@ -44,6 +49,10 @@ func (s *Session) handlePost(b Batch, conn Conn, size int, h wire.Header, e *wir
 	s.app.out.count(len(e.Payload))
 	refusal := s.claimSlot(b, h, e, nil)
 	s.releasePost(e.Slot)
+	var fallback wire.Fallback
+	if refusal == nil && len(e.Endpoint) > 0 {
+		fallback, refusal = s.beginPostToEndpoint(b, h, e)
+	}
 	var svc *service
 	if refusal == nil {
 		svc, refusal = s.beginPost(b, h, e)
@@ -52,17 +61,17 @@ func (s *Session) handlePost(b Batch, conn Conn, size int, h wire.Header, e *wir
 		s.refuse(b, conn, h, e.Stamp, refusal)
 		return nil
 	}
-	overLimit := s.app.reserve(b, size)
+	overLimit := s.reserve(b, size)
 	if overLimit != nil {
 		svc.posts.Add(-1)
 		s.throttled = true // a refusal would let the next post overtake this one
 		return ErrSlow
 	}
 
-	pending := &PendingPost{caller: s, conn: conn, header: h, slot: e.Slot, service: svc, held: int64(size + callOverhead)}
+	pending := &PendingPost{caller: s, conn: conn, header: h, slot: e.Slot, endpoint: string(e.Endpoint), service: svc, held: int64(size + callOverhead)}
 	pending.credit.Store(int64(len(e.Payload)))
 	s.bytes.Add(int64(len(e.Payload)))
-	s.app.heldBytes.Add(pending.held)
+	s.hold(pending.held)
 	for len(s.posts) <= int(e.Slot) {
 		s.posts = append(s.posts, nil)
 	}
@@ -73,9 +82,40 @@ func (s *Session) handlePost(b Batch, conn Conn, size int, h wire.Header, e *wir
 		Message: mailbox.Message{
 			Service: h.Service, FromID: s.app.id, From: []byte(s.app.name),
 			Key: e.Key, Headers: e.Headers, Payload: e.Payload,
+			Endpoint: e.Endpoint, FromEndpoint: []byte(s.endpoint),
+			Fallback: mailbox.Queue(fallback.App, fallback.Service), FallbackAfter: uint32(fallback.After.Milliseconds()),
 		},
 	})
 	return nil
+}
+
+// beginPostToEndpoint takes the fallback off the headers of a post to an endpoint. It returns
+// why the post must be refused, beyond what holds for any post, or nil.
+func (s *Session) beginPostToEndpoint(b Batch, h wire.Header, e *wire.Envelope) (wire.Fallback, *wire.Error) {
+	fallback, headers, err := wire.CutFallback(e.Headers)
+	e.Headers = headers
+	switch err := cmp.Or(err, names.CheckEndpoint(string(e.Endpoint))); {
+	case string(e.Endpoint) == names.AllEndpoints:
+		return fallback, wire.Errorf(wire.CodeBadRequest, "a post cannot go to all endpoints; post to each, or use a broadcast")
+	case err != nil:
+		return fallback, wire.Errorf(wire.CodeBadRequest, "%v", err)
+	case h.ToID == fsm.ConsoleID:
+		return fallback, wire.Errorf(wire.CodeBadRequest, "app %q is built in and has no endpoints", names.ConsoleApp)
+	case s.app.scheduler.state.Load().Level() < fsm.Level1:
+		return fallback, wire.Errorf(wire.CodeUnavailable, "endpoints work once every node of the cluster has been upgraded")
+	case fallback == wire.Fallback{}:
+		return fallback, nil
+	}
+	// The fallback is checked as the target of a post of its own. That counts as a use of its
+	// service, whose name is thus not freed before the stored message protects it.
+	h.ToID, h.Service = fallback.App, fallback.Service
+	svc, refusal := s.beginPost(b, h, e)
+	if refusal != nil {
+		refusal.Message = "for its fallback: " + refusal.Message
+		return fallback, refusal
+	}
+	svc.posts.Add(-1)
+	return fallback, nil
 }
 
 // beginPost counts a post against its service, or returns why it must be refused.
@@ -97,6 +137,10 @@ func (s *Session) beginPost(b Batch, h wire.Header, e *wire.Envelope) (*service,
 
 // checkPost is checkRequest for a post.
 func (s *Session) checkPost(target *app, svc *service, h wire.Header, e *wire.Envelope) *wire.Error {
+	maxHeaders := wire.MaxPostHeaders
+	if len(e.Endpoint) > 0 || s.endpoint != "" {
+		maxHeaders = wire.MaxEndpointPostHeaders
+	}
 	switch refusal := s.checkRequest(target, svc, h, e); {
 	case refusal != nil:
 		return refusal
@@ -108,8 +152,8 @@ func (s *Session) checkPost(target *app, svc *service, h wire.Header, e *wire.En
 		return wire.Errorf(wire.CodeBadRequest, "a post goes to an app's mailbox, and cannot name an instance")
 	case len(e.Payload) > mailbox.MaxPayload:
 		return wire.Errorf(wire.CodeTooLarge, "the payload has %d bytes; the limit for a post is %d", len(e.Payload), mailbox.MaxPayload)
-	case len(e.Headers) > wire.MaxPostHeaders:
-		return wire.Errorf(wire.CodeTooLarge, "the headers take %d bytes; the limit for a post is %d", len(e.Headers), wire.MaxPostHeaders)
+	case len(e.Headers) > maxHeaders:
+		return wire.Errorf(wire.CodeTooLarge, "the headers take %d bytes; the limit for a post is %d", len(e.Headers), maxHeaders)
 	}
 	return nil
 }
@@ -125,8 +169,8 @@ func (s *Session) releasePost(slot uint16) {
 
 func (p *PendingPost) release() { p.caller.bytes.Add(-p.credit.Swap(0)) }
 
-// App returns the app that the post is for.
-func (p *PendingPost) App() uint16 { return p.header.ToID }
+// Target returns the app that the post is for, and the name of its endpoint if it is for one.
+func (p *PendingPost) Target() (app uint16, endpoint string) { return p.header.ToID, p.endpoint }
 
 // Answer tells the caller that its post is stored, or else why not.
 func (p *PendingPost) Answer(b Batch, refusal *wire.Error) {
@@ -134,7 +178,7 @@ func (p *PendingPost) Answer(b Batch, refusal *wire.Error) {
 	p.conn = nil // the post stays on its slot, and must not keep a connection alive
 	p.release()
 	p.service.posts.Add(-1)
-	s.app.heldBytes.Add(-p.held)
+	s.hold(-p.held)
 	stamp := wire.Stamp{Caller: s.id, Slot: p.slot, Epoch: s.app.scheduler.Epoch()}
 	if refusal != nil {
 		s.refuse(b, conn, p.header, stamp, refusal)

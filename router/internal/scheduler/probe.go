@@ -8,7 +8,7 @@ import (
 )
 
 // A resent call that the scheduler does not know is in doubt: an earlier leader
-// may have dispatched it. So the router asks every instance of the app, with
+// may have dispatched it. So the router asks every instance of its pool, with
 // PROBE, whether it holds the call (failover rule 4). If one does, the call goes
 // there and is answered without running twice. If none does, it is routed like
 // a new call.
@@ -44,7 +44,7 @@ func (a *app) startProbing(b Batch, c *call) {
 	if c.keyed {
 		a.enterKeyQueue(c) // later calls with the key wait behind it
 	}
-	for _, in := range a.instances {
+	for _, in := range a.possibleHolders(c) {
 		if in.conn == nil && c.reroutable() {
 			continue
 		}
@@ -53,13 +53,21 @@ func (a *app) startProbing(b Batch, c *call) {
 			in.probe.prune()
 		}
 		d.awaited++
-		in.departure.noteCaller(c.caller)
+		in.departure.noteCaller(b, c)
 		in.probe.doubts = append(in.probe.doubts, d)
 		in.sendProbe(b)
 	}
 	if d.awaited == 0 {
 		a.heldByNone(b, c)
 	}
+}
+
+// possibleHolders returns the instances to which an earlier leader may have sent the call.
+func (a *app) possibleHolders(c *call) []*instance {
+	if c.leg != nil {
+		return []*instance{c.leg.to}
+	}
+	return a.poolOf(c.endpoint).instances
 }
 
 // clearDoubt ends the call's doubt, if it has one. Later answers about it are ignored.
@@ -151,7 +159,11 @@ func (a *app) heldByNone(b Batch, c *call) {
 	c.clearDoubt()
 	switch {
 	case a.departedSince(c) && !c.idempotent():
-		a.fail(b, c, wire.Errorf(wire.CodeOutcomeUnknown, "an instance of app %q that may have had the call is gone", a.name))
+		whom := a.describeTarget(c)
+		if c.endpoint != nil {
+			whom = "a session of " + whom
+		}
+		a.fail(b, c, wire.Errorf(wire.CodeOutcomeUnknown, "%s that may have had the call is gone", whom))
 	case c.keyQueue == nil || c.keyQueue.head == c:
 		a.makeReady(c)
 	}

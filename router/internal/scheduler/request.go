@@ -31,6 +31,9 @@ func (s *Session) handleRequest(b Batch, conn Conn, f wire.Frame, h wire.Header,
 	if h.Kind == wire.KindOpen && !s.hasStreams {
 		return errNoStreams
 	}
+	if len(e.Endpoint) > 0 && !s.hasEndpoints {
+		return errNoEndpoints
+	}
 	s.receipt.noteRequest(h)
 	if h.Flags&wire.FlagDurable != 0 {
 		return s.handlePost(b, conn, len(f), h, e)
@@ -73,8 +76,11 @@ func (s *Session) handleRequest(b Batch, conn Conn, f wire.Frame, h wire.Header,
 	if refusal == nil {
 		refusal = s.checkRequest(target, svc, h, e)
 	}
+	if refusal == nil && len(e.Endpoint) > 0 {
+		refusal = s.checkName(target, h, e)
+	}
 	if refusal == nil {
-		refusal = s.app.reserve(b, len(f))
+		refusal = s.reserve(b, len(f))
 		if refusal != nil && (len(e.Key) > 0 || h.Flags&wire.FlagRetry != 0) {
 			s.throttled = true
 			return ErrSlow
@@ -86,11 +92,15 @@ func (s *Session) handleRequest(b Batch, conn Conn, f wire.Frame, h wire.Header,
 		return nil
 	}
 
-	c := newCall(f, e)
-	c.id, c.header, c.epoch = id, h, e.Epoch
+	c := newCall(f, h, e, s.endpoint)
+	c.id, c.epoch = id, e.Epoch
 	c.caller, c.conn, c.stats, c.service = s, conn, target.statsOf(s.app), svc
 	c.arrived = b.Now()
 	c.deadline = c.arrived + time.Duration(e.Timeout)*time.Millisecond
+	s.noteDeadline(c.deadline)
+	if len(e.Endpoint) > 0 {
+		target.address(c, e.Endpoint)
+	}
 	target.admit(b, c)
 	return nil
 }
@@ -160,10 +170,10 @@ func (s *Session) checkRequest(target *app, svc *service, h wire.Header, e *wire
 	switch {
 	case target.removed:
 		return s.noSuchApp(h)
-	case target.isStale(svc, h.Service) && s.app.policy.Load().Covers(target.name):
+	case target.isStale(svc, h.Service) && s.Policy().Covers(target.name):
 		// Even a call that would wait is refused, which makes its client look the name up again.
 		return wire.Errorf(wire.CodeNoService, "the service id %d is no longer in use: its app was removed, or its unused name was freed; call again", h.Service)
-	case !s.app.policy.Load().Allows(target.name, name):
+	case !s.mayCall(target.name, name):
 		return s.notAuthorized(h)
 	case h.Service <= 0:
 		return wire.Errorf(wire.CodeBadRequest, "ServiceId %d is neither a service nor a control code", h.Service)
@@ -182,13 +192,17 @@ func (s *Session) checkRequest(target *app, svc *service, h wire.Header, e *wire
 // noSuchApp returns the error for a call to an unused app id. Only a caller that
 // may call every app learns that the id is unused.
 func (s *Session) noSuchApp(h wire.Header) *wire.Error {
-	if !s.app.policy.Load().everything {
+	if !s.app.policy.Load().everything || s.scope.Load().narrows() {
 		return s.notAuthorized(h)
 	}
 	return wire.Errorf(wire.CodeNotFound, "no app has the id %d", h.ToID)
 }
 
 func (s *Session) notAuthorized(h wire.Header) *wire.Error {
+	if s.scope.Load().narrows() {
+		return wire.Errorf(wire.CodeNotAuthorized,
+			"the may_call lists of app %q and of the endpoint's key do not both cover app %d, service %d", s.app.name, h.ToID, h.Service)
+	}
 	return wire.Errorf(wire.CodeNotAuthorized, "the may_call list of app %q does not cover app %d, service %d", s.app.name, h.ToID, h.Service)
 }
 

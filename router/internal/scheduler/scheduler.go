@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"math"
 	"sync"
 	"sync/atomic"
@@ -29,6 +30,8 @@ type Batch interface {
 	// Send copies f to the connection's output. It neither blocks nor calls the
 	// scheduler. Once it has had to drop a frame for a connection, it drops all later ones.
 	Send(to Conn, f wire.Frame)
+	// SendAll is Send to many connections. It does not keep the slice.
+	SendAll(to []Conn, f wire.Frame)
 }
 
 // Limits bound what clients can make the scheduler hold.
@@ -49,6 +52,12 @@ type Limits struct {
 	// StreamBytes in the output to a client make the scheduler drop segments for it,
 	// which their senders replay later.
 	StreamBytes int
+	// AskedEndpoints bounds the sessions of endpoints from earlier terms that a clean
+	// departure asks for receipts. With more it asks none of them. Zero is fsm.MaxUnconfirmed.
+	AskedEndpoints int
+	// FanOutPerTick is how many endpoints of one app the broadcasts to all of them reach
+	// between two ticks. It bounds how long they hold the app's lock. Zero is 4096.
+	FanOutPerTick int
 }
 
 // A Scheduler is the routing state of one leader's term. It is safe for concurrent use.
@@ -57,8 +66,14 @@ type Scheduler struct {
 	// appShare is what SetAppShare has set.
 	appShare atomic.Int64
 	// epoch counts the departures of providers (failover rule 5).
-	epoch     atomic.Uint32
+	epoch atomic.Uint32
+	// state is the latest replicated state, which has the departures of endpoints.
+	state     atomic.Pointer[fsm.Snapshot]
 	committer Committer
+	// mailboxApp stands in for the calling app of the messages for endpoints.
+	mailboxApp *app
+	// crowd is set by the first change, and never changes.
+	crowd crowd
 	// marks numbers the moments that receipts are about.
 	marks atomic.Uint64
 	// askInherited asks the inherited sessions for a receipt, when one is first needed.
@@ -82,7 +97,11 @@ type Scheduler struct {
 
 // New returns a scheduler that knows no app and no session.
 func New(limits Limits) *Scheduler {
-	return &Scheduler{limits: limits, byName: make(map[string]*app), sessions: make(map[uint64]*Session)}
+	limits.AskedEndpoints = cmp.Or(limits.AskedEndpoints, fsm.MaxUnconfirmed)
+	limits.FanOutPerTick = cmp.Or(limits.FanOutPerTick, defaultFanOut)
+	s := &Scheduler{limits: limits, byName: make(map[string]*app)}
+	s.mailboxApp = &app{scheduler: s}
+	return s
 }
 
 // SetAppShare refuses further calls of the apps whose unanswered calls hold more
@@ -113,6 +132,13 @@ func (s *Scheduler) app(id uint16) *app {
 func (s *Scheduler) Apply(b Batch, change fsm.Change) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	inherited := s.sessions == nil
+	if inherited {
+		s.sessions = make(map[uint64]*Session, len(change.Started))
+		s.noteCrowd(b, &change)
+	}
+	// The state comes first, so that a departure counts before its session is gone.
+	s.state.Store(change.State)
 	policyChanged := false
 	for _, record := range change.Apps {
 		a := s.app(record.ID)
@@ -128,6 +154,11 @@ func (s *Scheduler) Apply(b Batch, change fsm.Change) {
 	if policyChanged {
 		s.streams.resetForbidden(b)
 	}
+	for _, record := range change.Started {
+		if startsFirst(record) {
+			s.startSession(b, record, inherited)
+		}
+	}
 	for _, ending := range change.Ended {
 		if session := s.sessions[ending.Session.ID]; session != nil {
 			delete(s.sessions, session.id)
@@ -141,17 +172,23 @@ func (s *Scheduler) Apply(b Batch, change fsm.Change) {
 			a.remove(b)
 		}
 	}
-	inherited := s.Epoch() == 0 // the replicated epoch starts at 1
 	for _, record := range change.Started {
-		s.sessions[record.ID] = s.app(record.AppID).startSession(b, record, inherited)
+		if !startsFirst(record) {
+			s.startSession(b, record, inherited)
+		}
 	}
 	// The epoch comes last. A call that carries it must never go to an instance
 	// whose departure it counts (failover rule 5).
 	s.epoch.Store(change.Epoch)
 }
 
-// Tick fails the calls whose deadline has passed, and tries again those that
-// were held back for a congested caller. It visits only apps that have calls.
+// startsFirst reports whether a new session starts before those of its change end. An
+// endpoint's does, so that the calls which wait never find the endpoint offline while one
+// login replaces another. An instance may need the number of the one that it replaces.
+func startsFirst(record *fsm.Session) bool { return record.Endpoint != "" }
+
+// Tick fails the calls whose deadline has passed, tries again those that were held back
+// for a congested caller, and takes broadcasts further. It visits only apps that have calls.
 // It also resumes the streams whose receivers had no room.
 func (s *Scheduler) Tick(b Batch) {
 	s.resumeBacklogged(b)
@@ -163,11 +200,10 @@ func (s *Scheduler) Tick(b Batch) {
 		a.mu.Lock()
 		a.inBusy = false
 		a.expire(b)
-		for _, in := range a.instances {
-			in.releaseSent()
-			a.fillWindow(b, in) // an abandoned call frees bytes without an answer
-		}
+		a.reviewAbandoned(b)
 		a.ready.TakeAll(&a.congested)
+		a.fannedOut = 0
+		a.ready.TakeAll(&a.fanningOut)
 		a.unlock(b)
 	}
 }

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/deadline"
@@ -19,19 +20,29 @@ type Session struct {
 
 	app      *app
 	id       uint64
-	sn       uint8
+	endpoint string       // its name within its app, if it has one
 	instance *instance    // nil without services
 	bytes    atomic.Int64 // the payloads of its unanswered calls and posts
 	// forMailbox says that it only stands in for the caller of a MailboxConsumer.
 	forMailbox bool
+	// ofEndpoint says that it puts its endpoint online, as one that only makes calls does not.
+	ofEndpoint bool
+	sn         uint8
+
+	// These are for a session with a name; see scope.go.
+	scope       atomic.Pointer[Scope]
+	heldBytes   atomic.Int64 // its part of app.heldBytes
+	openStreams atomic.Int32 // its ends of bindings
 
 	streams sessionStreams // under streamTable.mu
 
 	node list.Node[Session] // in Scheduler.inherited, under Scheduler.leafMu
-	// These three are changed under mu, and may be read without it.
+	// These four are changed under mu, and may be read without it.
 	confirmed  atomic.Uint64 // the latest mark for which it has given a receipt
 	detachedAt atomic.Int64  // when it lost its connection, or deadline.Never while it has one
 	noReceipts atomic.Bool   // whether its latest connection came from a client that gives none
+	// resendsUntil is when no resend can come any longer of the calls that it has made in this term.
+	resendsUntil atomic.Int64
 
 	// mu guards the fields below it.
 	mu     sync.Mutex
@@ -40,7 +51,10 @@ type Session struct {
 	slots  []slot         // it grows to the highest slot used
 	posts  []*PendingPost // the last post on each slot; it grows likewise
 	wanted uint64         // the latest mark for which a receipt was requested
+	// rateUsed is like app.rateUsed, for the session's share.
+	rateUsed time.Duration
 	// These are about the current connection.
+	hasEndpoints   bool // its client has wire.FeatureEndpoints
 	hasStreams     bool // its client has wire.FeatureStreams
 	receipt        receiptState
 	throttled      bool // it has had ErrSlow, so it may make no further call
@@ -53,32 +67,42 @@ type slot struct {
 	messageID uint32
 }
 
-// startSession returns a new, detached session of the app. An inherited one
-// began in an earlier term. It takes a.mu.
-func (a *app) startSession(b Batch, record *fsm.Session, inherited bool) *Session {
-	s := &Session{app: a, id: record.ID, sn: record.Sn}
-	s.detachedAt.Store(int64(b.Now()))
-	if inherited {
-		a.scheduler.leafMu.Lock()
-		a.scheduler.inherited.PushBack(&s.node, s)
-		a.scheduler.leafMu.Unlock()
+// startSession adds a new, detached session. An inherited one began in an earlier term.
+// s.mu must be held.
+func (s *Scheduler) startSession(b Batch, record *fsm.Session, inherited bool) {
+	a := s.app(record.AppID)
+	session := &Session{app: a, id: record.ID, sn: record.Sn, endpoint: record.Endpoint}
+	session.ofEndpoint = record.Endpoint != "" && !record.CallOnly
+	session.detachedAt.Store(int64(b.Now()))
+	s.sessions[record.ID] = session
+	if inherited && !s.crowd.includes(session) {
+		s.leafMu.Lock()
+		s.inherited.PushBack(&session.node, session)
+		s.leafMu.Unlock()
+	}
+	if len(record.Services) == 0 && !session.ofEndpoint {
+		return
+	}
+	a.mu.Lock()
+	defer a.unlock(b)
+	var e *endpoint
+	if session.ofEndpoint {
+		e = a.joinEndpoint(record.Endpoint)
 	}
 	if len(record.Services) > 0 {
-		a.mu.Lock()
-		s.instance = a.addInstance(record, inherited)
-		a.unlock(b)
+		session.instance = a.addInstance(record, e, inherited)
 	}
-	return s
 }
 
 // Features are the optional parts of the protocol that a client has stated at its login.
 type Features struct {
-	Receipts bool // wire.FeatureReceipts
-	Streams  bool // wire.FeatureStreams
+	Receipts  bool // wire.FeatureReceipts
+	Streams   bool // wire.FeatureStreams
+	Endpoints bool // wire.FeatureEndpoints
 }
 
 // Attach makes conn the session's connection in place of any other, and sends
-// it welcome before any call. It reports false if the session has ended.
+// it welcome, unless that is nil, before any call. It reports false if the session has ended.
 func (s *Session) Attach(b Batch, conn Conn, window int, features Features, welcome wire.Frame) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -88,14 +112,14 @@ func (s *Session) Attach(b Batch, conn Conn, window int, features Features, welc
 	s.setConn(conn)
 	s.detachedAt.Store(int64(deadline.Never))
 	s.noReceipts.Store(!features.Receipts)
-	s.hasStreams = features.Streams
+	s.hasStreams, s.hasEndpoints = features.Streams, features.Endpoints
 	if s.instance == nil {
-		b.Send(conn, welcome)
+		sendWelcome(b, conn, welcome)
 	} else {
 		// The lock makes the client's first frames wait until the instance is connected.
 		s.app.mu.Lock()
-		b.Send(conn, welcome)
-		s.instance.noStreams = !features.Streams
+		sendWelcome(b, conn, welcome)
+		s.instance.noStreams, s.instance.noNames = !features.Streams, !features.Endpoints
 		s.app.connect(b, s.instance, conn, window)
 		s.app.unlock(b)
 	}
@@ -106,6 +130,12 @@ func (s *Session) Attach(b Batch, conn Conn, window int, features Features, welc
 		s.refuseStreams(b)
 	}
 	return true
+}
+
+func sendWelcome(b Batch, conn Conn, welcome wire.Frame) {
+	if welcome != nil {
+		b.Send(conn, welcome)
+	}
 }
 
 // Detach tells the session that conn has closed.
@@ -148,13 +178,7 @@ func (s *Session) OwesAnswer() bool {
 // HasWork reports whether the session has streams, or unanswered calls in either
 // direction. It overlooks a caller's calls that have no payload.
 func (s *Session) HasWork() bool {
-	if s.bytes.Load() > 0 || s.OwesAnswer() {
-		return true
-	}
-	t := &s.app.scheduler.streams
-	t.mu.RLock()
-	defer t.mu.RUnlock()
-	return s.streams.ends.Len() > 0
+	return s.bytes.Load() > 0 || s.openStreams.Load() > 0 || s.OwesAnswer()
 }
 
 // SetWindow changes how many calls the instance takes at once.
@@ -168,7 +192,7 @@ func (s *Session) SetWindow(b Batch, conn Conn, window int) {
 }
 
 // end removes the session's instance and cancels its calls, once the end of the
-// session is committed. If it has services, that began the given epoch. The app's
+// session is committed. If it has a number, that began the given epoch. The app's
 // record says for whom the departure of a drained session counts.
 func (s *Session) end(b Batch, epoch uint32, ending fsm.Ending) {
 	s.mu.Lock()
@@ -177,12 +201,17 @@ func (s *Session) end(b Batch, epoch uint32, ending fsm.Ending) {
 	s.setConn(nil)
 	s.confirm(allConfirmed)
 	s.endStreams(b, ending.Reason)
-	if s.instance != nil {
+	if s.instance != nil || s.ofEndpoint {
 		s.app.mu.Lock()
-		if !ending.Drained {
+		if !s.ofEndpoint && !ending.Drained {
 			s.app.lastDeparture = epoch // no record follows if the app was removed
 		}
-		s.app.removeInstance(b, s.instance)
+		if s.instance != nil {
+			s.app.removeInstance(b, s.instance)
+		}
+		if s.ofEndpoint {
+			s.app.leaveEndpoint(s.endpoint)
+		}
 		s.app.unlock(b)
 	}
 	for i := range s.slots {

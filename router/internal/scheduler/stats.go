@@ -57,10 +57,7 @@ func (a *app) stats() adminapi.Stats {
 		MessagesIn: a.in.messages.Load(), BytesIn: a.in.bytes.Load(),
 		MessagesOut: a.out.messages.Load(), BytesOut: a.out.bytes.Load(),
 		StreamBytesIn: a.streamBytesIn.Load(), StreamBytesOut: a.streamBytesOut.Load(),
-	}
-	for _, in := range a.instances {
-		s.InFlight += in.inFlight
-		s.Streams += int(in.streams.Load())
+		InFlight: a.inFlight, Streams: int(a.acceptedStreams.Load()),
 	}
 	s.Queued = len(a.calls) - s.InFlight - a.waitingMessages
 	s.Outcomes.Add(a.unnamed)

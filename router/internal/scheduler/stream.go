@@ -215,12 +215,12 @@ func (s *Session) checkStream(caller, provider *Session, svc *service) *wire.Err
 		return wire.Errorf(wire.CodeNoService, "the stream's provider does not provide its service")
 	case caller.streams.unsupported || provider.streams.unsupported:
 		return streamUnsupported()
-	case !caller.app.policy.Load().Allows(provider.app.name, svc.name):
+	case !caller.mayCall(provider.app.name, svc.name):
 		return streamNotAuthorized()
 	case s.app.createdStreams >= limit:
 		return wire.Errorf(wire.CodeOverloaded, "app %q has sent segments of %d streams, which is the limit", s.app.name, limit)
 	}
-	return nil
+	return s.checkStreamShare(s.app, s.app.scheduler.limits.AppStreams*3/4)
 }
 
 func streamUnsupported() *wire.Error {
@@ -259,7 +259,10 @@ func (t *streamTable) remove(k *binding) {
 // back if sign is -1.
 func (k *binding) count(sign int) {
 	k.creator.createdStreams += sign
-	k.caller.session.app.openStreams.Add(int64(sign))
-	k.provider.session.app.openStreams.Add(int64(sign))
+	for _, s := range [...]*Session{k.caller.session, k.provider.session} {
+		s.openStreams.Add(int32(sign))
+		s.app.openStreams.Add(int64(sign))
+	}
+	k.provider.session.app.acceptedStreams.Add(int64(sign))
 	k.provider.session.instance.streams.Add(int64(sign))
 }

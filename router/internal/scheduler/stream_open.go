@@ -21,10 +21,16 @@ func (s *Session) checkOpen(target *app, h wire.Header) *wire.Error {
 	if h.Flags&wire.FlagDurable != 0 {
 		return wire.Errorf(wire.CodeBadRequest, "a stream cannot go through a mailbox")
 	}
+	if h.Flags&wire.FlagRetry != 0 {
+		return nil
+	}
 	limit := s.app.scheduler.limits.AppStreams
 	for _, a := range [...]*app{s.app, target} {
-		if h.Flags&wire.FlagRetry == 0 && a.openStreams.Load() >= int64(limit) {
+		if a.openStreams.Load() >= int64(limit) {
 			return wire.Errorf(wire.CodeOverloaded, "app %q has %d open streams, which is its limit", a.name, limit)
+		}
+		if refusal := s.checkStreamShare(a, limit/2); refusal != nil {
+			return refusal
 		}
 	}
 	return nil
@@ -33,36 +39,6 @@ func (s *Session) checkOpen(target *app, h wire.Header) *wire.Error {
 // partlyWithoutStreams reports whether any provider is known to have no streams.
 func (svc *service) partlyWithoutStreams() bool {
 	return slices.ContainsFunc(svc.providers, func(in *instance) bool { return in.noStreams })
-}
-
-// placeOpen places an OPEN that some of its service's providers cannot take, as during
-// their upgrade. It cannot wait in the service's queue, from which all of them draw.
-func (a *app) placeOpen(b Batch, c *call) {
-	var best *instance
-	possible := false
-	for _, in := range c.service.providers {
-		possible = possible || !in.noStreams
-		if !in.noStreams && in.accepting() && (best == nil || in.betterForOpenThan(best)) {
-			best = in
-		}
-	}
-	switch {
-	case !possible:
-		a.failWithoutStreams(b, c)
-	case best == nil:
-		a.unroutable.PushBack(&c.node, c)
-	case best.hasRoom():
-		a.dispatch(b, c, best)
-	default:
-		best.queue.push(c)
-	}
-}
-
-func (in *instance) betterForOpenThan(other *instance) bool {
-	if in.hasRoom() != other.hasRoom() {
-		return in.hasRoom()
-	}
-	return in.lessLoadedThan(other)
 }
 
 // divertOpen deals with an OPEN whose turn has come at an instance without streams.

@@ -1,6 +1,10 @@
 package scheduler
 
-import "github.com/soe-router/soe/internal/wire"
+import (
+	"slices"
+
+	"github.com/soe-router/soe/internal/wire"
+)
 
 // This file has what the router tells the ends of a stream unasked: REPLAY when segments
 // were lost on their way to the other end, and RESET when the stream cannot go on.
@@ -108,10 +112,27 @@ func (t *streamTable) resetForbidden(b Batch) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for k := range t.all.All {
-		if !k.caller.session.app.policy.Load().Allows(k.provider.session.app.name, k.service.name) {
+		if k.forbidden() {
 			t.reset(b, k, streamNotAuthorized())
 		}
 	}
+}
+
+// resetForbidden is streamTable.resetForbidden for the streams that the session has opened.
+func (s *Session) resetForbidden(b Batch) {
+	t := &s.app.scheduler.streams
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	// The list is copied, because a stream to the session itself has both ends in it.
+	for _, e := range slices.Collect(s.streams.ends.All) {
+		if !e.providing() && e.binding.forbidden() {
+			t.reset(b, e.binding, streamNotAuthorized())
+		}
+	}
+}
+
+func (k *binding) forbidden() bool {
+	return !k.caller.session.mayCall(k.provider.session.app.name, k.service.name)
 }
 
 // reset ends a stream at both ends. One that misses this sends a segment on its next

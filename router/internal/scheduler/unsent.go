@@ -1,5 +1,7 @@
 package scheduler
 
+import "slices"
+
 // A request cannot be taken back from its instance's output. If giving it up freed its
 // bytes at once, a caller that sends and cancels could fill the output of a slow
 // provider, which would then be closed. So until an abandoned request has left the
@@ -11,7 +13,7 @@ func (c *call) setUnsent(size int) {
 		c.unsent = size
 		c.instance.bytes += change
 		c.instance.unsentBytes += change
-		c.caller.app.heldBytes.Add(int64(change))
+		c.caller.hold(int64(change))
 	}
 }
 
@@ -37,4 +39,21 @@ func (in *instance) releaseSent() {
 		}
 		c.setUnsent(0)
 	}
+}
+
+// noteAbandoned has the next tick look at an instance whose call was abandoned.
+func (a *app) noteAbandoned(in *instance) {
+	if !in.hasAbandoned {
+		in.hasAbandoned, a.withAbandoned = true, append(a.withAbandoned, in)
+	}
+}
+
+// reviewAbandoned fills the room that abandoned calls have freed without an answer.
+func (a *app) reviewAbandoned(b Batch) {
+	a.withAbandoned = slices.DeleteFunc(a.withAbandoned, func(in *instance) bool {
+		in.releaseSent()
+		a.fillWindow(b, in) // this abandons no pending call, so the slice does not grow
+		in.hasAbandoned = in.unsentBytes > 0
+		return !in.hasAbandoned
+	})
 }

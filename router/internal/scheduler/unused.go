@@ -27,7 +27,7 @@ func (s *Scheduler) UnusedServices(id uint16, since time.Duration) (idle, recent
 	idle, recent = map[int16]bool{}, map[int16]bool{}
 	for _, svc := range a.services {
 		switch {
-		case called[svc.id] || len(svc.providers) > 0 || svc.posts.Load() > 0:
+		case called[svc.id] || svc.provided() || svc.posts.Load() > 0:
 		case svc.lastUsed < since:
 			idle[svc.id] = true
 		default:
@@ -48,7 +48,7 @@ func (s *Scheduler) CloseServices(id uint16, ids []int16, since time.Duration) (
 	defer a.mu.Unlock()
 	closed = slices.DeleteFunc(slices.Clone(ids), func(id int16) bool {
 		svc := a.services[id]
-		return svc == nil || svc.lastUsed >= since || len(svc.providers) > 0
+		return svc == nil || svc.lastUsed >= since || svc.provided()
 	})
 	a.setClosed(closed, true)
 	return closed, func() {

@@ -5,19 +5,21 @@ package scheduler
 type Usage struct {
 	// These count the entries of the apps' tables, queues and lists.
 	Calls, Deadlines, KeyQueues, Affinities, Queues, Waiting int
+	// OfflineEndpoints counts the names that are kept for calls alone.
+	OfflineEndpoints int
 	// These are the credit in use of instances, of sessions and of calling apps.
 	InFlight, SentAhead, InstanceBytes, KeyedBytes, SessionBytes, AppBytes int
 	// These count the bindings, and what the sessions, apps and instances hold for them.
 	Streams, StreamShares int
 }
 
-// Usage adds up the usage of every app and session.
+// Usage adds up the usage of every app and session. It visits them all, so it is only for tests.
 func (s *Scheduler) Usage() Usage {
 	s.mu.RLock()
 	defer s.mu.RUnlock()
 	var u Usage
 	for _, session := range s.sessions {
-		u.SessionBytes += int(session.bytes.Load())
+		u.SessionBytes += int(session.bytes.Load() + session.heldBytes.Load())
 	}
 	for _, a := range s.byName {
 		u.add(a)
@@ -26,7 +28,7 @@ func (s *Scheduler) Usage() Usage {
 	defer s.streams.mu.RUnlock()
 	u.Streams = len(s.streams.byID)
 	for _, session := range s.sessions {
-		u.StreamShares += session.streams.ends.Len() + session.streams.owed.Len() + session.app.createdStreams
+		u.StreamShares += session.streams.ends.Len() + int(session.openStreams.Load()) + session.streams.owed.Len() + session.app.createdStreams
 	}
 	return u
 }
@@ -34,17 +36,30 @@ func (s *Scheduler) Usage() Usage {
 func (u *Usage) add(a *app) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	u.Calls += len(a.calls)
-	u.StreamShares += int(a.openStreams.Load())
+	u.Calls += len(a.calls) + len(a.legs)
+	u.InFlight += a.inFlight
+	u.StreamShares += int(a.openStreams.Load() + a.acceptedStreams.Load())
 	u.Deadlines += a.deadlines.Len()
-	u.KeyQueues += len(a.keyQueues)
-	u.Affinities += len(a.affinities)
 	u.AppBytes += int(a.heldBytes.Load())
-	u.Waiting += a.unroutable.Len() + a.congested.Len()
+	u.Waiting += a.congested.Len() + a.fanningOut.Len()
 	for _, svc := range a.services {
 		u.Queues += len(svc.queue.apps) + len(svc.queue.sessions)
 	}
-	for _, in := range a.instances {
+	u.addPool(&a.pool)
+	for _, e := range a.endpoints {
+		u.Calls += int(e.calls + e.awaited)
+		if e.sessions == 0 {
+			u.OfflineEndpoints++
+		}
+		u.addPool(&e.pool)
+	}
+}
+
+func (u *Usage) addPool(p *pool) {
+	u.KeyQueues += len(p.keyQueues)
+	u.Affinities += len(p.affinities)
+	u.Waiting += p.unroutable.Len()
+	for _, in := range p.instances {
 		u.Queues += len(in.queue.apps) + len(in.queue.sessions)
 		u.InFlight += in.inFlight
 		u.StreamShares += int(in.streams.Load())

@@ -23,11 +23,16 @@ type call struct {
 	interrupted              bool       // whether a run stopped early
 	end                      *streamEnd // the caller's end, if the call opens or offers a stream
 	largeAnswer              bool       // whether its runs take the stream that it offers
+
+	term       int      // the newest when it was made
+	wasOffline bool     // whether the endpoint that it names was offline then
+	notRunAt   []string // the endpoints at which a broadcast's results say that it did not run
 }
 
 // A run is one execution of a handler. Its start and end are serial numbers.
 type run struct {
 	by         *client
+	session    uint64
 	start, end int
 	answer     []byte
 	stream     *streamEnd // that it has accepted
@@ -54,7 +59,7 @@ func (w *world) burst() {
 // call starts one call with properties drawn from the plan.
 func (c *client) call() {
 	w := c.w
-	k := &call{name: fmt.Sprint("#", len(w.calls)), caller: c, shortDeadline: w.chance(w.ShortDeadline)}
+	k := &call{name: fmt.Sprint("#", len(w.calls)), caller: c, term: len(w.leaders), shortDeadline: w.chance(w.ShortDeadline)}
 	w.calls = append(w.calls, k)
 	k.Call = calls.Call{
 		App: firstTarget + uint16(w.IntN(w.Targets)), Service: plainService, Owner: k,
@@ -69,9 +74,11 @@ func (c *client) call() {
 	if w.chance(w.Waiting) {
 		k.Flags = wire.FlagWait
 	}
-	if w.chance(w.Pinned) {
+	if w.Endpoints > 0 && !c.noStreams && w.chance(w.Named) {
+		c.nameEndpoint(k)
+	} else if w.chance(w.Pinned) {
 		// A deposed leader rightly does not find an instance that joined after its time.
-		known := func(p *client) bool { return p.id != 0 && (p.initial || !w.RoutersOnly) }
+		known := func(p *client) bool { return p.instance != 0 && (p.initial || !w.RoutersOnly) }
 		if p := w.anyClient(func(p *client) bool { return known(p) && p.serves(k.App, k.Service) }); p != nil {
 			k.Sn = p.instance
 			// That number may be gone for good, and the call would wait for it.
@@ -79,9 +86,10 @@ func (c *client) call() {
 			k.shortDeadline = k.shortDeadline || !w.RoutersOnly && (k.Key != nil || k.Flags != 0 || c.offers != nil)
 		}
 	}
-	if w.Streams > 0 && !c.noStreams && w.chance(w.Streams) {
+	mayStream := w.Streams > 0 && !c.noStreams && !k.isBroadcast()
+	if mayStream && w.chance(w.Streams) {
 		c.openStream(k)
-	} else if w.Streams > 0 && !c.noStreams && w.chance(w.Streams) {
+	} else if mayStream && w.chance(w.Streams) {
 		k.largeAnswer = w.chance(0.8)
 		c.offerStream(k)
 	}
@@ -95,8 +103,8 @@ func (c *client) call() {
 			c.work()
 		})
 	}
-	w.log(c, "calls %v: app=%d sn=%d idempotent=%v key=%q wait=%v timeout=%v stream=%v",
-		k, k.App, k.Sn, k.Service == idempotentService, k.Key, k.Flags != 0, k.Deadline-w.now, k.Stream != nil)
+	w.log(c, "calls %v: app=%d endpoint=%q sn=%d idempotent=%v key=%q wait=%v timeout=%v stream=%v",
+		k, k.App, k.Endpoint, k.Sn, k.Service == idempotentService, k.Key, k.Flags != 0, k.Deadline-w.now, k.Stream != nil)
 	c.Caller.Start(&k.Call)
 }
 
@@ -130,7 +138,7 @@ func (c *client) trackRefusals(f wire.Frame) {
 func (c *client) run(t *calls.Task) {
 	w := c.w
 	k := w.callWith(t.Payload)
-	r := &run{by: c, start: w.nextSerial(), answer: fmt.Appendf(nil, "%s run %d", t.Payload, len(k.runs))}
+	r := &run{by: c, session: c.id, start: w.nextSerial(), answer: fmt.Appendf(nil, "%s run %d", t.Payload, len(k.runs))}
 	k.runs, t.Owner = append(k.runs, r), r
 	w.log(c, "STARTS %v", k)
 	c.running++

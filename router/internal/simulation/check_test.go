@@ -35,13 +35,16 @@ func (w *world) violate(kind, format string, args ...any) {
 
 // started checks a run as it starts.
 func (w *world) started(k *call, by *client, t *calls.Task) {
-	if len(k.runs) > 1 && k.idempotent() {
+	switch {
+	case k.isBroadcast():
+		w.checkBroadcastRun(k)
+	case len(k.runs) > 1 && k.idempotent():
 		w.reach("an idempotent call ran twice")
-	} else if len(k.runs) > 1 {
+	case len(k.runs) > 1:
 		w.violate(duplicate, "call %v ran at %v and again at %v", k, k.runs[0].by, by)
 	}
-	if !by.serves(k.App, k.Service) || k.Sn != 0 && k.Sn != by.instance ||
-		t.Header.FromID != k.caller.app || !bytes.Equal(t.Key, k.Key) || !bytes.Equal(t.Payload, k.Payload) {
+	w.checkNames(k, by, t.Header, t.Endpoint)
+	if !k.isTarget(by) || t.Header.FromID != k.caller.app || !bytes.Equal(t.Key, k.Key) || !bytes.Equal(t.Payload, k.Payload) {
 		w.violate(mixUp, "%v got call %v as %+v", by, k, t.Header)
 	}
 	if by.running > w.Window {
@@ -68,6 +71,10 @@ func (w *world) finished(k *call) {
 		} else if !w.expectedError(k) {
 			w.violate(failed, "call %v: %v", k, k.Err)
 		}
+		return
+	}
+	if k.isBroadcast() {
+		w.checkBroadcastAnswer(k)
 		return
 	}
 	for _, r := range k.runs {
@@ -98,11 +105,11 @@ func (w *world) expectedError(k *call) bool {
 		}
 		return w.MaxRecords > 0
 	case wire.CodeNotFound, wire.CodeNoService:
-		return !w.RoutersOnly && k.Key == nil && k.Flags&wire.FlagWait == 0
+		return !w.RoutersOnly && k.Key == nil && k.Flags&wire.FlagWait == 0 && len(k.Endpoint) == 0
+	case wire.CodeOffline:
+		return w.wasOffline[string(k.Endpoint)] && k.Key == nil && k.Flags&wire.FlagWait == 0
 	case wire.CodeOutcomeUnknown:
-		// The router never gives this error for an idempotent service (failover rule 8).
-		// But a leader that has never seen the service offered cannot know that it is one.
-		return !w.RoutersOnly && (!k.idempotent() || !k.ByRouter || w.reached[unoffered])
+		return !w.RoutersOnly && (!k.ByRouter || w.expectedDoubt(k))
 	}
 	return false
 }
@@ -113,18 +120,19 @@ const unoffered = "a leader began with no instance of a service"
 func (w *world) check() {
 	type orderKey struct {
 		caller *client
-		app    uint16
+		to     address
 		key    string
 	}
 	earlier := map[orderKey][]*call{}
 	for _, k := range w.calls {
+		w.checkNotRun(k)
 		switch {
 		case !k.done && !k.caller.dead:
 			w.violate(hang, "call %v never finished", k)
 		case k.done && k.Err != nil && !k.Err.MaybeRan && len(k.runs) > 0:
 			w.violate(deniedRun, "call %v ran at %v, and failed with maybe_ran false: %v", k, k.runs[0].by, k.Err)
 		case k.answered != nil && k.Key != nil:
-			id := orderKey{k.caller, k.App, string(k.Key)}
+			id := orderKey{k.caller, k.address(), string(k.Key)}
 			for _, before := range earlier[id] {
 				w.checkOrder(before, k)
 			}

@@ -16,10 +16,13 @@ type role struct {
 	app    uint16
 	sn     uint8 // 0 for any
 	offers []fsm.Offer
+	// endpoint is its name, if it has one. Without offers it then only makes calls.
+	endpoint string
+	several  bool
 	// noReceipts makes it a caller that lacks wire.FeatureReceipts. Its resends may come
 	// long after its answers to PROBEs (failover rule 11).
 	noReceipts bool
-	noStreams  bool // it lacks wire.FeatureStreams
+	noStreams  bool // it lacks wire.FeatureStreams and wire.FeatureEndpoints
 }
 
 // A client is one process. It drives a calls.Session as package client does.
@@ -33,6 +36,7 @@ type client struct {
 	successor     *client // the process that a deploy has started in its place
 	leaving       bool    // whether it is shutting down
 	paused        bool    // whether it waits before its next write
+	noNotices     bool    // whether it lacks wire.FeatureTrunks
 
 	conn            *conn  // nil while it looks for a leader
 	id              uint64 // of its session
@@ -49,8 +53,12 @@ func (c *client) String() string { return c.name }
 func (w *world) start(r role) *client {
 	c := &client{role: r, w: w, name: fmt.Sprint("caller", len(w.clients)), window: w.Window, timerAt: calls.Never}
 	c.initial, c.given = w.now == 0, map[wire.CallID]*call{}
+	c.noNotices = w.Edges > 0 && w.chance(0.3)
 	if r.offers != nil {
 		c.name = fmt.Sprint("prov", len(w.clients))
+	}
+	if r.endpoint != "" {
+		c.name += "@" + r.endpoint
 	}
 	c.Session = calls.NewSession(calls.Config{
 		NewToken: func() string { return fmt.Sprint("token", w.newID()) }, Interrupt: c.interrupt,
@@ -72,7 +80,7 @@ func (c *client) dial() {
 			return
 		}
 		l := w.leaders[max(0, len(w.leaders)-pick(w, 1, 1, 2, 3))]
-		hello := &wire.Hello{Cluster: "sim", Term: l.term, Features: []string{wire.FeatureStreams}}
+		hello := &wire.Hello{Cluster: "sim", Term: l.term, Features: []string{wire.FeatureStreams, wire.FeatureEndpoints}}
 		if l.accepts && (current == nil || c.Supersedes(hello)) {
 			token, resume, ok := c.Login(hello)
 			if ok {
@@ -92,8 +100,13 @@ func (c *client) login(l *leader, token string, resume bool) {
 	c.closeConn()
 	k := &conn{w: w, id: w.newID(), client: c, leader: l, up: pipe{w: w, brokenAt: never}, down: pipe{w: w, brokenAt: never}}
 	k.keys = map[wire.CallID]string{}
-	c.conn, l.conns = k, append(l.conns, k)
-	w.log(c, "logs in at %v as %v", l, k)
+	c.conn = k
+	if w.Edges > 0 && w.chance(w.Edges) {
+		k = k.putBehindEdge()
+	} else {
+		l.conns = append(l.conns, k)
+	}
+	w.log(c, "logs in at %v as %v; behind an edge: %v", l, k, k.edge != nil)
 	k.toLeader(func() { l.login(k, token, resume, window) })
 }
 
@@ -101,7 +114,7 @@ func (c *client) login(l *leader, token string, resume bool) {
 func (c *client) closeConn() {
 	if k := c.conn; k != nil {
 		c.conn = nil
-		c.w.after(c.w.spread(c.w.Detection), func() { k.leader.closed(k) })
+		c.w.after(k.closeDelay(), k.closeFarEnd)
 	}
 }
 
@@ -116,7 +129,9 @@ func (c *client) loggedIn(welcome *wire.Welcome) {
 }
 
 func (c *client) lost(k *conn) {
-	if c.conn == k {
+	if k.isChannel() {
+		k.edge.lose(k)
+	} else if c.conn == k {
 		c.disconnected("")
 		c.work()
 	}
@@ -126,7 +141,11 @@ func (c *client) lost(k *conn) {
 func (c *client) disconnected(code string) {
 	c.w.log(c, "connection %d: GOAWAY or loss %q", c.conn.id, code)
 	action := c.HandleRejection(code, "")
-	c.dead = c.dead || c.leaving && (code == wire.CodeExpired || code == wire.CodeSessionExpired)
+	over := action == calls.StayOut || c.leaving && (code == wire.CodeExpired || code == wire.CodeSessionExpired)
+	if over && !c.dead && c.isEndpoint() {
+		c.restartEndpoint()
+	}
+	c.dead = c.dead || over
 	if action != calls.Search {
 		c.closeConn()
 	}
@@ -142,6 +161,8 @@ func (c *client) heartbeat() {
 	w.after(20*ms+w.upTo(200*ms), c.heartbeat)
 	switch {
 	case !c.Attached():
+	case k.edge != nil:
+		k.edge.heartbeat()
 	case k.leader != w.leader():
 		c.dial()
 	case k.leader.scheduler.Epoch() != c.epoch:
@@ -159,20 +180,17 @@ func (c *client) setWindow(window int) {
 	c.window = window
 	c.Provider.SetWindow(window)
 	if k := c.conn; c.Attached() && c.offers != nil {
-		k.toLeader(func() {
+		k.request(func(k *conn) {
 			k.window = window
 			k.session.scheduled.SetWindow(k.leader, k, window)
-			if leaving {
-				k.toClient(func() { k.drained = true })
-			}
-		})
+		}, func() { k.drained = k.drained || leaving })
 	}
 	c.work()
 }
 
 func (c *client) logout() {
 	if k := c.conn; c.Attached() {
-		k.toLeader(func() { k.leader.logout(k.session) })
+		k.request(func(k *conn) { k.leader.logout(k.session) }, nil)
 		c.crash()
 	}
 }
@@ -242,7 +260,7 @@ func (c *client) write(out []byte) {
 		}
 		out = out[len(f):]
 		c.trackRefusals(f)
-		send := func() { k.toLeader(func() { k.leader.receive(k, f) }) }
+		send := func() { k.sendFrame(f) }
 		if c.noReceipts && !f.Header().IsControl() {
 			k.held.send(send)
 		} else {

@@ -17,9 +17,13 @@ var faults = []struct {
 	{"cut", true, func(_ *world, c *client) { c.conn.cut() }},
 	{"stall", true, func(_ *world, c *client) { c.conn.stall() }},
 	{"halfOpen", true, func(w *world, c *client) { c.conn.halfOpen(w.upTo(w.Span)) }},
+	{"cutTrunk", true, func(_ *world, c *client) { c.cutTrunk() }},
+	{"freezeEdge", true, func(_ *world, c *client) { c.freezeEdge() }},
 	{"window", true, func(w *world, c *client) { c.setWindow(pick(w, 0, 1, w.Window)) }},
 	{"join", true, func(w *world, _ *client) { w.join(firstTarget) }},
 	{"deploy", true, func(w *world, _ *client) { w.deploy() }},
+	{"reboot", true, func(w *world, c *client) { w.reboot(c) }},
+	{"loginAgain", false, func(w *world, c *client) { w.loginAgain(c) }},
 	{"crash", false, func(_ *world, c *client) { c.crash() }},
 	{"logout", false, func(_ *world, c *client) { c.logout() }},
 	{"kick", false, func(w *world, c *client) { w.leader().endSession(c.id, fsm.ReasonKicked) }},
@@ -105,6 +109,9 @@ func (l *leader) depose() {
 		return
 	}
 	w.elect()
+	if w.Edges > 0 && w.chance(0.5) {
+		w.flap()
+	}
 	w.after(w.upTo(2*w.Detection), func() {
 		l.accepts = false
 		for _, c := range l.conns {

@@ -44,6 +44,7 @@ func (w *world) apply(cmd fsm.Command, term uint64) (fsm.Result, error) {
 	result, err := w.state.Apply(w.index, term, data)
 	for w.feed != nil && len(w.feed.Changes()) > 0 {
 		change := <-w.feed.Changes()
+		w.noteDepartures(change)
 		l := w.leaders[change.State.Term()-1]
 		if cmd.Begin == nil {
 			l.afterCommits(func() { l.applyChange(*change) })
@@ -70,7 +71,9 @@ func (w *world) elect() {
 	w.feed = feed
 	l.applyChange(*whole)
 	for app := firstTarget; app < firstTarget+uint16(w.Targets) && l.term > 1; app++ {
-		if l.find(func(s *session) bool { return s.AppID == app && slices.Contains(s.Services, idempotentOffer) }) == nil {
+		if l.find(func(s *session) bool {
+			return s.AppID == app && s.Sn != 0 && slices.Contains(s.Services, idempotentOffer)
+		}) == nil {
 			w.reach(unoffered)
 		}
 	}
@@ -90,6 +93,7 @@ func (l *leader) afterCommits(do func()) {
 func (l *leader) tick() {
 	if !l.dead {
 		l.scheduler.Tick(l)
+		l.advanceEpochIfDue()
 		l.w.after(20*ms, l.tick)
 	}
 }
@@ -114,7 +118,9 @@ func (l *leader) applyChange(change fsm.Change) {
 		l.w.log(l, "session %d has ended: %s; epoch %d", s.ID, ending.Reason, change.Epoch)
 		l.w.reach("a session ended: " + ending.Reason)
 		l.sessions = slices.DeleteFunc(l.sessions, func(other *session) bool { return other == s })
-		if s.conn != nil {
+		if s.conn != nil && ending.Reason == fsm.ReasonReplaced {
+			s.conn.goAway(wire.CodeReplaced)
+		} else if s.conn != nil {
 			s.conn.goAway(wire.CodeExpired)
 		}
 	}
@@ -147,12 +153,16 @@ func (l *leader) find(match func(*session) bool) *session {
 func (l *leader) login(c *conn, token string, resume bool, window int) {
 	c.window = window
 	byToken := func(s *session) bool { return s.Token == token }
-	if s := l.find(byToken); s != nil || resume {
+	if s := l.find(byToken); s != nil && l.lacksQuorumFor(c.client) {
+		c.goAway(wire.CodeUnavailable)
+		return
+	} else if s != nil || resume {
 		l.attach(c, s)
 		return
 	}
 	r := c.client.role
 	login := &fsm.Login{Session: fsm.Session{ID: l.w.newID(), AppID: r.app, Sn: r.sn, Token: token, Services: r.offers}}
+	login.Session.Endpoint, login.Session.Several, login.Session.CallOnly = r.endpoint, r.several, r.endpoint != "" && r.offers == nil
 	if holder := l.find(func(s *session) bool { return s.Sn == r.sn && s.conn == nil }); holder != nil {
 		login.Evict = holder.ID
 	}
@@ -168,7 +178,7 @@ func (l *leader) login(c *conn, token string, resume bool, window int) {
 // attach makes c the session's connection, unless a newer one has that already.
 func (l *leader) attach(c *conn, s *session) {
 	if s == nil {
-		c.goAway(wire.CodeSessionExpired)
+		c.goAway(l.refusalOfResume(c.client.role))
 		return
 	}
 	former := s.conn
@@ -183,8 +193,9 @@ func (l *leader) attach(c *conn, s *session) {
 		Session: s.ID, AppID: s.AppID, Sn: s.Sn, Epoch: l.scheduler.Epoch(),
 		Slots: limits.Slots, Bytes: limits.Bytes, MaxPayload: limits.MaxPayload,
 	}
-	c.toClient(func() { c.client.loggedIn(&welcome) })
-	s.scheduled.Attach(l, c, c.window, scheduler.Features{Receipts: !c.client.noReceipts, Streams: !c.client.noStreams}, nil)
+	c.welcome(&welcome)
+	features := scheduler.Features{Receipts: !c.client.noReceipts, Streams: !c.client.noStreams, Endpoints: !c.client.noStreams}
+	s.scheduled.Attach(l, c, c.window, features, nil)
 	if former != nil {
 		l.w.reach("a login replaced a standing connection")
 		former.goAway(wire.CodeMoved)
@@ -229,9 +240,6 @@ func (l *leader) Now() time.Duration { return l.w.now }
 
 // Send implements scheduler.Batch.
 func (l *leader) Send(to scheduler.Conn, f wire.Frame) {
-	if f == nil {
-		return // the welcome, which attach has sent
-	}
 	c, f := to.(*conn), slices.Clone(f)
 	l.w.log(l, "to %v: %v", c, frameText(f))
 	h := f.Header()
@@ -242,7 +250,14 @@ func (l *leader) Send(to scheduler.Conn, f wire.Frame) {
 		l.checkDispatch(c, h)
 		l.checkSentAhead(c, f)
 	}
-	c.toClient(func() { c.client.receive(f) })
+	c.deliver(f)
+}
+
+// SendAll implements scheduler.Batch.
+func (l *leader) SendAll(to []scheduler.Conn, f wire.Frame) {
+	for _, c := range to {
+		l.Send(c, f)
+	}
 }
 
 // isRequest reports whether a frame is a call's REQUEST or OPEN.

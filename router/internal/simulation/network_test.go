@@ -43,6 +43,10 @@ type conn struct {
 	up, down pipe
 	held     pipe // leads to up, and delays the calls of a client without receipts
 
+	// edge is set on both parts of a connection that an edge holds; see edge_test.go.
+	edge    *edge
+	lingers time.Duration // how much longer than usual the client's close takes to arrive
+
 	// These belong to a client that is shutting down.
 	drained, sentLogout bool
 
@@ -68,7 +72,8 @@ func (c *conn) Congested() bool {
 func (c *conn) Unsent() int { return c.down.backlog * maxPayload }
 
 func (c *conn) idle() bool {
-	return !c.closed && c.up.backlog+c.down.backlog == 0 && min(c.up.brokenAt, c.down.brokenAt) == never
+	return (!c.isOuter() || c.edge.idle()) &&
+		!c.closed && c.up.backlog+c.down.backlog == 0 && min(c.up.brokenAt, c.down.brokenAt) == never
 }
 
 func (c *conn) toLeader(do func()) {
@@ -95,8 +100,14 @@ func (c *conn) toClient(do func()) {
 
 // goAway sends GOAWAY, and closes the connection unless the code is no_leader.
 func (c *conn) goAway(code string) {
+	if c.isChannel() {
+		c.edge.passGoAway(c, code)
+		return
+	}
 	c.toClient(func() { c.client.disconnected(code) })
-	if code != wire.CodeNoLeader {
+	if code != wire.CodeNoLeader && c.isOuter() {
+		c.edge.close()
+	} else if code != wire.CodeNoLeader {
 		c.leader.closed(c)
 	}
 }
@@ -106,8 +117,17 @@ func (c *conn) cut() {
 	w := c.w
 	c.up.breakIn(w.spread(2 * w.Latency))
 	c.down.breakIn(w.spread(2 * w.Latency))
-	w.after(w.spread(w.Detection), func() { c.leader.closed(c) })
+	w.after(w.spread(w.Detection), c.closeFarEnd)
 	w.after(w.spread(w.Detection), func() { c.client.lost(c) })
+}
+
+// closeFarEnd tells the leader, or the edge, that the connection is over.
+func (c *conn) closeFarEnd() {
+	if c.isOuter() {
+		c.edge.take(c.edge.close)
+	} else {
+		c.leader.closed(c)
+	}
 }
 
 // stall holds one direction up for a while.

@@ -55,6 +55,11 @@ type plan struct {
 	Streams            float64 // the share of the calls that open a stream
 	StreamBudget       int     // of each client
 	SomeWithoutStreams bool    // whether later providers may lack the feature
+
+	Edges     float64 // the share of the connections that an edge holds
+	CopyBytes int     // the room for each such connection's requests
+
+	endpointPlan
 }
 
 func (w *world) newPlan() plan {
@@ -72,7 +77,7 @@ func (w *world) newPlan() plan {
 		},
 		Window: pick(w, 1, 2, 4, 16), Congestion: pick(w, 2, unlimited), FixedSn: w.chance(0.3), SlowWrites: w.chance(0.2),
 	}
-	p.SoleProvider = !p.RoutersOnly && w.chance(0.3)
+	p.SoleProvider = !p.RoutersOnly && w.chance(0.5)
 	if !p.RoutersOnly && w.chance(0.3) {
 		p.MaxRecords, p.MaxAnswerBytes = pick(w, 0, 4), pick(w, 0, 20, 20, 100)
 		p.Limits.AppBytes, p.Limits.AppRate = pick(w, unlimited, 2000), pick(w, unlimited, 20)
@@ -80,6 +85,8 @@ func (w *world) newPlan() plan {
 	p.Streams, p.StreamBudget = pick(w, 0, 0, 0, 0.1, 0.4), pick(w, 1, 10*maxWindow)
 	p.Limits.AppStreams, p.Limits.StreamBytes = unlimited, pick(w, 8*maxPayload, unlimited, unlimited)
 	p.SomeWithoutStreams = p.Streams > 0 && !p.RoutersOnly && w.chance(0.3)
+	p.Edges, p.CopyBytes = pick(w, 0, 0, 0.5, 1), pick(w, 1000, unlimited, unlimited, unlimited)
+	w.planEndpoints(&p)
 	for _, f := range faults {
 		if (f.routerFault || !p.RoutersOnly) && w.chance(0.5) {
 			p.Kinds = append(p.Kinds, f.name)
@@ -91,7 +98,7 @@ func (w *world) newPlan() plan {
 	return p
 }
 
-// boot starts the first leader, the providers and the callers.
+// boot starts the first leader, the providers, the endpoints and the callers.
 func (w *world) boot() {
 	var apps []fsm.AppSpec
 	for _, id := range []uint16{firstTarget, secondTarget, callerApp} {
@@ -110,8 +117,9 @@ func (w *world) boot() {
 			w.join(firstTarget + target)
 		}
 	}
+	w.startEndpoints()
 	for range w.Callers {
-		w.start(role{app: callerApp, noReceipts: !w.RoutersOnly && w.chance(0.3)})
+		w.start(role{app: callerApp, endpoint: w.callerName(), noReceipts: !w.RoutersOnly && w.chance(0.3)})
 	}
 }
 

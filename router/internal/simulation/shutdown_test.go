@@ -9,9 +9,11 @@ import (
 // deploy replaces a provider, as a rolling deploy does. The old one shuts down once
 // the new one has logged in.
 func (w *world) deploy() {
-	old := w.anyClient(func(c *client) bool { return c.offers != nil && c.successor == nil && c.running > 0 })
+	old := w.anyClient(func(c *client) bool {
+		return c.offers != nil && c.endpoint == "" && c.successor == nil && c.running > 0
+	})
 	if old == nil || w.chance(0.5) {
-		old = w.anyClient(func(c *client) bool { return c.offers != nil && c.successor == nil })
+		old = w.anyClient(func(c *client) bool { return c.offers != nil && c.endpoint == "" && c.successor == nil })
 	}
 	if old != nil {
 		old.successor = w.start(role{app: old.app, offers: old.offers})
@@ -38,7 +40,7 @@ func (c *client) logOutIfDrained() {
 	k := c.conn
 	if c.Attached() && k.drained && !k.sentLogout && c.Provider.Idle() && c.Caller.Len()+c.Streams.Len() == 0 {
 		k.sentLogout = true
-		k.toLeader(func() { k.leader.logout(k.session) })
+		k.request(func(k *conn) { k.leader.logout(k.session) }, nil)
 	}
 }
 
@@ -59,21 +61,25 @@ func (l *leader) logout(s *session) {
 		if l.dead {
 			return
 		}
-		unconfirmed, done := s.scheduled.Leave(l, deadline)
-		if !done {
+		leave := s.scheduled.Leave(l, deadline)
+		if leave == nil {
 			w.after(ms+w.spread(w.Latency), try)
 			return
 		}
+		unconfirmed := leave.Unconfirmed
 		w.log(l, "lets session %d leave; unconfirmed: %v", s.ID, unconfirmed)
 		if len(unconfirmed) > 0 {
 			w.reach("a provider left before a caller had confirmed")
 		} else {
 			w.reach("a provider left with all its answers confirmed")
 		}
+		if leave.Before != 0 {
+			w.reach("a departure counted for the calls of earlier terms")
+		}
 		if slices.ContainsFunc(w.clients, func(c *client) bool { return c.noReceipts && slices.Contains(unconfirmed, c.id) }) {
 			w.reach("a departure counted for a caller without receipts")
 		}
-		l.commit(fsm.Command{Leave: &fsm.Leave{ID: s.ID, Unconfirmed: unconfirmed}}, func(fsm.Result, error) {})
+		l.commit(fsm.Command{Leave: leave}, func(fsm.Result, error) {})
 	}
 	try()
 }

@@ -193,7 +193,8 @@ func (w *world) checkStreamError(e *streamEnd) {
 	case wire.CodeCanceled, wire.CodeDeadline, wire.CodeOverloaded, wire.CodeNotFound, wire.CodeNoService, wire.CodeUnsupported:
 		expected = e.open.Err != nil || e.open.interrupted
 	case wire.CodeOutcomeUnknown:
-		expected = !w.RoutersOnly && (lost(e) || lost(peer) || e.open.Err != nil)
+		// A caller that shuts down does not wait for a stream whose OPEN it has given up.
+		expected = !w.RoutersOnly && (lost(e) || lost(peer)) || e.open.Err != nil && (!w.RoutersOnly || e.open.caller.leaving)
 	case wire.CodeNotAuthorized:
 		expected = w.forbidden
 	}

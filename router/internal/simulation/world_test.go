@@ -40,6 +40,10 @@ type world struct {
 
 	faultsOver bool
 	forbidden  bool // whether the callers' app may have lost its permissions
+	// departed has the addresses at which a session with services has ended. The other two
+	// are by the name of an endpoint.
+	departed            map[address]bool
+	wasOffline, several map[string]bool
 
 	violations []violation
 	reached    map[string]bool // the states passed to reach
@@ -48,6 +52,7 @@ type world struct {
 // simulate runs the schedule of a seed. trace may be nil.
 func simulate(seed uint64, trace io.Writer) (w *world) {
 	w = &world{Rand: rand.New(rand.NewPCG(seed, 0)), trace: trace, state: fsm.New(), reached: map[string]bool{}}
+	w.departed, w.wasOffline, w.several = map[address]bool{}, map[string]bool{}, map[string]bool{}
 	defer func() {
 		if r := recover(); r != nil {
 			w.violate(panicked, "%v\n%s", r, debug.Stack())

@@ -5,41 +5,64 @@ import (
 	"sync"
 
 	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/internal/names"
 )
 
-// One app may use 1/appShare of the budget, so that it cannot starve the others.
-const appShare = 4
+// One app may use 1/appShare of the budget, so that it cannot starve the others, and one
+// of its endpoints 1/endpointShare.
+const (
+	appShare      = 4
+	endpointShare = 64
+)
 
 type usage struct{ requests, bytes int }
 
-// A budget counts the requests under way and their bytes, in all and by app.
-type budget struct {
-	limit usage
+func (u usage) plus(v usage) usage { return usage{u.requests + v.requests, u.bytes + v.bytes} }
 
-	mu    sync.Mutex // guards total and byApp
-	total usage
-	byApp map[string]usage // only apps with a request under way
+func (u usage) exceeds(limit usage) bool { return u.requests > limit.requests || u.bytes > limit.bytes }
+
+// A budget counts the requests under way and their bytes: in all, by app and by endpoint.
+type budget struct {
+	limit, appLimit, endpointLimit usage
+
+	mu       sync.Mutex // guards total and byCaller
+	total    usage
+	byCaller map[string]usage // by app and by NAME@APP; only those with a request under way
 }
 
 func newBudget(l Limits) *budget {
-	return &budget{limit: usage{l.Requests, l.Bytes}, byApp: map[string]usage{}}
+	return &budget{
+		limit:    usage{l.Requests, l.Bytes},
+		appLimit: usage{l.Requests / appShare, l.Bytes / appShare},
+		// However small the budget is, an endpoint can send a request of the largest size.
+		endpointLimit: usage{max(l.Requests/endpointShare, 1), max(l.Bytes/endpointShare, 2*l.MaxPayload)},
+		byCaller:      map[string]usage{},
+	}
 }
 
-// add changes an app's usage. If that would exceed a limit, it changes nothing and
-// returns false.
-func (b *budget) add(app string, requests, bytes int) bool {
+// add changes the usage of a caller, which is an app or NAME@APP. If that would exceed a
+// limit, it changes nothing and returns false.
+func (b *budget) add(caller string, requests, bytes int) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	own := usage{b.byApp[app].requests + requests, b.byApp[app].bytes + bytes}
-	total := usage{b.total.requests + requests, b.total.bytes + bytes}
-	if max(total.requests, appShare*own.requests) > b.limit.requests || max(total.bytes, appShare*own.bytes) > b.limit.bytes {
+	endpoint, app := names.SplitAddress(caller)
+	change := usage{requests, bytes}
+	total, ofApp, own := b.total.plus(change), b.byCaller[app].plus(change), b.byCaller[caller].plus(change)
+	if total.exceeds(b.limit) || ofApp.exceeds(b.appLimit) || endpoint != "" && own.exceeds(b.endpointLimit) {
 		return false
 	}
-	b.total, b.byApp[app] = total, own
-	if own.requests == 0 {
-		delete(b.byApp, app)
-	}
+	b.total = total
+	b.set(app, ofApp)
+	b.set(caller, own)
 	return true
+}
+
+func (b *budget) set(caller string, u usage) {
+	if u.requests == 0 {
+		delete(b.byCaller, caller)
+	} else {
+		b.byCaller[caller] = u
+	}
 }
 
 // A reservation is one request's part of the budget.
@@ -54,7 +77,8 @@ type reservation struct {
 func (b *budget) reserve(app string) (*reservation, error) {
 	added := b.add(app, 1, 0)
 	if !added {
-		return nil, client.Errorf(client.ErrOverloaded, "the gateway takes %d requests at once, and %d of one app", b.limit.requests, b.limit.requests/appShare)
+		return nil, client.Errorf(client.ErrOverloaded, "the gateway takes %d requests at once, %d of one app and %d of one endpoint",
+			b.limit.requests, b.appLimit.requests, b.endpointLimit.requests)
 	}
 	return &reservation{budget: b, app: app}, nil
 }
@@ -83,8 +107,9 @@ func (r *reservingReader) Read(p []byte) (int, error) {
 	}
 	fits := r.reserved.resize(r.reserved.bytes + n)
 	if !fits {
-		limit := r.reserved.budget.limit.bytes
-		return 0, client.Errorf(client.ErrOverloaded, "the gateway holds %d bytes of requests at once, and %d of one app", limit, limit/appShare)
+		b := r.reserved.budget
+		return 0, client.Errorf(client.ErrOverloaded, "the gateway holds %d bytes of requests at once, %d of one app and %d of one endpoint",
+			b.limit.bytes, b.appLimit.bytes, b.endpointLimit.bytes)
 	}
 	return n, err
 }

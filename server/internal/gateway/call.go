@@ -8,7 +8,6 @@ import (
 	"net/http"
 
 	"github.com/soe-router/soe/client"
-	"github.com/soe-router/soe/internal/wire"
 )
 
 // call makes the call or the post that a request asks for, and writes the answer.
@@ -73,8 +72,11 @@ func (g *Gateway) call(w http.ResponseWriter, r *http.Request, app, service stri
 
 // authenticate returns the session of the request's app and key.
 func (g *Gateway) authenticate(ctx context.Context, r *http.Request) (*session, error) {
-	app, key, _ := r.BasicAuth()
-	key = wire.TrimKey(key)
+	user, password, _ := r.BasicAuth()
+	app, key, err := parseCredentials(user + ":" + password)
+	if err != nil {
+		return nil, err
+	}
 	if app == "" || key == "" {
 		return nil, client.Errorf(client.ErrBadCredentials, "give your app and its key by Basic authentication; with curl, -u APP:KEY")
 	}

@@ -47,7 +47,7 @@ func httpStatus(e *client.Error) int {
 		return serviceStatus(e.HTTP.Status)
 	}
 	switch e.Code {
-	case client.ErrBadCredentials, client.ErrRevoked, client.ErrBanned, client.ErrTooLarge:
+	case client.ErrBadCredentials, client.ErrRevoked, client.ErrKeyExpired, client.ErrBanned, client.ErrTooLarge:
 		// If the handler ran, these codes are about its answer or about calls that it
 		// made. A 4xx would wrongly blame this request.
 		if e.MaybeRan {
@@ -57,11 +57,11 @@ func httpStatus(e *client.Error) int {
 	switch e.Code {
 	case client.ErrBadRequest:
 		return http.StatusBadRequest
-	case client.ErrBadCredentials, client.ErrRevoked:
+	case client.ErrBadCredentials, client.ErrRevoked, client.ErrKeyExpired:
 		return http.StatusUnauthorized
 	case client.ErrNotAuthorized, client.ErrBanned:
 		return http.StatusForbidden
-	case client.ErrNotFound, client.ErrNoService:
+	case client.ErrNotFound, client.ErrNoService, client.ErrOffline:
 		return http.StatusNotFound
 	case client.ErrConflict:
 		return http.StatusConflict

@@ -1,6 +1,7 @@
 // Package gateway lets clients in over HTTP. POST /call/APP/SERVICE makes one
 // call, on a session that is shared by all requests with the same app and key.
 // /http/APP/SERVICE/ passes any request on to an HTTP service, on the same sessions.
+// An endpoint's address, NAME@APP, stands wherever APP does.
 // /ws carries the wire protocol in a WebSocket. docs/reference/gateway.md is its manual.
 package gateway
 
@@ -16,6 +17,7 @@ import (
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/httpproxy"
+	"github.com/soe-router/soe/internal/names"
 )
 
 // A Node is what the gateway needs of the node that it runs on. Its refusals are
@@ -52,7 +54,7 @@ type Limits struct {
 	// MaxPayload bounds what is held of one body or answer. A larger one is streamed.
 	MaxPayload int
 	// Requests bounds the requests under way, and Bytes their bodies and answers. One
-	// app may have a quarter of each.
+	// app may have a quarter of each, and one endpoint a sixty-fourth.
 	Requests, Bytes int
 	// Sessions bounds the pooled sessions, and Logins the logins under way.
 	Sessions, Logins int
@@ -103,9 +105,11 @@ func New(cfg Config, node Node) *Gateway {
 		// HTTP's answer to a rate is a 429, so the login does not wait one out.
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
+		// A request must not put an endpoint online, or replace the login of its device.
+		endpoint, _ := names.SplitAddress(app)
 		return client.Dial(ctx, client.Config{
 			Seeds: []string{"local"}, Dialer: node.Dial, App: app, Key: key, Name: "gateway on " + cfg.Name, Logger: cfg.Logger,
-			OnDialError: func(error) { cancel() }, Timeout: defaultTimeout,
+			OnDialError: func(error) { cancel() }, Timeout: defaultTimeout, CallOnly: endpoint != "",
 		})
 	})
 	g.server = &http.Server{

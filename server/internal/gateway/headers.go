@@ -23,9 +23,10 @@ const defaultTimeout = 30 * time.Second
 
 // callSettings are what a request's headers say about its call.
 type callSettings struct {
-	timeout time.Duration // 0 if the request names none
-	durable bool          // post to the mailbox, and do not call
-	options []client.CallOption
+	timeout  time.Duration // 0 if the request names none
+	durable  bool          // post to the mailbox, and do not call
+	options  []client.CallOption
+	fallback client.FallbackTarget
 }
 
 // parseHeaders reads the options of a call. It refuses a Soe- header that it does
@@ -52,6 +53,12 @@ func parseHeaders(header http.Header) (callSettings, error) {
 				return s, client.Errorf(client.ErrBadRequest, "the header %s: %v", excerpt.Text(spelled), err)
 			}
 		}
+	}
+	if f := s.fallback; f != (client.FallbackTarget{}) {
+		if f.App == "" || f.After == 0 {
+			return s, client.Errorf(client.ErrBadRequest, "the headers Soe-Fallback and Soe-Fallback-After go together")
+		}
+		s.options = append(s.options, client.Fallback(f.App, f.Service, f.After))
 	}
 	return s, nil
 }
@@ -93,10 +100,21 @@ func (s *callSettings) set(name, value string) error {
 			return isNot("true or false")
 		}
 		s.durable = durable
+	case "soe-fallback":
+		s.fallback.App, s.fallback.Service, _ = strings.Cut(value, "/")
+		if s.fallback.App == "" || s.fallback.Service == "" {
+			return isNot("of the form APP/SERVICE")
+		}
+	case "soe-fallback-after":
+		after, err := time.ParseDuration(value)
+		if err != nil || wire.CheckFallbackAfter(after) != nil {
+			return isNot("a duration from 100ms to 720h, such as 30s")
+		}
+		s.fallback.After = after
 	case "soe-authorization":
 		return errors.New("it is only for /http; send the key here as Basic credentials, as with curl -u APP:KEY")
 	default:
-		return errors.New("it is not one of Soe-Timeout, Soe-Order-Key, Soe-Instance, Soe-Wait, Soe-Durable and Soe-Header-NAME")
+		return errors.New("it is not one of Soe-Timeout, Soe-Order-Key, Soe-Instance, Soe-Wait, Soe-Durable, Soe-Fallback, Soe-Fallback-After and Soe-Header-NAME")
 	}
 	return nil
 }

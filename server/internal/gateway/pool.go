@@ -34,6 +34,13 @@ type session struct {
 	lastUsed time.Time
 }
 
+// ended reports whether the cluster has shut the session out. An endpoint's client
+// closes by itself when its key expires.
+func (s *session) ended() bool {
+	state := s.client.Status().State
+	return state == client.Refused || state == client.Closed
+}
+
 // A pool holds a session for each app and key in use. Only a login that has
 // succeeded takes a place in it, so wrong keys displace nothing.
 type pool struct {
@@ -93,9 +100,9 @@ func (p *pool) findOrLogIn(app, key string, onWrongKey func()) (*session, error)
 		return nil, errStopping()
 	}
 	s := p.sessions[id]
-	if s != nil && s.client.Status().State == client.Refused {
-		// The cluster ended this session, for a revoked key or a ban. A new login
-		// shows at once whether that still holds.
+	if s != nil && s.ended() {
+		// The cluster ended this session, for a ban or a key that no longer works. A new
+		// login shows at once whether that still holds.
 		p.logOut(s)
 		s = nil
 	}
@@ -188,7 +195,7 @@ func (p *pool) expireLoop() {
 // expired reports whether s has no user, and has been idle too long or was ended
 // by the cluster. The caller holds p.mu.
 func (p *pool) expired(s *session) bool {
-	return s.users == 0 && (time.Since(s.lastUsed) > p.limits.Idle || s.client.Status().State == client.Refused)
+	return s.users == 0 && (time.Since(s.lastUsed) > p.limits.Idle || s.ended())
 }
 
 func (p *pool) logOutIf(match func(*session) bool) {

@@ -84,8 +84,10 @@ func (g *Gateway) proxy(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	app, key, _ := strings.Cut(r.Header.Get(keyHeader), ":")
-	key = wire.TrimKey(key)
+	app, key, err := parseCredentials(r.Header.Get(keyHeader))
+	if err != nil {
+		return err
+	}
 	if app == "" || key == "" {
 		return client.Errorf(client.ErrBadCredentials, `give your app and its key in a header; with curl, -H "%s: APP:KEY"`, keyHeader)
 	}

@@ -99,5 +99,8 @@ func (l *Limiter) release(from netip.Prefix) {
 	}
 }
 
+// MaxConnections returns the limit on all connections, which that on open files may have lowered.
+func (l *Limiter) MaxConnections() int { return l.limits.Connections }
+
 // Refused returns how many connections have been over a limit.
 func (l *Limiter) Refused() uint64 { return l.refused.Load() }

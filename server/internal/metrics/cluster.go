@@ -29,5 +29,6 @@ func (s scrape) cluster(member *cluster.Node) {
 	counts := member.State().Snapshot().Counts()
 	s.gauge("apps", "Apps in the registry.", float64(counts.Apps))
 	s.gauge("sessions", "Sessions, connected or not.", float64(counts.Sessions))
+	s.gauge("endpoints_online", "Endpoints that have a session.", float64(member.State().Snapshot().OnlineEndpoints()))
 	s.gauge("bans", "Entries of the blacklist.", float64(counts.Bans))
 }

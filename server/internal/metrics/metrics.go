@@ -47,6 +47,7 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s.calls(stats.Total)
 	s.apps(stats.Apps)
 	s.clients(stats, c.Limiter.Refused())
+	s.trunks(stats.Trunks)
 	s.mailboxes(stats.Mailboxes, stats.Alerts)
 	s.cluster(c.Member)
 	s.gauges("build_info", "Always 1.", "version", map[string]uint64{c.Version: 1})

@@ -139,6 +139,11 @@ export class StreamTable {
     this.supported = supported;
     if (!supported) this.endAll("unsupported", noStreams);
     this.#resets.clear();
+    this.replay();
+  }
+
+  /** Has every stream send again what the other end has not acknowledged. */
+  replay() {
     for (const end of this.#ends.values()) if (end.bound) end.replay();
   }
 

@@ -1,19 +1,21 @@
 // The JavaScript side of test/javascript, for Node and for a page. That test controls it by calling its services.
 
-import { connect, json, jsonStream, SoeError } from "../../src/index.js";
+import { connect, endpointKey, json, jsonStream, SoeError } from "../../src/index.js";
 import { checks as callChecks } from "./checks.js";
+import { endpointChecks } from "./endpoint_checks.js";
+import { startFleet } from "./fleet.js";
 import { largeChecks, largeServices } from "./large_checks.js";
 import { echo, streamChecks } from "./stream_checks.js";
 import { startStreamLoad } from "./stream_load.js";
 
-const checks = { ...callChecks, ...streamChecks, ...largeChecks };
+const checks = { ...callChecks, ...streamChecks, ...largeChecks, ...endpointChecks };
 
-/** Calls go/work until stopped: some workers one call at a time, and some in ordered bursts. */
-function startLoad(soe) {
+/** Calls the target's service "work" until stopped: some workers one call at a time, and some in ordered bursts. */
+function startLoad(soe, target) {
   const load = { stopped: false, answered: [], failures: [] };
   const call = async (id, options) => {
     try {
-      const answer = await soe.invoke("go", "work", id, { timeout: 60_000, ...options });
+      const answer = await soe.invoke(target, "work", id, { timeout: 60_000, ...options });
       if (answer === id) load.answered.push(id);
       else load.failures.push(`${id} was answered with ${answer}`);
     } catch (error) {
@@ -32,7 +34,19 @@ function startLoad(soe) {
 export async function runPeer(config) {
   const runs = [];
   const held = [];
-  let load, streamLoad;
+  const work = json(async (id) => {
+    runs.push(id);
+    await new Promise((resolve) => (id.startsWith("held") ? held.push(resolve) : setTimeout(resolve, 2)));
+    return id;
+  });
+  /** Logs in as an endpoint that does the work, with keys so short that some are renewed under load. */
+  const connectEndpoint = (address) => connect({
+    seeds: config.seeds,
+    grace: config.grace,
+    renewKey: () => endpointKey(config.key, address, { expires: new Date(Date.now() + 20_000) }),
+    services: { work },
+  });
+  let worker, load, streamLoad, describeFleet;
   const soe = await connect({
     ...config,
     largeServices,
@@ -44,19 +58,19 @@ export async function runPeer(config) {
       }),
     },
     services: {
-      work: json(async (id) => {
-        runs.push(id);
-        await new Promise((resolve) => (id.startsWith("held") ? held.push(resolve) : setTimeout(resolve, 2)));
-        return id;
+      work,
+      start: json(async ({ as, target }) => {
+        worker = as === soe.address ? soe : await connectEndpoint(as);
+        load = startLoad(worker, target);
+        return worker.status.session;
       }),
-      start: () => void (load = startLoad(soe)),
       hold: json((id) => void (load.done = Promise.all([load.done, load.call(id)]))),
       release: () => held.splice(0).forEach((resolve) => resolve()),
       progress: json(() => ({ answered: load.answered.length, held: held.length })),
       stop: json(async () => {
         load.stopped = true;
         await load.done;
-        return { answered: load.answered, failures: load.failures, session: soe.status.session };
+        return { answered: load.answered, failures: load.failures, session: worker.status.session };
       }),
       runs: json(() => runs),
       "start-streams": json((count) => void (streamLoad = startStreamLoad(soe, count))),
@@ -65,6 +79,8 @@ export async function runPeer(config) {
         streamLoad.stopped = true;
         await streamLoad.done;
       },
+      "start-fleet": json(async (fleet) => void (describeFleet = await startFleet(fleet))),
+      fleet: json(() => describeFleet()),
       checks: json(() => Object.keys(checks)),
       check: json((name) => checks[name](soe, config)),
     },

@@ -12,10 +12,11 @@ import (
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/internal/excerpt"
+	"github.com/soe-router/soe/internal/names"
 )
 
 func (c *cli) banCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "ban", Short: "Shut out an app or a range of addresses"}
+	cmd := &cobra.Command{Use: "ban", Short: "Shut out an app, an endpoint or a range of addresses"}
 	cmd.AddCommand(c.banAdd(), c.banRemove(), c.banList())
 	return cmd
 }
@@ -23,7 +24,7 @@ func (c *cli) banCommand() *cobra.Command {
 // banTarget declares the flags that name a ban.
 func banTarget(cmd *cobra.Command) *admin.Ban {
 	ban := &admin.Ban{}
-	cmd.Flags().StringVar(&ban.App, "app", "", "the app with this `name`; SOE_APP is not read")
+	cmd.Flags().StringVar(&ban.App, "app", "", "the app with this `name`, or the endpoint NAME@APP; SOE_APP is not read")
 	cmd.Flags().StringVar(&ban.CIDR, "cidr", "", "an address, or a `range` such as 192.0.2.0/24")
 	commandLineOnly(cmd.Flags(), "app")
 	cmd.Args = argCount(0, 0)
@@ -38,9 +39,10 @@ func banTarget(cmd *cobra.Command) *admin.Ban {
 
 func (c *cli) banAdd() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "add (--app NAME | --cidr RANGE)",
-		Short:   "Add a ban, and cut the sessions that it covers",
-		Example: `  soe ban add --app crawler --for 2h --reason 'floods search'`,
+		Use:   "add (--app NAME | --cidr RANGE)",
+		Short: "Add a ban, and cut the sessions that it covers",
+		Example: `  soe ban add --app crawler --for 2h --reason 'floods search'
+  soe ban add --app shop-0421@till`,
 	}
 	ban := banTarget(cmd)
 	var length time.Duration
@@ -55,9 +57,9 @@ func (c *cli) banAdd() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if ban.App != "" {
-			if _, err := cluster.App(ctx, ban.App); errors.Is(err, client.ErrNotFound) {
-				c.notef("Warning: there is no app %q. The ban applies if one is added.", ban.App)
+		if _, app := names.SplitAddress(ban.App); app != "" {
+			if _, err := cluster.App(ctx, app); errors.Is(err, client.ErrNotFound) {
+				c.notef("Warning: there is no app %q. The ban applies if one is added.", app)
 			}
 		}
 		return c.printBans(bans)

@@ -1,12 +1,14 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
 	"net/url"
 	"slices"
+	"strconv"
 	"strings"
 	"unicode/utf8"
 
@@ -14,6 +16,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/internal/endpointkey"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -43,7 +47,8 @@ type request struct {
 	config       client.Config
 	app, service string // the target
 	headers      map[string]string
-	options      []client.CallOption // These include the headers.
+	fallback     client.FallbackTarget
+	options      []client.CallOption // These include the headers and the fallback.
 }
 
 // request checks the flags, and combines them with the APP and SERVICE arguments.
@@ -54,6 +59,9 @@ func (f *callFlags) request(cmd *cobra.Command, args []string) (request, error) 
 	}
 	if len(f.orderKey) > wire.MaxKey {
 		return request{}, usagef("--order-key has %d bytes; the limit is %d", len(f.orderKey), wire.MaxKey)
+	}
+	if err := checkTarget(args[0], f.instance); err != nil {
+		return request{}, usageError{err}
 	}
 	headers, err := f.parseHeaders()
 	if err != nil {
@@ -67,6 +75,25 @@ func (f *callFlags) request(cmd *cobra.Command, args []string) (request, error) 
 		options = append(options, client.Header(name, value))
 	}
 	return request{flags: f, config: cfg, app: args[0], service: args[1], headers: headers, options: options}, nil
+}
+
+// checkTarget refuses an endpoint's address that no cluster would accept.
+func checkTarget(address string, instance int) error {
+	switch endpoint, app := names.SplitAddress(address); {
+	case endpoint == "":
+		return nil
+	case instance != 0:
+		return errors.New("an endpoint has no instances to choose from")
+	case endpoint == names.AllEndpoints:
+		return names.CheckApp(app)
+	}
+	return names.CheckAddress(address)
+}
+
+// toAllEndpoints reports whether the target is "*@APP".
+func (r request) toAllEndpoints() bool {
+	endpoint, _ := names.SplitAddress(r.app)
+	return endpoint == names.AllEndpoints
 }
 
 // withBody reads the BODY, @FILE or - argument, logs in and runs send. The
@@ -135,13 +162,15 @@ func decodeHeader(header string) (name, value string, err error) {
 	return name, value, nil
 }
 
-// hints returns the suggestions for a failed call to a service of app.
-func (f *callFlags) hints(app, service string) hints {
+// hints returns the suggestions for a failed call to a service of an app or an endpoint.
+func (f *callFlags) hints(address, service string) hints {
+	endpoint, app := names.SplitAddress(address)
+	_, caller := names.SplitAddress(f.app)
 	show := fmt.Sprintf(`"soe app show %s"`, app)
-	return hints{
+	h := hints{
 		client.ErrNotFound:       show + " shows whether it exists and is online. --wait waits for a provider.",
 		client.ErrNoService:      show + " lists its services. --wait waits for a provider.",
-		client.ErrNotAuthorized:  fmt.Sprintf(`An admin can allow it: soe app update %s --add-may-call %s/%s`, f.app, app, service),
+		client.ErrNotAuthorized:  fmt.Sprintf(`An admin can allow it: soe app update %s --add-may-call %s/%s`, caller, app, service),
 		client.ErrUnsupported:    `A TCP or HTTP service is reached with "soe forward". Otherwise compare "soe version" with the versions in "soe status".`,
 		client.ErrDeadline:       "Allow more time with --timeout. " + show + " shows its instances and queue.",
 		client.ErrOverloaded:     "Try again later. " + show + " shows its instances and queue.",
@@ -149,6 +178,17 @@ func (f *callFlags) hints(app, service string) hints {
 		client.ErrMailboxFull:    `"soe mailbox list" shows what fills it. "soe mailbox set" raises the limits of one mailbox, and "soe server --max-mailbox-bytes" that of all.`,
 		client.ErrReplyLost:      "It has run, so do not repeat it blindly.",
 	}
+	if endpoint != "" {
+		list := fmt.Sprintf(`"soe endpoint list %s`, app)
+		h[client.ErrNotFound] = `"soe app list" shows the apps.`
+		h[client.ErrOffline] = list + `" shows who is online. --wait waits for the endpoint, and "soe send --durable" leaves it a message.`
+		h[client.ErrNoService] = list + ` --details" shows the services of each endpoint.`
+		h[client.ErrDeadline] = "Allow more time with --timeout. " + list + `" shows who is online.`
+	}
+	if endpointkey.Is(f.key) {
+		h[client.ErrNotAuthorized] = "Both the app's may_call and the endpoint's key must allow it. A broadcast to *@APP also needs a key made with --list."
+	}
+	return h
 }
 
 func (c *cli) callCommand() *cobra.Command {
@@ -158,15 +198,18 @@ func (c *cli) callCommand() *cobra.Command {
 		Long: `Call a service and print its answer's exact bytes. On a terminal, control
 characters are escaped and the last line is ended.
 
+APP may be an endpoint, NAME@APP. '*@APP' calls all that are online, as with --all.
+
 The body and the answer may have any size. A --timeout that is set bounds the whole
 call. Its default bounds only each wait for the provider.`,
 		Example: `  soe call billing charge '{"cents":500}'
   soe call images resize @in.png > out.png
-  soe call cache evict users --all`,
+  soe call cache evict users --all
+  soe call shop-0421@till price 90`,
 		Args: argCount(2, 3),
 	}
 	f := newCallFlags(cmd.Flags())
-	all := cmd.Flags().Bool("all", false, "call every instance of the app, and list their answers")
+	all := cmd.Flags().Bool("all", false, "call every instance of the app, or every login of the endpoint, and list their answers")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		if *all && (f.instance != 0 || f.orderKey != "") {
 			return usagef("--all calls every instance, so it cannot go with --instance or --order-key")
@@ -175,7 +218,7 @@ call. Its default bounds only each wait for the provider.`,
 		if err != nil {
 			return err
 		}
-		if !*all {
+		if !*all && !req.toAllEndpoints() {
 			return c.callOne(cmd.Context(), req, optional(args, 2, ""), cmd.Flags().Changed("timeout"))
 		}
 		return c.withBody(cmd.Context(), req, optional(args, 2, ""), func(ctx context.Context, conn *client.Client, body []byte) error {
@@ -185,29 +228,43 @@ call. Its default bounds only each wait for the provider.`,
 	return cmd
 }
 
-// An instanceAnswer is one instance's answer to a broadcast. Only one of Text, Binary
-// and Error is set.
+// An instanceAnswer is one instance's or endpoint's answer to a broadcast. Only one of
+// Text, Binary and Error is set.
 type instanceAnswer struct {
-	Instance int     `json:"instance"`
+	Instance int     `json:"instance,omitempty"`
+	Endpoint string  `json:"endpoint,omitempty"`
 	Text     *string `json:"answer,omitempty"`
 	Binary   []byte  `json:"answer_base64,omitempty"`
 	Error    string  `json:"error,omitempty"`
 }
 
+// source returns the kind and the name of whoever gave the answer.
+func (a instanceAnswer) source() (kind, name string) {
+	if a.Endpoint != "" {
+		return "endpoint", a.Endpoint
+	}
+	return "instance", strconv.Itoa(a.Instance)
+}
+
 // printAnswers lists the answers to a broadcast, and returns its first error.
 func (c *cli) printAnswers(broadcast iter.Seq2[client.Answer, error]) error {
-	var answers []instanceAnswer
+	answers, heading := []instanceAnswer{}, "endpoint"
 	var failure error
 	for answer, err := range broadcast {
-		a := instanceAnswer{Instance: answer.Instance}
+		a := instanceAnswer{Instance: answer.Instance, Endpoint: answer.Endpoint}
+		if err != nil && a.Instance == 0 && a.Endpoint == "" {
+			if len(answers) == 0 { // The broadcast as a whole failed.
+				return err
+			}
+			failure = cmp.Or(failure, err) // It counts the endpoints that have no result of their own.
+			continue
+		}
+		kind, name := a.source()
+		heading = kind
 		switch {
-		case err != nil && answer.Instance == 0: // The broadcast as a whole failed.
-			return err
 		case err != nil:
 			a.Error = err.Error()
-			if failure == nil {
-				failure = fmt.Errorf("instance %d: %w", answer.Instance, err)
-			}
+			failure = cmp.Or(failure, fmt.Errorf("%s %s: %w", kind, name, err))
 		case utf8.Valid(answer.Payload):
 			a.Text = new(string(answer.Payload))
 		default:
@@ -215,17 +272,19 @@ func (c *cli) printAnswers(broadcast iter.Seq2[client.Answer, error]) error {
 		}
 		answers = append(answers, a)
 	}
-	slices.SortFunc(answers, func(a, b instanceAnswer) int { return a.Instance - b.Instance })
+	slices.SortFunc(answers, func(a, b instanceAnswer) int {
+		return cmp.Or(a.Instance-b.Instance, cmp.Compare(a.Endpoint, b.Endpoint))
+	})
 	err := c.print(answers, func(t *table) {
-		t.row("INSTANCE", "RESULT", "ANSWER")
+		t.row(strings.ToUpper(heading), "RESULT", "ANSWER")
 		for _, a := range answers {
-			switch {
+			switch _, name := a.source(); {
 			case a.Error != "":
-				t.row(a.Instance, "failed", a.Error)
+				t.row(name, "failed", a.Error)
 			case a.Text != nil:
-				t.row(a.Instance, "ok", strings.TrimSuffix(*a.Text, "\n"))
+				t.row(name, "ok", strings.TrimSuffix(*a.Text, "\n"))
 			default:
-				t.row(a.Instance, "ok", string(a.Binary))
+				t.row(name, "ok", string(a.Binary))
 			}
 		}
 	})

@@ -1,12 +1,15 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"log/slog"
 	"math/rand/v2"
+	"os"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -16,6 +19,8 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/endpointkey"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wait"
 )
 
@@ -40,8 +45,8 @@ func (f *connFlags) clusterFlags(flags *pflag.FlagSet) {
 func appFlags(flags *pflag.FlagSet) *connFlags {
 	f := &connFlags{}
 	f.clusterFlags(flags)
-	flags.StringVar(&f.app, "app", "", "`name` of the app to log in as")
-	secretVar(flags, &f.key, "key", "that app's `key`")
+	flags.StringVar(&f.app, "app", "", "`name` of the app to log in as, or NAME@APP for one of its endpoints")
+	secretVar(flags, &f.key, "key", "that app's or endpoint's `key`")
 	return f
 }
 
@@ -64,8 +69,16 @@ func (f *connFlags) check() (func() *tls.Config, error) {
 	return f.tls.follow()
 }
 
-// appConfig returns the configuration that logs in as the app, or a usage error.
+// appConfig returns the configuration that logs in as the app, or a usage error. An
+// endpoint only makes calls with it, so that it does not replace the login of its device.
 func (f *connFlags) appConfig(cmd *cobra.Command) (client.Config, error) {
+	if endpointkey.Is(f.key) {
+		certificate, _, err := endpointkey.Parse(f.key)
+		if err != nil {
+			return client.Config{}, client.Errorf(client.ErrBadCredentials, "%w", err)
+		}
+		f.app = cmp.Or(f.app, certificate.Address)
+	}
 	switch {
 	case f.app == "":
 		return client.Config{}, hintError{missing("app", "the app to log in as"), `"soe app add NAME" registers one and prints its key.`}
@@ -73,9 +86,45 @@ func (f *connFlags) appConfig(cmd *cobra.Command) (client.Config, error) {
 		return client.Config{}, missingSecret("key", fmt.Sprintf("the key of app %q", f.app))
 	}
 	getTLS, err := f.check()
-	return client.Config{
+	cfg := client.Config{
 		Seeds: f.seeds, App: f.app, Key: f.key, Name: cmd.CommandPath(), Timeout: f.timeout, GetTLS: getTLS, OnDialError: f.noteObstacle,
-	}, err
+		CallOnly: isEndpoint(f.app),
+	}
+	if path := cmd.Flags().Lookup("key-file").Value.String(); endpointkey.Is(f.key) && isRegularFile(path) {
+		cfg.RenewKey = func(context.Context) (string, error) { return readSecret("key-file", path) }
+		cfg.Logger = slog.New(slog.NewTextHandler(cmd.ErrOrStderr(), nil))
+	}
+	return cfg, err
+}
+
+func isEndpoint(address string) bool {
+	endpoint, _ := names.SplitAddress(address)
+	return endpoint != ""
+}
+
+// isRegularFile reports whether path can be read a second time, which a pipe cannot.
+func isRegularFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
+// untilShutOut returns a context that also ends when a client that is dialed with cfg
+// closes by itself, as an endpoint's does when it is replaced. shutOut then returns why.
+func untilShutOut(parent context.Context, cfg *client.Config) (ctx context.Context, shutOut func() error) {
+	ctx, cancel := context.WithCancelCause(parent)
+	onState := cfg.OnState
+	cfg.OnState = func(s client.Status) {
+		onState(s)
+		if s.State == client.Closed {
+			cancel(s.Err)
+		}
+	}
+	return ctx, func() error {
+		if e, ok := errors.AsType[*client.Error](context.Cause(ctx)); ok {
+			return e
+		}
+		return nil
+	}
 }
 
 // adminConfig returns the configuration that logs in as an admin, or a usage error.
@@ -105,6 +154,9 @@ func (f *connFlags) withLoginHint(err error) error {
 	}
 	if f.app != "" {
 		h[client.ErrBadCredentials] = `Check --app and --key. "soe app list" shows the apps, and "soe app rotate-key" replaces a lost key.`
+	}
+	if endpointkey.Is(f.key) {
+		h[client.ErrBadCredentials] = `An endpoint's key works only for its own --app, and must have been made from the app's present key. "soe endpoint key" makes one.`
 	}
 	return h.add(err)
 }

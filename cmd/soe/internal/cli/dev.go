@@ -38,7 +38,7 @@ the cluster and removes its data.`,
 	countVar(cmd.Flags(), &options.Nodes, "nodes", 3, 1, 7, "how many nodes to run")
 	durationVar(cmd.Flags(), &options.RestartAfter, "restart-after", 3*time.Second, "how long a killed node stays down")
 	cmd.Flags().BoolVar(&options.AnyPorts, "any-ports", false, "leave the default ports alone, even if they are free")
-	traffic := cmd.Flags().Bool("traffic", true, "add sample apps that keep calling each other")
+	traffic := cmd.Flags().Bool("traffic", true, "add sample apps that keep calling each other, and a fleet of endpoints")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		ctx := cmd.Context()
@@ -61,7 +61,11 @@ the cluster and removes its data.`,
 		if err != nil {
 			return err
 		}
-		commands = append(commands, "soe status", "soe app list", cluster.CurlCommand(key), "soe call "+dev.EchoApp+" "+dev.EchoService+" hello")
+		commands = append(commands, "soe status", "soe app list")
+		if *traffic {
+			commands = append(commands, "soe endpoint list "+dev.FleetApp, "soe call "+dev.FleetSample+" "+dev.FleetService+" 90")
+		}
+		commands = append(commands, cluster.CurlCommand(key), "soe call "+dev.EchoApp+" "+dev.EchoService+" hello")
 		report := devReport{
 			Seeds: cluster.Seeds(), AdminKey: cluster.AdminKey, App: dev.DemoApp, Key: key,
 			Console: cluster.ConsoleLink(), Dir: cluster.Dir, Nodes: cluster.Nodes(), Commands: commands,

@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -72,6 +73,7 @@ script can validate, convert and route each message, and is reloaded when it cha
 		// was made again could be stored twice.
 		cfg.Timeout, cfg.Grace = wire.MaxTimeout, time.Minute
 		cfg.OnState = func(s client.Status) { logConnection(log, s) }
+		ctx, shutOut := untilShutOut(cmd.Context(), &cfg)
 		conn, err := f.dialWithRetry(cmd.Context(), cfg, timeout.Changed,
 			func() { log.Info("waiting for a leader", "seeds", f.seeds) },
 			func(reason string) { log.Warn("the login was refused; trying again", "reason", reason) })
@@ -79,7 +81,8 @@ script can validate, convert and route each message, and is reloaded when it cha
 			return err
 		}
 		defer c.logout(conn)
-		return c.dispatch(cmd.Context(), f, conn, log)
+		err = c.dispatch(ctx, f, conn, log)
+		return cmp.Or(shutOut(), err)
 	}
 	return cmd
 }

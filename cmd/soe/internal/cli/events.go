@@ -9,6 +9,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/names"
 )
 
 func (c *cli) eventsCommand() *cobra.Command {
@@ -92,7 +93,7 @@ func (c *cli) printEvent(e admin.Event) error {
 	return c.printLine(struct {
 		Time time.Time `json:"time"`
 		*admin.SessionEvent
-	}{now, s}, line(s.Event, "app=%s instance=%d session=%d address=%s", s.App, s.Sn, s.Session, s.Address))
+	}{now, s}, line(s.Event, "app=%s instance=%d session=%d address=%s", names.JoinAddress(s.Endpoint, s.App), s.Sn, s.Session, s.Address))
 }
 
 func (c *cli) auditCommand() *cobra.Command {

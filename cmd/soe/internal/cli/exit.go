@@ -23,6 +23,7 @@ const (
 	exitNotFound  = 4
 	exitDeadline  = 5
 	exitRefused   = 6
+	exitReplaced  = 7
 )
 
 // exitCodes gives the exit code for an error code. Any other error exits with
@@ -32,11 +33,14 @@ var exitCodes = map[client.Code]int{
 	client.ErrUnavailable:    exitNoCluster,
 	client.ErrNotFound:       exitNotFound,
 	client.ErrNoService:      exitNotFound,
+	client.ErrOffline:        exitNotFound,
 	client.ErrDeadline:       exitDeadline,
 	client.ErrBadCredentials: exitRefused,
 	client.ErrNotAuthorized:  exitRefused,
 	client.ErrBanned:         exitRefused,
 	client.ErrRevoked:        exitRefused,
+	client.ErrKeyExpired:     exitRefused,
+	client.ErrReplaced:       exitReplaced,
 }
 
 // errUnheard fails a command without a message, because the program that ran it has
@@ -75,6 +79,8 @@ var generalHints = hints{
 	client.ErrDeadline:    "Allow more time with --timeout.",
 	client.ErrBanned:      `"soe ban list" shows the bans, and "soe ban remove" lifts one.`,
 	client.ErrRevoked:     `The app was removed or its key replaced. "soe audit" shows which.`,
+	client.ErrKeyExpired:  `"soe endpoint key" makes a new key. A running command takes it from --key-file before the old one expires.`,
+	client.ErrReplaced:    `Another client has logged in under this name. A key made with "soe endpoint key --several" allows both.`,
 	client.ErrTooLarge:    "Send less, or raise --max-payload on the servers.",
 	client.ErrUnsupported: `Compare "soe version" with the versions in "soe status".`,
 }

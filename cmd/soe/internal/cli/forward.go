@@ -66,7 +66,10 @@ func (s *forwardSpec) check() error {
 	if len(s.orderKey) > wire.MaxKey {
 		return fmt.Errorf("the order key has %d bytes; the limit is %d", len(s.orderKey), wire.MaxKey)
 	}
-	return errors.Join(names.CheckApp(s.app), names.CheckService(s.service))
+	if s.instance != 0 && isEndpoint(s.app) {
+		return errors.New("an endpoint has no instances to choose from")
+	}
+	return errors.Join(names.CheckAddress(s.app), names.CheckService(s.service))
 }
 
 // options returns the options of each stream.
@@ -114,6 +117,7 @@ resets them.`,
 		Example: `  soe forward orders db --listen 5432
   soe forward shop api --listen 8080 --http
   ssh -o ProxyCommand='soe forward site ssh --stdio' site
+  soe forward shop-0421@till ssh --listen 2222
   soe forward --config tunnels.yaml`,
 		Args:        argCount(0, 2),
 		Annotations: map[string]string{annotationServiceList: ""},
@@ -209,6 +213,7 @@ func (c *cli) forwardPorts(ctx context.Context, f *forwardFlags, cfg client.Conf
 		}
 		c.noteDisconnected(s)
 	}
+	untilClosed, shutOut := untilShutOut(ctx, &cfg)
 	conn, err := f.dialWithRetry(ctx, cfg, timeoutGiven,
 		func() { c.notef("Waiting for a leader at %s.", strings.Join(f.seeds, ",")) },
 		func(reason string) { c.notef("Refused, and trying again: %s", reason) })
@@ -230,7 +235,11 @@ func (c *cli) forwardPorts(ctx context.Context, f *forwardFlags, cfg client.Conf
 			c.notef("Warning: whoever can reach that port can use %s as the app %s.", s, f.app)
 		}
 	}
-	<-ctx.Done()
+	<-untilClosed.Done()
+	if err := shutOut(); err != nil {
+		_ = c.stopForwarding(conn, servers, 0) // Its streams have ended already.
+		return err
+	}
 	c.notef("Stopping once the open connections have finished.")
 	return c.stopForwarding(conn, servers, f.drain)
 }

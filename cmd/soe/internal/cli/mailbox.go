@@ -13,23 +13,29 @@ import (
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/internal/excerpt"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/plural"
 )
 
 var mailboxHints = hints{client.ErrNotFound: `"soe mailbox list" shows the mailboxes and the services that messages wait for.`}
 
 func (c *cli) mailboxCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "mailbox", Short: "Look after the messages that wait for apps"}
+	cmd := &cobra.Command{
+		Use:   "mailbox",
+		Short: "Look after the messages that wait for apps and endpoints",
+		Long: `Look after the messages that wait for apps and endpoints. APP is an app's whole
+mailbox, NAME@APP one endpoint's queue in it, and '*@APP' those of all its endpoints.`,
+	}
 	cmd.AddCommand(c.mailboxList(), c.mailboxPeek(), c.mailboxRetry(), c.mailboxPurge(), c.mailboxSet())
 	return cmd
 }
 
 func (c *cli) mailboxList() *cobra.Command {
-	cmd := &cobra.Command{Use: "list", Short: "List the mailboxes, and any alert", Args: argCount(0, 0)}
-	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, _ []string) error {
-		mailboxes, err := cluster.Mailboxes(cmd.Context())
+	cmd := &cobra.Command{Use: "list [APP | NAME@APP | '*@APP']", Short: "List the mailboxes, or the queues of an app's endpoints, and any alert", Args: argCount(0, 1)}
+	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, args []string) error {
+		mailboxes, err := readMailboxes(cmd.Context(), cluster, optional(args, 0, ""))
 		if err != nil {
-			return err
+			return appHints.add(err)
 		}
 		alerts, err := cluster.Alerts(cmd.Context())
 		for _, a := range alerts {
@@ -50,6 +56,27 @@ func (c *cli) mailboxList() *cobra.Command {
 			}
 		})
 	})
+}
+
+// readMailboxes returns the mailbox with the address, the queue of each endpoint for
+// "*@APP", or the mailboxes of all apps for an empty address.
+func readMailboxes(ctx context.Context, cluster *admin.Client, address string) ([]admin.Mailbox, error) {
+	endpoint, app := names.SplitAddress(address)
+	if address == "" {
+		return cluster.Mailboxes(ctx)
+	}
+	if endpoint != names.AllEndpoints {
+		mailbox, err := cluster.Mailbox(ctx, address)
+		return []admin.Mailbox{mailbox}, err
+	}
+	for queues, after := []admin.Mailbox{}, ""; ; {
+		page, more, err := cluster.EndpointMailboxes(ctx, app, after, 0)
+		queues = append(queues, page...)
+		if err != nil || !more || len(page) == 0 {
+			return queues, err
+		}
+		after, _ = names.SplitAddress(page[len(page)-1].App)
+	}
 }
 
 // ageText formats the time that has passed since a moment, or returns "" for the zero
@@ -116,10 +143,15 @@ start of each payload. -o json has all of it, in base64.`,
 			}
 			messages, query.Cursor, more = append(messages, page.Messages...), page.Cursor, page.Cursor != ""
 		}
+		_, app := names.SplitAddress(selection.App)
 		return c.print(messages, func(t *table) {
 			t.row("ID", "SERVICE", "FROM", "KEY", "AGE", "FAILURES", "SIZE", "PAYLOAD", "REASON")
 			for _, m := range messages {
-				t.row(m.ID, m.Service, m.From, m.Key, ageText(m.Posted), m.Failures, m.Size, preview(m), m.Reason)
+				service := m.Service
+				if m.Endpoint != "" {
+					service = names.JoinAddress(m.Endpoint, app) + "/" + service
+				}
+				t.row(m.ID, service, names.JoinAddress(m.FromEndpoint, m.From), m.Key, ageText(m.Posted), m.Failures, m.Size, preview(m), m.Reason)
 			}
 		})
 	})
@@ -198,8 +230,9 @@ func (c *cli) mailboxSet() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "set APP",
 		Short: "Change a mailbox's limits, and show them",
-		Long:  "Change the limits that are given, and show all of them. Lowering one deletes no message.",
-		Args:  argCount(1, 1),
+		Long: `Change the limits that are given, and show all of them. Lowering one deletes no message.
+NAME@APP sets those of one endpoint's queue, and '*@APP' those of each that has none of its own.`,
+		Args: argCount(1, 1),
 	}
 	var (
 		messages              int
@@ -212,6 +245,8 @@ func (c *cli) mailboxSet() *cobra.Command {
 	durationVar(flags, &age, "max-age", 0, "park a message that has waited this long")
 	durationVar(flags, &timeout, "handler-timeout", 0, "how long a handler has for one attempt, up to 1h")
 	durationVar(flags, &backoff, "backoff", 0, "the wait before the second attempt; five times as long before the third")
+	reset := flags.Bool("reset", false, "first drop the limits that were set for NAME@APP or '*@APP'")
+	commandLineOnly(flags, "reset")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		for name, value := range map[string]int64{
 			"max-bytes": int64(bytes), "max-age": age.Milliseconds(), "handler-timeout": timeout.Milliseconds(), "backoff": backoff.Milliseconds(),
@@ -223,6 +258,11 @@ func (c *cli) mailboxSet() *cobra.Command {
 		return nil
 	}
 	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, args []string) error {
+		if *reset {
+			if _, err := cluster.ResetMailboxLimits(ctx, args[0]); err != nil {
+				return appHints.add(err)
+			}
+		}
 		m, err := cluster.SetMailboxLimits(ctx, args[0], admin.MailboxLimits{
 			MaxMessages: int64(messages), MaxBytes: int64(bytes),
 			MaxAgeMS: age.Milliseconds(), TimeoutMS: timeout.Milliseconds(), BackoffMS: backoff.Milliseconds(),

@@ -14,6 +14,7 @@ import (
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/cmd/soe/internal/provide"
 	"github.com/soe-router/soe/cmd/soe/internal/tunnel"
+	"github.com/soe-router/soe/internal/endpointkey"
 	"github.com/soe-router/soe/internal/httpproxy"
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
@@ -56,16 +57,19 @@ func (c *cli) provideCommand() *cobra.Command {
 		Short: "Provide a service without writing code",
 		Long: `Provide a service by running a command for each call, with the payload on its
 standard input. Its standard output is the answer. If it fails, the caller gets the
-end of its standard error. SOE_CALL_APP, SOE_CALL_INSTANCE, SOE_CALL_SERVICE,
-SOE_CALL_ORDER_KEY and SOE_CALL_HEADER_NAME tell it of the call.
+end of its standard error. SOE_CALL_APP, SOE_CALL_ENDPOINT, SOE_CALL_INSTANCE,
+SOE_CALL_SERVICE, SOE_CALL_ORDER_KEY and SOE_CALL_HEADER_NAME tell it of the call.
 
 With --http, each call is a POST to that URL instead, and the header Soe-Caller names
-the calling app. A status of 2xx answers with the body, and any other is an error.
+the caller. A status of 2xx answers with the body, and any other is an error.
 
 With --tcp, each connection that "soe forward" carries is made to that address.
 
 With --upstream, each request from "soe forward --http" or the gateway's /http/ goes to
 that HTTP or gRPC service as it is, with Soe-Caller added.
+
+With --app NAME@APP it is that endpoint. Before an endpoint's key expires, --key-file
+is read again for a new one. If a newer login takes its name, it exits with code 7.
 
 With no arguments, it provides each entry under "provide" in the --config file.
 
@@ -75,6 +79,7 @@ stops them.`,
   soe provide charge --http http://127.0.0.1:8080/charge
   soe provide db --tcp 127.0.0.1:5432
   soe provide api --upstream http://127.0.0.1:8080
+  soe provide price --app shop-0421@till --key-file shop.key -- ./set-price
   soe provide ping --echo --idempotent`,
 		Annotations: map[string]string{annotationServiceList: ""},
 	}
@@ -85,6 +90,7 @@ stops them.`,
 	spec.declare(flags)
 	countVar(flags, &f.window, "window", 0, 1, wire.MaxWindow, fmt.Sprintf("calls to run at once (default %d, or %d with --echo or --http)", commandWindow, wire.DefaultWindow))
 	durationVar(flags, &f.drain, "drain-timeout", 30*time.Second, "how long a graceful stop may take")
+	several := flags.Bool("several", false, "as an endpoint with its app's key, stand beside other such logins and do not replace them")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		services := &serviceSet{mux: client.NewMux(), window: wire.DefaultWindow}
@@ -106,6 +112,10 @@ stops them.`,
 			return err
 		}
 		cfg.Services, cfg.Window = services.mux, cmp.Or(f.window, services.window)
+		if *several && (!isEndpoint(cfg.App) || endpointkey.Is(cfg.Key)) {
+			return usagef(`--several is for --app NAME@APP with the app's own key; an endpoint's key has it from "soe endpoint key --several"`)
+		}
+		cfg.CallOnly, cfg.Several = false, *several
 		provided := cfg.App + "/" + strings.Join(services.names, ", "+cfg.App+"/")
 		cfg.OnState = func(s client.Status) { c.noteProviding(provided, s) }
 		return c.provide(cmd.Context(), f, cfg, timeout.Changed, services.tunnels)
@@ -199,6 +209,7 @@ func countTrue(conditions ...bool) (n int) {
 
 // provide serves until ctx ends, and then lets the running calls and open connections finish.
 func (c *cli) provide(ctx context.Context, f *provideFlags, cfg client.Config, timeoutGiven, tunnels bool) error {
+	untilClosed, shutOut := untilShutOut(ctx, &cfg)
 	conn, err := f.dialWithRetry(ctx, cfg, timeoutGiven,
 		func() { c.notef("Waiting for a leader at %s.", strings.Join(f.seeds, ",")) },
 		func(reason string) { c.notef("Refused, and trying again: %s", reason) })
@@ -209,7 +220,10 @@ func (c *cli) provide(ctx context.Context, f *provideFlags, cfg client.Config, t
 		return err
 	}
 
-	<-ctx.Done()
+	<-untilClosed.Done()
+	if err := shutOut(); err != nil {
+		return err
+	}
 	drainCtx, cancel := c.shutdownContext(f.drain)
 	defer cancel()
 	// A failover must not cut connections, even one that comes just as the provider stops.
@@ -231,8 +245,11 @@ func (c *cli) provide(ctx context.Context, f *provideFlags, cfg client.Config, t
 
 // noteProviding tells the user of each change in the connection.
 func (c *cli) noteProviding(service string, s client.Status) {
+	if s.Instance != 0 {
+		service += fmt.Sprintf(" as instance %d", s.Instance)
+	}
 	if s.State == client.Connected {
-		c.notef("Providing %s as instance %d; the leader is %s.", service, s.Instance, s.Leader)
+		c.notef("Providing %s; the leader is %s.", service, s.Leader)
 	}
 	c.noteDisconnected(s)
 }

@@ -1,12 +1,18 @@
 package cli
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/cmd/soe/internal/linesend"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/plural"
 	"github.com/soe-router/soe/internal/textfile"
 	"github.com/soe-router/soe/internal/wire"
@@ -22,19 +28,36 @@ With --lines, each line that is not blank is a message, and standard input is th
 default. It then gives up when no message has been handled for --timeout.
 
 With --durable, messages go to the app's mailbox, and it waits only until the
-cluster has them on disk. The app need not be online.`,
+cluster has them on disk. The app need not be online.
+
+APP may be an endpoint, NAME@APP, which has a queue of its own in the mailbox. One
+message that is not durable can also go to '*@APP', which is all that are online.`,
 		Example: `  soe send audit log 'alice signed in'
   tail -f access.log | soe send audit log --lines --order-key web-1
-  soe send mail welcome @user.json --durable`,
+  soe send mail welcome @user.json --durable
+  soe send shop-0421@till price 90 --durable
+  soe send ada@chat message hello --durable --fallback push/notify --fallback-after 30s`,
 		Args: argCount(2, 3),
 	}
 	f := newCallFlags(cmd.Flags())
 	lines := cmd.Flags().Bool("lines", false, "send each line, without its line end, as a message")
 	durable := cmd.Flags().Bool("durable", false, "store the message in the app's mailbox, for delivery when it is online")
+	fallback := cmd.Flags().String("fallback", "", "with --durable, the `APP/SERVICE` that gets a message which the endpoint has not taken in time")
+	var fallbackAfter time.Duration
+	durationVar(cmd.Flags(), &fallbackAfter, "fallback-after", 30*time.Second, "how long the endpoint has before --fallback gets the message")
+	commandLineOnly(cmd.Flags(), "fallback")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		req, err := f.request(cmd, args)
 		if err != nil {
 			return err
+		}
+		if req.toAllEndpoints() && (*durable || *lines) {
+			return usagef("*@APP is the endpoints that are online, so it cannot go with --durable or --lines")
+		}
+		if *fallback != "" {
+			if err := req.setFallback(*fallback, fallbackAfter, *durable); err != nil {
+				return usagef("--fallback: %w", err)
+			}
 		}
 		hints := f.hints(req.app, req.service)
 		if *durable {
@@ -52,9 +75,48 @@ cluster has them on disk. The app need not be online.`,
 	return cmd
 }
 
+// setFallback gives the request's messages a fallback, or says why they cannot have it.
+func (r *request) setFallback(to string, after time.Duration, durable bool) error {
+	app, service, ok := strings.Cut(to, "/")
+	switch {
+	case !durable || !isEndpoint(r.app):
+		return errors.New("it is for a message to an endpoint, with --durable")
+	case !ok:
+		return errors.New("it is not of the form APP/SERVICE")
+	}
+	r.fallback = client.FallbackTarget{App: app, Service: service, After: after}
+	r.options = append(r.options, client.Fallback(app, service, after))
+	return cmp.Or(names.CheckApp(app), names.CheckService(service), wire.CheckFallbackAfter(after))
+}
+
+// sendToAll sends one message to the endpoints that are online, and returns the first failure.
+func (c *cli) sendToAll(ctx context.Context, conn *client.Client, req request, body []byte) error {
+	var (
+		totals  linesend.Totals
+		failure error
+	)
+	for answer, err := range conn.Broadcast(ctx, req.app, req.service, body, req.options...) {
+		switch {
+		case err == nil:
+			totals.Sent++
+		case answer.Endpoint != "":
+			totals.Failed++
+			failure = cmp.Or(failure, fmt.Errorf("endpoint %s: %w", answer.Endpoint, err))
+		case totals == linesend.Totals{}: // The broadcast as a whole failed.
+			return err
+		default:
+			failure = cmp.Or(failure, err)
+		}
+	}
+	return cmp.Or(failure, c.print(totals, func(*table) { c.notef("%s.", describeTotals(totals)) }))
+}
+
 // sendOne sends the BODY, @FILE or - argument as one message.
 func (c *cli) sendOne(ctx context.Context, req request, durable bool, arg string) error {
 	return c.withBody(ctx, req, arg, func(ctx context.Context, conn *client.Client, body []byte) (err error) {
+		if req.toAllEndpoints() {
+			return c.sendToAll(ctx, conn, req, body)
+		}
 		if durable {
 			err = conn.Post(ctx, req.app, req.service, body, req.options...)
 		} else {
@@ -85,7 +147,7 @@ func (c *cli) sendLines(ctx context.Context, req request, durable bool, arg stri
 
 	send := linesend.Sender{App: req.app, Service: req.service, Options: req.options, StallTimeout: req.flags.timeout}.Send
 	if durable {
-		message := client.Message{App: req.app, Service: req.service, Headers: req.headers, OrderKey: req.flags.orderKey}
+		message := client.Message{App: req.app, Service: req.service, Headers: req.headers, OrderKey: req.flags.orderKey, Fallback: req.fallback}
 		send = linesend.Poster{Message: message, StallTimeout: req.flags.timeout}.Send
 	}
 	show, erase := c.progress()

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/signal"
 	"runtime/debug"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -21,6 +22,20 @@ import (
 
 func dataDirFlag(flags *pflag.FlagSet, p *string) {
 	flags.StringVar(p, "data-dir", "./soe-data", "`folder` of the node's Raft log and snapshots")
+}
+
+// A negatedBool is a flag that sets a field to the opposite of its own value.
+type negatedBool bool
+
+func (b *negatedBool) String() string { return strconv.FormatBool(!bool(*b)) }
+func (*negatedBool) Type() string     { return "bool" }
+
+func (b *negatedBool) Set(text string) error {
+	value, err := strconv.ParseBool(text)
+	if err == nil {
+		*b = negatedBool(!value)
+	}
+	return err
 }
 
 // nodeFlags declares a flag for each setting of a node, in the order of the help.
@@ -36,6 +51,7 @@ func nodeFlags(flags *pflag.FlagSet, cfg *server.Config) {
 	flags.StringVar(&cfg.Advertise, "advertise", "", "`address` at which clients reach this node (default: from --listen)")
 	flags.StringVar(&cfg.PeerAdvertise, "peer-advertise", "", "`address` at which nodes reach this node (default: from --peer-listen)")
 	listVar(flags, &cfg.Peers, "peers", nil, "the founders' peer addresses, the same on every node (default: a cluster of one)")
+	flags.VarPF((*negatedBool)(&cfg.NonVoter), "voter", "", "vote in Raft; false makes a node that only holds connections, and needs --peers").NoOptDefVal = "true"
 
 	secretVar(flags, &cfg.AdminKey, "admin-key", "the `key` of admins, 16 characters or more; required")
 	secretVar(flags, &cfg.AdminKeyPrevious, "admin-key-previous", "an admin `key` that is also accepted, during a rotation")
@@ -52,7 +68,8 @@ func nodeFlags(flags *pflag.FlagSet, cfg *server.Config) {
 	cfg.Limits, cfg.AddressLimits = router.DefaultLimits(), server.DefaultAddressLimits()
 	limit := func(p *int, name, usage string) { countVar(flags, p, name, *p, 0, math.MaxInt32, usage) }
 	flags.Var((*size)(&cfg.Limits.MaxPayload), "max-payload", "the largest payload of a call or an answer")
-	limit(&cfg.Limits.SessionsPerApp, "max-app-sessions", "sessions that one app may have")
+	limit(&cfg.Limits.SessionsPerApp, "max-app-sessions", "sessions that one app may have, beside those of its endpoints")
+	limit(&cfg.Limits.EndpointSessionsPerApp, "max-app-endpoint-sessions", "sessions that one app's endpoints may have")
 	limit(&cfg.Limits.LoginsPerSecond, "max-app-login-rate", "logins per second that one app may make")
 	limit(&cfg.Limits.CallsPerSecond, "max-app-call-rate", "calls per second that one app may make")
 	flags.Var((*size)(&cfg.Limits.QueuedBytesPerApp), "max-app-queued-bytes", "memory that one app's unanswered calls may hold; the app may also open one stream for each KiB")

@@ -19,6 +19,7 @@ var flagOfField = map[string]string{
 	"Config.GatewayListen":      "--gateway-listen",
 	"Config.GatewayOrigins":     "--gateway-origins",
 	"Config.Peers":              "--peers",
+	"Config.NonVoter":           "--voter=false",
 	"Config.PeerListen":         "--peer-listen",
 	"Config.PeerAdvertise":      "--peer-advertise",
 	"Config.GossipListen":       "--gossip-listen",
@@ -33,13 +34,14 @@ var flagOfField = map[string]string{
 	"Config.TrustedProxies":     "--trusted-proxies",
 	"Config.ProxyPorts":         "--proxy-ports",
 
-	"Config.Limits.MaxPayload":        "--max-payload",
-	"Config.Limits.SessionsPerApp":    "--max-app-sessions",
-	"Config.Limits.LoginsPerSecond":   "--max-app-login-rate",
-	"Config.Limits.CallsPerSecond":    "--max-app-call-rate",
-	"Config.Limits.QueuedBytesPerApp": "--max-app-queued-bytes",
-	"Config.Limits.MailboxBytes":      "--max-mailbox-bytes",
-	"Config.Limits.Memory":            "--max-memory",
+	"Config.Limits.MaxPayload":             "--max-payload",
+	"Config.Limits.SessionsPerApp":         "--max-app-sessions",
+	"Config.Limits.EndpointSessionsPerApp": "--max-app-endpoint-sessions",
+	"Config.Limits.LoginsPerSecond":        "--max-app-login-rate",
+	"Config.Limits.CallsPerSecond":         "--max-app-call-rate",
+	"Config.Limits.QueuedBytesPerApp":      "--max-app-queued-bytes",
+	"Config.Limits.MailboxBytes":           "--max-mailbox-bytes",
+	"Config.Limits.Memory":                 "--max-memory",
 }
 
 // fieldOrQuoted also matches quoted text, so that a user's own value is never

@@ -24,8 +24,19 @@ func TestEveryRenamedFieldAndItsFlagExist(t *testing.T) {
 			}
 			parent = found.Type
 		}
-		if flags.Lookup(strings.TrimPrefix(flag, "--")) == nil {
+		if name, _, _ := strings.Cut(strings.TrimPrefix(flag, "--"), "="); flags.Lookup(name) == nil {
 			t.Errorf("there is no flag %s", flag)
+		}
+	}
+}
+
+func TestANodeVotesUnlessItIsToldNotTo(t *testing.T) {
+	for args, nonVoter := range map[string]bool{"": false, "--voter": false, "--voter=true": false, "--voter=false": true} {
+		var cfg server.Config
+		flags := pflag.NewFlagSet("server", pflag.ContinueOnError)
+		nodeFlags(flags, &cfg)
+		if err := flags.Parse(strings.Fields(args)); err != nil || cfg.NonVoter != nonVoter {
+			t.Errorf("with %q, NonVoter is %v: %v", args, cfg.NonVoter, err)
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/internal/excerpt"
+	"github.com/soe-router/soe/internal/names"
 )
 
 func (c *cli) sessionCommand() *cobra.Command {
@@ -23,7 +24,7 @@ func (c *cli) sessionList() *cobra.Command {
 	cmd := &cobra.Command{Use: "list", Short: "List sessions", Args: argCount(0, 0)}
 	var query admin.SessionQuery
 	flags := cmd.Flags()
-	flags.StringVar(&query.App, "app", "", "only those of the app with this `name`; SOE_APP is not read")
+	flags.StringVar(&query.App, "app", "", "only those of the app with this `name`, or of NAME@APP; SOE_APP is not read")
 	flags.StringVar(&query.CIDR, "cidr", "", "only those that a ban of this `range` would cut")
 	flags.StringVar(&query.Search, "search", "", "only those with this `text` in their app, name, SDK, address or id")
 	flags.BoolVar(&query.Closed, "closed", false, "list the connections that closed last, and why")
@@ -37,14 +38,14 @@ func (c *cli) sessionList() *cobra.Command {
 			if query.Closed {
 				t.row("SESSION", "APP", "ADDRESS", "CLOSED", "REASON", "NAME")
 				for _, s := range sessions {
-					t.row(s.ID, s.App, s.Address, s.Closed, s.Reason, s.Name)
+					t.row(s.ID, names.JoinAddress(s.Endpoint, s.App), s.Address, s.Closed, s.Reason, s.Name)
 				}
 				return
 			}
 			t.row("SESSION", "APP", "INSTANCE", "CONNECTED", "ADDRESS", "VIA", "AGE", "SERVICES", "NAME")
 			for _, s := range sessions {
 				age := max(time.Since(s.Started), 0).Round(time.Second)
-				t.row(s.ID, s.App, instanceText(s.Sn), s.Connected, s.Address, s.Via, age, servicesText(s.Services), s.Name)
+				t.row(s.ID, names.JoinAddress(s.Endpoint, s.App), instanceText(s.Sn), s.Connected, s.Address, s.Via, age, servicesText(s.Services), s.Name)
 			}
 		})
 	})
@@ -64,7 +65,7 @@ func servicesText(services []string) string {
 	return cellText(services)
 }
 
-// instanceText is empty for a client that provides nothing.
+// instanceText is empty for a client that is no instance.
 func instanceText(sn uint8) string {
 	if sn == 0 {
 		return ""

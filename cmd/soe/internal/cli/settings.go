@@ -222,19 +222,29 @@ func loadSecret(f, file *pflag.Flag) error {
 		if secret != "" {
 			return fmt.Errorf("both --%s and --%s are set; keep one", f.Name, file.Name)
 		}
-		text, err := textfile.ReadFile(path, maxSecretFile)
+		var err error
+		secret, err = readSecret(file.Name, path)
 		if err != nil {
-			return fmt.Errorf("reading --%s: %w", file.Name, err)
-		}
-		secret = strings.TrimSpace(string(text))
-		switch {
-		case secret == "":
-			return fmt.Errorf("--%s: %s is empty; \"soe keygen\" prints a key", file.Name, path)
-		case strings.ContainsAny(secret, "\r\n\x00"):
-			return fmt.Errorf("--%s: %s must hold the key alone, as one line of text", file.Name, path)
+			return err
 		}
 	}
 	return f.Value.Set(secret)
+}
+
+// readSecret reads the file that a flag names, which holds one key.
+func readSecret(flag, path string) (string, error) {
+	text, err := textfile.ReadFile(path, maxSecretFile)
+	if err != nil {
+		return "", fmt.Errorf("reading --%s: %w", flag, err)
+	}
+	secret := strings.TrimSpace(string(text))
+	switch {
+	case secret == "":
+		return "", fmt.Errorf("--%s: %s is empty; \"soe keygen\" prints a key", flag, path)
+	case strings.ContainsAny(secret, "\r\n\x00"):
+		return "", fmt.Errorf("--%s: %s must hold the key alone, as one line of text", flag, path)
+	}
+	return secret, nil
 }
 
 // missing is the error for a setting that a command cannot do without.

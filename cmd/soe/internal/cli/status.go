@@ -70,12 +70,12 @@ func (c *cli) printStatus(s admin.Status) error {
 		}
 		t.row(fmt.Sprintf("%s leads in term %d. %s", s.Leader, s.Term, describeSpare(report.MayFail)))
 		t.row()
-		t.row("NAME", "ROLE", "VOTER", "ALIVE", "ADDRESS", "CONNECTIONS", "LAG", "VERSION")
+		t.row("NAME", "ROLE", "VOTER", "ALIVE", "ADDRESS", "CONNECTIONS", "ENDPOINTS", "CAPACITY", "LAG", "VERSION")
 		for _, n := range s.Nodes {
 			if n.Alive {
-				t.row(n.Name, n.Role, n.Voter, n.Alive, n.Address, n.Connections, n.Lag, n.Version)
+				t.row(n.Name, n.Role, n.Voter, n.Alive, n.Address, n.Connections, n.Endpoints, describeCapacity(n), n.Lag, n.Version)
 			} else {
-				t.row(n.Name, n.Role, n.Voter, n.Alive, n.Address, "", "", n.Version)
+				t.row(n.Name, n.Role, n.Voter, n.Alive, n.Address, "", "", "", "", n.Version)
 			}
 		}
 	})
@@ -103,6 +103,13 @@ func (c *cli) printClusters(s admin.Status, clusters []seedCluster) error {
 		return err
 	}
 	return problem
+}
+
+func describeCapacity(n admin.NodeStatus) string {
+	if n.Busy {
+		return fmt.Sprint(n.Capacity, " (busy)")
+	}
+	return fmt.Sprint(n.Capacity)
 }
 
 func describeSpare(n int) string {

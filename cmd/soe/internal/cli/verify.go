@@ -27,6 +27,7 @@ kill, freeze or restart its nodes. It reports each call that is lost, repeated,
 reordered or wrongly answered, and each gap in which no call succeeded. It checks
 messages that are posted to a mailbox in the same way. It also checks every byte
 of five streams, in both directions, unless the leader's release has no streams.
+Calls and one stream between endpoints are checked too, if the cluster has them.
 
 It runs until Ctrl-C or --duration, removes its two temporary apps, and exits
 with 1 if anything was lost, repeated, reordered or wrong. A gap is no failure.`,
@@ -42,6 +43,7 @@ with 1 if anything was lost, repeated, reordered or wrong. A gap is no failure.`
 	durationVar(flags, &duration, "duration", 0, "how long to run (default: until Ctrl-C)")
 	countVar(flags, &options.Callers, "callers", 32, 1, 4000, "callers, of which some send bursts with an order key")
 	countVar(flags, &options.Providers, "providers", 3, 1, 255, "instances of the provider")
+	countVar(flags, &options.Endpoints, "endpoints", 3, 0, 1000, "endpoints to call, each from an endpoint of its own")
 	durationVar(flags, &options.Pause, "pause", 0, "how long a caller rests between calls and between reads of a stream, to lighten the load")
 	durationVar(flags, &options.Deadline, "deadline", time.Minute, "each call's deadline; a longer outage loses calls and streams")
 	durationVar(flags, &options.MinGap, "min-gap", 100*time.Millisecond, "the shortest gap to list")
@@ -104,6 +106,9 @@ func (c *cli) verify(ctx context.Context, cluster *admin.Client, load *verify.Lo
 	close(stopped)
 	logger.Wait()
 
+	if report.EndpointCalls == 0 && report.EndpointError != nil {
+		c.notef("Calls to endpoints were not checked: %v", report.EndpointError)
+	}
 	printErr := c.printVerified(report)
 	if report.Violations() > 0 {
 		// err is quoted and not wrapped, so that its code cannot replace the violation's exit code.
@@ -175,6 +180,11 @@ func (c *cli) printVerified(r verify.Report) error {
 				for i, g := range gaps {
 					t.row(g.Start.Format(clockTime), r.Gaps[i].Length)
 				}
+				t.row()
+			}
+			if r.EndpointCalls > 0 {
+				t.row("CALLS TO ENDPOINTS")
+				t.row(r.EndpointCalls)
 				t.row()
 			}
 			// The totals stay on the last line, where scripts look for them.

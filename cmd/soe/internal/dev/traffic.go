@@ -50,8 +50,8 @@ var sampleShop = []sampleApp{
 	{name: "mailer", instances: 1, services: []sampleService{{"send", 6 * time.Millisecond, 0, nil}}},
 }
 
-// StartTraffic registers apps that call each other, about 60 times a second, until
-// Close.
+// StartTraffic registers apps that call each other, about 60 times a second, and a
+// fleet of endpoints. They run until Close.
 func (c *Cluster) StartTraffic(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, startTimeout)
 	defer cancel()
@@ -91,7 +91,7 @@ func (c *Cluster) StartTraffic(ctx context.Context) error {
 	for _, run := range generators {
 		c.workers.Go(run)
 	}
-	return nil
+	return c.startFleet(ctx, cluster)
 }
 
 // mayCall returns the permissions that the app's calls need.

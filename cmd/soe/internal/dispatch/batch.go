@@ -129,7 +129,7 @@ func (s *batchState) drain(retryCtx, postCtx context.Context) bool {
 }
 
 // post makes one attempt at the first n posts, and returns any temporary error. Once a
-// post has failed temporarily, the client stores none of that app's later ones, so
+// post has failed temporarily, the client stores no later one for that address, so
 // retrying the remainder keeps their order.
 func (s *batchState) post(ctx context.Context, n int) (backpressure error) {
 	if n == 0 {
@@ -148,7 +148,7 @@ func (s *batchState) post(ctx context.Context, n int) (backpressure error) {
 		switch {
 		case results == nil || results[i] == nil:
 			s.unfinished[p.record]--
-			s.stats.recordPosted(p.App, now.Sub(s.readAt), now)
+			s.stats.recordPosted(appOf(p.App), now.Sub(s.readAt), now)
 		case errors.Is(results[i], client.ErrNotFound) && !p.retriedNotFound:
 			p.retriedNotFound = true
 			remaining = append(remaining, p)
@@ -156,7 +156,7 @@ func (s *batchState) post(ctx context.Context, n int) (backpressure error) {
 			s.invalid = append(s.invalid, invalidMessage{record: p.record, to: p.App + "/" + p.Service, reason: results[i]})
 		default:
 			backpressure = results[i]
-			s.stats.recordBackpressure(p.App, backpressure, now)
+			s.stats.recordBackpressure(appOf(p.App), backpressure, now)
 			remaining = append(remaining, p)
 		}
 	}
@@ -176,7 +176,8 @@ func (s *batchState) writeInvalid() error {
 	}
 	for _, v := range s.invalid {
 		s.unfinished[v.record]--
-		app, _, _ := strings.Cut(v.to, "/")
+		address, _, _ := strings.Cut(v.to, "/")
+		app := appOf(address)
 		if errors.Is(v.reason, client.ErrNotFound) || errors.Is(v.reason, client.ErrNotAuthorized) {
 			app = "" // This dispatcher does not post to that app, so it gets no row in the report.
 		}

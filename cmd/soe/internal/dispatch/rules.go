@@ -33,24 +33,31 @@ const (
 // handler can detect a duplicate.
 const IDHeader = httpheader.DispatchID
 
-// SplitTarget parses "app/service" and checks both names.
+// SplitTarget parses "app/service" or "name@app/service", and checks the names.
 func SplitTarget(to string) (app, service string, err error) {
 	app, service, ok := strings.Cut(to, "/")
 	if !ok {
 		return "", "", fmt.Errorf("%s is not of the form app/service", excerpt.Quote(to))
 	}
-	err = names.CheckApp(app)
+	err = names.CheckAddress(app)
 	if err == nil {
 		err = names.CheckService(service)
 	}
 	return app, service, err
 }
 
+// appOf returns the app of an address. Permissions and statistics go by that.
+func appOf(address string) string {
+	_, app := names.SplitAddress(address)
+	return app
+}
+
 // CheckTarget fails unless c may post to "app/service". A mistake in the default
 // target would otherwise set the whole queue aside.
 func CheckTarget(ctx context.Context, c *client.Client, to string) error {
-	app, _, _ := strings.Cut(to, "/")
-	response, err := session.Of(c).Request(ctx, wire.OpReload, wire.Reload{Apps: []string{app}, Check: []string{to}})
+	address, service, _ := strings.Cut(to, "/")
+	app := appOf(address)
+	response, err := session.Of(c).Request(ctx, wire.OpReload, wire.Reload{Apps: []string{app}, Check: []string{app + "/" + service}})
 	if err != nil {
 		return err
 	}
@@ -92,6 +99,13 @@ func (rules Rules) apply(r source.Record) ([]client.Message, error) {
 		m.App, m.Service, err = SplitTarget(p.To)
 		if err != nil {
 			return nil, err
+		}
+		if p.Fallback != "" {
+			m.Fallback.After = p.FallbackAfter
+			m.Fallback.App, m.Fallback.Service, err = SplitTarget(p.Fallback)
+			if err != nil {
+				return nil, fmt.Errorf("the fallback: %w", err)
+			}
 		}
 		if len(m.OrderKey) > wire.MaxKey {
 			m.OrderKey = fmt.Sprintf("%x", sha256.Sum256([]byte(m.OrderKey)))

@@ -98,7 +98,9 @@ func (s *sendState) sendAll(ctx context.Context, in Input) error {
 }
 
 // undeliverableCodes are the failures that the next line would meet too.
-var undeliverableCodes = []error{client.ErrNotFound, client.ErrNoService, client.ErrNotAuthorized, client.ErrBanned, client.ErrRevoked}
+var undeliverableCodes = []error{
+	client.ErrNotFound, client.ErrNoService, client.ErrOffline, client.ErrNotAuthorized, client.ErrBanned, client.ErrRevoked, client.ErrKeyExpired,
+}
 
 // collect waits for the outstanding answers until ctx ends, and counts the failures
 // among them.

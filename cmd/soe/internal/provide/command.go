@@ -59,11 +59,13 @@ func callEnv(req *client.Request) (env []string) {
 	}
 	set("SERVICE", req.Service)
 	set("APP", req.App)
+	set("ENDPOINT", req.Endpoint)
 	set("INSTANCE", strconv.Itoa(req.Instance))
 	set("ORDER_KEY", req.OrderKey())
 	if d := req.Delivery; d != nil {
 		set("MESSAGE_ID", strconv.FormatUint(d.ID, 10))
 		set("ATTEMPT", strconv.Itoa(d.Attempt))
+		set("FALLBACK_FOR", d.For)
 	}
 	for name, value := range req.Headers() {
 		set("HEADER_"+strings.Map(envRune, name), value)

@@ -36,7 +36,7 @@ func httpHeaders(req *client.Request) http.Header {
 	}
 	h.Set("Accept-Encoding", "identity") // Without it, the service may choose any coding.
 	h.Set("User-Agent", "soe")
-	h.Set("Soe-Caller", req.App)
+	h.Set("Soe-Caller", req.Caller())
 	h.Set("Soe-Caller-Instance", strconv.Itoa(req.Instance))
 	h.Set("Soe-Service", req.Service)
 	if deadline, ok := req.Deadline(); ok {
@@ -45,6 +45,9 @@ func httpHeaders(req *client.Request) http.Header {
 	if d := req.Delivery; d != nil {
 		h.Set("Soe-Message-Id", strconv.FormatUint(d.ID, 10))
 		h.Set("Soe-Attempt", strconv.Itoa(d.Attempt))
+		if d.For != "" {
+			h.Set("Soe-Fallback-For", d.For)
+		}
 	}
 	return h
 }

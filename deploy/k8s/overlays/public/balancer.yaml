@@ -18,8 +18,8 @@ metadata:
   name: soe-public
 spec:
   podSelector:
-    matchLabels:
-      app.kubernetes.io/name: soe
+    matchExpressions:
+      - {key: app.kubernetes.io/name, operator: In, values: [soe, soe-nonvoter]}
   policyTypes: [Ingress]
   ingress:
     - ports:

@@ -18,7 +18,7 @@ import (
 	"strings"
 )
 
-// A ruleSet is one numbered list of rules in docs/protocol.md.
+// A ruleSet is one numbered list of rules in the docs.
 type ruleSet struct {
 	name      string
 	mutations []mutation
@@ -29,13 +29,15 @@ type ruleSet struct {
 var ruleSets = []ruleSet{
 	{"failover", mutations, []string{"duplicate", "misorder"}},
 	{"stream", streamMutations, []string{"corrupt stream", "duplicate", "forbidden", "hang", "malformed frame", "needless failure", "overrun"}},
+	{"edge", edgeMutations, []string{"denied run", "duplicate", "hang", "misorder"}},
+	{"endpoint", endpointMutations, []string{"denied run", "duplicate", "hang", "misorder", "mix-up", "needless failure", "overrun"}},
 	{"large", largeMutations, []string{"corrupt stream", "hang", "leak", "mix-up", "needless failure"}},
 }
 
 func main() {
 	schedules := flag.Int("schedules", 50_000, "how many schedules a mutant may survive")
 	rule := flag.Int("rule", 0, "break only this rule")
-	only := flag.String("rules", "", "break only the rules of this set: failover, stream or large")
+	only := flag.String("rules", "", "break only the rules of this set: failover, stream, edge, endpoint or large")
 	flag.Parse()
 	status := 0
 	for _, set := range ruleSets {

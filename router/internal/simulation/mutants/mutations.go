@@ -43,7 +43,7 @@ var mutations = []mutation{
 	},
 	{
 		6, "a detached instance's keys go to another", "router/internal/scheduler/order.go",
-		"if !c.keyed {", "if k := a.affinities[c.key]; !c.keyed || k != nil && k.instance.conn == nil {",
+		"if !c.keyed {", "if k := a.poolOf(c.endpoint).affinities[c.key]; !c.keyed || k != nil && k.instance.conn == nil {",
 	},
 	{
 		7, "a provider carries its calls into its next session", "internal/calls/session.go",
@@ -55,7 +55,7 @@ var mutations = []mutation{
 	},
 	{
 		11, "an answer that was sent counts as received", "router/internal/scheduler/place.go",
-		"in.departure.noteCaller(c.caller)", "",
+		"in.departure.noteCaller(b, c)", "",
 	},
 	{
 		11, "the callers of earlier terms need not confirm", "router/internal/scheduler/departure.go",

@@ -80,6 +80,6 @@ var streamMutations = []mutation{
 	},
 	{
 		8, "a new leader does not check a stream's permission", "router/internal/scheduler/stream.go",
-		"case !caller.app.policy.Load().Allows(provider.app.name, svc.name):", "case false:",
+		"case !caller.mayCall(provider.app.name, svc.name):", "case false:",
 	},
 }

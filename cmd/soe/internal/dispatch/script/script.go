@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"time"
 
 	"go.starlark.net/lib/math"
 	"go.starlark.net/starlark"
@@ -29,6 +30,10 @@ type Post struct {
 	To, Key string
 	Headers map[string]string
 	Body    []byte
+	// Fallback is the "app/service" that gets a post which its endpoint has not taken
+	// within FallbackAfter. Both are set, or neither.
+	Fallback      string
+	FallbackAfter time.Duration
 }
 
 // Limits bound what a script may do for each message.

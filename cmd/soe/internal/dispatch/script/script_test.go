@@ -26,7 +26,11 @@ func outcome(f *File, body string) string {
 	if err != nil {
 		return "error " + err.Error()
 	}
-	return fmt.Sprintf("%s", posts)
+	texts := make([]string, len(posts))
+	for i, p := range posts {
+		texts[i] = fmt.Sprintf("{%s %s %s %s}", p.To, p.Key, p.Headers, p.Body)
+	}
+	return fmt.Sprint(texts)
 }
 
 func TestWhatAScriptMakesOfAMessage(t *testing.T) {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	starlarkjson "go.starlark.net/lib/json"
 	"go.starlark.net/starlark"
@@ -62,9 +63,10 @@ func (m *message) Attr(name string) (starlark.Value, error) {
 // A post has the arguments of post(); those left out are nil.
 type post struct {
 	baseValue
-	to        string
-	body, key starlark.Value
-	headers   *starlark.Dict
+	to                      string
+	body, key               starlark.Value
+	headers                 *starlark.Dict
+	fallback, fallbackAfter string
 }
 
 func (*post) String() string { return "<post>" }
@@ -80,16 +82,24 @@ func (p *post) Freeze() {
 	}
 }
 
-// newPost is the builtin post(to, body, key, headers).
+// newPost is the builtin post(to, body, key, headers, fallback, fallback_after).
 func newPost(_ *starlark.Thread, b *starlark.Builtin, args starlark.Tuple, kwargs []starlark.Tuple) (starlark.Value, error) {
 	p := new(post)
-	return p, starlark.UnpackArgs(b.Name(), args, kwargs, "to?", &p.to, "body?", &p.body, "key?", &p.key, "headers?", &p.headers)
+	return p, starlark.UnpackArgs(b.Name(), args, kwargs, "to?", &p.to, "body?", &p.body, "key?", &p.key, "headers?", &p.headers,
+		"fallback?", &p.fallback, "fallback_after?", &p.fallbackAfter)
 }
 
 // build converts the post, and subtracts its size from budget. It fails if that leaves
 // less than zero.
 func (p *post) build(t *starlark.Thread, in Input, budget *int) (Post, error) {
 	out := Post{To: p.to, Key: in.Key, Headers: in.Headers, Body: in.Body}
+	if p.fallback != "" || p.fallbackAfter != "" {
+		after, err := time.ParseDuration(p.fallbackAfter)
+		if err != nil || p.fallback == "" {
+			return out, errors.New(`a post's fallback and fallback_after go together, as "push/notify" and "30s"`)
+		}
+		out.Fallback, out.FallbackAfter = p.fallback, after
+	}
 	switch key := p.key.(type) {
 	case nil:
 	case starlark.String:

@@ -1,0 +1,196 @@
+package mailbox
+
+import "fmt"
+
+// changeMessage applies an Op, which changes a message's lease or takes the
+// message out of its queue.
+func (a *applier) changeMessage(op operation) (event Event, err error) {
+	event = Event{Queue: op.queue, Seq: op.seq, Gone: true}
+	b, q := a.find(op.queue)
+	if q == nil {
+		return event, nil
+	}
+	r := a.reader.get(q, op.seq)
+	if r == nil {
+		return event, nil
+	}
+	if len(r) < recordHeaderSize {
+		return event, damaged("a message is cut short")
+	}
+	// A copy gets a new checksum, which must not hide damage to the original. Neither
+	// must damage spread to the index of endpoints.
+	var m Message
+	if r.extended() || q.service == Endpoints || op.kind.copies() {
+		m, err = r.verify()
+		if err != nil {
+			return event, err
+		}
+	}
+	event.Found = true
+	lease, leased := q.lease(&m, op.seq)
+	if op.kind == KindFail || op.kind == KindGiveUp {
+		b.Failures++
+		lease.Failures++
+	}
+	switch op.kind {
+	case KindLease, KindFail, KindDefer:
+		if op.kind != KindLease {
+			lease.Due, lease.Suspect = a.now+int64(op.arg&^FlagSuspect), op.arg&FlagSuspect != 0
+		} else if !leased || lease.Released {
+			lease.Slot = uint16(op.arg)
+		}
+		// A new MessageId makes the provider run the message again.
+		q.LastMessageID++
+		lease.MessageID, lease.Released = q.LastMessageID, false
+		q.putLease(&m, op.seq, lease)
+		event.Lease, event.Gone = lease, false
+		return event, nil
+	case KindRelease:
+		lease.Released = true
+		if lease.Failures > 0 {
+			q.putLease(&m, op.seq, lease)
+		} else {
+			q.dropLease(&m, op.seq)
+		}
+		event.Lease, event.Gone = lease, false
+		return event, nil
+	case KindDone:
+		b.Delivered++
+	case KindGiveUp, KindPark:
+		err = a.move(b, Queue(op.queue.App(), Parked), m, lease.Failures, op.data)
+	case KindRequeue:
+		err = a.move(b, Queue(op.queue.App(), m.Service), m, lease.Failures, op.data)
+	case KindFallBack:
+		err = a.fallBack(b, op.queue.App(), m, lease.Failures)
+	}
+	if err != nil {
+		return event, err
+	}
+	return event, a.dequeue(q, op.seq, r, &m)
+}
+
+// copies reports whether an operation of the kind adds its message to another queue.
+func (k Kind) copies() bool {
+	return k == KindGiveUp || k == KindPark || k == KindRequeue || k == KindFallBack
+}
+
+// move adds a copy of a message to another queue of its mailbox.
+func (a *applier) move(b *box, to QueueID, m Message, failures uint8, reason []byte) error {
+	m.Failures, m.Reason = failures, reason
+	return a.enqueue(b, to, &m)
+}
+
+// fallBack adds a copy of a message to its fallback's queue, where it is a new message.
+// If that cannot be done, it parks the copy.
+func (a *applier) fallBack(b *box, app uint16, m Message, failures uint8) error {
+	to, parked := m.Fallback, Queue(app, Parked)
+	if to == 0 || !a.registry.HasApp(to.App()) || a.registry.IsRetired(to) {
+		return a.move(b, parked, m, failures, []byte("no_service: the endpoint did not take it, and its fallback no longer exists"))
+	}
+	moved := m
+	moved.For = fmt.Appendf(nil, "%s@%s", m.Endpoint, a.registry.AppName(app))
+	moved.Endpoint, moved.Fallback, moved.FallbackAfter = nil, 0, 0
+	// The message is counted already in the total, and in the mailbox of its own app.
+	target := a.ensureBox(to.App())
+	if target != b && !target.Limits.haveRoom(target.Messages, target.Bytes+int64(moved.Size())) {
+		target.Refused++
+		reason := fmt.Appendf(nil, "mailbox_full: the endpoint did not take it, and its fallback, app %q, has no room", a.registry.AppName(to.App()))
+		return a.move(b, parked, m, failures, reason)
+	}
+	b.FellBack++
+	target.Posted++
+	moved.ID = target.Posted
+	return a.move(target, to, moved, 0, nil)
+}
+
+// enqueue adds a message at the end of a service's queue, or of the parked ones. Those
+// are its endpoint's, if it has one.
+func (a *applier) enqueue(b *box, id QueueID, m *Message) error {
+	m.Since = a.now
+	stored := id
+	if len(m.Endpoint) > 0 {
+		stored = id.Shared()
+	}
+	q, r := a.ensureQueue(b, stored.Service()), m.record()
+	seq := q.Next
+	a.charge(b, r, 1)
+	q.Count++
+	q.Sum += r.digest(seq)
+	q.Next++
+	a.unwrittenBytes += q.add(r)
+	switch n := len(a.out.Grown); {
+	case q.service == Endpoints:
+		arrival := Arrival{Queue: id, Endpoint: string(m.Endpoint)}
+		if m.Fallback != 0 {
+			arrival.FallbackAt = m.FallbackAt()
+		}
+		a.out.Arrivals = append(a.out.Arrivals, arrival)
+	case q.service != Parked && (n == 0 || a.out.Grown[n-1] != id):
+		a.out.Grown = append(a.out.Grown, id)
+	}
+	return a.countForEndpoint(q, seq, m, 1)
+}
+
+// dequeue removes the record r, whose number is seq, and its lease. m is its message
+// if that is for an endpoint.
+func (a *applier) dequeue(q *queue, seq uint64, r record, m *Message) error {
+	a.charge(q.box, r, -1)
+	q.Count--
+	q.Sum -= r.digest(seq)
+	q.dropLease(m, seq)
+	a.unwrittenBytes += q.remove(seq)
+	return a.countForEndpoint(q, seq, m, -1)
+}
+
+// countForEndpoint counts a message of q for its endpoint, if it has one. sign is 1 if it
+// has joined q, and -1 if it has left.
+func (a *applier) countForEndpoint(q *queue, seq uint64, m *Message, sign int64) error {
+	if len(m.Endpoint) == 0 {
+		return nil
+	}
+	e, parked := q.box.ensureEndpoints(), q.service == Parked
+	after, unwritten, err := e.updateIndex(a.reader, m, seq, parked, sign)
+	if err != nil {
+		return err
+	}
+	e.count(m, parked, sign, after)
+	a.unwrittenBytes += unwritten
+	return nil
+}
+
+// The leases of the queue Endpoints are kept by endpoint, so that one's can be found
+// without the others'. These three methods need m for that queue alone.
+
+func (q *queue) lease(m *Message, seq uint64) (lease Lease, found bool) {
+	if q.service == Endpoints {
+		lease, found = q.box.ensureEndpoints().Leases[string(m.Endpoint)][seq]
+		lease.Service = m.Service
+	} else {
+		lease, found = q.Leases[seq]
+	}
+	return lease, found
+}
+
+func (q *queue) putLease(m *Message, seq uint64, lease Lease) {
+	if q.service != Endpoints {
+		q.Leases[seq] = lease
+		return
+	}
+	all, name := q.box.Endpoints.Leases, string(m.Endpoint)
+	if all[name] == nil {
+		all[name] = map[uint64]Lease{}
+	}
+	all[name][seq] = lease
+}
+
+func (q *queue) dropLease(m *Message, seq uint64) {
+	if q.service != Endpoints {
+		delete(q.Leases, seq)
+		return
+	}
+	all, name := q.box.Endpoints.Leases, string(m.Endpoint)
+	delete(all[name], seq)
+	if len(all[name]) == 0 {
+		delete(all, name)
+	}
+}

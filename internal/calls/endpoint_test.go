@@ -1,0 +1,85 @@
+package calls
+
+import (
+	"testing"
+	"time"
+
+	"github.com/soe-router/soe/internal/wire"
+)
+
+// newEndpointFixture returns a session whose leader has endpoints and streams.
+func newEndpointFixture(t testing.TB) *fixture {
+	s := newFixture(t, Config{})
+	s.hello.Features = []string{wire.FeatureStreams, wire.FeatureEndpoints}
+	s.connect()
+	return s
+}
+
+func (s *fixture) callEndpoint(name string, sn uint8) *Call {
+	call := &Call{App: 2, Endpoint: []byte(name), Sn: sn, Service: 1, Payload: []byte("x"), Deadline: s.now + time.Minute}
+	s.Caller.Start(call)
+	return call
+}
+
+func TestACallAndItsResendNameTheEndpoint(t *testing.T) {
+	s := newEndpointFixture(t)
+	s.callEndpoint("shop-1", wire.EveryLogin)
+	for range 2 {
+		f := wire.Frame(s.Output(s.now, nil, 1000))
+		if e, err := f.Envelope(); err != nil || string(e.Endpoint) != "shop-1" || string(e.Payload) != "x" || f.Header().ToSn != wire.EveryLogin {
+			t.Fatalf("it wrote %+v with %+v: %v", f.Header(), e, err)
+		}
+		s.connect()
+	}
+}
+
+func TestALeaderWithoutEndpointsIsSentNoCallForOne(t *testing.T) {
+	s := newEndpointFixture(t)
+	s.callEndpoint("shop-1", 0)
+	s.wantOutput("call #1 x slot=0 epoch=1")
+
+	s.hello.Features = nil
+	s.connect()
+	s.callEndpoint("shop-1", 0)
+	s.wantOutput("cancel #1")
+	s.wantFinished("x unsupported", "x unsupported (maybe ran)")
+}
+
+func TestATaskHasTheNameOfTheCallingEndpoint(t *testing.T) {
+	s := newEndpointFixture(t)
+	s.receive(wire.AppendCall(nil, wire.Header{Kind: wire.KindRequest, Service: 1, MessageID: 1},
+		&wire.Envelope{Stamp: wire.Stamp{Timeout: 1000}, Endpoint: []byte("ann"), Payload: []byte("hi")}))
+	task := s.Provider.Next(s.now)
+	if string(task.Endpoint) != "ann" || string(task.Payload) != "hi" {
+		t.Fatalf("the task is from %q with %q", task.Endpoint, task.Payload)
+	}
+	s.Provider.Finish(s.now, task, []byte("ok"), nil)
+	s.wantOutput("#1 ok")
+}
+
+func TestABroadcastOffersNoStream(t *testing.T) {
+	s := newEndpointFixture(t)
+	call := &Call{App: 2, Endpoint: []byte("*"), Sn: wire.EveryLogin, Service: 1}
+	s.Offer(call, nil)
+	if call.Offer != nil {
+		t.Error("it has a stream")
+	}
+}
+
+func TestAReplacedEndpointStaysOutAndAnExpiredOneKeepsItsUnsentCalls(t *testing.T) {
+	s := newEndpointFixture(t)
+	s.call("a")
+	s.wantOutput("call #1 a slot=0 epoch=1")
+	s.call("b")
+	if action := s.HandleRejection(wire.CodeKeyExpired, ""); action != RenewKey {
+		t.Errorf("after key_expired the action is %d", action)
+	}
+	s.wantFinished("a outcome_unknown (maybe ran)")
+	if _, resume, _ := s.Login(&s.hello); resume {
+		t.Error("it resumes a session whose key has expired")
+	}
+	if action := s.HandleRejection(wire.CodeReplaced, ""); action != StayOut {
+		t.Errorf("after replaced the action is %d", action)
+	}
+	s.wantFinished("b replaced")
+}

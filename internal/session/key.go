@@ -1,0 +1,206 @@
+package session
+
+// An endpoint's key expires. If the user gives a callback for new ones, a timer renews the
+// key within the session. A key that the cluster has refused is replaced before the next login.
+
+import (
+	"context"
+	"crypto/ed25519"
+	"encoding/binary"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/soe-router/soe/internal/calls"
+	"github.com/soe-router/soe/internal/endpointkey"
+	"github.com/soe-router/soe/internal/excerpt"
+	"github.com/soe-router/soe/internal/session/discovery"
+	"github.com/soe-router/soe/internal/wait"
+	"github.com/soe-router/soe/internal/wire"
+)
+
+const (
+	// These bound the wait before a renewal that has failed is tried again.
+	minRenewDelay = 100 * time.Millisecond
+	maxRenewDelay = time.Hour
+	// skewedRenewDelay is for a key that has expired by the local clock, which may be wrong.
+	skewedRenewDelay = time.Minute
+	// maxReplaceDelay is the longest wait for another key while the cluster refuses them.
+	maxReplaceDelay = 15 * time.Second
+)
+
+// A key signs logins. It does not change.
+type key struct {
+	private     ed25519.PrivateKey
+	certificate *endpointkey.Certificate // nil for an app's key
+}
+
+// parseKey reads a key that is to log in as address. An empty address fits any.
+func parseKey(text, address string) (*key, *codedError) {
+	if !endpointkey.Is(text) {
+		return &key{private: wire.PrivateKey(text)}, nil
+	}
+	certificate, private, err := endpointkey.Parse(text)
+	switch {
+	case err != nil:
+		return nil, errorf(wire.CodeBadCredentials, "%w", err)
+	case address != "" && certificate.Address != address:
+		return nil, errorf(wire.CodeBadCredentials, "the key is that of the endpoint %s, and cannot log in as %s",
+			certificate.Address, excerpt.Quote(address))
+	}
+	return &key{private, certificate}, nil
+}
+
+// A renewal is the state of the search for new keys.
+type renewal struct {
+	// fetching is held while Config.RenewKey runs, and never with the session's lock.
+	fetching sync.Mutex
+
+	// The session's lock guards the fields below.
+	timer    *time.Timer // nil without Config.RenewKey
+	refusals int         // how often the cluster has refused a key since the last login
+	replace  bool        // the last login's key was refused
+}
+
+// firstKey returns the key for the first login, and sets Config.App if the key implies it.
+func (s *Session) firstKey(ctx context.Context) (k *key, err *codedError) {
+	if s.cfg.Key == "" {
+		k, err = s.fetchKey(ctx)
+	} else {
+		k, err = parseKey(s.cfg.Key, s.cfg.App)
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case k.certificate != nil:
+		s.cfg.App = k.certificate.Address
+	case s.cfg.RenewKey != nil:
+		return nil, errorf(wire.CodeBadRequest, "Config.RenewKey is set, and Config.Key is not an endpoint's key")
+	}
+	return k, nil
+}
+
+// fetchKey asks the user for a key. It is called without the lock.
+func (s *Session) fetchKey(ctx context.Context) (*key, *codedError) {
+	s.renewal.fetching.Lock()
+	defer s.renewal.fetching.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, s.cfg.Timeout)
+	defer cancel()
+	text, err := s.cfg.RenewKey(ctx)
+	if err != nil {
+		return nil, errorf(wire.CodeUnavailable, "getting a key: %w", err)
+	}
+	text = wire.TrimKey(text)
+	if !endpointkey.Is(text) {
+		return nil, errorf(wire.CodeBadCredentials, "the new key is not an endpoint's key")
+	}
+	return parseKey(text, s.cfg.App)
+}
+
+// adoptKey makes k the key of later logins, and plans its renewal. The time varies, so
+// that endpoints whose keys were made together do not all ask at once.
+func (s *Session) adoptKey(ctx context.Context, k *key) {
+	s.key = k
+	if s.cfg.RenewKey != nil {
+		left := time.Until(k.certificate.Expiry())
+		s.scheduleRenewal(ctx, time.Duration(float64(left)*(0.6+rand.Float64()/10)))
+	}
+}
+
+func (s *Session) scheduleRenewal(ctx context.Context, delay time.Duration) {
+	s.stopRenewal()
+	if delay <= 0 {
+		delay = skewedRenewDelay
+	}
+	if old := s.key; !s.closed {
+		s.renewal.timer = time.AfterFunc(max(delay, minRenewDelay), func() { s.renew(ctx, old) })
+	}
+}
+
+func (s *Session) stopRenewal() {
+	if s.renewal.timer != nil {
+		s.renewal.timer.Stop()
+	}
+}
+
+// renew gives the session a new key in place of old, or plans another try. Logins keep to
+// the old one until a router has taken the new, so a bad new key costs nothing.
+func (s *Session) renew(ctx context.Context, old *key) {
+	fresh, err := s.fetchKey(ctx)
+	if err == nil && fresh.certificate.Text == old.certificate.Text {
+		err = errorf(wire.CodeUnavailable, "there is no new key yet")
+	}
+	if err == nil {
+		err = s.sendRenew(ctx, fresh)
+	}
+	if err != nil && ctx.Err() == nil {
+		s.cfg.Logger.Warn("SOE key was not renewed", "app", s.cfg.App, "expires", old.certificate.Expiry(), "error", err)
+	}
+	s.lock()
+	defer s.unlock()
+	switch {
+	case s.key != old: // it was refused, and replaced, meanwhile
+	case err == nil:
+		s.adoptKey(ctx, fresh)
+	default:
+		s.scheduleRenewal(ctx, min(time.Until(old.certificate.Expiry())/4, maxRenewDelay))
+	}
+}
+
+// sendRenew has the router take a key for the session, through any failover.
+func (s *Session) sendRenew(ctx context.Context, k *key) *codedError {
+	s.lock()
+	defer s.unlock()
+	for {
+		for !s.canSendRequest() {
+			if err := s.awaitChange(ctx, calls.Never); err != nil {
+				return err
+			}
+		}
+		nonce := binary.BigEndian.AppendUint64(nil, s.status.Session)
+		r := s.sendRequest(wire.OpRenew, wire.Renew{Certificate: k.certificate.Text, Signature: wire.Sign(k.private, s.cfg.App, nonce)})
+		if err := s.await(ctx, calls.Never, r.done); err != nil {
+			return err
+		}
+		if !r.dropped {
+			return r.err
+		}
+	}
+}
+
+// noteKeyRefusal takes the code of a rejection. It reports whether a new key may well
+// cure it, which is so the first time that a key is refused.
+func (s *Session) noteKeyRefusal(code string) (curable bool) {
+	aboutKey := code == wire.CodeKeyExpired || code == wire.CodeRevoked || code == wire.CodeBadCredentials
+	if !aboutKey || s.cfg.RenewKey == nil {
+		return false
+	}
+	s.renewal.replace = true
+	s.renewal.refusals++
+	return s.renewal.refusals == 1
+}
+
+// replaceRefusedKey gets a new key for the next login, if the last one was refused. It is
+// called without the lock. The more keys have been refused, the longer it waits first.
+func (s *Session) replaceRefusedKey(ctx context.Context) {
+	s.lock()
+	needed, refusals := s.renewal.replace, s.renewal.refusals
+	s.renewal.replace = false
+	s.unlock()
+	if !needed || ctx.Err() != nil {
+		return
+	}
+	if refusals > 1 && !wait.Sleep(ctx, discovery.Jitter(min(minRenewDelay<<min(refusals, 10), maxReplaceDelay))) {
+		return
+	}
+	fresh, err := s.fetchKey(ctx)
+	if err != nil {
+		if ctx.Err() == nil {
+			s.cfg.Logger.Warn("SOE key was refused, and there is no new one", "app", s.cfg.App, "error", err)
+		}
+		return
+	}
+	s.lock()
+	defer s.unlock()
+	s.adoptKey(ctx, fresh)
+}

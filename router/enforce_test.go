@@ -1,0 +1,105 @@
+package router_test
+
+import (
+	"bufio"
+	"fmt"
+	"net"
+	"testing"
+	"time"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/endpointkey"
+	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router"
+)
+
+// greetFrom hands the router a pipe, as if a client had come from the address.
+func (c *fakeCluster) greetFrom(t *testing.T, address string) *peer {
+	near, far := net.Pipe()
+	t.Cleanup(func() { _ = near.Close() })
+	c.router.Serve(router.Client{Conn: far, Address: address})
+	p := &peer{t: t, conn: near, in: bufio.NewReader(near)}
+	p.decode(p.read(), wire.OpHello, &p.hello)
+	return p
+}
+
+func TestABanOfARangeFindsItsSessionsAtTheirLatestAddress(t *testing.T) {
+	t.Parallel()
+	c := newFakeCluster(t)
+	c.commit(fsm.Command{RaiseLevel: &fsm.RaiseLevel{To: fsm.Level1}})
+	from := func(address string, l wire.Login) *peer {
+		p := c.greetFrom(t, address)
+		p.mustLogIn(fakeKey, l)
+		return p
+	}
+	var inside, outside []*peer
+	for _, address := range []string{"192.0.2.64:1", "192.0.2.127:1", "192.0.2.127:2", "[::ffff:192.0.2.70]:1", "[2001:db8::1]:1"} {
+		inside = append(inside, from(address, loginOf("shop")))
+	}
+	for _, address := range []string{"192.0.2.63:1", "192.0.2.128:1", "[2001:db9::1]:1", "pipe"} {
+		outside = append(outside, from(address, loginOf("shop")))
+	}
+	inside = append(inside, from("192.0.2.65:1", from("192.0.2.1:1", loginOf("shop")).login))
+	outside = append(outside, from("192.0.2.1:2", from("192.0.2.66:1", loginOf("shop")).login))
+
+	bans := []adminapi.Ban{{CIDR: "192.0.2.64/26"}, {CIDR: "2001:db8::/32"}, {App: "nobody@nowhere"}}
+	c.logIn("console").mustAsk(adminapi.OpPutBans, adminapi.PutBans{Add: bans}, nil)
+	for _, p := range inside {
+		p.wantGoAway(wire.CodeBanned)
+	}
+	for _, p := range outside {
+		p.sync()
+	}
+}
+
+func TestATicketCarriesTheRenewedKey(t *testing.T) {
+	t.Parallel()
+	f, shop := newEdge(t), client.Config{App: "shop", Key: fakeKey}
+	ann, l := greet(t, f.address), loginOf("ann@shop")
+	l.Features = []string{wire.FeatureTrunks}
+	ann.mustLogIn(keyFor(t, shop, "ann").Key, l)
+	claims := endpointkey.Claims{MayCall: []string{}, Expires: time.Now().Add(2 * time.Hour).Unix()}
+	if err := ann.renew(withEndpointKey(t, shop, "ann", claims)); err != nil {
+		t.Fatal(err)
+	}
+	f.cut(t)
+	f.heal()
+	eventually(t, "it is attached again", func() bool { return f.trunks().Reattached == 1 })
+
+	ann.write(wire.AppendControl(nil, wire.KindRequest, wire.OpReload, 7, wire.Reload{Apps: []string{"billing"}}))
+	ann.readChallenge()
+	ann.answerProbe(0, nil)
+	var routes wire.Routes
+	ann.decode(ann.read(), wire.OpReload-1, &routes)
+	var page adminapi.EndpointPage
+	logInAt(t, f.leader.address, "console").mustAsk(adminapi.OpGetEndpoints, nil, &page)
+	e := page.Endpoints[0]
+	if got := fmt.Sprintln(routes.Denied, e.State, e.Node, e.KeyExpires.Equal(claims.Expiry())); got != "[billing] online edge true\n" {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestAnEndpointThatExpiresWasLastSeenWhenItsConnectionEnded(t *testing.T) {
+	t.Parallel()
+	f := newEdge(t)
+	console, ann, l := logInAt(t, f.leader.address, "console"), greet(t, f.address), loginOf("ann@shop")
+	l.GraceMS = 1000
+	ann.mustLogIn(fakeKey, l)
+	closed := time.Now()
+	_ = ann.conn.Close()
+	var page adminapi.EndpointPage
+	var detached time.Time
+	eventually(t, "it is offline", func() bool {
+		page = adminapi.EndpointPage{}
+		console.mustAsk(adminapi.OpGetEndpoints, nil, &page)
+		if page.Endpoints[0].State == adminapi.EndpointReconnecting {
+			detached = page.Endpoints[0].LastSeen
+		}
+		return page.Offline == 1
+	})
+	if seen := page.Endpoints[0].LastSeen; seen.Before(closed) || !detached.IsZero() && !seen.Equal(detached) {
+		t.Errorf("it closed at %v and was detached at %v, but was last seen at %v", closed, detached, seen)
+	}
+}

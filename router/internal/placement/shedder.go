@@ -1,0 +1,94 @@
+package placement
+
+import (
+	"slices"
+	"time"
+
+	"github.com/soe-router/soe/internal/wire"
+)
+
+const (
+	// settleTime is how long the open nodes must have been the same before any sheds. It
+	// lets a crowd finish reconnecting, and a node that keeps failing draws nobody.
+	settleTime = 5 * time.Second
+
+	// Each second a node sheds a rateDivisor of its endpoints, within these bounds.
+	rateDivisor, minRate, maxRate = 100, 5, 200
+
+	// reviewInterval is how often a node checks that its shedding has an effect. Behind a
+	// balancer that picks at random, as few as one in each progressDivisor lands where it should.
+	reviewInterval  = 10 * time.Second
+	progressDivisor = 40
+	// If it has none, the node pauses. The pause doubles from the first of these to the second.
+	minPause, maxPause = 15 * time.Second, 30 * time.Minute
+)
+
+// A Shedder decides when one node sends idle endpoints away. The zero value is ready to use.
+type Shedder struct {
+	placement wire.Placement // as of the last step
+	notBefore time.Time
+	pause     time.Duration // the last one, or 0 if shedding has worked since
+
+	// These are about the present round, which ends with a review. reviewAt is zero between rounds.
+	reviewAt         time.Time
+	shortfallAtStart int
+	shed             int
+}
+
+// Step is called each second. It may call shed, which must close up to n idle endpoints whose
+// home in the placement is another node, and return how many it has closed.
+func (s *Shedder) Step(now time.Time, nodes Nodes, self string, shed func(n int, p wire.Placement) int) {
+	if p := nodes.Placement(); !slices.Equal(p, s.placement) {
+		*s = Shedder{placement: p, notBefore: now.Add(settleTime)}
+	}
+	excess, shortfall := nodes.imbalance(self)
+	if excess == 0 {
+		s.reviewAt = time.Time{}
+		return
+	}
+	if !s.reviewAt.IsZero() && !now.Before(s.reviewAt) {
+		s.review(now, shortfall)
+	}
+	if now.Before(s.notBefore) {
+		return
+	}
+	if s.reviewAt.IsZero() {
+		s.reviewAt, s.shortfallAtStart, s.shed = now.Add(reviewInterval), shortfall, 0
+	}
+	rate := min(max(nodes.Find(self).Endpoints/rateDivisor, minRate), maxRate)
+	s.shed += shed(min(rate, excess), s.placement)
+}
+
+// review ends a round. Endpoints that always come back to this node, as through a balancer
+// that goes by their addresses, must not be sent away for ever.
+func (s *Shedder) review(now time.Time, shortfall int) {
+	s.reviewAt = time.Time{}
+	if s.shortfallAtStart-shortfall > s.shed/progressDivisor {
+		s.pause = 0
+		return
+	}
+	s.pause = min(max(2*s.pause, minPause), maxPause)
+	s.notBefore = now.Add(s.pause)
+}
+
+// imbalance returns how many endpoints the named node has beyond its share, and how many
+// the other open nodes lack. Only a node that lacks more than a tenth of its share counts,
+// which chance alone seldom causes. If there is none, both results are 0.
+func (nodes Nodes) imbalance(self string) (excess, shortfall int) {
+	sharing := slices.DeleteFunc(slices.Clone(nodes), func(n Node) bool { return n.Capacity <= 0 || n.Name != self && !n.isOpen() })
+	var endpoints, capacity float64
+	for _, n := range sharing {
+		endpoints, capacity = endpoints+float64(n.Endpoints), capacity+float64(n.Capacity)
+	}
+	share := func(n Node) int { return int(endpoints*float64(n.Capacity)/capacity + 0.5) }
+	for _, n := range sharing {
+		if lacks := share(n) - n.Endpoints; n.Name != self && lacks > share(n)/10+2 {
+			shortfall += lacks
+		}
+	}
+	own := sharing.Find(self)
+	if own.Capacity == 0 || shortfall == 0 {
+		return 0, 0
+	}
+	return max(own.Endpoints-share(own), 0), shortfall
+}
