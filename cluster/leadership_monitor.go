@@ -13,7 +13,7 @@ const (
 	tickInterval = 50 * time.Millisecond
 	// After probeTicks a follower probes its leader, and after lostTicks it
 	// takes the leader for dead.
-	probeTicks = 3
+	probeTicks = 4
 	lostTicks  = 14
 )
 

@@ -16,6 +16,10 @@ import (
 // can be this long because the election trigger handles a failed leader sooner.
 const raftTimeout = time.Second
 
+// commitNotice, or up to twice that, is how long an idle leader waits before it tells a
+// follower again what is committed. These requests are most of an idle cluster's work.
+const commitNotice = 70 * time.Millisecond
+
 // openStore loads the state from the data folder.
 func (n *Node) openStore() (err error) {
 	id := *n.identity.Load()
@@ -48,7 +52,7 @@ func (n *Node) startRaft() (err error) {
 	config := raft.DefaultConfig()
 	config.LocalID, config.Logger, config.NoLegacyTelemetry = n.id, newRaftLogger(n.log), true
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = raftTimeout, raftTimeout, raftTimeout
-	config.CommitTimeout = 20 * time.Millisecond
+	config.CommitTimeout = commitNotice
 	config.MaxAppendEntries, config.BatchApplyCh = 256, true
 	config.SnapshotInterval = n.cfg.tuning.snapshotInterval
 	config.SnapshotThreshold, config.TrailingLogs = n.cfg.tuning.snapshotEntries, n.cfg.tuning.snapshotEntries

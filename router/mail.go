@@ -156,14 +156,16 @@ func (m *mailService) describe(id uint16, endpoint string) string {
 // deliver steps the deliverer whenever it has work, until the term ends.
 func (m *mailService) deliver() {
 	t := m.term
-	ticker := time.NewTicker(delivery.TickInterval)
-	defer ticker.Stop()
+	var nextTick <-chan time.Time // nil while the deliverer is idle
 	for {
+		if nextTick == nil && !m.deliverer.Idle() {
+			nextTick = time.After(delivery.TickInterval)
+		}
 		tick := false
 		select {
 		case <-m.deliverer.Wake():
-		case <-ticker.C:
-			tick = true
+		case <-nextTick:
+			tick, nextTick = true, nil
 		case <-t.ctx.Done():
 			return
 		}

@@ -86,7 +86,7 @@ func (r *Router) startTerm(number uint64) *term {
 	})
 	r.spawn(t.commitGroups)
 	r.spawn(t.answerWatches)
-	t.every(tickInterval, t.expireCalls)
+	r.spawn(t.expireCalls)
 	t.every(sweepInterval, t.watchCrowd)
 	t.every(sweepInterval, func() {
 		t.enforceAccess()

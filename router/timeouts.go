@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/wait"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/liveness"
 )
@@ -19,11 +20,22 @@ const (
 	writeTimeout = 30 * time.Second
 )
 
-// expireCalls fails the calls whose deadline has passed.
+// expireCalls fails the calls whose deadline has passed, until the term ends. It sleeps
+// while there are none, so that an idle leader seldom wakes.
 func (t *term) expireCalls() {
-	b := t.newBatch()
-	t.scheduler.Tick(b)
-	b.frames.Flush()
+	for {
+		select {
+		case <-t.scheduler.TickDue():
+		case <-t.ctx.Done():
+			return
+		}
+		if !wait.Sleep(t.ctx, tickInterval) {
+			return
+		}
+		b := t.newBatch()
+		t.scheduler.Tick(b)
+		b.frames.Flush()
+	}
 }
 
 // LastRead implements liveness.Conn.

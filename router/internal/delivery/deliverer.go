@@ -87,6 +87,10 @@ func New(state *mailbox.State, sched *scheduler.Scheduler, writer *Writer, maxPa
 // Wake signals when Step has something to do.
 func (d *Deliverer) Wake() <-chan struct{} { return d.wake }
 
+// Idle reports whether no mailbox has a message to deliver, so that ticks have nothing to do.
+// It must not run beside Step.
+func (d *Deliverer) Idle() bool { return len(d.queues)+len(d.sweeps)+len(d.endpoints.byName) == 0 }
+
 // Congested implements scheduler.Conn. Answers never back up, because the
 // number of leases bounds them.
 func (d *Deliverer) Congested() bool { return false }

@@ -130,6 +130,7 @@ func (a *app) unlock(b Batch) {
 		s.leafMu.Lock()
 		s.busy = append(s.busy, a)
 		s.leafMu.Unlock()
+		s.askForTick()
 	}
 	a.mu.Unlock()
 }

@@ -66,10 +66,14 @@ func (s *fixture) apply(change fsm.Change) {
 	s.Apply(s, change)
 }
 
-// advance moves the clock on and ticks.
+// advance moves the clock on and, like the router, ticks only if the scheduler has asked.
 func (s *fixture) advance(d time.Duration) {
 	s.now += d
-	s.Tick(s)
+	select {
+	case <-s.TickDue():
+		s.Tick(s)
+	default:
+	}
 }
 
 func (s *fixture) expectNoUsage() {

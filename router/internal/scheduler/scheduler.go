@@ -79,6 +79,8 @@ type Scheduler struct {
 	// askInherited asks the inherited sessions for a receipt, when one is first needed.
 	askInherited sync.Once
 	streams      streamTable
+	// tickDue holds a value once there is work for Tick.
+	tickDue chan struct{}
 	// byID lets a call find its target without a lock.
 	byID [math.MaxInt16 + 1]atomic.Pointer[app]
 
@@ -99,7 +101,7 @@ type Scheduler struct {
 func New(limits Limits) *Scheduler {
 	limits.AskedEndpoints = cmp.Or(limits.AskedEndpoints, fsm.MaxUnconfirmed)
 	limits.FanOutPerTick = cmp.Or(limits.FanOutPerTick, defaultFanOut)
-	s := &Scheduler{limits: limits, byName: make(map[string]*app)}
+	s := &Scheduler{limits: limits, byName: make(map[string]*app), tickDue: make(chan struct{}, 1)}
 	s.mailboxApp = &app{scheduler: s}
 	return s
 }
@@ -186,6 +188,16 @@ func (s *Scheduler) Apply(b Batch, change fsm.Change) {
 // endpoint's does, so that the calls which wait never find the endpoint offline while one
 // login replaces another. An instance may need the number of the one that it replaces.
 func startsFirst(record *fsm.Session) bool { return record.Endpoint != "" }
+
+// TickDue signals when Tick has work. Until then it need not be called.
+func (s *Scheduler) TickDue() <-chan struct{} { return s.tickDue }
+
+func (s *Scheduler) askForTick() {
+	select {
+	case s.tickDue <- struct{}{}:
+	default:
+	}
+}
 
 // Tick fails the calls whose deadline has passed, tries again those that were held back
 // for a congested caller, and takes broadcasts further. It visits only apps that have calls.

@@ -71,6 +71,7 @@ func (t *streamTable) owe(e *end) {
 	}
 	if streams.node.List() == nil {
 		t.backlogged.PushBack(&streams.node, e.session)
+		e.session.app.scheduler.askForTick()
 	}
 }
 
@@ -90,6 +91,7 @@ func (s *Scheduler) resumeBacklogged(b Batch) {
 		for room := s.streamBytes()/2 - streams.conn.Unsent(); room > 0 && streams.owed.Len() > 0; room -= wire.InitialWindow {
 			streams.owed.Front().askForReplay(b)
 		}
+		s.askForTick()
 	}
 }
 

@@ -92,7 +92,11 @@ func (l *leader) afterCommits(do func()) {
 
 func (l *leader) tick() {
 	if !l.dead {
-		l.scheduler.Tick(l)
+		select {
+		case <-l.scheduler.TickDue():
+			l.scheduler.Tick(l)
+		default:
+		}
 		l.advanceEpochIfDue()
 		l.w.after(20*ms, l.tick)
 	}
