@@ -93,6 +93,81 @@ func TestAReplacedEndpointIsToldAndStaysOut(t *testing.T) {
 	})
 }
 
+func TestAnOlderLoginWhoseKeyIsRefusedDoesNotReplaceTheNewer(t *testing.T) {
+	t.Parallel()
+	cluster := soetest.NewNode(t)
+	office, till := cluster.Dial("office", nil), cluster.AddApp("till")
+	till.Logger = slog.New(slog.DiscardHandler)
+	link := newNetwork(t, cluster.Seeds())
+	cfg := link.route(endpointOf(t, till, client.KeySpec{Address: "a@till"}))
+	var renewed client.Config
+	var asked atomic.Int32
+	cfg.RenewKey = func(context.Context) (string, error) {
+		if asked.Add(1) == 1 {
+			return "", errors.New("the backend is down")
+		}
+		return renewed.Key, nil
+	}
+	older := dial(t, cfg, whoami("older"))
+	link.stall(true)
+	_, key, err := cluster.Admin().RotateKey(testContext(t), "till", 0)
+	must(t, err)
+	till.Key = key
+	renewed = endpointOf(t, till, client.KeySpec{Address: "a@till"})
+	newer := dial(t, renewed, whoami("newer"))
+	link.heal()
+	eventually(t, "one has been replaced", func() bool { return older.Status().State == client.Closed || newer.Status().State == client.Closed })
+	wantAnswer(t, office, "a@till", "newer called by office")
+	wantRefusal(t, older.Status().Err, client.ErrReplaced, "")
+}
+
+func TestARenewalThatWaitedForTheNetworkDoesNotUndoALaterKey(t *testing.T) {
+	t.Parallel()
+	cluster := soetest.NewNode(t)
+	cluster.Dial("office", whoami("office"))
+	till := cluster.AddApp("till", "office")
+	till.Logger = slog.New(slog.DiscardHandler)
+	link := newNetwork(t, cluster.Seeds())
+	expires := time.Now().Add(2 * time.Second)
+	cfg := link.route(endpointOf(t, till, client.KeySpec{Address: "a@till", Expires: expires}))
+	var asked atomic.Int32
+	cfg.RenewKey = func(context.Context) (string, error) {
+		spec := client.KeySpec{Address: "a@till", Expires: time.Now().Add(time.Hour)}
+		if asked.Add(1) > 1 {
+			spec.MayCall = []string{"nothing"}
+		}
+		return client.NewEndpointKey(till.Key, spec)
+	}
+	c := dial(t, cfg, nil)
+	witness := dial(t, endpointOf(t, till, client.KeySpec{Address: "w@till", Expires: expires}), nil)
+	link.cut()
+	awaitState(t, witness, client.Closed, client.ErrKeyExpired)
+	link.heal()
+	awaitState(t, c, client.Connected, "")
+	for range 20 {
+		wantRefusal(t, <-goCall(testContext(t), c, "office", "who"), client.ErrNotAuthorized, "")
+	}
+}
+
+func TestAStreamEndsWithTheCodeForWhichTheKeyWasRefused(t *testing.T) {
+	t.Parallel()
+	cluster, ctx := soetest.NewNode(t), testContext(t)
+	mux := client.NewMux()
+	mux.HandleStream("hold", func(ctx context.Context, _ *client.Stream) error { <-ctx.Done(); return nil })
+	cluster.Dial("office", mux)
+	cfg := endpointOf(t, cluster.AddApp("till", "office"), client.KeySpec{Address: "a@till"})
+	cfg.Logger = slog.New(slog.DiscardHandler)
+	cfg.RenewKey = func(context.Context) (string, error) { return cfg.Key, nil }
+	stream, err := dial(t, cfg, nil).OpenStream(ctx, "office", "hold")
+	must(t, err)
+	_, _, err = cluster.Admin().RotateKey(ctx, "till", 0)
+	must(t, err)
+	_, err = stream.Read(make([]byte, 1))
+	if !errors.Is(err, client.ErrRevoked) {
+		t.Errorf("the stream ended with %v", err)
+	}
+}
+
 func TestAnEndpointsKeyExpiresUnlessItIsRenewed(t *testing.T) {
 	t.Parallel()
 	cluster := soetest.NewNode(t)

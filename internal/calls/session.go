@@ -164,6 +164,12 @@ func (s *Session) End() {
 	s.token, s.id = "", 0
 }
 
+// EndWith is End for a known cause, with which the streams then fail.
+func (s *Session) EndWith(code, message string) {
+	s.Streams.EndAll(code, message)
+	s.End()
+}
+
 // dropCalls fails or forgets the calls and streams that belong to a session that is over.
 func (s *Session) dropCalls() {
 	s.Caller.end()
@@ -199,8 +205,7 @@ func (s *Session) HandleRejection(code, message string) Action {
 		return StayOut
 	case wire.CodeKeyExpired:
 		// The calls that were never sent wait, since the client may get a new key at once.
-		s.Streams.EndAll(code, message)
-		s.End()
+		s.EndWith(code, message)
 		return RenewKey
 	default:
 		s.Detach()
@@ -210,8 +215,7 @@ func (s *Session) HandleRejection(code, message string) Action {
 
 // shutOut ends the session, and fails its streams and the calls that wait with the error.
 func (s *Session) shutOut(code, message string) {
-	s.Streams.EndAll(code, message)
-	s.End()
+	s.EndWith(code, message)
 	s.Caller.FailAll(code, message)
 }
 

@@ -131,7 +131,7 @@ func (s *Session) renew(ctx context.Context, old *key) {
 		err = errorf(wire.CodeUnavailable, "there is no new key yet")
 	}
 	if err == nil {
-		err = s.sendRenew(ctx, fresh)
+		err = s.sendRenew(ctx, old, fresh)
 	}
 	if err != nil && ctx.Err() == nil {
 		s.cfg.Logger.Warn("SOE key was not renewed", "app", s.cfg.App, "expires", old.certificate.Expiry(), "error", err)
@@ -147,8 +147,9 @@ func (s *Session) renew(ctx context.Context, old *key) {
 	}
 }
 
-// sendRenew has the router take a key for the session, through any failover.
-func (s *Session) sendRenew(ctx context.Context, k *key) *codedError {
+// sendRenew has the router take k in place of old, through any failover. It does nothing
+// once old has been replaced, since k is then older than the session's key.
+func (s *Session) sendRenew(ctx context.Context, old, k *key) *codedError {
 	s.lock()
 	defer s.unlock()
 	for {
@@ -156,6 +157,9 @@ func (s *Session) sendRenew(ctx context.Context, k *key) *codedError {
 			if err := s.awaitChange(ctx, calls.Never); err != nil {
 				return err
 			}
+		}
+		if s.key != old {
+			return nil
 		}
 		nonce := binary.BigEndian.AppendUint64(nil, s.status.Session)
 		r := s.sendRequest(wire.OpRenew, wire.Renew{Certificate: k.certificate.Text, Signature: wire.Sign(k.private, s.cfg.App, nonce)})
@@ -168,16 +172,30 @@ func (s *Session) sendRenew(ctx context.Context, k *key) *codedError {
 	}
 }
 
-// noteKeyRefusal takes the code of a rejection. It reports whether a new key may well
-// cure it, which is so the first time that a key is refused.
-func (s *Session) noteKeyRefusal(code string) (curable bool) {
-	aboutKey := code == wire.CodeKeyExpired || code == wire.CodeRevoked || code == wire.CodeBadCredentials
-	if !aboutKey || s.cfg.RenewKey == nil {
-		return false
-	}
+// isKeyRefusal reports whether another key could cure a rejection with this code.
+func isKeyRefusal(code string) bool {
+	return code == wire.CodeKeyExpired || code == wire.CodeRevoked || code == wire.CodeBadCredentials
+}
+
+// handleKeyRefusal is rejectCalls for a refused key that Config.RenewKey can replace. Calls
+// wait for the first new key, and fail once that has been refused too.
+func (s *Session) handleKeyRefusal(why *codedError) calls.Action {
 	s.renewal.replace = true
 	s.renewal.refusals++
-	return s.renewal.refusals == 1
+	// A refused login says nothing about the session, so the next key must try to resume it.
+	// The session may have a newer key than this client knows. Or a newer login may have
+	// the name by now, which a new session would replace.
+	if s.tables.Attached() {
+		s.tables.EndWith(why.Code, why.Message)
+	} else {
+		s.tables.Detach()
+	}
+	if s.renewal.refusals == 1 {
+		return calls.Reconnect
+	}
+	s.tables.Streams.EndAll(why.Code, why.Message)
+	s.tables.Caller.FailAll(why.Code, why.Message)
+	return calls.Refused
 }
 
 // replaceRefusedKey gets a new key for the next login, if the last one was refused. It is

@@ -164,18 +164,12 @@ func (s *Session) handleRejection(why *codedError) {
 
 // rejectCalls applies a rejection to the session's calls, and says what to do next.
 func (s *Session) rejectCalls(why *codedError) calls.Action {
-	curable := s.noteKeyRefusal(why.Code)
-	if curable {
-		// Whatever the code, the calls that were never sent then wait for the next key.
-		return s.tables.HandleRejection(wire.CodeKeyExpired, why.Message)
+	if s.cfg.RenewKey != nil && isKeyRefusal(why.Code) {
+		return s.handleKeyRefusal(why)
 	}
 	action := s.tables.HandleRejection(why.Code, why.Message)
-	switch {
-	case action == calls.StayOut, action == calls.RenewKey && s.cfg.RenewKey == nil:
+	if action == calls.StayOut || action == calls.RenewKey {
 		s.markClosedBy(why)
-	case action == calls.RenewKey:
-		s.tables.Caller.FailAll(why.Code, why.Message)
-		return calls.Refused
 	}
 	return action
 }

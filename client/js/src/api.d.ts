@@ -83,6 +83,23 @@ export interface EndpointKeyOptions {
   list?: boolean;
 }
 
+/** The state of an app's mailbox, or of an endpoint's part of it. */
+export interface Backlog {
+  /** The messages still to be delivered. */
+  waiting: number;
+  /** The messages that failed or waited too long. */
+  parked: number;
+  /** The size of both together. */
+  bytes: number;
+  /** The limits, for waiting and parked together. */
+  maxMessages: number;
+  maxBytes: number;
+  /** When the oldest waiting message began to wait. */
+  oldest?: Date;
+  /** Whether an instance of the app is connected, or the endpoint is online. */
+  online: boolean;
+}
+
 /** Whether an endpoint is online. It is while it has a session, and so also while it reconnects. */
 export interface Presence {
   /** The name, without "@APP". */
@@ -280,6 +297,8 @@ export interface Client {
   callLarge(app: string, service: string, body?: LargeBody, options?: CallOptions): Promise<ReadableStream<Chunk>>;
   /** Puts a message in the app's mailbox, and resolves once a quorum of nodes has it on disk. */
   post(app: string, service: string, body?: Body, options?: PostOptions): Promise<void>;
+  /** Describes the mailbox of "APP", or the queue of "NAME@APP". An endpoint may ask about others only with `list` in its key. */
+  backlog(address: string, options?: QueryOptions): Promise<Backlog>;
   /**
    * Calls every instance of "APP", every login of "NAME@APP", or with "*@APP" every endpoint that is online and has the
    * service. It resolves when all have answered or failed, and rejects only if the broadcast as a whole has failed.

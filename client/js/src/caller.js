@@ -239,6 +239,15 @@ export class Caller {
     for (const call of this.#waiting) if (matches(call)) this.fail(call, code, message);
   }
 
+  /**
+   * Fails every call, whether or not it was sent.
+   * @param {SoeError} error
+   */
+  failAll(error) {
+    for (const call of this.#inFlight.keys()) this.fail(call, error.code, error.message);
+    this.failWaiting(error);
+  }
+
   /** @param {Call} call */
   #removeWaiting(call) {
     this.#waiting.delete(call);

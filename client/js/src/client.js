@@ -16,6 +16,7 @@ import { runHandler } from "./handler.js";
 import { callLarge } from "./large/call.js";
 import { largeBody } from "./large/header.js";
 import { Offer } from "./large/offer.js";
+import { parseAddress } from "./names.js";
 import { Outgoing } from "./outgoing.js";
 import { Pacer } from "./pacing.js";
 import { Provider } from "./provider.js";
@@ -169,6 +170,13 @@ export class Client {
     }
   }
 
+  /** @type {api.Client["backlog"]} */
+  async backlog(address, options = {}) {
+    parseAddress(address);
+    const { waiting, parked, bytes, oldest, online, limits } = await this.#outgoing.ask(Op.backlog, { name: address }, options);
+    return { waiting, parked, bytes, maxMessages: limits.max_messages, maxBytes: limits.max_bytes, oldest: oldest ? new Date(oldest) : undefined, online };
+  }
+
   /** @type {api.Client["broadcast"]} */
   broadcast(address, service, body, options = {}) {
     return broadcast(address, service, body, options, {
@@ -263,7 +271,7 @@ export class Client {
     this.#segmentSender.stop();
     this.#streams.endAll(reason.code, reason.message);
     this.#reset(reason.code, reason.message);
-    this.#outgoing.failWaiting(reason);
+    this.#outgoing.failAll(reason);
   }
 
   /**
@@ -301,7 +309,10 @@ export class Client {
   #statusChanged() {
     const status = this.status;
     const { state, leader, error, keyError } = status;
-    if (state === "refused" && error) this.#outgoing.failWaiting(error);
+    if (state === "refused" && error) {
+      this.#streams.endAll(error.code, error.message);
+      this.#outgoing.failAll(error);
+    }
     this.#scheduleUpdate();
     // A limit is news in itself, since the client would otherwise seem to be waiting for a leader.
     const sameState = state === this.#reported.state;

@@ -11,7 +11,7 @@ export const Flag = { named: 0x08, retry: 0x10, wait: 0x20, durable: 0x40 };
 /** The codes of control requests and notices. An answer's code is one less. */
 export const Op = {
   hello: -1, login: -2, logout: -4, reload: -6, heartbeat: -8, window: -10, probe: -12, goaway: -14, leader: -15,
-  renew: -20, presence: -22, watch: -24,
+  backlog: -16, renew: -20, presence: -22, watch: -24,
 };
 
 /** As the instance of a request that names an endpoint, this makes it a broadcast. */

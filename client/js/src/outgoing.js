@@ -25,7 +25,7 @@ import { callerNow, onTimeoutOrAbort } from "./time.js";
 export class Outgoing {
   /** Whether the user may still make calls. */
   acceptsCalls = true;
-  presence = new PresenceReader((op, body, options) => this.ask(op, body, options));
+  presence = new PresenceReader((op, body, options) => this.ask(op, body, options), () => this.#session.cluster);
   /** @type {RouteCache} */
   routes;
 
@@ -128,11 +128,11 @@ export class Outgoing {
   }
 
   /**
-   * Fails the calls that have not been sent, and the queries.
+   * Fails the calls and the queries.
    * @param {SoeError} error
    */
-  failWaiting(error) {
-    this.#caller.failWaiting(error);
+  failAll(error) {
+    this.#caller.failAll(error);
     this.#queries.failAll(error);
   }
 

@@ -27,12 +27,17 @@ const decodePresence = ({ name, online, since, revision = 0 }) => ({ name, onlin
 
 export class PresenceReader {
   #ask;
+  #cluster;
   /** @type {Set<{until: number}>} The WATCHes that the router may hold. It also holds one that was given up, until its time is over. */
   #held = new Set();
 
-  /** @param {Ask} ask */
-  constructor(ask) {
+  /**
+   * @param {Ask} ask
+   * @param {() => string} cluster returns the id of the cluster that answered the last login
+   */
+  constructor(ask, cluster) {
     this.#ask = ask;
+    this.#cluster = cluster;
   }
 
   /** @type {api.Client["presence"]} */
@@ -61,8 +66,12 @@ export class PresenceReader {
   async *watch(app, after, { signal } = {}) {
     checkName("app", app);
     if (!Number.isSafeInteger(after) || after < 0) throw badRequest(`the revision is ${after}: give that of a page from listEndpoints, or of the last change seen`);
+    const cluster = this.#cluster();
     for (;;) {
-      for (const change of await this.#changesAfter(app, after, signal)) {
+      const changes = await this.#changesAfter(app, after, signal);
+      // The revisions of a cluster that was restored from a backup count other changes.
+      if (this.#cluster() !== cluster) throw new SoeError("revision_gone", "the cluster was replaced; list the endpoints again");
+      for (const change of changes) {
         const presence = decodePresence(change);
         after = presence.revision;
         if (signal?.aborted) break;

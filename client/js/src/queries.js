@@ -19,6 +19,9 @@ export const noEndpoints = "the leader runs a release that has no endpoints: upg
  * @property {(error: SoeError | undefined, answer?: unknown) => void} settle only its first call counts
  */
 
+/** @param {Query} query */
+const needsEndpoints = ({ op, body }) => op === Op.presence || op === Op.watch || ("name" in body && String(body.name).includes("@"));
+
 export class Queries {
   /** @type {Set<Query>} Every query that is not settled. */
   #all = new Set();
@@ -71,7 +74,7 @@ export class Queries {
     for (const query of this.#waiting) {
       if (this.#inFlight >= maxInFlight) return;
       this.#waiting.delete(query);
-      if (endpoints || query.op === Op.reload) void this.#exchange(connection, query);
+      if (endpoints || !needsEndpoints(query)) void this.#exchange(connection, query);
       else query.settle(new SoeError("unsupported", noEndpoints));
     }
   }

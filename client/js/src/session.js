@@ -53,6 +53,8 @@ export class Session {
   window;
   /** When the session was last resumed, by performance.now(). */
   resumedAt = -Infinity;
+  /** The id of the cluster that answered the last login. */
+  cluster = "";
 
   #settings;
   #credentials;
@@ -209,6 +211,7 @@ export class Session {
         epoch: this.#events.epoch,
         welcome: (welcome) => {
           this.connection = connection;
+          this.cluster = hello.cluster;
           this.#credentials.untried = false;
           if (this.status.session !== 0) this.resumedAt = performance.now();
           this.#events.attached(welcome, features);
@@ -289,10 +292,12 @@ export class Session {
       this.#events.detached();
     }
     credentials.refused = credentials.renewable && keyRefusalCodes.has(error.code);
-    // The session may have had a newer key than its refused resume, so that is tried again with the next key.
-    const mayResume = credentials.refused && error.code === "key_expired" && !wasLoggedIn && !credentials.untried;
+    // A login that is refused for its key says nothing about the session, so the next key must try to resume it. The
+    // session may have a newer key than this client knows. Or a newer login may have the name by now, which a new session
+    // would replace.
+    const mayResume = credentials.refused && !wasLoggedIn;
     if (!sessionEndCodes.has(error.code) || mayResume) {
-      this.#updateStatus({ state: "connecting", error });
+      this.#updateStatus({ state: mayResume && credentials.untried ? "refused" : "connecting", error });
       return;
     }
     this.#token = newToken();
@@ -302,8 +307,8 @@ export class Session {
       this.#events.shutOut(error);
       return;
     }
-    // Calls wait for a new key, unless the one that was refused was new itself.
-    const refused = refusalCodes.has(error.code) && (!credentials.refused || credentials.untried);
+    // Calls wait if a new key is to come.
+    const refused = refusalCodes.has(error.code) && !credentials.refused;
     this.#updateStatus({ state: refused ? "refused" : "connecting", session: 0, instance: 0, error });
   }
 

@@ -98,14 +98,24 @@ test("a renewal that the router refuses is reported and repeated, and only an ac
   assert.equal((await (await greetNext(5)).welcome()).certificate, certificateOf(given.at(-1)));
 });
 
-test("a resume that is refused for an expired key is repeated with a new key, and the session goes on", async () => {
-  const { given, renewKey } = newBackend();
-  const { socket, login } = await startWith({ renewKey });
-  socket.onclose();
-  await (await greetNext(5)).answer(Op.login, { code: "key_expired" }, Kind.error);
-  const { certificate, token, resume } = await (await greetNext(5)).welcome();
-  assert.deepEqual([certificate, token, resume], [certificateOf(given[1]), login.token, true]);
-});
+for (const code of ["key_expired", "bad_credentials"]) {
+  test(`a resume that gets ${code} is repeated with new keys, so that it replaces no newer login`, async (t) => {
+    const { given, renewKey } = newBackend();
+    const { client, socket, login } = await startWith({ renewKey });
+    const sent = assert.rejects(client.call("b", "t"), { maybeRan: true, message: /too old/ });
+    await socket.answer(Op.reload, routes);
+    await socket.expect(4);
+    t.mock.method(Math, "random", () => -1); // which makes the pause after a refusal 0
+    socket.onclose();
+    for (const state of ["connecting", "refused"]) {
+      await (await greetNext(5)).answer(Op.login, { code, message: "too old" }, Kind.error);
+      assert.equal(client.status.state, state);
+    }
+    await sent;
+    const { certificate, token, resume } = await (await greetNext(5)).welcome();
+    assert.deepEqual([certificate, token, resume], [certificateOf(given[2]), login.token, true]);
+  });
+}
 
 test("after a revocation calls wait for a new key, and fail at once if that is refused too", async () => {
   const { client, socket } = await startWith(newBackend());
@@ -186,6 +196,18 @@ test("a watch goes on from its last revision at the next leader, and ends when i
   const next = await greetNext(6);
   await next.welcome();
   assert.equal((await next.answer(Op.watch, { code: "revision_gone" }, Kind.error)).after, 8);
+  await gone;
+});
+
+test("a watch ends when the cluster is replaced, even by one that has its revision", async () => {
+  const { client, socket } = await start();
+  const gone = assert.rejects(client.watchEndpoints("b", 7).next(), { code: "revision_gone" });
+  await socket.expect(Op.watch);
+  socket.onclose();
+  await (await greetNext(1, "restored")).answer(Op.login, { code: "session_expired" }, Kind.error);
+  const next = await greetNext(1, "restored");
+  await next.welcome(8);
+  await next.answer(Op.watch, { changes: [{ name: "bob", online: true, revision: 8 }] });
   await gone;
 });
 

@@ -28,11 +28,11 @@ async function start() {
     onStatus: ({ state }) => view.showConnected(state === "connected"),
     services: {
       // The router has verified who the sender is, so the message itself does not say.
-      "chat.message": json(async (/** @type {{id: string, text: string}} */ { id, text }, { caller, callerEndpoint, callerAddress, delivery }) => {
+      "chat.message": json(async (/** @type {{id: string, text: string}} */ { id, text }, { caller, callerEndpoint: from, delivery }) => {
         // Messages that have waited can come before connect has returned.
         const soe = await connecting;
         const [me = "", app = ""] = soe.address.split("@");
-        const from = caller === app && callerEndpoint ? callerEndpoint : callerAddress;
+        if (caller !== app || !from) throw new SoeError("not_authorized", "only the users of this chat may send messages");
         await showInAllTabs({ id: String(id), from, to: me, text: String(text), at: Number(delivery?.posted ?? Date.now()) });
       }),
       "chat.copy": json(async (/** @type {Message} */ message, { callerAddress }) => {

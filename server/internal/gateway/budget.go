@@ -68,31 +68,31 @@ func (b *budget) set(caller string, u usage) {
 // A reservation is one request's part of the budget.
 type reservation struct {
 	budget *budget
-	app    string
+	caller string // an app or NAME@APP
 	bytes  int
 }
 
-// reserve counts one more request of the app, as yet with no bytes. The
+// reserve counts one more request of the caller, as yet with no bytes. The
 // reservation must be released.
-func (b *budget) reserve(app string) (*reservation, error) {
-	added := b.add(app, 1, 0)
+func (b *budget) reserve(caller string) (*reservation, error) {
+	added := b.add(caller, 1, 0)
 	if !added {
 		return nil, client.Errorf(client.ErrOverloaded, "the gateway takes %d requests at once, %d of one app and %d of one endpoint",
 			b.limit.requests, b.appLimit.requests, b.endpointLimit.requests)
 	}
-	return &reservation{budget: b, app: app}, nil
+	return &reservation{budget: b, caller: caller}, nil
 }
 
 // resize changes the bytes that are reserved, and reports whether there was room.
 func (r *reservation) resize(bytes int) bool {
-	fits := r.budget.add(r.app, 0, bytes-r.bytes)
+	fits := r.budget.add(r.caller, 0, bytes-r.bytes)
 	if fits {
 		r.bytes = bytes
 	}
 	return fits
 }
 
-func (r *reservation) release() { r.budget.add(r.app, -1, -r.bytes) }
+func (r *reservation) release() { r.budget.add(r.caller, -1, -r.bytes) }
 
 // A reservingReader reserves bytes as they arrive, since a body need not state its length.
 type reservingReader struct {

@@ -34,7 +34,7 @@ func (g *Gateway) call(w http.ResponseWriter, r *http.Request, app, service stri
 	if r.Header.Get("If-Match") != "" {
 		return badRequest(http.StatusPreconditionFailed, "a service has no entity tag to match; to pass one to it, use Soe-Header-If-Match")
 	}
-	reserved, err := g.budget.reserve(s.app)
+	reserved, err := g.budget.reserve(s.caller)
 	if err != nil {
 		return err
 	}

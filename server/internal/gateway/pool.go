@@ -17,8 +17,8 @@ const loginTimeout = 10 * time.Second
 // credentials identify a session. The key is hashed, so that the time which a
 // lookup takes reveals nothing about it.
 type credentials struct {
-	app string
-	key [sha256.Size]byte
+	caller string // an app or NAME@APP
+	key    [sha256.Size]byte
 }
 
 // A session is a login that requests share.
@@ -41,11 +41,11 @@ func (s *session) ended() bool {
 	return state == client.Refused || state == client.Closed
 }
 
-// A pool holds a session for each app and key in use. Only a login that has
+// A pool holds a session for each caller and key in use. Only a login that has
 // succeeded takes a place in it, so wrong keys displace nothing.
 type pool struct {
 	limits Limits
-	dial   func(ctx context.Context, app, key string) (*client.Client, error)
+	dial   func(ctx context.Context, caller, key string) (*client.Client, error)
 	ctx    context.Context // ends when the pool is closed
 	cancel context.CancelFunc
 	tasks  sync.WaitGroup
@@ -56,7 +56,7 @@ type pool struct {
 	logins   map[credentials]*session // those whose login is under way
 }
 
-func newPool(limits Limits, dial func(ctx context.Context, app, key string) (*client.Client, error)) *pool {
+func newPool(limits Limits, dial func(ctx context.Context, caller, key string) (*client.Client, error)) *pool {
 	p := &pool{limits: limits, dial: dial, sessions: map[credentials]*session{}, logins: map[credentials]*session{}}
 	p.ctx, p.cancel = context.WithCancel(context.Background())
 	p.tasks.Go(p.expireLoop)
@@ -68,9 +68,9 @@ func errStopping() error { return client.Errorf(client.ErrUnavailable, "this gat
 // acquire returns a session that must be released. onWrongKey is called if this
 // request starts a login that is refused for its key, even if the request has
 // ended by then.
-func (p *pool) acquire(ctx context.Context, app, key string, onWrongKey func()) (*session, error) {
+func (p *pool) acquire(ctx context.Context, caller, key string, onWrongKey func()) (*session, error) {
 	for {
-		s, err := p.findOrLogIn(app, key, onWrongKey)
+		s, err := p.findOrLogIn(caller, key, onWrongKey)
 		if err != nil {
 			return nil, err
 		}
@@ -90,10 +90,10 @@ func (p *pool) acquire(ctx context.Context, app, key string, onWrongKey func()) 
 	}
 }
 
-// findOrLogIn returns the session of an app and key, and counts one more user of
+// findOrLogIn returns the session of a caller and key, and counts one more user of
 // it. If there is none, it starts a login and returns without waiting for that.
-func (p *pool) findOrLogIn(app, key string, onWrongKey func()) (*session, error) {
-	id := credentials{app, sha256.Sum256([]byte(key))}
+func (p *pool) findOrLogIn(caller, key string, onWrongKey func()) (*session, error) {
+	id := credentials{caller, sha256.Sum256([]byte(key))}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if p.ctx.Err() != nil {
@@ -133,7 +133,7 @@ func (p *pool) release(s *session) {
 func (p *pool) logIn(s *session, key string, onWrongKey func()) {
 	ctx, cancel := context.WithTimeout(p.ctx, loginTimeout)
 	defer cancel()
-	conn, err := p.dial(ctx, s.app, key)
+	conn, err := p.dial(ctx, s.caller, key)
 	if errors.Is(err, client.ErrBadCredentials) {
 		onWrongKey()
 	}

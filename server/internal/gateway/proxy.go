@@ -101,7 +101,7 @@ func (g *Gateway) proxy(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	defer g.sessions.release(s)
-	reserved, err := g.budget.reserve(s.app)
+	reserved, err := g.budget.reserve(s.caller)
 	if err != nil {
 		return err
 	}

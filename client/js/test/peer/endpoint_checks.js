@@ -130,6 +130,9 @@ export const endpointChecks = {
     await ann.post(`bob@${app}`, "say", "urgent", { fallback: { app, service: "push", after: 100 } });
     await eventually(() => got.length === 1);
     await soe.post(`bob@${app}`, "say", "later", { headers: { "soe-fallback": "mine" } });
+    const { waiting, parked, maxMessages, oldest, online } = await soe.backlog(`bob@${app}`);
+    equal([waiting, parked, maxMessages, oldest instanceof Date, online], [1, 0, 50_000, true, false]);
+    await fails(ann.backlog(`bob@${app}`), "not_authorized", false);
     await login("bob", { services: { say: note } });
     await eventually(() => got.length === 2);
     equal(got, [["push", "urgent", ann.address, `bob@${app}`, {}], ["say", "later", "js", "", { "soe-fallback": "mine" }]]);

@@ -3,9 +3,11 @@
 package cli
 
 import (
+	"fmt"
 	"os"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/soe-router/soe/client/admin"
@@ -40,6 +42,7 @@ func TestAnEndpointsKeyIsMadeWithoutACluster(t *testing.T) {
 	own.start("call", "a b@chat", "x").exits(exitUsage, "' '")
 	own.start("send", "*@chat", "x", "--durable").exits(exitUsage, "--durable")
 	own.start("send", "b@chat", "x", "--fallback", "push/notify").exits(exitUsage, "--durable")
+	own.start("send", "b@chat", "x", "--durable", "--fallback-after", "1s").exits(exitUsage, "needs --fallback")
 	own.start("provide", "x", "--echo", "--several").exits(exitUsage, "soe endpoint key --several")
 }
 
@@ -150,4 +153,22 @@ func TestAMessageThatIsNotTakenGoesToItsFallback(t *testing.T) {
 	f.office.start("send", "away@till", "price", "--durable").exits(exitFailed, "mailbox_full")
 	f.operator.ok("mailbox", "set", "away@till", "--reset")
 	f.office.ok("send", "away@till", "price", "--durable")
+}
+
+func TestAProviderThatIsReplacedLeavesNoCommandRunning(t *testing.T) {
+	f := newFleet(t)
+	as := []string{"--app", "a@till", "--key-file", f.tillKey}
+	first := f.operator.providing(slices.Concat([]string{"work"}, as, []string{"--", "sh", "-c", "echo pid $$. >&2; exec sleep 60"})...)
+	f.office.ok("send", "a@till", "work", "", "--durable")
+	first.stderr.waitFor(t, "pid ")
+	var pid int
+	_, after, _ := strings.Cut(first.stderr.String(), "pid ")
+	if _, err := fmt.Sscanf(after, "%d.", &pid); err != nil {
+		t.Fatal(err)
+	}
+	f.operator.start(append([]string{"provide", "work", "--echo"}, as...)...)
+	first.exits(exitReplaced)
+	if syscall.Kill(pid, 0) == nil {
+		t.Error("its command still exists")
+	}
 }

@@ -118,6 +118,7 @@ stops them.`,
 		cfg.CallOnly, cfg.Several = false, *several
 		provided := cfg.App + "/" + strings.Join(services.names, ", "+cfg.App+"/")
 		cfg.OnState = func(s client.Status) { c.noteProviding(provided, s) }
+		defer services.commands.Wait()
 		return c.provide(cmd.Context(), f, cfg, timeout.Changed, services.tunnels)
 	}
 	return cmd
@@ -129,7 +130,8 @@ type serviceSet struct {
 	names  []string
 	window int // the smallest default window among the services
 	// tunnels says whether any service carries TCP or HTTP.
-	tunnels bool
+	tunnels  bool
+	commands provide.Commands
 }
 
 // addListedServices adds the entries under "provide" in the settings file.
@@ -188,7 +190,7 @@ func (c *cli) addService(services *serviceSet, s *serviceSpec) error {
 	case s.echo:
 		services.mux.HandleReader(s.name, provide.EchoReader, options...)
 	default:
-		handler, err := provide.Command(s.argv, c.Stderr)
+		handler, err := services.commands.Handler(s.argv, c.Stderr)
 		if err != nil {
 			return hintError{usageError{err}, "The command runs without a shell. For one, use: -- sh -c 'COMMAND'"}
 		}

@@ -45,7 +45,7 @@ message that is not durable can also go to '*@APP', which is all that are online
 	fallback := cmd.Flags().String("fallback", "", "with --durable, the `APP/SERVICE` that gets a message which the endpoint has not taken in time")
 	var fallbackAfter time.Duration
 	durationVar(cmd.Flags(), &fallbackAfter, "fallback-after", 30*time.Second, "how long the endpoint has before --fallback gets the message")
-	commandLineOnly(cmd.Flags(), "fallback")
+	commandLineOnly(cmd.Flags(), "fallback", "fallback-after")
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		req, err := f.request(cmd, args)
 		if err != nil {
@@ -53,6 +53,9 @@ message that is not durable can also go to '*@APP', which is all that are online
 		}
 		if req.toAllEndpoints() && (*durable || *lines) {
 			return usagef("*@APP is the endpoints that are online, so it cannot go with --durable or --lines")
+		}
+		if *fallback == "" && cmd.Flags().Changed("fallback-after") {
+			return usagef("--fallback-after needs --fallback")
 		}
 		if *fallback != "" {
 			if err := req.setFallback(*fallback, fallbackAfter, *durable); err != nil {

@@ -70,12 +70,12 @@ func (c *cli) printStatus(s admin.Status) error {
 		}
 		t.row(fmt.Sprintf("%s leads in term %d. %s", s.Leader, s.Term, describeSpare(report.MayFail)))
 		t.row()
-		t.row("NAME", "ROLE", "VOTER", "ALIVE", "ADDRESS", "CONNECTIONS", "ENDPOINTS", "CAPACITY", "LAG", "VERSION")
+		t.row("NAME", "ROLE", "VOTER", "ALIVE", "ADDRESS", "CONNECTIONS", "LAG", "VERSION", "ENDPOINTS", "CAPACITY")
 		for _, n := range s.Nodes {
 			if n.Alive {
-				t.row(n.Name, n.Role, n.Voter, n.Alive, n.Address, n.Connections, n.Endpoints, describeCapacity(n), n.Lag, n.Version)
+				t.row(n.Name, n.Role, n.Voter, n.Alive, n.Address, n.Connections, n.Lag, n.Version, n.Endpoints, describeCapacity(n))
 			} else {
-				t.row(n.Name, n.Role, n.Voter, n.Alive, n.Address, "", "", "", "", n.Version)
+				t.row(n.Name, n.Role, n.Voter, n.Alive, n.Address, "", "", n.Version, "", "")
 			}
 		}
 	})

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/cmd/soe/internal/procgroup"
@@ -17,11 +19,35 @@ import (
 // envPrefix starts the name of each environment variable that describes a call.
 const envPrefix = "SOE_CALL_"
 
-// Command returns a handler that runs argv, with no shell, once for each call.
+// killTimeout bounds the wait for programs that have been killed.
+const killTimeout = 3 * time.Second
+
+// Commands makes handlers that run programs. The zero value is ready to use.
+type Commands struct {
+	// running is held for reading by each handler, and for writing by Wait.
+	running sync.RWMutex
+}
+
+// Wait returns when the programs of calls that were cancelled have been killed, which
+// happens in the background. A provider that exited sooner would leave them running.
+func (c *Commands) Wait() {
+	idle := make(chan struct{})
+	go func() {
+		c.running.Lock()
+		defer c.running.Unlock()
+		close(idle)
+	}()
+	select {
+	case <-idle:
+	case <-time.After(killTimeout):
+	}
+}
+
+// Handler returns a handler that runs argv, with no shell, once for each call.
 // The payload is its standard input and the answer its standard output. Its
 // standard error goes to log, which must be safe for concurrent use. The program
 // and its children are killed if the call is cancelled or its body is cut.
-func Command(argv []string, log io.Writer) (client.ReaderHandler, error) {
+func (c *Commands) Handler(argv []string, log io.Writer) (client.ReaderHandler, error) {
 	path, err := exec.LookPath(argv[0])
 	if err != nil {
 		return nil, err
@@ -31,6 +57,8 @@ func Command(argv []string, log io.Writer) (client.ReaderHandler, error) {
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, envPrefix) })
 
 	return func(ctx context.Context, req *client.Request, body io.Reader, answer io.Writer) error {
+		c.running.RLock()
+		defer c.running.RUnlock()
 		runCtx, kill := context.WithCancelCause(ctx)
 		defer kill(nil)
 		p := &process{cmd: procgroup.Command(runCtx, path, argv[1:]...), ctx: runCtx, kill: kill}
