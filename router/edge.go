@@ -1,6 +1,7 @@
 package router
 
 import (
+	"bytes"
 	"context"
 	"net"
 	"runtime"
@@ -22,17 +23,23 @@ const (
 	maxLinks = 4
 	// maxCopyBytes bounds the edge's copies of requests, and so does a copyDivisor of Limits.Memory.
 	maxCopyBytes, copyDivisor = 256 << 20, 16
+	// trunkAddress stands for the client's address in Cluster.DialLeader to ask for a trunk.
+	trunkAddress = ""
 )
+
+func linkCount() int { return min(max(runtime.GOMAXPROCS(0)/2, 1), maxLinks) }
 
 func (r *Router) newEdge() *edge.Edge {
 	copyBytes := maxCopyBytes
 	if memory := r.cfg.Limits.Memory; memory > 0 {
 		copyBytes = min(copyBytes, memory/copyDivisor)
 	}
+	links := linkCount()
 	return edge.New(edge.Config{
-		Links: min(max(runtime.GOMAXPROCS(0)/2, 1), maxLinks), Dial: r.dialTrunk, CopyBytes: copyBytes,
-		NoLeader: func() wire.Frame { return r.leadership.Load().noLeaderFrame() },
-		Sockets:  r.sockets, Trunks: r.trunks, Liveness: r.liveness, Logger: r.log,
+		Links: links, Dial: r.dialTrunk, CopyBytes: copyBytes, TrunkBytes: r.cfg.Limits.trunkBytes() / links,
+		Backlogged: r.backlogged,
+		NoLeader:   func() wire.Frame { return r.leadership.Load().noLeaderFrame() },
+		Sockets:    r.sockets, Trunks: r.trunks, Liveness: r.liveness, Logger: r.log,
 	})
 }
 
@@ -45,14 +52,12 @@ func (r *Router) dialTrunk(ctx context.Context) (net.Conn, context.Context, erro
 		switch l := r.leadership.Load(); {
 		case !r.hasTrunks():
 			l.awaitChange(ctx, redialInterval)
-		case l.accepting != nil:
+		case l.accepting != nil || l.starting:
 			near, far := net.Pipe()
-			started := r.spawn(func() { l.accepting.serveTrunk(far, "") })
-			if started {
-				return near, l.leader.ctx, nil
-			}
+			r.ServeTrunk(far, "")
+			return near, l.leader.ctx, nil
 		case l.Leader != "" && l.Leader != r.cfg.Node:
-			nc, err := r.dialLeader(l.leader.ctx, "")
+			nc, err := r.dialLeader(l.leader.ctx, trunkAddress)
 			if err == nil {
 				return nc, l.leader.ctx, nil
 			}
@@ -83,21 +88,13 @@ func (*clientPort) Encode(dst, frame []byte) ([]byte, error) { return append(dst
 // instead, which saves their calls a hop.
 func (c *conn) handToEdge(b *socket.Batch, f wire.Frame) (handed bool) {
 	port, t := c.port, c.term
-	if port == nil || c.from.via != "" {
+	if port == nil || c.from.via != "" || !staysAtEdge(f.Body(), port.pinned) {
 		return false
 	}
-	var login struct {
-		App string `json:"app"`
-		wire.EndpointLogin
-	}
-	_ = f.Decode(&login) // the login itself reports a bad body
-	stays := login.Endpoint != "" && !login.CallOnly || port.pinned && login.App != names.ConsoleApp
-	if !stays {
-		return false
-	}
-	onClose := c.onClose
-	handler := t.router.edge.TakeOver(b, port.sock, t.number, trunk.Opening{Address: c.from.address, Nonce: c.nonce[:]},
-		func() { t.router.release(onClose) })
+	// The closure lives as long as the connection, so it must hold neither c nor the term.
+	r, onClose := t.router, c.onClose
+	handler := r.edge.TakeOver(b, port.sock, t.number, trunk.Opening{Address: c.from.address, Nonce: c.nonce[:]},
+		func() { r.release(onClose) })
 	if handler == nil {
 		return false
 	}
@@ -106,4 +103,28 @@ func (c *conn) handToEdge(b *socket.Batch, f wire.Frame) (handed bool) {
 	port.Handler = handler
 	handler.Process(b, f)
 	return true
+}
+
+// staysAtEdge reports whether a LOGIN is that of an endpoint that goes online, or of a pinned
+// client other than the console. It runs on the socket's thread, so it only searches the body.
+// An unusual encoding can mislead it, but any client works on either path.
+func staysAtEdge(login []byte, pinned bool) bool {
+	name := valueAfter(login, `"endpoint"`)
+	isEndpoint := bytes.HasPrefix(name, []byte(`"`)) && !bytes.HasPrefix(name, []byte(`""`))
+	if isEndpoint && !bytes.HasPrefix(valueAfter(login, `"call_only"`), []byte("true")) {
+		return true
+	}
+	return pinned && !bytes.HasPrefix(valueAfter(login, `"app"`), []byte(`"`+names.ConsoleApp+`"`))
+}
+
+// valueAfter returns the JSON text from the value of the first member with the quoted key, or nil.
+func valueAfter(text []byte, key string) []byte {
+	const space = " \t\r\n"
+	for len(text) > 0 {
+		_, text, _ = bytes.Cut(text, []byte(key))
+		if value, ok := bytes.CutPrefix(bytes.TrimLeft(text, space), []byte(":")); ok {
+			return bytes.TrimLeft(value, space)
+		}
+	}
+	return nil
 }

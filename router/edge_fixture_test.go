@@ -25,18 +25,26 @@ type fakeFollower struct {
 
 	mu      sync.Mutex // guards the fields below
 	streams []net.Conn
-	cutOff  bool
+	// dialed is the router that its dials reach, or nil while it is cut off.
+	dialed *router.Router
 }
 
 func newFakeFollower(t *testing.T, level fsm.Level) *fakeFollower {
 	f := &fakeFollower{leader: newFakeCluster(t)}
 	f.leader.commit(fsm.Command{RaiseLevel: &fsm.RaiseLevel{To: level}})
+	f.dialed = f.leader.router
 	var err error
 	f.router, err = router.New(router.Config{Node: "edge", Logger: slog.New(slog.DiscardHandler)}, f)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(f.router.Close)
+	f.address = listen(t, f.router)
+	return f
+}
+
+// listen gives the router a client port, and returns its address.
+func listen(t *testing.T, r *router.Router) string {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
@@ -44,11 +52,10 @@ func newFakeFollower(t *testing.T, level fsm.Level) *fakeFollower {
 	t.Cleanup(func() { _ = listener.Close() })
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			f.router.Serve(router.Client{Conn: conn, Address: conn.RemoteAddr().String()})
+			r.Serve(router.Client{Conn: conn, Address: conn.RemoteAddr().String()})
 		}
 	}()
-	f.address = listener.Addr().String()
-	return f
+	return listener.Addr().String()
 }
 
 func newEdge(t *testing.T) *fakeFollower { return newFakeFollower(t, fsm.Level1) }
@@ -62,15 +69,15 @@ func (f *fakeFollower) View() (router.View, <-chan struct{}) {
 func (f *fakeFollower) DialLeader(_ context.Context, client string) (net.Conn, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if f.cutOff {
+	if f.dialed == nil {
 		return nil, errors.New("cut off")
 	}
 	near, far := net.Pipe()
 	f.streams = append(f.streams, near)
 	if client == "" {
-		f.leader.router.ServeTrunk(far, "edge")
+		f.dialed.ServeTrunk(far, "edge")
 	} else {
-		f.leader.router.Serve(router.Client{Conn: far, Address: client, Via: "edge"})
+		f.dialed.Serve(router.Client{Conn: far, Address: client, Via: "edge"})
 	}
 	return stallingConn{near, &f.stall}, nil
 }
@@ -90,7 +97,7 @@ func (c stallingConn) Write(b []byte) (int, error) {
 func (f *fakeFollower) cut(t *testing.T) {
 	t.Helper()
 	f.mu.Lock()
-	f.cutOff = true
+	f.dialed = nil
 	for _, stream := range f.streams {
 		_ = stream.Close()
 	}
@@ -101,10 +108,12 @@ func (f *fakeFollower) cut(t *testing.T) {
 	})
 }
 
-func (f *fakeFollower) heal() {
+func (f *fakeFollower) heal() { f.healTo(f.leader.router) }
+
+func (f *fakeFollower) healTo(leader *router.Router) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.cutOff = false
+	f.dialed = leader
 }
 
 func (f *fakeFollower) trunks() router.TrunkStats { return f.router.Stats().Trunks }

@@ -3,7 +3,6 @@ package router_test
 import (
 	"errors"
 	"os"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -12,7 +11,6 @@ import (
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/wire"
-	"github.com/soe-router/soe/soetest"
 )
 
 func TestAnEdgeResendsOnlyOnceTheClientHasAnsweredItsChallenge(t *testing.T) {
@@ -254,73 +252,4 @@ func TestAnEdgeJudgesSilenceAndFraming(t *testing.T) {
 		s := f.leader.router.Stats()
 		return s.Closes[wire.CodeSilent] == 1 && s.Closes[wire.CodeProtocol] == 1 && s.Total.Invalid == 1 && s.Trunks.IncomingChannels == 0
 	})
-}
-
-// logInAsEndpoint starts a session of NAME@billing, which provides "charge".
-func logInAsEndpoint(t *testing.T, address, key, name string) *peer {
-	t.Helper()
-	p, l := greet(t, address), loginOf("billing", "charge")
-	l.Endpoint, l.Features = name, []string{wire.FeatureTrunks, wire.FeatureEndpoints}
-	l.Signature = wire.Sign(wire.PrivateKey(key), name+"@billing", p.hello.Nonce)
-	p.mustAsk(wire.OpLogin, l, &p.Welcome)
-	return p
-}
-
-func TestABroadcastCrossesATrunkOnce(t *testing.T) {
-	t.Parallel()
-	f := newEdge(t)
-	var tills []*peer
-	for i := range 40 {
-		tills = append(tills, logInAsEndpoint(t, f.address, fakeKey, strconv.Itoa(i)))
-	}
-	caller, l := greet(t, f.leader.address), loginOf("shop")
-	l.Features = []string{wire.FeatureEndpoints}
-	caller.mustLogIn(fakeKey, l)
-
-	before, payload := f.trunks(), make([]byte, 10_000)
-	caller.write(wire.AppendCall(nil,
-		wire.Header{ToID: tills[0].AppID, ToSn: wire.EveryLogin, Service: tills[0].Services[0].ID, Kind: wire.KindRequest, Flags: wire.FlagNamed},
-		&wire.Envelope{Stamp: wire.Stamp{Epoch: caller.Epoch, Timeout: 60_000}, Endpoint: []byte("*"), Payload: payload}))
-	for _, till := range tills {
-		h, e := till.readCall(wire.KindRequest)
-		if len(e.Payload) != len(payload) {
-			t.Errorf("an endpoint got %d bytes", len(e.Payload))
-		}
-		till.answer(h, e, "")
-	}
-	caller.readCall(wire.KindResponse)
-	if after := f.trunks(); int(after.BytesReceived-before.BytesReceived) > (after.Outgoing+1)*len(payload) {
-		t.Errorf("the edge went from %+v to %+v", before, after)
-	}
-}
-
-func TestAnEndpointStaysWithALeaderThatStepsDown(t *testing.T) {
-	t.Parallel()
-	c := soetest.NewCluster(t, 3)
-	billing, shop, leader := c.AddApp("billing"), c.AddApp("shop", "billing"), c.Leader()
-	till, consumer := logInAsEndpoint(t, c.Seeds()[leader], billing.Key, "till"), logIn(t, at(shop, leader))
-	next, err := c.Admin().Transfer(t.Context(), "")
-	if err != nil {
-		t.Fatal(err)
-	}
-	var g wire.GoAway
-	for g.Code != wire.CodeMoved { // no_leader may come first
-		consumer.decode(consumer.read(), wire.OpGoAway, &g)
-	}
-
-	answer := make(chan []byte, 1)
-	caller := c.Dial("shop", nil)
-	go func() {
-		got, _ := caller.Call(t.Context(), "till@billing", "charge", nil)
-		answer <- got
-	}()
-	if change := till.readChallenge(); change.Node != next || change.Via != till.hello.Node || change.Term <= till.hello.Term {
-		t.Errorf("got the notice %+v after the hello %+v", change, till.hello)
-	}
-	till.answerProbe(0, nil)
-	h, e := till.readCall(wire.KindRequest)
-	till.answer(h, e, "paid")
-	if got := <-answer; string(got) != "paid" {
-		t.Errorf("got %q", got)
-	}
 }

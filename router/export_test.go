@@ -2,6 +2,7 @@ package router
 
 import (
 	"time"
+	"weak"
 
 	"github.com/soe-router/soe/fsm"
 )
@@ -22,4 +23,13 @@ func (r *Router) FillAdmission() {
 	for range maxStartingSessions {
 		_ = r.leadership.Load().accepting.admission.enter(time.Now())
 	}
+}
+
+// Links returns how many trunks an edge keeps open.
+func Links() int { return linkCount() }
+
+// WatchTerm returns a function that reports whether the present term has been collected.
+func (r *Router) WatchTerm() (isFreed func() bool) {
+	t := weak.Make(r.leadership.Load().accepting)
+	return func() bool { return t.Value() == nil }
 }

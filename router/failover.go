@@ -17,7 +17,9 @@ type leadership struct {
 	// known. A leader without a quorum goes on routing for the connections that it
 	// has (no quorum, failover rule 9).
 	routing *term
-	leader  *leaderContext
+	// starting says that this node has been elected, and is still building its term.
+	starting bool
+	leader   *leaderContext
 	// replaced is closed when the next leadership is in place.
 	replaced chan struct{}
 }
@@ -67,6 +69,10 @@ func (r *Router) applyView() <-chan struct{} {
 		next.routing = nil
 	}
 	if next.routing == nil && view.Leading != 0 {
+		waiting := *old
+		waiting.starting, waiting.leader, waiting.replaced = true, next.leader, make(chan struct{})
+		r.replaceLeadership(old, &waiting)
+		old = &waiting
 		next.routing = r.startTerm(view.Leading)
 	}
 	if t := next.routing; t != nil && t.number == view.Leading {
@@ -74,11 +80,7 @@ func (r *Router) applyView() <-chan struct{} {
 	}
 
 	// Clients hear of the change only once those who come back can be served.
-	r.leadership.Store(next)
-	close(old.replaced)
-	if old.leader != nil && old.leader != next.leader {
-		old.leader.cancel()
-	}
+	r.replaceLeadership(old, next)
 	if old.routing != nil && old.routing != next.routing {
 		old.routing.close("the leader is now " + view.Leader)
 	} else if old.accepting != nil && next.accepting == nil {
@@ -86,6 +88,15 @@ func (r *Router) applyView() <-chan struct{} {
 	}
 	r.totals.setTerm(next.routing)
 	return changed
+}
+
+// replaceLeadership wakes those who wait for a change, and ends the trunks to an earlier leader.
+func (r *Router) replaceLeadership(old, next *leadership) {
+	r.leadership.Store(next)
+	close(old.replaced)
+	if old.leader != nil && old.leader != next.leader {
+		old.leader.cancel()
+	}
 }
 
 // awaitChange waits until l has been replaced, the timeout has passed or ctx has ended.

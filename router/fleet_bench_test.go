@@ -156,7 +156,8 @@ func (e *benchEdge) Closed(error) {}
 func (e *benchEdge) Receive(batch *socket.Batch, m trunk.Message) error {
 	switch m.Kind {
 	case trunk.KindState:
-		e.conn.Send(batch, trunk.KindHeard, 0, nil) // so that the trunk is not silent
+		e.conn.Send(batch, trunk.KindHeard, 0, trunk.HeardBody(trunk.Load{}, nil)) // so that the trunk is not silent
+	case trunk.KindStarting:
 	case trunk.KindReattached:
 		e.fleet.attached.Done()
 	case trunk.KindFrame:

@@ -62,19 +62,41 @@ func TestACallFindsADeadEndpointOutWhileOthersMayStaySilent(t *testing.T) {
 	idle.sync()
 }
 
-func TestAnIdleClientOutlastsTheLossOfItsNodeUntilACallWaitsForIt(t *testing.T) {
+func TestAnIdleClientOutlastsTheLossOfItsNodeAndCallsWaitForIt(t *testing.T) {
 	t.Parallel()
 	f := crowdedEdge(t)
-	consumer := logInIdle(t, f.address, "shop")
-	idle, called := logInIdle(t, f.address, "idle@billing", "charge"), logInIdle(t, f.address, "called@billing", "charge")
-	instance := logInIdle(t, f.address, "billing", "charge")
+	consumer, till := logInIdle(t, f.address, "shop"), logInIdle(t, f.address, "till@billing", "charge")
+	leaver := logInIdle(t, f.leader.address, "shop")
 	f.cut(t)
-
-	if err := f.callCharge(t, "called@billing"); !errors.Is(err, client.ErrOffline) || f.hasSession(called) {
-		t.Errorf("the call: %v", err)
+	called := make(chan error, 1)
+	go func() { called <- f.callCharge(t, "till@billing") }()
+	eventually(t, "the call waits", func() bool { return f.leader.router.Stats().Total.Queued == 1 })
+	_ = leaver.conn.Close()
+	eventually(t, "the usual grace is over", func() bool { return !f.hasSession(leaver) })
+	if !f.hasSession(consumer) {
+		t.Error("the consumer has lost its session")
 	}
-	eventually(t, "the usual grace is over", func() bool { return !f.hasSession(instance) })
-	if !f.hasSession(consumer) || !f.hasSession(idle) {
-		t.Errorf("the consumer has its session: %v, and the endpoint: %v", f.hasSession(consumer), f.hasSession(idle))
+
+	till, refusal := till.resume(client.Config{Seeds: []string{f.leader.address}, Key: fakeKey})
+	if refusal != nil {
+		t.Fatal(refusal)
+	}
+	h, e := till.readCall(wire.KindRequest)
+	till.answer(h, e, "")
+	must(t, <-called)
+}
+
+func TestAnEndpointThatFallsSilentWasLastSeenWithItsLastFrame(t *testing.T) {
+	t.Parallel()
+	f := newEdge(t)
+	p, l := greet(t, f.address), loginOf("till@billing")
+	l.HeartbeatMS, l.GraceMS, l.Features = 500, 1000, []string{wire.FeatureEndpoints}
+	p.mustLogIn(fakeKey, l)
+	before := time.Now()
+	p.syncWithLeader()
+	after := time.Now()
+	eventually(t, "its session has ended", func() bool { return !f.hasSession(p) })
+	if seen := f.State().Snapshot().Endpoint(p.AppID, "till").Since; seen.Before(before.Truncate(time.Second)) || seen.After(after) {
+		t.Errorf("its last frame came between %v and %v, and it was last seen at %v", before, after, seen)
 	}
 }

@@ -118,3 +118,11 @@ func (l Limits) forScheduler() scheduler.Limits {
 		AppStreams: l.appBytes() / bytesPerStream, StreamBytes: l.maxOutput() / 4,
 	}
 }
+
+// trunkBytes bounds what waits to be written to one trunk at the leader, and to all of an edge's.
+func (l Limits) trunkBytes() int {
+	if l.Memory == 0 {
+		return 4 * l.maxOutput()
+	}
+	return min(4*l.maxOutput(), l.Memory/backlogsDivisor)
+}

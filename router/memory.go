@@ -48,6 +48,7 @@ func (r *Router) watchMemory() {
 			t.shed(limits.Memory)
 		} else if t != nil {
 			t.scheduler.SetAppShare(0)
+			t.limitTrunks(limits.trunkBytes())
 		}
 		if short {
 			r.shedEdge(limits.Memory / backlogsDivisor)
@@ -97,6 +98,19 @@ func (t *term) shed(limit int) {
 	}
 	t.scheduler.SetAppShare(max(fairShare(calls, limit/callsDivisor), minCallsShare))
 	closeDownTo(apps, backlogsBudget)
+
+	var trunks []int
+	for s := range t.trunks.all() {
+		trunks = append(trunks, s.Backlog())
+	}
+	t.limitTrunks(min(fairShare(trunks, backlogsBudget), t.router.cfg.Limits.trunkBytes()))
+}
+
+// limitTrunks bounds the output of each trunk, which closing a channel does not free.
+func (t *term) limitTrunks(bytes int) {
+	for s := range t.trunks.all() {
+		s.SetMaxBacklog(bytes)
+	}
 }
 
 // shedEdge closes connections of the apps that hold more than their share of the budget

@@ -34,14 +34,19 @@ type overloadMonitor struct {
 	countedAt, clearedAt time.Time
 }
 
-// watchCrowd notes clients that wait for this node, and counts the active ones at the others.
+// backlogged is Config.Backlogged, which may be nil.
+func (r *Router) backlogged() bool { return r.cfg.Backlogged != nil && r.cfg.Backlogged() }
+
+// watchCrowd notes clients that wait for any node, and counts the active ones at the others.
 func (t *term) watchCrowd() {
-	if backlogged := t.router.cfg.Backlogged; backlogged != nil && backlogged() {
-		t.overload.noteCrowd(time.Now())
-	}
-	active := 0
+	waiting, active := t.router.backlogged(), 0
 	for s := range t.trunks.all() {
-		active += s.Active()
+		load := s.Load()
+		waiting = waiting || load.Backlogged || s.Stalled()
+		active += load.Active
+	}
+	if waiting {
+		t.overload.noteCrowd(time.Now())
 	}
 	t.edgesActive.Store(int32(active))
 }

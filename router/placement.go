@@ -63,7 +63,7 @@ func (r *Router) followLoads() {
 		select {
 		case <-changed:
 		case now := <-ticker.C:
-			behind := r.liveness.Behind(now) || r.memoryShort.Load() || r.cfg.Backlogged != nil && r.cfg.Backlogged()
+			behind := r.liveness.Behind(now) || r.memoryShort.Load() || r.backlogged()
 			r.setBusy(gauge.Check(behind))
 			// Without a leader, an endpoint that was sent away could not resume.
 			if view, _ := r.cluster.View(); view.Leader != "" {
@@ -132,7 +132,11 @@ func (l *login) checkPlacement() error {
 		holder.Connections = t.router.Connections()
 	}
 	refusal := nodes.Admit(holder)
-	if refusal == nil || refusal.Code == wire.CodeLimit && l.replacesSession() {
+	if refusal != nil && l.replacesSession() {
+		holder.Connections = 0 // so only a busy node refuses it
+		refusal = nodes.Admit(holder)
+	}
+	if refusal == nil {
 		return nil
 	}
 	return refusal

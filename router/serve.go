@@ -4,6 +4,8 @@ import (
 	"context"
 	"net"
 	"time"
+
+	"github.com/soe-router/soe/router/internal/trunk"
 )
 
 const (
@@ -14,6 +16,8 @@ const (
 	// trunkWait is how long a client waits for a trunk to a leader that is known, before
 	// it is told that there is none.
 	trunkWait = 500 * time.Millisecond
+	// maxTermStart is how long an edge is asked to wait for a term that is starting.
+	maxTermStart = time.Minute
 )
 
 // A Client is a connection for the router to serve.
@@ -49,19 +53,35 @@ func (r *Router) Serve(c Client) {
 func (r *Router) ServeTrunk(nc net.Conn, via string) {
 	started := r.spawn(func() {
 		defer nc.Close()
-		// The cluster may know that this node leads before the router does.
-		for deadline := time.Now().Add(dialTimeout); r.ctx.Err() == nil && time.Now().Before(deadline); {
-			l := r.leadership.Load()
-			if l.accepting != nil {
-				l.accepting.serveTrunk(nc, via)
-				return
-			}
-			l.awaitChange(r.ctx, time.Until(deadline))
+		if t := r.awaitTerm(nc); t != nil {
+			t.serveTrunk(nc, via)
 		}
 	})
 	if !started {
 		_ = nc.Close()
 	}
+}
+
+// awaitTerm returns the term that takes a new trunk, or nil. The cluster may know that this
+// node leads before the router does, and a term with very many sessions takes seconds to
+// start. The edge is told of that, so that it keeps its clients.
+func (r *Router) awaitTerm(nc net.Conn) *term {
+	began := time.Now()
+	for r.ctx.Err() == nil {
+		l, waited := r.leadership.Load(), time.Since(began)
+		switch {
+		case l.accepting != nil:
+			return l.accepting
+		case waited > maxTermStart, waited > dialTimeout && !l.starting:
+			return nil
+		case l.starting:
+			if err := writeWithin(nc, trunk.StartingMessage(), dialTimeout); err != nil {
+				return nil
+			}
+		}
+		l.awaitChange(r.ctx, trunk.PingInterval)
+	}
+	return nil
 }
 
 // release must be called exactly once for each call of Serve.

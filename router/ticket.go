@@ -109,7 +109,7 @@ func (l *login) isOvertaken(s *session) bool {
 func (l *login) announce(b *socket.Batch, s *session) wire.Frame {
 	c := l.conn
 	if l.ticket != nil {
-		c.channel.Tell(b, trunk.KindReattached, nil)
+		c.channel.SendToEdge(b, trunk.KindReattached, nil)
 		return nil
 	}
 	if c.channel == nil {
@@ -128,7 +128,7 @@ func (l *login) announce(b *socket.Batch, s *session) wire.Frame {
 		App: s.AppID, Endpoint: endpoint, MaxLength: c.room.Frame, Bytes: l.term.router.cfg.Limits.callerBytes(),
 		Notices: l.HasFeature(wire.FeatureTrunks), Heartbeats: k.Heartbeats, Ticket: c.ticket,
 	})
-	c.channel.Tell(b, trunk.KindLoggedIn, body)
+	c.channel.SendToEdge(b, trunk.KindLoggedIn, body)
 	return l.welcome(s)
 }
 
@@ -147,7 +147,7 @@ func (c *conn) amendTicket(b *socket.Batch, change func(*ticket)) {
 	}
 	change(&k)
 	c.ticket = k.encode()
-	c.channel.Tell(b, trunk.KindTicket, c.ticket)
+	c.channel.SendToEdge(b, trunk.KindTicket, c.ticket)
 }
 
 // confirmLeadership keeps a client that may have acted in a later term from resuming in

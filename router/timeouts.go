@@ -70,8 +70,9 @@ func (t *term) expireSessions() {
 		if a.conn != nil || !enforced.After(a.expires) {
 			continue
 		}
-		// A caller must not wait for a minute to learn that an endpoint is gone.
-		if !a.unaware || !s.mayIdleLong() || enforced.After(a.expires.Add(idleGrace)) || s.route.Awaited() {
+		// A client that has lost its node may be well and not know it yet. A call that waits
+		// for it does not shorten its grace, or the failure of a node would fail that call.
+		if !a.unaware || !s.mayIdleLong() || enforced.After(a.expires.Add(idleGrace)) {
 			expired = append(expired, s.ID)
 		}
 	}

@@ -30,7 +30,7 @@ type nodeTrunk struct {
 // serveTrunk takes a trunk from the named node, and returns when that or the term ends.
 func (t *term) serveTrunk(nc net.Conn, via string) {
 	r := t.router
-	server, err := r.trunks.Serve(nc, edgeTrunk{t, via}, r.cfg.Limits.maxOutput())
+	server, err := r.trunks.Serve(nc, edgeTrunk{t, via}, r.cfg.Limits.maxOutput(), r.cfg.Limits.trunkBytes())
 	if err != nil {
 		return
 	}

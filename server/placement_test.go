@@ -8,12 +8,15 @@ import (
 	"net"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router"
 	"github.com/soe-router/soe/server"
 )
 
@@ -21,8 +24,10 @@ import (
 type fleet struct {
 	t         *testing.T
 	capacity  int
+	limits    router.Limits
 	peer      string
 	nodes     [3]atomic.Pointer[server.Node] // nil while stopped
+	configs   [3]server.Config               // a restart has the same data folder
 	admin     *admin.Client
 	key       string
 	caller    *client.Client
@@ -33,8 +38,12 @@ type fleet struct {
 }
 
 func newFleet(t *testing.T, capacity int) *fleet {
+	return newLimitedFleet(t, capacity, router.Limits{})
+}
+
+func newLimitedFleet(t *testing.T, capacity int, limits router.Limits) *fleet {
 	t.Parallel()
-	f := &fleet{t: t, capacity: capacity}
+	f := &fleet{t: t, capacity: capacity, limits: limits}
 	f.startNode(0)
 	f.admin = dialAdmin(t, adminConfig(f.nodes[0].Load()))
 	var err error
@@ -53,9 +62,13 @@ func (f *fleet) startNode(i int) {
 		f.t.Fatal(err)
 	}
 	f.peer = cmp.Or(f.peer, listener.Addr().String())
-	cfg := nodeConfig(f.t)
+	if f.configs[i].DataDir == "" {
+		f.configs[i] = nodeConfig(f.t)
+	}
+	cfg := f.configs[i]
 	cfg.Name, cfg.NonVoter, cfg.AddressLimits.Connections = fmt.Sprint("n", i), i > 0, f.capacity
 	cfg.Peers, cfg.PeerListener, cfg.ClusterKey = []string{f.peer}, listener, "a cluster key for the tests"
+	cfg.Limits, cfg.AddressLimits.FailedLogins = f.limits, 1
 	n, err := server.Start(cfg)
 	if err != nil {
 		f.t.Fatal(err)
@@ -189,19 +202,63 @@ func TestANameHashesToItsNodeAndOnlyThatNodesEndpointsMove(t *testing.T) {
 	}
 }
 
-func TestANewNodeFillsAndNoCallFails(t *testing.T) {
+func TestARestartedNodeFillsAgainAndNoCallFails(t *testing.T) {
 	for name, balanced := range map[string]bool{"by hash": false, "behind a balancer": true} {
 		t.Run(name, func(t *testing.T) {
 			f := newFleet(t, 1000)
 			f.balanced = balanced
+			f.startNode(1)
+			f.awaitPlaces(2)
 			f.addEndpoints(40)
 			sessions := f.sessions()
+			_ = f.nodes[1].Swap(nil).Close()
+			f.awaitCalling("n0 has all endpoints", func() bool { return f.heldBy("n0") == len(f.endpoints) })
 			f.startNode(1)
 			f.awaitCalling("n1 has endpoints", func() bool { return f.heldBy("n1") >= 7 && f.heldBy("") == 0 })
 			if !slices.Equal(f.sessions(), sessions) {
 				t.Error("a session was lost")
 			}
 		})
+	}
+}
+
+func TestAStormOfEndpointsIsPacedAndNeverToldThatItsKeysAreWrong(t *testing.T) {
+	f := newLimitedFleet(t, 1000, router.Limits{LoginsPerSecond: 15})
+	f.balanced = true
+	f.startNode(1)
+	f.awaitPlaces(2)
+	var paced atomic.Int64
+	note := func(err error) {
+		if errors.Is(err, client.ErrLimit) {
+			paced.Add(1)
+		} else if errors.Is(err, client.ErrBadCredentials) || errors.Is(err, client.ErrRevoked) {
+			t.Errorf("an endpoint was told %v", err)
+		}
+	}
+	f.endpoints = make([]*client.Client, 60)
+	var dialing sync.WaitGroup
+	for i := range f.endpoints {
+		dialing.Go(func() {
+			cfg := f.config(endpointAddress(i))
+			cfg.OnDialError, cfg.OnState = note, func(s client.Status) { note(s.Err) }
+			cfg.Key, _ = client.NewEndpointKey(f.key, client.KeySpec{Address: cfg.App, Expires: time.Now().Add(time.Hour)})
+			var err error
+			if f.endpoints[i], err = dial(t, cfg); err != nil {
+				t.Errorf("%s gave up: %v", cfg.App, err)
+			}
+		})
+	}
+	dialing.Wait()
+	if t.Failed() || paced.Load() == 0 {
+		t.Fatalf("%d logins were paced", paced.Load())
+	}
+
+	// The rate is used up, and must not keep out those who only come back.
+	sessions, pacedBefore := f.sessions(), paced.Load()
+	_ = f.nodes[1].Swap(nil).Close()
+	f.awaitCalling("n0 has all endpoints", func() bool { return f.heldBy("n0") == len(f.endpoints) })
+	if !slices.Equal(f.sessions(), sessions) || paced.Load() > pacedBefore {
+		t.Errorf("a session was lost, or %d resumes were paced", paced.Load()-pacedBefore)
 	}
 }
 

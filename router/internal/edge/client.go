@@ -88,6 +88,8 @@ func (c *client) Process(b *socket.Batch, msg []byte) {
 	case !c.loggedIn() && c.trunk == nil: // it is being closed
 	case !c.loggedIn():
 		c.ToLeader(f)
+	case c.overfills(len(f)):
+		c.goAway(wire.CodeSlow, "this node cannot pass calls on to the leader as fast as they come")
 	case h.Service == wire.OpHeartbeat && h.Kind == wire.KindRequest:
 		c.answerHeartbeat(now, h.MessageID)
 		if c.trunk != nil && now >= c.reportAt {
@@ -95,7 +97,7 @@ func (c *client) Process(b *socket.Batch, msg []byte) {
 			c.trunk.noteHeartbeat(c.id)
 		}
 	default:
-		c.dropIf(c.session.FromClient(now, f, c))
+		c.dropOnError(c.session.FromClient(now, f, c))
 		if !h.IsControl() {
 			c.tracker.NoteReceived()
 		}
@@ -106,7 +108,7 @@ func (c *client) Process(b *socket.Batch, msg []byte) {
 // answerHeartbeat speaks for the leader, also while there is none. The caller holds mu.
 func (c *client) answerHeartbeat(now time.Duration, id uint32) {
 	epoch, err := c.session.Heartbeat(now, c)
-	c.dropIf(err)
+	c.dropOnError(err)
 	if c.trunk != nil {
 		c.pacing = c.plan.Pacing(c.trunk.state.Load().Crowd)
 	}
@@ -151,7 +153,7 @@ func (c *client) receive(b *socket.Batch, t *leaderTrunk, m trunk.Message) error
 	case trunk.KindReattached:
 		c.presented = false
 		c.link.edge.reattached.Add(1)
-		c.dropIf(c.session.Attach(now, c))
+		c.dropOnError(c.session.Attach(now, c))
 	case trunk.KindClose:
 		if c.presented {
 			c.link.edge.dropped.Add(1)
@@ -172,7 +174,7 @@ func (c *client) takeFrame(now time.Duration, m trunk.Message) error {
 	case c.login != nil:
 		return c.welcome(f)
 	case c.loggedIn():
-		c.dropIf(c.session.FromLeader(now, f, c))
+		c.dropOnError(c.session.FromLeader(now, f, c))
 	default:
 		c.send(f)
 	}
@@ -206,9 +208,9 @@ func (c *client) detach() {
 		return
 	}
 	c.trunk, c.uncredited = nil, 0
-	c.dropIf(c.session.Detach())
+	c.dropOnError(c.session.Detach())
 	if len(c.ticket) == 0 {
-		c.dropIf(errNoTicket)
+		c.dropOnError(errNoTicket)
 	}
 }
 
@@ -222,12 +224,19 @@ func (c *client) present(b *socket.Batch, t *leaderTrunk) {
 	}
 }
 
-// sayNoLeader sends the GOAWAY that leaves the connection open.
-func (c *client) sayNoLeader(b *socket.Batch, f wire.Frame) {
+// hasLaterTrunk reports whether the client has gone on to another trunk than the one that
+// was last seen, which may be nil. The caller holds mu.
+func (c *client) hasLaterTrunk(seen *leaderTrunk) bool { return c.trunk != nil && c.trunk != seen }
+
+// sayNoLeader sends the GOAWAY that leaves the connection open. After the notice of a later
+// trunk, nothing would end the search that it starts.
+func (c *client) sayNoLeader(b *socket.Batch, seen *leaderTrunk, f wire.Frame) {
 	c.lock(b)
 	defer c.mu.Unlock()
-	c.session.NoteSearching()
-	c.send(f)
+	if !c.hasLaterTrunk(seen) {
+		c.session.NoteSearching()
+		c.send(f)
+	}
 }
 
 // idleEndpoint returns the client's address if it is an endpoint with nothing in flight.
@@ -253,9 +262,9 @@ func (c *client) goAway(code, message string) {
 	c.sock.Close(trunk.CloseReason(code), goAwayFrame(code, message))
 }
 
-// dropIf has the client resume by itself after an error, which says why the edge cannot
+// dropOnError has the client resume by itself after an error, which says why the edge cannot
 // stand in for it. The caller holds mu.
-func (c *client) dropIf(err error) {
+func (c *client) dropOnError(err error) {
 	if err == nil || c.closed {
 		return
 	}
@@ -268,11 +277,13 @@ func (c *client) dropIf(err error) {
 	c.goAway(wire.CodeMoved, err.Error())
 }
 
-// abandon sends the client to look for a leader elsewhere.
-func (c *client) abandon() {
+// abandon sends the client to look for a leader elsewhere, unless it has one by now.
+func (c *client) abandon(seen *leaderTrunk) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.dropIf(errNoLeader)
+	if !c.hasLaterTrunk(seen) {
+		c.dropOnError(errNoLeader)
+	}
 }
 
 // ToClient implements reattach.Link.
@@ -299,11 +310,12 @@ func (c *client) LastRead() time.Time {
 	return c.sock.LastRead()
 }
 
-// HasWork implements liveness.Conn.
+// HasWork implements liveness.Conn. The edge cannot tell whether a stream is open. That matters
+// only during a pause, in which the client's heartbeats are unread and it needs signs of life.
 func (c *client) HasWork() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.session.HasWork()
+	return c.session.HasWork() || c.isPaused()
 }
 
 // OwesAnswer implements liveness.Conn.

@@ -38,6 +38,10 @@ type Config struct {
 	NoLeader func() wire.Frame
 	// CopyBytes bounds the copies of unanswered requests.
 	CopyBytes int
+	// TrunkBytes bounds what waits to be written to one trunk.
+	TrunkBytes int
+	// Backlogged returns what the leader is told as trunk.Load.Backlogged.
+	Backlogged func() bool
 
 	Sockets  *socket.Server
 	Trunks   *trunk.Host
@@ -137,9 +141,10 @@ func (e *Edge) clients() iter.Seq[*client] {
 // Endpoints returns how many of the connections have logged in as endpoints.
 func (e *Edge) Endpoints() int { return int(e.endpoints.Load()) }
 
-// CloseIdleEndpoints closes up to n endpoints that have never had a stream and have no
-// call in flight, with last as their last frame. pick is given the address of each,
-// NAME@APP, and may spare it. It returns how many it has closed.
+// CloseIdleEndpoints closes up to n endpoints that have no call in flight, with last as their
+// last frame. It spares a connection that has ever had a stream, since the edge does not see
+// when one ends. pick is given the address of each, NAME@APP, and may spare it too. It
+// returns how many it has closed.
 func (e *Edge) CloseIdleEndpoints(n int, pick func(address string) bool, last wire.Frame) (closed int) {
 	for c := range e.clients() {
 		if closed >= n {

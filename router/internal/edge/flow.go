@@ -16,11 +16,14 @@ import (
 // a slow client as it would one on a socket of its own.
 //
 // Towards the leader, a client that sends much while the trunk is behind is not read until
-// the trunk has caught up. TCP passes that on to the client.
+// the trunk has caught up. TCP passes that on to the client. But each has added a whole frame
+// by then, so past Config.TrunkBytes such a client is closed instead.
 
 const (
 	// flowInterval is how often credit is returned, and a full trunk is looked at.
 	flowInterval = 2 * time.Millisecond
+	// stalledInterval takes its place for a client that has read nothing since the last time.
+	stalledInterval = 50 * time.Millisecond
 	// A trunk is full from fullBacklog bytes of output, until half of that is left.
 	fullBacklog = 4 << 20
 	// fullAllowance is what each client may add to a full trunk.
@@ -57,7 +60,21 @@ func (t *leaderTrunk) controlFlow() {
 		t.schedule()
 	}
 	t.mu.Unlock()
-	forEach(creditors, func(b *socket.Batch, c *client) { c.returnCredit(b, t) })
+	t.returnCredit(creditors)
+}
+
+// returnCredit returns what it can for each of the clients, and sees that they are visited again.
+func (t *leaderTrunk) returnCredit(creditors []*client) {
+	var stalled []*client
+	forEach(creditors, func(b *socket.Batch, c *client) {
+		isStalled := c.returnCredit(b, t)
+		if isStalled {
+			stalled = append(stalled, c)
+		}
+	})
+	if len(stalled) > 0 {
+		time.AfterFunc(stalledInterval, func() { t.returnCredit(stalled) })
+	}
 }
 
 // addUncredited counts bytes that have come for the client. The caller holds c.mu.
@@ -73,20 +90,27 @@ func (c *client) addUncredited(n int) {
 	}
 }
 
-// returnCredit tells the leader how many bytes have left the socket's output.
-func (c *client) returnCredit(b *socket.Batch, t *leaderTrunk) {
+// returnCredit tells the leader how many bytes have left the socket's output. If none have,
+// it reports that, and the caller must call it again.
+func (c *client) returnCredit(b *socket.Batch, t *leaderTrunk) (stalled bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.trunk != t {
-		return
+		return false
 	}
 	_, waiting := c.sock.Backlog()
-	waiting = min(waiting, c.uncredited)
-	if left := c.uncredited - waiting; left > 0 {
-		t.Send(b, trunk.KindCredit, c.id, binary.BigEndian.AppendUint32(nil, uint32(left)))
+	if waiting >= c.uncredited {
+		return true
 	}
+	t.Send(b, trunk.KindCredit, c.id, binary.BigEndian.AppendUint32(nil, uint32(c.uncredited-waiting)))
 	c.uncredited = 0
 	c.addUncredited(waiting)
+	return false
+}
+
+// overfills reports whether the trunk has no room for a frame of the client's. The caller holds c.mu.
+func (c *client) overfills(size int) bool {
+	return c.addedToFull+size > fullAllowance && c.trunk != nil && c.trunk.Backlog() >= max(c.link.edge.cfg.TrunkBytes, fullBacklog)
 }
 
 // pauseIfFull is called after each frame from the client. The caller holds c.mu.

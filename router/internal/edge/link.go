@@ -7,17 +7,17 @@ import (
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/soe-router/soe/internal/wait"
-	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/reattach"
 	"github.com/soe-router/soe/router/internal/trunk"
 	"github.com/soe-router/soe/socket"
 )
 
 const (
-	// greetingTimeout is how long a new trunk may wait for the leader's first message.
+	// greetingTimeout is how long a new trunk may be silent before the leader has greeted it.
 	greetingTimeout = 3 * time.Second
 	// redialInterval is the least time from the start of one trunk to that of the next,
 	// unless the leader has changed.
@@ -46,6 +46,8 @@ type link struct {
 	edge *Edge
 	// terms belongs to the goroutine of its trunk.
 	terms reattach.Terms
+	// startingNotices counts the messages of leaders that are still building their terms.
+	startingNotices atomic.Uint64
 
 	// mu guards the fields below. No client's lock is taken under it.
 	mu      sync.RWMutex
@@ -80,12 +82,8 @@ func (l *link) carry(ctx context.Context, nc net.Conn) {
 		return
 	}
 	defer context.AfterFunc(ctx, func() { t.Close(errSuperseded) })()
-	select {
-	case <-t.greeted:
-	case <-t.done:
-		return
-	case <-time.After(greetingTimeout):
-		t.Close(errNoGreeting)
+	if err := l.awaitGreeting(t); err != nil {
+		t.Close(err)
 		<-t.done
 		return
 	}
@@ -101,6 +99,23 @@ func (l *link) carry(ctx context.Context, nc net.Conn) {
 	}
 	for _, c := range clients {
 		c.detach()
+	}
+}
+
+// awaitGreeting waits for as long as the leader says that its term is starting.
+func (l *link) awaitGreeting(t *leaderTrunk) error {
+	for {
+		notices := l.startingNotices.Load()
+		select {
+		case <-t.greeted:
+			return nil
+		case <-t.done:
+			return errNoGreeting
+		case <-time.After(greetingTimeout):
+		}
+		if l.startingNotices.Load() == notices {
+			return errNoGreeting
+		}
 	}
 }
 
@@ -187,9 +202,13 @@ func (l *link) remove(c *client) {
 // not time, so a node that has stood still does not take its own pause for a partition.
 func (l *link) watch(ctx context.Context) {
 	var steppedDown, unreachable int
+	var notices uint64
 	for wait.Sleep(ctx, trunk.PingInterval) {
 		t, _ := l.current()
 		heard := t != nil && t.ping()
+		if latest := l.startingNotices.Load(); latest != notices {
+			notices, heard = latest, true
+		}
 		unreachable++
 		steppedDown++
 		if heard {
@@ -201,14 +220,11 @@ func (l *link) watch(ctx context.Context) {
 		switch {
 		case unreachable >= abandonPings:
 			for _, c := range l.snapshot() {
-				c.abandon()
+				c.abandon(t)
 			}
 		case unreachable == unreachablePings || steppedDown == steppedDownPings:
-			l.sayNoLeader(l.edge.cfg.NoLeader())
+			f := l.edge.cfg.NoLeader()
+			forEach(l.snapshot(), func(b *socket.Batch, c *client) { c.sayNoLeader(b, t, f) })
 		}
 	}
-}
-
-func (l *link) sayNoLeader(f wire.Frame) {
-	forEach(l.snapshot(), func(b *socket.Batch, c *client) { c.sayNoLeader(b, f) })
 }

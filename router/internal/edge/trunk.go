@@ -34,6 +34,8 @@ func (t *leaderTrunk) Receive(b *socket.Batch, m trunk.Message) error {
 	switch m.Kind {
 	case trunk.KindState:
 		return t.takeState(m.Body)
+	case trunk.KindStarting:
+		t.link.startingNotices.Add(1)
 	case trunk.KindFanOut:
 		return t.fanOut(b, m)
 	}
@@ -100,11 +102,11 @@ func (t *leaderTrunk) ping() bool {
 	heard := t.heard
 	t.heard = nil
 	t.mu.Unlock()
-	// The node's active clients are reported once, and not by the leader to itself.
-	e, active := t.link.edge, 0
-	if t.link == e.links[0] && t.state.Load().Via != "" {
-		active = e.cfg.Liveness.Active()
+	// The node's load is reported once, and not by the leader to itself.
+	var load trunk.Load
+	if e := t.link.edge; t.link == e.links[0] && t.state.Load().Via != "" {
+		load = trunk.Load{Backlogged: e.cfg.Backlogged(), Active: e.cfg.Liveness.Active()}
 	}
-	t.Send(nil, trunk.KindHeard, uint32(active), heard)
+	t.Send(nil, trunk.KindHeard, 0, trunk.HeardBody(load, heard))
 	return t.Tick()
 }

@@ -22,7 +22,8 @@ type Conn interface {
 	LastRead() time.Time
 	// HasWork reports whether the client has streams, or unanswered calls in either
 	// direction. OwesAnswer reports whether it has yet to answer a request or a PROBE.
-	// Both are asked only after Tracker.LoggedIn.
+	// Streams need count only while the client's input is left unread. Both are asked
+	// only after Tracker.LoggedIn.
 	HasWork() bool
 	OwesAnswer() bool
 	// KeepAlive sends the answer to a heartbeat unasked.

@@ -51,10 +51,11 @@ type Client struct {
 	// The first ownProbes of them are challenges, or came over an earlier trunk.
 	probes, ownProbes int32
 
-	state     state
-	notices   bool
-	streams   bool // whether it has ever had a stream
-	searching bool // whether it has been told that there is no leader
+	state        state
+	notices      bool
+	streams      bool // whether it has ever had a stream
+	largeAnswers bool // whether it has ever sent an answer of more than largeAnswer bytes
+	searching    bool // whether it has been told that there is no leader
 }
 
 // A state is how far a client is through a change of trunk.
@@ -69,6 +70,10 @@ const (
 
 // challengeTimeout is how long a client that sends heartbeats may leave a challenge unanswered.
 const challengeTimeout = 10 * time.Second
+
+// largeAnswer is the size from which answers can push each other out of a provider's memory
+// during a failover. A provider keeps its older ones only if it knows that there has been one.
+const largeAnswer = 1 << 10
 
 var (
 	errNoCopy      = errors.New("this node had no room to keep the client's requests")
@@ -86,7 +91,7 @@ func NewClient(cfg Config) Client {
 // afterwards. The answers that the client owes to that leader will be dropped (edge rule 4).
 func (c *Client) Detach() error {
 	c.state, c.ownProbes = detached, c.probes
-	if c.streams && !c.notices {
+	if (c.streams || c.largeAnswers) && !c.notices {
 		return errNoNotices
 	}
 	if c.work == nil {
@@ -103,7 +108,7 @@ func (c *Client) Attach(now time.Duration, link Link) error {
 		return errNoNotices // nothing else would end its search
 	}
 	if c.searching || c.streams || c.work != nil && c.work.requests.Len() > 0 {
-		c.challenge(now, link)
+		c.challengeIfDue(now, link)
 	}
 	return nil
 }
@@ -111,9 +116,9 @@ func (c *Client) Attach(now time.Duration, link Link) error {
 // NoteSearching says that the client has been sent GOAWAY no_leader.
 func (c *Client) NoteSearching() { c.searching = true }
 
-// challenge tells the client of the leader, and asks for a sign of life, unless that has
+// challengeIfDue tells the client of the leader, and asks for a sign of life, unless that has
 // been done since the session was attached. It comes before any frame of that leader's.
-func (c *Client) challenge(now time.Duration, link Link) {
+func (c *Client) challengeIfDue(now time.Duration, link Link) {
 	if c.state != reattached {
 		return
 	}
@@ -128,7 +133,7 @@ func (c *Client) challenge(now time.Duration, link Link) {
 // Heartbeat returns the epoch with which to answer a heartbeat. That is a new leader's
 // only once the client has been told of its term.
 func (c *Client) Heartbeat(now time.Duration, link Link) (epoch uint32, err error) {
-	c.challenge(now, link)
+	c.challengeIfDue(now, link)
 	if c.state == challenged && now-c.challengedAt > challengeTimeout {
 		return 0, errUnanswered
 	}
@@ -141,7 +146,7 @@ func (c *Client) Heartbeat(now time.Duration, link Link) (epoch uint32, err erro
 // FromClient takes any frame but a heartbeat, and may change it in place. A call whose
 // envelope is malformed gives an error that wraps wire.ErrMalformed.
 func (c *Client) FromClient(now time.Duration, f wire.Frame, link Link) error {
-	c.challenge(now, link)
+	c.challengeIfDue(now, link)
 	defer c.releaseIfIdle()
 	switch h := f.Header(); {
 	case h.Kind == wire.KindNotice:
@@ -204,6 +209,7 @@ func (c *Client) takeCallFrame(now time.Duration, h wire.Header, f wire.Frame, l
 	case wire.KindCancel:
 		return c.takeCancel(now, slotKey(e.Slot), f, link)
 	}
+	c.largeAnswers = c.largeAnswers || len(e.Payload) > largeAnswer
 	wanted := c.work != nil && c.work.settle(wire.CallID{Caller: e.Caller, Slot: e.Slot, MessageID: h.MessageID})
 	if wanted && c.state != detached {
 		link.ToLeader(f)
@@ -213,7 +219,7 @@ func (c *Client) takeCallFrame(now time.Duration, h wire.Header, f wire.Frame, l
 
 // FromLeader passes a frame to the client.
 func (c *Client) FromLeader(now time.Duration, f wire.Frame, link Link) error {
-	c.challenge(now, link)
+	c.challengeIfDue(now, link)
 	link.ToClient(f)
 	defer c.releaseIfIdle()
 	switch h := f.Header(); {
@@ -240,7 +246,7 @@ func (c *Client) OwesAnswer() bool { return c.probes > 0 || c.work != nil && len
 // HasWork reports whether the client has unanswered calls in either direction.
 func (c *Client) HasWork() bool { return c.OwesAnswer() || c.work != nil && c.work.calls > 0 }
 
-// HadStreams reports whether the client may have open streams.
+// HadStreams reports whether the connection has ever had a stream, and so may have one open.
 func (c *Client) HadStreams() bool { return c.streams }
 
 // Close gives the client's copies back to the budget.

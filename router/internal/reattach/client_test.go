@@ -102,6 +102,17 @@ func TestAClientWithStreamsIsToldOfANewTrunkAtOnce(t *testing.T) {
 	}
 }
 
+func TestAProviderOfLargeAnswersThatCannotBeToldOfANewTrunkMustResume(t *testing.T) {
+	for size, want := range map[int]error{largeAnswer: nil, largeAnswer + 1: errNoNotices} {
+		x := newFixture(t, 1<<20)
+		x.notices = false
+		x.must(x.FromClient(0, wire.AppendCall(nil, wire.Header{Service: 1, Kind: wire.KindResponse}, &wire.Envelope{Payload: make([]byte, size)}), x))
+		if err := x.Detach(); !errors.Is(err, want) {
+			t.Errorf("after an answer of %d bytes: %v", size, err)
+		}
+	}
+}
+
 func TestAClientThatIgnoresItsChallengeIsGivenUp(t *testing.T) {
 	x := newFixture(t, 1<<20)
 	x.must(x.Detach())

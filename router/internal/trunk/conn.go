@@ -19,6 +19,8 @@ const (
 	maxMessage = 128 << 20
 	// A trunk is given up after silentPings intervals without a byte.
 	silentPings = 6
+	// maxStalledPings is for how many more it is kept while its own handler holds the reading up.
+	maxStalledPings = 60
 )
 
 var (
@@ -66,6 +68,10 @@ type Conn struct {
 
 	// lastDecoded is when the bytes came that Decode has last seen.
 	lastDecoded time.Time
+	// receiving says that the handler is at work on a message. stalledPings counts the ticks
+	// since the last read that have found it so.
+	receiving    atomic.Bool
+	stalledPings atomic.Int32
 
 	// These belong to the caller of Tick.
 	lastRead time.Time
@@ -99,9 +105,7 @@ func (c *Conn) send(b *socket.Batch, kind Kind, channel uint32, prefix, rest []b
 	c.host.Sent.Add(uint64(size))
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.header = binary.BigEndian.AppendUint32(c.header[:0], uint32(size-4))
-	c.header = binary.BigEndian.AppendUint32(append(c.header, byte(kind)), channel)
-	c.header = append(c.header, prefix...)
+	c.header = append(appendHeader(c.header[:0], kind, channel, size-headerSize), prefix...)
 	_ = c.sock.Send(b, rest) // the handler learns of a closed trunk
 }
 
@@ -113,11 +117,16 @@ func (c *Conn) Backlog() int {
 
 // Tick must be called at each PingInterval, and reports whether anything has come since
 // the last call. It ends a trunk that stays silent. Counting ticks and not time keeps a
-// node that has stood still from blaming the other.
+// node that has stood still from blaming the other. Nor is a trunk silent while this
+// node does not read it, because its handler waits for a lock.
 func (c *Conn) Tick() (heard bool) {
 	if at := c.sock.LastRead(); at.After(c.lastRead) {
 		c.lastRead, c.silence = at, 0
 		return true
+	}
+	if c.receiving.Load() && c.stalledPings.Load() < maxStalledPings {
+		c.stalledPings.Add(1)
+		return false
 	}
 	c.silence++
 	if c.silence >= silentPings {
@@ -125,6 +134,9 @@ func (c *Conn) Tick() (heard bool) {
 	}
 	return false
 }
+
+// Stalled reports whether the handler has kept the trunk from being read for a tick or more.
+func (c *Conn) Stalled() bool { return c.stalledPings.Load() > 0 }
 
 // Close ends the trunk at once. What it has not delivered is lost, as in any failure.
 func (c *Conn) Close(reason error) {
@@ -138,11 +150,13 @@ type codec Conn
 // Decode refuses input that follows a silence. A node that wakes from a freeze would
 // otherwise pass on calls that are much older than their Timeout says.
 func (c *codec) Decode(in []byte) ([]byte, int, error) {
-	arrived := c.sock.LastRead()
-	if arrived.Sub(c.lastDecoded) > (silentPings+1)*PingInterval {
-		return nil, 0, errStale
+	if arrived := c.sock.LastRead(); arrived.After(c.lastDecoded) {
+		excused := c.stalledPings.Swap(0)
+		if arrived.Sub(c.lastDecoded) > time.Duration(silentPings+1+excused)*PingInterval {
+			return nil, 0, errStale
+		}
+		c.lastDecoded = arrived
 	}
-	c.lastDecoded = arrived
 	if len(in) < 4 {
 		return nil, 0, nil
 	}
@@ -163,7 +177,10 @@ func (c *codec) Encode(dst, rest []byte) ([]byte, error) {
 func (c *codec) Process(b *socket.Batch, msg []byte) {
 	c.host.Received.Add(uint64(len(msg)))
 	m := Message{Kind: Kind(msg[4]), Channel: binary.BigEndian.Uint32(msg[5:]), Body: msg[headerSize:]}
-	if err := c.handler.Receive(b, m); err != nil {
+	c.receiving.Store(true)
+	err := c.handler.Receive(b, m)
+	c.receiving.Store(false)
+	if err != nil {
 		(*Conn)(c).Close(err)
 	}
 }

@@ -21,6 +21,7 @@ import (
 )
 
 // A Message is the unit of a trunk. Integers are big-endian, and Length counts what follows it.
+// Channel is 0 in a message that is not about one channel.
 //
 //	Length(4) Kind(1) Channel(4) Body
 type Message struct {
@@ -52,14 +53,14 @@ const (
 	KindReattach Kind = 4
 	// KindCredit has a count of bytes(4) that have left the edge for the client.
 	KindCredit Kind = 5
-	// KindHeard lists the channels(4 each) that have sent a heartbeat since the last
-	// one. Its Channel is the number of the edge's active clients. It is sent at each PingInterval, even if empty.
+	// KindHeard is sent at each PingInterval. It has the edge's Load, as Backlogged(1) and
+	// Active(4), and then the channels(4 each) that have sent a heartbeat since the last one.
 	KindHeard Kind = 6
 )
 
 // The kinds that a leader sends.
 const (
-	// KindState has a State. It is the first message, and is repeated at each PingInterval.
+	// KindState has a State. It greets the edge, and is repeated at each PingInterval.
 	KindState Kind = 7
 	// KindLoggedIn has a Login, and precedes the answer to the client's LOGIN.
 	KindLoggedIn Kind = 8
@@ -67,9 +68,12 @@ const (
 	KindReattached Kind = 9
 	// KindTicket replaces the client's ticket.
 	KindTicket Kind = 10
-	// KindFanOut has one frame for many clients. Its Channel is their number, and its
-	// body their channels(4 each) and then the frame.
+	// KindFanOut has one frame for many clients: their number(4), their channels(4 each)
+	// and then the frame.
 	KindFanOut Kind = 11
+	// KindStarting is empty, and says that the leader is still building its term. It is
+	// repeated at each PingInterval until the first KindState.
+	KindStarting Kind = 12
 )
 
 const (
@@ -118,14 +122,50 @@ type Login struct {
 // errMalformed ends a trunk whose other end has broken the format.
 var errMalformed = errors.New("malformed trunk message")
 
+// StartingMessage returns a whole KindStarting, for a stream that is not yet a Conn.
+func StartingMessage() []byte { return appendHeader(nil, KindStarting, 0, 0) }
+
+func appendHeader(dst []byte, kind Kind, channel uint32, bodySize int) []byte {
+	dst = binary.BigEndian.AppendUint32(dst, uint32(headerSize-4+bodySize))
+	return binary.BigEndian.AppendUint32(append(dst, byte(kind)), channel)
+}
+
+// A Load is what an edge says of its whole node.
+type Load struct {
+	// Backlogged says that clients wait long to get in there, as for their TLS handshakes.
+	Backlogged bool
+	// Active is the node's liveness.Monitor.Active.
+	Active int
+}
+
+// HeardBody returns the body of a KindHeard.
+func HeardBody(load Load, heard Channels) []byte {
+	body := make([]byte, 1, 5+len(heard))
+	if load.Backlogged {
+		body[0] = 1
+	}
+	return append(binary.BigEndian.AppendUint32(body, uint32(load.Active)), heard...)
+}
+
+// Heard undoes HeardBody.
+func (m Message) Heard() (Load, Channels, error) {
+	if len(m.Body) < 5 {
+		return Load{}, nil, errMalformed
+	}
+	return Load{Backlogged: m.Body[0]&1 != 0, Active: int(binary.BigEndian.Uint32(m.Body[1:]))}, m.Body[5:], nil
+}
+
 // FanOut returns the channels and the frame of a KindFanOut.
 func (m Message) FanOut() (channels Channels, f wire.Frame, err error) {
-	size := 4 * int64(m.Channel)
-	if size > int64(len(m.Body)) {
+	if len(m.Body) < 4 {
 		return nil, nil, errMalformed
 	}
-	f, err = Message{Body: m.Body[size:]}.Frame()
-	return m.Body[:size], f, err
+	end := 4 + 4*int64(binary.BigEndian.Uint32(m.Body))
+	if end > int64(len(m.Body)) {
+		return nil, nil, errMalformed
+	}
+	f, err = Message{Body: m.Body[end:]}.Frame()
+	return m.Body[4:end], f, err
 }
 
 // Frame returns a body that must be one whole frame.

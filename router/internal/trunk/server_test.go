@@ -1,12 +1,12 @@
 package trunk
 
 import (
-	"encoding/binary"
 	"errors"
 	"io"
 	"log/slog"
 	"net"
 	"slices"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,15 +18,34 @@ import (
 // A recorder is a Leader whose clients count what happens to them. A NOTICE makes one panic.
 type recorder struct {
 	opened, frames int
-	reasons        []CloseReason
+	last           *Channel // the latest to be reattached
+	// stall, if set, holds up each ticket and each Closed until it is closed.
+	stall chan struct{}
+
+	mu      sync.Mutex // guards reasons
+	reasons []CloseReason
+}
+
+func (r *recorder) wait() {
+	if r.stall != nil {
+		<-r.stall
+	}
 }
 
 func (r *recorder) Open(*socket.Batch, *Channel, Opening) Client { r.opened++; return r }
-func (r *recorder) Reattach(*socket.Batch, *Channel, []byte) Client {
-	r.opened++
+func (r *recorder) Reattach(_ *socket.Batch, ch *Channel, _ []byte) Client {
+	r.wait()
+	r.opened, r.last = r.opened+1, ch
 	return r
 }
-func (r *recorder) Closed(err error)             { r.reasons = append(r.reasons, ReasonFor(err)) }
+
+func (r *recorder) Closed(err error) {
+	r.wait()
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.reasons = append(r.reasons, ReasonFor(err))
+}
+
 func (*recorder) Malformed(*socket.Batch, error) {}
 func (*recorder) NoteHeartbeat(time.Time)        {}
 
@@ -38,8 +57,7 @@ func (r *recorder) Process(_ *socket.Batch, f []byte) {
 }
 
 func encode(kind Kind, channel uint32, body []byte) []byte {
-	m := binary.BigEndian.AppendUint32(nil, uint32(headerSize-4+len(body)))
-	return append(binary.BigEndian.AppendUint32(append(m, byte(kind)), channel), body...)
+	return append(appendHeader(nil, kind, channel, len(body)), body...)
 }
 
 var (
@@ -55,7 +73,7 @@ func serve(t *testing.T, leader Leader) (*Server, net.Conn) {
 	}
 	t.Cleanup(host.Close)
 	edge, far := net.Pipe()
-	s, err := host.Serve(far, leader, 1<<20)
+	s, err := host.Serve(far, leader, 1<<20, 1<<20)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -71,8 +89,9 @@ func TestAPanicOrAnUnknownKindSparesTheOtherChannels(t *testing.T) {
 		encode(KindFrame, 1, notice), encode(KindFrame, 1, request), encode(KindFrame, 2, request), encode(KindClose, 1, []byte("closed"))))
 	_ = edge.Close()
 	<-s.Done()
+	slices.Sort(r.reasons)
 	if r.frames != 1 || !slices.Equal(r.reasons, []CloseReason{ReasonBroken, ReasonTrunkLost}) {
-		t.Errorf("got %+v", r)
+		t.Errorf("got %+v", &r)
 	}
 }
 
@@ -111,10 +130,64 @@ func TestWhatWaitedThroughAFreezeIsNotTaken(t *testing.T) {
 	})
 }
 
+func TestALeaderDoesNotBlameTheEdgeForItsOwnStall(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := recorder{stall: make(chan struct{})}
+		s, edge := serve(t, &r)
+		_, _ = edge.Write(encode(KindReattach, 1, nil))
+		for range 2 * silentPings {
+			time.Sleep(PingInterval)
+			s.Tick()
+		}
+		stalled := s.Stalled()
+		close(r.stall)
+		_, _ = edge.Write(encode(KindFrame, 1, request))
+		synctest.Wait()
+		if r.frames != 1 || !stalled || s.Stalled() {
+			t.Errorf("it took %d frames; it was stalled: %v, and still is: %v", r.frames, stalled, s.Stalled())
+		}
+	})
+}
+
+func TestAChannelThatIsSlowToCloseHoldsUpNoOther(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r := recorder{stall: make(chan struct{})}
+		defer close(r.stall)
+		_, edge := serve(t, &r)
+		_, _ = edge.Write(slices.Concat(
+			encode(KindOpen, 1, []byte("{}")), encode(KindOpen, 2, []byte("{}")), encode(KindClose, 1, nil), encode(KindFrame, 2, request)))
+		synctest.Wait()
+		if r.frames != 1 {
+			t.Error("the frame waits")
+		}
+	})
+}
+
+func TestAFullTrunkTakesOnlySmallFramesForChannelsWithoutABacklog(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		host, _ := NewHost(slog.New(slog.DiscardHandler))
+		defer host.Close()
+		edge, far := net.Pipe() // which reads nothing
+		defer edge.Close()
+		var r recorder
+		s, _ := host.Serve(far, &r, 1<<30, 1<<20)
+		for id, c := range []struct {
+			size int
+			want error
+		}{{1 << 20, nil}, {1 << 20, socket.ErrSlow}, {100, nil}} {
+			_, _ = edge.Write(encode(KindReattach, uint32(id), nil))
+			synctest.Wait()
+			if err := r.last.Send(nil, make([]byte, c.size)); !errors.Is(err, c.want) {
+				t.Errorf("%d bytes, with %d in the trunk: %v", c.size, s.Backlog(), err)
+			}
+		}
+	})
+}
+
 func FuzzEveryChannelThatOpensIsClosedOnce(f *testing.F) {
 	f.Add(slices.Concat(encode(KindOpen, 1, []byte("{}")), encode(KindFrame, 1, request), encode(KindCredit, 1, []byte{0, 0, 1, 0})))
-	f.Add(slices.Concat(encode(KindReattach, 1, nil), encode(KindHeard, 0, Channels(nil).Add(1)), encode(KindReattach, 1, nil)))
-	f.Add(encode(KindFanOut, 1, append(Channels(nil).Add(1), request...)))
+	f.Add(slices.Concat(encode(KindReattach, 1, nil), encode(KindHeard, 0, HeardBody(Load{}, Channels(nil).Add(1))), encode(KindReattach, 1, nil)))
+	f.Add(encode(KindFanOut, 0, append(Channels(nil).Add(1).Add(1), request...)))
 	f.Fuzz(func(t *testing.T, input []byte) {
 		var r recorder
 		s, edge := serve(t, &r)
@@ -122,11 +195,11 @@ func FuzzEveryChannelThatOpensIsClosedOnce(f *testing.F) {
 		_ = edge.Close()
 		<-s.Done()
 		if len(r.reasons) != r.opened || s.Channels() != 0 {
-			t.Errorf("got %+v, and %d channels are left", r, s.Channels())
+			t.Errorf("got %+v, and %d channels are left", &r, s.Channels())
 		}
 		if len(input) >= headerSize {
-			m := Message{Channel: binary.BigEndian.Uint32(input[5:]), Body: input[headerSize:]}
-			if channels, frame, err := m.FanOut(); err == nil && len(channels)+len(frame) != len(m.Body) {
+			m := Message{Body: input[headerSize:]}
+			if channels, frame, err := m.FanOut(); err == nil && 4+len(channels)+len(frame) != len(m.Body) {
 				t.Errorf("%x has the channels %x and the frame %x", m.Body, channels, frame)
 			}
 		}
