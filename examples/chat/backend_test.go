@@ -16,7 +16,7 @@ import (
 func TestOnlyASignedInUserGetsAKeyAndItIsOnlyForChatting(t *testing.T) {
 	cfg := soetest.NewNode(t).AddApp("demo", "*")
 	routes := (&backend{app: cfg.App, appKey: cfg.Key, keyLife: time.Hour}).routes()
-	post := func(path string, want int, cookies ...*http.Cookie) *http.Response {
+	post := func(path string, want int, cookies ...*http.Cookie) *httptest.ResponseRecorder {
 		t.Helper()
 		request, recorder := httptest.NewRequestWithContext(t.Context(), http.MethodPost, path, nil), httptest.NewRecorder()
 		for _, cookie := range cookies {
@@ -26,11 +26,13 @@ func TestOnlyASignedInUserGetsAKeyAndItIsOnlyForChatting(t *testing.T) {
 		if recorder.Code != want {
 			t.Fatalf("%s gave %d: %s", path, recorder.Code, recorder.Body)
 		}
-		return recorder.Result()
+		return recorder
 	}
 	post("/key", http.StatusUnauthorized)
 	post("/sign-in?name=a@b", http.StatusBadRequest)
-	cookies := post("/sign-in?name=ann", http.StatusSeeOther).Cookies()
+	signedIn := post("/sign-in?name=ann", http.StatusSeeOther).Result()
+	defer signedIn.Body.Close()
+	cookies := signedIn.Cookies()
 	var issued struct{ Key string }
 	if err := json.NewDecoder(post("/key", http.StatusOK, cookies...).Body).Decode(&issued); err != nil {
 		t.Fatal(err)
