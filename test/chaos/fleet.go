@@ -27,7 +27,15 @@ func (o options) compareHolders(t rig.T) {
 	leader := cluster.Leader()
 	direct := faults.MeasureBusyConsumers(t, cluster, size, []*rig.Node{leader}, duration)
 	trunked := faults.MeasureBusyConsumers(t, cluster, size, cluster.Others(leader), duration)
-	fmt.Printf("%d busy consumers at the leader: %.0f calls/s, each %v of its CPU.\n", size, direct.CallsPerSecond, direct.Leader)
+	fmt.Printf("%d busy consumers at the leader: %.0f calls/s, each %v of its CPU.\n", size, direct.PerSecond, direct.Leader)
 	fmt.Printf("At the followers: %.0f calls/s, each %v of the leader's CPU (%.2f times as much) and %v of theirs.\n",
-		trunked.CallsPerSecond, trunked.Leader, float64(trunked.Leader)/float64(direct.Leader), trunked.Followers)
+		trunked.PerSecond, trunked.Leader, float64(trunked.Leader)/float64(direct.Leader), trunked.Followers)
+}
+
+// logInFleet measures how fast endpoints can log in with keys of their own.
+func (o options) logInFleet(t rig.T) {
+	size := cmp.Or(o.clients, 18_000)
+	cost := faults.MeasureLogins(t, o.start(t, false), size)
+	fmt.Printf("%d endpoints logged in at %.0f a second, each with %v of the leader's CPU and %v of the followers'.\n",
+		size, cost.PerSecond, cost.Leader, cost.Followers)
 }

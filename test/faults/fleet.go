@@ -151,13 +151,6 @@ func memoryInUse(c *rig.Cluster) (heap, resident float64) {
 	return heap, resident
 }
 
-// A Cost is what calls take of the nodes' processors.
-type Cost struct {
-	CallsPerSecond float64
-	// Leader and Followers are the CPU time for one call.
-	Leader, Followers time.Duration
-}
-
 // MeasureBusyConsumers has consumers call one provider without a pause, for the given
 // time. Their connections are spread over the holders.
 func MeasureBusyConsumers(t rig.T, c *rig.Cluster, size int, holders []*rig.Node, d time.Duration) Cost {
@@ -177,24 +170,14 @@ func MeasureBusyConsumers(t rig.T, c *rig.Cluster, size int, holders []*rig.Node
 		f.await(connected)
 	}
 
-	leader := c.Leader()
-	read := func() (calls, atLeader, atFollowers float64) {
-		const cpu = "process_cpu_seconds_total"
-		for _, n := range c.Others(leader) {
-			atFollowers += n.Metric(cpu)
-		}
-		return leader.Metric("soe_calls_total"), leader.Metric(cpu), atFollowers
-	}
-	calls0, leader0, followers0 := read()
-	start := time.Now()
+	meter := startCostMeter(c)
+	before := meter.leader.Metric("soe_calls_total")
 	time.Sleep(d)
-	calls1, leader1, followers1 := read()
-	calls := calls1 - calls0
+	cost := meter.stop(meter.leader.Metric("soe_calls_total") - before)
 	for _, f := range fleets {
 		if r := f.report(); r.FailedCalls+r.Redials > 0 {
 			t.Errorf("of the %d consumers of %s: %+v", f.Size, f.Node, r)
 		}
 	}
-	perCall := func(seconds float64) time.Duration { return time.Duration(seconds / calls * float64(time.Second)) }
-	return Cost{calls / time.Since(start).Seconds(), perCall(leader1 - leader0), perCall(followers1 - followers0)}
+	return cost
 }
