@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/soe-router/soe/client"
@@ -19,6 +20,13 @@ type endpointPair struct {
 }
 
 func (p endpointPair) callerName() string { return fmt.Sprint("caller-", p.caller) }
+
+// Endpoints returns the endpoints that have logged in so far, which in the end are two for each pair.
+func (l *Load) Endpoints() []*client.Client {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Clone(l.endpoints)
+}
 
 // startEndpoints starts a worker for each pair. The first pair also keeps a stream busy.
 func (l *Load) startEndpoints() {

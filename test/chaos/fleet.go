@@ -11,13 +11,49 @@ import (
 	"github.com/soe-router/soe/test/rig"
 )
 
+// holdEndpoints measures idle endpoints, a third on each node, and then calls each of them.
+func (o options) holdEndpoints(t rig.T) {
+	fleet := o.measureIdle(t, "endpoints", faults.StartEndpoints)
+	cost := fleet.CallEach(max(fleet.Size, 45_000))
+	fmt.Printf("Each of them answered: %.0f calls/s, each %v of the leader's CPU and %v of the followers'.\n", cost.CallsPerSecond, cost.Leader, cost.Followers)
+}
+
+// holdConsumers measures idle consumers, a third on each node.
+func (o options) holdConsumers(t rig.T) { o.measureIdle(t, "consumers", faults.StartConsumers) }
+
+// measureIdle prints what a fleet adds to the memory and the CPU of a new cluster.
+func (o options) measureIdle(t rig.T, noun string, start func(rig.T, *rig.Cluster, int) *faults.Fleet) *faults.Fleet {
+	const period = 20 * time.Second
+	cluster := o.start(t, false)
+	empty := faults.MeasureUsage(cluster, period/2)
+	began := time.Now()
+	fleet := start(t, cluster, cmp.Or(o.clients, 45_000))
+	fmt.Printf("%d %s were online on three nodes after %s.\n", fleet.Size, noun, formatMillis(time.Since(began)))
+	time.Sleep(5 * time.Second) // all turn idle
+	full, size := faults.MeasureUsage(cluster, period), float64(fleet.Size)
+	fleet.Check()
+	fmt.Printf("Over all nodes, each took %.1f KiB of live heap and stacks, and %.1f KiB resident.\n",
+		(full.Live-empty.Live)/size/1024, (full.Resident-empty.Resident)/size/1024)
+	fmt.Printf("The nodes used %.1f%% of a core, and %.1f%% with no client: %.2f%% more for each 10,000.\n",
+		100*full.Cores, 100*empty.Cores, 100*(full.Cores-empty.Cores)*10_000/size)
+	return fleet
+}
+
 // killUnderFleet kills the leader of a cluster whose nodes each hold a third of the endpoints.
 func (o options) killUnderFleet(t rig.T) {
-	size := cmp.Or(o.clients, 30_000)
-	outcome := faults.KillLeaderUnderFleet(t, o.start(t, false), size)
-	fmt.Printf("%d idle endpoints took %.1f KiB of heap each over all nodes, and %.1f KiB resident.\n", size, outcome.Heap/1024, outcome.Resident/1024)
-	fmt.Printf("After the leader's death, those on other nodes answered within %s, and the rest were back within %s.\n",
-		formatMillis(outcome.Callable), formatMillis(outcome.Returned))
+	fleet := faults.StartEndpoints(t, o.start(t, false), cmp.Or(o.clients, 30_000))
+	time.Sleep(5 * time.Second) // all turn idle
+	callable, returned := fleet.KillLeader()
+	fmt.Printf("The leader was killed under %d endpoints. Those on other nodes answered within %s, and the rest were back within %s.\n",
+		fleet.Size, formatMillis(callable), formatMillis(returned))
+}
+
+// freezeUnderFleet freezes idle endpoints, and then nodes that hold some.
+func (o options) freezeUnderFleet(t rig.T) {
+	fleet := faults.StartEndpoints(t, o.start(t, false), cmp.Or(o.clients, 6000))
+	fmt.Printf("Among %d idle endpoints, the first calls to dead ones failed within %s.\n", fleet.Size, formatMillis(fleet.FreezeEndpoints()))
+	fmt.Printf("Those of a frozen follower answered within %s, and no call failed.\n", formatMillis(fleet.FreezeFollower()))
+	fmt.Printf("Those of a frozen leader answered within %s, and no call failed.\n", formatMillis(fleet.FreezeLeader()))
 }
 
 // compareHolders measures what busy connections cost the leader when it holds them, and when its followers do.

@@ -26,7 +26,7 @@ import (
 const (
 	massLogin, massReconnect, soak = "mass-login", "mass-reconnect", "soak"
 	fleetFailover, fleetCPU        = "fleet-failover", "fleet-cpu"
-	fleetLogins                    = "fleet-logins"
+	fleetIdle, fleetFreeze         = "fleet-idle", "fleet-freeze"
 )
 
 // options are the values of the flags.
@@ -49,11 +49,11 @@ func main() {
 	flag.IntVar(&o.times, "times", 0, "run each fault this often, in place of -duration")
 	flag.BoolVar(&o.quick, "quick", false, "post nothing, so that nodes restart sooner, and compare their states only at the end")
 	flag.Uint64Var(&o.seed, "seed", 0, "decides the order, the victims and the moments (default: random)")
-	names := flag.String("faults", "", "any of "+strings.Join(known, ", ")+" (default: all but the last six)")
+	names := flag.String("faults", "", "any of "+strings.Join(known, ", ")+" (default: all before "+massLogin+")")
 	flag.StringVar(&o.picture, "picture", "chaos.svg", "the `file` for the timeline")
 	flag.IntVar(&o.callers, "callers", 0, "busy callers (default: 32, and 512 for the soak)")
 	flag.IntVar(&o.clients, "clients", 0, "the size of a crowd (default: 15000 in "+massLogin+", 10000 in "+massReconnect+
-		", 18000 in "+fleetLogins+", 30000 in "+fleetFailover+" and 1000 in "+fleetCPU+")")
+		", 45000 in "+fleetIdle+", 30000 in "+fleetFailover+", 6000 in "+fleetFreeze+" and 1000 in "+fleetCPU+")")
 	flag.BoolVar(&o.busy, "busy", false, "make every client of a crowd serve and call without a pause")
 	flag.BoolVar(&o.freeze, "freeze", false, "freeze the leader in "+massReconnect+", instead of killing it")
 	flag.StringVar(&o.crowdProgram, "crowd", "", "another build of test/crowd, such as a release's `program`")
@@ -84,7 +84,7 @@ func faultNames() (names []string) {
 	for _, f := range faults.All() {
 		names = append(names, f.Name)
 	}
-	return append(names, massLogin, massReconnect, fleetLogins, fleetFailover, fleetCPU, soak)
+	return append(names, massLogin, massReconnect, fleetIdle, fleetFailover, fleetFreeze, fleetCPU, soak)
 }
 
 // run runs the chosen scenarios and returns the exit code.
@@ -106,8 +106,12 @@ func (o options) run() int {
 	if slices.Contains(o.names, massReconnect) && ctx.Err() == nil {
 		passed = runScenario(func(t rig.T) { o.reconnect(ctx, t) }) && passed
 	}
-	if slices.Contains(o.names, fleetLogins) && ctx.Err() == nil {
-		passed = runScenario(o.logInFleet) && passed
+	if slices.Contains(o.names, fleetIdle) && ctx.Err() == nil {
+		passed = runScenario(o.holdEndpoints) && passed
+		passed = runScenario(o.holdConsumers) && passed
+	}
+	if slices.Contains(o.names, fleetFreeze) && ctx.Err() == nil {
+		passed = runScenario(o.freezeUnderFleet) && passed
 	}
 	if slices.Contains(o.names, fleetFailover) && ctx.Err() == nil {
 		passed = runScenario(o.killUnderFleet) && passed

@@ -16,6 +16,9 @@ import (
 	"github.com/soe-router/soe/test/rig"
 )
 
+// endpointPairs is how many endpoints are each called by another, beside the callers of the providers.
+const endpointPairs = 3
+
 func (o options) start(t rig.T, isolated bool) *rig.Cluster {
 	cluster := rig.New(t, rig.Options{Nodes: 3, Isolated: isolated, TLS: o.tls})
 	cluster.StartAll()
@@ -36,7 +39,7 @@ func (o options) inject(ctx context.Context, t rig.T, chosen []faults.Fault) {
 		}
 	}
 	cluster, callers := o.start(t, isolated), cmp.Or(o.callers, 32)
-	injector := faults.NewInjector(t, cluster, o.seed, verify.Options{Callers: callers, NoPosts: o.quick})
+	injector := faults.NewInjector(t, cluster, o.seed, verify.Options{Callers: callers, Endpoints: endpointPairs, NoPosts: o.quick})
 	title := fmt.Sprintf("Seed %d: 3 nodes, 3 providers, %d busy callers", o.seed, callers)
 	if o.tls {
 		title += ", TLS"
@@ -69,8 +72,8 @@ func (o options) inject(ctx context.Context, t rig.T, chosen []faults.Fault) {
 		compared = "all"
 	}
 	if !t.Failed() {
-		fmt.Printf("\n%d calls, %d posted messages and %d streams with %d MB kept the promise, %d admin operations were linearizable, and the nodes' states were equal after %s %d faults.\n",
-			report.Calls, report.Messages, report.Streams, report.StreamBytes/1e6, operations, compared, len(outcomes))
+		fmt.Printf("\n%d calls (%d between endpoints), %d posted messages and %d streams with %d MB kept the promise, %d admin operations were linearizable, and the nodes' states were equal after %s %d faults.\n",
+			report.Calls, report.EndpointCalls, report.Messages, report.Streams, report.StreamBytes/1e6, operations, compared, len(outcomes))
 	}
 }
 

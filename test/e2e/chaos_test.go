@@ -39,7 +39,7 @@ func injectEach(t *testing.T, options rig.Options, chosen func(faults.Fault) boo
 	options.Nodes = 3
 	c := rig.New(t, options)
 	c.StartAll()
-	injector := faults.NewInjector(t, c, seed, verify.Options{})
+	injector := faults.NewInjector(t, c, seed, verify.Options{Endpoints: 1})
 	for _, fault := range faults.All() {
 		if chosen(fault) {
 			o := injector.Inject(fault)

@@ -29,8 +29,9 @@ type Injector struct {
 	dialer    *rig.Dialer // opens the connections of every load
 	registers *registerLoad
 	random    *rand.Rand
-	sessions  []uint64 // the session of each of the Load's clients, which no fault may end
-	quick     bool     // whether the load has no posts
+	clients   []*client.Client // the Load's, with its endpoints
+	sessions  []uint64         // the session of each of those, which no fault may end
+	quick     bool             // whether the load has no posts
 	// outcome is that of the fault under way.
 	outcome *Outcome
 }
@@ -56,7 +57,14 @@ func NewInjector(t rig.T, cluster *rig.Cluster, seed uint64, options verify.Opti
 	t.Helper()
 	in := &Injector{t: t, cluster: cluster, dialer: cluster.NewDialer(), random: rand.New(rand.NewPCG(seed, 0)), quick: options.NoPosts}
 	in.Load = in.startLoad(options)
-	for _, conn := range in.Load.Clients() {
+	rig.Eventually(t, func() error {
+		if n := len(in.Load.Endpoints()); n < 2*options.Endpoints {
+			return fmt.Errorf("only %d endpoints have logged in: %w", n, in.Load.Report().EndpointError)
+		}
+		return nil
+	})
+	in.clients = append(in.Load.Clients(), in.Load.Endpoints()...)
+	for _, conn := range in.clients {
 		in.sessions = append(in.sessions, conn.Status().Session)
 	}
 	in.registers = startRegisterLoad(t, cluster, seed)
@@ -111,7 +119,7 @@ func (in *Injector) Inject(f Fault) Outcome {
 	if counts.Violations() > 0 || counts.UnsupportedStreams > 0 {
 		in.t.Errorf("%s: %+v\n%s", f.Name, counts, formatFindings(report.Findings[earlierFindings:]))
 	}
-	for i, conn := range in.Load.Clients() {
+	for i, conn := range in.clients {
 		if now := conn.Status().Session; now != in.sessions[i] {
 			in.t.Errorf("%s: session %d was lost", f.Name, in.sessions[i])
 			in.sessions[i] = now
@@ -155,7 +163,7 @@ func (in *Injector) settle(load *verify.Load) {
 func (in *Injector) waitForClients(what string, ok func(client.Status) bool) {
 	in.t.Helper()
 	rig.Eventually(in.t, func() error {
-		for _, conn := range in.Load.Clients() {
+		for _, conn := range in.clients {
 			if s := conn.Status(); s.State != client.Connected || !ok(s) {
 				return fmt.Errorf("%s: a client is not %s: %+v", in.outcome.Fault, what, s)
 			}

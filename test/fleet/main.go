@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net"
 	"os"
+	"sync"
 	"sync/atomic"
 	"syscall"
 	"time"
@@ -28,7 +29,8 @@ type settings struct {
 	CA       string
 	App, Key string
 	Size     int
-	// Prefix, if set, makes the clients endpoints that serve "echo". Their names are it and a number from 0.
+	// Prefix, if set, makes the clients endpoints that answer "name" with their address. Their
+	// names are it and a number from 0, and each has a key of its own.
 	Prefix string
 	// Calls, if set, is an app whose "echo" each client calls without a pause.
 	Calls string
@@ -37,25 +39,30 @@ type settings struct {
 // A report is the state of the fleet. Its counts start when the program does.
 type report struct {
 	Connected int
-	// LostSessions counts the clients that no longer have their first session, and
-	// Redials the dials that came after a client's first login.
+	// LostSessions counts the sessions that have been replaced by new ones, and Redials the
+	// dials that came after a client's first login.
 	LostSessions                int
 	Redials, Calls, FailedCalls int64
-	// Returned counts the clients that are connected and have dialed again.
-	Returned int
+	// Returned counts the clients that have logged in a second time, and LastReturn is when the latest did.
+	Returned   int
+	LastReturn time.Time
 }
 
-// A member is one client. conn is nil until its first login.
+// A member is one client.
 type member struct {
-	conn         atomic.Pointer[client.Client]
-	firstSession uint64
-	redialed     atomic.Bool
+	loggedIn atomic.Bool // whether its Dial has returned
+	// These are guarded by fleet.mu. session is its latest, or 0.
+	session             uint64
+	connected, returned bool
 }
 
 type fleet struct {
 	settings
 	members                     []member
 	redials, calls, failedCalls atomic.Int64
+
+	mu    sync.Mutex // guards state
+	state report
 }
 
 func main() {
@@ -68,17 +75,13 @@ func main() {
 		cfg.TLS = &tls.Config{RootCAs: x509.NewCertPool()}
 		cfg.TLS.RootCAs.AppendCertsFromPEM([]byte(f.CA))
 	}
-	if f.Prefix != "" {
-		cfg.Services = client.NewMux()
-		cfg.Services.Handle("echo", func(_ context.Context, req *client.Request) ([]byte, error) { return req.Payload, nil })
-	}
 	f.members = make([]member, f.Size)
 	logins := make(chan struct{}, 64)
 	for i := range f.members {
 		go f.run(i, cfg, logins)
 	}
 	for range time.Tick(500 * time.Millisecond) {
-		if err := json.NewEncoder(os.Stdout).Encode(f.report()); err != nil {
+		if err := json.NewEncoder(os.Stdout).Encode(f.latest()); err != nil {
 			log.Fatal(err)
 		}
 	}
@@ -87,26 +90,25 @@ func main() {
 // run logs in client number i while it has a place in logins, and then makes its calls.
 func (f *fleet) run(i int, cfg client.Config, logins chan struct{}) {
 	m := &f.members[i]
-	if f.Prefix != "" {
-		cfg.App = fmt.Sprint(f.Prefix, i, "@", f.App)
-	}
+	cfg.OnState = func(s client.Status) { f.noteState(m, s) }
 	cfg.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
-		if m.conn.Load() != nil {
+		if m.loggedIn.Load() {
 			f.redials.Add(1)
-			m.redialed.Store(true)
 		} else if address != f.Node {
 			return nil, syscall.ECONNREFUSED
 		}
 		return (&net.Dialer{KeepAlive: -1}).DialContext(ctx, network, address)
 	}
 	logins <- struct{}{}
+	if f.Prefix != "" {
+		cfg = endpointConfig(cfg, fmt.Sprint(f.Prefix, i, "@", f.App))
+	}
 	conn, err := client.Dial(context.Background(), cfg)
 	<-logins
 	if err != nil {
 		log.Fatal(err)
 	}
-	m.firstSession = conn.Status().Session
-	m.conn.Store(conn)
+	m.loggedIn.Store(true)
 	for f.Calls != "" {
 		if _, err := conn.Call(context.Background(), f.Calls, "echo", []byte("hello")); err != nil {
 			f.failedCalls.Add(1)
@@ -116,24 +118,46 @@ func (f *fleet) run(i int, cfg client.Config, logins chan struct{}) {
 	}
 }
 
-func (f *fleet) report() report {
-	r := report{Redials: f.redials.Load(), Calls: f.calls.Load(), FailedCalls: f.failedCalls.Load()}
-	for i := range f.members {
-		m := &f.members[i]
-		conn := m.conn.Load()
-		if conn == nil {
-			continue
-		}
-		status := conn.Status()
-		if status.State == client.Connected {
-			r.Connected++
-			if m.redialed.Load() {
-				r.Returned++
-			}
-		}
-		if status.Session != m.firstSession {
-			r.LostSessions++
-		}
+// endpointConfig turns the configuration of an app into that of one of its endpoints.
+func endpointConfig(cfg client.Config, address string) client.Config {
+	key, err := client.NewEndpointKey(cfg.Key, client.KeySpec{Address: address, Expires: time.Now().Add(24 * time.Hour)})
+	if err != nil {
+		log.Fatal(err)
 	}
+	cfg.App, cfg.Key, cfg.Services = address, key, client.NewMux()
+	cfg.Services.Handle("name", func(context.Context, *client.Request) ([]byte, error) { return []byte(address), nil })
+	return cfg
+}
+
+// noteState counts a change of a client's state. Asking every client for its state instead
+// would take CPU from the nodes that are being measured.
+func (f *fleet) noteState(m *member, s client.Status) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	isConnected := s.State == client.Connected
+	if isConnected == m.connected {
+		return
+	}
+	m.connected = isConnected
+	if !isConnected {
+		f.state.Connected--
+		return
+	}
+	f.state.Connected++
+	if m.session != 0 && !m.returned {
+		m.returned, f.state.LastReturn = true, time.Now()
+		f.state.Returned++
+	}
+	if m.session != 0 && s.Session != m.session {
+		f.state.LostSessions++
+	}
+	m.session = s.Session
+}
+
+func (f *fleet) latest() report {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	r := f.state
+	r.Redials, r.Calls, r.FailedCalls = f.redials.Load(), f.calls.Load(), f.failedCalls.Load()
 	return r
 }
