@@ -22,12 +22,8 @@ import (
 	"github.com/soe-router/soe/test/rig"
 )
 
-// These scenarios are not faults, and run only when -faults names them.
-const (
-	massLogin, massReconnect, soak = "mass-login", "mass-reconnect", "soak"
-	fleetFailover, fleetCPU        = "fleet-failover", "fleet-cpu"
-	fleetIdle, fleetFreeze         = "fleet-idle", "fleet-freeze"
-)
+// These scenarios and the fleetScenarios are not faults, and run only when -faults names them.
+const massLogin, massReconnect, soak = "mass-login", "mass-reconnect", "soak"
 
 // options are the values of the flags.
 type options struct {
@@ -52,8 +48,7 @@ func main() {
 	names := flag.String("faults", "", "any of "+strings.Join(known, ", ")+" (default: all before "+massLogin+")")
 	flag.StringVar(&o.picture, "picture", "chaos.svg", "the `file` for the timeline")
 	flag.IntVar(&o.callers, "callers", 0, "busy callers (default: 32, and 512 for the soak)")
-	flag.IntVar(&o.clients, "clients", 0, "the size of a crowd (default: 15000 in "+massLogin+", 10000 in "+massReconnect+
-		", 45000 in "+fleetIdle+", 30000 in "+fleetFailover+", 6000 in "+fleetFreeze+" and 1000 in "+fleetCPU+")")
+	flag.IntVar(&o.clients, "clients", 0, "the size of a crowd (default: 15000 in "+massLogin+", 10000 in "+massReconnect+fleetSizes()+")")
 	flag.BoolVar(&o.busy, "busy", false, "make every client of a crowd serve and call without a pause")
 	flag.BoolVar(&o.freeze, "freeze", false, "freeze the leader in "+massReconnect+", instead of killing it")
 	flag.StringVar(&o.crowdProgram, "crowd", "", "another build of test/crowd, such as a release's `program`")
@@ -84,7 +79,11 @@ func faultNames() (names []string) {
 	for _, f := range faults.All() {
 		names = append(names, f.Name)
 	}
-	return append(names, massLogin, massReconnect, fleetIdle, fleetFailover, fleetFreeze, fleetCPU, soak)
+	names = append(names, massLogin, massReconnect)
+	for _, s := range fleetScenarios {
+		names = append(names, s.name)
+	}
+	return append(names, soak)
 }
 
 // run runs the chosen scenarios and returns the exit code.
@@ -106,18 +105,10 @@ func (o options) run() int {
 	if slices.Contains(o.names, massReconnect) && ctx.Err() == nil {
 		passed = runScenario(func(t rig.T) { o.reconnect(ctx, t) }) && passed
 	}
-	if slices.Contains(o.names, fleetIdle) && ctx.Err() == nil {
-		passed = runScenario(o.holdEndpoints) && passed
-		passed = runScenario(o.holdConsumers) && passed
-	}
-	if slices.Contains(o.names, fleetFreeze) && ctx.Err() == nil {
-		passed = runScenario(o.freezeUnderFleet) && passed
-	}
-	if slices.Contains(o.names, fleetFailover) && ctx.Err() == nil {
-		passed = runScenario(o.killUnderFleet) && passed
-	}
-	if slices.Contains(o.names, fleetCPU) && ctx.Err() == nil {
-		passed = runScenario(o.compareHolders) && passed
+	for _, s := range fleetScenarios {
+		if slices.Contains(o.names, s.name) && ctx.Err() == nil {
+			passed = runScenario(func(t rig.T) { s.run(t, o.start(t, false), cmp.Or(o.clients, s.size)) }) && passed
+		}
 	}
 	if slices.Contains(o.names, soak) && ctx.Err() == nil {
 		passed = runScenario(func(t rig.T) { o.soak(ctx, t) }) && passed

@@ -23,29 +23,15 @@ type Usage struct {
 
 // MeasureUsage watches the CPU for the period, and then reads the memory.
 func MeasureUsage(c *rig.Cluster, period time.Duration) (u Usage) {
-	before := cpuTime(c.Nodes...)
+	before := cpuSeconds(c.Nodes...)
 	time.Sleep(period)
-	u.Cores = (cpuTime(c.Nodes...) - before).Seconds() / period.Seconds()
+	u.Cores = (cpuSeconds(c.Nodes...) - before) / period.Seconds()
 	for _, n := range c.Nodes {
 		u.Resident += n.Metric("process_resident_memory_bytes")
 		n.CollectGarbage()
 		u.Live += n.Metric("go_memstats_heap_alloc_bytes") + n.Metric("go_memstats_stack_inuse_bytes")
 	}
 	return u
-}
-
-func cpuTime(nodes ...*rig.Node) (sum time.Duration) {
-	for _, n := range nodes {
-		sum += time.Duration(n.Metric("process_cpu_seconds_total") * float64(time.Second))
-	}
-	return sum
-}
-
-// A Cost is what calls take of the nodes' processors.
-type Cost struct {
-	CallsPerSecond float64
-	// Leader and Followers are the CPU time for one call.
-	Leader, Followers time.Duration
 }
 
 // MeasureBusyConsumers has consumers call one provider without a pause, for the given
@@ -78,14 +64,8 @@ func MeasureBusyConsumers(t rig.T, c *rig.Cluster, size int, holders []*rig.Node
 
 // measureCost returns the cost of the calls that the leader routes while during runs.
 func measureCost(c *rig.Cluster, during func()) Cost {
-	leader := c.Leader()
-	calls, atLeader, atFollowers := leader.Metric("soe_calls_total"), cpuTime(leader), cpuTime(c.Others(leader)...)
-	start := time.Now()
+	meter := startCostMeter(c)
+	before := meter.leader.Metric("soe_calls_total")
 	during()
-	calls = max(leader.Metric("soe_calls_total")-calls, 1)
-	return Cost{
-		CallsPerSecond: calls / time.Since(start).Seconds(),
-		Leader:         (cpuTime(leader) - atLeader) / time.Duration(calls),
-		Followers:      (cpuTime(c.Others(leader)...) - atFollowers) / time.Duration(calls),
-	}
+	return meter.stop(meter.leader.Metric("soe_calls_total") - before)
 }

@@ -176,3 +176,17 @@ func TestNobodyIsSentToANodeThatIsBusyOrNotReady(t *testing.T) {
 		}
 	}
 }
+
+func TestNobodyIsShedWhileAllNodesFillAlike(t *testing.T) {
+	var s Shedder
+	for second := range 60 {
+		nodes := Nodes{
+			{Name: "self", Address: "a:1", Capacity: 100_000, Endpoints: 300 * (second + 2)},
+			{Name: "as gossip had it", Address: "b:1", Capacity: 100_000, Endpoints: 300 * second},
+		}
+		s.Step(time.Unix(int64(second), 0), nodes, "self", func(int, wire.Placement) int {
+			t.Fatalf("it sheds after %d s", second)
+			return 0
+		})
+	}
+}

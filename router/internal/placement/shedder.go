@@ -11,6 +11,8 @@ const (
 	// settleTime is how long the open nodes must have been the same before any sheds. It
 	// lets a crowd finish reconnecting, and a node that keeps failing draws nobody.
 	settleTime = 5 * time.Second
+	// A node waits as long again after a second in which it has grown by a growthDivisor.
+	growthDivisor = 30
 
 	// Each second a node sheds a rateDivisor of its endpoints, within these bounds.
 	rateDivisor, minRate, maxRate = 100, 5, 200
@@ -26,6 +28,7 @@ const (
 // A Shedder decides when one node sends idle endpoints away. The zero value is ready to use.
 type Shedder struct {
 	placement wire.Placement // as of the last step
+	endpoints int            // the node's own, as of the last step
 	notBefore time.Time
 	pause     time.Duration // the last one, or 0 if shedding has worked since
 
@@ -41,6 +44,12 @@ func (s *Shedder) Step(now time.Time, nodes Nodes, self string, shed func(n int,
 	if p := nodes.Placement(); !slices.Equal(p, s.placement) {
 		*s = Shedder{placement: p, notBefore: now.Add(settleTime)}
 	}
+	// While a crowd logs in, every node seems to have most, since it has older counts of the others.
+	own, before := nodes.Find(self).Endpoints, s.endpoints
+	s.endpoints = own
+	if settled := now.Add(settleTime); own > before+before/growthDivisor+minRate && settled.After(s.notBefore) {
+		s.notBefore = settled
+	}
 	excess, shortfall := nodes.imbalance(self)
 	if excess == 0 {
 		s.reviewAt = time.Time{}
@@ -55,7 +64,7 @@ func (s *Shedder) Step(now time.Time, nodes Nodes, self string, shed func(n int,
 	if s.reviewAt.IsZero() {
 		s.reviewAt, s.shortfallAtStart, s.shed = now.Add(reviewInterval), shortfall, 0
 	}
-	rate := min(max(nodes.Find(self).Endpoints/rateDivisor, minRate), maxRate)
+	rate := min(max(own/rateDivisor, minRate), maxRate)
 	s.shed += shed(min(rate, excess), s.placement)
 }
 
