@@ -87,8 +87,11 @@ func (m *mailService) answerPosts(statuses []mailbox.PostStatus, posts []*schedu
 				full, fullApp, fullEndpoint = m.errFull(app, endpoint), app, endpoint
 			}
 			refusal = new(*full)
+		case mailbox.OverShare:
+			refusal = wire.Errorf(wire.CodeMailboxFull,
+				"this endpoint has posted its share of the mailbox of %s, which is half full; post again when its messages have been taken, or see `soe mailbox`", m.describe(app, endpoint))
 		case mailbox.TooLarge:
-			refusal = m.errTooLarge(app, endpoint)
+			refusal = m.errTooLarge(app, endpoint, post.FromEndpoint())
 		case mailbox.NoApp:
 			refusal = wire.Errorf(wire.CodeNotFound, "the app was removed")
 		case mailbox.NoService:
@@ -101,15 +104,19 @@ func (m *mailService) answerPosts(statuses []mailbox.PostStatus, posts []*schedu
 }
 
 // errTooLarge names the lowest of the limits.
-func (m *mailService) errTooLarge(app uint16, endpoint string) *wire.Error {
+func (m *mailService) errTooLarge(app uint16, endpoint string, fromEndpoint bool) *wire.Error {
+	larger := "the message is larger than"
+	if fromEndpoint {
+		larger = "an endpoint's message may not be larger than half of"
+	}
 	own, owner := m.mailboxes.Limits(app).Bytes, m.describe(app, "")
 	if part := m.mailboxes.EndpointLimits(app, endpoint).Bytes; endpoint != "" && part < own {
 		own, owner = part, m.describe(app, endpoint)
 	}
 	if _, limit := m.mailboxes.Total(); limit > 0 && limit-mailbox.MessageOverhead < own {
-		return wire.Errorf(wire.CodeTooLarge, "the message is larger than the limit over all mailboxes, %s; see the nodes' --max-mailbox-bytes", plural.Count(limit, "byte"))
+		return wire.Errorf(wire.CodeTooLarge, "%s the limit over all mailboxes, %s; see the nodes' --max-mailbox-bytes", larger, plural.Count(limit, "byte"))
 	}
-	return wire.Errorf(wire.CodeTooLarge, "the message is larger than the whole mailbox of %s, which holds %s; see `soe mailbox set`", owner, plural.Count(own, "byte"))
+	return wire.Errorf(wire.CodeTooLarge, "%s the whole mailbox of %s, which holds %s; see `soe mailbox set`", larger, owner, plural.Count(own, "byte"))
 }
 
 // errFull names the limit that leaves the least room.

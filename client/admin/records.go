@@ -283,8 +283,10 @@ type Mailbox struct {
 	// Online says that an instance of the app is connected, or that the endpoint, or any
 	// endpoint, is online.
 	Online bool `json:"online"`
-	// Endpoints counts the endpoints that have messages. It is 0 for a single one.
-	Endpoints int64 `json:"endpoints,omitempty"`
+	// Endpoints counts the endpoints that have messages, and EndpointsOnline all those of
+	// the app that are online. Both are 0 for a single one.
+	Endpoints       int64 `json:"endpoints,omitempty"`
+	EndpointsOnline int   `json:"endpoints_online,omitempty"`
 
 	// Posted, Delivered, Failures and Refused count the messages stored, the
 	// messages handled, the attempts that failed and the posts that found the

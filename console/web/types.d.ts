@@ -253,6 +253,7 @@ declare namespace API {
     bytes: number;
     delivered: number;
     endpoints?: number;
+    endpoints_online?: number;
     failures: number;
     fell_back?: number;
     limits: MailboxLimits;

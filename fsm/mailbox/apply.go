@@ -15,14 +15,15 @@ type Registry interface {
 // A PostStatus is what became of a post.
 type PostStatus uint8
 
-// The statuses of a post. Only Stored, Full and TooLarge are remembered for a resend.
+// The statuses of a post. NoApp, NoSession and NoService are not remembered for a resend.
 const (
 	Stored    PostStatus = 1 + iota // the message is in the mailbox
 	Full                            // the mailbox, its endpoint's part or all mailboxes had no room for it or for an earlier post of its chain
 	NoApp                           // the app that it is for was removed
 	NoSession                       // the session that posted it has ended
-	TooLarge                        // it would not fit even in the empty mailbox
+	TooLarge                        // it would be refused even by the empty mailbox
 	NoService                       // its service's id was retired
+	OverShare                       // the endpoint that posted it has its share of a limit already
 )
 
 // An Outcome is what a command did.
@@ -97,7 +98,8 @@ func (s *State) Forget(index uint64, sessions []uint64, apps []uint16, queues []
 		return
 	}
 	for _, id := range sessions {
-		if t.Senders[id] != nil {
+		if from := t.Senders[id]; from != nil {
+			t.senderSum -= from.digest(id)
 			delete(t.Senders, id)
 			t.Index = index
 		}

@@ -28,7 +28,7 @@ func (a *applier) changeMessage(op operation) (event Event, err error) {
 	}
 	event.Found = true
 	lease, leased := q.lease(&m, op.seq)
-	if op.kind == KindFail || op.kind == KindGiveUp {
+	if op.countsFailure() {
 		b.Failures++
 		lease.Failures++
 	}
@@ -47,10 +47,9 @@ func (a *applier) changeMessage(op operation) (event Event, err error) {
 		return event, nil
 	case KindRelease:
 		lease.Released = true
-		if lease.Failures > 0 {
+		q.dropLease(&m, op.seq)
+		if lease.Failures > 0 && q.service == Endpoints && b.Endpoints.Released < maxReleased {
 			q.putLease(&m, op.seq, lease)
-		} else {
-			q.dropLease(&m, op.seq)
 		}
 		event.Lease, event.Gone = lease, false
 		return event, nil
@@ -67,6 +66,11 @@ func (a *applier) changeMessage(op operation) (event Event, err error) {
 		return event, err
 	}
 	return event, a.dequeue(q, op.seq, r, &m)
+}
+
+func (op operation) countsFailure() bool {
+	flagged := (op.kind == KindPark || op.kind == KindFallBack) && op.arg&FlagFailed != 0
+	return flagged || op.kind == KindFail || op.kind == KindGiveUp
 }
 
 // copies reports whether an operation of the kind adds its message to another queue.
@@ -92,7 +96,15 @@ func (a *applier) fallBack(b *box, app uint16, m Message, failures uint8) error 
 	moved.Endpoint, moved.Fallback, moved.FallbackAfter = nil, 0, 0
 	// The message is counted already in the total, and in the mailbox of its own app.
 	target := a.ensureBox(to.App())
-	if target != b && !target.Limits.haveRoom(target.Messages, target.Bytes+int64(moved.Size())) {
+	status := Stored
+	if target != b {
+		var err error
+		status, err = a.checkSpaces(target, &moved, target.space())
+		if err != nil {
+			return err
+		}
+	}
+	if status != Stored {
 		target.Refused++
 		reason := fmt.Appendf(nil, "mailbox_full: the endpoint did not take it, and its fallback, app %q, has no room", a.registry.AppName(to.App()))
 		return a.move(b, parked, m, failures, reason)
@@ -132,7 +144,7 @@ func (a *applier) enqueue(b *box, id QueueID, m *Message) error {
 }
 
 // dequeue removes the record r, whose number is seq, and its lease. m is its message
-// if that is for an endpoint.
+// if that is for or from an endpoint.
 func (a *applier) dequeue(q *queue, seq uint64, r record, m *Message) error {
 	a.charge(q.box, r, -1)
 	q.Count--
@@ -142,10 +154,10 @@ func (a *applier) dequeue(q *queue, seq uint64, r record, m *Message) error {
 	return a.countForEndpoint(q, seq, m, -1)
 }
 
-// countForEndpoint counts a message of q for its endpoint, if it has one. sign is 1 if it
-// has joined q, and -1 if it has left.
+// countForEndpoint counts a message of q for the endpoints that it is for and from, if
+// any. sign is 1 if it has joined q, and -1 if it has left.
 func (a *applier) countForEndpoint(q *queue, seq uint64, m *Message, sign int64) error {
-	if len(m.Endpoint) == 0 {
+	if !m.indexed() {
 		return nil
 	}
 	e, parked := q.box.ensureEndpoints(), q.service == Parked
@@ -153,7 +165,9 @@ func (a *applier) countForEndpoint(q *queue, seq uint64, m *Message, sign int64)
 	if err != nil {
 		return err
 	}
-	e.count(m, parked, sign, after)
+	if len(m.Endpoint) > 0 {
+		e.count(m, parked, sign, after)
+	}
 	a.unwrittenBytes += unwritten
 	return nil
 }
@@ -180,6 +194,8 @@ func (q *queue) putLease(m *Message, seq uint64, lease Lease) {
 	if all[name] == nil {
 		all[name] = map[uint64]Lease{}
 	}
+	q.box.Endpoints.countReleased(all[name][seq], -1)
+	q.box.Endpoints.countReleased(lease, 1)
 	all[name][seq] = lease
 }
 
@@ -189,8 +205,15 @@ func (q *queue) dropLease(m *Message, seq uint64) {
 		return
 	}
 	all, name := q.box.Endpoints.Leases, string(m.Endpoint)
+	q.box.Endpoints.countReleased(all[name][seq], -1)
 	delete(all[name], seq)
 	if len(all[name]) == 0 {
 		delete(all, name)
+	}
+}
+
+func (e *endpointTables) countReleased(lease Lease, sign int) {
+	if lease.Released {
+		e.Released += sign
 	}
 }

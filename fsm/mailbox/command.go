@@ -39,6 +39,9 @@ const (
 // FlagSuspect, in the Arg of KindFail or KindDefer, sets the Suspect of the lease.
 const FlagSuspect = 1 << 63
 
+// FlagFailed, in the Arg of KindPark or KindFallBack, counts a failure first. The first release ignores it.
+const FlagFailed = 1
+
 // An Op is an operation on one message.
 type Op struct {
 	Kind Kind

@@ -13,11 +13,13 @@ import (
 //	Name 0x00                      the endpoint's backlog
 //	Name 0x00 Service(2) Seq(8)    one of its messages, with the service Parked if it is parked
 //	0x01 At(8) Seq(8)              a waiting message, by the time of its fallback
+//	0x02 Name @ App                the backlog of all that an endpoint has posted to this mailbox
 //
 // No name has a byte below '!'. The index follows from the records, so it is neither
 // hashed nor exported, and an import builds it anew.
 const (
 	fallbackPrefix = "\x01"
+	posterPrefix   = "\x02"
 	firstName      = "!"
 	// indexService takes the place of a service in the index's name in the storage.
 	indexService int16 = -2
@@ -29,13 +31,16 @@ const (
 	// LongBacklog is the number of waiting messages from which [State.LongBacklogs] has
 	// an endpoint. It is part of the format.
 	LongBacklog = 10_000
+	// maxReleased is how many released leases an app's endpoints keep. Beyond it, the failures
+	// of a message are forgotten when its endpoint leaves. It is part of the format.
+	maxReleased = 8192
 )
 
 // defaultEndpointLimits are part of the format too. The other limits are the app's.
 var defaultEndpointLimits = Limits{Messages: 50_000, Bytes: 64 << 20}
 
-// endpointTables is the part of the tables that is about one app's endpoints. Nothing
-// in it grows with the number of endpoints that have messages waiting.
+// endpointTables is the part of the tables that is about one app's endpoints. It does
+// not grow with the number of endpoints whose messages only wait.
 type endpointTables struct {
 	// Count is the number of endpoints that have a waiting or a parked message. Bytes is
 	// the size of all those messages, and Parked counts the parked ones.
@@ -49,6 +54,8 @@ type endpointTables struct {
 	Revision uint64            `json:"revision"`
 	// Leases has each endpoint's leases, by the number of the record.
 	Leases map[string]map[uint64]Lease `json:"leases"`
+	// Released counts those of them that are released.
+	Released int `json:"released"`
 	// Services and Fallbacks count the waiting messages by their service and their fallback.
 	Services  map[int16]int64   `json:"services"`
 	Fallbacks map[QueueID]int64 `json:"fallbacks"`
@@ -146,7 +153,7 @@ func addCount[K comparable](counts map[K]int64, key K, n int64) {
 	}
 }
 
-// A backlog counts the messages of one endpoint. In the index it is a CRC(4) and then
+// A backlog counts the messages for or from one endpoint. In the index it is a CRC(4) and then
 // varints: the bytes, and the service and the count of each queue.
 type backlog struct {
 	bytes  int64
@@ -233,24 +240,48 @@ func fallbackKey(at int64, seq uint64) string {
 	return keyWithSeq(keyWithSeq(fallbackPrefix, uint64(at)), seq)
 }
 
-func (e *endpointTables) backlog(r *reader, name string) (backlog, error) {
-	return unmarshalBacklog(e.index.get(r, backlogKey(name)))
+// posterKey returns the key of what the endpoint has posted that m is from.
+func posterKey(m *Message) string {
+	return posterPrefix + string(m.FromEndpoint) + "@" + string(m.From)
 }
 
-// updateIndex adds an endpoint's message to the index if sign is 1, and removes it if sign
-// is -1. It returns the endpoint's new backlog, and the change in unwritten bytes.
-func (e *endpointTables) updateIndex(r *reader, m *Message, seq uint64, parked bool, sign int64) (after backlog, unwritten int, err error) {
-	name, service := string(m.Endpoint), m.Service
-	if parked {
-		service = Parked
-	}
-	after, err = e.backlog(r, name)
+// indexed reports whether the index has keys for the message.
+func (m *Message) indexed() bool { return len(m.Endpoint)+len(m.FromEndpoint) > 0 }
+
+func (e *endpointTables) backlog(r *reader, key string) (backlog, error) {
+	return unmarshalBacklog(e.index.get(r, key))
+}
+
+// addToBacklog counts a message in the backlog with this key if sign is 1, and takes it off
+// if sign is -1. It returns the new backlog, and the change in unwritten bytes.
+func (e *endpointTables) addToBacklog(r *reader, key string, service int16, m *Message, sign int64) (after backlog, unwritten int, err error) {
+	after, err = e.backlog(r, key)
 	if err != nil {
 		return after, 0, err
 	}
 	existed := len(after.queues) > 0
 	after.add(service, sign, sign*int64(m.Size()))
-	unwritten = e.index.set(backlogKey(name), after.marshal(), existed)
+	return after, e.index.set(key, after.marshal(), existed), nil
+}
+
+// updateIndex adds a message to the index if sign is 1, and removes it if sign is -1. It
+// returns the new backlog of the endpoint that it is for, and the change in unwritten bytes.
+func (e *endpointTables) updateIndex(r *reader, m *Message, seq uint64, parked bool, sign int64) (after backlog, unwritten int, err error) {
+	name, service := string(m.Endpoint), m.Service
+	if parked {
+		service = Parked
+	}
+	if len(m.FromEndpoint) > 0 {
+		_, unwritten, err = e.addToBacklog(r, posterKey(m), service, m, sign)
+	}
+	if err != nil || name == "" {
+		return after, unwritten, err
+	}
+	after, more, err := e.addToBacklog(r, backlogKey(name), service, m, sign)
+	if err != nil {
+		return after, 0, err
+	}
+	unwritten += more
 
 	var value []byte
 	if sign > 0 {

@@ -69,7 +69,7 @@ func (s *State) DescribeEndpoint(app uint16, name string) (Summary, error) {
 		return summary, nil
 	}
 	return summary, s.report(s.read(func(r *reader) error {
-		found, err := e.backlog(r, name)
+		found, err := e.backlog(r, backlogKey(name))
 		summary.Messages, summary.Bytes, summary.Parked = found.messages(), found.bytes, found.parked()
 		for _, q := range found.queues {
 			id := Queue(app, q.service)

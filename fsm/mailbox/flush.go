@@ -121,7 +121,7 @@ func (s *State) flushLoop(ctx context.Context) {
 // were at one index, so that it can be written without the state's lock.
 type flush struct {
 	index         uint64
-	tables        []byte
+	tables        frozenTables
 	bytes         int // the state's unwrittenBytes
 	deletedQueues []string
 	queues        []queueFlush
@@ -159,7 +159,7 @@ func (s *State) beginFlush() (*flush, error) {
 	if s.storage == nil || s.storedIndex == s.tables.Index || s.broken != nil {
 		return nil, s.broken
 	}
-	f := &flush{index: s.tables.Index, tables: s.tables.marshal(), bytes: s.unwrittenBytes, deletedQueues: slices.Clone(s.deletedQueues)}
+	f := &flush{index: s.tables.Index, tables: s.tables.freeze(), bytes: s.unwrittenBytes, deletedQueues: slices.Clone(s.deletedQueues)}
 	for _, b := range s.tables.Boxes {
 		for _, q := range b.Queues {
 			if len(q.added)+len(q.deleted) > 0 {
@@ -190,7 +190,7 @@ func (f *flush) write(w Writer) error {
 			return err
 		}
 	}
-	return w.PutTables(f.tables)
+	return w.PutTables(f.tables.marshal())
 }
 
 func (f *queueFlush) write(w Writer) error {

@@ -146,7 +146,7 @@ func (in *importer) readQueue(r io.Reader, q *queue) error {
 			return err
 		}
 		m, err := rec.verify()
-		if err == nil && len(m.Endpoint) > 0 {
+		if err == nil && m.indexed() {
 			err = in.addToIndex(q, seq, &m)
 		}
 		if err != nil {
@@ -167,7 +167,7 @@ func (in *importer) readQueue(r io.Reader, q *queue) error {
 	return nil
 }
 
-// addToIndex adds an endpoint's message, which has the number seq in q, to the index of its box.
+// addToIndex adds a message for or from an endpoint, which has the number seq in q, to the index of its box.
 func (in *importer) addToIndex(q *queue, seq uint64, m *Message) error {
 	e := q.box.Endpoints
 	if e == nil {

@@ -150,3 +150,73 @@ func TestOnlySoManyEndpointsHaveLimitsOfTheirOwn(t *testing.T) {
 		t.Errorf("the first has the limits %+v, and the one too many %+v", first, last)
 	}
 }
+
+func TestTheHashCoversSendersHoweverTheyCameToBe(t *testing.T) {
+	hashAfter := func(lastID uint32) [32]byte {
+		s := New()
+		command := Limits{Messages: 2}.Append(AppendTotalLimit(nil, 1<<20), app)
+		for session, id := range []uint32{1, 2, 6, 3, 7, lastID} {
+			p := post(id, "a")
+			p.Session = uint64(session / 2)
+			command = p.Append(command)
+		}
+		apply(t, s, command)
+		s.Forget(s.Index()+1, []uint64{1}, nil, nil)
+		imported := New()
+		must(t, imported.Import(bytes.NewReader(export(t, s))))
+		_, hash := s.Hash()
+		if _, other := imported.Hash(); other != hash {
+			t.Error("an import changes the hash")
+		}
+		return hash
+	}
+	if hashAfter(11) == hashAfter(15) {
+		t.Error("the hash misses a sender's MessageId")
+	}
+}
+
+func TestEndpointsThatHaveLeftKeepOnlySoManyLeases(t *testing.T) {
+	s, shared := New(), waiting.Shared()
+	var command []byte
+	for i := range maxReleased + 10 {
+		p := post(uint32(i), "")
+		p.Endpoint = []byte(strconv.Itoa(i))
+		command = p.Append(command)
+	}
+	apply(t, s, command)
+	seqs, _ := contents(t, s, shared)
+	applyToAll := func(kinds ...Kind) *endpointTables {
+		var command []byte
+		for _, seq := range seqs {
+			for _, kind := range kinds {
+				command = Op{Kind: kind, Queue: shared, Seq: seq}.Append(command)
+			}
+		}
+		apply(t, s, command)
+		return s.tables.Boxes[app].Endpoints
+	}
+	if e := applyToAll(KindFail, KindRelease); len(e.Leases) != maxReleased {
+		t.Errorf("%d endpoints have leases", len(e.Leases))
+	}
+	if e := applyToAll(KindLease, KindRelease, KindPurge); len(e.Leases) != 0 || e.Released != 0 {
+		t.Errorf("%d endpoints have leases, and %d are counted", len(e.Leases), e.Released)
+	}
+}
+
+// Each iteration posts, and then hashes the tables as a status does or freezes them as a flush does.
+func BenchmarkTablesWithManySenders(b *testing.B) {
+	s := New()
+	apply(b, s, AppendTotalLimit(nil, 1<<40))
+	p := post(4, "")
+	for p.Session = range uint64(45_000) {
+		apply(b, s, p.Append(nil))
+	}
+	for name, use := range map[string]func(){"hash": func() { s.Hash() }, "freeze": func() { s.tables.freeze() }} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				apply(b, s, p.Append(nil))
+				use()
+			}
+		})
+	}
+}

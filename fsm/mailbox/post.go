@@ -1,5 +1,10 @@
 package mailbox
 
+import (
+	"math"
+	"slices"
+)
+
 // post stores a message if it fits. A resend of the last post on a slot changes
 // nothing, and gets the status of the first copy.
 func (a *applier) post(op operation) (PostStatus, error) {
@@ -36,7 +41,9 @@ func (a *applier) post(op operation) (PostStatus, error) {
 	if chainRefused && status == Stored {
 		status = Full
 	}
-	from.Slots[slot], from.Refused = uint64(messageID)<<8|uint64(status), chainRefused || status == Full
+	a.senderSum -= from.slotDigest(session, slot) + from.refusedDigest(session)
+	from.Slots[slot], from.Refused = uint64(messageID)<<8|uint64(status), chainRefused || status == Full || status == OverShare
+	a.senderSum += from.slotDigest(session, slot) + from.refusedDigest(session)
 	if status != Stored {
 		b.Refused++
 		return status, nil
@@ -48,26 +55,82 @@ func (a *applier) post(op operation) (PostStatus, error) {
 
 // checkRoom returns Stored if a new message is within every limit.
 func (a *applier) checkRoom(b *box, m *Message) (PostStatus, error) {
-	size := int64(m.Size())
-	tooLarge := size > b.Limits.Bytes || a.overTotal(0, size)
-	full := !b.Limits.haveRoom(b.Messages, b.Bytes+size) || a.overTotal(a.totalBytes, size)
+	spaces := append(make([]space, 0, 3), b.space())
+	if a.TotalLimit > 0 {
+		spaces = append(spaces, space{Limits{Messages: math.MaxInt64, Bytes: a.TotalLimit}, 0, a.totalBytes, MessageOverhead})
+	}
 	if name := string(m.Endpoint); name != "" {
-		own, err := b.ensureEndpoints().backlog(a.reader, name)
+		own, err := b.ensureEndpoints().backlog(a.reader, backlogKey(name))
 		if err != nil {
 			return 0, err
 		}
-		limits := b.endpointLimits(name)
-		tooLarge = tooLarge || size > limits.Bytes
-		full = full || !limits.haveRoom(own.messages(), own.bytes+size)
+		spaces = append(spaces, space{b.endpointLimits(name), own.messages(), own.bytes, 0})
 	}
+	return a.checkSpaces(b, m, spaces...)
+}
+
+// checkSpaces returns Stored if a message that is to join b has room in each space.
+func (a *applier) checkSpaces(b *box, m *Message, spaces ...space) (PostStatus, error) {
+	size, byEndpoint := int64(m.Size()), len(m.FromEndpoint) > 0
 	switch {
-	case tooLarge:
+	case slices.ContainsFunc(spaces, func(s space) bool { return size > s.largest(byEndpoint) }):
 		return TooLarge, nil
-	case full:
+	case slices.ContainsFunc(spaces, func(s space) bool { return !s.hasRoom(size) }):
 		return Full, nil
+	case !byEndpoint:
+		return Stored, nil
+	}
+	for _, s := range spaces {
+		if s.half().hasRoom(size) {
+			continue
+		}
+		posted, err := b.ensureEndpoints().backlog(a.reader, posterKey(m))
+		if err != nil || !s.share(posted).hasRoom(size) {
+			return OverShare, err
+		}
 	}
 	return Stored, nil
 }
 
-// haveRoom reports whether one more message may join so many others, if all of them then have so many bytes.
-func (l Limits) haveRoom(others, bytes int64) bool { return others < l.Messages && bytes <= l.Bytes }
+// A space is a pair of limits with what counts against them: a mailbox, an endpoint's part
+// of it, or all mailboxes together.
+//
+// Endpoints are not trusted as apps are. One may post as it likes until a space is half
+// full. From then on it may have only a share of that space's limits in the mailbox.
+type space struct {
+	limits          Limits
+	messages, bytes int64
+	overhead        int64 // what a message counts beside its size
+}
+
+// posterShares is how many such shares a limit has. It is part of the format.
+const posterShares = 256
+
+func (b *box) space() space { return space{b.Limits, b.Messages, b.Bytes, 0} }
+
+func (s space) hasRoom(size int64) bool {
+	return s.messages < s.limits.Messages && s.bytes+size+s.overhead <= s.limits.Bytes
+}
+
+// largest returns the size of the largest message that the space takes when it is empty.
+func (s space) largest(byEndpoint bool) int64 {
+	if byEndpoint {
+		s = s.half()
+	}
+	return s.limits.Bytes - s.overhead
+}
+
+func (s space) half() space {
+	s.limits = s.limits.divide(2)
+	return s
+}
+
+// share returns the part of the space for an endpoint that has posted so much.
+func (s space) share(posted backlog) space {
+	return space{s.limits.divide(posterShares), posted.messages(), posted.bytes + posted.messages()*s.overhead, s.overhead}
+}
+
+// divide returns the nth part of the limits of messages and bytes, and at least one message.
+func (l Limits) divide(n int64) Limits {
+	return Limits{Messages: max(l.Messages/n, 1), Bytes: l.Bytes / n}
+}

@@ -179,10 +179,12 @@ func (r record) verify() (Message, error) {
 	return m, nil
 }
 
-// digest is the record's share of its queue's Sum. It mixes the record's number
-// and checksum as SplitMix64 does.
-func (r record) digest(seq uint64) uint64 {
-	x := seq*0x9e3779b97f4a7c15 + uint64(be.Uint32(r))
+// digest is the record's share of its queue's Sum.
+func (r record) digest(seq uint64) uint64 { return mix(seq, uint64(be.Uint32(r))) }
+
+// mix hashes two numbers as SplitMix64 does.
+func mix(a, b uint64) uint64 {
+	x := a*0x9e3779b97f4a7c15 + b
 	x = (x ^ x>>30) * 0xbf58476d1ce4e5b9
 	x = (x ^ x>>27) * 0x94d049bb133111eb
 	return x ^ x>>31

@@ -154,7 +154,7 @@ func (s *State) Hash() (uint64, [sha256.Size]byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.hashIndex != s.tables.Index {
-		s.hash, s.hashIndex = sha256.Sum256(s.tables.json()), s.tables.Index
+		s.hash, s.hashIndex = s.tables.hash(), s.tables.Index
 	}
 	return s.hashIndex, s.hash
 }

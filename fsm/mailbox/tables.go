@@ -1,6 +1,7 @@
 package mailbox
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"fmt"
 	"hash/crc32"
@@ -24,6 +25,8 @@ type tables struct {
 	TotalLimit int64 `json:"total_limit,omitempty"`
 	// totalBytes is the sum of the boxes' shares.
 	totalBytes int64
+	// senderSum is the sum of the senders' digests.
+	senderSum uint64
 }
 
 // A box is the mailbox of one app.
@@ -33,7 +36,7 @@ type box struct {
 	Limits Limits `json:"limits"`
 	Counts
 	Queues map[int16]*queue `json:"queues"` // by service, or Parked, or Endpoints
-	// Endpoints is nil until one of the app's endpoints has a message or a limit.
+	// Endpoints is nil until an endpoint posts here, or one of the app's has a message or a limit.
 	Endpoints *endpointTables `json:"endpoints,omitempty"`
 }
 
@@ -62,24 +65,53 @@ type queue struct {
 	unwritten
 }
 
-// A sender remembers a session's recent posts, so that a resent post is not stored twice.
-type sender struct {
-	// Slots has the last post on each slot, as MessageId<<8 | PostStatus.
-	Slots []uint64 `json:"slots"`
-	// Refused says that a post of the session's latest chain found a mailbox full.
-	Refused bool `json:"refused,omitempty"`
-}
-
 // json gives equal tables equal bytes, since JSON sorts the keys of maps.
 func (t *tables) json() []byte {
 	data, _ := json.Marshal(t) // numbers always encode
 	return data
 }
 
+// hash returns a hash of the tables. There can be a sender for each of a million sessions,
+// so it covers them by their sum. The first release hashes them all, and nodes compare their
+// hashes, so that is done until there is a total limit, which the first release cannot have.
+func (t *tables) hash() [sha256.Size]byte {
+	if t.TotalLimit == 0 {
+		return sha256.Sum256(t.json())
+	}
+	rest := *t
+	rest.Senders = nil
+	return sha256.Sum256(be.AppendUint64(rest.json(), t.senderSum))
+}
+
 // marshal encodes the tables for a storage or an export, as Version(1) CRC(4) JSON.
-func (t *tables) marshal() []byte {
-	data := t.json()
+func (t *tables) marshal() []byte { return withChecksum(t.json()) }
+
+func withChecksum(data []byte) []byte {
 	return append(be.AppendUint32([]byte{formatVersion}, crc32.Checksum(data, castagnoli)), data...)
+}
+
+// frozenTables is a copy of the tables that can be encoded without the state's lock.
+// Encoding many senders takes far longer than copying them.
+type frozenTables struct {
+	tables
+	Boxes json.RawMessage `json:"boxes"`
+}
+
+func (t *tables) freeze() frozenTables {
+	f := frozenTables{tables: *t}
+	f.Boxes, _ = json.Marshal(t.Boxes) // numbers always encode
+	f.Senders = make(map[uint64]*sender, len(t.Senders))
+	copies := make([]sender, 0, len(t.Senders))
+	for session, s := range t.Senders {
+		copies = append(copies, sender{slices.Clone(s.Slots), s.Refused})
+		f.Senders[session] = &copies[len(copies)-1]
+	}
+	return f
+}
+
+func (f frozenTables) marshal() []byte {
+	data, _ := json.Marshal(f)
+	return withChecksum(data)
 }
 
 // unmarshalTables decodes tables whose records are all in the storage.
@@ -96,6 +128,9 @@ func unmarshalTables(data []byte) (tables, error) {
 	}
 	if t.hasNil() {
 		return t, damaged("the list of mailboxes has a gap")
+	}
+	for session, s := range t.Senders {
+		t.senderSum += s.digest(session)
 	}
 	for _, b := range t.Boxes {
 		t.totalBytes += b.share()

@@ -28,8 +28,3 @@ func (t *tables) charge(b *box, r record, sign int64) {
 
 // share returns the box's part of the total.
 func (b *box) share() int64 { return b.Bytes + b.Messages*MessageOverhead }
-
-// overTotal reports whether a message of this size, beside so many bytes of others, is over the total limit.
-func (t *tables) overTotal(others, size int64) bool {
-	return t.TotalLimit > 0 && others+size+MessageOverhead > t.TotalLimit
-}

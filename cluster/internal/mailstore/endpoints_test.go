@@ -72,7 +72,7 @@ func (m *endpointModel) step(t *testing.T, random *rand.Rand, s *mailbox.State, 
 	case choice < 9 || len(m.messages) == 0:
 		x := &modelMessage{endpoint: name, payload: fmt.Sprint(id), service: int16(1 + random.IntN(2)), since: now}
 		p := postTo(name, id, x.payload)
-		p.Service, p.FromEndpoint = x.service, []byte("poster")
+		p.Service, p.FromEndpoint = x.service, []byte("poster"+x.payload) // so that none is over its share
 		if random.IntN(2) == 0 {
 			x.after = int64(1 + random.IntN(40))
 			p.Fallback, p.FallbackAfter = push, uint32(x.after)
@@ -129,7 +129,7 @@ func (m *endpointModel) check(s *mailbox.State) error {
 		for _, id := range []mailbox.QueueID{parked, mailbox.Queue(app, 1), mailbox.Queue(app, 2)} {
 			var got, want []string
 			for _, x := range m.where(func(x *modelMessage) bool { return x.endpoint == name && x.queue() == id }) {
-				want = append(want, fmt.Sprint(x.payload, " poster ", x.leased, x.failures))
+				want = append(want, fmt.Sprint(x.payload, " poster", x.payload, " ", x.leased, x.failures))
 				counts[id]++
 			}
 			for from, more := uint64(0), true; more; { // two at a time, to try the cursor

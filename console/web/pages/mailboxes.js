@@ -21,6 +21,7 @@ function online(box) {
   if (box.online) return status("Online", "good");
   // An app whose messages are for its endpoints need not have an instance.
   if (box.endpoints) return link(mailboxPath(box.app) + "?endpoints=true", `For ${plural(box.endpoints, "endpoint")}`);
+  if (box.endpoints_online) return status(`${plural(box.endpoints_online, "endpoint")} online`, box.waiting ? "warn" : "good");
   return status("Offline", box.waiting ? "warn" : "plain");
 }
 

@@ -56,7 +56,11 @@ func (r *request) getBacklog(q adminapi.Name) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	return r.fitMailbox(address), nil
+	m := r.fitMailbox(address)
+	if !r.client.MayList {
+		m.EndpointsOnline = 0
+	}
+	return m, nil
 }
 
 // checkBacklog says why the client may not know the backlog of an address. That of an
@@ -259,6 +263,9 @@ func (s *Server) describeMailbox(address mailboxAddress) adminapi.Mailbox {
 	}
 	if address.endpoint == "" {
 		m.Posted, m.Delivered, m.Failures, m.Refused, m.FellBack = box.Posted, box.Delivered, box.Failures, box.Refused, box.FellBack
+	}
+	if address.single() == "" {
+		m.EndpointsOnline, _ = s.Leader.State().EndpointCounts(address.app.ID)
 	}
 	waiting := map[int16]int64{}
 	maps.Copy(waiting, box.EndpointServices)

@@ -74,6 +74,8 @@ func (q *queue) handleAnswer(a answer) {
 		l.Suspect = a.died
 	}
 	switch failures := int(l.Failures) + 1; {
+	case l.eviction != nil:
+		q.evictAfterAttempt(l, *l.eviction, a.failure.MaybeRan)
 	case !a.failure.MaybeRan:
 		q.renew(mailbox.KindDefer, l, q.backoff(1))
 	case failures < maxAttempts:
@@ -81,12 +83,22 @@ func (q *queue) handleAnswer(a answer) {
 	case a.died && !alone: // another message may be to blame
 		q.renew(mailbox.KindDefer, l, q.backoff(1))
 	case l.hasFallback && !l.pinned:
-		l.eviction = &mailbox.Op{Kind: mailbox.KindFallBack, Queue: q.stored, Seq: l.seq}
-		q.renew(mailbox.KindFail, l, 0)
+		q.evictAfterAttempt(l, mailbox.Op{Kind: mailbox.KindFallBack, Queue: q.stored, Seq: l.seq}, true)
 	default:
 		reason := a.failure.Error()
 		q.submit(mailbox.KindGiveUp, l.seq, 0, strings.ToValidUTF8(reason[:min(len(reason), mailbox.MaxReason)], ""))
 	}
+}
+
+// evictAfterAttempt submits an eviction that also counts the attempt, if that has failed. It
+// must be one operation: a leader that failed between two would leave a lease behind, which
+// the next leader would pin.
+func (q *queue) evictAfterAttempt(l *lease, op mailbox.Op, failed bool) {
+	if failed {
+		op.Arg = mailbox.FlagFailed
+	}
+	l.eviction = &op
+	q.d.ops = append(q.d.ops, op)
 }
 
 // renew submits a lease for the message's next attempt, so many milliseconds later.

@@ -1,6 +1,9 @@
 package delivery
 
-import "math"
+import (
+	"math"
+	"slices"
+)
 
 // bounds limit the queues of one kind: those of apps, or those of endpoints.
 type bounds struct {
@@ -17,17 +20,19 @@ type bounds struct {
 	bytes int
 
 	// Past a total for all queues, each may still use a small reserve, so that stuck
-	// queues cannot starve the others. The reserve of bytes is one message, for as long
-	// as all queues together have less than hardBytes.
+	// queues cannot starve the others. The reserve of bytes is one message.
 	reservedLeases, reservedScanned int
-	hardBytes                       int
+	totalBytes                      int
+
+	// Endpoints are many, so even their reserves add up. A message of more than smallBytes
+	// may use the reserve only while all queues together have less than hardBytes.
+	smallBytes, hardBytes int
 }
 
 // These are the totals for all queues of one kind.
 const (
 	totalLeases  = 64 << 10
 	totalScanned = 1 << 20
-	totalBytes   = 64 << 20
 )
 
 // maxKeyLeases is how many messages of one key are leased at once. Leasing
@@ -37,12 +42,11 @@ const maxKeyLeases = 256
 var (
 	appBounds = bounds{
 		leases: 2048, scanned: 64 << 10, scanSize: 512, bytes: 16 << 20,
-		reservedLeases: 16, reservedScanned: 256, hardBytes: math.MaxInt,
+		reservedLeases: 16, reservedScanned: 256, totalBytes: 64 << 20, smallBytes: math.MaxInt,
 	}
-	// Endpoints are many, so even their reserves add up.
 	endpointBounds = bounds{
 		leases: 256, scanned: 8 << 10, scanSize: 32, bytes: 1 << 20,
-		reservedLeases: 2, reservedScanned: 1, hardBytes: 256 << 20,
+		reservedLeases: 2, reservedScanned: 1, totalBytes: 64 << 20, smallBytes: 4 << 10, hardBytes: 256 << 20,
 	}
 )
 
@@ -63,8 +67,43 @@ func (q *queue) mayScan() bool {
 	return q.unscanned && q.scanned < b.max.scanned && (b.scanned < totalScanned || q.scanned < b.max.reservedScanned)
 }
 
-// hasRoom reports whether the queue may put another request in the scheduler.
-func (q *queue) hasRoom() bool {
+// hasRoom reports whether the queue may put a message of this size in the scheduler.
+func (q *queue) hasRoom(size int) bool {
 	b := q.budget
-	return q.bytes < b.max.bytes && (b.bytes < totalBytes || q.bytes == 0 && b.bytes < b.max.hardBytes)
+	switch {
+	case q.bytes >= b.max.bytes:
+		return false
+	case b.bytes < b.max.totalBytes:
+		return true
+	}
+	return q.bytes == 0 && (size <= b.max.smallBytes || q.hasRoomForLarge())
+}
+
+// hasRoomForLarge reports whether an endpoint may use the reserve for a large message. It
+// may have one, if it takes calls. Its app may have as many bytes as are still free, which
+// always leaves some for another app.
+func (q *queue) hasRoomForLarge() bool {
+	b, e := q.budget, &q.d.endpoints
+	return e.bytesByApp[q.id.App()] < b.max.hardBytes-b.bytes &&
+		!slices.ContainsFunc(e.byName[q.recipient], (*queue).holdsLarge) && q.accepting
+}
+
+func (q *queue) holdsLarge() bool { return q.bytes > q.budget.max.smallBytes }
+
+// wastesRoom reports whether the queue holds bytes that others need, for an endpoint that takes no calls.
+func (q *queue) wastesRoom() bool {
+	return q.holdsLarge() && q.budget.bytes >= q.budget.max.totalBytes && !q.accepting
+}
+
+// addBytes counts the bytes of a request that the scheduler gets, or with a negative number gives back.
+func (q *queue) addBytes(n int) {
+	q.bytes += n
+	q.budget.bytes += n
+	if q.forEndpoint() {
+		byApp, app := q.d.endpoints.bytesByApp, q.id.App()
+		byApp[app] += n
+		if byApp[app] == 0 {
+			delete(byApp, app)
+		}
+	}
 }

@@ -66,8 +66,10 @@ func New(state *mailbox.State, sched *scheduler.Scheduler, writer *Writer, maxPa
 	d := &Deliverer{
 		state: state, scheduler: sched, writer: writer, maxPayload: maxPayload, level: level,
 		wake: make(chan struct{}, 1), queues: map[mailbox.QueueID]*queue{}, isolated: map[recipient]*isolatedDelivery{},
-		endpoints: endpointQueues{byName: map[recipient][]*queue{}, byMessage: map[messageKey]*queue{}, byAttempt: map[attemptKey]*queue{}},
-		sweeps:    map[uint16]*sweep{}, appBudget: budget{max: appBounds}, endpointBudget: budget{max: endpointBounds},
+		endpoints: endpointQueues{
+			byName: map[recipient][]*queue{}, byMessage: map[messageKey]*queue{}, byAttempt: map[attemptKey]*queue{}, bytesByApp: map[uint16]int{},
+		},
+		sweeps: map[uint16]*sweep{}, appBudget: budget{max: appBounds}, endpointBudget: budget{max: endpointBounds},
 	}
 	for _, app := range state.Apps() {
 		for _, q := range state.Describe(app).Queues {
@@ -137,7 +139,7 @@ func (d *Deliverer) Step(batch scheduler.Batch, now time.Time, tick bool) error 
 		q.dirty = false
 		switch {
 		case err != nil || q.removed:
-		case q.isEndpoints():
+		case q.forEndpoint():
 			err = q.advanceEndpoint()
 		default:
 			err = q.advance()

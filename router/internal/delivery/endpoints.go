@@ -50,7 +50,9 @@ type endpointQueues struct {
 	byMessage map[messageKey]*queue
 	// byAttempt finds the queue for an answer. It has each request that is in the scheduler.
 	byAttempt map[attemptKey]*queue
-	timers    deadline.Heap[queue] // has every queue, at its next tick
+	// bytesByApp sums the bytes of those requests.
+	bytesByApp map[uint16]int
+	timers     deadline.Heap[queue] // has every queue, at its next tick
 	// changed has the endpoints whose sessions have begun or ended, and that are yet to be looked at.
 	changed []recipient
 }
@@ -127,11 +129,12 @@ func (d *Deliverer) endpointQueueGrew(id mailbox.QueueID, endpoint string) {
 	q.tick()
 }
 
-func (q *queue) isEndpoints() bool { return q.recipient.endpoint != "" }
+// forEndpoint reports whether the queue is that of an endpoint, and not of an app.
+func (q *queue) forEndpoint() bool { return q.recipient.endpoint != "" }
 
 // caller returns the Caller of the queue's requests.
 func (q *queue) caller() uint64 {
-	if q.isEndpoints() {
+	if q.forEndpoint() {
 		return uint64(q.id) | endpointCaller
 	}
 	return uint64(q.id)
@@ -200,7 +203,7 @@ func (d *Deliverer) removeEndpointQueue(q *queue) {
 // awaitRemoval keeps an endpoint's queue until a delivered message is gone from the state.
 // A queue that started before then would inherit its lease, and deliver it again.
 func (q *queue) awaitRemoval(seq uint64) {
-	if q.isEndpoints() {
+	if q.forEndpoint() {
 		q.d.endpoints.byMessage[messageKey{q.id.App(), seq}] = q
 		q.finishing++
 	}

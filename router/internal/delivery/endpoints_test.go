@@ -98,6 +98,20 @@ func TestAnEndpointThatIsAwayHoldsUpNoOther(t *testing.T) {
 	f.wantError(f.shop.Post(f.ctx, "joe@mail", "send", nil), client.ErrMailboxFull, `the mailbox of app "mail" is full`)
 }
 
+func TestAnEndpointIsToldThatItHasPostedItsShare(t *testing.T) {
+	f := newFixture(t, 1)
+	f.setLimits(admin.MailboxLimits{MaxMessages: 4, MaxBytes: 100_000})
+	eve := f.Dial("eve@chat", nil)
+	f.wantError(eve.Post(f.ctx, "mail", "send", make([]byte, 60_000)), client.ErrTooLarge, "half of the whole mailbox")
+	results := eve.PostBatch(f.ctx, messages("", "1", "2", "3"))
+	f.must(errors.Join(results[:2]...))
+	f.wantError(results[2], client.ErrMailboxFull, `its share of the mailbox of app "mail"`)
+	f.must(f.Dial("ann@chat", nil).Post(f.ctx, "mail", "send", nil))
+	f.provide(0, nil)
+	f.awaitMailbox(0, 0)
+	f.must(eve.Post(f.ctx, "mail", "send", nil))
+}
+
 func TestAMessageThatIsNotTakenInTimeFallsBack(t *testing.T) {
 	f := newFixture(t, 1)
 	f.providePush()

@@ -17,6 +17,7 @@ type lease struct {
 	node  list.Node[lease]      // in key.leases
 	timer deadline.Entry[lease] // in queue.delayed
 	bytes int                   // of its request, while the scheduler has that
+	size  int                   // of its message, or 0 until that has been read for sending
 	state leaseState
 	// maybeSent says that a provider may already have this attempt, so it must
 	// be sent with RETRY.
@@ -52,7 +53,9 @@ func (q *queue) inheritLeases() error {
 	seqs := slices.Sorted(maps.Keys(stored))
 	err := q.d.state.Read(q.stored, seqs, func(i int, m *mailbox.Message) bool {
 		l := q.newLease(seqs[i], q.keyQueue(m.Key), stored[seqs[i]].Slot)
-		l.Lease, l.state, l.maybeSent, l.inherited, l.pinned = stored[l.seq], leased, true, true, true
+		l.Lease, l.state, l.maybeSent, l.inherited = stored[l.seq], leased, true, true
+		// The endpoint may have taken the message and told only the last leader.
+		l.pinned = true
 		// The last leader's clock may have been ahead of this one's.
 		l.Due = min(l.Due, q.d.now+q.backoff(maxAttempts-1))
 		q.schedule(l)
@@ -68,7 +71,7 @@ func (q *queue) inheritLeases() error {
 
 // storedLeases returns the queue's leases in the state, by the number of their message.
 func (q *queue) storedLeases() map[uint64]mailbox.Lease {
-	if !q.isEndpoints() {
+	if !q.forEndpoint() {
 		return q.d.state.Leases(q.id)
 	}
 	leases := q.d.state.EndpointLeases(q.id.App(), q.recipient.endpoint)
@@ -125,7 +128,7 @@ func (q *queue) newLease(seq uint64, k *keyQueue, slot uint16) *lease {
 	q.leases[seq], q.bySlot[slot] = l, l
 	k.leases.PushBack(&l.node, l)
 	q.budget.leases++
-	if q.isEndpoints() {
+	if q.forEndpoint() {
 		q.d.endpoints.byMessage[messageKey{q.id.App(), seq}] = q
 	}
 	return l
@@ -163,7 +166,7 @@ func (q *queue) release(l *lease) {
 	q.bySlot[l.Slot] = nil
 	q.freeSlots = append(q.freeSlots, l.Slot)
 	q.budget.leases--
-	if q.isEndpoints() {
+	if q.forEndpoint() {
 		delete(q.d.endpoints.byMessage, messageKey{q.id.App(), l.seq})
 	}
 

@@ -148,7 +148,7 @@ func (e *modelEndpoint) run(f wire.Frame) *modelRun {
 	number, err := strconv.Atoi(string(request.Payload))
 	e.must(err)
 	m := e.messages[number]
-	run := &modelRun{id: callOf(f), message: m, term: e.term, failed: !e.gentle && e.random.IntN(5) == 0}
+	run := &modelRun{id: callOf(f), message: m, term: e.term, failed: !e.gentle && e.random.IntN(5) < m.badness}
 	for _, earlier := range e.runs {
 		if earlier.message == m && !earlier.failed {
 			e.Errorf("message %d runs again in the session that has taken it", number)

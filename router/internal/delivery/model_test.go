@@ -20,6 +20,9 @@ var seeds = flag.Uint64("seeds", 60, "how many schedules to simulate")
 // The apps of the simulation. Each has the services 1 and 2.
 const tillApp, pushApp = 10, 11
 
+// largeSize is the size of a payload that counts as large under the smallest bounds.
+const largeSize = 600
+
 // A world is the real state, scheduler and deliverer, with endpoints that are models
 // (model_endpoint_test.go). A seed decides the order of all events. It is the scheduler's Batch.
 type world struct {
@@ -35,6 +38,8 @@ type world struct {
 	lastTaken map[string]int
 	// gentle makes every handler succeed.
 	gentle bool
+	// bounds replace those of endpoints' queues.
+	bounds bounds
 
 	// The fields below belong to the leader of the term.
 	term      uint64
@@ -52,6 +57,7 @@ type world struct {
 type modelMessage struct {
 	order       string // its endpoint, service and key, or empty without a key
 	hasFallback bool
+	badness     int // of five runs, so many fail
 	stored      bool
 	takenIn     uint64 // the term in which a handler last succeeded, or 0
 	// unreported says that an endpoint took it, and lost its session before it could tell
@@ -91,6 +97,10 @@ func (w *world) commit(c fsm.Command) fsm.Result {
 
 func newWorld(t *testing.T, seed uint64) *world {
 	w := &world{T: t, random: rand.New(rand.NewPCG(seed, 2)), state: fsm.New(), lastTaken: map[string]int{}}
+	w.bounds = endpointBounds
+	if seed%5 == 1 {
+		w.bounds.totalBytes, w.bounds.smallBytes, w.bounds.hardBytes = largeSize, largeSize/2, 4*largeSize
+	}
 	key := make([]byte, 32)
 	w.commit(fsm.Command{RaiseLevel: &fsm.RaiseLevel{To: fsm.Level1}})
 	w.commit(fsm.Command{PutApps: &fsm.PutApps{Apps: []fsm.AppSpec{{Name: "till", ID: tillApp, PublicKey: key}, {Name: "push", ID: pushApp, PublicKey: key}}}})
@@ -120,6 +130,7 @@ func (w *world) failOver() {
 	w.feed, w.proposed, w.applied, w.writer = feed, nil, nil, NewWriter()
 	w.scheduler = scheduler.New(scheduler.Limits{Slots: 16, MaxPayload: 1000, InstanceBytes: 1 << 20})
 	w.deliverer = New(w.state.Mail(), w.scheduler, w.writer, 1000, func() fsm.Level { return fsm.Level1 })
+	w.deliverer.endpointBudget.max = w.bounds
 	w.follow(whole)
 	for _, e := range w.endpoints {
 		e.conn = nil
@@ -154,8 +165,22 @@ func (w *world) applyOne() {
 		}
 		return
 	}
-	w.applied = append(w.applied, w.commit(fsm.Command{Mail: w.proposed[0]}).Mail)
-	w.proposed = w.proposed[1:]
+	out := w.commit(fsm.Command{Mail: w.proposed[0]}).Mail
+	w.applied, w.proposed = append(w.applied, out), w.proposed[1:]
+	for _, event := range out.Events {
+		w.checkRenewal(event)
+	}
+}
+
+// checkRenewal checks that a message which is due to leave its queue gets no new lease. If
+// the leader failed just then, the next would pin that lease and try the message again.
+func (w *world) checkRenewal(event mailbox.Event) {
+	if event.Gone || event.Lease.Released {
+		return
+	}
+	if event.Lease.Failures >= maxAttempts {
+		w.Errorf("a message has a lease after %d failures", event.Lease.Failures)
+	}
 }
 
 // report tells the deliverer what has been applied, after the changes before it, as the router does.
@@ -169,11 +194,14 @@ func (w *world) report() {
 }
 
 func (w *world) post(e *modelEndpoint) {
-	m, number := new(modelMessage), len(w.messages)
+	m, number := &modelMessage{badness: []int{1, 1, 1, 5}[w.random.IntN(4)]}, len(w.messages)
 	w.messages = append(w.messages, m)
 	p := mailbox.Post{App: tillApp, Session: w.poster, MessageID: uint32(number), Message: mailbox.Message{
 		Service: int16(1 + w.random.IntN(2)), From: []byte("push"), Endpoint: []byte(e.name), Payload: []byte(strconv.Itoa(number)),
 	}}
+	if w.random.IntN(3) == 0 {
+		p.Payload = fmt.Appendf(nil, "%0*d", largeSize, number)
+	}
 	if w.random.IntN(3) > 0 {
 		p.Key, m.order = []byte("k"), fmt.Sprint(e.name, p.Service)
 	}
@@ -268,7 +296,7 @@ func (w *world) checkAllAway() {
 func (w *world) checkNothingHeld() {
 	d := w.deliverer
 	e := &d.endpoints
-	if len(e.byName)+len(e.byMessage)+len(e.byAttempt)+e.timers.Len()+len(d.isolated) > 0 || d.endpointBudget != (budget{max: endpointBounds}) {
+	if len(e.byName)+len(e.byMessage)+len(e.byAttempt)+len(e.bytesByApp)+e.timers.Len()+len(d.isolated) > 0 || d.endpointBudget != (budget{max: w.bounds}) {
 		w.Errorf("the deliverer still has %+v, %v and %+v", e, d.isolated, d.endpointBudget)
 	}
 }

@@ -55,6 +55,8 @@ type queue struct {
 
 	// Only the queue of an endpoint uses the fields below.
 	timer deadline.Entry[queue] // in endpointQueues.timers
+	// accepting says that the endpoint took calls at the last tick.
+	accepting bool
 	// finishing counts the delivered messages whose removal awaits its commit.
 	finishing int
 	// closing says that the endpoint has left, and that the leases are being released.
@@ -91,14 +93,15 @@ func (q *queue) submit(kind mailbox.Kind, seq, arg uint64, reason string) {
 // tick reacts to what no event announces: changed limits, providers that came
 // or went, and the passing of time.
 func (q *queue) tick() {
-	if q.isEndpoints() {
+	if q.forEndpoint() {
 		q.limits = q.d.state.EndpointLimits(q.id.App(), q.recipient.endpoint)
+		q.accepting = q.consumer.HasAcceptingProvider()
 	} else {
 		q.limits = q.d.state.Limits(q.id.App())
 	}
 	q.hasProvider = q.consumer.HasProvider()
-	if !q.hasProvider && q.bytes > 0 {
-		q.withdrawAll() // messages for an absent service wait on disk, not in the scheduler's memory
+	if !q.hasProvider && q.bytes > 0 || q.wastesRoom() {
+		q.withdrawAll() // they wait on disk, not in the scheduler's memory
 	}
 	q.postponeIsolation()
 	q.resendInherited()
@@ -107,10 +110,10 @@ func (q *queue) tick() {
 		q.delayed.Remove(&l.timer)
 		q.schedule(l)
 	}
-	if q.hasProvider || q.isEndpoints() {
+	if q.hasProvider || q.forEndpoint() {
 		q.markDirty()
 	}
-	if !q.isEndpoints() && q.nextExpiry <= q.d.now {
+	if !q.forEndpoint() && q.nextExpiry <= q.d.now {
 		q.d.expiry.add(q)
 	}
 }

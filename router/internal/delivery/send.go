@@ -41,19 +41,22 @@ func sinceEpoch(ms int64) time.Duration {
 // because the scheduler's locks must not be taken under the state's.
 func (q *queue) send() error {
 	q.ready = slices.DeleteFunc(q.ready, func(l *lease) bool { return l.state != leased })
-	if len(q.ready) == 0 || !q.hasRoom() || q.heldForExclusive() {
+	if !q.maySend() || q.heldForExclusive() {
 		return nil
 	}
 	read, err := q.readReady()
 	if err != nil {
 		return err
 	}
-	if len(q.ready) > 0 && q.hasRoom() {
+	if q.maySend() {
 		q.markDirty()
 	}
 	q.deliver(read)
 	return nil
 }
+
+// maySend reports whether a message is ready, and has room as far as its size is known.
+func (q *queue) maySend() bool { return len(q.ready) > 0 && q.hasRoom(q.ready[0].size) }
 
 // deliver hands the scheduler the requests in d.frames, which were read for these leases.
 func (q *queue) deliver(read []*lease) {
@@ -83,8 +86,14 @@ func (q *queue) readReady() ([]*lease, error) {
 	n := len(seqs)
 	q.d.frames = q.d.frames[:0]
 	err := q.d.state.Read(q.stored, seqs, func(i int, m *mailbox.Message) bool {
-		q.appendRequest(q.ready[i], m)
-		if q.hasRoom() && len(q.d.frames) < sendBytes {
+		l := q.ready[i]
+		l.size = m.Size()
+		if !q.hasRoom(l.size) {
+			n = i
+			return false
+		}
+		q.appendRequest(l, m)
+		if q.hasRoom(0) && len(q.d.frames) < sendBytes {
 			return true
 		}
 		n = i + 1
@@ -122,9 +131,8 @@ func (q *queue) appendRequest(l *lease, m *mailbox.Message) {
 	}
 	d.frames = wire.AppendCall(d.frames, h, &e)
 	l.state, l.bytes, l.hasFallback = sent, e.FrameSize(), m.Fallback != 0
-	q.bytes += l.bytes
-	q.budget.bytes += l.bytes
-	if q.isEndpoints() {
+	q.addBytes(l.bytes)
+	if q.forEndpoint() {
 		d.endpoints.byAttempt[attemptKey{q.id.App(), l.MessageID}] = q
 	}
 }
@@ -158,11 +166,10 @@ func (q *queue) withdrawAll() {
 
 // releaseBytes notes that the scheduler no longer has the lease's request.
 func (q *queue) releaseBytes(l *lease) {
-	if q.isEndpoints() && l.bytes > 0 {
+	if q.forEndpoint() && l.bytes > 0 {
 		delete(q.d.endpoints.byAttempt, attemptKey{q.id.App(), l.MessageID})
 	}
-	q.bytes -= l.bytes
-	q.budget.bytes -= l.bytes
+	q.addBytes(-l.bytes)
 	l.bytes = 0
 	q.endIsolation(l)
 }

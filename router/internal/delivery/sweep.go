@@ -33,8 +33,8 @@ type sweep struct {
 	unvisited        []string
 }
 
-// An overdue is a message whose time is up.
-type overdue struct {
+// An overdueMessage is a message whose time is up.
+type overdueMessage struct {
 	seq         uint64
 	endpoint    string
 	hasFallback bool
@@ -42,18 +42,20 @@ type overdue struct {
 	age int64
 }
 
-// A harvest gathers one step's worth of overdue messages.
-type harvest struct {
-	messages    []overdue
+// An evictionBatch gathers one step's worth of overdue messages.
+type evictionBatch struct {
+	messages    []overdueMessage
 	seen, bytes int
 }
 
-func (h *harvest) full() bool { return h.seen >= MaxBulkMessages || h.bytes >= MaxBulkBytes }
+func (batch *evictionBatch) full() bool {
+	return batch.seen >= MaxBulkMessages || batch.bytes >= MaxBulkBytes
+}
 
-func (h *harvest) add(seq uint64, m *mailbox.Message, age int64) {
-	h.messages = append(h.messages, overdue{seq, string(m.Endpoint), m.Fallback != 0, age})
-	h.seen++
-	h.bytes += m.Size()
+func (batch *evictionBatch) add(seq uint64, m *mailbox.Message, age int64) {
+	batch.messages = append(batch.messages, overdueMessage{seq, string(m.Endpoint), m.Fallback != 0, age})
+	batch.seen++
+	batch.bytes += m.Size()
 }
 
 // noteArrival makes sure that a sweep will find a new message.
@@ -76,17 +78,17 @@ func (d *Deliverer) sweepEndpoints() error {
 	}
 	d.sweepDue = false
 	for _, s := range d.sweeps { // in a random order, which gives each its turn
-		var h harvest
-		err := d.findFallbacks(s, &h)
-		if err == nil && !h.full() {
-			err = d.findOld(s, &h)
+		var batch evictionBatch
+		err := d.findFallbacks(s, &batch)
+		if err == nil && !batch.full() {
+			err = d.findOld(s, &batch)
 		}
 		if err != nil {
 			return err
 		}
-		d.sweepDue = d.sweepDue || h.full()
+		d.sweepDue = d.sweepDue || batch.full()
 		before := len(d.ops)
-		for _, m := range h.messages {
+		for _, m := range batch.messages {
 			d.evict(s.app, m)
 		}
 		if len(d.ops) > before {
@@ -101,18 +103,18 @@ func (d *Deliverer) sweepEndpoints() error {
 }
 
 // findFallbacks gathers the messages whose fallback is due.
-func (d *Deliverer) findFallbacks(s *sweep, h *harvest) error {
+func (d *Deliverer) findFallbacks(s *sweep, batch *evictionBatch) error {
 	if s.fallbackAt > d.now {
 		return nil
 	}
 	at, from := s.fallbackAt, s.fallbackSeq
 	s.fallbackAt = math.MaxInt64
 	return d.state.ScanFallbacks(s.app, at, from, func(seq uint64, m *mailbox.Message) bool {
-		if m.FallbackAt() > d.now || h.full() {
+		if m.FallbackAt() > d.now || batch.full() {
 			s.fallbackAt, s.fallbackSeq = m.FallbackAt(), seq
 			return false
 		}
-		h.add(seq, m, 0)
+		batch.add(seq, m, 0)
 		return true
 	})
 }
@@ -120,7 +122,7 @@ func (d *Deliverer) findFallbacks(s *sweep, h *harvest) error {
 // findOld gathers the messages that are over their age limit. The stored queue is in order
 // of age, so one scan of its front serves all endpoints that have the same limit. It also
 // ends the sweep if no message is left.
-func (d *Deliverer) findOld(s *sweep, h *harvest) error {
+func (d *Deliverer) findOld(s *sweep, batch *evictionBatch) error {
 	if s.nextExpiry > d.now {
 		return nil
 	}
@@ -133,7 +135,7 @@ func (d *Deliverer) findOld(s *sweep, h *harvest) error {
 		s.loadLimits(d.state, box)
 	}
 	if len(s.unvisited) == 0 {
-		if err := d.findOldAtFront(s, h); err != nil || h.full() {
+		if err := d.findOldAtFront(s, batch); err != nil || batch.full() {
 			return err
 		}
 		for name := range s.ownAge {
@@ -141,7 +143,7 @@ func (d *Deliverer) findOld(s *sweep, h *harvest) error {
 		}
 	}
 	for len(s.unvisited) > 0 {
-		if err := d.findOldOf(s, s.unvisited[0], h); err != nil || h.full() {
+		if err := d.findOldOf(s, s.unvisited[0], batch); err != nil || batch.full() {
 			return err
 		}
 		s.unvisited = s.unvisited[1:]
@@ -162,54 +164,55 @@ func (s *sweep) loadLimits(state *mailbox.State, box mailbox.Summary) {
 }
 
 // findOldAtFront is findOld for the endpoints that have no age limit of their own.
-func (d *Deliverer) findOldAtFront(s *sweep, h *harvest) error {
+func (d *Deliverer) findOldAtFront(s *sweep, batch *evictionBatch) error {
 	age := d.state.EndpointLimits(s.app, "").Age
 	_, _, err := d.state.Scan(mailbox.Queue(s.app, mailbox.Endpoints), s.cursor, func(seq uint64, m *mailbox.Message) bool {
 		if d.now-m.Since <= age {
 			return false
 		}
 		if s.ownAge[string(m.Endpoint)] == 0 {
-			h.add(seq, m, age)
+			batch.add(seq, m, age)
 		} else {
-			h.seen++
+			batch.seen++
 		}
 		s.cursor = seq + 1
-		return !h.full()
+		return !batch.full()
 	})
 	return err
 }
 
 // findOldOf is findOld for one endpoint that has an age limit of its own.
-func (d *Deliverer) findOldOf(s *sweep, name string, h *harvest) error {
+func (d *Deliverer) findOldOf(s *sweep, name string, batch *evictionBatch) error {
 	age := s.ownAge[name]
 	backlog, err := d.state.DescribeEndpoint(s.app, name)
 	for _, q := range backlog.Queues {
-		if err != nil || h.full() || q.ID.Service() == mailbox.Parked {
+		if err != nil || batch.full() || q.ID.Service() == mailbox.Parked {
 			continue
 		}
 		_, _, err = d.state.ScanEndpoint(q.ID, name, 0, func(seq uint64, m *mailbox.Message) bool {
 			if d.now-m.Since <= age {
 				return false
 			}
-			if !d.isEvicted(s.app, seq) {
-				h.add(seq, m, age)
+			if !d.isLeaving(s.app, seq) {
+				batch.add(seq, m, age)
 			}
-			return !h.full()
+			return !batch.full()
 		})
 	}
 	return err
 }
 
-// isEvicted reports whether a message's eviction only waits for the end of its attempt.
-func (d *Deliverer) isEvicted(app uint16, seq uint64) bool {
+// isLeaving reports whether a message needs no eviction: it has been delivered, or its
+// eviction only waits for the end of its attempt.
+func (d *Deliverer) isLeaving(app uint16, seq uint64) bool {
 	q := d.endpoints.byMessage[messageKey{app, seq}]
 	return q != nil && (q.leases[seq] == nil || q.leases[seq].eviction != nil)
 }
 
 // evict moves an overdue message to its fallback, or else parks it if it is too old. One
 // that the endpoint is working on is evicted only if that attempt fails.
-func (d *Deliverer) evict(app uint16, m overdue) {
-	if d.isEvicted(app, m.seq) {
+func (d *Deliverer) evict(app uint16, m overdueMessage) {
+	if d.isLeaving(app, m.seq) {
 		return
 	}
 	var pinned bool

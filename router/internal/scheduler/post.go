@@ -172,6 +172,9 @@ func (p *PendingPost) release() { p.caller.bytes.Add(-p.credit.Swap(0)) }
 // Target returns the app that the post is for, and the name of its endpoint if it is for one.
 func (p *PendingPost) Target() (app uint16, endpoint string) { return p.header.ToID, p.endpoint }
 
+// FromEndpoint reports whether an endpoint has made the post.
+func (p *PendingPost) FromEndpoint() bool { return p.caller.endpoint != "" }
+
 // Answer tells the caller that its post is stored, or else why not.
 func (p *PendingPost) Answer(b Batch, refusal *wire.Error) {
 	s, conn := p.caller, p.conn

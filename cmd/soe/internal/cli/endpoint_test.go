@@ -56,7 +56,7 @@ func newFleet(t *testing.T) fleet {
 	t.Parallel()
 	c := soetest.NewNode(t)
 	operator := adminShell(t, c)
-	return fleet{operator, operator.as(c.AddApp("office", "till")).with("SOE_ADMIN_KEY", ""), tempFile(t, c.AddApp("till", "till").Key)}
+	return fleet{operator, operator.as(c.AddApp("office", "till")).with("SOE_ADMIN_KEY", ""), tempFile(t, operator.ok("app", "add", "till", "--may-call", "till"))}
 }
 
 func (f fleet) key(address string, args ...string) string {
@@ -94,6 +94,7 @@ func TestAFleetIsRunFromTheCommandLine(t *testing.T) {
 	if len(details) != 2 || details[1].Node != "n0" || details[1].KeyExpires.IsZero() {
 		t.Errorf("got %+v", details)
 	}
+	contains(t, operator.ok("mailbox", "list", "till"), "till  endpoints")
 	contains(t, operator.ok("session", "list", "--app", "shop-0421@till"), "shop-0421@till")
 	office.with("SOE_APP", "").start("endpoint", "list", "till", "--key-file", shopKey).exits(exitRefused, "--list")
 

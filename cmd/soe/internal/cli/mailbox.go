@@ -52,10 +52,18 @@ func (c *cli) mailboxList() *cobra.Command {
 					services = append(services, s.Name)
 				}
 				full := max(100*(m.Waiting+m.Parked)/m.Limits.MaxMessages, 100*m.Bytes/m.Limits.MaxBytes)
-				t.row(m.App, m.Online, m.Waiting, m.Parked, formatSize(m.Bytes), fmt.Sprint(full, "%"), ageText(m.Oldest), m.Delivered, services)
+				t.row(m.App, describeOnline(m), m.Waiting, m.Parked, formatSize(m.Bytes), fmt.Sprint(full, "%"), ageText(m.Oldest), m.Delivered, services)
 			}
 		})
 	})
+}
+
+// describeOnline says who can take a mailbox's messages. An app of endpoints need not have an instance.
+func describeOnline(m admin.Mailbox) string {
+	if !m.Online && m.EndpointsOnline > 0 {
+		return "endpoints"
+	}
+	return cellText(m.Online)
 }
 
 // readMailboxes returns the mailbox with the address, the queue of each endpoint for

@@ -231,13 +231,17 @@ func loadSecret(f, file *pflag.Flag) error {
 	return f.Value.Set(secret)
 }
 
-// readSecret reads the file that a flag names, which holds one key.
+// readSecret reads the file that a flag names, which holds one key, or the table in which
+// "soe app add" or "soe app rotate-key" has printed it.
 func readSecret(flag, path string) (string, error) {
 	text, err := textfile.ReadFile(path, maxSecretFile)
 	if err != nil {
 		return "", fmt.Errorf("reading --%s: %w", flag, err)
 	}
 	secret := strings.TrimSpace(string(text))
+	if cells := strings.Fields(secret); len(cells) == 6 && slices.Equal(cells[:3], []string{"NAME", "ID", "KEY"}) && strings.Count(secret, "\n") == 1 {
+		secret = cells[5]
+	}
 	switch {
 	case secret == "":
 		return "", fmt.Errorf("--%s: %s is empty; \"soe keygen\" prints a key", flag, path)

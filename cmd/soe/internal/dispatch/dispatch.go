@@ -69,6 +69,8 @@ const (
 type dispatcher struct {
 	Config
 	stats *stats
+	// unlisted says that the leader takes no reports with this key. Only reportLoop uses it.
+	unlisted bool
 }
 
 // Run dispatches until ctx or the source ends, and closes the source. It waits

@@ -2,6 +2,7 @@ package dispatch
 
 import (
 	"context"
+	"errors"
 	"strings"
 	"time"
 
@@ -46,6 +47,9 @@ func (d *dispatcher) backlogs(ctx context.Context) map[string]client.Backlog {
 // send delivers a report to the leader. A stop does not cancel it, so the final report
 // is the last to arrive.
 func (d *dispatcher) send(r adminapi.Report) {
+	if d.unlisted {
+		return
+	}
 	r.Name, r.Source = truncate(d.Name, maxReportText), truncate(d.Source.String(), maxReportText)
 	if d.Script != nil {
 		s := d.Script.Status()
@@ -53,7 +57,11 @@ func (d *dispatcher) send(r adminapi.Report) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), adminapi.ReportInterval)
 	defer cancel()
-	if _, err := session.Of(d.Client).Request(ctx, adminapi.OpReport, r); err != nil {
+	switch _, err := session.Of(d.Client).Request(ctx, adminapi.OpReport, r); {
+	case errors.Is(err, client.ErrNotAuthorized):
+		d.unlisted = true
+		d.Logger.Info("the console will not show this dispatcher, which works all the same", "reason", err)
+	case err != nil:
 		d.Logger.Debug("cannot report to the leader", "error", err)
 	}
 }
