@@ -92,11 +92,12 @@ type service struct {
 	providers []*instance // in the app's own pool
 	cursor    int         // the index of the provider that leastLoaded last chose
 	// idempotent says that all providers have declared it so. With no provider
-	// left, it stays as it was.
-	idempotent bool
-	queue      fairQueue          // the calls that any provider may take
-	node       list.Node[service] // in app.queuedServices
-	outcomes   adminapi.Outcomes
+	// left, it stays as it was. declared says that it has had a provider in this term.
+	idempotent, declared bool
+
+	queue    fairQueue          // the calls that any provider may take
+	node     list.Node[service] // in app.queuedServices
+	outcomes adminapi.Outcomes
 
 	// These tell whether its name can be freed; see unused.go.
 	lastUsed time.Duration // when it was named, called or posted to, or lost a provider

@@ -32,13 +32,15 @@ func (a *app) finishLeg(c *call, kind wire.Kind, body []byte) {
 	}
 }
 
-// addResult lists one session's result, or only counts it if the answer or the calling
-// app's memory is full.
+// addResult lists one session's result, or only counts it if the answer, the calling
+// app's memory or the caller's share of that is full.
 func (a *app) addResult(c *call, of *instance, kind wire.Kind, body []byte) {
 	results, limits := &c.broadcast.results, &a.scheduler.limits
 	result := wire.BroadcastResult{Kind: kind, Endpoint: []byte(of.endpoint.name), Body: body}
 	size := result.Size()
-	if len(results.listed)+size+summaryRoom > limits.MaxPayload || c.caller.app.heldBytes.Load()+int64(size) > int64(limits.AppBytes) {
+	answerFull := len(results.listed)+size+summaryRoom > limits.MaxPayload
+	memoryFull := c.caller.app.heldBytes.Load()+int64(size) > int64(limits.AppBytes)
+	if answerFull || memoryFull || c.caller.overShareOfBytes(size) {
 		results.omitted++
 		if kind == wire.KindError {
 			results.omittedErrors++

@@ -40,6 +40,9 @@ type call struct {
 	unsent int
 	// priority puts a message from a mailbox ahead of its consumer's others in a fair queue.
 	priority bool
+	// repeats says that it may have run at a session which cannot answer for it now. It
+	// goes to another only if it is idempotent at that moment.
+	repeats bool
 
 	arrived, deadline time.Duration
 	timer             deadline.Entry[call] // in app.deadlines
@@ -117,6 +120,14 @@ func (c *call) idempotent() bool {
 	return declared && !c.isMessage() && !c.opens()
 }
 
+// declarationKnown reports whether any provider has said if the call's service is idempotent.
+func (c *call) declarationKnown() bool {
+	if c.endpoint != nil {
+		return c.endpoint.provides(c.service)
+	}
+	return c.service != nil && c.service.declared
+}
+
 // waits reports whether the call waits for a provider if there is none.
 func (c *call) waits() bool { return c.keyed || c.header.Flags&wire.FlagWait != 0 }
 
@@ -168,7 +179,7 @@ func (c *call) charge(sign int64) {
 	c.caller.bytes.Add(sign * int64(c.payloadSize))
 	c.caller.hold(sign * int64(len(c.frame)+callOverhead))
 	if c.awaitsEndpoint() {
-		c.endpoint.awaited += int32(sign)
+		c.endpoint.awaitedCalls += int32(sign)
 	}
 }
 

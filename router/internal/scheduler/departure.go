@@ -83,9 +83,9 @@ func (s *Session) Leave(b Batch, deadline time.Duration) *fsm.Leave {
 	// These are read first. The resends of a session that is no longer among them
 	// have all come, so the instance has noted it if it matters.
 	var inherited []*Session
-	var crowd crowd
+	var unasked unaskedEndpoints
 	if in.departure.inherited {
-		inherited, crowd = a.scheduler.unconfirmedInherited(b, s), a.scheduler.crowd
+		inherited, unasked = a.scheduler.unconfirmedInherited(b, s), a.scheduler.unasked
 	}
 
 	a.mu.Lock()
@@ -96,8 +96,8 @@ func (s *Session) Leave(b Batch, deadline time.Duration) *fsm.Leave {
 	marked, callers := in.markCallers(b.Now(), mark)
 	callers = slices.DeleteFunc(callers, func(caller *Session) bool { return caller == s })
 	awaited := func(caller *Session) bool { return caller.mayConfirmSoon(b.Now()) }
-	done := b.Now() >= deadline ||
-		b.Now() >= crowd.backBy && !slices.ContainsFunc(callers, awaited) && !slices.ContainsFunc(inherited, awaited)
+	worthWaiting := b.Now() < unasked.backBy || slices.ContainsFunc(callers, awaited) || slices.ContainsFunc(inherited, awaited)
+	done := !worthWaiting || b.Now() >= deadline
 	in.departure.finished = in.departure.finished || done
 	a.unlock(b)
 
@@ -107,7 +107,7 @@ func (s *Session) Leave(b Batch, deadline time.Duration) *fsm.Leave {
 		}
 		return nil
 	}
-	if crowd.epoch == 0 { // otherwise Before covers them
+	if unasked.epoch == 0 { // otherwise Before covers them
 		callers = append(callers, inherited...)
 	}
 	var ids []uint64
@@ -116,20 +116,20 @@ func (s *Session) Leave(b Batch, deadline time.Duration) *fsm.Leave {
 	}
 	slices.Sort(ids)
 	ids = slices.Compact(ids)
-	return &fsm.Leave{ID: s.id, Unconfirmed: ids[:min(len(ids), fsm.MaxUnconfirmed+1)], Before: crowd.epoch}
+	return &fsm.Leave{ID: s.id, Unconfirmed: ids[:min(len(ids), fsm.MaxUnconfirmed+1)], Before: unasked.epoch}
 }
 
-// A crowd is the endpoints' sessions that a term has inherited, if they are too many to ask
-// for receipts. Most are idle, and some may not notice the failover for a minute. So the
-// departure of an inherited instance counts instead for all calls of earlier terms, which
-// is all that those receipts would have been about. The zero value is no crowd.
-type crowd struct {
+// unaskedEndpoints are the endpoints' sessions that a term has inherited, if they are too many
+// to ask for receipts. Most are idle, and some may not notice the failover for a minute.
+// So the departure of an inherited instance counts instead for all calls of earlier terms,
+// which is all that those receipts would have been about. With the zero value all are asked.
+type unaskedEndpoints struct {
 	epoch  uint32        // the first of this term
 	backBy time.Duration // when those with calls in flight have resent them
 }
 
-// noteCrowd looks for a crowd in the state that the term begins with.
-func (s *Scheduler) noteCrowd(b Batch, whole *fsm.Change) {
+// noteUnasked decides, from the state that the term begins with, whether its endpoints are asked.
+func (s *Scheduler) noteUnasked(b Batch, whole *fsm.Change) {
 	named := 0
 	for _, record := range whole.Started {
 		if record.Endpoint != "" {
@@ -137,12 +137,12 @@ func (s *Scheduler) noteCrowd(b Batch, whole *fsm.Change) {
 		}
 	}
 	if named > s.limits.AskedEndpoints {
-		s.crowd = crowd{epoch: whole.Epoch, backBy: b.Now() + absenceLimit}
+		s.unasked = unaskedEndpoints{epoch: whole.Epoch, backBy: b.Now() + absenceLimit}
 	}
 }
 
-// includes reports whether an inherited session belongs to the crowd.
-func (c crowd) includes(s *Session) bool { return c.epoch != 0 && s.endpoint != "" }
+// includes reports whether an inherited session is one of them.
+func (u unaskedEndpoints) includes(s *Session) bool { return u.epoch != 0 && s.endpoint != "" }
 
 // mayConfirmSoon reports whether a departure should wait for the session's receipt.
 func (s *Session) mayConfirmSoon(now time.Duration) bool {

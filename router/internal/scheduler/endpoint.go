@@ -18,11 +18,11 @@ var errNoEndpoints = fmt.Errorf("%w: it names an endpoint, and the login did not
 // An endpoint is one name of an app. It exists while it has a session or a call.
 type endpoint struct {
 	pool
-	name     string
-	sessions int32 // with services or without
-	calls    int32 // that point to it
-	awaited  int32 // those of them for which Session.Awaited holds
-	inFleet  bool  // whether it is in app.fleet
+	name         string
+	sessions     int32 // with services or without
+	calls        int32 // that point to it
+	awaitedCalls int32 // those of them for which Session.Awaited holds
+	inFleet      bool  // whether it is in app.fleet
 }
 
 // poolOf returns the pool of an endpoint, or the app's own if e is nil.
@@ -98,7 +98,7 @@ func (s *Session) Awaited() bool {
 	}
 	s.app.mu.Lock()
 	defer s.app.mu.Unlock()
-	return in.endpoint.awaited > 0
+	return in.endpoint.awaitedCalls > 0
 }
 
 // checkName returns why a request that names an endpoint must be refused, beyond what
@@ -172,21 +172,25 @@ func (a *app) providersOf(c *call) []*instance {
 // idempotent reports whether the endpoint has sessions that provide the service, and all
 // have declared it idempotent. What other endpoints declare does not count.
 func (e *endpoint) idempotent(svc *service) bool {
-	provided := false
-	for _, in := range e.instances {
-		if in.provides(svc) && !in.declaresIdempotent(svc) {
-			return false
-		}
-		provided = provided || in.provides(svc)
-	}
-	return provided
+	objects := func(in *instance) bool { return in.provides(svc) && !in.declaresIdempotent(svc) }
+	return e.provides(svc) && !slices.ContainsFunc(e.instances, objects)
+}
+
+// provides reports whether any session of the endpoint, connected or not, provides the service.
+func (e *endpoint) provides(svc *service) bool {
+	return slices.ContainsFunc(e.instances, func(in *instance) bool { return in.provides(svc) })
 }
 
 // endpointDepartedSince is departedSince for a call that is for an endpoint.
 func (a *app) endpointDepartedSince(c *call) bool {
 	state := a.scheduler.state.Load()
-	removed := state.AppByID(a.id) == nil // which takes the records of its endpoints with it
-	return removed && !c.isMessage() || c.leg != nil || state.EndpointDeparture(a.id, c.endpoint.name, c.id.Caller) > c.epoch
+	switch {
+	case c.leg != nil:
+		return true // a leg is in doubt only if predecessorMayHaveRun
+	case state.AppByID(a.id) == nil:
+		return !c.isMessage() // the removal of the app took the records of its endpoints with it
+	}
+	return state.EndpointDeparture(a.id, c.endpoint.name, c.id.Caller) > c.epoch
 }
 
 func (a *app) describeEndpoint(e *endpoint) string {

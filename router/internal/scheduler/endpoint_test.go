@@ -250,3 +250,42 @@ func TestACleanDepartureDoesNotAskThoseWhoseCallsExpiredLongAgo(t *testing.T) {
 	bob.expect("new PROBE")
 	instance.expectLeaveDone(0, bob.session.id)
 }
+
+// A failure would let the next call with the key run. If the caller then missed that
+// failure, its next resend would be found idempotent, and run out of order.
+func TestAKeyedResendWaitsUntilAProviderSaysWhetherItMayRunAgain(t *testing.T) {
+	for _, name := range []string{"ann", ""} {
+		for service, want := range map[int16][2]string{lookup: {"+first second", "first second"}, charge: {"second", "outcome_unknown? second"}} {
+			s := newFleet(t, largeLimits)
+			record := fsm.Session{AppID: billing, Endpoint: name, Services: fleetOffers}
+			provider, caller := s.login(record), s.consumer()
+			first := caller.call("first", s.to(name), keyed("k"), toService(service))
+			s.expire(provider)
+			s.failOver()
+
+			caller = s.resume(caller)
+			caller.resend(first)
+			caller.call("second", s.to(name), keyed("k"), toService(service))
+			caller.expect("")
+			provider = s.login(record)
+			provider.answer(provider.expect(want[0])...)
+			caller.expect(want[1])
+			s.expectNoUsage()
+		}
+	}
+}
+
+func TestACallIsNotRepeatedAtALoginThatDoesNotDeclareItIdempotent(t *testing.T) {
+	for _, name := range []string{"ann", ""} {
+		for _, waits := range []option{keyed("k"), waiting} {
+			s := newFleet(t, largeLimits)
+			old, caller := s.login(fsm.Session{AppID: billing, Endpoint: name, Services: fleetOffers}), s.consumer()
+			caller.call("a", s.to(name), waits, toService(lookup))
+			old.expect("a")
+			s.expire(old)
+			s.login(fsm.Session{AppID: billing, Endpoint: name, Services: []fsm.Offer{{Name: "lookup", ID: lookup}}}).expect("")
+			caller.expect("outcome_unknown?")
+			s.expectNoUsage()
+		}
+	}
+}

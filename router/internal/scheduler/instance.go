@@ -126,6 +126,7 @@ func (a *app) addInstance(record *fsm.Session, e *endpoint, inherited bool) *ins
 func (svc *service) setProviders(providers []*instance) {
 	svc.providers = providers
 	if len(providers) > 0 {
+		svc.declared = true
 		svc.idempotent = !slices.ContainsFunc(providers, func(in *instance) bool { return !in.declaresIdempotent(svc) })
 	}
 }
@@ -218,5 +219,6 @@ func (a *app) removeInstance(b Batch, in *instance) {
 func (a *app) reroute(c *call) {
 	a.undispatch(c)
 	c.header.Flags |= wire.FlagRetry
+	c.repeats = true
 	a.route(c)
 }

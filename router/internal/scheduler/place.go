@@ -235,8 +235,13 @@ func (a *app) popFor(in *instance) *call {
 	return in.queue.pop()
 }
 
-// dispatch sends the call to a connected instance, and makes it pending there.
+// dispatch sends the call to a connected instance, and makes it pending there, unless
+// the call turns out to be one that may not go there.
 func (a *app) dispatch(b Batch, c *call, in *instance) {
+	if c.repeats && !c.idempotent() {
+		a.refuseRepeat(b, c)
+		return
+	}
 	if c.opens() && in.noStreams {
 		a.divertOpen(b, c)
 		return

@@ -16,8 +16,8 @@ import (
 // A doubt is the open question about one call. The probes of all instances that
 // are asked share it. It can outlive the call, which is recycled.
 type doubt struct {
-	call    *call // nil once the answer no longer matters
-	awaited int   // the instances that have yet to deny holding the call
+	call     *call // nil once the answer no longer matters
+	undenied int   // counts the instances that have yet to deny holding the call
 }
 
 // A probe is the questions for one instance. One PROBE is in flight at a time.
@@ -52,12 +52,12 @@ func (a *app) startProbing(b Batch, c *call) {
 		if len(in.probe.doubts) > 2*(len(a.calls)+wire.MaxProbe) {
 			in.probe.prune()
 		}
-		d.awaited++
+		d.undenied++
 		in.departure.noteCaller(b, c)
 		in.probe.doubts = append(in.probe.doubts, d)
 		in.sendProbe(b)
 	}
-	if d.awaited == 0 {
+	if d.undenied == 0 {
 		a.heldByNone(b, c)
 	}
 }
@@ -146,8 +146,8 @@ func (a *app) stopProbing(b Batch, in *instance, match func(*call) bool) {
 
 // ruleOut notes that one more instance does not hold the call.
 func (a *app) ruleOut(b Batch, d *doubt) {
-	d.awaited--
-	if d.awaited == 0 && d.call != nil {
+	d.undenied--
+	if d.undenied == 0 && d.call != nil {
 		a.heldByNone(b, d.call)
 	}
 }
@@ -155,16 +155,27 @@ func (a *app) ruleOut(b Batch, d *doubt) {
 // heldByNone settles a call that no instance holds. It is routed like a new one,
 // unless an instance that may have run it has left since it was first sent
 // (failover rule 5).
+//
+// A failure lets the later calls with its key run, and its caller may miss it and resend.
+// So a keyed call fails only if every later resend would. While no provider has said
+// whether it is idempotent, it waits for one, and dispatch decides.
 func (a *app) heldByNone(b Batch, c *call) {
 	c.clearDoubt()
+	c.repeats = a.departedSince(c)
+	undecided := c.keyed && !c.opens() && !c.declarationKnown()
 	switch {
-	case a.departedSince(c) && !c.idempotent():
-		whom := a.describeTarget(c)
-		if c.endpoint != nil {
-			whom = "a session of " + whom
-		}
-		a.fail(b, c, wire.Errorf(wire.CodeOutcomeUnknown, "%s that may have had the call is gone", whom))
+	case c.repeats && !c.idempotent() && !undecided:
+		a.refuseRepeat(b, c)
 	case c.keyQueue == nil || c.keyQueue.head == c:
 		a.makeReady(c)
 	}
+}
+
+// refuseRepeat fails a call that may have run, and must not run again.
+func (a *app) refuseRepeat(b Batch, c *call) {
+	whom := a.describeTarget(c)
+	if c.endpoint != nil {
+		whom = "a session of " + whom
+	}
+	a.fail(b, c, wire.Errorf(wire.CodeOutcomeUnknown, "%s that may have had the call is gone", whom))
 }

@@ -65,15 +65,15 @@ type Scheduler struct {
 	limits Limits
 	// appShare is what SetAppShare has set.
 	appShare atomic.Int64
-	// epoch counts the departures of providers (failover rule 5).
+	// epoch is the replicated counter that orders calls against departures (failover rule 5).
 	epoch atomic.Uint32
 	// state is the latest replicated state, which has the departures of endpoints.
 	state     atomic.Pointer[fsm.Snapshot]
 	committer Committer
 	// mailboxApp stands in for the calling app of the messages for endpoints.
 	mailboxApp *app
-	// crowd is set by the first change, and never changes.
-	crowd crowd
+	// unasked is set by the first change, and never changes.
+	unasked unaskedEndpoints
 	// marks numbers the moments that receipts are about.
 	marks atomic.Uint64
 	// askInherited asks the inherited sessions for a receipt, when one is first needed.
@@ -137,7 +137,7 @@ func (s *Scheduler) Apply(b Batch, change fsm.Change) {
 	inherited := s.sessions == nil
 	if inherited {
 		s.sessions = make(map[uint64]*Session, len(change.Started))
-		s.noteCrowd(b, &change)
+		s.noteUnasked(b, &change)
 	}
 	// The state comes first, so that a departure counts before its session is gone.
 	s.state.Store(change.State)

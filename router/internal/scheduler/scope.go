@@ -79,13 +79,19 @@ func (s *Session) hold(n int64) {
 	}
 }
 
+// overShareOfBytes reports whether n more bytes would take the session past its share.
+func (s *Session) overShareOfBytes(n int) bool {
+	halfUsed := s.app.heldBytes.Load() > int64(s.app.scheduler.limits.AppBytes/2)
+	return halfUsed && s.scope.Load() != nil && s.heldBytes.Load()+int64(n) > shareOfBytes
+}
+
 // reserve is app.reserve, within the session's share. s.mu must be held.
 func (s *Session) reserve(b Batch, size int) *wire.Error {
 	if s.scope.Load() == nil {
 		return s.app.reserve(b, size)
 	}
 	a, limits, now := s.app, &s.app.scheduler.limits, b.Now()
-	if a.heldBytes.Load() > int64(limits.AppBytes/2) && s.heldBytes.Load()+int64(size+callOverhead) > shareOfBytes {
+	if s.overShareOfBytes(size + callOverhead) {
 		return wire.Errorf(wire.CodeOverloaded,
 			"the unanswered calls of app %q hold half its limit of %d bytes, so one endpoint's may hold only %d", a.name, limits.AppBytes, shareOfBytes)
 	}
@@ -100,11 +106,11 @@ func (s *Session) reserve(b Batch, size int) *wire.Error {
 	return a.reserve(b, size)
 }
 
-// checkStreamShare refuses the session another stream if it has its share, and the app
-// has at least the given number.
-func (s *Session) checkStreamShare(a *app, busy int) *wire.Error {
-	if s.scope.Load() == nil || s.openStreams.Load() < shareOfStreams || a.openStreams.Load() < int64(busy) {
-		return nil
-	}
+// hasShareOfStreams reports whether the session has all the streams that its share allows.
+func (s *Session) hasShareOfStreams() bool {
+	return s.scope.Load() != nil && s.openStreams.Load() >= shareOfStreams
+}
+
+func overShareOfStreams(a *app) *wire.Error {
 	return wire.Errorf(wire.CodeOverloaded, "app %q is near its limit of open streams, so one endpoint may have only %d", a.name, shareOfStreams)
 }

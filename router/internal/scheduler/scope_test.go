@@ -113,10 +113,55 @@ func TestOneEndpointLeavesHalfOfItsAppsStreamsToTheOthers(t *testing.T) {
 	if taken != 50 {
 		t.Errorf("one endpoint opened %d streams", taken)
 	}
-	for number < 76 { // as a client that sends no OPEN
+	for number < 151 { // as a client that sends no OPEN
 		segment()
 	}
 	greedy.expectSegments("overloaded")
 	modest.call("open", opening)
+	modest.expect("")
+}
+
+func TestAFailoverResetsNoStreamOfAnEndpointThatIsOverItsShare(t *testing.T) {
+	limits := largeLimits
+	limits.AppStreams = 100
+	s := newFleet(t, limits)
+	instance, backend, ann := s.instance(), s.consumer(), s.keyHolder("ann", Scope{})
+	s.failOver()
+	instance, backend, ann = s.resume(instance), s.resume(backend), s.resume(ann)
+	ann.session.SetScope(s, &Scope{})
+	for number := range uint64(60) {
+		testStream{backend, instance, number + 1}.up("x")
+	}
+	for number := range uint64(40) { // it may have opened these while its app had few
+		testStream{ann, instance, number + 1}.up("x")
+	}
+	ann.expectSegments("")
+	s.expire(ann)
+	s.expire(backend)
+	s.expectNoUsage()
+}
+
+func TestTheResultsOfAnEndpointsBroadcastsKeepToItsShare(t *testing.T) {
+	limits := largeLimits
+	limits.AppBytes, limits.MaxPayload = 1<<20, 1<<20
+	s := newFleet(t, limits)
+	tabs := []*peer{s.tab("ann"), s.tab("ann"), s.tab("ann")}
+	greedy, modest := s.keyHolder("greedy", Scope{}), s.keyHolder("modest", Scope{})
+	for _, tab := range tabs {
+		tab.session.SetWindow(s, tab, 100)
+	}
+	for range 100 {
+		greedy.call("", s.toAll("ann"))
+	}
+	for _, tab := range tabs[1:] { // the first stays silent, so the results are held
+		for _, m := range tab.take() {
+			m.Payload = make([]byte, 8<<10)
+			tab.answer(m)
+		}
+	}
+	if held := s.Usage().AppBytes; held > limits.AppBytes/2+shareOfBytes {
+		t.Errorf("one endpoint holds %d of its app's %d bytes", held, limits.AppBytes)
+	}
+	modest.call("x", s.to("ann"))
 	modest.expect("")
 }

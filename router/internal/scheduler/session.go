@@ -75,7 +75,7 @@ func (s *Scheduler) startSession(b Batch, record *fsm.Session, inherited bool) {
 	session.ofEndpoint = record.Endpoint != "" && !record.CallOnly
 	session.detachedAt.Store(int64(b.Now()))
 	s.sessions[record.ID] = session
-	if inherited && !s.crowd.includes(session) {
+	if inherited && !s.unasked.includes(session) {
 		s.leafMu.Lock()
 		s.inherited.PushBack(&session.node, session)
 		s.leafMu.Unlock()

@@ -45,6 +45,10 @@ type binding struct {
 	caller, provider end
 	creator          *app // whose segment made it
 	node             list.Node[binding]
+	// unverified says that an endpoint over its share made it while its app had most of its
+	// streams. An earlier leader may have admitted the stream, or the endpoint may have made
+	// it up. So it is passed on, but it does not count against the OPENs of others.
+	unverified bool
 }
 
 // An end is one side of a binding.
@@ -164,6 +168,7 @@ func (s *Session) pass(b Batch, f wire.Frame, segment *wire.Segment, peer *Sessi
 			return refusal
 		}
 		k = &binding{id: segment.ID, service: svc, creator: s.app}
+		k.unverified = s.hasShareOfStreams() && s.app.openStreams.Load() >= int64(sched.limits.AppStreams*3/4)
 		t.add(k, caller, provider)
 	}
 	from, to := k.ends(segment.FromProvider)
@@ -219,8 +224,10 @@ func (s *Session) checkStream(caller, provider *Session, svc *service) *wire.Err
 		return streamNotAuthorized()
 	case s.app.createdStreams >= limit:
 		return wire.Errorf(wire.CodeOverloaded, "app %q has sent segments of %d streams, which is the limit", s.app.name, limit)
+	case s.app.createdStreams >= limit*3/4 && s.hasShareOfStreams():
+		return overShareOfStreams(s.app)
 	}
-	return s.checkStreamShare(s.app, s.app.scheduler.limits.AppStreams*3/4)
+	return nil
 }
 
 func streamUnsupported() *wire.Error {
@@ -261,7 +268,9 @@ func (k *binding) count(sign int) {
 	k.creator.createdStreams += sign
 	for _, s := range [...]*Session{k.caller.session, k.provider.session} {
 		s.openStreams.Add(int32(sign))
-		s.app.openStreams.Add(int64(sign))
+		if !k.unverified {
+			s.app.openStreams.Add(int64(sign))
+		}
 	}
 	k.provider.session.app.acceptedStreams.Add(int64(sign))
 	k.provider.session.instance.streams.Add(int64(sign))

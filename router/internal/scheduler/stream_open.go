@@ -29,8 +29,8 @@ func (s *Session) checkOpen(target *app, h wire.Header) *wire.Error {
 		if a.openStreams.Load() >= int64(limit) {
 			return wire.Errorf(wire.CodeOverloaded, "app %q has %d open streams, which is its limit", a.name, limit)
 		}
-		if refusal := s.checkStreamShare(a, limit/2); refusal != nil {
-			return refusal
+		if s.hasShareOfStreams() && a.openStreams.Load() >= int64(limit/2) {
+			return overShareOfStreams(a)
 		}
 	}
 	return nil

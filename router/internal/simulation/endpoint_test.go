@@ -211,9 +211,9 @@ func (w *world) checkNames(k *call, by *client, h wire.Header, calling []byte) {
 func (w *world) expectedDoubt(k *call) bool {
 	if len(k.Endpoint) > 0 {
 		w.reach("a call to an endpoint was in doubt")
-		return w.departed[k.address()]
 	}
-	// The router never gives this error for an idempotent service (failover rule 8).
-	// But a leader that has never seen the service offered cannot know that it is one.
-	return w.departed[k.address()] && (!k.idempotent() || w.reached[unoffered])
+	// The router never gives this error for an idempotent service (failover rule 8). But
+	// without a provider it may not know that it is one, and only a keyed call waits to learn.
+	undeclared := k.Key == nil && (len(k.Endpoint) > 0 || w.reached[unoffered])
+	return w.departed[k.address()] && (!k.idempotent() || undeclared)
 }

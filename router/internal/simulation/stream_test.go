@@ -193,8 +193,11 @@ func (w *world) checkStreamError(e *streamEnd) {
 	case wire.CodeCanceled, wire.CodeDeadline, wire.CodeOverloaded, wire.CodeNotFound, wire.CodeNoService, wire.CodeUnsupported:
 		expected = e.open.Err != nil || e.open.interrupted
 	case wire.CodeOutcomeUnknown:
-		// A caller that shuts down does not wait for a stream whose OPEN it has given up.
-		expected = !w.RoutersOnly && (lost(e) || lost(peer)) || e.open.Err != nil && (!w.RoutersOnly || e.open.caller.leaving)
+		// A caller that shuts down does not wait for a stream that it does not want: one whose
+		// OPEN it has given up, or the large answer of another run than the one that it took.
+		sessionLost := !w.RoutersOnly && (lost(e) || lost(peer))
+		unwanted := e.open.Err != nil || e.unwanted()
+		expected = sessionLost || unwanted && e.open.caller.leaving || e.open.Err != nil && !w.RoutersOnly
 	case wire.CodeNotAuthorized:
 		expected = w.forbidden
 	}

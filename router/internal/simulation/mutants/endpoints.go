@@ -26,7 +26,15 @@ var endpointMutations = []mutation{
 	},
 	{
 		3, "the router ignores an endpoint's departures", schedulerDir + "endpoint.go",
-		" || state.EndpointDeparture(a.id, c.endpoint.name, c.id.Caller) > c.epoch", "",
+		"return state.EndpointDeparture(a.id, c.endpoint.name, c.id.Caller) > c.epoch", "return false",
+	},
+	{
+		3, "a keyed resend fails before a provider has said whether it is idempotent", schedulerDir + "probe.go",
+		"undecided := c.keyed &&", "undecided := false &&",
+	},
+	{
+		3, "a keyed resend that has waited for a provider runs again", schedulerDir + "place.go",
+		"if c.repeats && !c.idempotent() {", "if false {",
 	},
 	{
 		3, "a departure is recorded under the epoch that callers have", "fsm/endpoints.go",
@@ -45,8 +53,8 @@ var endpointMutations = []mutation{
 		"max(e.LastDeparture, e.Unconfirmed[caller])", "e.LastDeparture",
 	},
 	{
-		4, "a departure that asks no crowd does not count for earlier terms", schedulerDir + "departure.go",
-		", Before: crowd.epoch}", "}",
+		4, "a departure that asks no endpoints does not count for earlier terms", schedulerDir + "departure.go",
+		", Before: unasked.epoch}", "}",
 	},
 	{
 		4, "a term begins in the epoch of the last", "fsm/state.go",

@@ -31,7 +31,7 @@ var mutations = []mutation{
 	},
 	{
 		5, "the router ignores departures", "router/internal/scheduler/probe.go",
-		"case a.departedSince(c) && !c.idempotent():", "case false:",
+		"c.repeats = a.departedSince(c)", "",
 	},
 	{
 		5, "a resent call bears the newest epoch", "internal/calls/caller.go",
