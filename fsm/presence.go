@@ -26,8 +26,10 @@ func (s *Snapshot) PresenceRevision(app uint16) uint64 { return s.endpoints.tota
 // reports false if the state no longer has them all, or the app never had that revision.
 func (s *Snapshot) PresenceChanges(app uint16, after uint64) (changes iter.Seq[*PresenceChange], complete bool) {
 	totals := s.endpoints.totals.get(app)
-	complete = after <= totals.revision && totals.revision-after <= uint64(totals.changes) ||
-		after == 0 && totals.changes < maxPresenceChanges
+	amongKept := after <= totals.revision && totals.revision-after <= uint64(totals.changes)
+	// An app has revision 0 before its first change, whose own follows RevisionFloor.
+	fromTheStart := after == 0 && totals.changes < maxPresenceChanges
+	complete = amongKept || fromTheStart
 	return s.endpoints.changes.between(revisionKey{app, after + 1}, revisionKey{app: app + 1}), complete
 }
 

@@ -21,7 +21,7 @@ type Snapshot struct {
 	// Only addSession and removeSession write to these.
 	sessionsByID    table[uint64, *Session]
 	sessionsByToken table[tokenKey, *Session]
-	instances       table[instanceKey, *Session] // the sessions with services
+	instances       table[instanceKey, *Session] // the sessions that have an instance number
 	sessionCounts   table[uint16, sessionCount]  // by app id
 	endpointOffers  table[offerKey, int]         // how many sessions of endpoints offer each service
 

@@ -31,6 +31,10 @@ func (l adminLeader) Commit(cmd fsm.Command) (fsm.Result, error) { return l.term
 func (l adminLeader) Verify() error                              { return l.term.verify() }
 func (l adminLeader) EnforceAccess()                             { l.term.enforceAccess() }
 
+func (l adminLeader) EndSessions(ids []uint64, reason string) error {
+	return l.term.endSessions(ids, reason)
+}
+
 func (l adminLeader) CommitOps(ops []mailbox.Op) (int, error) {
 	ctx, cancel := context.WithTimeout(l.term.ctx, commitTimeout)
 	defer cancel()

@@ -102,7 +102,7 @@ func (t *term) enforceAccess() {
 	defer e.running.Unlock()
 	bans, apps := e.takeDue(t.state, now)
 	// This also waits for an attach that may have accepted a key which has expired since.
-	expired := t.sessions.withExpiredKeys(now)
+	expired := t.sessions.markExpiredKeys(now)
 	var banned []uint64
 	if bans {
 		banned = t.bannedSessions()
@@ -228,22 +228,17 @@ func (t *sessionTable) inRange(prefix netip.Prefix) (sessions []*session) {
 	return sessions
 }
 
-// withExpiredKeys returns the sessions whose endpoint's key has expired. It returns them
-// again at each later sweep, until they have ended or have a new key.
-func (t *sessionTable) withExpiredKeys(now time.Time) (ids []uint64) {
+// markExpiredKeys returns the sessions whose endpoint's key has expired, and does so again
+// at each later sweep until they have ended. From now on they can get no new key, since
+// their end may be committed at any moment.
+func (t *sessionTable) markExpiredKeys(now time.Time) (ids []uint64) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	heap, at := &t.access.byExpiry, sinceUnixEpoch(now)
 	for s := heap.Due(at); s != nil; s = heap.Due(at) {
 		heap.Set(&s.keyExpiry, s, at+1)
+		s.keyExpired = true
 		ids = append(ids, s.ID)
 	}
 	return ids
-}
-
-// advanceEpoch begins the epoch under which the latest departures of endpoints are recorded.
-func (t *term) advanceEpoch() {
-	if t.state().EpochDue() {
-		_, _ = t.commit(fsm.Command{AdvanceEpoch: &fsm.AdvanceEpoch{}}) // after a failure it is still due
-	}
 }

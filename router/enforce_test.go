@@ -103,3 +103,59 @@ func TestAnEndpointThatExpiresWasLastSeenWhenItsConnectionEnded(t *testing.T) {
 		t.Errorf("it closed at %v and was detached at %v, but was last seen at %v", closed, detached, seen)
 	}
 }
+
+func TestASessionThatIsEndingForItsKeyGetsNoNewOne(t *testing.T) {
+	t.Parallel()
+	c := newFakeCluster(t)
+	c.commit(fsm.Command{RaiseLevel: &fsm.RaiseLevel{To: fsm.Level1}})
+	cfg := keyFor(t, client.Config{Seeds: []string{c.address}, App: "shop", Key: fakeKey}, "ann")
+	ann := logIn(t, cfg)
+	if expired := c.router.SweepKeysAt(time.Now().AddDate(1, 0, 0)); len(expired) != 1 {
+		t.Fatalf("the keys of %v have expired", expired)
+	}
+	wantRefusal(t, ann.renew(cfg), wire.CodeUnavailable, "is ending")
+	wantRefusal(t, greet(t, c.address).tryLogIn(cfg.Key, ann.login), wire.CodeUnavailable, "is ending")
+}
+
+func TestTwoNamesWithOneTokenAreStoredWithDifferentOnes(t *testing.T) {
+	t.Parallel()
+	c := newFakeCluster(t)
+	c.commit(fsm.Command{RaiseLevel: &fsm.RaiseLevel{To: fsm.Level1}})
+	for _, address := range []string{"shop", "ann@shop", "bob@shop"} {
+		l := loginOf(address)
+		l.Token = "one token for all of them"
+		greet(t, c.address).mustLogIn(fakeKey, l)
+	}
+	stored := map[string]bool{}
+	for s := range c.state.Snapshot().Sessions() {
+		stored[s.Token] = true
+	}
+	if len(stored) != 3 {
+		t.Errorf("three sessions have the tokens %v", stored)
+	}
+}
+
+func TestAFleetsSessionsEndInPartsBeforeItsAppIsRemoved(t *testing.T) {
+	t.Parallel()
+	c := newFakeCluster(t)
+	c.commit(fsm.Command{RaiseLevel: &fsm.RaiseLevel{To: fsm.Level1}})
+	const fleet = 1500
+	shop := c.state.Snapshot().App("shop").ID
+	for id := range uint64(fleet) {
+		name := fmt.Sprint("till-", id)
+		c.commit(fsm.Command{Login: &fsm.Login{Session: fsm.Session{ID: 1<<32 + id, AppID: shop, Endpoint: name, Token: name, Grace: time.Hour}}})
+	}
+	console := c.logIn("console")
+	_, feed := c.state.Subscribe()
+	defer feed.Close()
+	console.mustAsk(adminapi.OpDeleteApp, adminapi.Name{Name: "shop"}, nil)
+	for ended := 0; ended < fleet; {
+		n := len((<-feed.Changes()).Ended)
+		if ended += n; n > 1000 {
+			t.Fatalf("one command ended %d sessions", n)
+		}
+	}
+	if c.state.Snapshot().App("shop") != nil {
+		t.Error("the app is still there")
+	}
+}

@@ -18,6 +18,11 @@ func (r *Router) ListSessions(visit func()) {
 	})
 }
 
+// SweepKeysAt does what a sweep at that time does before it commits.
+func (r *Router) SweepKeysAt(at time.Time) (expired []uint64) {
+	return r.leadership.Load().accepting.sessions.markExpiredKeys(at)
+}
+
 // FillAdmission takes all the places for logins that start a session.
 func (r *Router) FillAdmission() {
 	for range maxStartingSessions {

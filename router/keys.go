@@ -136,6 +136,9 @@ func (t *sessionTable) replaceKey(b *batch, c *conn, key *credential) error {
 	if err := t.state.Load().checkKey(s.client(), key, b.frames.Now()); err != nil {
 		return err
 	}
+	if s.keyExpired {
+		return errRenewedTooLate()
+	}
 	renewed := *s.attachment.Load()
 	if renewed.conn != c || t.byID(s.ID) != s {
 		return wire.Errorf(wire.CodeUnavailable, "the session has ended, or has a newer connection")
@@ -144,4 +147,9 @@ func (t *sessionTable) replaceKey(b *batch, c *conn, key *credential) error {
 	t.setAttachment(s, &renewed)
 	s.route.SetScope(b, key.scope())
 	return nil
+}
+
+// errRenewedTooLate refuses a good key for a session that is ending. Its code has the client try again.
+func errRenewedTooLate() error {
+	return wire.Errorf(wire.CodeUnavailable, "the session is ending, because its key expired before the new one came")
 }

@@ -121,8 +121,7 @@ func (l *login) parse(f wire.Frame) error {
 	}
 	l.defaultTiming = l.HeartbeatMS == 0 && l.GraceMS == 0
 	l.HeartbeatMS, l.GraceMS = cmp.Or(l.HeartbeatMS, defaultHeartbeatMS), cmp.Or(l.GraceMS, defaultGraceMS)
-	digest := sha256.Sum256([]byte(l.Token))
-	l.digest = base64.RawStdEncoding.EncodeToString(digest[:18])
+	l.digest = tokenDigest(l.Endpoint, l.Token)
 	l.window = wire.DefaultWindow
 	if l.Window != nil {
 		l.window = *l.Window
@@ -146,6 +145,16 @@ func (l *login) parse(f wire.Frame) error {
 		body.CheckRange("sn", l.Sn, 0, math.MaxUint8),
 		l.parseEndpoint(),
 	)
+}
+
+// tokenDigest returns what the state keeps of a token. It covers the endpoint's name, because
+// the first release takes two sessions of an app with one digest for a damaged backup.
+func tokenDigest(endpoint, token string) string {
+	if endpoint != "" {
+		token = endpoint + "\xff" + token // no token has that byte, which is not UTF-8
+	}
+	digest := sha256.Sum256([]byte(token))
+	return base64.RawStdEncoding.EncodeToString(digest[:18])
 }
 
 // knownSession returns the session that has the login's token, or nil.

@@ -51,3 +51,10 @@ func (t *term) leave(s *session, timeout time.Duration) error {
 		}
 	}
 }
+
+// advanceEpoch begins the epoch under which the latest departures of endpoints are recorded.
+func (t *term) advanceEpoch() {
+	if t.state().EpochDue() {
+		_, _ = t.commit(fsm.Command{AdvanceEpoch: &fsm.AdvanceEpoch{}}) // after a failure it is still due
+	}
+}

@@ -32,6 +32,8 @@ type session struct {
 	route *scheduler.Session // takes the frames of its calls
 	// keyExpiry is its place in the table's accessIndex, if it has an endpoint's key.
 	keyExpiry deadline.Entry[session]
+	// keyExpired says that it is being ended for that reason. The table's lock guards it.
+	keyExpired bool
 	// attachment is replaced under the table's lock, and may be read without it.
 	attachment atomic.Pointer[attachment]
 	// lastLogin is that of its latest connection in this term. The table's lock guards it.
@@ -234,6 +236,9 @@ func (t *sessionTable) attach(b *batch, l *login, id uint64) error {
 	s := t.byID(id)
 	if s == nil {
 		return l.errEnded(t.state.Load())
+	}
+	if s.keyExpired {
+		return errRenewedTooLate()
 	}
 	if l.isOvertaken(s) {
 		return wire.Errorf(wire.CodeUnavailable, "the session has a newer connection")

@@ -22,7 +22,7 @@ const (
 // Under pressure it drops answers, but it never forgets a call early.
 type dedupCache struct {
 	records map[slotKey]*record
-	quotas  map[uint16]*quota // by calling app
+	quotas  quotas
 	// timers has every record, at the time when it next needs attention.
 	timers  deadline.Heap[record]
 	refused refusals
@@ -32,7 +32,7 @@ type dedupCache struct {
 	// recoverUntil is the end of the RecoveryPeriod of the last resume.
 	recoverUntil time.Duration
 
-	maxRecords int // for each calling app
+	maxRecords int // for each calling app, and apart from that for its endpoints
 	maxBytes   int
 }
 
@@ -40,11 +40,6 @@ type dedupCache struct {
 type slotKey [2]uint64
 
 func keyOf(id wire.CallID) slotKey { return slotKey{id.Caller, uint64(id.Slot)} }
-
-// A quota counts the records of one calling app, so that no app crowds out the others.
-type quota struct {
-	records int
-}
 
 // A record is the last call on one slot. The next call on the slot reuses it.
 type record struct {
@@ -73,20 +68,15 @@ var replyLost = result{failure: &wire.Error{
 	Code: wire.CodeReplyLost, Message: "the call ran, and the provider no longer has its answer", MaybeRan: true,
 }}
 
-// add makes a record for a slot, or returns nil if the calling app has as many as it may.
-func (c *dedupCache) add(app uint16, key slotKey) *record {
+// add makes a record for a slot, or returns nil if the calling app or endpoint has as many as it may.
+func (c *dedupCache) add(app uint16, endpoint []byte, key slotKey) *record {
 	if c.quotas == nil {
-		c.quotas, c.records = map[uint16]*quota{}, map[slotKey]*record{}
+		c.quotas, c.records = quotas{}, map[slotKey]*record{}
 	}
-	q := c.quotas[app]
+	q := c.quotas.take(app, string(endpoint), c.maxRecords)
 	if q == nil {
-		q = new(quota)
-		c.quotas[app] = q
-	}
-	if q.records >= c.maxRecords {
 		return nil
 	}
-	q.records++
 	r := &record{key: key, quota: q}
 	c.records[key] = r
 	return r
@@ -153,7 +143,7 @@ func (c *dedupCache) expire(now time.Duration, r *record) {
 	default:
 		c.timers.Remove(&r.timer)
 		delete(c.records, r.key)
-		r.quota.records--
+		c.quotas.release(r.quota)
 	}
 }
 

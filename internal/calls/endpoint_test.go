@@ -1,6 +1,7 @@
 package calls
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -82,4 +83,40 @@ func TestAReplacedEndpointStaysOutAndAnExpiredOneKeepsItsUnsentCalls(t *testing.
 		t.Errorf("after replaced the action is %d", action)
 	}
 	s.wantFinished("b replaced")
+}
+
+func TestOneEndpointCannotUseUpWhatAProviderRemembersOfItsApp(t *testing.T) {
+	const limit = 1024
+	s := newFixture(t, Config{MaxRecords: limit})
+	var session uint64
+	// taken makes calls from new sessions, and returns how many of them ran.
+	taken := func(name string, calls int) (ran int) {
+		for range calls {
+			session++
+			s.receive(wire.AppendCall(nil, wire.Header{FromID: 2, Kind: wire.KindRequest, Service: 1, MessageID: 1},
+				&wire.Envelope{Stamp: wire.Stamp{Caller: session, Timeout: 1000}, Endpoint: []byte(name)}))
+			if task := s.Provider.Next(s.now); task != nil {
+				s.Provider.Finish(s.now, task, nil, nil)
+				ran++
+			}
+		}
+		return ran
+	}
+	for range 2 {
+		got := [...]int{taken("greedy", limit), taken("modest", limit), taken("", 2*limit)}
+		if want := [...]int{limit / 2, limit / 256, limit}; got != want {
+			t.Errorf("two endpoints and the app's instances got %v calls, want %v", got, want)
+		}
+		fleet := 0
+		for i := range limit {
+			fleet += taken(fmt.Sprint("till", i), 1)
+		}
+		if want := limit/2 - limit/256; fleet != want {
+			t.Errorf("the other endpoints got %d calls, want %d", fleet, want)
+		}
+		s.advance(2 * ForgetAfter)
+		if n := len(s.Provider.cache.quotas); n > 0 {
+			t.Errorf("it still has %d quotas", n)
+		}
+	}
 }

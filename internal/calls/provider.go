@@ -191,7 +191,7 @@ func (p *Provider) admit(now time.Duration, r *record, h wire.Header, e *wire.En
 		}
 	}
 	if r == nil {
-		r = p.cache.add(h.FromID, keyOf(id))
+		r = p.cache.add(h.FromID, e.Endpoint, keyOf(id))
 	}
 	if r == nil && len(e.Key) > 0 {
 		p.cache.refused.add(now, id, deadline+ForgetAfter)

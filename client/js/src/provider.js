@@ -24,6 +24,7 @@ const recoveryPeriod = 10_000;
  * @property {number} id the MessageId
  * @property {number} fromId the calling app
  * @property {number} fromSn the calling instance
+ * @property {string} fromEndpoint the calling endpoint, or ""
  * @property {number} service
  * @property {string} orderKey the bytes of the order key as a string, or ""
  * @property {number} deadline
@@ -54,13 +55,21 @@ const canceled = new SoeError("canceled", "the caller gave the call up");
 /** @param {Answer | undefined} answer */
 const sizeOf = (answer) => (answer instanceof SoeError ? answer.message.length + encodeJSON(answer.http?.body).length : (answer?.length ?? 0));
 
+const endpointShareDivisor = 256;
+
+/**
+ * Names what a call's record counts against: its app, or else all the app's endpoints and then the calling one.
+ * @param {CallRecord} call
+ */
+const quotasOf = ({ fromId, fromEndpoint }) => (fromEndpoint ? [`*@${fromId}`, `${fromEndpoint}@${fromId}`] : [`${fromId}`]);
+
 export class Provider {
   /** @type {Map<string, CallRecord>} Every call that is held, by slotKey and MessageId. */
   #records = new Map();
   /** @type {Map<string, CallRecord>} The latest call on each slot, by slotKey. */
   #latest = new Map();
-  /** @type {Map<number, number>} How many calls of each app are held. */
-  #recordsPerApp = new Map();
+  /** @type {Map<string, number>} How many calls are held under each of the names that quotasOf gives. */
+  #quotas = new Map();
   #refusals = new Refusals();
   /** @type {Set<CallRecord>} The calls whose answers take up bytes, oldest first. An empty answer is never dropped. */
   #cachedAnswers = new Set();
@@ -82,7 +91,7 @@ export class Provider {
   /**
    * @param {(frame: Uint8Array) => void} write
    * @param {(call: CallRecord, request: Envelope) => void} run starts a handler, which later leads to finish
-   * @param {{window: number, maxCalls?: number, maxAnswerBytes?: number}} limits maxCalls is per calling app
+   * @param {{window: number, maxCalls?: number, maxAnswerBytes?: number}} limits maxCalls is per calling app, and again for its endpoints
    */
   constructor(write, run, { window, maxCalls = 1 << 18, maxAnswerBytes = 64 << 20 }) {
     this.#write = write;
@@ -155,12 +164,12 @@ export class Provider {
     const orderKey = request.key.join();
     /** @type {CallRecord} */
     const call = {
-      slotKey, caller, slot, id, fromId, fromSn, service, orderKey, request, retried,
+      slotKey, caller, slot, id, fromId, fromSn, fromEndpoint: request.endpoint, service, orderKey, request, retried,
       deadline: now + request.timeout, durable: (flags & Flag.durable) !== 0, opens: kind === Kind.open, newSlot: !previous,
       state: "queued", requestedOn: this.#connection, repliesDue: 1,
     };
     if (previous && isBefore(id, previous.id)) return this.#reply(call, superseded);
-    const full = !previous && (this.#recordsPerApp.get(fromId) ?? 0) >= this.#limits.maxCalls;
+    const full = !previous && !this.#hasRoomFor(call);
     const refusedBefore = retried && this.#refusals.mayContain(caller, id, now);
     if (refusedBefore) this.#refusals.retain(caller, id, now);
     if (refusedBefore || full) {
@@ -173,7 +182,7 @@ export class Provider {
     if (previous?.state === "done") this.#forget(previous);
     else if (previous) this.#cancel(previous, now);
 
-    this.#recordsPerApp.set(fromId, (this.#recordsPerApp.get(fromId) ?? 0) + 1);
+    this.#count(call, 1);
     this.#records.set(`${slotKey}/${id}`, call);
     this.#latest.set(slotKey, call);
     this.#unfinished++;
@@ -349,6 +358,30 @@ export class Provider {
     this.#records.delete(key);
     if (this.#latest.get(call.slotKey) === call) this.#latest.delete(call.slotKey);
     this.#dropAnswer(call);
-    this.#recordsPerApp.set(call.fromId, (this.#recordsPerApp.get(call.fromId) ?? 1) - 1);
+    this.#count(call, -1);
+  }
+
+  /**
+   * Reports whether one more record of the call's sender fits. Endpoints are trusted less than their app, so once they
+   * use half of their limit, each gets only a share of it.
+   * @param {CallRecord} call
+   */
+  #hasRoomFor(call) {
+    const { maxCalls } = this.#limits;
+    const [shared, own = 0] = quotasOf(call).map((name) => this.#quotas.get(name) ?? 0);
+    const overShare = shared >= maxCalls / 2 && own >= maxCalls / endpointShareDivisor;
+    return shared < maxCalls && !overShare;
+  }
+
+  /**
+   * @param {CallRecord} call
+   * @param {1 | -1} change
+   */
+  #count(call, change) {
+    for (const name of quotasOf(call)) {
+      const records = (this.#quotas.get(name) ?? 0) + change;
+      if (records > 0) this.#quotas.set(name, records);
+      else this.#quotas.delete(name);
+    }
   }
 }

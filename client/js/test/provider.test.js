@@ -26,8 +26,8 @@ function newFixture(limits = {}) {
   provider.attach(0);
   return Object.assign(f, {
     provider,
-    request(name, slot, id, { key = "", retry = false, fromId = 3, kind = Kind.request } = {}) {
-      const envelope = { caller: fromId, slot, timeout: 1000, key: encodeText(key), headers: empty, payload: encodeText(name) };
+    request(name, slot, id, { key = "", retry = false, fromId = 3, endpoint = "", kind = Kind.request } = {}) {
+      const envelope = { caller: fromId, slot, timeout: 1000, key: encodeText(key), headers: empty, endpoint, payload: encodeText(name) };
       provider.request({ id, fromId, fromSn: 0, service: 1, kind, flags: retry ? Flag.retry : 0 }, envelope, f.now);
       provider.startReady(f.now);
     },
@@ -182,6 +182,19 @@ test("the limit on records refuses only that app, and a refused keyed call canno
   f.request("first", 1, 2, { key: "k", retry: true });
   assert.deepEqual(f.answers(), ["A", "overloaded", "SECOND", "overloaded?"]);
   assert.deepEqual(f.started, ["a", "second", "other"]);
+});
+
+test("one endpoint cannot use up the records of its app", () => {
+  const f = newFixture({ maxCalls: 512, window: 2000 });
+  let slot = 0;
+  const taken = (endpoint) => {
+    const before = f.started.length;
+    for (let i = 0; i < 600; i++) f.request("a", slot++, 1, { endpoint });
+    return f.started.length - before;
+  };
+  assert.deepEqual(["greedy", "modest", ""].map(taken), [256, 2, 512]);
+  f.provider.reset(new SoeError("canceled", ""));
+  assert.equal(taken("modest"), 256);
 });
 
 test("a refused keyed call is held, so that no other instance runs it, for as long as the router may act on that", () => {

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/raft"
@@ -24,6 +25,8 @@ const (
 	seedFile = "restored.state"
 	// stagingFolder holds the mailboxes of a restore until they are known to be whole.
 	stagingFolder = "restoring"
+	// sessionsPerCommand keeps the commands that end a large fleet's sessions within the limit on their size.
+	sessionsPerCommand = 1000
 )
 
 // stageMailboxes returns empty mailboxes that belong to no identity yet.
@@ -64,11 +67,17 @@ func startNewCluster(dir *datadir.Dir, state *fsm.State, auditAction string) (Su
 
 // endSessions ends every session, and adds a note to the record of admin changes.
 func endSessions(state *fsm.State, note *fsm.Note) error {
-	end := &fsm.EndSessions{Reason: fsm.ReasonExpired}
+	var ids []uint64
 	for session := range state.Snapshot().Sessions() {
-		end.IDs = append(end.IDs, session.ID)
+		ids = append(ids, session.ID)
 	}
-	for _, command := range []fsm.Command{{EndSessions: end}, {At: time.Now(), Note: note}} {
+	var commands []fsm.Command
+	for chunk := range slices.Chunk(ids, sessionsPerCommand) {
+		commands = append(commands, fsm.Command{EndSessions: &fsm.EndSessions{IDs: chunk, Reason: fsm.ReasonExpired}})
+	}
+	now := time.Now()
+	for _, command := range append(commands, fsm.Command{Note: note}) {
+		command.At = now
 		data, err := fsm.Encode(command)
 		if err != nil {
 			return err

@@ -78,6 +78,8 @@ type Leader interface {
 	State() *fsm.Snapshot
 	// Commit applies a command, and returns once the router has followed it.
 	Commit(fsm.Command) (fsm.Result, error)
+	// EndSessions commits the end of any number of sessions, a part at a time.
+	EndSessions(ids []uint64, reason string) error
 	// CommitOps commits operations on messages, and counts those that found theirs.
 	CommitOps([]mailbox.Op) (int, error)
 	// Verify makes the next call of State a linearizable read.

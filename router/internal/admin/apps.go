@@ -50,6 +50,9 @@ func fitStored(apps []adminapi.App, room body.Room) []adminapi.App {
 }
 
 func (r *request) deleteApp(q adminapi.Name) (any, error) {
+	if err := r.endLargeFleet(q.Name); err != nil {
+		return nil, err
+	}
 	_, err := r.commitAudited(fsm.Command{DeleteApp: &fsm.DeleteApp{Name: q.Name}})
 	return nil, err
 }

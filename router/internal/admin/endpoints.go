@@ -184,3 +184,26 @@ func (l *endpointListing) describe(app *fsm.App, e *fsm.Endpoint) adminapi.Endpo
 	entry.Banned = l.Leader.Bans().Match(names.JoinAddress(e.Name, app.Name), "", time.Now()) != nil
 	return entry
 }
+
+// largeFleet is the most sessions of endpoints that the removal of an app ends by itself.
+const largeFleet = 1000
+
+// endLargeFleet ends the sessions of an app's endpoints ahead of its removal, if they are
+// many. One command that ended them all would hold up every login for seconds.
+func (r *request) endLargeFleet(name string) error {
+	state := r.Leader.State()
+	app := state.App(name)
+	if app == nil {
+		return nil
+	}
+	var ids []uint64
+	for s := range state.AppSessions(app.ID) {
+		if s.Endpoint != "" {
+			ids = append(ids, s.ID)
+		}
+	}
+	if len(ids) <= largeFleet {
+		return nil
+	}
+	return r.Leader.EndSessions(ids, fsm.ReasonRevoked)
+}
