@@ -15,7 +15,10 @@ import (
 	"github.com/soe-router/soe/router/internal/scheduler"
 )
 
-var seeds = flag.Uint64("seeds", 60, "how many schedules to simulate")
+var (
+	from  = flag.Uint64("from", 0, "the seed of the first schedule")
+	seeds = flag.Uint64("seeds", 60, "how many schedules to simulate")
+)
 
 // The apps of the simulation. Each has the services 1 and 2.
 const tillApp, pushApp = 10, 11
@@ -332,7 +335,7 @@ func (w *world) checkEnd(outcomes map[string]int) {
 
 func TestEachMessageForAnEndpointEndsInOnePlaceInAnySchedule(t *testing.T) {
 	outcomes := map[string]int{}
-	for seed := range *seeds {
+	for seed := *from; seed < *from+*seeds; seed++ {
 		w := newWorld(t, seed)
 		for range 1500 {
 			w.act(seed%4 > 0)
@@ -354,10 +357,10 @@ func TestEachMessageForAnEndpointEndsInOnePlaceInAnySchedule(t *testing.T) {
 		w.settle()
 		w.checkEnd(outcomes)
 		if t.Failed() {
-			t.Fatalf("that was with seed %d", seed)
+			t.Fatalf("schedule %d: it broke a promise; replay it with -from %[1]d -seeds 1", seed)
 		}
 	}
-	if len(outcomes) != 3 {
+	if *seeds > 1 && len(outcomes) != 3 {
 		t.Error("the schedules miss an outcome")
 	}
 	t.Log(outcomes)

@@ -24,9 +24,10 @@ type call struct {
 	end                      *streamEnd // the caller's end, if the call opens or offers a stream
 	largeAnswer              bool       // whether its runs take the stream that it offers
 
-	term       int      // the newest when it was made
-	wasOffline bool     // whether the endpoint that it names was offline then
-	notRunAt   []string // the endpoints at which a broadcast's results say that it did not run
+	term         int      // the newest when it was made
+	afterRenewal bool     // whether its caller's key had been narrowed by then
+	wasOffline   bool     // whether the endpoint that it names was offline then
+	notRunAt     []string // the endpoints at which a broadcast's results say that it did not run
 }
 
 // A run is one execution of a handler. Its start and end are serial numbers.
@@ -59,7 +60,7 @@ func (w *world) burst() {
 // call starts one call with properties drawn from the plan.
 func (c *client) call() {
 	w := c.w
-	k := &call{name: fmt.Sprint("#", len(w.calls)), caller: c, term: len(w.leaders), shortDeadline: w.chance(w.ShortDeadline)}
+	k := &call{name: fmt.Sprint("#", len(w.calls)), caller: c, term: len(w.leaders), afterRenewal: c.renewed, shortDeadline: w.chance(w.ShortDeadline)}
 	w.calls = append(w.calls, k)
 	k.Call = calls.Call{
 		App: firstTarget + uint16(w.IntN(w.Targets)), Service: plainService, Owner: k,
@@ -142,6 +143,9 @@ func (c *client) run(t *calls.Task) {
 	k.runs, t.Owner = append(k.runs, r), r
 	w.log(c, "STARTS %v", k)
 	c.running++
+	if k.refusedByProvider {
+		w.reach("a provider ran a call that it had refused")
+	}
 	w.started(k, c, t)
 	if k.Stream != nil {
 		c.acceptStream(k, t, r) // its segments overtake the answer

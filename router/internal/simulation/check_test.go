@@ -43,6 +43,7 @@ func (w *world) started(k *call, by *client, t *calls.Task) {
 	case len(k.runs) > 1:
 		w.violate(duplicate, "call %v ran at %v and again at %v", k, k.runs[0].by, by)
 	}
+	w.checkRenewal(k)
 	w.checkNames(k, by, t.Header, t.Endpoint)
 	if !k.isTarget(by) || t.Header.FromID != k.caller.app || !bytes.Equal(t.Key, k.Key) || !bytes.Equal(t.Payload, k.Payload) {
 		w.violate(mixUp, "%v got call %v as %+v", by, k, t.Header)
@@ -98,7 +99,7 @@ func (w *world) expectedError(k *call) bool {
 	case wire.CodeUnsupported:
 		return k.Stream != nil && w.SomeWithoutStreams
 	case wire.CodeNotAuthorized:
-		return w.forbidden
+		return w.mayBeForbidden(k)
 	case wire.CodeOverloaded:
 		if k.ByRouter {
 			return k.Key == nil && (w.Limits.AppBytes < 1<<20 || w.Limits.AppRate < 1<<20)

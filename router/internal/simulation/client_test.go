@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"github.com/soe-router/soe/internal/calls"
 	"github.com/soe-router/soe/internal/streams"
 	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router/internal/scheduler"
 )
 
 // A role is what a process is started as, and restarted as.
@@ -37,9 +39,13 @@ type client struct {
 	leaving       bool    // whether it is shutting down
 	paused        bool    // whether it waits before its next write
 	noNotices     bool    // whether it lacks wire.FeatureTrunks
+	// scope is that of the key with which it logs in. renewed says that a leader has confirmed it.
+	scope   *scheduler.Scope
+	renewed bool
 
-	conn            *conn  // nil while it looks for a leader
-	id              uint64 // of its session
+	conn            *conn   // nil while it looks for a leader
+	steeredTo       *leader // whom a fault has it dial next, if anyone
+	id              uint64  // of its session
 	instance        uint8
 	epoch           uint32
 	window, running int
@@ -53,7 +59,7 @@ func (c *client) String() string { return c.name }
 func (w *world) start(r role) *client {
 	c := &client{role: r, w: w, name: fmt.Sprint("caller", len(w.clients)), window: w.Window, timerAt: calls.Never}
 	c.initial, c.given = w.now == 0, map[wire.CallID]*call{}
-	c.noNotices = w.Edges > 0 && w.chance(0.3)
+	c.noNotices = w.Edges > 0 && w.chance(w.NoNotices)
 	if r.offers != nil {
 		c.name = fmt.Sprint("prov", len(w.clients))
 	}
@@ -79,7 +85,7 @@ func (c *client) dial() {
 		if c.dead || c.conn != current {
 			return
 		}
-		l := w.leaders[max(0, len(w.leaders)-pick(w, 1, 1, 2, 3))]
+		l := c.findLeader()
 		hello := &wire.Hello{Cluster: "sim", Term: l.term, Features: []string{wire.FeatureStreams, wire.FeatureEndpoints}}
 		if l.accepts && (current == nil || c.Supersedes(hello)) {
 			token, resume, ok := c.Login(hello)
@@ -95,11 +101,18 @@ func (c *client) dial() {
 	})
 }
 
+// findLeader returns the leader that the client or its edge dials next.
+func (c *client) findLeader() *leader {
+	w, steered := c.w, c.steeredTo
+	c.steeredTo = nil
+	return cmp.Or(steered, w.leaders[max(0, len(w.leaders)-pick(w, 1, 1, 2, 3))])
+}
+
 func (c *client) login(l *leader, token string, resume bool) {
 	w, window := c.w, c.window
 	c.closeConn()
 	k := &conn{w: w, id: w.newID(), client: c, leader: l, up: pipe{w: w, brokenAt: never}, down: pipe{w: w, brokenAt: never}}
-	k.keys = map[wire.CallID]string{}
+	k.keys, k.scope = map[wire.CallID]string{}, c.scope
 	c.conn = k
 	if w.Edges > 0 && w.chance(w.Edges) {
 		k = k.putBehindEdge()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/reattach"
+	"github.com/soe-router/soe/router/internal/scheduler"
 )
 
 // An edge is the node that holds one connection. It drives a reattach.Client as package
@@ -21,9 +22,10 @@ type edge struct {
 	inbox  pipe
 	terms  reattach.Terms
 	leader wire.LeaderChange
-	// hasTicket is set once the login has been answered. window is the one in the ticket.
+	// hasTicket is set once the login has been answered. window and scope are those in the ticket.
 	hasTicket, closed bool
 	window            int
+	scope             *scheduler.Scope
 	// requests has the client's control requests, by MessageId from 1.
 	requests []controlRequest
 }
@@ -43,13 +45,14 @@ var edgeStates = []string{
 	"an edge told a client of a new leader",
 	"an edge could not stand in for a client",
 	"a deposed leader found no quorum for a resume",
+	"a provider ran a call that it had refused",
 }
 
 func (e *edge) String() string { return fmt.Sprint("edge", e.outer.id) }
 
 // putBehindEdge makes k the outer part of a connection, and returns its first channel.
 func (k *conn) putBehindEdge() *conn {
-	e := &edge{w: k.w, outer: k, inbox: pipe{w: k.w, brokenAt: never}}
+	e := &edge{w: k.w, outer: k, scope: k.scope, inbox: pipe{w: k.w, brokenAt: never}}
 	k.edge = e
 	e.terms.Accept(k.leader.term)
 	return e.openChannel(k.leader)
@@ -59,7 +62,7 @@ func (k *conn) putBehindEdge() *conn {
 func (e *edge) openChannel(l *leader) *conn {
 	w := e.w
 	e.channel = &conn{
-		w: w, id: e.outer.id, client: e.outer.client, leader: l, edge: e, window: e.window,
+		w: w, id: e.outer.id, client: e.outer.client, leader: l, edge: e, window: e.window, scope: e.scope,
 		up: pipe{w: w, brokenAt: never}, down: pipe{w: w, brokenAt: never}, keys: map[wire.CallID]string{},
 	}
 	e.outer.leader, l.conns = l, append(l.conns, e.channel)
@@ -204,7 +207,7 @@ func (e *edge) lose(k *conn) {
 func (e *edge) dial() {
 	w := e.w
 	e.take(func() {
-		l := w.leaders[max(0, len(w.leaders)-pick(w, 1, 1, 2, 3))]
+		l := e.outer.client.findLeader()
 		accepted := l.accepts && e.terms.Accept(l.term)
 		if !accepted {
 			w.after(w.spread(4*w.Latency), e.dial)
@@ -250,6 +253,9 @@ func (e *edge) heartbeat() {
 		c.epoch = k.leader.scheduler.Epoch()
 		epoch := c.epoch
 		e.takeFrom(k, func() { e.leader.Epoch = max(e.leader.Epoch, epoch) })
+		if w.RareHeartbeats {
+			return
+		}
 		e.take(func() {
 			epoch, err := e.Heartbeat(w.now, e)
 			e.check(err)
@@ -287,8 +293,8 @@ func (e *edge) ToLeader(f wire.Frame) {
 	r := e.requests[h.MessageID-1]
 	k.toLeader(func() {
 		r.serve(k)
-		if window := k.window; r.answered != nil {
-			e.takeFrom(k, func() { e.window = window })
+		if window, scope := k.window, k.scope; r.answered != nil {
+			e.takeFrom(k, func() { e.window, e.scope = window, scope })
 			k.deliver(wire.AppendControl(nil, wire.KindResponse, wire.OpWindow-1, h.MessageID, nil))
 		}
 	})
@@ -302,6 +308,22 @@ func (c *client) cutTrunk() {
 	if e := c.conn.edge; e != nil && e.channel != nil {
 		e.channel.cut()
 	}
+}
+
+// delayAnswers holds up what a provider sends to its edge, and breaks the trunk meanwhile.
+// So its answers to the old copies of calls arrive after the leader has sent new ones.
+func (w *world) delayAnswers() {
+	c := w.anyClient(func(c *client) bool { return c.offers != nil && c.Attached() && c.conn.edge != nil })
+	if c == nil {
+		return
+	}
+	k, delay := c.conn, w.upTo(w.Span+w.Detection)
+	k.up.busyUntil = max(k.up.busyUntil, w.now+delay)
+	w.after(w.upTo(delay), func() {
+		if channel := k.edge.channel; channel != nil {
+			k.edge.lose(channel)
+		}
+	})
 }
 
 // flap has providers and their edges change their connections again and again, just after
@@ -323,6 +345,33 @@ func (w *world) flap() {
 	if c := w.anyClient(func(c *client) bool { return c.Caller.Len() > 0 && c.Attached() }); c != nil {
 		c.lost(c.conn)
 	}
+}
+
+// goBack has a deposed leader hand a provider calls that never pass its edge. The edge then
+// moves to the next leader, which asks about them, and later the provider leaves the edge.
+// It must not go back to the deposed leader, which would send it those calls again.
+func (w *world) goBack() {
+	c := w.anyClient(func(c *client) bool { return c.offers != nil && c.Attached() && c.conn.edge != nil })
+	if c == nil || c.conn.edge.channel == nil {
+		return
+	}
+	k, channel := c.conn, c.conn.edge.channel
+	channel.down.breakIn(0)
+	w.burst()
+	w.after(4*w.Latency, func() {
+		c.steeredTo = w.leader()
+		k.edge.lose(channel)
+		for _, caller := range w.clients {
+			if !caller.dead && caller.Attached() && caller.Caller.Len() > 0 {
+				caller.steeredTo = w.leader()
+				caller.lost(caller.conn)
+			}
+		}
+	})
+	w.after(12*w.Latency+w.upTo(8*w.Latency), func() {
+		c.steeredTo = channel.leader
+		c.lost(k)
+	})
 }
 
 // freezeEdge stops a client's edge for a while. The client leaves it, and the edge may not

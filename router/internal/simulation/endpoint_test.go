@@ -20,6 +20,8 @@ type endpointPlan struct {
 // endpointStates are the states that schedules with endpoints must reach.
 var endpointStates = []string{
 	"a session ended: replaced",
+	"one change ended a session and started several",
+	"a narrowed key met a failover",
 	"a call failed: offline",
 	"a call waited for an endpoint to come online",
 	"a resent call ran at an endpoint after another had left",
@@ -78,7 +80,7 @@ func endpointName(i int) string { return fmt.Sprint("e", i) }
 
 // callerName returns the name that a calling process logs in under, which is often none.
 func (w *world) callerName() string {
-	if w.Endpoints > 0 && w.chance(0.3) {
+	if w.Endpoints > 0 && w.chance(0.5) {
 		return fmt.Sprint("c", len(w.clients))
 	}
 	return ""

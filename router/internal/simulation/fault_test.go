@@ -18,15 +18,19 @@ var faults = []struct {
 	{"stall", true, func(_ *world, c *client) { c.conn.stall() }},
 	{"halfOpen", true, func(w *world, c *client) { c.conn.halfOpen(w.upTo(w.Span)) }},
 	{"cutTrunk", true, func(_ *world, c *client) { c.cutTrunk() }},
+	{"delayAnswers", true, func(w *world, _ *client) { w.delayAnswers() }},
 	{"freezeEdge", true, func(_ *world, c *client) { c.freezeEdge() }},
 	{"window", true, func(w *world, c *client) { c.setWindow(pick(w, 0, 1, w.Window)) }},
 	{"join", true, func(w *world, _ *client) { w.join(firstTarget) }},
 	{"deploy", true, func(w *world, _ *client) { w.deploy() }},
 	{"reboot", true, func(w *world, c *client) { w.reboot(c) }},
 	{"loginAgain", false, func(w *world, c *client) { w.loginAgain(c) }},
+	{"loginTogether", false, func(w *world, c *client) { w.loginTogether(c) }},
+	{"narrowKey", false, func(w *world, _ *client) { w.narrowKey() }},
 	{"crash", false, func(_ *world, c *client) { c.crash() }},
 	{"logout", false, func(_ *world, c *client) { c.logout() }},
 	{"kick", false, func(w *world, c *client) { w.leader().endSession(c.id, fsm.ReasonKicked) }},
+	{"loseSoleProvider", false, func(w *world, _ *client) { w.loseSoleProvider() }},
 	{"kickUnheard", false, func(w *world, _ *client) { w.kickUnheard() }},
 	{"forbid", false, func(w *world, _ *client) { w.forbid() }},
 }
@@ -42,6 +46,15 @@ func (w *world) kickUnheard() {
 	caller.conn.down.breakIn(0)
 	w.after(w.upTo(w.Span), caller.conn.cut)
 	w.leader().endSession(provider.id, fsm.ReasonKicked)
+}
+
+// loseSoleProvider ends the session and the process of the only instance that has the plain
+// service. Its app then has instances, and none for that service.
+func (w *world) loseSoleProvider() {
+	c := w.anyClient(func(c *client) bool { return c.endpoint == "" && c.serves(firstTarget, plainService) })
+	if c != nil && w.SoleProvider {
+		c.logout()
+	}
 }
 
 // faultBurst injects a few faults close together, so that some hit the recovery from the first.
@@ -109,8 +122,8 @@ func (l *leader) depose() {
 		return
 	}
 	w.elect()
-	if w.Edges > 0 && w.chance(0.5) {
-		w.flap()
+	if w.Edges > 0 {
+		pick(w, w.flap, w.flap, w.goBack, w.goBack, func() {})()
 	}
 	w.after(w.upTo(2*w.Detection), func() {
 		l.accepts = false

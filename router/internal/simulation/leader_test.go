@@ -21,7 +21,8 @@ type leader struct {
 	sessions  []*session
 	conns     []*conn
 	dead      bool
-	accepts   bool // whether it takes new connections
+	group     []groupedCommand // the commands that are gathering
+	accepts   bool             // whether it takes new connections
 }
 
 // A session is a leader's view of one replicated session.
@@ -30,6 +31,7 @@ type session struct {
 	scheduled *scheduler.Session
 	conn      *conn // nil while detached
 	last      *conn // the latest connection that it has had
+	narrowed  bool  // whether this leader has given it narrowScope
 }
 
 func (l *leader) String() string { return fmt.Sprint("leader", l.term) }
@@ -45,6 +47,7 @@ func (w *world) apply(cmd fsm.Command, term uint64) (fsm.Result, error) {
 	for w.feed != nil && len(w.feed.Changes()) > 0 {
 		change := <-w.feed.Changes()
 		w.noteDepartures(change)
+		w.noteGroup(change)
 		l := w.leaders[change.State.Term()-1]
 		if cmd.Begin == nil {
 			l.afterCommits(func() { l.applyChange(*change) })
@@ -170,7 +173,7 @@ func (l *leader) login(c *conn, token string, resume bool, window int) {
 	if holder := l.find(func(s *session) bool { return s.Sn == r.sn && s.conn == nil }); holder != nil {
 		login.Evict = holder.ID
 	}
-	l.commit(fsm.Command{Login: login}, func(_ fsm.Result, err error) {
+	l.commitSession(fsm.Command{Login: login}, r.offers != nil && r.endpoint == "", func(err error) {
 		if err != nil {
 			c.goAway(wire.CodeUnavailable)
 		} else if !c.closed {
@@ -199,6 +202,7 @@ func (l *leader) attach(c *conn, s *session) {
 	}
 	c.welcome(&welcome)
 	features := scheduler.Features{Receipts: !c.client.noReceipts, Streams: !c.client.noStreams, Endpoints: !c.client.noStreams}
+	s.setScope(l, c.scope)
 	s.scheduled.Attach(l, c, c.window, features, nil)
 	if former != nil {
 		l.w.reach("a login replaced a standing connection")

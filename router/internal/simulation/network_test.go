@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router/internal/scheduler"
 )
 
 // A pipe is one direction of a connection. It delivers in order, and loses
@@ -53,6 +54,7 @@ type conn struct {
 	// These belong to the leader's end.
 	closed           bool
 	session          *session
+	scope            *scheduler.Scope // of its login, ticket or renewal
 	window, inFlight int
 	keys             map[wire.CallID]string // of the unanswered calls that have one and were not resent
 }

@@ -43,6 +43,8 @@ type plan struct {
 	// These bound the time of a frame in the network, of a handler, of a commit,
 	// until a failure is detected, and until a detached session expires.
 	Latency, Work, Commit, Detection, Grace time.Duration
+	// Gathering bounds how long a login or a logout waits for others to share its commit.
+	Gathering time.Duration
 
 	Limits scheduler.Limits
 	// Congestion is the number of undelivered frames at which a connection is congested.
@@ -58,6 +60,9 @@ type plan struct {
 
 	Edges     float64 // the share of the connections that an edge holds
 	CopyBytes int     // the room for each such connection's requests
+	NoNotices float64 // the share of the clients that lack wire.FeatureTrunks
+	// RareHeartbeats has the clients behind edges send none within a schedule, as idle ones may.
+	RareHeartbeats bool
 
 	endpointPlan
 }
@@ -79,13 +84,14 @@ func (w *world) newPlan() plan {
 	}
 	p.SoleProvider = !p.RoutersOnly && w.chance(0.5)
 	if !p.RoutersOnly && w.chance(0.3) {
-		p.MaxRecords, p.MaxAnswerBytes = pick(w, 0, 4), pick(w, 0, 20, 20, 100)
+		p.MaxRecords, p.MaxAnswerBytes = pick(w, 0, 4, 4, 4), pick(w, 0, 20, 20, 100)
 		p.Limits.AppBytes, p.Limits.AppRate = pick(w, unlimited, 2000), pick(w, unlimited, 20)
 	}
 	p.Streams, p.StreamBudget = pick(w, 0, 0, 0, 0.1, 0.4), pick(w, 1, 10*maxWindow)
 	p.Limits.AppStreams, p.Limits.StreamBytes = unlimited, pick(w, 8*maxPayload, unlimited, unlimited)
 	p.SomeWithoutStreams = p.Streams > 0 && !p.RoutersOnly && w.chance(0.3)
 	p.Edges, p.CopyBytes = pick(w, 0, 0, 0.5, 1), pick(w, 1000, unlimited, unlimited, unlimited)
+	p.NoNotices, p.RareHeartbeats, p.Gathering = pick(w, 0, 0.3, 1), w.chance(0.3), pick(w, 0, 10*ms)
 	w.planEndpoints(&p)
 	for _, f := range faults {
 		if (f.routerFault || !p.RoutersOnly) && w.chance(0.5) {

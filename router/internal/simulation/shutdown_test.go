@@ -49,7 +49,7 @@ func (c *client) logOutIfDrained() {
 func (l *leader) logout(s *session) {
 	w := l.w
 	if !s.scheduled.Drained() {
-		l.endSession(s.ID, fsm.ReasonLogout)
+		l.commitSession(fsm.Command{EndSessions: &fsm.EndSessions{IDs: []uint64{s.ID}, Reason: fsm.ReasonLogout}}, s.Sn != 0, func(error) {})
 		return
 	}
 	deadline := w.now + longTimeout
@@ -79,7 +79,7 @@ func (l *leader) logout(s *session) {
 		if slices.ContainsFunc(w.clients, func(c *client) bool { return c.noReceipts && slices.Contains(unconfirmed, c.id) }) {
 			w.reach("a departure counted for a caller without receipts")
 		}
-		l.commit(fsm.Command{Leave: leave}, func(fsm.Result, error) {})
+		l.commitSession(fsm.Command{Leave: leave}, s.Sn != 0, func(error) {})
 	}
 	try()
 }

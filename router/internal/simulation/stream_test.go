@@ -183,7 +183,7 @@ func (w *world) checkStreamError(e *streamEnd) {
 		return !slices.ContainsFunc(slices.Collect(w.state.Snapshot().Sessions()), func(s *fsm.Session) bool { return s.ID == e.session })
 	}
 	// The caller may have given the OPEN up, or the other end been reset before this one.
-	peerGone := e.open.Err != nil || e.unwanted() || peer.Err() != nil && (w.forbidden || lost(e) || lost(peer))
+	peerGone := e.open.Err != nil || e.unwanted() || peer.Err() != nil && (w.mayBeForbidden(e.open) || lost(e) || lost(peer))
 	expected := false
 	switch code {
 	case wire.CodeReset:
@@ -199,7 +199,7 @@ func (w *world) checkStreamError(e *streamEnd) {
 		unwanted := e.open.Err != nil || e.unwanted()
 		expected = sessionLost || unwanted && e.open.caller.leaving || e.open.Err != nil && !w.RoutersOnly
 	case wire.CodeNotAuthorized:
-		expected = w.forbidden
+		expected = w.mayBeForbidden(e.open)
 	}
 	if !expected {
 		w.violate(failed, "stream %v, which has read %d of %d bytes: %v", e, e.read, peer.wrote, e.Err())
@@ -245,6 +245,7 @@ func (l *leader) checkStreamFrame(c *conn, f wire.Frame) {
 		return
 	}
 	segment, _ := f.Segment()
+	l.checkScope(h, &segment)
 	switch {
 	case segment.Op == wire.SegmentReplay:
 		w.reach("the router asked for a replay")

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/internal/calls"
 	"github.com/soe-router/soe/router/internal/scheduler"
 )
 
@@ -62,6 +63,9 @@ func simulate(seed uint64, trace io.Writer) (w *world) {
 	w.log("plan", "%+v", w.plan)
 	w.boot()
 	w.runFor(100 * ms)
+	if w.MaxRecords > 0 && w.chance(0.7) {
+		w.fillCaches()
+	}
 
 	for range w.Calls {
 		at := w.upTo(w.Span)
@@ -72,11 +76,38 @@ func simulate(seed uint64, trace io.Writer) (w *world) {
 	}
 	w.runFor(w.Span + 30*ms)
 	w.openWindows()
+	w.runUntilSettled()
+	w.check()
+	return w
+}
+
+func (w *world) runUntilSettled() {
 	for end := w.now + 2*longTimeout; !w.settled() && w.now < end; {
 		w.runFor(100 * ms)
 	}
-	w.check()
-	return w
+}
+
+// fillCaches makes calls, and then lets so much time pass that the providers forget them in
+// the middle of the schedule. A call that one has refused may then run when it comes again.
+func (w *world) fillCaches() {
+	for range 12 {
+		w.burst()
+	}
+	// Providers forget at whole seconds.
+	forgotten := (w.now + longTimeout + calls.ForgetAfter).Truncate(time.Second) + time.Second
+	w.runUntilSettled()
+	for _, c := range w.clients {
+		if c.offers == nil && !c.dead {
+			c.logout() // its successor needs records of its own
+		}
+	}
+	w.runFor(2*w.Grace + 100*ms)
+	w.runUntilSettled()
+	w.now = max(w.now, forgotten-w.upTo(w.Span)) // nothing is on its way, so only timers are late
+	w.runFor(0)
+	for range w.Providers {
+		w.delayAnswers()
+	}
 }
 
 // settled reports whether every call is over and nothing is on its way.
@@ -149,7 +180,7 @@ func (w *world) runFor(d time.Duration) {
 			break
 		}
 		w.events = w.events[:last]
-		w.now = e.at
+		w.now = max(w.now, e.at)
 		e.do()
 	}
 	w.now = end

@@ -11,6 +11,10 @@ var edgeMutations = []mutation{
 		"s.terms[s.cluster] = max(s.terms[s.cluster], change.Term)", "",
 	},
 	{
+		1, "a deposed leader resumes a client that cannot be told of terms", "router/internal/simulation/edge_test.go",
+		"if c.noNotices && l != l.w.leader() {", "if false {",
+	},
+	{
 		2, "an edge resends without RETRY", "router/internal/reattach/requests.go",
 		"r.header.Flags |= wire.FlagRetry", "",
 	},
@@ -29,6 +33,14 @@ var edgeMutations = []mutation{
 	{
 		4, "an edge passes on the answer to an earlier leader's PROBE", "router/internal/reattach/client.go",
 		"\tc.ownProbes--\n", "\tc.ownProbes--; if c.state != detached && f.Header().MessageID != 0 { link.ToLeader(f) }\n",
+	},
+	{
+		4, "an edge passes on the answer to an earlier leader's copy of a call", "router/internal/reattach/requests.go",
+		"w.owed[id] = debt{stale: d.stale + d.fresh}", "w.owed[id] = debt{fresh: d.stale + d.fresh}",
+	},
+	{
+		5, "a client with streams is not told at once", "router/internal/reattach/client.go",
+		"if c.searching || c.streams || ", "if c.searching || ",
 	},
 	{
 		5, "a client does not replay its streams", "internal/calls/leader.go",

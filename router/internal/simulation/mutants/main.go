@@ -18,26 +18,54 @@ import (
 	"strings"
 )
 
-// A ruleSet is one numbered list of rules in the docs.
+// A ruleSet is one list of rules in the docs.
 type ruleSet struct {
-	name      string
-	mutations []mutation
-	// violations are the kinds that count as catching one of its mutants.
-	violations []string
+	name       string
+	mutations  []mutation
+	simulation simulation
+}
+
+// A simulation is a test that runs seeded schedules.
+type simulation struct {
+	// search returns the arguments of go test that run so many schedules, and replay those that run one.
+	search func(schedules int) []string
+	replay func(seed string) []string
+}
+
+// ofCalls is the simulation of calls and streams, in which only these kinds of violation count.
+func ofCalls(violations ...string) simulation {
+	test := []string{"./router/internal/simulation", "-run", "Promise"}
+	return simulation{
+		search: func(schedules int) []string {
+			return append(test, "-only", strings.Join(violations, ","), "-schedules", strconv.Itoa(schedules))
+		},
+		replay: func(seed string) []string { return append(test, "-seed", seed) },
+	}
+}
+
+// ofMailboxes is the simulation of messages for endpoints.
+func ofMailboxes() simulation {
+	const slowdown = 20 // one of its schedules takes about as long as this many of the other's
+	test := []string{"./router/internal/delivery", "-run", "AnySchedule"}
+	return simulation{
+		search: func(schedules int) []string { return append(test, "-seeds", strconv.Itoa(schedules/slowdown)) },
+		replay: func(seed string) []string { return append(test, "-from", seed, "-seeds", "1") },
+	}
 }
 
 var ruleSets = []ruleSet{
-	{"failover", mutations, []string{"duplicate", "misorder"}},
-	{"stream", streamMutations, []string{"corrupt stream", "duplicate", "forbidden", "hang", "malformed frame", "needless failure", "overrun"}},
-	{"edge", edgeMutations, []string{"denied run", "duplicate", "hang", "misorder"}},
-	{"endpoint", endpointMutations, []string{"denied run", "duplicate", "hang", "misorder", "mix-up", "needless failure", "overrun"}},
-	{"large", largeMutations, []string{"corrupt stream", "hang", "leak", "mix-up", "needless failure"}},
+	{"failover", mutations, ofCalls("duplicate", "misorder")},
+	{"stream", streamMutations, ofCalls("corrupt stream", "duplicate", "forbidden", "hang", "malformed frame", "needless failure", "overrun")},
+	{"edge", edgeMutations, ofCalls("denied run", "duplicate", "hang", "misorder")},
+	{"endpoint", endpointMutations, ofCalls("denied run", "duplicate", "hang", "misorder", "mix-up", "needless failure", "overrun")},
+	{"large", largeMutations, ofCalls("corrupt stream", "hang", "leak", "mix-up", "needless failure")},
+	{"mailbox", mailboxMutations, ofMailboxes()},
 }
 
 func main() {
 	schedules := flag.Int("schedules", 50_000, "how many schedules a mutant may survive")
 	rule := flag.Int("rule", 0, "break only this rule")
-	only := flag.String("rules", "", "break only the rules of this set: failover, stream, edge, endpoint or large")
+	only := flag.String("rules", "", "break only the rules of this set: failover, stream, edge, endpoint, large or mailbox")
 	flag.Parse()
 	status := 0
 	for _, set := range ruleSets {
@@ -45,11 +73,15 @@ func main() {
 			if *rule != 0 && *rule != m.rule || *only != "" && *only != set.name {
 				continue
 			}
-			result, err := m.try(*schedules, strings.Join(set.violations, ","))
+			result, err := m.try(*schedules, set.simulation)
 			if err != nil {
 				result, status = "FAILED: "+err.Error(), 1
 			}
-			fmt.Printf("%s rule %d: %s\n\t%s\n", set.name, m.rule, m.effect, result)
+			name := set.name
+			if m.rule != 0 {
+				name += " rule " + strconv.Itoa(m.rule)
+			}
+			fmt.Printf("%s: %s\n\t%s\n", name, m.effect, result)
 		}
 	}
 	os.Exit(status)
@@ -57,8 +89,8 @@ func main() {
 
 var finding = regexp.MustCompile(`schedule (\d+): .*`)
 
-// try returns the first of those kinds of violation that the simulation found in the mutant.
-func (m mutation) try(schedules int, violations string) (string, error) {
+// try returns the first violation that the simulation found in the mutant.
+func (m mutation) try(schedules int, sim simulation) (string, error) {
 	dir, err := os.MkdirTemp("", "mutant")
 	if err != nil {
 		return "", err
@@ -68,22 +100,22 @@ func (m mutation) try(schedules int, violations string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	out, err := simulate("-overlay", overlay, "-only", violations, "-schedules", strconv.Itoa(schedules))
+	out, err := goTest(append([]string{"-overlay", overlay}, sim.search(schedules)...))
 	if found := finding.FindStringSubmatch(out); found != nil {
-		if _, err := simulate("-seed", found[1]); err != nil {
+		if _, err := goTest(sim.replay(found[1])); err != nil {
 			return "", fmt.Errorf("seed %s fails without the mutation too: %w", found[1], err)
 		}
 		return found[0], nil
 	}
 	if err == nil {
-		return "", fmt.Errorf("it survived %d schedules", schedules)
+		return "", fmt.Errorf("it survived go test %s", strings.Join(sim.search(schedules), " "))
 	}
-	return "", fmt.Errorf("go test found none of %s: %w\n%s", violations, err, out)
+	return "", fmt.Errorf("go test failed without a violation that counts: %w\n%s", err, out)
 }
 
-// simulate runs the simulation with go test, and returns its output.
-func simulate(flags ...string) (string, error) {
-	args := append([]string{"test", "./router/internal/simulation", "-vet=off", "-count=1", "-run", "Promise"}, flags...)
+// goTest runs go test, and returns its output.
+func goTest(args []string) (string, error) {
+	args = append([]string{"test", "-vet=off", "-count=1"}, args...)
 	out, err := exec.CommandContext(context.Background(), "go", args...).CombinedOutput()
 	return string(out), err
 }

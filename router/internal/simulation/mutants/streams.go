@@ -79,6 +79,14 @@ var streamMutations = []mutation{
 		"s.streams.resetForbidden(b)", "",
 	},
 	{
+		8, "a stream outlives the key that allowed it", "router/internal/scheduler/scope.go",
+		"s.resetForbidden(b)", "",
+	},
+	{
+		8, "a new leader does not check a stream against its caller's key", "router/internal/scheduler/stream.go",
+		"case !caller.mayCall(provider.app.name, svc.name):", "case !caller.app.policy.Load().Allows(provider.app.name, svc.name):",
+	},
+	{
 		8, "a new leader does not check a stream's permission", "router/internal/scheduler/stream.go",
 		"case !caller.mayCall(provider.app.name, svc.name):", "case false:",
 	},
