@@ -26,11 +26,14 @@ func (b *batch) Now() time.Duration { return b.frames.Now().Sub(b.started) }
 // Send implements scheduler.Batch. The answer to a message from a mailbox goes to
 // the deliverer, which stands in for its caller.
 func (b *batch) Send(to scheduler.Conn, f wire.Frame) {
-	if c, ok := to.(*conn); ok {
-		c.Send(b.frames, f)
-		c.tracker.NoteSent()
-	} else {
+	c, ok := to.(*conn)
+	if !ok {
 		to.(*delivery.Deliverer).Receive(f)
+		return
+	}
+	c.Send(b.frames, f)
+	if c.channel == nil {
+		c.tracker.NoteSent()
 	}
 }
 

@@ -27,11 +27,18 @@ type clientSocket interface {
 // A conn is one client's connection to the leader. It is the socket's Protocol
 // and Processor, and the scheduler's Conn.
 type conn struct {
-	term *term
+	// The fields that every frame needs come first. In a large fleet, each further
+	// cache line is a miss.
 	sock clientSocket
 	// channel is sock if an edge holds the connection, and otherwise nil. The edge
 	// then answers the client's heartbeats, and judges its silence.
 	channel *trunk.Channel
+	// session is nil until the login is answered. route and heartbeats are set just before it.
+	session atomic.Pointer[session]
+	route   *scheduler.Session // the session's
+	batch   batch              // belongs to the goroutine that processes the input
+
+	term *term
 	// port is set if sock is a socket.
 	port *clientPort
 	// ticket is the edge's, encoded. The lock of the session table guards it.
@@ -49,12 +56,8 @@ type conn struct {
 	// room bounds its frames. A login may raise it, before it sets session.
 	room body.Room
 
-	// These belong to the goroutine that processes the input.
-	batch     batch
-	sentLogin bool
+	sentLogin bool // belongs to the goroutine that processes the input
 
-	// session is nil until the login is answered. heartbeats is set just before it.
-	session    atomic.Pointer[session]
 	heartbeats liveness.Plan
 	// tracker is in use only if channel is nil.
 	tracker       liveness.Tracker
@@ -161,8 +164,10 @@ func (c *conn) Process(b *socket.Batch, msg []byte) {
 	case h.IsControl() && h.Service != wire.OpProbe-1: // the router asks nothing but PROBE
 	default:
 		// A frame of a call, or the answer to a PROBE.
-		err := s.route.Handle(&c.batch, c, f)
-		c.tracker.NoteReceived()
+		err := c.route.Handle(&c.batch, c, f)
+		if c.channel == nil {
+			c.tracker.NoteReceived()
+		}
 		if err == nil {
 			return
 		}

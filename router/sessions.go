@@ -254,6 +254,7 @@ func (t *sessionTable) attach(b *batch, l *login, id uint64) error {
 		s.lastLogin, c.heartbeats = loginOrder{c.term.number, t.logins}, l.planHeartbeats(s, now)
 	}
 	c.room = body.NewRoom(c.room.Frame, l.getsLargeFrames())
+	c.route = s.route
 	c.session.Store(s)
 	c.tracker.LoggedIn(c.heartbeats, now)
 	features := scheduler.Features{

@@ -71,9 +71,6 @@ func TestABroadcastWaitsForRoomAndForADetachedSession(t *testing.T) {
 	caller.call("first", s.to("busy"))
 	away.drop()
 	caller.call("all", s.toAll("*"))
-	if away.session.Awaited() {
-		t.Error("a broadcast to all counts as awaiting an endpoint")
-	}
 	busy.serve("first all")
 	caller.expect("first")
 	lost.expect("all")

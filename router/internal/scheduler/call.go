@@ -178,9 +178,6 @@ func (a *app) admit(b Batch, c *call) {
 func (c *call) charge(sign int64) {
 	c.caller.bytes.Add(sign * int64(c.payloadSize))
 	c.caller.hold(sign * int64(len(c.frame)+callOverhead))
-	if c.awaitsEndpoint() {
-		c.endpoint.awaitedCalls += int32(sign)
-	}
 }
 
 // complete counts the outcome of a call, whose code is "" after a success, and

@@ -30,7 +30,9 @@ type departure struct {
 	// callers has the sessions whose calls it was sent or asked about, each with the
 	// mark that it must confirm. That is 0 until the instance is done with those calls.
 	callers map[*Session]uint64
-	pruneAt int // the size of callers at which those that can resend nothing are next removed
+	// lastCaller is the id of one that is among them with no mark, or 0. Its calls need no look-up.
+	lastCaller uint64
+	pruneAt    int // the size of callers at which those that can resend nothing are next removed
 	// Once it is leaving its window stays 0. Once Leave has finished, the callers for which
 	// its departure counts are settled, so it is not even sent the calls that it holds.
 	leaving, finished bool
@@ -39,18 +41,18 @@ type departure struct {
 // noteCaller records that the instance may hold the call. That is needless for a message,
 // which is delivered at least once, and for a leg, for which every departure counts.
 func (d *departure) noteCaller(b Batch, c *call) {
-	if c.caller.forMailbox || c.leg != nil {
+	if c.caller.forMailbox || c.leg != nil || c.caller.id == d.lastCaller {
 		return
 	}
 	if d.callers == nil {
 		d.callers = make(map[*Session]uint64)
 	}
-	d.callers[c.caller] = 0
-	if len(d.callers) > d.pruneAt {
+	if len(d.callers) >= d.pruneAt {
 		now := b.Now()
 		maps.DeleteFunc(d.callers, func(s *Session, _ uint64) bool { return !s.mayResend(now) })
-		d.pruneAt = 2 * len(d.callers)
+		d.pruneAt = 2 * (len(d.callers) + 1)
 	}
+	d.callers[c.caller], d.lastCaller = 0, c.caller.id
 }
 
 // noteDeadline records that the session may resend a call until its deadline. It rounds
@@ -163,6 +165,7 @@ func (in *instance) markCallers(now time.Duration, mark uint64) (marked, waiting
 		}
 	}
 	callers := in.departure.callers
+	in.departure.lastCaller = 0
 	for caller, needed := range callers {
 		if !caller.mayResend(now) || needed != 0 && caller.confirmed.Load() >= needed {
 			delete(callers, caller)

@@ -3,6 +3,7 @@ package scheduler
 import (
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
@@ -17,12 +18,14 @@ var errNoEndpoints = fmt.Errorf("%w: it names an endpoint, and the login did not
 
 // An endpoint is one name of an app. It exists while it has a session or a call.
 type endpoint struct {
+	// firstInstance backs pool.instances while there is one. In a large fleet, each further
+	// object that a call visits is a cache miss.
+	firstInstance [1]*instance
 	pool
-	name         string
-	sessions     int32 // with services or without
-	calls        int32 // that point to it
-	awaitedCalls int32 // those of them for which Session.Awaited holds
-	inFleet      bool  // whether it is in app.fleet
+	name     string
+	sessions int32 // with services or without
+	calls    int32 // that point to it
+	inFleet  bool  // whether it is in app.fleet
 }
 
 // poolOf returns the pool of an endpoint, or the app's own if e is nil.
@@ -41,8 +44,9 @@ func (a *app) endpointNamed(name string) *endpoint {
 		if a.endpoints == nil {
 			a.endpoints = make(map[string]*endpoint)
 		}
-		e = &endpoint{name: name}
-		a.endpoints[name] = e
+		e = &endpoint{name: strings.Clone(name)} // the copies lie close together, and so stay in the cache
+		e.instances = e.firstInstance[:0]
+		a.endpoints[e.name] = e
 	}
 	return e
 }
@@ -84,21 +88,6 @@ func (a *app) shrinkEndpoint(e *endpoint) {
 		// It makes a copy, because broadcasts may be reading the old slice.
 		a.fleet = slices.DeleteFunc(slices.Clone(a.fleet), func(e *endpoint) bool { return !e.inFleet })
 	}
-}
-
-// awaitsEndpoint reports whether the call has a caller that waits for one endpoint.
-func (c *call) awaitsEndpoint() bool { return c.endpoint != nil && c.leg == nil && !c.isMessage() }
-
-// Awaited reports whether a call is pending at the session's endpoint, or waits for it.
-// Neither a message from a mailbox nor a broadcast to all endpoints counts.
-func (s *Session) Awaited() bool {
-	in := s.instance
-	if in == nil || in.endpoint == nil {
-		return false
-	}
-	s.app.mu.Lock()
-	defer s.app.mu.Unlock()
-	return in.endpoint.awaitedCalls > 0
 }
 
 // checkName returns why a request that names an endpoint must be refused, beyond what

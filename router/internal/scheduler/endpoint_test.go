@@ -92,13 +92,7 @@ func TestCallsWaitForAnOfflineEndpointInOrder(t *testing.T) {
 	caller.call("b", s.to("ann"), keyed("k"))
 	caller.call("never", s.to("eve"), waiting)
 	ann := s.endpoint("ann")
-	if !ann.session.Awaited() {
-		t.Error("the session is not awaited")
-	}
 	ann.answer(ann.expect("a b")...)
-	if ann.session.Awaited() {
-		t.Error("the session is still awaited")
-	}
 	s.advance(time.Second)
 	caller.expect("a b deadline")
 	s.expectNoUsage()
@@ -174,8 +168,8 @@ func TestAnEndpointsQueueIsDeliveredToItAlone(t *testing.T) {
 		t.Error("an instance counts as a provider of the endpoint's queue")
 	}
 	ann := s.endpoint("ann")
-	if !queue.HasAcceptingProvider() || !s.EndpointOffers(billing, "ann", charge) || ann.session.Awaited() {
-		t.Error("the endpoint is no provider, or a message counts as awaiting it")
+	if !queue.HasAcceptingProvider() || !s.EndpointOffers(billing, "ann", charge) {
+		t.Error("the endpoint is no provider")
 	}
 	ann.serve("+mail")
 	instance.expect("")

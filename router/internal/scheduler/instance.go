@@ -33,6 +33,7 @@ type instance struct {
 	ownQueueFirst bool
 
 	offers    []offer         // in order of id
+	fewOffers [4]offer        // backs offers if they fit, which saves each call a cache miss
 	pending   list.List[call] // in the order dispatched
 	queue     fairQueue       // the calls that wait for this instance alone
 	answered  uint64          // counts its answers, for statistics
@@ -100,10 +101,11 @@ func (in *instance) declaresIdempotent(svc *service) bool {
 func (a *app) addInstance(record *fsm.Session, e *endpoint, inherited bool) *instance {
 	in := &instance{
 		session: record.ID, endpoint: e, sn: record.Sn, several: record.Several, maxBytes: a.scheduler.limits.InstanceBytes,
-		offers: make([]offer, len(record.Services)), departure: departure{inherited: inherited},
+		departure: departure{inherited: inherited},
 	}
-	for i, o := range record.Services {
-		in.offers[i] = offer{o.ID, o.Idempotent}
+	in.offers = slices.Grow(in.fewOffers[:0], len(record.Services))
+	for _, o := range record.Services {
+		in.offers = append(in.offers, offer{o.ID, o.Idempotent})
 	}
 	slices.SortFunc(in.offers, func(x, y offer) int { return cmp.Compare(x.id, y.id) })
 	if e != nil {
@@ -111,6 +113,9 @@ func (a *app) addInstance(record *fsm.Session, e *endpoint, inherited bool) *ins
 			a.services[o.id].endpointProviders++
 		}
 		e.instances = append(e.instances, in)
+		if len(e.instances) > 1 {
+			e.firstInstance[0] = nil // the slice has moved, and the array must not keep an old session alive
+		}
 		return in
 	}
 	for _, o := range in.offers {

@@ -47,7 +47,7 @@ func (u *Usage) add(a *app) {
 	}
 	u.addPool(&a.pool)
 	for _, e := range a.endpoints {
-		u.Calls += int(e.calls + e.awaitedCalls)
+		u.Calls += int(e.calls)
 		if e.sessions == 0 {
 			u.OfflineEndpoints++
 		}
