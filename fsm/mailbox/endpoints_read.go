@@ -79,13 +79,6 @@ func (s *State) DescribeEndpoint(app uint16, name string) (Summary, error) {
 	}))
 }
 
-// EndpointBacklog counts an endpoint's messages, for a listing. It gives zeros if the
-// storage is damaged, which stops the node.
-func (s *State) EndpointBacklog(app uint16, name string) (waiting, parked int64) {
-	summary, _ := s.DescribeEndpoint(app, name)
-	return summary.Messages - summary.Parked, summary.Parked
-}
-
 // EndpointsWithMessages returns up to limit names of an app's endpoints that have a waiting
 // or a parked message. They are in order, and come after the given one.
 func (s *State) EndpointsWithMessages(app uint16, after string, limit int) (names []string, err error) {

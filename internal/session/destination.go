@@ -95,7 +95,7 @@ func (s *Session) resolveUnknownService(ctx context.Context, deadline time.Durat
 		err.MaybeRan = false
 		return route{}, err
 	case !page.Endpoints[0].Online:
-		return route{}, errorf(wire.CodeOffline, "%s is offline", d.address())
+		return route{}, errorf(wire.CodeOffline, "endpoint %q is offline", d.address())
 	}
 	r, err := s.resolve(ctx, deadline, d.target, false) // it may have logged in just now
 	if err != nil && err.noID {

@@ -265,8 +265,8 @@ func TestALongBacklogIsKnownWithoutASearchAndSurvivesAnImport(t *testing.T) {
 	source, s := mailbox.New(), open(t, t.TempDir(), Options{})
 	fillEndpoints(t, source, 2*mailbox.LongBacklog-1, func(i int) string { return endpointNames[i%2] })
 	must(t, s.Import(bytes.NewReader(export(t, source))))
-	if waiting, _ := s.EndpointBacklog(app, "a"); waiting != mailbox.LongBacklog-1 || !maps.Equal(s.LongBacklogs(app), map[string]int64{"!": mailbox.LongBacklog}) {
-		t.Errorf("%d wait for the shorter one, and the long ones are %v", waiting, s.LongBacklogs(app))
+	if backlog, _ := s.DescribeEndpoint(app, "a"); backlog.Messages != mailbox.LongBacklog-1 || !maps.Equal(s.LongBacklogs(app), map[string]int64{"!": mailbox.LongBacklog}) {
+		t.Errorf("%d wait for the shorter one, and the long ones are %v", backlog.Messages, s.LongBacklogs(app))
 	}
 	apply(t, s, mailbox.Op{Kind: mailbox.KindPark, Queue: shared, Seq: 1 << 16}.Append(nil))
 	if long := s.LongBacklogs(app); len(long) != 0 {

@@ -180,7 +180,8 @@ func (l *endpointListing) describe(app *fsm.App, e *fsm.Endpoint) adminapi.Endpo
 		entry.State, entry.Sessions, entry.Since = adminapi.EndpointReconnecting, len(e.Sessions), e.Since
 		l.Leader.DescribeSessions(&entry, e.Sessions)
 	}
-	entry.Waiting, entry.Parked = l.Mail.EndpointBacklog(app.ID, e.Name)
+	backlog, _ := l.Mail.DescribeEndpoint(app.ID, e.Name) // damage stops the node
+	entry.Waiting, entry.Parked = backlog.Messages-backlog.Parked, backlog.Parked
 	entry.Banned = l.Leader.Bans().Match(names.JoinAddress(e.Name, app.Name), "", time.Now()) != nil
 	return entry
 }

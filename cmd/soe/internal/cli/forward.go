@@ -187,6 +187,9 @@ func (c *cli) listedForwards(cmd *cobra.Command) (specs []*forwardSpec, err erro
 // hints returns the suggestions for a connection to s that has failed.
 func (f *forwardFlags) hints(s *forwardSpec) hints {
 	h := (&callFlags{connFlags: f.connFlags}).hints(s.app, s.service)
+	if endpoint, app := names.SplitAddress(s.app); endpoint != "" {
+		h[client.ErrOffline] = fmt.Sprintf(`"soe endpoint list %s" shows who is online.`, app)
+	}
 	h[client.ErrOutcomeUnknown] = `"soe session list --closed" shows which end was lost, and why.`
 	h[client.ErrUnsupported] = `The service must take streams, as with "soe provide --tcp" or "--upstream", and the cluster must be of a release that has them.`
 	h[client.ErrUnavailable] = `"soe status" shows whether the cluster is up, and the provider's output whether its service is.`

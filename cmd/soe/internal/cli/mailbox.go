@@ -52,7 +52,11 @@ func (c *cli) mailboxList() *cobra.Command {
 					services = append(services, s.Name)
 				}
 				full := max(100*(m.Waiting+m.Parked)/m.Limits.MaxMessages, 100*m.Bytes/m.Limits.MaxBytes)
-				t.row(m.App, describeOnline(m), m.Waiting, m.Parked, formatSize(m.Bytes), fmt.Sprint(full, "%"), ageText(m.Oldest), m.Delivered, services)
+				var delivered any = m.Delivered
+				if endpoint, _ := names.SplitAddress(m.App); endpoint != "" {
+					delivered = "" // it is counted only for the whole mailbox
+				}
+				t.row(m.App, describeOnline(m), m.Waiting, m.Parked, formatSize(m.Bytes), fmt.Sprint(full, "%"), ageText(m.Oldest), delivered, services)
 			}
 		})
 	})

@@ -3,8 +3,11 @@
 package integration
 
 import (
+	"strings"
 	"testing"
+	"time"
 
+	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
 )
 
@@ -29,5 +32,15 @@ def route(msg):
 	s.waitFor("the fallback to get bob's message", func() bool { return s.mailbox().Delivered == 1 })
 	if ada, err := s.cluster.Admin().Mailbox(s.Context(), "ada@example.com@sink"); err != nil || ada.Waiting != 1 {
 		t.Errorf("ada's queue is %+v: %v", ada, err)
+	}
+}
+
+func TestADispatcherWithAnEndpointsKeyPostsAndSaysThatItIsNotShown(t *testing.T) {
+	s := newFixture(t, 1)
+	key, err := client.NewEndpointKey(s.feeder.Key, client.KeySpec{Address: "shop-1@feeder", Expires: time.Now().Add(time.Hour)})
+	s.must(err)
+	p := s.start("d", "--jsonl", s.write("in", "{}\n"), "--app", "shop-1@feeder", "--key", key).exits(0, "Posted 1 message")
+	if strings.Count(p.output(), "the console will not show this dispatcher") != 1 {
+		t.Error("it did not say once that it is not shown")
 	}
 }
