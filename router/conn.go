@@ -45,6 +45,7 @@ type conn struct {
 	ticket []byte
 	// reattached says that it began with a ticket, and not with a login.
 	reattached bool
+	setPlace   // in term.conns
 
 	from    origin
 	onClose func()

@@ -86,6 +86,13 @@ func (m *overloadMonitor) noteResume(session uint64) {
 	}
 }
 
+// noteReattach is noteResume for a ticket. No client can repeat that, so it needs no record of the session.
+func (m *overloadMonitor) noteReattach() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.resumes++
+}
+
 // noteDetached takes the numbers of detached and of all sessions. If a crowd is away
 // and is steadily coming back, the rest of it is most likely held up on the way, as by
 // the handshakes at a gateway. A crowd that has died does not come back at all.

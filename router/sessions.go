@@ -38,6 +38,7 @@ type session struct {
 	attachment atomic.Pointer[attachment]
 	// lastLogin is that of its latest connection in this term. The table's lock guards it.
 	lastLogin loginOrder
+	setPlace  // in the table's detached
 }
 
 // client returns whose session it is: an app, or "NAME@APP".

@@ -32,7 +32,7 @@ type term struct {
 	follower  follower             // takes the changes of the replicated state
 	scheduler *scheduler.Scheduler // decides where calls go
 	conns     set[*conn]           // the open connections, logged in or not
-	trunks    set[nodeTrunk]       // those that edges have opened to it
+	trunks    set[*nodeTrunk]      // those that edges have opened to it
 	sessions  *sessionTable        // ties connections to sessions
 	admission admission            // paces the logins that start a session
 	quotas    quotas               // bounds the rates of apps and of endpoints

@@ -89,7 +89,7 @@ func (c *conn) reattach(b *batch, k *ticket) error {
 	if s == nil {
 		return errSessionExpired()
 	}
-	t.overload.noteResume(s.ID)
+	t.overload.noteReattach()
 	return t.sessions.attach(b, k.login(c, s), s.ID)
 }
 

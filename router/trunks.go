@@ -24,7 +24,8 @@ type edgeTrunk struct {
 // A nodeTrunk is an open trunk, with the via of its edgeTrunk.
 type nodeTrunk struct {
 	*trunk.Server
-	via string
+	via      string
+	setPlace // in term.trunks
 }
 
 // serveTrunk takes a trunk from the named node, and returns when that or the term ends.
@@ -34,8 +35,9 @@ func (t *term) serveTrunk(nc net.Conn, via string) {
 	if err != nil {
 		return
 	}
-	t.trunks.add(nodeTrunk{server, via})
-	defer t.trunks.remove(nodeTrunk{server, via})
+	open := &nodeTrunk{Server: server, via: via}
+	t.trunks.add(open)
+	defer t.trunks.remove(open)
 	ticker := time.NewTicker(trunk.PingInterval)
 	defer ticker.Stop()
 	for {

@@ -88,7 +88,11 @@ func (s *Session) reconnectJitter(ctx context.Context) {
 	began, part := s.now, rand.Float64()
 	for ctx.Err() == nil {
 		pace := s.pace()
-		until := began + time.Duration(part*float64(pace.Spread))
+		earliest := time.Duration(0)
+		if s.isEndpoint() && !s.active() && s.status.Session != 0 {
+			earliest = pace.Spread / 3 // a new leader first attaches the connections that other nodes hold
+		}
+		until := began + earliest + time.Duration(part*float64(pace.Spread-earliest))
 		if s.now >= until {
 			return
 		}

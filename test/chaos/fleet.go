@@ -92,7 +92,7 @@ func freezeUnderFleet(t rig.T, c *rig.Cluster, size int) {
 
 // compareHolders measures what busy connections cost the leader when it holds them, and when its followers do.
 func compareHolders(t rig.T, c *rig.Cluster, size int) {
-	const duration = 5 * time.Second
+	const duration = 10 * time.Second
 	leader := c.Leader()
 	direct := faults.MeasureBusyConsumers(t, c, size, []*rig.Node{leader}, duration)
 	trunked := faults.MeasureBusyConsumers(t, c, size, c.Others(leader), duration)

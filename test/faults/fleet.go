@@ -72,15 +72,19 @@ func (p *fleetProcess) report() (r fleetReport) {
 	return r
 }
 
-// await waits until count gives the size of the fleet.
+// await waits until count gives the size of the fleet, for as long as that keeps rising.
 func (p *fleetProcess) await(count func(fleetReport) int) {
 	p.t.Helper()
-	rig.Eventually(p.t, func() error {
-		if r := p.report(); count(r) < p.Size {
-			return fmt.Errorf("of the %d clients of %s: %+v", p.Size, p.Node, r)
-		}
-		return nil
-	})
+	for reached := -1; reached < p.Size; {
+		rig.Eventually(p.t, func() error {
+			r := p.report()
+			if count(r) <= reached {
+				return fmt.Errorf("of the %d clients of %s: %+v", p.Size, p.Node, r)
+			}
+			reached = count(r)
+			return nil
+		})
+	}
 }
 
 func connected(r fleetReport) int { return r.Connected }

@@ -214,6 +214,13 @@ func (c *client) detach() {
 	}
 }
 
+// isUrgent reports whether the client is an instance, or may have calls or streams.
+func (c *client) isUrgent() bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return c.plan.Instance || c.session.HasWork() || c.session.HadStreams()
+}
+
 // present asks the leader of a new trunk to attach the session.
 func (c *client) present(b *socket.Batch, t *leaderTrunk) {
 	c.mu.Lock()

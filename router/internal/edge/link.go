@@ -91,7 +91,7 @@ func (l *link) carry(ctx context.Context, nc net.Conn) {
 	l.edge.dialed.Add(1)
 	clients := l.setTrunk(t)
 	l.edge.cfg.Logger.Debug("a trunk is up", "leader", t.state.Load().Node, "clients", len(clients))
-	forEach(clients, func(b *socket.Batch, c *client) { c.present(b, t) })
+	forEach(urgentFirst(clients), func(b *socket.Batch, c *client) { c.present(b, t) })
 	<-t.done
 	clients = l.setTrunk(nil)
 	if len(clients) > 0 && ctx.Err() == nil {
@@ -117,6 +117,18 @@ func (l *link) awaitGreeting(t *leaderTrunk) error {
 			return errNoGreeting
 		}
 	}
+}
+
+// urgentFirst moves to the front the clients that somebody is likely to be waiting for.
+func urgentFirst(clients []*client) []*client {
+	urgent := 0
+	for i, c := range clients {
+		if c.isUrgent() {
+			clients[urgent], clients[i] = c, clients[urgent]
+			urgent++
+		}
+	}
+	return clients
 }
 
 // forEach visits clients with a batch, which it flushes now and then.
