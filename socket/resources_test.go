@@ -6,12 +6,11 @@ import (
 	"io"
 	"net"
 	"runtime"
-	"runtime/debug"
-	"slices"
 	"sync/atomic"
 	"testing"
 
 	"github.com/soe-router/soe/socket"
+	"github.com/soe-router/soe/test/testrun"
 )
 
 // These tests measure the whole process, so none of them is parallel.
@@ -73,7 +72,7 @@ func TestDeclaredLengthIsNotAllocated(t *testing.T) {
 }
 
 func TestMessagesAllocateNothing(t *testing.T) {
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if testrun.Race() {
 		t.Skip("pools drop buffers at random under the race detector")
 	}
 	for _, via := range []transport{viaNetpoll, viaConn, viaWrapper} {

@@ -23,6 +23,7 @@ import (
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/wait"
 	"github.com/soe-router/soe/test/rig"
+	"github.com/soe-router/soe/test/testrun"
 )
 
 // The default is just enough for the log to be compacted, so that a snapshot is needed.
@@ -37,7 +38,7 @@ const (
 // TestALargeBacklog checks outcomes and the heap. It logs times, but asserts none.
 func TestALargeBacklog(t *testing.T) {
 	size := cmp.Or(*backlogSize, 80_000)
-	if rig.Race() {
+	if testrun.Race() {
 		size = cmp.Or(*backlogSize, 12_000)
 	}
 	size = max(size/backlogKeys, 1) * backlogKeys

@@ -21,6 +21,7 @@ import (
 	"github.com/soe-router/soe/internal/verify"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/test/rig"
+	"github.com/soe-router/soe/test/testrun"
 )
 
 // A rawClient writes calls to echo/echo as frames, and never reads their answers.
@@ -87,7 +88,7 @@ func (r *rawClient) appendCall(dst, payload []byte) []byte {
 func TestAClientThatFloodsAndNeverReadsCostsBoundedMemory(t *testing.T) {
 	// The flood is larger than the bound, so a node that kept it would fail.
 	flood, bound := 1<<30, 400<<20
-	if rig.Race() {
+	if testrun.Race() {
 		bound = 800 << 20 // the detector shadows the heap
 	}
 	c := rig.Start(t, 1)
@@ -199,7 +200,7 @@ func TestUnderAMemoryCapAnAbusiveAppIsShedAndAGoodOneGoesOn(t *testing.T) {
 	// The race detector's shadow memory is resident too, but is not the heap's.
 	heap, resident := int(n.Metric("go_memstats_heap_sys_bytes")), n.PeakMemory()
 	t.Logf("with a limit of %d MiB, the heap grew to %d MiB and the process to %d MiB", limit>>20, heap>>20, resident>>20)
-	if container := limit * 3 / 2; heap > container || !rig.Race() && resident > container {
+	if container := limit * 3 / 2; heap > container || !testrun.Race() && resident > container {
 		t.Errorf("that is over the %d MiB that the manual asks for", container>>20)
 	}
 	if n.Metric(`soe_connections_closed_total{reason="slow"}`) == 0 {

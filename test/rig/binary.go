@@ -8,10 +8,10 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
-	"slices"
 	"strings"
 	"sync"
+
+	"github.com/soe-router/soe/test/testrun"
 )
 
 const module = "github.com/soe-router/soe"
@@ -59,7 +59,7 @@ func build(mainPackage string) (string, error) {
 		return "", fmt.Errorf("listing the sources of %s: %w", mainPackage, err)
 	}
 	path := filepath.Join(binaryDir, filepath.Base(mainPackage))
-	cmd := exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", Race()), "-o", path, mainPackage)
+	cmd := exec.Command("go", "build", "-buildvcs=false", fmt.Sprint("-race=", testrun.Race()), "-o", path, mainPackage)
 	if out, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("building %s: %w\n%s", mainPackage, err, out)
 	}
@@ -92,10 +92,4 @@ func trackSources(mainPackage string) error {
 		file.Close()
 	}
 	return nil
-}
-
-// Race reports whether this program, and so each node, has the race detector.
-func Race() bool {
-	info, ok := debug.ReadBuildInfo()
-	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }

@@ -2,13 +2,12 @@ package scheduler
 
 import (
 	"fmt"
-	"runtime/debug"
-	"slices"
 	"testing"
 	"time"
 
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/test/testrun"
 )
 
 // A loadLoop keeps a number of calls in a scheduler: each step answers the oldest
@@ -92,7 +91,7 @@ func (m *loadLoop) stepper() func() {
 }
 
 func TestACallAllocatesNothing(t *testing.T) {
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if testrun.Race() {
 		t.Skip("the race detector makes pools drop what they are given")
 	}
 	for name, l := range map[string]load{

@@ -4,13 +4,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
-	"runtime/debug"
 	"slices"
 	"testing"
 	"time"
 
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/test/testrun"
 )
 
 // A fleetLoad is a large fleet whose endpoints answer at once. It is the scheduler's
@@ -140,7 +140,7 @@ func (m *fleetLoad) broadcast() (longest time.Duration) {
 }
 
 func TestACallToAnEndpointAllocatesNothing(t *testing.T) {
-	if info, _ := debug.ReadBuildInfo(); slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+	if testrun.Race() {
 		t.Skip("the race detector makes pools drop what they are given")
 	}
 	m := newFleetLoad(t, 3)

@@ -24,6 +24,7 @@ import (
 	"github.com/soe-router/soe/cmd/soe/internal/cli"
 	"github.com/soe-router/soe/cmd/soe/internal/dispatch"
 	"github.com/soe-router/soe/soetest"
+	"github.com/soe-router/soe/test/testrun"
 )
 
 const testTimeout = 90 * time.Second
@@ -33,6 +34,7 @@ func TestMain(m *testing.M) {
 	if os.Getenv("BE_SOE") != "" {
 		os.Exit(cli.Main(""))
 	}
+	testrun.Overlap(6)
 	os.Exit(m.Run())
 }
 

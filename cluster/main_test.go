@@ -1,0 +1,14 @@
+//go:build linux
+
+package cluster
+
+import (
+	"testing"
+
+	"github.com/soe-router/soe/test/testrun"
+)
+
+func TestMain(m *testing.M) {
+	testrun.Overlap(6)
+	m.Run()
+}
