@@ -7,7 +7,7 @@ const deliveryDir = "router/internal/delivery/"
 var mailboxMutations = []mutation{
 	{
 		0, "a message whose lease was inherited falls back", deliveryDir + "lease.go",
-		"leased, true, true, true", "leased, true, true, false",
+		"l.pinned = true", "",
 	},
 	{
 		0, "a message falls back though an earlier leader had leased it", deliveryDir + "sweep.go",
