@@ -244,6 +244,9 @@ func (f *Fleet) emptyFollower() *rig.Node {
 func (f *Fleet) freeze(n *rig.Node) time.Duration {
 	p := f.startFew(n)
 	defer p.process.Kill()
+	if r := p.report(); r.Redials > 0 {
+		f.t.Errorf("endpoints have left %s before it froze: %+v", n.Name, r)
+	}
 	start := time.Now()
 	n.Freeze()
 	defer n.Thaw()
