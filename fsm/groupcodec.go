@@ -2,6 +2,8 @@ package fsm
 
 import (
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
@@ -43,11 +45,15 @@ func encodeGroup(c Command) ([]byte, error) {
 func appendLogin(data []byte, c *Login) []byte {
 	s := &c.Session
 	data = fields.AppendNumbers(data, c.Evict, uint64(c.MaxSessions), s.ID, uint64(s.AppID), uint64(s.Sn),
-		uint64(s.Heartbeat), uint64(s.Grace), encodeTime(s.Started), fields.Flags(s.Several, s.CallOnly))
+		uint64(s.Heartbeat), uint64(s.Grace), encodeTime(s.Started), fields.Flags(s.Several, s.CallOnly, s.Standby))
 	data = fields.AppendTexts(data, s.Endpoint, s.Token, s.Name, s.SDK, s.Address)
 	data = fields.AppendNumbers(data, uint64(len(s.Services)))
 	for _, offer := range s.Services {
 		data = fields.AppendNumbers(fields.AppendTexts(data, offer.Name), uint64(offer.ID), fields.Flags(offer.Idempotent))
+	}
+	data = fields.AppendNumbers(data, uint64(s.SlowStart), uint64(len(s.Labels)))
+	for _, name := range slices.Sorted(maps.Keys(s.Labels)) {
+		data = fields.AppendTexts(data, name, s.Labels[name])
 	}
 	return data
 }
@@ -82,12 +88,20 @@ func readLogin(r *fields.Reader) *Login {
 	s := &c.Session
 	s.ID, s.AppID, s.Sn = r.Number(), uint16(r.Number()), uint8(r.Number())
 	s.Heartbeat, s.Grace, s.Started = time.Duration(r.Number()), time.Duration(r.Number()), decodeTime(r.Number())
-	r.Flags(&s.Several, &s.CallOnly)
+	r.Flags(&s.Several, &s.CallOnly, &s.Standby)
 	s.Endpoint, s.Token, s.Name, s.SDK, s.Address = text(), text(), text(), text(), text()
 	for range r.Count() {
 		offer := Offer{Name: text(), ID: int16(r.Number())}
 		r.Flags(&offer.Idempotent)
 		s.Services = append(s.Services, offer)
+	}
+	s.SlowStart = time.Duration(r.Number())
+	for range r.Count() {
+		if s.Labels == nil {
+			s.Labels = map[string]string{}
+		}
+		name := text()
+		s.Labels[name] = text()
 	}
 	return c
 }

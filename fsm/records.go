@@ -25,6 +25,8 @@ type App struct {
 	PreviousUntil time.Time `json:"previous_until,omitzero"`
 	// MayCall holds its permissions: "*", "app" or "app/pattern".
 	MayCall []string `json:"may_call,omitempty"`
+	// Split, if set, divides the calls to it between two sides of its instances. That needs Level1.
+	Split *Split `json:"split,omitempty"`
 	// Services has the names that have an id, oldest first.
 	Services []Service `json:"services,omitempty"`
 	// Retired has the service ids that a client may have cached for another name:
@@ -41,6 +43,18 @@ type App struct {
 	// ForgottenDeparture stands in for the LastDeparture of the endpoints that have no record.
 	ForgottenDeparture uint32 `json:"forgotten_departure,omitempty"`
 }
+
+// A Split gives a share of an app's calls to the instances whose Label has the Value, and
+// the rest to the others.
+type Split struct {
+	Label string `json:"label"`
+	Value string `json:"value"`
+	// Share is in hundredths of a percent, from 0 to WholeShare.
+	Share int `json:"share"`
+}
+
+// WholeShare is the Share that stands for all calls.
+const WholeShare = 10_000
 
 // A Service is a name with the id that it got at first use.
 type Service struct {
@@ -71,6 +85,10 @@ type Session struct {
 	// Token is a digest of the client's token, unique within the app and Endpoint.
 	Token    string  `json:"token"`
 	Services []Offer `json:"services,omitempty"`
+	// Labels, Standby and SlowStart bear on which instance gets a call. They need Level1.
+	Labels    map[string]string `json:"labels,omitempty"`
+	Standby   bool              `json:"standby,omitempty"`
+	SlowStart time.Duration     `json:"slow_start,omitempty"`
 	// Name and SDK are what the client says of itself.
 	Name string `json:"name,omitempty"`
 	SDK  string `json:"sdk,omitempty"`

@@ -70,6 +70,9 @@ func (t *transaction) login(c *Login) error {
 	if err := t.checkEndpoint(app, &session); err != nil {
 		return err
 	}
+	if t.Level() < Level1 && (len(session.Labels) > 0 || session.Standby || session.SlowStart != 0) {
+		return refuse(CodeUnavailable, "labels, standby and slow start work once every node of the cluster has been upgraded")
+	}
 	if t.sessionsByID.get(session.ID) != nil {
 		return refuse(CodeUnavailable, "session id %d is taken; try again", session.ID)
 	}
@@ -128,6 +131,7 @@ func (s *Session) check() error {
 		checkLength("the session's name", s.Name, MaxLabel),
 		checkLength("the session's sdk", s.SDK, MaxLabel),
 		checkLength("the session's address", s.Address, MaxLabel),
+		badRequest(names.CheckLabels(s.Labels)),
 	)
 }
 
