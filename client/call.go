@@ -36,18 +36,28 @@ func (c *Client) invoke(ctx context.Context, call *Call) ([]byte, error) {
 		OneWay: call.OneWay, Durable: call.Durable, Batch: call.batch, LargeBody: call.largeBody,
 		Fallback: session.Fallback(call.Fallback), Broadcast: call.results != nil,
 	}
+	answer, err := c.send(ctx, call, &out)
+	call.id = out.ID
+	if call.idTo != nil {
+		*call.idTo = out.ID.String()
+	}
+	return answer, err
+}
+
+// send passes out, which was made of call, to the session's method for its kind.
+func (c *Client) send(ctx context.Context, call *Call, out *session.Call) ([]byte, error) {
 	if call.results != nil {
 		var err error
-		*call.results, err = c.session().Broadcast(ctx, &out)
+		*call.results, err = c.session().Broadcast(ctx, out)
 		return nil, err
 	}
 	if o := call.opening; o != nil && o.offer {
-		answer, err := o.invokeWithOffer(ctx, c, &out)
+		answer, err := o.invokeWithOffer(ctx, c, out)
 		call.Stream = o.stream != nil
 		return answer, err
 	}
 	if call.opening != nil {
-		return nil, call.opening.open(ctx, c, &out)
+		return nil, call.opening.open(ctx, c, out)
 	}
-	return c.session().Invoke(ctx, &out)
+	return c.session().Invoke(ctx, out)
 }

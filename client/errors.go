@@ -52,6 +52,9 @@ type Error struct {
 	Message string
 	// MaybeRan is false only when no handler has run or will run the call.
 	MaybeRan bool
+	// CallID is the id of the call that failed, which "soe calls --id" explains. It is empty
+	// if the call was refused for its arguments, or the client had no session.
+	CallID string `json:",omitempty"`
 	// HTTP is nil unless a handler has set it, as that of "soe provide --http" does.
 	HTTP *HTTPError `json:",omitempty"`
 
@@ -98,7 +101,7 @@ func MaybeRan(err error) bool {
 
 // newError is how the session makes an Error.
 func newError(e *wire.Error, cause error) error {
-	return &Error{Code: Code(e.Code), Message: e.Message, MaybeRan: e.MaybeRan, HTTP: (*HTTPError)(e.HTTP), cause: cause}
+	return &Error{Code: Code(e.Code), Message: e.Message, MaybeRan: e.MaybeRan, CallID: e.CallID, HTTP: (*HTTPError)(e.HTTP), cause: cause}
 }
 
 // toWire turns a handler's error into its answer. That always has MaybeRan set,

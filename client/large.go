@@ -58,7 +58,9 @@ func (c *Client) callWithLargeBody(ctx context.Context, call Call, body io.Reade
 	call.largeBody = true
 	s, err := c.openStream(ctx, call, false, opts)
 	if e, ok := errors.AsType[*Error](err); ok && e.Code == ErrUnsupported && !e.MaybeRan {
-		return nil, Errorf(ErrTooLarge, "the body is over the cluster's limit of %d bytes, and %s", limit, e.Message)
+		tooLarge := Errorf(ErrTooLarge, "the body is over the cluster's limit of %d bytes, and %s", limit, e.Message)
+		tooLarge.CallID = e.CallID
+		return nil, tooLarge
 	}
 	if err != nil {
 		return nil, err
@@ -162,7 +164,7 @@ func (c *Client) newLargeCall(ctx context.Context, stream *session.Stream) *larg
 
 // giveUp ends the call with an error of the caller's own.
 func (l *largeCall) giveUp(e *Error) {
-	e.MaybeRan = true
+	e.MaybeRan, e.CallID = true, l.stream.CallID()
 	l.end(e)
 }
 
@@ -220,5 +222,6 @@ func (l *largeCall) readUnlessIdle(p []byte) (int, error) {
 		}
 		left = l.idleTimeout - max(time.Since(l.started)-time.Duration(l.sentAt.Load()), 0)
 	}
-	return 0, &Error{Code: ErrDeadline, Message: "the provider has neither taken nor sent a byte for " + l.idleTimeout.String(), MaybeRan: true}
+	message := "the provider has neither taken nor sent a byte for " + l.idleTimeout.String()
+	return 0, &Error{Code: ErrDeadline, Message: message, MaybeRan: true, CallID: l.stream.CallID()}
 }

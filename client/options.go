@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/internal/session"
+	"github.com/soe-router/soe/internal/wire"
 )
 
 // A Call is an outgoing call or message, as middleware sees it. Middleware may
@@ -36,7 +37,13 @@ type Call struct {
 	batch     *session.Batch             // set for a message of PostBatch
 	opening   *opening                   // set for a stream, and for CallReader
 	largeBody bool
+	id        wire.CallID
+	idTo      *string // set by SaveCallID
 }
+
+// ID returns the call's id once the next invoker has returned. It is empty before that, and
+// for a message that is only queued.
+func (c *Call) ID() string { return c.id.String() }
 
 // SetHeader sets one header.
 func (c *Call) SetHeader(name, value string) {
@@ -58,6 +65,7 @@ type CallOption struct {
 	name, value string
 	instance    int
 	after       time.Duration
+	idTo        *string
 	kind        optionKind
 }
 
@@ -69,6 +77,7 @@ const (
 	optionInstance
 	optionWait
 	optionFallback
+	optionCallID
 )
 
 // Header adds a header. A name has at most 255 bytes, and all headers together 64 KiB.
@@ -94,6 +103,10 @@ func Fallback(app, service string, after time.Duration) CallOption {
 	return CallOption{kind: optionFallback, name: app, value: service, after: after}
 }
 
+// SaveCallID stores the call's id in *id when the call has ended or its stream is open, whether
+// or not it has failed. The id of a message that is only queued, as by Send, is empty.
+func SaveCallID(id *string) CallOption { return CallOption{kind: optionCallID, idTo: id} }
+
 // A FallbackTarget holds the arguments of [Fallback]. Its zero value is no fallback.
 type FallbackTarget struct {
 	App     string
@@ -112,6 +125,8 @@ func (c *Call) apply(opts []CallOption) {
 			c.Instance = o.instance
 		case optionWait:
 			c.Wait = true
+		case optionCallID:
+			c.idTo = o.idTo
 		case optionFallback:
 			c.Fallback = FallbackTarget{App: o.name, Service: o.value, After: o.after}
 		}

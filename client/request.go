@@ -42,6 +42,15 @@ func RequestFrom(ctx context.Context) *Request {
 // Caller returns the caller's address: App, or "NAME@APP" for an endpoint.
 func (r *Request) Caller() string { return names.JoinAddress(r.Endpoint, r.App) }
 
+// CallID returns the call's id, which its caller and the call log know too. It is the same
+// each time that the call is resent. Each attempt to deliver a message has its own.
+func (r *Request) CallID() string {
+	if r.job == nil {
+		return ""
+	}
+	return r.job.CallID().String()
+}
+
 // OrderKey returns the call's key, or "".
 func (r *Request) OrderKey() string {
 	if r.job == nil {

@@ -95,7 +95,7 @@ func (t *term) hello(c *conn, l *leadership) wire.Frame {
 	return wire.AppendControl(nil, wire.KindNotice, wire.OpHello, 0, wire.Hello{
 		Version: wire.Version, Cluster: l.ClusterID, Node: r.cfg.Node, Term: t.number, Nonce: c.nonce[:],
 		Leader: r.cfg.Address, Via: c.from.via, Nodes: l.liveAddresses(), Placement: r.placer.load().placement,
-		Features: []string{wire.FeatureStreams, wire.FeatureEndpoints},
+		Features: []string{wire.FeatureStreams, wire.FeatureEndpoints, wire.FeatureExpiry},
 	})
 }
 
@@ -159,7 +159,9 @@ func (c *conn) Process(b *socket.Batch, msg []byte) {
 	switch {
 	case s == nil:
 		c.processBeforeLogin(b, h, f)
-	case h.Kind == wire.KindNotice: // a client has nothing to announce
+	case h.Kind == wire.KindNotice && h.Service == wire.OpUnsent:
+		c.countUnsent(f)
+	case h.Kind == wire.KindNotice: // a client has nothing else to announce
 	case h.IsControl() && h.Kind == wire.KindRequest:
 		c.control(s, h, f)
 	case h.IsControl() && h.Service != wire.OpProbe-1: // the router asks nothing but PROBE

@@ -76,6 +76,7 @@ func (t *term) reload(s *session, f wire.Frame, room body.Room) (*wire.Routes, e
 			fitRoute(&routes.Apps[i], named, room.Record()/len(routes.Apps))
 		}
 	}
+	countFailedLookup(s, &q, routes)
 	var b socket.Batch
 	t.events.PublishSession(&b, s.event("reload", ""))
 	b.Flush()

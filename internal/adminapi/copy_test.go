@@ -18,6 +18,7 @@ var update = flag.Bool("update", false, "rewrite the copy of the records in clie
 var recordSources = []string{
 	"records.go",
 	"stats.go",
+	"calls.go",
 	"../wire/records.go",
 }
 

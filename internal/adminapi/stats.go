@@ -74,7 +74,11 @@ type Outcomes struct {
 	// Errors counts the failed ones by the router's code. A provider's own errors
 	// are under "provider".
 	Errors map[string]uint64 `json:"errors,omitempty"`
-	// Latency is the time from arrival to answer, for the calls that a provider answered.
+	// Declined counts those of the provider's errors that are answers and no faults, such as
+	// not_found or a code of the handler's own.
+	Declined uint64 `json:"declined,omitempty"`
+	// Latency is the time from arrival to answer, for the calls that a provider answered or
+	// that timed out.
 	Latency Histogram `json:"latency,omitempty"`
 	// LatencySum is the total of those times, in microseconds.
 	LatencySum uint64 `json:"latency_sum_us,omitempty"`
@@ -122,6 +126,7 @@ func (h Histogram) Quantile(q float64) (time.Duration, bool) {
 // Add adds other's counts to o.
 func (o *Outcomes) Add(other Outcomes) {
 	o.Calls += other.Calls
+	o.Declined += other.Declined
 	o.LatencySum += other.LatencySum
 	for code, n := range other.Errors {
 		o.AddErrors(code, n)

@@ -49,7 +49,19 @@ type Call struct {
 	// These are fixed at the first send, so that a resend is the same call.
 	id, epoch uint32
 	slot      uint16
+	session   uint64
+
+	// interrupted says that a connection to which it was written has been lost.
+	interrupted bool
+	// expired says that its deadline has passed, and it awaits the leader's word on whether it may have run.
+	expired bool
 }
+
+// ID returns the call's id, which is zero until it is sent or passed to Identify.
+func (c *Call) ID() wire.CallID { return wire.CallID{Caller: c.session, Slot: c.slot, MessageID: c.id} }
+
+// Sent reports whether the call was ever written to a connection.
+func (c *Call) Sent() bool { return c.sends > 0 }
 
 func (c *Call) header(kind wire.Kind) wire.Header {
 	return wire.Header{ToID: c.App, ToSn: c.Sn, Service: c.Service, Kind: kind, MessageID: c.id}
@@ -70,15 +82,18 @@ type Caller struct {
 
 	slots []*Call // the pending calls that were sent, by slot
 	// free is a stack: the fewer slots a caller uses, the less its providers remember.
-	free   []uint16
-	bytes  int    // the payloads of the calls in slots
-	lastID uint32 // the last MessageId given out
-	epoch  uint32 // the highest seen in this session
+	free    []uint16
+	bytes   int    // the payloads of the calls in slots
+	session uint64 // its id, or 0 between sessions
+	lastID  uint32 // the last MessageId given out
+	epoch   uint32 // the highest seen in this session
 
 	// These are the limits that the leader gave at the last login.
 	maxSlots, maxBytes, maxPayload int
 	// mayOpen says whether that leader knows streams, and mayName whether it knows endpoints.
 	mayOpen, mayName bool
+	// mayAsk says that the leader of the present connection has wire.FeatureExpiry.
+	mayAsk bool
 
 	// A CANCEL that is lost leaves the router holding credit that the caller
 	// counts as free, so each is kept, and repeated on a new connection, until
@@ -89,9 +104,10 @@ type Caller struct {
 
 // A cancellation is a CANCEL that is not yet known to have arrived.
 type cancellation struct {
-	header wire.Header
-	stamp  wire.Stamp
-	after  uint32 // the last MessageId given out when it was written
+	header  wire.Header
+	stamp   wire.Stamp
+	payload string
+	after   uint32 // the last MessageId given out when it was written
 }
 
 // maxSentCancels bounds the CANCELs that are kept for repeating.
@@ -114,12 +130,16 @@ func (c *Caller) Cancel(call *Call, code, message string) {
 	if call.node.List() != &c.pending {
 		return
 	}
-	if call.sends > 0 {
-		stamp := wire.Stamp{Slot: call.slot, Epoch: call.epoch, Timeout: 1}
-		c.cancels = append(c.cancels, cancellation{header: call.header(wire.KindCancel), stamp: stamp})
+	if call.sends > 0 && !call.expired {
+		c.queueCancel(call, "")
 	}
 	call.Err = &wire.Error{Code: code, Message: message, MaybeRan: call.sends > 0}
 	c.finish(call)
+}
+
+func (c *Caller) queueCancel(call *Call, payload string) {
+	stamp := wire.Stamp{Slot: call.slot, Epoch: call.epoch, Timeout: 1}
+	c.cancels = append(c.cancels, cancellation{header: call.header(wire.KindCancel), stamp: stamp, payload: payload})
 }
 
 // FailAll cancels every call.
@@ -182,20 +202,10 @@ func (c *Caller) failUnsendable(call *Call) {
 	}
 }
 
-// expire fails the calls whose deadline has come.
-func (c *Caller) expire(now time.Duration) {
-	for call := c.deadlines.Due(now); call != nil; call = c.deadlines.Due(now) {
-		message := "no answer came before the deadline"
-		if call.sends == 0 {
-			message = "the deadline came before the call could be sent"
-		}
-		c.Cancel(call, wire.CodeDeadline, message)
-	}
-}
-
 // attach starts over on a new connection, so that every pending call and CANCEL is sent on it.
 func (c *Caller) attach(w *wire.Welcome) {
 	c.ObserveEpoch(w.Epoch)
+	c.session = w.Session
 	c.maxSlots, c.maxBytes, c.maxPayload = min(w.Slots, 1<<16), w.Bytes, w.MaxPayload
 	c.cursor, c.cancelsSent = c.pending.Front(), 0
 	// This leader may allow more or fewer slots than the last.
@@ -214,7 +224,7 @@ func (c *Caller) end() {
 	for call := c.pending.Front(); call != nil && (call.sends > 0 || call.Flags&wire.FlagChain != 0); call = c.pending.Front() {
 		c.Cancel(call, wire.CodeOutcomeUnknown, "the caller's session ended before the answer came")
 	}
-	c.cancels, c.cancelsSent, c.epoch = nil, 0, 0
+	c.cancels, c.cancelsSent, c.epoch, c.session = nil, 0, 0, 0
 }
 
 // ObserveEpoch takes an epoch that a router has stated in this session.
@@ -231,6 +241,8 @@ func (c *Caller) handleAnswer(now time.Duration, h wire.Header, e *wire.Envelope
 		return
 	}
 	switch {
+	case call.expired:
+		call.Err = lateAnswer(h, e)
 	case h.Kind == wire.KindError:
 		call.Err, call.ByRouter = ParseError(e.Payload), h.Service < 0
 		// Whoever answers a resent call cannot speak for its earlier copies.
@@ -240,7 +252,7 @@ func (c *Caller) handleAnswer(now time.Duration, h wire.Header, e *wire.Envelope
 	default:
 		call.Answer = bytes.Clone(e.Payload)
 	}
-	if call.Offer != nil {
+	if call.Offer != nil && !call.expired {
 		c.settleOffer(now, call, e)
 	}
 	c.finish(call)
@@ -272,7 +284,7 @@ func ParseError(payload []byte) *wire.Error {
 }
 
 // CodeHandler is the code of a handler's error that has none of its own.
-const CodeHandler = "handler_error"
+const CodeHandler = wire.CodeHandler
 
 func (c *Caller) hasOutput() bool {
 	return c.cancelsSent < len(c.cancels) || c.cursor != nil && c.hasCredit(c.cursor)
@@ -327,7 +339,7 @@ func (c *Caller) outputCancels(dst []byte) []byte {
 	for ; c.cancelsSent < len(c.cancels); c.cancelsSent++ {
 		cancel := &c.cancels[c.cancelsSent]
 		cancel.after = c.lastID
-		dst = wire.AppendCall(dst, cancel.header, &wire.Envelope{Stamp: cancel.stamp})
+		dst = wire.AppendCall(dst, cancel.header, &wire.Envelope{Stamp: cancel.stamp, Payload: []byte(cancel.payload)})
 	}
 	if c.cancelsSent > maxSentCancels {
 		c.dropCancels(c.cancelsSent - maxSentCancels/2)
@@ -342,8 +354,14 @@ func (c *Caller) assign(call *Call) {
 	} else {
 		call.slot, c.slots = uint16(len(c.slots)), append(c.slots, nil)
 	}
-	c.lastID++
-	call.id, call.epoch = c.lastID, c.epoch
+	c.Identify(call)
+	call.epoch = c.epoch
 	c.slots[call.slot] = call
 	c.bytes += len(call.Payload)
+}
+
+// Identify gives a call its id. Its owner does so for one that fails before it is sent.
+func (c *Caller) Identify(call *Call) {
+	c.lastID++
+	call.session, call.id = c.session, c.lastID
 }

@@ -109,6 +109,7 @@ func (s *Session) Login(h *wire.Hello) (token string, resume, ok bool) {
 	s.dialed = leader{h.Cluster, h.Term}
 	s.Caller.mayOpen = slices.Contains(h.Features, wire.FeatureStreams)
 	s.Caller.mayName = slices.Contains(h.Features, wire.FeatureEndpoints)
+	s.Caller.mayAsk = slices.Contains(h.Features, wire.FeatureExpiry)
 	if s.token == "" {
 		s.token = s.newToken()
 	}
@@ -152,6 +153,7 @@ func (s *Session) Attached() bool { return s.attached }
 // afterwards, and nothing that Output has returned may go to another.
 func (s *Session) Detach() {
 	s.attached = false
+	s.Caller.detach()
 	s.Provider.detach()
 }
 

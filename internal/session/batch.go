@@ -26,7 +26,9 @@ func (b *Batch) add(p *pendingCall) {
 	b.posts = append(b.posts, batchPost{pendingCall: p, index: b.current})
 }
 
-func (p *batchPost) reject(err *codedError) {
+// reject fails a post that has not been started.
+func (s *Session) reject(p *batchPost, err *codedError) {
+	err = s.failUnsent(p.pendingCall, err)
 	p.rejected, p.call.Err = true, &wire.Error{Code: err.Code, Message: err.Message}
 }
 
@@ -48,7 +50,7 @@ func (s *Session) PostBatch(ctx context.Context, n int, add func(i int, b *Batch
 	}
 	for _, post := range b.posts {
 		if post.call.Err != nil {
-			results[post.index] = s.export(postError(fromWire(post.call.Err)))
+			results[post.index] = s.export(postError(post.failure()))
 		}
 		post.release()
 	}
@@ -70,12 +72,15 @@ func (s *Session) startBatch(ctx context.Context, b *Batch) {
 	s.lock()
 	defer s.unlock()
 	s.calledAt = s.now
+	for _, post := range b.posts {
+		post.began = s.now
+	}
 	s.resolveBatch(ctx, s.now+timeout, b)
 	var previous destination
 	for i := range b.posts {
 		post := &b.posts[i]
 		if s.refusal != nil && !post.rejected {
-			post.reject(s.refusal)
+			s.reject(post, s.refusal)
 		}
 		if post.rejected {
 			continue
@@ -109,7 +114,7 @@ func (s *Session) resolveBatch(ctx context.Context, deadline time.Duration, b *B
 		if err == nil {
 			continue
 		}
-		post.reject(err)
+		s.reject(post, err)
 		switch err.Code {
 		case wire.CodeNotFound, wire.CodeNotAuthorized, wire.CodeBadRequest, wire.CodeLimit:
 			badTargets[targets] = err

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"sync"
+	"time"
 
 	"github.com/soe-router/soe/internal/calls"
 	"github.com/soe-router/soe/internal/wire"
@@ -27,6 +28,10 @@ type Call struct {
 	Batch *Batch
 	// LargeBody marks a stream as that of a call, whose body it carries.
 	LargeBody bool
+
+	// ID is set once the call has ended, or its stream is open. It stays zero for a one-way
+	// message that is queued.
+	ID wire.CallID
 }
 
 // Invoke makes a call and waits for its answer. A one-way message is only
@@ -43,6 +48,7 @@ func (s *Session) Invoke(ctx context.Context, call *Call) ([]byte, error) {
 		err = s.enqueue(ctx, p, call.OneWay)
 	}
 	if err != nil {
+		call.ID = p.call.ID()
 		p.release()
 		return nil, s.export(err)
 	}
@@ -51,7 +57,9 @@ func (s *Session) Invoke(ctx context.Context, call *Call) ([]byte, error) {
 	}
 	defer p.release()
 
-	if err := s.awaitResult(ctx, p); err != nil {
+	err = s.awaitResult(ctx, p)
+	call.ID = p.call.ID()
+	if err != nil {
 		return nil, s.export(err)
 	}
 	return p.call.Answer, nil
@@ -62,10 +70,12 @@ func (s *Session) roundTrip(ctx context.Context, p *pendingCall, call *Call) *co
 	if err := p.init(call); err != nil {
 		return err
 	}
-	if err := s.enqueue(ctx, p, false); err != nil {
-		return err
+	err := s.enqueue(ctx, p, false)
+	if err == nil {
+		err = s.awaitResult(ctx, p)
 	}
-	return s.awaitResult(ctx, p)
+	call.ID = p.call.ID()
+	return err
 }
 
 // awaitResult waits until p has finished, and returns its error.
@@ -74,7 +84,7 @@ func (s *Session) awaitResult(ctx context.Context, p *pendingCall) *codedError {
 	if p.call.Err == nil {
 		return nil
 	}
-	err := fromWire(p.call.Err)
+	err := p.failure()
 	if p.call.Flags&wire.FlagDurable != 0 {
 		err = postError(err)
 	}
@@ -89,6 +99,7 @@ type pendingCall struct {
 	call     calls.Call
 	to       destination
 	fallback Fallback
+	began    time.Duration // when its deadline was fixed
 	done     chan struct{} // gets one value when the call has finished
 	next     *pendingCall  // links the finished calls that unlock wakes
 
@@ -101,6 +112,13 @@ type pendingCall struct {
 }
 
 var pendingCalls = sync.Pool{New: func() any { return &pendingCall{done: make(chan struct{}, 1)} }}
+
+// failure returns the error of a call that has failed, with its id.
+func (p *pendingCall) failure() *codedError {
+	err := fromWire(p.call.Err)
+	err.CallID = p.call.ID().String()
+	return err
+}
 
 // release returns p to the pool.
 func (p *pendingCall) release() {
@@ -170,8 +188,15 @@ func (s *Session) enqueue(ctx context.Context, p *pendingCall, oneWay bool) *cod
 	timeout := s.timeout(ctx)
 	s.lock()
 	defer s.unlock()
-	s.calledAt = s.now
-	deadline := s.now + timeout
+	s.calledAt, p.began = s.now, s.now
+	if err := s.startCall(ctx, s.now+timeout, p, oneWay); err != nil {
+		return s.failUnsent(p, err)
+	}
+	return nil
+}
+
+// startCall is enqueue with the lock held.
+func (s *Session) startCall(ctx context.Context, deadline time.Duration, p *pendingCall, oneWay bool) *codedError {
 	if err := s.resolveFallback(ctx, deadline, p); err != nil {
 		return err
 	}
@@ -222,7 +247,11 @@ func (s *Session) awaitAnswer(ctx context.Context, p *pendingCall) *codedError {
 	}
 	ended := contextError(ctx)
 	s.lock()
-	s.tables.Caller.Cancel(&p.call, ended.Code, ended.Message)
+	if ended.Code == wire.CodeDeadline {
+		s.tables.Caller.Expire(s.now, &p.call)
+	} else {
+		s.tables.Caller.Cancel(&p.call, ended.Code, ended.Message)
+	}
 	s.unlock()
 	<-p.done
 	return ended
@@ -235,6 +264,9 @@ func (s *Session) takeFinished() (first *pendingCall) {
 	tail := &first
 	for call := s.tables.Caller.Finished(); call != nil; call = s.tables.Caller.Finished() {
 		p := call.Owner.(*pendingCall)
+		if !call.Sent() {
+			_ = s.failUnsent(p, fromWire(call.Err)) // the call keeps the id, for failure to find
+		}
 		if call.ByRouter {
 			switch call.Err.Code {
 			case wire.CodeNotFound, wire.CodeNoService, wire.CodeNotAuthorized:

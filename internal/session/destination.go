@@ -130,6 +130,12 @@ type BroadcastResult struct {
 	Err      error
 }
 
+// reachesNobody reports whether the error only says that a broadcast to all endpoints has no
+// recipient, because its service has no id. That is no failure.
+func (p *pendingCall) reachesNobody(err *codedError) bool {
+	return err.Code == wire.CodeOffline && p.to.endpoint == names.AllEndpoints
+}
+
 // Broadcast calls every login of an endpoint, or all the endpoints of an app, with one request.
 func (s *Session) Broadcast(ctx context.Context, call *Call) ([]BroadcastResult, error) {
 	if ctx.Err() != nil {
@@ -138,8 +144,8 @@ func (s *Session) Broadcast(ctx context.Context, call *Call) ([]BroadcastResult,
 	p := pendingCalls.Get().(*pendingCall)
 	defer p.release()
 	if err := s.roundTrip(ctx, p, call); err != nil {
-		if err.Code == wire.CodeOffline && p.to.endpoint == names.AllEndpoints {
-			return nil, nil // the service has no id, so no endpoint has it
+		if p.reachesNobody(err) {
+			return nil, nil
 		}
 		return nil, s.export(err)
 	}
@@ -151,7 +157,9 @@ func (s *Session) Broadcast(ctx context.Context, call *Call) ([]BroadcastResult,
 	for i, part := range parts {
 		results[i].Endpoint = string(part.Endpoint)
 		if part.Kind == wire.KindError {
-			results[i].Err = s.export(fromWire(calls.ParseError(part.Body)))
+			failure := fromWire(calls.ParseError(part.Body))
+			failure.CallID = call.ID.String()
+			results[i].Err = s.export(failure)
 		} else {
 			results[i].Payload = part.Body
 		}

@@ -16,7 +16,7 @@ import (
 
 // The codes of errors that arise in the client. The router's are in package wire.
 const (
-	CodePanic     = "panic"
+	CodePanic     = wire.CodePanic
 	CodeBadAnswer = "bad_answer"
 	CodeClosed    = "closed"
 )
@@ -27,6 +27,7 @@ type codedError struct {
 	Code     string
 	Message  string
 	MaybeRan bool
+	CallID   string
 	HTTP     *wire.HTTPError
 	cause    error
 	// retryAfter is when a login that came too soon should be tried again, or 0.
@@ -72,7 +73,7 @@ func (s *Session) export(e *codedError) error {
 	if e == nil {
 		return nil
 	}
-	return s.cfg.NewError(&wire.Error{Code: e.Code, Message: e.Message, MaybeRan: e.MaybeRan, HTTP: e.HTTP}, e.cause)
+	return s.cfg.NewError(&wire.Error{Code: e.Code, Message: e.Message, MaybeRan: e.MaybeRan, CallID: e.CallID, HTTP: e.HTTP}, e.cause)
 }
 
 // exportAny is export for an error that may or may not have a code.

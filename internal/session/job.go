@@ -42,6 +42,9 @@ func (s *Session) newTask() *calls.Task {
 // Payload returns the call's payload.
 func (j *Job) Payload() []byte { return j.task.Payload }
 
+// CallID returns the call's id.
+func (j *Job) CallID() wire.CallID { return j.task.ID }
+
 // OrderKey returns the call's key, which may be empty.
 func (j *Job) OrderKey() []byte { return j.task.Key }
 

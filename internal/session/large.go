@@ -33,7 +33,7 @@ func (s *Session) InvokeLarge(ctx context.Context, call *Call) ([]byte, *Stream,
 	if !p.call.Streamed {
 		return p.call.Answer, nil, nil
 	}
-	p.offer.state = p.call.Offer
+	p.offer.state, p.offer.callID = p.call.Offer, call.ID
 	return nil, p.offer, nil
 }
 

@@ -52,7 +52,7 @@ func (o *outbox) finish(p *pendingCall) {
 	if p.call.Err != nil {
 		o.failed++
 		if o.failed == 1 {
-			o.firstErr, o.firstTarget = fromWire(p.call.Err), p.to
+			o.firstErr, o.firstTarget = p.failure(), p.to
 		}
 	}
 	for _, f := range o.flushes {

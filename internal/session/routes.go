@@ -61,9 +61,9 @@ func (l lookup) request() (op int16, body any) {
 	case l.caller != 0:
 		return wire.OpReload, wire.Reload{Callers: []uint16{l.caller}}
 	case l.assign:
-		return wire.OpReload, wire.Reload{Services: []string{l.target.String()}}
+		return wire.OpReload, wire.Reload{Services: []string{l.target.String()}, ReportsUnsent: true}
 	}
-	return wire.OpReload, wire.Reload{Apps: []string{l.target.app}, Check: []string{l.target.String()}}
+	return wire.OpReload, wire.Reload{Apps: []string{l.target.app}, Check: []string{l.target.String()}, ReportsUnsent: true}
 }
 
 // retryDelay follows a control request that the router could not serve just then.
@@ -153,6 +153,7 @@ func (s *Session) Instances(ctx context.Context, app, service string) ([]int, er
 	s.lock()
 	defer s.unlock()
 	var instances []int
+	began := s.now
 	err := s.reload(ctx, s.now+timeout, lookup{target: t}, true, func(routes *wire.Routes) (err *codedError) {
 		instances, err = s.cacheRoute(routes, t)
 		if err == nil && len(instances) == 0 {
@@ -160,6 +161,9 @@ func (s *Session) Instances(ctx context.Context, app, service string) ([]int, er
 		}
 		return err
 	})
+	if err != nil {
+		err = s.failUnsent(&pendingCall{to: destination{target: t}, began: began}, err)
+	}
 	return instances, s.export(err)
 }
 

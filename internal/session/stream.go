@@ -20,6 +20,7 @@ import (
 type Stream struct {
 	session          *Session
 	reading, writing direction
+	callID           wire.CallID // of the call that opened it; only the caller's end has it
 
 	// The session's lock guards the fields below.
 	state  *streams.Stream
@@ -83,7 +84,14 @@ func (w *streamWatcher) Ended() {
 }
 
 // endError returns why the stream has ended.
-func (st *Stream) endError() error { return st.session.export(fromWire(st.state.Err())) }
+func (st *Stream) endError() error {
+	err := fromWire(st.state.Err())
+	err.CallID = st.CallID()
+	return st.session.export(err)
+}
+
+// CallID returns the id of the call that opened the stream, or "" at the provider's end.
+func (st *Stream) CallID() string { return st.callID.String() }
 
 // Read waits for bytes, for their end or for an error. Bytes that have come are read first.
 func (st *Stream) Read(p []byte) (int, error) {

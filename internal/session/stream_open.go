@@ -20,7 +20,9 @@ func (s *Session) OpenStream(ctx context.Context, call *Call, closeWrite bool) (
 	if err := s.roundTrip(ctx, p, call); err != nil {
 		return nil, s.export(err)
 	}
+	st.callID = call.ID
 	if err := p.opening.finish(ctx); err != nil {
+		err.CallID = st.CallID()
 		return nil, s.export(err)
 	}
 	return st, nil

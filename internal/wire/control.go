@@ -185,6 +185,9 @@ type Reload struct {
 	// many apps, whose names follow After.
 	Limit int    `json:"limit,omitempty"`
 	After string `json:"after,omitempty"`
+	// ReportsUnsent says that the client sends OpUnsent for each call that the answer fails.
+	// Otherwise the router counts one such call by itself.
+	ReportsUnsent bool `json:"reports_unsent,omitempty"`
 }
 
 // Routes answers a Reload.

@@ -59,6 +59,9 @@ type Error struct {
 	MaybeRan bool `json:"maybe_ran"`
 	// RetryAfterMS is set for a login that came too soon, and says when to try again.
 	RetryAfterMS int `json:"retry_after_ms,omitempty"`
+	// CallID is set by the caller's client and shown by the gateway. The router and
+	// providers leave it out.
+	CallID string `json:"call_id,omitempty"`
 	// HTTP is set only by a handler that stands for an HTTP service.
 	HTTP *HTTPError `json:"http,omitempty"`
 }

@@ -1,6 +1,10 @@
 package wire
 
-import "encoding/binary"
+import (
+	"encoding/binary"
+	"strconv"
+	"strings"
+)
 
 // A CallID names one call across connections and leaders. The body of a PROBE
 // and of its answer is a list of them.
@@ -10,6 +14,24 @@ type CallID struct {
 	Caller    uint64 // the calling session
 	MessageID uint32
 	Slot      uint16
+}
+
+// String returns the id that users see: "CALLER-MESSAGEID" in decimal. A caller counts its
+// MessageIds up over all slots, so the slot is not needed. It is empty for the zero CallID.
+func (id CallID) String() string {
+	if id.Caller == 0 {
+		return ""
+	}
+	text := append(strconv.AppendUint(make([]byte, 0, 32), id.Caller, 10), '-')
+	return string(strconv.AppendUint(text, uint64(id.MessageID), 10))
+}
+
+// IsCallID reports whether a text has the form that CallID.String gives.
+func IsCallID(text string) bool {
+	caller, messageID, _ := strings.Cut(text, "-")
+	_, callerErr := strconv.ParseUint(caller, 10, 64)
+	_, messageErr := strconv.ParseUint(messageID, 10, 32)
+	return callerErr == nil && messageErr == nil
 }
 
 const (

@@ -150,6 +150,9 @@ func (c *Client) FromClient(now time.Duration, f wire.Frame, link Link) error {
 	defer c.releaseIfIdle()
 	switch h := f.Header(); {
 	case h.Kind == wire.KindNotice:
+		if h.Service == wire.OpUnsent && c.state != detached {
+			link.ToLeader(f) // it is only counted, so it needs no challenge and no copy
+		}
 		return nil
 	case h.IsControl() && h.Kind == wire.KindRequest:
 		return c.takeRequest(controlKey(h), f, never, link)

@@ -39,12 +39,14 @@ func (s *Session) handleAnswer(b Batch, conn Conn, f wire.Frame, h wire.Header, 
 // forwardAnswer completes a call and sends its caller the answer f. It rewrites
 // the header and the stamp, so that a provider cannot speak as another.
 func (a *app) forwardAnswer(b Batch, c *call, f wire.Frame, kind wire.Kind, e *wire.Envelope) {
-	code := ""
+	now, code := b.Now(), ""
 	if kind == wire.KindError {
-		code = "provider"
+		code = a.recordProviderError(b, c, e.Payload)
+	} else {
+		a.recordSuccess(now, c, len(e.Payload))
 	}
 	a.complete(c, code)
-	a.outcomes(c.service).Observe(b.Now() - c.arrived)
+	a.outcomes(c.service).Observe(now - c.arrived)
 	c.caller.app.in.count(len(e.Payload))
 
 	reply := c.header.Reply(kind)

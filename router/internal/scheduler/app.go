@@ -56,6 +56,7 @@ type app struct {
 	waitingMessages int
 	callers         map[*app]*callerStats
 	unnamed         adminapi.Outcomes // of calls to an id that no service has
+	sampleUsed      time.Duration     // the time up to which its calls have used up the call log's sample
 
 	queuedServices list.List[service] // those whose queue may have calls, in round-robin order
 	ready          list.List[call]    // to be placed before the lock is released

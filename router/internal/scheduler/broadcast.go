@@ -89,6 +89,7 @@ func (a *app) startBroadcast(b Batch, c *call) {
 		c.broadcast.rest = []*endpoint{c.endpoint}
 	}
 	a.inFlight++
+	c.dispatched = b.Now()
 	left := c.deadline - b.Now()
 	c.deadline -= min(max(left/10, 50*time.Millisecond), time.Second, left/2)
 	a.deadlines.Set(&c.timer, c, c.deadline)

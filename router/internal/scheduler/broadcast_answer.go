@@ -68,6 +68,7 @@ func (a *app) answerBroadcast(b Batch, c *call) {
 	conn, answer := c.conn, wire.AppendCall(nil, c.header.Reply(wire.KindResponse), &e)
 	a.outcomes(c.service).Observe(b.Now() - c.arrived)
 	c.caller.app.in.count(len(e.Payload))
+	a.recordSuccess(b.Now(), c, len(e.Payload))
 	a.abandon(c, "")
 	b.Send(conn, answer)
 }

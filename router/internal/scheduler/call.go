@@ -45,6 +45,7 @@ type call struct {
 	repeats bool
 
 	arrived, deadline time.Duration
+	dispatched        time.Duration        // when it last became pending
 	timer             deadline.Entry[call] // in app.deadlines
 	// timeout is set for a message from a mailbox until it is first dispatched.
 	// Only then does it get a deadline.
@@ -224,6 +225,7 @@ func (a *app) fail(b Batch, c *call, err *wire.Error) {
 		a.abandon(c, err.Code)
 		return
 	}
+	a.recordFailure(b, c, err)
 	// These are copied first, because abandon may recycle the call.
 	caller, header, conn := c.caller, c.header, c.conn
 	stamp := wire.Stamp{Caller: c.id.Caller, Slot: c.id.Slot}
@@ -273,11 +275,24 @@ func (a *app) failExpired(b Batch, c *call) {
 	case in != nil && in.conn == nil && c.isMessage():
 		// The handler's timeout may be shorter than the grace of a provider that has died.
 		a.fail(b, c, wire.Errorf(wire.CodeOutcomeUnknown, "%s had the message when its connection was lost", a.describe(in)))
-	case in != nil:
-		a.fail(b, c, wire.Errorf(wire.CodeDeadline, "the deadline passed with the call at %s", a.describeTarget(c)))
 	default:
-		a.fail(b, c, wire.Errorf(wire.CodeDeadline, "the deadline passed with the call waiting in the router for %s", a.describeTarget(c)))
+		a.fail(b, c, a.deadlineError(c))
 	}
+}
+
+// deadlineError says where a call was when its deadline passed.
+func (a *app) deadlineError(c *call) *wire.Error {
+	if c.instance != nil || c.broadcasting() {
+		return wire.Errorf(wire.CodeDeadline, "the deadline passed with the call at %s", a.describeTarget(c))
+	}
+	return wire.Errorf(wire.CodeDeadline, "the deadline passed with the call waiting in the router for %s", a.describeTarget(c))
+}
+
+// nearDeadline reports whether the call's deadline may have passed at its caller. The
+// router's own is later by the time that the request took to arrive.
+func (c *call) nearDeadline(now time.Duration) bool {
+	const maxSlack = 25 * time.Millisecond
+	return now >= c.deadline-min((c.deadline-c.arrived)/4, maxSlack)
 }
 
 // describeTarget says in an error whom the call is for.

@@ -126,7 +126,7 @@ func (m *MailboxConsumer) Cancel(b Batch, slot uint16, messageID uint32) {
 		if c.instance != nil {
 			sendCancel(b, c, c.instance)
 		}
-		a.abandon(c, wire.CodeCanceled)
+		a.giveUp(b, c, errWithdrawn)
 	})
 }
 

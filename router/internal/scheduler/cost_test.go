@@ -101,10 +101,18 @@ func TestACallAllocatesNothing(t *testing.T) {
 		"keyed":            {instances: 3, window: 8, calls: 1, key: "k"},
 		"keyed and queued": {instances: 3, window: 1, calls: 100, key: "k"},
 	} {
-		if n := testing.AllocsPerRun(1000, newLoadLoop(t, l).stepper()); n != 0 {
+		if n := allocsBeyondSample(newLoadLoop(t, l).stepper()); n != 0 {
 			t.Errorf("%s: %v allocations per call", name, n)
 		}
 	}
+}
+
+// allocsBeyondSample returns the allocations of a step, once the calls that go to the call log are past.
+func allocsBeyondSample(step func()) float64 {
+	for range sampleBurst {
+		step()
+	}
+	return testing.AllocsPerRun(1000, step)
 }
 
 func BenchmarkCall(b *testing.B) {

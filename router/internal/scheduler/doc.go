@@ -21,6 +21,9 @@
 // A broadcast has a leg for each session (broadcast.go). An endpoint's key narrows what
 // it may call, and its share of its app's limits (scope.go).
 //
+// A call that ends is counted and described to the call log (record.go), and so is one
+// that is never admitted (refusal.go).
+//
 // A post takes another way: it goes to a [Committer] (post.go), and later comes
 // back as a call through a [MailboxConsumer].
 //

@@ -147,7 +147,7 @@ func TestACallToAnEndpointAllocatesNothing(t *testing.T) {
 	m.prepare(3)
 	m.failOver()
 	m.attachAll()
-	if n := testing.AllocsPerRun(1000, func() { m.call(1) }); n != 0 {
+	if n := allocsBeyondSample(func() { m.call(1) }); n != 0 {
 		t.Errorf("%v allocations per call", n)
 	}
 }

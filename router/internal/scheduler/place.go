@@ -259,7 +259,7 @@ func (a *app) dispatch(b Batch, c *call, in *instance) {
 
 // makePending has the call take room at the instance.
 func (a *app) makePending(b Batch, c *call, in *instance) {
-	c.instance = in
+	c.instance, c.dispatched = in, b.Now()
 	in.departure.noteCaller(b, c)
 	in.pending.PushBack(&c.node, c)
 	in.inFlight++

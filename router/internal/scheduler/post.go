@@ -37,6 +37,7 @@ type PendingPost struct {
 	// credit is what it counts against its session's bytes, until it is answered
 	// or the caller gives it up.
 	credit atomic.Int64
+	trail  postTrail
 }
 
 // handlePost checks a request with FlagDurable and passes it to the committer.
@@ -54,10 +55,12 @@ func (s *Session) handlePost(b Batch, conn Conn, size int, h wire.Header, e *wir
 		fallback, refusal = s.beginPostToEndpoint(b, h, e)
 	}
 	var svc *service
+	trail := postTrail{arrived: b.Now(), bytes: len(e.Payload), traceID: wire.TraceID(e.Headers.Traceparent())}
 	if refusal == nil {
-		svc, refusal = s.beginPost(b, h, e)
+		svc, refusal = s.beginPost(b, h, e, &trail)
 	}
 	if refusal != nil {
+		s.countRefusedPost(h, e, refusal)
 		s.refuse(b, conn, h, e.Stamp, refusal)
 		return nil
 	}
@@ -69,6 +72,7 @@ func (s *Session) handlePost(b Batch, conn Conn, size int, h wire.Header, e *wir
 	}
 
 	pending := &PendingPost{caller: s, conn: conn, header: h, slot: e.Slot, endpoint: string(e.Endpoint), service: svc, held: int64(size + callOverhead)}
+	pending.trail = trail
 	pending.credit.Store(int64(len(e.Payload)))
 	s.bytes.Add(int64(len(e.Payload)))
 	s.hold(pending.held)
@@ -109,7 +113,7 @@ func (s *Session) beginPostToEndpoint(b Batch, h wire.Header, e *wire.Envelope) 
 	// The fallback is checked as the target of a post of its own. That counts as a use of its
 	// service, whose name is thus not freed before the stored message protects it.
 	h.ToID, h.Service = fallback.App, fallback.Service
-	svc, refusal := s.beginPost(b, h, e)
+	svc, refusal := s.beginPost(b, h, e, nil)
 	if refusal != nil {
 		refusal.Message = "for its fallback: " + refusal.Message
 		return fallback, refusal
@@ -118,8 +122,9 @@ func (s *Session) beginPostToEndpoint(b Batch, h wire.Header, e *wire.Envelope) 
 	return fallback, nil
 }
 
-// beginPost counts a post against its service, or returns why it must be refused.
-func (s *Session) beginPost(b Batch, h wire.Header, e *wire.Envelope) (*service, *wire.Error) {
+// beginPost counts a post against its service, or returns why it must be refused. It
+// completes trail, unless that is nil.
+func (s *Session) beginPost(b Batch, h wire.Header, e *wire.Envelope, trail *postTrail) (*service, *wire.Error) {
 	target := s.app.scheduler.app(h.ToID)
 	if target == nil {
 		return nil, s.noSuchApp(h)
@@ -132,6 +137,9 @@ func (s *Session) beginPost(b Batch, h wire.Header, e *wire.Envelope) (*service,
 	}
 	svc.lastUsed = b.Now()
 	svc.posts.Add(1)
+	if trail != nil {
+		trail.target, trail.sampled = target, target.sample(b.Now())
+	}
 	return svc, nil
 }
 
@@ -182,6 +190,7 @@ func (p *PendingPost) Answer(b Batch, refusal *wire.Error) {
 	p.release()
 	p.service.posts.Add(-1)
 	s.hold(-p.held)
+	p.record(b, refusal)
 	stamp := wire.Stamp{Caller: s.id, Slot: p.slot, Epoch: s.app.scheduler.Epoch()}
 	if refusal != nil {
 		s.refuse(b, conn, p.header, stamp, refusal)

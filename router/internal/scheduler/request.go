@@ -50,9 +50,7 @@ func (s *Session) handleRequest(b Batch, conn Conn, f wire.Frame, h wire.Header,
 		if refusal == nil {
 			refusal = s.noSuchApp(h)
 		}
-		sched.leafMu.Lock()
-		countRefusal(&sched.retired.Outcomes, refusal)
-		sched.leafMu.Unlock()
+		s.countRefusal(nil, h, e, refusal)
 		s.refuse(b, conn, h, e.Stamp, refusal)
 		return nil
 	}
@@ -87,7 +85,7 @@ func (s *Session) handleRequest(b Batch, conn Conn, f wire.Frame, h wire.Header,
 		}
 	}
 	if refusal != nil {
-		countRefusal(target.outcomes(svc), refusal)
+		s.countRefusal(target, h, e, refusal)
 		s.refuse(b, conn, h, e.Stamp, refusal)
 		return nil
 	}

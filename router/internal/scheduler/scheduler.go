@@ -11,6 +11,7 @@ import (
 	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/list"
 	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router/internal/calllog"
 )
 
 // A Conn is one connection of a client.
@@ -70,6 +71,7 @@ type Scheduler struct {
 	// state is the latest replicated state, which has the departures of endpoints.
 	state     atomic.Pointer[fsm.Snapshot]
 	committer Committer
+	log       *calllog.Log
 	// mailboxApp stands in for the calling app of the messages for endpoints.
 	mailboxApp *app
 	// unasked is set by the first change, and never changes.
@@ -101,7 +103,7 @@ type Scheduler struct {
 func New(limits Limits) *Scheduler {
 	limits.AskedEndpoints = cmp.Or(limits.AskedEndpoints, fsm.MaxUnconfirmed)
 	limits.FanOutPerTick = cmp.Or(limits.FanOutPerTick, defaultFanOut)
-	s := &Scheduler{limits: limits, byName: make(map[string]*app), tickDue: make(chan struct{}, 1)}
+	s := &Scheduler{limits: limits, byName: make(map[string]*app), tickDue: make(chan struct{}, 1), log: calllog.New("", 0)}
 	s.mailboxApp = &app{scheduler: s}
 	return s
 }

@@ -242,7 +242,7 @@ func (s *Session) Handle(b Batch, conn Conn, f wire.Frame) error {
 	case wire.KindRequest, wire.KindOpen:
 		return s.handleRequest(b, conn, f, h, &e)
 	case wire.KindCancel:
-		s.handleCancel(b, conn, e.Slot, h.MessageID)
+		s.handleCancel(b, conn, e.Slot, h.MessageID, e.Payload)
 	case wire.KindResponse, wire.KindError:
 		s.handleAnswer(b, conn, f, h, &e)
 	}

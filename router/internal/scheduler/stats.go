@@ -43,11 +43,6 @@ func (a *app) outcomes(svc *service) *adminapi.Outcomes {
 	return &svc.outcomes
 }
 
-func countRefusal(o *adminapi.Outcomes, err *wire.Error) {
-	o.Calls++
-	o.AddErrors(err.Code, 1)
-}
-
 // CountInvalid counts a frame of the session's that broke the protocol.
 func (s *Session) CountInvalid() { s.app.invalid.Add(1) }
 

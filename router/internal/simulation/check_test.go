@@ -43,6 +43,9 @@ func (w *world) started(k *call, by *client, t *calls.Task) {
 	case len(k.runs) > 1:
 		w.violate(duplicate, "call %v ran at %v and again at %v", k, k.runs[0].by, by)
 	}
+	if t.ID != k.ID() {
+		w.violate(mixUp, "%v knows call %v as %v, and its caller as %v", by, k, t.ID, k.ID())
+	}
 	w.checkRenewal(k)
 	w.checkNames(k, by, t.Header, t.Endpoint)
 	if !k.isTarget(by) || t.Header.FromID != k.caller.app || !bytes.Equal(t.Key, k.Key) || !bytes.Equal(t.Payload, k.Payload) {
@@ -67,6 +70,9 @@ func (w *world) finished(k *call) {
 	}
 	if k.Err != nil {
 		w.reach("a call failed: " + k.Err.Code)
+		if k.Err.Code == wire.CodeDeadline && k.Sent() && !k.Err.MaybeRan && !k.ByRouter {
+			w.reach("an expired call learned that it had not run")
+		}
 		if k.Err.Code == wire.CodeDeadline && !k.shortDeadline {
 			w.violate(hang, "call %v had no answer in %v", k, longTimeout)
 		} else if !w.expectedError(k) {

@@ -86,7 +86,7 @@ func (c *client) dial() {
 			return
 		}
 		l := c.findLeader()
-		hello := &wire.Hello{Cluster: "sim", Term: l.term, Features: []string{wire.FeatureStreams, wire.FeatureEndpoints}}
+		hello := &wire.Hello{Cluster: "sim", Term: l.term, Features: []string{wire.FeatureStreams, wire.FeatureEndpoints, wire.FeatureExpiry}}
 		if l.accepts && (current == nil || c.Supersedes(hello)) {
 			token, resume, ok := c.Login(hello)
 			if ok {

@@ -37,6 +37,7 @@ var requiredStates = []string{
 	"a session ended: expired",
 	"a session ended: kicked",
 	"a session ended: logout",
+	"an expired call learned that it had not run",
 	"a call failed: canceled",
 	"a call failed: deadline",
 	"a call failed: no_service",
