@@ -87,6 +87,11 @@ func (n *Node) admit(req transport.Request) error {
 
 	members, name := n.members(), membership.Name(req.From)
 	listed, known := membership.Find(members, req.From)
+	if !known && req.NonVoter {
+		if err := checkRoomForNonVoter(members, name); err != nil {
+			return err
+		}
+	}
 	predecessors := slices.DeleteFunc(slices.Clone(members), func(m raft.Server) bool { return membership.Name(m.ID) != name || m.ID == req.From })
 	if live := answered(n.pollMembers(ctx, reconcileTimeout, predecessors)); len(live) > 0 {
 		return fmt.Errorf("the name %s belongs to the live member at %s; give this node another Config.Name", name, live[0].address)

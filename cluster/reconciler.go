@@ -297,6 +297,7 @@ func (r *reconciler) join(leader *poll) error {
 		// The leader may have dropped it while it was out of reach.
 		r.admitted = false
 		r.caughtUp.Store(false)
+		// The leader checks this too, unless it is of the first release.
 		if err := checkRoomForNonVoter(leader.Members, r.cfg.Name); err != nil {
 			return err
 		}
@@ -348,7 +349,10 @@ func (r *reconciler) setRemoved(removed bool) {
 
 // requestJoin asks the leader, which may be this node, to run admit.
 func (r *reconciler) requestJoin(leader *poll, address string, vote bool) error {
-	req := transport.Request{Kind: transport.KindJoin, From: r.id, To: leader.ID, Address: address, Vote: vote, Level: r.cfg.tuning.maxLevel()}
+	req := transport.Request{
+		Kind: transport.KindJoin, From: r.id, To: leader.ID, Address: address,
+		Vote: vote, NonVoter: r.cfg.NonVoter, Level: r.cfg.tuning.maxLevel(),
+	}
 	if leader.ID == r.id {
 		return r.admit(req)
 	}

@@ -16,13 +16,13 @@ type endpointQuery struct {
 	App    string `query:"app" doc:"Only this app's."`
 	Search string `query:"search" doc:"Text to find in NAME@APP."`
 	State  string `query:"state" enum:"online,offline" doc:"Those that are reconnecting count as online."`
-	After  string `query:"after" doc:"That of the page before."`
+	After  string `query:"after" doc:"The after of the previous page."`
 	Limit  int    `query:"limit" doc:"How many to give: 50 by default, and at most 1000."`
 }
 
 type endpointList struct {
 	Endpoints []endpointSummary `json:"endpoints" doc:"In order of app, and then of name."`
-	Online    int               `json:"online" doc:"Of the app or of all apps, whatever the search and the state."`
+	Online    int               `json:"online" doc:"How many endpoints of the app, or of all apps, are online. search and state do not affect it."`
 	Offline   int               `json:"offline" doc:"Like online. It leaves out names that have messages and have never logged in."`
 	After     string            `json:"after,omitempty" doc:"Absent on the last page. A page of a search may be short or empty, and still have it."`
 }

@@ -27,7 +27,7 @@ func (s *Snapshot) PresenceRevision(app uint16) uint64 { return s.endpoints.tota
 func (s *Snapshot) PresenceChanges(app uint16, after uint64) (changes iter.Seq[*PresenceChange], complete bool) {
 	totals := s.endpoints.totals.get(app)
 	amongKept := after <= totals.revision && totals.revision-after <= uint64(totals.changes)
-	// An app has revision 0 before its first change, whose own follows RevisionFloor.
+	// An app's revision is 0 until its first change, which gets RevisionFloor+1.
 	fromTheStart := after == 0 && totals.changes < maxPresenceChanges
 	complete = amongKept || fromTheStart
 	return s.endpoints.changes.between(revisionKey{app, after + 1}, revisionKey{app: app + 1}), complete

@@ -148,8 +148,12 @@ func TestAFleetsSessionsEndInPartsBeforeItsAppIsRemoved(t *testing.T) {
 	console := c.logIn("console")
 	_, feed := c.state.Subscribe()
 	defer feed.Close()
-	console.mustAsk(adminapi.OpDeleteApp, adminapi.Name{Name: "shop"}, nil)
-	for ended := 0; ended < fleet; {
+	release := c.stall()
+	console.send(adminapi.OpDeleteApp, adminapi.Name{Name: "shop"}, &c.commits)
+	c.wantRefusal("till-0@shop", wire.CodeUnavailable, "being removed")
+	release()
+	console.wantAnswer(adminapi.OpDeleteApp, new(any))
+	for ended := 0; ended <= fleet; { // the stall has ended one more
 		n := len((<-feed.Changes()).Ended)
 		if ended += n; n > 1000 {
 			t.Fatalf("one command ended %d sessions", n)

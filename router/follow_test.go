@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -27,6 +28,7 @@ type fakeCluster struct {
 	address        string
 	state          *fsm.State
 	log            stallingLog
+	view           router.View
 	// These count the router's commits and read barriers.
 	commits, barriers atomic.Int64
 
@@ -58,13 +60,19 @@ func (l *stallingLog) Handle(_ context.Context, record slog.Record) error {
 
 const fakeKey = "the key of every app"
 
-func newFakeCluster(t *testing.T) *fakeCluster {
-	c := &fakeCluster{t: t, state: fsm.New(), term: 1}
+func newFakeCluster(t *testing.T) *fakeCluster { return newFakeClusterWithLoads(t, nil) }
+
+// newFakeClusterWithLoads makes the router the node n0 among nodes with these loads.
+func newFakeClusterWithLoads(t *testing.T, loads map[string]router.Load) *fakeCluster {
+	c := &fakeCluster{t: t, state: fsm.New(), term: 1, view: router.View{Term: 1, Leading: 1, Loads: loads}}
+	for name := range loads {
+		c.view.Members = append(c.view.Members, router.Member{Name: name, Alive: true, Address: name + ":7420"})
+	}
 	c.log.Handler, c.log.stalled, c.log.released = slog.DiscardHandler, make(chan struct{}), make(chan struct{})
 	c.commit(fsm.Command{Begin: &fsm.Begin{}})
 	c.addApp("billing")
 	c.addApp("shop")
-	r, err := router.New(router.Config{AdminKeys: []string{fakeKey}, Workers: 1, Logger: slog.New(&c.log)}, c)
+	r, err := router.New(router.Config{Node: "n0", AdminKeys: []string{fakeKey}, Workers: 1, Logger: slog.New(&c.log)}, c)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -89,9 +97,7 @@ func newFakeCluster(t *testing.T) *fakeCluster {
 
 func (c *fakeCluster) State() *fsm.State { return c.state }
 
-func (c *fakeCluster) View() (router.View, <-chan struct{}) {
-	return router.View{Term: 1, Leading: 1}, nil
-}
+func (c *fakeCluster) View() (router.View, <-chan struct{}) { return c.view, nil }
 
 func (c *fakeCluster) Verify(context.Context) error {
 	c.barriers.Add(1)
@@ -158,6 +164,15 @@ func (c *fakeCluster) kick(p *peer) {
 func (c *fakeCluster) logIn(app string, services ...string) *peer {
 	c.t.Helper()
 	return logIn(c.t, client.Config{Seeds: []string{c.address}, App: app, Key: fakeKey}, services...)
+}
+
+// wantRefusal tries to log in until it is refused with the code and the text.
+func (c *fakeCluster) wantRefusal(address, code, text string) {
+	c.t.Helper()
+	eventually(c.t, "the login is refused", func() bool {
+		refusal := greet(c.t, c.address).tryLogIn(fakeKey, loginOf(address))
+		return refusal != nil && refusal.Code == code && strings.Contains(refusal.Message, text)
+	})
 }
 
 // stall stops the router from following the state until release is called.

@@ -147,8 +147,8 @@ func (l *login) parse(f wire.Frame) error {
 	)
 }
 
-// tokenDigest returns what the state keeps of a token. It covers the endpoint's name, because
-// the first release takes two sessions of an app with one digest for a damaged backup.
+// tokenDigest returns what the state keeps of a token. It covers the endpoint's name. Two endpoints
+// may choose the same token, and the first release rejects a backup in which an app has one digest twice.
 func tokenDigest(endpoint, token string) string {
 	if endpoint != "" {
 		token = endpoint + "\xff" + token // no token has that byte, which is not UTF-8
@@ -206,6 +206,9 @@ func (l *login) startSession(state *appliedState, app *fsm.App) (*fsm.Session, e
 	}
 	if t.router.memoryShort.Load() && app.ID != fsm.ConsoleID {
 		return nil, wire.Errorf(wire.CodeLimit, "the router is short of memory, and starts no new session")
+	}
+	if app.ID != fsm.ConsoleID && t.admin.IsRemoving(l.App) {
+		return nil, wire.Errorf(wire.CodeUnavailable, "app %q is being removed", l.App)
 	}
 	if now.Sub(app.IDFreed).Abs() < idReuseDelay {
 		return nil, wire.Errorf(wire.CodeUnavailable, "the id of app %q was another app's a moment ago; try again", l.App)

@@ -18,7 +18,7 @@ const placementInterval = time.Second
 type Load struct {
 	// Connections counts all its clients, and Endpoints those that are endpoints.
 	Connections, Endpoints int
-	// Capacity is what its Config.Capacity returns.
+	// Capacity is how many connections it can hold, or 0 while it is not ready.
 	Capacity int
 	// Busy says that it has been behind with its work for some seconds.
 	Busy bool
@@ -54,7 +54,7 @@ func (p *placer) load() clusterLoad {
 
 // followLoads keeps the placer up to date, and sheds endpoints, until the router is closed.
 func (r *Router) followLoads() {
-	var gauge placement.Gauge
+	var detector placement.BusyDetector
 	var shedder placement.Shedder
 	ticker := time.NewTicker(placementInterval)
 	defer ticker.Stop()
@@ -64,7 +64,7 @@ func (r *Router) followLoads() {
 		case <-changed:
 		case now := <-ticker.C:
 			behind := r.liveness.Behind(now) || r.memoryShort.Load() || r.backlogged()
-			r.setBusy(gauge.Check(behind))
+			r.setBusy(detector.Check(behind))
 			// Without a leader, an endpoint that was sent away could not resume.
 			if view, _ := r.cluster.View(); view.Leader != "" {
 				r.readLoads()
@@ -110,7 +110,7 @@ func (r *Router) shedEndpoints(n int, p wire.Placement) int {
 	last := wire.AppendControl(nil, wire.KindNotice, wire.OpGoAway, 0, wire.GoAway{
 		Code: wire.CodeMoved, Message: "another node has more room", Placement: p,
 	})
-	closed := r.edge.CloseIdleEndpoints(n, func(address string) bool { return p.Home(address).Node != r.cfg.Node }, last)
+	closed := r.edge.CloseIdleEndpoints(n, placement.Movable(p, r.cfg.Node), last)
 	if closed > 0 {
 		r.log.Debug("sent idle endpoints to other nodes", "endpoints", closed)
 	}
@@ -133,7 +133,7 @@ func (l *login) checkPlacement() error {
 	}
 	refusal := nodes.Admit(holder)
 	if refusal != nil && l.replacesSession() {
-		holder.Connections = 0 // so only a busy node refuses it
+		holder.Connections = 0 // it needs no room, so it is refused only if the node is busy
 		refusal = nodes.Admit(holder)
 	}
 	if refusal == nil {

@@ -146,6 +146,9 @@ func TestDevsCommandsWorkWhenPastedAndAfterTheLeaderIsKilled(t *testing.T) {
 		t.Errorf("the commands printed:\n%s", out)
 	}
 
+	exports := strings.Join(regexp.MustCompile(`(?m)^ *export .*\n`).FindAllString(commands, -1), "")
+	dev.waitFor("the sample fleet", func() bool { return strings.Contains(runInShell(t, exports+"soe endpoint list kiosk"), " online ") })
+
 	pid := dev.waitForMatch(`"kill -9 (\d+)"`)[1]
 	leader := dev.waitForMatch(`(n\d) +leader +` + pid + ` `)[1]
 	runInShell(t, "kill -9 "+pid)

@@ -73,7 +73,7 @@ func (b *backend) issueKey(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(map[string]any{"key": key, "gateways": b.gateways}) // it fails only if the page has gone
+	_ = json.NewEncoder(w).Encode(map[string]any{"name": name, "key": key, "gateways": b.gateways}) // it fails only if the page has gone
 }
 
 func tokenOf(r *http.Request) string {

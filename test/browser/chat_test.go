@@ -114,4 +114,12 @@ func TestUsersChatFromSeveralTabsThroughAFailoverAndWhileAway(t *testing.T) {
 		t.Errorf("on a phone the page is %d pixels wide", width)
 	}
 	ann.Screenshot("chat-phone.png")
+
+	// A tab follows its browser to another user when it next needs a key.
+	bobsOther.Open(site)
+	bobsOther.Click("Sign out")
+	bobsOther.WaitForText("Your name")
+	bobsOther.Fill("name", "cy\r")
+	bobsOther.WaitForText("Signed in as cy")
+	bob.WaitUntil(`/Signed in as cy|Your name/.test(document.body.innerText)`)
 }

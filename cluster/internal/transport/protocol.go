@@ -47,6 +47,8 @@ type Request struct {
 	Address string `json:"address,omitempty"`
 	// Vote is set for KindJoin once the caller has caught up.
 	Vote bool `json:"vote,omitempty"`
+	// NonVoter is set for KindJoin by a caller that will never ask for a vote.
+	NonVoter bool `json:"non_voter,omitempty"`
 	// Level is, for KindJoin, the highest feature level that the caller supports.
 	Level fsm.Level `json:"level,omitempty"`
 }

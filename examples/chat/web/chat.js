@@ -10,7 +10,7 @@ import * as view from "./view.js";
 /**
  * Asks the backend for a key, and shows the sign-in form if it does not know this browser.
  * @param {AbortSignal} [signal]
- * @returns {Promise<{key: string, gateways: string[]}>}
+ * @returns {Promise<{name: string, key: string, gateways: string[]}>}
  */
 async function fetchKey(signal) {
   const response = await fetch("key", { method: "POST", signal });
@@ -20,11 +20,16 @@ async function fetchKey(signal) {
 }
 
 async function start() {
-  const { key, gateways } = await fetchKey();
+  const { name, key, gateways } = await fetchKey();
   const connecting = connect({
     seeds: gateways,
     key,
-    renewKey: async (signal) => (await fetchKey(signal)).key,
+    renewKey: async (signal) => {
+      const renewed = await fetchKey(signal);
+      // Somebody else has signed in, in another tab.
+      if (renewed.name !== name) location.reload();
+      return renewed.key;
+    },
     onStatus: ({ state }) => view.showConnected(state === "connected"),
     services: {
       // The router has verified who the sender is, so the message itself does not say.

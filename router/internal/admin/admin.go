@@ -21,6 +21,7 @@ import (
 	"cmp"
 	"io"
 	"iter"
+	"sync"
 
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/fsm/mailbox"
@@ -121,6 +122,8 @@ type Server struct {
 	RunListing func(func())
 
 	reports dispatchers.Reports
+	// removing has the names of the apps that are being removed, as keys.
+	removing sync.Map
 }
 
 // A Client is the sender of a request.

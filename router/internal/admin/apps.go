@@ -50,11 +50,20 @@ func fitStored(apps []adminapi.App, room body.Room) []adminapi.App {
 }
 
 func (r *request) deleteApp(q adminapi.Name) (any, error) {
+	r.removing.Store(q.Name, nil)
+	defer r.removing.Delete(q.Name)
 	if err := r.endLargeFleet(q.Name); err != nil {
 		return nil, err
 	}
 	_, err := r.commitAudited(fsm.Command{DeleteApp: &fsm.DeleteApp{Name: q.Name}})
 	return nil, err
+}
+
+// IsRemoving reports whether the removal of the app is under way. It must get no new
+// session then, or the endpoints whose sessions have been ended would all come back.
+func (s *Server) IsRemoving(app string) bool {
+	_, removing := s.removing.Load(app)
+	return removing
 }
 
 func (r *request) getApp(q adminapi.Name) (any, error) {

@@ -98,21 +98,21 @@ func refuse(code string, retryAfter time.Duration, format string, args ...any) *
 	return refusal
 }
 
-// busyChecks is how many checks in a row must agree before a Gauge changes.
+// busyChecks is how many checks in a row must agree before a BusyDetector changes.
 const busyChecks = 3
 
-// A Gauge tells a node that is busy from one that has stalled for a moment. The zero
-// value is not busy.
-type Gauge struct {
+// A BusyDetector tells a node that is busy from one that has stalled for a moment. The
+// zero value is not busy.
+type BusyDetector struct {
 	busy    bool
 	differs int // the checks in a row that have found otherwise
 }
 
 // Check is called each second with whether the node is behind, and returns whether it is busy.
-func (g *Gauge) Check(behind bool) (busy bool) {
-	g.differs++
-	if behind == g.busy || g.differs == busyChecks {
-		g.busy, g.differs = behind, 0
+func (d *BusyDetector) Check(behind bool) (busy bool) {
+	d.differs++
+	if behind == d.busy || d.differs == busyChecks {
+		d.busy, d.differs = behind, 0
 	}
-	return g.busy
+	return d.busy
 }

@@ -48,7 +48,7 @@ func TestNewEndpointsAvoidNodesThatAreBusyOrFull(t *testing.T) {
 
 func TestAShortStallDoesNotMakeANodeBusy(t *testing.T) {
 	const behind, want = "..xx.xxxx.x....", ".......xxxxxx.."
-	var g Gauge
+	var g BusyDetector
 	for i := range behind {
 		if busy := g.Check(behind[i] == 'x'); busy != (want[i] == 'x') {
 			t.Fatalf("at check %d it is busy: %v", i, busy)
@@ -188,5 +188,19 @@ func TestNobodyIsShedWhileAllNodesFillAlike(t *testing.T) {
 			t.Fatalf("it sheds after %d s", second)
 			return 0
 		})
+	}
+}
+
+func TestEveryNodeCanShedWhenAllAdvertiseOneAddress(t *testing.T) {
+	own := wire.Placement{{Node: "a", Address: "a:1", Weight: 1}, {Node: "b", Address: "b:1", Weight: 1}}
+	shared := wire.Placement{{Node: "a", Address: "lb:1", Weight: 1}, {Node: "b", Address: "lb:1", Weight: 1}}
+	const name = "shop@till"
+	for _, node := range []string{"a", "b"} {
+		if got, want := Movable(own, node)(name), own.Home(name).Node != node; got != want {
+			t.Errorf("with its own address, %s may shed it: %v", node, got)
+		}
+		if !Movable(shared, node)(name) {
+			t.Errorf("with the balancer's address, %s may not shed it", node)
+		}
 	}
 }

@@ -38,13 +38,13 @@ type Shedder struct {
 	shed             int
 }
 
-// Step is called each second. It may call shed, which must close up to n idle endpoints whose
-// home in the placement is another node, and return how many it has closed.
+// Step is called each second. It may call shed, which must close up to n idle endpoints
+// that are [Movable], and return how many it has closed.
 func (s *Shedder) Step(now time.Time, nodes Nodes, self string, shed func(n int, p wire.Placement) int) {
 	if p := nodes.Placement(); !slices.Equal(p, s.placement) {
 		*s = Shedder{placement: p, notBefore: now.Add(settleTime)}
 	}
-	// While a crowd logs in, every node seems to have most, since it has older counts of the others.
+	// While a crowd logs in, gossip lags, so each node thinks that it holds more than the others.
 	own, before := nodes.Find(self).Endpoints, s.endpoints
 	s.endpoints = own
 	if settled := now.Add(settleTime); own > before+before/growthDivisor+minRate && settled.After(s.notBefore) {
@@ -66,6 +66,15 @@ func (s *Shedder) Step(now time.Time, nodes Nodes, self string, shed func(n int,
 	}
 	rate := min(max(own/rateDivisor, minRate), maxRate)
 	s.shed += shed(min(rate, excess), s.placement)
+}
+
+// Movable returns the test for the endpoints that a node may send away: those whose home is
+// another node. Names hash over addresses, so a node that shares its address with another,
+// as when all advertise a load balancer's, is nobody's home and may send any.
+func Movable(p wire.Placement, self string) func(endpoint string) bool {
+	own := slices.IndexFunc(p, func(place wire.Place) bool { return place.Node == self })
+	shared := own >= 0 && slices.ContainsFunc(p, func(place wire.Place) bool { return place.Node != self && place.Address == p[own].Address })
+	return func(endpoint string) bool { return shared || p.Home(endpoint).Node != self }
 }
 
 // review ends a round. Endpoints that always come back to this node, as through a balancer

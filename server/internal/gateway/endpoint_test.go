@@ -105,3 +105,12 @@ func TestEndpointsShareTheirAppsPartOfTheGateway(t *testing.T) {
 	}
 	eventually(t, "the gateway keeps no more than its limit of sessions", func() bool { return len(s.sessions("till")) == 4 })
 }
+
+func TestANewKeyForEachRequestLeavesFewSessions(t *testing.T) {
+	s := newFixture(t, nil)
+	chat := s.addApp("chat", "svc")
+	for range 6 {
+		chat.endpoint("ada", time.Hour).call("svc/echo", "").want(t, 200, "")
+	}
+	eventually(t, "the older sessions have ended", func() bool { return len(s.sessions("chat")) <= 3 })
+}

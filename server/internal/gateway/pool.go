@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,6 +14,10 @@ import (
 
 // loginTimeout bounds one attempt to log in. A request that can wait longer starts another.
 const loginTimeout = 10 * time.Second
+
+// idleSessionsPerCaller bounds the unused sessions of one caller. A backend may make a new key
+// for each request of a user, and those must not use up the sessions that the name may have.
+const idleSessionsPerCaller = 2
 
 // credentials identify a session. The key is hashed, so that the time which a
 // lookup takes reveals nothing about it.
@@ -146,12 +151,28 @@ func (p *pool) logIn(s *session, key string, onWrongKey func()) {
 	if err != nil {
 		return
 	}
+	p.trimIdleSessions(s.caller)
 	s.err = p.evictIfFull()
 	if s.err != nil {
 		p.logOut(s)
 		return
 	}
 	p.sessions[s.credentials] = s
+}
+
+// trimIdleSessions ends all of a caller's unused sessions but the most recent ones.
+// It needs p.mu.
+func (p *pool) trimIdleSessions(caller string) {
+	var idle []*session
+	for _, s := range p.sessions {
+		if s.caller == caller && s.users == 0 {
+			idle = append(idle, s)
+		}
+	}
+	slices.SortFunc(idle, func(a, b *session) int { return b.lastUsed.Compare(a.lastUsed) })
+	for _, s := range idle[min(len(idle), idleSessionsPerCaller):] {
+		p.logOut(s)
+	}
 }
 
 // evictIfFull ends the session that has been idle longest, if the pool is full.

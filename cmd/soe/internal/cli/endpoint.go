@@ -38,7 +38,7 @@ func (c *cli) endpointKey() *cobra.Command {
 		Long: `Print a key that works only for one endpoint, until it expires. It is made from
 the app's key, without a cluster, so a wrong --key shows only at the login.`,
 		Example: `  soe endpoint key shop-0421@till --app till --key-file till.key --for 90d > shop.key
-  soe endpoint key ada@example.com@chat --key-file chat.key --for 1h --several --may-call rooms`,
+  soe endpoint key ada@example.com@chat --app chat --key-file chat.key --for 1h --several --may-call rooms`,
 		Args: endpointArg,
 	}
 	var (

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
@@ -28,12 +29,12 @@ func newPresenceFlags(cmd *cobra.Command) *presenceFlags {
 }
 
 // dialForPresence logs in as an admin if there is an admin key, and otherwise as an app, for
-// which cluster is nil.
+// which cluster is nil. An app's key on the command line wins over an admin key from elsewhere.
 func (c *cli) dialForPresence(cmd *cobra.Command, f *presenceFlags, onState func(client.Status)) (conn *client.Client, cluster *admin.Client, err error) {
 	if f.adminKey == "" && f.key == "" {
 		return nil, nil, usagef("a key is missing: pass --admin-key, or --app and --key of an app that may call the endpoints")
 	}
-	if f.adminKey == "" {
+	if f.adminKey == "" || secretWasTyped(cmd.Flags(), "key") && !secretWasTyped(cmd.Flags(), "admin-key") {
 		cfg, err := f.appConfig(cmd)
 		if err != nil {
 			return nil, nil, err
@@ -250,4 +251,10 @@ func (c *cli) listEndpointDetails(ctx context.Context, cluster *admin.Client, ap
 			t.row(e.Name, e.State, e.LastSeen, e.Sessions, e.Node, e.Address, e.Waiting, e.Parked, e.Banned, e.KeyExpires, servicesText(e.Services))
 		}
 	})
+}
+
+// secretWasTyped reports whether the command line itself has a secret, or its file.
+func secretWasTyped(flags *pflag.FlagSet, name string) (typed bool) {
+	flags.Visit(func(f *pflag.Flag) { typed = typed || f.Name == name || f.Name == name+"-file" })
+	return typed
 }

@@ -96,7 +96,7 @@ func TestAFleetIsRunFromTheCommandLine(t *testing.T) {
 	}
 	contains(t, operator.ok("mailbox", "list", "till"), "till  endpoints")
 	contains(t, operator.ok("session", "list", "--app", "shop-0421@till"), "shop-0421@till")
-	office.with("SOE_APP", "").start("endpoint", "list", "till", "--key-file", shopKey).exits(exitRefused, "--list")
+	operator.start("endpoint", "list", "till", "--key-file", shopKey).exits(exitRefused, "--list")
 
 	second := operator.providing(setPrice...)
 	first.exits(exitReplaced, "Providing shop-0421@till/price; the leader", "replaced", "--several")
