@@ -36,6 +36,8 @@ type Outcome struct {
 	Grown []QueueID
 	// Arrivals has an entry for each message that began to wait for an endpoint.
 	Arrivals []Arrival
+	// Unholds has the holds that have ended.
+	Unholds []Unhold
 }
 
 // An Arrival is a message that has joined the queue of an endpoint.
@@ -44,6 +46,8 @@ type Arrival struct {
 	Endpoint string
 	// FallbackAt is the message's, or 0 if it has no fallback.
 	FallbackAt int64
+	// Restored says that it has returned to an old place in the queue, and is not at the end.
+	Restored bool
 }
 
 // An Event is the state of a message after an Op.
@@ -55,7 +59,24 @@ type Event struct {
 	Found, Gone bool
 	// Lease is the message's new lease, unless it is gone.
 	Lease Lease
+	// Index is that of the Op's log entry.
+	Index uint64
+	// Refused says why the message got no lease, and LastUnhold is then its queue's.
+	Refused    Refusal
+	LastUnhold uint64
+	// Unleased has the messages whose leases have ended because this one now holds them back.
+	Unleased []uint64
 }
+
+// A Refusal says why an Op gave its message no lease.
+type Refusal uint8
+
+// The values of a Refusal.
+const (
+	NotRefused Refusal = iota
+	Held               // a parked message holds back its key
+	Outdated           // a hold has begun or ended that the leader did not know of
+)
 
 // Apply runs the command of the log entry with this index. now is the leader's
 // clock in Unix milliseconds. It skips a command that the state already covers.
@@ -133,6 +154,7 @@ type applier struct {
 	reader   *reader
 	registry Registry
 	now      int64
+	leased   leasedKeys
 
 	out            Outcome
 	unwrittenBytes int // the change that the command makes to the state's
@@ -148,11 +170,11 @@ func (a *applier) run(op operation) error {
 		a.out.Posts = append(a.out.Posts, status)
 	case kindLimits:
 		if a.registry.HasApp(op.queue.App()) {
-			a.ensureBox(op.queue.App()).Limits.update(parseLimits(op.data))
+			a.ensureBox(op.queue.App()).Limits.update(op.limits())
 		}
 	case kindEndpointLimits:
 		if a.registry.HasApp(op.queue.App()) {
-			a.ensureBox(op.queue.App()).ensureEndpoints().setLimits(string(op.data[limitsSize:]), parseLimits(op.data), op.arg != 0)
+			a.ensureBox(op.queue.App()).ensureEndpoints().setLimits(string(op.data[limitsSize:]), op.limits(), op.arg != 0)
 		}
 	case kindTotalLimit:
 		a.TotalLimit = int64(op.arg)

@@ -5,7 +5,7 @@ import "fmt"
 // changeMessage applies an Op, which changes a message's lease or takes the
 // message out of its queue.
 func (a *applier) changeMessage(op operation) (event Event, err error) {
-	event = Event{Queue: op.queue, Seq: op.seq, Gone: true}
+	event = Event{Queue: op.queue, Seq: op.seq, Gone: true, Index: a.Index}
 	b, q := a.find(op.queue)
 	if q == nil {
 		return event, nil
@@ -20,7 +20,7 @@ func (a *applier) changeMessage(op operation) (event Event, err error) {
 	// A copy gets a new checksum, which must not hide damage to the original. Neither
 	// must damage spread to the index of endpoints.
 	var m Message
-	if r.extended() || q.service == Endpoints || op.kind.copies() {
+	if r.extended() || q.service == Endpoints || op.kind.copies() || b.HeldKeys > 0 {
 		m, err = r.verify()
 		if err != nil {
 			return event, err
@@ -28,6 +28,13 @@ func (a *applier) changeMessage(op operation) (event Event, err error) {
 	}
 	event.Found = true
 	lease, leased := q.lease(&m, op.seq)
+	if op.kind.leases() {
+		event.Refused = a.refuseLease(q, op, &m, leased && !lease.Released)
+	}
+	if event.Refused != NotRefused {
+		event.Gone, event.LastUnhold = false, q.LastUnhold
+		return event, nil
+	}
 	if op.countsFailure() {
 		b.Failures++
 		lease.Failures++
@@ -37,7 +44,7 @@ func (a *applier) changeMessage(op operation) (event Event, err error) {
 		if op.kind != KindLease {
 			lease.Due, lease.Suspect = a.now+int64(op.arg&^FlagSuspect), op.arg&FlagSuspect != 0
 		} else if !leased || lease.Released {
-			lease.Slot = uint16(op.arg)
+			lease.Slot, a.leased = uint16(op.arg), leasedKeys{}
 		}
 		// A new MessageId makes the provider run the message again.
 		q.LastMessageID++
@@ -46,21 +53,20 @@ func (a *applier) changeMessage(op operation) (event Event, err error) {
 		event.Lease, event.Gone = lease, false
 		return event, nil
 	case KindRelease:
-		lease.Released = true
-		q.dropLease(&m, op.seq)
-		if lease.Failures > 0 && q.service == Endpoints && b.Endpoints.Released < maxReleased {
-			q.putLease(&m, op.seq, lease)
-		}
-		event.Lease, event.Gone = lease, false
+		event.Lease, event.Gone = q.releaseLease(&m, op.seq, lease), false
 		return event, nil
 	case KindDone:
 		b.Delivered++
+	case KindPurge:
+		if q.service == Parked && m.Place != 0 {
+			a.endHold(b, op.queue.App(), &m)
+		}
 	case KindGiveUp, KindPark:
-		err = a.move(b, Queue(op.queue.App(), Parked), m, lease.Failures, op.data)
+		event.Unleased, err = a.park(q, op, m, lease.Failures, op.data)
 	case KindRequeue:
-		err = a.move(b, Queue(op.queue.App(), m.Service), m, lease.Failures, op.data)
+		err = a.retry(b, op.queue.App(), m)
 	case KindFallBack:
-		err = a.fallBack(b, op.queue.App(), m, lease.Failures)
+		event.Unleased, err = a.fallBack(q, op, m, lease.Failures)
 	}
 	if err != nil {
 		return event, err
@@ -72,6 +78,9 @@ func (op operation) countsFailure() bool {
 	flagged := (op.kind == KindPark || op.kind == KindFallBack) && op.arg&FlagFailed != 0
 	return flagged || op.kind == KindFail || op.kind == KindGiveUp
 }
+
+// leases reports whether an operation of the kind gives its message a lease.
+func (k Kind) leases() bool { return k == KindLease || k == KindFail || k == KindDefer }
 
 // copies reports whether an operation of the kind adds its message to another queue.
 func (k Kind) copies() bool {
@@ -85,54 +94,54 @@ func (a *applier) move(b *box, to QueueID, m Message, failures uint8, reason []b
 }
 
 // fallBack adds a copy of a message to its fallback's queue, where it is a new message.
-// If that cannot be done, it parks the copy.
-func (a *applier) fallBack(b *box, app uint16, m Message, failures uint8) error {
-	to, parked := m.Fallback, Queue(app, Parked)
+// If that cannot be done, it parks the copy, and returns what park does.
+func (a *applier) fallBack(q *queue, op operation, m Message, failures uint8) (unleased []uint64, err error) {
+	b, app, to := q.box, op.queue.App(), m.Fallback
 	if to == 0 || !a.registry.HasApp(to.App()) || a.registry.IsRetired(to) {
-		return a.move(b, parked, m, failures, []byte("no_service: the endpoint did not take it, and its fallback no longer exists"))
+		return a.park(q, op, m, failures, []byte("no_service: the endpoint did not take it, and its fallback no longer exists"))
 	}
 	moved := m
 	moved.For = fmt.Appendf(nil, "%s@%s", m.Endpoint, a.registry.AppName(app))
-	moved.Endpoint, moved.Fallback, moved.FallbackAfter = nil, 0, 0
+	moved.Endpoint, moved.Fallback, moved.FallbackAfter, moved.Place = nil, 0, 0, 0
 	// The message is counted already in the total, and in the mailbox of its own app.
 	target := a.ensureBox(to.App())
 	status := Stored
 	if target != b {
-		var err error
 		status, err = a.checkSpaces(target, &moved, target.space())
 		if err != nil {
-			return err
+			return nil, err
 		}
 	}
 	if status != Stored {
 		target.Refused++
 		reason := fmt.Appendf(nil, "mailbox_full: the endpoint did not take it, and its fallback, app %q, has no room", a.registry.AppName(to.App()))
-		return a.move(b, parked, m, failures, reason)
+		return a.park(q, op, m, failures, reason)
 	}
 	b.FellBack++
 	target.Posted++
 	moved.ID = target.Posted
-	return a.move(target, to, moved, 0, nil)
+	return nil, a.move(target, to, moved, 0, nil)
 }
 
 // enqueue adds a message at the end of a service's queue, or of the parked ones. Those
 // are its endpoint's, if it has one.
 func (a *applier) enqueue(b *box, id QueueID, m *Message) error {
 	m.Since = a.now
-	stored := id
-	if len(m.Endpoint) > 0 {
-		stored = id.Shared()
-	}
-	q, r := a.ensureQueue(b, stored.Service()), m.record()
-	seq := q.Next
-	a.charge(b, r, 1)
-	q.Count++
-	q.Sum += r.digest(seq)
+	q, r := a.ensureQueue(b, m.storedIn(id).Service()), m.record()
 	q.Next++
 	a.unwrittenBytes += q.add(r)
+	return a.countAdded(q, id, q.Next-1, r, m)
+}
+
+// countAdded counts and announces a message whose record r now has the number seq in q. id
+// is the queue of its service, or of the parked messages.
+func (a *applier) countAdded(q *queue, id QueueID, seq uint64, r record, m *Message) error {
+	a.charge(q.box, r, 1)
+	q.Count++
+	q.Sum += r.digest(seq)
 	switch n := len(a.out.Grown); {
 	case q.service == Endpoints:
-		arrival := Arrival{Queue: id, Endpoint: string(m.Endpoint)}
+		arrival := Arrival{Queue: id, Endpoint: string(m.Endpoint), Restored: m.Place != 0}
 		if m.Fallback != 0 {
 			arrival.FallbackAt = m.FallbackAt()
 		}
@@ -140,47 +149,54 @@ func (a *applier) enqueue(b *box, id QueueID, m *Message) error {
 	case q.service != Parked && (n == 0 || a.out.Grown[n-1] != id):
 		a.out.Grown = append(a.out.Grown, id)
 	}
-	return a.countForEndpoint(q, seq, m, 1)
+	return a.countIndexed(q, seq, m, 1)
 }
 
 // dequeue removes the record r, whose number is seq, and its lease. m is its message
-// if that is for or from an endpoint.
+// if the record has an extension.
 func (a *applier) dequeue(q *queue, seq uint64, r record, m *Message) error {
 	a.charge(q.box, r, -1)
 	q.Count--
 	q.Sum -= r.digest(seq)
 	q.dropLease(m, seq)
 	a.unwrittenBytes += q.remove(seq)
-	return a.countForEndpoint(q, seq, m, -1)
+	return a.countIndexed(q, seq, m, -1)
 }
 
-// countForEndpoint counts a message of q for the endpoints that it is for and from, if
-// any. sign is 1 if it has joined q, and -1 if it has left.
-func (a *applier) countForEndpoint(q *queue, seq uint64, m *Message, sign int64) error {
+// countIndexed counts a message of q for the endpoints that it is for and from, and for the
+// key that it holds, if any. sign is 1 if it has joined q, and -1 if it has left.
+func (a *applier) countIndexed(q *queue, seq uint64, m *Message, sign int64) error {
 	if !m.indexed() {
 		return nil
 	}
 	e, parked := q.box.ensureEndpoints(), q.service == Parked
-	after, unwritten, err := e.updateIndex(a.reader, m, seq, parked, sign)
+	after, heldKeys, unwritten, err := e.updateIndex(a.reader, m, seq, parked, sign)
 	if err != nil {
 		return err
 	}
 	if len(m.Endpoint) > 0 {
 		e.count(m, parked, sign, after)
+		e.HeldKeys += heldKeys
 	}
+	q.box.HeldKeys += heldKeys
 	a.unwrittenBytes += unwritten
 	return nil
 }
 
 // The leases of the queue Endpoints are kept by endpoint, so that one's can be found
-// without the others'. These three methods need m for that queue alone.
+// without the others'. These methods need m, or the name, for that queue alone.
+
+func (q *queue) leasesOf(name string) map[uint64]Lease {
+	if q.service == Endpoints {
+		return q.box.ensureEndpoints().Leases[name]
+	}
+	return q.Leases
+}
 
 func (q *queue) lease(m *Message, seq uint64) (lease Lease, found bool) {
+	lease, found = q.leasesOf(string(m.Endpoint))[seq]
 	if q.service == Endpoints {
-		lease, found = q.box.ensureEndpoints().Leases[string(m.Endpoint)][seq]
 		lease.Service = m.Service
-	} else {
-		lease, found = q.Leases[seq]
 	}
 	return lease, found
 }
@@ -210,6 +226,17 @@ func (q *queue) dropLease(m *Message, seq uint64) {
 	if len(all[name]) == 0 {
 		delete(all, name)
 	}
+}
+
+// releaseLease ends a lease whose attempt was never made, and returns it as released. That
+// of an endpoint stays in the tables if it has something to remember.
+func (q *queue) releaseLease(m *Message, seq uint64, lease Lease) Lease {
+	lease.Released = true
+	q.dropLease(m, seq)
+	if q.service == Endpoints && (lease.Pinned || lease.Failures > 0 && q.box.Endpoints.Released < maxReleased) {
+		q.putLease(m, seq, lease)
+	}
+	return lease
 }
 
 func (e *endpointTables) countReleased(lease Lease, sign int) {

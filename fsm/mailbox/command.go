@@ -8,7 +8,8 @@ import "fmt"
 //
 // In a post, Seq is the session, Arg is Flags(1) Slot(2) MessageId(4) and Data
 // is a record. The Data of a change of limits is five numbers of 8 bytes, and then
-// an endpoint's name if they are for one. That of any other operation is a reason.
+// an endpoint's name if they are for one; its Seq is Attempts(1) Hold(1). The Data of
+// any other operation is a reason.
 const opHeaderSize = 25
 
 // A Kind is what an operation does.
@@ -18,14 +19,14 @@ type Kind uint8
 const (
 	kindPost Kind = 1 + iota
 	kindLimits
-	KindLease      // leases the message on the slot Arg
+	KindLease      // leases the message; Arg is from LeaseArg
 	KindDone       // removes it as delivered
 	KindPurge      // removes it
 	KindFail       // counts a failure, and renews the lease for Arg milliseconds later
 	KindDefer      // renews the lease likewise, without a failure
 	KindGiveUp     // counts a failure, and parks it
 	KindPark       // parks it
-	KindRequeue    // moves it from the parked ones to the end of its service's queue
+	KindRequeue    // moves it from the parked ones to its service's queue
 	kindTotalLimit // sets the limit over all mailboxes to Arg bytes
 
 	// The first release cannot apply kindTotalLimit, or any of these.
@@ -41,6 +42,15 @@ const FlagSuspect = 1 << 63
 
 // FlagFailed, in the Arg of KindPark or KindFallBack, counts a failure first. The first release ignores it.
 const FlagFailed = 1
+
+// FlagPinned, in the Arg of an operation that parks a holder, sets the Pinned of the leases that this ends.
+const FlagPinned = 2
+
+const slotBits = 16
+
+// LeaseArg returns the Arg of a KindLease. The leader must know of every [Unhold] of the
+// queue up to the log index knownIndex. The first release reads only the slot.
+func LeaseArg(slot uint16, knownIndex uint64) uint64 { return knownIndex<<slotBits | uint64(slot) }
 
 // An Op is an operation on one message.
 type Op struct {
@@ -102,7 +112,7 @@ func (p *Post) Append(command []byte) []byte {
 
 // Append adds a change of an app's limits to a command. A limit of 0 stays as it was.
 func (l Limits) Append(command []byte, app uint16) []byte {
-	return l.appendTo(appendOpHeader(command, kindLimits, Queue(app, Parked), 0, 0, limitsSize))
+	return l.appendTo(appendOpHeader(command, kindLimits, Queue(app, Parked), l.seq(), 0, limitsSize))
 }
 
 // AppendEndpoint is Append for one of the app's endpoints, or with the empty name for all
@@ -113,7 +123,7 @@ func (l Limits) AppendEndpoint(command []byte, app uint16, name string, reset bo
 	if reset {
 		arg = 1
 	}
-	command = appendOpHeader(command, kindEndpointLimits, Queue(app, Parked), 0, arg, limitsSize+len(name))
+	command = appendOpHeader(command, kindEndpointLimits, Queue(app, Parked), l.seq(), arg, limitsSize+len(name))
 	return append(l.appendTo(command), name...)
 }
 
@@ -124,11 +134,15 @@ func (l Limits) appendTo(command []byte) []byte {
 	return command
 }
 
+// seq returns the Seq of a change of limits.
+func (l Limits) seq() uint64 { return uint64(l.Attempts)<<8 | uint64(l.Hold) }
+
 const limitsSize = 40
 
-func parseLimits(data []byte) Limits {
-	n := func(i int) int64 { return int64(be.Uint64(data[8*i:])) }
-	return Limits{n(0), n(1), n(2), n(3), n(4)}
+// limits decodes a change of limits.
+func (op operation) limits() Limits {
+	n := func(i int) int64 { return int64(be.Uint64(op.data[8*i:])) }
+	return Limits{n(0), n(1), n(2), n(3), n(4), uint8(op.seq >> 8), Hold(op.seq)}
 }
 
 // An operation is one decoded part of a command.
@@ -151,7 +165,7 @@ func cutOperation(command []byte) (op operation, rest []byte, err error) {
 	case kindPost:
 		m, ok := record(op.data).parse()
 		valid = ok && m.Service > 0 && m.Service == op.queue.Service() && len(op.data) <= maxRecord-MaxReason &&
-			validName(m.Endpoint) && (m.Fallback == 0 || m.Fallback.Service() > 0)
+			validName(m.Endpoint) && m.Place == 0 && (m.Fallback == 0 || m.Fallback.Service() > 0)
 	case kindLimits:
 		valid = len(op.data) == limitsSize
 	case kindEndpointLimits:

@@ -16,6 +16,35 @@ func (s *State) Leases(id QueueID) map[uint64]Lease {
 	return nil
 }
 
+// ReadLeased passes to use the messages of a queue that have a lease, in order. The queue is
+// an endpoint's, or the app's own if the name is empty. It returns the Index of the state
+// that it has read. The rules of Scan for use apply.
+func (s *State) ReadLeased(id QueueID, name string, use func(seq uint64, lease Lease, m *Message)) (index uint64, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	stored := id
+	if name != "" {
+		stored = id.Shared()
+	}
+	_, q := s.tables.find(stored)
+	if q == nil {
+		return s.tables.Index, nil
+	}
+	leases := q.leasesOf(name)
+	return s.tables.Index, s.report(s.read(func(r *reader) error {
+		for _, seq := range slices.Sorted(maps.Keys(leases)) {
+			if lease := leases[seq]; !lease.Released && (name == "" || lease.Service == id.Service()) {
+				m, err := r.get(q, seq).verify()
+				if err != nil {
+					return err
+				}
+				use(seq, lease, &m)
+			}
+		}
+		return nil
+	}))
+}
+
 // Limits returns an app's limits.
 func (s *State) Limits(app uint16) Limits {
 	s.mu.Lock()
@@ -39,11 +68,11 @@ type Summary struct {
 	// that of all endpoints is last.
 	Queues []QueueSummary
 
-	// Endpoints counts the endpoints that have messages. EndpointBytes and EndpointParked
-	// are their share of Bytes and Parked, and EndpointServices counts the messages that
-	// wait for them, by service.
-	Endpoints, EndpointBytes, EndpointParked int64
-	EndpointServices                         map[int16]int64
+	// Endpoints counts the endpoints that have messages. The next three are their share of
+	// Bytes, Parked and HeldKeys. EndpointServices counts the messages that wait for them,
+	// by service.
+	Endpoints, EndpointBytes, EndpointParked, EndpointHeldKeys int64
+	EndpointServices                                           map[int16]int64
 	// LimitsRevision counts the changes of the endpoints' limits.
 	LimitsRevision uint64
 }
@@ -83,7 +112,7 @@ func (s *State) Describe(app uint16) Summary {
 	}
 	slices.SortFunc(summary.Queues, func(a, b QueueSummary) int { return cmp.Compare(a.ID, b.ID) })
 	if e := b.Endpoints; e != nil {
-		summary.Endpoints, summary.EndpointBytes, summary.EndpointParked = e.Count, e.Bytes, e.Parked
+		summary.Endpoints, summary.EndpointBytes, summary.EndpointParked, summary.EndpointHeldKeys = e.Count, e.Bytes, e.Parked, e.HeldKeys
 		summary.EndpointServices, summary.LimitsRevision = maps.Clone(e.Services), e.Revision
 	}
 	return summary

@@ -10,6 +10,8 @@
 // app's mailbox. They are views through an index in the storage (endpoints.go), so an
 // endpoint whose messages only wait takes no memory.
 //
+// A mailbox can have a parked message hold back the later ones with its key (hold.go).
+//
 // # Commands
 //
 // A command is a sequence of posts, operations and changes of limits, built with

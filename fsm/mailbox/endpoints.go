@@ -14,6 +14,7 @@ import (
 //	Name 0x00 Service(2) Seq(8)    one of its messages, with the service Parked if it is parked
 //	0x01 At(8) Seq(8)              a waiting message, by the time of its fallback
 //	0x02 Name @ App                the backlog of all that an endpoint has posted to this mailbox
+//	0x03 ...                       the parked messages that hold back their keys (hold.go)
 //
 // No name has a byte below '!'. The index follows from the records, so it is neither
 // hashed nor exported, and an import builds it anew.
@@ -47,6 +48,8 @@ type endpointTables struct {
 	Count  int64 `json:"count"`
 	Bytes  int64 `json:"bytes"`
 	Parked int64 `json:"parked"`
+	// HeldKeys is the endpoints' share of the mailbox's.
+	HeldKeys int64 `json:"held_keys,omitempty"`
 	// Defaults and Limits have what an admin has set for all endpoints and for
 	// single ones, and 0 for the rest. Revision counts their changes.
 	Defaults Limits            `json:"defaults"`
@@ -245,39 +248,50 @@ func posterKey(m *Message) string {
 	return posterPrefix + string(m.FromEndpoint) + "@" + string(m.From)
 }
 
-// indexed reports whether the index has keys for the message.
-func (m *Message) indexed() bool { return len(m.Endpoint)+len(m.FromEndpoint) > 0 }
+// indexed reports whether the index may have keys for the message.
+func (m *Message) indexed() bool { return len(m.Endpoint)+len(m.FromEndpoint) > 0 || m.Place != 0 }
 
 func (e *endpointTables) backlog(r *reader, key string) (backlog, error) {
 	return unmarshalBacklog(e.index.get(r, key))
 }
 
-// addToBacklog counts a message in the backlog with this key if sign is 1, and takes it off
+// addToBacklog counts a message of this size in the backlog with this key if sign is 1, and takes it off
 // if sign is -1. It returns the new backlog, and the change in unwritten bytes.
-func (e *endpointTables) addToBacklog(r *reader, key string, service int16, m *Message, sign int64) (after backlog, unwritten int, err error) {
+func (e *endpointTables) addToBacklog(r *reader, key string, service int16, sign int64, size int) (after backlog, unwritten int, err error) {
 	after, err = e.backlog(r, key)
 	if err != nil {
 		return after, 0, err
 	}
 	existed := len(after.queues) > 0
-	after.add(service, sign, sign*int64(m.Size()))
+	after.add(service, sign, sign*int64(size))
 	return after, e.index.set(key, after.marshal(), existed), nil
 }
 
 // updateIndex adds a message to the index if sign is 1, and removes it if sign is -1. It
-// returns the new backlog of the endpoint that it is for, and the change in unwritten bytes.
-func (e *endpointTables) updateIndex(r *reader, m *Message, seq uint64, parked bool, sign int64) (after backlog, unwritten int, err error) {
+// returns the new backlog of the endpoint that it is for, and the changes in the number of
+// held keys and in unwritten bytes.
+func (e *endpointTables) updateIndex(r *reader, m *Message, seq uint64, parked bool, sign int64) (after backlog, heldKeys int64, unwritten int, err error) {
+	after, unwritten, err = e.indexForEndpoints(r, m, seq, parked, sign)
+	if err != nil || !parked || m.Place == 0 {
+		return after, 0, unwritten, err
+	}
+	heldKeys, more, err := e.indexHolder(r, m, sign)
+	return after, heldKeys, unwritten + more, err
+}
+
+// indexForEndpoints is the part of updateIndex for the endpoints that a message is for and from.
+func (e *endpointTables) indexForEndpoints(r *reader, m *Message, seq uint64, parked bool, sign int64) (after backlog, unwritten int, err error) {
 	name, service := string(m.Endpoint), m.Service
 	if parked {
 		service = Parked
 	}
 	if len(m.FromEndpoint) > 0 {
-		_, unwritten, err = e.addToBacklog(r, posterKey(m), service, m, sign)
+		_, unwritten, err = e.addToBacklog(r, posterKey(m), service, sign, m.Size())
 	}
 	if err != nil || name == "" {
 		return after, unwritten, err
 	}
-	after, more, err := e.addToBacklog(r, backlogKey(name), service, m, sign)
+	after, more, err := e.addToBacklog(r, backlogKey(name), service, sign, m.Size())
 	if err != nil {
 		return after, 0, err
 	}

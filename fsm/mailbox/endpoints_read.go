@@ -25,6 +25,31 @@ func (s *State) EndpointLimits(app uint16, name string) Limits {
 	return b.endpointLimits(name)
 }
 
+// ChangedLimits returns what makes an app's limits, and those of its endpoints that have
+// none of their own, differ from the defaults. The other limits are 0.
+func (s *State) ChangedLimits(app uint16) (own, endpoints Limits) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	b, e := s.tables.findEndpoints(app)
+	if e != nil {
+		endpoints = e.Defaults
+	}
+	l, usual := b.Limits, defaultLimits
+	return Limits{
+		unless(l.Messages, usual.Messages), unless(l.Bytes, usual.Bytes),
+		unless(l.Age, usual.Age), unless(l.Timeout, usual.Timeout), unless(l.Backoff, usual.Backoff),
+		unless(l.Attempts, DefaultAttempts), unless(l.Hold, HoldNothing),
+	}, endpoints
+}
+
+// unless returns value, or zero if that is the usual one.
+func unless[T comparable](value, usual T) (changed T) {
+	if value != usual {
+		changed = value
+	}
+	return changed
+}
+
 // OwnLimits returns the limits that were set for single endpoints of an app, with 0 for
 // those that were not. They are the same as long as Summary.LimitsRevision is.
 func (s *State) OwnLimits(app uint16) map[string]Limits {
@@ -59,7 +84,7 @@ func (s *State) EndpointLeases(app uint16, name string) map[uint64]Lease {
 }
 
 // DescribeEndpoint returns a summary of an endpoint's part of its app's mailbox, by one
-// look-up. Of the Counts it has Messages and Bytes, and the whole mailbox's Posted.
+// look-up. Of the Counts it has Messages, Bytes and HeldKeys, and the whole mailbox's Posted.
 func (s *State) DescribeEndpoint(app uint16, name string) (Summary, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -69,6 +94,11 @@ func (s *State) DescribeEndpoint(app uint16, name string) (Summary, error) {
 		return summary, nil
 	}
 	return summary, s.report(s.read(func(r *reader) error {
+		held, err := e.backlog(r, heldKeysKey(name))
+		if err != nil {
+			return err
+		}
+		summary.HeldKeys = held.messages()
 		found, err := e.backlog(r, backlogKey(name))
 		summary.Messages, summary.Bytes, summary.Parked = found.messages(), found.bytes, found.parked()
 		for _, q := range found.queues {
@@ -153,6 +183,9 @@ func (s *State) scanIndex(b *box, q *queue, prefix, from string, use func(seq ui
 			if !ok || prefix != fallbackPrefix && !strings.HasPrefix(key, backlogKey(string(m.Endpoint))) {
 				err = damaged("the index of endpoints does not match their messages")
 				return false
+			}
+			if q.service != Parked {
+				m.HeldBy = b.heldBy(r, seq, &m)
 			}
 			return use(seq, &m)
 		})

@@ -82,7 +82,7 @@ func (s *State) Export() (*Export, error) {
 	}
 	for _, q := range s.tables.sortedQueues() {
 		c := *q
-		c.added, c.deleted = slices.Clone(q.added), maps.Clone(q.deleted)
+		c.added, c.deleted, c.restored = slices.Clone(q.added), maps.Clone(q.deleted), q.restored.clone()
 		e.queues = append(e.queues, &c)
 	}
 

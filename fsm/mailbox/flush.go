@@ -1,6 +1,7 @@
 package mailbox
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"maps"
@@ -33,6 +34,22 @@ type unwritten struct {
 	// way there. deleted has those of them that have been removed since.
 	storedBelow uint64
 	deleted     map[uint64]struct{}
+	// restored has the records that take the place of removed ones. All their numbers are in deleted.
+	restored restoredRecords
+}
+
+// restore gives a record the number of a removed one, and returns the change in unwritten bytes.
+func (u *unwritten) restore(seq uint64, r record) int {
+	u.markDeleted(seq)
+	u.restored.put(seq, r)
+	return len(r) + changeOverhead
+}
+
+func (u *unwritten) markDeleted(seq uint64) {
+	if u.deleted == nil {
+		u.deleted = map[uint64]struct{}{}
+	}
+	u.deleted[seq] = struct{}{}
 }
 
 // add appends a record, and returns the change in unwritten bytes.
@@ -43,6 +60,7 @@ func (u *unwritten) add(r record) int {
 
 // remove removes a record, and returns the change in unwritten bytes.
 func (u *unwritten) remove(seq uint64) int {
+	u.restored.remove(seq)
 	freed := 0
 	if seq >= u.base {
 		freed = len(u.added[seq-u.base])
@@ -52,10 +70,7 @@ func (u *unwritten) remove(seq uint64) int {
 		return -freed
 	}
 	// A flush has taken the record, and accounts for its bytes when it ends.
-	if u.deleted == nil {
-		u.deleted = map[uint64]struct{}{}
-	}
-	u.deleted[seq] = struct{}{}
+	u.markDeleted(seq)
 	return changeOverhead
 }
 
@@ -130,10 +145,11 @@ type flush struct {
 
 // A queueFlush is a copy of one queue's unwritten changes.
 type queueFlush struct {
-	queue   *queue
-	base    uint64
-	added   []record
-	deleted []uint64
+	queue    *queue
+	base     uint64
+	added    []record
+	deleted  []uint64
+	restored restoredRecords
 }
 
 // Flush returns once every change so far is durable in the storage. Commands go
@@ -164,7 +180,7 @@ func (s *State) beginFlush() (*flush, error) {
 		for _, q := range b.Queues {
 			if len(q.added)+len(q.deleted) > 0 {
 				q.storedBelow = q.Next
-				f.queues = append(f.queues, queueFlush{q, q.base, slices.Clone(q.added), slices.Collect(maps.Keys(q.deleted))})
+				f.queues = append(f.queues, queueFlush{q, q.base, slices.Clone(q.added), slices.Collect(maps.Keys(q.deleted)), q.restored.clone()})
 			}
 		}
 		if e := b.Endpoints; e != nil && e.index.changes.Len() > 0 {
@@ -196,7 +212,11 @@ func (f *flush) write(w Writer) error {
 func (f *queueFlush) write(w Writer) error {
 	slices.Sort(f.deleted)
 	for _, seq := range f.deleted {
-		if err := w.Delete(f.queue.name, seq); err != nil {
+		err := w.Delete(f.queue.name, seq)
+		if r := f.restored.get(seq); err == nil && r != nil {
+			err = w.Put(f.queue.name, seq, r)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -223,7 +243,11 @@ func (s *State) endFlush(f *flush) {
 		// The copy lets the written records be collected.
 		q.base, q.added = q.storedBelow, append([]record(nil), q.added[len(written.added):]...)
 		for _, seq := range written.deleted {
-			delete(q.deleted, seq)
+			// The record may have been restored or removed again since the flush began.
+			if bytes.Equal(q.restored.get(seq), written.restored.get(seq)) {
+				delete(q.deleted, seq)
+				q.restored.remove(seq)
+			}
 		}
 		if len(q.deleted) == 0 {
 			q.deleted = nil

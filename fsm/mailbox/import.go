@@ -167,7 +167,7 @@ func (in *importer) readQueue(r io.Reader, q *queue) error {
 	return nil
 }
 
-// addToIndex adds a message for or from an endpoint, which has the number seq in q, to the index of its box.
+// addToIndex adds an indexed message, which has the number seq in q, to the index of its box.
 func (in *importer) addToIndex(q *queue, seq uint64, m *Message) error {
 	e := q.box.Endpoints
 	if e == nil {
@@ -179,7 +179,7 @@ func (in *importer) addToIndex(q *queue, seq uint64, m *Message) error {
 	if e.index.changes.Len() == 0 {
 		in.indexes = append(in.indexes, &e.index)
 	}
-	_, unwritten, err := e.updateIndex(&in.reader, m, seq, q.service == Parked, 1)
+	_, _, unwritten, err := e.updateIndex(&in.reader, m, seq, q.service == Parked, 1)
 	in.bytes += unwritten
 	return errors.Join(in.reader.err, err)
 }

@@ -7,6 +7,8 @@ type reader struct {
 	storage Storage // nil for a state in memory
 	view    Reader  // opened at first need, since most reads are served from memory
 	err     error
+	// holders has the first holders that it has looked up, by their holdersKey.
+	holders map[string]holder
 }
 
 // read calls use with a reader. s.mu must be held.
@@ -42,7 +44,9 @@ func (r *reader) close() {
 // get returns a record, or nil if the queue has none with that number.
 func (r *reader) get(q *queue, seq uint64) record {
 	switch _, deleted := q.deleted[seq]; {
-	case deleted || seq >= q.Next:
+	case deleted:
+		return q.restored.get(seq)
+	case seq >= q.Next:
 		return nil
 	case seq >= q.base:
 		return q.added[seq-q.base]
@@ -54,8 +58,22 @@ func (r *reader) get(q *queue, seq uint64) record {
 }
 
 // scan passes a queue's records to use in order, starting at the number from,
-// until use returns false. The stored records come before the unwritten ones.
+// until use returns false.
 func (r *reader) scan(q *queue, from uint64, use func(uint64, record) bool) {
+	more := true
+	r.scanAdded(q, from, func(seq uint64, added record) bool {
+		more = q.restored.scan(from, seq, use) && use(seq, added)
+		from = seq + 1
+		return more
+	})
+	if more {
+		q.restored.scan(from, q.Next, use)
+	}
+}
+
+// scanAdded is scan without the restored records that the storage lacks. The stored records
+// come before the unwritten ones.
+func (r *reader) scanAdded(q *queue, from uint64, use func(uint64, record) bool) {
 	more := true
 	if from < q.base {
 		if view := r.open(); view != nil {
@@ -86,7 +104,7 @@ func (r *reader) scan(q *queue, from uint64, use func(uint64, record) bool) {
 func (s *State) Scan(id QueueID, from uint64, use func(seq uint64, m *Message) bool) (next uint64, more bool, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	_, q := s.tables.find(id)
+	b, q := s.tables.find(id)
 	if q == nil {
 		return from, false, nil
 	}
@@ -102,6 +120,9 @@ func (s *State) Scan(id QueueID, from uint64, use func(seq uint64, m *Message) b
 			if !ok {
 				err = damaged("a message is cut short")
 				return false
+			}
+			if q.service != Parked {
+				m.HeldBy = b.heldBy(r, seq, &m)
 			}
 			ok = use(seq, &m)
 			if !ok {

@@ -52,28 +52,48 @@ type Message struct {
 	FallbackAfter uint32
 	// For is set once it has moved there, to the address of that endpoint.
 	For []byte
+	// Place is set in a parked message that holds back its key, to the number that it had
+	// in its queue. It stays set when a retry has restored the message there.
+	Place uint64
+
+	// HeldBy is not stored. A scan sets it in a waiting message that is held back, to the
+	// ID of the first parked message that holds it.
+	HeldBy uint64
+}
+
+// storedIn returns the queue that stores the message while it is in the queue with this id.
+func (m *Message) storedIn(id QueueID) QueueID {
+	if len(m.Endpoint) > 0 {
+		return id.Shared()
+	}
+	return id
 }
 
 // FallbackAt returns when a message with a Fallback is due to move, in Unix milliseconds.
 func (m *Message) FallbackAt() int64 { return m.Since + int64(m.FallbackAfter) }
 
 // extended reports whether the message's record needs an extension.
-func (m *Message) extended() bool { return len(m.Endpoint)+len(m.FromEndpoint)+len(m.For) > 0 }
+func (m *Message) extended() bool {
+	return len(m.Endpoint)+len(m.FromEndpoint)+len(m.For) > 0 || m.Place != 0
+}
 
 // A record is a message as it is stored. The checksum covers all after it.
 //
 //	CRC(4) ID(8) Posted(8) Since(8) Service(2) FromId(2) Failures(1)
 //	FromLen(1) KeyLen(1) HeadersLen(2) ReasonLen(2) From Key Headers Reason [Extension] Payload
-//	Extension = Fallback(4) FallbackAfter(4) EndpointLen(1) FromEndpointLen(1) ForLen(2) Endpoint FromEndpoint For
+//	Extension = Fallback(4) FallbackAfter(4) EndpointLen(1) FromEndpointLen(1) ForLen(2) Endpoint FromEndpoint For [Place(8)]
 //
-// The top bit of Service says that there is an extension. The first release takes that
-// for a part of the payload, so its `soe backup` can still check every record.
+// The top bit of Service says that there is an extension, and that of ForLen that it has a
+// Place. The first release takes an extension for a part of the payload, so its
+// `soe backup` can still check every record.
 type record []byte
 
 const (
 	recordHeaderSize    = 39
 	extensionHeaderSize = 12
 	flagExtended        = 1 << 15
+	flagPlace           = 1 << 15
+	placeSize           = 8
 	// MaxPayload bounds the payload of a message. It keeps one log entry small
 	// enough not to delay heartbeats.
 	MaxPayload = 8 << 20
@@ -92,6 +112,9 @@ func (m *Message) Size() int {
 	size := recordHeaderSize + len(m.From) + len(m.Key) + len(m.Headers) + len(m.Reason) + len(m.Payload)
 	if m.extended() {
 		size += extensionHeaderSize + len(m.Endpoint) + len(m.FromEndpoint) + len(m.For)
+	}
+	if m.Place != 0 {
+		size += placeSize
 	}
 	return size
 }
@@ -112,8 +135,15 @@ func (m *Message) appendTo(b []byte) []byte {
 	}
 	if m.extended() {
 		b = be.AppendUint32(be.AppendUint32(b, uint32(m.Fallback)), m.FallbackAfter)
-		b = be.AppendUint16(append(b, byte(len(m.Endpoint)), byte(len(m.FromEndpoint))), uint16(len(m.For)))
+		forLen := uint16(len(m.For))
+		if m.Place != 0 {
+			forLen |= flagPlace
+		}
+		b = be.AppendUint16(append(b, byte(len(m.Endpoint)), byte(len(m.FromEndpoint))), forLen)
 		b = append(append(append(b, m.Endpoint...), m.FromEndpoint...), m.For...)
+	}
+	if m.Place != 0 {
+		b = be.AppendUint64(b, m.Place)
 	}
 	return append(b, m.Payload...)
 }
@@ -161,12 +191,19 @@ func (m *Message) cutExtension() bool {
 	}
 	from := extensionHeaderSize + int(x[8])
 	address := from + int(x[9])
-	payload := address + int(be.Uint16(x[10:]))
+	place := address + int(be.Uint16(x[10:])&^flagPlace)
+	payload := place
+	if be.Uint16(x[10:])&flagPlace != 0 {
+		payload += placeSize
+	}
 	if payload > len(x) {
 		return false
 	}
+	if payload > place {
+		m.Place = be.Uint64(x[place:])
+	}
 	m.Fallback, m.FallbackAfter = QueueID(be.Uint32(x)), be.Uint32(x[4:])
-	m.Endpoint, m.FromEndpoint, m.For, m.Payload = x[extensionHeaderSize:from], x[from:address], x[address:payload], x[payload:]
+	m.Endpoint, m.FromEndpoint, m.For, m.Payload = x[extensionHeaderSize:from], x[from:address], x[address:place], x[payload:]
 	return m.extended()
 }
 

@@ -48,7 +48,32 @@ type Limits struct {
 	Timeout int64 `json:"timeout"`
 	// Backoff is the pause after the first failed attempt.
 	Backoff int64 `json:"backoff"`
+
+	// The fields below need fsm.Level1.
+
+	// Attempts is how often a message is tried before it is parked. 0 stands for DefaultAttempts.
+	Attempts uint8 `json:"attempts,omitempty"`
+	// Hold says what parking a message does to the later ones with its key.
+	Hold Hold `json:"hold,omitempty"`
 }
+
+// DefaultAttempts and MaxAttempts are the default and the largest value of Limits.Attempts.
+const (
+	DefaultAttempts = 3
+	MaxAttempts     = 100
+)
+
+// A Hold is the value of Limits.Hold. It is 0 if it was never set, which acts as HoldNothing.
+type Hold uint8
+
+// The values of a Hold.
+const (
+	HoldNothing Hold = 1 + iota // the later messages go on
+	HoldKeys                    // they wait until the parked one is retried or purged
+)
+
+// AttemptCount returns how often a message is tried.
+func (l Limits) AttemptCount() int { return int(cmp.Or(l.Attempts, DefaultAttempts)) }
 
 // defaultLimits must never change: a node with other defaults would refuse
 // other posts than its peers do.
@@ -62,6 +87,7 @@ func (l *Limits) update(to Limits) {
 	*l = Limits{
 		cmp.Or(to.Messages, l.Messages), cmp.Or(to.Bytes, l.Bytes),
 		cmp.Or(to.Age, l.Age), cmp.Or(to.Timeout, l.Timeout), cmp.Or(to.Backoff, l.Backoff),
+		cmp.Or(to.Attempts, l.Attempts), cmp.Or(to.Hold, l.Hold),
 	}
 }
 
@@ -80,6 +106,9 @@ type Counts struct {
 	Refused uint64 `json:"refused"`
 	// FellBack counts the messages for endpoints that went to their fallback.
 	FellBack uint64 `json:"fell_back,omitempty"`
+	// HeldKeys counts the keys that a parked message holds back. A key counts once for
+	// each service and endpoint.
+	HeldKeys int64 `json:"held_keys,omitempty"`
 }
 
 // A Lease identifies one attempt at a message. It is committed before the
@@ -99,6 +128,9 @@ type Lease struct {
 	// Released says that the attempt was never made, and that its Slot is free. Such a
 	// lease only keeps the history of the earlier attempts.
 	Released bool `json:"released,omitempty"`
+	// Pinned says that an endpoint may have taken the message under an earlier lease, which
+	// a holder has ended. The leader must not let such a message fall back.
+	Pinned bool `json:"pinned,omitempty"`
 }
 
 // A State is the mailboxes of all apps. It is safe for concurrent use.

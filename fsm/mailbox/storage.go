@@ -54,7 +54,8 @@ type Reader interface {
 type Writer interface {
 	// PutTables replaces the tables.
 	PutTables(data []byte) error
-	// Put adds a record. A queue's records are added in order of their numbers.
+	// Put adds a record. A queue's records are added in order of their numbers,
+	// except that a number which was removed may be used again.
 	Put(queue string, seq uint64, record []byte) error
 	// Delete removes a record, if it exists.
 	Delete(queue string, seq uint64) error

@@ -36,7 +36,8 @@ type box struct {
 	Limits Limits `json:"limits"`
 	Counts
 	Queues map[int16]*queue `json:"queues"` // by service, or Parked, or Endpoints
-	// Endpoints is nil until an endpoint posts here, or one of the app's has a message or a limit.
+	// Endpoints is nil until an endpoint posts here, one of the app's has a message or a
+	// limit, or a key is held.
 	Endpoints *endpointTables `json:"endpoints,omitempty"`
 }
 
@@ -45,7 +46,8 @@ func (b *box) storageName(service int16) string {
 	return string(be.AppendUint16(be.AppendUint64(nil, b.Number), uint16(service)))
 }
 
-// A queue numbers its records in the order added. Any of them can be removed.
+// A queue numbers its records in the order added. Any of them can be removed, and
+// a holder can be restored.
 type queue struct {
 	// Next is the number that the next record will have.
 	Next  uint64 `json:"next"`
@@ -55,6 +57,8 @@ type queue struct {
 	// LastMessageID is that of the newest lease.
 	LastMessageID uint32           `json:"last_message_id"`
 	Leases        map[uint64]Lease `json:"leases"` // by the number of the record
+	// LastUnhold is the index of the last log entry that ended a hold on messages of this queue.
+	LastUnhold uint64 `json:"last_unhold,omitempty"`
 
 	// The fields below differ between nodes.
 	name    string // in the storage

@@ -9,8 +9,12 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 )
 
-// maxAttempts is how often a message is tried before it is parked.
-const maxAttempts = 3
+// Each wait between two attempts is backoffFactor times the one before, up to maxBackoff
+// milliseconds. The first two waits are exempt from that limit.
+const (
+	backoffFactor = 5
+	maxBackoff    = 10 * 60_000
+)
 
 // An answer is the result of one attempt at a message.
 type answer struct {
@@ -78,15 +82,15 @@ func (q *queue) handleAnswer(a answer) {
 		q.evictAfterAttempt(l, *l.eviction, a.failure.MaybeRan)
 	case !a.failure.MaybeRan:
 		q.renew(mailbox.KindDefer, l, q.backoff(1))
-	case failures < maxAttempts:
+	case failures < q.limits.AttemptCount():
 		q.renew(mailbox.KindFail, l, q.backoff(failures))
 	case a.died && !alone: // another message may be to blame
 		q.renew(mailbox.KindDefer, l, q.backoff(1))
-	case l.hasFallback && !l.pinned:
+	case l.hasFallback && !l.mustStay():
 		q.evictAfterAttempt(l, mailbox.Op{Kind: mailbox.KindFallBack, Queue: q.stored, Seq: l.seq}, true)
 	default:
 		reason := a.failure.Error()
-		q.submit(mailbox.KindGiveUp, l.seq, 0, strings.ToValidUTF8(reason[:min(len(reason), mailbox.MaxReason)], ""))
+		q.submit(mailbox.KindGiveUp, l.seq, q.parkFlags(l), strings.ToValidUTF8(reason[:min(len(reason), mailbox.MaxReason)], ""))
 	}
 }
 
@@ -95,7 +99,7 @@ func (q *queue) handleAnswer(a answer) {
 // the next leader would pin.
 func (q *queue) evictAfterAttempt(l *lease, op mailbox.Op, failed bool) {
 	if failed {
-		op.Arg = mailbox.FlagFailed
+		op.Arg |= mailbox.FlagFailed
 	}
 	l.eviction = &op
 	q.d.ops = append(q.d.ops, op)
@@ -110,6 +114,11 @@ func (q *queue) renew(kind mailbox.Kind, l *lease, delay int64) {
 	q.submit(kind, l.seq, arg, "")
 }
 
-// backoff returns the milliseconds to wait after so many failures: the
-// mailbox's backoff after the first, and five times that after the second.
-func (q *queue) backoff(failures int) int64 { return q.limits.Backoff * int64(4*failures-3) }
+// backoff returns the milliseconds to wait after so many failures.
+func (q *queue) backoff(failures int) int64 {
+	wait, longest := q.limits.Backoff, max(q.limits.Backoff*backoffFactor, maxBackoff)
+	for range failures - 1 {
+		wait = min(wait*backoffFactor, longest)
+	}
+	return wait
+}

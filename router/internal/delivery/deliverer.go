@@ -182,11 +182,13 @@ func (d *Deliverer) applyOutcome(out mailbox.Outcome) {
 	for _, event := range out.Events {
 		d.expiry.applyEvent(event)
 		d.sweepStep.applyEvent(event)
-		if event.Queue.Service() == mailbox.Endpoints {
-			d.applyEndpointEvent(event)
-		} else if q := d.queues[event.Queue]; q != nil {
-			q.applyEvent(event)
+		for _, seq := range event.Unleased {
+			d.applyEvent(mailbox.Event{Queue: event.Queue, Seq: seq, Index: event.Index, Refused: mailbox.Held})
 		}
+		d.applyEvent(event)
+	}
+	for _, unhold := range out.Unholds {
+		d.applyUnhold(unhold)
 	}
 	for _, id := range out.Grown {
 		d.queueGrew(id)
@@ -194,6 +196,17 @@ func (d *Deliverer) applyOutcome(out mailbox.Outcome) {
 	for _, arrival := range out.Arrivals {
 		d.noteArrival(arrival)
 		d.endpointQueueGrew(arrival.Queue, arrival.Endpoint)
+	}
+}
+
+// applyEvent gives an event to the queue that has its message, if any does.
+func (d *Deliverer) applyEvent(event mailbox.Event) {
+	q := d.queues[event.Queue]
+	if event.Queue.Service() == mailbox.Endpoints {
+		q = d.endpoints.byMessage[messageKey{event.Queue.App(), event.Seq}]
+	}
+	if q != nil && event.Index > q.startIndex {
+		q.applyEvent(event)
 	}
 }
 

@@ -12,7 +12,8 @@
 //     for a retry, or parks it (answer.go).
 //
 // A message that waits for too long is parked too (expiry.go). The messages that
-// a provider had when it died are tried one at a time (isolation.go).
+// a provider had when it died are tried one at a time (isolation.go). A parked
+// message can hold back the later ones with its key (hold.go).
 //
 // An endpoint's messages take the same steps, but its queue exists here only while it
 // is online (endpoints.go). A sweep finds those that are due for their fallback, or too

@@ -114,10 +114,9 @@ func (d *Deliverer) stepEndpoints() error {
 // endpointQueueGrew is queueGrew for the queue of an endpoint, which it leaves alone if that is away.
 func (d *Deliverer) endpointQueueGrew(id mailbox.QueueID, endpoint string) {
 	to := recipient{id.App(), endpoint}
-	queues := d.endpoints.byName[to]
-	if i := slices.IndexFunc(queues, func(q *queue) bool { return q.id == id }); i >= 0 {
-		queues[i].unscanned = true
-		queues[i].markDirty()
+	if q := d.endpointQueue(id, endpoint); q != nil {
+		q.unscanned = true
+		q.markDirty()
 		return
 	}
 	if !d.scheduler.EndpointOffers(to.app, endpoint, id.Service()) {
@@ -125,8 +124,18 @@ func (d *Deliverer) endpointQueueGrew(id mailbox.QueueID, endpoint string) {
 	}
 	q := &queue{d: d, id: id, stored: id.Shared(), recipient: to, budget: &d.endpointBudget, unscanned: true}
 	q.consumer = d.scheduler.NewEndpointConsumer(q.caller(), to.app, endpoint, id.Service(), d)
-	d.endpoints.byName[to] = append(queues, q)
+	d.endpoints.byName[to] = append(d.endpoints.byName[to], q)
 	q.tick()
+}
+
+// endpointQueue returns nil if the deliverer does not have that queue of the endpoint.
+func (d *Deliverer) endpointQueue(id mailbox.QueueID, endpoint string) *queue {
+	for _, q := range d.endpoints.byName[recipient{id.App(), endpoint}] {
+		if q.id == id {
+			return q
+		}
+	}
+	return nil
 }
 
 // forEndpoint reports whether the queue is that of an endpoint, and not of an app.
@@ -149,8 +158,9 @@ func (q *queue) advanceEndpoint() error {
 	} else {
 		q.releaseLeases()
 	}
-	idle := len(q.leases) == 0 && q.scanned == 0 && !q.unscanned
-	if q.finishing == 0 && (idle || q.closing && q.atRest()) {
+	// A queue with held messages stays, or each new message would have it scan them all again.
+	idle := len(q.leases) == 0 && q.scanned == 0 && !q.unscanned && !q.hasHeld
+	if len(q.finishing) == 0 && (idle || q.closing && q.atRest()) {
 		q.d.removeEndpointQueue(q)
 		return err
 	}
@@ -197,37 +207,5 @@ func (d *Deliverer) removeEndpointQueue(q *queue) {
 	}
 	if q.closing {
 		d.endpointQueueGrew(q.id, q.recipient.endpoint)
-	}
-}
-
-// awaitRemoval keeps an endpoint's queue until a delivered message is gone from the state.
-// A queue that started before then would inherit its lease, and deliver it again.
-func (q *queue) awaitRemoval(seq uint64) {
-	if q.forEndpoint() {
-		q.d.endpoints.byMessage[messageKey{q.id.App(), seq}] = q
-		q.finishing++
-	}
-}
-
-// applyEndpointEvent is applyEvent for a message that waits for an endpoint.
-func (d *Deliverer) applyEndpointEvent(event mailbox.Event) {
-	key := messageKey{event.Queue.App(), event.Seq}
-	q := d.endpoints.byMessage[key]
-	if q == nil {
-		return
-	}
-	q.markDirty()
-	switch l := q.leases[event.Seq]; {
-	case l == nil:
-		delete(d.endpoints.byMessage, key)
-		q.finishing--
-	case event.Lease.Released:
-		q.release(l)
-		if l.eviction != nil {
-			d.ops = append(d.ops, *l.eviction)
-		}
-	default:
-		l.Suspect = event.Lease.Suspect // a released lease has kept it
-		q.applyEvent(event)
 	}
 }

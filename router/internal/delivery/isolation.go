@@ -42,7 +42,7 @@ func (q *queue) advanceIsolation() error {
 		l := q.suspects[0]
 		q.suspects = q.suspects[1:]
 		if l.state == leased {
-			q.d.isolated[to] = &isolatedDelivery{queue: q, lease: l, exclusive: l.Failures+1 >= maxAttempts}
+			q.d.isolated[to] = &isolatedDelivery{queue: q, lease: l, exclusive: int(l.Failures)+1 >= q.limits.AttemptCount()}
 		}
 	}
 	current := q.d.isolated[to]

@@ -1,9 +1,6 @@
 package delivery
 
 import (
-	"maps"
-	"slices"
-
 	"github.com/soe-router/soe/fsm/mailbox"
 	"github.com/soe-router/soe/internal/deadline"
 	"github.com/soe-router/soe/internal/list"
@@ -19,6 +16,8 @@ type lease struct {
 	bytes int                   // of its request, while the scheduler has that
 	size  int                   // of its message, or 0 until that has been read for sending
 	state leaseState
+	// granted says that the state has given it its slot.
+	granted bool
 	// maybeSent says that a provider may already have this attempt, so it must
 	// be sent with RETRY.
 	maybeSent bool
@@ -35,6 +34,9 @@ type lease struct {
 	eviction *mailbox.Op
 }
 
+// mustStay reports whether the message must not fall back.
+func (l *lease) mustStay() bool { return l.pinned || l.Pinned }
+
 type leaseState uint8
 
 const (
@@ -46,37 +48,25 @@ const (
 
 // inheritLeases takes over the leases of earlier leaders. Their messages are the
 // first of their keys, since a key's messages are leased in order.
-func (q *queue) inheritLeases() error {
-	q.leases, q.keys = map[uint64]*lease{}, map[uint64]*keyQueue{}
+func (q *queue) inheritLeases() (err error) {
+	q.leases, q.keys, q.finishing = map[uint64]*lease{}, map[uint64]*keyQueue{}, map[uint64]bool{}
 	q.inheritedAt = q.d.now
-	stored := q.storedLeases()
-	seqs := slices.Sorted(maps.Keys(stored))
-	err := q.d.state.Read(q.stored, seqs, func(i int, m *mailbox.Message) bool {
-		l := q.newLease(seqs[i], q.keyQueue(m.Key), stored[seqs[i]].Slot)
-		l.Lease, l.state, l.maybeSent, l.inherited = stored[l.seq], leased, true, true
+	q.startIndex, err = q.d.state.ReadLeased(q.id, q.recipient.endpoint, func(seq uint64, stored mailbox.Lease, m *mailbox.Message) {
+		l := q.newLease(seq, q.keyQueue(m.Key), stored.Slot)
+		l.Lease, l.state, l.granted, l.maybeSent, l.inherited = stored, leased, true, true, true
 		// The endpoint may have taken the message and told only the last leader.
 		l.pinned = true
 		// The last leader's clock may have been ahead of this one's.
-		l.Due = min(l.Due, q.d.now+q.backoff(maxAttempts-1))
+		l.Due = min(l.Due, q.d.now+q.backoff(max(int(l.Failures), 2)))
 		q.schedule(l)
-		return true
 	})
+	q.knownIndex = q.startIndex
 	for slot, l := range q.bySlot {
 		if l == nil {
 			q.freeSlots = append(q.freeSlots, uint16(slot))
 		}
 	}
 	return err
-}
-
-// storedLeases returns the queue's leases in the state, by the number of their message.
-func (q *queue) storedLeases() map[uint64]mailbox.Lease {
-	if !q.forEndpoint() {
-		return q.d.state.Leases(q.id)
-	}
-	leases := q.d.state.EndpointLeases(q.id.App(), q.recipient.endpoint)
-	maps.DeleteFunc(leases, func(_ uint64, l mailbox.Lease) bool { return l.Released || l.Service != q.id.Service() })
-	return leases
 }
 
 // fillSlots leases messages for the free slots. It prefers those that could run
@@ -115,7 +105,7 @@ func (q *queue) leaseNext(k *keyQueue) {
 	q.scanned--
 	q.budget.scanned--
 	q.newLease(seq, k, slot)
-	q.submit(mailbox.KindLease, seq, uint64(slot), "")
+	q.submit(mailbox.KindLease, seq, mailbox.LeaseArg(slot, q.knownIndex), "")
 	q.classify(k)
 }
 
@@ -138,12 +128,43 @@ func (q *queue) newLease(seq uint64, k *keyQueue, slot uint16) *lease {
 func (q *queue) applyEvent(event mailbox.Event) {
 	switch l := q.leases[event.Seq]; {
 	case l == nil:
+		if event.Gone {
+			q.confirmRemoval(event.Seq)
+		}
 	case event.Gone:
 		q.cancel(l)
+	case event.Refused == mailbox.Held:
+		q.dropHeld(l)
+	case event.Refused == mailbox.Outdated:
+		q.rescanAfter(event.LastUnhold)
+	case event.Lease.Released:
+		q.drop(l)
 	default:
-		event.Lease.Suspect = l.Suspect // at Level0 the state does not have it
-		l.Lease, l.state, l.maybeSent, l.inherited = event.Lease, leased, false, false
+		if !q.forEndpoint() {
+			event.Lease.Suspect = l.Suspect // at Level0 the state does not have it
+		}
+		l.Lease, l.state, l.granted, l.maybeSent, l.inherited = event.Lease, leased, true, false, false
 		q.schedule(l)
+	}
+	if q.forEndpoint() {
+		q.markDirty() // it may now be at rest
+	}
+}
+
+// awaitRemoval remembers a delivered message until it is gone from the state. A scan, or a
+// new queue for the same endpoint, would otherwise find it there and deliver it again.
+func (q *queue) awaitRemoval(seq uint64) {
+	q.finishing[seq] = true
+	if q.forEndpoint() {
+		q.d.endpoints.byMessage[messageKey{q.id.App(), seq}] = q
+	}
+}
+
+// confirmRemoval undoes awaitRemoval.
+func (q *queue) confirmRemoval(seq uint64) {
+	delete(q.finishing, seq)
+	if q.forEndpoint() {
+		delete(q.d.endpoints.byMessage, messageKey{q.id.App(), seq})
 	}
 }
 

@@ -13,7 +13,7 @@ import (
 // A modelEndpoint keeps failover rule 3, and runs each handler at the moment that it reads the request.
 type modelEndpoint struct {
 	*world
-	name    string
+	name    string // empty for an instance of the app
 	session uint64 // 0 while it is away
 	conn    *modelConn
 	runs    []*modelRun // of this session
@@ -74,6 +74,9 @@ func (e *modelEndpoint) catchUp() {
 
 // logIn replaces the session, if there is one.
 func (e *modelEndpoint) logIn() {
+	if e.name == "" {
+		e.logOut()
+	}
 	e.forgetSession()
 	id := 1<<32 + e.state.Snapshot().Index()
 	e.session = e.commit(fsm.Command{Login: &fsm.Login{MaxSessions: 9, Session: fsm.Session{
@@ -150,14 +153,14 @@ func (e *modelEndpoint) run(f wire.Frame) *modelRun {
 	m := e.messages[number]
 	run := &modelRun{id: callOf(f), message: m, term: e.term, failed: !e.gentle && e.random.IntN(5) < m.badness}
 	for _, earlier := range e.runs {
-		if earlier.message == m && !earlier.failed {
+		if earlier.message == m && !earlier.failed && !m.mayRepeat {
 			e.Errorf("message %d runs again in the session that has taken it", number)
 		}
 		if earlier.id.Caller == run.id.Caller && earlier.id.Slot == run.id.Slot && earlier.id.MessageID > run.id.MessageID {
 			e.Errorf("message %d comes with a MessageId before the last on its slot", number)
 		}
 	}
-	if m.takenIn == e.term && !m.unreported {
+	if m.takenIn == e.term && !m.unreported && !m.mayRepeat {
 		e.Errorf("message %d runs again, though this leader knows that it was taken", number)
 	}
 	if m.order != "" && m.takenIn == 0 && number < e.lastTaken[m.order] {

@@ -43,6 +43,8 @@ type world struct {
 	gentle bool
 	// bounds replace those of endpoints' queues.
 	bounds bounds
+	// limits has what was set of the mailbox's attempts and holds.
+	limits mailbox.Limits
 
 	// The fields below belong to the leader of the term.
 	term      uint64
@@ -66,6 +68,9 @@ type modelMessage struct {
 	// unreported says that an endpoint took it, and lost its session before it could tell
 	// the leader that had sent it. Only then may it fall back too.
 	unreported bool
+	// retried and purged say that an admin has asked for that. mayRepeat says that the admin
+	// did so for a message that a handler had taken: this one, or an earlier one of its key.
+	retried, purged, mayRepeat bool
 }
 
 func (w *world) Now() time.Duration { return w.now }
@@ -178,10 +183,10 @@ func (w *world) applyOne() {
 // checkRenewal checks that a message which is due to leave its queue gets no new lease. If
 // the leader failed just then, the next would pin that lease and try the message again.
 func (w *world) checkRenewal(event mailbox.Event) {
-	if event.Gone || event.Lease.Released {
+	if event.Gone || event.Lease.Released || event.Refused != mailbox.NotRefused {
 		return
 	}
-	if event.Lease.Failures >= maxAttempts {
+	if int(event.Lease.Failures) >= w.limits.AttemptCount() {
 		w.Errorf("a message has a lease after %d failures", event.Lease.Failures)
 	}
 }
@@ -208,7 +213,7 @@ func (w *world) post(e *modelEndpoint) {
 	if w.random.IntN(3) > 0 {
 		p.Key, m.order = []byte("k"), fmt.Sprint(e.name, p.Service)
 	}
-	if w.random.IntN(3) > 0 {
+	if w.random.IntN(3) > 0 && e.name != "" {
 		p.Fallback, p.FallbackAfter, m.hasFallback = mailbox.Queue(pushApp, 1), uint32(100+w.random.IntN(2000)), true
 	}
 	// It is applied at once, ahead of the operations that wait, as a group's posts are.
@@ -259,6 +264,16 @@ func (w *world) settle() {
 			w.step(true)
 		}
 		w.now += time.Second
+	}
+}
+
+// connectAll has every endpoint online and taking calls from its next catchUp on.
+func (w *world) connectAll() {
+	for _, e := range w.endpoints {
+		e.disconnect() // its window may be 0
+		if e.session == 0 {
+			e.logIn()
+		}
 	}
 }
 
@@ -316,7 +331,7 @@ func (w *world) checkEnd(outcomes map[string]int) {
 		switch {
 		case !m.stored:
 			w.Errorf("message %d was refused", number)
-		case fellBack && m.takenIn > 0 && !m.unreported:
+		case fellBack && m.takenIn > 0 && !m.unreported && !m.retried:
 			w.Errorf("message %d was taken, and fell back too", number)
 		case isParked && m.hasFallback && w.term == 1:
 			w.Errorf("message %d is parked, and has a fallback", number)
@@ -326,7 +341,7 @@ func (w *world) checkEnd(outcomes map[string]int) {
 			outcomes["parked"]++
 		case m.takenIn > 0:
 			outcomes["taken"]++
-		default:
+		case !m.purged:
 			w.Errorf("message %d is lost", number)
 		}
 	}
@@ -348,12 +363,7 @@ func TestEachMessageForAnEndpointEndsInOnePlaceInAnySchedule(t *testing.T) {
 			w.checkAllAway()
 		}
 		w.gentle = true
-		for _, e := range w.endpoints {
-			e.disconnect() // its window may be 0
-			if e.session == 0 {
-				e.logIn()
-			}
-		}
+		w.connectAll()
 		w.settle()
 		w.checkEnd(outcomes)
 		if t.Failed() {

@@ -24,10 +24,16 @@ type queue struct {
 	dirty       bool // whether it is in d.dirty
 	removed     bool // whether the deliverer has forgotten it
 
-	// Every message numbered below cursor is in a key's queue, or gone.
+	// Every message numbered below cursor is in a key's queue, held or gone.
 	cursor    uint64
 	unscanned bool // whether messages may follow from cursor on
 	scanned   int  // messages that wait in a key's queue without a lease
+	hasHeld   bool // whether any of the messages below cursor was held
+	// startIndex is the log index at which it took over the leases. Earlier events are out of
+	// date. It has acted on every hold that ended up to knownIndex.
+	startIndex, knownIndex uint64
+	// finishing has the delivered messages whose removal awaits its commit.
+	finishing map[uint64]bool
 
 	// leases is indexed by the message's number. It is nil until the leases of
 	// earlier leaders have been taken over.
@@ -57,8 +63,6 @@ type queue struct {
 	timer deadline.Entry[queue] // in endpointQueues.timers
 	// accepting says that the endpoint took calls at the last tick.
 	accepting bool
-	// finishing counts the delivered messages whose removal awaits its commit.
-	finishing int
 	// closing says that the endpoint has left, and that the leases are being released.
 	closing bool
 }
@@ -176,7 +180,11 @@ func (q *queue) classify(k *keyQueue) {
 func (q *queue) scan() (err error) {
 	seen := 0
 	q.cursor, q.unscanned, err = q.d.state.ScanEndpoint(q.id, q.recipient.endpoint, q.cursor, func(seq uint64, m *mailbox.Message) bool {
-		if q.leases[seq] == nil { // or else it was inherited
+		switch {
+		case q.leases[seq] != nil || q.finishing[seq]: // it was inherited, or scanned before a hold ended
+		case m.HeldBy != 0:
+			q.hasHeld = true
+		default:
 			k := q.keyQueue(m.Key)
 			k.waiting = append(k.waiting, seq)
 			q.scanned++

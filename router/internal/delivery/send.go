@@ -110,7 +110,7 @@ func (q *queue) appendRequest(l *lease, m *mailbox.Message) {
 	d := q.d
 	if len(m.Payload) > d.maxPayload {
 		l.state = committing
-		q.submit(mailbox.KindPark, l.seq, 0, fmt.Sprintf("%s: the payload has %d bytes; the leader's limit is %d", wire.CodeTooLarge, len(m.Payload), d.maxPayload))
+		q.submit(mailbox.KindPark, l.seq, q.parkFlags(l), fmt.Sprintf("%s: the payload has %d bytes; the leader's limit is %d", wire.CodeTooLarge, len(m.Payload), d.maxPayload))
 		return
 	}
 	h := wire.Header{

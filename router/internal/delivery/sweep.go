@@ -24,8 +24,10 @@ type sweep struct {
 
 	// nextExpiry is when to look for messages that are too old, in Unix milliseconds.
 	nextExpiry int64
-	// The messages numbered below cursor have been seen to, or are for an endpoint in ownAge.
-	cursor uint64
+	// The messages numbered below cursor have been seen to, or are for an endpoint in ownAge,
+	// or were restored by a retry. None of those last is too old before restartAt.
+	cursor    uint64
+	restartAt int64
 	// ownAge has the endpoints with an age limit of their own, as of these two numbers
 	// of the mailbox. unvisited has those that this round has yet to look at.
 	ownAge           map[string]int64
@@ -67,6 +69,9 @@ func (d *Deliverer) noteArrival(arrival mailbox.Arrival) {
 	}
 	if at := arrival.FallbackAt; at != 0 && at <= s.fallbackAt {
 		s.fallbackAt, s.fallbackSeq = at, 0
+	}
+	if arrival.Restored {
+		s.restartAt = 0
 	}
 }
 
@@ -154,7 +159,7 @@ func (d *Deliverer) findOld(s *sweep, batch *evictionBatch) error {
 
 // loadLimits starts over, since an endpoint whose messages were passed over may have lost its own limit.
 func (s *sweep) loadLimits(state *mailbox.State, box mailbox.Summary) {
-	s.number, s.revision, s.cursor = box.Number, box.LimitsRevision, 0
+	s.number, s.revision, s.restartAt = box.Number, box.LimitsRevision, 0
 	s.ownAge, s.unvisited = map[string]int64{}, nil
 	for name, limits := range state.OwnLimits(s.app) {
 		if limits.Age != 0 {
@@ -166,13 +171,19 @@ func (s *sweep) loadLimits(state *mailbox.State, box mailbox.Summary) {
 // findOldAtFront is findOld for the endpoints that have no age limit of their own.
 func (d *Deliverer) findOldAtFront(s *sweep, batch *evictionBatch) error {
 	age := d.state.EndpointLimits(s.app, "").Age
+	if s.restartAt < d.now {
+		s.cursor, s.restartAt = 0, math.MaxInt64
+	}
 	_, _, err := d.state.Scan(mailbox.Queue(s.app, mailbox.Endpoints), s.cursor, func(seq uint64, m *mailbox.Message) bool {
-		if d.now-m.Since <= age {
+		switch young := d.now-m.Since <= age; {
+		case young && m.Place == 0:
 			return false
-		}
-		if s.ownAge[string(m.Endpoint)] == 0 {
+		case young: // it was restored, and so is younger than those behind it
+			s.restartAt = min(s.restartAt, m.Since+age)
+			batch.seen++
+		case s.ownAge[string(m.Endpoint)] == 0:
 			batch.add(seq, m, age)
-		} else {
+		default:
 			batch.seen++
 		}
 		s.cursor = seq + 1
@@ -217,11 +228,11 @@ func (d *Deliverer) evict(app uint16, m overdueMessage) {
 	}
 	var pinned bool
 	q := d.endpoints.byMessage[messageKey{app, m.seq}]
-	if q != nil {
-		pinned = q.leases[m.seq].pinned
+	if q != nil && q.leases[m.seq].granted {
+		pinned = q.leases[m.seq].mustStay()
 	} else {
 		stored, found := d.state.EndpointLeases(app, m.endpoint)[m.seq]
-		pinned = found && !stored.Released
+		pinned = stored.Pinned || q == nil && found && !stored.Released
 	}
 	op := mailbox.Op{Kind: mailbox.KindFallBack, Queue: mailbox.Queue(app, mailbox.Endpoints), Seq: m.seq}
 	if pinned || !m.hasFallback {
@@ -229,6 +240,9 @@ func (d *Deliverer) evict(app uint16, m overdueMessage) {
 			return
 		}
 		op.Kind, op.Reason = mailbox.KindPark, expiredReason(m.age)
+	}
+	if pinned {
+		op.Arg = mailbox.FlagPinned
 	}
 	if q == nil {
 		d.ops = append(d.ops, op)

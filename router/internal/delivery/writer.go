@@ -166,6 +166,7 @@ func commitAll(ctx context.Context, commit CommitFunc, entries [][]byte) (mailbo
 			all.Events = append(all.Events, out.Events...)
 			all.Grown = append(all.Grown, out.Grown...)
 			all.Arrivals = append(all.Arrivals, out.Arrivals...)
+			all.Unholds = append(all.Unholds, out.Unholds...)
 		}
 		entries = entries[len(outcomes):]
 		if err == nil || len(entries) == 0 {

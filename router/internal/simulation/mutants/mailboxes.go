@@ -2,7 +2,7 @@ package main
 
 const deliveryDir = "router/internal/delivery/"
 
-// mailboxMutations break the rules by which messages reach endpoints or fall back. They
+// mailboxMutations break the rules by which messages reach endpoints, fall back or are held. They
 // have no numbers; see "Mailboxes" in docs/internals/architecture.md.
 var mailboxMutations = []mutation{
 	{
@@ -11,7 +11,7 @@ var mailboxMutations = []mutation{
 	},
 	{
 		0, "a message falls back though an earlier leader had leased it", deliveryDir + "sweep.go",
-		"pinned = found && !stored.Released", "pinned = found && !stored.Released && false",
+		"q == nil && found && !stored.Released", "q == nil && found && false",
 	},
 	{
 		0, "a message falls back while its endpoint works on it", deliveryDir + "sweep.go",
@@ -31,14 +31,34 @@ var mailboxMutations = []mutation{
 	},
 	{
 		0, "a queue starts again before its delivered messages are removed", deliveryDir + "endpoints.go",
-		"if q.finishing == 0 && (", "if (",
+		"if len(q.finishing) == 0 && (", "if (",
 	},
 	{
 		0, "a queue stays closed though its endpoint has come back", deliveryDir + "endpoints.go",
 		"\tif q.closing {\n\t\td.endpointQueueGrew", "\tif false {\n\t\td.endpointQueueGrew",
 	},
 	{
-		0, "a fallback that is due is forgotten when its lease is released", deliveryDir + "endpoints.go",
+		0, "a fallback that is due is forgotten when its lease is released", deliveryDir + "hold.go",
 		"if l.eviction != nil {", "if false {",
+	},
+	{
+		0, "a held message gets a lease", "fsm/mailbox/hold.go",
+		"case op.kind == KindLease && held:", "case false:",
+	},
+	{
+		0, "the leases behind a parked message stay", "fsm/mailbox/hold.go",
+		"seq > m.Place && found", "false && found",
+	},
+	{
+		0, "a lease is given that was asked for before a hold ended", "fsm/mailbox/hold.go",
+		"op.arg>>slotBits < q.LastUnhold:", "false:",
+	},
+	{
+		0, "a retried message goes behind those that it held", "fsm/mailbox/hold.go",
+		"\tif m.Place == 0 {\n", "\tif true {\n\t\ta.endHold(b, app, &m)\n\t\tm.Place = 0\n",
+	},
+	{
+		0, "a scan that starts again finds the messages that were just delivered", deliveryDir + "queue.go",
+		"|| q.finishing[seq]:", ":",
 	},
 }
