@@ -10,7 +10,7 @@ import (
 
 type newApp struct {
 	Name    string   `json:"name"`
-	MayCall []string `json:"may_call,omitempty" doc:"Entries such as billing, billing/invoice.* or *."`
+	MayCall []string `json:"may_call,omitempty" doc:"Entries such as billing, billing/invoice.*, shop-* or *."`
 }
 
 type issuedKey struct {
@@ -35,14 +35,15 @@ func (c *Console) createApp(r *request, in newApp) (issuedKey, error) {
 
 type appChange struct {
 	appName
-	MayCall []string `json:"may_call" doc:"Replaces the whole list."`
+	MayCall []string     `json:"may_call,omitempty" doc:"Replaces the whole list."`
+	Split   *admin.Split `json:"split,omitempty" doc:"Gives a percentage of the calls to the instances with a label such as version=2. An empty label with 0 percent removes it."`
 }
 
 func (c *Console) updateApp(r *request, in appChange) (none, error) {
-	if in.MayCall == nil {
-		return none{}, badRequest("may_call is missing; [] lets the app call nothing")
+	if in.MayCall == nil && in.Split == nil {
+		return none{}, badRequest("give split or may_call; [] lets the app call nothing")
 	}
-	_, err := r.admin.UpdateApp(r.ctx, admin.App{Name: in.Name, MayCall: in.MayCall})
+	_, err := r.admin.UpdateApp(r.ctx, admin.App{Name: in.Name, MayCall: in.MayCall, Split: in.Split})
 	return none{}, err
 }
 

@@ -30,6 +30,7 @@ type appSummary struct {
 	ID               uint16       `json:"id"`
 	MayCall          []string     `json:"may_call"`
 	MoreMayCall      int          `json:"more_may_call,omitempty" doc:"How many entries brief has left out of may_call."`
+	Split            *admin.Split `json:"split,omitempty" doc:"Absent if it has none."`
 	Banned           bool         `json:"banned"`
 	Online           int          `json:"online" doc:"Connected sessions."`
 	Endpoints        int          `json:"endpoints" doc:"Endpoints that are online."`
@@ -50,7 +51,7 @@ func (c *Console) summarize(r *request, apps ...admin.AppStatus) ([]appSummary, 
 	summaries := make([]appSummary, len(apps))
 	for i, a := range apps {
 		summaries[i] = appSummary{
-			Name: a.Name, ID: a.ID, MayCall: orEmpty(a.MayCall), MoreMayCall: a.MoreMayCall, Banned: banned[a.Name],
+			Name: a.Name, ID: a.ID, MayCall: orEmpty(a.MayCall), MoreMayCall: a.MoreMayCall, Split: a.Split, Banned: banned[a.Name],
 			Online: a.Online, Queued: a.Queued, InFlight: a.InFlight, Streams: a.Streams, Recent: c.stats.RatesOf(now, a.Name),
 			Endpoints: a.Endpoints, OfflineEndpoints: a.OfflineEndpoints,
 		}

@@ -61,6 +61,8 @@ type message struct {
 	Posted       time.Time `json:"posted"`
 	Failures     int       `json:"failures"`
 	Size         int       `json:"size"`
+	HoldsKey     bool      `json:"holds_key,omitempty" doc:"It is parked, and holds back the later messages with its key."`
+	HeldBy       uint64    `json:"held_by,omitempty" doc:"The id of the parked message that holds it back."`
 	Key          string    `json:"key,omitempty" doc:"This and what follows need the admin key."`
 	Reason       string    `json:"reason,omitempty" doc:"Why it was parked."`
 	Text         string    `json:"text,omitempty" doc:"The first 1024 bytes of the payload, as text."`
@@ -79,6 +81,7 @@ func (c *Console) getMailbox(r *request, q messageQuery) (mailboxDetail, error) 
 		shown := message{
 			ID: m.ID, Service: m.Service, From: m.From, Posted: m.Posted, Failures: m.Failures, Size: m.Size,
 			FromEndpoint: m.FromEndpoint, Endpoint: m.Endpoint, Fallback: m.Fallback, FallbackAt: m.FallbackAt, For: m.For,
+			HoldsKey: m.HoldsKey, HeldBy: m.HeldBy,
 		}
 		if r.role == roleAdmin { // a viewer must not see the users' data
 			shown.Key, shown.Reason, shown.Text = m.Key, m.Reason, strings.ToValidUTF8(string(m.Payload), "\uFFFD")
@@ -86,6 +89,15 @@ func (c *Console) getMailbox(r *request, q messageQuery) (mailboxDetail, error) 
 		detail.Messages = append(detail.Messages, shown)
 	}
 	return detail, err
+}
+
+type mailboxChange struct {
+	Name string `path:"name" json:"-"`
+	admin.MailboxLimits
+}
+
+func (c *Console) updateMailbox(r *request, in mailboxChange) (admin.Mailbox, error) {
+	return r.admin.SetMailboxLimits(r.ctx, in.Name, in.MailboxLimits)
 }
 
 type endpointQueueQuery struct {

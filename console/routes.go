@@ -20,7 +20,7 @@ func routes() []route {
 		newRoute("GET /apps", "List apps", (*Console).listApps),
 		newRoute("POST /apps", "Create an app, and give its key this once", (*Console).createApp),
 		newRoute("GET /apps/{name}", "Describe an app", (*Console).getApp),
-		newRoute("PATCH /apps/{name}", "Change what an app may call", (*Console).updateApp),
+		newRoute("PATCH /apps/{name}", "Change what an app may call, or how the calls to it are split", (*Console).updateApp),
 		newRoute("POST /apps/{name}/rotate-key", "Give an app a new key", (*Console).rotateKey),
 		newRoute("DELETE /apps/{name}", "Remove an app, end its sessions and delete the messages in its mailbox", (*Console).removeApp),
 
@@ -34,6 +34,7 @@ func routes() []route {
 
 		newRoute("GET /mailboxes", "List mailboxes, fullest first", (*Console).listMailboxes),
 		newRoute("GET /mailboxes/{name}", "Describe an app's mailbox or an endpoint's queue, and peek at its messages", (*Console).getMailbox),
+		newRoute("PATCH /mailboxes/{name}", "Change the settings of a mailbox, of an endpoint's queue, or with *@APP of each", (*Console).updateMailbox),
 		newRoute("GET /mailboxes/{name}/endpoints", "List the endpoints of an app that have messages or limits of their own", (*Console).listEndpointQueues),
 		newRoute("POST /mailboxes/{name}/retry", "Deliver parked messages again", (*Console).retryMessages),
 		newRoute("POST /mailboxes/{name}/purge", "Delete messages", (*Console).purgeMessages),

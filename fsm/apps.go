@@ -61,19 +61,21 @@ func (t *transaction) putApps(c *PutApps) error {
 
 	auditEach := len(apps) <= maxAuditPerCommand
 	for i, app := range apps {
-		action, detail := "app.add", fmt.Sprintf("id %d, may call %v", app.ID, app.MayCall)
+		action, details := "app.add", []string{fmt.Sprintf("id %d, may call %v", app.ID, app.MayCall)}
 		if old := t.App(app.Name); old != nil {
-			action, detail = "app.update", describeUpdate(old, app)
-			if detail == "" {
+			action, details = "app.update", append(describeUpdate(old, app), describeRules(old.Split, app.Split, c.Apps[i])...)
+			if len(details) == 0 {
 				apps[i] = old
 				continue
 			}
 		} else {
+			details = append(details, describeRules(nil, app.Split, c.Apps[i])...)
 			t.inheritIDs(app)
 		}
 		t.changeApp(app)
+		t.planMailbox(app.ID, c.Apps[i])
 		if auditEach {
-			t.recordAudit(action, app.Name, detail)
+			t.recordAudit(action, app.Name, strings.Join(details, ", "))
 		}
 	}
 	if n := len(t.change.Apps); n > 0 && !auditEach {
@@ -85,7 +87,7 @@ func (t *transaction) putApps(c *PutApps) error {
 
 // planApp returns the app as the spec would leave it, with id 0 if it needs one.
 func (t *transaction) planApp(c *PutApps, spec AppSpec) (*App, error) {
-	if err := spec.check(); err != nil {
+	if err := cmp.Or(spec.check(), spec.checkRules(t.Level())); err != nil {
 		return nil, err
 	}
 	app := App{Name: spec.Name, ID: spec.ID, LastDeparture: t.counters.Epoch}
@@ -118,6 +120,12 @@ func (t *transaction) planApp(c *PutApps, spec AppSpec) (*App, error) {
 	}
 	if spec.MayCall != nil {
 		app.MayCall = distinct(spec.MayCall)
+	}
+	if spec.Split != nil {
+		app.Split = spec.Split
+		if spec.Split.Label == "" {
+			app.Split = nil
+		}
 	}
 	return &app, nil
 }
@@ -174,10 +182,8 @@ func (t *transaction) assignAppIDs(apps []*App, claimed map[uint16]string) error
 	return nil
 }
 
-// describeUpdate names what an admin changed, without any key. It is empty if
-// nothing differs.
-func describeUpdate(old, app *App) string {
-	var parts []string
+// describeUpdate names what an admin changed of the keys and the permissions, without any key.
+func describeUpdate(old, app *App) (parts []string) {
 	if !bytes.Equal(old.PublicKey, app.PublicKey) {
 		parts = append(parts, "new key")
 	}
@@ -191,7 +197,7 @@ func describeUpdate(old, app *App) string {
 	if !slices.Equal(old.MayCall, app.MayCall) {
 		parts = append(parts, fmt.Sprintf("may call %v", app.MayCall))
 	}
-	return strings.Join(parts, ", ")
+	return parts
 }
 
 // deleteApp ends the app's sessions, in order of id, and then removes it.

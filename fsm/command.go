@@ -66,6 +66,15 @@ type AppSpec struct {
 	PreviousKey   []byte    `json:"previous_key,omitempty"`
 	PreviousUntil time.Time `json:"previous_until,omitzero"`
 	MayCall       []string  `json:"may_call"`
+
+	// The fields below need Level1.
+
+	// Split keeps what the app has if it is nil, and removes that if it is empty.
+	Split *Split `json:"split,omitempty"`
+	// Mailbox changes those limits of the app's mailbox that are not 0, and EndpointMailbox
+	// those of each endpoint that has none of its own.
+	Mailbox         mailbox.Limits `json:"mailbox,omitzero"`
+	EndpointMailbox mailbox.Limits `json:"endpoint_mailbox,omitzero"`
 }
 
 // DeleteApp removes an app and ends its sessions with ReasonRevoked.

@@ -81,6 +81,11 @@ func (s *State) apply(index, term uint64, c *Command) (Result, *Change, error) {
 	if err := tx.run(term); err != nil {
 		return Result{}, nil, err
 	}
+	if tx.mailCommand != nil {
+		if _, err := s.mail.Apply(index, c.At.UnixMilli(), tx.mailCommand, mailRegistry{tx.Snapshot}); err != nil {
+			return Result{}, nil, err
+		}
+	}
 	next = *tx.Snapshot
 	change := tx.change
 	change.State, change.Epoch = &next, next.counters.Epoch
@@ -101,6 +106,8 @@ type transaction struct {
 	command *Command
 	change  Change
 	result  Result
+	// mailCommand is the part of the change that is for the mailboxes, if any.
+	mailCommand []byte
 }
 
 // run dispatches on the kind of command. A new kind gets a field in Command and

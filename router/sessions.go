@@ -328,7 +328,7 @@ func (t *sessionTable) closedConnections() []adminapi.Session {
 func (s *session) describe(from origin, lastHeartbeat time.Time) adminapi.Session {
 	return adminapi.Session{
 		ID: s.ID, App: s.app, Endpoint: s.Endpoint, Sn: s.Sn, Name: s.Name, SDK: s.SDK, Address: from.address, Via: from.via,
-		Services: s.serviceNames(), Started: s.Started, LastHeartbeat: lastHeartbeat,
+		Services: s.serviceNames(), Labels: s.Labels, Standby: s.Standby, Started: s.Started, LastHeartbeat: lastHeartbeat,
 	}
 }
 

@@ -102,6 +102,8 @@ type MailboxStats struct {
 	App string
 	// Waiting and Parked are numbers of messages, and Bytes is the size of both.
 	Waiting, Parked, Bytes int64
+	// HeldKeys counts the keys that a parked message holds back.
+	HeldKeys int64
 	// Oldest is since when the first waiting message has waited, or zero.
 	Oldest time.Time
 	// These count messages since the app was created, across leaders. Failures
@@ -132,7 +134,7 @@ func (r *Router) Stats() Stats {
 	}
 	for _, m := range t.admin.Mailboxes() {
 		stats.Mailboxes = append(stats.Mailboxes, MailboxStats{
-			App: m.App, Waiting: m.Waiting, Parked: m.Parked, Bytes: m.Bytes, Oldest: m.Oldest,
+			App: m.App, Waiting: m.Waiting, Parked: m.Parked, Bytes: m.Bytes, HeldKeys: m.HeldKeys, Oldest: m.Oldest,
 			Posted: m.Posted, Delivered: m.Delivered, Failures: m.Failures, Refused: m.Refused,
 		})
 	}

@@ -18,7 +18,7 @@ func NewKey() string { return wire.NewKey() }
 func PublicKey(key string) []byte { return wire.PublicKey(key) }
 
 // AddApp registers an app that may call what mayCall lists: "billing",
-// "billing/invoice.*" or "*". The key is made here and the cluster never sees
+// "billing/invoice.*", "shop-*" or "*". The key is made here and the cluster never sees
 // it, so it cannot be asked for again. An existing name is [client.ErrConflict].
 //
 // A failover is waited out. If ctx ends first, the error is
@@ -45,7 +45,7 @@ func (c *Client) putNewKey(ctx context.Context, change App, create bool) (App, s
 	defer cancel()
 	key := NewKey()
 	change.PublicKey = PublicKey(key)
-	put := adminapi.PutApp{App: adminapi.App(change), CreateOnly: create, UpdateOnly: !create}
+	put := adminapi.PutApp{App: internalApp(change), CreateOnly: create, UpdateOnly: !create}
 	var unknown error // from the last attempt whose outcome is unknown
 	for {
 		app, err := write[App](ctx, c, adminapi.OpPutApp, put)
@@ -72,16 +72,24 @@ func (c *Client) putNewKey(ctx context.Context, change App, create bool) (App, s
 
 // UpdateApp changes an app that exists, and returns it as it now is.
 func (c *Client) UpdateApp(ctx context.Context, app App) (App, error) {
-	return write[App](ctx, c, adminapi.OpPutApp, adminapi.PutApp{App: adminapi.App(app), UpdateOnly: true})
+	return write[App](ctx, c, adminapi.OpPutApp, adminapi.PutApp{App: internalApp(app), UpdateOnly: true})
 }
 
 // PutApps creates or updates apps by name, all or none, and returns them as they
 // now are. A new app needs a PublicKey. If the apps take over 16 MiB, the result leaves
 // out their MayCall.
 func (c *Client) PutApps(ctx context.Context, apps ...App) ([]App, error) {
-	put := adminapi.PutApps{Apps: convert(apps, func(a App) adminapi.App { return adminapi.App(a) })}
+	put := adminapi.PutApps{Apps: convert(apps, internalApp)}
 	answer, err := write[struct{ Apps []App }](ctx, c, adminapi.OpPutApps, put)
 	return answer.Apps, err
+}
+
+func internalApp(a App) adminapi.App {
+	return adminapi.App{
+		Name: a.Name, ID: a.ID, PublicKey: a.PublicKey, PreviousKey: a.PreviousKey, PreviousUntil: a.PreviousUntil,
+		MayCall: a.MayCall, Split: (*adminapi.Split)(a.Split),
+		Mailbox: (*adminapi.MailboxLimits)(a.Mailbox), EndpointMailbox: (*adminapi.MailboxLimits)(a.EndpointMailbox),
+	}
 }
 
 // RemoveApp removes an app, ends its sessions and deletes the messages in its mailbox.

@@ -92,8 +92,10 @@ func (c *Client) Peek(ctx context.Context, query MessageQuery) (MessagePage, err
 	}
 }
 
-// Retry puts parked messages at the end of their queues, with three new
-// attempts. It works in steps, each of which has the client's Timeout unless
+// Retry puts parked messages back in their queues, with all their attempts: at the end,
+// or at its old place for one that holds its key.
+//
+// It works in steps, each of which has the client's Timeout unless
 // ctx has a deadline. It tells progress, which may be nil, the count so far,
 // and returns that count after an error too.
 func (c *Client) Retry(ctx context.Context, which Selection, progress func(count int)) (int, error) {

@@ -38,7 +38,7 @@ func (s *State) ChangedLimits(app uint16) (own, endpoints Limits) {
 	return Limits{
 		unless(l.Messages, usual.Messages), unless(l.Bytes, usual.Bytes),
 		unless(l.Age, usual.Age), unless(l.Timeout, usual.Timeout), unless(l.Backoff, usual.Backoff),
-		unless(l.Attempts, DefaultAttempts), unless(l.Hold, HoldNothing),
+		unless(l.Attempts, defaultAttempts), unless(l.Hold, HoldNothing),
 	}, endpoints
 }
 

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"crypto/sha256"
+	"fmt"
+	"strings"
 	"sync"
 	"time"
 )
@@ -51,17 +53,13 @@ type Limits struct {
 
 	// The fields below need fsm.Level1.
 
-	// Attempts is how often a message is tried before it is parked. 0 stands for DefaultAttempts.
+	// Attempts is how often a message is tried before it is parked. 0 stands for three.
 	Attempts uint8 `json:"attempts,omitempty"`
 	// Hold says what parking a message does to the later ones with its key.
 	Hold Hold `json:"hold,omitempty"`
 }
 
-// DefaultAttempts and MaxAttempts are the default and the largest value of Limits.Attempts.
-const (
-	DefaultAttempts = 3
-	MaxAttempts     = 100
-)
+const defaultAttempts = 3
 
 // A Hold is the value of Limits.Hold. It is 0 if it was never set, which acts as HoldNothing.
 type Hold uint8
@@ -73,7 +71,23 @@ const (
 )
 
 // AttemptCount returns how often a message is tried.
-func (l Limits) AttemptCount() int { return int(cmp.Or(l.Attempts, DefaultAttempts)) }
+func (l Limits) AttemptCount() int { return int(cmp.Or(l.Attempts, defaultAttempts)) }
+
+// Describe lists the limits that are not 0, for the audit record. That record is replicated,
+// so the text is part of the format.
+func (l Limits) Describe() string {
+	var parts []string
+	values := []int64{l.Messages, l.Bytes, l.Age, l.Timeout, l.Backoff, int64(l.Attempts)}
+	for i, name := range []string{"max_messages", "max_bytes", "max_age_ms", "timeout_ms", "backoff_ms", "attempts"} {
+		if values[i] != 0 {
+			parts = append(parts, fmt.Sprint(name, " ", values[i]))
+		}
+	}
+	if l.Hold != 0 {
+		parts = append(parts, fmt.Sprint("hold_key ", l.Hold == HoldKeys))
+	}
+	return strings.Join(parts, ", ")
+}
 
 // defaultLimits must never change: a node with other defaults would refuse
 // other posts than its peers do.

@@ -22,6 +22,10 @@ const (
 	MaxMayCall = 8192
 )
 
+// MaxAppPatterns is how many of those entries may have a pattern for apps. A call that no
+// other entry allows is compared with each of them.
+const MaxAppPatterns = 256
+
 // The built-in app, as which admins log in.
 const (
 	ConsoleApp   = "console"
@@ -34,16 +38,14 @@ func CheckApp(name string) error { return check("app name", name, MaxApp, "") }
 // CheckService says why name cannot be a service's.
 func CheckService(name string) error { return check("service name", name, MaxService, "") }
 
-// CheckMayCall says why a permission is not "*", "app" or "app/pattern".
+// CheckMayCall says why a permission is not "app" or "app/service". In both names,
+// * stands for any text.
 func CheckMayCall(entry string) error {
-	if entry == "*" {
-		return nil
-	}
 	app, pattern, hasPattern := strings.Cut(entry, "/")
 	if endpoint, owner := SplitAddress(app); endpoint != "" {
 		return fmt.Errorf("may_call entry %s names an endpoint; name its app, %s, which covers all its endpoints", excerpt.Quote(entry), excerpt.Quote(owner))
 	}
-	err := CheckApp(app)
+	err := check("app name", app, MaxApp, "*")
 	if err == nil && hasPattern {
 		err = check("service pattern", pattern, MaxService, "*")
 	}
@@ -51,6 +53,16 @@ func CheckMayCall(entry string) error {
 		return fmt.Errorf(`may_call entry %s is not "*", "app" or "app/pattern": %w`, excerpt.Quote(entry), err)
 	}
 	return nil
+}
+
+// CountAppPatterns counts the permissions that have a * in the app's name, other than "*" itself.
+func CountAppPatterns(mayCall []string) (n int) {
+	for _, entry := range mayCall {
+		if app, _, _ := strings.Cut(entry, "/"); entry != "*" && strings.Contains(app, "*") {
+			n++
+		}
+	}
+	return n
 }
 
 // check allows ASCII letters, digits, ".", "_", "-" and the characters in extra.

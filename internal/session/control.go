@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/soe-router/soe/internal/adminapi"
@@ -13,8 +14,13 @@ import (
 // Request sends a control request, which is one to the router itself, and
 // returns the body of its answer. A nil body is sent empty, and any other as
 // JSON. It waits for a connection, and fails with outcome_unknown if that is
-// dropped before the answer comes.
+// dropped before the answer comes. If the body has a method NeededFeature, and the
+// leader lacks that feature, it sends nothing and fails with unsupported.
 func (s *Session) Request(ctx context.Context, op int16, body any) ([]byte, error) {
+	var feature string
+	if newer, ok := body.(interface{ NeededFeature() string }); ok {
+		feature = newer.NeededFeature()
+	}
 	if body != nil {
 		encoded, err := json.Marshal(body)
 		if err != nil {
@@ -25,7 +31,14 @@ func (s *Session) Request(ctx context.Context, op int16, body any) ([]byte, erro
 	timeout := s.timeout(ctx)
 	s.lock()
 	defer s.unlock()
-	answer, err := s.request(ctx, s.now+timeout, op, body)
+	deadline := s.now + timeout
+	if err := s.awaitTurn(ctx, deadline); err != nil {
+		return nil, s.export(err)
+	}
+	if feature != "" && !slices.Contains(s.conn.Hello.Features, feature) {
+		return nil, s.export(errorf(wire.CodeUnsupported, "the leader runs a release that lacks this setting; upgrade the cluster"))
+	}
+	answer, err := s.request(ctx, deadline, op, body)
 	return answer, s.export(err)
 }
 
@@ -80,10 +93,8 @@ const maxPendingRequests = 12
 
 // request sends a control request and waits for its answer.
 func (s *Session) request(ctx context.Context, deadline time.Duration, op int16, body any) ([]byte, *codedError) {
-	for !s.canSendRequest() {
-		if err := s.awaitChange(ctx, deadline); err != nil {
-			return nil, err
-		}
+	if err := s.awaitTurn(ctx, deadline); err != nil {
+		return nil, err
 	}
 	limit := s.conn.maxLength - wire.MinLength
 	if encoded, ok := body.(json.RawMessage); ok && len(encoded) > limit {
@@ -95,6 +106,16 @@ func (s *Session) request(ctx context.Context, deadline time.Duration, op int16,
 		return nil, err
 	}
 	return r.answer, r.err
+}
+
+// awaitTurn waits until a request can be sent.
+func (s *Session) awaitTurn(ctx context.Context, deadline time.Duration) *codedError {
+	for !s.canSendRequest() {
+		if err := s.awaitChange(ctx, deadline); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (s *Session) canSendRequest() bool {

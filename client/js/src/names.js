@@ -47,11 +47,11 @@ export function parseAddress(address, { broadcast = false } = {}) {
 export const addressOf = ({ endpoint, app }) => (endpoint ? `${endpoint}@${app}` : app);
 
 /**
- * Returns a permission, or throws if it is not "*", "app" or "app/pattern".
+ * Returns a permission, or throws if it is not "app" or "app/service". In both names, * stands for any text.
  * @param {unknown} entry
  */
 export function checkMayCall(entry) {
-  if (typeof entry === "string" && /^(\*|[\w.-]{1,64}(\/[\w.*-]{1,128})?)$/.test(entry)) return entry;
+  if (typeof entry === "string" && /^[\w.*-]{1,64}(\/[\w.*-]{1,128})?$/.test(entry)) return entry;
   throw badRequest(`the mayCall entry ${quote(entry)} is not "*", "app" or "app/pattern"`);
 }
 

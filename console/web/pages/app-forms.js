@@ -9,7 +9,7 @@ import { field, select, snippet, textInput } from "../components.js";
 /** @param {string[]} entries */
 function mayCallField(entries) {
   const area = h("textarea", { name: "may_call", rows: 4, spellcheck: "false", class: "mono" }, entries.join("\n"));
-  const hint = ["One on each line: ", h("code", {}, "billing"), ", ", h("code", {}, "billing/invoice.*"), " or ", h("code", {}, "*"), ". An app that only provides needs none."];
+  const hint = ["One on each line: ", h("code", {}, "billing"), ", ", h("code", {}, "billing/invoice.*"), ", ", h("code", {}, "shop-*"), " or ", h("code", {}, "*"), ". An app that only provides needs none."];
   return { element: field("May call", area, hint), entries: () => area.value.split(/[\s,]+/).filter(Boolean) };
 }
 

@@ -1,11 +1,12 @@
 // The list of mailboxes, and the page of one, or of an endpoint's queue in it, with its messages.
 
-import { get, mailboxPath, send } from "../api.js";
+import { errorMessage, get, mailboxPath, send } from "../api.js";
 import { openDialog, toast } from "../dialog.js";
 import { h } from "../dom.js";
 import { addressOf, age, bytes, count, duration, percent, plural, splitAddress, unknown, until } from "../format.js";
 import { live } from "../live.js";
 import { addressLink, badge, bar, button, card, cursorPager, empty, heading, link, muted, pageButtons, pager, pageSize, searchBox, status, table, tabs, tiles, twoLines, userText } from "../components.js";
+import { editSettings } from "./mailbox-forms.js";
 
 // The number of waiting messages at which the leader raises its alert.
 const alertAt = 20000;
@@ -33,7 +34,8 @@ const mailboxTable = (boxes, of) => table(boxes, (box) => box.app,
   { title: of, cell: (box) => [
     h("a", { href: "#" + mailboxPath(box.app), class: "name endpoint" }, userText(box.app)),
     // Messages for endpoints count towards the alerts of those, and not towards their app's.
-    box.waiting >= alertAt && !box.endpoints && badge("backlog", "warn")] },
+    box.waiting >= alertAt && !box.endpoints && badge("backlog", "warn"),
+    !!box.held_keys && badge(`${plural(box.held_keys, "key")} held`, "bad")] },
   { title: "State", cell: online },
   { title: "Waiting", number: true, cell: (box) => count(box.waiting) },
   { title: "Parked", number: true, cell: (box) => (box.parked ? badge(count(box.parked), "warn") : count(0)) },
@@ -97,7 +99,8 @@ export function mailbox(view) {
       .then((/** @type {API.Swept} */ { count, more }) =>
         toast(`${retry ? "Retried" : "Deleted"} ${plural(count, "message")}.${more ? " Time ran out; do it again for the rest." : ""}`));
     openDialog({ title: `${retry ? "Retry" : "Delete"} ${what}?`, confirm: retry ? "Retry" : "Delete for good", danger: !retry, submit },
-      h("p", {}, retry ? "A message goes to the end of its queue, with three new attempts." : "A deleted message is never delivered, and cannot be brought back."));
+      h("p", {}, retry ? "A message gets all its attempts again. One that holds its key goes ahead of those that it held back, and any other to the end of its queue."
+         : "A deleted message is never delivered, and cannot be brought back."));
   }
 
   /** @param {API.MailboxDetail} detail */
@@ -107,11 +110,12 @@ export function mailbox(view) {
       parked && button("Retry all", () => confirm("retry"), { class: "small" }), button("Delete all", () => confirm("purge"), { class: "small danger" }));
     /** @type {Parameters<typeof tiles>} These are counted only for a whole mailbox. */
     const outcomes = endpoint ? [] : [["Delivered", count(box.delivered), plural(box.failures, "failed attempt")]];
+    if (box.held_keys) outcomes.unshift(["Keys held", count(box.held_keys), link(mailboxPath(app) + "?parked=true", "by parked messages")]);
     if (box.fell_back) outcomes.push(["Fell back", count(box.fell_back), "not taken by an endpoint in time"]);
     return h("div", { class: "stack" },
       tiles(
         ["Waiting", count(box.waiting), box.oldest ? `the oldest for ${age(box.oldest)}` : ""],
-        ["Parked", count(box.parked), `after 3 failures or ${duration(box.limits.max_age_ms ?? 0)}`],
+        ["Parked", count(box.parked), `after ${plural(box.limits.attempts ?? 3, "failure")} or ${duration(box.limits.max_age_ms ?? 0)}`],
         ...outcomes,
         ["Full", percent(fullness(box)), `of ${count(box.limits.max_messages)} messages or ${bytes(box.limits.max_bytes ?? 0)}`]),
       card(plural(total, `${state} message`), actions || online(box),
@@ -119,6 +123,9 @@ export function mailbox(view) {
           ? table(messages, (m) => m.id,
             { title: "Id", number: true, cell: (m) => m.id },
             { title: "Service", cell: route },
+            messages.some((m) => m.holds_key || m.held_by) && { title: "Hold", cell: (m) => [
+              m.holds_key && badge("holds its key", "bad"),
+              !!m.held_by && link(mailboxPath(app) + "?parked=true", `held by message ${m.held_by}`)] },
             !endpoint && messages.some((m) => m.endpoint) && { title: "For", cell: (m) => (m.endpoint
               ? h("a", { href: "#" + mailboxPath(addressOf(m.endpoint, appName)), class: "endpoint" }, userText(m.endpoint))
               : muted("the app")) },
@@ -131,7 +138,7 @@ export function mailbox(view) {
             view.admin && { title: "", cell: ({ id }) => h("div", { class: "actions" },
               parked && button("Retry", () => confirm("retry", id), { class: "small", "aria-label": `Retry message ${id}` }),
               button("Delete", () => confirm("purge", id), { class: "small danger", "aria-label": `Delete message ${id}` })) })
-          : empty(`No message is ${state}`, parked ? "A message is parked after three failed attempts, or when it has waited too long." : "All that was posted has been handled."),
+          : empty(`No message is ${state}`, parked ? "A message is parked after its last failed attempt, or when it has waited too long." : "All that was posted has been handled."),
         pageButtons(cursors().length * pageSize, messages.length, total,
           cursors().length > 0 && (() => view.set({ pages: cursors().slice(0, -1).join("_") })),
           !!cursor && (() => view.set({ pages: [...cursors(), cursor].join("_") })))));
@@ -142,7 +149,9 @@ export function mailbox(view) {
   if (!endpoint) views.push(["By endpoint", mailboxPath(app) + "?endpoints=true", byEndpoint]);
   return [
     endpoint && h("p", { class: "breadcrumb" }, link(mailboxPath(appName) + "?endpoints=true", `‹ Mailbox of ${appName}`)),
-    heading([endpoint ? "Queue of " : "Mailbox of ", userText(app)], "Looking at a message leaves it where it is. Change the limits with soe mailbox set.", tabs(...views)),
+    heading([endpoint ? "Queue of " : "Mailbox of ", userText(app)], "Looking at a message leaves it where it is.", tabs(...views),
+      view.admin && button("Settings", () => get(mailboxPath(app)).then(
+        (/** @type {API.MailboxDetail} */ detail) => editSettings(detail.mailbox), (error) => toast(errorMessage(error))))),
     byEndpoint ? endpointQueues(view) : live(view, () => get(mailboxPath(app), { parked, cursor: cursors().at(-1) }), render),
   ];
 }

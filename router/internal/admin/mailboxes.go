@@ -1,7 +1,6 @@
 package admin
 
 import (
-	"fmt"
 	"maps"
 	"slices"
 	"strconv"
@@ -162,28 +161,21 @@ func (r *request) putMailboxLimits(q adminapi.PutMailboxLimits) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	const hourMS = 3600_000
-	const yearMS = 365 * 24 * hourMS
+	if err := q.Check(); err != nil {
+		return nil, wire.Errorf(wire.CodeBadRequest, "%v", err)
+	}
+	if err := r.checkLevel(q.NeededFeature()); err != nil {
+		return nil, err
+	}
 	var changes []string
 	if q.Reset {
 		changes = append(changes, "reset")
 	}
-	for _, limit := range []struct {
-		name       string
-		value, max int64
-	}{
-		{"max_messages", q.MaxMessages, 1 << 40}, {"max_bytes", q.MaxBytes, 1 << 50},
-		{"max_age_ms", q.MaxAgeMS, 100 * yearMS}, {"timeout_ms", q.TimeoutMS, hourMS}, {"backoff_ms", q.BackoffMS, hourMS},
-	} {
-		if limit.value < 0 || limit.value > limit.max {
-			return nil, wire.Errorf(wire.CodeBadRequest, "%s, %d, is not between 1 and %d", limit.name, limit.value, limit.max)
-		}
-		if limit.value != 0 {
-			changes = append(changes, fmt.Sprint(limit.name, " ", limit.value))
-		}
+	limits := storedLimits(&q.MailboxLimits)
+	if limits != (mailbox.Limits{}) {
+		changes = append(changes, limits.Describe())
 	}
 	if len(changes) > 0 {
-		limits := mailbox.Limits{Messages: q.MaxMessages, Bytes: q.MaxBytes, Age: q.MaxAgeMS, Timeout: q.TimeoutMS, Backoff: q.BackoffMS}
 		if err := r.commitLimits(address, limits, q.Reset); err != nil {
 			return nil, err
 		}
@@ -244,7 +236,7 @@ func (s *Server) summarize(address mailboxAddress) mailbox.Summary {
 	if address.endpoint == "" {
 		return box
 	}
-	box.Limits, box.Parked = s.Mail.EndpointLimits(address.app.ID, ""), box.EndpointParked
+	box.Limits, box.Parked, box.HeldKeys = s.Mail.EndpointLimits(address.app.ID, ""), box.EndpointParked, box.EndpointHeldKeys
 	box.Messages, box.Bytes = box.EndpointWaiting()+box.Parked, box.EndpointBytes
 	box.Queues = slices.DeleteFunc(box.Queues, func(q mailbox.QueueSummary) bool { return q.ID != q.ID.Shared() })
 	return box
@@ -255,11 +247,7 @@ func (s *Server) describeMailbox(address mailboxAddress) adminapi.Mailbox {
 	box := s.summarize(address)
 	m := adminapi.Mailbox{
 		App: address.String(), Waiting: box.Messages - box.Parked, Parked: box.Parked, Bytes: box.Bytes,
-		Online: s.isOnline(address), Endpoints: box.Endpoints,
-		Limits: adminapi.MailboxLimits{
-			MaxMessages: box.Limits.Messages, MaxBytes: box.Limits.Bytes,
-			MaxAgeMS: box.Limits.Age, TimeoutMS: box.Limits.Timeout, BackoffMS: box.Limits.Backoff,
-		},
+		Online: s.isOnline(address), Endpoints: box.Endpoints, HeldKeys: box.HeldKeys, Limits: limitsInForce(box.Limits),
 	}
 	if address.endpoint == "" {
 		m.Posted, m.Delivered, m.Failures, m.Refused, m.FellBack = box.Posted, box.Delivered, box.Failures, box.Refused, box.FellBack

@@ -78,13 +78,14 @@ func describeMessage(state *fsm.Snapshot, app *fsm.App, queue mailbox.QueueID, m
 	out := adminapi.Message{
 		ID: m.ID, Service: serviceName(app, m.Service), From: string(m.From), Posted: time.UnixMilli(m.Posted).UTC(),
 		Key: string(m.Key), Size: len(m.Payload), Payload: bytes.Clone(m.Payload[:shown]),
-		Endpoint: string(m.Endpoint), FromEndpoint: string(m.FromEndpoint), For: string(m.For),
+		Endpoint: string(m.Endpoint), FromEndpoint: string(m.FromEndpoint), For: string(m.For), HeldBy: m.HeldBy,
 	}
 	if target := state.AppByID(m.Fallback.App()); m.Fallback != 0 && target != nil {
 		out.Fallback = target.Name + "/" + serviceName(target, m.Fallback.Service())
 	}
 	if queue.Service() == mailbox.Parked {
 		out.Parked, out.Failures, out.Reason = time.UnixMilli(m.Since).UTC(), int(m.Failures), string(m.Reason)
+		out.HoldsKey = m.Place != 0
 	} else if m.Fallback != 0 {
 		out.FallbackAt = time.UnixMilli(m.FallbackAt()).UTC()
 	}
@@ -97,7 +98,7 @@ func describeMessage(state *fsm.Snapshot, app *fsm.App, queue mailbox.QueueID, m
 	return out
 }
 
-// retry moves parked messages back to the end of their queues.
+// retry moves parked messages back to their queues.
 func (r *request) retry(q adminapi.BulkStep) (any, error) {
 	q.Parked = true
 	return r.bulkStep(q, mailbox.KindRequeue, "mailbox.retry")

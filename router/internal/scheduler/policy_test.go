@@ -7,7 +7,10 @@ import (
 )
 
 func TestAPolicyAllowsOnlyWhatItLists(t *testing.T) {
-	p := newPolicy([]string{"mail", "billing/invoice.*", "billing/charge"})
+	entries := []string{"mail", "billing/invoice.*", "billing/charge", "shop-*", "*-eu/ping", "shop-1/only"}
+	// An endpoint's key narrows a list by the same rules.
+	p, narrowed := newPolicy(entries), newPolicy([]string{"*"})
+	narrowed.scope = &Scope{MayCall: entries}
 	for _, test := range []struct {
 		app, service   string
 		covers, allows bool
@@ -18,9 +21,16 @@ func TestAPolicyAllowsOnlyWhatItLists(t *testing.T) {
 		{"billing", "invoice", true, false},
 		{"billing", "charge", true, true},
 		{"billing", "charged", true, false},
+		{"shop-1", "any", true, true},
+		{"shop", "any", false, false},
+		{"workshop-1", "any", false, false},
+		{"stock-eu", "ping", true, true},
+		{"stock-eu", "reserve", true, false},
 	} {
-		if covers, allows := p.Covers(test.app), p.Allows(test.app, test.service); covers != test.covers || allows != test.allows {
-			t.Errorf("%+v: covers is %v and allows is %v", test, covers, allows)
+		for _, p := range []*Policy{p, narrowed} {
+			if covers, allows := p.Covers(test.app), p.Allows(test.app, test.service); covers != test.covers || allows != test.allows {
+				t.Errorf("%+v: covers is %v and allows is %v", test, covers, allows)
+			}
 		}
 	}
 	if New(largeLimits).Policy(9).Covers("mail") {

@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/soe-router/soe/internal/wire"
@@ -49,17 +48,11 @@ func (s *Scope) narrows() bool { return s != nil && s.MayCall != nil }
 // covers and allows read the list as it is, since an index would take more memory than
 // all else of an idle endpoint. A key has room for only a short list.
 func (s *Scope) covers(app string) bool {
-	return !s.narrows() || slices.ContainsFunc(s.MayCall, func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "/")
-		return entry == "*" || name == app
-	})
+	return !s.narrows() || slices.ContainsFunc(s.MayCall, func(entry string) bool { return parsePermission(entry).covers(app) })
 }
 
 func (s *Scope) allows(app, service string) bool {
-	return !s.narrows() || slices.ContainsFunc(s.MayCall, func(entry string) bool {
-		name, pattern, hasPattern := strings.Cut(entry, "/")
-		return entry == "*" || name == app && (!hasPattern || match(pattern, service))
-	})
+	return !s.narrows() || slices.ContainsFunc(s.MayCall, func(entry string) bool { return parsePermission(entry).allows(app, service) })
 }
 
 // Whoever holds an endpoint's key is trusted less than its app, and must not use up the

@@ -22,7 +22,8 @@ func (s scrape) mailboxes(mailboxes []router.MailboxStats, alerts []router.Alert
 	}
 	s.gauges("mailbox_waiting", "Messages that wait in the app's mailbox.", "app", byApp(func(m router.MailboxStats) uint64 { return uint64(m.Waiting) }))
 	s.gauges("mailbox_parked", "Messages that are parked there.", "app", byApp(func(m router.MailboxStats) uint64 { return uint64(m.Parked) }))
-	s.gauges("mailbox_bytes", "The size of both.", "app", byApp(func(m router.MailboxStats) uint64 { return uint64(m.Bytes) }))
+	s.gauges("mailbox_held_keys", "Keys that those hold back.", "app", byApp(func(m router.MailboxStats) uint64 { return uint64(m.HeldKeys) }))
+	s.gauges("mailbox_bytes", "The size of the waiting and the parked messages.", "app", byApp(func(m router.MailboxStats) uint64 { return uint64(m.Bytes) }))
 	s.gauges("mailbox_oldest_seconds", "How long the first waiting message has waited.", "app", byApp(func(m router.MailboxStats) uint64 {
 		if m.Oldest.IsZero() {
 			return 0

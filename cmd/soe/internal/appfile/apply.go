@@ -2,6 +2,7 @@ package appfile
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -24,31 +25,71 @@ const created = "created"
 
 // Plan returns what Apply would do, in the order of apps.
 func Plan(ctx context.Context, cluster *admin.Client, apps []admin.App) ([]Change, error) {
-	current, err := cluster.Apps(ctx)
+	return plan(ctx, cluster, slices.Clone(apps))
+}
+
+// plan also takes out of apps the settings that they have already. The cluster would record
+// those of a mailbox as a change, and refuses all of them during an upgrade.
+func plan(ctx context.Context, cluster *admin.Client, apps []admin.App) ([]Change, error) {
+	byName, err := readApps(ctx, cluster, slices.ContainsFunc(apps, func(app admin.App) bool { return app.Mailbox != nil }))
 	if err != nil {
 		return nil, err
 	}
-	byName := make(map[string]admin.App, len(current))
-	for _, app := range current {
-		byName[app.Name] = app.App
-	}
 	changes := make([]Change, len(apps))
-	for i, app := range apps {
+	for i := range apps {
+		app := &apps[i]
 		old, exists := byName[app.Name]
+		dropUnchangedSettings(old, app)
 		changes[i] = Change{Name: app.Name, ID: old.ID, Change: "unchanged"}
 		if !exists {
 			changes[i].Change = created
-		} else if differs(old, app) {
+		} else if differs(old, *app) {
 			changes[i].Change = "updated"
 		}
 	}
 	return changes, nil
 }
 
-// differs reports whether any field that app sets has another value in old.
+// readApps returns the cluster's apps by name. With mailboxes, the Mailbox of each app that
+// has used one has all its limits, and not only those that differ from the defaults.
+func readApps(ctx context.Context, cluster *admin.Client, mailboxes bool) (map[string]admin.App, error) {
+	apps, err := cluster.Apps(ctx)
+	byName := make(map[string]admin.App, len(apps))
+	for _, app := range apps {
+		byName[app.Name] = app.App
+	}
+	if err != nil || !mailboxes {
+		return byName, err
+	}
+	all, err := cluster.Mailboxes(ctx)
+	for _, m := range all {
+		if app, exists := byName[m.App]; exists {
+			m.Limits.HoldKey = cmp.Or(m.Limits.HoldKey, new(false))
+			app.Mailbox = &m.Limits
+			byName[m.App] = app
+		}
+	}
+	return byName, err
+}
+
+func dropUnchangedSettings(old admin.App, app *admin.App) {
+	if app.Split != nil && *app.Split == *cmp.Or(old.Split, &admin.Split{}) {
+		app.Split = nil
+	}
+	if !limitsDiffer(old.Mailbox, app.Mailbox) {
+		app.Mailbox = nil
+	}
+	if !limitsDiffer(old.EndpointMailbox, app.EndpointMailbox) {
+		app.EndpointMailbox = nil
+	}
+}
+
+// differs reports whether any field that app sets has another value in old. It must come
+// after dropUnchangedSettings.
 func differs(old, app admin.App) bool {
 	set := func(entries []string) []string { return slices.Compact(slices.Sorted(slices.Values(entries))) }
-	return app.ID != 0 && app.ID != old.ID ||
+	return app.Split != nil || app.Mailbox != nil || app.EndpointMailbox != nil ||
+		app.ID != 0 && app.ID != old.ID ||
 		app.PublicKey != nil && !bytes.Equal(app.PublicKey, old.PublicKey) ||
 		app.PreviousKey != nil && !bytes.Equal(app.PreviousKey, old.PreviousKey) ||
 		!app.PreviousUntil.IsZero() && !app.PreviousUntil.Equal(old.PreviousUntil) ||
@@ -58,11 +99,11 @@ func differs(old, app admin.App) bool {
 // Apply creates and updates apps, all or none. If the outcome is unknown, it
 // returns the changes with the error, so that their keys are not lost.
 func Apply(ctx context.Context, cluster *admin.Client, apps []admin.App) ([]Change, error) {
-	changes, err := Plan(ctx, cluster, apps)
+	apps = slices.Clone(apps)
+	changes, err := plan(ctx, cluster, apps)
 	if err != nil || len(apps) == 0 {
 		return changes, err
 	}
-	apps = slices.Clone(apps)
 	for i := range apps {
 		if changes[i].Change == created && apps[i].PublicKey == nil {
 			changes[i].Key = admin.NewKey()

@@ -19,6 +19,7 @@ import (
 
 	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/cmd/soe/internal/yamlfile"
+	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/textfile"
 )
@@ -37,29 +38,44 @@ type File struct {
 }
 
 type exportedApp struct {
-	Name          string    `json:"name" yaml:"name"`
-	ID            uint16    `json:"id" yaml:"id"`
-	PublicKey     string    `json:"public_key" yaml:"public_key"`
-	PreviousKey   string    `json:"previous_key,omitempty" yaml:"previous_key,omitempty"`
-	PreviousUntil time.Time `json:"previous_until,omitzero" yaml:"previous_until,omitempty"`
-	MayCall       []string  `json:"may_call" yaml:"may_call,flow"`
+	Name            string           `json:"name" yaml:"name"`
+	ID              uint16           `json:"id" yaml:"id"`
+	PublicKey       string           `json:"public_key" yaml:"public_key"`
+	PreviousKey     string           `json:"previous_key,omitempty" yaml:"previous_key,omitempty"`
+	PreviousUntil   time.Time        `json:"previous_until,omitzero" yaml:"previous_until,omitempty"`
+	MayCall         []string         `json:"may_call" yaml:"may_call,flow"`
+	Split           string           `json:"split,omitempty" yaml:"split,omitempty"`
+	Mailbox         *exportedMailbox `json:"mailbox,omitempty" yaml:"mailbox,omitempty"`
+	EndpointMailbox *exportedMailbox `json:"endpoint_mailbox,omitempty" yaml:"endpoint_mailbox,omitempty"`
 }
 
 // fieldNames are the keys that an app may have in a file.
-var fieldNames = []string{"name", "id", "public_key", "previous_key", "previous_until", "may_call"}
+var fieldNames = []string{"name", "id", "public_key", "previous_key", "previous_until", "may_call", "split", "mailbox", "endpoint_mailbox"}
 
 // Export returns all apps but the built-in one.
 func Export(ctx context.Context, cluster *admin.Client) (File, error) {
 	apps, err := cluster.Apps(ctx)
-	file, encode := File{Apps: []exportedApp{}}, base64.StdEncoding.EncodeToString
+	file := File{Apps: []exportedApp{}}
 	for _, app := range apps {
 		if app.Name != names.ConsoleApp {
-			// An empty list is written out, since a missing one would keep what the app has.
-			mayCall := append([]string{}, app.MayCall...)
-			file.Apps = append(file.Apps, exportedApp{app.Name, app.ID, encode(app.PublicKey), encode(app.PreviousKey), app.PreviousUntil, mayCall})
+			file.Apps = append(file.Apps, exportApp(app.App))
 		}
 	}
 	return file, err
+}
+
+func exportApp(app admin.App) exportedApp {
+	encode := base64.StdEncoding.EncodeToString
+	exported := exportedApp{
+		Name: app.Name, ID: app.ID, PublicKey: encode(app.PublicKey), PreviousKey: encode(app.PreviousKey), PreviousUntil: app.PreviousUntil,
+		// An empty list is written out, since a missing one would keep what the app has.
+		MayCall: append([]string{}, app.MayCall...),
+		Mailbox: exportMailbox(app.Mailbox), EndpointMailbox: exportMailbox(app.EndpointMailbox),
+	}
+	if app.Split != nil {
+		exported.Split = (*adminapi.Split)(app.Split).Text()
+	}
+	return exported
 }
 
 // WriteYAML writes f as [Read] takes it.
@@ -132,28 +148,47 @@ func parseApp(item yamlfile.Value) (app admin.App, err error) {
 	if app.Name == "" {
 		return app, item.Errorf("this app has no name")
 	}
-	// Someone who deletes the last entry under may_call means "none", and not
-	// "unchanged".
+	// Someone who deletes the last entry under may_call, or the text after split, means
+	// "none", and not "unchanged".
 	if app.MayCall == nil && item.Has("may_call") {
 		app.MayCall = []string{}
+	}
+	if app.Split == nil && item.Has("split") {
+		app.Split = &admin.Split{}
 	}
 	return app, nil
 }
 
 // setField parses and checks the value of one key.
 func setField(app *admin.App, name string, field yamlfile.Value) (err error) {
-	if name == "may_call" {
-		if field.Len() > names.MaxMayCall {
-			return field.Errorf("may_call has %d entries; the limit is %d", field.Len(), names.MaxMayCall)
-		}
-		app.MayCall, err = field.Texts(name)
-		for i, entry := range app.MayCall {
-			if err := names.CheckMayCall(entry); err != nil {
-				return field.Items()[i].Errorf("%w", err)
-			}
-		}
-		return err
+	switch name {
+	case "may_call":
+		app.MayCall, err = parseMayCall(field)
+	case "mailbox":
+		app.Mailbox, err = parseMailbox(field)
+	case "endpoint_mailbox":
+		app.EndpointMailbox, err = parseMailbox(field)
+	default:
+		err = setSingleValue(app, name, field)
 	}
+	return err
+}
+
+func parseMayCall(field yamlfile.Value) ([]string, error) {
+	if field.Len() > names.MaxMayCall {
+		return nil, field.Errorf("may_call has %d entries; the limit is %d", field.Len(), names.MaxMayCall)
+	}
+	entries, err := field.Texts("may_call")
+	for i, entry := range entries {
+		if err := names.CheckMayCall(entry); err != nil {
+			return nil, field.Items()[i].Errorf("%w", err)
+		}
+	}
+	return entries, err
+}
+
+// setSingleValue is setField for a key that takes neither a list nor a mapping.
+func setSingleValue(app *admin.App, name string, field yamlfile.Value) error {
 	text, err := field.Text(name)
 	if err != nil {
 		return err
@@ -167,6 +202,10 @@ func setField(app *admin.App, name string, field yamlfile.Value) (err error) {
 		if parseErr != nil || id <= names.ConsoleAppID {
 			err = errors.New("it must be a whole number from 2 to 32767")
 		}
+	case "split":
+		var split adminapi.Split
+		split, err = adminapi.ParseSplit(text)
+		app.Split = (*admin.Split)(&split)
 	case "public_key":
 		app.PublicKey, err = parseKey(text)
 	case "previous_key":

@@ -2,6 +2,7 @@ package appfile
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"reflect"
 	"runtime"
@@ -9,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/names"
 )
 
@@ -28,17 +30,24 @@ func TestEveryFormOfAFileGivesTheSameApps(t *testing.T) {
 
 func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 	for text, want := range map[string]string{
-		"":                                  "lists no apps",
-		"apps:\n- name: a\n  may-call: [b]": `line 3: unknown key "may-call"; the nearest known key is "may_call"`,
-		"apps:\n- name: a\n- name: a":       `line 3: app "a" is listed twice`,
-		"apps:\n- id: 5":                    "line 2: this app has no name",
-		"apps:\n- name: a b":                "line 2: name:",
-		"apps:\n- name: a\n  id: 70000":     "line 3: id:",
-		"apps:\n- a":                        "line 2: expected",
-		"- name: a\n  may_call:\n  - b\n  - b//c": "line 4: may_call entry",
-		"- name: a\n  may_call: [*]":              "in quotes",
-		"- name: a\n  public_key: soe_SECRET":     "line 2: public_key:",
-		"- name: a\n---\n- name: b":               "line 3: a second document",
+		"":                                             "lists no apps",
+		"apps:\n- name: a\n  may-call: [b]":            `line 3: unknown key "may-call"; the nearest known key is "may_call"`,
+		"apps:\n- name: a\n- name: a":                  `line 3: app "a" is listed twice`,
+		"apps:\n- id: 5":                               "line 2: this app has no name",
+		"apps:\n- name: a b":                           "line 2: name:",
+		"apps:\n- name: a\n  id: 70000":                "line 3: id:",
+		"- name: a\n  split: v=2:200":                  "line 2: split: the split's percent",
+		"- name: a\n  mailbox: 5":                      "line 2: expected",
+		"- name: a\n  mailbox:\n    hold-key: true":    `line 3: unknown key "hold-key"; the nearest known key is "hold_key"`,
+		"- name: a\n  mailbox:\n    hold_key: maybe":   "line 3: hold_key: use true or false",
+		"- name: a\n  mailbox:\n    attempts: 0":       "line 3: attempts: use a whole number from 1 to 100",
+		"- name: a\n  mailbox:\n    backoff: 5":        "line 3: backoff: use a duration",
+		"- name: a\n  endpoint_mailbox: {backoff: 2h}": "line 2: backoff: it must be from 1ms to 1h",
+		"apps:\n- a":                                   "line 2: expected",
+		"- name: a\n  may_call:\n  - b\n  - b//c":      "line 4: may_call entry",
+		"- name: a\n  may_call: [*]":                   "in quotes",
+		"- name: a\n  public_key: soe_SECRET":          "line 2: public_key:",
+		"- name: a\n---\n- name: b":                    "line 3: a second document",
 	} {
 		_, err := Read(strings.NewReader(text))
 		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "SECRET") {
@@ -93,10 +102,11 @@ func TestTheMostAppsAndTheLongestMayCallAreRead(t *testing.T) {
 
 func FuzzRead(f *testing.F) {
 	f.Add([]byte("apps:\n- &a {name: a, id: 2, may_call: [b, c/*], previous_until: 2030-01-01T00:00:00Z}\n- *a\n"))
+	f.Add([]byte("- {name: a, split: 'v=2:5', mailbox: {attempts: 2, hold_key: true, max_age: 2d, max_bytes: 1MiB}}"))
 	f.Fuzz(func(t *testing.T, data []byte) {
 		apps, _ := Read(bytes.NewReader(data))
 		for _, app := range apps {
-			if err := names.CheckApp(app.Name); err != nil {
+			if err := errors.Join(names.CheckApp(app.Name), (*adminapi.MailboxLimits)(app.Mailbox).Check()); err != nil {
 				t.Errorf("accepted %v", err)
 			}
 		}

@@ -15,12 +15,12 @@ import (
 	"github.com/soe-router/soe/internal/plural"
 )
 
-const mayCallUsage = `what it may call: "billing", "billing/invoice.*" or "*"; may be repeated`
+const mayCallUsage = `what it may call: "billing", "billing/invoice.*", "shop-*" or "*"; may be repeated`
 
 var appHints = hints{client.ErrNotFound: `"soe app list" shows the apps.`}
 
 func (c *cli) appCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "app", Short: "Register apps, and manage their keys and permissions"}
+	cmd := &cobra.Command{Use: "app", Short: "Register apps, and manage their keys, permissions and splits"}
 	cmd.AddCommand(c.appAdd(), c.appList(), c.appShow(), c.appUpdate(), c.appRotateKey(), c.appRemove(), c.appApply(), c.appExport())
 	return cmd
 }
@@ -107,7 +107,7 @@ func (c *cli) appList() *cobra.Command {
 }
 
 func (c *cli) appShow() *cobra.Command {
-	cmd := &cobra.Command{Use: "show NAME", Short: "Show an app with its services, instances and callers", Args: argCount(1, 1)}
+	cmd := &cobra.Command{Use: "show NAME", Short: "Show an app with its services, instances, labels and callers", Args: argCount(1, 1)}
 	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, args []string) error {
 		app, err := cluster.App(ctx, args[0])
 		if err != nil {
@@ -122,6 +122,9 @@ func describeApp(t *table, app admin.AppStatus) {
 	t.row("Name", app.Name)
 	t.row("ID", app.ID)
 	t.row("May call", app.MayCall)
+	if s := app.Split; s != nil {
+		t.row("Split", fmt.Sprintf("%v%% to %s, the rest to the others", s.Percent, s.Label))
+	}
 	t.row("Public key", base64.StdEncoding.EncodeToString(app.PublicKey))
 	if app.PreviousUntil.After(time.Now()) {
 		t.row("Old key works until", app.PreviousUntil)
@@ -170,45 +173,69 @@ func quantile(h admin.Histogram, q float64) string {
 	return ""
 }
 
+// A mayCallEdit is the flags that change an app's permissions. Each is nil unless it was given.
+type mayCallEdit struct{ replace, add, remove []string }
+
+func (e *mayCallEdit) given() bool { return e.replace != nil || e.add != nil || e.remove != nil }
+
+// apply returns the app's new list, or nil if that is to stay as it is.
+func (e *mayCallEdit) apply(app admin.App) ([]string, error) {
+	if !e.given() {
+		return nil, nil
+	}
+	entries := e.replace
+	if entries == nil {
+		entries = append([]string{}, app.MayCall...)
+	}
+	for _, entry := range e.remove {
+		if !slices.Contains(entries, entry) {
+			return nil, client.Errorf(client.ErrNotFound, "app %q has no entry %s; it may call %s", app.Name, excerpt.Quote(entry), excerpt.Text(fmt.Sprintf("%q", entries)))
+		}
+	}
+	return slices.DeleteFunc(append(entries, e.add...), func(entry string) bool { return slices.Contains(e.remove, entry) }), nil
+}
+
 func (c *cli) appUpdate() *cobra.Command {
-	var replace, add, remove []string
+	var (
+		edit  mayCallEdit
+		split *admin.Split
+	)
 	cmd := &cobra.Command{
 		Use:   "update NAME",
-		Short: "Change what an app may call; live sessions follow at once",
+		Short: "Change what an app may call, or how the calls to it are split; it holds at once",
 		Example: `  soe app update shop --add-may-call mail --remove-may-call billing
-  soe app update shop --may-call ''    # nothing`,
+  soe app update shop --may-call ''             # nothing
+  soe app update billing --split version=2:5    # 5% to that label, the rest to the others
+  soe app update billing --split none`,
 		Args: argCount(1, 1),
 		PreRunE: func(*cobra.Command, []string) error {
-			if replace == nil && add == nil && remove == nil {
-				return usagef("say what to change with --may-call, --add-may-call or --remove-may-call")
+			if !edit.given() && split == nil {
+				return usagef("say what to change with --split, --may-call, --add-may-call or --remove-may-call")
 			}
 			return nil
 		},
 	}
-	listVar(cmd.Flags(), &replace, "may-call", nil, "replace "+mayCallUsage)
-	listVar(cmd.Flags(), &add, "add-may-call", nil, "add these entries")
-	listVar(cmd.Flags(), &remove, "remove-may-call", nil, "remove these entries")
+	listVar(cmd.Flags(), &edit.replace, "may-call", nil, "replace "+mayCallUsage)
+	listVar(cmd.Flags(), &edit.add, "add-may-call", nil, "add these entries")
+	listVar(cmd.Flags(), &edit.remove, "remove-may-call", nil, "remove these entries")
+	cmd.Flags().Var(splitValue{&split}, "split", "give a share of the calls to the instances with a label, as `name=value:percent`; none removes it")
+	commandLineOnly(cmd.Flags(), "split")
 	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, args []string) error {
-		if replace == nil {
-			current, err := cluster.App(ctx, args[0])
-			if err != nil {
-				return appHints.add(err)
-			}
-			replace = append([]string{}, current.MayCall...)
+		status, err := cluster.App(ctx, args[0])
+		if err != nil {
+			return appHints.add(err)
 		}
-		for _, entry := range remove {
-			if !slices.Contains(replace, entry) {
-				return client.Errorf(client.ErrNotFound, "app %q has no entry %s; it may call %s", args[0], excerpt.Quote(entry), excerpt.Text(fmt.Sprintf("%q", replace)))
-			}
+		mayCall, err := edit.apply(status.App)
+		if err != nil {
+			return err
 		}
-		mayCall := slices.DeleteFunc(append(replace, add...), func(entry string) bool { return slices.Contains(remove, entry) })
-		app, err := cluster.UpdateApp(ctx, admin.App{Name: args[0], MayCall: mayCall})
+		app, err := cluster.UpdateApp(ctx, admin.App{Name: args[0], MayCall: mayCall, Split: split})
 		if err != nil {
 			return appHints.add(err)
 		}
 		return c.print(app, func(t *table) {
-			t.row("NAME", "ID", "MAY CALL")
-			t.row(app.Name, app.ID, app.MayCall)
+			t.row("NAME", "ID", "MAY CALL", "SPLIT")
+			t.row(app.Name, app.ID, app.MayCall, splitText(app.Split))
 		})
 	})
 }

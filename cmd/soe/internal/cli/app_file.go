@@ -20,12 +20,15 @@ func (c *cli) appApply() *cobra.Command {
 
   apps:
     - name: billing
+      split: version=2:5
+      mailbox: {attempts: 5, hold_key: true, max_age: 30d}
     - name: shop
-      may_call: [billing, "stock/reserve.*"]
+      may_call: [billing, "stock/reserve.*", "shop-*"]
       public_key: /9NV3Il13aTo3cl3g7IX5VUhW46JAMbEOzwEJIWE9yQ=
 
-Apps and fields that the file leaves out stay as they are. A new app without a
-public_key gets a key, which is printed this once.`,
+Apps and fields that the file leaves out stay as they are; "split: none" removes a
+split. mailbox takes the settings of "soe mailbox set APP", and endpoint_mailbox those
+of '*@APP'. A new app without a public_key gets a key, which is printed this once.`,
 		Args: argCount(0, 0),
 	}
 	path := cmd.Flags().StringP("file", "f", "", "the `file` of apps, or - for standard input")

@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"errors"
 	"fmt"
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -13,6 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
+
+	"github.com/soe-router/soe/cmd/soe/internal/units"
 )
 
 // This file has the types of flag that pflag lacks. Each refuses a bad value as it is set, so
@@ -21,36 +21,15 @@ import (
 // A size is a number of bytes, written like 4MiB.
 type size int
 
-var (
-	sizeSyntax = regexp.MustCompile(`^([0-9]+(?:\.[0-9]+)?) ?([a-z]*)$`)
-	sizeUnits  = map[string]float64{
-		"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9,
-		"kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30, "ki": 1 << 10, "mi": 1 << 20, "gi": 1 << 30,
-	}
-)
-
-func (s *size) Type() string { return "size" }
+func (s *size) Type() string   { return "size" }
+func (s *size) String() string { return units.FormatSize(int64(*s)) }
 
 func (s *size) Set(text string) error {
-	if m := sizeSyntax.FindStringSubmatch(strings.ToLower(text)); m != nil {
-		n, _ := strconv.ParseFloat(m[1], 64) // Too large a number becomes +Inf, which the next line refuses.
-		if unit, ok := sizeUnits[m[2]]; ok && n*unit <= min(1<<40, math.MaxInt) && n*unit == math.Trunc(n*unit) {
-			*s = size(n * unit)
-			return nil
-		}
+	n, err := units.ParseSize(text, min(1<<40, math.MaxInt))
+	if err == nil {
+		*s = size(n)
 	}
-	return errors.New("use a size such as 512, 64KiB or 4MiB, up to 1024GiB")
-}
-
-func (s *size) String() string {
-	n, unit := int(*s), ""
-	for _, next := range []string{"KiB", "MiB", "GiB"} {
-		if n == 0 || n%1024 != 0 {
-			break
-		}
-		n, unit = n/1024, next
-	}
-	return strconv.Itoa(n) + unit
+	return err
 }
 
 // A durationValue is a duration that is not negative, and may be written in days.
@@ -64,17 +43,11 @@ func durationVar(flags *pflag.FlagSet, p *time.Duration, name string, value time
 func (v *durationValue) Type() string { return "duration" }
 
 func (v *durationValue) Set(text string) error {
-	if n, ok := strings.CutSuffix(text, "d"); ok {
-		if days, err := strconv.ParseUint(n, 10, 16); err == nil {
-			text = fmt.Sprintf("%dh", 24*days)
-		}
+	d, err := units.ParseDuration(text)
+	if err == nil {
+		*v = durationValue(d)
 	}
-	d, err := time.ParseDuration(text)
-	if err != nil || d < 0 {
-		return errors.New("use a duration such as 500ms, 10s, 2h or 7d")
-	}
-	*v = durationValue(d)
-	return nil
+	return err
 }
 
 func (v *durationValue) String() string {

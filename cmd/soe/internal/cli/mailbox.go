@@ -1,9 +1,11 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"time"
 	"unicode/utf8"
@@ -12,10 +14,14 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/plural"
 )
+
+// releasedAttempts is how often a leader of the first release, which does not say, tries a message.
+const releasedAttempts = 3
 
 var mailboxHints = hints{client.ErrNotFound: `"soe mailbox list" shows the mailboxes and the services that messages wait for.`}
 
@@ -41,6 +47,7 @@ func (c *cli) mailboxList() *cobra.Command {
 		for _, a := range alerts {
 			c.notef("Alert for %s: %s.", a.App, a.Message)
 		}
+		c.noteHeldKeys(mailboxes...)
 		if err != nil {
 			return err
 		}
@@ -60,6 +67,30 @@ func (c *cli) mailboxList() *cobra.Command {
 			}
 		})
 	})
+}
+
+// noteHeldKeys tells of the first few mailboxes in which parked messages hold back keys.
+func (c *cli) noteHeldKeys(mailboxes ...admin.Mailbox) {
+	const shown = 10
+	holding := slices.DeleteFunc(slices.Clone(mailboxes), func(m admin.Mailbox) bool { return m.HeldKeys == 0 })
+	for _, m := range holding[:min(len(holding), shown)] {
+		c.notef(`Parked messages of %s hold back %s until they are retried or purged. "soe mailbox peek --parked" shows why.`,
+			m.App, plural.Count(m.HeldKeys, "key"))
+	}
+	if len(holding) > shown {
+		c.notef("So do those of %d more.", len(holding)-shown)
+	}
+}
+
+// describeHold says why a message is parked, and what it holds back or is held by.
+func describeHold(m admin.Message) string {
+	switch {
+	case m.HoldsKey:
+		return m.Reason + " (holds its key)"
+	case m.HeldBy != 0:
+		return fmt.Sprintf("held by parked message %d", m.HeldBy)
+	}
+	return m.Reason
 }
 
 // describeOnline says who can take a mailbox's messages. An app of endpoints need not have an instance.
@@ -163,7 +194,7 @@ start of each payload. -o json has all of it, in base64.`,
 				if m.Endpoint != "" {
 					service = names.JoinAddress(m.Endpoint, app) + "/" + service
 				}
-				t.row(m.ID, service, names.JoinAddress(m.FromEndpoint, m.From), m.Key, ageText(m.Posted), m.Failures, m.Size, preview(m), m.Reason)
+				t.row(m.ID, service, names.JoinAddress(m.FromEndpoint, m.From), m.Key, ageText(m.Posted), m.Failures, m.Size, preview(m), describeHold(m))
 			}
 		})
 	})
@@ -188,7 +219,8 @@ func (c *cli) mailboxRetry() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "retry APP [ID...]",
 		Short: "Deliver parked messages again",
-		Long:  "Put parked messages at the end of their queues, with three new attempts each.",
+		Long: `Put parked messages back in their queues, with all their attempts. One that holds
+its key goes ahead of the messages that it held back, and any other to the end.`,
 	}
 	selection := selectionFlags(cmd)
 	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, _ []string) error {
@@ -241,13 +273,13 @@ func (c *cli) runBulk(ctx context.Context, run func(context.Context, admin.Selec
 func (c *cli) mailboxSet() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "set APP",
-		Short: "Change a mailbox's limits, and show them",
-		Long: `Change the limits that are given, and show all of them. Lowering one deletes no message.
+		Short: "Change a mailbox's settings, and show them",
+		Long: `Change the settings that are given, and show all of them. Lowering a limit deletes no message.
 NAME@APP sets those of one endpoint's queue, and '*@APP' those of each that has none of its own.`,
 		Args: argCount(1, 1),
 	}
 	var (
-		messages              int
+		messages, attempts    int
 		bytes                 size
 		age, timeout, backoff time.Duration
 	)
@@ -256,9 +288,11 @@ NAME@APP sets those of one endpoint's queue, and '*@APP' those of each that has 
 	flags.Var(&bytes, "max-bytes", "refuse posts beyond this size")
 	durationVar(flags, &age, "max-age", 0, "park a message that has waited this long")
 	durationVar(flags, &timeout, "handler-timeout", 0, "how long a handler has for one attempt, up to 1h")
-	durationVar(flags, &backoff, "backoff", 0, "the wait before the second attempt; five times as long before the third")
+	durationVar(flags, &backoff, "backoff", 0, "the wait before the second attempt; each later one is five times as long")
+	countVar(flags, &attempts, "attempts", 0, 1, adminapi.MaxAttempts, "park a message after this many failed attempts")
+	holdKey := flags.Bool("hold-key", false, "have a parked message hold back the later ones with its key; --hold-key=false turns that off")
 	reset := flags.Bool("reset", false, "first drop the limits that were set for NAME@APP or '*@APP'")
-	commandLineOnly(flags, "reset")
+	commandLineOnly(flags, "reset", "attempts", "hold-key")
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		for name, value := range map[string]int64{
 			"max-bytes": int64(bytes), "max-age": age.Milliseconds(), "handler-timeout": timeout.Milliseconds(), "backoff": backoff.Milliseconds(),
@@ -275,17 +309,23 @@ NAME@APP sets those of one endpoint's queue, and '*@APP' those of each that has 
 				return appHints.add(err)
 			}
 		}
-		m, err := cluster.SetMailboxLimits(ctx, args[0], admin.MailboxLimits{
-			MaxMessages: int64(messages), MaxBytes: int64(bytes),
+		limits := admin.MailboxLimits{
+			MaxMessages: int64(messages), MaxBytes: int64(bytes), Attempts: attempts,
 			MaxAgeMS: age.Milliseconds(), TimeoutMS: timeout.Milliseconds(), BackoffMS: backoff.Milliseconds(),
-		})
+		}
+		if flags.Changed("hold-key") {
+			limits.HoldKey = holdKey
+		}
+		m, err := cluster.SetMailboxLimits(ctx, args[0], limits)
 		if err != nil {
 			return appHints.add(err)
 		}
+		c.noteHeldKeys(m)
 		return c.print(m.Limits, func(t *table) {
 			ms := func(n int64) string { return (time.Duration(n) * time.Millisecond).String() }
-			t.row("APP", "MAX MESSAGES", "MAX BYTES", "MAX AGE", "HANDLER TIMEOUT", "BACKOFF")
-			t.row(m.App, m.Limits.MaxMessages, formatSize(m.Limits.MaxBytes), ms(m.Limits.MaxAgeMS), ms(m.Limits.TimeoutMS), ms(m.Limits.BackoffMS))
+			t.row("APP", "MAX MESSAGES", "MAX BYTES", "MAX AGE", "HANDLER TIMEOUT", "BACKOFF", "ATTEMPTS", "HOLD KEY")
+			t.row(m.App, m.Limits.MaxMessages, formatSize(m.Limits.MaxBytes), ms(m.Limits.MaxAgeMS), ms(m.Limits.TimeoutMS), ms(m.Limits.BackoffMS),
+				cmp.Or(m.Limits.Attempts, releasedAttempts), m.Limits.HoldKey != nil)
 		})
 	})
 }

@@ -42,10 +42,11 @@ func (c *cli) sessionList() *cobra.Command {
 				}
 				return
 			}
-			t.row("SESSION", "APP", "INSTANCE", "CONNECTED", "ADDRESS", "VIA", "AGE", "SERVICES", "NAME")
+			t.row("SESSION", "APP", "INSTANCE", "CONNECTED", "ADDRESS", "VIA", "AGE", "SERVICES", "LABELS", "NAME")
 			for _, s := range sessions {
 				age := max(time.Since(s.Started), 0).Round(time.Second)
-				t.row(s.ID, names.JoinAddress(s.Endpoint, s.App), instanceText(s.Sn), s.Connected, s.Address, s.Via, age, servicesText(s.Services), s.Name)
+				t.row(s.ID, names.JoinAddress(s.Endpoint, s.App), instanceText(s.Sn), s.Connected, s.Address, s.Via, age,
+					servicesText(s.Services), names.FormatLabels(s.Labels), s.Name)
 			}
 		})
 	})
