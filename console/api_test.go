@@ -49,7 +49,10 @@ func TestAnAppsLifeThroughAFollowersAPI(t *testing.T) {
 	api.expect("GET /apps?sort=online&limit=1", "", 200, `^{"apps":\[{"name":"console"`)
 	api.expect("GET /apps?offset=9", "", 200, `"apps":\[\],"total":2`)
 
+	api.expect("PATCH /apps/billing", `{"split":{"label":"version=2","percent":2.5}}`, 204)
+	api.expect("PATCH /mailboxes/billing", `{"attempts":5,"hold_key":true}`, 200, `"backoff_ms":1000,"attempts":5,"hold_key":true`)
 	api.expect("PATCH /apps/billing", `{"may_call":[]}`, 204)
+	api.expect("GET /apps/billing", "", 200, `"split":{"label":"version=2","percent":2.5}`)
 	api.expect("GET /apps?search=BILL", "", 200, `"may_call":\[\]`, `"total":1`)
 	api.expect("POST /apps/billing/rotate-key", `{"overlap_seconds":600}`, 200)
 	api.expect("GET /apps/billing", "", 200, `"previous_until"`)
@@ -87,7 +90,9 @@ func TestBadRequestsNameTheirCause(t *testing.T) {
 		{"POST /apps", `{"name":`, 400, "not the JSON"},
 		{"POST /apps", `{"name":"a"}{}`, 400, "more than one"},
 		{"POST /sign-in", `{"key":"` + strings.Repeat("k", 5000) + `"}`, 413, "limit of 4096"},
-		{"PATCH /apps/a", `{}`, 400, "may_call is missing"},
+		{"PATCH /apps/a", `{}`, 400, "give split or may_call"},
+		{"PATCH /apps/a", `{"split":{"label":"version=2","percent":101}}`, 400, "between 0 and 100"},
+		{"PATCH /mailboxes/console", `{"attempts":101}`, 400, "between 1 and 100"},
 		{"PATCH /apps/a", `{"may_call":[]}`, 404, "no app"},
 		{"POST /apps/a/rotate-key", `{"overlap_seconds":-1}`, 400, "overlap_seconds is -1"},
 		{"DELETE /apps/console", "", 400, "built in"},

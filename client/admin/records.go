@@ -8,8 +8,8 @@ import (
 	"github.com/soe-router/soe/internal/histogram"
 )
 
-// An App is an entry of the registry. An update keeps the key and the
-// permissions that it leaves out; an empty, non-nil MayCall clears them.
+// An App is an entry of the registry. An update keeps the key, the permissions
+// and the settings that it leaves out; an empty, non-nil MayCall clears them.
 type App struct {
 	Name string `json:"name"`
 	// ID stands for the app in frames. The cluster chooses one if it is 0.
@@ -20,8 +20,23 @@ type App struct {
 	// until PreviousUntil.
 	PreviousKey   []byte    `json:"previous_key,omitempty"`
 	PreviousUntil time.Time `json:"previous_until,omitzero"`
-	// MayCall lists what the app may call: "billing", "billing/invoice.*" or "*".
+	// MayCall lists what the app may call: "billing", "billing/invoice.*", "shop-*" or "*".
 	MayCall []string `json:"may_call,omitzero"`
+	// Split is nil if the app has none. In an update, an empty Split removes it.
+	Split *Split `json:"split,omitempty"`
+	// Mailbox has those settings of the app's mailbox that are not the defaults, and
+	// EndpointMailbox those that were set for the queue of each of its endpoints.
+	Mailbox         *MailboxLimits `json:"mailbox,omitempty"`
+	EndpointMailbox *MailboxLimits `json:"endpoint_mailbox,omitempty"`
+}
+
+// A Split gives a share of the calls to an app to the instances that have a label, and
+// the rest to the others.
+type Split struct {
+	// Label is written NAME=VALUE, such as "version=2".
+	Label string `json:"label"`
+	// Percent is from 0 to 100, with up to two decimal places.
+	Percent float64 `json:"percent"`
 }
 
 // An AppStatus is an app together with the leader's statistics for it.
@@ -30,11 +45,31 @@ type AppStatus struct {
 	// MoreMayCall counts the entries that a brief list of apps leaves out of MayCall.
 	MoreMayCall int `json:"more_may_call,omitempty"`
 	Stats
-	// Services, Instances and Callers are filled in when one app is asked for,
+	// Services, Instances, Labels and Callers are filled in when one app is asked for,
 	// and not in a list of apps.
 	Services  []ServiceStats  `json:"services,omitempty"`
 	Instances []InstanceStats `json:"instances,omitempty"`
+	Labels    []LabelStats    `json:"labels,omitempty"`
 	Callers   []CallerStats   `json:"callers,omitempty"`
+}
+
+// LabelStats add up the statistics of an app's instances that have one label. The counts
+// include the instances that have left since the present leader took over.
+type LabelStats struct {
+	// Value is empty for the instances that have no label of this Name.
+	Name  string `json:"name"`
+	Value string `json:"value"`
+	// Instances counts those that are logged in. Standby and SetAside count those of
+	// them that are a standby, and that are set aside for any service.
+	Instances int `json:"instances"`
+	Standby   int `json:"standby"`
+	SetAside  int `json:"set_aside"`
+	// These are as in InstanceStats.
+	Calls      uint64    `json:"calls"`
+	Errors     uint64    `json:"errors"`
+	Failures   uint64    `json:"failures"`
+	Latency    Histogram `json:"latency,omitempty"`
+	LatencySum uint64    `json:"latency_sum_us,omitempty"`
 }
 
 // A Ban shuts out an app with its endpoints, one endpoint, or an address or range of addresses.
@@ -96,6 +131,9 @@ type Session struct {
 	Via string `json:"via,omitempty"`
 	// Services are the names of the services that the session provides.
 	Services []string `json:"services,omitempty"`
+	// Labels and Standby are as the client gave them at login.
+	Labels  map[string]string `json:"labels,omitempty"`
+	Standby bool              `json:"standby,omitempty"`
 	// Connected is false while the session waits for its client to come back.
 	Connected     bool      `json:"connected"`
 	Started       time.Time `json:"started"`
@@ -260,9 +298,14 @@ type MailboxLimits struct {
 	MaxAgeMS int64 `json:"max_age_ms,omitempty"`
 	// TimeoutMS is how many milliseconds a handler has for one attempt.
 	TimeoutMS int64 `json:"timeout_ms,omitempty"`
-	// BackoffMS is the wait before the second attempt, in milliseconds. The wait
-	// before the third is five times as long.
+	// BackoffMS is the wait before the second attempt, in milliseconds. Each later wait
+	// is five times as long as the one before, up to 10 minutes or the second wait.
 	BackoffMS int64 `json:"backoff_ms,omitempty"`
+	// Attempts is how often a message is tried before it is parked, from 1 to 100.
+	Attempts int `json:"attempts,omitempty"`
+	// HoldKey, if true, has a message that is parked from now on hold back the later ones
+	// with its key, until it is retried or purged. In a Mailbox it is nil unless it is true.
+	HoldKey *bool `json:"hold_key,omitempty"`
 }
 
 // A Mailbox describes the messages that were posted to one app and its endpoints, to
@@ -276,6 +319,9 @@ type Mailbox struct {
 	// Parked counts the messages that failed or waited too long. They stay until
 	// they are retried or purged.
 	Parked int64 `json:"parked"`
+	// HeldKeys counts the keys that a parked message holds back. A key counts once for
+	// each service and endpoint.
+	HeldKeys int64 `json:"held_keys,omitempty"`
 	// Bytes is the size of the waiting and the parked messages together.
 	Bytes int64 `json:"bytes"`
 	// Oldest is when the oldest waiting message began to wait, or zero.
@@ -363,6 +409,10 @@ type Message struct {
 	// Parked and Reason say when and why it was parked, if it is.
 	Parked time.Time `json:"parked,omitzero"`
 	Reason string    `json:"reason,omitempty"`
+	// HoldsKey says that it is parked, and holds back the later messages with its key.
+	// In such a later message, HeldBy is the ID of the first that holds it.
+	HoldsKey bool   `json:"holds_key,omitempty"`
+	HeldBy   uint64 `json:"held_by,omitempty"`
 	// Key is its order key.
 	Key     string            `json:"key,omitempty"`
 	Headers map[string]string `json:"headers,omitempty"`

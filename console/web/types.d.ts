@@ -6,7 +6,8 @@ declare namespace API {
     text: string;
   }
   interface AppChange {
-    may_call: Array<string>;
+    may_call?: Array<string>;
+    split?: Split;
   }
   interface AppDetail {
     banned: boolean;
@@ -33,6 +34,7 @@ declare namespace API {
     queued: number;
     recent: Rates | null;
     services: Array<Service>;
+    split?: Split;
     stream_bytes_in: number;
     stream_bytes_out: number;
     streams: number;
@@ -61,6 +63,7 @@ declare namespace API {
     online: number;
     queued: number;
     recent: Rates | null;
+    split?: Split;
     streams: number;
   }
   interface AuditEntry {
@@ -256,6 +259,7 @@ declare namespace API {
     endpoints_online?: number;
     failures: number;
     fell_back?: number;
+    held_keys?: number;
     limits: MailboxLimits;
     oldest?: string;
     online: boolean;
@@ -265,13 +269,24 @@ declare namespace API {
     services?: Array<ServiceBacklog>;
     waiting: number;
   }
+  interface MailboxChange {
+    attempts?: number;
+    backoff_ms?: number;
+    hold_key?: boolean;
+    max_age_ms?: number;
+    max_bytes?: number;
+    max_messages?: number;
+    timeout_ms?: number;
+  }
   interface MailboxDetail {
     cursor?: string;
     mailbox: Mailbox;
     messages: Array<Message>;
   }
   interface MailboxLimits {
+    attempts?: number;
     backoff_ms?: number;
+    hold_key?: boolean;
     max_age_ms?: number;
     max_bytes?: number;
     max_messages?: number;
@@ -289,6 +304,8 @@ declare namespace API {
     for?: string;
     from: string;
     from_endpoint?: string;
+    held_by?: number;
+    holds_key?: boolean;
     id: number;
     key?: string;
     posted: string;
@@ -371,6 +388,7 @@ declare namespace API {
     closed?: string;
     connected: boolean;
     endpoint?: string;
+    labels?: Record<string, string>;
     last_heartbeat?: string;
     name?: string;
     reason?: string;
@@ -380,6 +398,7 @@ declare namespace API {
     services?: Array<string>;
     session: number;
     sn: number;
+    standby?: boolean;
     started: string;
     via?: string;
   }
@@ -397,6 +416,10 @@ declare namespace API {
     more: boolean;
     sessions: Array<Session>;
     total: number;
+  }
+  interface Split {
+    label: string;
+    percent: number;
   }
   interface Swept {
     count: number;

@@ -78,10 +78,10 @@ var mayImport = map[string]string{
 	"soetest":                 "server client client/admin internal/wire",
 
 	"cmd/soe":                          "./cli",
-	"cmd/soe/internal/appfile":         "./yamlfile client client/admin internal/textfile go.yaml.in/yaml/v3",
+	"cmd/soe/internal/appfile":         "./units ./yamlfile client client/admin internal/adminapi internal/textfile go.yaml.in/yaml/v3",
 	"cmd/soe/internal/backupfile":      "cluster",
 	"cmd/soe/internal/bench":           "./provide client client/admin internal/tempapp internal/wire",
-	"cmd/soe/internal/cli":             "cmd/soe/internal/... server router cluster client client/admin internal/endpointkey internal/httpproxy internal/session/transport internal/textfile internal/verify internal/wire github.com/spf13/... golang.org/x/term",
+	"cmd/soe/internal/cli":             "cmd/soe/internal/... server router cluster client client/admin internal/adminapi internal/endpointkey internal/httpproxy internal/session/transport internal/textfile internal/verify internal/wire github.com/spf13/... golang.org/x/term",
 	"cmd/soe/internal/dev":             "./procgroup ./provide client client/admin",
 	"cmd/soe/internal/dispatch":        "./dispatch/... client internal/httpheader internal/session internal/adminapi internal/wire",
 	"cmd/soe/internal/dispatch/script": "internal/textfile go.starlark.net/...",
@@ -91,6 +91,7 @@ var mayImport = map[string]string{
 	"cmd/soe/internal/provide":         "./procgroup client internal/contentcoding internal/httpheader internal/httpproxy internal/wire golang.org/x/net/http/httpguts",
 	"cmd/soe/internal/spelling":        "",
 	"cmd/soe/internal/tunnel":          "client golang.org/x/sys/unix",
+	"cmd/soe/internal/units":           "",
 	"cmd/soe/internal/yamlfile":        "./spelling go.yaml.in/yaml/v3",
 
 	"deploy/release": "",

@@ -83,16 +83,12 @@ func TestAHeldKeyStaysInOrderInAnySchedule(t *testing.T) {
 				w.Errorf("message %.9s waits, and nothing holds it", m.Payload)
 			}
 		})
-		// A message can be parked once more, if its fallback is due before it is sent.
-		for range 3 {
-			parked := w.stored(parkedQueue)
-			for _, number := range slices.Backward(slices.Sorted(maps.Keys(parked))) {
-				w.submitForParked(mailbox.KindRequeue, number, parked[number])
-			}
-			if len(parked) > 0 {
-				w.settle()
-			}
+		w.commit(fsm.Command{Mail: mailbox.Limits{Messages: 1000}.Append(nil, pushApp)})
+		parked := w.stored(parkedQueue)
+		for _, number := range slices.Backward(slices.Sorted(maps.Keys(parked))) {
+			w.submitForParked(mailbox.KindRequeue, number, parked[number])
 		}
+		w.settle()
 		if box := w.state.Mail().Describe(tillApp); box.Messages+box.HeldKeys > 0 {
 			w.Errorf("after a retry of all, the mailbox has %+v", box.Counts)
 		}

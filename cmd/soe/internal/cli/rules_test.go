@@ -73,7 +73,7 @@ func TestAPatternCoversAppsThatAreAddedLaterUntilItIsRemoved(t *testing.T) {
 	c := soetest.NewNode(t)
 	operator, office := adminShell(t, c), c.AddApp("office", "shop-*", "*/ping")
 	services := serving("price", func(context.Context, *client.Request) ([]byte, error) { return []byte("90"), nil })
-	services.HandleStream("feed", func(_ context.Context, _ *client.Request, s *client.Stream) error {
+	services.HandleStream("feed", func(_ context.Context, s *client.Stream) error {
 		_, err := io.Copy(s, s)
 		return err
 	})
