@@ -69,7 +69,7 @@ type modelMessage struct {
 	// the leader that had sent it. Only then may it fall back too.
 	unreported bool
 	// retried and purged say that an admin has asked for that. mayRepeat says that the admin
-	// did so for a message that a handler had taken: this one, or an earlier one of its key.
+	// did so for a message that a handler may have taken: this one, or an earlier one of its key.
 	retried, purged, mayRepeat bool
 }
 
