@@ -109,7 +109,7 @@ func TestBadCommandsAreRefusedWithTheirCauseAndChangeNothing(t *testing.T) {
 		"needs previous_until": put(AppSpec{Name: "billing", PreviousKey: key(2)}),
 		"above 32767":          put(AppSpec{Name: "new", ID: 40000}),
 		"listed twice":         put(good, good),
-		`entry "bill*"`:        withMayCall("bill*"),
+		`entry "bill?"`:        withMayCall("bill?"),
 		`entry "billing/"`:     withMayCall("billing/"),
 		`entry "a/b/c"`:        withMayCall("a/b/c"),
 		"cannot be removed":    {DeleteApp: &DeleteApp{Name: names.ConsoleApp}},

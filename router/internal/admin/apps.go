@@ -22,8 +22,15 @@ func (r *request) putApp(q adminapi.PutApp) (any, error) {
 // storeApps commits cmd with the apps in it, and returns them as stored. The
 // sessions that used a replaced key are ended before the admin gets the answer.
 func (r *request) storeApps(apps []adminapi.App, cmd *fsm.PutApps) ([]adminapi.App, error) {
+	if err := r.checkLevel(adminapi.PutApps{Apps: apps}.NeededFeature()); err != nil {
+		return nil, err
+	}
 	for _, app := range apps {
-		cmd.Apps = append(cmd.Apps, fsm.AppSpec(app))
+		spec, err := appSpec(app)
+		if err != nil {
+			return nil, err
+		}
+		cmd.Apps = append(cmd.Apps, spec)
 	}
 	result, err := r.commitAudited(fsm.Command{PutApps: cmd})
 	if err != nil {
@@ -32,7 +39,7 @@ func (r *request) storeApps(apps []adminapi.App, cmd *fsm.PutApps) ([]adminapi.A
 	r.Leader.EnforceAccess()
 	stored := make([]adminapi.App, 0, len(result.Apps))
 	for _, app := range result.Apps {
-		stored = append(stored, describeApp(app))
+		stored = append(stored, r.describeApp(app))
 	}
 	return fitStored(stored, r.client.Room), nil
 }
@@ -76,7 +83,7 @@ func (r *request) getApp(q adminapi.Name) (any, error) {
 		return nil, err
 	}
 	status := r.Scheduler.Inspect(app.ID)
-	status.App = describeApp(app)
+	status.App = r.describeApp(app)
 	CountEndpoints(&status.Stats, state, app.ID)
 	if room := r.client.Room; !room.Holds(status) {
 		// Statistics give way. MayCall never does, since a client may write it back.
@@ -106,7 +113,7 @@ func (r *request) getApps(q adminapi.AppQuery) (any, error) {
 			if len(page.Apps) == size {
 				break
 			}
-			status := adminapi.AppStatus{App: describeApp(app), Stats: r.Scheduler.Stats(app.ID)}
+			status := adminapi.AppStatus{App: r.describeApp(app), Stats: r.Scheduler.Stats(app.ID)}
 			CountEndpoints(&status.Stats, state, app.ID)
 			if q.Brief && len(app.MayCall) > adminapi.BriefMayCall {
 				status.MayCall, status.MoreMayCall = app.MayCall[:adminapi.BriefMayCall], len(app.MayCall)-adminapi.BriefMayCall
@@ -121,7 +128,7 @@ func (r *request) getApps(q adminapi.AppQuery) (any, error) {
 
 // describeApp gives MayCall as an empty list rather than nil, which JSON would omit.
 // The list is the state's own, and must not be changed.
-func describeApp(app *fsm.App) adminapi.App {
+func (r *request) describeApp(app *fsm.App) adminapi.App {
 	described := adminapi.App{
 		Name: app.Name, ID: app.ID, PublicKey: app.PublicKey, PreviousKey: app.PreviousKey, PreviousUntil: app.PreviousUntil,
 		MayCall: app.MayCall,
@@ -129,5 +136,6 @@ func describeApp(app *fsm.App) adminapi.App {
 	if app.MayCall == nil {
 		described.MayCall = []string{}
 	}
+	r.describeRules(&described, app)
 	return described
 }

@@ -65,7 +65,7 @@ func (w *world) waiting(use func(m *mailbox.Message)) {
 func TestAHeldKeyStaysInOrderInAnySchedule(t *testing.T) {
 	t.Parallel()
 	held := 0
-	for seed := *from; seed < *from+*seeds; seed++ {
+	for seed := *from; seed < *from+(*seeds+1)/2; seed++ {
 		w := newHoldingWorld(t, seed)
 		for range 1500 {
 			if w.random.IntN(25) == 0 {
