@@ -121,3 +121,43 @@ groups:
         annotations:
           summary: "The certificate of {{ $labels.instance }} expires in under 14 days."
           description: Replace the files. The node loads them without a restart.
+  # These need the dispatchers to be scraped, at their --metrics-listen.
+  - name: soe-dispatch
+    rules:
+      - alert: SOEDispatcherPaused
+        expr: soe_dispatcher_paused == 1 or soe_dispatcher_connected == 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The dispatcher {{ $labels.instance }} does not read its queue."
+          description: Its log says whether a mailbox is full or the cluster is out of reach. The queue keeps its messages only for its retention.
+      - alert: SOEDispatcherBufferFilling
+        expr: |
+          soe_dispatcher_buffer_limit_messages > 0 and soe_dispatcher_buffer_limit_bytes > 0 and (
+            soe_dispatcher_buffer_messages > soe_dispatcher_buffer_limit_messages / 2
+              or soe_dispatcher_buffer_bytes > soe_dispatcher_buffer_limit_bytes / 2)
+        for: 1m
+        labels: {severity: warning}
+        annotations:
+          summary: "The buffer of the dispatcher {{ $labels.instance }} is over half full. When it is full, all its apps wait."
+          description: soe_dispatcher_app_waiting names the app whose mailbox is full. Start its providers, or raise its limits.
+      - alert: SOEDispatcherSourceFailing
+        expr: soe_dispatcher_source_failing == 1
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The dispatcher {{ $labels.instance }} cannot read its queue, or commit to it."
+          description: Its log and the console have the error.
+      - alert: SOEDispatcherInvalidMessages
+        expr: increase(soe_dispatcher_invalid_total[15m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "The dispatcher {{ $labels.instance }} has set messages aside."
+          description: They are in invalid.jsonl in its --state-dir, each with the reason.
+      - alert: SOEDispatcherScriptRefused
+        expr: soe_dispatcher_script_refused == 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The dispatcher {{ $labels.instance }} still runs its old script."
+          description: Its log says what is wrong with the new one. Correct that before the dispatcher restarts.

@@ -93,3 +93,18 @@ tests:
       - expr: *firing
         eval_time: 5m
         exp_samples: [{labels: '{alertname="SOESeveralLeaders", namespace="production", job="soe"}', value: 1}]
+  - name: a dispatcher warns while its buffer fills, and one without a buffer only when it has paused for long
+    interval: 1m
+    input_series:
+      - {series: soe_build_info, values: 1x12}
+      - {series: 'soe_dispatcher_buffer_limit_messages{job="routing"}', values: 50000x12}
+      - {series: 'soe_dispatcher_buffer_limit_bytes{job="routing"}', values: 67108864x12}
+      - {series: 'soe_dispatcher_buffer_messages{job="routing"}', values: 0+10000x4 0x7}
+      - {series: 'soe_dispatcher_buffer_limit_messages{job="plain"}', values: 0x12}
+      - {series: 'soe_dispatcher_buffer_limit_bytes{job="plain"}', values: 0x12}
+      - {series: 'soe_dispatcher_buffer_messages{job="plain"}', values: 500x12}
+      - {series: 'soe_dispatcher_paused{job="plain"}', values: 1x12}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 2m, exp_samples: []}
+      - {expr: *firing, eval_time: 4m, exp_samples: [{labels: '{alertname="SOEDispatcherBufferFilling", job="routing"}', value: 1}]}
+      - {expr: *firing, eval_time: 8m, exp_samples: [{labels: '{alertname="SOEDispatcherPaused", job="plain"}', value: 1}]}

@@ -32,6 +32,9 @@ func TestEveryMetricThatIsNamedExists(t *testing.T) {
 			t.Errorf("%s has no expression", file)
 		}
 		for _, expression := range all {
+			if strings.Contains(expression, "soe_dispatcher_") {
+				continue // The dispatcher's integration tests check these against a real one.
+			}
 			if names := unknown(expression, served); len(names) > 0 {
 				t.Errorf("%s: no node serves %v, in %s", file, names, expression)
 			}

@@ -4,9 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
+	"net"
 	"os"
 	"path/filepath"
+	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -26,6 +29,8 @@ type dispatchFlags struct {
 	name, format, script string
 	steps                int
 	maxMessage           size
+	buffer               dispatch.BufferLimits
+	metricsListen        string
 }
 
 func (c *cli) dispatchCommand() *cobra.Command {
@@ -33,8 +38,9 @@ func (c *cli) dispatchCommand() *cobra.Command {
 		Use:   "dispatch (--kafka BROKERS | --redis ADDRESS | --jsonl FILE) [--to APP/SERVICE] [--script FILE]",
 		Short: "Move messages from Kafka, Redis or a file into mailboxes",
 		Long: `Read a queue, and post each message to an app's mailbox, in order. The queue is
-told of a message only once the cluster has it on disk, so a crash loses none. A
-full mailbox or an outage pauses the reading.
+told of a message only once the cluster has it on disk, so a crash loses none. An
+outage pauses the reading. So does a full mailbox, once --buffer messages have been
+read past it for the other apps that a script posts to.
 
 An invalid message goes to invalid.jsonl in --state-dir, with the reason. A Starlark
 script can validate, convert and route each message, and is reloaded when it changes.`,
@@ -44,7 +50,7 @@ script can validate, convert and route each message, and is reloaded when it cha
 		Args: argCount(0, 0),
 	}
 	flags := cmd.Flags()
-	f := &dispatchFlags{connFlags: appFlags(flags), maxMessage: 4 << 20}
+	f := &dispatchFlags{connFlags: appFlags(flags), maxMessage: 4 << 20, buffer: dispatch.BufferLimits{Bytes: 64 << 20}}
 	timeout := flags.Lookup("timeout")
 	timeout.Usage = "give up at the start after this long (default: 10s for the source, never for the cluster)"
 	timeout.DefValue = "0"
@@ -58,12 +64,20 @@ script can validate, convert and route each message, and is reloaded when it cha
 	choiceVar(cmd, &f.rules.Order, "order", "", "which messages are delivered in order", dispatch.ByKey, dispatch.ByPartition, dispatch.Unordered)
 	flags.StringVar(&f.rules.OrderField, "order-field", "", "take the key from the JSON member of this `name`")
 	flags.Var(&f.maxMessage, "max-message", "the largest valid message, and the most that the script may make of one")
+	countVar(flags, &f.buffer.Messages, "buffer", 50_000, 0, 1_000_000, "the most messages to read past one that waits for a full mailbox; 0 for standard input, unless given")
+	flags.Var((*size)(&f.buffer.Bytes), "buffer-bytes", "the most memory that those messages may take")
+	flags.StringVar(&f.metricsListen, "metrics-listen", "", "`address` for Prometheus metrics at /metrics (default: off)")
 	logger := c.logFlags(cmd, nil)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		log := logger()
 		if err := f.prepare(log); err != nil {
 			return err
+		}
+		// Without a script there is no other app to read on for. A pipe cannot be read twice,
+		// so what waits in its buffer is lost when the dispatcher stops.
+		if f.script == "" || f.jsonl == "-" && !flags.Changed("buffer") {
+			f.buffer = dispatch.BufferLimits{}
 		}
 		cfg, err := f.appConfig(cmd)
 		if err != nil {
@@ -99,6 +113,8 @@ func (f *dispatchFlags) prepare(log *slog.Logger) (err error) {
 		return usagef("say where messages go, with --to APP/SERVICE or --script FILE")
 	case f.rules.OrderField != "" && f.rules.Order != dispatch.ByKey:
 		return usagef("--order-field gives a key, which --order %s does not use", f.rules.Order)
+	case f.metricsListen != "" && !isHostPort(f.metricsListen):
+		return usagef("--metrics-listen must be of the form host:port, such as :7481")
 	case f.maxMessage < 1 || f.maxMessage > maxBody:
 		return usagef("--max-message must be from 1 byte to 64MiB")
 	}
@@ -114,9 +130,18 @@ func (f *dispatchFlags) prepare(log *slog.Logger) (err error) {
 	return nil
 }
 
+// isHostPort reports whether an address has a numeric port.
+func isHostPort(address string) bool {
+	_, port, err := net.SplitHostPort(address)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	return err == nil
+}
+
 // dispatch checks the target, opens the source, and runs the dispatcher until ctx or the
 // source ends.
-func (c *cli) dispatch(ctx context.Context, f *dispatchFlags, conn *client.Client, log *slog.Logger) error {
+func (c *cli) dispatch(ctx context.Context, f *dispatchFlags, conn *client.Client, log *slog.Logger) (err error) {
 	startCtx, cancel := context.WithTimeout(ctx, f.timeout)
 	defer cancel()
 	if f.rules.To != "" {
@@ -131,12 +156,21 @@ func (c *cli) dispatch(ctx context.Context, f *dispatchFlags, conn *client.Clien
 	if err := errors.Join(os.MkdirAll(f.stateDir, 0o700), dispatch.CheckInvalidPath(invalid)); err != nil {
 		return usagef("--state-dir: %w", err)
 	}
-	queue, err := c.openSource(ctx, startCtx, f, log)
+	cfg := dispatch.Config{Name: f.name, Client: conn, Rules: f.rules, Buffer: f.buffer, InvalidPath: invalid, Logger: log}
+	if f.metricsListen != "" {
+		cfg.Metrics, err = net.Listen("tcp", f.metricsListen)
+		if err != nil {
+			return fmt.Errorf("cannot open the port of --metrics-listen: %w", err)
+		}
+		defer cfg.Metrics.Close()
+		log.Info("serving metrics", "address", cfg.Metrics.Addr().String())
+	}
+	cfg.Source, err = c.openSource(ctx, startCtx, f, log)
 	if err != nil {
 		return err
 	}
-	log.Info("dispatching", "source", queue.String())
-	totals, err := dispatch.Run(ctx, dispatch.Config{Name: f.name, Client: conn, Source: queue, Rules: f.rules, InvalidPath: invalid, Logger: log})
+	log.Info("dispatching", "source", cfg.Source.String())
+	totals, err := dispatch.Run(ctx, cfg)
 	return errors.Join(err, c.print(totals, func(*table) {
 		text := "Posted " + plural.Count(int(totals.Posted), "message")
 		if totals.Dropped > 0 {

@@ -1,16 +1,18 @@
 // Package dispatch moves messages from a queue into apps' mailboxes.
 //
-// It works on one batch at a time. It reads the batch from a [source.Source], validates
-// and routes each record by the [Rules], posts the results, and commits. A record is
-// committed only when each of its posts is in a mailbox or in the file of invalid
-// messages. Until then nothing more is read, so a full mailbox or an outage pauses the
-// dispatcher and loses nothing.
+// It reads a batch from a [source.Source], validates and routes each record by the [Rules],
+// posts the results, and commits. A record is committed only when each of its posts is in a
+// mailbox or in the file of invalid messages, so nothing is lost.
+//
+// Posts to a full mailbox wait in memory, and the dispatcher reads on for the other apps
+// as far as its [BufferLimits] allow. Then it pauses, as it does at once in an outage.
 package dispatch
 
 import (
 	"context"
 	"errors"
 	"log/slog"
+	"net"
 	"sync"
 	"time"
 
@@ -29,9 +31,12 @@ type Config struct {
 	Client *client.Client
 	Source source.Source
 	Rules
+	Buffer BufferLimits
 	// InvalidPath is the file to which invalid messages are added.
 	InvalidPath string
-	Logger      *slog.Logger
+	// Metrics, if set, is where /metrics is served.
+	Metrics net.Listener
+	Logger  *slog.Logger
 }
 
 // Rules say which messages are valid, and where they go.
@@ -58,10 +63,12 @@ type Totals struct {
 
 const (
 	// inFlightGrace is how long posts in flight may still take once the dispatcher is
-	// stopping or the batch has been revoked.
+	// stopping or its records have been revoked.
 	inFlightGrace = 3 * time.Second
 	commitTimeout = 10 * time.Second
 	closeTimeout  = 3 * time.Second
+	// idleReadWait is how long a read may wait while no record is held.
+	idleReadWait = time.Minute
 
 	minBackoff, maxBackoff = 20 * time.Millisecond, time.Second
 )
@@ -83,6 +90,9 @@ func Run(ctx context.Context, cfg Config) (Totals, error) {
 	if d.Script != nil {
 		workers.Go(func() { d.Script.Watch(background) })
 	}
+	if d.Metrics != nil {
+		workers.Go(func() { d.serveMetrics(background, d.Metrics) })
+	}
 	err := d.dispatchLoop(ctx)
 
 	closeCtx, cancel := context.WithTimeout(background, closeTimeout)
@@ -97,10 +107,12 @@ func Run(ctx context.Context, cfg Config) (Totals, error) {
 func (d *dispatcher) dispatchLoop(ctx context.Context) error {
 	backoff := wait.Backoff{Min: minBackoff, Max: maxBackoff}
 	for ctx.Err() == nil {
-		batch, err := d.Source.Read(ctx)
+		batch, err := d.Source.Read(ctx, idleReadWait)
 		switch {
 		case len(batch.Records) > 0:
-			err = d.commit(ctx, d.processBatch(ctx, batch))
+			d.process(ctx, batch)
+			backoff.Reset()
+			continue
 		case errors.Is(err, source.ErrEnd):
 			return nil
 		case errors.Is(err, source.ErrNotJSONLines):
@@ -117,18 +129,6 @@ func (d *dispatcher) dispatchLoop(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-// commit tells the source which records are done. It runs even after ctx has
-// ended, since otherwise the next run would post those records again.
-func (d *dispatcher) commit(ctx context.Context, done []bool) error {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)
-	defer cancel()
-	err := d.Source.Commit(ctx, done)
-	if err != nil {
-		d.Logger.Warn("cannot commit, so messages may be read again", "error", err)
-	}
-	return err
 }
 
 // isPermanent reports whether a post was refused for a reason that a retry cannot

@@ -10,13 +10,11 @@ import (
 	"runtime"
 	"time"
 	"unicode/utf8"
-
-	"github.com/soe-router/soe/cmd/soe/internal/dispatch/source"
 )
 
 // An invalidMessage is a record, or one post made from it, that will never be accepted.
 type invalidMessage struct {
-	record int    // an index into the batch
+	record *record
 	to     string // the target, as "app/service"
 	reason error
 }
@@ -44,11 +42,11 @@ func losslessJSON(s string) any {
 
 // CheckInvalidPath creates the file of invalid messages if need be, and fails
 // if it cannot be written.
-func CheckInvalidPath(path string) error { return appendInvalid(path, nil, nil) }
+func CheckInvalidPath(path string) error { return appendInvalid(path, nil) }
 
 // appendInvalid returns once the entries are on disk. It opens the file each
 // time, so the file may be moved away while the dispatcher runs.
-func appendInvalid(path string, records []source.Record, list []invalidMessage) (err error) {
+func appendInvalid(path string, list []invalidMessage) (err error) {
 	defer func() {
 		if err != nil {
 			err = fmt.Errorf("cannot set invalid messages aside: %w", err)
@@ -77,7 +75,7 @@ func appendInvalid(path string, records []source.Record, list []invalidMessage) 
 	encoder := json.NewEncoder(w)
 	encoder.SetEscapeHTML(false)
 	for _, message := range list {
-		r := records[message.record]
+		r := message.record
 		e := invalidEntry{Time: time.Now().UTC(), ID: r.ID, To: message.to, Reason: truncate(message.reason.Error(), 1000), Value: losslessJSON(string(r.Value)), Headers: map[string]any{}}
 		if r.Key != "" {
 			e.Key = losslessJSON(r.Key)

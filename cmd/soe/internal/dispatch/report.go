@@ -75,12 +75,25 @@ func (d *dispatcher) logChanges(last, r adminapi.Report) {
 	case r.Paused == "" && last.Paused != "":
 		d.Logger.Info("no longer paused")
 	}
+	if held := heldUpApps(r); r.Paused == "" && len(held) > 0 && len(heldUpApps(last)) == 0 {
+		d.Logger.Warn("a mailbox is full, so its messages wait in the buffer while the others go on", "apps", strings.Join(held, ","))
+	}
 	switch {
 	case r.SourceError != "" && last.SourceError == "":
 		d.Logger.Warn("the source fails, and is tried again", "error", r.SourceError)
 	case r.SourceError == "" && last.SourceError != "":
 		d.Logger.Info("the source works again")
 	}
+}
+
+// heldUpApps returns the apps whose posts were refused lately.
+func heldUpApps(r adminapi.Report) (apps []string) {
+	for _, feed := range r.Feeds {
+		if feed.Risk == adminapi.RiskPaused {
+			apps = append(apps, feed.App)
+		}
+	}
+	return apps
 }
 
 // reasonCode returns a reason without its details, which change at each attempt.

@@ -7,6 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/adminapi"
 )
@@ -22,24 +24,40 @@ const (
 	maxReportText = 300
 )
 
-// stats collects the numbers for the reports. Callers pass the time in, so that tests
+// stats collects the numbers for the reports and the metrics. Callers pass the time in, so that tests
 // can choose it.
 type stats struct {
+	latency prometheus.Histogram
+
 	mu             sync.Mutex // guards all the fields below, and the targets
+	read           uint64     // how many records the source has returned
+	buffer         bufferStats
 	total          Totals
 	lastInvalid    string // why the latest invalid message was set aside
 	sourceError    error  // from the latest read or commit, or nil
-	backpressure   error  // the latest temporary error that paused posting
+	backpressure   error  // the latest temporary error of a post, or of the file of invalid messages
 	backpressureAt time.Time
+	pausedAt       time.Time               // when backpressure last kept the source from being read
 	postingSince   time.Time               // when the posts in flight were sent, or zero if there are none
 	targets        map[string]*targetStats // by app name
 
 	started, lastSampled time.Time
 }
 
+// bufferStats describe the records that a round of posts has left in the buffer. They are zero
+// while posts succeed at their first attempt.
+type bufferStats struct {
+	messages, bytes int
+	oldest          time.Time      // when the first of the records was read
+	waiting         map[string]int // posts, by app
+	// paused means that the source is not read until some of the posts are stored.
+	paused bool
+}
+
 // targetStats are the statistics of one app that the dispatcher posts to.
 type targetStats struct {
 	posted, invalid          uint64
+	refused                  uint64 // attempts that met a temporary error
 	lastUsed, backpressureAt time.Time
 	online                   bool     // whether the app was online when its backlog was last read
 	current                  sample   // since the last report
@@ -56,7 +74,7 @@ type sample struct {
 }
 
 func newStats(now time.Time) *stats {
-	return &stats{targets: map[string]*targetStats{}, started: now, lastSampled: now}
+	return &stats{latency: newLatencyHistogram(), targets: map[string]*targetStats{}, started: now, lastSampled: now}
 }
 
 // target returns an app's statistics, and creates them if need be. When a report is
@@ -73,7 +91,14 @@ func (s *stats) target(app string, now time.Time) *targetStats {
 	return s.targets[app]
 }
 
+func (s *stats) recordRead(records int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.read += uint64(records)
+}
+
 func (s *stats) recordPosted(app string, latency time.Duration, now time.Time) {
+	s.latency.Observe(latency.Seconds())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	target := s.target(app, now)
@@ -101,13 +126,26 @@ func (s *stats) recordInvalid(app, reason string, now time.Time) {
 	}
 }
 
-// recordBackpressure notes why posting is paused. app is empty if it concerns no target.
+// recordBackpressure notes why a message has to wait. app is empty if it concerns no target.
 func (s *stats) recordBackpressure(app string, cause error, now time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.backpressure, s.backpressureAt = cause, now
 	if app != "" {
-		s.target(app, now).backpressureAt = now
+		target := s.target(app, now)
+		target.backpressureAt = now
+		target.refused++
+	}
+}
+
+// setBuffer notes the buffer's state. One that had to pause is reported as paused for
+// pauseVisibility, so that a slow consumer does not make the report flicker.
+func (s *stats) setBuffer(b bufferStats, now time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.buffer = b
+	if b.paused {
+		s.pausedAt = now
 	}
 }
 
@@ -135,6 +173,23 @@ func (s *stats) apps() []string {
 	return slices.Collect(maps.Keys(s.targets))
 }
 
+// stalled reports whether posts have long been unanswered. A cluster without a quorum
+// refuses nothing, and acknowledges nothing. The caller holds s.mu.
+func (s *stats) stalled(now time.Time) bool {
+	return !s.postingSince.IsZero() && now.Sub(s.postingSince) > pauseVisibility
+}
+
+// pauseReason returns why the source is not being read, or "". The caller holds s.mu.
+func (s *stats) pauseReason(now time.Time) string {
+	switch {
+	case s.stalled(now):
+		return "the cluster does not acknowledge posts"
+	case now.Sub(s.pausedAt) < pauseVisibility:
+		return s.backpressure.Error()
+	}
+	return ""
+}
+
 // report closes the current sample and returns the report for the leader. backlogs holds
 // those that could be read.
 func (s *stats) report(backlogs map[string]client.Backlog, now time.Time) adminapi.Report {
@@ -142,21 +197,14 @@ func (s *stats) report(backlogs map[string]client.Backlog, now time.Time) admina
 	defer s.mu.Unlock()
 	r := adminapi.Report{
 		Started: s.started.UTC(), Posted: s.total.Posted, Dropped: s.total.Dropped, Invalid: s.total.Invalid,
-		LastInvalid: truncate(s.lastInvalid, maxReportText),
-	}
-	// A cluster without a quorum refuses nothing, and acknowledges nothing.
-	stalled := !s.postingSince.IsZero() && now.Sub(s.postingSince) > pauseVisibility
-	if stalled {
-		r.Paused = "the cluster does not acknowledge posts"
-	} else if now.Sub(s.backpressureAt) < pauseVisibility {
-		r.Paused = truncate(s.backpressure.Error(), maxReportText)
+		LastInvalid: truncate(s.lastInvalid, maxReportText), Paused: truncate(s.pauseReason(now), maxReportText),
 	}
 	if s.sourceError != nil {
 		r.SourceError = truncate(s.sourceError.Error(), maxReportText)
 	}
 	for _, app := range slices.Sorted(maps.Keys(s.targets)) {
 		target := s.targets[app]
-		if stalled {
+		if s.stalled(now) {
 			target.backpressureAt = now
 		}
 		current := target.current

@@ -64,6 +64,7 @@ func TestTheLargestReportFits(t *testing.T) {
 		backlogs[app] = client.Backlog{Waiting: math.MaxInt64}
 	}
 	f.setSourceError(errors.New(text))
+	f.setBuffer(bufferStats{paused: true}, now)
 	r := f.report(backlogs, now.Add(time.Second))
 	body, _ := json.Marshal(r)
 	if len(r.Feeds) != adminapi.MaxReportApps || len(body) > adminapi.MaxReportSize/2 || !strings.HasSuffix(r.Feeds[0].App, "200") {

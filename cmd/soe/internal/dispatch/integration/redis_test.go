@@ -93,7 +93,7 @@ func TestRedisDispatchersTakeTurnsAndKeepTheirEntriesInAPause(t *testing.T) {
 	owner := r.pending()[0].Consumer
 	second := s.start("second", args...)
 	s.waitForReport("second", "waiting for longer than a takeover", func(d admin.Dispatcher) bool { return d.Reported.Sub(d.Started) > 6*time.Second })
-	if held := r.pending(); len(held) != 20 || held[0].Consumer != owner {
+	if held := r.pending(); len(held) != 10 || held[0].Consumer != owner {
 		t.Errorf("during the pause, the pending entries are %+v", held)
 	}
 	first.stop("Posted 30 messages.")
@@ -224,4 +224,40 @@ func TestRedisEntriesTrimmedDuringAPauseArePostedOrLogged(t *testing.T) {
 	r.produce(31, 34)
 	trim()
 	s.start("d", r.dispatchArgs()...).waitForOutput(`before they were read, and are lost" entries=3`)
+}
+
+func TestRedisAFullMailboxHoldsUpOnlyBeyondTheBuffer(t *testing.T) {
+	s := newFixture(t, 1)
+	r := s.redis()
+	s.testBuffer(r.produce, r.dispatchArgs()...)
+	if left := r.pending(); len(left) > 0 {
+		t.Errorf("%d entries are still pending", len(left))
+	}
+}
+
+func TestRedisKeepsOnlyTheEntriesThatWaitPendingAndRenewsThemAll(t *testing.T) {
+	s := newFixture(t, 1)
+	r := s.redis()
+	s.cluster.AddApp("other")
+	script := s.write("route.star", alternateScript)
+	const total = 2500 // Its half is more than one command renews.
+	r.produce(0, total)
+	s.limitMailbox(1)
+	args := r.dispatchArgs("--script", script, "--takeover-after", "5s")
+	first := s.start("first", args...)
+	s.waitFor("the entries that do not wait to be acknowledged", func() bool {
+		return s.postedToOther() == total/2 && r.XPending(t.Context(), "s", "soe-feeder").Val().Count == total/2-1
+	})
+	read := time.Now()
+	s.waitFor("the last entry to be renewed", func() bool {
+		last := r.XPendingExt(t.Context(), &redis.XPendingExtArgs{Stream: "s", Group: "soe-feeder", Start: "-", End: "+", Count: total}).Val()[total/2-2]
+		return last.Idle < time.Since(read)-time.Second/2
+	})
+	first.stop()
+	s.limitMailbox(1e6)
+	s.start("second", args...)
+	s.waitFor("the rest", func() bool { return s.mailbox().Posted == total/2 })
+	if posted := s.postedToOther(); posted != total/2 {
+		t.Errorf("other got %d messages", posted)
+	}
 }

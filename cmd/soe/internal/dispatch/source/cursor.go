@@ -12,6 +12,8 @@ const sampleSize = 4 << 10
 
 // A cursor is the state of reading one file that has, or had, the source's path.
 type cursor struct {
+	// The bookmark is after the last line that Read has returned. What is saved stays
+	// before the lines that are still held.
 	bookmark
 	// file is nil if the cursor is closed, or its file has yet to be found.
 	file *openFile

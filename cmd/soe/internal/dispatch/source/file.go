@@ -34,7 +34,7 @@ type FileConfig struct {
 }
 
 // A fileSource reads the files that have had one path, oldest first. This file reads
-// their lines, and rotation.go keeps the list of them.
+// their lines, held.go commits them, and rotation.go keeps the list of the files.
 type fileSource struct {
 	Options
 	FileConfig
@@ -47,11 +47,9 @@ type fileSource struct {
 	// lastWrite is the latest modification that was seen while the live file had the
 	// path. Any file that has had the path since then is at least as new.
 	lastWrite time.Time
-	unsaved   bool // the bookmarks have changed since they were saved
-	full      bool // the limit of maxFiles is reached, and that has been logged
-	// uncommitted holds the lines of the last Read, which came from reading.
-	uncommitted []line
-	reading     *cursor
+	unsaved   bool        // the bookmarks have changed since they were saved
+	full      bool        // the limit of maxFiles is reached, and that has been logged
+	held      []heldLines // oldest first
 }
 
 // File returns a source that reads a file from where the last run stopped.
@@ -92,10 +90,10 @@ func File(cfg FileConfig, o Options) (Source, error) {
 
 func (f *fileSource) String() string { return "file " + f.Path }
 
-func (f *fileSource) Read(ctx context.Context) (Batch, error) {
+func (f *fileSource) Read(ctx context.Context, maxWait time.Duration) (Batch, error) {
 	records, err := f.nextRecords(ctx)
 	if len(records) == 0 && err == nil {
-		wait.Sleep(ctx, filePollInterval)
+		wait.Sleep(ctx, min(maxWait, filePollInterval))
 	}
 	return Batch{Records: records}, err
 }
@@ -107,6 +105,7 @@ func (f *fileSource) nextRecords(ctx context.Context) ([]Record, error) {
 	// A new file that cannot be opened does not hold up the lines of the earlier ones.
 	pollErr := f.poll()
 	var lines []line
+	var from *cursor
 	for i := 0; i < len(f.cursors) && len(lines) == 0; i++ {
 		var err error
 		lines, err = f.readCursor(ctx, i)
@@ -116,7 +115,7 @@ func (f *fileSource) nextRecords(ctx context.Context) ([]Record, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		f.reading = f.cursors[i]
+		from = f.cursors[i]
 	}
 	// A run's ID is saved first, so that the lines have the same IDs after a crash.
 	if err := f.saveChanges(); err != nil {
@@ -128,12 +127,12 @@ func (f *fileSource) nextRecords(ctx context.Context) ([]Record, error) {
 	if len(lines) == 0 {
 		return nil, pollErr
 	}
-	f.uncommitted = lines
-	return toRecords(lines, filepath.Base(f.Path), f.reading.RunID), nil
+	f.hold(from, lines)
+	return toRecords(lines, filepath.Base(f.Path), from.RunID), nil
 }
 
 // readCursor returns the next lines of the cursor at an index. It closes a rotated file
-// that has no more, and is not expected to get any.
+// that has no more, is not expected to get any, and has none that are held.
 func (f *fileSource) readCursor(ctx context.Context, i int) ([]line, error) {
 	c, newer := f.cursors[i], f.cursors[i+1:]
 	if c.file == nil {
@@ -158,11 +157,12 @@ func (f *fileSource) readCursor(ctx context.Context, i int) ([]line, error) {
 			c.drained, c.flushed = true, rotated
 		case err != nil && c.file.compressed() && ctx.Err() == nil && !errors.Is(err, ErrNotJSONLines):
 			f.Logger.Warn("the rest of a compressed file cannot be read, and is not posted", "file", c.file.name, "after_line", c.At.Line, "error", err)
+			c.drained = true
 		default:
 			return lines, err
 		}
 	}
-	if complete {
+	if complete && !f.holds(c) {
 		f.Logger.Info("closed a rotated file, and no longer waits for lines in it", "file", c.file.name, "lines", c.At.Line)
 		c.close()
 		f.unsaved = true
@@ -202,7 +202,7 @@ func (f *fileSource) readLines(ctx context.Context, c *cursor, follow, complete 
 		return lines[:min(len(lines), f.BatchSize)], nil
 	}
 
-	// The scan has ended, and its lines are committed.
+	// The scan has ended, and Read has returned its lines.
 	c.endScan()
 	if s.tail.offset < c.size && !c.file.compressed() && (c.halfLine || errors.Is(s.err, io.EOF)) {
 		return f.readLines(ctx, c, follow, complete) // The file has grown since.
@@ -217,7 +217,7 @@ func (f *fileSource) readLines(ctx context.Context, c *cursor, follow, complete 
 }
 
 // startScan starts a scan at the bookmark, or at the first line if the file no longer
-// starts with the text that was committed. It may start none, if there is nothing to read.
+// starts with the text that was read. It may start none, if there is nothing to read.
 func (f *fileSource) startScan(ctx context.Context, c *cursor, follow bool) (err error) {
 	c.scan, err = newScan(ctx, c, follow, f.Options)
 	if !errors.Is(err, textfile.ErrDifferentText) && !errors.Is(err, errCaughtUp) {
@@ -240,31 +240,14 @@ func (f *fileSource) startScan(ctx context.Context, c *cursor, follow bool) (err
 	return err
 }
 
-func (f *fileSource) Commit(_ context.Context, done []bool) error {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	lines, n := f.uncommitted, donePrefix(done)
-	f.uncommitted = nil
-	f.logGivenBack(lines[n:])
-	if n == 0 {
-		return nil
-	}
-	f.reading.At.Position = lines[n-1].end
-	if s := f.reading.scan; s != nil {
-		s.queue = s.queue[n:]
-	}
-	f.unsaved = true
-	return f.saveChanges()
-}
-
 // saveChanges writes the bookmarks to disk, if they have changed.
 func (f *fileSource) saveChanges() error {
 	if !f.unsaved {
 		return nil
 	}
-	saved := bookmarks{bookmark: f.live().bookmark}
+	saved := bookmarks{bookmark: f.committed(f.live())}
 	for _, c := range f.cursors[:len(f.cursors)-1] {
-		saved.Rotated = append(saved.Rotated, c.bookmark)
+		saved.Rotated = append(saved.Rotated, f.committed(c))
 	}
 	err := f.store.save(saved)
 	f.unsaved = err != nil

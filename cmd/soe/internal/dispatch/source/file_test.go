@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"golang.org/x/text/encoding/unicode"
 )
@@ -36,7 +37,7 @@ func appendTo(t *testing.T, path, text string) {
 func expect(t *testing.T, s Source, want string, commit int) (records []Record) {
 	t.Helper()
 	for try := 0; len(records) == 0 && try < 3; try++ {
-		batch, err := s.Read(t.Context())
+		batch, err := s.Read(t.Context(), time.Second)
 		records = batch.Records
 		if !errors.Is(err, ErrEnd) {
 			must(t, err)
@@ -52,6 +53,7 @@ func expect(t *testing.T, s Source, want string, commit int) (records []Record) 
 	}
 	if len(records) > 0 {
 		must(t, s.Commit(t.Context(), done))
+		s.Release(t.Context())
 	}
 	return records
 }

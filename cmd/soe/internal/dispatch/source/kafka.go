@@ -13,6 +13,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 	"github.com/twmb/franz-go/pkg/sasl/scram"
+
+	"github.com/soe-router/soe/internal/wait"
 )
 
 // The SASL mechanisms.
@@ -25,6 +27,9 @@ const (
 const (
 	// kafkaIdleTimeout is how long a poll may stay empty, and a check of the topics take.
 	kafkaIdleTimeout = 5 * time.Second
+	// kafkaMinPoll is the shortest time that a poll gets. With none, it would not even
+	// return the records that the client has fetched.
+	kafkaMinPoll = time.Millisecond
 	// topicCheckInterval is how old a check of the topics may be when records are read or
 	// committed. A poll alone does not tell a quiet topic from a deleted one, or from an outage.
 	topicCheckInterval = time.Second
@@ -39,8 +44,8 @@ type KafkaConfig struct {
 	StateDir string
 }
 
-// A kafkaSource blocks rebalances between Read and Commit, so it commits only partitions
-// that it owns. Heartbeats go on meanwhile. When a rebalance is waiting, the batch is
+// A kafkaSource blocks rebalances while it holds records, so it commits only partitions
+// that it owns. Heartbeats go on meanwhile. When a rebalance is waiting, the records are
 // revoked, so the group never waits long enough to expel this member.
 type kafkaSource struct {
 	Options
@@ -51,8 +56,14 @@ type kafkaSource struct {
 	retention     retentionTracker
 	// revoked is signalled when a rebalance is waiting for this member.
 	revoked chan struct{}
-	// uncommitted holds the records of the last Read, until Commit.
-	uncommitted []*kgo.Record
+	held    []heldRecord // oldest first
+}
+
+// A heldRecord is a record that was read. It may be committed and still be held, behind
+// one of another partition.
+type heldRecord struct {
+	*kgo.Record
+	committed bool
 }
 
 // Kafka returns a source that is a member of a consumer group. A new group starts at the
@@ -126,33 +137,39 @@ func (k *kafkaSource) logPartitions(message string) func(context.Context, *kgo.C
 
 func (k *kafkaSource) String() string { return k.name }
 
-func (k *kafkaSource) Read(ctx context.Context) (Batch, error) {
+func (k *kafkaSource) Read(ctx context.Context, maxWait time.Duration) (Batch, error) {
 	// The other topics are still read while one is missing.
 	checkErr := k.topics.check(ctx, k.client)
 	if recreated := k.topics.recreated(); len(recreated) > 0 {
+		if len(k.held) > 0 {
+			// The held records are the only copy, and a rejoin would give them up.
+			wait.Sleep(ctx, maxWait)
+			return Batch{}, nil
+		}
 		k.Logger.Warn("a topic was deleted and made again, so its records that were not yet read are lost", "topics", strings.Join(recreated, ","))
 		return Batch{}, k.rejoin(ctx)
 	}
-	select {
-	case <-k.revoked: // This signal was meant for the previous batch.
-	default:
+	if len(k.held) == 0 {
+		select {
+		case <-k.revoked: // This signal was meant for records that are no longer held.
+		default:
+		}
 	}
-	pollCtx, cancel := context.WithTimeout(ctx, kafkaIdleTimeout)
+	pollCtx, cancel := context.WithTimeout(ctx, min(max(maxWait, kafkaMinPoll), kafkaIdleTimeout))
 	defer cancel()
 	fetches := k.client.PollRecords(pollCtx, k.BatchSize)
 	fetches.EachPartition(k.retention.observe)
-	k.uncommitted = nil
 	var records []Record
 	for _, fetch := range fetches {
 		for _, topic := range fetch.Topics {
 			name := k.topics.nameInIDs(topic.Topic, topic.TopicID)
 			topic.EachRecord(func(r *kgo.Record) {
-				k.uncommitted, records = append(k.uncommitted, r), append(records, kafkaRecord(r, name))
+				k.held, records = append(k.held, heldRecord{Record: r}), append(records, kafkaRecord(r, name))
 			})
 		}
 	}
 	if len(records) == 0 {
-		k.client.AllowRebalance()
+		k.allowRebalanceIfIdle()
 		if pollCtx.Err() == nil {
 			return Batch{}, cmp.Or(checkErr, fetches.Err())
 		}
@@ -194,36 +211,55 @@ func (k *kafkaSource) rejoin(ctx context.Context) error {
 	return nil
 }
 
-// Commit advances each partition's offset to its first record that is not done, and
-// rewinds the consumer to read from there.
+// Commit advances each partition's offset to its first record that is not done.
 func (k *kafkaSource) Commit(ctx context.Context, done []bool) error {
-	defer k.client.AllowRebalance()
+	defer k.allowRebalanceIfIdle()
 	// Before Kafka 4.2, an offset of a deleted topic would be committed to its successor,
 	// whose first records would then be skipped.
 	_ = k.topics.check(ctx, k.client) // The commit meets the same error, or Read does.
 	recreated := k.topics.recreated()
 	var finished []*kgo.Record
-	rewind := map[string]map[int32]kgo.EpochOffset{}
-	for i, r := range k.uncommitted {
-		switch _, stopped := rewind[r.Topic][r.Partition]; {
-		case stopped || slices.Contains(recreated, r.Topic):
+	stopped := map[topicPartition]bool{}
+	for i, r := range k.held {
+		switch partition := (topicPartition{r.Topic, r.Partition}); {
+		case r.committed || stopped[partition] || slices.Contains(recreated, r.Topic):
 		case done[i]:
-			finished = append(finished, r)
+			finished, k.held[i].committed = append(finished, r.Record), true
 		default:
-			if rewind[r.Topic] == nil {
-				rewind[r.Topic] = map[int32]kgo.EpochOffset{}
-			}
-			rewind[r.Topic][r.Partition] = kgo.EpochOffset{Epoch: r.LeaderEpoch, Offset: r.Offset}
-			k.retention.expect(r.Topic, r.Partition, r.Offset)
+			stopped[partition] = true
 		}
 	}
-	k.uncommitted = nil
-	var err error
-	if len(finished) > 0 {
-		err = k.client.CommitRecords(kgo.PreCommitFnContext(ctx, k.topics.writeMarks), finished...)
+	k.held = slices.Delete(k.held, 0, DonePrefix(done))
+	if len(finished) == 0 {
+		return nil
 	}
+	return k.client.CommitRecords(kgo.PreCommitFnContext(ctx, k.topics.writeMarks), finished...)
+}
+
+// Release rewinds the consumer to each partition's first record that is not committed.
+func (k *kafkaSource) Release(context.Context) {
+	recreated := k.topics.recreated()
+	rewind := map[string]map[int32]kgo.EpochOffset{}
+	for _, r := range k.held {
+		if _, rewound := rewind[r.Topic][r.Partition]; rewound || r.committed || slices.Contains(recreated, r.Topic) {
+			continue
+		}
+		if rewind[r.Topic] == nil {
+			rewind[r.Topic] = map[int32]kgo.EpochOffset{}
+		}
+		rewind[r.Topic][r.Partition] = kgo.EpochOffset{Epoch: r.LeaderEpoch, Offset: r.Offset}
+		k.retention.expect(r.Topic, r.Partition, r.Offset)
+	}
+	k.held = nil
 	k.client.SetOffsets(rewind)
-	return err
+	k.client.AllowRebalance()
+}
+
+// allowRebalanceIfIdle lets the group rebalance, unless records are held.
+func (k *kafkaSource) allowRebalanceIfIdle() {
+	if len(k.held) == 0 {
+		k.client.AllowRebalance()
+	}
 }
 
 func (k *kafkaSource) Close(ctx context.Context) error {

@@ -11,27 +11,10 @@ type truncation struct {
 	unread bool
 }
 
-// held returns a cursor's lines that are in the current batch.
-func (f *fileSource) held(c *cursor) []line {
-	if c != f.reading {
-		return nil
-	}
-	return f.uncommitted
-}
-
-// linesRead counts a cursor's lines that are committed or in the current batch.
-func (f *fileSource) linesRead(c *cursor) int64 {
-	if held := f.held(c); len(held) > 0 {
-		return held[len(held)-1].end.Line
-	}
-	return c.At.Line
-}
-
-// hasUnread reports whether a file was observed to have lines that are neither committed
-// nor in the current batch.
-func (f *fileSource) hasUnread(c *cursor) bool {
+// hasUnread reports whether a file was observed to have lines that Read has not returned.
+func (c *cursor) hasUnread() bool {
 	s := c.scan
-	return !c.drained && (s == nil || !s.atEnd || s.tail.offset < c.size || len(s.queue) > len(f.held(c)))
+	return !c.drained && (s == nil || !s.atEnd || s.tail.offset < c.size || len(s.queue) > 0)
 }
 
 // logTruncations reports on the truncated files whose copies have just been found. Lines
@@ -57,17 +40,13 @@ func (f *fileSource) logTruncations() {
 	}
 }
 
-// logGivenBack warns if lines of the current batch that were not posted cannot be read
-// again, because their file was truncated while the batch was held.
-func (f *fileSource) logGivenBack(lines []line) {
-	c := f.reading
-	if len(lines) == 0 || c.scan != nil {
-		return
-	}
+// logGivenBack warns if held lines cannot be read again, because their file was truncated
+// meanwhile.
+func (f *fileSource) logGivenBack(h heldLines) {
 	var end bookmark
-	end.At.Position = lines[len(lines)-1].end
-	if c.file == nil || c.file.compare(end) != holdsText {
+	end.At.Position = h.ends[len(h.ends)-1]
+	if c := h.cursor; c.file == nil || c.file.compare(end) != holdsText {
 		f.Logger.Warn("lines were read and not posted, and those that the truncation of their file removed are lost",
-			"file", f.Path, "first_line", lines[0].end.Line, "last_line", end.At.Line)
+			"file", f.Path, "first_line", h.ends[0].Line, "last_line", end.At.Line)
 	}
 }

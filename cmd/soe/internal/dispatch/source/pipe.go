@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"time"
 )
 
 // A pipeSource reads lines from a stream. It cannot read anything twice, so a line
@@ -17,6 +18,7 @@ type pipeSource struct {
 	chunks chan []line   // from the reader goroutine, which closes it when it ends
 	closed chan struct{} // closed by Close
 	queue  []line        // received from chunks, and not yet committed
+	held   int           // how many lines at the start of queue Read has returned
 	begun  bool          // the first lines have been received
 
 	// The reader goroutine owns the fields below until it has ended.
@@ -76,15 +78,18 @@ func (p *pipeSource) flush() bool {
 
 func (p *pipeSource) String() string { return "standard input" }
 
-func (p *pipeSource) Read(ctx context.Context) (Batch, error) {
-	if len(p.queue) == 0 {
+func (p *pipeSource) Read(ctx context.Context, maxWait time.Duration) (Batch, error) {
+	if len(p.queue) == p.held {
 		select {
 		case <-ctx.Done():
 			return Batch{}, ctx.Err()
-		case p.queue = <-p.chunks:
-		}
-		if p.queue == nil {
-			return Batch{}, ErrEnd // If a read error ended the input, Close reports it.
+		case <-time.After(maxWait):
+			return Batch{}, nil
+		case chunk, open := <-p.chunks:
+			if !open {
+				return Batch{}, ErrEnd // If a read error ended the input, Close reports it.
+			}
+			p.queue = append(p.queue, chunk...)
 		}
 	}
 	if p.JSON && !p.begun {
@@ -93,13 +98,19 @@ func (p *pipeSource) Read(ctx context.Context) (Batch, error) {
 		}
 	}
 	p.begun = true
-	return Batch{Records: toRecords(p.queue[:min(len(p.queue), p.BatchSize)], "stdin", p.runID)}, nil
+	lines := p.queue[p.held:min(len(p.queue), p.held+p.BatchSize)]
+	p.held += len(lines)
+	return Batch{Records: toRecords(lines, "stdin", p.runID)}, nil
 }
 
 func (p *pipeSource) Commit(_ context.Context, done []bool) error {
-	p.queue = p.queue[donePrefix(done):]
+	n := DonePrefix(done)
+	clear(p.queue[:n]) // This frees their text.
+	p.queue, p.held = p.queue[n:], p.held-n
 	return nil
 }
+
+func (p *pipeSource) Release(context.Context) { p.held = 0 }
 
 // Close fails if lines were read and not committed, or if reading failed.
 func (p *pipeSource) Close(context.Context) error {

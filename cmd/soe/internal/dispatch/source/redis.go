@@ -27,6 +27,9 @@ const (
 	redisPollInterval = 50 * time.Millisecond
 	// trimCheckInterval is how often to look for entries that were trimmed unread.
 	trimCheckInterval = time.Second
+	// redisPageSize bounds the entries that one command lists or renews, since Redis
+	// serves nobody else meanwhile.
+	redisPageSize = 1000
 )
 
 // silenceRedis turns off the library's global logger, which would repeat on standard
@@ -43,8 +46,8 @@ type Stream struct {
 }
 
 // A redisSource keeps the stream's order, which a consumer group alone does not. It
-// returns entries only while they are the oldest that the group has pending. So the
-// members take turns, and a dead member's entries are read first.
+// returns entries only while the group has none pending before them but those that it
+// holds. So the members take turns, and a dead member's entries are read first.
 type redisSource struct {
 	Options
 	Broker
@@ -57,9 +60,19 @@ type redisSource struct {
 	trimChecked time.Time // when logUnreadTrimmed last asked the server
 	trimLogged  string    // the ID after which it last reported a gap
 
-	uncommitted []string // the IDs of the last Read's entries
-	stopRenewal func()   // stops renewClaim, and waits for it
-	unacked     []string // committed, but not yet acknowledged to Redis
+	// heldMu is held to change held, and by renewClaim to read it.
+	heldMu      sync.Mutex
+	held        []heldEntry   // oldest first
+	revoked     chan struct{} // closed when another member has taken the held entries
+	stopRenewal func()        // stops renewClaim, and waits for it
+	unacked     []string      // committed, but not yet acknowledged to Redis
+}
+
+// A heldEntry is an entry that was read. Redis takes acknowledgements in any order, so it
+// may be committed and still be held, behind one that is not.
+type heldEntry struct {
+	id        string
+	committed bool
 }
 
 // errNoStream means that a stream has not been made yet, or that its name is wrong.
@@ -90,7 +103,7 @@ func Redis(ctx context.Context, b Broker, stream Stream, o Options) (Source, err
 // join creates the group, unless it exists. It looks first, because a server at its
 // maxmemory refuses the command that creates one, but still lets a group read.
 func (r *redisSource) join(ctx context.Context) error {
-	_, err := r.pending(ctx, "", 1)
+	_, err := r.pending(ctx, "", "", 1)
 	if redis.HasErrorPrefix(err, "NOGROUP") {
 		err = r.client.XGroupCreate(ctx, r.stream.Name, r.Group, "0").Err()
 	}
@@ -110,30 +123,38 @@ func (r *redisSource) String() string {
 	return fmt.Sprintf("Redis %s at %s, group %s", r.stream.Name, r.Addresses[0], r.Group)
 }
 
-func (r *redisSource) Read(ctx context.Context) (Batch, error) {
-	entries, err := r.next(ctx)
+func (r *redisSource) Read(ctx context.Context, maxWait time.Duration) (Batch, error) {
+	entries, err := r.next(ctx, maxWait)
 	if err != nil {
 		r.joined = false // The server may have restarted without the group.
 	}
 	if err != nil || len(entries) == 0 {
 		return Batch{}, err
 	}
-	records := make([]Record, len(entries))
-	r.uncommitted = make([]string, len(entries))
-	for i, entry := range entries {
-		records[i], r.uncommitted[i] = r.record(entry), entry.ID
+	r.heldMu.Lock()
+	defer r.heldMu.Unlock()
+	if len(r.held) == 0 {
+		r.startRenewal(ctx)
 	}
-	revoked := make(chan struct{})
-	renewCtx, stop := context.WithCancel(context.WithoutCancel(ctx))
-	var renewer sync.WaitGroup
-	renewer.Go(func() { r.renewClaim(renewCtx, revoked) })
-	r.stopRenewal = func() { stop(); renewer.Wait() }
-	return Batch{records, revoked}, nil
+	records := make([]Record, len(entries))
+	for i, entry := range entries {
+		records[i], r.held = r.record(entry), append(r.held, heldEntry{id: entry.ID})
+	}
+	return Batch{records, r.revoked}, nil
 }
 
-// next returns the oldest entries that the group has not acknowledged. It returns none
-// while a live member holds them.
-func (r *redisSource) next(ctx context.Context) ([]redis.XMessage, error) {
+// startRenewal runs renewClaim until stopRenewal is called.
+func (r *redisSource) startRenewal(ctx context.Context) {
+	revoked := make(chan struct{})
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx))
+	var renewer sync.WaitGroup
+	renewer.Go(func() { r.renewClaim(ctx, revoked) })
+	r.revoked, r.stopRenewal = revoked, func() { stop(); renewer.Wait() }
+}
+
+// next returns the oldest entries that the group has not acknowledged, beyond those that
+// are held. It returns none while a live member has them, or has earlier ones.
+func (r *redisSource) next(ctx context.Context, maxWait time.Duration) ([]redis.XMessage, error) {
 	if !r.joined {
 		if err := r.join(ctx); err != nil {
 			return nil, err
@@ -142,24 +163,33 @@ func (r *redisSource) next(ctx context.Context) ([]redis.XMessage, error) {
 	if err := r.ack(ctx); err != nil {
 		return nil, err
 	}
-	pending, err := r.pending(ctx, "", r.BatchSize)
+	var lastHeld string
+	if len(r.held) > 0 {
+		lastHeld = r.held[len(r.held)-1].id
+		// Another member may have taken the held entries over. It is then that member's turn.
+		if oldest, err := r.pending(ctx, "", "", 1); err != nil || len(oldest) > 0 && oldest[0].Consumer != r.consumer {
+			wait.Sleep(ctx, min(maxWait, redisPollInterval))
+			return nil, err
+		}
+	}
+	pending, err := r.pending(ctx, "", lastHeld, r.BatchSize)
 	var entries []redis.XMessage
 	switch {
 	case err != nil:
 	case len(pending) == 0:
 		r.logUnreadTrimmed(ctx)
-		entries, err = r.readNew(ctx)
+		entries, err = r.readNew(ctx, maxWait)
 	case pending[0].Consumer == r.consumer || pending[0].Idle >= r.SessionTimeout:
 		entries, err = r.claim(ctx, pending)
 	default:
-		wait.Sleep(ctx, redisPollInterval)
+		wait.Sleep(ctx, min(maxWait, redisPollInterval))
 	}
 	if err != nil || len(entries) == 0 {
 		return nil, err
 	}
 	// Another member may have got earlier entries meanwhile. These then stay
 	// pending until it is their turn.
-	oldest, err := r.pending(ctx, "", 1)
+	oldest, err := r.pending(ctx, "", lastHeld, 1)
 	if err != nil || len(oldest) == 0 || oldest[0].ID != entries[0].ID || oldest[0].Consumer != r.consumer {
 		return nil, err
 	}
@@ -167,17 +197,25 @@ func (r *redisSource) next(ctx context.Context) ([]redis.XMessage, error) {
 }
 
 // pending lists the oldest unacknowledged entries of one consumer, or of the whole group
-// if consumer is empty.
-func (r *redisSource) pending(ctx context.Context, consumer string, count int) ([]redis.XPendingExt, error) {
+// if consumer is empty. It starts after the entry with the ID after, unless that is empty.
+func (r *redisSource) pending(ctx context.Context, consumer, after string, count int) ([]redis.XPendingExt, error) {
+	start := "-"
+	if after != "" {
+		start = "(" + after
+	}
 	return r.client.XPendingExt(ctx, &redis.XPendingExtArgs{
-		Stream: r.stream.Name, Group: r.Group, Start: "-", End: "+", Count: int64(count), Consumer: consumer,
+		Stream: r.stream.Name, Group: r.Group, Start: start, End: "+", Count: int64(count), Consumer: consumer,
 	}).Result()
 }
 
 // readNew waits briefly for entries that no member has read yet.
-func (r *redisSource) readNew(ctx context.Context) ([]redis.XMessage, error) {
+func (r *redisSource) readNew(ctx context.Context, maxWait time.Duration) ([]redis.XMessage, error) {
+	block := min(maxWait, redisBlockTimeout)
+	if block < time.Millisecond {
+		block = -1 // This does not wait at all, where 0 would wait for ever.
+	}
 	streams, err := r.client.XReadGroup(ctx, &redis.XReadGroupArgs{
-		Group: r.Group, Consumer: r.consumer, Streams: []string{r.stream.Name, ">"}, Count: int64(r.BatchSize), Block: redisBlockTimeout,
+		Group: r.Group, Consumer: r.consumer, Streams: []string{r.stream.Name, ">"}, Count: int64(r.BatchSize), Block: block,
 	}).Result()
 	if errors.Is(err, redis.Nil) {
 		return nil, nil
@@ -236,39 +274,70 @@ func (r *redisSource) claim(ctx context.Context, pending []redis.XPendingExt) ([
 	return entries, err
 }
 
-// renewClaim keeps the uncommitted entries from looking abandoned during a pause. It
-// closes revoked if another member has taken them all the same.
+// renewClaim keeps the held entries from looking abandoned during a pause. It closes
+// revoked if another member has taken them all the same.
 func (r *redisSource) renewClaim(ctx context.Context, revoked chan<- struct{}) {
 	for wait.Sleep(ctx, r.SessionTimeout/5) {
+		// The list is taken first, so that it has no entry that was read after the count.
+		ids := r.uncommitted()
 		if owned, err := r.setIdle(ctx, 0); err != nil || owned > 0 {
 			continue
 		}
-		// Trimmed entries stop being pending too. The batch is then their only copy.
-		if kept, err := r.countKept(ctx, r.uncommitted); err != nil || kept > 0 {
+		// Trimmed entries stop being pending too. The held ones are then their only copy.
+		if kept, err := r.countKept(ctx, ids); err != nil || kept > 0 {
 			close(revoked)
 			return
 		}
 	}
 }
 
-// countKept counts those of the entries that are still in the stream. The IDs are in order.
-func (r *redisSource) countKept(ctx context.Context, ids []string) (int, error) {
-	entries, err := r.client.XRangeN(ctx, r.stream.Name, ids[0], ids[len(ids)-1], int64(r.BatchSize)).Result()
-	entries = slices.DeleteFunc(entries, func(entry redis.XMessage) bool { return !slices.Contains(ids, entry.ID) })
-	return len(entries), err
+// uncommitted returns the IDs of the held entries that are not committed.
+func (r *redisSource) uncommitted() (ids []string) {
+	r.heldMu.Lock()
+	defer r.heldMu.Unlock()
+	for _, entry := range r.held {
+		if !entry.committed {
+			ids = append(ids, entry.id)
+		}
+	}
+	return ids
+}
+
+// countKept counts those of the entries that are still in the stream.
+func (r *redisSource) countKept(ctx context.Context, ids []string) (kept int, err error) {
+	for page := range slices.Chunk(ids, redisPageSize) {
+		results, err := r.client.Pipelined(ctx, func(pipe redis.Pipeliner) error {
+			for _, id := range page {
+				pipe.XRange(ctx, r.stream.Name, id, id)
+			}
+			return nil
+		})
+		if err != nil {
+			return 0, err
+		}
+		for _, result := range results {
+			kept += len(result.(*redis.XMessageSliceCmd).Val())
+		}
+	}
+	return kept, nil
 }
 
 // setIdle sets how long this consumer's entries have been idle, and counts them.
-func (r *redisSource) setIdle(ctx context.Context, idle time.Duration) (int, error) {
-	owned, err := r.pending(ctx, r.consumer, r.BatchSize)
-	if err != nil || len(owned) == 0 {
-		return 0, err
+func (r *redisSource) setIdle(ctx context.Context, idle time.Duration) (owned int, err error) {
+	for after := ""; ; {
+		page, err := r.pending(ctx, r.consumer, after, redisPageSize)
+		if err != nil || len(page) == 0 {
+			return owned, err
+		}
+		command := []any{"XCLAIM", r.stream.Name, r.Group, r.consumer, 0}
+		for _, p := range page {
+			command = append(command, p.ID)
+		}
+		owned, after = owned+len(page), page[len(page)-1].ID
+		if err := r.client.Do(ctx, append(command, "IDLE", idle.Milliseconds(), "JUSTID")...).Err(); err != nil {
+			return owned, err
+		}
 	}
-	command := []any{"XCLAIM", r.stream.Name, r.Group, r.consumer, 0}
-	for _, p := range owned {
-		command = append(command, p.ID)
-	}
-	return len(owned), r.client.Do(ctx, append(command, "IDLE", idle.Milliseconds(), "JUSTID")...).Err()
 }
 
 // record converts an entry as [Stream.Field] describes.
@@ -298,21 +367,29 @@ func (r *redisSource) record(entry redis.XMessage) Record {
 	return record
 }
 
+// Commit acknowledges every entry that is done, also behind one that is not.
 func (r *redisSource) Commit(ctx context.Context, done []bool) error {
-	r.stopRenewal()
-	var givenBack []string
-	for i, id := range r.uncommitted {
-		if done[i] {
-			r.unacked = append(r.unacked, id)
-		} else {
-			givenBack = append(givenBack, id)
+	r.heldMu.Lock()
+	for i, entry := range r.held {
+		if done[i] && !entry.committed {
+			r.unacked, r.held[i].committed = append(r.unacked, entry.id), true
 		}
 	}
-	err := r.ack(ctx)
-	if len(givenBack) > 0 {
-		r.logTrimmed(ctx, givenBack)
+	r.held = r.held[DonePrefix(done):]
+	r.heldMu.Unlock()
+	if len(r.held) == 0 {
+		r.stopRenewal()
 	}
-	return err
+	return r.ack(ctx)
+}
+
+// Release leaves the entries pending, so the next Read of any member finds them.
+func (r *redisSource) Release(ctx context.Context) {
+	r.stopRenewal()
+	if ids := r.uncommitted(); len(ids) > 0 {
+		r.logTrimmed(ctx, ids)
+	}
+	r.held = nil // renewClaim has ended, so this needs no lock.
 }
 
 // logTrimmed warns if entries that are given back cannot be read again.

@@ -106,8 +106,8 @@ func (f *fileSource) observeRotated() {
 		if _, err := c.observe(); !errors.Is(err, errRewritten) {
 			continue
 		}
-		if f.hasUnread(c) {
-			f.Logger.Warn("a rotated file was overwritten, so the lines of it that were not yet read are lost", "file", c.file.name, "after_line", f.linesRead(c))
+		if c.hasUnread() {
+			f.Logger.Warn("a rotated file was overwritten, so the lines of it that were not yet read are lost", "file", c.file.name, "after_line", c.At.Line)
 		}
 		c.close()
 		f.unsaved = true
@@ -121,7 +121,7 @@ func (f *fileSource) observeLive() error {
 	changed, err := f.live().observe()
 	for errors.Is(err, errRewritten) {
 		c := f.live()
-		c.truncated = &truncation{size: c.size, unread: f.hasUnread(c)}
+		c.truncated = &truncation{size: c.size, unread: c.hasUnread()}
 		f.addLive(c.detach())
 		wasEmpty = true
 		changed, err = f.live().observe()
@@ -232,7 +232,7 @@ func (f *fileSource) closeLost() {
 		c.close()
 		if c.At.Offset > 0 || len(c.Head) > 0 {
 			f.Logger.Warn("a file was replaced or truncated and no copy was found, so any lines of it that were not yet read are lost",
-				"file", f.Path, "after_line", f.linesRead(c))
+				"file", f.Path, "after_line", c.At.Line)
 		}
 	}
 }

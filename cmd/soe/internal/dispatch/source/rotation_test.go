@@ -136,7 +136,7 @@ func (l *logFile) expect(want string) {
 	l.Helper()
 	var got []string
 	for empty := 0; empty < 2; {
-		batch, err := l.source.Read(l.Context())
+		batch, err := l.source.Read(l.Context(), time.Second)
 		if !errors.Is(err, ErrEnd) {
 			must(l.T, err)
 		}
@@ -166,7 +166,7 @@ func (l *logFile) commit(batch Batch) (values []string) {
 
 // hold reads a batch, and returns the function that commits it.
 func (l *logFile) hold() func() {
-	batch, err := l.source.Read(l.Context())
+	batch, err := l.source.Read(l.Context(), time.Second)
 	must(l.T, err)
 	return func() { l.commit(batch) }
 }
@@ -419,6 +419,7 @@ func TestLinesThatRotationLosesAreLogged(t *testing.T) {
 		l.pause()
 		l.warned("")
 		must(l.T, l.source.Commit(l.Context(), []bool{true, false}))
+		l.source.Release(l.Context())
 		l.warned("first_line=3 last_line=3")
 	})
 	withLogFile(t, "a rotated file is overwritten with lines in the read buffer", func(l *logFile) {

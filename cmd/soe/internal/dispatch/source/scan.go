@@ -15,7 +15,7 @@ type scan struct {
 	tail  *tailReader // not read if the file is compressed
 	next  func() (line, error, bool)
 	stop  func()
-	queue []line // read, and not yet committed
+	queue []line // read from the file, and not yet returned by Read
 	atEnd bool   // the last read found no line
 	err   error  // why the scan has ended, or nil
 }

@@ -11,16 +11,21 @@ import (
 	"time"
 )
 
-// A Source hands out one batch of records at a time. Only String is safe for concurrent
-// use.
+// A Source hands out records in batches. A record is *held* from when it is read until it
+// is committed or released. Only String is safe for concurrent use.
 type Source interface {
-	// Read returns the next records, in order. An empty batch is not an error. It
+	// Read returns the records that follow those that are held, in order. It waits for
+	// them about as long as maxWait at most, and an empty batch is not an error. It
 	// returns ErrEnd when the source is exhausted, and ErrNotJSONLines when it cannot be
 	// read at all. After any other error, Read may be called again.
-	Read(ctx context.Context) (Batch, error)
-	// Commit follows each Read that returned records. done says which of them are stored
-	// elsewhere. The others are read again, here or by another dispatcher.
+	Read(ctx context.Context, maxWait time.Duration) (Batch, error)
+	// Commit saves as much progress as the queue can record. done has an entry for each
+	// held record, oldest first, and says whether it is stored elsewhere. The first
+	// [DonePrefix] records are then no longer held, even if Commit fails.
 	Commit(ctx context.Context, done []bool) error
+	// Release gives the held records back. Those whose commit the queue has not recorded
+	// are read again, here or by another dispatcher.
+	Release(ctx context.Context)
 	// Close releases the source, and any records that were not committed.
 	Close(ctx context.Context) error
 	// String describes the source, without secrets.
@@ -38,8 +43,9 @@ var ErrNotJSONLines = errors.New("each message must be on one line")
 // revoked.
 type Batch struct {
 	Records []Record
-	// Revoked, if set, becomes ready when the queue is giving these records to another
-	// dispatcher. Commit must then follow within seconds.
+	// Revoked, if set, becomes ready when the queue is giving the held records to another
+	// dispatcher. They must then be committed or released within seconds. It stays the
+	// same channel for as long as any record is held.
 	Revoked <-chan struct{}
 }
 
@@ -85,8 +91,8 @@ type Broker struct {
 // maxBatchBytes ends a batch early, for the sources that let a reader limit its bytes.
 const maxBatchBytes = 8 << 20
 
-// donePrefix counts the records before the first that is not done.
-func donePrefix(done []bool) int {
+// DonePrefix counts the records before the first that is not done.
+func DonePrefix(done []bool) int {
 	if i := slices.Index(done, false); i >= 0 {
 		return i
 	}
