@@ -129,11 +129,8 @@ func (n *Node) openDataDir() (err error) {
 	if err != nil {
 		return err
 	}
-	// A node without a key has no peers that know its name. It may be renamed,
-	// as happens when the name is its host's.
-	if id.Name != "" && id.Name != n.cfg.Name && n.cfg.ClusterKey != "" {
-		return configErrorf("Name", "data folder %s belongs to node %q, not %q; set Config.Name %s, or choose another Config.DataDir",
-			n.cfg.DataDir, id.Name, n.cfg.Name, id.Name)
+	if err := n.cfg.checkOwner(id); err != nil {
+		return err
 	}
 	if err := n.dir.Migrate(id, n.log); err != nil {
 		return err

@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 
+	"github.com/soe-router/soe/cluster"
 	"github.com/soe-router/soe/router"
 	"github.com/soe-router/soe/server/internal/guard"
 )
@@ -150,17 +151,27 @@ func hostname() string {
 
 // advertisedAddress returns where clients are told to find a node whose client
 // port is bound to the given address.
-func (c *Config) advertisedAddress(bound net.Addr) string {
+func (c *Config) advertisedAddress(bound string) string {
 	if c.Advertise != "" {
 		return c.Advertise
 	}
-	_, port, _ := net.SplitHostPort(bound.String())
+	_, port, _ := net.SplitHostPort(bound)
 	for _, address := range []string{c.Listen, c.PeerAdvertise} {
 		if host, _, _ := net.SplitHostPort(address); !isUnspecified(host) {
 			return net.JoinHostPort(host, port)
 		}
 	}
 	return net.JoinHostPort(hostname(), port)
+}
+
+// clusterConfig returns the settings of the node's cluster member, without its callbacks.
+func (c *Config) clusterConfig(clientAddress string) cluster.Config {
+	return cluster.Config{
+		Name: c.Name, DataDir: c.DataDir, Peers: c.Peers, NonVoter: c.NonVoter,
+		PeerListen: c.PeerListen, PeerListener: c.PeerListener, PeerAdvertise: c.PeerAdvertise,
+		GossipListen: c.GossipListen, ClusterKey: c.ClusterKey, ClusterKeyPrevious: c.ClusterKeyPrevious,
+		ClientAddress: clientAddress, Version: c.Version, Logger: c.Logger,
+	}
 }
 
 // isUnspecified reports whether a host stands for all interfaces, and so cannot be dialed.

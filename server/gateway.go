@@ -17,20 +17,23 @@ type gatewayPort struct {
 	server   *gateway.Gateway // nil until startGateway
 }
 
+// gatewayOrigins checks the gateway's settings, and returns its parsed origins.
+func (c *Config) gatewayOrigins() (origins gateway.Origins, err error) {
+	if c.GatewayListen == "" && len(c.GatewayOrigins) > 0 {
+		return origins, configErrorf("GatewayOrigins", "Config.GatewayOrigins needs Config.GatewayListen")
+	}
+	origins, err = gateway.ParseOrigins(c.GatewayOrigins)
+	if err != nil {
+		return origins, configErrorf("GatewayOrigins", "Config.GatewayOrigins: %v", err)
+	}
+	return origins, checkAddress("GatewayListen", c.GatewayListen)
+}
+
 // openGateway checks the gateway's settings and opens its port, if there is to be
 // one. Its connections count together with those of the client port.
 func (n *Node) openGateway(cfg Config) (err error) {
-	if cfg.GatewayListen == "" {
-		if len(cfg.GatewayOrigins) > 0 {
-			return configErrorf("GatewayOrigins", "Config.GatewayOrigins needs Config.GatewayListen")
-		}
-		return nil
-	}
-	n.gateway.origins, err = gateway.ParseOrigins(cfg.GatewayOrigins)
-	if err != nil {
-		return configErrorf("GatewayOrigins", "Config.GatewayOrigins: %v", err)
-	}
-	if err := checkAddress("GatewayListen", cfg.GatewayListen); err != nil {
+	n.gateway.origins, err = cfg.gatewayOrigins()
+	if err != nil || cfg.GatewayListen == "" {
 		return err
 	}
 	n.gateway.listener, err = n.security.listenHTTP(portGateway, "GatewayListen", cfg.GatewayListen, n.limiter)

@@ -68,7 +68,7 @@ func Start(cfg Config) (*Node, error) {
 	// Nothing below can fail.
 	n.httpServer = n.newHTTPServer(cfg)
 	n.startGateway(cfg)
-	n.tasks.Go(func() { n.serveClientPort(cfg.advertisedAddress(n.clientListener.Addr())) })
+	n.tasks.Go(func() { n.serveClientPort(cfg.advertisedAddress(n.ClientAddress())) })
 	n.tasks.Go(func() { _ = n.httpServer.Serve(n.httpListener) })
 	if n.security.certificates != nil {
 		n.tasks.Go(func() { n.security.certificates.Watch(reloading, n.log) })
@@ -110,14 +110,11 @@ func (n *Node) openPorts(cfg Config) (err error) {
 }
 
 func (n *Node) openMemberAndRouter(cfg Config) (err error) {
-	address := cfg.advertisedAddress(n.clientListener.Addr())
-	n.member, err = cluster.Open(cluster.Config{
-		Name: cfg.Name, DataDir: cfg.DataDir, Peers: cfg.Peers, NonVoter: cfg.NonVoter,
-		PeerListen: cfg.PeerListen, PeerListener: cfg.PeerListener, PeerAdvertise: cfg.PeerAdvertise,
-		GossipListen: cfg.GossipListen, ClusterKey: cfg.ClusterKey, ClusterKeyPrevious: cfg.ClusterKeyPrevious,
-		ClientAddress: address, Version: cfg.Version, Load: func() int { return n.load().Connections }, Occupancy: n.occupancy,
-		Relayed: n.serveRelayed, Logger: cfg.Logger,
-	})
+	address := cfg.advertisedAddress(n.ClientAddress())
+	memberConfig := cfg.clusterConfig(address)
+	memberConfig.Load, memberConfig.Occupancy = func() int { return n.load().Connections }, n.occupancy
+	memberConfig.Relayed = n.serveRelayed
+	n.member, err = cluster.Open(memberConfig)
 	if err != nil {
 		return fromClusterError(err)
 	}

@@ -29,6 +29,7 @@ const (
 	// LogFile is in a store.
 	LogFile = "raft.db"
 
+	lockName       = "lock"
 	storePrefix    = "raft-"
 	replacedPrefix = "replaced-"
 )
@@ -51,7 +52,7 @@ func Lock(path string) (*Dir, error) {
 	// A new folder must survive a power cut too. The error is ignored because
 	// this process may have no right to read the parent.
 	_ = Sync(filepath.Join(path, ".."))
-	lock, err := os.OpenFile(filepath.Join(path, "lock"), os.O_CREATE|os.O_RDWR, 0o600)
+	lock, err := os.OpenFile(filepath.Join(path, lockName), os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return nil, fmt.Errorf("lock the data folder (Config.DataDir): %w", err)
 	}

@@ -90,12 +90,16 @@ func (s *Store) write(write func() error) error {
 // Calls write nothing and the log reuses its pages, so the first write to fail could
 // otherwise be one that follows the stop of another node, when the quorum needs it.
 func (s *Store) CheckFreeSpace(path string) {
-	var problem error
+	s.spaceStatus.record(s.options.Logger, "free space", CheckDisk(path))
+}
+
+// CheckDisk fails if the disk that has the path is full.
+func CheckDisk(path string) error {
 	// Some file systems do not tell their size. Only a failed write counts there.
 	if size, free, err := datadir.DiskSpace(path); err == nil && size > 0 && free < minFreeBytes {
-		problem = errDiskFull
+		return errDiskFull
 	}
-	s.spaceStatus.record(s.options.Logger, "free space", problem)
+	return nil
 }
 
 // WriteError returns why the store takes no writes, or is about to take none, or "".

@@ -10,6 +10,7 @@ import (
 	"os/signal"
 	"runtime/debug"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -89,10 +90,14 @@ func (c *cli) serverCommand() *cobra.Command {
 		Short: "Run one node of a cluster",
 		Long: `Run one node of a cluster. On SIGTERM or Ctrl-C it turns unready, hands over the
 leadership and moves its clients to the other nodes. A second signal stops it at once.
-On SIGHUP it reloads its TLS files.`,
+On SIGHUP it reloads its TLS files.
+
+With --check it only checks the settings, the keys, the certificates and the data
+folder. That changes nothing, and is safe beside a running node.`,
 		Example: `  soe server --admin-key-file admin.key
   soe server --admin-key-file admin.key --cluster-key-file cluster.key \
-    --peer-advertise soe-0:7421 --peers soe-0:7421,soe-1:7421,soe-2:7421`,
+    --peer-advertise soe-0:7421 --peers soe-0:7421,soe-1:7421,soe-2:7421
+  soe server --config /etc/soe/soe.yaml --check`,
 		Args: argCount(0, 0),
 	}
 	flags := cmd.Flags()
@@ -103,10 +108,11 @@ On SIGHUP it reloads its TLS files.`,
 	var drain time.Duration
 	durationVar(flags, &drain, "drain-timeout", 10*time.Second, "how long a graceful stop may take")
 	logger := c.logFlags(cmd, logWithFlagNames)
+	check := flags.Bool("check", false, "check the configuration and exit, without starting the node")
 	// "soe dev" holds the other end of the pipe, so however it ends, its nodes end too.
 	exitWithStdin := flags.Bool("exit-with-stdin", false, "stop at once when standard input ends")
 	flags.Lookup("exit-with-stdin").Hidden = true
-	commandLineOnly(flags, "exit-with-stdin")
+	commandLineOnly(flags, "check", "exit-with-stdin")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
 		switch {
@@ -125,6 +131,9 @@ On SIGHUP it reloads its TLS files.`,
 		cfg.DisableNetpoll, cfg.Logger = !*netpoll, logger()
 		if err := shareMemoryLimit(&cfg.Limits); err != nil {
 			return err
+		}
+		if *check {
+			return c.checkServer(flags, cfg)
 		}
 		stdinClosed := make(chan struct{})
 		if *exitWithStdin {
@@ -168,6 +177,12 @@ func (c *cli) serve(ctx context.Context, cfg server.Config, drain time.Duration,
 	}
 	cfg.Logger.Info("started", "name", cfg.Name, "version", cfg.Version, "clients", n.ClientAddress(), "http", n.HTTPAddress(),
 		"gateway", n.GatewayAddress(), "data", cfg.DataDir)
+	manager := serviceManager{socket: c.Getenv("NOTIFY_SOCKET"), log: cfg.Logger}
+	reporting, stopReporting := context.WithCancel(ctx)
+	var reporter sync.WaitGroup
+	reporter.Go(func() { manager.reportReady(reporting, n) })
+	defer reporter.Wait()
+	defer stopReporting()
 	for ctx.Err() == nil {
 		select {
 		case err := <-n.Failed():
@@ -180,6 +195,7 @@ func (c *cli) serve(ctx context.Context, cfg server.Config, drain time.Duration,
 		}
 	}
 	cfg.Logger.Info("stopping")
+	manager.notify("STOPPING=1")
 	drainCtx, cancel := c.shutdownContext(drain)
 	defer cancel()
 	return n.Shutdown(drainCtx)
