@@ -4,10 +4,10 @@ GO            ?= go
 GOLANGCI_LINT ?= golangci-lint
 FUZZTIME      ?= 3s
 VERSION       ?= $(shell git describe --tags --always --dirty 2>/dev/null)
-MODULES       := . $(patsubst %/go.mod,%,$(wildcard test/*/go.mod))
+MODULES       := . $(patsubst %/go.mod,%,$(wildcard client/*/go.mod test/*/go.mod))
 
 .DEFAULT_GOAL := help
-.PHONY: help build test race vet lint lint-web browser redis tunnels javascript upgrade grpc cross fuzz bench chaos mutants k8s lint-deploy install-check image release clean
+.PHONY: help build test race vet lint lint-web browser redis tunnels javascript upgrade grpc otel systemd cross fuzz bench chaos mutants k8s lint-deploy install-check image release clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -51,6 +51,12 @@ upgrade: ## Check the upgrade from each release, and its clients and API (Linux;
 
 grpc: ## Run gRPC through a cluster while leaders are killed (Linux)
 	cd test/grpc && $(GO) test -count=1 -parallel 3 .
+
+otel: ## Test the OpenTelemetry middleware, which is a module of its own
+	cd client/otelsoe && $(GO) test -race -count=1 ./...
+
+systemd: ## Follow the systemd guide on three machines in namespaces (Linux, root; ".ci/run systemd" installs systemd)
+	$(GO) test -count=1 -v ./test/systemd -systemd
 
 # Above soetest, macOS builds the same files as Linux.
 cross: ## Build for Windows and macOS

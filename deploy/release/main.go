@@ -82,12 +82,16 @@ func pack(version, platform string) (name string, archive []byte, err error) {
 	}
 	folder := fmt.Sprintf("soe_%s_%s_%s", version, system, arch)
 	files := []file{{folder + "/" + program, 0o755, binary}}
-	for _, text := range []string{"LICENSE", "README.md"} {
+	texts := []string{"LICENSE", "README.md"}
+	if system == "linux" {
+		texts = append(texts, "deploy/systemd/soe.service", "deploy/systemd/soe.yaml")
+	}
+	for _, text := range texts {
 		data, err := os.ReadFile(text)
 		if err != nil {
 			return "", nil, err
 		}
-		files = append(files, file{folder + "/" + text, 0o644, data})
+		files = append(files, file{folder + "/" + filepath.Base(text), 0o644, data})
 	}
 	var packed bytes.Buffer
 	err = write(&packed, files)

@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Does what a new user does, with the last commit: installs soe from a clone and from
-# a release archive, and uses the client from a new module outside the clone.
+# a release archive, and uses the client and its tracing from new modules outside the clone.
 set -euo pipefail
 work=$(mktemp -d)
 started=()
@@ -33,6 +33,7 @@ name=soe_v0.0.0_${system}_$arch
 tar -xzf "$name.tar.gz"
 cmp "$name/LICENSE" "$work/soe/LICENSE"
 cmp "$name/README.md" "$work/soe/README.md"
+[[ $system != linux ]] || cmp "$name/soe.service" "$work/soe/deploy/systemd/soe.service"
 PATH=$PWD/$name:$PATH
 expect "$(soe version)" "soe v0.0.0 "
 
@@ -44,6 +45,10 @@ go mod init example.com/hello
 go mod edit -require github.com/soe-router/soe@v0.0.0 -replace github.com/soe-router/soe=../soe
 go mod tidy
 go build
+if grep opentelemetry go.mod; then
+	echo "The client alone must not need OpenTelemetry" >&2
+	exit 1
+fi
 
 mkfifo "$work/ready"
 soe dev --nodes 1 --any-ports -o json >"$work/ready" &
@@ -59,4 +64,18 @@ export SOE_APP=hello SOE_KEY
 ./hello serve &
 started+=($!)
 expect "$(./hello greet Ada)" "Hello, Ada of hello!"
-echo "All three work."
+
+echo "With tracing"
+mkdir "$work/traced"
+cd "$work/traced"
+cp ../soe/client/otelsoe/example/main.go .
+go mod init example.com/traced
+go mod edit -require github.com/soe-router/soe@v0.0.0 -replace github.com/soe-router/soe=../soe
+go mod edit -require github.com/soe-router/soe/client/otelsoe@v0.0.0 -replace github.com/soe-router/soe/client/otelsoe=../soe/client/otelsoe
+go mod tidy
+SOE_KEY=$(soe app add tracing --may-call tracing -o json | tr -d ' \n' | field key)
+spans=$(go run .)
+read -r trace _ <<<"$spans"
+expect "$spans" "$trace server greet"
+expect "$spans" "$trace client tracing/greet"
+echo "All four work."
