@@ -32,7 +32,7 @@ func (c *Client) dispatch(ctx context.Context, call *Call) ([]byte, error) {
 func (c *Client) invoke(ctx context.Context, call *Call) ([]byte, error) {
 	out := session.Call{
 		App: call.App, Service: call.Service, Payload: call.Payload, Headers: call.Headers,
-		OrderKey: call.OrderKey, Instance: call.Instance, Wait: call.Wait,
+		OrderKey: call.OrderKey, Instance: call.Instance, Select: call.Select, Wait: call.Wait,
 		OneWay: call.OneWay, Durable: call.Durable, Batch: call.batch, LargeBody: call.largeBody,
 		Fallback: session.Fallback(call.Fallback), Broadcast: call.results != nil,
 	}

@@ -7,9 +7,11 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
 	"slices"
 
 	"github.com/soe-router/soe/internal/session"
+	"github.com/soe-router/soe/internal/wire"
 )
 
 // A Client is one session with a cluster. It is safe for concurrent use.
@@ -36,6 +38,9 @@ func (c *Client) session() *session.Session { return session.Of(&c.handle) }
 // ctx has no effect once Dial has returned: the client reconnects until it is
 // shut down or closed.
 func Dial(ctx context.Context, cfg Config) (*Client, error) {
+	if cfg.SlowStart != 0 && cfg.SlowStart < wire.MinSlowStart { // it might round to none
+		return nil, Errorf(ErrBadRequest, "Config.SlowStart, %v, is not between 1s and 1h", cfg.SlowStart)
+	}
 	c := &Client{codec: cfg.Codec, logger: cmp.Or(cfg.Logger, slog.Default())}
 	if len(cfg.Middleware) > 0 {
 		c.invoker = c.invoke
@@ -45,6 +50,7 @@ func Dial(ctx context.Context, cfg Config) (*Client, error) {
 	}
 	settings := session.Config{
 		Seeds: cfg.Seeds, App: cfg.App, Key: cfg.Key, Window: cfg.Window, Sn: cfg.Sn, Name: cfg.Name,
+		Steering: wire.Steering{Labels: maps.Clone(cfg.Labels), Standby: cfg.Standby, SlowStartMS: cfg.SlowStart.Milliseconds()},
 		RenewKey: cfg.RenewKey, Several: cfg.Several, CallOnly: cfg.CallOnly,
 		Timeout: cfg.Timeout, HighWater: cfg.HighWater, Heartbeat: cfg.Heartbeat, Grace: cfg.Grace, MaxStreams: cfg.MaxStreams,
 		TLS: cfg.TLS, GetTLS: cfg.GetTLS, Dialer: cfg.Dialer, Logger: cfg.Logger, OnDialError: cfg.OnDialError,

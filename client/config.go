@@ -43,8 +43,18 @@ type Config struct {
 	Window int
 	// Sn asks for an instance number from 1 to 255. The default is the lowest free one.
 	Sn int
-	// Name labels the session for operators.
+	// Name describes the session to operators.
 	Name string
+
+	// Labels describe an instance to its app's split and to [Select], as in {"version": "2"}.
+	// A client with the label "zone" prefers the instances in that zone. There may be 16. A name
+	// has up to 63 ASCII letters, digits, ".", "_", "-" and "/", and a value up to 128 of those or "+".
+	Labels map[string]string
+	// Standby has the instance get calls only while no other is connected and well.
+	Standby bool
+	// SlowStart, from 1 s to 1 h, is the time over which a new instance's share of calls and
+	// its window grow from a tenth to the whole.
+	SlowStart time.Duration
 
 	// Timeout bounds a call whose context has no deadline. The default is 30 s.
 	// No call lasts longer than an hour.

@@ -17,9 +17,10 @@ type Call struct {
 	Payload []byte
 	// Headers may be nil; SetHeader allows for that.
 	Headers map[string]string
-	// OrderKey, Instance, Wait and Fallback are set by the options of those names.
+	// OrderKey, Instance, Select, Wait and Fallback are set by the options of those names.
 	OrderKey string
 	Instance int
+	Select   map[string]string
 	Wait     bool
 	Fallback FallbackTarget
 	// OneWay is true for Send and PostBatch, whose invoker returns once the
@@ -77,6 +78,7 @@ const (
 	optionInstance
 	optionWait
 	optionFallback
+	optionSelect
 	optionCallID
 )
 
@@ -92,6 +94,13 @@ func OrderKey(key string) CallOption { return CallOption{kind: optionKey, value:
 
 // Instance sends the call to the instance with that number. Zero lets the router choose.
 func Instance(sn int) CallOption { return CallOption{kind: optionInstance, instance: sn} }
+
+// Select sends the call to an instance that has the label, whatever the app's split says. With
+// up to 8 of them, the instance must have all. If none has, the call fails with [ErrNotFound]
+// unless it has [Wait], and a post's attempt fails. It does not go with [Instance] or an endpoint.
+func Select(label, value string) CallOption {
+	return CallOption{kind: optionSelect, name: label, value: value}
+}
 
 // Wait makes a call that has no provider wait for one until its deadline.
 // The app must exist. A call to an endpoint waits for it to come online.
@@ -123,6 +132,11 @@ func (c *Call) apply(opts []CallOption) {
 			c.OrderKey = o.value
 		case optionInstance:
 			c.Instance = o.instance
+		case optionSelect:
+			if c.Select == nil {
+				c.Select = map[string]string{}
+			}
+			c.Select[o.name] = o.value
 		case optionWait:
 			c.Wait = true
 		case optionCallID:

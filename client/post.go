@@ -37,6 +37,8 @@ type Message struct {
 	Headers map[string]string
 	// OrderKey works as the option [OrderKey] does.
 	OrderKey string
+	// Select has the labels that the option [Select] would give.
+	Select map[string]string
 	// Fallback works as the option [Fallback] does.
 	Fallback FallbackTarget
 }
@@ -53,7 +55,7 @@ func (c *Client) PostBatch(ctx context.Context, messages []Message) []error {
 		m := &messages[i]
 		_, err := c.dispatch(ctx, &Call{
 			App: m.App, Service: m.Service, Payload: m.Payload, Headers: maps.Clone(m.Headers), OrderKey: m.OrderKey,
-			Fallback: m.Fallback, Durable: true, OneWay: true, batch: batch,
+			Select: maps.Clone(m.Select), Fallback: m.Fallback, Durable: true, OneWay: true, batch: batch,
 		})
 		return err
 	})

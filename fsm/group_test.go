@@ -25,6 +25,8 @@ func fill(v reflect.Value, random *rand.Rand) {
 		for i := range v.NumField() {
 			fill(v.Field(i), random)
 		}
+	case v.Kind() == reflect.Map:
+		v.Set(reflect.ValueOf(map[string]string{"version": "2", "zone": "a"}))
 	case v.Kind() == reflect.Slice:
 		v.Set(reflect.MakeSlice(v.Type(), 1, 1))
 		fill(v.Index(0), random)

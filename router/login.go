@@ -144,6 +144,7 @@ func (l *login) parse(f wire.Frame) error {
 		body.CheckRange("window", l.window, 0, wire.MaxWindow),
 		body.CheckRange("sn", l.Sn, 0, math.MaxUint8),
 		l.parseEndpoint(),
+		l.checkSteering(),
 	)
 }
 
@@ -218,6 +219,7 @@ func (l *login) startSession(state *appliedState, app *fsm.App) (*fsm.Session, e
 		Heartbeat: time.Duration(l.HeartbeatMS) * time.Millisecond, Grace: time.Duration(l.GraceMS) * time.Millisecond,
 		Started: now.UTC(), Endpoint: l.Endpoint, Several: l.Several, CallOnly: l.CallOnly,
 	}}
+	l.addSteering(&cmd.Session)
 	for _, offer := range l.Services {
 		cmd.Session.Services = append(cmd.Session.Services, fsm.Offer(offer))
 	}

@@ -165,6 +165,9 @@ func (t *sessionTable) apply(b *batch, change *fsm.Change) {
 	}
 	for _, record := range change.Started {
 		t.start(b.frames, record, next.AppByID(record.AppID).Name)
+		if record.SlowStart != 0 {
+			t.scheduler.Session(record.ID).SetAge(b, b.frames.Now().Sub(record.Started))
+		}
 	}
 	// The state goes last, so that no client learns an id that the scheduler lacks.
 	t.state.Store(next)

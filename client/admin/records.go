@@ -597,9 +597,27 @@ type InstanceStats struct {
 	// Connected is false while the session waits for its client to come back.
 	Connected bool `json:"connected"`
 	// Window is how many calls it takes at once, and InFlight how many it has now.
-	Window   int    `json:"window"`
-	InFlight int    `json:"in_flight"`
+	Window   int `json:"window"`
+	InFlight int `json:"in_flight"`
+	// Calls counts the calls that have ended at it, and Errors those that ended in an error other
+	// than a cancellation. Failures is the part of Errors that says it is not working, and leaves
+	// out a handler's own codes. A stream that fails before its first byte counts in all three.
 	Calls    uint64 `json:"calls"`
+	Errors   uint64 `json:"errors,omitempty"`
+	Failures uint64 `json:"failures,omitempty"`
+	// Latency is the time that calls were at the instance, until their answer or deadline.
+	// LatencySum is the total of those times, in microseconds.
+	Latency    Histogram `json:"latency,omitempty"`
+	LatencySum uint64    `json:"latency_sum_us,omitempty"`
+	// Labels and Standby are as it has logged in. Starting says that it is in its slow
+	// start, which reduces Window.
+	Labels   map[string]string `json:"labels,omitempty"`
+	Standby  bool              `json:"standby,omitempty"`
+	Starting bool              `json:"starting,omitempty"`
+	// SetAside names the services for which it now gets only trial calls, because it fails far
+	// more than its peers. TimesSetAside counts how often that has begun.
+	SetAside      []string `json:"set_aside,omitempty"`
+	TimesSetAside uint64   `json:"times_set_aside,omitempty"`
 	// Streams counts the streams that are open at it.
 	Streams int `json:"streams,omitempty"`
 }

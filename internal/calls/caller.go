@@ -26,6 +26,7 @@ type Call struct {
 	Flags    wire.Flags
 	Key      []byte
 	Headers  wire.Headers
+	Selects  bool // whether Headers has a wire.SelectHeader
 	Payload  []byte
 	Deadline time.Duration
 	Owner    any // for the owner's own use
@@ -92,6 +93,7 @@ type Caller struct {
 	maxSlots, maxBytes, maxPayload int
 	// mayOpen says whether that leader knows streams, and mayName whether it knows endpoints.
 	mayOpen, mayName bool
+	maySelect        bool // whether it has wire.FeatureSteering
 	// mayAsk says that the leader of the present connection has wire.FeatureExpiry.
 	mayAsk bool
 
@@ -181,19 +183,23 @@ func (c *Caller) finish(call *Call) {
 // call needs a feature that the leader lacks. Such a call is never sent, because
 // it could cost the connection, and again at each resend.
 func (c *Caller) unsendable(call *Call) bool {
-	return len(call.Payload) > c.maxPayload || call.Stream != nil && !c.mayOpen || len(call.Endpoint) > 0 && !c.mayName
+	return len(call.Payload) > c.maxPayload || call.Stream != nil && !c.mayOpen || len(call.Endpoint) > 0 && !c.mayName ||
+		call.Selects && !c.maySelect
 }
 
-// These are the messages for a leader without wire.FeatureStreams or wire.FeatureEndpoints.
+// These are the messages for a leader without wire.FeatureStreams, wire.FeatureEndpoints or wire.FeatureSteering.
 const (
 	noStreams   = "the leader runs a release that has no streams; upgrade the cluster"
 	noEndpoints = "the leader runs a release that has no endpoints; upgrade the cluster"
+	NoSteering  = "the leader runs a release that has no labels, standby or slow start; upgrade the cluster"
 )
 
 func (c *Caller) failUnsendable(call *Call) {
 	switch {
 	case len(call.Endpoint) > 0 && !c.mayName:
 		c.Cancel(call, wire.CodeUnsupported, noEndpoints)
+	case call.Selects && !c.maySelect:
+		c.Cancel(call, wire.CodeUnsupported, NoSteering)
 	case call.Stream != nil && !c.mayOpen:
 		c.Cancel(call, wire.CodeUnsupported, noStreams)
 	default:

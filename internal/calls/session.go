@@ -109,6 +109,7 @@ func (s *Session) Login(h *wire.Hello) (token string, resume, ok bool) {
 	s.dialed = leader{h.Cluster, h.Term}
 	s.Caller.mayOpen = slices.Contains(h.Features, wire.FeatureStreams)
 	s.Caller.mayName = slices.Contains(h.Features, wire.FeatureEndpoints)
+	s.Caller.maySelect = slices.Contains(h.Features, wire.FeatureSteering)
 	s.Caller.mayAsk = slices.Contains(h.Features, wire.FeatureExpiry)
 	if s.token == "" {
 		s.token = s.newToken()

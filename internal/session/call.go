@@ -18,6 +18,7 @@ type Call struct {
 	Headers  map[string]string
 	OrderKey string
 	Instance int
+	Select   map[string]string
 	Wait     bool
 	OneWay   bool
 	Durable  bool
@@ -148,6 +149,11 @@ func (p *pendingCall) init(call *Call) *codedError {
 		return errorf(wire.CodeBadRequest, "the instance, %d, is not between 1 and %d", call.Instance, math.MaxUint8)
 	}
 	out := &p.call
+	if len(call.Select) > 0 {
+		if err := p.addSelector(call); err != nil {
+			return err
+		}
+	}
 	for name, value := range call.Headers {
 		if name == wire.StreamHeader && wire.IsStreamMark(value, p.opening != nil) {
 			continue // it was passed on from another call, and would be taken for this one's mark

@@ -26,6 +26,7 @@ type Config struct {
 	Window     int
 	Sn         int
 	Name       string
+	Steering   wire.Steering
 	Timeout    time.Duration
 	HighWater  int
 	MaxStreams int
@@ -108,6 +109,9 @@ func (c *Config) complete() error {
 	}
 	if problem != "" {
 		return c.NewError(wire.Errorf(wire.CodeBadRequest, "Config.%s", problem), nil)
+	}
+	if err := c.Steering.CheckSteering(len(c.Services) > 0 && !isEndpoint && !hasEndpointKey); err != nil {
+		return c.NewError(wire.Errorf(wire.CodeBadRequest, "%v", err), nil)
 	}
 	c.Window = cmp.Or(c.Window, wire.DefaultWindow)
 	c.Timeout = cmp.Or(c.Timeout, DefaultTimeout)

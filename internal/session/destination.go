@@ -47,6 +47,20 @@ func (d destination) check(call *Call) *codedError {
 	return nil
 }
 
+// addSelector gives a call the header that selects its instance. It comes before the user's
+// headers, so that it wins over one of the same name.
+func (p *pendingCall) addSelector(call *Call) *codedError {
+	if p.to.endpoint != "" || call.Instance != 0 {
+		return errorf(wire.CodeBadRequest, "a call that selects instances by label cannot name an instance or an endpoint, or be a broadcast")
+	}
+	if err := names.CheckSelector(call.Select); err != nil {
+		return errorf(wire.CodeBadRequest, "select: %w", err)
+	}
+	p.call.Headers, _ = p.call.Headers.Add(wire.SelectHeader, names.FormatLabels(call.Select)) // it is short
+	p.call.Selects = true
+	return nil
+}
+
 // A Fallback is a post's other target. See client.Fallback.
 type Fallback struct {
 	App     string

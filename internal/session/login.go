@@ -35,6 +35,7 @@ func (s *Session) loginRequest(hello *wire.Hello) *wire.Login {
 		Signature:   wire.Sign(k.private, s.cfg.App, hello.Nonce),
 		Sn:          s.cfg.Sn,
 		Name:        s.cfg.Name,
+		Steering:    s.cfg.Steering,
 		SDK:         "go",
 		HeartbeatMS: int(s.cfg.Heartbeat.Milliseconds()),
 		GraceMS:     int(s.cfg.Grace.Milliseconds()),
@@ -84,6 +85,8 @@ func (s *Session) login(lifetime context.Context, c *transport.Conn) *conn {
 	s.conn = cn
 	if req.Endpoint != "" && !slices.Contains(c.Hello.Features, wire.FeatureEndpoints) {
 		s.handleRejection(errorf(wire.CodeUnsupported, "the leader runs a release that has no endpoints; upgrade the cluster"))
+	} else if req.HasSteering() && !slices.Contains(c.Hello.Features, wire.FeatureSteering) {
+		s.handleRejection(errorf(wire.CodeUnsupported, calls.NoSteering))
 	} else if size := len(cn.controlOut); size > wire.MaxLoginLength {
 		s.handleRejection(errorf(wire.CodeBadRequest, "the login, with its %d services, takes %d bytes; the limit is %d",
 			len(req.Services), size, wire.MaxLoginLength))

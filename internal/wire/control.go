@@ -89,6 +89,7 @@ type Login struct {
 	Window *int `json:"window,omitempty"`
 	// Sn asks for an instance number, or is 0 for the lowest free one.
 	Sn int `json:"sn,omitempty"`
+	Steering
 	// Name and SDK describe the client to operators.
 	Name string `json:"name,omitempty"`
 	SDK  string `json:"sdk,omitempty"`

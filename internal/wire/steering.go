@@ -29,12 +29,12 @@ type Steering struct {
 	SlowStartMS int64 `json:"slow_start_ms,omitempty"`
 }
 
-// IsSet reports whether a leader needs FeatureSteering to honor the login.
-func (s *Steering) IsSet() bool { return len(s.Labels) > 0 || s.Standby || s.SlowStartMS != 0 }
+// HasSteering reports whether a leader needs FeatureSteering to honor the login.
+func (s *Steering) HasSteering() bool { return len(s.Labels) > 0 || s.Standby || s.SlowStartMS != 0 }
 
-// Check says why a login cannot have these settings. An instance is a session that has
+// CheckSteering says why a login cannot have these settings. An instance is a session that has
 // services and is not an endpoint's.
-func (s *Steering) Check(isInstance bool) error {
+func (s *Steering) CheckSteering(isInstance bool) error {
 	var err error
 	switch {
 	case !isInstance && (s.Standby || s.SlowStartMS != 0):

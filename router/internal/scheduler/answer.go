@@ -20,7 +20,6 @@ func (s *Session) handleAnswer(b Batch, conn Conn, f wire.Frame, h wire.Header, 
 		return
 	}
 	a.out.count(len(e.Payload))
-	in.answered++
 	if !c.abandoned && len(e.Payload) > limit {
 		a.fail(b, c, wire.Errorf(wire.CodeTooLarge, "the answer has %d bytes; the limit is %d", len(e.Payload), limit))
 	}
@@ -45,6 +44,7 @@ func (a *app) forwardAnswer(b Batch, c *call, f wire.Frame, kind wire.Kind, e *w
 	} else {
 		a.recordSuccess(now, c, len(e.Payload))
 	}
+	a.countAnswer(now, c, kind, e.Payload)
 	a.complete(c, code)
 	a.outcomes(c.service).Observe(now - c.arrived)
 	c.caller.app.in.count(len(e.Payload))

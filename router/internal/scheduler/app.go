@@ -58,9 +58,12 @@ type app struct {
 	unnamed         adminapi.Outcomes // of calls to an id that no service has
 	sampleUsed      time.Duration     // the time up to which its calls have used up the call log's sample
 
-	queuedServices list.List[service] // those whose queue may have calls, in round-robin order
-	ready          list.List[call]    // to be placed before the lock is released
-	congested      list.List[call]    // waiting for their caller to read its answers
+	split     *fsm.Split // nil if it has none; replaced only by one that differs
+	hasTimers bool       // whether runTimers may have work
+
+	lines     list.List[waitingLine] // those that may have calls, in round-robin order
+	ready     list.List[call]        // to be placed before the lock is released
+	congested list.List[call]        // waiting for their caller to read its answers
 
 	endpoints map[string]*endpoint
 	// fleet has the endpoints that have had a session, and some that are gone. Its entries
@@ -96,9 +99,13 @@ type service struct {
 	// left, it stays as it was. declared says that it has had a provider in this term.
 	idempotent, declared bool
 
-	queue    fairQueue          // the calls that any provider may take
-	node     list.Node[service] // in app.queuedServices
-	outcomes adminapi.Outcomes
+	// steered says that a rule applies to every call, which then waits in the line of its group.
+	steered bool
+
+	line          waitingLine // the calls that any provider may take
+	outcomes      adminapi.Outcomes
+	groups        map[groupKey]*group
+	splitPosition int // that of the last call without a key; see sideOf
 
 	// These tell whether its name can be freed; see unused.go.
 	lastUsed time.Duration // when it was named, called or posted to, or lost a provider
@@ -126,7 +133,7 @@ func (a *app) unlock(b Batch) {
 	for a.ready.Len() > 0 {
 		a.place(b, a.ready.PopFront())
 	}
-	if !a.inBusy && len(a.calls)+len(a.legs) > 0 {
+	if !a.inBusy && (len(a.calls)+len(a.legs) > 0 || a.hasTimers) {
 		a.inBusy = true
 		s := a.scheduler
 		s.leafMu.Lock()
@@ -147,11 +154,13 @@ func (a *app) update(b Batch, record *fsm.App) {
 	a.lastDeparture, a.unconfirmed = record.LastDeparture, record.Unconfirmed
 	for _, s := range record.Services {
 		if a.services[s.ID] == nil {
-			a.services[s.ID] = &service{id: s.ID, name: s.Name, lastUsed: b.Now()}
+			svc := &service{id: s.ID, name: s.Name, lastUsed: b.Now()}
+			svc.line.service, a.services[s.ID] = svc, svc
 		}
 	}
 	a.retired = record.Retired
 	a.dropRetired()
+	a.setSplit(record.Split)
 }
 
 // remove fails the calls for a removed app, whose sessions have ended already,

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/deadline"
 	"github.com/soe-router/soe/internal/list"
 	"github.com/soe-router/soe/internal/wire"
@@ -43,6 +44,10 @@ type call struct {
 	// repeats says that it may have run at a session which cannot answer for it now. It
 	// goes to another only if it is idempotent at that moment.
 	repeats bool
+	// side is the one that it was given under split. selector is "" unless it selects by label.
+	side     side
+	split    *fsm.Split
+	selector string
 
 	arrived, deadline time.Duration
 	dispatched        time.Duration        // when it last became pending
@@ -71,10 +76,11 @@ var callPools [largestClass + 1]sync.Pool
 func sizeClass(size int) int { return max(bits.Len(uint(size-1)), smallestClass) }
 
 // newCall returns a call that holds a copy of the request f, whose envelope is e. The copy
-// names the calling endpoint, if from is not empty, in place of the one that is called.
+// names the calling endpoint, if from is not empty, in place of the one that is called. It lacks
+// any headers that were taken off e.
 func newCall(f wire.Frame, h wire.Header, e *wire.Envelope, from string) *call {
 	var c *call
-	if len(e.Endpoint)+len(from) == 0 {
+	if len(e.Endpoint)+len(from) == 0 && e.FrameSize() == len(f) {
 		c = allocCall(sizeClass(len(f)))
 		c.frame, c.header = append(c.frame, f...), h
 	} else {

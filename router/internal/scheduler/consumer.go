@@ -93,12 +93,13 @@ func (m *MailboxConsumer) Deliver(b Batch, f wire.Frame, priority bool) {
 		m.session.refuse(b, m.conn, h, e.Stamp, wire.Errorf(wire.CodeNotFound, "the app was removed"))
 		return
 	}
+	selector, _ := m.scheduler.takeSelector(h, &e) // it was checked when it was posted
 	c := newCall(f, h, &e, "")
 	// No departure is later than this epoch, so the call never fails with outcome_unknown while in doubt.
 	c.id, c.epoch = id, math.MaxUint32
 	c.caller, c.conn, c.stats, c.service = &m.session, m.conn, &m.stats, a.services[m.service]
 	c.deadline, c.timeout = deadline.Never, time.Duration(e.Timeout)*time.Millisecond
-	c.priority = priority
+	c.priority, c.selector = priority, selector
 	if m.endpoint != "" {
 		c.endpoint = a.endpointNamed(m.endpoint)
 	}

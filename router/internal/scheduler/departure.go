@@ -92,8 +92,7 @@ func (s *Session) Leave(b Batch, deadline time.Duration) *fsm.Leave {
 
 	a.mu.Lock()
 	in.departure.leaving = true
-	in.setWindow(0)
-	a.rebalance(b, in)
+	a.changeWindow(b, in, 0)
 	mark := a.scheduler.marks.Add(1)
 	marked, callers := in.markCallers(b.Now(), mark)
 	callers = slices.DeleteFunc(callers, func(caller *Session) bool { return caller == s })

@@ -17,6 +17,9 @@
 //  4. The instance's answer goes back to the caller, and the room that this
 //     frees is filled from the queues (answer.go).
 //
+// Labels, standbys, a split and zones narrow the instances among which a call is placed
+// (steer.go, profile.go, slowstart.go). One that fails far more than its peers is set aside (health.go).
+//
 // A call that names an endpoint is placed among that endpoint's sessions (endpoint.go).
 // A broadcast has a leg for each session (broadcast.go). An endpoint's key narrows what
 // it may call, and its share of its app's limits (scope.go).

@@ -137,7 +137,7 @@ func (a *app) placeAtEndpoint(b Batch, c *call) {
 	case c.broadcast != nil:
 		a.advanceBroadcast(b, c)
 	case c.keyed:
-		a.placePinned(b, c)
+		a.placePinned(b, c, nil)
 	default:
 		a.placeAmong(b, c, providers)
 	}

@@ -22,6 +22,7 @@ type instance struct {
 
 	session  uint64
 	endpoint *endpoint // nil if it has a number
+	profile  *profile  // nil unless it has a number
 	sn       uint8
 	several  bool // whether it may stand beside other sessions of its endpoint
 	ended    bool
@@ -36,7 +37,6 @@ type instance struct {
 	fewOffers [4]offer        // backs offers if they fit, which saves each call a cache miss
 	pending   list.List[call] // in the order dispatched
 	queue     fairQueue       // the calls that wait for this instance alone
-	answered  uint64          // counts its answers, for statistics
 	probe     probe
 	departure departure
 
@@ -54,12 +54,26 @@ type offer struct {
 // accepting reports whether the instance takes new calls, now or when it has room.
 func (in *instance) accepting() bool { return in.conn != nil && in.window > 0 }
 
-// setWindow changes the window, unless the instance is leaving.
+// setWindow changes the window, unless the instance is leaving. A slow start reduces it.
 func (in *instance) setWindow(window int) {
 	if in.departure.leaving {
 		window = 0
 	}
+	if p := in.profile; p != nil {
+		p.fullWindow = window
+		window = p.reducedWindow()
+	}
 	in.window = window
+}
+
+// changeWindow is setWindow, with all that follows from it for the waiting calls.
+func (a *app) changeWindow(b Batch, in *instance, window int) {
+	wasAccepting := in.accepting()
+	in.setWindow(window)
+	if in.accepting() != wasAccepting {
+		a.noteChanged(b, in)
+	}
+	a.rebalance(b, in)
 }
 
 func (in *instance) hasRoom() bool {
@@ -76,14 +90,18 @@ func (in *instance) lessLoadedThan(other *instance) bool {
 
 // offerOf returns the instance's offer of a service, which may be nil.
 func (in *instance) offerOf(svc *service) (_ offer, found bool) {
-	if svc == nil {
-		return offer{}, false
-	}
-	i, found := slices.BinarySearchFunc(in.offers, svc.id, func(o offer, id int16) int { return cmp.Compare(o.id, id) })
+	i, found := in.offerIndex(svc)
 	if !found {
 		return offer{}, false
 	}
 	return in.offers[i], true
+}
+
+func (in *instance) offerIndex(svc *service) (i int, found bool) {
+	if svc == nil {
+		return 0, false
+	}
+	return slices.BinarySearchFunc(in.offers, svc.id, func(o offer, id int16) int { return cmp.Compare(o.id, id) })
 }
 
 func (in *instance) provides(svc *service) bool {
@@ -98,7 +116,7 @@ func (in *instance) declaresIdempotent(svc *service) bool {
 
 // addInstance adds the instance of a new session, which starts detached, to the pool of
 // its endpoint, or to the app's own if e is nil.
-func (a *app) addInstance(record *fsm.Session, e *endpoint, inherited bool) *instance {
+func (a *app) addInstance(b Batch, record *fsm.Session, e *endpoint, inherited bool) *instance {
 	in := &instance{
 		session: record.ID, endpoint: e, sn: record.Sn, several: record.Several, maxBytes: a.scheduler.limits.InstanceBytes,
 		departure: departure{inherited: inherited},
@@ -118,12 +136,14 @@ func (a *app) addInstance(record *fsm.Session, e *endpoint, inherited bool) *ins
 		}
 		return in
 	}
+	a.addProfile(b, in, record, inherited)
 	for _, o := range in.offers {
 		svc := a.services[o.id]
 		svc.setProviders(append(svc.providers, in))
 	}
 	i, _ := slices.BinarySearchFunc(a.instances, in.sn, compareSn)
 	a.instances = slices.Insert(a.instances, i, in)
+	a.noteChanged(b, in)
 	return in
 }
 
@@ -143,6 +163,7 @@ func (a *app) connect(b Batch, in *instance, conn Conn, window int) {
 	a.expire(b)
 	in.conn = conn
 	in.setWindow(window)
+	a.noteConnected(b, in)
 	for c := range in.pending.All {
 		if c.abandoned {
 			sendCancel(b, c, in)
@@ -162,6 +183,7 @@ func (a *app) connect(b Batch, in *instance, conn Conn, window int) {
 // may run (failover rule 8).
 func (a *app) disconnect(b Batch, in *instance) {
 	in.conn = nil
+	a.noteDisconnected(b, in)
 	for c := range in.pending.All {
 		if !c.abandoned && c.reroutable() {
 			a.reroute(c)
@@ -213,11 +235,12 @@ func (a *app) removeInstance(b Batch, in *instance) {
 		}
 	}
 	a.ready.TakeAll(&p.unroutable) // it may have been the last that could take an OPEN
-	for svc := range a.queuedServices.All {
-		if in.endpoint == nil && len(svc.providers) == 0 && in.provides(svc) {
-			svc.queue.drainTo(&a.ready) // placing them again fails those without WAIT
+	for l := range a.lines.All {
+		if in.endpoint == nil && len(l.service.providers) == 0 && in.provides(l.service) {
+			l.queue.drainTo(&a.ready) // placing them again fails those without WAIT
 		}
 	}
+	a.noteChanged(b, in)
 }
 
 // reroute takes a pending call from its instance, which may have run it, and routes it again.

@@ -1,6 +1,10 @@
 package scheduler
 
-import "github.com/soe-router/soe/internal/wire"
+import (
+	"slices"
+
+	"github.com/soe-router/soe/internal/wire"
+)
 
 // route has a call that is not in doubt placed: at once, or after the caller's
 // earlier calls with its key.
@@ -54,25 +58,26 @@ func (a *app) placeAtInstance(b Batch, c *call) {
 			return
 		}
 	}
+	if (svc.steered || c.selector != "") && c.header.ToSn == 0 {
+		a.placeSteered(b, c)
+		return
+	}
 	if c.pinned() {
-		a.placePinned(b, c)
+		a.placePinned(b, c, nil)
 		return
 	}
 	if c.opens() && svc.partlyWithoutStreams() {
 		a.placeAmong(b, c, svc.providers)
 		return
 	}
-	if svc.queue.empty() {
-		in := svc.leastLoaded()
+	if svc.line.queue.empty() {
+		in := leastLoaded(svc.providers, &svc.cursor)
 		if in != nil {
 			a.dispatch(b, c, in)
 			return
 		}
 	}
-	svc.queue.push(c)
-	if svc.node.List() == nil {
-		a.queuedServices.PushBack(&svc.node, svc)
-	}
+	a.enqueue(c, &svc.line)
 }
 
 // dispatchable reports whether the call has time left and its caller can take the answer.
@@ -115,18 +120,23 @@ func (a *app) checkProviders(c *call) *wire.Error {
 
 // placePinned places a call that is for one instance: the one where calls with
 // its key are pending, or else the one that it names, or else the one that its
-// key hashes to.
-func (a *app) placePinned(b Batch, c *call) {
+// key hashes to. g is the call's group, or nil if it is not steered.
+func (a *app) placePinned(b Batch, c *call, g *group) {
 	var in *instance
 	affinity := a.affinity(c)
 	switch {
 	case affinity != nil && !affinity.admits(c):
 		affinity.waiters.PushBack(&c.node, c)
 		return
+	case affinity != nil && g != nil && !slices.Contains(g.all, affinity.instance):
+		affinity.waiters.PushBack(&c.node, c) // the key moves once none of its calls is pending
+		return
 	case affinity != nil:
 		in = affinity.instance
 	case c.header.ToSn != 0:
 		in = a.instance(c.header.ToSn)
+	case g != nil:
+		in = g.instanceForKey(b, c)
 	default:
 		in = rendezvous(a.providersOf(c), c.key)
 	}
@@ -175,20 +185,20 @@ func (in *instance) betterThan(other *instance) bool {
 }
 
 // leastLoaded chooses the provider with the smallest share of its window in use,
-// or nil if none has room. Starting after the last choice spreads the ties.
-func (svc *service) leastLoaded() *instance {
+// or nil if none has room. Starting after the last choice, which is at cursor, spreads the ties.
+func leastLoaded(providers []*instance, cursor *int) *instance {
 	var best *instance
-	i := svc.cursor
-	for range svc.providers {
+	i := *cursor
+	for range providers {
 		i++
-		if i >= len(svc.providers) {
+		if i >= len(providers) {
 			i = 0
 		}
-		in := svc.providers[i]
+		in := providers[i]
 		if !in.hasRoom() || best != nil && !in.lessLoadedThan(best) {
 			continue
 		}
-		best, svc.cursor = in, i
+		best, *cursor = in, i
 		if in.load() == 0 {
 			break
 		}
@@ -217,19 +227,19 @@ func (a *app) fillWindow(b Batch, in *instance) {
 }
 
 // popFor removes and returns the next call that the instance can take, or nil.
-// It alternates between the instance's own queue and those of its services, and
+// It alternates between the instance's own queue and the lines that feed it, and
 // goes round robin over the latter. An endpoint's session has only its own.
 func (a *app) popFor(in *instance) *call {
 	in.ownQueueFirst = !in.ownQueueFirst
 	if in.endpoint != nil || in.ownQueueFirst && !in.queue.empty() {
 		return in.queue.pop()
 	}
-	for svc := range a.queuedServices.All {
-		if svc.queue.empty() {
-			svc.node.Remove()
-		} else if in.provides(svc) {
-			a.queuedServices.MoveToBack(&svc.node, svc)
-			return svc.queue.pop()
+	for l := range a.lines.All {
+		if l.queue.empty() {
+			l.node.Remove()
+		} else if l.feeds(in) {
+			a.lines.MoveToBack(&l.node, l)
+			return l.queue.pop()
 		}
 	}
 	return in.queue.pop()

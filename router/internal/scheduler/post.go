@@ -50,6 +50,10 @@ func (s *Session) handlePost(b Batch, conn Conn, size int, h wire.Header, e *wir
 	s.app.out.count(len(e.Payload))
 	refusal := s.claimSlot(b, h, e, nil)
 	s.releasePost(e.Slot)
+	if refusal == nil {
+		stored := *e // the message keeps its selector until it is delivered
+		_, refusal = s.app.scheduler.takeSelector(h, &stored)
+	}
 	var fallback wire.Fallback
 	if refusal == nil && len(e.Endpoint) > 0 {
 		fallback, refusal = s.beginPostToEndpoint(b, h, e)

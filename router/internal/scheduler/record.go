@@ -60,6 +60,7 @@ func (a *app) recordProviderError(b Batch, c *call, payload []byte) (counted str
 // recordFailure logs a call that ends with no answer from a provider. The latency of one that
 // has timed out is counted, or the histogram would leave out the slowest calls.
 func (a *app) recordFailure(b Batch, c *call, err *wire.Error) {
+	a.countUnanswered(b.Now(), c, err.Code)
 	r := adminapi.CallRecord{Outcome: err.Code, FailedBy: calllog.ByRouter, Reason: err.Message}
 	switch err.Code {
 	case wire.CodeDeadline:

@@ -1,6 +1,7 @@
 package scheduler
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -45,6 +46,7 @@ func (s *Session) handleRequest(b Batch, conn Conn, f wire.Frame, h wire.Header,
 	s.app.out.count(len(e.Payload))
 
 	target := sched.app(h.ToID)
+	selector, badSelector := sched.takeSelector(h, e)
 	refusal := s.claimSlot(b, h, e, target)
 	if target == nil {
 		if refusal == nil {
@@ -72,7 +74,7 @@ func (s *Session) handleRequest(b Batch, conn Conn, f wire.Frame, h wire.Header,
 		return nil
 	}
 	if refusal == nil {
-		refusal = s.checkRequest(target, svc, h, e)
+		refusal = cmp.Or(s.checkRequest(target, svc, h, e), badSelector)
 	}
 	if refusal == nil && len(e.Endpoint) > 0 {
 		refusal = s.checkName(target, h, e)
@@ -91,7 +93,7 @@ func (s *Session) handleRequest(b Batch, conn Conn, f wire.Frame, h wire.Header,
 	}
 
 	c := newCall(f, h, e, s.endpoint)
-	c.id, c.epoch = id, e.Epoch
+	c.id, c.epoch, c.selector = id, e.Epoch, selector
 	c.caller, c.conn, c.stats, c.service = s, conn, target.statsOf(s.app), svc
 	c.arrived = b.Now()
 	c.deadline = c.arrived + time.Duration(e.Timeout)*time.Millisecond

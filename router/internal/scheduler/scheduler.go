@@ -93,7 +93,7 @@ type Scheduler struct {
 
 	// leafMu guards the fields below it. No other lock is taken under it.
 	leafMu  sync.Mutex
-	busy    []*app         // the apps with calls, which Tick must visit
+	busy    []*app         // the apps with calls or timers, which Tick must visit
 	retired adminapi.Stats // of removed apps, and of calls to no app
 	// inherited has the sessions from earlier terms that have given no receipt in this one.
 	inherited list.List[Session]
@@ -202,7 +202,7 @@ func (s *Scheduler) askForTick() {
 }
 
 // Tick fails the calls whose deadline has passed, tries again those that were held back
-// for a congested caller, and takes broadcasts further. It visits only apps that have calls.
+// for a congested caller, and takes broadcasts further. It visits only apps that have calls or timers.
 // It also resumes the streams whose receivers had no room.
 func (s *Scheduler) Tick(b Batch) {
 	s.resumeBacklogged(b)
@@ -214,6 +214,7 @@ func (s *Scheduler) Tick(b Batch) {
 		a.mu.Lock()
 		a.inBusy = false
 		a.expire(b)
+		a.runTimers(b)
 		a.reviewAbandoned(b)
 		a.ready.TakeAll(&a.congested)
 		a.fannedOut = 0

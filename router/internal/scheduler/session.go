@@ -8,6 +8,7 @@ import (
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/deadline"
 	"github.com/soe-router/soe/internal/list"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -21,6 +22,7 @@ type Session struct {
 	app      *app
 	id       uint64
 	endpoint string       // its name within its app, if it has one
+	zone     string       // the value of its names.ZoneLabel
 	instance *instance    // nil without services
 	bytes    atomic.Int64 // the payloads of its unanswered calls and posts
 	// forMailbox says that it only stands in for the caller of a MailboxConsumer.
@@ -71,7 +73,7 @@ type slot struct {
 // s.mu must be held.
 func (s *Scheduler) startSession(b Batch, record *fsm.Session, inherited bool) {
 	a := s.app(record.AppID)
-	session := &Session{app: a, id: record.ID, sn: record.Sn, endpoint: record.Endpoint}
+	session := &Session{app: a, id: record.ID, sn: record.Sn, endpoint: record.Endpoint, zone: record.Labels[names.ZoneLabel]}
 	session.ofEndpoint = record.Endpoint != "" && !record.CallOnly
 	session.detachedAt.Store(int64(b.Now()))
 	s.sessions[record.ID] = session
@@ -90,7 +92,7 @@ func (s *Scheduler) startSession(b Batch, record *fsm.Session, inherited bool) {
 		e = a.joinEndpoint(record.Endpoint)
 	}
 	if len(record.Services) > 0 {
-		session.instance = a.addInstance(record, e, inherited)
+		session.instance = a.addInstance(b, record, e, inherited)
 	}
 }
 
@@ -186,8 +188,7 @@ func (s *Session) SetWindow(b Batch, conn Conn, window int) {
 	s.app.mu.Lock()
 	defer s.app.unlock(b)
 	if in := s.instance; in != nil && in.conn == conn {
-		in.setWindow(window)
-		s.app.rebalance(b, in)
+		s.app.changeWindow(b, in, window)
 	}
 }
 

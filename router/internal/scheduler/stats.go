@@ -117,12 +117,7 @@ func (s *Scheduler) Inspect(id uint16) adminapi.AppStatus {
 		stats.Add(svc.outcomes)
 		status.Services = append(status.Services, stats)
 	}
-	for _, in := range a.instances {
-		status.Instances = append(status.Instances, adminapi.InstanceStats{
-			Sn: in.sn, Session: in.session, Connected: in.conn != nil,
-			Window: in.window, InFlight: in.inFlight, Calls: in.answered, Streams: int(in.streams.Load()),
-		})
-	}
+	status.Instances = a.instanceStats()
 	return status
 }
 

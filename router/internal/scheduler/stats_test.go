@@ -27,8 +27,10 @@ func TestStatsCountTrafficOutcomesAndLoad(t *testing.T) {
 			Online: 1, MessagesIn: 2, BytesIn: 10, MessagesOut: 1, BytesOut: 4, Queued: 1, InFlight: 1,
 			Outcomes: adminapi.Outcomes{Calls: 2, Errors: map[string]uint64{"no_service": 1}, LatencySum: 3000},
 		}},
-		"its callers":      {status.Callers, []adminapi.CallerStats{{App: "shop", Calls: 2, Errors: 1}}},
-		"its instances":    {status.Instances, []adminapi.InstanceStats{{Sn: 1, Session: 1, Connected: true, Window: 1, InFlight: 1, Calls: 1}}},
+		"its callers": {status.Callers, []adminapi.CallerStats{{App: "shop", Calls: 2, Errors: 1}}},
+		"its instances": {status.Instances, []adminapi.InstanceStats{{
+			Sn: 1, Session: 1, Connected: true, Window: 1, InFlight: 1, Calls: 1, Latency: status.Services[0].Latency, LatencySum: 3000,
+		}}},
 		"their numbers":    {s.Instances(billing), []int{1}},
 		"calls of charge":  {status.Services[0].Calls, uint64(1)},
 		"shop's sessions":  {s.Stats(shop).Online, 1},

@@ -118,6 +118,9 @@ func (s *Session) handleSegment(b Batch, conn Conn, f wire.Frame) error {
 		return fmt.Errorf("%w: only the router sends REPLAY", wire.ErrMalformed)
 	}
 
+	if outcome := segment.Outcome(); outcome != wire.OutcomeNone {
+		s.countStream(b, segment.ID.Service, outcome)
+	}
 	sched := s.app.scheduler
 	passed := sched.passQuickly(b, f, &segment)
 	if passed {

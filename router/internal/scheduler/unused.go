@@ -71,7 +71,7 @@ func (a *app) dropRetired() {
 	for id, svc := range a.services {
 		if a.retired.Has(id) {
 			a.unnamed.Add(svc.outcomes)
-			svc.node.Remove()
+			svc.line.node.Remove()
 			delete(a.services, id)
 		}
 	}

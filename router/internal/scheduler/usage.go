@@ -42,8 +42,8 @@ func (u *Usage) add(a *app) {
 	u.Deadlines += a.deadlines.Len()
 	u.AppBytes += int(a.heldBytes.Load())
 	u.Waiting += a.congested.Len() + a.fanningOut.Len()
-	for _, svc := range a.services {
-		u.Queues += len(svc.queue.apps) + len(svc.queue.sessions)
+	for l := range a.lines.All {
+		u.Queues += len(l.queue.apps) + len(l.queue.sessions)
 	}
 	u.addPool(&a.pool)
 	for _, e := range a.endpoints {

@@ -68,6 +68,8 @@ func TestEachFailureHasItsStatusAndTheProtocolsJSON(t *testing.T) {
 		{"svc/echo?timeout=1s", "", "", 400, "bad_request", false},
 		{"svc/echo", "", "Soe-Timeout: 5", 400, "bad_request", false},
 		{"svc/echo", "", "Soe-Timeout: 2h", 400, "bad_request", false},
+		{"svc/echo", "", "Soe-Select: version=9", 404, "not_found", false},
+		{"svc/echo", "", "Soe-Select: version", 400, "bad_request", false},
 		{"svc/echo", "", "Soe-Instance: 256", 400, "bad_request", false},
 		{"svc/echo", "", "Soe-Durible: true", 400, "bad_request", false},
 		{"svc/echo", "", "Soe-Wait: perhaps", 400, "bad_request", false},

@@ -16,6 +16,7 @@ import (
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/httpheader"
+	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -86,6 +87,14 @@ func (s *callSettings) set(name, value string) error {
 			return isNot("a number from 1 to 255")
 		}
 		s.options = append(s.options, client.Instance(int(instance)))
+	case "soe-select":
+		labels, err := names.ParseLabels(value)
+		if err != nil {
+			return err
+		}
+		for name, value := range labels {
+			s.options = append(s.options, client.Select(name, value))
+		}
 	case "soe-wait":
 		wait, err := strconv.ParseBool(value)
 		if err != nil {
@@ -114,7 +123,7 @@ func (s *callSettings) set(name, value string) error {
 	case "soe-authorization":
 		return errors.New("it is only for /http; send the key here as Basic credentials, as with curl -u APP:KEY")
 	default:
-		return errors.New("it is not one of Soe-Timeout, Soe-Order-Key, Soe-Instance, Soe-Wait, Soe-Durable, Soe-Fallback, Soe-Fallback-After and Soe-Header-NAME")
+		return errors.New("it is not one of Soe-Timeout, Soe-Order-Key, Soe-Instance, Soe-Select, Soe-Wait, Soe-Durable, Soe-Fallback, Soe-Fallback-After and Soe-Header-NAME")
 	}
 	return nil
 }

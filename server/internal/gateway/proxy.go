@@ -143,10 +143,10 @@ func parseProxyHeaders(header http.Header) ([]client.CallOption, error) {
 	options := http.Header{}
 	for name, values := range header {
 		switch {
-		case name == "Soe-Order-Key" || name == "Soe-Instance" || name == "Soe-Wait":
+		case name == "Soe-Order-Key" || name == "Soe-Instance" || name == "Soe-Select" || name == "Soe-Wait":
 			options[name] = values
 		case name != keyHeader && strings.HasPrefix(name, "Soe-"):
-			return nil, client.Errorf(client.ErrBadRequest, "the only Soe- headers here are %s, Soe-Order-Key, Soe-Instance and Soe-Wait", keyHeader)
+			return nil, client.Errorf(client.ErrBadRequest, "the only Soe- headers here are %s, Soe-Order-Key, Soe-Instance, Soe-Select and Soe-Wait", keyHeader)
 		}
 	}
 	settings, err := parseHeaders(options)

@@ -80,6 +80,7 @@ func TestTheGatewayMarksItsOwnRefusalsOfHTTPRequests(t *testing.T) {
 		{basic.get("/http/web/api/"), 401, "bad_credentials"},
 		{u.get("/http/web/api/", "Soe-Authorization: shop:wrong"), 401, "bad_credentials"},
 		{u.get("/http/web/api/", key, "Soe-Caller: admin"), 400, "bad_request"},
+		{u.get("/http/web/api/", key, "Soe-Select: version=9"), 503, "not_found"},
 		{u.get("/http/web/api/", key, "Soe-Instance: many"), 400, "bad_request"},
 		{u.get("/http/web", key), 404, "not_found"},
 		{u.get("/http/web/other/", key), 503, "no_service"},
