@@ -242,3 +242,40 @@ func TestAnEndpointsKeyExpiresUnlessItIsRenewed(t *testing.T) {
 		wantAnswer(t, office, "d@car", "d called by office", client.Wait())
 	})
 }
+
+func TestEndpointsRenewTheirKeysWithinTheOverlapOfARotation(t *testing.T) {
+	t.Parallel()
+	cluster := soetest.NewNode(t)
+	office, old := cluster.Dial("office", nil), cluster.AddApp("till")
+	var appKey atomic.Pointer[string]
+	var asked atomic.Int32
+	dialTill := func(address string) *client.Client {
+		spec := client.KeySpec{Address: address, Expires: time.Now().Add(24 * time.Hour)}
+		cfg := endpointOf(t, old, spec)
+		cfg.RenewKey = func(context.Context) (string, error) {
+			asked.Add(1)
+			return client.NewEndpointKey(*appKey.Load(), spec)
+		}
+		return dial(t, cfg, whoami(address))
+	}
+	before := dialTill("before@till")
+	_, key, err := cluster.Admin().RotateKey(testContext(t), "till", 12*time.Second)
+	must(t, err)
+	appKey.Store(&key)
+	during := dialTill("during@till")
+	sessions := [2]uint64{before.Status().Session, during.Status().Session}
+
+	eventually(t, "the old key no longer works", func() bool {
+		time.Sleep(200 * time.Millisecond)
+		conn, err := client.Dial(testContext(t), old)
+		if err == nil {
+			_ = conn.Close()
+		}
+		return errors.Is(err, client.ErrBadCredentials)
+	})
+	wantAnswer(t, office, "before@till", "before@till called by office")
+	wantAnswer(t, office, "during@till", "during@till called by office")
+	if after := [2]uint64{before.Status().Session, during.Status().Session}; after != sessions || asked.Load() != 2 {
+		t.Errorf("the sessions %v became %v, with %d new keys", sessions, after, asked.Load())
+	}
+}

@@ -117,6 +117,21 @@ func (t *term) enforceAccess() {
 	if err != nil {
 		e.retry(bans, apps) // at the next sweep
 	}
+	t.announceRotations(apps)
+}
+
+// announceRotations is conn.announceRotation for all the connections of the apps.
+func (t *term) announceRotations(apps []uint16) {
+	b := t.newBatch()
+	defer b.frames.Flush()
+	for _, app := range apps {
+		for s := range t.sessions.of(t.state().AppSessions(app)) {
+			// One that is attaching right now announces it by itself.
+			if c := s.attachment.Load().conn; c != nil && c.session.Load() != nil {
+				c.announceRotation(b)
+			}
+		}
+	}
 }
 
 // bannedSessions finds the sessions under each ban, while logins and changes go on.

@@ -1,6 +1,7 @@
 package router
 
 import (
+	"bytes"
 	"encoding/binary"
 	"slices"
 	"time"
@@ -92,7 +93,7 @@ func (s *appliedState) checkKey(client string, key *credential, now time.Time) e
 	case !works && endpoint == "":
 		return wire.Errorf(wire.CodeBadCredentials, "there is no app %s with that key", excerpt.Quote(app))
 	case !works:
-		return wire.Errorf(wire.CodeBadCredentials, "there is no app %s with that key, or with the key that made it", excerpt.Quote(app))
+		return wire.Errorf(wire.CodeBadCredentials, "there is no app %s with that key; an endpoint's key must be made from its app's present key", excerpt.Quote(app))
 	case key.isEndpointKey() && !now.Before(key.expiry()):
 		return wire.Errorf(wire.CodeKeyExpired, "the key of %s expired at %s", client, key.expiry().Format(time.RFC3339))
 	}
@@ -125,7 +126,22 @@ func (c *conn) renew(s *session, f wire.Frame) error {
 	}
 	// Of two renewals at once, the session may have kept the other's key.
 	c.amendTicket(b.frames, func(k *ticket) { k.Key = s.attachment.Load().key })
+	c.announceRotation(b)
 	return nil
+}
+
+// announceRotation tells an endpoint whose key was made from its app's previous key when
+// that stops working, so that it can renew in time. The connection must have a session.
+func (c *conn) announceRotation(b *batch) {
+	s := c.session.Load()
+	key := s.attachment.Load().key
+	if !key.isEndpointKey() {
+		return
+	}
+	if app := c.term.state().AppByID(s.AppID); app != nil && bytes.Equal(key.AppKey, app.PreviousKey) {
+		rotation := wire.KeyRotation{AppKey: key.AppKey, WithinMS: time.Until(app.PreviousUntil).Milliseconds()}
+		c.Send(b.frames, wire.AppendControl(nil, wire.KindNotice, wire.OpRenew, 0, rotation))
+	}
 }
 
 // replaceKey gives the connection's session another credential, if that works.

@@ -107,7 +107,11 @@ func (l *login) run(f wire.Frame) (result string, err error) {
 	}
 	b := t.newBatch()
 	defer b.frames.Flush()
-	return result, t.sessions.attach(b, l, record.ID)
+	if err := t.sessions.attach(b, l, record.ID); err != nil {
+		return "", err
+	}
+	l.conn.announceRotation(b)
+	return result, nil
 }
 
 // parse decodes the request and fills in its defaults. It refuses what the state

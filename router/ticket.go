@@ -90,7 +90,11 @@ func (c *conn) reattach(b *batch, k *ticket) error {
 		return errSessionExpired()
 	}
 	t.overload.noteReattach()
-	return t.sessions.attach(b, k.login(c, s), s.ID)
+	if err := t.sessions.attach(b, k.login(c, s), s.ID); err != nil {
+		return err
+	}
+	c.announceRotation(b)
+	return nil
 }
 
 // isOvertaken reports whether the session's client has since logged in on another connection.

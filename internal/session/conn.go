@@ -130,6 +130,8 @@ func (s *Session) handleControl(cn *conn, h wire.Header, f wire.Frame) error {
 		return s.handleGoAway(cn, f)
 	case h.Service == wire.OpLeader && h.Kind == wire.KindNotice && cn.loggedIn:
 		return s.handleLeaderChange(cn, f)
+	case h.Service == wire.OpRenew && h.Kind == wire.KindNotice:
+		return s.handleRotation(f)
 	case h.Kind == wire.KindNotice:
 		if s.cfg.OnEvent != nil && h.Service > 0 && len(s.callbacks) < maxCallbacks {
 			body := bytes.Clone(f.Body())

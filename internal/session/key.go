@@ -1,7 +1,8 @@
 package session
 
-// An endpoint's key expires. If the user gives a callback for new ones, a timer renews the
-// key within the session. A key that the cluster has refused is replaced before the next login.
+// An endpoint's key expires, or ends with the app's key that made it. If the user gives a
+// callback for new ones, a timer renews the key within the session. A key that the cluster
+// has refused is replaced before the next login.
 
 import (
 	"context"
@@ -60,6 +61,44 @@ type renewal struct {
 	timer    *time.Timer // nil without Config.RenewKey
 	refusals int         // how often the cluster has refused a key since the last login
 	replace  bool        // the last login's key was refused
+	rotation *rotation   // the last that the router has announced, or nil
+	warned   string      // the last failure that was logged for the present key
+}
+
+// A rotation says when the keys that one key of the app has signed stop working.
+type rotation struct {
+	appKey []byte
+	at     time.Time
+}
+
+// keyEnd returns when the session's key stops working.
+func (s *Session) keyEnd() time.Time {
+	certificate := s.key.certificate
+	if r := s.renewal.rotation; r != nil && r.at.Before(certificate.Expiry()) && certificate.SignedBy(r.appKey) {
+		return r.at
+	}
+	return certificate.Expiry()
+}
+
+// renewalDelay returns the wait until the key's renewal. It varies, so that endpoints
+// whose keys end together do not all ask at once.
+func (s *Session) renewalDelay() time.Duration {
+	return time.Duration(float64(time.Until(s.keyEnd())) * (0.6 + rand.Float64()/10))
+}
+
+// handleRotation brings the renewal forward if the key now ends sooner. A renewal that is
+// under way plans the next one by itself.
+func (s *Session) handleRotation(f wire.Frame) error {
+	var notice wire.KeyRotation
+	if err := f.Decode(&notice); err != nil || s.renewal.timer == nil {
+		return err
+	}
+	before := s.keyEnd()
+	s.renewal.rotation = &rotation{notice.AppKey, time.Now().Add(time.Duration(notice.WithinMS) * time.Millisecond)}
+	if s.keyEnd().Before(before) && s.renewal.timer.Stop() {
+		s.renewal.timer.Reset(s.renewalDelay())
+	}
+	return nil
 }
 
 // firstKey returns the key for the first login, and sets Config.App if the key implies it.
@@ -97,13 +136,11 @@ func (s *Session) fetchKey(ctx context.Context) (*key, *codedError) {
 	return parseKey(text, s.cfg.App)
 }
 
-// adoptKey makes k the key of later logins, and plans its renewal. The time varies, so
-// that endpoints whose keys were made together do not all ask at once.
+// adoptKey makes k the key of later logins, and plans its renewal.
 func (s *Session) adoptKey(ctx context.Context, k *key) {
-	s.key = k
+	s.key, s.renewal.warned = k, ""
 	if s.cfg.RenewKey != nil {
-		left := time.Until(k.certificate.Expiry())
-		s.scheduleRenewal(ctx, time.Duration(float64(left)*(0.6+rand.Float64()/10)))
+		s.scheduleRenewal(ctx, s.renewalDelay())
 	}
 }
 
@@ -128,13 +165,10 @@ func (s *Session) stopRenewal() {
 func (s *Session) renew(ctx context.Context, old *key) {
 	fresh, err := s.fetchKey(ctx)
 	if err == nil && fresh.certificate.Text == old.certificate.Text {
-		err = errorf(wire.CodeUnavailable, "there is no new key yet")
+		err = errorf(wire.CodeUnavailable, "the key file or the callback still gives the key that is in use")
 	}
 	if err == nil {
 		err = s.sendRenew(ctx, old, fresh)
-	}
-	if err != nil && ctx.Err() == nil {
-		s.cfg.Logger.Warn("SOE key was not renewed", "app", s.cfg.App, "expires", old.certificate.Expiry(), "error", err)
 	}
 	s.lock()
 	defer s.unlock()
@@ -143,7 +177,14 @@ func (s *Session) renew(ctx context.Context, old *key) {
 	case err == nil:
 		s.adoptKey(ctx, fresh)
 	default:
-		s.scheduleRenewal(ctx, min(time.Until(old.certificate.Expiry())/4, maxRenewDelay))
+		end := s.keyEnd()
+		delay := min(time.Until(end)/4, maxRenewDelay)
+		// The attempts come faster towards the end, and those that fail alike are not all logged.
+		if ctx.Err() == nil && (delay >= time.Minute || s.renewal.warned != err.Error()) {
+			s.renewal.warned = err.Error()
+			s.queueCallback(func() { s.cfg.Logger.Warn("SOE key was not renewed", "app", s.cfg.App, "expires", end, "error", err) })
+		}
+		s.scheduleRenewal(ctx, delay)
 	}
 }
 

@@ -31,6 +31,13 @@ type Renew struct {
 	Signature []byte `json:"signature"`
 }
 
+// A KeyRotation is the body of the router's NOTICE with the ServiceId OpRenew. It says
+// that the endpoints' keys which AppKey has signed stop working in WithinMS.
+type KeyRotation struct {
+	AppKey   []byte `json:"app_key"`
+	WithinMS int64  `json:"within_ms"`
+}
+
 // A Presence is what others may know of an endpoint.
 type Presence struct {
 	Name   string `json:"name"`

@@ -34,6 +34,7 @@ const frameOverhead = 131072;
  * @property {(frame: Frame) => void} frame gets the frames of calls and streams, and PROBEs
  * @property {(epoch: number) => void} epoch gets the epoch from the answer to a heartbeat
  * @property {(change: LeaderChange) => void} leaderChanged
+ * @property {(notice: {app_key: string, within_ms: number}) => void} keyRotated
  * @property {(suspected: boolean) => void} suspect says whether to look for another leader
  * @property {(reason: SoeError) => void} closed
  */
@@ -176,6 +177,8 @@ export class Connection {
       this.#leaderless = false;
       this.#events.suspect(false);
       this.#events.leaderChanged(decodeJSON(body));
+    } else if (service === Op.renew && kind === Kind.notice) {
+      this.#events.keyRotated(decodeJSON(body));
     } else if (kind === Kind.notice) {
       // A later release may send notices that this one does not know.
     } else if (!isControl(frame) || service === Op.probe) {

@@ -3,7 +3,7 @@
 /** @import { Settings } from "./config.js" */
 /** @import { Key } from "./key.js" */
 import { badRequest, describe, retryAfter, SoeError } from "./errors.js";
-import { importKey } from "./key.js";
+import { importKey, isSignedBy } from "./key.js";
 import { addressOf, parseAddress } from "./names.js";
 import { onTimeoutOrAbort, sleep } from "./time.js";
 
@@ -29,6 +29,8 @@ export class Credentials {
   #renewAt = Infinity;
   /** Interrupts the wait for #renewAt when that changes. */
   #rescheduled = new AbortController();
+  /** @type {{appKey: string, at: number} | undefined} The app's previous key, and when the keys that it has signed stop working. */
+  #rotation;
 
   /**
    * Reads the configured key, or else gets the first from the callback.
@@ -46,7 +48,7 @@ export class Credentials {
    */
   constructor(settings, key) {
     const address = settings.app ?? key.address;
-    if (!address) throw badRequest("app is missing, and only an endpoint's key names one");
+    if (!address) throw badRequest(`app is missing, and ${settings.key ? "only an endpoint's key names one" : "what renewKey returned is not an endpoint's key"}`);
     ({ app: this.app, endpoint: this.endpoint } = parseAddress(address));
     if (!this.endpoint && (settings.several || settings.callOnly)) throw badRequest("several and callOnly are for an endpoint: give app as NAME@APP");
     this.#settings = settings;
@@ -110,11 +112,32 @@ export class Credentials {
     }
   }
 
-  /** Plans the renewal for when a third of the key's remaining life is left. */
+  /**
+   * Takes the router's notice that the app's key has been rotated.
+   * @param {{app_key: string, within_ms: number}} notice
+   */
+  noteRotation({ app_key, within_ms }) {
+    this.#rotation = { appKey: app_key, at: Date.now() + within_ms };
+    void this.#renewBeforeRotation();
+  }
+
+  /** Plans the renewal of a new key. */
   #scheduleRenewal() {
-    const life = (this.key.expires ?? Infinity) - Date.now();
-    // If this clock is so far ahead that a new key seems to have expired, it says nothing about the key's life.
-    this.#renewAt = Date.now() + (life > 0 ? Math.max((2 * life) / 3, minRenewalDelay) : maxRetryDelay);
+    this.#reschedule(renewalTime(this.key.expires ?? Infinity));
+    void this.#renewBeforeRotation();
+  }
+
+  /** Brings the renewal forward if the key ends with the app's previous one. */
+  async #renewBeforeRotation() {
+    const [key, rotation] = [this.key, this.#rotation];
+    if (!rotation) return;
+    const ends = await isSignedBy(key, rotation.appKey).catch(() => false);
+    if (ends && key === this.key) this.#reschedule(Math.min(this.#renewAt, renewalTime(rotation.at)));
+  }
+
+  /** @param {number} time */
+  #reschedule(time) {
+    this.#renewAt = time;
     this.#rescheduled.abort();
     this.#rescheduled = new AbortController();
   }
@@ -127,6 +150,16 @@ export class Credentials {
     if (key.address !== undefined && key.address !== this.address) throw new SoeError("bad_credentials", `the key is for ${key.address}, and not for ${this.address}`);
     return key;
   }
+}
+
+/**
+ * Returns when about a third of a key's remaining life is left. It varies, so that keys which end together are not all renewed at once.
+ * @param {number} end in Unix milliseconds
+ */
+function renewalTime(end) {
+  const life = end - Date.now();
+  // If this clock is so far ahead that a new key seems to have expired, it says nothing about the key's life.
+  return Date.now() + (life > 0 ? Math.max(life * (0.6 + Math.random() / 10), minRenewalDelay) : maxRetryDelay);
 }
 
 /**

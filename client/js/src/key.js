@@ -7,7 +7,7 @@
 //   Certificate = "soe_ep_" base64url(claims as JSON) "." base64url(signature)
 
 /** @import * as api from "./api.js" */
-import { concat, decodeJSON, encodeJSON, encodeText, fromBase64URL, toBase64, toBase64URL } from "./bytes.js";
+import { concat, decodeJSON, encodeJSON, encodeText, fromBase64, fromBase64URL, toBase64, toBase64URL } from "./bytes.js";
 import { badRequest, SoeError } from "./errors.js";
 import { checkMayCall, parseAddress } from "./names.js";
 
@@ -47,7 +47,7 @@ async function signerOf(secret, { extractable = false } = {}) {
  * Returns the public key that belongs to a secret, in base64. WebCrypto gives it only as a part of the private key's JWK.
  * @param {string} secret
  */
-async function publicKeyOf(secret) {
+export async function publicKeyOf(secret) {
   const { x = "" } = await crypto.subtle.exportKey("jwk", await signerOf(secret, { extractable: true }));
   return toBase64(fromBase64URL(x));
 }
@@ -91,6 +91,18 @@ export async function importKey(text) {
 }
 
 /**
+ * Reports whether an app's key has signed an endpoint's.
+ * @param {Key} key
+ * @param {string} publicKey the app's, in base64
+ */
+export async function isSignedBy({ certificate }, publicKey) {
+  if (!certificate) return false;
+  const [claims, signature] = certificate.slice(certificatePrefix.length).split(".").map(fromBase64URL);
+  const verifier = await crypto.subtle.importKey("raw", fromBase64(publicKey), "Ed25519", false, ["verify"]);
+  return crypto.subtle.verify("Ed25519", verifier, signature, concat([encodeText("soe-endpoint-1\n"), claims]));
+}
+
+/**
  * Returns the signature for LOGIN_REQ or RENEW, in base64.
  * @param {Key} key
  * @param {string} address the app, or NAME@APP
@@ -117,7 +129,10 @@ export async function certify(appKey, address, options, secret) {
   if (typeof appKey !== "string" || appKey.trim() === "") throw badRequest("the app's key is empty");
   if (isEndpointKey(appKey)) throw badRequest("only an app's key can make an endpoint's, and this is an endpoint's key");
   if (!parseAddress(address).endpoint) throw badRequest(`${address} is the name of an app, and an endpoint's address is NAME@APP`);
-  const { expires, mayCall, several, list } = options ?? {};
+  const { expires, mayCall, several, list, ...others } = options ?? {};
+  // A misspelt mayCall would otherwise give the key all of its app's permissions.
+  const [unknown] = Object.keys(others);
+  if (unknown) throw badRequest(`there is no option ${JSON.stringify(unknown)}: use expires, mayCall, several or list`);
   const time = expires instanceof Date ? expires.getTime() : NaN;
   if (!(time >= 1000 && time <= latestExpiry)) throw badRequest("expires must be a Date between the years 1970 and 9999");
   if (mayCall !== undefined && !Array.isArray(mayCall)) throw badRequest("mayCall must be an array");

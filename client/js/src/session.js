@@ -225,6 +225,7 @@ export class Session {
           this.#events.resumed();
           this.#updateStatus({ leader: change.node });
         },
+        keyRotated: (notice) => this.#credentials.noteRotation(notice),
         suspect: (suspected) => {
           if (!suspected) {
             backgroundSearch?.abort();

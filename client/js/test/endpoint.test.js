@@ -6,6 +6,7 @@ import { test } from "node:test";
 import { decodeJSON, decodeText, encodeJSON, encodeText } from "../src/bytes.js";
 import { decodeEnvelope, decodeHeaders, encodeCall, encodeFrame, Flag, Kind, Op } from "../src/frame.js";
 import { connect, endpointKey } from "../src/index.js";
+import { publicKeyOf } from "../src/key.js";
 import { decodeSegment, encodeAcceptance } from "../src/streams/segment.js";
 import { clients, config, eventually, greetNext, sockets, start } from "./gateway.js";
 
@@ -96,6 +97,17 @@ test("a renewal that the router refuses is reported and repeated, and only an ac
   await eventually(() => !client.status.keyError);
   second.onclose();
   assert.equal((await (await greetNext(5)).welcome()).certificate, certificateOf(given.at(-1)));
+});
+
+test("a key is renewed early only if the app's key that made it has been rotated out", async () => {
+  const { given, renewKey } = newBackend();
+  const { socket } = await startWith({ key: await endpointKey("old", "ann@a", { expires: new Date(Date.now() + 3_600_000) }), renewKey });
+  const rotate = async (appKey) => socket.deliverJSON(Op.renew, { app_key: await publicKeyOf(appKey), within_ms: 100 });
+  await rotate("old");
+  assert.equal((await socket.answer(Op.renew, undefined)).certificate, certificateOf(given[0]));
+  await rotate("old");
+  await new Promise((resolve) => setTimeout(resolve, 400));
+  assert.equal(given.length, 1);
 });
 
 for (const code of ["key_expired", "bad_credentials"]) {

@@ -40,6 +40,7 @@ test("a key that could never work is not made, and the error says why", async ()
     [/expires must be a Date/, "k", "a@b"],
     [/expires must be a Date/, "k", "a@b", { expires: 60_000 }],
     [/expires must be a Date/, "k", "a@b", { expires: new Date("soon") }],
+    [/no option "may_call"/, "k", "a@b", { expires, may_call: [] }],
     [/must be an array/, "k", "a@b", { expires, mayCall: "push" }],
     [/mayCall entry "a b"/, "k", "a@b", { expires, mayCall: ["a b"] }],
     [/limit of 4096/, "k", "a@b", { expires, mayCall: Array(350).fill("billing") }],

@@ -63,6 +63,9 @@ func (f *callFlags) request(cmd *cobra.Command, args []string) (request, error) 
 	if err := checkTarget(args[0], f.instance); err != nil {
 		return request{}, usageError{err}
 	}
+	if f.wait && (request{app: args[0]}).toAllEndpoints() {
+		return request{}, usagef("%s is the endpoints that are online now, so it cannot go with --wait", args[0])
+	}
 	headers, err := f.parseHeaders()
 	if err != nil {
 		return request{}, err
@@ -80,7 +83,7 @@ func (f *callFlags) request(cmd *cobra.Command, args []string) (request, error) 
 // checkTarget refuses an endpoint's address that no cluster would accept.
 func checkTarget(address string, instance int) error {
 	switch endpoint, app := names.SplitAddress(address); {
-	case endpoint == "":
+	case !strings.Contains(address, "@"):
 		return nil
 	case instance != 0:
 		return errors.New("an endpoint has no instances to choose from")
@@ -180,10 +183,14 @@ func (f *callFlags) hints(address, service string) hints {
 	}
 	if endpoint != "" {
 		list := fmt.Sprintf(`"soe endpoint list %s`, app)
-		h[client.ErrNotFound] = `"soe app list" shows the apps.`
+		h[client.ErrNotFound] = `An endpoint's address is NAME@APP, and "soe app list" shows the apps.`
 		h[client.ErrOffline] = list + `" shows who is online. --wait waits for the endpoint, and "soe send --durable" leaves it a message.`
 		h[client.ErrNoService] = list + ` --details" shows the services of each endpoint.`
 		h[client.ErrDeadline] = "Allow more time with --timeout. " + list + `" shows who is online.`
+	}
+	if endpoint == names.AllEndpoints {
+		h[client.ErrOffline] = fmt.Sprintf(`"soe endpoint list %s --details" shows who is online, and their services.`, app)
+		h[client.ErrTooLarge] = "Send less, or call each endpoint by its name."
 	}
 	if endpointkey.Is(f.key) {
 		h[client.ErrNotAuthorized] = "Both the app's may_call and the endpoint's key must allow it. A broadcast to *@APP also needs a key made with --list."
@@ -222,10 +229,26 @@ call. Its default bounds only each wait for the provider.`,
 			return c.callOne(cmd.Context(), req, optional(args, 2, ""), cmd.Flags().Changed("timeout"))
 		}
 		return c.withBody(cmd.Context(), req, optional(args, 2, ""), func(ctx context.Context, conn *client.Client, body []byte) error {
-			return f.hints(req.app, req.service).add(c.printAnswers(conn.Broadcast(ctx, req.app, req.service, body, req.options...)))
+			return f.hints(req.app, req.service).add(c.printAnswers(req.broadcast(ctx, conn, body)))
 		})
 	}
 	return cmd
+}
+
+// broadcast is Client.Broadcast, and fails if it has reached nobody, as after a typo in the service.
+func (r request) broadcast(ctx context.Context, conn *client.Client, body []byte) iter.Seq2[client.Answer, error] {
+	return func(yield func(client.Answer, error) bool) {
+		empty := true
+		for answer, err := range conn.Broadcast(ctx, r.app, r.service, body, r.options...) {
+			empty = false
+			if !yield(answer, err) {
+				return
+			}
+		}
+		if empty {
+			yield(client.Answer{}, client.Errorf(client.ErrOffline, "nobody at %s is online with the service %q", r.app, r.service))
+		}
+	}
 }
 
 // An instanceAnswer is one instance's or endpoint's answer to a broadcast. Only one of

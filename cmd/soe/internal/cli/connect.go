@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
@@ -77,7 +76,10 @@ func (f *connFlags) appConfig(cmd *cobra.Command) (client.Config, error) {
 		if err != nil {
 			return client.Config{}, client.Errorf(client.ErrBadCredentials, "%w", err)
 		}
-		f.app = cmp.Or(f.app, certificate.Address)
+		// A key on the command line says more than an SOE_APP that was set for something else.
+		if f.app == "" || wasTyped(cmd.Flags(), "key") && !wasTyped(cmd.Flags(), "app") {
+			f.app = certificate.Address
+		}
 	}
 	switch {
 	case f.app == "":

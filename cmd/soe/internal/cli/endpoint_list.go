@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
@@ -34,7 +33,7 @@ func (c *cli) dialForPresence(cmd *cobra.Command, f *presenceFlags, onState func
 	if f.adminKey == "" && f.key == "" {
 		return nil, nil, usagef("a key is missing: pass --admin-key, or --app and --key of an app that may call the endpoints")
 	}
-	if f.adminKey == "" || secretWasTyped(cmd.Flags(), "key") && !secretWasTyped(cmd.Flags(), "admin-key") {
+	if f.adminKey == "" || wasTyped(cmd.Flags(), "key") && !wasTyped(cmd.Flags(), "admin-key") {
 		cfg, err := f.appConfig(cmd)
 		if err != nil {
 			return nil, nil, err
@@ -251,10 +250,4 @@ func (c *cli) listEndpointDetails(ctx context.Context, cluster *admin.Client, ap
 			t.row(e.Name, e.State, e.LastSeen, e.Sessions, e.Node, e.Address, e.Waiting, e.Parked, e.Banned, e.KeyExpires, servicesText(e.Services))
 		}
 	})
-}
-
-// secretWasTyped reports whether the command line itself has a secret, or its file.
-func secretWasTyped(flags *pflag.FlagSet, name string) (typed bool) {
-	flags.Visit(func(f *pflag.Flag) { typed = typed || f.Name == name || f.Name == name+"-file" })
-	return typed
 }

@@ -87,6 +87,11 @@ func TestAFleetIsRunFromTheCommandLine(t *testing.T) {
 	contains(t, office.ok("forward", "shop-0007@till", "db", "--stdio"), "hello")
 	contains(t, office.ok("call", "*@till", "price", "92"), "ENDPOINT", "shop-0421  ok", "92 from @office")
 	office.start("send", "*@till", "price", "93").exits(exitDone, "Sent 1 message")
+	office.start("call", "*@till", "prise", "94").exits(exitNotFound, `"prise"`)
+	office.start("send", "*@till", "prise", "94").exits(exitNotFound, `"prise"`)
+	office.start("call", "*@till", "price", "--wait").exits(exitUsage, "--wait")
+	office.start("call", "@till", "price").exits(exitUsage, "no endpoint name")
+	contains(t, office.ok("call", "shop-0421@till", "price", "95", "--key-file", shopKey), "95 from shop-0421@till")
 	if rows := asJSON[[]presenceRow](operator, "endpoint", "list", "till", "--prefix", "shop-04"); len(rows) != 1 || !rows[0].Online {
 		t.Errorf("got %+v", rows)
 	}

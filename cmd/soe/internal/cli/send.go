@@ -98,7 +98,7 @@ func (c *cli) sendToAll(ctx context.Context, conn *client.Client, req request, b
 		totals  linesend.Totals
 		failure error
 	)
-	for answer, err := range conn.Broadcast(ctx, req.app, req.service, body, req.options...) {
+	for answer, err := range req.broadcast(ctx, conn, body) {
 		switch {
 		case err == nil:
 			totals.Sent++

@@ -45,6 +45,12 @@ func hasAnnotation(f *pflag.Flag, annotation string) bool {
 	return ok
 }
 
+// wasTyped reports whether the command line itself has a flag, or its -file form.
+func wasTyped(flags *pflag.FlagSet, name string) (typed bool) {
+	flags.Visit(func(f *pflag.Flag) { typed = typed || f.Name == name || f.Name == name+"-file" })
+	return typed
+}
+
 // settable reports whether the environment and the settings file may set f.
 func settable(f *pflag.Flag) bool {
 	return !hasAnnotation(f, annotationCommandLineOnly) && !hasAnnotation(f, cobra.FlagSetByCobraAnnotation)
@@ -243,6 +249,8 @@ func readSecret(flag, path string) (string, error) {
 		secret = cells[5]
 	}
 	switch {
+	case secret == "" && flag == "key-file": // the cluster or an app's key makes such a key
+		return "", fmt.Errorf("--%s: %s is empty", flag, path)
 	case secret == "":
 		return "", fmt.Errorf("--%s: %s is empty; \"soe keygen\" prints a key", flag, path)
 	case strings.ContainsAny(secret, "\r\n\x00"):
