@@ -22,7 +22,8 @@ func (m *Mux) HandleHTTP(name string, handler http.Handler) {
 	}
 	m.HandleStream(name, func(ctx context.Context, s *Stream) error {
 		req := s.Request()
-		return httpstream.Serve(ctx, s, httpstream.Identity{Caller: req.Caller(), Instance: req.Instance, Service: req.Service}, handler)
+		id := httpstream.Identity{Caller: req.Caller(), Instance: req.Instance, Service: req.Service, CallID: req.CallID()}
+		return httpstream.Serve(ctx, s, id, handler)
 	})
 }
 

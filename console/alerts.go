@@ -72,12 +72,20 @@ func checkNodes(_ *Console, status admin.Status) (alerts []alert) {
 	return alerts
 }
 
-// checkErrorRate reports that many calls fail. It needs one failure a second, so
-// that a stray one in a quiet cluster raises no alert.
+// checkErrorRate reports that calls fail. It needs one failure a second, so that a stray
+// one raises no alert. Routine errors count only if they are a large share of all calls.
 func checkErrorRate(c *Console, _ admin.Status) []alert {
-	total := c.stats.TotalRates(time.Now()).OrZero()
-	if total.Errors >= 1 && total.Errors >= maxErrorShare*total.Calls {
-		return []alert{{fmt.Sprintf("%.0f%% of calls are failing.", 100*total.Errors/total.Calls), "/apps?sort=errors"}}
+	const page = "/calls?failed=true"
+	now := time.Now()
+	total := c.stats.TotalRates(now).OrZero()
+	failures, app := c.stats.Failures(now)
+	switch {
+	case total.Errors >= 1 && total.Errors >= maxErrorShare*total.Calls:
+		return []alert{{fmt.Sprintf("%.0f%% of calls are failing.", 100*total.Errors/total.Calls), page}}
+	case failures >= 1 && app != "":
+		return []alert{{fmt.Sprintf("Calls are failing, %.0f a second, and %s has the most.", failures, app), page + "&app=" + app}}
+	case failures >= 1:
+		return []alert{{fmt.Sprintf("Calls are failing, %.0f a second.", failures), page}}
 	}
 	return nil
 }

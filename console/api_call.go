@@ -30,6 +30,7 @@ type trialCall struct {
 // A trialResult has the status 200 even if the call failed, so that the call's
 // errors cannot be mistaken for the API's.
 type trialResult struct {
+	CallID    string      `json:"call_id,omitempty"`
 	Duration  float64     `json:"duration_ms" doc:"As this node measured it."`
 	Size      int         `json:"size" doc:"Of the whole answer, in bytes."`
 	Body      string      `json:"body,omitempty" doc:"The answer, if it is UTF-8."`
@@ -51,7 +52,8 @@ func (c *Console) makeCall(r *request, in trialCall) (trialResult, error) {
 	if err := cmp.Or(checkRange("timeout_ms", in.Timeout, maxCallMs), checkRange("instance", in.Instance, 255)); err != nil {
 		return trialResult{}, err
 	}
-	options := []client.CallOption{client.OrderKey(in.OrderKey), client.Instance(in.Instance)}
+	var id string
+	options := []client.CallOption{client.SaveCallID(&id), client.OrderKey(in.OrderKey), client.Instance(in.Instance)}
 	if in.Wait {
 		options = append(options, client.Wait())
 	}
@@ -63,7 +65,7 @@ func (c *Console) makeCall(r *request, in trialCall) (trialResult, error) {
 	defer cancel()
 	began := time.Now()
 	answer, err := r.admin.Conn().Call(ctx, in.App, in.Service, []byte(in.Body), options...)
-	out := trialResult{Duration: float64(time.Since(began).Microseconds()) / 1000, Size: len(answer), Truncated: len(answer) > maxShown}
+	out := trialResult{CallID: id, Duration: float64(time.Since(began).Microseconds()) / 1000, Size: len(answer), Truncated: len(answer) > maxShown}
 	shown := answer[:min(len(answer), maxShown)]
 	switch e, failed := errors.AsType[*client.Error](err); {
 	case failed:

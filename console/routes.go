@@ -46,6 +46,7 @@ func routes() []route {
 		newRoute("GET /cluster", "Describe the nodes as this one sees them", (*Console).getCluster).leaderless(),
 		newRoute("POST /cluster/transfer", "Hand leadership over", (*Console).transfer),
 
+		newRoute("GET /calls", "List recent calls, newest first", (*Console).listCalls),
 		newRoute("POST /call", "Call a service as the app console", (*Console).makeCall),
 		newRoute("GET /audit", "List the last 1000 admin changes, newest first", (*Console).listAudit),
 		newRoute("GET /events", "List the last 1000 session events that this node heard, newest first", (*Console).listEvents).leaderless(),

@@ -13,6 +13,7 @@ import (
 
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/banlist"
+	"github.com/soe-router/soe/router/internal/calllog"
 	"github.com/soe-router/soe/router/internal/edge"
 	"github.com/soe-router/soe/router/internal/liveness"
 	"github.com/soe-router/soe/router/internal/trunk"
@@ -41,6 +42,11 @@ type Config struct {
 	// Capacity, if set, returns how many connections the node can hold, or 0 while it is
 	// not ready for clients. Endpoints are spread over the nodes in proportion to it.
 	Capacity func() int
+	// AccessLog, if set, is the path of a file that gets a line of JSON for each call that
+	// this node routes, or "-" for standard output.
+	AccessLog string
+	// SlowCall is the time from which the call log keeps a call as slow. The default is 100 ms.
+	SlowCall time.Duration
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
 }
@@ -78,6 +84,8 @@ type Router struct {
 	connections    atomic.Int64
 	logins, closes labelCounter
 	totals         callTotals
+	calls          *calllog.Log
+	accessLog      *calllog.AccessLog // nil without Config.AccessLog
 
 	ctx     context.Context // ends with Close
 	stop    context.CancelFunc
@@ -104,11 +112,19 @@ func New(cfg Config, cluster Cluster) (*Router, error) {
 		presenceWorkers: make(workerPool, cfg.Workers),
 		relayLimiter:    rate.NewLimiter(relaysPerSecond, relayBurst),
 	}
+	r.calls = calllog.New(cfg.Node, cfg.SlowCall)
+	if cfg.AccessLog != "" {
+		r.accessLog, err = r.calls.OpenAccessLog(cfg.AccessLog, cfg.Logger)
+		if err != nil {
+			return nil, fmt.Errorf("opening the access log: %w", err)
+		}
+	}
 	for _, key := range cfg.AdminKeys {
 		r.adminKeys = append(r.adminKeys, wire.PublicKey(key))
 	}
 	r.trunks, err = trunk.NewHost(cfg.Logger)
 	if err != nil {
+		r.accessLog.Close()
 		return nil, fmt.Errorf("starting the trunks: %w", err)
 	}
 	r.sockets, err = socket.NewServer(socket.Config{
@@ -117,6 +133,7 @@ func New(cfg Config, cluster Cluster) (*Router, error) {
 		MaxInput: maxPayloadLimit + wire.MaxOverhead + 4, MaxOutput: limits.maxOutput(), WriteTimeout: writeTimeout,
 	})
 	if err != nil {
+		r.accessLog.Close()
 		return nil, fmt.Errorf("starting the socket server: %w", err)
 	}
 	r.ctx, r.stop = context.WithCancel(context.Background())
@@ -154,6 +171,7 @@ func (r *Router) Close() {
 	r.tasks.Wait()
 	r.trunks.Close()
 	r.sockets.Close()
+	r.accessLog.Close()
 }
 
 // spawn runs f on a goroutine that Close waits for. It reports false, and does

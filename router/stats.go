@@ -25,6 +25,9 @@ type Stats struct {
 	Connections int
 	// Trunks describes the trunks between this node and others.
 	Trunks TrunkStats
+	// AccessLogLines counts the lines that were written to the access log, and AccessLogDropped
+	// those that were lost because the file was too slow or failed.
+	AccessLogLines, AccessLogDropped uint64
 	// MemoryShort says that the router is shedding load for lack of memory.
 	MemoryShort bool
 }
@@ -123,6 +126,9 @@ func (r *Router) Stats() Stats {
 	stats := Stats{
 		Logins: r.logins.counts(), Closes: r.closes.counts(),
 		Connections: r.Connections(), Trunks: r.trunkStats(), MemoryShort: r.memoryShort.Load(),
+	}
+	if r.accessLog != nil {
+		stats.AccessLogLines, stats.AccessLogDropped = r.accessLog.Counts()
 	}
 	t, apps, total := r.totals.read()
 	stats.Total = callStats(total)

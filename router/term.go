@@ -71,9 +71,11 @@ func (r *Router) startTerm(number uint64) *term {
 	}
 	t.ctx, t.cancel = context.WithCancel(r.ctx)
 	context.AfterFunc(t.ctx, feed.Close)
+	r.calls.BeginTerm()
+	t.scheduler.SetCallLog(r.calls)
 	t.sessions = newSessionTable(r, t.scheduler, t.events)
 	t.admin = &admin.Server{
-		Leader: adminLeader{t}, Scheduler: t.scheduler, Mail: state.Mail(), Alerts: &t.alerts,
+		Leader: adminLeader{t}, Scheduler: t.scheduler, Mail: state.Mail(), Alerts: &t.alerts, Calls: r.calls,
 		MaxPayloadLimit: maxPayloadLimit, RunListing: r.listingWorkers.run,
 	}
 	t.apply(whole)
@@ -94,6 +96,7 @@ func (r *Router) startTerm(number uint64) *term {
 	})
 	t.every(sweepInterval, t.advanceEpoch)
 	t.every(alerts.ReviewInterval, t.reviewAlerts)
+	t.every(time.Second, r.calls.ForgetIdleFollowers)
 	t.every(events.Interval, t.publishStats)
 	r.log.Info("routing calls", "term", number)
 	return t

@@ -6,6 +6,7 @@ import (
 	"net"
 	"os"
 	"slices"
+	"time"
 
 	"github.com/soe-router/soe/cluster"
 	"github.com/soe-router/soe/router"
@@ -105,6 +106,13 @@ type Config struct {
 	Workers int
 	// DisableNetpoll serves plain TCP with a goroutine for each connection.
 	DisableNetpoll bool
+
+	// AccessLog, if set, is the path of a file that gets a line of JSON for each call that
+	// the node routes as the leader, or "-" for standard output. A file that is moved away is
+	// replaced by a new one. Lines that cannot be written in time are dropped and counted.
+	AccessLog string
+	// SlowCall is the time from which the call log keeps a call as slow. The default is 100 ms.
+	SlowCall time.Duration
 
 	// Version is what the cluster's status and the metrics show as this node's version.
 	Version string

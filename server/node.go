@@ -124,8 +124,8 @@ func (n *Node) openMemberAndRouter(cfg Config) (err error) {
 	}
 	n.router, err = router.New(router.Config{
 		Node: cfg.Name, Address: address,
-		AdminKeys: cfg.adminKeys(),
-		Pollers:   cfg.Pollers, Workers: cfg.Workers, DisableNetpoll: cfg.DisableNetpoll,
+		AdminKeys: cfg.adminKeys(), AccessLog: cfg.AccessLog, SlowCall: cfg.SlowCall,
+		Pollers: cfg.Pollers, Workers: cfg.Workers, DisableNetpoll: cfg.DisableNetpoll,
 		Limits: limits, Logins: n.limiter, Backlogged: n.security.backlogged, Capacity: n.capacity, Logger: cfg.Logger,
 	}, member{n.member})
 	return err

@@ -59,6 +59,21 @@ export const userText = (text) => h("bdi", { class: "user-text" }, text);
  */
 export const link = (path, text) => h("a", { href: "#" + path }, text);
 
+/**
+ * Links to the calls that match a filter.
+ * @param {import("./api.js").Query} filter
+ * @param {Child} text
+ */
+export const callsLink = (filter, text) => link("/calls" + queryString(filter), text);
+
+/**
+ * Links a count of errors, unless it is 0, to the failed calls behind it.
+ * @param {number | undefined} errors
+ * @param {import("./api.js").Query} filter
+ * @param {Child} text
+ */
+export const errorsLink = (errors, filter, text) => (errors ? callsLink({ ...filter, failed: true }, text) : text);
+
 /** @param {string} name */
 export const appLink = (name) => h("a", { href: "#" + appPath(name), class: "name" }, name);
 
@@ -97,11 +112,12 @@ export const tiles = (...entries) =>
 
 /**
  * @param {API.Rates | null} rates
+ * @param {string} [app] whose calls they are
  * @returns {Parameters<typeof tiles>}
  */
-export const rateTiles = (rates) => [
+export const rateTiles = (rates, app) => [
   ["Calls / s", rate(rates?.calls_per_second), rates ? "over the last 10 s" : "no current figures"],
-  ["Errors / s", errorRate(rates), rates?.calls_per_second ? `${percent(rates.errors_per_second / rates.calls_per_second)} of calls` : ""],
+  ["Errors / s", errorRate(rates, { app }), rates?.calls_per_second ? `${percent(rates.errors_per_second / rates.calls_per_second)} of calls` : ""],
   ["Latency p99", latency(rates?.p99_ms), rates?.p50_ms ? `p50 ${latency(rates.p50_ms)}` : ""],
 ];
 
@@ -120,8 +136,12 @@ export const endpointTiles = (counts) => (counts && counts.endpoints + counts.of
  */
 export const failing = (rates) => !!rates?.errors_per_second && rates.errors_per_second >= 0.05 * rates.calls_per_second;
 
-/** @param {API.Rates | null} rates */
-export const errorRate = (rates) => h("span", { class: failing(rates) && "text-bad" }, rate(rates?.errors_per_second));
+/**
+ * @param {API.Rates | null} rates
+ * @param {import("./api.js").Query} filter selects their calls
+ */
+export const errorRate = (rates, filter) =>
+  errorsLink(rates?.errors_per_second, filter, h("span", { class: failing(rates) && "text-bad" }, rate(rates?.errors_per_second)));
 
 /**
  * A horizontal bar that is full when value reaches max.

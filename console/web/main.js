@@ -13,6 +13,7 @@ import { app } from "./pages/app.js";
 import { apps } from "./pages/apps.js";
 import { blacklist } from "./pages/blacklist.js";
 import { call } from "./pages/call.js";
+import { calls } from "./pages/calls.js";
 import { cluster } from "./pages/cluster.js";
 import { dispatchers } from "./pages/dispatchers.js";
 import { endpoints } from "./pages/endpoints.js";
@@ -35,6 +36,7 @@ const pages = [
   { path: "apps", title: "Apps", page: apps, detail: app, icon: "M4 4h6v6H4zM14 4h6v6h-6zM4 14h6v6H4zM14 14h6v6h-6z" },
   { path: "endpoints", title: "Endpoints", page: endpoints, icon: "M7 3h10v18H7zM11 17.5h2" },
   { path: "graph", title: "Call graph", page: graph, icon: "M3 9h5v6H3zM16 3h5v6h-5zM16 15h5v6h-5zM8 12c5 0 3-6 8-6M8 12c5 0 3 6 8 6" },
+  { path: "calls", title: "Calls", page: calls, icon: "M4 6h16M4 12h16M4 18h10" },
   { path: "sessions", title: "Sessions", page: sessions, icon: "M9 3v4M15 3v4M6 7h12v4a6 6 0 0 1-12 0zM12 17v4" },
   { path: "mailboxes", title: "Mailboxes", page: mailboxes, detail: mailbox, icon: "M3 6h18v12H3zM3 7l9 6 9-6" },
   { path: "dispatchers", title: "Dispatchers", page: dispatchers, icon: "M3 7h7M3 12h7M3 17h7M14 12h7M18 8l4 4-4 4" },

@@ -88,6 +88,37 @@ declare namespace API {
     bans: Array<Ban>;
     total: number;
   }
+  interface CallList {
+    calls: Array<CallRecord>;
+    leader: string;
+    slow_ms: number;
+    total: number;
+  }
+  interface CallRecord {
+    answer_bytes: number;
+    app: string;
+    attempt?: number;
+    caller: string;
+    caller_instance?: number;
+    endpoint?: string;
+    failed_by?: string;
+    handler_us: number;
+    id: string;
+    instance?: number;
+    kind: string;
+    message_id?: number;
+    node: string;
+    outcome: string;
+    queue_us: number;
+    reason?: string;
+    request_bytes: number;
+    resent: boolean;
+    service: string;
+    session?: number;
+    slow: boolean;
+    time: string;
+    trace_id?: string;
+  }
   interface CallerStats {
     app: string;
     calls: number;
@@ -446,6 +477,7 @@ declare namespace API {
   interface TrialResult {
     body?: string;
     body_base64?: string;
+    call_id?: string;
     duration_ms: number;
     error?: TrialError;
     size: number;

@@ -2,10 +2,10 @@
 // cluster is managed. They travel as JSON in control frames, whose ServiceId
 // says which request or event a frame carries.
 //
-// The types in records.go and stats.go are also part of the public API. The
+// The types in records.go, stats.go and calls.go are also part of the public API. The
 // router may not import the client, and an alias would hide their fields from
-// go doc, so package client/admin has a generated copy of those two files.
-// After a change to either, run:
+// go doc, so package client/admin has a generated copy of those files.
+// After a change to any, run:
 //
 //	go generate ./internal/adminapi
 //
@@ -41,6 +41,7 @@ const (
 	OpGetDispatchers int16 = -86 // Continuation -> Dispatchers
 	OpGetEndpoints   int16 = -88 // EndpointQuery -> EndpointPage
 	OpKickEndpoint   int16 = -90 // Name, which is "NAME@APP" -> empty
+	OpGetCalls       int16 = -92 // CallQuery -> Calls
 
 	firstAdmin int16 = -50
 	lastAdmin  int16 = -99

@@ -11,7 +11,7 @@ import (
 // the call's error back until then. The call fails with deadline whatever the answer is.
 
 // expiryTimeout is how long after its deadline a call waits for that answer.
-const expiryTimeout = 100 * time.Millisecond
+const expiryTimeout = 250 * time.Millisecond
 
 const noAnswer = "no answer came before the deadline"
 

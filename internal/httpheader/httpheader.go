@@ -10,6 +10,9 @@ import (
 // Prefix starts the name that a call's header has in HTTP, unless it is shared.
 const Prefix = "soe-header-"
 
+// CallID is the HTTP header that has the id of a call.
+const CallID = "Soe-Call-Id"
+
 // DispatchID is the call's header in which "soe dispatch" puts a message's ID.
 const DispatchID = "soe-dispatch-id"
 

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/internal/httpheader"
 	"github.com/soe-router/soe/internal/httpstream"
 	"github.com/soe-router/soe/internal/wire"
 )
@@ -47,6 +48,9 @@ func writeError(w http.ResponseWriter, r *http.Request, err error) {
 	httpStatus, grpcStatus := statuses(e.Code)
 	h := w.Header()
 	h.Set(ErrorHeader, url.PathEscape(string(e.Code))) // a provider may choose any code
+	if e.CallID != "" {
+		h.Set(httpheader.CallID, e.CallID)
+	}
 	if httpstream.IsGRPC(r.Header) {
 		h.Set("Content-Type", "application/grpc")
 		h.Set("Grpc-Status", strconv.Itoa(grpcStatus))
@@ -59,6 +63,6 @@ func writeError(w http.ResponseWriter, r *http.Request, err error) {
 	}
 	h.Set("Content-Type", "application/json")
 	w.WriteHeader(httpStatus)
-	body := wire.Error{Code: string(e.Code), Message: e.Message, MaybeRan: e.MaybeRan}
+	body := wire.Error{Code: string(e.Code), Message: e.Message, MaybeRan: e.MaybeRan, CallID: e.CallID}
 	_, _ = w.Write(append(body.JSON(), '\n')) // an error means that no one is left to tell
 }

@@ -27,6 +27,8 @@ type Identity struct {
 	Caller   string
 	Instance int
 	Service  string
+	// CallID is the id of the call that opened the stream.
+	CallID string
 }
 
 // Serve answers the one request on a stream. The caller must then close the stream, with
@@ -130,6 +132,7 @@ func identify(req *http.Request, id Identity) {
 	h["Soe-Caller"] = []string{id.Caller}
 	h["Soe-Caller-Instance"] = []string{strconv.Itoa(id.Instance)}
 	h["Soe-Service"] = []string{id.Service}
+	h["Soe-Call-Id"] = []string{id.CallID}
 	req.RemoteAddr = id.Caller
 }
 

@@ -8,7 +8,7 @@ import (
 
 // maxQueuedNotices bounds the bytes of control frames behind which a notice of an unsent
 // call is still queued, so that a connection which takes nothing cannot make them pile up.
-const maxQueuedNotices = 1 << 20
+const maxQueuedNotices = 4 << 20
 
 // failUnsent gives an id to a call that has failed before it was sent, and tells the leader of
 // it, which would otherwise not count it. It returns a copy of err with that id.

@@ -34,6 +34,13 @@ func TestTheClientKeepsItsGuarantees(t *testing.T) {
 			failure, _ := errors.AsType[*client.Error](err)
 			return failure, nil
 		}))
+		cfg.Services.Handle("logged", client.Func(func(ctx context.Context, id string) (string, error) {
+			page, err := cluster.Calls(ctx, admin.CallFilter{ID: id}, 0)
+			if len(page.Calls) != 1 {
+				return "", err
+			}
+			return page.Calls[0].Kind + " " + page.Calls[0].Outcome, nil
+		}))
 		cfg.Services.Handle("kick", client.Func(func(ctx context.Context, session uint64) (any, error) {
 			return nil, cluster.Kick(ctx, session)
 		}))

@@ -19,7 +19,7 @@ var mayImport = map[string]string{
 	"internal/contentcoding":     "",
 	"internal/httpheader":        "",
 	"internal/httpstream":        "",
-	"internal/httpproxy":         "client internal/httpstream internal/wire",
+	"internal/httpproxy":         "client internal/httpheader internal/httpstream internal/wire",
 	"internal/textfile":          "golang.org/x/text/...",
 	"internal/adminapi":          "internal/wire",
 	"internal/endpointkey":       "internal/wire",
@@ -69,7 +69,7 @@ var mayImport = map[string]string{
 	"router/internal/simulation/mutants": "",
 
 	"console":                "./stats client client/admin internal/wire",
-	"console/internal/stats": "client/admin",
+	"console/internal/stats": "client client/admin",
 
 	"server":                  "server/internal/... router cluster fsm console client/admin internal/wire",
 	"server/internal/gateway": "client internal/contentcoding internal/endpointkey internal/httpheader internal/httpproxy internal/wire github.com/coder/websocket golang.org/x/net/http/httpguts",

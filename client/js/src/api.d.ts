@@ -172,10 +172,14 @@ export interface CallOptions {
   wait?: boolean;
   /** Passed to the handler as `Request.headers`. */
   headers?: Record<string, string>;
+  /** Is given the call's id when the call has ended or its stream is open, whether or not it has failed. */
+  onCallId?: (id: string) => void;
 }
 
 /** A call, as its handler sees it. */
 export interface Request {
+  /** The call's id, which its caller and the call log know too. It is the same each time that the call is resent. */
+  callId: string;
   /** The name of the service that was called. */
   service: string;
   /** The payload. */
@@ -261,7 +265,7 @@ export interface Stream {
 }
 
 /** The opening of a stream, as its handler sees it. */
-export interface StreamRequest extends Pick<Request, "service" | "caller" | "callerEndpoint" | "callerAddress" | "callerInstance" | "orderKey" | "headers"> {
+export interface StreamRequest extends Pick<Request, "callId" | "service" | "caller" | "callerEndpoint" | "callerAddress" | "callerInstance" | "orderKey" | "headers"> {
   /** The stream's `signal`. */
   signal: AbortSignal;
 }
@@ -365,6 +369,8 @@ export class SoeError extends Error {
   readonly code: Code;
   /** False only when no handler has run or will run the call, so that it is safe to repeat. */
   readonly maybeRan: boolean;
+  /** The id of the call that failed, which `soe calls --id` explains. It is "" if the call was refused for its arguments, or the client had no session. */
+  readonly callId: string;
   /** What an HTTP service answered, or what a handler has set. The gateway answers with it. Like the code, it goes on with an error that a handler rethrows. */
   readonly http: HttpError | undefined;
 }

@@ -10,6 +10,7 @@ import { allEndpoints, checkName, parseAddress } from "./names.js";
 /**
  * @typedef {object} Sender
  * @property {Ask} ask
+ * @property {(call: {app: string, service: string}, error: SoeError) => SoeError} failUnsent has a failed look-up counted
  * @property {(body: api.Body, options: api.CallOptions, broadcast?: boolean) => Promise<Uint8Array>} call calls the address
  */
 
@@ -21,12 +22,19 @@ import { allEndpoints, checkName, parseAddress } from "./names.js";
  * @param {Sender} sender
  * @returns {Promise<api.Answer[]>}
  */
-export async function broadcast(address, service, body, options, { ask, call }) {
+export async function broadcast(address, service, body, options, { ask, failUnsent, call }) {
   const { endpoint, app } = parseAddress(address, { broadcast: true });
   if (options.instance) throw badRequest("a broadcast cannot name an instance");
   if (endpoint) {
     try {
-      return decodeResults(await call(body, options, true));
+      let callId = "";
+      const onCallId = (/** @type {string} */ id) => {
+        callId = id;
+        options.onCallId?.(id);
+      };
+      const answers = decodeResults(await call(body, { ...options, onCallId }, true));
+      for (const { error } of answers) if (error) Object.assign(error, { callId });
+      return answers;
     } catch (error) {
       // A service has no id until some client has logged in with it.
       if (endpoint === allEndpoints && error instanceof SoeError && error.code === "no_service" && !error.maybeRan) return [];
@@ -37,10 +45,11 @@ export async function broadcast(address, service, body, options, { ask, call }) 
   const payload = copyBody(body);
   const name = `${app}/${checkName("service", service)}`;
   /** @type {import("./routes.js").Routes} */
-  const { apps, denied } = await ask(Op.reload, { apps: [app], check: [name] }, options);
-  if (denied?.length) throw new SoeError("not_authorized", `this app may not call ${name}: add it to its may_call`);
-  if (!apps?.length) throw new SoeError("not_found", `there is no app named ${app}`);
-  if (!apps[0].instances?.length) throw new SoeError("not_found", `no instance of ${app} is online`);
+  const { apps, denied } = await ask(Op.reload, { apps: [app], check: [name], reports_unsent: true }, options);
+  const failure = (/** @type {string} */ code, /** @type {string} */ message) => failUnsent({ app, service }, new SoeError(code, message));
+  if (denied?.length) throw failure("not_authorized", `this app may not call ${name}: add it to its may_call`);
+  if (!apps?.length) throw failure("not_found", `there is no app named ${app}`);
+  if (!apps[0].instances?.length) throw failure("not_found", `no instance of ${app} is online`);
   return Promise.all(apps[0].instances.map((instance) => call(payload, { ...options, instance }).then(
     (answer) => ({ endpoint: "", instance, body: answer }),
     (error) => ({ endpoint: "", instance, error }),

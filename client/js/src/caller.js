@@ -4,8 +4,9 @@
 /** @import { Envelope, Frame } from "./frame.js" */
 /** @import { Offer } from "./large/offer.js" */
 /** @import { StreamEnd } from "./streams/end.js" */
+import { encodeText } from "./bytes.js";
 import { decodeError, SoeError } from "./errors.js";
-import { encodeCall, Flag, Kind } from "./frame.js";
+import { callIdOf, encodeCall, Flag, Kind } from "./frame.js";
 import { addressOf } from "./names.js";
 import { noEndpoints } from "./queries.js";
 import { withFallbackHeader } from "./request.js";
@@ -15,6 +16,9 @@ import { noStreams } from "./streams/table.js";
 // the code that calls it, so further calls fail.
 export const maxWaitingCalls = 1 << 18;
 export const maxWaitingBytes = 256 << 20;
+
+/** How long after its deadline a call waits for the router to say whether it may have run. */
+export const expiryTimeout = 250;
 
 /**
  * @typedef {object} Call
@@ -30,15 +34,17 @@ export const maxWaitingBytes = 256 << 20;
  * @property {StreamEnd} [stream] makes the call the OPEN of this stream
  * @property {Offer} [offer] lets its answer come in a stream
  * @property {boolean} [routed] set once its ids are known and it has been sent
+ * @property {string} [callId] set once it has been sent
  * @property {number} createdAt
  * @property {number} deadline
  * @property {(error: SoeError | undefined, answer?: Uint8Array) => void} settle is called once
  *
  * @typedef {{appId: number, serviceId: number, fallback?: Route}} Route
- * @typedef {Route & {instance: number, deadline: number, slot: number, id: number, epoch: number}} SentCall
- *   what was fixed when a call was first sent, and is repeated in a resend or a CANCEL
- * @typedef {{slots: number, bytes: number, max_payload: number, epoch: number, streams?: boolean, endpoints?: boolean}} Credit
- *   the limits that the router gave at login, and whether it knows streams and endpoints
+ * @typedef {Route & {instance: number, deadline: number, slot: number, id: number, epoch: number, interrupted?: boolean, expired?: boolean}} SentCall
+ *   what was fixed when a call was first sent, and is repeated in a resend or a CANCEL. It is interrupted once
+ *   its connection is lost, and expired while it awaits the answer to the CANCEL at its deadline
+ * @typedef {{session: number, slots: number, bytes: number, max_payload: number, epoch: number, streams?: boolean, endpoints?: boolean, expiry?: boolean}} Credit
+ *   the limits that the router gave at login, and which features it has
  */
 
 /**
@@ -49,6 +55,24 @@ export const maxWaitingBytes = 256 << 20;
 function missingFeature(call, credit) {
   if (call.endpoint && !credit.endpoints) return noEndpoints;
   return call.stream && !credit.streams ? noStreams : undefined;
+}
+
+/**
+ * @param {Call} call
+ * @param {string} why
+ */
+const tooLate = (call, why) => `the call to ${addressOf(call)}/${call.service} ${why} before its deadline`;
+
+/**
+ * Returns the error of an expired call that has been answered.
+ * @param {Call} call
+ * @param {Frame} frame
+ * @param {Envelope} envelope
+ */
+function lateAnswer(call, { kind, service }, { payload }) {
+  const answer = kind === Kind.error ? decodeError(payload) : undefined;
+  if (service < 0 && answer?.code === "deadline") return answer;
+  return new SoeError("deadline", tooLate(call, "was not answered"), { maybeRan: answer?.maybeRan ?? true });
 }
 
 export class Caller {
@@ -69,6 +93,8 @@ export class Caller {
   /** The highest epoch seen. A call carries it, so that the router can tell if a provider has left since (failover rule 5). */
   #epoch = 0;
   #lastId = 0;
+  /** The session's id, or 0 between sessions. */
+  #session = 0;
   #write;
   #route;
 
@@ -116,6 +142,8 @@ export class Caller {
    * @param {number} now
    */
   attach(credit, now) {
+    this.detach();
+    this.#session = credit.session;
     this.observeEpoch(credit.epoch);
     // Timers may be late, so the deadlines are checked here.
     for (const call of this.#inFlight.keys()) if (call.deadline <= now) this.expire(call);
@@ -132,9 +160,13 @@ export class Caller {
     for (const [call, sent] of this.#inFlight) this.#writeRequest(call, sent, Flag.retry, now);
   }
 
-  /** Stops sending until the next attach. */
+  /** Stops sending until the next attach. The expired calls fail, since they are never resent. */
   detach() {
     this.#credit = undefined;
+    for (const [call, sent] of this.#inFlight) {
+      sent.interrupted = true;
+      if (sent.expired) this.expire(call);
+    }
   }
 
   /**
@@ -147,6 +179,13 @@ export class Caller {
     for (const call of this.#inFlight.keys()) this.fail(call, code, message);
     this.#canceled.clear();
     this.#epoch = 0;
+    this.#session = 0;
+  }
+
+  /** Takes the next MessageId. callId is "" between sessions. */
+  nextId() {
+    this.#lastId = (this.#lastId + 1) >>> 0;
+    return { messageId: this.#lastId, callId: this.#session ? callIdOf(this.#session, this.#lastId) : "" };
   }
 
   /**
@@ -186,7 +225,7 @@ export class Caller {
    * @param {Frame} frame a RESPONSE or ERROR
    * @param {Envelope} envelope
    * @param {number} now the time for streams
-   * @returns {Call | undefined} the call that it answered
+   * @returns {Call | undefined} the call that it answered in time
    */
   receiveAnswer(frame, envelope, now) {
     this.observeEpoch(envelope.epoch);
@@ -194,6 +233,10 @@ export class Caller {
     const sent = call && this.#inFlight.get(call);
     if (!call || sent?.id !== frame.id) return undefined;
     this.#release(call, sent);
+    if (sent.expired) {
+      call.settle(lateAnswer(call, frame, envelope));
+      return undefined;
+    }
     let error = frame.kind === Kind.response ? call.stream?.receiveAcceptance(envelope.payload, now) : decodeError(envelope.payload);
     if (call.offer) error = call.offer.receiveAnswer(error, envelope, now);
     call.settle(error, error ? undefined : envelope.payload);
@@ -212,7 +255,7 @@ export class Caller {
     if (sent) {
       this.#release(call, sent);
       this.#canceled.set(sent.slot, sent);
-      if (this.#credit) this.#writeCancel(sent);
+      if (this.#credit && !sent.expired) this.#writeCancel(sent);
     } else if (this.#waiting.has(call)) {
       this.#removeWaiting(call);
     } else {
@@ -222,12 +265,20 @@ export class Caller {
   }
 
   /**
-   * Fails a call whose deadline has passed.
+   * Fails a call whose deadline has passed, or first asks the router whether it may have run. No router can speak for
+   * a copy that went to another, and a post is never withdrawn.
    * @param {Call} call
+   * @returns {boolean} whether it has asked, and must be called again after expiryTimeout
    */
   expire(call) {
-    const why = this.#inFlight.has(call) ? "was not answered" : this.#credit ? "could not be sent" : "found no connection";
-    this.fail(call, "deadline", `the call to ${addressOf(call)}/${call.service} ${why} before its deadline`);
+    const sent = this.#inFlight.get(call);
+    if (sent && this.#credit?.expiry && !sent.expired && !sent.interrupted && !(call.flags & Flag.durable)) {
+      sent.expired = true;
+      this.#writeCancel(sent);
+      return true;
+    }
+    this.fail(call, "deadline", tooLate(call, sent ? "was not answered" : this.#credit ? "could not be sent" : "found no connection"));
+    return false;
   }
 
   /**
@@ -262,18 +313,20 @@ export class Caller {
    */
   #send(call, { appId, serviceId, fallback }, now) {
     const slot = this.#freeSlots.pop() ?? this.#slots.indexOf(undefined);
-    this.#lastId = (this.#lastId + 1) >>> 0;
+    const { messageId, callId } = this.nextId();
     const { instance, deadline } = call;
-    const sent = { appId, serviceId, instance, deadline, slot: slot < 0 ? this.#slots.length : slot, id: this.#lastId, epoch: this.#epoch };
+    const sent = { appId, serviceId, instance, deadline, slot: slot < 0 ? this.#slots.length : slot, id: messageId, epoch: this.#epoch };
     this.#removeWaiting(call);
     this.#canceled.delete(sent.slot);
     this.#slots[sent.slot] = call;
     this.#inFlight.set(call, sent);
     this.#inFlightBytes += call.payload.length;
     call.routed = true;
+    call.callId = callId;
+    if (call.stream) call.stream.callId = callId;
     if (call.endpoint && call.flags & Flag.durable) call.headers = withFallbackHeader(call, fallback);
     call.stream?.address(appId, serviceId);
-    if (call.offer && this.#credit?.streams) call.headers = call.offer.make({ appId, serviceId }, call.headers);
+    if (call.offer && this.#credit?.streams) call.headers = call.offer.make({ appId, serviceId }, call.headers, callId);
     this.#writeRequest(call, sent, 0, now);
   }
 
@@ -301,7 +354,8 @@ export class Caller {
   }
 
   /** @param {SentCall} sent */
-  #writeCancel({ appId, serviceId, instance, slot, id, epoch }) {
-    this.#write(encodeCall({ toId: appId, toSn: instance, service: serviceId, kind: Kind.cancel, id }, { slot, epoch }));
+  #writeCancel({ appId, serviceId, instance, slot, id, epoch, expired }) {
+    const payload = encodeText(expired ? "deadline" : "");
+    this.#write(encodeCall({ toId: appId, toSn: instance, service: serviceId, kind: Kind.cancel, id }, { slot, epoch, payload }));
   }
 }

@@ -181,6 +181,7 @@ export class Client {
   broadcast(address, service, body, options = {}) {
     return broadcast(address, service, body, options, {
       ask: (op, query, bounds) => this.#outgoing.ask(op, query, bounds),
+      failUnsent: (call, error) => this.#outgoing.failUnsent(call, error),
       call: (payload, callOptions, toAll) => this.#outgoing.submit(address, service, payload, callOptions, { broadcast: toAll }),
     });
   }
@@ -219,6 +220,15 @@ export class Client {
 
   /** @type {api.Client["callLarge"]} */
   async callLarge(app, service, body, options = {}) {
+    const bounds = { timeout: this.#outgoing.timeoutOf(options), signal: options.signal, callId: "" };
+    const { onCallId } = options;
+    options = {
+      ...options,
+      onCallId(id) {
+        bounds.callId = id;
+        onCallId?.(id);
+      },
+    };
     /** @param {Uint8Array} payload */
     const request = async (payload) => {
       const offer = new Offer(this.#streams);
@@ -226,7 +236,7 @@ export class Client {
       return offer.taken ? this.#wrap(offer.taken) : answer;
     };
     const open = () => this.#outgoing.open(app, service, options, { mark: largeBody });
-    return callLarge(body, { maxPayload: this.#maxPayload, request, open }, { timeout: this.#outgoing.timeoutOf(options), signal: options.signal });
+    return callLarge(body, { maxPayload: this.#maxPayload, request, open }, bounds);
   }
 
   /** @type {api.Client["shutdown"]} */

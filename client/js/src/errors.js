@@ -11,13 +11,14 @@ export class SoeError extends Error {
   /**
    * @param {api.Code} code
    * @param {string} message
-   * @param {{maybeRan?: boolean, cause?: unknown, http?: api.HttpErrorInit, retryAfter?: number}} [options]
+   * @param {{maybeRan?: boolean, callId?: string, cause?: unknown, http?: api.HttpErrorInit, retryAfter?: number}} [options]
    */
   constructor(code, message, options = {}) {
     super(message, "cause" in options ? { cause: options.cause } : undefined);
     this.name = "SoeError";
     this.code = code;
     this.maybeRan = options.maybeRan ?? false;
+    this.callId = options.callId ?? "";
     this.http = options.http && { ...options.http, retryAfter: options.http.retryAfter ?? 0 };
     // A login that came too soon is told when to try again. That is no part of the declared type.
     if (options.retryAfter) Object.assign(this, { retryAfter: options.retryAfter });

@@ -11,11 +11,18 @@ export const Flag = { named: 0x08, retry: 0x10, wait: 0x20, durable: 0x40 };
 /** The codes of control requests and notices. An answer's code is one less. */
 export const Op = {
   hello: -1, login: -2, logout: -4, reload: -6, heartbeat: -8, window: -10, probe: -12, goaway: -14, leader: -15,
-  backlog: -16, renew: -20, presence: -22, watch: -24,
+  backlog: -16, renew: -20, presence: -22, watch: -24, unsent: -26,
 };
 
 /** As the instance of a request that names an endpoint, this makes it a broadcast. */
 export const everyLogin = 255;
+
+/**
+ * Returns the id that users see of a call.
+ * @param {number} session the calling session
+ * @param {number} messageId
+ */
+export const callIdOf = (session, messageId) => `${session}-${messageId}`;
 
 /** The longest order key, in bytes. */
 export const maxKey = 255;

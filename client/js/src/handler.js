@@ -6,7 +6,7 @@
 /** @import { Answer, CallRecord } from "./provider.js" */
 import { copyBody, decodeText, empty } from "./bytes.js";
 import { encodeError, SoeError, toWireError } from "./errors.js";
-import { decodeHeaders } from "./frame.js";
+import { callIdOf, decodeHeaders } from "./frame.js";
 import { cutMark, largeBody, parseOffer } from "./large/header.js";
 import { isStreamed, readableOf, Source } from "./large/source.js";
 import { addressOf } from "./names.js";
@@ -85,7 +85,7 @@ class HandlerRun {
       const endpoint = postingEndpoint ?? this.#request.endpoint;
       const described = {
         service: service.name, caller, callerEndpoint: endpoint, callerAddress: addressOf({ endpoint, app: caller }), callerInstance: call.fromSn,
-        orderKey: decodeText(this.#request.key), headers,
+        callId: callIdOf(call.caller, call.id), orderKey: decodeText(this.#request.key), headers,
       };
       if (call.opens && mark !== largeBody) return this.#startStreamHandler(service, described);
 

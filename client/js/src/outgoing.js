@@ -10,7 +10,7 @@
 /** @import { Session } from "./session.js" */
 /** @import { StreamTable } from "./streams/table.js" */
 import { empty } from "./bytes.js";
-import { Caller } from "./caller.js";
+import { Caller, expiryTimeout } from "./caller.js";
 import { checkRange } from "./config.js";
 import { decodeError, SoeError, toWireError } from "./errors.js";
 import { maxTimeout, Op } from "./frame.js";
@@ -21,6 +21,7 @@ import { checkRequest } from "./request.js";
 import { RouteCache } from "./routes.js";
 import { Stream } from "./streams/stream.js";
 import { callerNow, onTimeoutOrAbort } from "./time.js";
+import { encodeUnsent } from "./unsent.js";
 
 export class Outgoing {
   /** Whether the user may still make calls. */
@@ -80,7 +81,8 @@ export class Outgoing {
    */
   attach(welcome, features) {
     this.#knowsEndpoints = features.includes("endpoints");
-    this.#caller.attach({ ...welcome, streams: features.includes("streams"), endpoints: this.#knowsEndpoints }, callerNow());
+    const known = { streams: features.includes("streams"), endpoints: this.#knowsEndpoints, expiry: features.includes("expiry") };
+    this.#caller.attach({ ...welcome, ...known }, callerNow());
   }
 
   /** Stops sending until the next attach. */
@@ -134,6 +136,20 @@ export class Outgoing {
   failAll(error) {
     this.#caller.failAll(error);
     this.#queries.failAll(error);
+  }
+
+  /**
+   * Gives an id to the error of a call that was never sent, and tells the router of it.
+   * @param {import("./unsent.js").UnsentCall} call
+   * @param {SoeError} error
+   */
+  failUnsent(call, error) {
+    const { messageId, callId } = this.#caller.nextId();
+    // A broadcast to all endpoints has not failed if none of them has the service.
+    const reachesNobody = call.endpoint === allEndpoints && error.code === "no_service";
+    if (!reachesNobody) this.#session.connection?.write(encodeUnsent(call, messageId, error, callerNow()));
+    error.callId = callId;
+    return error;
   }
 
   /** Throws if the client is closed, shutting down or refused. */
@@ -193,6 +209,19 @@ export class Outgoing {
       if (signal?.aborted) throw new SoeError("canceled", "the call was given up", { cause: signal.reason });
       const timeout = this.timeoutOf(options);
       const createdAt = callerNow();
+      /** @param {string} id */
+      const tellId = (id) => {
+        const { onCallId } = options;
+        // It runs apart from the client's own work, which an exception would cut short.
+        if (onCallId) queueMicrotask(() => onCallId(id));
+      };
+      /** @param {SoeError} error */
+      const fail = (error) => {
+        if (call.callId === undefined) this.failUnsent(call, error);
+        else error.callId = call.callId;
+        tellId(error.callId);
+        reject(error);
+      };
       /** @type {Call} */
       const call = Object.assign(checkRequest(address, service, body, options, variant), {
         createdAt,
@@ -202,16 +231,22 @@ export class Outgoing {
           stop();
           this.#changed();
           call.offer?.withdraw(error);
-          if (answer) return resolve(answer);
-          const unknownService = error?.code === "no_service" && !call.routed && call.endpoint && call.endpoint !== allEndpoints;
-          if (!unknownService) return reject(error);
-          void this.presence.explainUnknownService(call, { timeout: Math.max(1, call.deadline - callerNow()), signal }).then(reject);
+          if (!error) {
+            tellId(call.callId ?? "");
+            return resolve(answer ?? empty);
+          }
+          const unknownService = error.code === "no_service" && !call.routed && call.endpoint && call.endpoint !== allEndpoints;
+          if (!unknownService) return fail(error);
+          void this.presence.explainUnknownService(call, { timeout: Math.max(1, call.deadline - callerNow()), signal }).then(fail);
         },
       });
-      const stop = onTimeoutOrAbort(timeout, signal, (aborted) => {
+      /** @param {boolean} aborted */
+      const giveUp = (aborted) => {
         if (aborted) this.#caller.fail(call, "canceled", "the call was given up", { cause: signal?.reason });
-        else this.#caller.expire(call);
-      });
+        const asked = !aborted && this.#caller.expire(call);
+        if (asked) stop = onTimeoutOrAbort(expiryTimeout, undefined, giveUp);
+      };
+      let stop = onTimeoutOrAbort(timeout, signal, giveUp);
       this.#caller.add(call);
       this.#pacer.noteCall();
       this.#changed();

@@ -114,7 +114,7 @@ export class PresenceReader {
     try {
       if ((await this.lookUp(address, options)).online) {
         // It may have come online, with the service, only since the call failed.
-        const { apps } = await this.#ask(Op.reload, { check: [`${app}/${service}`], apps: [app] }, options);
+        const { apps } = await this.#ask(Op.reload, { check: [`${app}/${service}`], apps: [app], reports_unsent: true }, options);
         const known = apps[0].services.some((/** @type {{name: string}} */ { name }) => name === service);
         if (!known) return new SoeError("no_service", `${address} does not provide ${service}`);
       }

@@ -81,7 +81,8 @@ export class RouteCache {
     const fail = (/** @type {SoeError} */ error) => this.#events.failed(error, (other) => other.createdAt <= requestedAt && needsThis(other));
     // Asking for a service by name makes the router assign it an id. The name may be a typo and ids are limited,
     // so only a call that will wait for its provider does that.
-    this.#request(key, waitsForProvider(call) ? { services: [name] } : { apps: [app], check: [name] }, fail, ({ apps, denied, epoch = 0 }) => {
+    const query = waitsForProvider(call) ? { services: [name] } : { apps: [app], check: [name] };
+    this.#request(key, { ...query, reports_unsent: true }, fail, ({ apps, denied, epoch = 0 }) => {
       this.#events.epoch(epoch);
       if (denied?.length) return fail(new SoeError("not_authorized", `this app may not call ${name}: add it to its may_call`));
       const found = apps?.find((described) => described.name === app);

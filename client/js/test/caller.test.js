@@ -8,7 +8,7 @@ import { parse } from "./helpers.js";
 
 /** Returns a connected Caller, with helpers that record its frames and how its calls end. */
 function newFixture(limits = {}) {
-  const credit = { slots: 8, bytes: 100, max_payload: 60, epoch: 5, ...limits };
+  const credit = { session: 77, slots: 8, bytes: 100, max_payload: 60, epoch: 5, ...limits };
   const frames = [];
   const unknown = new Set();
   const results = {};
@@ -133,4 +133,24 @@ test("what waits for a connection is bounded", () => {
   f.call("fits", { payload: { length: maxWaitingBytes } });
   f.call("over");
   assert.deepEqual(f.results, { over: ["overloaded", false] });
+});
+
+test("an expired call asks the router whether it may have run, unless its connection was lost", () => {
+  const { caller, call, take, results, answer, resume } = newFixture({ expiry: true });
+  const [queued, late, unanswered, cut, resent] = ["queued", "late", "unanswered", "cut", "resent"].map((name) => call(name));
+  assert.equal(late.callId, "77-2");
+  const frames = take();
+  for (const expired of [queued, late, unanswered, cut]) assert.ok(caller.expire(expired));
+  assert.deepEqual(take().map(({ kind, text }) => [kind, text]), Array(4).fill([Kind.cancel, "deadline"]));
+  assert.deepEqual(results, {});
+
+  const payload = encodeText('{"code":"deadline","message":"in the queue","maybe_ran":false}');
+  caller.receiveAnswer({ kind: Kind.error, service: -103, id: frames[0].id }, { slot: frames[0].slot, epoch: 5, payload });
+  answer(frames[1]);
+  assert.ok(!caller.expire(unanswered));
+  resume(0);
+  assert.deepEqual(texts(take().filter(({ kind }) => kind === Kind.request)), ["resent"]);
+  assert.ok(!caller.expire(resent));
+  const maybeRan = ["deadline", true];
+  assert.deepEqual(results, { queued: ["deadline", false], late: maybeRan, unanswered: maybeRan, cut: maybeRan, resent: maybeRan });
 });

@@ -67,7 +67,8 @@ test("a leader without endpoints is sent no endpoint's login, call or query", as
   await inFlight;
   await assert.rejects(client.call("bob@b", "t"), { code: "unsupported", maybeRan: false });
   await assert.rejects(client.presence("bob@b"), { code: "unsupported" });
-  assert.deepEqual(old.frames.map(({ kind }) => kind), [Kind.cancel]);
+  // The notice reports the call that was not sent. Such a leader drops it unread.
+  assert.deepEqual(old.frames.map(({ kind }) => kind), [Kind.cancel, Kind.notice]);
 });
 
 for (const code of ["replaced", "key_expired"]) {

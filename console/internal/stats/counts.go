@@ -4,26 +4,33 @@ import (
 	"slices"
 	"time"
 
+	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
 )
 
 // counts describe calls that have ended.
 type counts struct {
 	calls, errors uint64
-	latency       admin.Histogram
+	// failures counts the errors that somebody should look into; see countsOf.
+	failures uint64
+	latency  admin.Histogram
 }
 
+// countsOf takes for a failure any error but a handler's own answer, a caller's change of
+// mind and an endpoint that is offline.
 func countsOf(o admin.Outcomes) counts {
 	c := counts{calls: o.Calls, latency: o.Latency}
 	for _, n := range o.Errors {
 		c.errors += n
 	}
+	c.failures = c.errors - o.Declined - o.Errors[string(client.ErrCanceled)] - o.Errors[string(client.ErrOffline)]
 	return c
 }
 
 func (c *counts) add(other counts) {
 	c.calls += other.calls
 	c.errors += other.errors
+	c.failures += other.failures
 	for i, n := range other.latency {
 		if i == len(c.latency) {
 			c.latency = append(c.latency, 0)
@@ -35,10 +42,10 @@ func (c *counts) add(other counts) {
 // since returns c minus before. If any counter has gone down, the counting has
 // started again, as it does when an app is removed and added. All of c is then new.
 func (c counts) since(before counts) counts {
-	if c.calls < before.calls || c.errors < before.errors || len(c.latency) < len(before.latency) {
+	if c.calls < before.calls || c.errors < before.errors || c.failures < before.failures || len(c.latency) < len(before.latency) {
 		return c
 	}
-	delta := counts{c.calls - before.calls, c.errors - before.errors, slices.Clone(c.latency)}
+	delta := counts{c.calls - before.calls, c.errors - before.errors, c.failures - before.failures, slices.Clone(c.latency)}
 	for i, n := range before.latency {
 		if n > c.latency[i] {
 			return c

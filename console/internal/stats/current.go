@@ -69,6 +69,32 @@ func (r *Recorder) RatesOf(now time.Time, app string) *Rates {
 	return r.window(now).app(app)
 }
 
+// Failures returns how many calls a second fail now, apart from the errors that are routine, and
+// the app that has most of them. That is empty if most are calls to apps that do not exist.
+func (r *Recorder) Failures(now time.Time) (perSecond float64, worstApp string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	w := r.window(now)
+	var total, ofApps uint64
+	byApp := map[string]uint64{}
+	for _, in := range w.intervals {
+		total += in.total.failures
+		for name, c := range in.apps {
+			if c.failures > 0 {
+				byApp[name] += c.failures
+				ofApps += c.failures
+			}
+		}
+	}
+	if total == 0 {
+		return 0, ""
+	}
+	if 2*ofApps > total {
+		worstApp = largestFirst(byApp)[0]
+	}
+	return float64(total) / w.seconds, worstApp
+}
+
 // OfflineWithQueue returns the sorted names of the apps that have calls waiting
 // and no session online. It returns none if the last notice is stale.
 func (r *Recorder) OfflineWithQueue(now time.Time) (names []string) {

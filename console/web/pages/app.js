@@ -5,7 +5,7 @@ import { trafficCharts } from "../charts.js";
 import { h } from "../dom.js";
 import { ago, bytes, count, latency, rate, until } from "../format.js";
 import { live } from "../live.js";
-import { appLink, badge, bar, button, card, empty, endpointTiles, heading, link, muted, rateTiles, status, table, tiles, userText } from "../components.js";
+import { appLink, badge, bar, button, card, empty, endpointTiles, errorsLink, heading, link, muted, rateTiles, status, table, tiles, userText } from "../components.js";
 import { editPermissions, removeApp, rotateKey } from "./app-forms.js";
 import { permissions, presence } from "./apps.js";
 import { addBan, liftBan } from "./blacklist.js";
@@ -44,7 +44,7 @@ export function app(view) {
   return [
     h("p", { class: "breadcrumb" }, link("/apps", "‹ Apps")),
     live(view, load, (app) => [appHeading(view, app), tiles(
-      ...rateTiles(app.recent),
+      ...rateTiles(app.recent, app.name),
       ["In flight", count(app.in_flight), `${count(app.queued)} queued`],
       ["Open streams", count(app.streams), "at its instances"],
       ["Sessions", count(app.online), link("/sessions" + queryString({ app: app.name }), "See all")],
@@ -66,9 +66,12 @@ function appHeading(view, app) {
   ]);
 }
 
-/** @param {Record<string, number>} errors */
-const byCode = (errors) => Object.keys(errors).length
-  ? h("span", { class: "chips" }, Object.entries(errors).map(([code, n]) => badge(`${count(n)} ${code}`, "bad")))
+/**
+ * @param {Record<string, number>} errors
+ * @param {import("../api.js").Query} filter selects the calls that they count
+ */
+const byCode = (errors, filter) => Object.keys(errors).length
+  ? h("span", { class: "chips" }, Object.entries(errors).map(([code, n]) => errorsLink(n, { ...filter, outcome: code }, badge(`${count(n)} ${code}`, "bad"))))
   : muted("none");
 
 /**
@@ -86,7 +89,7 @@ function services(view, app, before) {
       { title: "Calls", number: true, cell: (service) => count(service.calls) },
       { title: "p50", number: true, cell: (service) => latency(service.p50_ms) },
       { title: "p99", number: true, cell: (service) => latency(service.p99_ms) },
-      { title: "Errors", cell: (service) => byCode(service.errors) },
+      { title: "Errors", cell: (service) => byCode(service.errors, { app: app.name, service: service.name }) },
       view.admin && !hasOnlyEndpoints(app) && { title: "", cell: (service) => link("/call" + queryString({ app: app.name, service: service.name }), "Try") })
     : empty("No services yet", "A service appears when an instance or an endpoint logs in with it. With the app's key, ", h("code", {}, "soe provide echo --echo"), " starts one."));
 }
@@ -118,7 +121,7 @@ function detailsCard(app) {
     ["Received", `${count(app.messages_in)} messages, ${bytes(app.bytes_in)}`],
     ["Sent", `${count(app.messages_out)} messages, ${bytes(app.bytes_out)}`],
     ["On streams", `${bytes(app.stream_bytes_in)} received, ${bytes(app.stream_bytes_out)} sent`],
-    ["Errors", byCode(app.errors)],
+    ["Errors", byCode(app.errors, { app: app.name })],
     ["Invalid frames", count(app.invalid)],
     ["App id", app.id],
   ];
@@ -133,6 +136,6 @@ function callers({ name, callers }) {
       ? table(callers.toSorted((a, b) => b.calls - a.calls).slice(0, maxCallers), (caller) => caller.app,
         { title: "App", cell: (caller) => appLink(caller.app) },
         { title: "Calls", number: true, cell: (caller) => count(caller.calls) },
-        { title: "Errors", number: true, cell: (caller) => count(caller.errors) })
+        { title: "Errors", number: true, cell: (caller) => errorsLink(caller.errors, { app: name, caller: caller.app }, count(caller.errors)) })
       : empty("No calls under this leader", "An app that calls this one needs it in its permissions."));
 }

@@ -48,7 +48,7 @@ export function apps(view) {
             { title: "Sessions", sort: sort("online"), cell: presence },
             { title: "Endpoints", sort: sort("endpoints"), number: true, cell: endpointsOnline },
             { title: "Calls / s", sort: sort("calls"), number: true, cell: (app) => rate(app.recent?.calls_per_second) },
-            { title: "Errors / s", sort: sort("errors"), number: true, cell: (app) => errorRate(app.recent) },
+            { title: "Errors / s", sort: sort("errors"), number: true, cell: (app) => errorRate(app.recent, { app: app.name }) },
             { title: "p99", sort: sort("p99"), number: true, cell: (app) => latency(app.recent?.p99_ms) },
             { title: "Queued", sort: sort("queued"), number: true, cell: (app) => count(app.queued) },
             { title: "Streams", sort: sort("streams"), number: true, cell: (app) => count(app.streams) },

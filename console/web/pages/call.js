@@ -3,7 +3,7 @@
 import { appPath, errorMessage, get, send } from "../api.js";
 import { h, patch } from "../dom.js";
 import { addressOf, bytes, latency, shellQuote, splitAddress } from "../format.js";
-import { badge, card, empty, field, heading, muted, snippet, textInput, userText } from "../components.js";
+import { badge, callsLink, card, empty, field, heading, muted, snippet, textInput, userText } from "../components.js";
 import { seeds } from "./app-forms.js";
 
 /**
@@ -50,9 +50,9 @@ function pretty(text) {
 }
 
 /** @param {API.TrialResult} result */
-function outcome({ error, body, body_base64, size, truncated, duration_ms }) {
+function outcome({ call_id, error, body, body_base64, size, truncated, duration_ms }) {
   const note = [truncated && "Only the first MiB is shown.", body_base64 && "It is not UTF-8, so it is shown in Base64."].filter(Boolean).join(" ");
-  return card("Answer", [badge(error ? userText(error.code) : "ok", error ? "bad" : "good"), latency(duration_ms) + (error ? "" : ` · ${bytes(size)}`)],
+  return card("Answer", [badge(error ? userText(error.code) : "ok", error ? "bad" : "good"), latency(duration_ms) + (error ? "" : ` · ${bytes(size)}`), call_id && callsLink({ id: call_id }, "Details")],
     h("div", { class: "padded stack" }, error
       ? [h("p", {}, userText(error.message)), muted(error.maybe_ran ? "The handler may have run." : "No handler ran.")]
       : [size ? snippet(body_base64 ?? pretty(body ?? ""), "answer") : muted("The answer is empty."), note && muted(note)]));

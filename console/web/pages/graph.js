@@ -5,7 +5,7 @@ import { h, svg } from "../dom.js";
 import { count, latency, plural, rate } from "../format.js";
 import { layOut } from "../graph-layout.js";
 import { live } from "../live.js";
-import { appLink, card, empty, errorRate, failing, heading, link, table, textInput } from "../components.js";
+import { appLink, card, empty, errorRate, errorsLink, failing, heading, link, table, textInput } from "../components.js";
 
 /** @import { Vertex } from "../graph-layout.js" */
 
@@ -51,9 +51,9 @@ export function graph(view) {
           { title: "Caller", cell: (edge) => appLink(edge.from) },
           { title: "Called", cell: (edge) => appLink(edge.to) },
           { title: "Calls / s", number: true, cell: (edge) => rate(edge.recent?.calls_per_second) },
-          { title: "Errors / s", number: true, cell: (edge) => errorRate(edge.recent) },
+          { title: "Errors / s", number: true, cell: (edge) => errorRate(edge.recent, { app: edge.to, caller: edge.from }) },
           { title: "Calls", number: true, cell: (edge) => count(edge.calls) },
-          { title: "Errors", number: true, cell: (edge) => count(edge.errors) })),
+          { title: "Errors", number: true, cell: (edge) => errorsLink(edge.errors, { app: edge.to, caller: edge.from }, count(edge.errors)) })),
       ];
     }),
   ];

@@ -5,7 +5,7 @@ import { trafficCharts } from "../charts.js";
 import { h } from "../dom.js";
 import { bytes, count, latency, plural, rate } from "../format.js";
 import { live } from "../live.js";
-import { appLink, bar, card, empty, endpointTiles, errorRate, heading, icon, link, rateTiles, table, tiles } from "../components.js";
+import { appLink, bar, card, empty, endpointTiles, errorRate, errorsLink, heading, icon, link, rateTiles, table, tiles } from "../components.js";
 
 /** @type {Record<API.Health["verdict"], [string, import("../components.js").Tone]>} */
 export const verdicts = { healthy: ["Healthy", "good"], degraded: ["Degraded", "warn"], down: ["No leader", "bad"] };
@@ -24,6 +24,7 @@ const errorMeanings = {
   overloaded: "a queue was full",
   too_large: "the payload is over the limit",
   outcome_unknown: "a session ended in mid-call",
+  mailbox_full: "the mailbox had no room for the post",
   bad_request: "the call was malformed",
 };
 
@@ -68,7 +69,7 @@ function busiest(apps) {
     ? table(apps, (app) => app.name,
       { title: "App", cell: (app) => appLink(app.name) },
       { title: "Calls / s", number: true, cell: (app) => h("span", { class: "gauge" }, rate(app.calls_per_second), bar(app.calls_per_second, max)) },
-      { title: "Errors / s", number: true, cell: errorRate },
+      { title: "Errors / s", number: true, cell: (app) => errorRate(app, { app: app.name }) },
       { title: "p99", number: true, cell: (app) => latency(app.p99_ms) })
     : empty("No calls in the last 10 s", link("/apps", "Create an app"), ", start it with its key, and ", link("/call", "try a call"), "."));
 }
@@ -79,6 +80,6 @@ function failures(codes) {
     ? table(codes, (row) => row.code,
       { title: "Code", cell: (row) => h("code", {}, row.code) },
       { title: "Meaning", cell: (row) => h("span", { class: "muted prose" }, errorMeanings[row.code]) },
-      { title: "Errors / s", number: true, cell: (row) => rate(row.errors_per_second) })
+      { title: "Errors / s", number: true, cell: (row) => errorsLink(row.errors_per_second, { outcome: row.code }, rate(row.errors_per_second)) })
     : empty("No errors in the last 10 s", "Calls that fail are counted here by their cause."));
 }

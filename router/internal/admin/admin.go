@@ -1,5 +1,5 @@
 // Package admin answers the requests with which a cluster is run: those about
-// apps, bans, sessions, endpoints, nodes, backups, mailboxes and dispatchers.
+// apps, bans, sessions, endpoints, calls, nodes, backups, mailboxes and dispatchers.
 //
 // # Adding a request
 //
@@ -31,6 +31,7 @@ import (
 	"github.com/soe-router/soe/router/internal/alerts"
 	"github.com/soe-router/soe/router/internal/banlist"
 	"github.com/soe-router/soe/router/internal/body"
+	"github.com/soe-router/soe/router/internal/calllog"
 	"github.com/soe-router/soe/router/internal/dispatchers"
 	"github.com/soe-router/soe/router/internal/scheduler"
 )
@@ -51,6 +52,8 @@ var handlers = map[int16]handler{
 	// endpoints.go
 	adminapi.OpGetEndpoints: withBody((*request).getEndpoints),
 	adminapi.OpKickEndpoint: withBody((*request).kickEndpoint),
+	// calls.go
+	adminapi.OpGetCalls: withBody((*request).getCalls),
 	// cluster.go
 	adminapi.OpGetStatus:  (*request).getStatus,
 	adminapi.OpTransfer:   withBody((*request).transfer),
@@ -115,6 +118,7 @@ type Server struct {
 	Scheduler *scheduler.Scheduler
 	Mail      *mailbox.State
 	Alerts    *alerts.Monitor
+	Calls     *calllog.Log
 	// MaxPayloadLimit is the highest limit on payloads that any node can be given.
 	MaxPayloadLimit int
 	// RunListing calls its argument once a worker is free, which keeps listings

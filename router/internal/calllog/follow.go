@@ -16,6 +16,8 @@ const (
 	maxFollowers = 32
 	// maxBehind is how many records may wait for one follower.
 	maxBehind = 10_000
+	// followPage is how many of those one answer has.
+	followPage = 1000
 	// followerTimeout is how long a follower is remembered after it last asked.
 	followerTimeout = 5 * time.Second
 )
@@ -47,8 +49,8 @@ func (l *Log) BeginTerm() {
 }
 
 // Follow returns the calls that match and that have ended since the answer which had the
-// cursor, at most limit, and the next cursor. Without a cursor it starts with the newest of
-// the kept calls, as List does. term is the leader's present one.
+// cursor, and the next cursor. Without a cursor it starts with the newest of the kept calls,
+// at most limit. term is the leader's present one.
 func (l *Log) Follow(term uint64, f Filter, after string, limit int) (adminapi.CallPage, string, error) {
 	var at cursor
 	if after != "" {
@@ -59,15 +61,18 @@ func (l *Log) Follow(term uint64, f Filter, after string, limit int) (adminapi.C
 	l.mu.Lock()
 	if i := slices.IndexFunc(l.followers, func(f *follower) bool { return f.id == at.follower }); i >= 0 {
 		defer l.mu.Unlock()
-		page := l.next(l.followers[i], &at, limit)
+		page := l.next(l.followers[i], &at)
 		return page, at.String(), nil
 	}
 	if len(l.followers) >= maxFollowers {
 		l.mu.Unlock()
 		return adminapi.CallPage{}, "", wire.Errorf(wire.CodeLimit, "the call log has %d followers, which is its limit", maxFollowers)
 	}
-	if after != "" && at.term != term {
-		at.sequence = l.termBegan
+	if after != "" {
+		limit = Capacity // it catches up with what has been kept since it last asked
+		if at.term != term {
+			at.sequence = l.termBegan
+		}
 	}
 	next := cursor{term, rand.Uint64() | 1, l.last}
 	l.followers = append(l.followers, &follower{id: next.follower, filter: f, queue: queue{limit: maxBehind}, askedAt: time.Now()})
@@ -79,14 +84,14 @@ func (l *Log) Follow(term uint64, f Filter, after string, limit int) (adminapi.C
 
 // next returns the records that wait for a follower after the cursor, which it advances.
 // l.mu must be held.
-func (l *Log) next(f *follower, at *cursor, limit int) adminapi.CallPage {
+func (l *Log) next(f *follower, at *cursor) adminapi.CallPage {
 	q := &f.queue
 	for len(q.entries) > 0 && q.entries[0].sequence <= at.sequence {
 		q.entries = q.entries[1:]
 	}
 	page := l.newPage(q.dropped)
-	page.Calls = slices.Grow(page.Calls, min(len(q.entries), limit))
-	for i := range min(len(q.entries), limit) {
+	page.Calls = slices.Grow(page.Calls, min(len(q.entries), followPage))
+	for i := range min(len(q.entries), followPage) {
 		page.Calls, at.sequence = append(page.Calls, q.entries[i].CallRecord), q.entries[i].sequence
 	}
 	q.dropped, f.askedAt = 0, time.Now()

@@ -25,6 +25,8 @@ const DefaultSlow = 100 * time.Millisecond
 const (
 	maxNotable  = 10_000
 	maxOrdinary = 10_000
+	// Capacity is how many it keeps in all.
+	Capacity = maxNotable + maxOrdinary
 )
 
 // The Outcome of a call that has succeeded, and the values of FailedBy.
@@ -179,11 +181,4 @@ func (q *queue) push(e *entry) {
 	} else {
 		q.dropped++
 	}
-}
-
-// take empties the queue, which goes on with the memory of spare.
-func (q *queue) take(spare []entry) (entries []entry, dropped uint64) {
-	entries, dropped = q.entries, q.dropped
-	q.entries, q.dropped = spare[:0], 0
-	return entries, dropped
 }

@@ -8,6 +8,7 @@ import (
 	"net/http"
 
 	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/internal/httpheader"
 )
 
 // call makes the call or the post that a request asks for, and writes the answer.
@@ -49,6 +50,8 @@ func (g *Gateway) call(w http.ResponseWriter, r *http.Request, app, service stri
 		defer large.stop()
 	}
 
+	var id string
+	settings.options = append(settings.options, client.SaveCallID(&id))
 	if settings.durable {
 		if large != nil {
 			return client.Errorf(client.ErrTooLarge, "the body is over the limit of %d bytes for a mailbox", g.limits.MaxPayload)
@@ -56,6 +59,7 @@ func (g *Gateway) call(w http.ResponseWriter, r *http.Request, app, service stri
 		if err := s.client.Post(ctx, app, service, payload, settings.options...); err != nil {
 			return err
 		}
+		w.Header().Set(httpheader.CallID, id)
 		respond(w, http.StatusAccepted, "application/octet-stream", nil)
 		return nil
 	}
@@ -67,6 +71,7 @@ func (g *Gateway) call(w http.ResponseWriter, r *http.Request, app, service stri
 		return err
 	}
 	defer answer.Close()
+	w.Header().Set(httpheader.CallID, id)
 	return g.writeAnswer(w, r, answer, large, reserved)
 }
 

@@ -7,6 +7,7 @@ import (
 	"strconv"
 
 	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/internal/httpheader"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -114,6 +115,11 @@ func writeError(w http.ResponseWriter, status int, e *client.Error) {
 	case !e.MaybeRan && (status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable):
 		w.Header().Set("Retry-After", "1")
 	}
-	body := wire.Error{Code: string(e.Code), Message: e.Message, MaybeRan: e.MaybeRan, HTTP: (*wire.HTTPError)(e.HTTP)}
+	if e.CallID != "" {
+		w.Header().Set(httpheader.CallID, e.CallID)
+	}
+	body := wire.Error{
+		Code: string(e.Code), Message: e.Message, MaybeRan: e.MaybeRan, CallID: w.Header().Get(httpheader.CallID), HTTP: (*wire.HTTPError)(e.HTTP),
+	}
 	respond(w, status, "application/json", append(body.JSON(), '\n'))
 }

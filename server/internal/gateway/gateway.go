@@ -163,7 +163,7 @@ func (g *Gateway) route(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 		h.Set("Access-Control-Allow-Origin", origin)
-		h.Set("Access-Control-Expose-Headers", "Retry-After, WWW-Authenticate, Accept-Encoding, Allow")
+		h.Set("Access-Control-Expose-Headers", "Retry-After, WWW-Authenticate, Accept-Encoding, Allow, Soe-Call-Id")
 		h.Set("Vary", "Origin")
 	}
 

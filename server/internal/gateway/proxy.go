@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/internal/httpheader"
 	"github.com/soe-router/soe/internal/httpproxy"
 	"github.com/soe-router/soe/internal/wait"
 	"github.com/soe-router/soe/internal/wire"
@@ -120,9 +121,14 @@ func (g *Gateway) proxy(w http.ResponseWriter, r *http.Request) error {
 	out.URL, out.Trailer = target.serviceURL(r.URL), r.Trailer
 	out.Header.Set("X-Forwarded-Prefix", target.prefix)
 	out.Header.Del("Cookie") // a browser's cookies for this host are other programs', such as the console's
+	var id string
+	options = append(options, client.SaveCallID(&id))
 	httpproxy.Forward{
-		Transport:      s.client.Transport(target.app, target.service, options...), // which sends no Soe- header
-		ModifyResponse: func(response *http.Response) { confine(w.Header(), response, target, out) },
+		Transport: s.client.Transport(target.app, target.service, options...), // which sends no Soe- header
+		ModifyResponse: func(response *http.Response) {
+			confine(w.Header(), response, target, out)
+			response.Header.Set(httpheader.CallID, id)
+		},
 	}.ServeHTTP(w, out)
 	return nil
 }

@@ -13,6 +13,8 @@ func (s scrape) clients(stats router.Stats, refused uint64) {
 		"closed", "broken", wire.CodeMoved, wire.CodeSlow, wire.CodeSilent, wire.CodeProtocol)
 	s.counters("logins_total", "Logins: started, resumed, reattached, or the code of the refusal.", "result", stats.Logins,
 		"started", "resumed", wire.CodeBadCredentials, wire.CodeLimit)
+	s.counters("access_log_lines_total", "Lines of the access log: written, or dropped because the file was too slow or failed.", "result",
+		map[string]uint64{"written": stats.AccessLogLines, "dropped": stats.AccessLogDropped})
 	s.boolGauge("memory_pressure", "Whether the node is shedding load for lack of memory.", stats.MemoryShort)
 }
 

@@ -12,7 +12,8 @@ import { isStreamed, readableOf, Source } from "./source.js";
  *   or that stream
  * @property {() => Promise<api.Stream>} open opens a stream for the body and the answer
  *
- * @typedef {{timeout: number, signal?: AbortSignal}} Bounds timeout bounds each wait for the provider
+ * @typedef {{timeout: number, signal?: AbortSignal, callId?: string}} Bounds timeout bounds each wait for the provider, and
+ *   callId is set once the call has been sent
  */
 
 /**
@@ -41,7 +42,7 @@ export async function callLarge(body, { maxPayload, request, open }, bounds) {
   } catch (error) {
     source.cancel(error);
     if (!(error instanceof SoeError) || error.code !== "unsupported" || error.maybeRan) throw error;
-    throw new SoeError("too_large", `the body is over the router's limit of ${maxPayload} bytes, and ${error.message}`);
+    throw new SoeError("too_large", `the body is over the router's limit of ${maxPayload} bytes, and ${error.message}`, { callId: error.callId });
   }
 }
 
@@ -158,6 +159,7 @@ class StreamedCall {
    * @param {SoeError} [failure]
    */
   #end(failure) {
+    if (failure) failure.callId = this.#bounds.callId ?? "";
     this.#failure ??= failure;
     this.#bounds.signal?.removeEventListener("abort", this.#onAbort);
     this.#stream.abort(failure ?? "the caller has had the answer");

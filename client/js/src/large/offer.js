@@ -28,13 +28,15 @@ export class Offer {
    * Makes the offer as its call is first sent, unless there is no room for one more stream or header.
    * @param {Route} route
    * @param {Uint8Array} headers the call's
+   * @param {string} callId
    * @returns {Uint8Array} the headers to send
    */
-  make({ appId, serviceId }, headers) {
+  make({ appId, serviceId }, headers, callId) {
     const table = this.#table;
     if (!table.canOpen) return headers;
     const { end } = table.open(empty, true);
     end.address(appId, serviceId);
+    end.callId = callId;
     this.#end = end;
     const marked = withStreamHeader(`${table.session} ${end.id.number}`, headers);
     if (!marked) this.withdraw();

@@ -31,6 +31,8 @@ export class StreamEnd {
   watcher = noWatcher;
   /** @type {SoeError | undefined} Why the stream has ended. Bytes that came before can still be read. */
   error;
+  /** The id of the call that opened it. Only the caller's end has it. */
+  callId = "";
   /** Whether its owner has closed it. */
   closed = false;
 
@@ -210,7 +212,7 @@ export class StreamEnd {
     this.#table.remove(this);
     this.#acknowledge(this.#written);
     this.#window.reserve(this.#input.size);
-    this.error = new SoeError(code, message, { maybeRan: true, http });
+    this.error = new SoeError(code, message, { maybeRan: true, callId: this.callId, http });
     if (this.closed) this.#table.release(this);
     this.watcher.ended();
   }

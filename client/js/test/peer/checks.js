@@ -40,7 +40,33 @@ export const checks = {
       await fails(soe.call(app, "describe", "{"), "bad_request", true);
       await fails(soe.call(app, "crash"), "handler_error", true);
       await fails(soe.call(app, "object"), "handler_error", true);
-      equal(await soe.invoke("go", "error-of", { app, service: "refuse" }), { Code: "declined", Message: "no funds", MaybeRan: true });
+      const { Code, Message, MaybeRan } = await soe.invoke("go", "error-of", { app, service: "refuse" });
+      equal([Code, Message, MaybeRan], ["declined", "no funds", true]);
+    });
+  },
+
+  async "a call has one id at both ends and in the log, even if it is never sent"(soe, config) {
+    const logged = (error, want) => eventually(async () => (await soe.invoke("go", "logged", error.callId)) === want);
+    const services = { id: ({ callId }) => callId, refuse: ({ callId }) => Promise.reject(new SoeError("declined", callId)) };
+    await withApp(soe, config, { services }, async (app, client) => {
+      let id;
+      equal(new TextDecoder().decode(await soe.call(app, "id", "", { onCallId: (given) => (id = given) })), id);
+      const declined = await fails(soe.call(app, "refuse"), "declined", true);
+      equal(declined.callId, declined.message);
+      await logged(declined, "call declined");
+      await logged(await fails(soe.call(app, "typo"), "no_service", false), "call no_service");
+      await logged(await fails(soe.call(`ann@${app}`, "typo"), "offline", false), "call offline");
+      await logged(await fails(soe.broadcast("absent", "x"), "not_found", false), "call not_found");
+      await logged(await fails(client.post("js", "work"), "not_authorized", false), "post not_authorized");
+    });
+  },
+
+  async "a call that times out in the router's queue is safe to repeat"(soe) {
+    // A machine may be too busy for the router's word to come in time.
+    await eventually(async () => {
+      const error = await soe.call("go", "unprovided", "", { wait: true, timeout: 200 }).catch((error) => error);
+      equal(error.code, "deadline");
+      return !error.maybeRan && error.message.includes("waiting in the router");
     });
   },
 

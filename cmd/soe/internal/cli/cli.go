@@ -140,6 +140,7 @@ file. A flag beats the environment, which beats the file.`,
 		c.sessionCommand(),
 		c.mailboxCommand(),
 		c.banCommand(),
+		c.callsCommand(),
 		c.eventsCommand(),
 		c.auditCommand(),
 	)

@@ -112,6 +112,9 @@ func (c *cli) report(cmd *cobra.Command, err error) int {
 	// ours.
 	message := escape(strings.TrimSpace(shortened(err)), "\n\t")
 	fmt.Fprintf(c.Stderr, "soe: %s\n", strings.NewReplacer("\n\n", "\n     ", "\n", "\n     ").Replace(message))
+	if e, ok := errors.AsType[*client.Error](err); ok && e.CallID != "" {
+		c.notef(`"soe calls --id %s" explains the call.`, e.CallID)
+	}
 	if hint != "" {
 		c.notef("%s", shortened(errors.New(hint)))
 	}

@@ -80,6 +80,9 @@ func nodeFlags(flags *pflag.FlagSet, cfg *server.Config) {
 	flags.Var((*size)(&cfg.Limits.MailboxBytes), "max-mailbox-bytes", "what all mailboxes together may hold (default: a fifth of the disk)")
 	flags.Var((*size)(&cfg.Limits.Memory), "max-memory", "memory that the node stays within, by shedding load (default: GOMEMLIMIT)")
 
+	flags.StringVar(&cfg.AccessLog, "access-log", "", "`file` that gets a line of JSON for each call, or - for standard output (default: off)")
+	durationVar(flags, &cfg.SlowCall, "slow-call", 100*time.Millisecond, `time from which "soe calls" always keeps a call, as slow`)
+
 	countVar(flags, &cfg.Pollers, "pollers", 0, 0, 1024, "threads that read sockets (default: from the CPU count)")
 	countVar(flags, &cfg.Workers, "workers", 0, 0, 1024, "threads for slow work such as logins (default: from the CPU count)")
 }

@@ -85,6 +85,7 @@ func callEnv(req *client.Request) (env []string) {
 	set := func(name, value string) {
 		variables.set(envPrefix+name, value, strings.ContainsRune(value, 0)) // A variable can hold any other byte.
 	}
+	set("ID", req.CallID())
 	set("SERVICE", req.Service)
 	set("APP", req.App)
 	set("ENDPOINT", req.Endpoint)

@@ -36,6 +36,7 @@ func httpHeaders(req *client.Request) http.Header {
 	}
 	h.Set("Accept-Encoding", "identity") // Without it, the service may choose any coding.
 	h.Set("User-Agent", "soe")
+	h.Set(httpheader.CallID, req.CallID())
 	h.Set("Soe-Caller", req.Caller())
 	h.Set("Soe-Caller-Instance", strconv.Itoa(req.Instance))
 	h.Set("Soe-Service", req.Service)

@@ -55,6 +55,7 @@ func ofMailboxes() simulation {
 
 var ruleSets = []ruleSet{
 	{"failover", mutations, ofCalls("duplicate", "misorder")},
+	{"expiry", expiryMutations, ofCalls("denied run")},
 	{"stream", streamMutations, ofCalls("corrupt stream", "duplicate", "forbidden", "hang", "malformed frame", "needless failure", "overrun")},
 	{"edge", edgeMutations, ofCalls("denied run", "duplicate", "hang", "misorder")},
 	{"endpoint", endpointMutations, ofCalls("denied run", "duplicate", "hang", "misorder", "mix-up", "needless failure", "overrun")},
@@ -65,7 +66,7 @@ var ruleSets = []ruleSet{
 func main() {
 	schedules := flag.Int("schedules", 50_000, "how many schedules a mutant may survive")
 	rule := flag.Int("rule", 0, "break only this rule")
-	only := flag.String("rules", "", "break only the rules of this set: failover, stream, edge, endpoint, large or mailbox")
+	only := flag.String("rules", "", "break only the rules of this set: failover, expiry, stream, edge, endpoint, large or mailbox")
 	flag.Parse()
 	status := 0
 	for _, set := range ruleSets {

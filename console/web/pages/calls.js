@@ -1,0 +1,112 @@
+// The leader's log of recent calls, and one call at length.
+
+import { get, queryString } from "../api.js";
+import { h } from "../dom.js";
+import { addressOf, bytes, count, dateTime, latency, plural, timeOfDay, unknown } from "../format.js";
+import { live } from "../live.js";
+import { badge, button, callsLink, card, empty, heading, link, muted, searchBox, table, tabs, twoLines, userText } from "../components.js";
+
+const shown = 100;
+
+/** The parameters of the URL that narrow the list, beside the tabs and the search. */
+const narrowing = { app: "To", caller: "From", service: "Service", instance: "Instance", outcome: "Outcome", trace: "Trace", id: "Id" };
+
+/**
+ * Returns the filter that a user's search stands for.
+ * @param {string} text
+ */
+function searchFilter(text) {
+  if (/^\d+-\d+$/.test(text)) return { id: text };
+  if (/^([\da-f]{2}-)?[\da-f]{32}(-|$)/i.test(text)) return { trace: text };
+  return text ? { app: text } : {};
+}
+
+/** @param {API.CallRecord} call */
+const outcome = (call) => badge(userText(call.outcome), call.failed_by ? "bad" : "good");
+
+/** @param {API.CallRecord} call */
+const caller = (call) => [userText(call.caller), !!call.caller_instance && muted(` #${call.caller_instance}`)];
+
+/** @param {API.CallRecord} call */
+const target = (call) => userText(`${addressOf(call.endpoint, call.app)}/${call.service}`);
+
+/** @param {API.CallRecord} call */
+function instance(call) {
+  if (!call.session) return muted(unknown);
+  return call.instance ? `#${call.instance}` : userText(call.endpoint);
+}
+
+/** @param {API.CallRecord[]} calls */
+const list = (calls) => table(calls, (call) => `${call.id} ${call.time}`,
+  { title: "Call", cell: (call) => twoLines(timeOfDay(call.time), call.id ? callsLink({ id: call.id }, call.id) : unknown) },
+  { title: "Caller", cell: caller },
+  { title: "Target", cell: (call) => twoLines(target(call), call.kind) },
+  { title: "Instance", cell: instance },
+  { title: "Outcome", cell: (call) => h("span", { class: "chips" }, outcome(call), call.slow && badge("slow", "warn"), call.resent && badge("resent")) },
+  { title: "Request / answer", number: true, cell: (call) => `${bytes(call.request_bytes)} / ${bytes(call.answer_bytes)}` },
+  { title: "Queue", number: true, cell: (call) => latency(call.queue_us / 1000) },
+  { title: "Handler", number: true, cell: (call) => latency(call.handler_us / 1000) });
+
+/** @param {API.CallRecord} call */
+function explain(call) {
+  /** @type {Array<[string, import("../dom.js").Child]>} */
+  const facts = [
+    ["Outcome", [outcome(call), call.failed_by && muted(` from the ${call.failed_by}`)]],
+    ["Reason", call.reason && userText(call.reason)],
+    ["Ended", `${dateTime(call.time)}, at ${call.node}`],
+    ["Caller", caller(call)],
+    ["Target", [target(call), muted(` ${call.kind}`)]],
+    ["Instance", call.session ? [instance(call), muted(` session ${call.session}`)] : "None had it"],
+    ["Message", !!call.attempt && `${call.message_id}, attempt ${call.attempt}`],
+    ["Request / answer", `${bytes(call.request_bytes)} / ${bytes(call.answer_bytes)}`],
+    ["In the queue", latency(call.queue_us / 1000)],
+    ["In the handler", latency(call.handler_us / 1000)],
+    ["Resent", call.resent ? "Yes" : "No"],
+    ["Trace", call.trace_id && callsLink({ trace: call.trace_id }, call.trace_id)],
+  ];
+  return card(`Call ${call.id}`, link("/calls", "All calls"),
+    h("dl", { class: "facts" }, facts.map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)])));
+}
+
+/** @param {import("../live.js").View} view */
+export function calls(view) {
+  const { params } = view;
+  const [failed, slow] = [params.has("failed"), params.has("slow")];
+  const narrowed = Object.fromEntries(Object.keys(narrowing).map((name) => [name, params.get(name)]));
+  const filter = () => ({ ...narrowed, failed, slow, ...searchFilter(params.get("search") ?? "") });
+
+  /** @type {{ query: string, answer: Promise<API.CallList> } | undefined} */
+  let last;
+  // A busy list moves too fast to be read, so it can be held. A new search loads it all the same.
+  let paused = false;
+  const load = () => {
+    const query = queryString(filter());
+    if (!paused || last?.query !== query) last = { query, answer: get("/calls", { ...filter(), limit: shown }) };
+    return last.answer;
+  };
+  const pause = button("Pause", () => {
+    paused = !paused;
+    pause.textContent = paused ? "Resume" : "Pause";
+  });
+
+  const conditions = Object.entries(narrowing).filter(([name]) => narrowed[name]);
+  const scope = conditions.length > 0 && [
+    conditions.map(([name, label]) => h("span", {}, `${label} `, h("b", {}, userText(narrowed[name] ?? "")))),
+    callsLink({ failed, slow }, "Show all"),
+  ];
+  /** @param {import("../api.js").Query} kind */
+  const path = (kind) => "/calls" + queryString({ ...narrowed, id: "", ...kind });
+  return [
+    heading("Calls", "The leader keeps the failed, slow and resent calls, and a sample of the others. It never keeps a payload.",
+      tabs(["All", path({}), !failed && !slow], ["Failed", path({ failed: true }), failed], ["Slow", path({ slow: true }), slow]),
+      searchBox(view, "App, call id or trace id"), pause),
+    live(view, load, ({ calls, total, leader, slow_ms }) => {
+      if (!total) {
+        return card("No calls", scope, empty(`${leader}, the leader, keeps no such call`,
+          `A call is listed when it ends, and is slow from ${latency(slow_ms)}. Calls that ended under another leader are only in its access log.`));
+      }
+      if (/** @type {import("../api.js").Query} */ (filter()).id) return calls.map(explain);
+      return card(total > calls.length ? `The latest ${calls.length} of ${count(total)} calls` : plural(total, "call"), scope, list(calls));
+    }),
+  ];
+}
