@@ -24,6 +24,8 @@ type call struct {
 	end                      *streamEnd // the caller's end, if the call opens or offers a stream
 	largeAnswer              bool       // whether its runs take the stream that it offers
 
+	version string // that it selects, if any
+
 	term         int      // the newest when it was made
 	afterRenewal bool     // whether its caller's key had been narrowed by then
 	wasOffline   bool     // whether the endpoint that it names was offline then
@@ -86,6 +88,8 @@ func (c *client) call() {
 			// So would a provider that shuts down with a call to itself, or to another that does.
 			k.shortDeadline = k.shortDeadline || !w.RoutersOnly && (k.Key != nil || k.Flags != 0 || c.offers != nil)
 		}
+	} else if w.Steered && w.chance(w.Selecting) {
+		c.selectVersion(k)
 	}
 	mayStream := w.Streams > 0 && !c.noStreams && !k.isBroadcast()
 	if mayStream && w.chance(w.Streams) {
@@ -149,6 +153,9 @@ func (c *client) run(t *calls.Task) {
 	w.started(k, c, t)
 	if k.Stream != nil {
 		c.acceptStream(k, t, r) // its segments overtake the answer
+	}
+	if w.now < c.brokenUntil {
+		w.after(0, func() { c.finish(t, &wire.Error{Code: wire.CodeHandler, MaybeRan: true}) })
 	}
 	w.after(w.spread(w.Work), func() { c.finish(t, nil) })
 }

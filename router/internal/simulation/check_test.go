@@ -3,6 +3,7 @@ package simulation
 import (
 	"bytes"
 	"fmt"
+	"slices"
 
 	"github.com/soe-router/soe/internal/calls"
 	"github.com/soe-router/soe/internal/wire"
@@ -100,6 +101,8 @@ func (w *world) expectedError(k *call) bool {
 		return w.now >= k.Deadline
 	case wire.CodeCanceled:
 		return k.cancelled
+	case wire.CodeHandler:
+		return slices.ContainsFunc(k.runs, func(r *run) bool { return r.by.brokenUntil != 0 })
 	case wire.CodeReplyLost:
 		return w.MaxAnswerBytes > 0
 	case wire.CodeUnsupported:

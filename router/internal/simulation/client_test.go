@@ -25,6 +25,7 @@ type role struct {
 	// long after its answers to PROBEs (failover rule 11).
 	noReceipts bool
 	noStreams  bool // it lacks wire.FeatureStreams and wire.FeatureEndpoints
+	steeringRole
 }
 
 // A client is one process. It drives a calls.Session as package client does.
@@ -86,7 +87,7 @@ func (c *client) dial() {
 			return
 		}
 		l := c.findLeader()
-		hello := &wire.Hello{Cluster: "sim", Term: l.term, Features: []string{wire.FeatureStreams, wire.FeatureEndpoints, wire.FeatureExpiry}}
+		hello := &wire.Hello{Cluster: "sim", Term: l.term, Features: []string{wire.FeatureSteering, wire.FeatureStreams, wire.FeatureEndpoints, wire.FeatureExpiry}}
 		if l.accepts && (current == nil || c.Supersedes(hello)) {
 			token, resume, ok := c.Login(hello)
 			if ok {
@@ -194,6 +195,9 @@ func (c *client) setWindow(window int) {
 	c.Provider.SetWindow(window)
 	if k := c.conn; c.Attached() && c.offers != nil {
 		k.request(func(k *conn) {
+			if k.window == 0 {
+				k.session.openSince = c.w.now
+			}
 			k.window = window
 			k.session.scheduled.SetWindow(k.leader, k, window)
 		}, func() { k.drained = k.drained || leaving })

@@ -21,6 +21,7 @@ var faults = []struct {
 	{"delayAnswers", true, func(w *world, _ *client) { w.delayAnswers() }},
 	{"freezeEdge", true, func(_ *world, c *client) { c.freezeEdge() }},
 	{"window", true, func(w *world, c *client) { c.setWindow(pick(w, 0, 1, w.Window)) }},
+	{"split", true, func(w *world, _ *client) { w.changeSplit() }},
 	{"join", true, func(w *world, _ *client) { w.join(firstTarget) }},
 	{"deploy", true, func(w *world, _ *client) { w.deploy() }},
 	{"reboot", true, func(w *world, c *client) { w.reboot(c) }},

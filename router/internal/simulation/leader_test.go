@@ -23,6 +23,8 @@ type leader struct {
 	dead      bool
 	group     []groupedCommand // the commands that are gathering
 	accepts   bool             // whether it takes new connections
+	elected   time.Duration
+	steering  steeringView
 }
 
 // A session is a leader's view of one replicated session.
@@ -32,6 +34,7 @@ type session struct {
 	conn      *conn // nil while detached
 	last      *conn // the latest connection that it has had
 	narrowed  bool  // whether this leader has given it narrowScope
+	sessionHistory
 }
 
 func (l *leader) String() string { return fmt.Sprint("leader", l.term) }
@@ -60,7 +63,7 @@ func (w *world) apply(cmd fsm.Command, term uint64) (fsm.Result, error) {
 func (w *world) elect() {
 	l := &leader{
 		w: w, term: uint64(len(w.leaders) + 1), scheduler: scheduler.New(w.Limits),
-		commits: pipe{w: w, brokenAt: never}, accepts: true,
+		commits: pipe{w: w, brokenAt: never}, accepts: true, elected: w.now,
 	}
 	w.leaders = append(w.leaders, l)
 	w.log(l, "is elected")
@@ -73,6 +76,9 @@ func (w *world) elect() {
 	whole, feed := w.state.Subscribe()
 	w.feed = feed
 	l.applyChange(*whole)
+	for _, s := range l.sessions {
+		s.inherited = true
+	}
 	for app := firstTarget; app < firstTarget+uint16(w.Targets) && l.term > 1; app++ {
 		if l.find(func(s *session) bool {
 			return s.AppID == app && s.Sn != 0 && slices.Contains(s.Services, idempotentOffer)
@@ -119,6 +125,7 @@ func (l *leader) endSession(id uint64, reason string) {
 }
 
 func (l *leader) applyChange(change fsm.Change) {
+	l.steering.follow(change)
 	l.scheduler.Apply(l, change)
 	for _, ending := range change.Ended {
 		s := l.find(func(s *session) bool { return s.ID == ending.Session.ID })
@@ -134,6 +141,9 @@ func (l *leader) applyChange(change fsm.Change) {
 	for _, record := range change.Started {
 		s := &session{Session: record, scheduled: l.scheduler.Session(record.ID)}
 		l.sessions = append(l.sessions, s)
+		if record.SlowStart != 0 {
+			s.scheduled.SetAge(l, l.w.now-time.Duration(record.Started.UnixNano()))
+		}
 		l.expireAfter(s, l.w.Grace+l.w.Detection)
 	}
 }
@@ -170,6 +180,8 @@ func (l *leader) login(c *conn, token string, resume bool, window int) {
 	r := c.client.role
 	login := &fsm.Login{Session: fsm.Session{ID: l.w.newID(), AppID: r.app, Sn: r.sn, Token: token, Services: r.offers}}
 	login.Session.Endpoint, login.Session.Several, login.Session.CallOnly = r.endpoint, r.several, r.endpoint != "" && r.offers == nil
+	login.Session.Labels, login.Session.Standby, login.Session.SlowStart = r.labels, r.standby, r.slowStart
+	login.Session.Started = time.Unix(0, int64(l.w.now)).UTC()
 	if holder := l.find(func(s *session) bool { return s.Sn == r.sn && s.conn == nil }); holder != nil {
 		login.Evict = holder.ID
 	}
@@ -195,6 +207,7 @@ func (l *leader) attach(c *conn, s *session) {
 	}
 	l.w.log(l, "attaches %v as session %d, instance %d, window %d", c, s.ID, s.Sn, c.window)
 	c.session, s.conn, s.last = s, c, c
+	s.openSince, c.judged = l.w.now, map[wire.CallID]*call{}
 	limits := l.w.Limits
 	welcome := wire.Welcome{
 		Session: s.ID, AppID: s.AppID, Sn: s.Sn, Epoch: l.scheduler.Epoch(),
@@ -217,7 +230,7 @@ func (l *leader) closed(c *conn) {
 	c.closed = true
 	if s := c.session; s != nil && s.conn == c && !l.dead {
 		l.w.log(l, "detaches %v", c)
-		s.conn = nil
+		s.conn, s.detachedAt = nil, l.w.now
 		s.scheduled.Detach(l, c)
 		l.expireAfter(s, l.w.Grace)
 	}
@@ -233,6 +246,7 @@ func (l *leader) receive(c *conn, f wire.Frame) {
 		id, _ := identify(f)
 		delete(c.keys, id)
 	}
+	l.noteSteering(c, f)
 	err := c.session.scheduled.Handle(l, c, f)
 	switch {
 	case errors.Is(err, scheduler.ErrSlow):
@@ -257,6 +271,7 @@ func (l *leader) Send(to scheduler.Conn, f wire.Frame) {
 	if isRequest(h) {
 		l.checkDispatch(c, h)
 		l.checkSentAhead(c, f)
+		l.checkSteering(c, f)
 	}
 	c.deliver(f)
 }

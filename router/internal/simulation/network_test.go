@@ -57,6 +57,7 @@ type conn struct {
 	scope            *scheduler.Scope // of its login, ticket or renewal
 	window, inFlight int
 	keys             map[wire.CallID]string // of the unanswered calls that have one and were not resent
+	judged           map[wire.CallID]*call  // the calls whose outcome bears on its instance's health
 }
 
 func (c *conn) String() string { return fmt.Sprintf("%v/%d", c.client, c.id) }

@@ -65,6 +65,7 @@ type plan struct {
 	RareHeartbeats bool
 
 	endpointPlan
+	steeringPlan
 }
 
 func (w *world) newPlan() plan {
@@ -93,6 +94,7 @@ func (w *world) newPlan() plan {
 	p.Edges, p.CopyBytes = pick(w, 0, 0, 0.5, 1), pick(w, 1000, unlimited, unlimited, unlimited)
 	p.NoNotices, p.RareHeartbeats, p.Gathering = pick(w, 0, 0.3, 1), w.chance(0.3), pick(w, 0, 10*ms)
 	w.planEndpoints(&p)
+	w.planSteering(&p)
 	for _, f := range faults {
 		if (f.routerFault || !p.RoutersOnly) && w.chance(0.5) {
 			p.Kinds = append(p.Kinds, f.name)
@@ -117,22 +119,23 @@ func (w *world) boot() {
 		panic(err)
 	}
 	w.elect()
+	w.startSplits()
 	for target := range uint16(w.Targets) {
-		w.start(role{app: firstTarget + target, offers: []fsm.Offer{plainOffer, idempotentOffer}})
+		w.start(role{app: firstTarget + target, offers: []fsm.Offer{plainOffer, idempotentOffer}, steeringRole: w.steeringRole(false)})
 		for range w.Providers - 1 {
 			w.join(firstTarget + target)
 		}
 	}
 	w.startEndpoints()
 	for range w.Callers {
-		w.start(role{app: callerApp, endpoint: w.callerName(), noReceipts: !w.RoutersOnly && w.chance(0.3)})
+		w.start(role{app: callerApp, endpoint: w.callerName(), noReceipts: !w.RoutersOnly && w.chance(0.3), steeringRole: w.steeringRole(false)})
 	}
 }
 
 // join adds a provider, which may have only some of the services.
 func (w *world) join(app uint16) {
 	both := []fsm.Offer{plainOffer, idempotentOffer}
-	r := role{app: app, offers: pick(w, both, both, both, both[:1], both[1:])}
+	r := role{app: app, offers: pick(w, both, both, both, both[:1], both[1:]), steeringRole: w.steeringRole(true)}
 	if w.SoleProvider {
 		r.offers = both[1:]
 	}

@@ -16,7 +16,7 @@ func (w *world) deploy() {
 		old = w.anyClient(func(c *client) bool { return c.offers != nil && c.endpoint == "" && c.successor == nil })
 	}
 	if old != nil {
-		old.successor = w.start(role{app: old.app, offers: old.offers})
+		old.successor = w.start(role{app: old.app, offers: old.offers, steeringRole: old.steeringRole})
 		old.shutDownOnceReplaced()
 	}
 }

@@ -93,7 +93,7 @@ func TestNoScheduleBreaksAPromise(t *testing.T) {
 	for _, state := range slices.Sorted(maps.Keys(reached)) {
 		t.Logf("%7d %s", reached[state], state)
 	}
-	for _, state := range slices.Concat(requiredStates, edgeStates, endpointStates) {
+	for _, state := range slices.Concat(requiredStates, edgeStates, endpointStates, steeringStates) {
 		if reached[state] < min(*schedules/200, 25) {
 			t.Errorf("only %d of %d schedules reached %q", reached[state], *schedules, state)
 		}

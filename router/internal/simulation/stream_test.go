@@ -191,7 +191,8 @@ func (w *world) checkStreamError(e *streamEnd) {
 	case codeAborted:
 		expected = peer.closed && e.read == peer.wrote
 	case wire.CodeCanceled, wire.CodeDeadline, wire.CodeOverloaded, wire.CodeNotFound, wire.CodeNoService, wire.CodeUnsupported:
-		expected = e.open.Err != nil || e.open.interrupted
+		// A caller cancels the stream of one run when another has answered without a stream.
+		expected = e.open.Err != nil || e.open.interrupted || code == wire.CodeCanceled && e.unwanted()
 	case wire.CodeOutcomeUnknown:
 		// A caller that shuts down does not wait for a stream that it does not want: one whose
 		// OPEN it has given up, or the large answer of another run than the one that it took.

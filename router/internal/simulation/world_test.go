@@ -46,13 +46,15 @@ type world struct {
 	departed            map[address]bool
 	wasOffline, several map[string]bool
 
+	keySides map[string][]keySide // where each key has gone under a split
+
 	violations []violation
 	reached    map[string]bool // the states passed to reach
 }
 
 // simulate runs the schedule of a seed. trace may be nil.
 func simulate(seed uint64, trace io.Writer) (w *world) {
-	w = &world{Rand: rand.New(rand.NewPCG(seed, 0)), trace: trace, state: fsm.New(), reached: map[string]bool{}}
+	w = &world{Rand: rand.New(rand.NewPCG(seed, 0)), trace: trace, state: fsm.New(), reached: map[string]bool{}, keySides: map[string][]keySide{}}
 	w.departed, w.wasOffline, w.several = map[address]bool{}, map[string]bool{}, map[string]bool{}
 	defer func() {
 		if r := recover(); r != nil {
