@@ -96,7 +96,7 @@ func (w *world) changeSplit() {
 	if !w.Splits {
 		return
 	}
-	split := &fsm.Split{Label: "version", Value: "2", Share: pick(w, 0, 2500, 5000, 7500, fsm.WholeShare)}
+	split := &fsm.Split{Label: "version", Value: "2", Share: pick(w, 0, 2500, 5000, fsm.WholeShare, w.IntN(fsm.WholeShare), w.IntN(fsm.WholeShare))}
 	if w.chance(0.1) {
 		split = &fsm.Split{}
 	}
