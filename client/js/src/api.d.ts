@@ -40,6 +40,12 @@ export interface Config {
   timeout?: number;
   /** The instance number to ask for, 1 to 255. The lowest free one by default. */
   instance?: number;
+  /** Describe an instance to a split and to `select`, as in `{ version: "2" }`. A client with a `zone` prefers the instances in it. At most 16. */
+  labels?: Record<string, string>;
+  /** The instance gets calls only while no other is connected and well. */
+  standby?: boolean;
+  /** Milliseconds over which a new instance's share of calls grows from a tenth to the whole, 1000 to 3600000. */
+  slowStart?: number;
   /** Shown in the console. */
   name?: string;
   /** Milliseconds between heartbeats, 100 to 60000: 5000 in a page, else the router's default. */
@@ -168,6 +174,8 @@ export interface CallOptions {
   orderKey?: string;
   /** The instance that must take the call. */
   instance?: number;
+  /** The labels that the call's instance must have, as in `{ version: "2" }`. It overrides the app's split. At most 8. */
+  select?: Record<string, string>;
   /** Wait for a provider until the deadline, instead of failing when there is none. */
   wait?: boolean;
   /** Passed to the handler as `Request.headers`. */

@@ -10,6 +10,7 @@ import { callIdOf, encodeCall, Flag, Kind } from "./frame.js";
 import { addressOf } from "./names.js";
 import { noEndpoints } from "./queries.js";
 import { withFallbackHeader } from "./request.js";
+import { noSteering } from "./steering.js";
 import { noStreams } from "./streams/table.js";
 
 // These limit the calls that wait for a connection or for credit. A function that returns a promise cannot block
@@ -29,6 +30,7 @@ export const expiryTimeout = 250;
  * @property {number} flags
  * @property {Uint8Array} key the order key
  * @property {Uint8Array} headers
+ * @property {boolean} [selects] says that its headers select instances by label
  * @property {Uint8Array} payload
  * @property {{app: string, service: string, after: number}} [fallback] gets a post that its endpoint has not taken
  * @property {StreamEnd} [stream] makes the call the OPEN of this stream
@@ -43,7 +45,7 @@ export const expiryTimeout = 250;
  * @typedef {Route & {instance: number, deadline: number, slot: number, id: number, epoch: number, interrupted?: boolean, expired?: boolean}} SentCall
  *   what was fixed when a call was first sent, and is repeated in a resend or a CANCEL. It is interrupted once
  *   its connection is lost, and expired while it awaits the answer to the CANCEL at its deadline
- * @typedef {{session: number, slots: number, bytes: number, max_payload: number, epoch: number, streams?: boolean, endpoints?: boolean, expiry?: boolean}} Credit
+ * @typedef {{session: number, slots: number, bytes: number, max_payload: number, epoch: number, streams?: boolean, endpoints?: boolean, expiry?: boolean, steering?: boolean}} Credit
  *   the limits that the router gave at login, and which features it has
  */
 
@@ -54,6 +56,7 @@ export const expiryTimeout = 250;
  */
 function missingFeature(call, credit) {
   if (call.endpoint && !credit.endpoints) return noEndpoints;
+  if (call.selects && !credit.steering) return noSteering;
   return call.stream && !credit.streams ? noStreams : undefined;
 }
 

@@ -4,6 +4,7 @@
 import { badRequest, SoeError } from "./errors.js";
 import { maxTimeout } from "./frame.js";
 import { checkName, parseAddress } from "./names.js";
+import { checkLabels, maxLabels } from "./steering.js";
 
 // A hidden tab runs its timers once a second at best, which is too slow for the router's default heartbeat.
 const pageHeartbeat = 5000;
@@ -93,6 +94,9 @@ export function checkConfig(config) {
   if (app !== undefined) parseAddress(app);
   const services = checkServices(config);
   if (config.callOnly && services.length > 0) throw badRequest("a client with callOnly cannot provide services");
+  if ((config.standby || config.slowStart !== undefined) && (services.length === 0 || app?.includes("@"))) {
+    throw badRequest("standby and slowStart are for an instance with services, and not for a consumer or an endpoint");
+  }
 
   return {
     seeds,
@@ -108,6 +112,9 @@ export function checkConfig(config) {
     instance: checkRange("instance", config.instance, 1, 255),
     heartbeat: checkRange("heartbeat", config.heartbeat, 100, 60_000) ?? ("document" in globalThis ? pageHeartbeat : undefined),
     grace: checkRange("grace", config.grace, 1000, 60_000),
+    labels: checkLabels("labels", config.labels, maxLabels),
+    standby: config.standby ? true : undefined,
+    slowStart: checkRange("slowStart", config.slowStart, 1000, 3_600_000),
     name: config.name,
     onStatus: config.onStatus,
   };

@@ -81,7 +81,8 @@ export class Outgoing {
    */
   attach(welcome, features) {
     this.#knowsEndpoints = features.includes("endpoints");
-    const known = { streams: features.includes("streams"), endpoints: this.#knowsEndpoints, expiry: features.includes("expiry") };
+    const has = (/** @type {string} */ feature) => features.includes(feature);
+    const known = { streams: has("streams"), endpoints: this.#knowsEndpoints, expiry: has("expiry"), steering: has("steering") };
     this.#caller.attach({ ...welcome, ...known }, callerNow());
   }
 

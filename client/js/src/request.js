@@ -8,6 +8,7 @@ import { badRequest, SoeError } from "./errors.js";
 import { encodeHeaders, everyLogin, Flag, maxHeaders, maxKey } from "./frame.js";
 import { encodeCallHeaders } from "./large/header.js";
 import { checkName, parseAddress } from "./names.js";
+import { encodeSelector, selectHeader } from "./steering.js";
 
 const fallbackHeader = "soe-fallback";
 /** This leaves room in the headers of a post to an endpoint for those that the client and the router add. */
@@ -38,7 +39,9 @@ export function checkRequest(address, service, body, options, { durable, broadca
   if (endpoint && instance) throw badRequest(`${address} is an endpoint, which has no instances`);
   const key = encodeText(options.orderKey ?? "");
   if (key.length > maxKey) throw badRequest(`orderKey has ${key.length} bytes, and the limit is ${maxKey}`);
-  const headers = encodeCallHeaders(options.headers, stream !== undefined, mark);
+  const selector = encodeSelector(options.select);
+  if (selector && (endpoint || instance)) throw badRequest("a call with select cannot name an instance or an endpoint");
+  const headers = encodeCallHeaders(selector ? { ...options.headers, [selectHeader]: selector } : options.headers, stream !== undefined, mark);
   if (durable && endpoint && headers.length > maxEndpointPostHeaders) {
     throw new SoeError("too_large", `the headers take ${headers.length} bytes, and the limit in a post to an endpoint is ${maxEndpointPostHeaders}`);
   }
@@ -51,6 +54,7 @@ export function checkRequest(address, service, body, options, { durable, broadca
     flags: (durable ? Flag.durable : 0) | (durable || options.wait ? Flag.wait : 0),
     key,
     headers,
+    selects: selector !== "",
     payload: copyBody(body),
     fallback: options.fallback && checkFallback(options.fallback),
     stream,

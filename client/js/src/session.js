@@ -15,6 +15,7 @@ import { Op, writeUint64 } from "./frame.js";
 import { newToken, signLogin } from "./key.js";
 import { noEndpoints } from "./queries.js";
 import { search } from "./search.js";
+import { noSteering } from "./steering.js";
 import { backoff, sleep } from "./time.js";
 
 const sdk = "js/0.1.0";
@@ -187,9 +188,11 @@ export class Session {
     const signal = this.#stop.signal;
     const { key, address, endpoint } = this.#credentials;
     const features = hello.features ?? [];
-    if (endpoint && !features.includes("endpoints")) {
+    const { labels, standby, slowStart } = this.#settings;
+    const lacksEndpoints = endpoint && !features.includes("endpoints");
+    if (lacksEndpoints || ((labels || standby || slowStart) && !features.includes("steering"))) {
       transport.close();
-      this.#connectionLost(new SoeError("unsupported", noEndpoints));
+      this.#connectionLost(new SoeError("unsupported", lacksEndpoints ? noEndpoints : noSteering));
       return undefined;
     }
     const signature = await signLogin(key, address, fromBase64(hello.nonce));
@@ -259,7 +262,7 @@ export class Session {
    * @param {string} signature
    */
   #loginRequest({ certificate }, signature) {
-    const { services, instance, name, heartbeat, grace, several, callOnly } = this.#settings;
+    const { services, instance, name, heartbeat, grace, several, callOnly, labels, standby, slowStart } = this.#settings;
     const { app, endpoint } = this.#credentials;
     return {
       version: 1,
@@ -271,6 +274,9 @@ export class Session {
       services: services.map(({ name, idempotent }) => ({ name, idempotent })),
       window: this.window,
       sn: instance,
+      labels,
+      standby,
+      slow_start_ms: slowStart,
       name,
       sdk,
       features: ["receipts", "pacing", "streams", "endpoints", "trunks"],

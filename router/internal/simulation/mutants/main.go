@@ -60,13 +60,14 @@ var ruleSets = []ruleSet{
 	{"edge", edgeMutations, ofCalls("denied run", "duplicate", "hang", "misorder")},
 	{"endpoint", endpointMutations, ofCalls("denied run", "duplicate", "hang", "misorder", "mix-up", "needless failure", "overrun")},
 	{"large", largeMutations, ofCalls("corrupt stream", "hang", "leak", "mix-up", "needless failure")},
+	{"steering", steeringMutations, ofCalls("duplicate", "hang", "misorder", "missteered")},
 	{"mailbox", mailboxMutations, ofMailboxes()},
 }
 
 func main() {
 	schedules := flag.Int("schedules", 50_000, "how many schedules a mutant may survive")
 	rule := flag.Int("rule", 0, "break only this rule")
-	only := flag.String("rules", "", "break only the rules of this set: failover, expiry, stream, edge, endpoint, large or mailbox")
+	only := flag.String("rules", "", "break only the rules of this set: failover, expiry, stream, edge, endpoint, large, steering or mailbox")
 	flag.Parse()
 	status := 0
 	for _, set := range ruleSets {
