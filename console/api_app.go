@@ -28,6 +28,7 @@ type appDetail struct {
 	Invalid        uint64              `json:"invalid" doc:"Frames from the app that broke the protocol."`
 	Services       []service           `json:"services"`
 	Instances      []instance          `json:"instances"`
+	Labels         []label             `json:"labels" doc:"The instances added up by label, with those that have left."`
 	Callers        []admin.CallerStats `json:"callers"`
 }
 
@@ -52,7 +53,15 @@ type service struct {
 
 type instance struct {
 	admin.InstanceStats
+	P50     *float32       `json:"p50_ms"`
+	P99     *float32       `json:"p99_ms"`
 	Details *admin.Session `json:"details,omitempty" doc:"Absent if the session has just ended."`
+}
+
+type label struct {
+	admin.LabelStats
+	P50 *float32 `json:"p50_ms"`
+	P99 *float32 `json:"p99_ms"`
 }
 
 func (c *Console) getApp(r *request, in appName) (appDetail, error) {
@@ -64,13 +73,16 @@ func (c *Console) getApp(r *request, in appName) (appDetail, error) {
 		outcomes: outcomesOf(a.Outcomes), Time: time.Now().UTC(), Invalid: a.Invalid,
 		MessagesIn: a.MessagesIn, MessagesOut: a.MessagesOut, BytesIn: a.BytesIn, BytesOut: a.BytesOut,
 		StreamBytesIn: a.StreamBytesIn, StreamBytesOut: a.StreamBytesOut,
-		Services: []service{}, Callers: orEmpty(a.Callers),
+		Services: []service{}, Labels: []label{}, Callers: orEmpty(a.Callers),
 	}
 	if a.PreviousUntil.After(out.Time) {
 		out.PreviousUntil = a.PreviousUntil
 	}
 	for _, s := range a.Services {
 		out.Services = append(out.Services, service{s.Name, outcomesOf(s.Outcomes)})
+	}
+	for _, l := range a.Labels {
+		out.Labels = append(out.Labels, label{l, stats.Quantile(l.Latency, 0.5), stats.Quantile(l.Latency, 0.99)})
 	}
 	summaries, err := c.summarize(r, a)
 	if err != nil {
@@ -96,7 +108,7 @@ func instancesOf(r *request, a admin.AppStatus) ([]instance, error) {
 			}
 			sessions = found.Sessions
 		}
-		in := instance{InstanceStats: counters}
+		in := instance{InstanceStats: counters, P50: stats.Quantile(counters.Latency, 0.5), P99: stats.Quantile(counters.Latency, 0.99)}
 		if i := slices.IndexFunc(sessions, func(s admin.Session) bool { return s.ID == counters.Session }); i >= 0 {
 			in.Details = &sessions[i]
 		}

@@ -99,7 +99,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Messages to {{ $labels.app }} kept failing, and are parked."
-          description: '"soe mailbox peek" shows them. Then retry or purge them.'
+          description: '"soe mailbox peek" shows them. Then retry or purge them. With hold_key, the later messages with their keys wait until then.'
+      - alert: SOEInstanceSetAside
+        expr: max by (namespace, job, app) (soe_instance_set_aside) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "An instance of {{ $labels.app }} fails far more than its peers, and gets only trial calls."
+          description: '"soe app show" says which, and "soe calls --failed" why. Repair it or stop it.'
       - alert: SOEConnectionsRefused
         expr: rate(soe_connections_refused_total[5m]) > 0
         for: 10m

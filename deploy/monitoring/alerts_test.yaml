@@ -108,3 +108,11 @@ tests:
       - {expr: *firing, eval_time: 2m, exp_samples: []}
       - {expr: *firing, eval_time: 4m, exp_samples: [{labels: '{alertname="SOEDispatcherBufferFilling", job="routing"}', value: 1}]}
       - {expr: *firing, eval_time: 8m, exp_samples: [{labels: '{alertname="SOEDispatcherPaused", job="plain"}', value: 1}]}
+  - name: an instance that stays set aside raises an alert, and one that recovers does not
+    interval: 1m
+    input_series:
+      - {series: soe_build_info, values: 1x8}
+      - {series: 'soe_instance_set_aside{app="billing", number="2"}', values: 1x8}
+      - {series: 'soe_instance_set_aside{app="stock", number="1"}', values: 1x2 0x5}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 7m, exp_samples: [{labels: '{alertname="SOEInstanceSetAside", app="billing"}', value: 1}]}

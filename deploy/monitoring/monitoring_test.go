@@ -105,7 +105,11 @@ func scrape(t *testing.T) map[string][]string {
 	busy := soetest.NewNode(t)
 	services := client.NewMux()
 	services.Handle("echo", client.Func(func(_ context.Context, text string) (string, error) { return text, nil }))
-	shop := busy.Dial("shop", services)
+	labeled := busy.AddApp("shop", "*")
+	labeled.Services, labeled.Labels = services, map[string]string{"version": "1"}
+	shop, err := client.Dial(t.Context(), labeled)
+	must(t, err)
+	defer shop.Close()
 	_, err = client.Invoke[string](t.Context(), shop, "shop", "echo", "hello")
 	must(t, err)
 	busy.AddApp("mail")

@@ -83,14 +83,25 @@ func (r *request) getApp(q adminapi.Name) (any, error) {
 		return nil, err
 	}
 	status := r.Scheduler.Inspect(app.ID)
-	status.App = r.describeApp(app)
+	status.App, status.Labels = r.describeApp(app), r.Scheduler.LabelStats(app.ID)
 	CountEndpoints(&status.Stats, state, app.ID)
 	if room := r.client.Room; !room.Holds(status) {
 		// Statistics give way. MayCall never does, since a client may write it back.
-		half := (room.Record() - body.Size(status.App)) / 2
-		status.Services, status.Callers = body.Fit(status.Services, half), body.Fit(status.Callers, half)
+		part := (room.Record() - body.Size(status.App)) / 4
+		status.Services, status.Callers = body.Fit(status.Services, part), body.Fit(status.Callers, part)
+		status.Instances, status.Labels = fitInstances(status.Instances, part), body.Fit(status.Labels, part)
 	}
 	return status, nil
+}
+
+// fitInstances leaves out the labels and the latencies first, and then the last instances.
+func fitInstances(instances []adminapi.InstanceStats, room int) []adminapi.InstanceStats {
+	if body.Size(instances) > room {
+		for i := range instances {
+			instances[i].Labels, instances[i].Latency = nil, nil
+		}
+	}
+	return body.Fit(instances, room)
 }
 
 func (r *request) getApps(q adminapi.AppQuery) (any, error) {

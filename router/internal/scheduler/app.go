@@ -60,6 +60,8 @@ type app struct {
 
 	split     *fsm.Split // nil if it has none; replaced only by one that differs
 	hasTimers bool       // whether runTimers may have work
+	// departedCounts has the statistics of the instances that have left, the latest last.
+	departedCounts []labeledCounts
 
 	lines     list.List[waitingLine] // those that may have calls, in round-robin order
 	ready     list.List[call]        // to be placed before the lock is released

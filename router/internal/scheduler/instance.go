@@ -219,6 +219,9 @@ func (a *app) removeInstance(b Batch, in *instance) {
 		}
 		a.discard(c)
 	}
+	if in.profile != nil {
+		a.keepCounts(a.statsOfInstance(in))
+	}
 	a.stopProbing(b, in, func(*call) bool { return true })
 	in.queue.drainTo(&a.ready)
 

@@ -28,33 +28,43 @@ func (s scrape) calls(total router.CallStats) {
 	s.counter("stream_bytes_total", "Bytes that streams have carried, in both directions together.", total.StreamBytesOut)
 	s.counter("invalid_frames_total", "Frames of logged-in clients that broke the protocol.", total.Invalid)
 
-	// Only every second bucket is exported, so each bound is twice the one before,
-	// from 16 µs to about a minute. Prometheus's buckets are cumulative.
-	const lastBucket = 44
-	buckets, count := make(map[float64]uint64), uint64(0)
-	for i := range histogram.CoarseBuckets {
-		if i < len(total.Latency) {
-			count += total.Latency[i]
-		}
-		if i%2 == 0 && i <= lastBucket {
-			buckets[histogram.Coarse.Bound(i).Seconds()] = count
-		}
-	}
+	count, buckets := latencyBuckets(total.Latency)
 	s.out <- prometheus.MustNewConstHistogram(
 		describe("call_duration_seconds", "Time from a call's arrival to its provider's answer."),
 		count, float64(total.LatencySum)/1e6, buckets)
 }
 
-// apps writes the metrics of the maxApps busiest apps in this term.
-func (s scrape) apps(apps []router.AppStats) {
+// latencyBuckets returns the count and the cumulative buckets of a histogram. Only every second
+// bucket is exported, so each bound is twice the one before, from 16 µs to about a minute.
+func latencyBuckets(latency []uint64) (count uint64, buckets map[float64]uint64) {
+	const lastBucket = 44
+	buckets = make(map[float64]uint64)
+	for i := range histogram.CoarseBuckets {
+		if i < len(latency) {
+			count += latency[i]
+		}
+		if i%2 == 0 && i <= lastBucket {
+			buckets[histogram.Coarse.Bound(i).Seconds()] = count
+		}
+	}
+	return count, buckets
+}
+
+// busiest returns the maxApps busiest apps in this term, in that order.
+func busiest(apps []router.AppStats) []router.AppStats {
 	weight := func(a router.AppStats) uint64 { return a.Calls + uint64(a.Queued+a.Online+a.Streams) }
 	apps = slices.DeleteFunc(apps, func(a router.AppStats) bool { return weight(a) == 0 })
 	slices.SortFunc(apps, func(a, b router.AppStats) int {
 		return cmp.Or(cmp.Compare(weight(b), weight(a)), strings.Compare(a.Name, b.Name))
 	})
+	return apps[:min(len(apps), maxApps)]
+}
+
+// apps writes the metrics of each app.
+func (s scrape) apps(apps []router.AppStats) {
 	byApp := func(value func(router.AppStats) uint64) map[string]uint64 {
 		values := make(map[string]uint64)
-		for _, a := range apps[:min(len(apps), maxApps)] {
+		for _, a := range apps {
 			values[a.Name] = value(a)
 		}
 		return values

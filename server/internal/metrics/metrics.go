@@ -45,7 +45,9 @@ func (c collector) Collect(out chan<- prometheus.Metric) {
 	s := scrape{out}
 	stats := c.Router.Stats()
 	s.calls(stats.Total)
-	s.apps(stats.Apps)
+	apps := busiest(stats.Apps)
+	s.apps(apps)
+	s.instances(apps, c.Router.SteeringStats)
 	s.clients(stats, c.Limiter.Refused())
 	s.trunks(stats.Trunks)
 	s.mailboxes(stats.Mailboxes, stats.Alerts)

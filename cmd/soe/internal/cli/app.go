@@ -113,6 +113,7 @@ func (c *cli) appShow() *cobra.Command {
 		if err != nil {
 			return appHints.add(err)
 		}
+		c.noteEmptySide(app)
 		return c.print(app, func(t *table) { describeApp(t, app) })
 	})
 }
@@ -141,13 +142,7 @@ func describeApp(t *table, app admin.AppStatus) {
 	for _, s := range app.Services {
 		t.row(s.Name, s.ID, s.Calls, errorCount(s.Outcomes), quantile(s.Latency, 0.5), quantile(s.Latency, 0.99))
 	}
-	if len(app.Instances) > 0 {
-		t.row()
-		t.row("INSTANCE", "SESSION", "CONNECTED", "IN FLIGHT", "WINDOW", "CALLS", "STREAMS")
-	}
-	for _, i := range app.Instances {
-		t.row(i.Sn, i.Session, i.Connected, i.InFlight, i.Window, i.Calls, i.Streams)
-	}
+	describeInstances(t, app)
 	if len(app.Callers) > 0 {
 		t.row()
 		t.row("CALLER", "CALLS", "ERRORS")
@@ -233,6 +228,8 @@ func (c *cli) appUpdate() *cobra.Command {
 		if err != nil {
 			return appHints.add(err)
 		}
+		status.App = app
+		c.noteEmptySide(status)
 		return c.print(app, func(t *table) {
 			t.row("NAME", "ID", "MAY CALL", "SPLIT")
 			t.row(app.Name, app.ID, app.MayCall, splitText(app.Split))

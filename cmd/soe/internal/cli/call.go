@@ -28,6 +28,7 @@ type callFlags struct {
 	encodedHeaders []string
 	orderKey       string
 	instance       int
+	selector       map[string]string
 	wait           bool
 }
 
@@ -37,6 +38,8 @@ func newCallFlags(flags *pflag.FlagSet) *callFlags {
 	flags.StringArrayVar(&f.encodedHeaders, "encoded-header", nil, "add a header, as a percent-encoded `name=value` whose name may have colons; may be repeated")
 	flags.StringVar(&f.orderKey, "order-key", "", "run calls that share this `text` one at a time, in order; implies --wait")
 	countVar(flags, &f.instance, "instance", 0, 0, 255, "use this instance of the app rather than the least loaded")
+	selectVar(flags, &f.selector)
+	labelVar(flags, &f.labels, callerLabelUsage)
 	flags.BoolVar(&f.wait, "wait", false, "if there is no provider, wait for one until --timeout")
 	return f
 }
@@ -66,11 +69,14 @@ func (f *callFlags) request(cmd *cobra.Command, args []string) (request, error) 
 	if f.wait && (request{app: args[0]}).toAllEndpoints() {
 		return request{}, usagef("%s is the endpoints that are online now, so it cannot go with --wait", args[0])
 	}
+	if err := checkSelector(f.selector, args[0], f.instance); err != nil {
+		return request{}, err
+	}
 	headers, err := f.parseHeaders()
 	if err != nil {
 		return request{}, err
 	}
-	options := []client.CallOption{client.OrderKey(f.orderKey), client.Instance(f.instance)}
+	options := append(selectOptions(f.selector), client.OrderKey(f.orderKey), client.Instance(f.instance))
 	if f.wait {
 		options = append(options, client.Wait())
 	}
@@ -181,6 +187,9 @@ func (f *callFlags) hints(address, service string) hints {
 		client.ErrMailboxFull:    `"soe mailbox list" shows what fills it. "soe mailbox set" raises the limits of one mailbox, and "soe server --max-mailbox-bytes" that of all.`,
 		client.ErrReplyLost:      "It has run, so do not repeat it blindly.",
 	}
+	if len(f.selector) > 0 {
+		h[client.ErrNotFound] = show + " shows the labels of its instances. --wait waits for one that has those of --select."
+	}
 	if endpoint != "" {
 		list := fmt.Sprintf(`"soe endpoint list %s`, app)
 		h[client.ErrNotFound] = `An endpoint's address is NAME@APP, and "soe app list" shows the apps.`
@@ -212,6 +221,7 @@ call. Its default bounds only each wait for the provider.`,
 		Example: `  soe call billing charge '{"cents":500}'
   soe call images resize @in.png > out.png
   soe call cache evict users --all
+  soe call billing charge --select version=2
   soe call shop-0421@till price 90`,
 		Args: argCount(2, 3),
 	}

@@ -29,6 +29,8 @@ type connFlags struct {
 	tls      tlsFiles
 	timeout  time.Duration
 	app, key string // For an admin, app is empty and key is the admin key.
+	// labels are those of the session, in a command that has --label.
+	labels map[string]string
 	// obstacle is the last limit or certificate that a login has been waiting out.
 	obstacle atomic.Pointer[error]
 }
@@ -90,7 +92,7 @@ func (f *connFlags) appConfig(cmd *cobra.Command) (client.Config, error) {
 	getTLS, err := f.check()
 	cfg := client.Config{
 		Seeds: f.seeds, App: f.app, Key: f.key, Name: cmd.CommandPath(), Timeout: f.timeout, GetTLS: getTLS, OnDialError: f.noteObstacle,
-		CallOnly: isEndpoint(f.app),
+		CallOnly: isEndpoint(f.app), Labels: f.labels,
 	}
 	if path := cmd.Flags().Lookup("key-file").Value.String(); endpointkey.Is(f.key) && isRegularFile(path) {
 		cfg.RenewKey = func(context.Context) (string, error) { return readSecret("key-file", path) }

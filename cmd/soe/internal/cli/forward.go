@@ -42,6 +42,7 @@ type forwardSpec struct {
 	listen       string
 	orderKey     string
 	instance     int
+	selector     map[string]string
 	wait, http   bool
 }
 
@@ -54,6 +55,7 @@ func (s *forwardSpec) declare(flags *pflag.FlagSet) {
 	own.BoolVar(&s.http, "http", false, "speak HTTP/1.1 and HTTP/2 at the port, and balance each request on its own")
 	own.StringVar(&s.orderKey, "order-key", "", "send all who give this `text` to one instance; implies --wait")
 	countVar(own, &s.instance, "instance", 0, 0, 255, "use this instance of the app rather than the least loaded")
+	selectVar(own, &s.selector)
 	own.BoolVar(&s.wait, "wait", false, "if there is no provider, have each connection wait for one until --timeout")
 	own.VisitAll(func(f *pflag.Flag) { commandLineOnly(own, f.Name) })
 	flags.AddFlagSet(own)
@@ -69,12 +71,12 @@ func (s *forwardSpec) check() error {
 	if s.instance != 0 && isEndpoint(s.app) {
 		return errors.New("an endpoint has no instances to choose from")
 	}
-	return errors.Join(names.CheckAddress(s.app), names.CheckService(s.service))
+	return errors.Join(names.CheckAddress(s.app), names.CheckService(s.service), checkSelector(s.selector, s.app, s.instance))
 }
 
 // options returns the options of each stream.
 func (s *forwardSpec) options() []client.CallOption {
-	options := []client.CallOption{client.OrderKey(s.orderKey), client.Instance(s.instance)}
+	options := append(selectOptions(s.selector), client.OrderKey(s.orderKey), client.Instance(s.instance))
 	if s.wait {
 		options = append(options, client.Wait())
 	}
@@ -126,6 +128,7 @@ resets them.`,
 	f, spec := &forwardFlags{connFlags: appFlags(flags)}, &forwardSpec{}
 	flags.Lookup("timeout").Usage = "how long a connection may take to open; if given, or with --stdio, also the first login"
 	spec.declare(flags)
+	labelVar(flags, &f.labels, callerLabelUsage)
 	flags.BoolVar(&f.stdio, "stdio", false, "carry standard input and output, as one connection")
 	commandLineOnly(flags, "stdio")
 	durationVar(flags, &f.drain, "drain-timeout", 30*time.Second, "how long a graceful stop may take")
@@ -186,7 +189,7 @@ func (c *cli) listedForwards(cmd *cobra.Command) (specs []*forwardSpec, err erro
 
 // hints returns the suggestions for a connection to s that has failed.
 func (f *forwardFlags) hints(s *forwardSpec) hints {
-	h := (&callFlags{connFlags: f.connFlags}).hints(s.app, s.service)
+	h := (&callFlags{connFlags: f.connFlags, selector: s.selector}).hints(s.app, s.service)
 	if endpoint, app := names.SplitAddress(s.app); endpoint != "" {
 		h[client.ErrOffline] = fmt.Sprintf(`"soe endpoint list %s" shows who is online.`, app)
 	}

@@ -26,8 +26,10 @@ const commandWindow = 16
 // provideFlags are the flags of "soe provide" that apply to the whole process.
 type provideFlags struct {
 	*connFlags
-	window int
-	drain  time.Duration
+	window    int
+	drain     time.Duration
+	standby   bool
+	slowStart time.Duration
 }
 
 // A serviceSpec is one service to provide, from the command line or from an entry under
@@ -80,6 +82,7 @@ stops them.`,
   soe provide db --tcp 127.0.0.1:5432
   soe provide api --upstream http://127.0.0.1:8080
   soe provide price --app shop-0421@till --key-file shop.key -- ./set-price
+  soe provide charge --label version=2 --label zone=a --slow-start 30s -- ./charge
   soe provide ping --echo --idempotent`,
 		Annotations: map[string]string{annotationServiceList: ""},
 	}
@@ -90,6 +93,9 @@ stops them.`,
 	spec.declare(flags)
 	countVar(flags, &f.window, "window", 0, 1, wire.MaxWindow, fmt.Sprintf("calls to run at once (default %d, or %d with --echo or --http)", commandWindow, wire.DefaultWindow))
 	durationVar(flags, &f.drain, "drain-timeout", 30*time.Second, "how long a graceful stop may take")
+	labelVar(flags, &f.labels, "describe this instance as `name=value`, for a split, --select and zones; may be repeated")
+	flags.BoolVar(&f.standby, "standby", false, "get calls only while no other instance is connected and well")
+	durationVar(flags, &f.slowStart, "slow-start", 0, "grow to a full share of the calls over this time, from 1s to 1h")
 	several := flags.Bool("several", false, "as an endpoint with its app's key, stand beside other such logins and do not replace them")
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
@@ -115,13 +121,26 @@ stops them.`,
 		if *several && (!isEndpoint(cfg.App) || endpointkey.Is(cfg.Key)) {
 			return usagef(`--several is for --app NAME@APP with the app's own key; an endpoint's key has it from "soe endpoint key --several"`)
 		}
-		cfg.CallOnly, cfg.Several = false, *several
+		if err := f.checkSteering(); err != nil {
+			return err
+		}
+		cfg.CallOnly, cfg.Several, cfg.Standby, cfg.SlowStart = false, *several, f.standby, f.slowStart
 		provided := cfg.App + "/" + strings.Join(services.names, ", "+cfg.App+"/")
 		cfg.OnState = func(s client.Status) { c.noteProviding(provided, s) }
 		defer services.commands.Wait()
 		return c.provide(cmd.Context(), f, cfg, timeout.Changed, services.tunnels)
 	}
 	return cmd
+}
+
+func (f *provideFlags) checkSteering() error {
+	switch {
+	case isEndpoint(f.app) && (f.standby || f.slowStart != 0):
+		return usagef("--standby and --slow-start are for an app's instances, and not for an endpoint")
+	case f.slowStart != 0 && (f.slowStart < wire.MinSlowStart || f.slowStart > wire.MaxSlowStart):
+		return usagef("--slow-start must be from 1s to 1h")
+	}
+	return nil
 }
 
 // A serviceSet is what one process provides.

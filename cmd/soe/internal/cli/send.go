@@ -150,7 +150,7 @@ func (c *cli) sendLines(ctx context.Context, req request, durable bool, arg stri
 
 	send := linesend.Sender{App: req.app, Service: req.service, Options: req.options, StallTimeout: req.flags.timeout}.Send
 	if durable {
-		message := client.Message{App: req.app, Service: req.service, Headers: req.headers, OrderKey: req.flags.orderKey, Fallback: req.fallback}
+		message := client.Message{App: req.app, Service: req.service, Headers: req.headers, OrderKey: req.flags.orderKey, Fallback: req.fallback, Select: req.flags.selector}
 		send = linesend.Poster{Message: message, StallTimeout: req.flags.timeout}.Send
 	}
 	show, erase := c.progress()

@@ -113,7 +113,7 @@ func TestNoFlagIsNamedLikeAKubernetesServiceVariable(t *testing.T) {
 func TestEveryKeyHasAFileForm(t *testing.T) {
 	eachFlag((&cli{}).root(), func(cmd *cobra.Command, f *pflag.Flag) {
 		isKey := strings.HasSuffix(strings.TrimSuffix(f.Name, "-previous"), "key")
-		if isKey && !hasAnnotation(f, annotationSecret) && !slices.Contains([]string{"order-key", "tls-key", "tls-client-key", "source-tls-client-key"}, f.Name) {
+		if isKey && !hasAnnotation(f, annotationSecret) && !slices.Contains([]string{"order-key", "hold-key", "tls-key", "tls-client-key", "source-tls-client-key"}, f.Name) {
 			t.Errorf("%s --%s was not declared by secretVar", cmd.CommandPath(), f.Name)
 		}
 	})

@@ -16,7 +16,9 @@ import (
 type sampleApp struct {
 	name      string
 	instances int
-	services  []sampleService
+	// canary is the percentage of calls that go to its last instance, which has a version of its own.
+	canary   float64
+	services []sampleService
 	// initiates lists the calls that the app makes on its own, and not while serving
 	// one.
 	initiates []sampleCall
@@ -40,7 +42,7 @@ type sampleCall struct {
 var sampleShop = []sampleApp{
 	{name: "storefront", instances: 2, initiates: []sampleCall{{"catalog", "search", 14}, {"orders", "place", 3}}},
 	{name: "back-office", instances: 1, initiates: []sampleCall{{"orders", "list", 2}, {"billing", "refund", 0.5}}},
-	{name: "catalog", instances: 2, services: []sampleService{{"search", 2 * time.Millisecond, 0, []sampleCall{{"stock", "level", 0.5}}}}},
+	{name: "catalog", instances: 3, canary: 10, services: []sampleService{{"search", 2 * time.Millisecond, 0, []sampleCall{{"stock", "level", 0.5}}}}},
 	{name: "orders", instances: 3, services: []sampleService{
 		{"place", 3 * time.Millisecond, 0, []sampleCall{{"stock", "reserve", 1}, {"billing", "charge", 1}, {"mailer", "send", 0.8}}},
 		{"list", 5 * time.Millisecond, 0, nil},
@@ -66,10 +68,15 @@ func (c *Cluster) StartTraffic(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		for range app.instances {
+		if app.canary > 0 {
+			if _, err := cluster.UpdateApp(ctx, admin.App{Name: app.name, Split: &admin.Split{Label: "version=2", Percent: app.canary}}); err != nil {
+				return err
+			}
+		}
+		for i := range app.instances {
 			var conn *client.Client
 			dialed := make(chan struct{})
-			cfg := client.Config{Seeds: c.Seeds(), App: app.name, Key: key, Name: "soe dev", Window: 8, Services: client.NewMux()}
+			cfg := client.Config{Seeds: c.Seeds(), App: app.name, Key: key, Name: "soe dev", Window: 8, Services: client.NewMux(), Labels: app.labels(i)}
 			for _, s := range app.services {
 				cfg.Services.Handle(s.name, func(ctx context.Context, _ *client.Request) ([]byte, error) {
 					<-dialed
@@ -92,6 +99,17 @@ func (c *Cluster) StartTraffic(ctx context.Context) error {
 		c.workers.Go(run)
 	}
 	return c.startFleet(ctx, cluster)
+}
+
+// labels returns those of the app's instance i, counted from 0.
+func (app sampleApp) labels(i int) map[string]string {
+	switch {
+	case app.canary == 0:
+		return nil
+	case i == app.instances-1:
+		return map[string]string{"version": "2"}
+	}
+	return map[string]string{"version": "1"}
 }
 
 // mayCall returns the permissions that the app's calls need.

@@ -1,0 +1,109 @@
+//go:build browser
+
+package browser
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync/atomic"
+	"testing"
+
+	"github.com/chromedp/chromedp"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/test/rig"
+)
+
+func TestAnOperatorSplitsTrafficAndSeesThatTheCanaryFails(t *testing.T) {
+	c := rig.Start(t, 1)
+	ctx := rig.Context(t)
+	shop, billing := c.Login(c.AddApp("shop", "bill*")), c.AddApp("billing")
+	answer := func(err error) client.Handler {
+		return func(context.Context, *client.Request) ([]byte, error) { return nil, err }
+	}
+	billing.Labels = map[string]string{"version": "1"}
+	provide(c, billing, answer(nil))
+	billing.Standby = true
+	provide(c, billing, answer(nil))
+
+	tab := newSignedInTab(t, c.Nodes[0], c.AdminKey)
+	tab.Open(page(c.Nodes[0], "/apps/billing"))
+	tab.Click("Split")
+	tab.Fill("label", "version")
+	tab.Click("Save")
+	tab.WaitForText("is not NAME=VALUE")
+	tab.Fill("label", "version=2")
+	tab.Fill("percent", "12.5")
+	tab.Click("Save")
+	tab.WaitForText("Split: 12.5% of calls go to version=2", "No instance has the label version=2", "1 standby")
+
+	billing.Labels, billing.Standby = map[string]string{"version": "2"}, false
+	provide(c, billing, answer(errors.New("no database")))
+	rig.Eventually(t, func() error {
+		for range 50 {
+			_, _ = shop.Call(ctx, "billing", "echo", nil) // the page shows the failures
+		}
+		if app, err := c.Admin().App(ctx, "billing"); err != nil || len(app.Instances[2].SetAside) == 0 {
+			return fmt.Errorf("the canary is not set aside: %w", err)
+		}
+		return nil
+	})
+	tab.WaitForText("set aside for echo", "1 set aside", "(100%)")
+	tab.WaitUntil(`document.querySelector("a[href*='/calls?'][href*='instance=3']")`)
+	for _, width := range []int64{390, 1280} {
+		tab.Do(chromedp.EmulateViewport(width, 1400))
+		checkFit(t, tab, int(width), "the page of an app with a canary")
+	}
+	tab.Screenshot("canary.png")
+
+	tab.Click("Split")
+	tab.Fill("label", "")
+	tab.Click("Save")
+	tab.WaitForText("billing has no split now")
+	tab.WaitForNoText("of calls go to")
+	tab.Click("Call graph")
+	tab.WaitForText("shop")
+}
+
+func TestAnOperatorHasAMailboxHoldKeysAndSeesWhyOneIsHeld(t *testing.T) {
+	c := rig.Start(t, 1)
+	ctx := rig.Context(t)
+	shop := c.Login(c.AddApp("shop", "till"))
+	var fixed atomic.Bool
+	provide(c, c.AddApp("till"), func(context.Context, *client.Request) ([]byte, error) {
+		if fixed.Load() {
+			return nil, nil
+		}
+		return nil, errors.New("the price list is locked")
+	})
+	tab := newSignedInTab(t, c.Nodes[0], c.AdminKey)
+	tab.Open(page(c.Nodes[0], "/mailboxes/till"))
+	tab.Click("Settings")
+	tab.Fill("attempts", "1")
+	tab.Fill("backoff_ms", "0.25")
+	Eval[bool](tab, `document.querySelector("select[name=hold_key]").focus(), true`)
+	tab.Keys("W")
+	tab.Screenshot("mailbox-settings.png")
+	tab.Click("Save")
+	tab.WaitForText("Saved the settings of till", "after 1 failure")
+	if app, err := c.Admin().App(ctx, "till"); err != nil || app.Mailbox.BackoffMS != 250 || app.Mailbox.MaxAgeMS != 0 {
+		t.Fatalf("the settings are %+v: %v", app.Mailbox, err)
+	}
+
+	for _, price := range []string{"100", "90"} {
+		rig.Must(t, shop.Post(ctx, "till", "echo", []byte(price), client.OrderKey("tea")))
+	}
+	tab.WaitForText("Keys held 1")
+	tab.Screenshot("mailbox-held.png")
+	tab.Click("held by message 1")
+	tab.WaitForText("holds its key", "the price list is locked")
+	tab.Click("Mailboxes")
+	tab.WaitForText("1 key held")
+	fixed.Store(true)
+	tab.Open(page(c.Nodes[0], "/mailboxes/till?parked=true"))
+	tab.Click("Retry message 1")
+	tab.Click("Retry")
+	tab.WaitForText("Delivered 2")
+	tab.WaitForNoText("Keys held")
+}
