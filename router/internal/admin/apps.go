@@ -73,6 +73,9 @@ func (s *Server) IsRemoving(app string) bool {
 	return removing
 }
 
+// In an answer that is too large, these two lists share the bytes that a frame has beyond body.Room.Record.
+const instancesRoom, labelsRoom = 48 << 10, 8 << 10
+
 func (r *request) getApp(q adminapi.Name) (any, error) {
 	state, err := r.verifiedState()
 	if err != nil {
@@ -87,9 +90,9 @@ func (r *request) getApp(q adminapi.Name) (any, error) {
 	CountEndpoints(&status.Stats, state, app.ID)
 	if room := r.client.Room; !room.Holds(status) {
 		// Statistics give way. MayCall never does, since a client may write it back.
-		part := (room.Record() - body.Size(status.App)) / 4
-		status.Services, status.Callers = body.Fit(status.Services, part), body.Fit(status.Callers, part)
-		status.Instances, status.Labels = fitInstances(status.Instances, part), body.Fit(status.Labels, part)
+		status.Instances, status.Labels = fitInstances(status.Instances, instancesRoom), body.Fit(status.Labels, labelsRoom)
+		half := (room.Record() - body.Size(status.App)) / 2
+		status.Services, status.Callers = body.Fit(status.Services, half), body.Fit(status.Callers, half)
 	}
 	return status, nil
 }
