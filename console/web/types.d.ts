@@ -21,6 +21,7 @@ declare namespace API {
     in_flight: number;
     instances: Array<Instance>;
     invalid: number;
+    labels: Array<Label>;
     may_call: Array<string>;
     messages_in: number;
     messages_out: number;
@@ -265,10 +266,21 @@ declare namespace API {
     calls: number;
     connected: boolean;
     details?: Session;
+    errors?: number;
+    failures?: number;
     in_flight: number;
+    labels?: Record<string, string>;
+    latency?: Array<number>;
+    latency_sum_us?: number;
+    p50_ms: number | null;
+    p99_ms: number | null;
     session: number;
+    set_aside?: Array<string>;
     sn: number;
+    standby?: boolean;
+    starting?: boolean;
     streams?: number;
+    times_set_aside?: number;
     window: number;
   }
   interface IssuedKey {
@@ -276,6 +288,20 @@ declare namespace API {
     key: string;
     name: string;
     unconfirmed?: boolean;
+  }
+  interface Label {
+    calls: number;
+    errors: number;
+    failures: number;
+    instances: number;
+    latency?: Array<number>;
+    latency_sum_us?: number;
+    name: string;
+    p50_ms: number | null;
+    p99_ms: number | null;
+    set_aside: number;
+    standby: number;
+    value: string;
   }
   interface LeaderChange {
     at: string;

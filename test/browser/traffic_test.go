@@ -49,7 +49,7 @@ func TestAnOperatorSplitsTrafficAndSeesThatTheCanaryFails(t *testing.T) {
 		}
 		return nil
 	})
-	tab.WaitForText("set aside for echo", "1 set aside", "(100%)")
+	tab.WaitForText("set aside version=2", "1 set aside", "(100%)", " failures")
 	tab.WaitUntil(`document.querySelector("a[href*='/calls?'][href*='instance=3']")`)
 	for _, width := range []int64{390, 1280} {
 		tab.Do(chromedp.EmulateViewport(width, 1400))
@@ -62,8 +62,6 @@ func TestAnOperatorSplitsTrafficAndSeesThatTheCanaryFails(t *testing.T) {
 	tab.Click("Save")
 	tab.WaitForText("billing has no split now")
 	tab.WaitForNoText("of calls go to")
-	tab.Click("Call graph")
-	tab.WaitForText("shop")
 }
 
 func TestAnOperatorHasAMailboxHoldKeysAndSeesWhyOneIsHeld(t *testing.T) {

@@ -3,13 +3,14 @@
 import { appPath, APIError, get, queryString } from "../api.js";
 import { trafficCharts } from "../charts.js";
 import { h } from "../dom.js";
-import { ago, bytes, count, latency, rate, until } from "../format.js";
+import { ago, bytes, count, latency, plural, rate, until } from "../format.js";
 import { live } from "../live.js";
-import { appLink, badge, bar, button, card, empty, endpointTiles, errorsLink, heading, link, muted, rateTiles, status, table, tiles, userText } from "../components.js";
+import { appLink, badge, bar, button, card, empty, endpointTiles, errorsLink, heading, link, muted, rateTiles, status, table, tiles, twoLines, userText } from "../components.js";
 import { editPermissions, removeApp, rotateKey } from "./app-forms.js";
 import { permissions, presence } from "./apps.js";
 import { addBan, liftBan } from "./blacklist.js";
 import { kickButton } from "./sessions.js";
+import { editSplit, instanceChips, labelsCard, withShare } from "./steering.js";
 
 /** @import { View } from "../live.js" */
 
@@ -38,6 +39,7 @@ export function app(view) {
   /** @type {HTMLElement} */
   const lowerPart = h("div", { class: "stack" }, trafficCharts(view, view.subject), live(view, load, (app) => [
     services(view, app, readings[0] ?? app),
+    labelsCard(app, readings[0] ?? app),
     instances(view, app),
     h("div", { class: "columns" }, detailsCard(app), callers(app)),
   ]));
@@ -60,6 +62,7 @@ export function app(view) {
 function appHeading(view, app) {
   return heading([app.name, " ", badge(presence(app))], "", view.admin && app.name !== "console" && [
     button("Permissions", () => editPermissions(app)),
+    button("Split", () => editSplit(app)),
     button("Rotate key", () => rotateKey(app)),
     app.banned ? button("Lift ban", () => liftBan({ app: app.name })) : button("Ban", () => addBan({ app: app.name }), { class: "danger" }),
     button("Remove", () => removeApp(app), { class: "danger" }),
@@ -100,13 +103,18 @@ function services(view, app, before) {
  */
 function instances(view, app) {
   if (!app.services.length || hasOnlyEndpoints(app)) return null;
-  return card("Instances", "", app.instances.length
+  return card("Instances", "Failures are the errors that count against an instance, and not a handler's own codes", app.instances.length
     ? table(app.instances, (instance) => instance.session,
-      { title: "Instance", cell: ({ sn, connected, details }) => [status(`#${sn}`, connected ? "good" : "warn"), " ", userText(details?.name), !connected && badge("detached", "warn")] },
-      { title: "Address", cell: ({ details }) => h("code", {}, details?.address) },
+      { title: "Instance", cell: (instance) => twoLines(
+        [status(`#${instance.sn}`, instance.set_aside ? "bad" : instance.connected ? "good" : "warn"), " ", userText(instance.details?.name)],
+        [h("div", {}, h("code", {}, instance.details?.address)), instanceChips(instance)]) },
       { title: "Window in use", number: true, cell: ({ in_flight, window }) =>
         h("span", { class: "gauge" }, window ? `${count(in_flight)} of ${count(window)}` : "paused", bar(in_flight, window, in_flight >= window ? "warn" : "accent")) },
       { title: "Calls", number: true, cell: (instance) => count(instance.calls) },
+      { title: "Errors", number: true, cell: ({ sn, calls, errors = 0, failures = 0 }) => twoLines(
+        errorsLink(errors, { app: app.name, instance: sn }, withShare(errors, calls)),
+        errors > 0 && h("span", { class: failures > 0 && "text-bad" }, plural(failures, "failure"))) },
+      { title: "p99", number: true, cell: (instance) => twoLines(latency(instance.p99_ms), `p50 ${latency(instance.p50_ms)}`) },
       { title: "Streams", number: true, cell: (instance) => count(instance.streams ?? 0) },
       { title: "Last heartbeat", number: true, cell: ({ details }) => ago(details?.last_heartbeat) },
       view.admin && { title: "", cell: ({ details }) => details && kickButton(details) })

@@ -56,8 +56,13 @@ function endpointQueues(view) {
     pager(after)));
 }
 
-/** @param {API.Message} message */
-const route = (message) => twoLines(h("b", {}, message.service), [
+/**
+ * @param {API.Message} message
+ * @param {string} address of its mailbox
+ */
+const route = (message, address) => twoLines(h("b", {}, message.service), [
+  message.holds_key && h("div", {}, badge("holds its key", "bad")),
+  !!message.held_by && h("div", {}, link(mailboxPath(address) + "?parked=true", `held by message ${message.held_by}`)),
   message.for && userText(`not taken by ${message.for}`),
   message.fallback && `or ${message.fallback} ${message.fallback_at ? until(message.fallback_at) : ""}`]);
 
@@ -122,10 +127,7 @@ export function mailbox(view) {
         messages.length
           ? table(messages, (m) => m.id,
             { title: "Id", number: true, cell: (m) => m.id },
-            { title: "Service", cell: route },
-            messages.some((m) => m.holds_key || m.held_by) && { title: "Hold", cell: (m) => [
-              m.holds_key && badge("holds its key", "bad"),
-              !!m.held_by && link(mailboxPath(app) + "?parked=true", `held by message ${m.held_by}`)] },
+            { title: "Service", cell: (m) => route(m, app) },
             !endpoint && messages.some((m) => m.endpoint) && { title: "For", cell: (m) => (m.endpoint
               ? h("a", { href: "#" + mailboxPath(addressOf(m.endpoint, appName)), class: "endpoint" }, userText(m.endpoint))
               : muted("the app")) },

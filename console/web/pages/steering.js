@@ -6,19 +6,16 @@ import { h } from "../dom.js";
 import { count, latency, percent, rate } from "../format.js";
 import { badge, card, errorsLink, field, muted, table, textInput } from "../components.js";
 
-/** @param {Record<string, string> | undefined} labels */
-export const labelChips = (labels = {}) =>
-  h("span", { class: "chips" }, Object.entries(labels).map(([name, value]) => h("code", {}, `${name}=${value}`)));
-
 /**
- * Says why an instance gets fewer calls than its peers, if it does.
+ * Shows an instance's labels, and why it gets fewer calls than its peers, if it does.
  * @param {API.Instance} instance
  */
-export const instanceBadges = ({ set_aside = [], standby, starting }) => [
-  set_aside.length > 0 && badge(`set aside for ${set_aside.slice(0, 3).join(", ")}${set_aside.length > 3 ? ", …" : ""}`, "bad"),
+export const instanceChips = ({ labels = {}, set_aside = [], connected, standby, starting }) => h("span", { class: "chips" },
+  !connected && badge("detached", "warn"),
+  set_aside.length > 0 && h("span", { title: `For ${set_aside.join(", ")}` }, badge("set aside", "bad")),
   standby && badge("standby"),
   starting && badge("slow start", "accent"),
-];
+  Object.entries(labels).map(([name, value]) => h("code", {}, `${name}=${value}`)));
 
 /**
  * A count of calls with its share of all, since the sides of a split differ in size.
