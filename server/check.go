@@ -2,11 +2,15 @@ package server
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
+	"io/fs"
 	"net"
+	"path/filepath"
 	"strconv"
 
 	"github.com/soe-router/soe/cluster"
+	"github.com/soe-router/soe/internal/fileaccess"
 )
 
 // Check finds the mistakes that would keep [Start] from starting a node with cfg, and also
@@ -30,6 +34,9 @@ func Check(cfg Config) error {
 	if err := checkListeners(cfg.listeners()); err != nil {
 		return err
 	}
+	if err := cfg.checkAccessLog(); err != nil {
+		return err
+	}
 	address := cfg.advertisedAddress(cfg.Listen)
 	if security.certificates != nil {
 		host, _, _ := net.SplitHostPort(address)
@@ -38,6 +45,19 @@ func Check(cfg Config) error {
 		}
 	}
 	return fromClusterError(cluster.Check(cfg.clusterConfig(address)))
+}
+
+// checkAccessLog fails if the access log could not be opened. Start creates the data folder
+// first, so a log in there needs no folder yet.
+func (c *Config) checkAccessLog() error {
+	if c.AccessLog == "" || c.AccessLog == "-" {
+		return nil
+	}
+	err := fileaccess.CheckFile(c.AccessLog)
+	if err == nil || errors.Is(err, fs.ErrNotExist) && filepath.Dir(c.AccessLog) == filepath.Clean(c.DataDir) {
+		return nil
+	}
+	return fmt.Errorf("cannot write the access log: %w", err)
 }
 
 // A listenAddress is where a node opens one of its ports.

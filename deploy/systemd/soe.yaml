@@ -15,3 +15,6 @@ cluster-key-file: /etc/soe/cluster.key
 
 # Calls over HTTP, and WebSockets.
 #gateway-listen: ":7490"
+
+# A line of JSON for each call. Rotate it with logrotate.
+#access-log: /var/log/soe/access.log

@@ -8,7 +8,7 @@ import (
 
 // basics are the small packages that any other may import. They import only the
 // standard library, and excerpt.
-var basics = []string{"internal/coalesce", "internal/deadline", "internal/dnscache", "internal/excerpt", "internal/fields", "internal/histogram", "internal/list", "internal/names", "internal/plural", "internal/wait"}
+var basics = []string{"internal/coalesce", "internal/deadline", "internal/dnscache", "internal/excerpt", "internal/fields", "internal/fileaccess", "internal/histogram", "internal/list", "internal/names", "internal/plural", "internal/wait"}
 
 // mayImport lists every package but the basics, tests and examples, with all that
 // it may import beyond the basics and the standard library. "./x" is the package
@@ -31,9 +31,11 @@ var mayImport = map[string]string{
 	"internal/tempapp":           "client client/admin",
 	"internal/verify":            "client client/admin internal/tempapp",
 
-	"client":       "internal/session internal/calls internal/endpointkey internal/httpstream internal/wire",
-	"client/admin": "client internal/session internal/adminapi internal/wire",
-	"socket":       "github.com/cloudwego/netpoll golang.org/x/sys/unix",
+	"client":                 "internal/session internal/calls internal/endpointkey internal/httpstream internal/wire",
+	"client/admin":           "client internal/session internal/adminapi internal/wire",
+	"client/otelsoe":         "client go.opentelemetry.io/otel/...",
+	"client/otelsoe/example": "client client/otelsoe go.opentelemetry.io/otel/...",
+	"socket":                 "github.com/cloudwego/netpoll golang.org/x/sys/unix",
 
 	"fsm":         "fsm/mailbox github.com/google/btree",
 	"fsm/mailbox": "github.com/google/btree",
@@ -83,7 +85,7 @@ var mayImport = map[string]string{
 	"cmd/soe/internal/bench":           "./provide client client/admin internal/tempapp internal/wire",
 	"cmd/soe/internal/cli":             "cmd/soe/internal/... server router cluster client client/admin internal/adminapi internal/endpointkey internal/httpproxy internal/session/transport internal/textfile internal/verify internal/wire github.com/spf13/... golang.org/x/term",
 	"cmd/soe/internal/dev":             "./procgroup ./provide client client/admin",
-	"cmd/soe/internal/dispatch":        "./dispatch/... client internal/httpheader internal/session internal/adminapi internal/wire",
+	"cmd/soe/internal/dispatch":        "./dispatch/... client internal/httpheader internal/session internal/adminapi internal/wire github.com/prometheus/client_golang/...",
 	"cmd/soe/internal/dispatch/script": "internal/textfile go.starlark.net/...",
 	"cmd/soe/internal/dispatch/source": "internal/textfile github.com/redis/go-redis/... github.com/twmb/franz-go/... go.etcd.io/bbolt/...",
 	"cmd/soe/internal/linesend":        "client",
@@ -105,7 +107,7 @@ func allowedImports(pkg string) ([]string, bool) {
 		return []string{"internal/excerpt"}, true
 	case matches("examples/...", pkg):
 		// A reader must be able to copy an example out of this module.
-		return []string{"client", "client/admin", "socket", "go.opentelemetry.io/..."}, true
+		return []string{"client", "client/admin", "socket"}, true
 	case matches("test/...", pkg):
 		return append([]string{"test/...", "client", "client/admin", "cluster", "internal/verify", "internal/wire", "internal/names", "internal/endpointkey", "github.com/anishathalye/porcupine", "github.com/chromedp/...", "golang.org/x/..."}, basics...), true
 	}

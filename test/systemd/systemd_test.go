@@ -219,6 +219,7 @@ func (s *site) reloadCertificates() {
 	first, second := authority.Issue(m.name), authority.Issue(m.name)
 	installPair(first.CertPEM, first.KeyPEM)
 	m.run("sed -i 's/^#\\([a-z]\\)/\\1/' /etc/soe/soe.yaml\n" + s.guide.restart)
+	m.run("test -f /var/log/soe/access.log")
 	before := m.property("MainPID")
 	installPair(second.CertPEM, first.KeyPEM)
 	m.fails("systemctl reload soe", "failed")

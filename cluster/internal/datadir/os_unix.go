@@ -16,15 +16,6 @@ func lockFile(file *os.File) error {
 	return err
 }
 
-// checkWritable fails unless this process may read and write the file or folder.
-func checkWritable(path string) error {
-	const readAndWrite = 0x4 | 0x2 // R_OK and W_OK, which package syscall lacks
-	if err := syscall.Access(path, readAndWrite); err != nil {
-		return &os.PathError{Op: "access", Path: path, Err: err}
-	}
-	return nil
-}
-
 // Sync makes the creation, renaming and removal of a folder's files durable.
 func Sync(path string) error {
 	dir, err := os.Open(path)

@@ -16,13 +16,6 @@ func lockFile(file *os.File) error {
 	return err
 }
 
-// checkWritable only checks that the path exists. Windows tells a file's access rights only to
-// a process that opens it, which could disturb a running node.
-func checkWritable(path string) error {
-	_, err := os.Stat(path)
-	return err
-}
-
 // Sync does nothing, because Windows cannot sync a folder.
 func Sync(string) error { return nil }
 

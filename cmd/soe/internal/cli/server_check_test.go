@@ -77,6 +77,10 @@ func TestCheckNamesTheMistakeAndCreatesNothing(t *testing.T) {
 		{"--gateway-origins *", exitUsage, "--gateway-origins needs --gateway-listen"},
 		{"--gateway-listen nowhere", exitUsage, "--gateway-listen"},
 		{"--listen 127.0.0.1:7420 --gossip-listen 127.0.0.1:7420", exitUsage, "--listen and --gossip-listen both use port 7420"},
+		{"--access-log " + filepath.Join(parent, "calls.log"), exitDone, "is valid"},
+		{"--access-log " + filepath.Join(parent, "new", "data", "calls.log"), exitDone, "is valid"},
+		{"--access-log " + filepath.Join(parent, "logs", "calls.log"), exitFailed, "cannot write the access log"},
+		{"--access-log " + dir, exitFailed, "is a folder"},
 		{"--data-dir " + file, exitFailed, "is a file"},
 	} {
 		j := s.start(append([]string{"server", "--check"}, strings.Fields(c.args)...)...).exits(c.code, c.want)
