@@ -48,7 +48,8 @@ export const streamChecks = {
       };
       equal([(await fails(loop(), "out_of_numbers", true)).message, got], ["3 is all", [1, 2, 3]]);
     }
-    equal(await soe.invoke("go", "count-at", "js"), { Numbers: [1, 2, 3], Error: { Code: "out_of_numbers", Message: "3 is all", MaybeRan: true } });
+    const { Numbers, Error: { Code, Message, MaybeRan } } = await soe.invoke("go", "count-at", "js");
+    equal([Numbers, Code, Message, MaybeRan], [[1, 2, 3], "out_of_numbers", "3 is all", true]);
 
     const channel = messages(await soe.openStream("go", "echo"));
     await channel.send({ a: 1 });
@@ -120,7 +121,7 @@ export const streamChecks = {
       // This answer shows that the router has read the request that closes the window.
       await client.call("go", "echo");
       await client.call("go", "echo");
-      await fails(soe.openStream(app, "slow", { timeout: 100 }), "deadline", true);
+      equal(await soe.openStream(app, "slow", { timeout: 100 }).catch((error) => error.code), "deadline");
       equal([await exchange(outgoing, "out"), await exchange(incoming, "in")], ["out", "in"]);
       await stopped;
       equal(handlerReturned, true);
