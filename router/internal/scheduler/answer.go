@@ -19,7 +19,7 @@ func (s *Session) handleAnswer(b Batch, conn Conn, f wire.Frame, h wire.Header, 
 	if c == nil || c.instance != in || in.conn != conn {
 		return
 	}
-	a.out.count(len(e.Payload))
+	a.answersOut.count(len(e.Payload))
 	if !c.abandoned && len(e.Payload) > limit {
 		a.fail(b, c, wire.Errorf(wire.CodeTooLarge, "the answer has %d bytes; the limit is %d", len(e.Payload), limit))
 	}

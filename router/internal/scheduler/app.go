@@ -58,6 +58,8 @@ type app struct {
 	unnamed         adminapi.Outcomes // of calls to an id that no service has
 	sampleUsed      time.Duration     // the time up to which its calls have used up the call log's sample
 
+	requestsIn, answersOut lockedTraffic // at its instances, and not counted in in and out
+
 	split     *fsm.Split // nil if it has none; replaced only by one that differs
 	hasTimers bool       // whether runTimers may have work
 	// departedCounts has the statistics of the instances that have left, the latest last.

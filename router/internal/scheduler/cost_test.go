@@ -30,6 +30,7 @@ type dispatched struct {
 type load struct {
 	apps, instances, window, calls int
 	key                            string
+	split                          bool // whether every other instance is a canary that gets 5%
 }
 
 func newLoadLoop(t testing.TB, l load) *loadLoop {
@@ -38,7 +39,10 @@ func newLoadLoop(t testing.TB, l load) *loadLoop {
 		s.apply(fsm.Change{Apps: []*fsm.App{{Name: fmt.Sprint("app", i), ID: uint16(10 + i)}}})
 	}
 	for sn := range l.instances {
-		s.provider(uint8(1+sn), l.window)
+		s.labelled(uint8(1+sn), fmt.Sprint("version=", 1+sn%2), l.window)
+	}
+	if l.split {
+		s.split(5)
 	}
 	m := &loadLoop{caller: s.caller(shop), dispatched: make([]dispatched, l.calls+1)}
 	m.frame = m.caller.request(string(make([]byte, 128)), keyed(l.key)).frame()
@@ -98,6 +102,8 @@ func TestACallAllocatesNothing(t *testing.T) {
 		"plain":            {instances: 3, window: 8, calls: 1},
 		"queued alone":     {instances: 1, window: 1, calls: 2},
 		"queued with many": {instances: 3, window: 1, calls: 100},
+		"split":            {instances: 3, window: 8, calls: 1, split: true},
+		"split and queued": {instances: 3, window: 1, calls: 100, split: true},
 		"keyed":            {instances: 3, window: 8, calls: 1, key: "k"},
 		"keyed and queued": {instances: 3, window: 1, calls: 100, key: "k"},
 	} {
@@ -130,6 +136,7 @@ func BenchmarkCall(b *testing.B) {
 	}
 	for _, n := range []int{1, 16, 255} {
 		run("instances", n, load{instances: n, window: 256, calls: 4 * n})
+		run("instances with a split", n, load{instances: n, window: 256, calls: 4 * n, split: true})
 	}
 	for _, n := range []int{10, 1000, 60_000} {
 		run("queued", n, load{instances: 3, window: 1, calls: 3 + n})

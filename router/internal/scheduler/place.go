@@ -302,7 +302,7 @@ func (a *app) sendRequest(b Batch, c *call) {
 	h.ToSn = c.instance.sn
 	c.frame.SetHeader(h)
 	c.frame.SetStamp(c.stamp(b))
-	a.in.count(c.payloadSize)
+	a.requestsIn.count(c.payloadSize)
 	f := c.frame
 	if h.Flags&wire.FlagNamed != 0 && c.instance.noNames {
 		f = withoutName(f)

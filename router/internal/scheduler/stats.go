@@ -20,6 +20,16 @@ func (t *traffic) count(payload int) {
 	t.bytes.Add(uint64(payload))
 }
 
+// lockedTraffic is traffic that its app's lock guards, which spares each call some atomic additions.
+type lockedTraffic struct {
+	messages, bytes uint64
+}
+
+func (t *lockedTraffic) count(payload int) {
+	t.messages++
+	t.bytes += uint64(payload)
+}
+
 // callerStats counts the calls of one calling app to one target.
 type callerStats struct {
 	calls, errors uint64
@@ -49,8 +59,8 @@ func (s *Session) CountInvalid() { s.app.invalid.Add(1) }
 func (a *app) stats() adminapi.Stats {
 	s := adminapi.Stats{
 		Online: int(a.online.Load()), Invalid: a.invalid.Load(),
-		MessagesIn: a.in.messages.Load(), BytesIn: a.in.bytes.Load(),
-		MessagesOut: a.out.messages.Load(), BytesOut: a.out.bytes.Load(),
+		MessagesIn: a.in.messages.Load() + a.requestsIn.messages, BytesIn: a.in.bytes.Load() + a.requestsIn.bytes,
+		MessagesOut: a.out.messages.Load() + a.answersOut.messages, BytesOut: a.out.bytes.Load() + a.answersOut.bytes,
 		StreamBytesIn: a.streamBytesIn.Load(), StreamBytesOut: a.streamBytesOut.Load(),
 		InFlight: a.inFlight, Streams: int(a.acceptedStreams.Load()),
 	}
