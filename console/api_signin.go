@@ -1,7 +1,9 @@
 package console
 
 import (
+	"crypto/rand"
 	"net/http"
+	"strings"
 	"time"
 )
 
@@ -10,8 +12,9 @@ type credentials struct {
 }
 
 type identity struct {
-	Role role   `json:"role" enum:"admin,viewer"`
-	Node string `json:"node" doc:"The node that answered."`
+	Role        role   `json:"role" enum:"admin,viewer"`
+	Node        string `json:"node" doc:"The node that answered."`
+	NonceCookie string `json:"nonce_cookie" doc:"The name of the cookie that a page deletes in order to sign out without a node."`
 }
 
 func (c *Console) signIn(r *request, in credentials) (identity, error) {
@@ -20,7 +23,7 @@ func (c *Console) signIn(r *request, in credentials) (identity, error) {
 		return identity{}, err
 	}
 	c.setCookies(r, k)
-	return identity{k.role, c.cfg.Node}, nil
+	return identity{k.role, c.cfg.Node, k.nonceCookie}, nil
 }
 
 func (c *Console) signOut(r *request, _ none) (none, error) {
@@ -28,20 +31,28 @@ func (c *Console) signOut(r *request, _ none) (none, error) {
 	return none{}, nil
 }
 
-// setCookies sets the cookie of one key, and clears any that the request has of
+// setCookies sets the cookies of one key, and clears any that the request has of
 // the other keys.
+//
+// The cookies name no path, so a browser takes that of the API as it sees it. They
+// then do not go to the other sites behind a proxy that gives each a prefix.
 func (c *Console) setCookies(r *request, only accessKey) {
+	// Behind a proxy that ends TLS, only the page's origin shows that the browser uses it.
+	secure := r.TLS != nil || strings.HasPrefix(r.Header.Get("Origin"), "https://")
 	for _, k := range c.keys {
-		cookie := &http.Cookie{Name: k.cookieName, Path: "/", MaxAge: -1, HttpOnly: true, SameSite: http.SameSiteStrictMode, Secure: r.TLS != nil}
+		token, nonce, maxAge := "", "", -1
 		if k == only {
-			cookie.Value, cookie.MaxAge = k.token(time.Now().Add(cookieLifetime)), int(cookieLifetime.Seconds())
-		} else if _, err := r.Cookie(k.cookieName); err != nil {
+			nonce = rand.Text()
+			token, maxAge = k.token(nonce, time.Now().Add(cookieLifetime)), int(cookieLifetime.Seconds())
+		} else if cookieValue(r.Request, k.tokenCookie) == "" {
 			continue
 		}
-		http.SetCookie(r.w, cookie)
+		http.SetCookie(r.w, &http.Cookie{Name: k.tokenCookie, Value: token, MaxAge: maxAge, SameSite: http.SameSiteStrictMode, Secure: secure, HttpOnly: true})
+		http.SetCookie(r.w, &http.Cookie{Name: k.nonceCookie, Value: nonce, MaxAge: maxAge, SameSite: http.SameSiteStrictMode, Secure: secure})
 	}
 }
 
 func (c *Console) getMe(r *request, _ none) (identity, error) {
-	return identity{r.role, c.cfg.Node}, nil
+	k, err := c.authenticate(r.Request)
+	return identity{k.role, c.cfg.Node, k.nonceCookie}, err
 }

@@ -32,13 +32,17 @@ const cookieLifetime = 12 * time.Hour
 // for as long as the node does, and nothing is stored. The cluster key is part of
 // the signature because cookies are under no rate limit: if the access key alone
 // could make one, forged cookies would test guesses at any rate.
+//
+// A sign-in is two cookies: a token, which scripts cannot touch, and a nonce that the
+// token's signature covers. The page can delete the nonce, and so signs out for good
+// even while no node answers.
 type accessKey struct {
 	role       role
 	secret     [sha256.Size]byte
 	clusterKey string
-	// cookieName differs between clusters, since browsers share cookies among all
-	// the ports of a host.
-	cookieName string
+	// These are the names of its cookies. They differ between clusters, since browsers
+	// share cookies among all the ports of a host.
+	tokenCookie, nonceCookie string
 }
 
 // hashKey gives all keys one length, so that comparing them takes constant time.
@@ -54,7 +58,8 @@ func accessKeys(cfg Config) (keys []accessKey) {
 	add := func(text string, r role) {
 		for _, clusterKey := range cfg.ClusterKeys {
 			k := accessKey{role: r, secret: hashKey(text), clusterKey: clusterKey}
-			k.cookieName = "soe_" + k.sign("name")[:8]
+			k.tokenCookie = "soe_" + k.sign("name")[:8]
+			k.nonceCookie = k.tokenCookie + "_nonce"
 			keys = append(keys, k)
 		}
 	}
@@ -74,16 +79,16 @@ func (k accessKey) sign(text string) string {
 }
 
 // token returns the value of a cookie: its expiry in Unix seconds, a dot and the signature.
-func (k accessKey) token(expires time.Time) string {
+func (k accessKey) token(nonce string, expires time.Time) string {
 	text := strconv.FormatInt(expires.Unix(), 10)
-	return text + "." + k.sign(text)
+	return text + "." + k.sign(text+"."+nonce)
 }
 
-// accepts reports whether k made the token, and it has not expired.
-func (k accessKey) accepts(token string, now time.Time) bool {
+// accepts reports whether k made the token for the nonce, and it has not expired.
+func (k accessKey) accepts(token, nonce string, now time.Time) bool {
 	text, _, _ := strings.Cut(token, ".")
 	expires, err := strconv.ParseInt(text, 10, 64)
-	return err == nil && now.Unix() < expires && hmac.Equal([]byte(token), []byte(k.token(time.Unix(expires, 0))))
+	return err == nil && now.Unix() < expires && hmac.Equal([]byte(token), []byte(k.token(nonce, time.Unix(expires, 0))))
 }
 
 // findKey checks a key that a request has sent, under the limit on failed logins.
@@ -104,27 +109,34 @@ func (c *Console) findKey(r *http.Request, text string) (accessKey, error) {
 	return accessKey{}, client.Errorf(client.ErrBadCredentials, "that is not the admin key or the viewer key")
 }
 
-// authenticate returns the role of the request's bearer token or cookie. Cookies
+// authenticate returns the key of the request's bearer token or cookies. Cookies
 // are under no limit, so that someone who guesses at keys cannot shut out those
 // who have signed in from the same address.
-func (c *Console) authenticate(r *http.Request) (role, error) {
+func (c *Console) authenticate(r *http.Request) (accessKey, error) {
 	if scheme, text, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		k, err := c.findKey(r, text)
-		return k.role, err
+		return c.findKey(r, text)
 	}
 	for _, k := range c.keys {
-		if cookie, err := r.Cookie(k.cookieName); err == nil && k.accepts(cookie.Value, time.Now()) {
-			return k.role, nil
+		if k.accepts(cookieValue(r, k.tokenCookie), cookieValue(r, k.nonceCookie), time.Now()) {
+			return k, nil
 		}
 	}
-	return roleNone, client.Errorf(client.ErrBadCredentials, `sign in, or send the header "Authorization: Bearer KEY"`)
+	return accessKey{}, client.Errorf(client.ErrBadCredentials, `sign in, or send the header "Authorization: Bearer KEY"`)
+}
+
+// cookieValue returns "" if the request has no such cookie.
+func cookieValue(r *http.Request, name string) string {
+	if cookie, err := r.Cookie(name); err == nil {
+		return cookie.Value
+	}
+	return ""
 }
 
 // authorize returns the request's role, and an error if that is less than required.
 func (c *Console) authorize(r *http.Request, required role) (role, error) {
-	has, err := c.authenticate(r)
-	if err == nil && required == roleAdmin && has != roleAdmin {
+	k, err := c.authenticate(r)
+	if err == nil && required == roleAdmin && k.role != roleAdmin {
 		err = client.Errorf(client.ErrNotAuthorized, "this needs the admin key; the viewer key only reads")
 	}
-	return has, err
+	return k.role, err
 }

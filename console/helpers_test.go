@@ -116,7 +116,7 @@ func (c caller) await(path string, patterns ...string) {
 	}
 }
 
-// signIn returns a caller that has only the cookie.
+// signIn returns a caller that has only the cookies.
 func signIn(t *testing.T, base, key string) caller {
 	t.Helper()
 	a := caller{t, base, http.Header{}}.expect("POST /sign-in", fmt.Sprintf(`{"key":%q}`, key), http.StatusOK)
@@ -125,7 +125,9 @@ func signIn(t *testing.T, base, key string) caller {
 	if !cookie.HttpOnly || cookie.SameSite != http.SameSiteStrictMode || strings.Contains(cookie.Value, strings.TrimSpace(key)) {
 		t.Errorf("the cookie is %v", cookie)
 	}
-	return caller{t, base, http.Header{"Cookie": {cookie.Name + "=" + cookie.Value}}}
+	nonce, err := http.ParseSetCookie(a.header.Values("Set-Cookie")[1])
+	must(t, err)
+	return caller{t, base, http.Header{"Cookie": {cookie.Name + "=" + cookie.Value + "; " + nonce.Name + "=" + nonce.Value}}}
 }
 
 func (a answer) key(t *testing.T) string {

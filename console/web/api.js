@@ -1,7 +1,10 @@
-// The client of the JSON API, through which all requests go. Paths are relative, so the console also
-// works under a reverse proxy's prefix.
+// The client of the JSON API, through which all requests go. Its path is relative to the page, so the console
+// also works under a reverse proxy's prefix.
 
 /** @typedef {Record<string, string | number | boolean | null | undefined>} Query */
+
+/** The path of the API, with any proxy's prefix. */
+export const apiRoot = new URL("api/v1", location.href).pathname;
 
 /** An error from the API, or a failure to reach it. */
 export class APIError extends Error {
@@ -62,16 +65,18 @@ export const mailboxPath = (address) => "/mailboxes/" + segment(address);
 
 /**
  * Sends a request, and returns the decoded answer or throws an APIError. A 401
- * also fires the event "signed-out", on which main.js shows the sign-in form.
+ * also fires the event "sign-in-ended", on which main.js shows the sign-in form.
  * @param {string} method
  * @param {string} path
  * @param {object} [body]
  * @returns {Promise<any>}
  */
 export async function send(method, path, body) {
+  /** @param {string} why */
+  const unanswered = (why) => new APIError("unreachable", why + (method === "GET" ? "" : ", so the request may or may not have taken effect"));
   let response, text;
   try {
-    response = await fetch("api/v1" + path, {
+    response = await fetch(apiRoot + path, {
       method,
       headers: body && { "Content-Type": "application/json" },
       body: JSON.stringify(body),
@@ -79,15 +84,20 @@ export async function send(method, path, body) {
     });
     text = await response.text();
   } catch {
-    throw new APIError("unreachable", "this node does not answer" + (method === "GET" ? "" : ", so the request may or may not have taken effect"));
+    throw unanswered("this node does not answer");
   }
   // The Date header is rounded down to a second, so add half of one.
   const ahead = Date.parse(response.headers.get("Date") ?? "") + 500 - Date.now();
   skew = Math.abs(ahead) > 2000 ? ahead : 0;
+  if (response.status === 204) return undefined;
   const answer = response.headers.get("Content-Type") === "application/json" ? JSON.parse(text) : undefined;
-  if (response.ok) return answer;
-  if (response.status === 401 && path !== "/sign-in") dispatchEvent(new Event("signed-out"));
-  throw new APIError(answer?.code ?? "unreachable", answer?.message ?? `the answer was HTTP ${response.status}`);
+  if (response.ok && answer) return answer;
+  if (!answer?.code) throw unanswered(`a proxy answered in place of this node (HTTP ${response.status})`);
+  if (response.status === 401 && path !== "/sign-in") {
+    dispatchEvent(new Event("sign-in-ended"));
+    throw new APIError(answer.code, "your sign-in has ended, so the request was refused");
+  }
+  throw new APIError(answer.code, answer.message);
 }
 
 /**

@@ -1,6 +1,6 @@
 // Modal dialogs, and the toasts that confirm what they did.
 
-import { errorMessage } from "./api.js";
+import { APIError, errorMessage } from "./api.js";
 import { h, patch } from "./dom.js";
 import { refresh } from "./live.js";
 import { button } from "./components.js";
@@ -16,48 +16,96 @@ export function toast(text) {
 }
 
 /**
+ * Replaces all that the window shows, except for its dialogs.
+ * @param {Node[]} screen
+ */
+export function showScreen(...screen) {
+  for (const old of document.querySelectorAll("body > :not(dialog)")) old.remove();
+  document.body.prepend(...screen);
+}
+
+/** Tells the open dialogs that their page has gone. Each closes, unless it is pinned or its request is under way. */
+export const dismissDialogs = () => dispatchEvent(new Event("dismiss-dialogs"));
+
+/**
  * @typedef {object} DialogOptions
  * @property {string} title
  * @property {string} confirm the label of the button that submits
  * @property {boolean} [danger]
  * @property {() => Promise<unknown>} [submit] does the work. If it fails, the dialog stays open
- *   and shows why. A dialog without it only informs, and Escape does not close it, since it may show a key only once
+ *   and shows why. A dialog without it only informs
+ * @property {string} [conflict] what to say in place of the API's message, if submit meets a conflict
+ * @property {boolean} [pinned] whether it shows what cannot be shown again, so that only its button closes it
  */
 
 /**
- * Opens a dialog, and returns a signal that aborts when it has closed.
+ * Opens a dialog, and returns a signal that aborts when it has closed. A request cannot be
+ * taken back, so the dialog stays open from the moment that it is submitted until its answer.
  * @param {DialogOptions} options
  * @param {Child[]} body
  */
-export function openDialog({ title, confirm, danger, submit }, ...body) {
+export function openDialog({ title, confirm, danger, submit, conflict, pinned }, ...body) {
   const open = new AbortController();
+  const { signal } = open;
   const problem = h("div", { role: "alert", class: "notices" });
+  const cancel = button("Cancel", () => locked || close());
   const accept = h("button", { class: danger ? "danger solid" : "primary" }, confirm);
-  const form = h("form", { onsubmit }, h("h2", {}, title), ...body, problem,
-    h("footer", {}, submit && button("Cancel", () => dialog.close()), accept));
+  const form = h("form", { onsubmit }, h("h2", {}, title), ...body, problem, h("footer", {}, submit && cancel, accept));
+  // Some browsers ignore closedby, so a locked dialog that one has closed opens again.
   /** @type {HTMLDialogElement} */
-  const dialog = h("dialog", { "aria-label": title, closedby: !submit && "none", onclose }, form);
+  const dialog = h("dialog", { "aria-label": title, onclose: () => (locked && !signal.aborted ? dialog.showModal() : close()) }, form);
+  let locked = false;
+  let dismissed = false;
+
+  /** @param {boolean} busy whether a request is under way */
+  function setBusy(busy) {
+    locked = busy || !!pinned;
+    cancel.ariaDisabled = accept.ariaDisabled = busy ? "true" : null;
+    dialog.setAttribute("closedby", locked ? "none" : "closerequest");
+  }
 
   /** @param {Event} event */
   async function onsubmit(event) {
     event.preventDefault();
+    if (!submit) return close();
     if (accept.ariaDisabled) return;
-    accept.ariaDisabled = "true";
+    setBusy(true);
+    patch(problem, h("p", { class: "muted" }, "Waiting for the answer. The request cannot be taken back."));
     try {
-      await submit?.();
-      dialog.close();
+      await submit();
+      close();
     } catch (error) {
-      if (dialog.open) patch(problem, h("p", { class: "notice bad" }, errorMessage(error)));
-      else toast(errorMessage(error));
+      setBusy(false);
+      showFailure(error);
     }
-    accept.ariaDisabled = null;
     refresh();
   }
-  function onclose() {
+
+  /** @param {unknown} error */
+  function showFailure(error) {
+    const text = conflict && error instanceof APIError && error.code === "conflict" ? conflict : errorMessage(error);
+    const notice = h("p", { class: "notice bad" }, text);
+    if (!dismissed) return patch(problem, notice);
+    // The form belongs to a page that has gone, so only the outcome is shown.
+    close();
+    openDialog({ title, confirm: "Close" }, notice);
+  }
+
+  function close() {
     open.abort();
+    dialog.close();
     dialog.remove();
   }
+
+  addEventListener("dismiss-dialogs", () => {
+    dismissed = true;
+    if (!locked) close();
+  }, { signal });
+  addEventListener("beforeunload", (event) => {
+    if (locked) event.preventDefault();
+  }, { signal });
+  setBusy(false);
   document.body.append(dialog);
   dialog.showModal();
-  return open.signal;
+  return signal;
 }

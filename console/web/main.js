@@ -5,7 +5,7 @@
 // fresh with live.js. To add one, list it in pages below.
 
 import { errorMessage, APIError, get, queryString, send } from "./api.js";
-import { toast, toasts } from "./dialog.js";
+import { dismissDialogs, showScreen, toasts } from "./dialog.js";
 import { h, patch } from "./dom.js";
 import { poll, refresh } from "./live.js";
 import { button, empty, heading, icon, link, status } from "./components.js";
@@ -22,7 +22,7 @@ import { graph } from "./pages/graph.js";
 import { mailbox, mailboxes } from "./pages/mailboxes.js";
 import { overview, verdicts } from "./pages/overview.js";
 import { sessions } from "./pages/sessions.js";
-import { signIn } from "./pages/sign-in.js";
+import { signIn, signOut } from "./pages/sign-in.js";
 
 /** @typedef {(view: import("./live.js").View) => import("./dom.js").Child} Page */
 
@@ -75,13 +75,13 @@ function run(me, signal) {
   const verdict = h("div", { class: "verdict-link" });
   const banner = h("div", { class: "banner", role: "alert" });
   const main = h("main", { tabindex: -1 });
-  document.body.replaceChildren(
+  showScreen(
     button("Skip to the page", () => main.focus(), { class: "skip" }),
     h("div", { class: "frame" },
       h("header", { class: "sidebar" },
         h("a", { class: "brand", href: "#/" }, h("img", { src: "web/logo.svg", alt: "" }), "SOE"), menu,
         h("div", { class: "about" }, verdict, h("small", {}, `${me.role === "admin" ? "Admin" : "Viewer"} on ${me.node}`),
-          h("div", {}, button("Theme", switchTheme, { class: "small" }), button("Sign out", signOut, { class: "small" })))),
+          h("div", {}, button("Theme", switchTheme, { class: "small" }), button("Sign out", () => signOut(me), { class: "small" })))),
       h("div", { class: "content" }, banner, main)),
     toasts);
 
@@ -110,11 +110,13 @@ function run(me, signal) {
     main.replaceChildren(h("div", { class: "stack" }, page({ subject, params, set, admin: me.role === "admin", signal: pageSignal })));
   }
   addEventListener("hashchange", () => {
+    dismissDialogs();
     show();
     scrollTo(0, 0);
     main.focus({ preventScroll: true });
   }, { signal });
-  addEventListener("signed-out", start, { signal });
+  addEventListener("signed-out", () => askForKey(""), { signal });
+  addEventListener("sign-in-ended", () => askForKey("Your sign-in has ended. Sign in again to go on."), { signal });
   show();
 
   poll(signal, () => get("/health"), (/** @type {API.Health} */ health) => {
@@ -133,16 +135,31 @@ function switchTheme() {
   localStorage.setItem("soe-theme", next);
 }
 
-const signOut = () => send("POST", "/sign-out").then(start, (error) => toast(errorMessage(error)));
+let screen = new AbortController();
 
-let signedIn = new AbortController();
+/** Stops the console or the sign-in form, and clears what it shows. The result aborts when the next one is stopped. */
+function nextScreen() {
+  screen.abort();
+  screen = new AbortController();
+  dismissDialogs();
+  toasts.replaceChildren();
+  showScreen();
+  return screen.signal;
+}
+
+/**
+ * Shows the sign-in form, and then runs the console.
+ * @param {string} reason
+ */
+async function askForKey(reason) {
+  addEventListener("hashchange", start, { signal: nextScreen() });
+  await signIn(reason);
+  await start();
+}
 
 /** Finds out who is signed in, asks for a key if nobody is, and then runs the console. */
 async function start() {
-  signedIn.abort();
-  for (const dialog of document.querySelectorAll("dialog")) dialog.close();
-  signedIn = new AbortController();
-  const { signal } = signedIn;
+  const signal = nextScreen();
   // A link may carry a key. It is in the fragment, which no server or proxy sees.
   const { path, params } = currentRoute();
   const key = path === "sign-in" && params.get("key");
@@ -152,9 +169,8 @@ async function start() {
   try {
     me = await (key ? send("POST", "/sign-in", { key }) : get("/me"));
   } catch (error) {
-    addEventListener("hashchange", start, { signal });
-    await signIn(!key && error instanceof APIError && error.code === "bad_credentials" ? "" : errorMessage(error));
-    return start();
+    if (!signal.aborted) void askForKey(!key && error instanceof APIError && error.code === "bad_credentials" ? "" : errorMessage(error));
+    return;
   }
   if (!signal.aborted) run(me, signal);
 }

@@ -260,6 +260,7 @@ declare namespace API {
   }
   interface Identity {
     node: string;
+    nonce_cookie: string;
     role: "admin" | "viewer";
   }
   interface Instance {

@@ -26,7 +26,7 @@ export const seeds = () => get("/health").then((/** @type {API.Health} */ health
  */
 function showKey({ name, key, unconfirmed }, addresses) {
   const settings = `export SOE_SEEDS=${shellQuote(addresses.join(",") || "HOST:7420")}\nexport SOE_APP=${shellQuote(name)}\nexport SOE_KEY=${shellQuote(key)}`;
-  openDialog({ title: `The key of ${name}`, confirm: "I have saved it" },
+  openDialog({ title: `The key of ${name}`, confirm: "I have saved it", pinned: true },
     unconfirmed && h("p", { class: "notice" }, "The leader was lost, so this key may not have been set. If it does not work, make another."),
     h("p", {}, "It is shown only this once. The cluster does not keep it."),
     snippet(key, "key"),

@@ -1,12 +1,29 @@
-// The sign-in form.
+// Signing in and out.
 
-import { errorMessage, send } from "../api.js";
+import { apiRoot, errorMessage, send } from "../api.js";
+import { showScreen } from "../dialog.js";
 import { h, patch } from "../dom.js";
 import { field } from "../components.js";
 
+// This tells the console's other tabs of a sign-out, which they could not learn from a node that is down.
+const otherTabs = new BroadcastChannel("sign-out " + apiRoot);
+otherTabs.onmessage = () => dispatchEvent(new Event("signed-out"));
+
+/**
+ * Signs the browser out without waiting for the node, and fires the event "signed-out" in each tab.
+ * @param {API.Identity} me
+ */
+export function signOut(me) {
+  document.cookie = `${me.nonce_cookie}=; Path=${apiRoot}; Max-Age=0`;
+  // The other cookie is of no use by itself, so it does not matter if the node cannot clear it.
+  send("POST", "/sign-out").catch(() => {});
+  otherTabs.postMessage(null);
+  dispatchEvent(new Event("signed-out"));
+}
+
 /**
  * Takes the window over, and resolves once a key has been accepted.
- * @param {string} reason why an earlier attempt failed, if one did
+ * @param {string} reason why an earlier attempt failed or the last sign-in ended, if that is news
  * @returns {Promise<void>}
  */
 export function signIn(reason) {
@@ -25,7 +42,7 @@ export function signIn(reason) {
       send("POST", "/sign-in", { key: key.value }).then(() => resolve(), (error) => showError(errorMessage(error)));
     }
     document.title = "Sign in · SOE";
-    document.body.replaceChildren(h("main", { class: "sign-in" }, h("form", { class: "card", onsubmit },
+    showScreen(h("main", { class: "sign-in" }, h("form", { class: "card", onsubmit },
       h("img", { src: "web/logo.svg", alt: "" }),
       h("h1", {}, "Sign in to SOE"),
       field("Admin key or viewer key", key, ["The nodes' ", h("code", {}, "--admin-key"), " or ", h("code", {}, "--viewer-key"), "."]),
