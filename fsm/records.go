@@ -23,7 +23,7 @@ type App struct {
 	PublicKey     []byte    `json:"public_key,omitempty"`
 	PreviousKey   []byte    `json:"previous_key,omitempty"`
 	PreviousUntil time.Time `json:"previous_until,omitzero"`
-	// MayCall holds its permissions: "*", "app" or "app/pattern".
+	// MayCall holds its permissions: "app" or "app/service", where a * in either part stands for any text.
 	MayCall []string `json:"may_call,omitempty"`
 	// Split, if set, divides the calls to it between two sides of its instances. That needs Level1.
 	Split *Split `json:"split,omitempty"`

@@ -184,7 +184,7 @@ func (q *queue) releaseLeases() {
 	// The last goes first. If the leader fails halfway, the leases that are left are
 	// still the first of their keys.
 	for _, seq := range slices.Backward(slices.Sorted(maps.Keys(q.leases))) {
-		if l := q.leases[seq]; !l.pinned {
+		if l := q.leases[seq]; !l.pinnedByFailover {
 			l.state = committing
 			q.submit(mailbox.KindRelease, seq, 0, "")
 		}

@@ -16,7 +16,14 @@ const (
 	MaxBulkMessages = 1024
 	// MaxBulkBytes bounds the bytes that such a step copies between queues.
 	MaxBulkBytes = 2 << 20
+	// outageMargin, in milliseconds, is how long providers remember a message beyond its handler's timeout.
+	outageMargin = 60_000
 )
+
+// ageLimitInDoubt returns the age limit of a message that an earlier leader may have delivered.
+// Until then its provider can still say so. Were it parked, a retry would run it again, and with
+// a held key the later messages too.
+func ageLimitInDoubt(limits mailbox.Limits) int64 { return limits.Age + limits.Timeout + outageMargin }
 
 // expiry is the state of parking the messages for apps that are too old. All queues
 // together have one step in flight, so that a large backlog does not flood the log.
@@ -74,6 +81,9 @@ func (d *Deliverer) expire() error {
 // findExpired returns the numbers of one step's worth of messages that are too
 // old, whether more may follow, and whether the queue has no message at all.
 func (q *queue) findExpired() (expired []uint64, more, empty bool, err error) {
+	if err := q.readEarlierLeases(); err != nil {
+		return nil, false, false, err
+	}
 	empty = true
 	bytes := 0
 	_, _, err = q.d.state.Scan(q.id, 0, func(seq uint64, m *mailbox.Message) bool {
@@ -81,12 +91,31 @@ func (q *queue) findExpired() (expired []uint64, more, empty bool, err error) {
 		if q.d.now-m.Since <= q.limits.Age {
 			return false
 		}
+		if q.inDoubt(seq) && q.d.now-m.Since <= ageLimitInDoubt(q.limits) {
+			return true
+		}
 		expired = append(expired, seq)
 		bytes += m.Size()
 		more = len(expired) >= MaxBulkMessages || bytes >= MaxBulkBytes
 		return !more
 	})
 	return expired, more, empty, err
+}
+
+// readEarlierLeases fills earlierLeases, unless the queue knows its leases already.
+func (q *queue) readEarlierLeases() error {
+	if q.leases != nil || q.earlierLeases != nil {
+		return nil
+	}
+	q.earlierLeases = map[uint64]bool{}
+	_, err := q.d.state.ReadLeased(q.id, "", func(seq uint64, _ mailbox.Lease, _ *mailbox.Message) { q.earlierLeases[seq] = true })
+	return err
+}
+
+// inDoubt reports whether an earlier leader may have delivered the message.
+func (q *queue) inDoubt(seq uint64) bool {
+	l := q.leases[seq]
+	return q.earlierLeases[seq] || l != nil && l.inherited
 }
 
 // parkExpired parks a message, unless it is running or another operation on it

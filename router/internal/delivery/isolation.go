@@ -83,8 +83,8 @@ func (d *Deliverer) withdrawFor(to recipient) (running bool) {
 	return running
 }
 
-// heldForExclusive reports whether an exclusive delivery keeps the queue from sending.
-func (q *queue) heldForExclusive() bool {
+// blockedByExclusive reports whether an exclusive delivery keeps the queue from sending.
+func (q *queue) blockedByExclusive() bool {
 	current := q.d.isolated[q.recipient]
 	return current != nil && current.exclusive
 }
@@ -92,7 +92,7 @@ func (q *queue) heldForExclusive() bool {
 // ranAlone reports whether the lease's attempt is known to have been exclusive.
 // One that an earlier leader may have sent is not.
 func (q *queue) ranAlone(l *lease) bool {
-	return q.heldForExclusive() && q.d.isolated[q.recipient].lease == l && !l.inherited
+	return q.blockedByExclusive() && q.d.isolated[q.recipient].lease == l && !l.inherited
 }
 
 // endIsolation ends the lease's isolated delivery, if it has one. The app's other
@@ -131,14 +131,14 @@ func (q *queue) resendInherited() {
 	if age := q.d.now - q.inheritedAt; !q.hasProvider || age < resendAfter || age > resendUntil {
 		return
 	}
-	isHeld := func(l *lease) bool { return l.inherited && l.state == leased }
+	isDelayed := func(l *lease) bool { return l.inherited && l.state == leased }
 	for _, l := range q.suspects {
-		if isHeld(l) {
+		if isDelayed(l) {
 			q.ready = append(q.ready, l)
 		}
 	}
-	q.suspects = slices.DeleteFunc(q.suspects, isHeld)
-	if current := q.d.isolated[q.recipient]; current != nil && (isHeld(current.lease) || slices.ContainsFunc(q.ready, isHeld)) {
+	q.suspects = slices.DeleteFunc(q.suspects, isDelayed)
+	if current := q.d.isolated[q.recipient]; current != nil && (isDelayed(current.lease) || slices.ContainsFunc(q.ready, isDelayed)) {
 		current.exclusive = false
 	}
 }

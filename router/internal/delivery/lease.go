@@ -26,8 +26,8 @@ type lease struct {
 
 	// The fields below matter only for a message for an endpoint.
 
-	// pinned says that an earlier leader may have delivered it, so it must not fall back.
-	pinned bool
+	// pinnedByFailover says that an earlier leader may have delivered it, so it must not fall back.
+	pinnedByFailover bool
 	// hasFallback is set when the message is first read for sending.
 	hasFallback bool
 	// eviction is committed in place of its next attempt, unless it is nil.
@@ -35,7 +35,7 @@ type lease struct {
 }
 
 // mustStay reports whether the message must not fall back.
-func (l *lease) mustStay() bool { return l.pinned || l.Pinned }
+func (l *lease) mustStay() bool { return l.pinnedByFailover || l.Pinned }
 
 type leaseState uint8
 
@@ -50,12 +50,12 @@ const (
 // first of their keys, since a key's messages are leased in order.
 func (q *queue) inheritLeases() (err error) {
 	q.leases, q.keys, q.finishing = map[uint64]*lease{}, map[uint64]*keyQueue{}, map[uint64]bool{}
-	q.inheritedAt = q.d.now
+	q.inheritedAt, q.earlierLeases = q.d.now, nil
 	q.startIndex, err = q.d.state.ReadLeased(q.id, q.recipient.endpoint, func(seq uint64, stored mailbox.Lease, m *mailbox.Message) {
 		l := q.newLease(seq, q.keyQueue(m.Key), stored.Slot)
 		l.Lease, l.state, l.granted, l.maybeSent, l.inherited = stored, leased, true, true, true
 		// The endpoint may have taken the message and told only the last leader.
-		l.pinned = true
+		l.pinnedByFailover = true
 		// The last leader's clock may have been ahead of this one's.
 		l.Due = min(l.Due, q.d.now+q.backoff(max(int(l.Failures), 2)))
 		q.schedule(l)

@@ -153,14 +153,14 @@ func (e *modelEndpoint) run(f wire.Frame) *modelRun {
 	m := e.messages[number]
 	run := &modelRun{id: callOf(f), message: m, term: e.term, failed: !e.gentle && e.random.IntN(5) < m.badness}
 	for _, earlier := range e.runs {
-		if earlier.message == m && !earlier.failed && !m.mayRepeat {
+		if earlier.message == m && !earlier.failed {
 			e.Errorf("message %d runs again in the session that has taken it", number)
 		}
 		if earlier.id.Caller == run.id.Caller && earlier.id.Slot == run.id.Slot && earlier.id.MessageID > run.id.MessageID {
 			e.Errorf("message %d comes with a MessageId before the last on its slot", number)
 		}
 	}
-	if m.takenIn == e.term && !m.unreported && !m.mayRepeat {
+	if m.takenIn == e.term && !m.unreported {
 		e.Errorf("message %d runs again, though this leader knows that it was taken", number)
 	}
 	if m.order != "" && m.takenIn == 0 && number < e.lastTaken[m.order] {

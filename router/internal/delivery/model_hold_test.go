@@ -40,12 +40,6 @@ func (w *world) retryOrPurge() {
 }
 
 func (w *world) submitForParked(kind mailbox.Kind, number int, seq uint64) {
-	// A message whose lease was inherited can be parked for its age though a handler has it,
-	// or has taken it. The retry then runs it again, and any that followed it.
-	for _, m := range w.messages[number:] {
-		sameKey := m == w.messages[number] || m.order != "" && m.order == w.messages[number].order
-		m.mayRepeat = m.mayRepeat || sameKey && w.limits.Age != 0 && w.term > 1
-	}
 	w.messages[number].retried = true
 	w.writer.submit([]mailbox.Op{{Kind: kind, Queue: parkedQueue, Seq: seq}}, nil)
 }

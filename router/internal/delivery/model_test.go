@@ -68,9 +68,8 @@ type modelMessage struct {
 	// unreported says that an endpoint took it, and lost its session before it could tell
 	// the leader that had sent it. Only then may it fall back too.
 	unreported bool
-	// retried and purged say that an admin has asked for that. mayRepeat says that the admin
-	// did so for a message that a handler may have taken: this one, or an earlier one of its key.
-	retried, purged, mayRepeat bool
+	// retried and purged say that an admin has asked for that.
+	retried, purged bool
 }
 
 func (w *world) Now() time.Duration { return w.now }

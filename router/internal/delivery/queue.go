@@ -41,6 +41,8 @@ type queue struct {
 	bySlot    []*lease
 	freeSlots []uint16
 	keys      map[uint64]*keyQueue // by the hash of the key
+	// earlierLeases has the numbers of the leased messages while leases is nil, for their expiry.
+	earlierLeases map[uint64]bool
 
 	// Both lists hold keys with messages to lease. An idle key has no lease, so
 	// its next message could run at once. A busy key's would have to wait.

@@ -41,7 +41,7 @@ func sinceEpoch(ms int64) time.Duration {
 // because the scheduler's locks must not be taken under the state's.
 func (q *queue) send() error {
 	q.ready = slices.DeleteFunc(q.ready, func(l *lease) bool { return l.state != leased })
-	if !q.maySend() || q.heldForExclusive() {
+	if !q.maySend() || q.blockedByExclusive() {
 		return nil
 	}
 	read, err := q.readReady()

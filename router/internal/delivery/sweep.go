@@ -25,7 +25,7 @@ type sweep struct {
 	// nextExpiry is when to look for messages that are too old, in Unix milliseconds.
 	nextExpiry int64
 	// The messages numbered below cursor have been seen to, or are for an endpoint in ownAge,
-	// or were restored by a retry. None of those last is too old before restartAt.
+	// or were restored by a retry, or are in doubt. None of the last two kinds is too old before restartAt.
 	cursor    uint64
 	restartAt int64
 	// ownAge has the endpoints with an age limit of their own, as of these two numbers
@@ -40,6 +40,7 @@ type overdueMessage struct {
 	seq         uint64
 	endpoint    string
 	hasFallback bool
+	since       int64 // when its age began, in Unix milliseconds
 	// age is the limit that it is over, in milliseconds, or 0 if only its fallback is due.
 	age int64
 }
@@ -55,7 +56,7 @@ func (batch *evictionBatch) full() bool {
 }
 
 func (batch *evictionBatch) add(seq uint64, m *mailbox.Message, age int64) {
-	batch.messages = append(batch.messages, overdueMessage{seq, string(m.Endpoint), m.Fallback != 0, age})
+	batch.messages = append(batch.messages, overdueMessage{seq, string(m.Endpoint), m.Fallback != 0, m.Since, age})
 	batch.seen++
 	batch.bytes += m.Size()
 }
@@ -94,7 +95,7 @@ func (d *Deliverer) sweepEndpoints() error {
 		d.sweepDue = d.sweepDue || batch.full()
 		before := len(d.ops)
 		for _, m := range batch.messages {
-			d.evict(s.app, m)
+			d.evict(s, m)
 		}
 		if len(d.ops) > before {
 			d.sweepStep.last, d.sweepDue = d.ops[len(d.ops)-1], true
@@ -195,6 +196,7 @@ func (d *Deliverer) findOldAtFront(s *sweep, batch *evictionBatch) error {
 // findOldOf is findOld for one endpoint that has an age limit of its own.
 func (d *Deliverer) findOldOf(s *sweep, name string, batch *evictionBatch) error {
 	age := s.ownAge[name]
+	leases, ageInDoubt := d.state.EndpointLeases(s.app, name), ageLimitInDoubt(d.state.EndpointLimits(s.app, name))
 	backlog, err := d.state.DescribeEndpoint(s.app, name)
 	for _, q := range backlog.Queues {
 		if err != nil || batch.full() || q.ID.Service() == mailbox.Parked {
@@ -204,7 +206,8 @@ func (d *Deliverer) findOldOf(s *sweep, name string, batch *evictionBatch) error
 			if d.now-m.Since <= age {
 				return false
 			}
-			if !d.isLeaving(s.app, seq) {
+			// This scan has no cursor, so what evict leaves alone must not fill the batch.
+			if !d.isLeaving(s.app, seq) && (d.now-m.Since > ageInDoubt || !d.isPinned(s.app, seq, leases)) {
 				batch.add(seq, m, age)
 			}
 			return !batch.full()
@@ -220,19 +223,31 @@ func (d *Deliverer) isLeaving(app uint16, seq uint64) bool {
 	return q != nil && (q.leases[seq] == nil || q.leases[seq].eviction != nil)
 }
 
+// isPinned reports whether an earlier leader may have delivered a message that is not leaving.
+// stored has the leases of its endpoint.
+func (d *Deliverer) isPinned(app uint16, seq uint64, stored map[uint64]mailbox.Lease) bool {
+	q := d.endpoints.byMessage[messageKey{app, seq}]
+	if q != nil && q.leases[seq].granted {
+		return q.leases[seq].mustStay()
+	}
+	lease, found := stored[seq]
+	return lease.Pinned || q == nil && found && !lease.Released
+}
+
 // evict moves an overdue message to its fallback, or else parks it if it is too old. One
 // that the endpoint is working on is evicted only if that attempt fails.
-func (d *Deliverer) evict(app uint16, m overdueMessage) {
+func (d *Deliverer) evict(s *sweep, m overdueMessage) {
+	app := s.app
 	if d.isLeaving(app, m.seq) {
 		return
 	}
-	var pinned bool
 	q := d.endpoints.byMessage[messageKey{app, m.seq}]
-	if q != nil && q.leases[m.seq].granted {
-		pinned = q.leases[m.seq].mustStay()
-	} else {
-		stored, found := d.state.EndpointLeases(app, m.endpoint)[m.seq]
-		pinned = stored.Pinned || q == nil && found && !stored.Released
+	pinned := d.isPinned(app, m.seq, d.state.EndpointLeases(app, m.endpoint))
+	if pinned && m.age != 0 {
+		if due := m.since + ageLimitInDoubt(d.state.EndpointLimits(app, m.endpoint)); d.now <= due {
+			s.restartAt = min(s.restartAt, due)
+			return
+		}
 	}
 	op := mailbox.Op{Kind: mailbox.KindFallBack, Queue: mailbox.Queue(app, mailbox.Endpoints), Seq: m.seq}
 	if pinned || !m.hasFallback {

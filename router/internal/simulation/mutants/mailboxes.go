@@ -7,7 +7,7 @@ const deliveryDir = "router/internal/delivery/"
 var mailboxMutations = []mutation{
 	{
 		0, "a message whose lease was inherited falls back", deliveryDir + "lease.go",
-		"l.pinned = true", "",
+		"l.pinnedByFailover = true", "",
 	},
 	{
 		0, "a message falls back though an earlier leader had leased it", deliveryDir + "sweep.go",
@@ -19,7 +19,7 @@ var mailboxMutations = []mutation{
 	},
 	{
 		0, "an inherited lease is released when its endpoint leaves", deliveryDir + "endpoints.go",
-		"l := q.leases[seq]; !l.pinned {", "l := q.leases[seq]; true {",
+		"l := q.leases[seq]; !l.pinnedByFailover {", "l := q.leases[seq]; true {",
 	},
 	{
 		0, "leases are released before their attempts have ended", deliveryDir + "endpoints.go",
