@@ -8,7 +8,8 @@ import (
 
 // Call calls a service of an app, and waits for the answer. It keeps no
 // reference to payload once it has returned. If ctx ends first, the handler's
-// context is cancelled too.
+// context is cancelled too. At a deadline, Call first asks the router whether the call can have
+// run, and so returns a round trip late, or 250 ms at most.
 //
 // Here and in every other method, app may be an endpoint's address, "NAME@APP". A call to
 // one that is offline fails at once with [ErrOffline], unless it has [Wait].

@@ -53,7 +53,7 @@ type Error struct {
 	// MaybeRan is false only when no handler has run or will run the call.
 	MaybeRan bool
 	// CallID is the id of the call that failed, which "soe calls --id" explains. It is empty
-	// if the call was refused for its arguments, or the client had no session.
+	// if the call was refused for its arguments, its context had already ended, or the client had no session.
 	CallID string `json:",omitempty"`
 	// HTTP is nil unless a handler has set it, as that of "soe provide --http" does.
 	HTTP *HTTPError `json:",omitempty"`

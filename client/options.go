@@ -114,6 +114,7 @@ func Fallback(app, service string, after time.Duration) CallOption {
 
 // SaveCallID stores the call's id in *id when the call has ended or its stream is open, whether
 // or not it has failed. The id of a message that is only queued, as by Send, is empty.
+// A Broadcast to instances ignores it, since that is one call for each.
 func SaveCallID(id *string) CallOption { return CallOption{kind: optionCallID, idTo: id} }
 
 // A FallbackTarget holds the arguments of [Fallback]. Its zero value is no fallback.

@@ -91,7 +91,7 @@ func checkListeners(all []listenAddress) error {
 		// Any free port shows whether the host can be bound, and leaves the real port alone.
 		probe, err := net.Listen("tcp", net.JoinHostPort(host, "0"))
 		if err != nil {
-			return fmt.Errorf("Config.%s: this machine cannot listen on %q: %w", l.field, host, err)
+			return fmt.Errorf("this machine cannot listen on %q, the host of Config.%s: %w", host, l.field, err)
 		}
 		ip := probe.Addr().(*net.TCPAddr).IP
 		_ = probe.Close() // It took no connection.

@@ -76,6 +76,7 @@ func runInSpan(span trace.Span, req *client.Request, handler func() error) (err 
 
 // handlerFailures are the codes with which a handler has failed. Any other, such as
 // bad_request or one of the handler's own, is its answer, as a status of 4xx is in HTTP.
+// The last two come from a call that the handler has made. The router cannot tell them from answers.
 var handlerFailures = []client.Code{
 	client.ErrHandler, client.ErrPanic, client.ErrDeadline, client.ErrOverloaded, client.ErrUnavailable,
 	client.ErrOutcomeUnknown, client.ErrReplyLost, client.ErrBadAnswer, client.ErrClosed,

@@ -8,7 +8,8 @@
 //
 // A call then has a span at its caller and one at its handler, and the handler's context
 // continues the caller's trace. The trace travels in the call's headers, so it also passes
-// through a mailbox, the gateway and "soe provide". No span holds a payload or an order key.
+// through a mailbox, the gateway and "soe provide". No span holds a payload or an order key,
+// unless a handler quotes one in its error, whose text is the span's status.
 package otelsoe
 
 import (

@@ -50,7 +50,7 @@ func CheckMayCall(entry string) error {
 		err = check("service pattern", pattern, MaxService, "*")
 	}
 	if err != nil {
-		return fmt.Errorf(`may_call entry %s is not "*", "app" or "app/pattern": %w`, excerpt.Quote(entry), err)
+		return fmt.Errorf(`may_call entry %s is not "*", "app" or "app/pattern", where the app may be a pattern too: %w`, excerpt.Quote(entry), err)
 	}
 	return nil
 }

@@ -271,7 +271,7 @@ func (s *Session) takeFinished() (first *pendingCall) {
 	for call := s.tables.Caller.Finished(); call != nil; call = s.tables.Caller.Finished() {
 		p := call.Owner.(*pendingCall)
 		if !call.Sent() {
-			_ = s.failUnsent(p, fromWire(call.Err)) // the call keeps the id, for failure to find
+			s.reportUnsent(p, fromWire(call.Err))
 		}
 		if call.ByRouter {
 			switch call.Err.Code {

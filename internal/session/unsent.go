@@ -10,17 +10,30 @@ import (
 // call is still queued, so that a connection which takes nothing cannot make them pile up.
 const maxQueuedNotices = 4 << 20
 
-// failUnsent gives an id to a call that has failed before it was sent, and tells the leader of
-// it, which would otherwise not count it. It returns a copy of err with that id.
+// failUnsent reports a call that has failed before it was sent, and returns a copy of err with its id.
 func (s *Session) failUnsent(p *pendingCall, err *codedError) *codedError {
+	s.reportUnsent(p, err)
+	identified := *err
+	identified.CallID = p.call.ID().String()
+	return &identified
+}
+
+// reportUnsent gives such a call an id, and tells the leader of it, which would otherwise not count it.
+func (s *Session) reportUnsent(p *pendingCall, err *codedError) {
 	call := &p.call
 	s.tables.Caller.Identify(call)
 	notice := wire.UnsentCall{
 		MessageID: call.ID().MessageID, App: p.to.app, Endpoint: p.to.endpoint, Service: p.to.service,
 		Code: err.Code, Message: err.Message, Bytes: len(call.Payload), Traceparent: call.Headers.Traceparent(),
 	}
-	if err.Code == wire.CodeDeadline {
+	// The message of these two may be a context's cause, which is the program's own text and
+	// can quote a payload.
+	switch err.Code {
+	case wire.CodeDeadline:
+		notice.Message = "the deadline came before the call could be sent"
 		notice.WaitedMS = uint32((s.now - p.began) / time.Millisecond)
+	case wire.CodeCanceled:
+		notice.Message = "the caller gave the call up before it was sent"
 	}
 	switch {
 	case p.opening != nil:
@@ -33,9 +46,6 @@ func (s *Session) failUnsent(p *pendingCall, err *codedError) *codedError {
 	if !p.reachesNobody(err) {
 		s.queueUnsent(notice)
 	}
-	identified := *err
-	identified.CallID = call.ID().String()
-	return &identified
 }
 
 // queueUnsent sends a notice if there is a connection. It starts the writer itself, because

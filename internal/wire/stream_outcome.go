@@ -1,6 +1,9 @@
 package wire
 
-import "bytes"
+import (
+	"bytes"
+	"slices"
+)
 
 // An Outcome is what the start of a stream says of its provider's health. See "Steering" in docs/protocol.md.
 type Outcome uint8
@@ -22,10 +25,23 @@ func (s *Segment) Outcome() Outcome {
 		return httpOutcome(s.Data)
 	case s.Op != SegmentClose:
 		return OutcomeNone
-	case len(s.Data) > 0 && IsFault(ErrorCode(s.Data)):
+	case len(s.Data) > 0 && IsFailure(s.Data):
 		return OutcomeFailure
 	}
 	return OutcomeSuccess
+}
+
+// IsFailure reports whether the payload of a provider's ERROR counts against its health: its
+// code is a fault, or it stands for an HTTP response that would count.
+func IsFailure(payload []byte) bool {
+	// A string in JSON cannot hold these bytes, and both clients put the status first.
+	_, status, isHTTP := bytes.Cut(payload, []byte(`"http":{"status":`))
+	return IsFault(ErrorCode(payload)) || isHTTP && isFailedStatus(status)
+}
+
+// isFailedStatus reports whether a text begins with an HTTP status that blames the server.
+func isFailedStatus(text []byte) bool {
+	return slices.Contains([]string{"500", "502", "503", "504"}, string(text[:min(len(text), 3)]))
 }
 
 // httpOutcome judges the first bytes of a stream, which are a success unless they are an HTTP response.
@@ -34,11 +50,12 @@ func httpOutcome(first []byte) Outcome {
 	if !isHTTP || len(status) < 3 {
 		return OutcomeSuccess
 	}
+	if isFailedStatus(status) {
+		return OutcomeFailure
+	}
 	switch string(status[:3]) {
 	case "100":
 		return OutcomeNone // it is sent before the service has been asked
-	case "500", "502", "503", "504":
-		return OutcomeFailure
 	case "200":
 		// gRPC has this status for its errors too. 14 is UNAVAILABLE.
 		header, _, _ := bytes.Cut(first, []byte("\r\n\r\n"))

@@ -52,7 +52,7 @@ export const addressOf = ({ endpoint, app }) => (endpoint ? `${endpoint}@${app}`
  */
 export function checkMayCall(entry) {
   if (typeof entry === "string" && /^[\w.*-]{1,64}(\/[\w.*-]{1,128})?$/.test(entry)) return entry;
-  throw badRequest(`the mayCall entry ${quote(entry)} is not "*", "app" or "app/pattern"`);
+  throw badRequest(`the mayCall entry ${quote(entry)} is not "*", "app" or "app/pattern", where the app may be a pattern too`);
 }
 
 /**

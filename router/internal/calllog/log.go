@@ -77,6 +77,9 @@ func (l *Log) Wants(took time.Duration) bool { return took >= l.slow || l.watche
 func (l *Log) Add(r *adminapi.CallRecord, route Route, sampled bool) {
 	r.Time, r.Node, r.Slow = time.Now().UTC(), l.node, micros(r) >= l.slow.Microseconds()
 	class := classOf(r)
+	if class == wire.CodeNotAuthorized {
+		route.To = 0 // Any client can be refused by every app, and would get a group for each.
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.last++
@@ -105,10 +108,10 @@ func micros(r *adminapi.CallRecord) int64 {
 	return r.QueueMicros + r.HandlerMicros
 }
 
-// MicrosSince returns the microseconds since a time in Unix milliseconds, apart from the last
-// ones. It is for the scheduler, which has no clock.
-func MicrosSince(unixMilli, except int64) int64 {
-	return max(time.Since(time.UnixMilli(unixMilli)).Microseconds()-except, 0)
+// MailboxMicros returns how long a message waited for the attempt that has just ended. The
+// scheduler cannot work that out, since it has no wall clock.
+func MailboxMicros(postedUnixMilli, handlerMicros int64) int64 {
+	return max(time.Since(time.UnixMilli(postedUnixMilli)).Microseconds()-handlerMicros, 0)
 }
 
 // classOf says which other calls a call competes with for room. A handler's own codes are

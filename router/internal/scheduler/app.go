@@ -62,8 +62,8 @@ type app struct {
 
 	split     *fsm.Split // nil if it has none; replaced only by one that differs
 	hasTimers bool       // whether runTimers may have work
-	// departedCounts has the statistics of the instances that have left, the latest last.
-	departedCounts []labeledCounts
+	// departedCounts has the statistics of the instances that have left.
+	departedCounts labelSums
 
 	lines     list.List[waitingLine] // those that may have calls, in round-robin order
 	ready     list.List[call]        // to be placed before the lock is released
@@ -110,6 +110,8 @@ type service struct {
 	outcomes      adminapi.Outcomes
 	groups        map[groupKey]*group
 	splitPosition int // that of the last call without a key; see sideOf
+	// usualTime is a moving average of the time that its instances take for an answer.
+	usualTime time.Duration
 
 	// These tell whether its name can be freed; see unused.go.
 	lastUsed time.Duration // when it was named, called or posted to, or lost a provider

@@ -225,7 +225,7 @@ func (a *app) abandon(c *call, code string) {
 
 // fail answers the call with an error of the router's.
 func (a *app) fail(b Batch, c *call, err *wire.Error) {
-	err.MaybeRan = c.maybeRan()
+	err.MaybeRan = err.MaybeRan || c.maybeRan()
 	if c.leg != nil {
 		a.finishLeg(c, wire.KindError, err.JSON())
 		a.abandon(c, err.Code)

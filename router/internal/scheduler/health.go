@@ -52,6 +52,8 @@ const (
 
 	firstTrialDelay, maxTrialDelay = time.Second, 10 * time.Second
 	passesToRestore                = 3
+	// stallTime is how long an instance has to end the calls that were given up.
+	stallTime = 2 * time.Second
 	// healthMemory is how long an outcome makes an instance count as in use, and how long it must
 	// stay in service for its delay to start over.
 	healthMemory = time.Minute
@@ -145,12 +147,41 @@ func (a *app) noteFailure(now time.Duration, in *instance, svc *service, key uin
 		a.restoreUnlessWorse(now, svc)
 		return
 	}
+	a.setAside(now, in, svc)
+}
+
+// checkStalled sets an instance aside whose whole window holds calls that their callers have
+// given up, and that it does not answer. It gets no further call, so it would never fail enough.
+func (a *app) checkStalled(now time.Duration, in *instance) {
+	p := in.profile
+	p.stallCheckAt = 0
+	if !in.accepting() || in.inFlight < in.window {
+		return
+	}
+	for c := range in.pending.All {
+		if !c.abandoned {
+			return
+		}
+	}
+	p.stallCheckAt = now + stallTime // a peer may yet come
+	if p.health == nil {
+		p.health = make([]health, len(in.offers))
+	}
+	for _, o := range in.offers {
+		if svc := a.services[o.id]; !in.isAside(svc) && peerRate(now, in, svc) < hopelessRate {
+			a.setAside(now, in, svc)
+		}
+	}
+}
+
+func (a *app) setAside(now time.Duration, in *instance, svc *service) {
+	h := in.healthOf(svc)
 	if now-h.restoredAt > healthMemory {
 		h.delay = 0
 	}
 	h.lengthenDelay()
 	h.aside, h.nextTrial = true, now+h.delay
-	p.timesAside++
+	in.profile.timesAside++
 	a.regroup(svc)
 }
 

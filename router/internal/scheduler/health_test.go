@@ -74,10 +74,10 @@ func (l *loadedService) run(d time.Duration) float64 {
 // expectAside checks which instances of billing are set aside now.
 func (s *fixture) expectAside(want string) {
 	s.Helper()
-	var got []uint8
+	var got []int
 	for _, in := range s.InstanceStats(billing) {
 		if len(in.SetAside) > 0 {
-			got = append(got, in.Sn)
+			got = append(got, int(in.Sn))
 		}
 	}
 	if fmt.Sprint(got) != want {
@@ -270,4 +270,65 @@ func TestSilentStreamsBringAnInstanceBack(t *testing.T) {
 		l.providers[0].serve("x")
 	}
 	l.expectAside("[]")
+}
+
+func TestACallerWithShortTimeoutsSetsNoInstanceAside(t *testing.T) {
+	code := ""
+	l := newLoadedService(t, 3, failing(&code, 0))
+	l.run(time.Second)
+	impatient := l.fixture.caller(shop)
+	for i := range 60 {
+		m := impatient.call("x", keyed(fmt.Sprint(i%2)))
+		l.advance(10 * time.Millisecond)
+		impatient.expire(m)
+	}
+	l.expectNoneWasSetAside()
+}
+
+func TestAStandbyTakesOverFromAnInstanceThatHangsWithASmallWindow(t *testing.T) {
+	s := newFixture(t, largeLimits)
+	hung, standby, caller := s.provider(1, 1), s.login(asStandby(s.record(2, "")), 8), s.caller(shop)
+	caller.call("a")
+	hung.expect("a")
+	s.advance(time.Second)
+	caller.call("b", patient)
+	s.advance(stallTime - time.Millisecond)
+	standby.expect("")
+	s.advance(time.Millisecond)
+	standby.expect("b")
+	s.expectAside("[1]")
+}
+
+func TestAnHTTPServicesOwnCodeIsAFailureIfItsStatusIs(t *testing.T) {
+	for status, aside := range map[int]string{402: "[]", 500: "[1]"} {
+		s := newFixture(t, largeLimits)
+		broken, well, caller := s.provider(1, 256), s.provider(2, 256), s.caller(shop)
+		for range 12 {
+			caller.call("x")
+		}
+		drain(well)
+		for _, m := range broken.take() {
+			m.Header, m.Payload = m.Reply(wire.KindError), (&wire.Error{Code: "internal", HTTP: &wire.HTTPError{Status: status}}).JSON()
+			broken.send(m.frame())
+		}
+		s.expectAside(aside)
+	}
+}
+
+func TestAStreamThatNamesItsInstanceHasNoBearingOnItsHealth(t *testing.T) {
+	s := newFixture(t, largeLimits)
+	provider, caller := s.provider(1, 8), s.caller(shop)
+	s.provider(2, 8)
+	for number := range uint64(15) {
+		caller.call(string(wire.Opening{Number: number}.Bytes()), func(m *message) { m.Kind, m.ToSn = wire.KindOpen, 1 })
+		provider.answer(provider.take()...)
+		provider.send(wire.AppendSegment(nil, &wire.Segment{
+			ID: wire.StreamID{Caller: caller.session.id, Provider: provider.session.id, Number: number, Service: charge},
+			Op: wire.SegmentData, FromProvider: true, Data: []byte("HTTP/1.1 500 Internal Server Error\r\n\r\n"),
+		}))
+	}
+	s.expectAside("[]")
+	if failures := s.InstanceStats(billing)[0].Failures; failures != 15 {
+		t.Errorf("it has %d failures", failures)
+	}
 }

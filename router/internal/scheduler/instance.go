@@ -220,7 +220,7 @@ func (a *app) removeInstance(b Batch, in *instance) {
 		a.discard(c)
 	}
 	if in.profile != nil {
-		a.keepCounts(a.statsOfInstance(in))
+		a.departedCounts.addDeparted(a.statsOfInstance(in))
 	}
 	a.stopProbing(b, in, func(*call) bool { return true })
 	in.queue.drainTo(&a.ready)

@@ -23,12 +23,17 @@ func (a *app) countAnswer(now time.Duration, c *call, kind wire.Kind, payload []
 		p.errors++
 	}
 	switch {
-	case kind == wire.KindError && wire.IsFault(wire.ErrorCode(payload)):
-		a.countFault(now, c)
-	case c.header.ToSn != 0:
+	case kind == wire.KindError && wire.IsFailure(payload):
+		if wire.ErrorCode(payload) != wire.CodeDeadline || c.hadTime(now) {
+			a.countFault(now, c)
+		}
 	case kind == wire.KindResponse && c.opens():
-		a.noteAccepted(now, in, c.service)
-	default:
+		p.rememberPinned(c)
+		if c.header.ToSn == 0 {
+			a.noteAccepted(now, in, c.service)
+		}
+	case c.header.ToSn == 0:
+		c.service.usualTime += (now - c.dispatched - c.service.usualTime) / 16
 		a.noteSuccess(now, in, c.service)
 	}
 }
@@ -39,6 +44,7 @@ func (a *app) countUnanswered(now time.Duration, c *call, code string) {
 		return
 	}
 	p := c.instance.profile
+	p.stallCheckAt, a.hasTimers = now+stallTime, true
 	p.outcomes.Calls++
 	if code != wire.CodeCanceled {
 		p.errors++
@@ -48,9 +54,15 @@ func (a *app) countUnanswered(now time.Duration, c *call, code string) {
 		p.failures++ // it has died, or is about to; the rules know that already
 	case code == wire.CodeDeadline:
 		p.outcomes.Observe(now - c.dispatched)
-		a.countFault(now, c)
+		if c.hadTime(now) {
+			a.countFault(now, c)
+		}
 	}
 }
+
+// hadTime reports whether a call that has timed out was given long enough for that to be its
+// instance's failure. A caller could otherwise have any instance set aside, with short timeouts.
+func (c *call) hadTime(now time.Duration) bool { return now-c.arrived >= 2*c.service.usualTime }
 
 // countFault counts a call that its instance has failed. One that names the instance has no
 // bearing on its health, since its peers get no such calls to compare with.
@@ -61,20 +73,54 @@ func (a *app) countFault(now time.Duration, c *call) {
 	}
 }
 
+// A pin is why a stream went to its instance: its OPEN named that, or had an order key.
+type pin struct {
+	named bool
+	key   uint64
+}
+
+// maxPinnedStreams bounds profile.pinnedStreams, where a stream that never sends would stay.
+const maxPinnedStreams = 1024
+
+// rememberPinned keeps the pin of an OPEN that has been accepted, until its stream has an outcome.
+func (p *profile) rememberPinned(c *call) {
+	if !c.pinned() {
+		return
+	}
+	e, _ := c.frame.Envelope() // it was parsed when it came
+	opening, err := wire.ParseOpening(e.Payload)
+	if err != nil {
+		return
+	}
+	if p.pinnedStreams == nil || len(p.pinnedStreams) == maxPinnedStreams {
+		p.pinnedStreams = map[wire.StreamID]pin{}
+	}
+	id := wire.StreamID{Caller: c.id.Caller, Provider: c.instance.session, Number: opening.Number, Service: c.service.id}
+	p.pinnedStreams[id] = pin{named: c.header.ToSn != 0, key: c.key}
+}
+
 // countStream counts how a stream has begun that the session provides. Its OPEN was counted as a call.
-func (s *Session) countStream(b Batch, service int16, outcome wire.Outcome) {
+func (s *Session) countStream(b Batch, id wire.StreamID, outcome wire.Outcome) {
 	a, in := s.app, s.instance
 	if in == nil || in.profile == nil {
 		return
 	}
 	a.mu.Lock()
 	defer a.unlock(b)
-	switch svc := a.services[service]; {
-	case in.ended || !in.provides(svc):
+	svc, p := a.services[id.Service], in.profile
+	if in.ended || !in.provides(svc) {
+		return
+	}
+	pinned := p.pinnedStreams[id]
+	delete(p.pinnedStreams, id)
+	if outcome == wire.OutcomeFailure {
+		p.errors++
+		p.failures++
+	}
+	switch {
+	case pinned.named:
 	case outcome == wire.OutcomeFailure:
-		in.profile.errors++
-		in.profile.failures++
-		a.noteFailure(b.Now(), in, svc, 0)
+		a.noteFailure(b.Now(), in, svc, pinned.key)
 	default:
 		a.noteSuccess(b.Now(), in, svc)
 	}

@@ -15,15 +15,16 @@ import (
 const (
 	// maxLabelStats is how many labels of an app have statistics.
 	maxLabelStats = 64
-	// maxDepartedSets is for how many different sets of labels an app keeps the counts of
-	// instances that have left.
-	maxDepartedSets = 256
+	// Sums are kept for so many names of labels, and those of departed instances for so many values of each.
+	maxLabelNames, maxDepartedValues = 32, 16
 )
 
-// A labeledCounts is the statistics of instances that have the same labels. Its Name and Value are not used.
-type labeledCounts struct {
-	labels map[string]string
-	adminapi.LabelStats
+// A labelSums adds up the statistics of instances for each label.
+type labelSums struct {
+	total adminapi.LabelStats
+	// byName has a sum for each value of a name. The first is for the instances that lack the
+	// name, and the last is the one that was added to most recently.
+	byName map[string][]adminapi.LabelStats
 }
 
 // AsLabelStats returns what an instance adds to the statistics of each of its labels.
@@ -54,21 +55,63 @@ func addLabelStats(sum *adminapi.LabelStats, s adminapi.LabelStats) {
 	}
 }
 
-// keepCounts remembers the counts of an instance that has left. If there are too many sets
-// of labels, it forgets the one that has gone longest without a departure.
-func (a *app) keepCounts(in adminapi.InstanceStats) {
+// add adds the statistics of an instance with the labels.
+func (s *labelSums) add(labels map[string]string, stats adminapi.LabelStats) {
+	if s.byName == nil {
+		s.byName = map[string][]adminapi.LabelStats{}
+	}
+	for _, name := range slices.Sorted(maps.Keys(labels)) {
+		if s.byName[name] == nil && len(s.byName) < maxLabelNames {
+			lacking := adminapi.LabelStats{Name: name}
+			addLabelStats(&lacking, s.total)
+			s.byName[name] = []adminapi.LabelStats{lacking}
+		}
+	}
+	addLabelStats(&s.total, stats)
+	for name, sums := range s.byName {
+		value := labels[name]
+		if value == "" {
+			addLabelStats(&sums[0], stats)
+			continue
+		}
+		sum := adminapi.LabelStats{Name: name, Value: value}
+		if i := slices.IndexFunc(sums, func(l adminapi.LabelStats) bool { return l.Value == value }); i >= 0 {
+			sum = sums[i]
+			sums = slices.Delete(sums, i, i+1)
+		}
+		addLabelStats(&sum, stats)
+		s.byName[name] = append(sums, sum)
+	}
+}
+
+// addDeparted remembers the counts of an instance that has left. If a name has too many values,
+// it forgets the whole sum that has gone longest without a departure. Taking a part off a sum
+// would look to Prometheus like a restart, and so like a burst of calls.
+func (s *labelSums) addDeparted(in adminapi.InstanceStats) {
 	if in.Calls == 0 {
 		return
 	}
-	counts := labeledCounts{in.Labels, AsLabelStats(in)}
+	counts := AsLabelStats(in)
 	counts.Instances, counts.Standby, counts.SetAside = 0, 0, 0
-	if i := slices.IndexFunc(a.departedCounts, func(c labeledCounts) bool { return maps.Equal(c.labels, in.Labels) }); i >= 0 {
-		addLabelStats(&counts.LabelStats, a.departedCounts[i].LabelStats)
-		a.departedCounts = slices.Delete(a.departedCounts, i, i+1)
-	} else if len(a.departedCounts) == maxDepartedSets {
-		a.departedCounts = slices.Delete(a.departedCounts, 0, 1)
+	s.add(in.Labels, counts)
+	for name, sums := range s.byName {
+		if len(sums) > 1+maxDepartedValues {
+			s.byName[name] = slices.Delete(sums, 1, 2)
+		}
 	}
-	a.departedCounts = append(a.departedCounts, counts)
+}
+
+// clone returns a copy that shares no memory with s.
+func (s *labelSums) clone() labelSums {
+	c := labelSums{byName: map[string][]adminapi.LabelStats{}}
+	addLabelStats(&c.total, s.total)
+	for name, sums := range s.byName {
+		for _, sum := range sums {
+			sum.Latency = slices.Clone(sum.Latency)
+			c.byName[name] = append(c.byName[name], sum)
+		}
+	}
+	return c
 }
 
 // LabelStats returns the sums by label for the app with the id, in order of name and value.
@@ -78,57 +121,39 @@ func (s *Scheduler) LabelStats(id uint16) []adminapi.LabelStats {
 		return nil
 	}
 	a.mu.Lock()
-	instances, all, split := a.instanceStats(), slices.Clone(a.departedCounts), cmp.Or(a.split, &fsm.Split{})
+	instances, sums, split := a.instanceStats(), a.departedCounts.clone(), cmp.Or(a.split, &fsm.Split{})
 	a.mu.Unlock()
 	for _, in := range instances {
-		all = append(all, labeledCounts{in.Labels, AsLabelStats(in)})
+		sums.add(in.Labels, AsLabelStats(in))
 	}
-	return sumByLabel(all, split.Label)
+	return sums.list(split.Label)
 }
 
-// sumByLabel returns at most maxLabelStats sums. After splitLabel it prefers the names with
-// few values, since a label such as a host's name says no more than the instances do.
-func sumByLabel(all []labeledCounts, splitLabel string) []adminapi.LabelStats {
-	values := map[string]map[string]bool{}
-	for _, c := range all {
-		for name, value := range c.labels {
-			if values[name] == nil {
-				values[name] = map[string]bool{}
-			}
-			values[name][value] = true
-		}
-	}
+// list returns at most maxLabelStats sums. After splitLabel it prefers the names with few values,
+// since a label such as a host's name says no more than the instances do. Any other name has
+// all its values or none, or a sum over them would be wrong.
+func (s *labelSums) list(splitLabel string) (list []adminapi.LabelStats) {
 	rank := func(name string) int {
 		if name == splitLabel {
 			return 0
 		}
-		return len(values[name])
+		return len(s.byName[name])
 	}
-	var sums []adminapi.LabelStats
-	for _, name := range slices.SortedFunc(maps.Keys(values), func(a, b string) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a, b)) }) {
-		if len(sums) >= maxLabelStats {
-			break
+	for _, name := range slices.SortedFunc(maps.Keys(s.byName), func(a, b string) int { return cmp.Or(rank(a)-rank(b), cmp.Compare(a, b)) }) {
+		sums := s.byName[name]
+		if sums[0].Instances == 0 && sums[0].Calls == 0 {
+			sums = sums[1:]
 		}
-		sums = append(sums, sumByValue(all, name)...)
+		if name == splitLabel {
+			sums = slices.SortedStableFunc(slices.Values(sums), func(a, b adminapi.LabelStats) int { return b.Instances - a.Instances })
+			sums = sums[:min(len(sums), maxLabelStats)]
+		}
+		if len(list)+len(sums) <= maxLabelStats {
+			list = append(list, sums...)
+		}
 	}
-	sums = sums[:min(len(sums), maxLabelStats)]
-	slices.SortFunc(sums, func(a, b adminapi.LabelStats) int {
+	slices.SortFunc(list, func(a, b adminapi.LabelStats) int {
 		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Value, b.Value))
 	})
-	return sums
-}
-
-// sumByValue returns the sums for one name of a label, those with the most instances first.
-func sumByValue(all []labeledCounts, name string) []adminapi.LabelStats {
-	byValue := map[string]adminapi.LabelStats{}
-	for _, c := range all {
-		value := c.labels[name]
-		sum := byValue[value]
-		sum.Name, sum.Value = name, value
-		addLabelStats(&sum, c.LabelStats)
-		byValue[value] = sum
-	}
-	return slices.SortedFunc(maps.Values(byValue), func(a, b adminapi.LabelStats) int {
-		return cmp.Or(b.Instances-a.Instances, cmp.Compare(a.Value, b.Value))
-	})
+	return list
 }

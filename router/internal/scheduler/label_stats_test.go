@@ -8,29 +8,30 @@ import (
 	"github.com/soe-router/soe/internal/adminapi"
 )
 
-func TestSumsByLabelAreBoundedAndKeepTheLabelsThatMatter(t *testing.T) {
-	a := new(app)
-	for i := range 2 * maxDepartedSets {
+func TestSumsByLabelAreBoundedAndLoseNoCountOfALabelThatStays(t *testing.T) {
+	var sums labelSums
+	for i := range 1000 {
 		labels := map[string]string{"host": fmt.Sprint(i), "version": fmt.Sprint(i % 2)}
-		if i%4 == 0 {
+		if i%4 == 1 {
 			labels["zone"] = "a"
 		}
-		for range 2 {
-			a.keepCounts(adminapi.InstanceStats{Labels: labels, Calls: 5, Errors: uint64(i % 2), Latency: adminapi.Histogram{0, 5}})
-		}
+		sums.addDeparted(adminapi.InstanceStats{Labels: labels, Calls: 5, Errors: uint64(i % 2), Latency: adminapi.Histogram{0, 5}})
 	}
-	sums := sumByLabel(a.departedCounts, "version")
-	if len(a.departedCounts) != maxDepartedSets || len(sums) != maxLabelStats {
-		t.Fatalf("%d sets of labels give %d sums", len(a.departedCounts), len(sums))
+	if n := len(sums.byName["host"]); n != 1+maxDepartedValues {
+		t.Errorf("%d sums are kept for hosts", n)
+	}
+	live := sums.clone()
+	for i := range maxLabelStats {
+		live.add(map[string]string{"host": fmt.Sprint("live", i), "version": "1"}, adminapi.LabelStats{Instances: 1})
 	}
 	var got []string
-	for _, s := range sums[len(sums)-4:] {
-		got = append(got, fmt.Sprint(s.Name, "=", s.Value, " ", s.Calls, s.Errors, s.Latency))
+	for _, s := range live.list("version") {
+		got = append(got, fmt.Sprint(s.Name, "=", s.Value, " ", s.Instances, s.Calls, s.Errors, s.Latency))
 	}
-	if want := []string{"version=0 1280 0 [0 1280]", "version=1 1280 256 [0 1280]", "zone= 1920 256 [0 1920]", "zone=a 640 0 [0 640]"}; !slices.Equal(got, want) {
+	if want := []string{"version=0 0 2500 0 [0 2500]", "version=1 64 2500 500 [0 2500]", "zone= 64 3750 250 [0 3750]", "zone=a 0 1250 250 [0 1250]"}; !slices.Equal(got, want) {
 		t.Errorf("got %q", got)
 	}
-	if slices.ContainsFunc(sumByLabel(a.departedCounts, "host"), func(s adminapi.LabelStats) bool { return s.Name != "host" }) {
-		t.Error("the split's label does not come first")
+	if slices.ContainsFunc(live.list("host"), func(s adminapi.LabelStats) bool { return s.Name != "host" || s.Instances == 0 }) {
+		t.Error("the split's label and its live instances do not come first")
 	}
 }

@@ -37,8 +37,8 @@ type keyQueue struct {
 type keyAffinity struct {
 	instance *instance
 	pending  int
-	// split says that a failover left the key's calls at several instances.
-	split bool
+	// scattered says that a failover left the key's calls at several instances.
+	scattered bool
 	// waiters cannot go to instance, so they wait for the affinity to end. All
 	// later calls wait too, or it might never end.
 	waiters list.List[call]
@@ -129,7 +129,7 @@ func (a *app) affinity(c *call) *keyAffinity {
 // admits reports whether c can follow the key's pending calls to their instance.
 func (k *keyAffinity) admits(c *call) bool {
 	in := k.instance
-	return !k.split && k.waiters.Len() == 0 && in.accepting() && in.provides(c.service) &&
+	return !k.scattered && k.waiters.Len() == 0 && in.accepting() && in.provides(c.service) &&
 		(c.header.ToSn == 0 || c.header.ToSn == in.sn)
 }
 
@@ -150,7 +150,7 @@ func (a *app) holdAffinity(c *call, in *instance) {
 	} else {
 		k.instance.sentAhead++
 	}
-	k.split = k.split || k.instance != in
+	k.scattered = k.scattered || k.instance != in
 	k.pending++
 	in.keyedBytes += c.payloadSize
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/names"
+	"github.com/soe-router/soe/internal/wire"
 )
 
 // A profile is what steering and the statistics know of an instance. An endpoint's session
@@ -19,6 +20,10 @@ type profile struct {
 	health []health
 	// failures is the part of errors that counts against its health.
 	errors, failures, timesAside uint64
+	// stallCheckAt is when to check whether its window is stalled, or 0.
+	stallCheckAt time.Duration
+	// pinnedStreams has the accepted streams that have a pin and no outcome yet.
+	pinnedStreams map[wire.StreamID]pin
 
 	labels  map[string]string
 	standby bool
@@ -49,7 +54,7 @@ func (a *app) addProfile(b Batch, in *instance, record *fsm.Session, inherited b
 	in.profile, a.hasTimers = p, a.hasTimers || p.hasTimer()
 }
 
-func (p *profile) hasTimer() bool { return p.awaitedUntil != 0 || p.starting() }
+func (p *profile) hasTimer() bool { return p.awaitedUntil != 0 || p.stallCheckAt != 0 || p.starting() }
 
 // present reports whether the instance takes calls, or is expected to do so again in a moment.
 func (in *instance) present() bool { return in.accepting() || in.profile.awaitedUntil != 0 }
@@ -88,7 +93,8 @@ func (a *app) noteChanged(b Batch, in *instance) {
 	}
 }
 
-// runTimers ends the waits for detached instances whose time is up, and takes slow starts further.
+// runTimers ends the waits for detached instances whose time is up, looks for stalled
+// windows, and takes slow starts further.
 func (a *app) runTimers(b Batch) {
 	if !a.hasTimers {
 		return
@@ -99,6 +105,9 @@ func (a *app) runTimers(b Batch) {
 		if p.awaitedUntil != 0 && p.awaitedUntil <= b.Now() {
 			p.awaitedUntil = 0
 			a.noteChanged(b, in)
+		}
+		if p.stallCheckAt != 0 && p.stallCheckAt <= b.Now() {
+			a.checkStalled(b.Now(), in)
 		}
 		a.advanceSlowStart(b, in)
 		a.hasTimers = a.hasTimers || p.hasTimer()

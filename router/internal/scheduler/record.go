@@ -50,7 +50,7 @@ func (a *app) recordProviderError(b Batch, c *call, payload []byte) (counted str
 	if now >= c.deadline || code == wire.CodeDeadline && c.nearDeadline(now) {
 		r = adminapi.CallRecord{Outcome: wire.CodeDeadline, FailedBy: calllog.ByRouter, Reason: a.deadlineError(c).Message}
 		counted = wire.CodeDeadline
-	} else if !wire.IsFault(code) {
+	} else if !wire.IsFailure(payload) {
 		a.outcomes(c.service).Declined++
 	}
 	a.record(now, c, &r, false)
@@ -96,7 +96,7 @@ func (a *app) record(now time.Duration, c *call, r *adminapi.CallRecord, sampled
 	if c.isMessage() {
 		d, _ := wire.CutDelivery(e.Headers)
 		r.Kind, r.Caller, r.MessageID, r.Attempt = wire.CallDelivery, names.JoinAddress(d.Endpoint, d.App), d.ID, d.Attempt
-		r.QueueMicros = calllog.MicrosSince(d.Posted, r.HandlerMicros)
+		r.QueueMicros = calllog.MailboxMicros(d.Posted, r.HandlerMicros)
 	}
 	a.scheduler.log.Add(r, calllog.Route{From: c.header.FromID, To: a.id}, sampled)
 }

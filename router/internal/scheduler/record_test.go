@@ -107,3 +107,12 @@ func TestAClientCannotInventACodeForACallThatItDidNotSend(t *testing.T) {
 		t.Errorf("billing has %+v, and the log %+v", status, records)
 	}
 }
+
+func TestAClientCannotReportTimeoutsOfAServiceThatItMayNotCall(t *testing.T) {
+	s := newFixture(t, largeLimits)
+	s.caller(reports).session.CountUnsent(wire.UnsentCall{App: "billing", Service: "refund", Code: wire.CodeDeadline, WaitedMS: 3_600_000})
+	stats := s.Stats(billing)
+	if _, observed := stats.Latency.Quantile(0.5); observed || !maps.Equal(stats.Errors, map[string]uint64{"not_authorized": 1}) {
+		t.Errorf("billing has %+v", stats.Outcomes)
+	}
+}

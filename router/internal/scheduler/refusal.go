@@ -98,6 +98,10 @@ func (s *Session) CountUnsent(u wire.UnsentCall) {
 		s.countFailure(nil, nil, &r)
 		return
 	}
+	if !s.Policy().Allows(u.App, u.Service) {
+		// Only a client that may call a service has a say in its timeouts and latency.
+		r.Outcome, r.QueueMicros = wire.CodeNotAuthorized, 0
+	}
 	target.mu.Lock()
 	defer target.mu.Unlock()
 	s.countFailure(target, target.serviceNamed(u.Service), &r)

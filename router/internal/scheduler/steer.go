@@ -124,8 +124,8 @@ func (k groupKey) matcher() func(*instance) bool {
 	}
 }
 
-// eligible returns those of the matching providers that may take calls now. It takes
-// onTrial, which may be nil, for one that is not set aside.
+// eligible returns those of the matching providers that may take calls now. The
+// instance onTrial, unless it is nil, is treated as if it were not set aside.
 func (a *app) eligible(matching []*instance, svc *service, wanted side, onTrial *instance) []*instance {
 	well := filter(matching, func(in *instance) bool { return in.present() && (in == onTrial || !in.isAside(svc)) })
 	holdsOffStandbys := func(in *instance) bool { return !in.profile.standby && in.profile.resuming }
@@ -268,12 +268,11 @@ func (a *app) placeUnmatched(b Batch, c *call) {
 	case !selectsNone:
 		a.failWithoutStreams(b, c)
 	default:
-		if c.isMessage() {
-			// A message that waited would hold up its mailbox. As one that may have run, this
-			// counts as a failed attempt, so the message is parked in the end.
-			c.header.Flags |= wire.FlagRetry
-		}
-		a.fail(b, c, wire.Errorf(wire.CodeNotFound, "no instance of app %q that provides the service has the labels %s", a.name, c.selector))
+		err := wire.Errorf(wire.CodeNotFound, "no instance of app %q that provides the service has the labels %s", a.name, c.selector)
+		// A message that waited would hold up its mailbox. As one that may have run, this
+		// counts as a failed attempt, so the message is parked in the end.
+		err.MaybeRan = c.isMessage()
+		a.fail(b, c, err)
 	}
 }
 

@@ -119,7 +119,7 @@ func (s *Session) handleSegment(b Batch, conn Conn, f wire.Frame) error {
 	}
 
 	if outcome := segment.Outcome(); outcome != wire.OutcomeNone {
-		s.countStream(b, segment.ID.Service, outcome)
+		s.countStream(b, segment.ID, outcome)
 	}
 	sched := s.app.scheduler
 	passed := sched.passQuickly(b, f, &segment)

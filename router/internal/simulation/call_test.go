@@ -77,9 +77,10 @@ func (c *client) call() {
 	if w.chance(w.Waiting) {
 		k.Flags = wire.FlagWait
 	}
-	if w.Endpoints > 0 && !c.noStreams && w.chance(w.Named) {
+	switch {
+	case w.Endpoints > 0 && !c.noStreams && w.chance(w.Named):
 		c.nameEndpoint(k)
-	} else if w.chance(w.Pinned) {
+	case w.chance(w.Pinned):
 		// A deposed leader rightly does not find an instance that joined after its time.
 		known := func(p *client) bool { return p.instance != 0 && (p.initial || !w.RoutersOnly) }
 		if p := w.anyClient(func(p *client) bool { return known(p) && p.serves(k.App, k.Service) }); p != nil {
@@ -88,7 +89,7 @@ func (c *client) call() {
 			// So would a provider that shuts down with a call to itself, or to another that does.
 			k.shortDeadline = k.shortDeadline || !w.RoutersOnly && (k.Key != nil || k.Flags != 0 || c.offers != nil)
 		}
-	} else if w.Steered && w.chance(w.Selecting) {
+	case w.Steered && w.chance(w.Selecting):
 		c.selectVersion(k)
 	}
 	mayStream := w.Streams > 0 && !c.noStreams && !k.isBroadcast()

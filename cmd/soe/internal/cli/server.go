@@ -174,6 +174,10 @@ func (c *cli) serve(ctx context.Context, cfg server.Config, drain time.Duration,
 	hangups := make(chan os.Signal, 1)
 	signal.Notify(hangups, syscall.SIGHUP)
 	defer signal.Stop(hangups)
+	// Unless it is caught, SIGPIPE ends the process once the reader of its log or access log has gone.
+	brokenPipes := make(chan os.Signal, 1)
+	signal.Notify(brokenPipes, syscall.SIGPIPE)
+	defer signal.Stop(brokenPipes)
 	n, err := server.Start(cfg)
 	if err != nil {
 		return startError(err)

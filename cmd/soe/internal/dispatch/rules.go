@@ -57,7 +57,9 @@ func appOf(address string) string {
 func CheckTarget(ctx context.Context, c *client.Client, to string) error {
 	address, service, _ := strings.Cut(to, "/")
 	app := appOf(address)
-	response, err := session.Of(c).Request(ctx, wire.OpReload, wire.Reload{Apps: []string{app}, Check: []string{app + "/" + service}})
+	// No call depends on this look-up, so ReportsUnsent keeps the router from counting one.
+	query := wire.Reload{Apps: []string{app}, Check: []string{app + "/" + service}, ReportsUnsent: true}
+	response, err := session.Of(c).Request(ctx, wire.OpReload, query)
 	if err != nil {
 		return err
 	}

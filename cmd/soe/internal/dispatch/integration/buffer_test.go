@@ -143,7 +143,14 @@ func TestKafkaIsNotCommittedPastARecordThatWaits(t *testing.T) {
 	p.stop("Posted 55 messages.")
 	s.limitMailbox(1e6)
 	s.start("d", args...)
-	s.waitFor("the records that waited", func() bool { return s.mailbox().Posted >= 50 })
+	s.startSink()
+	s.waitFor("every record that waited", func() bool {
+		bodies := map[string]bool{}
+		for _, d := range s.waitForDeliveries(50) {
+			bodies[d.body] = true
+		}
+		return len(bodies) == 50
+	})
 }
 
 func TestARebalanceGivesTheBufferBack(t *testing.T) {
