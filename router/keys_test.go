@@ -83,7 +83,7 @@ func TestAnEndpointsKeyWorksOnlyForItsNameAndUntilItExpires(t *testing.T) {
 	for _, tc := range []struct{ address, key, code, text string }{
 		{"bob@till", shop.Key, wire.CodeBadCredentials, "the key is for"},
 		{"till", shop.Key, wire.CodeBadRequest, "endpoint's name"},
-		{"bob@till", keyFor(t, other, "bob").Key, wire.CodeBadCredentials, "the key that made it"},
+		{"bob@till", keyFor(t, other, "bob").Key, wire.CodeBadCredentials, "made from its app's present key"},
 		{"bob@till", other.Key, wire.CodeBadCredentials, "no app"},
 		{"bob@till", withEndpointKey(t, till, "bob", endpointkey.Claims{Expires: 1}).Key, wire.CodeKeyExpired, "1970"},
 		{"a*b@till", till.Key, wire.CodeBadRequest, "character"},
@@ -189,6 +189,9 @@ func TestEndpointsKeysLastAsLongAsTheKeyThatMadeThem(t *testing.T) {
 	_, err = c.Admin().UpdateApp(t.Context(), admin.App{Name: "till", PreviousUntil: time.Now().Add(300 * time.Millisecond)})
 	must(t, err)
 	bob.wantGoAway(wire.CodeRevoked)
+	if bob.rotation.AppKey == nil {
+		t.Error("bob was not told that his key would end")
+	}
 	wantCode(t, tryLogIn(t, keyFor(t, old, "bob")), wire.CodeBadCredentials)
 	ann.sync()
 }

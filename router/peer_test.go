@@ -31,7 +31,8 @@ type peer struct {
 	hello wire.Hello
 	login wire.Login
 	wire.Welcome
-	lastID uint32
+	lastID   uint32
+	rotation wire.KeyRotation // the latest that it was told of
 }
 
 func withLimits(limits router.Limits) soetest.Option {
@@ -134,7 +135,7 @@ func (p *peer) tryRead() (wire.Frame, error) {
 	return wire.Split(f, len(f))
 }
 
-// read returns the next frame, passing over keepalives.
+// read returns the next frame, passing over keepalives and notices of a key's rotation.
 func (p *peer) read() wire.Frame {
 	p.t.Helper()
 	for {
@@ -142,7 +143,10 @@ func (p *peer) read() wire.Frame {
 		if err != nil {
 			p.t.Fatalf("reading a frame: %v", err)
 		}
-		if h := f.Header(); h.Service != wire.OpHeartbeat-1 || h.MessageID != 0 {
+		switch h := f.Header(); {
+		case h.Kind == wire.KindNotice && h.Service == wire.OpRenew:
+			p.decode(f, wire.OpRenew, &p.rotation)
+		case h.Service != wire.OpHeartbeat-1 || h.MessageID != 0:
 			return f
 		}
 	}

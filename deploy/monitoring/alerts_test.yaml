@@ -115,4 +115,4 @@ tests:
       - {series: 'soe_instance_set_aside{app="billing", number="2"}', values: 1x8}
       - {series: 'soe_instance_set_aside{app="stock", number="1"}', values: 1x2 0x5}
     promql_expr_test:
-      - {expr: *firing, eval_time: 7m, exp_samples: [{labels: '{alertname="SOEInstanceSetAside", app="billing"}', value: 1}]}
+      - {expr: 'count by (alertname, app) (ALERTS{alertstate="firing"})', eval_time: 7m, exp_samples: [{labels: '{alertname="SOEInstanceSetAside", app="billing"}', value: 1}]}

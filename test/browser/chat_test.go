@@ -117,6 +117,7 @@ func TestUsersChatFromSeveralTabsThroughAFailoverAndWhileAway(t *testing.T) {
 
 	// A tab follows its browser to another user when it next needs a key.
 	bobsOther.Open(site)
+	bobsOther.WaitForText("Signed in as bob", "ann online")
 	bobsOther.Click("Sign out")
 	bobsOther.WaitForText("Your name")
 	bobsOther.Fill("name", "cy\r")

@@ -93,6 +93,7 @@ func TestAnOperatorFindsCallsKicksAndBansAnEndpoint(t *testing.T) {
 	tab.Click("Blacklist")
 	tab.WaitForText("1 ban", "shop-1@till", "stolen")
 	tab.Click("Endpoints")
+	tab.WaitForText("shop-1 @till Banned") // The blacklist has a button of the same name.
 	tab.Click("Lift the ban of shop-1@till")
 	tab.Click("Lift the ban")
 	tab.WaitForText("shop-1 @till Online")

@@ -37,7 +37,14 @@ func TestTheReleasedExamplesStillPassTheirTests(t *testing.T) {
 		for _, main := range mains {
 			t.Run(filepath.Base(filepath.Dir(main)), func(t *testing.T) {
 				files, _ := filepath.Glob(filepath.Join(filepath.Dir(main), "*.go"))
-				mustRun(t, tree.dir, "go", append([]string{"test", "-count=1", "-vet=off"}, files...)...)
+				// An example that traces needs a module which has OpenTelemetry, as its user's does.
+				module := tree.dir
+				source, err := os.ReadFile(main)
+				rig.Must(t, err)
+				if strings.Contains(string(source), "go.opentelemetry.io/") {
+					module = filepath.Join(tree.dir, "client/otelsoe")
+				}
+				mustRun(t, module, "go", append([]string{"test", "-count=1", "-vet=off"}, files...)...)
 			})
 		}
 	})

@@ -163,6 +163,10 @@ func (s surface) addJSONTypes(t *testing.T, prefix, document string) {
 func (s surface) addOpenAPI(t *testing.T, document string) {
 	t.Helper()
 	walkJSON(t, document, func(path string, value any) {
+		// AppChange is only ever a request, so a field of it may become optional.
+		if path == ".components.schemas.AppChange.required[]" {
+			return
+		}
 		if !strings.HasPrefix(path, ".info.") && !strings.HasSuffix(path, ".description") && !strings.HasSuffix(path, ".summary") {
 			s.add("openapi %s is %v", path, value)
 		}

@@ -44,13 +44,15 @@ func TestReleasedClientsKeepTheirConnectionsThroughChangesOfLeader(t *testing.T)
 	})
 }
 
-// connectionsOfApps returns the address and the port of each session but the admins'.
+// connectionsOfApps returns the address and the port of the callers of soe verify and of the
+// JavaScript provider. The providers of soe verify send some large answers, after which a
+// released client must resume by itself.
 func connectionsOfApps(t *testing.T, c *rig.Cluster) map[uint64]string {
 	sessions, err := c.Admin().Sessions(rig.Context(t), admin.SessionQuery{})
 	rig.Must(t, err)
 	addresses := map[uint64]string{}
 	for _, s := range sessions {
-		if strings.HasPrefix(s.App, "verify-") || s.App == "js" {
+		if strings.HasPrefix(s.App, "verify-") && strings.HasSuffix(s.App, "caller") || s.App == "js" {
 			addresses[s.ID] = s.Address
 		}
 	}

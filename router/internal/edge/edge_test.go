@@ -201,7 +201,7 @@ func TestNoLeaderIsNotSaidToAClientThatHasFoundOneMeanwhile(t *testing.T) {
 			close(decided)
 			<-found
 		}
-		_ = first.Conn.Close()
+		_ = first.Close()
 		<-decided
 		x.startLeader()
 		close(found)
