@@ -22,7 +22,7 @@ func TestEveryRouteNeedsAKeyAndAViewerOnlyReads(t *testing.T) {
 	anonymous, viewer := caller{t, c.URL(0), http.Header{}}, signIn(t, c.URL(0), viewerKey)
 	viewer.await("/apps")
 	for route, public := range console.Routes() {
-		request := route[0] + " " + strings.NewReplacer("{name}", "console", "{id}", "1").Replace(route[1])
+		request := route[0] + " " + strings.NewReplacer("{name}", "console", "{id}", "1", "/preview", "/preview?cidr=192.0.2.1").Replace(route[1])
 		if public != strings.HasPrefix(route[1], "/sign-") {
 			t.Errorf("%s: public is %v", request, public)
 		} else if public {

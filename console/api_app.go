@@ -18,6 +18,7 @@ type appDetail struct {
 	appSummary
 	outcomes
 	Time           time.Time           `json:"time" doc:"When the counters were read. They start again with each leader."`
+	Version        uint64              `json:"version,omitempty" doc:"For if_version. It is absent until every node has been upgraded from the first release."`
 	PreviousUntil  time.Time           `json:"previous_until,omitzero" doc:"Until when the previous key works."`
 	MessagesIn     uint64              `json:"messages_in"`
 	MessagesOut    uint64              `json:"messages_out"`
@@ -70,7 +71,7 @@ func (c *Console) getApp(r *request, in appName) (appDetail, error) {
 		return appDetail{}, err
 	}
 	out := appDetail{
-		outcomes: outcomesOf(a.Outcomes), Time: time.Now().UTC(), Invalid: a.Invalid,
+		outcomes: outcomesOf(a.Outcomes), Time: time.Now().UTC(), Version: a.Version, Invalid: a.Invalid,
 		MessagesIn: a.MessagesIn, MessagesOut: a.MessagesOut, BytesIn: a.BytesIn, BytesOut: a.BytesOut,
 		StreamBytesIn: a.StreamBytesIn, StreamBytesOut: a.StreamBytesOut,
 		Services: []service{}, Labels: []label{}, Callers: orEmpty(a.Callers),

@@ -93,11 +93,12 @@ func (c *Console) getMailbox(r *request, q messageQuery) (mailboxDetail, error) 
 
 type mailboxChange struct {
 	Name string `path:"name" json:"-"`
+	condition
 	admin.MailboxLimits
 }
 
 func (c *Console) updateMailbox(r *request, in mailboxChange) (admin.Mailbox, error) {
-	return r.admin.SetMailboxLimits(r.ctx, in.Name, in.MailboxLimits)
+	return r.admin.IfVersion(in.IfVersion).SetMailboxLimits(r.ctx, in.Name, in.MailboxLimits)
 }
 
 type endpointQueueQuery struct {

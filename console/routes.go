@@ -40,6 +40,7 @@ func routes() []route {
 		newRoute("POST /mailboxes/{name}/purge", "Delete messages", (*Console).purgeMessages),
 
 		newRoute("GET /bans", "List the blacklist", (*Console).listBans),
+		newRoute("GET /bans/preview", "Give a target's ban with its version, and the other bans that affect its clients", (*Console).previewBan),
 		newRoute("POST /bans", "Ban an app, an endpoint or IP addresses, and cut their sessions", (*Console).addBan),
 		newRoute("DELETE /bans", "Lift a ban", (*Console).removeBan),
 

@@ -72,6 +72,7 @@ func (t *transaction) putApps(c *PutApps) error {
 			details = append(details, describeRules(nil, app.Split, c.Apps[i])...)
 			t.inheritIDs(app)
 		}
+		t.advanceVersion(app)
 		t.changeApp(app)
 		t.planMailbox(app.ID, c.Apps[i])
 		if auditEach {
@@ -89,6 +90,11 @@ func (t *transaction) putApps(c *PutApps) error {
 func (t *transaction) planApp(c *PutApps, spec AppSpec) (*App, error) {
 	if err := cmp.Or(spec.check(), spec.checkRules(t.Level())); err != nil {
 		return nil, err
+	}
+	if spec.IfVersion != 0 {
+		if err := t.CheckVersion(spec.Name, spec.IfVersion); err != nil {
+			return nil, err
+		}
 	}
 	app := App{Name: spec.Name, ID: spec.ID, LastDeparture: t.counters.Epoch}
 	switch old := t.App(spec.Name); {
@@ -201,14 +207,15 @@ func describeUpdate(old, app *App) (parts []string) {
 }
 
 // deleteApp ends the app's sessions, in order of id, and then removes it.
-func (t *transaction) deleteApp(name string) error {
+func (t *transaction) deleteApp(c *DeleteApp) error {
+	name := c.Name
 	if name == names.ConsoleApp {
 		return refuse(CodeBadRequest, "app %q is built in and cannot be removed", name)
 	}
-	app := t.App(name)
-	if app == nil {
-		return noSuchApp(name)
+	if err := t.CheckVersion(name, c.IfVersion); err != nil {
+		return err
 	}
+	app := t.App(name)
 	for _, session := range slices.SortedFunc(t.AppSessions(app.ID), func(a, b *Session) int { return cmp.Compare(a.ID, b.ID) }) {
 		t.endSession(session, ReasonRevoked)
 	}

@@ -48,6 +48,9 @@ func (t *transaction) putBans(c *PutBans) error {
 	for _, ban := range t.bans {
 		old[ban.target()] = ban
 	}
+	if err := t.checkExpectedBans(c, old); err != nil {
+		return err
+	}
 	bans := maps.Clone(old)
 	for _, ban := range c.Remove {
 		ban, err := ban.Normalize()

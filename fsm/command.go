@@ -20,6 +20,7 @@ type Command struct {
 	RaiseLevel   *RaiseLevel   `json:"raise_level,omitempty"`
 	PutApps      *PutApps      `json:"put_apps,omitempty"`
 	DeleteApp    *DeleteApp    `json:"delete_app,omitempty"`
+	PutMailbox   *PutMailbox   `json:"put_mailbox,omitempty"`
 	NameServices *NameServices `json:"name_services,omitempty"`
 	FreeServices *FreeServices `json:"free_services,omitempty"`
 	PutBans      *PutBans      `json:"put_bans,omitempty"`
@@ -69,6 +70,8 @@ type AppSpec struct {
 
 	// The fields below need Level1.
 
+	// IfVersion, if not 0, is the [Snapshot.Version] that the app must have.
+	IfVersion uint64 `json:"if_version,omitempty"`
 	// Split keeps what the app has if it is nil, and removes that if it is empty.
 	Split *Split `json:"split,omitempty"`
 	// Mailbox changes those limits of the app's mailbox that are not 0, and EndpointMailbox
@@ -80,6 +83,21 @@ type AppSpec struct {
 // DeleteApp removes an app and ends its sessions with ReasonRevoked.
 type DeleteApp struct {
 	Name string `json:"name"`
+	// IfVersion is as in AppSpec.
+	IfVersion uint64 `json:"if_version,omitempty"`
+}
+
+// PutMailbox changes those limits of a mailbox that are not 0, and gives its app a new
+// version. It needs Level1. Below that, such a change is a Mail.
+type PutMailbox struct {
+	App string `json:"app"`
+	// Endpoint is empty for the app's own limits, or else a name, or "*" for those of
+	// each endpoint that has none of its own. Reset first drops those of the last two.
+	Endpoint string         `json:"endpoint,omitempty"`
+	Reset    bool           `json:"reset,omitempty"`
+	Limits   mailbox.Limits `json:"limits"`
+	// IfVersion is as in AppSpec.
+	IfVersion uint64 `json:"if_version,omitempty"`
 }
 
 // NameServices gives ids to those of an app's service names that have none.
@@ -100,6 +118,9 @@ type FreeServices struct {
 type PutBans struct {
 	Add    []Ban `json:"add,omitempty"`
 	Remove []Ban `json:"remove,omitempty"`
+	// Expect, if not nil, has the bans that must be in force, exactly as they are. The
+	// other targets in Add and Remove must have none. It needs Level1.
+	Expect []Ban `json:"expect,omitzero"`
 }
 
 // Login starts a session, or finds the one that the app has for the token. An

@@ -17,8 +17,8 @@ const (
 	Level0 Level = iota
 	// Level1 never gives a service id to a second name, frees unused names, marks
 	// the messages that a provider had when it died, limits all mailboxes together, and
-	// has endpoints, groups of logins, splits, patterns for apps in MayCall, and mailboxes
-	// that choose their attempts and hold keys.
+	// has endpoints, groups of logins, splits, patterns for apps in MayCall, versions of apps,
+	// and mailboxes that choose their attempts and hold keys.
 	Level1
 
 	// MaxLevel is the highest level that this build supports.

@@ -27,6 +27,8 @@ type App struct {
 	MayCall []string `json:"may_call,omitempty"`
 	// Split, if set, divides the calls to it between two sides of its instances. That needs Level1.
 	Split *Split `json:"split,omitempty"`
+	// Version is 0 until an admin changes the app at Level1. Read it with [Snapshot.Version].
+	Version uint64 `json:"version,omitempty"`
 	// Services has the names that have an id, oldest first.
 	Services []Service `json:"services,omitempty"`
 	// Retired has the service ids that a client may have cached for another name:

@@ -9,7 +9,7 @@ import (
 )
 
 // This file has the parts of an AppSpec that need Level1: its split, the settings of its
-// mailbox, and patterns for apps in its MayCall.
+// mailbox, and patterns for apps in its MayCall. PutMailbox changes those settings by themselves.
 
 // checkRules refuses those parts if they are wrong, or if the level is too low for them.
 func (spec AppSpec) checkRules(level Level) error {
@@ -61,4 +61,26 @@ func (t *transaction) planMailbox(app uint16, spec AppSpec) {
 	if spec.EndpointMailbox != (mailbox.Limits{}) {
 		t.mailCommand = spec.EndpointMailbox.AppendEndpoint(t.mailCommand, app, "", false)
 	}
+}
+
+func (t *transaction) putMailbox(c *PutMailbox) error {
+	if err := t.CheckVersion(c.App, c.IfVersion); err != nil {
+		return err
+	}
+	app := *t.App(c.App)
+	switch c.Endpoint {
+	case "":
+		t.mailCommand = c.Limits.Append(nil, app.ID)
+	case names.AllEndpoints:
+		t.mailCommand = c.Limits.AppendEndpoint(nil, app.ID, "", c.Reset)
+	default:
+		// The mailboxes would take a bad name for damage, and stop the node.
+		if err := badRequest(names.CheckEndpoint(c.Endpoint)); err != nil {
+			return err
+		}
+		t.mailCommand = c.Limits.AppendEndpoint(nil, app.ID, c.Endpoint, c.Reset)
+	}
+	t.advanceVersion(&app)
+	t.changeApp(&app)
+	return nil
 }

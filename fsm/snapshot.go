@@ -46,6 +46,8 @@ type counters struct {
 	// LastAppID is where the search for a free app id last stopped.
 	LastAppID uint16 `json:"last_app_id"`
 	Level     Level  `json:"level,omitempty"`
+	// LastVersion is the newest Version that any app was given.
+	LastVersion uint64 `json:"last_version,omitempty"`
 }
 
 // A tokenKey puts the sessions of an app next to each other, and among those the

@@ -124,7 +124,9 @@ func (t *transaction) run(term uint64) error {
 	case c.PutApps != nil:
 		return t.putApps(c.PutApps)
 	case c.DeleteApp != nil:
-		return t.deleteApp(c.DeleteApp.Name)
+		return t.deleteApp(c.DeleteApp)
+	case c.PutMailbox != nil && t.Level() >= Level1:
+		return t.putMailbox(c.PutMailbox)
 	case c.NameServices != nil:
 		return t.nameServices(c.NameServices)
 	case c.FreeServices != nil && t.Level() >= Level1:

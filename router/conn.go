@@ -95,7 +95,7 @@ func (t *term) hello(c *conn, l *leadership) wire.Frame {
 	return wire.AppendControl(nil, wire.KindNotice, wire.OpHello, 0, wire.Hello{
 		Version: wire.Version, Cluster: l.ClusterID, Node: r.cfg.Node, Term: t.number, Nonce: c.nonce[:],
 		Leader: r.cfg.Address, Via: c.from.via, Nodes: l.liveAddresses(), Placement: r.placer.load().placement,
-		Features: []string{wire.FeatureStreams, wire.FeatureEndpoints, wire.FeatureExpiry, wire.FeatureSteering},
+		Features: []string{wire.FeatureStreams, wire.FeatureEndpoints, wire.FeatureExpiry, wire.FeatureSteering, wire.FeatureVersions},
 	})
 }
 

@@ -10,7 +10,8 @@
 //
 // Errors are *[client.Error]. A read is repeated across a failover, and so is a
 // change that is known not to have been made. A change that may have been made
-// fails with [client.ErrOutcomeUnknown]: read the state to find out.
+// fails with [client.ErrOutcomeUnknown]: read the state to find out. [Client.IfVersion]
+// and [Client.SwapBan] make a change only if nobody has made another since that was read.
 package admin
 
 import (

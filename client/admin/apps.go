@@ -24,28 +24,23 @@ func PublicKey(key string) []byte { return wire.PublicKey(key) }
 // A failover is waited out. If ctx ends first, the error is
 // [client.ErrOutcomeUnknown] and the key is returned with it.
 func (c *Client) AddApp(ctx context.Context, name string, mayCall ...string) (app App, key string, err error) {
-	return c.putNewKey(ctx, App{Name: name, MayCall: mayCall}, true)
+	return c.putNewKey(ctx, adminapi.PutApp{App: adminapi.App{Name: name, MayCall: mayCall}, CreateOnly: true})
 }
 
-// RotateKey gives an app a new key. The old one works for overlap longer.
-// A failover is handled as in [Client.AddApp].
+// RotateKey gives an app a new key. The old one works for overlap longer, and any
+// before that stops at once; see [Conditional.ReplaceKey]. A failover is handled as in [Client.AddApp].
 func (c *Client) RotateKey(ctx context.Context, name string, overlap time.Duration) (app App, key string, err error) {
-	change := App{Name: name}
-	if overlap > 0 {
-		change.PreviousUntil = time.Now().Add(overlap)
-	}
-	return c.putNewKey(ctx, change, false)
+	return c.IfVersion(0).RotateKey(ctx, name, overlap)
 }
 
 // putNewKey creates or updates an app with a new key. It settles an unknown
 // outcome by reading the app back: nobody else has the new key, so finding it
 // there proves that the change was made.
-func (c *Client) putNewKey(ctx context.Context, change App, create bool) (App, string, error) {
+func (c *Client) putNewKey(ctx context.Context, put adminapi.PutApp) (App, string, error) {
 	ctx, cancel := c.withTimeout(ctx)
 	defer cancel()
 	key := NewKey()
-	change.PublicKey = PublicKey(key)
-	put := adminapi.PutApp{App: internalApp(change), CreateOnly: create, UpdateOnly: !create}
+	put.PublicKey = PublicKey(key)
 	var unknown error // from the last attempt whose outcome is unknown
 	for {
 		app, err := write[App](ctx, c, adminapi.OpPutApp, put)
@@ -58,12 +53,12 @@ func (c *Client) putNewKey(ctx context.Context, change App, create bool) (App, s
 			return App{}, "", err
 		}
 		// Once an attempt is in doubt, even a conflict may be with that attempt.
-		found, readErr := c.App(ctx, change.Name)
+		found, readErr := c.App(ctx, put.Name)
 		switch {
-		case readErr == nil && bytes.Equal(found.PublicKey, change.PublicKey):
+		case readErr == nil && bytes.Equal(found.PublicKey, put.PublicKey):
 			return found.App, key, nil
 		case readErr != nil && !errors.Is(readErr, client.ErrNotFound):
-			return change, key, unknown
+			return App{Name: put.Name, PublicKey: put.PublicKey, PreviousUntil: put.PreviousUntil, MayCall: put.MayCall}, key, unknown
 		case !inDoubt(err):
 			return App{}, "", err
 		}
@@ -72,7 +67,7 @@ func (c *Client) putNewKey(ctx context.Context, change App, create bool) (App, s
 
 // UpdateApp changes an app that exists, and returns it as it now is.
 func (c *Client) UpdateApp(ctx context.Context, app App) (App, error) {
-	return write[App](ctx, c, adminapi.OpPutApp, adminapi.PutApp{App: internalApp(app), UpdateOnly: true})
+	return c.IfVersion(0).UpdateApp(ctx, app)
 }
 
 // PutApps creates or updates apps by name, all or none, and returns them as they
@@ -94,8 +89,7 @@ func internalApp(a App) adminapi.App {
 
 // RemoveApp removes an app, ends its sessions and deletes the messages in its mailbox.
 func (c *Client) RemoveApp(ctx context.Context, name string) error {
-	_, err := write[struct{}](ctx, c, adminapi.OpDeleteApp, adminapi.Name{Name: name})
-	return err
+	return c.IfVersion(0).RemoveApp(ctx, name)
 }
 
 // App returns one app, with its services, instances and callers.

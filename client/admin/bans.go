@@ -44,6 +44,23 @@ func (c *Client) ChangeBans(ctx context.Context, add, remove []Ban) error {
 	return err
 }
 
+// SwapBan puts next in the place of old, which is a ban as [Client.Bans] gave it. With a
+// nil old it adds a first ban, and with a nil next it lifts old. It fails with
+// [client.ErrConflict] if old is no longer in force as it was, or if next would replace
+// another ban. While a node of the first release is a member it fails with [client.ErrUnsupported].
+func (c *Client) SwapBan(ctx context.Context, old, next *Ban) error {
+	put := adminapi.PutBans{Expect: []adminapi.Ban{}, Limit: 1}
+	if old != nil {
+		put.Expect = append(put.Expect, adminapi.Ban(*old))
+		put.Remove = put.Expect
+	}
+	if next != nil {
+		put.Add = []adminapi.Ban{adminapi.Ban(*next)}
+	}
+	_, err := write[struct{}](ctx, c, adminapi.OpPutBans, put)
+	return err
+}
+
 // AddBans adds or replaces bans, ends the sessions that they cover, and returns
 // the whole blacklist. That is nil if the change was made but the list could not be read.
 func (c *Client) AddBans(ctx context.Context, bans ...Ban) ([]Ban, error) {

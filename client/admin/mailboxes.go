@@ -71,13 +71,12 @@ func (c *Client) Alerts(ctx context.Context) ([]Alert, error) {
 // SetMailboxLimits changes those of an app's limits that are not zero. With NAME@APP
 // it changes one endpoint's, and with *@APP those of each that has none of its own.
 func (c *Client) SetMailboxLimits(ctx context.Context, app string, limits MailboxLimits) (Mailbox, error) {
-	put := adminapi.PutMailboxLimits{App: app, MailboxLimits: adminapi.MailboxLimits(limits)}
-	return write[Mailbox](ctx, c, adminapi.OpMailboxLimits, put)
+	return c.IfVersion(0).SetMailboxLimits(ctx, app, limits)
 }
 
 // ResetMailboxLimits drops the limits that were set for NAME@APP or *@APP.
 func (c *Client) ResetMailboxLimits(ctx context.Context, address string) (Mailbox, error) {
-	return write[Mailbox](ctx, c, adminapi.OpMailboxLimits, adminapi.PutMailboxLimits{App: address, Reset: true})
+	return c.IfVersion(0).ResetMailboxLimits(ctx, address)
 }
 
 // Peek returns the next messages that match, oldest first within a service, and

@@ -1,6 +1,6 @@
 // Modal dialogs, and the toasts that confirm what they did.
 
-import { APIError, errorMessage } from "./api.js";
+import { APIError, errorMessage, get } from "./api.js";
 import { h, patch } from "./dom.js";
 import { refresh } from "./live.js";
 import { button } from "./components.js";
@@ -26,6 +26,18 @@ export function showScreen(...screen) {
 
 /** Tells the open dialogs that their page has gone. Each closes, unless it is pinned or its request is under way. */
 export const dismissDialogs = () => dispatchEvent(new Event("dismiss-dialogs"));
+
+/**
+ * Reads what a dialog is about to change, and passes it to open. What the page shows may be
+ * seconds old, and a change that was made against that would meet a needless conflict.
+ * @param {{ signal: AbortSignal }} view
+ * @param {string} path
+ * @param {(data: any) => void} open
+ */
+export const readThenOpen = (view, path, open) => get(path).then((data) => {
+  // Meanwhile the page may have been left, or another click may have opened a dialog.
+  if (!view.signal.aborted && !document.querySelector("dialog")) open(data);
+}, (error) => toast(errorMessage(error)));
 
 /**
  * @typedef {object} DialogOptions

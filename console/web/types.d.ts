@@ -6,6 +6,7 @@ declare namespace API {
     text: string;
   }
   interface AppChange {
+    if_version?: number;
     may_call?: Array<string>;
     split?: Split;
   }
@@ -40,6 +41,7 @@ declare namespace API {
     stream_bytes_out: number;
     streams: number;
     time: string;
+    version?: number;
   }
   interface AppList {
     apps: Array<AppSummary>;
@@ -88,6 +90,14 @@ declare namespace API {
   interface BanList {
     bans: Array<Ban>;
     total: number;
+  }
+  interface BanPreview {
+    ban?: Ban;
+    more_others: number;
+    others: Array<Ban>;
+    unknown_endpoint?: boolean;
+    unsure: number;
+    version: string;
   }
   interface CallList {
     calls: Array<CallRecord>;
@@ -325,12 +335,14 @@ declare namespace API {
     posted: number;
     refused: number;
     services?: Array<ServiceBacklog>;
+    version?: number;
     waiting: number;
   }
   interface MailboxChange {
     attempts?: number;
     backoff_ms?: number;
     hold_key?: boolean;
+    if_version?: number;
     max_age_ms?: number;
     max_bytes?: number;
     max_messages?: number;
@@ -378,8 +390,10 @@ declare namespace API {
   }
   interface NewBan {
     app?: string;
+    check_app?: boolean;
     cidr?: string;
     for_seconds?: number;
+    if_version?: string;
     reason?: string;
   }
   interface NewLeader {
@@ -422,6 +436,8 @@ declare namespace API {
     ids?: Array<number>;
   }
   interface Rotation {
+    if_version?: number;
+    keep_previous?: boolean;
     overlap_seconds?: number;
   }
   interface ScriptStatus {

@@ -25,7 +25,7 @@ const (
 	OpGetApps        int16 = -54 // AppQuery -> AppPage
 	OpGetApp         int16 = -56 // Name -> AppStatus
 	OpPutBans        int16 = -58 // PutBans -> Bans
-	OpDeleteApp      int16 = -60 // Name -> empty
+	OpDeleteApp      int16 = -60 // DeleteApp -> empty
 	OpGetSessions    int16 = -62 // GetSessions -> Sessions
 	OpKick           int16 = -64 // Kick -> empty
 	OpGetStatus      int16 = -66 // empty -> Status

@@ -28,6 +28,9 @@ type App struct {
 	// EndpointMailbox those that were set for the queue of each of its endpoints.
 	Mailbox         *MailboxLimits `json:"mailbox,omitempty"`
 	EndpointMailbox *MailboxLimits `json:"endpoint_mailbox,omitempty"`
+	// Version changes whenever an admin changes the app or the settings of its mailbox. It
+	// is 0 until every node has been upgraded from the first release. An update ignores it.
+	Version uint64 `json:"version,omitempty"`
 }
 
 // A Split gives a share of the calls to an app to the instances that have a label, and
@@ -313,6 +316,8 @@ type MailboxLimits struct {
 type Mailbox struct {
 	// App is APP, NAME@APP or *@APP, respectively.
 	App string `json:"app"`
+	// Version is that of the app. Only an admin is told it.
+	Version uint64 `json:"version,omitempty"`
 	// Waiting counts the messages still to be delivered, including those that a
 	// handler is working on.
 	Waiting int64 `json:"waiting"`

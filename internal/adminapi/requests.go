@@ -14,6 +14,7 @@ type PutApp struct {
 	// missing one not_found.
 	CreateOnly bool `json:"create_only,omitempty"`
 	UpdateOnly bool `json:"update_only,omitempty"`
+	Condition
 }
 
 // PutApps creates or updates several apps, all or none.
@@ -55,6 +56,9 @@ type AppPage struct {
 type PutBans struct {
 	Add    []Ban `json:"add,omitempty"`
 	Remove []Ban `json:"remove,omitempty"`
+	// Expect, if not nil, makes the change a conflict unless these bans are in force exactly
+	// as they are given, and the other targets in Add and Remove have none.
+	Expect []Ban `json:"expect,omitzero"`
 	// Limit, if not 0, asks for a page of at most so many bans, and not for all.
 	Limit int `json:"limit,omitempty"`
 	Continuation
@@ -108,6 +112,7 @@ type PutMailboxLimits struct {
 	// Reset first drops what was set before. It is only for NAME@APP and *@APP.
 	Reset bool `json:"reset,omitempty"`
 	MailboxLimits
+	Condition
 }
 
 // A MailboxQuery asks for a page of mailboxes. Its Cursor is a place in the alerts.

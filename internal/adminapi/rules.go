@@ -95,13 +95,14 @@ func (l *MailboxLimits) Check() error {
 
 // The methods NeededFeature name what a leader must have in order to understand a request,
 // or return "". A leader of the first release would ignore the fields that it does not know.
+// A leader with wire.FeatureSteering has wire.FeatureVersions too.
 
 // NeededFeature is that of the limits in the request.
 func (p PutMailboxLimits) NeededFeature() string {
 	if p.Attempts != 0 || p.HoldKey != nil {
 		return wire.FeatureSteering
 	}
-	return ""
+	return p.Condition.NeededFeature()
 }
 
 // NeededFeature is that of the settings in the request.
@@ -109,7 +110,7 @@ func (p PutApp) NeededFeature() string {
 	if p.Split != nil || p.Mailbox != nil || p.EndpointMailbox != nil || names.CountAppPatterns(p.MayCall) > 0 {
 		return wire.FeatureSteering
 	}
-	return ""
+	return p.Condition.NeededFeature()
 }
 
 // NeededFeature is that of any app in the request.

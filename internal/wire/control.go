@@ -115,6 +115,9 @@ const FeatureReceipts = "receipts"
 // router grants it to admins, so that a small limit on payloads does not limit them.
 const FeatureLargeFrames = "large_frames"
 
+// FeatureVersions says that a leader checks what an admin's change was made against.
+const FeatureVersions = "versions"
+
 // FeatureStreams says that a leader or a client knows KindOpen and KindStream.
 const FeatureStreams = "streams"
 

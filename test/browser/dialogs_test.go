@@ -31,6 +31,7 @@ func TestADialogGoesWithItsPageButNotBeforeItsAnswer(t *testing.T) {
 		tab.Open(p.page("/apps"))
 		tab.Click("billing")
 		tab.Click(dialog)
+		tab.WaitForText("Cancel")
 	}
 	back := func() {
 		t.Helper()

@@ -143,6 +143,7 @@ func TestAnExpiredSignInKeepsThePageAndANewKey(t *testing.T) {
 	}
 	tab.Open(p.page("/apps/billing"))
 	tab.Click("Permissions")
+	tab.WaitForText("Cancel")
 	expireSignIn(tab)
 	signInAgain()
 

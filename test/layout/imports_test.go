@@ -28,6 +28,7 @@ var mayImport = map[string]string{
 	"internal/session":           "internal/session/... internal/calls internal/streams internal/adminapi internal/endpointkey internal/wire",
 	"internal/session/discovery": "internal/session/transport internal/wire",
 	"internal/session/transport": "internal/wire github.com/coder/websocket",
+	"internal/banedit":           "client client/admin internal/adminapi",
 	"internal/tempapp":           "client client/admin",
 	"internal/verify":            "client client/admin internal/tempapp",
 
@@ -70,7 +71,7 @@ var mayImport = map[string]string{
 	"router/internal/simulation":         "",
 	"router/internal/simulation/mutants": "",
 
-	"console":                "./stats client client/admin internal/wire",
+	"console":                "./stats client client/admin internal/banedit internal/wire",
 	"console/internal/stats": "client client/admin",
 
 	"server":                  "server/internal/... router cluster fsm console client/admin internal/wire",
@@ -83,7 +84,7 @@ var mayImport = map[string]string{
 	"cmd/soe/internal/appfile":         "./units ./yamlfile client client/admin internal/adminapi internal/textfile go.yaml.in/yaml/v3",
 	"cmd/soe/internal/backupfile":      "cluster",
 	"cmd/soe/internal/bench":           "./provide client client/admin internal/tempapp internal/wire",
-	"cmd/soe/internal/cli":             "cmd/soe/internal/... server router cluster client client/admin internal/adminapi internal/endpointkey internal/httpproxy internal/session/transport internal/textfile internal/verify internal/wire github.com/spf13/... golang.org/x/term",
+	"cmd/soe/internal/cli":             "cmd/soe/internal/... server router cluster client client/admin internal/adminapi internal/banedit internal/endpointkey internal/httpproxy internal/session/transport internal/textfile internal/verify internal/wire github.com/spf13/... golang.org/x/term",
 	"cmd/soe/internal/dev":             "./procgroup ./provide client client/admin",
 	"cmd/soe/internal/dispatch":        "./dispatch/... client internal/httpheader internal/session internal/adminapi internal/wire github.com/prometheus/client_golang/...",
 	"cmd/soe/internal/dispatch/script": "internal/textfile go.starlark.net/...",

@@ -1,10 +1,16 @@
 // The dialogs that change the registry.
 
-import { appPath, get, send } from "../api.js";
+import { appPath, get, queryString, send } from "../api.js";
 import { openDialog, toast } from "../dialog.js";
 import { h } from "../dom.js";
-import { plural, shellQuote } from "../format.js";
+import { plural, shellQuote, until } from "../format.js";
 import { field, select, snippet, textInput } from "../components.js";
+
+/**
+ * What a dialog says when its app no longer has the version that it was opened with.
+ * @param {string} name
+ */
+export const changedMeanwhile = (name) => `Nothing was done, because ${name} has changed since this dialog opened. Cancel, and open it again to see how.`;
 
 /** @param {string[]} entries */
 function mayCallField(entries) {
@@ -27,7 +33,7 @@ export const seeds = () => get("/health").then((/** @type {API.Health} */ health
 function showKey({ name, key, unconfirmed }, addresses) {
   const settings = `export SOE_SEEDS=${shellQuote(addresses.join(",") || "HOST:7420")}\nexport SOE_APP=${shellQuote(name)}\nexport SOE_KEY=${shellQuote(key)}`;
   openDialog({ title: `The key of ${name}`, confirm: "I have saved it", pinned: true },
-    unconfirmed && h("p", { class: "notice" }, "The leader was lost, so this key may not have been set. If it does not work, make another."),
+    unconfirmed && h("p", { class: "notice" }, "The leader was lost, so this key may not have been set. If it does not work, rotate the key again."),
     h("p", {}, "It is shown only this once. The cluster does not keep it."),
     snippet(key, "key"),
     h("h3", {}, "Put the app online from a shell"),
@@ -52,20 +58,27 @@ export function createApp() {
 /** @param {API.AppDetail} app */
 export function editPermissions(app) {
   const mayCall = mayCallField(app.may_call);
-  const submit = () => send("PATCH", appPath(app.name), { may_call: mayCall.entries() }).then(() => toast(`Saved what ${app.name} may call.`));
-  openDialog({ title: `What ${app.name} may call`, confirm: "Save", submit }, mayCall.element);
+  const submit = () => send("PATCH", appPath(app.name), { may_call: mayCall.entries(), if_version: app.version }).then(() => toast(`Saved what ${app.name} may call.`));
+  openDialog({ title: `What ${app.name} may call`, confirm: "Save", submit, conflict: changedMeanwhile(app.name) }, mayCall.element);
 }
 
 /** @param {API.AppDetail} app */
 export function rotateKey(app) {
   const overlap = select("overlap", [3600, "For 1 hour"], [86400, "For 1 day"], [604800, "For 7 days"], [0, "No longer: cut its sessions now"]);
+  // Only one old key can stay. There is no default, since either choice can cut the app off.
+  const kept = select("kept", ["", "Choose one"], ["present", "The present key: the app's programs use it"], ["previous", "The previous key: the present one was lost"]);
+  kept.required = true;
   async function submit() {
     const addresses = await seeds();
-    showKey(await send("POST", appPath(app.name) + "/rotate-key", { overlap_seconds: Number(overlap.value) }), addresses);
+    const rotation = { overlap_seconds: Number(overlap.value), keep_previous: kept.value === "previous", if_version: app.version };
+    showKey(await send("POST", appPath(app.name) + "/rotate-key", rotation), addresses);
   }
-  openDialog({ title: `Rotate the key of ${app.name}`, confirm: "Make a new key", submit },
-    field("The present key goes on working", overlap, "Sessions that still use it then, or an endpoint's key that it made, are cut."),
-    app.previous_until && h("p", { class: "notice" }, "The key before the present one stops working at once."));
+  const conflict = `${changedMeanwhile(app.name)} If an attempt has made a key that you never saw, choose there to keep the previous key.`;
+  openDialog({ title: `Rotate the key of ${app.name}`, confirm: "Make a new key", submit, conflict },
+    app.previous_until && [
+      h("p", { class: "notice" }, `Two keys work now: the present one, and the previous one, which ends ${until(app.previous_until)}.`),
+      field("The key to keep", kept, "The other stops working at once.")],
+    field(app.previous_until ? "That key goes on working" : "The present key goes on working", overlap, "Sessions that still use it then, or an endpoint's key that it made, are cut."));
 }
 
 /** @param {API.AppDetail} app */
@@ -73,11 +86,11 @@ export function removeApp(app) {
   const name = textInput("name", { required: true });
   async function submit() {
     if (name.value.trim() !== app.name) throw new Error("that is not the app's name");
-    await send("DELETE", appPath(app.name));
+    await send("DELETE", appPath(app.name) + queryString({ if_version: app.version }));
     location.hash = "/apps";
     toast(`Removed ${app.name}.`);
   }
-  openDialog({ title: `Remove ${app.name}?`, confirm: "Remove", danger: true, submit },
+  openDialog({ title: `Remove ${app.name}?`, confirm: "Remove", danger: true, submit, conflict: changedMeanwhile(app.name) },
     h("p", {}, `Its key stops working${app.online ? `, which cuts ${plural(app.online, "session")}` : ""}. The messages in its mailbox are deleted. This cannot be undone.`),
     field("Type the app's name", name));
 }

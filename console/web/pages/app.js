@@ -2,6 +2,7 @@
 
 import { appPath, APIError, get, queryString } from "../api.js";
 import { trafficCharts } from "../charts.js";
+import { readThenOpen } from "../dialog.js";
 import { h } from "../dom.js";
 import { ago, bytes, count, latency, plural, rate, until } from "../format.js";
 import { live } from "../live.js";
@@ -60,12 +61,14 @@ export function app(view) {
  * @param {API.AppDetail} app
  */
 function appHeading(view, app) {
+  /** @param {(app: API.AppDetail) => void} dialog */
+  const opens = (dialog) => () => readThenOpen(view, appPath(app.name), dialog);
   return heading([app.name, " ", badge(presence(app))], "", view.admin && app.name !== "console" && [
-    button("Permissions", () => editPermissions(app)),
-    button("Split", () => editSplit(app)),
-    button("Rotate key", () => rotateKey(app)),
+    button("Permissions", opens(editPermissions)),
+    button("Split", opens(editSplit)),
+    button("Rotate key", opens(rotateKey)),
     app.banned ? button("Lift ban", () => liftBan({ app: app.name })) : button("Ban", () => addBan({ app: app.name }), { class: "danger" }),
-    button("Remove", () => removeApp(app), { class: "danger" }),
+    button("Remove", opens(removeApp), { class: "danger" }),
   ]);
 }
 

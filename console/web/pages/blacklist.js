@@ -35,11 +35,71 @@ export function blacklist(view) {
   ];
 }
 
+/**
+ * Says how long a ban lasts, and why.
+ * @param {API.Ban} ban
+ */
+const terms = ({ expires, reason }) => [expires ? `ends ${until(expires)}` : "lasts until it is lifted", reason && [", for the reason “", userText(reason), "”"]];
+
+/**
+ * Tells what still shuts out the target's clients once its ban is lifted.
+ * @param {API.Ban} ban
+ * @param {API.BanPreview} preview
+ */
+function remainingBans(ban, { others, more_others, unsure }) {
+  const rest = `${plural(unsure, others.length ? "more ban" : "ban")} of ${ban.app ? "addresses" : "apps or endpoints"}`;
+  return [
+    others.length > 0 && h("div", {},
+      h("strong", {}, "Some or all of its clients stay shut out by:"),
+      h("ul", {}, others.map((other) => h("li", {}, "the ban of ", h("b", {}, userText(targetOf(other))), ", which ", ...terms(other))),
+        more_others > 0 && h("li", {}, muted(`and ${count(more_others)} more`)))),
+    unsure > 0 && h("p", {}, `The blacklist also has ${rest}. A client that is under one stays shut out.`),
+    !others.length && !unsure && h("p", {}, "Its clients can then log in again."),
+  ];
+}
+
 /** @param {API.Ban} ban */
 export function liftBan(ban) {
-  const submit = () => send("DELETE", "/bans" + queryString({ app: ban.app, cidr: ban.cidr })).then(() => toast(`Lifted the ban of ${targetOf(ban)}.`));
-  openDialog({ title: `Lift the ban of ${targetOf(ban)}?`, confirm: "Lift the ban", submit }, h("p", {}, "Its clients can then log in again."));
+  const target = { app: ban.app, cidr: ban.cidr };
+  // This is read once, so that what is lifted is the ban that the dialog shows.
+  /** @type {Promise<API.BanPreview> | undefined} */
+  let reading;
+  const read = () => (reading ??= get("/bans/preview", target).catch((error) => {
+    reading = undefined;
+    throw error;
+  }));
+  async function submit() {
+    const { ban: present, version, others } = await read();
+    if (!present) throw new Error("that ban is no longer there");
+    await send("DELETE", "/bans" + queryString({ ...target, if_version: version }));
+    toast(`Lifted the ban of ${targetOf(ban)}.` + (others[0] ? ` That of ${targetOf(others[0])} still holds.` : ""));
+  }
+  const preview = h("div", { class: "preview", "aria-live": "polite" });
+  const conflict = "Nothing was done, because the ban has changed since this dialog opened. Cancel, and open it again to see how.";
+  const signal = openDialog({ title: `Lift the ban of ${targetOf(ban)}?`, confirm: "Lift the ban", submit, conflict }, preview);
+  preview.append(live({ signal }, read, (found) => (found.ban
+    ? [h("p", {}, "The ban ", ...terms(found.ban), "."), remainingBans(ban, found)]
+    : "That ban is no longer there.")));
 }
+
+/**
+ * Warns of the ban that a new one would replace, and asks for consent. The box holds that
+ * ban's version, and is cleared when the version changes.
+ * @param {API.BanPreview} preview
+ */
+const replacement = ({ ban, version }) => ban && [
+  h("p", { class: "notice" }, userText(targetOf(ban)), " is banned already. That ban ", ...terms(ban), "."),
+  h("label", { class: "check", "data-key": version }, h("input", { type: "checkbox", name: "replace", value: version }),
+    ban.reason ? "Replace its end, and its reason if I have given another" : "Replace it"),
+];
+
+/** @param {API.SessionPage} page */
+const cutSessions = ({ sessions, total }) => [
+  h("strong", {}, total ? `This cuts ${plural(total, "session")}` : "This cuts no session now"),
+  total > 0 && h("ul", {},
+    sessions.map((s) => h("li", {}, h("b", {}, addressOf(s.endpoint, s.app)), " ", h("code", {}, s.address), " ", muted(userText(s.name)))),
+    total > sessions.length && h("li", {}, muted(`and ${count(total - sessions.length)} more`))),
+];
 
 /** @param {{ app?: string }} preset */
 export function addBan(preset) {
@@ -56,27 +116,32 @@ export function addBan(preset) {
   const target = textInput("target", { required: true, autofocus: true, value: preset.app, oninput });
   const reason = h("input", { name: "reason", autocomplete: "off", maxlength: 1024 });
   const length = select("for", [3600, "1 hour"], [600, "10 minutes"], [86400, "1 day"], [604800, "7 days"], [0, "Until it is lifted"]);
-  const chosen = () => ({ [kind.value]: target.value.trim() });
-  const submit = () => send("POST", "/bans", { ...chosen(), reason: reason.value, for_seconds: Number(length.value) }).then(() => toast(`Banned ${target.value}.`));
-
   const preview = h("div", { class: "preview", "aria-live": "polite" });
-  const signal = openDialog({ title: "Add a ban", confirm: "Ban", danger: true, submit },
+  const chosen = () => ({ [kind.value]: target.value.trim() });
+  async function submit() {
+    const name = target.value.trim();
+    const replaced = preview.querySelector("[name=replace]:checked")?.getAttribute("value");
+    await send("POST", "/bans", { ...chosen(), reason: reason.value, for_seconds: Number(length.value), if_version: replaced ?? "none", check_app: !replaced });
+    toast(replaced ? `Replaced the ban of ${name}.` : `Banned ${name}.`);
+  }
+  const conflict = "Nothing was done, because there is a ban already or it has just changed. See above, and tick the box to replace one.";
+  const signal = openDialog({ title: "Add a ban", confirm: "Ban", danger: true, submit, conflict },
     h("div", { class: "pair" }, field("What to ban", kind), field("Name or address", target)),
     h("div", { class: "pair" }, field("For", length), field("Reason", reason)),
     preview);
-  /** @returns {Promise<API.SessionPage | string>} */
-  async function affected() {
-    if (!target.value.trim()) return "The sessions that the ban would cut are shown here.";
-    return chosen().app === "console" ? "The console cannot be banned." : get("/sessions", { ...chosen(), limit: 5 });
+
+  /** @returns {Promise<[API.BanPreview, API.SessionPage] | undefined>} */
+  async function load() {
+    const query = chosen();
+    return target.value.trim() ? [await get("/bans/preview", query), await get("/sessions", { ...query, limit: 5 })] : undefined;
   }
-  preview.append(live({ signal }, affected, (page) => {
-    if (typeof page === "string") return muted(page);
-    const { sessions, total } = page;
+  preview.append(live({ signal }, load, (loaded) => {
+    if (!loaded) return muted("The sessions that the ban would cut are shown here.");
+    const [found, sessions] = loaded;
     return [
-      h("strong", {}, total ? `This cuts ${plural(total, "session")}` : "This cuts no session now"),
-      total > 0 && h("ul", {},
-        sessions.map((s) => h("li", {}, h("b", {}, addressOf(s.endpoint, s.app)), " ", h("code", {}, s.address), " ", muted(userText(s.name)))),
-        total > sessions.length && h("li", {}, muted(`and ${count(total - sessions.length)} more`))),
+      replacement(found),
+      found.unknown_endpoint && h("p", { class: "notice" }, "No endpoint of this name is known. Check its spelling and its case: the ban holds only for exactly this name."),
+      cutSessions(sessions),
     ];
   }));
 }

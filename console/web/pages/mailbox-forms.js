@@ -3,9 +3,10 @@
 import { mailboxPath, send } from "../api.js";
 import { openDialog, toast } from "../dialog.js";
 import { field, select, textInput } from "../components.js";
+import { changedMeanwhile } from "./app-forms.js";
 
 /** @param {API.Mailbox} box */
-export function editSettings({ app, limits }) {
+export function editSettings({ app, limits, version }) {
   /**
    * A field for a number, which shows it in units of unit.
    * @param {Exclude<keyof API.MailboxLimits, "hold_key">} name
@@ -38,10 +39,10 @@ export function editSettings({ app, limits }) {
   async function submit() {
     const changes = Object.assign({}, ...[attempts, ...others].map((entry) => entry.change()));
     if (hold.value !== held) changes.hold_key = hold.value === "true";
-    await send("PATCH", mailboxPath(app), changes);
+    await send("PATCH", mailboxPath(app), { ...changes, if_version: version });
     toast(`Saved the settings of ${app}.`);
   }
-  openDialog({ title: `Settings of ${app}`, confirm: "Save", submit },
+  openDialog({ title: `Settings of ${app}`, confirm: "Save", submit, conflict: changedMeanwhile(app) },
     attempts.element,
     field("When a message is parked, the later ones with its key", hold, "This holds for messages that are parked from now on."),
     others.map((entry) => entry.element));

@@ -1,7 +1,7 @@
 // The list of mailboxes, and the page of one, or of an endpoint's queue in it, with its messages.
 
-import { errorMessage, get, mailboxPath, send } from "../api.js";
-import { openDialog, toast } from "../dialog.js";
+import { get, mailboxPath, send } from "../api.js";
+import { openDialog, readThenOpen, toast } from "../dialog.js";
 import { h } from "../dom.js";
 import { addressOf, age, bytes, count, duration, percent, plural, splitAddress, unknown, until } from "../format.js";
 import { live } from "../live.js";
@@ -152,8 +152,7 @@ export function mailbox(view) {
   return [
     endpoint && h("p", { class: "breadcrumb" }, link(mailboxPath(appName) + "?endpoints=true", `‹ Mailbox of ${appName}`)),
     heading([endpoint ? "Queue of " : "Mailbox of ", userText(app)], "Looking at a message leaves it where it is.", tabs(...views),
-      view.admin && button("Settings", () => get(mailboxPath(app)).then(
-        (/** @type {API.MailboxDetail} */ detail) => editSettings(detail.mailbox), (error) => toast(errorMessage(error))))),
+      view.admin && button("Settings", () => readThenOpen(view, mailboxPath(app), (/** @type {API.MailboxDetail} */ detail) => editSettings(detail.mailbox)))),
     byEndpoint ? endpointQueues(view) : live(view, () => get(mailboxPath(app), { parked, cursor: cursors().at(-1) }), render),
   ];
 }

@@ -5,6 +5,7 @@ import { openDialog, toast } from "../dialog.js";
 import { h } from "../dom.js";
 import { count, latency, percent, rate } from "../format.js";
 import { badge, card, errorsLink, field, muted, table, textInput } from "../components.js";
+import { changedMeanwhile } from "./app-forms.js";
 
 /**
  * Shows an instance's labels, and why it gets fewer calls than its peers, if it does.
@@ -62,10 +63,10 @@ export function editSplit(app) {
   async function submit() {
     const text = label.value.trim();
     const split = { label: text, percent: text ? Number(share.value) : 0 };
-    await send("PATCH", appPath(app.name), { split });
+    await send("PATCH", appPath(app.name), { split, if_version: app.version });
     toast(text ? `${split.percent}% of the calls to ${app.name} now go to ${text}.` : `${app.name} has no split now.`);
   }
-  openDialog({ title: `Split the calls to ${app.name}`, confirm: "Save", submit },
+  openDialog({ title: `Split the calls to ${app.name}`, confirm: "Save", submit, conflict: changedMeanwhile(app.name) },
     field("Label", label, "As NAME=VALUE. Leave it empty to remove the split."),
     h("datalist", { id: "known-labels" }, app.labels.filter(({ value }) => value).map((known) => h("option", { value: labelText(known) }))),
     field("Percent of calls", share, "The other instances get the rest. If one side has no instance, the other takes its share."));

@@ -1,18 +1,22 @@
 package admin
 
 import (
+	"cmp"
+	"errors"
+
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/body"
 )
 
 func (r *request) putApps(q adminapi.PutApps) (any, error) {
-	apps, err := r.storeApps(q.Apps, &fsm.PutApps{})
+	apps, err := r.storeApps(q.Apps, adminapi.Condition{}, &fsm.PutApps{})
 	return adminapi.PutApps{Apps: apps}, err
 }
 
 func (r *request) putApp(q adminapi.PutApp) (any, error) {
-	apps, err := r.storeApps([]adminapi.App{q.App}, &fsm.PutApps{CreateOnly: q.CreateOnly, UpdateOnly: q.UpdateOnly})
+	apps, err := r.storeApps([]adminapi.App{q.App}, q.Condition, &fsm.PutApps{CreateOnly: q.CreateOnly, UpdateOnly: q.UpdateOnly})
 	if err != nil {
 		return nil, err
 	}
@@ -21,8 +25,8 @@ func (r *request) putApp(q adminapi.PutApp) (any, error) {
 
 // storeApps commits cmd with the apps in it, and returns them as stored. The
 // sessions that used a replaced key are ended before the admin gets the answer.
-func (r *request) storeApps(apps []adminapi.App, cmd *fsm.PutApps) ([]adminapi.App, error) {
-	if err := r.checkLevel(adminapi.PutApps{Apps: apps}.NeededFeature()); err != nil {
+func (r *request) storeApps(apps []adminapi.App, condition adminapi.Condition, cmd *fsm.PutApps) ([]adminapi.App, error) {
+	if err := r.checkLevel(cmp.Or(adminapi.PutApps{Apps: apps}.NeededFeature(), condition.NeededFeature())); err != nil {
 		return nil, err
 	}
 	for _, app := range apps {
@@ -30,6 +34,7 @@ func (r *request) storeApps(apps []adminapi.App, cmd *fsm.PutApps) ([]adminapi.A
 		if err != nil {
 			return nil, err
 		}
+		spec.IfVersion = condition.IfVersion
 		cmd.Apps = append(cmd.Apps, spec)
 	}
 	result, err := r.commitAudited(fsm.Command{PutApps: cmd})
@@ -56,14 +61,37 @@ func fitStored(apps []adminapi.App, room body.Room) []adminapi.App {
 	return body.Fit(apps, room.Record())
 }
 
-func (r *request) deleteApp(q adminapi.Name) (any, error) {
+func (r *request) deleteApp(q adminapi.DeleteApp) (any, error) {
+	// A large fleet's sessions are ended before the command, so a conflict must be found first.
+	if err := r.checkVersion(q.Name, q.Condition); err != nil {
+		return nil, err
+	}
 	r.removing.Store(q.Name, nil)
 	defer r.removing.Delete(q.Name)
 	if err := r.endLargeFleet(q.Name); err != nil {
 		return nil, err
 	}
-	_, err := r.commitAudited(fsm.Command{DeleteApp: &fsm.DeleteApp{Name: q.Name}})
+	_, err := r.commitAudited(fsm.Command{DeleteApp: &fsm.DeleteApp{Name: q.Name, IfVersion: q.IfVersion}})
 	return nil, err
+}
+
+// checkVersion checks a condition without a command. A command that follows must check it
+// again, since another change may come between the two.
+func (r *request) checkVersion(app string, q adminapi.Condition) error {
+	if q.IfVersion == 0 {
+		return nil
+	}
+	if err := r.checkLevel(q.NeededFeature()); err != nil {
+		return err
+	}
+	state, err := r.verifiedState()
+	if err != nil {
+		return err
+	}
+	if refusal, ok := errors.AsType[*fsm.Error](state.CheckVersion(app, q.IfVersion)); ok {
+		return wire.Errorf(refusal.Code, "%s", refusal.Message)
+	}
+	return nil
 }
 
 // IsRemoving reports whether the removal of the app is under way. It must get no new
@@ -145,7 +173,7 @@ func (r *request) getApps(q adminapi.AppQuery) (any, error) {
 func (r *request) describeApp(app *fsm.App) adminapi.App {
 	described := adminapi.App{
 		Name: app.Name, ID: app.ID, PublicKey: app.PublicKey, PreviousKey: app.PreviousKey, PreviousUntil: app.PreviousUntil,
-		MayCall: app.MayCall,
+		MayCall: app.MayCall, Version: r.Leader.State().Version(app),
 	}
 	if app.MayCall == nil {
 		described.MayCall = []string{}

@@ -8,7 +8,6 @@ import (
 
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/adminapi"
-	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/banlist"
 	"github.com/soe-router/soe/router/internal/body"
@@ -31,15 +30,17 @@ func (r *request) putBans(q adminapi.PutBans) (any, error) {
 		}
 		return list, nil
 	}
-	add, err := parseBans(q.Add)
-	if err != nil {
+	if q.Expect != nil && r.Leader.State().Level() < fsm.Level1 {
+		// A client would wait out unavailable, and a ban cannot wait for an upgrade.
+		return nil, wire.Errorf(wire.CodeUnsupported, "expect works once every node of the cluster has been upgraded")
+	}
+	add, addErr := parseBans(q.Add)
+	remove, removeErr := parseBans(q.Remove)
+	expect, expectErr := parseBans(q.Expect)
+	if err := cmp.Or(addErr, removeErr, expectErr); err != nil {
 		return nil, err
 	}
-	remove, err := parseBans(q.Remove)
-	if err != nil {
-		return nil, err
-	}
-	result, err := r.commitAudited(fsm.Command{PutBans: &fsm.PutBans{Add: add, Remove: remove}})
+	result, err := r.commitAudited(fsm.Command{PutBans: &fsm.PutBans{Add: add, Remove: remove, Expect: expect}})
 	if err != nil {
 		return nil, err
 	}
@@ -99,7 +100,11 @@ func describeBans(bans []fsm.Ban, after string) []adminapi.Ban {
 // targetOf returns what the state sorts its bans by.
 func targetOf(ban adminapi.Ban) string { return cmp.Or(ban.App, ban.CIDR) }
 
+// parseBans keeps nil apart from an empty list.
 func parseBans(entries []adminapi.Ban) ([]fsm.Ban, error) {
+	if entries == nil {
+		return nil, nil
+	}
 	bans := make([]fsm.Ban, len(entries))
 	for i, entry := range entries {
 		bans[i] = fsm.Ban{App: entry.App, Reason: entry.Reason, Expires: entry.Expires}
@@ -115,14 +120,11 @@ func parseBans(entries []adminapi.Ban) ([]fsm.Ban, error) {
 	return bans, nil
 }
 
-// parseCIDR also takes a bare address.
+// parseCIDR is adminapi.ParseCIDR with an error that is ready for the client.
 func parseCIDR(text string) (netip.Prefix, error) {
-	if addr, err := netip.ParseAddr(text); err == nil {
-		return netip.PrefixFrom(addr, addr.BitLen()), nil
-	}
-	prefix, err := netip.ParsePrefix(text)
+	prefix, err := adminapi.ParseCIDR(text)
 	if err != nil {
-		return prefix, wire.Errorf(wire.CodeBadRequest, "%s is neither an IP address nor a range such as 203.0.113.0/24", excerpt.Quote(text))
+		return prefix, wire.Errorf(wire.CodeBadRequest, "%v", err)
 	}
 	return prefix, nil
 }

@@ -1,6 +1,7 @@
 package admin
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 	"strconv"
@@ -152,6 +153,10 @@ func (r *request) alertsAfter(cursor string) (page []adminapi.Alert, next string
 func (r *request) fitMailbox(address mailboxAddress) adminapi.Mailbox {
 	m := r.describeMailbox(address)
 	m.Services = body.Fit(m.Services, r.client.Room.Record()/2)
+	if r.client.App == names.ConsoleApp {
+		// The app was read before the limits, so the version is never newer than they are.
+		m.Version = r.Leader.State().Version(address.app)
+	}
 	return m
 }
 
@@ -175,27 +180,32 @@ func (r *request) putMailboxLimits(q adminapi.PutMailboxLimits) (any, error) {
 	if limits != (mailbox.Limits{}) {
 		changes = append(changes, limits.Describe())
 	}
-	if len(changes) > 0 {
-		if err := r.commitLimits(address, limits, q.Reset); err != nil {
-			return nil, err
-		}
-		_ = r.audit("mailbox.set", address.String(), strings.Join(changes, ", ")) // the limits hold whether or not the record says so
+	if len(changes) == 0 {
+		return r.fitMailbox(address), r.checkVersion(address.app.Name, q.Condition)
 	}
+	if err := r.commitLimits(address, limits, q); err != nil {
+		return nil, err
+	}
+	_ = r.audit("mailbox.set", address.String(), strings.Join(changes, ", ")) // the limits hold whether or not the record says so
+	// The answer has the app's new version.
+	address.app = cmp.Or(r.Leader.State().AppByID(address.app.ID), address.app)
 	return r.fitMailbox(address), nil
 }
 
-func (r *request) commitLimits(address mailboxAddress, limits mailbox.Limits, reset bool) error {
+func (r *request) commitLimits(address mailboxAddress, limits mailbox.Limits, q adminapi.PutMailboxLimits) error {
 	app, name := address.app, address.single()
-	command := limits.AppendEndpoint(nil, app.ID, name, reset)
+	var command fsm.Command
 	switch {
-	case address.endpoint == "" && reset:
+	case address.endpoint == "" && q.Reset:
 		return wire.Errorf(wire.CodeBadRequest, "only the limits of NAME@APP or *@APP can be reset")
+	case r.Leader.State().Level() >= fsm.Level1:
+		command.PutMailbox = &fsm.PutMailbox{App: app.Name, Endpoint: address.endpoint, Reset: q.Reset, Limits: limits, IfVersion: q.IfVersion}
 	case address.endpoint == "":
-		command = limits.Append(nil, app.ID)
-	case r.Leader.State().Level() < fsm.Level1:
+		command.Mail = limits.Append(nil, app.ID)
+	default:
 		return wire.Errorf(wire.CodeUnavailable, "endpoints work once every node of the cluster has been upgraded")
 	}
-	if _, err := r.Leader.Commit(fsm.Command{Mail: command}); err != nil || name == "" || limits == (mailbox.Limits{}) {
+	if _, err := r.Leader.Commit(command); err != nil || name == "" || limits == (mailbox.Limits{}) {
 		return err
 	}
 	own := r.Mail.OwnLimits(app.ID)

@@ -1,13 +1,16 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
@@ -18,6 +21,13 @@ import (
 const mayCallUsage = `what it may call: "billing", "billing/invoice.*", "shop-*" or "*"; may be repeated`
 
 var appHints = hints{client.ErrNotFound: `"soe app list" shows the apps.`}
+
+// versionFlag declares --if-version, which is 0 unless it is given.
+func versionFlag(flags *pflag.FlagSet) *uint64 {
+	version := flags.Uint64("if-version", 0, "change nothing unless the app has this `version`, which \"soe app show\" prints")
+	commandLineOnly(flags, "if-version")
+	return version
+}
 
 func (c *cli) appCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "app", Short: "Register apps, and manage their keys, permissions and splits"}
@@ -49,8 +59,19 @@ func (c *cli) appRotateKey() *cobra.Command {
 	}
 	var overlap time.Duration
 	durationVar(cmd.Flags(), &overlap, "overlap", time.Hour, "how long the old key goes on working; 0 for one that has leaked")
-	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, args []string) error {
-		if err := c.printKey(cluster.RotateKey(ctx, args[0], overlap)); err != nil {
+	keepPrevious := cmd.Flags().Bool("keep-previous", false, "the present key was lost: stop it at once, and give the overlap to the key before it")
+	commandLineOnly(cmd.Flags(), "keep-previous")
+	version, yes := versionFlag(cmd.Flags()), yesFlag(cmd.Flags())
+	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, args []string) error {
+		ctx, name := cmd.Context(), args[0] // --timeout bounds each request, and not the wait for an answer.
+		rotate := cluster.IfVersion(*version).ReplaceKey
+		if !*keepPrevious {
+			rotate = cluster.IfVersion(*version).RotateKey
+			if err := c.confirmEndOfOverlap(ctx, cluster, name, *version, *yes); err != nil {
+				return appHints.add(err)
+			}
+		}
+		if err := c.printKey(rotate(ctx, name, overlap)); err != nil {
 			return appHints.add(err)
 		}
 		if overlap == 0 {
@@ -60,6 +81,18 @@ func (c *cli) appRotateKey() *cobra.Command {
 		}
 		return nil
 	})
+}
+
+// confirmEndOfOverlap warns, and on a terminal asks, if a rotation would stop the key from
+// before the last one. That key is still in use if the last rotation's was lost.
+func (c *cli) confirmEndOfOverlap(ctx context.Context, cluster *admin.Client, name string, version uint64, yes bool) error {
+	app, err := cluster.App(ctx, name)
+	willConflict := version != 0 && version != app.Version
+	if err != nil || willConflict || !app.PreviousUntil.After(time.Now()) {
+		return err
+	}
+	c.notef("Warning: the key from before the last rotation would work until %s, and stops at once. --keep-previous keeps that key in place of the present one.", cellText(app.PreviousUntil))
+	return c.confirm(ctx, yes, "Go on?")
 }
 
 // printKey prints a new key. It does so even when it is unknown whether the cluster
@@ -82,7 +115,7 @@ func (c *cli) printKey(app admin.App, key string, outcome error) error {
 		return hintError{outcome, `Keep the key above: it works if the change was made, which "soe audit" shows.`}
 	}
 	if err != nil {
-		return hintError{fmt.Errorf("the key was set but could not be printed: %w", err), `"soe app rotate-key" makes another.`}
+		return hintError{fmt.Errorf("the key was set but could not be printed: %w", err), `"soe app rotate-key" makes another. After a rotation, give it --keep-previous.`}
 	}
 	if !c.wantsJSON() {
 		c.notef("Keep the key now. The cluster does not have it, so it cannot be shown again.")
@@ -122,6 +155,9 @@ func (c *cli) appShow() *cobra.Command {
 func describeApp(t *table, app admin.AppStatus) {
 	t.row("Name", app.Name)
 	t.row("ID", app.ID)
+	if app.Version != 0 {
+		t.row("Version", app.Version)
+	}
 	t.row("May call", app.MayCall)
 	if s := app.Split; s != nil {
 		t.row("Split", fmt.Sprintf("%v%% to %s, the rest to the others", s.Percent, s.Label))
@@ -215,20 +251,17 @@ func (c *cli) appUpdate() *cobra.Command {
 	listVar(cmd.Flags(), &edit.remove, "remove-may-call", nil, "remove these entries")
 	cmd.Flags().Var(splitValue{&split}, "split", "give a share of the calls to the instances with a label, as `name=value:percent`; none removes it")
 	commandLineOnly(cmd.Flags(), "split")
+	version := versionFlag(cmd.Flags())
 	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, args []string) error {
-		status, err := cluster.App(ctx, args[0])
-		if err != nil {
-			return appHints.add(err)
+		status, err := updateApp(ctx, cluster, args[0], *version, edit, split)
+		// Without --if-version, the edit is applied again to what another admin has left.
+		for *version == 0 && errors.Is(err, client.ErrConflict) {
+			status, err = updateApp(ctx, cluster, args[0], 0, edit, split)
 		}
-		mayCall, err := edit.apply(status.App)
 		if err != nil {
 			return err
 		}
-		app, err := cluster.UpdateApp(ctx, admin.App{Name: args[0], MayCall: mayCall, Split: split})
-		if err != nil {
-			return appHints.add(err)
-		}
-		status.App = app
+		app := status.App
 		c.noteEmptySide(status)
 		return c.print(app, func(t *table) {
 			t.row("NAME", "ID", "MAY CALL", "SPLIT")
@@ -237,9 +270,24 @@ func (c *cli) appUpdate() *cobra.Command {
 	})
 }
 
+// updateApp reads an app, edits it and stores it. That is a conflict unless the app has
+// the version, or with version 0 the one that was read.
+func updateApp(ctx context.Context, cluster *admin.Client, name string, version uint64, edit mayCallEdit, split *admin.Split) (admin.AppStatus, error) {
+	status, err := cluster.App(ctx, name)
+	if err != nil {
+		return status, appHints.add(err)
+	}
+	mayCall, err := edit.apply(status.App)
+	if err != nil {
+		return status, err
+	}
+	status.App, err = cluster.IfVersion(cmp.Or(version, status.Version)).UpdateApp(ctx, admin.App{Name: name, MayCall: mayCall, Split: split})
+	return status, appHints.add(err)
+}
+
 func (c *cli) appRemove() *cobra.Command {
 	cmd := &cobra.Command{Use: "remove NAME", Short: "Remove an app, end its sessions and delete the messages in its mailbox", Args: argCount(1, 1)}
-	yes := yesFlag(cmd.Flags())
+	version, yes := versionFlag(cmd.Flags()), yesFlag(cmd.Flags())
 	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, args []string) error {
 		ctx, name := cmd.Context(), args[0] // --timeout bounds each request, and not the wait for an answer.
 		mailbox, err := cluster.Mailbox(ctx, name)
@@ -250,7 +298,10 @@ func (c *cli) appRemove() *cobra.Command {
 		if err := c.confirm(ctx, *yes, fmt.Sprintf("Remove app %q, end its sessions, and delete its mailbox with %s?", name, messages)); err != nil {
 			return err
 		}
-		if err := cluster.RemoveApp(ctx, name); err != nil {
+		if !*yes && isTerminal(c.Stdin) { // the person has agreed to remove the app as it was then
+			*version = cmp.Or(*version, mailbox.Version)
+		}
+		if err := cluster.IfVersion(*version).RemoveApp(ctx, name); err != nil {
 			return appHints.add(err)
 		}
 		if mailbox.Waiting+mailbox.Parked > 0 {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/netip"
 	"slices"
 	"time"
 
@@ -11,8 +12,10 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/banedit"
 	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/names"
+	"github.com/soe-router/soe/internal/plural"
 )
 
 func (c *cli) banCommand() *cobra.Command {
@@ -48,22 +51,76 @@ func (c *cli) banAdd() *cobra.Command {
 	var length time.Duration
 	durationVar(cmd.Flags(), &length, "for", 0, "lift the ban after this long (default: never)")
 	cmd.Flags().StringVar(&ban.Reason, "reason", "", "`text` that says why")
+	yes := yesFlag(cmd.Flags())
 	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, _ []string) error {
 		ctx := cmd.Context()
 		if length > 0 {
 			ban.Expires = time.Now().Add(length)
 		}
-		bans, err := cluster.AddBans(ctx, *ban)
+		err := c.addBan(ctx, cluster, *ban, *yes)
+		for errors.Is(err, client.ErrConflict) { // another admin came first
+			err = c.addBan(ctx, cluster, *ban, *yes)
+		}
 		if err != nil {
 			return err
 		}
-		if _, app := names.SplitAddress(ban.App); app != "" {
-			if _, err := cluster.App(ctx, app); errors.Is(err, client.ErrNotFound) {
-				c.notef("Warning: there is no app %q. The ban applies if one is added.", app)
-			}
-		}
+		c.noteMissingApp(ctx, cluster, ban.App)
+		bans, _ := cluster.Bans(ctx) // an error would say that the change had failed
 		return c.printBans(bans)
 	})
+}
+
+// addBan keeps the reason of a ban that it replaces, unless the new one has its own. It
+// warns if it shortens that ban or changes its reason, and on a terminal asks first.
+func (c *cli) addBan(ctx context.Context, cluster *admin.Client, ban admin.Ban, yes bool) error {
+	target, err := banedit.ParseTarget(ban.App, ban.CIDR)
+	if err != nil {
+		return err
+	}
+	bans, err := cluster.Bans(ctx)
+	// An older leader cannot send a long list.
+	if err != nil && !errors.Is(err, client.ErrTooLarge) {
+		return err
+	}
+	old := target.Find(bans)
+	if old != nil {
+		ban.Reason = cmp.Or(ban.Reason, old.Reason)
+		shortens := !ban.Expires.IsZero() && (old.Expires.IsZero() || ban.Expires.Before(old.Expires))
+		if shortens || old.Reason != "" && ban.Reason != old.Reason {
+			c.notef("Warning: %s. The new ban replaces that one.", banedit.Describe(*old))
+			if err := c.confirm(ctx, yes, "Go on?"); err != nil {
+				return err
+			}
+		}
+	}
+	return banedit.Swap(ctx, cluster, old, &ban)
+}
+
+// noteMissingApp warns of a ban that shuts nobody out. Unlike the console, the command
+// allows one, since a script may ban an app before it adds it.
+func (c *cli) noteMissingApp(ctx context.Context, cluster *admin.Client, address string) {
+	_, app := names.SplitAddress(address)
+	if app == "" {
+		return
+	}
+	if _, err := cluster.App(ctx, app); !errors.Is(err, client.ErrNotFound) {
+		return
+	}
+	c.notef("Warning: there is no app %q. The ban applies if one is added.", app)
+	if _, err := netip.ParseAddr(address); err == nil {
+		c.notef("To ban that address, use --cidr.")
+	}
+}
+
+// noteOtherBans tells which of the bans still shut out clients of one that has been lifted.
+func (c *cli) noteOtherBans(ctx context.Context, cluster *admin.Client, lifted admin.Ban, bans []admin.Ban) {
+	target, err := banedit.ParseTarget(lifted.App, lifted.CIDR)
+	if err != nil {
+		return
+	}
+	if others, _, _ := target.Others(ctx, cluster, bans); len(others) > 0 { // after an error there are none
+		c.notef("Some or all of its clients stay shut out by %s: %s.", plural.Count(len(others), "other ban"), banedit.Describe(others[0]))
+	}
 }
 
 func (c *cli) banRemove() *cobra.Command {
@@ -88,6 +145,7 @@ func (c *cli) banRemove() *cobra.Command {
 				`"soe ban list" shows the bans. A range is lifted whole, as it was added.`,
 			}
 		}
+		c.noteOtherBans(ctx, cluster, *ban, after)
 		return c.printBans(after)
 	})
 }

@@ -293,6 +293,7 @@ NAME@APP sets those of one endpoint's queue, and '*@APP' those of each that has 
 	holdKey := flags.Bool("hold-key", false, "have a parked message hold back the later ones with its key; --hold-key=false turns that off")
 	reset := flags.Bool("reset", false, "first drop the limits that were set for NAME@APP or '*@APP'")
 	commandLineOnly(flags, "reset", "attempts", "hold-key")
+	version := versionFlag(flags)
 	cmd.PreRunE = func(*cobra.Command, []string) error {
 		for name, value := range map[string]int64{
 			"max-bytes": int64(bytes), "max-age": age.Milliseconds(), "handler-timeout": timeout.Milliseconds(), "backoff": backoff.Milliseconds(),
@@ -305,8 +306,12 @@ NAME@APP sets those of one endpoint's queue, and '*@APP' those of each that has 
 	}
 	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, args []string) error {
 		if *reset {
-			if _, err := cluster.ResetMailboxLimits(ctx, args[0]); err != nil {
+			m, err := cluster.IfVersion(*version).ResetMailboxLimits(ctx, args[0])
+			if err != nil {
 				return appHints.add(err)
+			}
+			if *version != 0 {
+				*version = m.Version
 			}
 		}
 		limits := admin.MailboxLimits{
@@ -316,7 +321,7 @@ NAME@APP sets those of one endpoint's queue, and '*@APP' those of each that has 
 		if flags.Changed("hold-key") {
 			limits.HoldKey = holdKey
 		}
-		m, err := cluster.SetMailboxLimits(ctx, args[0], limits)
+		m, err := cluster.IfVersion(*version).SetMailboxLimits(ctx, args[0], limits)
 		if err != nil {
 			return appHints.add(err)
 		}
