@@ -85,7 +85,7 @@ export function splitAddress(address) {
 }
 
 /**
- * Quotes a word for a POSIX shell.
+ * Quotes a word for a POSIX shell, and for zsh, which expands one that starts with "=".
  * @param {string} word
  */
-export const shellQuote = (word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);
+export const shellQuote = (word) => (/^(?!=)[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`);

@@ -2,38 +2,32 @@
 
 import { appPath, errorMessage, get, send } from "../api.js";
 import { h, patch } from "../dom.js";
-import { addressOf, bytes, latency, shellQuote, splitAddress } from "../format.js";
+import { addressOf, bytes, latency, splitAddress } from "../format.js";
 import { badge, callsLink, card, empty, field, heading, muted, snippet, textInput, userText } from "../components.js";
 import { seeds } from "./app-forms.js";
+import { commandLine } from "./call-command.js";
 
 /**
- * Returns the flag that gives a header, and its argument. With -H, a colon would end the name.
- * @param {string} name
- * @param {string} value
+ * The ways to write a header, in the order in which they are tried: "name: value", "name=value",
+ * whose name may have colons, and "name:value".
  */
-function headerFlag(name, value) {
-  const header = `${name}=${value}`;
-  return name.includes(":") ? ["--encoded-header", header.replaceAll("%", "%25")] : ["-H", header];
-}
+const headerForms = [/^([^=]+?):(?:\s|$)(.*)/s, /^([^=\s]+)\s*=(.*)/s, /^([^=:]+)[=:](.*)/s];
 
 /**
- * Returns the soe command that makes the same call.
- * @param {API.TrialCall} call
- * @param {string[]} addresses
+ * Reads one header from each line. It throws an error that names a line which gives none, or repeats one.
+ * @param {string} text
  */
-function commandLine({ app, service, body = "", headers = {}, order_key, instance, wait, timeout_ms }, addresses) {
-  const flags = ["--app", "console"];
-  if (addresses.length) flags.push("--seeds", addresses.join(","));
-  for (const [name, value] of Object.entries(headers)) flags.push(...headerFlag(name, value));
-  if (order_key) flags.push("--order-key", order_key);
-  if (instance) flags.push("--instance", String(instance));
-  if (wait) flags.push("--wait");
-  if (timeout_ms !== 10000) flags.push("--timeout", `${timeout_ms}ms`);
-  // As an argument, such a body would name a file or standard input.
-  const piped = body.startsWith("@") || body === "-";
-  const operands = [app || "APP", service || "SERVICE", piped ? "-" : body];
-  if (operands.some((word) => /^-./s.test(word))) flags.push("--");
-  return `${piped ? `printf %s ${shellQuote(body)} | ` : ""}SOE_KEY="$SOE_ADMIN_KEY" soe call ${[...flags, ...operands].map(shellQuote).join(" ")}`;
+function parseHeaders(text) {
+  /** @type {Map<string, string>} */
+  const headers = new Map();
+  for (const [i, line] of text.split("\n").entries()) {
+    if (!line.trim()) continue;
+    const [, name, value = ""] = headerForms.map((form) => form.exec(line.trim())).find(Boolean) ?? [];
+    if (!name) throw new Error(`line ${i + 1} of the headers is neither "name: value" nor "name=value"`);
+    if (headers.has(name.trim())) throw new Error(`line ${i + 1} of the headers repeats a name, and a call has one value for each`);
+    headers.set(name.trim(), value.trim());
+  }
+  return Object.fromEntries(headers);
 }
 
 /**
@@ -66,7 +60,7 @@ export function call(view) {
   const app = textInput("app", { required: true, list: "apps", value: view.params.get("app") ?? "", oninput: suggest });
   const service = textInput("service", { required: true, list: "services", value: view.params.get("service") ?? "" });
   const body = h("textarea", { name: "body", rows: 7, spellcheck: "false", class: "mono" });
-  const headers = h("textarea", { name: "headers", rows: 2, spellcheck: "false", class: "mono", placeholder: "name=value" });
+  const headers = h("textarea", { name: "headers", rows: 2, spellcheck: "false", class: "mono", placeholder: "name: value" });
   const orderKey = textInput("order_key");
   const instance = h("input", { name: "instance", type: "number", min: 1, max: 255, placeholder: "any" });
   const timeout = h("input", { name: "timeout", type: "number", min: 0.01, max: 50, step: "any", value: 10, required: true });
@@ -78,16 +72,26 @@ export function call(view) {
   /** @type {string[]} */
   let addresses = [];
 
-  /** @returns {API.TrialCall} */
-  const entered = () => ({
-    app: app.value.trim(), service: service.value.trim(), body: body.value, order_key: orderKey.value,
-    instance: Number(instance.value), wait: wait.checked, timeout_ms: Math.round(Number(timeout.value) * 1000),
-    headers: Object.fromEntries(headers.value.split("\n").filter((line) => line.trim()).map((line) => {
-      const [name = "", ...value] = line.split("=");
-      return [name.trim(), value.join("=").trim()];
-    })),
-  });
-  const describe = () => patch(command, snippet(commandLine(entered(), addresses), "command"));
+  /**
+   * Reads the form. It throws an error for a call that the page and the command would not make alike.
+   * @returns {API.TrialCall}
+   */
+  function entered() {
+    if (app.value.trim().startsWith("*@")) throw new Error("this page calls one endpoint. To call all of them, use soe call");
+    if (orderKey.value.includes("\0")) throw new Error("the order key has a zero byte, which no command can give");
+    return {
+      app: app.value.trim(), service: service.value.trim(), body: body.value, headers: parseHeaders(headers.value), order_key: orderKey.value,
+      instance: Number(instance.value), wait: wait.checked, timeout_ms: Math.round(Number(timeout.value) * 1000),
+    };
+  }
+
+  function describe() {
+    try {
+      patch(command, snippet(commandLine(entered(), addresses), "command"));
+    } catch (error) {
+      patch(command, h("p", { class: "notice" }, errorMessage(error)));
+    }
+  }
 
   let timer = 0;
   /** Offers the names of apps and services that match what has been typed. */
@@ -133,7 +137,7 @@ export function call(view) {
     card("Request", "", h("form", { class: "padded stack", onsubmit, oninput: describe },
       h("div", { class: "pair" }, field("App, or NAME@APP", app), field("Service", service)), appNames, serviceNames,
       field("Body", body),
-      field("Headers", headers, "One on each line."),
+      field("Headers", headers, "One on each line, as name: value or name=value."),
       h("div", { class: "pair" }, field("Order key", orderKey), field("Instance", instance), field("Timeout, s", timeout)),
       h("footer", {}, h("label", { class: "check" }, wait, "Wait for a provider"), submit))),
     h("div", { class: "stack" }, result, card("The same from a shell", "", command)))];
