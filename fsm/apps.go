@@ -59,7 +59,7 @@ func (t *transaction) putApps(c *PutApps) error {
 		return err
 	}
 
-	auditEach := len(apps) <= maxAuditPerCommand
+	var changes []auditedChange
 	for i, app := range apps {
 		action, details := "app.add", []string{fmt.Sprintf("id %d, may call %v", app.ID, app.MayCall)}
 		if old := t.App(app.Name); old != nil {
@@ -71,17 +71,16 @@ func (t *transaction) putApps(c *PutApps) error {
 		} else {
 			details = append(details, describeRules(nil, app.Split, c.Apps[i])...)
 			t.inheritIDs(app)
+			if t.Level() >= Level1 {
+				app.Added = t.command.At.UTC()
+			}
 		}
 		t.advanceVersion(app)
 		t.changeApp(app)
 		t.planMailbox(app.ID, c.Apps[i])
-		if auditEach {
-			t.recordAudit(action, app.Name, strings.Join(details, ", "))
-		}
+		changes = append(changes, auditedChange{action, app.Name, strings.Join(details, ", ")})
 	}
-	if n := len(t.change.Apps); n > 0 && !auditEach {
-		t.recordAudit("app.apply", t.change.Apps[0].Name, fmt.Sprintf("%d apps added or updated", n))
-	}
+	t.recordApps(changes, len(apps))
 	t.result.Apps = apps
 	return nil
 }

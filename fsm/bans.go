@@ -2,7 +2,6 @@ package fsm
 
 import (
 	"cmp"
-	"fmt"
 	"maps"
 	"net/netip"
 	"slices"
@@ -107,11 +106,9 @@ func (t *transaction) putBans(c *PutBans) error {
 
 // recordBans writes the audit entries for bans that were added or lifted.
 func (t *transaction) recordBans(action string, bans []Ban) {
-	if len(bans) > maxAuditPerCommand {
-		t.recordAudit(action, bans[0].target(), fmt.Sprintf("%d bans", len(bans)))
-		return
-	}
+	var changes []auditedChange
 	for _, ban := range bans {
-		t.recordAudit(action, ban.target(), ban.Reason)
+		changes = append(changes, auditedChange{action, ban.target(), ban.Reason})
 	}
+	t.recordChanges(action, "bans", changes)
 }

@@ -19,6 +19,8 @@ const (
 	// the messages that a provider had when it died, limits all mailboxes together, and
 	// has endpoints, groups of logins, splits, patterns for apps in MayCall, versions of apps,
 	// and mailboxes that choose their attempts and hold keys.
+	// It also records when an app was added and what a bulk command changed, and
+	// a full audit record drops from its most frequent action.
 	Level1
 
 	// MaxLevel is the highest level that this build supports.

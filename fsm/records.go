@@ -18,6 +18,9 @@ const ConsoleID = names.ConsoleAppID
 type App struct {
 	Name string `json:"name"`
 	ID   uint16 `json:"id"`
+	// Added tells the app from an earlier one with its name, which may have had its id too.
+	// It is zero if the app was added at Level0.
+	Added time.Time `json:"added,omitzero"`
 	// PublicKey is the Ed25519 key that logins are checked against. During a
 	// rotation, PreviousKey also works until PreviousUntil.
 	PublicKey     []byte    `json:"public_key,omitempty"`

@@ -229,14 +229,12 @@ func (t *transaction) withUnconfirmed(old map[uint64]uint32, callers []uint64, e
 
 // recordKicks writes the audit entries for the sessions that have just ended.
 func (t *transaction) recordKicks() {
+	var changes []auditedChange
 	for _, ending := range t.change.Ended {
 		app := names.JoinAddress(ending.Session.Endpoint, t.AppByID(ending.Session.AppID).Name)
-		if n := len(t.change.Ended); n > maxAuditPerCommand {
-			t.recordAudit("session.kick", app, fmt.Sprintf("%d sessions", n))
-			return
-		}
-		t.recordAudit("session.kick", app, fmt.Sprintf("session %d", ending.Session.ID))
+		changes = append(changes, auditedChange{"session.kick", app, fmt.Sprintf("session %d", ending.Session.ID)})
 	}
+	t.recordChanges("session.kick", "sessions", changes)
 }
 
 // endSession removes a session. If it was an instance, a new epoch begins, which the

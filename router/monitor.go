@@ -43,6 +43,7 @@ func (t *term) publishStats() {
 	apps, total := t.scheduler.AllStats()
 	for i := range apps {
 		if app := state.App(apps[i].Name); app != nil {
+			apps[i].Added = app.Added
 			admin.CountEndpoints(&apps[i].Stats, state.Snapshot, app.ID)
 			total.Endpoints += apps[i].Endpoints
 			total.OfflineEndpoints += apps[i].OfflineEndpoints

@@ -198,8 +198,14 @@ func (t *sessionTable) end(b *socket.Batch, s *session, reason string, bans *ban
 	}
 	t.log.Debug("session ended", "app", s.app, "session", s.ID, "reason", reason)
 
-	c := s.attachment.Load().conn
+	last := s.attachment.Load()
+	c := last.conn
 	if c == nil {
+		// No connection will close with this reason. An expiry only follows from the last
+		// connection's end, which is listed already.
+		if reason != fsm.ReasonExpired {
+			t.rememberClosed(s.describe(last.from, last.heartbeatSeen()), reason, b.Now())
+		}
 		return
 	}
 	switch reason {
@@ -287,12 +293,7 @@ func (t *sessionTable) detach(b *batch, c *conn, reason string) {
 	t.events.Unsubscribe(c)
 	t.watches.Drop(c)
 	now, old := b.frames.Now(), s.attachment.Load()
-	entry := s.describe(c.from, old.heartbeatSeen())
-	entry.Closed, entry.Reason = now.UTC(), reason
-	if len(t.closed) == maxClosed {
-		t.closed = t.closed[1:]
-	}
-	t.closed = append(t.closed, entry)
+	t.rememberClosed(s.describe(c.from, old.heartbeatSeen()), reason, now)
 
 	if old.conn != c || t.byID(s.ID) != s {
 		return // the session has moved to a newer connection, or has ended
@@ -307,6 +308,15 @@ func (t *sessionTable) detach(b *batch, c *conn, reason string) {
 	})
 	t.detached.add(s)
 	s.route.Detach(b, c)
+}
+
+// rememberClosed adds an entry to the list of closed connections. The caller holds t.mu.
+func (t *sessionTable) rememberClosed(entry adminapi.Session, reason string, now time.Time) {
+	entry.Closed, entry.Reason = now.UTC(), reason
+	if len(t.closed) == maxClosed {
+		t.closed = t.closed[1:]
+	}
+	t.closed = append(t.closed, entry)
 }
 
 // endpointsLastSeen returns when those of the sessions that are detached endpoints were last seen.

@@ -45,6 +45,9 @@ type Split struct {
 // An AppStatus is an app together with the leader's statistics for it.
 type AppStatus struct {
 	App
+	// Added is when the app was added, which tells it from an earlier one with its name.
+	// It is zero if the cluster did not record that yet.
+	Added time.Time `json:"added,omitzero"`
 	// MoreMayCall counts the entries that a brief list of apps leaves out of MayCall.
 	MoreMayCall int `json:"more_may_call,omitempty"`
 	Stats
@@ -523,7 +526,7 @@ type Statistic struct {
 	// Sessions is the number of sessions.
 	Sessions int `json:"sessions"`
 	// OmittedEvents counts the session events of endpoints that were left out, because
-	// there were more than 100 a second.
+	// there were more than 100 a second of their kind.
 	OmittedEvents uint64 `json:"omitted_events,omitempty"`
 	// Total sums all apps, including those that were removed.
 	Total Stats `json:"total"`
@@ -537,6 +540,8 @@ type Statistic struct {
 // AppStats are the statistics of one app in a Statistic.
 type AppStats struct {
 	Name string `json:"name"`
+	// Added is as in AppStatus.
+	Added time.Time `json:"added,omitzero"`
 	Stats
 	// Callers breaks the calls to the app down by calling app.
 	Callers []CallerStats `json:"callers,omitempty"`

@@ -45,6 +45,9 @@ type Split struct {
 // An AppStatus is an app together with the leader's statistics for it.
 type AppStatus struct {
 	App
+	// Added is when the app was added, which tells it from an earlier one with its name.
+	// It is zero if the cluster did not record that yet.
+	Added time.Time `json:"added,omitzero"`
 	// MoreMayCall counts the entries that a brief list of apps leaves out of MayCall.
 	MoreMayCall int `json:"more_may_call,omitempty"`
 	Stats

@@ -19,7 +19,7 @@ type Statistic struct {
 	// Sessions is the number of sessions.
 	Sessions int `json:"sessions"`
 	// OmittedEvents counts the session events of endpoints that were left out, because
-	// there were more than 100 a second.
+	// there were more than 100 a second of their kind.
 	OmittedEvents uint64 `json:"omitted_events,omitempty"`
 	// Total sums all apps, including those that were removed.
 	Total Stats `json:"total"`
@@ -33,6 +33,8 @@ type Statistic struct {
 // AppStats are the statistics of one app in a Statistic.
 type AppStats struct {
 	Name string `json:"name"`
+	// Added is as in AppStatus.
+	Added time.Time `json:"added,omitzero"`
 	Stats
 	// Callers breaks the calls to the app down by calling app.
 	Callers []CallerStats `json:"callers,omitempty"`

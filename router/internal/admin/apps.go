@@ -114,7 +114,7 @@ func (r *request) getApp(q adminapi.Name) (any, error) {
 		return nil, err
 	}
 	status := r.Scheduler.Inspect(app.ID)
-	status.App, status.Labels = r.describeApp(app), r.Scheduler.LabelStats(app.ID)
+	status.App, status.Added, status.Labels = r.describeApp(app), app.Added, r.Scheduler.LabelStats(app.ID)
 	CountEndpoints(&status.Stats, state, app.ID)
 	if room := r.client.Room; !room.Holds(status) {
 		// Statistics give way. MayCall never does, since a client may write it back.
@@ -155,7 +155,7 @@ func (r *request) getApps(q adminapi.AppQuery) (any, error) {
 			if len(page.Apps) == size {
 				break
 			}
-			status := adminapi.AppStatus{App: r.describeApp(app), Stats: r.Scheduler.Stats(app.ID)}
+			status := adminapi.AppStatus{App: r.describeApp(app), Added: app.Added, Stats: r.Scheduler.Stats(app.ID)}
 			CountEndpoints(&status.Stats, state, app.ID)
 			if q.Brief && len(app.MayCall) > adminapi.BriefMayCall {
 				status.MayCall, status.MoreMayCall = app.MayCall[:adminapi.BriefMayCall], len(app.MayCall)-adminapi.BriefMayCall

@@ -25,6 +25,7 @@ const (
 	heartbeatsPerNotice = 4096
 	alertsPerNotice     = 100
 	// endpointEventsPerSecond keeps a crowd of endpoints from filling a subscriber's output.
+	// It applies to each kind of event, so that a flood of one hides no other.
 	endpointEventsPerSecond = 100
 )
 
@@ -45,8 +46,8 @@ type Hub struct {
 	mu          sync.Mutex // guards the fields below
 	subscribers map[Conn]*subscriber
 	heard       map[uint64]struct{} // the sessions for the next heartbeat notice
-	// endpointEvents admits the session events of endpoints, and omitted counts the rest.
-	endpointEvents *rate.Limiter
+	// endpointEvents admits the session events of endpoints, by kind, and omitted counts the rest.
+	endpointEvents map[string]*rate.Limiter
 	omitted        uint64
 }
 
@@ -72,7 +73,7 @@ func fingerprintOf(s adminapi.Stats) fingerprint {
 func NewHub() *Hub {
 	return &Hub{
 		subscribers: map[Conn]*subscriber{}, heard: map[uint64]struct{}{},
-		endpointEvents: rate.NewLimiter(endpointEventsPerSecond, endpointEventsPerSecond),
+		endpointEvents: map[string]*rate.Limiter{},
 	}
 }
 
@@ -129,12 +130,20 @@ func (h *Hub) PublishSession(b *socket.Batch, event adminapi.SessionEvent) {
 	if len(h.subscribers) == 0 {
 		return
 	}
-	admitted := event.Endpoint == "" || h.endpointEvents.AllowN(b.Now(), 1)
+	admitted := event.Endpoint == "" || h.endpointLimiter(event.Event).AllowN(b.Now(), 1)
 	if admitted {
 		h.broadcast(b, notice(adminapi.EventRegister, event))
 	} else {
 		h.omitted++
 	}
+}
+
+// endpointLimiter returns the limiter for one kind of event. The caller holds h.mu.
+func (h *Hub) endpointLimiter(kind string) *rate.Limiter {
+	if h.endpointEvents[kind] == nil {
+		h.endpointEvents[kind] = rate.NewLimiter(endpointEventsPerSecond, endpointEventsPerSecond)
+	}
+	return h.endpointEvents[kind]
 }
 
 // PublishAlert tells of an alert that was raised or is over.

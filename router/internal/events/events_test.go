@@ -76,11 +76,12 @@ func TestACrowdOfEndpointsIsCountedAndHidesNoOtherEvent(t *testing.T) {
 	hub.Subscribe(subscriber, false)
 	var b socket.Batch // its time stands still
 	for range 250 {
-		hub.PublishSession(&b, adminapi.SessionEvent{Endpoint: "shop"})
+		hub.PublishSession(&b, adminapi.SessionEvent{Event: "reload", Endpoint: "shop"})
 	}
+	hub.PublishSession(&b, adminapi.SessionEvent{Event: "login", Endpoint: "shop"})
 	hub.PublishSession(&b, adminapi.SessionEvent{})
 	hub.Publish(adminapi.Statistic{})
-	if subscriber.events != 101 || subscriber.last.OmittedEvents != 150 {
+	if subscriber.events != 102 || subscriber.last.OmittedEvents != 150 {
 		t.Errorf("got %d events, and %d were omitted", subscriber.events, subscriber.last.OmittedEvents)
 	}
 }
