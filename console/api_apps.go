@@ -50,6 +50,7 @@ func (c *Console) summarize(r *request, apps ...admin.AppStatus) ([]appSummary, 
 	now := time.Now()
 	summaries := make([]appSummary, len(apps))
 	for i, a := range apps {
+		c.stats.NoteAdded(a.Name, a.Added)
 		summaries[i] = appSummary{
 			Name: a.Name, ID: a.ID, MayCall: orEmpty(a.MayCall), MoreMayCall: a.MoreMayCall, Split: a.Split, Banned: banned[a.Name],
 			Online: a.Online, Queued: a.Queued, InFlight: a.InFlight, Streams: a.Streams, Recent: c.stats.RatesOf(now, a.Name),

@@ -1,6 +1,11 @@
 package console
 
-import "github.com/soe-router/soe/client/admin"
+import (
+	"strings"
+
+	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/names"
+)
 
 // readBans returns the whole blacklist.
 func (c *Console) readBans(r *request) ([]admin.Ban, error) {
@@ -18,7 +23,7 @@ func (c *Console) readBannedNames(r *request) (map[string]bool, error) {
 }
 
 type banQuery struct {
-	Search string `query:"search" doc:"Text to find in the app, CIDR or reason."`
+	Search string `query:"search" doc:"Text to find in the app, CIDR or reason. An IP address, a range or NAME@APP also finds the bans that cover it."`
 	paging
 }
 
@@ -33,8 +38,10 @@ func (c *Console) listBans(r *request, q banQuery) (banList, error) {
 		return banList{}, err
 	}
 	var found []admin.Ban
+	matches := matcher(q.Search)
+	_, searchedApp := names.SplitAddress(strings.TrimSpace(q.Search))
 	for _, ban := range all {
-		if containsFold(ban.App+ban.CIDR, q.Search) || containsFold(ban.Reason, q.Search) {
+		if matches(ban.App+ban.CIDR) || matches(ban.Reason) || ban.App != "" && ban.App == searchedApp {
 			found = append(found, ban)
 		}
 	}

@@ -1,7 +1,10 @@
 package console
 
 import (
+	"cmp"
+	"maps"
 	"slices"
+	"strconv"
 	"sync"
 	"time"
 
@@ -14,8 +17,9 @@ const maxEvents = 1000
 // An eventLog holds the latest session events that this console has received. It
 // is in memory only, and differs from node to node.
 type eventLog struct {
-	mu     sync.Mutex     // guards events
+	mu     sync.Mutex     // guards the fields below
 	events []sessionEvent // oldest first
+	counts map[string]int // of events, by kind
 }
 
 type sessionEvent struct {
@@ -23,11 +27,30 @@ type sessionEvent struct {
 	admin.SessionEvent
 }
 
+// kind is what happened to the session. A kick counts under its reason, if it has one.
+func (e sessionEvent) kind() string { return cmp.Or(e.Reason, e.Event) }
+
+// add leaves out a reload, which changes no session and follows each call to a missing
+// app or service. A full log drops the oldest event of the most frequent kind, so that no
+// kind pushes out the others.
 func (l *eventLog) add(now time.Time, event admin.SessionEvent) {
+	if event.Event == "reload" {
+		return
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.events = append(l.events, sessionEvent{now.UTC(), event})
-	l.events = l.events[max(0, len(l.events)-maxEvents):]
+	if l.counts == nil {
+		l.counts = map[string]int{}
+	}
+	added := sessionEvent{now.UTC(), event}
+	l.events = append(l.events, added)
+	l.counts[added.kind()]++
+	if len(l.events) > maxEvents {
+		most := slices.Max(slices.Collect(maps.Values(l.counts)))
+		i := slices.IndexFunc(l.events, func(e sessionEvent) bool { return l.counts[e.kind()] == most })
+		l.counts[l.events[i].kind()]--
+		l.events = slices.Delete(l.events, i, i+1)
+	}
 }
 
 // all returns a copy of the events, oldest first.
@@ -38,7 +61,7 @@ func (l *eventLog) all() []sessionEvent {
 }
 
 type eventQuery struct {
-	Search string `query:"search" doc:"Text to find in an entry."`
+	Search string `query:"search" doc:"Text to find in an entry, or a session's id. An IP address or a range also finds those that it overlaps."`
 	paging
 }
 
@@ -49,7 +72,7 @@ type eventList struct {
 
 func (c *Console) listEvents(_ *request, q eventQuery) (eventList, error) {
 	shown, total, err := newestFirst(c.events.all(), q, func(e sessionEvent) []string {
-		return []string{e.Event, names.JoinAddress(e.Endpoint, e.App), e.Address, e.Reason}
+		return []string{e.Event, names.JoinAddress(e.Endpoint, e.App), e.Address, e.Reason, strconv.FormatUint(e.Session, 10)}
 	})
 	return eventList{shown, total}, err
 }
@@ -71,9 +94,8 @@ func (c *Console) listAudit(r *request, q eventQuery) (auditList, error) {
 // newestFirst returns a page of the entries whose texts match the search, and how
 // many match. all is oldest first, and is overwritten.
 func newestFirst[T any](all []T, q eventQuery, texts func(T) []string) (shown []T, total int, err error) {
-	all = slices.DeleteFunc(all, func(entry T) bool {
-		return !slices.ContainsFunc(texts(entry), func(text string) bool { return containsFold(text, q.Search) })
-	})
+	matches := matcher(q.Search)
+	all = slices.DeleteFunc(all, func(entry T) bool { return !slices.ContainsFunc(texts(entry), matches) })
 	slices.Reverse(all)
 	shown, err = pageOf(all, q.paging)
 	return shown, len(all), err

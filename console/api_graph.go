@@ -7,8 +7,9 @@ import (
 )
 
 type graphQuery struct {
-	App   string `query:"app" doc:"Only calls to and from this app."`
-	Limit int    `query:"limit" doc:"How many edges to give: 50 by default, and at most 1000."`
+	App    string `query:"app" doc:"Only calls to and from this app."`
+	Search string `query:"search" doc:"Only calls to and from the apps that have this text in their names."`
+	Limit  int    `query:"limit" doc:"How many edges to give: 50 by default, and at most 1000."`
 	brevity
 }
 
@@ -30,7 +31,8 @@ func (c *Console) getGraph(r *request, q graphQuery) (graph, error) {
 		unlisted[apps[i].Name] = &apps[i]
 	}
 	edges := c.stats.Edges(time.Now(), func(from, to string) bool {
-		return unlisted[from] != nil && unlisted[to] != nil && (q.App == "" || q.App == from || q.App == to)
+		return unlisted[from] != nil && unlisted[to] != nil && (q.App == "" || q.App == from || q.App == to) &&
+			(containsFold(from, q.Search) || containsFold(to, q.Search))
 	})
 	out := graph{Total: len(edges), Apps: []appSummary{}}
 	out.Edges, err = pageOf(edges, paging{Limit: q.Limit})

@@ -1,12 +1,16 @@
 package console
 
-import "github.com/soe-router/soe/client/admin"
+import (
+	"net/netip"
+
+	"github.com/soe-router/soe/client/admin"
+)
 
 type sessionQuery struct {
 	App              string `query:"app" doc:"Only this app's, or with NAME@APP this endpoint's."`
 	WithoutEndpoints bool   `query:"without_endpoints" doc:"Leave out the sessions of endpoints."`
 	CIDR             string `query:"cidr" doc:"Only those that a ban of this address or range would cut."`
-	Search           string `query:"search" doc:"Text to find in the app, endpoint, name, SDK, address or id."`
+	Search           string `query:"search" doc:"Text to find in the app, endpoint, name, SDK, address or id. A range is taken as cidr."`
 	Closed           bool   `query:"closed" doc:"List the last 1000 connections that closed under this leader instead, newest first."`
 	After            uint64 `query:"after" doc:"The last id of the page before. It does not apply to closed."`
 	Offset           int    `query:"offset" doc:"How many entries to skip. It applies only to closed."`
@@ -17,6 +21,9 @@ func (c *Console) listSessions(r *request, q sessionQuery) (admin.SessionPage, e
 	size, err := pageSize(q.Limit)
 	if err != nil {
 		return admin.SessionPage{}, err
+	}
+	if _, err := netip.ParsePrefix(q.Search); err == nil && q.CIDR == "" {
+		q.CIDR, q.Search = q.Search, ""
 	}
 	query := admin.SessionQuery{App: q.App, WithoutEndpoints: q.WithoutEndpoints, CIDR: q.CIDR, Search: q.Search, Closed: q.Closed, After: q.After, Limit: size}
 	if !q.Closed {

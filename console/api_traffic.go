@@ -1,6 +1,7 @@
 package console
 
 import (
+	"context"
 	"time"
 
 	"github.com/soe-router/soe/console/internal/stats"
@@ -19,6 +20,24 @@ type historyQuery struct {
 	Range string `query:"range" enum:"5m,15m,1h" doc:"The default is the shortest that holds all that this node has seen."`
 }
 
-func (c *Console) getHistory(_ *request, q historyQuery) (stats.History, error) {
+func (c *Console) getHistory(r *request, q historyQuery) (stats.History, error) {
+	// Current rates mean that there is a leader to ask.
+	if q.App != "" && c.stats.TotalRates(time.Now()) != nil {
+		c.forgetIfReplaced(r.ctx, q.App)
+	}
 	return c.stats.History(time.Now(), q.App, q.Range), nil
+}
+
+// forgetIfReplaced drops the history under a name if the leader has a newer app of that
+// name. It gives up quickly and silently, since the history must show without a leader.
+func (c *Console) forgetIfReplaced(ctx context.Context, name string) {
+	ctx, cancel := context.WithTimeout(ctx, time.Second)
+	defer cancel()
+	session, err := c.waitForSession(ctx)
+	if err != nil {
+		return
+	}
+	if app, err := session.App(ctx, name); err == nil {
+		c.stats.NoteAdded(name, app.Added)
+	}
 }

@@ -6,6 +6,7 @@ import { h, svg } from "./dom.js";
 import { timeOfDay, latency, rate, unknown } from "./format.js";
 import { live } from "./live.js";
 import { button, card } from "./components.js";
+import { shorten, textWidth } from "./text-fit.js";
 
 /** @typedef {{ label: string, tone: string, pick: (point: API.Rates) => number | null }} Line */
 /** @typedef {{ title: string, format: typeof rate, lines: Line[], filled?: boolean }} Chart */
@@ -20,6 +21,13 @@ const charts = [
 /** @type {Record<API.History["range"], { label: string, tick: number }>} */
 const ranges = { "5m": { label: "5 min", tick: 60e3 }, "15m": { label: "15 min", tick: 180e3 }, "1h": { label: "1 hour", tick: 900e3 } };
 
+// The font of a leader's label, as charts.css sets it, and the pixels between that and its mark.
+const labelFont = "500 11px";
+const labelGap = 5;
+
+/** @type {string | null} The range that was shown last, which a page takes if its URL has none. */
+let lastRange = null;
+
 /**
  * Returns the card with all three charts, for one app or for the whole cluster.
  * @param {import("./live.js").View} view
@@ -28,7 +36,23 @@ const ranges = { "5m": { label: "5 min", tick: 60e3 }, "15m": { label: "15 min",
 export function trafficCharts(view, app) {
   /** @type {number | undefined} */
   let cursor;
-  return live(view, () => get("/history", { app, range: view.params.get("range") }), (/** @type {API.History} */ history, redraw) => {
+  if (lastRange && !view.params.has("range")) view.set({ range: lastRange });
+  async function load() {
+    const range = view.params.get("range");
+    if (range && Object.hasOwn(ranges, range)) lastRange = range;
+    return get("/history", { app, range });
+  }
+
+  // How many labels fit depends on the width of the first plot, which is known only once it is drawn.
+  let plotWidth = 0;
+  let redrawLabels = () => {};
+  const resizes = new ResizeObserver(() => {
+    plotWidth = element.querySelector(".plot")?.clientWidth ?? 0;
+    redrawLabels();
+  });
+
+  const element = live(view, load, (/** @type {API.History} */ history, redraw, stale) => {
+    redrawLabels = redraw;
     const last = history.points.length - 1;
     /** @param {number} [index] */
     function move(index) {
@@ -51,15 +75,22 @@ export function trafficCharts(view, app) {
     };
     const choices = Object.entries(ranges).map(([range, { label }]) =>
       button(label, () => view.set({ range }), { "aria-pressed": String(range === history.range) }));
+    const shown = cursor === undefined ? (stale ? null : history.current) : history.points[cursor];
     return card("Traffic", [
       cursor !== undefined && h("span", { class: "cursor-time" }, timeOfDay(Date.parse(history.start) + cursor * history.step_seconds * 1000)),
       h("div", { class: "tabs" }, choices),
-    ], h("div", { class: "charts" }, charts.map((chart, i) => draw(chart, history, cursor, controls, i === 0))),
+    ], h("div", { class: "charts" }, charts.map((chart, i) => draw(chart, history, shown, cursor, controls, i === 0 ? plotWidth : 0))),
     svg("svg", { class: "hatching", "aria-hidden": "true" },
       svg("pattern", { id: "hatching", width: 8, height: 8, patternUnits: "userSpaceOnUse", patternTransform: "rotate(45)" }, svg("line", { y2: 8 }))),
     h("p", { class: "legend" }, h("span", {}, h("i", { class: "swatch gap" }), "No figures on this node"), h("span", {}, h("i", { class: "swatch change" }), "New leader")));
   });
+  resizes.observe(element);
+  view.signal.addEventListener("abort", () => resizes.disconnect());
+  return element;
 }
+
+/** @param {number} share */
+const percentOf = (share) => `${(100 * share).toFixed(2)}%`;
 
 /**
  * Returns a round number at or above largest. Its half is round too, for the middle grid line.
@@ -90,22 +121,48 @@ function runsOf(values, test) {
 }
 
 /**
- * Draws one chart. Its caption shows the values at the cursor, or else the latest.
+ * Draws a mark for each change of leader, and names the leaders that there is room for.
+ * The labels are placed from the right, so the last always names the latest leader.
+ * @param {API.LeaderChange[]} changes oldest first
+ * @param {(time: number) => number} shareAt gives a time's place on the axis, from 0 to 1
+ * @param {number} width of the plot in pixels, or 0 for no labels
+ */
+function leaderMarks(changes, shareAt, width) {
+  let freeUpTo = width;
+  return changes.toReversed().map((change, i) => {
+    const share = Math.min(1, shareAt(Date.parse(change.at)));
+    const x = share * width;
+    const text = `${shorten(change.leader, labelFont, width / 2 - 50)} leads`;
+    const room = textWidth(text, labelFont) + labelGap;
+    // A label goes before its mark. Only the latest has nothing after it, and can go there instead.
+    const after = i === 0 && x < room;
+    const labelled = width > 0 && (after || room <= x && x <= freeUpTo);
+    if (labelled) freeUpTo = x - (after ? 0 : room) - labelGap;
+    return svg("g", { class: "change" },
+      svg("title", {}, `${change.leader} became the leader in term ${change.term}, at ${timeOfDay(change.at)}`),
+      svg("line", { x1: percentOf(share), x2: percentOf(share), y1: labelled ? -12 : 0, y2: "100%" }),
+      labelled && svg("text", { class: after && "after", x: percentOf(share), dx: after ? labelGap : -labelGap, y: -5 }, text));
+  }).reverse();
+}
+
+/**
+ * Draws one chart.
  * @param {Chart} chart
  * @param {API.History} history
+ * @param {API.Rates | null | undefined} shown the values for its caption
  * @param {number | undefined} cursor
  * @param {import("./dom.js").Props} controls
- * @param {boolean} nameLeaders whether leaders are named beside their marks
+ * @param {number} labelWidth the pixels that the names of leaders have
  */
-function draw({ title, format, lines, filled }, { points, start, step_seconds, range, leader_changes }, cursor, controls, nameLeaders) {
+function draw({ title, format, lines, filled }, { points, start, step_seconds, range, leader_changes }, shown, cursor, controls, labelWidth) {
   const n = points.length;
   const begin = Date.parse(start);
   const length = n * step_seconds * 1000;
   const series = lines.map((line) => ({ ...line, values: points.map((point) => point && line.pick(point)) }));
   const known = series.flatMap(({ values }) => values).filter((value) => value !== null);
   const top = axisMaximum(Math.max(0, ...known));
-  /** @param {number} share */
-  const percentOf = (share) => `${(100 * share).toFixed(2)}%`;
+  /** @param {number} time */
+  const shareAt = (time) => (time - begin) / length;
 
   const shapes = series.flatMap(({ values, tone }) => runsOf(values, (value) => value !== null).flatMap(([from, to]) => {
     const ys = values.slice(from, to).map((value) => (100 - (100 * (value ?? 0)) / top).toFixed(1));
@@ -116,22 +173,10 @@ function draw({ title, format, lines, filled }, { points, start, step_seconds, r
   const { tick } = ranges[range];
   const ticks = [];
   for (let time = Math.ceil(begin / tick) * tick; time < begin + 0.96 * length; time += tick) {
-    ticks.push(svg("text", { class: "time", x: percentOf((time - begin) / length), y: "100%", dy: 17 }, timeOfDay(time).slice(0, 5)));
+    ticks.push(svg("text", { class: "time", x: percentOf(shareAt(time)), y: "100%", dy: 19 }, timeOfDay(time).slice(0, 5)));
   }
 
-  let lastLabelAt = -1;
-  const changes = leader_changes.map((change) => {
-    const share = Math.min(1, (Date.parse(change.at) - begin) / length);
-    const hasRoom = nameLeaders && share - lastLabelAt > 0.12;
-    if (hasRoom) lastLabelAt = share;
-    return svg("g", { class: "change" },
-      svg("title", {}, `${change.leader} became the leader in term ${change.term}, at ${timeOfDay(change.at)}`),
-      svg("line", { x1: percentOf(share), x2: percentOf(share), y1: -12, y2: "100%" }),
-      hasRoom && svg("text", { x: percentOf(share), dx: -5, y: -5 }, `${change.leader} leads`));
-  });
-
-  const shown = cursor ?? (points[n - 1] ? n - 1 : n - 2);
-  const readings = series.map(({ label, tone, values }) => ({ label, tone, text: format(values[shown]) }));
+  const readings = lines.map(({ label, tone, pick }) => ({ label, tone, text: format(shown && pick(shown)) }));
   return h("figure", { class: "chart" },
     h("figcaption", {}, h("span", {}, title), readings.map(({ label, tone, text }) =>
       h("span", { class: "reading" }, h("i", { class: `swatch ${tone}` }), label, h("b", {}, text)))),
@@ -143,6 +188,6 @@ function draw({ title, format, lines, filled }, { points, start, step_seconds, r
           svg("text", { x: -8, y: percentOf(share), dy: 4 }, known.length ? format(top * (1 - share)) : unknown))),
         ticks,
         svg("svg", { viewBox: `0 0 ${n} 100`, preserveAspectRatio: "none" }, shapes),
-        changes,
+        leaderMarks(leader_changes, shareAt, labelWidth),
         cursor !== undefined && svg("line", { class: "cursor", x1: percentOf((cursor + 0.5) / n), x2: percentOf((cursor + 0.5) / n), y2: "100%" }))));
 }

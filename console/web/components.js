@@ -256,11 +256,24 @@ export function searchBox(view, label) {
 }
 
 /**
- * Links to the variants of a page.
+ * Puts what the page's search box holds now into a link. The user may have typed since it was drawn.
+ * @param {{ currentTarget: HTMLAnchorElement }} event
+ */
+function carrySearch({ currentTarget: anchor }) {
+  const input = document.querySelector("main input[type=search]");
+  if (!(input instanceof HTMLInputElement)) return;
+  const [path, query] = anchor.hash.split("?");
+  anchor.hash = path + queryString({ ...Object.fromEntries(new URLSearchParams(query)), search: input.value.trim() });
+}
+
+/**
+ * Links to the variants of a page, which keep its search. A press of the pointer comes
+ * before a link is copied or opened in another window.
  * @param {Array<[label: string, path: string, current: boolean]>} choices
  */
 export const tabs = (...choices) =>
-  h("div", { class: "tabs" }, choices.map(([label, path, current]) => h("a", { href: "#" + path, "aria-current": current && "true" }, label)));
+  h("div", { class: "tabs" }, choices.map(([label, path, current]) =>
+    h("a", { href: "#" + path, "aria-current": current && "true", onpointerdown: carrySearch, onclick: carrySearch }, label)));
 
 /**
  * @param {string} label

@@ -9,11 +9,11 @@
  * @template {{ from: string, to: string }} E
  * @param {E[]} edges none from a name to itself
  * @param {string[]} names
- * @param {{ box: number, edge: number }} heights the room that a box and a passing edge take
+ * @param {{ box: (name: string) => number, edge: number }} heights the room that a box and a passing edge take
  */
 export function layOut(edges, names, heights) {
   /** @type {(name: string, column: number) => Vertex} */
-  const vertex = (name, column) => ({ name, column, y: 0, height: name ? heights.box : heights.edge, left: [], right: [] });
+  const vertex = (name, column) => ({ name, column, y: 0, height: name ? heights.box(name) : heights.edge, left: [], right: [] });
   const sorted = edges.toSorted((a, b) => (a.from + " " + a.to < b.from + " " + b.to ? -1 : 1));
   const boxes = new Map([...assignColumns(sorted, names.toSorted())].map(([name, column]) => [name, vertex(name, column)]));
   const vertices = [...boxes.values()];

@@ -61,11 +61,12 @@ export function poll(signal, load, loaded, failed) {
 
 /**
  * Returns an element that shows render(data). When a load fails the last data
- * stays, dimmed and with its age. render's second argument draws it again.
+ * stays, dimmed and with its age. render's second argument draws it again, and
+ * its third says that the data is such old data.
  * @template T
  * @param {{ signal: AbortSignal }} view
  * @param {() => Promise<T>} load
- * @param {(data: T, redraw: () => void) => Child} render
+ * @param {(data: T, redraw: () => void, stale: boolean) => Child} render
  */
 export function live(view, load, render) {
   const notice = h("div", { class: "notices" });
@@ -73,7 +74,7 @@ export function live(view, load, render) {
   /** @type {{ data: T, at: number } | undefined} */
   let last;
   let message = "";
-  const redraw = () => patch(content, last && render(last.data, redraw));
+  const redraw = () => patch(content, last && render(last.data, redraw, message !== ""));
   poll(view.signal, load, (data) => {
     last = { data, at: Date.now() };
     message = "";

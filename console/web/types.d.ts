@@ -262,6 +262,7 @@ declare namespace API {
     verdict: "healthy" | "degraded" | "down";
   }
   interface History {
+    current: Rates | null;
     leader_changes: Array<LeaderChange>;
     points: Array<Rates | null>;
     range: "5m" | "15m" | "1h";

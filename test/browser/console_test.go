@@ -406,7 +406,7 @@ func TestThousandsOfAppsAndSessionsCanBeBrowsed(t *testing.T) {
 	if boxes := Eval[int](tab, `document.querySelectorAll(".node").length`); boxes > 28 {
 		t.Errorf("the graph has %d boxes", boxes)
 	}
-	tab.Fill("app", "app-0077\r")
+	tab.Fill("search", "app-0077")
 	tab.WaitForText("3 links", "app-4999")
 
 	tab.Click("Blacklist")

@@ -60,6 +60,7 @@ type History struct {
 	Step    int64          `json:"step_seconds"`
 	Points  []*Rates       `json:"points" doc:"Oldest first. A point is null if this node had no figures for that time."`
 	Changes []LeaderChange `json:"leader_changes"`
+	Current *Rates         `json:"current" doc:"Over the last 10 s, whatever the range. Null if the figures are stale."`
 }
 
 // History returns the history of the calls to an app, or of all calls if app is
@@ -76,6 +77,12 @@ func (r *Recorder) History(now time.Time, app, rangeName string) History {
 	history := History{
 		Range: tr.name, Start: time.Unix(firstStep*tr.step, 0).UTC(), Step: tr.step,
 		Points: make([]*Rates, points), Changes: []LeaderChange{},
+	}
+
+	if app == "" {
+		history.Current = r.window(now).total()
+	} else {
+		history.Current = r.window(now).app(app)
 	}
 
 	appSamples, lastUnrecorded := r.appSamples(app, index)

@@ -53,6 +53,7 @@ type Recorder struct {
 
 // An appRecord is what the Recorder knows of the calls to one app.
 type appRecord struct {
+	added                time.Time      // tells the app from others that have had its name
 	counters             admin.AppStats // as last reported in this term
 	lastNotice, lastCall time.Time
 	timeline             *timeline // nil if the app has had no recent call, or there is no room
@@ -95,8 +96,9 @@ func (r *Recorder) Observe(now time.Time, notice *admin.Statistic) {
 	}
 	for _, counters := range notice.Apps {
 		app := r.apps[counters.Name]
-		if app == nil {
-			app = new(appRecord)
+		if app == nil || !app.added.Equal(counters.Added) {
+			r.forget(counters.Name)
+			app = &appRecord{added: counters.Added}
 			r.apps[counters.Name] = app
 		}
 		if r.current != nil {
@@ -177,6 +179,36 @@ func (r *Recorder) addAppCalls(app *appRecord, counters admin.AppStats) {
 		app.lastUnrecorded = current.end
 	} else {
 		app.timeline.add(current.end, current.seconds, delta)
+	}
+}
+
+// NoteAdded takes the time at which an app was added, and forgets the calls of an earlier
+// app with that name. A notice has that time too, but leaves out an app that is idle.
+func (r *Recorder) NoteAdded(name string, added time.Time) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if app := r.apps[name]; app != nil && added.After(app.added) {
+		r.forget(name)
+	}
+}
+
+// forget drops the calls to and from an app that has been replaced. They stay in the
+// totals. The caller holds r.mu.
+func (r *Recorder) forget(name string) {
+	old := r.apps[name]
+	if old == nil {
+		return
+	}
+	if old.timeline != nil {
+		r.timelines--
+	}
+	delete(r.apps, name)
+	for _, app := range r.apps {
+		app.counters.Callers = slices.DeleteFunc(app.counters.Callers, func(c admin.CallerStats) bool { return c.App == name })
+	}
+	for _, in := range r.recent {
+		delete(in.apps, name)
+		maps.DeleteFunc(in.edges, func(pair appPair, _ counts) bool { return pair.from == name || pair.to == name })
 	}
 }
 

@@ -21,6 +21,21 @@ function searchFilter(text) {
   return text ? { app: text } : {};
 }
 
+/**
+ * Loads the calls that match. The leader finds them only by an app's whole name, so if it
+ * has none, the answer also names the apps that the filter's app is a part of.
+ * @param {import("../api.js").Query} filter
+ * @returns {Promise<API.CallList & { similar: string[] }>}
+ */
+async function loadCalls(filter) {
+  /** @type {API.CallList} */
+  const list = await get("/calls", { ...filter, limit: shown });
+  if (list.total || !filter.app) return { ...list, similar: [] };
+  /** @type {API.AppList} */
+  const { apps } = await get("/apps", { search: filter.app, limit: 10, brief: true });
+  return { ...list, similar: apps.map((app) => app.name).filter((name) => name !== filter.app) };
+}
+
 /** @param {API.CallRecord} call */
 const outcome = (call) => badge(userText(call.outcome), call.failed_by ? "bad" : "good");
 
@@ -75,13 +90,13 @@ export function calls(view) {
   const narrowed = Object.fromEntries(Object.keys(narrowing).map((name) => [name, params.get(name)]));
   const filter = () => ({ ...narrowed, failed, slow, ...searchFilter(params.get("search") ?? "") });
 
-  /** @type {{ query: string, answer: Promise<API.CallList> } | undefined} */
+  /** @type {{ query: string, answer: ReturnType<typeof loadCalls> } | undefined} */
   let last;
   // A busy list moves too fast to be read, so it can be held. A new search loads it all the same.
   let paused = false;
   const load = () => {
     const query = queryString(filter());
-    if (!paused || last?.query !== query) last = { query, answer: get("/calls", { ...filter(), limit: shown }) };
+    if (!paused || last?.query !== query) last = { query, answer: loadCalls(filter()) };
     return last.answer;
   };
   const pause = button("Pause", () => {
@@ -100,7 +115,11 @@ export function calls(view) {
     heading("Calls", "The leader keeps the failed, slow and resent calls, and a sample of the others. It never keeps a payload.",
       tabs(["All", path({}), !failed && !slow], ["Failed", path({ failed: true }), failed], ["Slow", path({ slow: true }), slow]),
       searchBox(view, "App, call id or trace id"), pause),
-    live(view, load, ({ calls, total, leader, slow_ms }) => {
+    live(view, load, ({ calls, total, leader, slow_ms, similar }) => {
+      if (similar.length) {
+        return card("No calls", scope, empty("Calls are found by an app's whole name",
+          "Choose one: ", similar.map((app, i) => [i > 0 && ", ", callsLink({ ...narrowed, failed, slow, app }, app)])));
+      }
       if (!total) {
         return card("No calls", scope, empty(`${leader}, the leader, keeps no such call`,
           `A call is listed when it ends, and is slow from ${latency(slow_ms)}. Calls that ended under another leader are only in its access log.`));

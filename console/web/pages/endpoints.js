@@ -70,7 +70,7 @@ export function endpoints(view) {
         ? table(list.endpoints, address,
           { title: "Endpoint", cell: (e) => twoLines(h("b", { class: "endpoint" }, userText(e.name)), ["@", appLink(e.app)]) },
           { title: "State", cell: state },
-          { title: "Node", cell: (e) => (e.node ? twoLines(e.node, h("code", {}, e.address)) : muted(unknown)) },
+          { title: "Node", cell: (e) => (e.node ? twoLines(userText(e.node), h("code", {}, e.address)) : muted(unknown)) },
           { title: "Last seen", number: true, cell: ({ last_seen }) => (last_seen ? h("span", { title: dateTime(last_seen) }, ago(last_seen)) : muted("never")) },
           { title: "Key expires", number: true, cell: ({ key_expires }) => (key_expires ? h("span", { title: dateTime(key_expires) }, until(key_expires)) : muted(unknown)) },
           { title: "Backlog", number: true, cell: backlog },
@@ -89,6 +89,6 @@ export function endpoints(view) {
 function stateTabs(view) {
   const current = view.params.get("state") ?? "";
   /** @type {(label: string, state: string) => [string, string, boolean]} */
-  const tab = (label, state) => [label, "/endpoints" + queryString({ app: view.params.get("app"), search: view.params.get("search"), state }), state === current];
+  const tab = (label, state) => [label, "/endpoints" + queryString({ app: view.params.get("app"), state }), state === current];
   return tabs(tab("All", ""), tab("Online", "online"), tab("Offline", "offline"));
 }

@@ -6,27 +6,33 @@ import { dateTime, plural } from "../format.js";
 import { live } from "../live.js";
 import { addressLink, badge, card, empty, heading, muted, pager, searchBox, table, tabs, userText } from "../components.js";
 
+/**
+ * Returns an entry's detail. If the entry lists many changes, its target counts them, and each gets a line.
+ * @param {API.AuditEntry} entry
+ */
+const detailLines = ({ target, detail = "" }) => (/^\d+ (apps|bans|sessions)(,|$)/.test(target) ? detail.replaceAll("; ", ";\n") : detail);
+
 /** @param {import("../live.js").View} view */
 export function events(view) {
   const ofSessions = view.params.has("sessions");
   /** @param {string} path */
   const load = (path) => get(path, { search: view.params.get("search"), offset: view.params.get("offset") });
   /** @param {string} advice */
-  const nothing = (advice) => (view.params.has("search") ? empty("No event matches", "Try fewer letters.") : empty("Nothing has happened yet", advice));
+  const nothing = (advice) => (view.params.has("search") ? empty("No event matches", "The search covers each column but the time. An IP address also finds the ranges that hold it.") : empty("Nothing has happened yet", advice));
 
   /** @param {API.AuditList} list */
-  const changes = ({ entries, total }) => card(plural(total, "admin change"), "The last 1,000, the same on every node", total
+  const changes = ({ entries, total }) => card(plural(total, "admin change"), "The same on every node. Beyond 1,000, the most frequent kind loses its oldest", total
     ? table(entries, (entry) => `${entry.index} ${entry.target}`,
       { title: "Time", cell: (entry) => dateTime(entry.at) },
       { title: "Change", cell: ({ action }) => badge(action, ["app.remove", "ban.add", "session.kick", "node.remove"].includes(action) ? "warn" : "plain") },
       { title: "Of", cell: (entry) => h("b", {}, userText(entry.target)) },
-      { title: "Detail", cell: (entry) => userText(entry.detail) },
+      { title: "Detail", cell: (entry) => userText(detailLines(entry)) },
       { title: "By", cell: (entry) => muted(userText(entry.by)) })
     : nothing("Each change of an app, a ban or the cluster is recorded here, whether it comes from the console or the CLI."),
   pager(view, entries.length, total));
 
   /** @param {API.EventList} list */
-  const logins = ({ events, total }) => card(plural(total, "session event"), "The last 1,000 that this node heard, with at most 100 a second of endpoints", total
+  const logins = ({ events, total }) => card(plural(total, "session event"), "As this node heard them. Beyond 1,000, the most frequent kind loses its oldest", total
     ? table(events, (event) => `${event.at} ${event.session}`,
       { title: "Time", cell: (event) => dateTime(event.at) },
       { title: "Event", cell: ({ event, reason }) => badge(reason ?? event, event === "login" ? "good" : event === "kicked" || event === "expired" ? "warn" : "plain") },

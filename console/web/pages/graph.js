@@ -5,11 +5,15 @@ import { h, svg } from "../dom.js";
 import { count, latency, plural, rate } from "../format.js";
 import { layOut } from "../graph-layout.js";
 import { live } from "../live.js";
-import { appLink, card, empty, errorRate, errorsLink, failing, heading, link, table, textInput } from "../components.js";
+import { appLink, card, empty, errorRate, errorsLink, failing, heading, link, searchBox, table } from "../components.js";
+import { wrap } from "../text-fit.js";
 
 /** @import { Vertex } from "../graph-layout.js" */
 
 const box = { width: 164, height: 50, gap: 120 };
+// A name is never shortened, since similar names would look alike. Its further lines make its
+// box taller. The font is the one that charts.css sets.
+const title = { font: "600 13px", width: 130, lineHeight: 16 };
 // A larger drawing would be illegible. The table below it lists more.
 const maxApps = 28;
 const maxEdges = 45;
@@ -17,18 +21,13 @@ const maxEdges = 45;
 /** @param {import("../live.js").View} view */
 export function graph(view) {
   const focus = view.params.get("app") ?? "";
-  const input = textInput("app", { type: "search", placeholder: "Focus on an app", "aria-label": "Focus on an app", value: focus });
-  /** @param {Event} event */
-  function onsubmit(event) {
-    event.preventDefault();
-    location.hash = "/graph" + queryString({ app: input.value.trim() });
-  }
   let hovered = "";
   return [
-    heading("Call graph", "Who has called whom under this leader. Choose an app to see only its calls.", h("form", { onsubmit }, input)),
-    live(view, () => get("/graph", { app: focus, limit: 100, brief: true }), (/** @type {API.Graph} */ { edges, apps, total }, redraw) => {
+    heading("Call graph", "Who has called whom under this leader. Choose an app to see only its calls.", searchBox(view, "Search apps")),
+    live(view, () => get("/graph", { app: focus, search: view.params.get("search"), limit: 100, brief: true }), (/** @type {API.Graph} */ { edges, apps, total }, redraw) => {
       const back = focus && link("/graph", "Show all apps");
       if (!total) {
+        if (view.params.has("search")) return card("", "", empty("No calls to or from an app that matches", "The search finds any part of an app's name. ", back));
         return card("", "", focus
           ? empty("No calls to or from that app", back)
           : empty("No app has called another yet", link("/apps", "Create two apps"), " and let one call the other, or ", link("/call", "try a call"), "."));
@@ -96,9 +95,12 @@ function attachmentY(vertex, side, far) {
  */
 function drawGraph(edges, apps, hovered, hover, focus) {
   const names = [...new Set(edges.flatMap((edge) => [edge.from, edge.to]))];
-  const { boxes, routes, columns, height } = layOut(edges.filter((edge) => edge.from !== edge.to), names, { box: box.height + 28, edge: 22 });
-  const maxRate = Math.max(...edges.map((edge) => edge.recent?.calls_per_second ?? 0));
   const pairs = new Set(edges.map((edge) => `${edge.from} ${edge.to}`));
+  const titles = new Map(names.map((name) => [name, wrap(pairs.has(`${name} ${name}`) ? `${name} ↻` : name, title.font, title.width)]));
+  /** @param {string} name */
+  const heightOf = (name) => box.height + ((titles.get(name)?.length ?? 1) - 1) * title.lineHeight;
+  const { boxes, routes, columns, height } = layOut(edges.filter((edge) => edge.from !== edge.to), names, { box: (name) => heightOf(name) + 28, edge: 22 });
+  const maxRate = Math.max(...edges.map((edge) => edge.recent?.calls_per_second ?? 0));
   const highlighted = names.includes(hovered) ? hovered : "";
 
   const lines = routes.map(({ edge, route, backward }) => {
@@ -130,15 +132,15 @@ function drawGraph(edges, apps, hovered, hover, focus) {
     const near = highlighted === name || pairs.has(`${highlighted} ${name}`) || pairs.has(`${name} ${highlighted}`);
     const note = recent?.calls_per_second ? `${rate(recent.calls_per_second)}/s · p99 ${latency(recent.p99_ms)}` : app?.online ? `${count(app.online)} online` : "offline";
     return svg("a", {
-      "data-key": name, href: "#/graph" + queryString({ app: name === focus ? "" : name }), transform: `translate(${leftOf(vertex)} ${vertex.y - box.height / 2})`,
+      "data-key": name, href: "#/graph" + queryString({ app: name === focus ? "" : name }), transform: `translate(${leftOf(vertex)} ${vertex.y - heightOf(name) / 2})`,
       class: `node ${name === focus ? "focus" : ""} ${highlighted && !near ? "faded" : ""}`,
       onpointerenter: () => hover(name), onpointerleave: () => hover(""), onfocus: () => hover(name), onblur: () => hover(""),
     },
     svg("title", {}, name),
-    svg("rect", { width: box.width, height: box.height, rx: 9 }),
+    svg("rect", { width: box.width, height: heightOf(name), rx: 9 }),
     svg("circle", { class: app?.banned || failing(recent ?? null) ? "bad" : app?.online ? "good" : "plain", cx: 16, cy: 17, r: 4 }),
-    svg("text", { class: "title", x: 27, y: 21.5 }, name.length > 17 ? `${name.slice(0, 8)}…${name.slice(-8)}` : name, pairs.has(`${name} ${name}`) && " ↻"),
-    svg("text", { x: 12, y: 39 }, app?.banned ? "banned" : note));
+    svg("text", { class: "title" }, titles.get(name)?.map((line, i) => svg("tspan", { x: 27, y: 21.5 + i * title.lineHeight }, line))),
+    svg("text", { x: 12, y: heightOf(name) - 11 }, app?.banned ? "banned" : note));
   });
 
   // The drawing shrinks to fit its card. The spacer stops that at three quarters of

@@ -80,12 +80,12 @@ export function sessions(view) {
       const [endpoint, appName] = splitAddress(app ?? "");
       const offersFilter = !endpoint && (without_endpoints || page.sessions.some((s) => s.endpoint));
       const scope = [
-        app && [h("span", {}, "Only of ", addressLink(endpoint, appName)), link("/sessions" + queryString({ closed }), "Show all apps")],
+        app && [h("span", {}, "Only of ", addressLink(endpoint, appName)), link("/sessions" + queryString({ closed, search: params.get("search") }), "Show all apps")],
         offersFilter && link("/sessions" + queryString({ app, closed, search: params.get("search"), without_endpoints: !without_endpoints }), without_endpoints ? "Show endpoints too" : "Hide endpoints"),
       ];
       if (page.total) return card(title, scope, ...(closed ? closedList(page) : openList(page)));
       return card(title, scope, params.has("search")
-        ? empty("No session matches", "The search covers the app, endpoint, name, SDK, address and id.")
+        ? empty("No session matches", "The search covers the app, endpoint, name, SDK, address and id, or takes a range of addresses.")
         : empty("None yet", closed ? "The last 1,000 connections to close are listed here, with the reason." : "A session appears when a client logs in with its app's key."));
     }),
   ];
