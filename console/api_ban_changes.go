@@ -67,8 +67,9 @@ func (c *Console) previewBan(r *request, in banTarget) (banPreview, error) {
 	if err != nil {
 		return banPreview{}, err
 	}
-	// The cache may lack another admin's ban, and a change against its version would fail.
-	all, err := r.admin.Bans(r.listContext())
+	// An open dialog asks again and again, so this uses the cache. A change that meets
+	// a conflict for that reason clears it.
+	all, err := c.readBans(r)
 	own := target.Find(all)
 	if err == nil && own == nil {
 		err = c.checkBannable(r, in.App)

@@ -49,6 +49,16 @@ func TestNoDialogUndoesAnotherAdminsChange(t *testing.T) {
 		}
 		tab.Click("Cancel")
 	}
+
+	// A dialog opens with the app as it is now, and not as the page last read it.
+	tab.Open(page(n, "/apps/shop"))
+	tab.WaitForText("Rotate key")
+	_, err := c.Admin().UpdateApp(ctx, admin.App{Name: "shop", MayCall: []string{"mail"}})
+	rig.Must(t, err)
+	tab.Click("Permissions")
+	tab.WaitUntil(`document.querySelector("dialog textarea")?.value === "mail"`)
+	tab.Click("Save")
+	tab.WaitForText("Saved what shop may call")
 }
 
 func TestARotationWhoseAnswerWasLostSparesTheKeyInUse(t *testing.T) {
@@ -76,4 +86,12 @@ func TestARotationWhoseAnswerWasLostSparesTheKeyInUse(t *testing.T) {
 	next.Key = saveKey(tab)
 	c.Login(inUse)
 	c.Login(next)
+
+	tab.Open(p.page("/apps"))
+	tab.Click("Create app")
+	p.loseNextAnswer()
+	tab.Fill("name", "shop\r")
+	tab.WaitForText("may or may not have taken effect")
+	tab.Click("Create")
+	tab.WaitForText("rotate the key on its page")
 }

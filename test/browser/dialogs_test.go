@@ -42,6 +42,22 @@ func TestADialogGoesWithItsPageButNotBeforeItsAnswer(t *testing.T) {
 	back()
 	tab.WaitUntil(noDialog)
 
+	// A dialog that is still reading opens only once, and not over another page.
+	const dialogsAfterThreeReads = `(async () => {
+		const { readThenOpen, openDialog } = await import("./web/dialog.js");
+		const left = new AbortController();
+		const open = (title, signal) => readThenOpen({ signal }, "/apps/billing", () => openDialog({ title, confirm: "Close" }));
+		const late = open("left", left.signal);
+		left.abort();
+		await late;
+		await Promise.all([1, 2].map(() => open("clicked twice", new AbortController().signal)));
+		return [...document.querySelectorAll("dialog")].map((dialog) => dialog.ariaLabel).join();
+	})()`
+	if got := Eval[string](tab, dialogsAfterThreeReads); got != "clicked twice" {
+		t.Errorf("the open dialogs are %q", got)
+	}
+	tab.Click("Close")
+
 	openFromList("Rotate key")
 	waitUntilMade, release := p.holdNextAnswer(t)
 	tab.Click("Make a new key")

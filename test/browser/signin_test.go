@@ -21,7 +21,9 @@ import (
 // command sends a command of the DevTools protocol.
 func command[P, R any](tab *Tab, cmd cdp.Command[P, R], params P) R {
 	tab.t.Helper()
-	result, err := run(tab, func(ctx context.Context, target *chromedp.Target) (R, error) { return cdp.Call(ctx, target, cmd, params) })
+	result, err := run(tab, func(ctx context.Context, target *chromedp.Target) (R, error) {
+		return cdp.Call(ctx, target, cmd, params)
+	})
 	rig.Must(tab.t, err)
 	return result
 }

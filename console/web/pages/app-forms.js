@@ -52,7 +52,8 @@ export function createApp() {
     location.hash = appPath(issued.name);
     showKey(issued, addresses);
   }
-  openDialog({ title: "Create an app", confirm: "Create", submit }, field("Name", name, "Letters, digits, dots, dashes and underscores."), mayCall.element);
+  const conflict = "There is an app of this name already. If an attempt has created it with a key that you never saw, rotate the key on its page.";
+  openDialog({ title: "Create an app", confirm: "Create", submit, conflict }, field("Name", name, "Letters, digits, dots, dashes and underscores."), mayCall.element);
 }
 
 /** @param {API.AppDetail} app */
