@@ -134,6 +134,9 @@ func checkAddress(field, address string) error {
 	if err == nil {
 		_, err = strconv.ParseUint(port, 10, 16)
 	}
+	if errors.Is(err, strconv.ErrRange) {
+		return configErrorf(field, "Config.%s: the port of %q is over 65535", field, address)
+	}
 	if address != "" && err != nil {
 		return configErrorf(field, "Config.%s: %q is not of the form host:port", field, address)
 	}

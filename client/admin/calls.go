@@ -27,6 +27,7 @@ func (c *Client) Calls(ctx context.Context, filter CallFilter, limit int) (CallP
 // FollowCalls yields every call that matches as it ends, until ctx ends or it has yielded an
 // error. The first page has the newest of the kept calls, at most past, and may be empty. It
 // goes on at each new leader, whose first page may be empty too, and waits while there is none.
+// It misses the calls that ended at the old leader after it last asked, which it does five times a second.
 func (c *Client) FollowCalls(ctx context.Context, filter CallFilter, past int) iter.Seq2[CallPage, error] {
 	type answer struct {
 		CallPage

@@ -24,7 +24,7 @@ var percentSyntax = regexp.MustCompile(`^[0-9]{1,9}(\.[0-9]{1,9})?%?$`)
 
 // ParseSplit parses "version=2:5", which gives 5% to that label, or NoSplit.
 func ParseSplit(text string) (Split, error) {
-	if text == "" || strings.EqualFold(text, NoSplit) {
+	if strings.EqualFold(text, NoSplit) {
 		return Split{}, nil
 	}
 	label, percent, _ := strings.Cut(text, ":")

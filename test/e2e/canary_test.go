@@ -27,7 +27,9 @@ func TestACanaryKeepsItsShareAndItsKeysAcrossAKilledLeader(t *testing.T) {
 	}
 	old := provide("old", "--label", "version=1")
 	provide("standby", "--standby")
-	_, note := c.Run(0, "app", "update", "billing", "--split", "version=2:10")
+	_, note := c.Run(0, "app", "update", "billing", "--split", "version=1:10")
+	mustContain(t, note, "gets all calls, and not 10%")
+	_, note = c.Run(0, "app", "update", "billing", "--split", "version=2:10")
 	mustContain(t, note, "No instance of billing has the label version=2")
 	canary := provide("canary", "--label", "version=2,zone=a")
 

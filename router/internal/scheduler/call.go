@@ -306,5 +306,8 @@ func (a *app) describeTarget(c *call) string {
 	if c.endpoint != nil {
 		return a.describeEndpoint(c.endpoint)
 	}
+	if c.selector != "" {
+		return fmt.Sprintf("an instance of app %q with %s", a.name, c.selector)
+	}
 	return fmt.Sprintf("an instance of app %q", a.name)
 }

@@ -148,13 +148,13 @@ func parseApp(item yamlfile.Value) (app admin.App, err error) {
 	if app.Name == "" {
 		return app, item.Errorf("this app has no name")
 	}
-	// Someone who deletes the last entry under may_call, or the text after split, means
-	// "none", and not "unchanged".
+	// Someone who deletes the last entry under may_call means "none", and not "unchanged".
 	if app.MayCall == nil && item.Has("may_call") {
 		app.MayCall = []string{}
 	}
+	// An empty split may be a template's unset variable, and removing it would give a canary a full share.
 	if app.Split == nil && item.Has("split") {
-		app.Split = &admin.Split{}
+		return app, item.Errorf("the split of %s is empty; write %q to remove it", app.Name, adminapi.NoSplit)
 	}
 	return app, nil
 }

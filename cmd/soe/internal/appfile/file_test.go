@@ -36,6 +36,7 @@ func TestAMistakeIsNamedWithItsLine(t *testing.T) {
 		"apps:\n- id: 5":                               "line 2: this app has no name",
 		"apps:\n- name: a b":                           "line 2: name:",
 		"apps:\n- name: a\n  id: 70000":                "line 3: id:",
+		"- name: a\n  split:":                          "the split of a is empty",
 		"- name: a\n  split: v=2:200":                  "line 2: split: the split's percent",
 		"- name: a\n  mailbox: 5":                      "line 2: expected",
 		"- name: a\n  mailbox:\n    hold-key: true":    `line 3: unknown key "hold-key"; the nearest known key is "hold_key"`,

@@ -43,7 +43,7 @@ func (c *cli) appAdd() *cobra.Command {
 		Args:    argCount(1, 1),
 	}
 	var mayCall []string
-	listVar(cmd.Flags(), &mayCall, "may-call", nil, mayCallUsage)
+	mayCallVar(cmd.Flags(), &mayCall, "may-call", mayCallUsage)
 	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, args []string) error {
 		return hints{
 			client.ErrConflict: `"soe app update" changes what it may call, and "soe app rotate-key" gives it a new key.`,
@@ -246,8 +246,8 @@ func (c *cli) appUpdate() *cobra.Command {
 			return nil
 		},
 	}
-	listVar(cmd.Flags(), &edit.replace, "may-call", nil, "replace "+mayCallUsage)
-	listVar(cmd.Flags(), &edit.add, "add-may-call", nil, "add these entries")
+	mayCallVar(cmd.Flags(), &edit.replace, "may-call", "replace "+mayCallUsage)
+	mayCallVar(cmd.Flags(), &edit.add, "add-may-call", "add these entries")
 	listVar(cmd.Flags(), &edit.remove, "remove-may-call", nil, "remove these entries")
 	cmd.Flags().Var(splitValue{&split}, "split", "give a share of the calls to the instances with a label, as `name=value:percent`; none removes it")
 	commandLineOnly(cmd.Flags(), "split")

@@ -8,18 +8,27 @@ import (
 	"github.com/soe-router/soe/internal/names"
 )
 
-// noteEmptySide warns if no instance of the app has the label of its split, which may be a typing mistake.
+// noteEmptySide warns if a side of the app's split has no instance, so that the other takes
+// its share. For the side with the label, that may be a typing mistake.
 func (c *cli) noteEmptySide(app admin.AppStatus) {
 	if app.Split == nil {
 		return
 	}
 	name, value, _ := strings.Cut(app.Split.Label, "=")
+	labelled, others := 0, 0
 	for _, in := range app.Instances {
 		if in.Labels[name] == value {
-			return
+			labelled++
+		} else if !in.Standby {
+			others++
 		}
 	}
-	c.notef("No instance of %s has the label %s. Until one does, the others get all calls.", app.Name, app.Split.Label)
+	switch {
+	case labelled == 0:
+		c.notef("No instance of %s has the label %s. Until one does, the others get all calls.", app.Name, app.Split.Label)
+	case others == 0 && app.Split.Percent < 100:
+		c.notef("No active instance of %s lacks the label %s, so that gets all calls, and not %v%%.", app.Name, app.Split.Label, app.Split.Percent)
+	}
 }
 
 // describeInstances fills the tables of "soe app show" that compare instances and labels.
@@ -49,6 +58,9 @@ func describeInstances(t *table, app admin.AppStatus) {
 // instanceState says why an instance gets fewer calls than its peers, if it does.
 func instanceState(i admin.InstanceStats) string {
 	var states []string
+	if !i.Connected {
+		states = append(states, "detached")
+	}
 	if len(i.SetAside) > 0 {
 		states = append(states, "set aside for "+servicesText(i.SetAside))
 	}

@@ -187,7 +187,10 @@ func (f *callFlags) hints(address, service string) hints {
 		client.ErrMailboxFull:    `"soe mailbox list" shows what fills it. "soe mailbox set" raises the limits of one mailbox, and "soe server --max-mailbox-bytes" that of all.`,
 		client.ErrReplyLost:      "It has run, so do not repeat it blindly.",
 	}
-	if len(f.selector) > 0 {
+	switch {
+	case f.wait:
+		h[client.ErrNotFound] = `"soe app list" shows the apps.`
+	case len(f.selector) > 0:
 		h[client.ErrNotFound] = show + " shows the labels of its instances. --wait waits for one that has those of --select."
 	}
 	if endpoint != "" {

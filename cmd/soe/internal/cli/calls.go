@@ -73,6 +73,9 @@ payload. With --follow and -o json, each call is one line.`,
 		return argCount(0, 0)(cmd, args)
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if flags.Changed("id") && filter.ID == "" {
+			return usagef("--id is empty")
+		}
 		cfg, err := f.adminConfig(cmd)
 		if err != nil {
 			return err
@@ -166,6 +169,9 @@ func (c *cli) followCalls(ctx context.Context, cluster *admin.Client, filter adm
 			c.notef("Left out %s, which came too fast. A filter narrows them.", plural.Count(int(page.Omitted), "call"))
 		}
 		if page.Leader != leader {
+			if leader != "" {
+				c.notef("The last calls at %s may be missing. An --access-log has them.", leader)
+			}
 			leader = page.Leader
 			c.notef("Following the calls at %s, the leader.", leader)
 		}

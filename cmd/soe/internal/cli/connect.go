@@ -150,6 +150,10 @@ func (f *connFlags) withLoginHint(err error) error {
 	if _, refused := errors.AsType[*tls.CertificateVerificationError](err); refused {
 		return hintError{err, "Check that the servers' certificate is valid by this machine's clock, and that it names the hosts in --seeds."}
 	}
+	// crypto/tls has no type for an alert that it receives, and shows no certificate of another CA than the server names.
+	if err != nil && strings.Contains(err.Error(), "tls: certificate required") {
+		return hintError{err, "The nodes want a client certificate, from a CA in their --tls-client-ca. Give one with --tls-client-cert and --tls-client-key."}
+	}
 	h := hints{
 		client.ErrBadCredentials: "Check --admin-key: it must be the one that the servers were started with.",
 		client.ErrUnavailable: fmt.Sprintf(`Check --seeds (%s), and that more than half of the nodes are up. "soe dev" starts a local cluster.`,

@@ -50,7 +50,7 @@ the app's key, without a cluster, so a wrong --key shows only at the login.`,
 	flags.StringVar(&app, "app", "", "`name` of the app whose key --key is, which must be the address's")
 	secretVar(flags, &appKey, "key", "that app's `key`")
 	durationVar(flags, &length, "for", 0, "how long the key works")
-	listVar(flags, &spec.MayCall, "may-call", nil, "narrow what the app may call to these entries; '' allows no call")
+	mayCallVar(flags, &spec.MayCall, "may-call", "narrow what the app may call to these entries; '' allows no call")
 	flags.BoolVar(&spec.Several, "several", false, "allow several logins at once, in place of the newer replacing the older")
 	flags.BoolVar(&spec.List, "list", false, "let the endpoint list and watch others, and broadcast to *@APP")
 	commandLineOnly(flags, "may-call", "several", "list")

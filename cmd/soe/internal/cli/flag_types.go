@@ -1,8 +1,10 @@
 package cli
 
 import (
+	"errors"
 	"fmt"
 	"math"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -136,4 +138,21 @@ func (l *listValue) Append(text string) error {
 func (l *listValue) Replace(words []string) error {
 	*l.p, l.given = words, true
 	return nil
+}
+
+// A mayCallValue is a listValue of permissions. White space separates entries as in any list,
+// so it refuses "shop- *", where a stray space would make the star an entry of its own.
+type mayCallValue struct{ listValue }
+
+var detachedStar = regexp.MustCompile(`[^,\s]\s+\*(,|\s|$)`)
+
+func mayCallVar(flags *pflag.FlagSet, p *[]string, name, usage string) {
+	flags.Var(&mayCallValue{listValue{p: p}}, name, usage)
+}
+
+func (v *mayCallValue) Set(text string) error {
+	if detachedStar.MatchString(text) {
+		return errors.New("the space makes * an entry of its own, which would allow every call; remove it, or write a comma")
+	}
+	return v.listValue.Set(text)
 }

@@ -59,8 +59,9 @@ func (c *cli) provideCommand() *cobra.Command {
 		Short: "Provide a service without writing code",
 		Long: `Provide a service by running a command for each call, with the payload on its
 standard input. Its standard output is the answer. If it fails, the caller gets the
-end of its standard error. SOE_CALL_APP, SOE_CALL_ENDPOINT, SOE_CALL_INSTANCE,
-SOE_CALL_SERVICE, SOE_CALL_ORDER_KEY and SOE_CALL_HEADER_NAME tell it of the call.
+end of its standard error. SOE_CALL_ID, SOE_CALL_APP, SOE_CALL_ENDPOINT,
+SOE_CALL_INSTANCE, SOE_CALL_SERVICE, SOE_CALL_ORDER_KEY and SOE_CALL_HEADER_NAME tell
+it of the call.
 
 With --http, each call is a POST to that URL instead, and the header Soe-Caller names
 the caller. A status of 2xx answers with the body, and any other is an error.

@@ -49,7 +49,9 @@ func TestASplitAndAMailboxsSettingsAreAppliedKeptAndExported(t *testing.T) {
 	operator.start("app", "update", "billing", "--split", "version=2").exits(exitUsage, "LABEL=VALUE:PERCENT")
 	operator.start("app", "update", "billing", "--split", "v=2:5", "--split", "v=3:5").exits(exitUsage, "one split")
 	apply("- {name: billing, split: none}", "updated")
-	apply("- {name: billing, split: }", "unchanged")
+	apply("- {name: billing, split: none}", "unchanged")
+	operator.start("app", "update", "billing", "--split", "").exits(exitUsage, `or "none"`)
+	operator.start("app", "update", "billing", "--may-call", "shop- *").exits(exitUsage, "would allow every call")
 	contains(t, operator.ok("audit"), "split version=2:0.5", "attempts 3, hold_key true", "split version=2:25", "no split")
 }
 

@@ -35,7 +35,7 @@ func TestACommandShowsItsClientCertificate(t *testing.T) {
 	s := newShell(t).with("SOE_SEEDS", n.ClientAddress(), "SOE_ADMIN_KEY", cfg.AdminKey, "SOE_TLS_CA", cfg.TLSClientCA)
 	cert, key := write(ca.Issue(), "client")
 	contains(t, s.ok("app", "list", "--tls-client-cert", cert, "--tls-client-key", key), "console")
-	s.start("app", "list", "--timeout", "3s").exits(3, "certificate required")
+	s.start("app", "list", "--timeout", "3s").exits(3, "certificate required", "from a CA in their --tls-client-ca")
 	s.start("app", "list", "--tls-client-cert", cert).exits(2, "go together")
 	s.start("app", "list", "--tls-client-cert", cert, "--tls-client-key", cfg.TLSKey).exits(2, "not a certificate and its key")
 }
