@@ -192,23 +192,30 @@ func (r *Recorder) NoteAdded(name string, added time.Time) {
 	}
 }
 
-// forget drops the calls to and from an app that has been replaced. They stay in the
-// totals. The caller holds r.mu.
-func (r *Recorder) forget(name string) {
-	old := r.apps[name]
-	if old == nil {
+// forget drops the calls to and from apps that have been removed or replaced. They stay
+// in the totals. The caller holds r.mu.
+func (r *Recorder) forget(names ...string) {
+	gone := map[string]bool{}
+	for _, name := range names {
+		old := r.apps[name]
+		if old == nil {
+			continue
+		}
+		if old.timeline != nil {
+			r.timelines--
+		}
+		delete(r.apps, name)
+		gone[name] = true
+	}
+	if len(gone) == 0 {
 		return
 	}
-	if old.timeline != nil {
-		r.timelines--
-	}
-	delete(r.apps, name)
 	for _, app := range r.apps {
-		app.counters.Callers = slices.DeleteFunc(app.counters.Callers, func(c admin.CallerStats) bool { return c.App == name })
+		app.counters.Callers = slices.DeleteFunc(app.counters.Callers, func(c admin.CallerStats) bool { return gone[c.App] })
 	}
 	for _, in := range r.recent {
-		delete(in.apps, name)
-		maps.DeleteFunc(in.edges, func(pair appPair, _ counts) bool { return pair.from == name || pair.to == name })
+		maps.DeleteFunc(in.apps, func(name string, _ counts) bool { return gone[name] })
+		maps.DeleteFunc(in.edges, func(pair appPair, _ counts) bool { return gone[pair.from] || gone[pair.to] })
 	}
 }
 
@@ -218,15 +225,18 @@ func (r *Recorder) forget(name string) {
 func (r *Recorder) Prune(registry []admin.AppStatus, readAt time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	maps.DeleteFunc(r.apps, func(name string, app *appRecord) bool {
+	var removed []string
+	for name, app := range r.apps {
 		_, registered := slices.BinarySearchFunc(registry, name, func(a admin.AppStatus, name string) int { return strings.Compare(a.Name, name) })
-		removed := !registered && app.lastNotice.Before(readAt)
-		if app.timeline != nil && (removed || readAt.Sub(app.lastCall) > time.Hour) {
+		switch {
+		case !registered && app.lastNotice.Before(readAt):
+			removed = append(removed, name)
+		case app.timeline != nil && readAt.Sub(app.lastCall) > time.Hour:
 			app.timeline = nil
 			r.timelines--
 		}
-		return removed
-	})
+	}
+	r.forget(removed...)
 }
 
 // LastNotice returns when the last notice came, or the zero time if none has.

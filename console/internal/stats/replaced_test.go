@@ -26,6 +26,14 @@ func TestAnAppThatIsAddedAgainLosesItsHistory(t *testing.T) {
 	}
 }
 
+func TestARemovedAppLeavesNoLinksForTheNextOfItsName(t *testing.T) {
+	l := newFakeLeader()
+	l.run(20, map[string]int{"billing": 10, "shop": 0})
+	l.Prune([]admin.AppStatus{{App: admin.App{Name: "billing"}}}, l.now.Add(time.Second))
+	expect(t, "edges", len(l.Edges(l.now, func(_, _ string) bool { return true })), "0")
+	expect(t, "the app that it called", l.distinctRates("billing", "5m"), "[missing 10]")
+}
+
 func TestNoRangeHasCurrentRatesOnceNoticesStop(t *testing.T) {
 	l := newFakeLeader()
 	l.run(60, map[string]int{"billing": 10})
