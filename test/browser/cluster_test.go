@@ -30,6 +30,6 @@ func TestANonVoterShowsWithItsEndpointsAndIsNoCandidate(t *testing.T) {
 	tab.WaitForText("Voters up 1 of 1", holder.Name+" non-voter alive")
 	tab.WaitUntil(`document.querySelector("tr[data-key^='` + holder.Name + ` ']").innerText.includes("1 endpoint")`)
 	tab.WaitForNoText("Make leader")
-	checkFit(t, tab, 1280, "the cluster's page")
+	checkLayout(t, tab, "non-voter")
 	tab.Screenshot("cluster.png")
 }

@@ -111,36 +111,28 @@ func TestTheLongestAndOddestNameFitsEveryPageAndStaysText(t *testing.T) {
 	_, _ = c.Run(0, "ban", "add", "--app", "x"+address[1:])
 
 	tab := newSignedInTab(t, n, c.AdminKey)
-	for _, width := range []int{1280, 360} {
-		tab.Do(chromedp.EmulateViewport(int64(width), 800))
-		for _, path := range []string{
-			"/endpoints", "/sessions", "/sessions?app=" + url.QueryEscape(address), "/events?sessions=true", "/blacklist",
-			"/mailboxes/" + app.App, "/mailboxes/" + app.App + "?endpoints=true",
-		} {
-			tab.Open(page(n, path))
-			tab.WaitForText(name[1:])
-			checkFit(t, tab, width, path)
+	check := func(page string) {
+		t.Helper()
+		checkLayout(t, tab, "odd-"+page)
+		if Eval[bool](tab, `!!document.querySelector("main img, dialog img")`) {
+			t.Errorf("on the page %s, a name has become an image", page)
 		}
-		tab.Click(address)
-		tab.WaitForText("Queue of "+address, "a note")
-		checkFit(t, tab, width, "its queue")
-		tab.Click("Endpoints")
-		tab.WaitForText("1 login")
-		tab.Screenshot(fmt.Sprintf("endpoints-long-%d.png", width))
-		tab.Click("Ban " + address)
-		tab.WaitForText("This cuts 1 session")
-		checkFit(t, tab, width, "the dialog")
-		tab.Click("Cancel")
 	}
-}
-
-// checkFit fails if anything on the page scrolls sideways, or a name has become an element.
-func checkFit(t *testing.T, tab *Tab, width int, what string) {
-	t.Helper()
-	excess := Eval[int](tab, `Math.max(...[...document.querySelectorAll("html, .scroll, dialog")].map(e => e.scrollWidth - e.clientWidth))`)
-	if images := Eval[int](tab, `document.querySelectorAll("main img, dialog img").length`); excess > 0 || images > 0 {
-		t.Errorf("at %d pixels, %.40s is %d too wide and has %d images", width, what, excess, images)
+	for i, path := range []string{
+		"/endpoints", "/sessions", "/sessions?app=" + url.QueryEscape(address), "/events?sessions=true", "/blacklist",
+		"/mailboxes/" + app.App, "/mailboxes/" + app.App + "?endpoints=true",
+	} {
+		tab.Open(page(n, path))
+		tab.WaitForText(name[1:])
+		check(fmt.Sprint(i))
 	}
+	tab.Click(address)
+	tab.WaitForText("Queue of "+address, "a note")
+	check("queue")
+	tab.Click("Endpoints")
+	tab.Click("Ban " + address)
+	tab.WaitForText("This cuts 1 session")
+	check("dialog")
 }
 
 func TestALargeFleetCanBeBrowsedAndSearched(t *testing.T) {

@@ -25,10 +25,11 @@ import (
 //go:embed testdata/layout-faults.js
 var layoutFaults string
 
-// checkLayout measures the page on a laptop and on a phone, and takes a picture of all of it.
+// checkLayout measures the page on a phone and on a laptop, and takes a picture of all of it.
+// It leaves the window as wide as the laptop's.
 func checkLayout(t *testing.T, tab *Tab, name string) {
 	t.Helper()
-	for _, width := range []int64{1280, 360} {
+	for _, width := range []int64{360, 1280} {
 		tab.Do(chromedp.EmulateViewport(width, 800))
 		for _, fault := range Eval[[]string](tab, layoutFaults) {
 			t.Errorf("%s at %d pixels: %s", name, width, fault)
@@ -125,6 +126,15 @@ func TestEveryPageFitsTheLongestNames(t *testing.T) {
 			tab.WaitForText(code)
 		}
 		checkLayout(t, tab, p.name)
+	}
+
+	tab.Open(page(n, "/apps/"+east))
+	for _, dialog := range []string{"Permissions", "Split", "Rotate key", "Ban", "Remove"} {
+		tab.Click(dialog)
+		tab.WaitForText("Cancel")
+		tab.WaitForNoText("Loading…")
+		checkLayout(t, tab, dialog)
+		tab.Click("Cancel")
 	}
 
 	tab.Open(page(n, "/graph"))

@@ -8,6 +8,7 @@ import (
 	"net"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/test/rig"
@@ -21,6 +22,7 @@ func TestEventsShowWhatHappenedAndNoFailingCalls(t *testing.T) {
 
 	// This client's session is detached once its first connection is reset.
 	cfg, dialer := c.AddApp("shop", "*"), c.NewDialer()
+	cfg.Grace = time.Minute // It must not expire before it is kicked.
 	var cutOff atomic.Bool
 	cfg.Dialer = func(ctx context.Context, network, address string) (net.Conn, error) {
 		if cutOff.Load() {
@@ -71,12 +73,13 @@ func TestSearchFindsPartsAndRangesAndTabsKeepIt(t *testing.T) {
 		_, err := shop.Call(ctx, name, "echo", nil)
 		rig.Must(t, err)
 	}
-	_, err := c.Admin().AddBans(ctx, admin.Ban{CIDR: "203.0.113.0/24"}, admin.Ban{CIDR: "198.51.100.0/24"})
+	_, err := c.Admin().AddBans(ctx, admin.Ban{CIDR: "203.0.113.0/24"}, admin.Ban{CIDR: "198.51.100.0/24"}, admin.Ban{App: c.AddApp("till").App})
 	rig.Must(t, err)
 	tab := newSignedInTab(t, n, c.AdminKey)
 
 	for _, p := range []struct{ path, search, count, found string }{
 		{"/blacklist", "203.0.113.77", "1 ban ", "203.0.113.0/24"},
+		{"/blacklist", "shop-7@till", "1 ban ", "till"},
 		{"/events", "203.0.113.77", "1 admin change", "203.0.113.0/24"},
 		{"/sessions", "127.0.0.0/8", "4 sessions", "stock"},
 		{"/graph", "BILL", "2 links", "us-billing"},
@@ -97,5 +100,11 @@ func TestSearchFindsPartsAndRangesAndTabsKeepIt(t *testing.T) {
 		if got := Eval[string](tab, `document.querySelector("input[type=search]").value`); got != "a&b?c" {
 			t.Errorf("on %s, the tab %s has the search %q", path, other, got)
 		}
+	}
+
+	for _, path := range []string{"/sessions", "/endpoints"} {
+		tab.Open(page(n, path+"?app=shop&search=bill"))
+		tab.Click("Show all apps")
+		tab.WaitUntil(fmt.Sprintf(`location.hash == "#%s?search=bill"`, path))
 	}
 }

@@ -9,8 +9,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/chromedp/chromedp"
-
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/test/rig"
 )
@@ -51,11 +49,7 @@ func TestAnOperatorSplitsTrafficAndSeesThatTheCanaryFails(t *testing.T) {
 	})
 	tab.WaitForText("set aside version=2", "1 set aside", "(100%)", " failures")
 	tab.WaitUntil(`document.querySelector("a[href*='/calls?'][href*='instance=3']")`)
-	for _, width := range []int64{390, 1280} {
-		tab.Do(chromedp.EmulateViewport(width, 1400))
-		checkFit(t, tab, int(width), "the page of an app with a canary")
-	}
-	tab.Screenshot("canary.png")
+	checkLayout(t, tab, "canary")
 
 	tab.Click("Split")
 	tab.Fill("label", "")

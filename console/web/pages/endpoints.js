@@ -65,7 +65,7 @@ export function endpoints(view) {
   /** @param {API.EndpointList} list */
   const render = (list) => [
     tiles(["Online", count(list.online), "with a session, connected or reconnecting"], ["Offline", count(list.offline), "of those that have logged in"]),
-    card(app ? `Endpoints of ${app}` : "Endpoints of all apps", [app && link("/endpoints", "Show all apps"), stateTabs(view)],
+    card(app ? `Endpoints of ${app}` : "Endpoints of all apps", [app && link("/endpoints" + queryString({ state: params.get("state"), search: params.get("search") }), "Show all apps"), stateTabs(view)],
       list.endpoints.length
         ? table(list.endpoints, address,
           { title: "Endpoint", cell: (e) => twoLines(h("b", { class: "endpoint" }, userText(e.name)), ["@", appLink(e.app)]) },

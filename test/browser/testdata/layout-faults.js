@@ -11,7 +11,7 @@
     if (/^127[\d.]+:\d+$/.test(code.textContent)) code.firstChild.nodeValue = "[2001:4db8:1111:2222:3333:4444:5555:6666]:65535";
   }
 
-  for (const e of all("html, .scroll, .card, .tiles > div, td")) {
+  for (const e of all("html, dialog, .scroll, .card, .tiles > div, td")) {
     if (e.scrollWidth > e.clientWidth + 1) faults.push(`${e.localName}.${e.className} ${named(e)} is ${e.scrollWidth - e.clientWidth} pixels too wide`);
   }
 
