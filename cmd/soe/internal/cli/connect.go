@@ -10,6 +10,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -183,29 +184,33 @@ func describeObstacle(err error) string {
 }
 
 // login runs dial, and adds a hint to its error. If dial takes more than a second, a
-// terminal is shown what it is waiting for. An unknown CA ends it then, since the
+// terminal is shown what it is waiting for. From then on an unknown CA ends it, since the
 // other seeds have had their turn, and waiting would not help.
 func login[Config, Result any](ctx context.Context, c *cli, f *connFlags, dial func(context.Context, Config) (Result, error), cfg Config) (Result, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	show, erase := c.progress()
-	shown := make(chan struct{})
-	notice := time.AfterFunc(time.Second, func() {
-		defer close(shown)
-		switch obstacle := f.obstacle.Load(); {
-		case obstacle == nil:
-			show("Waiting for a leader at %s", escape(strings.Join(f.seeds, ","), ""))
-		case isUnknownCA(*obstacle):
-			cancel()
-		default:
-			show("Still trying: %s", escape((*obstacle).Error(), ""))
+	waiting, stopWaiting := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		if !wait.Sleep(waiting, time.Second) {
+			return
+		}
+		show, erase := c.progress()
+		defer erase()
+		for ok := true; ok; ok = wait.Sleep(waiting, time.Second) {
+			switch obstacle := f.obstacle.Load(); {
+			case obstacle == nil:
+				show("Waiting for a leader at %s", escape(strings.Join(f.seeds, ","), ""))
+			case isUnknownCA(*obstacle):
+				cancel()
+			default:
+				show("Still trying: %s", escape((*obstacle).Error(), ""))
+			}
 		}
 	})
 	result, err := dial(ctx, cfg)
-	if prevented := notice.Stop(); !prevented {
-		<-shown
-		erase()
-	}
+	stopWaiting()
+	watcher.Wait()
 	return result, f.withLoginHint(err)
 }
 

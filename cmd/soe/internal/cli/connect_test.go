@@ -1,9 +1,14 @@
 package cli
 
 import (
+	"context"
+	"crypto/x509"
+	"errors"
 	"log/slog"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/server"
@@ -50,6 +55,23 @@ func TestAnUnknownCANamesItsFlag(t *testing.T) {
 		j.exits(exitNoCluster, "unknown authority", "--tls-ca")
 	}
 	provider.stderr.waitFor(t, "--tls-ca")
+}
+
+func TestAnUnknownCAEndsALoginHoweverLateItIsSeen(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		var c cli
+		var f connFlags
+		slowHandshake := func(ctx context.Context, _ struct{}) (struct{}, error) {
+			time.Sleep(5 * time.Second)
+			f.noteObstacle(x509.UnknownAuthorityError{})
+			<-ctx.Done()
+			return struct{}{}, ctx.Err()
+		}
+		if _, err := login(t.Context(), &c, &f, slowHandshake, struct{}{}); !errors.Is(err, context.Canceled) {
+			t.Errorf("the login ended with %v", err)
+		}
+	})
 }
 
 func TestACertificateForAnotherHostIsNotBlamedOnTheQuorum(t *testing.T) {
