@@ -126,7 +126,7 @@ func TestAHandlersFailureReachesTheCallerWithACode(t *testing.T) {
 		"coded":    {func() error { return client.Errorf("no_funds", "%d short", 5) }, "no_funds", "5 short"},
 		"wrapped":  {func() error { return fmt.Errorf("item 7: %w", client.ErrConflict) }, client.ErrConflict, "item 7: conflict"},
 		"deadline": {func() error { return context.DeadlineExceeded }, client.ErrDeadline, "context deadline exceeded"},
-		"long":     {func() error { return errors.New(strings.Repeat("x", 5<<20)) }, client.ErrHandler, strings.Repeat("x", 8<<10) + "..."},
+		"long":     {func() error { return errors.New(strings.Repeat("x", 5<<20) + "!") }, client.ErrHandler, strings.Repeat("x", 2048) + " [...] " + strings.Repeat("x", 6136) + "!"},
 		"panic":    {func() error { panic("boom") }, client.ErrPanic, "boom"},
 		"exit":     {func() error { runtime.Goexit(); return nil }, client.ErrPanic, "the handler called runtime.Goexit"},
 		"downstream": {func() error {

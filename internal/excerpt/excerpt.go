@@ -5,6 +5,7 @@ package excerpt
 import (
 	"fmt"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -36,6 +37,21 @@ func Text(text string) string {
 		return text
 	}
 	return text[:runeStart(text, keptAtEachEnd)] + "..." + text[runeStart(text, len(text)-keptAtEachEnd):]
+}
+
+// CutMark stands for the part of an error that was left out.
+const CutMark = " [...] "
+
+// Shorten returns an error's text as valid UTF-8 of at most limit bytes, which must be well
+// above the length of CutMark. Of a longer text it keeps the start and, three times as much,
+// the end, since that is where a traceback names its error. It copies only what it keeps.
+func Shorten[T string | []byte](text T, limit int) string {
+	if len(text) <= limit {
+		return strings.ToValidUTF8(string(text), "?")
+	}
+	head := limit / 4
+	tail := limit - head - len(CutMark)
+	return strings.ToValidUTF8(string(text[:head]), "") + CutMark + strings.ToValidUTF8(string(text[len(text)-tail:]), "")
 }
 
 // runeStart returns the start of the character that has the byte at i, so that a

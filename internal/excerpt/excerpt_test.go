@@ -32,3 +32,16 @@ func TestMessageKeepsBothEndsOfALongError(t *testing.T) {
 		}
 	}
 }
+
+func TestShortenKeepsTheEndAndMarksTheCut(t *testing.T) {
+	for text, want := range map[string]string{
+		strings.Repeat("a", 40): strings.Repeat("a", 40),
+		"not \xff UTF-8":        "not ? UTF-8",
+		"Traceback:" + strings.Repeat("-", 1<<20) + "KeyError: the recipient": "Traceback: [...] KeyError: the recipient",
+		strings.Repeat("€", 14): "€€€ [...] €€€€€€€",
+	} {
+		if got := Shorten(text, 40); got != want {
+			t.Errorf("got %.100q, want %q", got, want)
+		}
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -111,7 +112,7 @@ const (
 // response may be nil, and is not kept.
 func HandlerError(code, message string, response *wire.HTTPError) *wire.Error {
 	if len(message) > maxMessage {
-		message = strings.ToValidUTF8(message[:maxMessage], "") + "..."
+		message = excerpt.Shorten(message, maxMessage)
 	}
 	e := &wire.Error{Code: code, Message: message, MaybeRan: true}
 	if response != nil {

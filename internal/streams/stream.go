@@ -1,9 +1,9 @@
 package streams
 
 import (
-	"strings"
 	"time"
 
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/list"
 	"github.com/soe-router/soe/internal/wire"
 )
@@ -127,8 +127,7 @@ func encodeReason(e wire.Error) []byte {
 		return data
 	}
 	const maxText = wire.MaxSegment / 16 // JSON takes up to six bytes for one
-	cut := func(text string) string { return strings.ToValidUTF8(text[:min(len(text), maxText)], "") }
-	return (&wire.Error{Code: cut(e.Code), Message: cut(e.Message) + "..."}).JSON()
+	return (&wire.Error{Code: excerpt.Shorten(e.Code, maxText), Message: excerpt.Shorten(e.Message, maxText)}).JSON()
 }
 
 // end takes the stream out of the table, so that it sends and receives no more.

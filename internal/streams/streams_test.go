@@ -167,7 +167,7 @@ func TestAReasonThatDoesNotFitASegmentIsCut(t *testing.T) {
 	provider.Close(&wire.Error{Code: "long", Message: strings.Repeat("\x00", wire.MaxSegment)})
 	l.step()
 	l.step()
-	if err := caller.Err(); err == nil || err.Code != "long" || !strings.HasSuffix(err.Message, "...") {
+	if err := caller.Err(); err == nil || err.Code != "long" || !strings.Contains(err.Message, " [...] ") {
 		t.Errorf("got %.100v", err)
 	}
 }

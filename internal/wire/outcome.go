@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"encoding/json"
 	"strings"
+
+	"github.com/soe-router/soe/internal/excerpt"
 )
 
 // FeatureExpiry says that a leader answers a CANCEL whose payload is CodeDeadline, which a caller
@@ -42,7 +44,8 @@ const (
 
 // Clip cuts the texts to MaxUnsentText bytes.
 func (u *UnsentCall) Clip() {
-	for _, text := range []*string{&u.App, &u.Endpoint, &u.Service, &u.Message, &u.Traceparent} {
+	u.Message = excerpt.Shorten(u.Message, MaxUnsentText)
+	for _, text := range []*string{&u.App, &u.Endpoint, &u.Service, &u.Traceparent} {
 		*text = clip(*text, MaxUnsentText)
 	}
 }

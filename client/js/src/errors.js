@@ -5,6 +5,7 @@ import { decodeJSON, decodeText, encodeJSON, encodeText } from "./bytes.js";
 
 const maxHttpBody = 16 * 1024;
 const maxErrorMessage = 8192;
+const cutMark = " [...] ";
 
 /** @implements {api.SoeError} */
 export class SoeError extends Error {
@@ -72,7 +73,24 @@ export function encodeError({ code, message, http }, maybeRan) {
 export function toWireError(thrown, defaultCode, maybeRan) {
   const own = thrown instanceof SoeError ? thrown : undefined;
   const http = own?.http ? copyHttp(own.http) : undefined;
-  return new SoeError((own && String(own.code)) || defaultCode, describe(thrown).slice(0, maxErrorMessage), { maybeRan, http });
+  return new SoeError((own && String(own.code)) || defaultCode, shorten(describe(thrown), maxErrorMessage), { maybeRan, http });
+}
+
+/**
+ * Cuts an error's text to at most limit bytes, and marks the cut. It keeps the start and, three times as much, the end,
+ * since that is where a traceback names its error.
+ * @param {string} text
+ * @param {number} limit
+ */
+export function shorten(text, limit) {
+  const bytes = encodeText(text);
+  if (bytes.length <= limit) return text;
+  let headEnd = Math.floor(limit / 4);
+  let tailStart = bytes.length - (limit - headEnd - cutMark.length);
+  // A byte of the form 10xxxxxx is in the middle of a character.
+  while (Number(bytes[headEnd]) >> 6 === 2) headEnd--;
+  while (Number(bytes[tailStart]) >> 6 === 2) tailStart++;
+  return decodeText(bytes.subarray(0, headEnd)) + cutMark + decodeText(bytes.subarray(tailStart));
 }
 
 /** @param {unknown} error anything can be thrown */

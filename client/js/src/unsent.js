@@ -3,6 +3,7 @@
 /** @import { Call } from "./caller.js" */
 /** @import { SoeError } from "./errors.js" */
 import { decodeText, empty, encodeJSON, encodeText } from "./bytes.js";
+import { shorten } from "./errors.js";
 import { decodeHeaders, encodeFrame, everyLogin, Flag, Kind, Op } from "./frame.js";
 
 /** @typedef {Pick<Call, "app" | "service"> & Partial<Call>} UnsentCall */
@@ -31,7 +32,7 @@ export function encodeUnsent(call, messageId, { code, message }, now) {
   const { app, endpoint, service, headers = empty, payload = empty, createdAt = now } = call;
   const [, traceparent = ""] = Object.entries(decodeHeaders(headers)).find(([name]) => name.toLowerCase() === "traceparent") ?? [];
   const notice = {
-    message_id: messageId, kind: kindOf(call), app, endpoint, service, code, message: clip(message), bytes: payload.length,
+    message_id: messageId, kind: kindOf(call), app, endpoint, service, code, message: shorten(message, maxText), bytes: payload.length,
     waited_ms: code === "deadline" ? Math.round(now - createdAt) : 0, traceparent: clip(traceparent),
   };
   return encodeFrame({ service: Op.unsent, kind: Kind.notice, id: 0 }, encodeJSON(notice));

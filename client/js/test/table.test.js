@@ -101,7 +101,7 @@ test("an error comes after the bytes before it, and is cut to fit a segment", ()
   writer.write(encodeText("part"));
   writer.close(new SoeError("disk", "\0".repeat(8000)));
   exchange(0);
-  assert.deepEqual([decodeText(reader.read(9, 0)), reader.eof, reader.error.code, reader.error.message.length], ["part", false, "disk", 2051]);
+  assert.deepEqual([decodeText(reader.read(9, 0)), reader.eof, reader.error.code, reader.error.message.length], ["part", false, "disk", 2048]);
 });
 
 test("a segment that breaks the rules ends its stream at both ends", () => {

@@ -2,10 +2,10 @@ package delivery
 
 import (
 	"encoding/json"
-	"strings"
 
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/fsm/mailbox"
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -51,7 +51,7 @@ func parseFailure(payload []byte) *wire.Error {
 			return e
 		}
 	}
-	return &wire.Error{Code: "handler_error", Message: string(payload[:min(len(payload), mailbox.MaxReason)]), MaybeRan: true}
+	return &wire.Error{Code: "handler_error", Message: excerpt.Shorten(payload, mailbox.MaxReason), MaybeRan: true}
 }
 
 // handleAnswer removes a delivered message, and retries or parks a failed one, or lets
@@ -89,8 +89,7 @@ func (q *queue) handleAnswer(a answer) {
 	case l.hasFallback && !l.mustStay():
 		q.evictAfterAttempt(l, mailbox.Op{Kind: mailbox.KindFallBack, Queue: q.stored, Seq: l.seq}, true)
 	default:
-		reason := a.failure.Error()
-		q.submit(mailbox.KindGiveUp, l.seq, q.parkFlags(l), strings.ToValidUTF8(reason[:min(len(reason), mailbox.MaxReason)], ""))
+		q.submit(mailbox.KindGiveUp, l.seq, q.parkFlags(l), excerpt.Shorten(a.failure.Error(), mailbox.MaxReason))
 	}
 }
 

@@ -7,7 +7,7 @@
 /** @import { EndID, Opening, Segment } from "./segment.js" */
 /** @import { StreamTable } from "./table.js" */
 import { empty } from "../bytes.js";
-import { decodeError, encodeError, SoeError } from "../errors.js";
+import { decodeError, encodeError, shorten, SoeError } from "../errors.js";
 import { ByteQueue } from "./buffer.js";
 import { decodeAcceptance, encodeSegment, maxSegment, SegmentOp } from "./segment.js";
 import { ReceiveWindow } from "./window.js";
@@ -324,7 +324,7 @@ function encodeReason(error) {
   if (whole.length <= maxSegment) return whole;
   // JSON takes up to six bytes for one character.
   const maxText = maxSegment / 16;
-  return encodeError(new SoeError(error.code.slice(0, maxText), `${error.message.slice(0, maxText)}...`), true);
+  return encodeError(new SoeError(error.code.slice(0, maxText), shorten(error.message, maxText)), true);
 }
 
 /**

@@ -14,6 +14,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/cmd/soe/internal/procgroup"
+	"github.com/soe-router/soe/internal/excerpt"
 )
 
 // envPrefix starts the name of each environment variable that describes a call.
@@ -73,7 +74,7 @@ func (c *Commands) Handler(argv []string, log io.Writer) (client.ReaderHandler, 
 		case runCtx.Err() != nil:
 			return context.Cause(runCtx)
 		default:
-			return fmt.Errorf("the command failed: %w%s", err, errorDetail(stderr.last))
+			return fmt.Errorf("the command failed: %w%s", err, errorDetail(stderr.String()))
 		}
 	}, nil
 }
@@ -121,11 +122,22 @@ func envRune(r rune) rune {
 type stderrTail struct {
 	log  io.Writer
 	last []byte
+	cut  bool // whether more was written than last has
 }
 
 func (t *stderrTail) Write(p []byte) (int, error) {
 	_, _ = t.log.Write(p) // A broken log must not fail the call.
 	t.last = append(t.last, p...)
-	t.last = t.last[max(len(t.last)-maxErrorDetail, 0):]
+	if excess := len(t.last) - maxErrorDetail; excess > 0 {
+		t.last, t.cut = t.last[excess:], true
+	}
 	return len(p), nil
+}
+
+// String returns the bytes that were kept, after a mark if any were dropped.
+func (t *stderrTail) String() string {
+	if t.cut {
+		return excerpt.CutMark + string(t.last)
+	}
+	return string(t.last)
 }

@@ -15,6 +15,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/contentcoding"
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/httpproxy"
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
@@ -126,7 +127,11 @@ func codeAndMessage(status int, body []byte) *client.Error {
 	if !ok {
 		code = client.ErrHandler
 	}
-	detail := errorDetail(body[:min(len(body), maxErrorDetail)])
+	text := excerpt.Shorten(body, maxErrorDetail)
+	if len(body) >= maxErrorBody { // the rest was not read
+		text += excerpt.CutMark
+	}
+	detail := errorDetail(text)
 	if status/100 == 3 {
 		detail = ", and redirects are not followed"
 	}

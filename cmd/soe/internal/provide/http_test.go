@@ -115,7 +115,7 @@ func TestStatusesBecomeErrorsAndNoRedirectIsFollowed(t *testing.T) {
 		"422 no amount\n":                  "bad_request: the HTTP service answered 422 Unprocessable Entity: no amount",
 		"403":                              "not_authorized: the HTTP service answered 403 Forbidden",
 		"429":                              "overloaded: the HTTP service answered 429 Too Many Requests",
-		"500 " + strings.Repeat("x", 5000): "handler_error: the HTTP service answered 500 Internal Server Error: " + strings.Repeat("x", 1024),
+		"500 " + strings.Repeat("x", 5000): "handler_error: the HTTP service answered 500 Internal Server Error: " + strings.Repeat("x", 256) + " [...] " + strings.Repeat("x", 761),
 		`402 {"code":"declined","message":"100% no"}`: "declined: 100% no",
 	} {
 		if answer, err := call(t.Context(), asked); answer+fmt.Sprint(err) != want || !client.MaybeRan(err) {

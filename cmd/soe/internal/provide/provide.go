@@ -25,8 +25,8 @@ func EchoReader(_ context.Context, _ *client.Request, body io.Reader, answer io.
 
 // errorDetail formats output as the end of an error message. It returns "" if
 // the output is blank.
-func errorDetail(output []byte) string {
-	if text := strings.TrimSpace(strings.ToValidUTF8(string(output), "")); text != "" {
+func errorDetail(output string) string {
+	if text := strings.TrimSpace(strings.ToValidUTF8(output, "")); text != "" {
 		return ": " + text
 	}
 	return ""
