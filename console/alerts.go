@@ -3,11 +3,19 @@ package console
 import (
 	"cmp"
 	"fmt"
+	"net/url"
 	"strings"
 	"time"
 
 	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/console/internal/stats"
+)
+
+// These are values of admin.Alert.Kind.
+const (
+	backlogAlert    = "mailbox_backlog"
+	fullAlert       = "mailbox_full"
+	dispatcherAlert = "dispatcher"
 )
 
 const (
@@ -102,7 +110,8 @@ func checkQueues(c *Console, _ admin.Status) []alert {
 	return []alert{{"Calls are waiting for apps that are offline: " + strings.Join(apps, ", ") + ".", "/apps?sort=queued"}}
 }
 
-// checkLeaderAlerts passes on the alerts that the leader has raised about backlogs.
+// checkLeaderAlerts passes on the alerts that the leader has raised about backlogs, full
+// mailboxes and dispatchers.
 func checkLeaderAlerts(c *Console, status admin.Status) (alerts []alert) {
 	raised := c.leaderAlerts.Load()
 	if raised == nil || status.Leader == "" {
@@ -112,11 +121,21 @@ func checkLeaderAlerts(c *Console, status admin.Status) (alerts []alert) {
 		if i == shownLeaderAlerts {
 			return append(alerts, alert{fmt.Sprintf("%d more alerts are raised.", len(*raised)-i), "/mailboxes"})
 		}
-		page := "/apps?sort=queued"
-		if a.Kind == "mailbox_backlog" {
-			page = "/mailboxes"
-		}
-		alerts = append(alerts, alert{a.App + " does not keep up: " + a.Message + ".", page})
+		alerts = append(alerts, describeLeaderAlert(a))
 	}
 	return alerts
+}
+
+func describeLeaderAlert(a admin.Alert) alert {
+	// The "~" lets any name be a segment of a path.
+	mailboxPage := "/mailboxes/~" + url.PathEscape(a.App)
+	switch a.Kind {
+	case backlogAlert:
+		return alert{a.App + " does not keep up: " + a.Message + ".", mailboxPage}
+	case fullAlert:
+		return alert{"Posts to " + a.App + " are refused: " + a.Message + ".", mailboxPage}
+	case dispatcherAlert:
+		return alert{"App " + a.App + ", " + a.Message + ".", "/dispatchers"}
+	}
+	return alert{a.App + " does not keep up: " + a.Message + ".", "/apps?sort=queued"}
 }

@@ -27,6 +27,9 @@ type appDetail struct {
 	StreamBytesIn  uint64              `json:"stream_bytes_in" doc:"Received on streams, as their caller or their provider."`
 	StreamBytesOut uint64              `json:"stream_bytes_out"`
 	Invalid        uint64              `json:"invalid" doc:"Frames from the app that broke the protocol."`
+	Waiting        int64               `json:"waiting" doc:"The messages that wait in its mailbox."`
+	Parked         int64               `json:"parked" doc:"The messages that are parked there."`
+	MailboxFull    bool                `json:"mailbox_full,omitempty"`
 	Services       []service           `json:"services"`
 	Instances      []instance          `json:"instances"`
 	Labels         []label             `json:"labels" doc:"The instances added up by label, with those that have left."`
@@ -48,7 +51,8 @@ func outcomesOf(o admin.Outcomes) outcomes {
 }
 
 type service struct {
-	Name string `json:"name"`
+	Name       string `json:"name"`
+	NoProvider bool   `json:"no_provider,omitempty" doc:"No instance or endpoint provides it now."`
 	outcomes
 }
 
@@ -80,7 +84,7 @@ func (c *Console) getApp(r *request, in appName) (appDetail, error) {
 		out.PreviousUntil = a.PreviousUntil
 	}
 	for _, s := range a.Services {
-		out.Services = append(out.Services, service{s.Name, outcomesOf(s.Outcomes)})
+		out.Services = append(out.Services, service{s.Name, s.NoProvider, outcomesOf(s.Outcomes)})
 	}
 	for _, l := range a.Labels {
 		out.Labels = append(out.Labels, label{l, stats.Quantile(l.Latency, 0.5), stats.Quantile(l.Latency, 0.99)})
@@ -90,6 +94,11 @@ func (c *Console) getApp(r *request, in appName) (appDetail, error) {
 		return appDetail{}, err
 	}
 	out.appSummary = summaries[0]
+	box, err := r.admin.Mailbox(r.ctx, in.Name)
+	if err != nil {
+		return appDetail{}, err
+	}
+	out.Waiting, out.Parked, out.MailboxFull = box.Waiting, box.Parked, box.Full
 	out.Instances, err = instancesOf(r, a)
 	return out, err
 }

@@ -7,12 +7,17 @@ import (
 )
 
 type dispatcherQuery struct {
-	Offset int `query:"offset" doc:"How many entries to skip."`
-	Limit  int `query:"limit" doc:"How many to give: all by default, and at most 1000."`
+	Offset  int  `query:"offset" doc:"How many entries to skip."`
+	Limit   int  `query:"limit" doc:"How many to give: all by default, and at most 1000."`
+	Stopped bool `query:"stopped" doc:"Include those that have ended cleanly."`
 }
 
 func (c *Console) listDispatchers(r *request, q dispatcherQuery) (admin.DispatcherList, error) {
-	list, err := r.admin.Dispatchers(r.listContext())
+	read := r.admin.Dispatchers
+	if q.Stopped {
+		read = r.admin.AllDispatchers
+	}
+	list, err := read(r.listContext())
 	if err != nil {
 		return list, err
 	}

@@ -30,6 +30,7 @@ type endpointList struct {
 type endpointSummary struct {
 	admin.Endpoint
 	OwnBan bool `json:"own_ban,omitempty" doc:"A ban names this endpoint, and not just its app."`
+	Full   bool `json:"full,omitempty" doc:"Its queue has raised the alert mailbox_full."`
 }
 
 func (c *Console) listEndpoints(r *request, q endpointQuery) (endpointList, error) {
@@ -38,6 +39,7 @@ func (c *Console) listEndpoints(r *request, q endpointQuery) (endpointList, erro
 		return endpointList{}, err
 	}
 	list, began := endpointList{Endpoints: []endpointSummary{}, After: q.After}, time.Now()
+	full := c.fullAddresses()
 	for {
 		page, err := r.admin.Endpoints(r.ctx, admin.EndpointQuery{
 			App: q.App, Search: q.Search, State: q.State, After: list.After, Limit: size - len(list.Endpoints),
@@ -47,7 +49,7 @@ func (c *Console) listEndpoints(r *request, q endpointQuery) (endpointList, erro
 		}
 		list.Online, list.Offline, list.After = page.Online, page.Offline, page.After
 		for _, e := range page.Endpoints {
-			list.Endpoints = append(list.Endpoints, endpointSummary{Endpoint: e})
+			list.Endpoints = append(list.Endpoints, endpointSummary{Endpoint: e, Full: slices.Contains(full, names.JoinAddress(e.Name, e.App))})
 		}
 		if list.After == "" || len(list.Endpoints) >= size || time.Since(began) > searchTime {
 			return list, c.markOwnBans(r, list.Endpoints)

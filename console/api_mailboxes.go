@@ -5,16 +5,18 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"strings"
-	"time"
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/internal/names"
 )
 
-// shownPayload is how many bytes of each payload a list of messages holds.
-const shownPayload = 1024
+const (
+	// maxMessageOffset bounds the messages that are read only to be skipped.
+	maxMessageOffset = 100_000
+	// shownFullQueues is how many full queues of endpoints are listed ahead of the others.
+	shownFullQueues = 10
+)
 
 type mailboxQuery struct {
 	Search string `query:"search" doc:"Text to find in the app's name."`
@@ -32,63 +34,85 @@ func (c *Console) listMailboxes(r *request, q mailboxQuery) (mailboxList, error)
 		return mailboxList{}, err
 	}
 	all = slices.DeleteFunc(all, func(m admin.Mailbox) bool { return !containsFold(m.App, q.Search) })
-	slices.SortStableFunc(all, func(a, b admin.Mailbox) int { return cmp.Compare(b.Waiting+b.Parked, a.Waiting+a.Parked) })
+	slices.SortStableFunc(all, fullestFirst)
 	shown, err := pageOf(all, q.paging)
 	return mailboxList{shown, len(all)}, err
+}
+
+// fullestFirst puts the full mailboxes first, and then goes by the share of its limit that each has used.
+func fullestFirst(a, b admin.Mailbox) int {
+	rank := func(m admin.Mailbox) float64 {
+		share := max(float64(m.Waiting+m.Parked)/float64(m.Limits.MaxMessages), float64(m.Bytes)/float64(m.Limits.MaxBytes))
+		if m.Full {
+			return 1 + share
+		}
+		return share
+	}
+	return cmp.Compare(rank(b), rank(a))
 }
 
 type messageQuery struct {
 	Name   string `path:"name" doc:"An app for its whole mailbox, or NAME@APP for one endpoint's queue. Write a name that starts with ~ after another."`
 	Parked bool   `query:"parked" doc:"List the parked messages, and not the waiting ones."`
-	Cursor string `query:"cursor" doc:"That of the page before."`
+	Cursor string `query:"cursor" doc:"That of the page before. Such pages leave out what has arrived since the first."`
+	Offset int    `query:"offset" doc:"How many messages to skip, up to 100000."`
 }
 
 type mailboxDetail struct {
 	Mailbox  admin.Mailbox `json:"mailbox"`
+	Banned   bool          `json:"banned,omitempty" doc:"A ban names the app or the endpoint, so it cannot take its messages."`
 	Messages []message     `json:"messages"`
 	Cursor   string        `json:"cursor,omitempty" doc:"Absent on the last page."`
 }
 
-type message struct {
-	ID           uint64    `json:"id"`
-	Service      string    `json:"service"`
-	From         string    `json:"from"`
-	FromEndpoint string    `json:"from_endpoint,omitempty"`
-	Endpoint     string    `json:"endpoint,omitempty" doc:"The endpoint that it is for."`
-	Fallback     string    `json:"fallback,omitempty" doc:"APP/SERVICE, which gets it if its endpoint has not taken it by fallback_at."`
-	FallbackAt   time.Time `json:"fallback_at,omitzero"`
-	For          string    `json:"for,omitempty" doc:"In a message that has come to its fallback, the NAME@APP that did not take it."`
-	Posted       time.Time `json:"posted"`
-	Failures     int       `json:"failures"`
-	Size         int       `json:"size"`
-	HoldsKey     bool      `json:"holds_key,omitempty" doc:"It is parked, and holds back the later messages with its key."`
-	HeldBy       uint64    `json:"held_by,omitempty" doc:"The id of the parked message that holds it back."`
-	Key          string    `json:"key,omitempty" doc:"This and what follows need the admin key."`
-	Reason       string    `json:"reason,omitempty" doc:"Why it was parked."`
-	Text         string    `json:"text,omitempty" doc:"The first 1024 bytes of the payload, as text."`
-}
-
 func (c *Console) getMailbox(r *request, q messageQuery) (mailboxDetail, error) {
+	if err := checkRange("offset", q.Offset, maxMessageOffset); err != nil {
+		return mailboxDetail{}, err
+	}
+	found, err := peekAfter(r, q.Offset, admin.MessageQuery{
+		Selection: admin.Selection{App: q.Name, Parked: q.Parked}, Cursor: q.Cursor, Limit: defaultPageSize, MaxPayload: shownPayload,
+	})
+	if err != nil {
+		return mailboxDetail{}, err
+	}
 	box, err := r.admin.Mailbox(r.ctx, q.Name)
 	if err != nil {
 		return mailboxDetail{}, err
 	}
-	found, err := r.admin.Peek(r.ctx, admin.MessageQuery{
-		Selection: admin.Selection{App: q.Name, Parked: q.Parked}, Cursor: q.Cursor, Limit: defaultPageSize, MaxPayload: shownPayload,
-	})
-	detail := mailboxDetail{box, []message{}, found.Cursor}
+	banned, err := c.readBannedNames(r)
+	_, app := names.SplitAddress(q.Name)
+	detail := mailboxDetail{Mailbox: box, Banned: banned[q.Name] || banned[app], Messages: []message{}, Cursor: found.Cursor}
 	for _, m := range found.Messages {
-		shown := message{
-			ID: m.ID, Service: m.Service, From: m.From, Posted: m.Posted, Failures: m.Failures, Size: m.Size,
-			FromEndpoint: m.FromEndpoint, Endpoint: m.Endpoint, Fallback: m.Fallback, FallbackAt: m.FallbackAt, For: m.For,
-			HoldsKey: m.HoldsKey, HeldBy: m.HeldBy,
-		}
-		if r.role == roleAdmin { // a viewer must not see the users' data
-			shown.Key, shown.Reason, shown.Text = m.Key, m.Reason, strings.ToValidUTF8(string(m.Payload), "\uFFFD")
-		}
-		detail.Messages = append(detail.Messages, shown)
+		detail.Messages = append(detail.Messages, summarizeMessage(m, r.role))
 	}
 	return detail, err
+}
+
+// peekAfter passes over so many messages, since the leader can only go on from a cursor, and
+// then reads a whole page. One answer may hold less, and a next page by offset would miss the rest.
+func peekAfter(r *request, skip int, query admin.MessageQuery) (admin.MessagePage, error) {
+	var page admin.MessagePage
+	for len(page.Messages) < query.Limit {
+		step := query
+		step.Limit -= len(page.Messages)
+		if skip > 0 {
+			step.Limit, step.MaxPayload = min(skip, maxPageSize), 1
+		}
+		found, err := r.admin.Peek(r.listContext(), step)
+		if err != nil {
+			return admin.MessagePage{}, err
+		}
+		if skip > 0 {
+			skip -= len(found.Messages)
+		} else {
+			page.Messages = append(page.Messages, found.Messages...)
+		}
+		page.Cursor, query.Cursor = found.Cursor, found.Cursor
+		if found.Cursor == "" {
+			break
+		}
+	}
+	return page, nil
 }
 
 type mailboxChange struct {
@@ -110,6 +134,7 @@ type endpointQueueQuery struct {
 type endpointQueueList struct {
 	Queues []admin.Mailbox `json:"queues" doc:"In order of name."`
 	After  string          `json:"after,omitempty" doc:"Absent on the last page."`
+	Full   []admin.Mailbox `json:"full,omitempty" doc:"On the first page, up to 10 queues that have raised the alert mailbox_full, from any page."`
 }
 
 func (c *Console) listEndpointQueues(r *request, q endpointQueueQuery) (endpointQueueList, error) {
@@ -122,18 +147,53 @@ func (c *Console) listEndpointQueues(r *request, q endpointQueueQuery) (endpoint
 	if more && len(queues) > 0 {
 		list.After, _ = names.SplitAddress(queues[len(queues)-1].App)
 	}
+	if err == nil && q.After == "" {
+		list.Full, err = c.fullQueues(r, q.Name)
+	}
 	return list, err
+}
+
+// fullQueues describes the first few of an app's endpoints that the leader has found full.
+func (c *Console) fullQueues(r *request, app string) (queues []admin.Mailbox, err error) {
+	for _, address := range c.fullAddresses() {
+		endpoint, owner := names.SplitAddress(address)
+		if endpoint == "" || owner != app || len(queues) == shownFullQueues {
+			continue
+		}
+		queue, err := r.admin.Mailbox(r.ctx, address)
+		if err != nil {
+			return nil, err
+		}
+		queues = append(queues, queue)
+	}
+	return queues, nil
+}
+
+// fullAddresses returns each app and NAME@APP for which the alert mailbox_full is raised.
+func (c *Console) fullAddresses() (addresses []string) {
+	raised := c.leaderAlerts.Load()
+	if raised == nil {
+		return nil
+	}
+	for _, a := range *raised {
+		if a.Kind == fullAlert {
+			addresses = append(addresses, a.App)
+		}
+	}
+	return addresses
 }
 
 type retryOrder struct {
 	Name string   `path:"name" json:"-"`
 	IDs  []uint64 `json:"ids,omitempty" doc:"The default is all."`
+	AsOf string   `json:"as_of,omitempty" doc:"That of the mailbox, to spare the messages that were parked since it was read."`
 }
 
 type purgeOrder struct {
 	Name  string   `path:"name" json:"-"`
 	State string   `json:"state" enum:"parked,waiting"`
 	IDs   []uint64 `json:"ids,omitempty" doc:"The default is all."`
+	AsOf  string   `json:"as_of,omitempty" doc:"That of the mailbox, to spare the messages that have arrived since it was read."`
 }
 
 type swept struct {
@@ -142,14 +202,14 @@ type swept struct {
 }
 
 func (c *Console) retryMessages(r *request, in retryOrder) (swept, error) {
-	return applyToMessages(r, r.admin.Retry, admin.Selection{App: in.Name, IDs: in.IDs})
+	return applyToMessages(r, r.admin.Retry, admin.Selection{App: in.Name, IDs: in.IDs, AsOf: in.AsOf})
 }
 
 func (c *Console) purgeMessages(r *request, in purgeOrder) (swept, error) {
 	if in.State != "parked" && in.State != "waiting" {
 		return swept{}, badRequest("state must be parked or waiting")
 	}
-	return applyToMessages(r, r.admin.Purge, admin.Selection{App: in.Name, Parked: in.State == "parked", IDs: in.IDs})
+	return applyToMessages(r, r.admin.Purge, admin.Selection{App: in.Name, Parked: in.State == "parked", IDs: in.IDs, AsOf: in.AsOf})
 }
 
 // applyToMessages runs a retry or a purge, which works through the messages in

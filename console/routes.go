@@ -36,6 +36,7 @@ func routes() []route {
 		newRoute("GET /mailboxes/{name}", "Describe an app's mailbox or an endpoint's queue, and peek at its messages", (*Console).getMailbox),
 		newRoute("PATCH /mailboxes/{name}", "Change the settings of a mailbox, of an endpoint's queue, or with *@APP of each", (*Console).updateMailbox),
 		newRoute("GET /mailboxes/{name}/endpoints", "List the endpoints of an app that have messages or limits of their own", (*Console).listEndpointQueues),
+		newRoute("GET /mailboxes/{name}/messages/{id}", "Give one message, with its headers and its payload", (*Console).getMessage),
 		newRoute("POST /mailboxes/{name}/retry", "Deliver parked messages again", (*Console).retryMessages),
 		newRoute("POST /mailboxes/{name}/purge", "Delete messages", (*Console).purgeMessages),
 

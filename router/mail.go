@@ -78,14 +78,16 @@ func (m *mailService) answerPosts(statuses []mailbox.PostStatus, posts []*schedu
 	defer b.frames.Flush()
 	var full *wire.Error // worded once for a run of posts to one full mailbox
 	var fullApp uint16
-	var fullEndpoint string
+	var fullEndpoint, fullAddress string
 	for i, post := range posts {
 		var refusal *wire.Error
 		switch app, endpoint := post.Target(); statuses[i] {
 		case mailbox.Full:
 			if full == nil || app != fullApp || endpoint != fullEndpoint {
-				full, fullApp, fullEndpoint = m.errFull(app, endpoint), app, endpoint
+				fullApp, fullEndpoint = app, endpoint
+				fullAddress, full = m.explainFull(app, endpoint)
 			}
+			m.term.alerts.NoteRefusal(fullAddress, b.frames.Now())
 			refusal = new(*full)
 		case mailbox.OverShare:
 			refusal = wire.Errorf(wire.CodeMailboxFull,
@@ -119,22 +121,24 @@ func (m *mailService) errTooLarge(app uint16, endpoint string, fromEndpoint bool
 	return wire.Errorf(wire.CodeTooLarge, "%s the whole mailbox of %s, which holds %s; see `soe mailbox set`", larger, owner, plural.Count(own, "byte"))
 }
 
-// errFull names the limit that leaves the least room.
-func (m *mailService) errFull(app uint16, endpoint string) *wire.Error {
-	box, owner := m.mailboxes.Describe(app), m.describe(app, "")
+// explainFull returns an error that names the limit that leaves the least room. The address is
+// the endpoint's if that limit is its own, and otherwise the app's.
+func (m *mailService) explainFull(app uint16, endpoint string) (address string, refusal *wire.Error) {
+	box, owner, name := m.mailboxes.Describe(app), m.describe(app, ""), m.appName(app)
+	address = name
 	appBytes := box.Bytes
 	if endpoint != "" {
 		part, _ := m.mailboxes.DescribeEndpoint(app, endpoint) // damage stops the node
 		if roomIn(part) <= roomIn(box) {
-			box, owner = part, m.describe(app, endpoint)
+			box, owner, address = part, m.describe(app, endpoint), names.JoinAddress(endpoint, name)
 		}
 	}
 	if total, limit := m.mailboxes.Total(); limit > 0 && limit-total-mailbox.MessageOverhead < roomIn(box) {
-		return wire.Errorf(wire.CodeMailboxFull,
+		return name, wire.Errorf(wire.CodeMailboxFull,
 			"all mailboxes together are full: they have %d of %d bytes, and that of %s has %d; post again when they have drained, or see `soe mailbox list` and the nodes' --max-mailbox-bytes",
 			total, limit, m.describe(app, ""), appBytes)
 	}
-	return wire.Errorf(wire.CodeMailboxFull,
+	return address, wire.Errorf(wire.CodeMailboxFull,
 		"the mailbox of %s is full: it has %d of %s (%d parked) and %d of %d bytes; post again when it has drained, or see `soe mailbox`",
 		owner, box.Messages, plural.Count(box.Limits.Messages, "message"), box.Parked, box.Bytes, box.Limits.Bytes)
 }
@@ -148,12 +152,17 @@ func roomIn(box mailbox.Summary) int64 {
 	return box.Limits.Bytes - box.Bytes
 }
 
-// describe names an app, or one of its endpoints, in an error. An app that has been removed has no name.
-func (m *mailService) describe(id uint16, endpoint string) string {
-	name := ""
+// appName returns "" for an app that has been removed.
+func (m *mailService) appName(id uint16) string {
 	if app := m.term.state().AppByID(id); app != nil {
-		name = app.Name
+		return app.Name
 	}
+	return ""
+}
+
+// describe names an app, or one of its endpoints, in an error.
+func (m *mailService) describe(id uint16, endpoint string) string {
+	name := m.appName(id)
 	if endpoint != "" {
 		return fmt.Sprintf("endpoint %q", names.JoinAddress(endpoint, name))
 	}

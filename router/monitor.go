@@ -3,28 +3,22 @@ package router
 import (
 	"time"
 
+	"github.com/soe-router/soe/fsm/mailbox"
 	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/router/internal/admin"
+	"github.com/soe-router/soe/router/internal/alerts"
 	"github.com/soe-router/soe/socket"
 )
 
 // reviewAlerts gives the alert monitor its readings, and logs and publishes what
 // it has raised or cleared.
 func (t *term) reviewAlerts() {
-	state, backlogs := t.state(), map[string]int64{}
-	for _, id := range t.mail.mailboxes.Apps() {
-		if app := state.AppByID(id); app != nil {
-			box := t.mail.mailboxes.Describe(id)
-			backlogs[app.Name] = box.Messages - box.Parked - box.EndpointWaiting()
-			for name, waiting := range t.mail.mailboxes.LongBacklogs(id) {
-				backlogs[names.JoinAddress(name, app.Name)] = waiting
-			}
-		}
-	}
+	readings := alerts.Readings{Queued: t.scheduler.Queued(), Dispatchers: t.admin.DispatcherWarnings()}
+	readings.Backlogs, readings.Mailboxes = t.readMailboxes()
 	var b socket.Batch
 	defer b.Flush()
-	for _, alert := range t.alerts.Review(time.Now().UTC(), backlogs, t.scheduler.Queued()) {
+	for _, alert := range t.alerts.Review(time.Now().UTC(), readings) {
 		if alert.Raised {
 			t.router.log.Warn("alert raised", "app", alert.App, "kind", alert.Kind, "detail", alert.Message)
 		} else {
@@ -32,6 +26,28 @@ func (t *term) reviewAlerts() {
 		}
 		t.events.PublishAlert(&b, alert)
 	}
+}
+
+// readMailboxes returns the Backlogs and the Mailboxes of alerts.Readings.
+func (t *term) readMailboxes() (backlogs map[string]int64, boxes map[string]mailbox.Summary) {
+	state, mail := t.state(), t.mail.mailboxes
+	backlogs, boxes = map[string]int64{}, map[string]mailbox.Summary{}
+	for _, id := range mail.Apps() {
+		if app := state.AppByID(id); app != nil {
+			box := mail.Describe(id)
+			boxes[app.Name], backlogs[app.Name] = box, box.Messages-box.Parked-box.EndpointWaiting()
+			for name, waiting := range mail.LongBacklogs(id) {
+				backlogs[names.JoinAddress(name, app.Name)] = waiting
+			}
+		}
+	}
+	for _, address := range t.alerts.RefusingEndpoints() {
+		endpoint, name := names.SplitAddress(address)
+		if app := state.App(name); app != nil {
+			boxes[address], _ = mail.DescribeEndpoint(app.ID, endpoint) // damage stops the node
+		}
+	}
+	return backlogs, boxes
 }
 
 // publishStats sends the term's statistics to the admins who asked for events.

@@ -114,10 +114,11 @@ type MailboxStats struct {
 	Posted, Delivered, Failures, Refused uint64
 }
 
-// An Alert says that an app does not keep up with its calls or its mailbox.
+// An Alert says that an app does not keep up with its calls or its mailbox, or that one of
+// its dispatchers is in trouble.
 type Alert struct {
 	App string
-	// Kind is "mailbox_backlog" or "queue_full".
+	// Kind is "mailbox_backlog", "mailbox_full", "queue_full" or "dispatcher".
 	Kind string
 }
 

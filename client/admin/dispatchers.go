@@ -6,14 +6,24 @@ import (
 	"github.com/soe-router/soe/internal/adminapi"
 )
 
-// Dispatchers lists the dispatchers that have reported to the present leader.
+// Dispatchers lists the dispatchers that have reported to the present leader, and have
+// not stopped cleanly.
 func (c *Client) Dispatchers(ctx context.Context) (DispatcherList, error) {
+	return c.listDispatchers(ctx, adminapi.DispatcherQuery{})
+}
+
+// AllDispatchers is Dispatchers with those that have stopped, which have Stopping set.
+func (c *Client) AllDispatchers(ctx context.Context) (DispatcherList, error) {
+	return c.listDispatchers(ctx, adminapi.DispatcherQuery{Stopped: true})
+}
+
+func (c *Client) listDispatchers(ctx context.Context, query adminapi.DispatcherQuery) (DispatcherList, error) {
 	type page struct {
 		DispatcherList
 		Cursor string
 	}
 	list := DispatcherList{Dispatchers: []Dispatcher{}}
-	for query := (adminapi.Continuation{}); ; {
+	for {
 		next, err := read[page](ctx, c, adminapi.OpGetDispatchers, query)
 		if err != nil {
 			return DispatcherList{}, err

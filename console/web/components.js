@@ -192,16 +192,18 @@ export const pageSize = 50;
 const step = (label, go) => button(label, () => go && go(), { class: "small", "aria-disabled": !go && "true" });
 
 /**
- * The footer with Previous and Next, or nothing if there is only one page.
- * @param {number} offset
+ * The footer with Previous and Next, or nothing if there is only one page. It leaves a later page that has lost its last row.
+ * @param {number} offset which may be too high, if rows of earlier pages have gone
  * @param {number} shown
  * @param {number} total
  * @param {false | (() => void)} back
  * @param {false | (() => void)} forward
  */
 export function pageButtons(offset, shown, total, back, forward) {
+  if (!shown && back) queueMicrotask(back);
+  const before = Math.max(0, forward ? Math.min(offset, total - shown) : total - shown);
   return (back || forward) && h("footer", { class: "pager" },
-    muted(shown ? `${count(offset + 1)}–${count(offset + shown)} of ${count(total)}` : `${count(total)} in all`),
+    muted(shown ? `${count(before + 1)}–${count(before + shown)} of ${count(total)}` : `${count(total)} in all`),
     step("Previous", back), step("Next", forward));
 }
 
@@ -213,24 +215,30 @@ export function pageButtons(offset, shown, total, back, forward) {
  */
 export function pager(view, shown, total) {
   const offset = Number(view.params.get("offset"));
+  const lastPage = pageSize * (Math.ceil(total / pageSize) - 1);
   return pageButtons(offset, shown, total,
-    offset > 0 && (() => view.set({ offset: Math.max(0, Math.min(offset, total) - pageSize) })),
+    offset > 0 && (() => view.set({ offset: Math.max(0, Math.min(offset - pageSize, lastPage)) })),
     offset + shown < total && (() => view.set({ offset: offset + pageSize })));
 }
 
 /**
  * Pages through a list that has no total, by the cursor "after" in the page's URL. Such cursors are long, so the earlier
- * ones are kept only while the page is open. The result draws the footer, given the cursor of the next page.
+ * ones are kept only while the page is open. The result draws the footer, given the cursor of the next page and the
+ * number of rows on this one. It leaves a last page that has lost its rows, but not one that a search has found empty.
  * @param {View} view
  */
 export function cursorPager(view) {
   /** @type {string[]} The cursors of the pages that have led to this one, and its own. */
   let trail = [];
-  return (/** @type {string | undefined} */ next) => {
+  /** The cursor of the latest page that had rows. */
+  let filled = "";
+  return (/** @type {string | undefined} */ next, /** @type {number} */ shown) => {
     const after = view.params.get("after") ?? "";
     trail = trail.includes(after) ? trail.slice(0, trail.indexOf(after) + 1) : [...trail, after];
     if (!after) trail = [""];
     const previous = trail.at(-2);
+    if (shown) filled = after;
+    else if (after && after === filled && !next) queueMicrotask(() => view.set({ after: previous }));
     return !!(after || next) && h("footer", { class: "pager" },
       muted(trail[0] === "" && `Page ${count(trail.length)}`),
       step(after && previous === undefined ? "First" : "Previous", !!after && (() => view.set({ after: previous }))),

@@ -23,6 +23,7 @@ declare namespace API {
     instances: Array<Instance>;
     invalid: number;
     labels: Array<Label>;
+    mailbox_full?: boolean;
     may_call: Array<string>;
     messages_in: number;
     messages_out: number;
@@ -32,6 +33,7 @@ declare namespace API {
     online: number;
     p50_ms: number | null;
     p99_ms: number | null;
+    parked: number;
     previous_until?: string;
     queued: number;
     recent: Rates | null;
@@ -42,6 +44,7 @@ declare namespace API {
     streams: number;
     time: string;
     version?: number;
+    waiting: number;
   }
   interface AppList {
     apps: Array<AppSummary>;
@@ -179,6 +182,7 @@ declare namespace API {
     stale: boolean;
     started: string;
     stopping?: boolean;
+    warning?: string;
   }
   interface DispatcherList {
     dispatchers: Array<Dispatcher>;
@@ -202,12 +206,14 @@ declare namespace API {
   }
   interface EndpointQueueList {
     after?: string;
+    full?: Array<Mailbox>;
     queues: Array<Mailbox>;
   }
   interface EndpointSummary {
     address?: string;
     app: string;
     banned?: boolean;
+    full?: boolean;
     key_expires?: string;
     last_seen?: string;
     name: string;
@@ -236,6 +242,7 @@ declare namespace API {
     invalid: number;
     offline: Flow;
     online: Flow;
+    parked?: number;
     posted: number;
     risk: string;
   }
@@ -322,12 +329,14 @@ declare namespace API {
   }
   interface Mailbox {
     app: string;
+    as_of?: string;
     bytes: number;
     delivered: number;
     endpoints?: number;
     endpoints_online?: number;
     failures: number;
     fell_back?: number;
+    full?: boolean;
     held_keys?: number;
     limits: MailboxLimits;
     oldest?: string;
@@ -350,6 +359,7 @@ declare namespace API {
     timeout_ms?: number;
   }
   interface MailboxDetail {
+    banned?: boolean;
     cursor?: string;
     mailbox: Mailbox;
     messages: Array<Message>;
@@ -379,8 +389,34 @@ declare namespace API {
     holds_key?: boolean;
     id: number;
     key?: string;
+    next_attempt?: string;
+    parked?: string;
     posted: string;
     reason?: string;
+    running?: boolean;
+    service: string;
+    size: number;
+    text?: string;
+  }
+  interface MessageDetail {
+    endpoint?: string;
+    failures: number;
+    fallback?: string;
+    fallback_at?: string;
+    for?: string;
+    from: string;
+    from_endpoint?: string;
+    headers?: Record<string, string>;
+    held_by?: number;
+    holds_key?: boolean;
+    id: number;
+    key?: string;
+    next_attempt?: string;
+    parked?: string;
+    payload?: string;
+    posted: string;
+    reason?: string;
+    running?: boolean;
     service: string;
     size: number;
     text?: string;
@@ -424,6 +460,7 @@ declare namespace API {
     message: string;
   }
   interface PurgeOrder {
+    as_of?: string;
     ids?: Array<number>;
     state: "parked" | "waiting";
   }
@@ -434,6 +471,7 @@ declare namespace API {
     p99_ms: number | null;
   }
   interface RetryOrder {
+    as_of?: string;
     ids?: Array<number>;
   }
   interface Rotation {
@@ -450,11 +488,14 @@ declare namespace API {
     calls: number;
     errors: Record<string, number>;
     name: string;
+    no_provider?: boolean;
     p50_ms: number | null;
     p99_ms: number | null;
   }
   interface ServiceBacklog {
+    for_endpoints?: number;
     name: string;
+    provider?: string;
     waiting: number;
   }
   interface Session {

@@ -38,7 +38,7 @@ const (
 	OpRetry          int16 = -80 // BulkStep -> BulkResult
 	OpPurge          int16 = -82 // BulkStep -> BulkResult
 	OpMailboxLimits  int16 = -84 // PutMailboxLimits -> Mailbox
-	OpGetDispatchers int16 = -86 // Continuation -> Dispatchers
+	OpGetDispatchers int16 = -86 // DispatcherQuery -> Dispatchers
 	OpGetEndpoints   int16 = -88 // EndpointQuery -> EndpointPage
 	OpKickEndpoint   int16 = -90 // Name, which is "NAME@APP" -> empty
 	OpGetCalls       int16 = -92 // CallQuery -> Calls

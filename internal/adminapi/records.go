@@ -282,11 +282,12 @@ type Heartbeats struct {
 	Sessions []uint64  `json:"sessions"`
 }
 
-// An Alert says that an app has fallen behind, or has caught up again.
+// An Alert says that an app has fallen behind, has a full mailbox or runs a dispatcher that is
+// in trouble, or that this is over.
 type Alert struct {
-	// App is NAME@APP if the alert is about the backlog of an endpoint.
+	// App is NAME@APP if the alert is about the queue of an endpoint.
 	App string `json:"app"`
-	// Kind is "mailbox_backlog" or "queue_full".
+	// Kind is "mailbox_backlog", "mailbox_full", "queue_full" or "dispatcher".
 	Kind string `json:"kind"`
 	// Raised is true while the trouble lasts, and false once it is over.
 	Raised  bool      `json:"raised"`
@@ -332,6 +333,11 @@ type Mailbox struct {
 	HeldKeys int64 `json:"held_keys,omitempty"`
 	// Bytes is the size of the waiting and the parked messages together.
 	Bytes int64 `json:"bytes"`
+	// Full says that it is at a limit, or has refused a post and has had little room since.
+	Full bool `json:"full,omitempty"`
+	// AsOf stands for the moment at which it was read, for use in a Selection. It is empty
+	// in a list, and from a leader of the first release.
+	AsOf string `json:"as_of,omitempty"`
 	// Oldest is when the oldest waiting message began to wait, or zero.
 	Oldest time.Time `json:"oldest,omitzero"`
 	// Online says that an instance of the app is connected, or that the endpoint, or any
@@ -345,7 +351,8 @@ type Mailbox struct {
 	// Posted, Delivered, Failures and Refused count the messages stored, the
 	// messages handled, the attempts that failed and the posts that found the
 	// mailbox full. They run from the app's creation, across leaders. They are kept
-	// only for the whole mailbox, and so is FellBack.
+	// only for the whole mailbox, and so is FellBack. An endpoint's queue that is Full has the
+	// Refused that the present leader has counted since then.
 	Posted    uint64 `json:"posted"`
 	Delivered uint64 `json:"delivered"`
 	Failures  uint64 `json:"failures"`
@@ -363,6 +370,11 @@ type Mailbox struct {
 type ServiceBacklog struct {
 	Name    string `json:"name"`
 	Waiting int64  `json:"waiting"`
+	// ForEndpoints is the part of Waiting that is for endpoints. It is 0 in the queue of a single one.
+	ForEndpoints int64 `json:"for_endpoints,omitempty"`
+	// Provider says who can take the rest: "online" if a provider takes calls, "paused" if
+	// each is reconnecting or takes none, or "none". It is empty if unknown.
+	Provider string `json:"provider,omitempty"`
 }
 
 // A Selection picks messages in one app's mailbox.
@@ -375,6 +387,9 @@ type Selection struct {
 	// Service and IDs, if set, narrow the choice.
 	Service string   `json:"service,omitempty"`
 	IDs     []uint64 `json:"ids,omitempty"`
+	// AsOf, if set to that of a Mailbox, leaves out the messages that were posted, parked or
+	// retried after that Mailbox was read.
+	AsOf string `json:"as_of,omitempty"`
 }
 
 // A MessageQuery reads messages without changing them.
@@ -414,6 +429,9 @@ type Message struct {
 	Posted       time.Time `json:"posted"`
 	// Failures counts the attempts to deliver it that have failed.
 	Failures int `json:"failures"`
+	// Running says that a handler has it now. NextAttempt is set while it waits after a failure.
+	Running     bool      `json:"running,omitempty"`
+	NextAttempt time.Time `json:"next_attempt,omitzero"`
 	// Parked and Reason say when and why it was parked, if it is.
 	Parked time.Time `json:"parked,omitzero"`
 	Reason string    `json:"reason,omitempty"`
@@ -448,8 +466,10 @@ type Dispatcher struct {
 	Address string `json:"address"`
 	// Reported is when the report arrived.
 	Reported time.Time `json:"reported"`
-	// Stale says that the reports have stopped, so this one is not current.
+	// Stale says that the reports have ceased without a last one, so this one is not current.
 	Stale bool `json:"stale"`
+	// Warning says why the messages of a running dispatcher do not get through, if they do not.
+	Warning string `json:"warning,omitempty"`
 }
 
 // A Report is what a dispatcher says about itself. Its counts run from Started.
@@ -458,7 +478,7 @@ type Report struct {
 	// Source describes the queue or file that it reads.
 	Source  string    `json:"source"`
 	Started time.Time `json:"started"`
-	// Stopping marks the last report of a dispatcher that shuts down cleanly.
+	// Stopping marks the last report of a dispatcher that shuts down cleanly. It has the final counts.
 	Stopping bool `json:"stopping,omitempty"`
 	// Paused says why it has stopped reading, if it has.
 	Paused string `json:"paused,omitempty"`
@@ -491,7 +511,8 @@ type ScriptStatus struct {
 // A Feed is what one dispatcher posts to one app.
 type Feed struct {
 	App string `json:"app"`
-	// Risk is "normal", "backlog_growing" or "paused".
+	// Risk is "normal", "backlog_growing" or "paused". The router changes it to "no_app" if
+	// the app does not exist, and to "parked" if it has been posted to and has parked messages.
 	Risk string `json:"risk"`
 	// Posted and Invalid count the messages for this app that were stored, and
 	// that were set aside.
@@ -499,6 +520,8 @@ type Feed struct {
 	Invalid uint64 `json:"invalid"`
 	// Backlog counts the messages that wait in the mailbox, and is nil if unknown.
 	Backlog *int64 `json:"backlog,omitempty"`
+	// Parked counts the parked messages in the mailbox, from any sender. The router fills it in.
+	Parked int64 `json:"parked,omitempty"`
 	// Online and Offline cover the last 10 s, split by whether the app was connected.
 	Online  Flow `json:"online"`
 	Offline Flow `json:"offline"`

@@ -82,6 +82,13 @@ type Sessions struct {
 	Continuation
 }
 
+// A DispatcherQuery asks for one page of the dispatchers.
+type DispatcherQuery struct {
+	// Stopped includes those that have ended cleanly.
+	Stopped bool `json:"stopped,omitempty"`
+	Continuation
+}
+
 // Dispatchers is one page of the dispatchers.
 type Dispatchers struct {
 	DispatcherList
@@ -160,8 +167,17 @@ const (
 
 // The values of Alert.Kind.
 const (
-	AlertBacklog   = "mailbox_backlog"
-	AlertQueueFull = "queue_full"
+	AlertBacklog    = "mailbox_backlog"
+	AlertFull       = "mailbox_full"
+	AlertQueueFull  = "queue_full"
+	AlertDispatcher = "dispatcher"
+)
+
+// The values of ServiceBacklog.Provider.
+const (
+	ProviderOnline = "online"
+	ProviderPaused = "paused"
+	ProviderNone   = "none"
 )
 
 // The values of Feed.Risk.
@@ -169,6 +185,8 @@ const (
 	RiskNormal  = "normal"
 	RiskGrowing = "backlog_growing"
 	RiskPaused  = "paused"
+	RiskNoApp   = "no_app"
+	RiskParked  = "parked"
 )
 
 const (

@@ -89,6 +89,8 @@ type Outcomes struct {
 // ServiceStats are the statistics of one service.
 type ServiceStats struct {
 	wire.Service
+	// NoProvider says that no session of an instance or an endpoint provides it now.
+	NoProvider bool `json:"no_provider,omitempty"`
 	Outcomes
 }
 

@@ -54,7 +54,7 @@ var mayImport = map[string]string{
 
 	"router":                             "router/internal/... fsm/... socket internal/adminapi internal/endpointkey internal/wire github.com/google/btree golang.org/x/time/rate",
 	"router/internal/admin":              "./alerts ./banlist ./body ./calllog ./delivery ./dispatchers ./scheduler fsm/... internal/adminapi internal/wire",
-	"router/internal/alerts":             "internal/adminapi",
+	"router/internal/alerts":             "fsm/mailbox internal/adminapi",
 	"router/internal/banlist":            "fsm",
 	"router/internal/body":               "internal/wire",
 	"router/internal/calllog":            "internal/adminapi internal/wire",

@@ -5,6 +5,7 @@ import { openDialog, toast } from "../dialog.js";
 import { h } from "../dom.js";
 import { plural, shellQuote, until } from "../format.js";
 import { field, select, snippet, textInput } from "../components.js";
+import { lostMessages } from "./message-forms.js";
 
 /**
  * What a dialog says when its app no longer has the version that it was opened with.
@@ -91,7 +92,9 @@ export function removeApp(app) {
     location.hash = "/apps";
     toast(`Removed ${app.name}.`);
   }
-  openDialog({ title: `Remove ${app.name}?`, confirm: "Remove", danger: true, submit, conflict: changedMeanwhile(app.name) },
-    h("p", {}, `Its key stops working${app.online ? `, which cuts ${plural(app.online, "session")}` : ""}. The messages in its mailbox are deleted. This cannot be undone.`),
-    field("Type the app's name", name));
+  const messages = h("div");
+  const signal = openDialog({ title: `Remove ${app.name}?`, confirm: "Remove", danger: true, submit, conflict: changedMeanwhile(app.name) },
+    h("p", {}, `Its key stops working${app.online ? `, which cuts ${plural(app.online, "session")}` : ""}. This cannot be undone.`),
+    messages, field("Type the app's name", name));
+  messages.append(lostMessages(app.name, signal));
 }

@@ -1,6 +1,6 @@
 // The page of one app: its traffic, services, instances and callers.
 
-import { appPath, APIError, get, queryString } from "../api.js";
+import { appPath, APIError, get, mailboxPath, queryString } from "../api.js";
 import { trafficCharts } from "../charts.js";
 import { readThenOpen } from "../dialog.js";
 import { h } from "../dom.js";
@@ -51,6 +51,7 @@ export function app(view) {
       ["In flight", count(app.in_flight), `${count(app.queued)} queued`],
       ["Open streams", count(app.streams), "at its instances"],
       ["Sessions", count(app.online), link("/sessions" + queryString({ app: app.name }), "See all")],
+      ["Mailbox", [count(app.waiting), app.mailbox_full && [" ", badge("full", "bad")]], link(mailboxPath(app.name), app.parked ? `waiting, ${count(app.parked)} parked` : "messages waiting")],
       ...endpointTiles(app))]),
     lowerPart,
   ];
@@ -90,7 +91,7 @@ function services(view, app, before) {
   const earlier = new Map(before.services.map((service) => [service.name, service.calls]));
   return card("Services", "Counts and latency since this leader took over", app.services.length
     ? table(app.services, (service) => service.name,
-      { title: "Service", cell: (service) => h("span", { class: "name" }, service.name) },
+      { title: "Service", cell: (service) => [h("span", { class: "name" }, service.name), service.no_provider && [" ", badge("no provider", "warn")]] },
       { title: "Calls / s", number: true, cell: (service) => rate(seconds >= 1 ? Math.max(0, service.calls - (earlier.get(service.name) ?? 0)) / seconds : null) },
       { title: "Calls", number: true, cell: (service) => count(service.calls) },
       { title: "p50", number: true, cell: (service) => latency(service.p50_ms) },

@@ -5,7 +5,7 @@ import { openDialog, toast } from "../dialog.js";
 import { h } from "../dom.js";
 import { addressOf, age, ago, count, dateTime, plural, unknown, until } from "../format.js";
 import { live } from "../live.js";
-import { appLink, button, card, cursorPager, empty, heading, link, muted, pageSize, searchBox, status, table, tabs, tiles, twoLines, userText } from "../components.js";
+import { appLink, badge, button, card, cursorPager, empty, heading, link, muted, pageSize, searchBox, status, table, tabs, tiles, twoLines, userText } from "../components.js";
 import { addBan, liftBan } from "./blacklist.js";
 
 /** @param {API.EndpointSummary} endpoint */
@@ -29,9 +29,9 @@ function state(endpoint) {
 
 /** @param {API.EndpointSummary} endpoint */
 function backlog(endpoint) {
-  const { waiting, parked } = endpoint;
+  const { waiting, parked, full } = endpoint;
   const path = mailboxPath(address(endpoint));
-  return twoLines(waiting ? link(path, count(waiting)) : count(0), parked > 0 && link(path + "?parked=true", `${count(parked)} parked`));
+  return twoLines([full && [badge("full", "bad"), " "], waiting ? link(path, count(waiting)) : count(0)], parked > 0 && link(path + "?parked=true", `${count(parked)} parked`));
 }
 
 /** @param {API.EndpointSummary} endpoint */
@@ -76,7 +76,7 @@ export function endpoints(view) {
           { title: "Backlog", number: true, cell: backlog },
           view.admin && { title: "", cell: actions })
         : nothing(list),
-      pager(list.after)),
+      pager(list.after, list.endpoints.length)),
   ];
 
   return [

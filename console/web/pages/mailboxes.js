@@ -1,12 +1,15 @@
 // The list of mailboxes, and the page of one, or of an endpoint's queue in it, with its messages.
 
-import { get, mailboxPath, send } from "../api.js";
-import { openDialog, readThenOpen, toast } from "../dialog.js";
+import { appPath, get, mailboxPath } from "../api.js";
+import { readThenOpen } from "../dialog.js";
 import { h } from "../dom.js";
-import { addressOf, age, bytes, count, duration, percent, plural, splitAddress, unknown, until } from "../format.js";
+import { age, bytes, count, duration, percent, plural, splitAddress } from "../format.js";
 import { live } from "../live.js";
-import { addressLink, badge, bar, button, card, cursorPager, empty, heading, link, muted, pageButtons, pager, pageSize, searchBox, status, table, tabs, tiles, twoLines, userText } from "../components.js";
+import { badge, bar, button, card, cursorPager, empty, heading, link, pager, pageSize, searchBox, status, table, tabs, tiles, userText } from "../components.js";
 import { editSettings } from "./mailbox-forms.js";
+import { fullNotice, noMessages, whyMessagesWait } from "./mailbox-reasons.js";
+import { changeAll } from "./message-forms.js";
+import { messagePage, messageTable } from "./messages.js";
 
 // The number of waiting messages at which the leader raises its alert.
 const alertAt = 20000;
@@ -33,6 +36,7 @@ function online(box) {
 const mailboxTable = (boxes, of) => table(boxes, (box) => box.app,
   { title: of, cell: (box) => [
     h("a", { href: "#" + mailboxPath(box.app), class: "name endpoint" }, userText(box.app)),
+    box.full && badge("full", "bad"),
     // Messages for endpoints count towards the alerts of those, and not towards their app's.
     box.waiting >= alertAt && !box.endpoints && badge("backlog", "warn"),
     !!box.held_keys && badge(`${plural(box.held_keys, "key")} held`, "bad")] },
@@ -42,29 +46,24 @@ const mailboxTable = (boxes, of) => table(boxes, (box) => box.app,
   { title: "Oldest", number: true, cell: (box) => age(box.oldest) },
   { title: "Size", number: true, cell: (box) => bytes(box.bytes) },
   of === "App" && { title: "Delivered", number: true, cell: (box) => count(box.delivered) },
-  { title: "Of its limit", cell: (box) => bar(Math.min(fullness(box), 1), 1, fullness(box) >= 0.9 ? "bad" : "accent") });
+  boxes.some((box) => box.refused) && { title: "Refused", number: true, cell: (box) => h("span", { class: box.full && "text-bad" }, count(box.refused)) },
+  { title: "Of its limit", cell: (box) => bar(Math.min(fullness(box), 1), 1, box.full || fullness(box) >= 0.9 ? "bad" : "accent") });
 
 /**
  * Lists the queues of an app's endpoints.
  * @param {import("../live.js").View} view
  */
 function endpointQueues(view) {
-  const pager = cursorPager(view);
+  const footer = cursorPager(view);
   const load = () => get(mailboxPath(view.subject) + "/endpoints", { after: view.params.get("after"), limit: pageSize });
-  return live(view, load, (/** @type {API.EndpointQueueList} */ { queues, after }) => card("Endpoints with messages", "Or with limits of their own",
-    queues.length ? mailboxTable(queues, "Endpoint") : empty("None", "A post to NAME@APP waits in that endpoint's own queue."),
-    pager(after)));
+  const nothing = () => (view.params.has("after")
+    ? empty("No more", "The page before was the last.")
+    : empty("None", "A post to NAME@APP waits in that endpoint's own queue."));
+  return live(view, load, (/** @type {API.EndpointQueueList} */ { queues, after, full }) => [
+    full && card("Full queues", "Posts to these are refused", mailboxTable(full, "Endpoint")),
+    card("Endpoints with messages", "Or with limits of their own", queues.length ? mailboxTable(queues, "Endpoint") : nothing(), footer(after, queues.length)),
+  ]);
 }
-
-/**
- * @param {API.Message} message
- * @param {string} address of its mailbox
- */
-const route = (message, address) => twoLines(h("b", {}, message.service), [
-  message.holds_key && h("div", {}, badge("holds its key", "bad")),
-  !!message.held_by && h("div", {}, link(mailboxPath(address) + "?parked=true", `held by message ${message.held_by}`)),
-  message.for && userText(`not taken by ${message.for}`),
-  message.fallback && `or ${message.fallback} ${message.fallback_at ? until(message.fallback_at) : ""}`]);
 
 /** @param {import("../live.js").View} view */
 export function mailboxes(view) {
@@ -83,76 +82,56 @@ export function mailboxes(view) {
   ];
 }
 
+/**
+ * @param {API.Mailbox} box
+ * @param {boolean} ofEndpoint whether it is an endpoint's queue, for which outcomes are not counted
+ */
+function mailboxTiles(box, ofEndpoint) {
+  /** @type {Parameters<typeof tiles>} */
+  const outcomes = ofEndpoint ? [] : [["Delivered", count(box.delivered), plural(box.failures, "failed attempt")]];
+  if (box.held_keys) outcomes.unshift(["Keys held", count(box.held_keys), link(mailboxPath(box.app) + "?parked=true", "by parked messages")]);
+  if (box.fell_back) outcomes.push(["Fell back", count(box.fell_back), "not taken by an endpoint in time"]);
+  if (box.refused) outcomes.push(["Refused", count(box.refused), ofEndpoint ? "posts, since it became full" : "posts that found no room"]);
+  return tiles(
+    ["Waiting", count(box.waiting), box.oldest ? `the oldest for ${age(box.oldest)}` : ""],
+    ["Parked", count(box.parked), `after ${plural(box.limits.attempts ?? 3, "failure")} or ${duration(box.limits.max_age_ms ?? 0)}`],
+    ...outcomes,
+    ["Full", percent(fullness(box)), `of ${count(box.limits.max_messages)} messages or ${bytes(box.limits.max_bytes ?? 0)}`]);
+}
+
 /** @param {import("../live.js").View} view */
 export function mailbox(view) {
+  if (view.params.has("message")) return messagePage(view);
   const app = view.subject;
   const [endpoint, appName] = splitAddress(app);
   const parked = view.params.has("parked");
   const byEndpoint = view.params.has("endpoints") && !endpoint;
   const state = parked ? "parked" : "waiting";
-  // The URL has the cursor of each page after the first.
-  const cursors = () => view.params.get("pages")?.split("_") ?? [];
-
-  /**
-   * @param {"retry" | "purge"} action
-   * @param {number} [id]
-   */
-  function confirm(action, id) {
-    const what = id ? `message ${id}` : `all ${state} messages of ${app}${endpoint ? "" : ", and of any endpoints that it has"}`;
-    const retry = action === "retry";
-    const submit = () => send("POST", `${mailboxPath(app)}/${action}`, { ids: id ? [id] : undefined, state: retry ? undefined : state })
-      .then((/** @type {API.Swept} */ { count, more }) =>
-        toast(`${retry ? "Retried" : "Deleted"} ${plural(count, "message")}.${more ? " Time ran out; do it again for the rest." : ""}`));
-    openDialog({ title: `${retry ? "Retry" : "Delete"} ${what}?`, confirm: retry ? "Retry" : "Delete for good", danger: !retry, submit },
-      h("p", {}, retry ? "A message gets all its attempts again. One that holds its key goes ahead of those that it held back, and any other to the end of its queue."
-         : "A deleted message is never delivered, and cannot be brought back."));
-  }
 
   /** @param {API.MailboxDetail} detail */
-  function render({ mailbox: box, messages, cursor }) {
-    const total = parked ? box.parked : box.waiting;
+  function render(detail) {
+    const { mailbox: box, messages } = detail;
+    const total = box[state];
     const actions = view.admin && total > 0 && h("div", { class: "actions" },
-      parked && button("Retry all", () => confirm("retry"), { class: "small" }), button("Delete all", () => confirm("purge"), { class: "small danger" }));
-    /** @type {Parameters<typeof tiles>} These are counted only for a whole mailbox. */
-    const outcomes = endpoint ? [] : [["Delivered", count(box.delivered), plural(box.failures, "failed attempt")]];
-    if (box.held_keys) outcomes.unshift(["Keys held", count(box.held_keys), link(mailboxPath(app) + "?parked=true", "by parked messages")]);
-    if (box.fell_back) outcomes.push(["Fell back", count(box.fell_back), "not taken by an endpoint in time"]);
-    return h("div", { class: "stack" },
-      tiles(
-        ["Waiting", count(box.waiting), box.oldest ? `the oldest for ${age(box.oldest)}` : ""],
-        ["Parked", count(box.parked), `after ${plural(box.limits.attempts ?? 3, "failure")} or ${duration(box.limits.max_age_ms ?? 0)}`],
-        ...outcomes,
-        ["Full", percent(fullness(box)), `of ${count(box.limits.max_messages)} messages or ${bytes(box.limits.max_bytes ?? 0)}`]),
+      parked && button("Retry all", () => changeAll("retry", box, state), { class: "small" }),
+      button("Delete all", () => changeAll("purge", box, state), { class: "small danger" }));
+    return [
+      fullNotice(box, fullness(box) >= 0.9),
+      mailboxTiles(box, !!endpoint),
+      !parked && whyMessagesWait(detail),
       card(plural(total, `${state} message`), actions || online(box),
-        messages.length
-          ? table(messages, (m) => m.id,
-            { title: "Id", number: true, cell: (m) => m.id },
-            { title: "Service", cell: (m) => route(m, app) },
-            !endpoint && messages.some((m) => m.endpoint) && { title: "For", cell: (m) => (m.endpoint
-              ? h("a", { href: "#" + mailboxPath(addressOf(m.endpoint, appName)), class: "endpoint" }, userText(m.endpoint))
-              : muted("the app")) },
-            { title: "From", cell: (m) => addressLink(m.from_endpoint, m.from) },
-            view.admin && { title: "Key", cell: (m) => (m.key ? userText(m.key) : muted(unknown)) },
-            { title: "Age", number: true, cell: (m) => age(m.posted) },
-            { title: "Size", number: true, cell: (m) => bytes(m.size) },
-            view.admin && { title: "Payload", cell: (m) => h("code", { title: m.text }, userText(m.text && m.text.length > 60 ? m.text.slice(0, 60) + "…" : m.text)) },
-            parked && view.admin ? { title: "Why", cell: (m) => userText(m.reason) } : { title: "Failures", number: true, cell: (m) => m.failures },
-            view.admin && { title: "", cell: ({ id }) => h("div", { class: "actions" },
-              parked && button("Retry", () => confirm("retry", id), { class: "small", "aria-label": `Retry message ${id}` }),
-              button("Delete", () => confirm("purge", id), { class: "small danger", "aria-label": `Delete message ${id}` })) })
-          : empty(`No message is ${state}`, parked ? "A message is parked after its last failed attempt, or when it has waited too long." : "All that was posted has been handled."),
-        pageButtons(cursors().length * pageSize, messages.length, total,
-          cursors().length > 0 && (() => view.set({ pages: cursors().slice(0, -1).join("_") })),
-          !!cursor && (() => view.set({ pages: [...cursors(), cursor].join("_") })))));
+        messages.length ? messageTable(view, messages, parked) : noMessages(box, state),
+        pager(view, messages.length, total)),
+    ];
   }
 
   /** @type {Parameters<typeof tabs>} */
   const views = [["Waiting", mailboxPath(app), !parked && !byEndpoint], ["Parked", mailboxPath(app) + "?parked=true", parked]];
   if (!endpoint) views.push(["By endpoint", mailboxPath(app) + "?endpoints=true", byEndpoint]);
   return [
-    endpoint && h("p", { class: "breadcrumb" }, link(mailboxPath(appName) + "?endpoints=true", `‹ Mailbox of ${appName}`)),
+    h("p", { class: "breadcrumb" }, endpoint ? link(mailboxPath(appName) + "?endpoints=true", `‹ Mailbox of ${appName}`) : link(appPath(app), `‹ App ${app}`)),
     heading([endpoint ? "Queue of " : "Mailbox of ", userText(app)], "Looking at a message leaves it where it is.", tabs(...views),
       view.admin && button("Settings", () => readThenOpen(view, mailboxPath(app), (/** @type {API.MailboxDetail} */ detail) => editSettings(detail.mailbox)))),
-    byEndpoint ? endpointQueues(view) : live(view, () => get(mailboxPath(app), { parked, cursor: cursors().at(-1) }), render),
+    byEndpoint ? endpointQueues(view) : live(view, () => get(mailboxPath(app), { parked, offset: view.params.get("offset") }), render),
   ];
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/body"
+	"github.com/soe-router/soe/router/internal/dispatchers"
 )
 
 // addressesPerFeed is how many of an app's instances a dispatcher's feed names.
@@ -38,8 +39,12 @@ func (r *request) putReport() (any, error) {
 const dispatcherCursorFormat = "%d-%d"
 
 // getDispatchers answers with the dispatchers after the cursor that fit.
-func (r *request) getDispatchers(q adminapi.Continuation) (any, error) {
+func (r *request) getDispatchers(q adminapi.DispatcherQuery) (any, error) {
 	all, start := r.reports.List(time.Now()), 0
+	if !q.Stopped {
+		// A client of the first release takes any dispatcher that is not stale to be running.
+		all = slices.DeleteFunc(all, func(d adminapi.Dispatcher) bool { return d.Stopping })
+	}
 	if q.Cursor != "" {
 		var session uint64
 		var position uint16
@@ -53,6 +58,7 @@ func (r *request) getDispatchers(q adminapi.Continuation) (any, error) {
 	}
 	var page adminapi.Dispatchers
 	r.RunListing(func() {
+		r.assess(all[start:])
 		r.addInstances(all[start:])
 		page.Dispatchers, page.Total = body.Fit(all[start:], r.client.Room.Page), len(all)
 	})
@@ -60,6 +66,28 @@ func (r *request) getDispatchers(q adminapi.Continuation) (any, error) {
 		page.Cursor = fmt.Sprintf(dispatcherCursorFormat, all[end-1].Session, end)
 	}
 	return page, nil
+}
+
+// DispatcherWarnings returns the text of an alert for each app whose dispatchers are in trouble.
+func (s *Server) DispatcherWarnings() map[string]string {
+	all := s.reports.List(time.Now())
+	s.assess(all)
+	return dispatchers.Warnings(all)
+}
+
+// assess judges each dispatcher by the state of the apps that it posts to.
+func (s *Server) assess(list []adminapi.Dispatcher) {
+	state := s.Leader.State()
+	targets := map[string]dispatchers.Target{} // by app, since many feeds can share one
+	lookUp := func(name string) dispatchers.Target {
+		if app := state.App(name); app != nil && !targets[name].Exists {
+			targets[name] = dispatchers.Target{Exists: true, Parked: s.Mail.Describe(app.ID).Parked}
+		}
+		return targets[name]
+	}
+	for i := range list {
+		dispatchers.Assess(&list[i], lookUp)
+	}
 }
 
 // addInstances adds to each feed the connected instances of the app that it posts to.

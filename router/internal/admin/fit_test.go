@@ -19,7 +19,7 @@ func TestPagesOfAlertsHaveEachOnceAndInOrder(t *testing.T) {
 		backlogs[fmt.Sprint("app", i)] = 1 << 20 // some names start with others
 	}
 	r := &request{Server: &Server{Alerts: new(alerts.Monitor)}, client: Client{Room: body.Room{Page: 600}}}
-	r.Alerts.Review(time.Now(), backlogs, nil)
+	r.Alerts.Review(time.Now(), alerts.Readings{Backlogs: backlogs})
 	got, cursor := r.alertsAfter("")
 	if cursor == "" {
 		t.Fatal("the test needs more than one page")

@@ -14,6 +14,7 @@ import (
 	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/router/internal/alerts"
 	"github.com/soe-router/soe/router/internal/body"
 	"github.com/soe-router/soe/router/internal/delivery"
 )
@@ -56,7 +57,11 @@ func (r *request) getBacklog(q adminapi.Name) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	m := r.fitMailbox(address)
+	box := r.summarize(address)
+	m := r.fitSummary(address, box)
+	if r.client.App == names.ConsoleApp {
+		m.AsOf = momentOf(box).String()
+	}
 	if !r.client.MayList {
 		m.EndpointsOnline = 0
 	}
@@ -151,7 +156,12 @@ func (r *request) alertsAfter(cursor string) (page []adminapi.Alert, next string
 
 // fitMailbox describes a mailbox with as many of its services as fit half a frame.
 func (r *request) fitMailbox(address mailboxAddress) adminapi.Mailbox {
-	m := r.describeMailbox(address)
+	return r.fitSummary(address, r.summarize(address))
+}
+
+// fitSummary is fitMailbox for a mailbox that has been summarized already.
+func (r *request) fitSummary(address mailboxAddress, box mailbox.Summary) adminapi.Mailbox {
+	m := r.describeMailbox(address, box)
 	m.Services = body.Fit(m.Services, r.client.Room.Record()/2)
 	if r.client.App == names.ConsoleApp {
 		// The app was read before the limits, so the version is never newer than they are.
@@ -219,7 +229,8 @@ func (r *request) commitLimits(address mailboxAddress, limits mailbox.Limits, q 
 // Mailboxes describes every mailbox, in order of name.
 func (s *Server) Mailboxes() (mailboxes []adminapi.Mailbox) {
 	for _, app := range s.appsWithMailboxes(s.Leader.State()) {
-		mailboxes = append(mailboxes, s.describeMailbox(mailboxAddress{app: app}))
+		address := mailboxAddress{app: app}
+		mailboxes = append(mailboxes, s.describeMailbox(address, s.summarize(address)))
 	}
 	return mailboxes
 }
@@ -253,11 +264,15 @@ func (s *Server) summarize(address mailboxAddress) mailbox.Summary {
 }
 
 // describeMailbox reads only the first message of each queue, for its age.
-func (s *Server) describeMailbox(address mailboxAddress) adminapi.Mailbox {
-	box := s.summarize(address)
+func (s *Server) describeMailbox(address mailboxAddress, box mailbox.Summary) adminapi.Mailbox {
 	m := adminapi.Mailbox{
 		App: address.String(), Waiting: box.Messages - box.Parked, Parked: box.Parked, Bytes: box.Bytes,
 		Online: s.isOnline(address), Endpoints: box.Endpoints, HeldKeys: box.HeldKeys, Limits: limitsInForce(box.Limits),
+	}
+	// The limits of *@APP are those of each endpoint, and do not bound its sums.
+	if address.endpoint != names.AllEndpoints {
+		m.Refused = s.Alerts.Refusals(m.App)
+		m.Full = m.Refused > 0 || alerts.AtLimit(box)
 	}
 	if address.endpoint == "" {
 		m.Posted, m.Delivered, m.Failures, m.Refused, m.FellBack = box.Posted, box.Delivered, box.Failures, box.Refused, box.FellBack
@@ -282,7 +297,11 @@ func (s *Server) describeMailbox(address mailboxAddress) adminapi.Mailbox {
 		})
 	}
 	for _, id := range slices.Sorted(maps.Keys(waiting)) {
-		m.Services = append(m.Services, adminapi.ServiceBacklog{Name: serviceName(address.app, id), Waiting: waiting[id]})
+		service := adminapi.ServiceBacklog{Name: serviceName(address.app, id), Waiting: waiting[id], ForEndpoints: box.EndpointServices[id]}
+		if service.Waiting > service.ForEndpoints {
+			service.Provider = s.Scheduler.ProviderState(address.app.ID, address.single(), id)
+		}
+		m.Services = append(m.Services, service)
 	}
 	return m
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/soe-router/soe/fsm"
@@ -46,7 +47,7 @@ func (r *request) peek(q adminapi.MessageQuery) (any, error) {
 		return true
 	})
 	if !q.Parked {
-		r.addFailures(page.Messages, places)
+		r.addAttempts(page.Messages, places)
 	}
 	return page, err
 }
@@ -57,9 +58,9 @@ type place struct {
 	seq   uint64
 }
 
-// addFailures fills in the failed attempts of waiting messages, which are counted
-// in their leases and not in the messages themselves.
-func (r *request) addFailures(messages []adminapi.Message, places []place) {
+// addAttempts fills in the failed, the running and the next attempts of waiting messages.
+// Those are known to their leases and to the scheduler, and not to the messages themselves.
+func (r *request) addAttempts(messages []adminapi.Message, places []place) {
 	var leases map[uint64]mailbox.Lease // those of the last message's queue and endpoint
 	for i, at := range places {
 		switch endpoint := messages[i].Endpoint; {
@@ -69,7 +70,14 @@ func (r *request) addFailures(messages []adminapi.Message, places []place) {
 		default:
 			leases = r.Mail.EndpointLeases(at.queue.App(), endpoint)
 		}
-		messages[i].Failures = int(leases[at.seq].Failures)
+		m, lease := &messages[i], leases[at.seq]
+		m.Failures = int(lease.Failures)
+		if _, leased := leases[at.seq]; leased && !lease.Released {
+			m.Running = r.Scheduler.IsRunning(at.queue.App(), delivery.AttemptID(at.queue, lease))
+		}
+		if due := time.UnixMilli(lease.Due); due.After(time.Now()) && !m.Running {
+			m.NextAttempt = due.UTC()
+		}
 	}
 }
 
@@ -109,17 +117,16 @@ func (r *request) purge(q adminapi.BulkStep) (any, error) {
 	return r.bulkStep(q, mailbox.KindPurge, "mailbox.purge")
 }
 
+// nothingFound ends the cursor of a retry or a purge that has found no message so far.
+const nothingFound = "-none"
+
 // bulkStep applies an operation to as many of the selected messages as one commit
-// should take. Only the first step gets an audit entry.
+// should take. The first step that finds any gets an audit entry, ahead of its commit.
 func (r *request) bulkStep(q adminapi.BulkStep, kind mailbox.Kind, action string) (any, error) {
-	selected, err := r.selectMessages(q.Selection, q.Cursor)
+	from, foundNothing := strings.CutSuffix(q.Cursor, nothingFound)
+	selected, err := r.selectMessages(q.Selection, from)
 	if err != nil {
 		return nil, err
-	}
-	if q.Cursor == "" {
-		if err := r.audit(action, selected.String(), describeSelection(q.Selection)); err != nil {
-			return nil, err
-		}
 	}
 	var ops []mailbox.Op
 	copied := 0 // the bytes that requeueing will write again
@@ -135,6 +142,15 @@ func (r *request) bulkStep(q adminapi.BulkStep, kind mailbox.Kind, action string
 	})
 	if err != nil {
 		return nil, err
+	}
+	switch audited := q.Cursor != "" && !foundNothing; {
+	case audited:
+	case len(ops) > 0:
+		if err := r.audit(action, selected.String(), describeSelection(q.Selection)); err != nil {
+			return nil, err
+		}
+	case next != "":
+		next += nothingFound
 	}
 	count, err := r.Leader.CommitOps(ops)
 	return adminapi.BulkResult{Count: count, Cursor: next}, err

@@ -29,6 +29,7 @@ type selection struct {
 	service int16                  // 0 for any
 	ids     map[uint64]bool        // empty for any
 	queues  []mailbox.QueueSummary // those that are left, the current one first
+	asOf    *moment                // nil unless later arrivals are left out
 	cursor
 }
 
@@ -62,6 +63,10 @@ func (r *request) selectMessages(q adminapi.Selection, from string) (*selection,
 	}
 	app, box := address.app, r.summarize(address)
 	s := &selection{mail: r.Mail, mailboxAddress: address, ids: map[uint64]bool{}, cursor: cursor{lastID: box.Posted}}
+	s.asOf, err = parseMoment(q.AsOf, box)
+	if err != nil {
+		return nil, err
+	}
 	if from != "" {
 		_, err := fmt.Sscanf(from, cursorFormat, &s.queue, &s.seq, &s.end, &s.lastID)
 		if err != nil || s.queue.App() != app.ID {
@@ -87,8 +92,8 @@ func (r *request) selectMessages(q adminapi.Selection, from string) (*selection,
 	return s, nil
 }
 
-func (s *selection) includes(m *mailbox.Message) bool {
-	if s.endpoint != "" && len(m.Endpoint) == 0 {
+func (s *selection) includes(seq uint64, m *mailbox.Message) bool {
+	if s.endpoint != "" && len(m.Endpoint) == 0 || s.asOf != nil && !s.asOf.had(s.queue, seq, m) {
 		return false
 	}
 	return m.ID <= s.lastID && (s.service == 0 || m.Service == s.service) && (len(s.ids) == 0 || s.ids[m.ID])
@@ -97,8 +102,10 @@ func (s *selection) includes(m *mailbox.Message) bool {
 // step visits messages until one is refused, with which the next step begins. It
 // returns that step's cursor, or "" at the end.
 func (s *selection) step(visit visitor) (string, error) {
-	refused := false
-	for scans := 0; len(s.queues) > 0; scans++ {
+	refused, taken := false, 0
+	// Once each id has been found, the rest of a long queue need not be read.
+	foundAll := func() bool { return len(s.ids) > 0 && taken == len(s.ids) }
+	for scans := 0; len(s.queues) > 0 && !foundAll(); scans++ {
 		if q := s.queues[0]; q.ID != s.queue {
 			s.queue, s.seq, s.end = q.ID, 0, q.Next
 		}
@@ -114,11 +121,12 @@ func (s *selection) step(visit visitor) (string, error) {
 			if seq >= s.end {
 				return false
 			}
-			if s.includes(m) {
+			if s.includes(seq, m) {
 				refused = !visit(stored, seq, m)
-			}
-			if refused {
-				return false
+				if refused {
+					return false
+				}
+				taken++
 			}
 			s.seq++
 			seen++

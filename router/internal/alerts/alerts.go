@@ -1,5 +1,6 @@
 // Package alerts decides when an app does not keep up with its calls or its
-// mailbox, or an endpoint with its messages.
+// mailbox, or an endpoint with its messages, when a mailbox is full, and when a
+// dispatcher is in trouble.
 //
 // Alerts are not replicated. A new leader raises again those that still hold.
 package alerts
@@ -12,6 +13,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/soe-router/soe/fsm/mailbox"
 	"github.com/soe-router/soe/internal/adminapi"
 )
 
@@ -34,8 +36,23 @@ type Monitor struct {
 	// Only Review uses it.
 	queuedFor map[string]int
 
-	mu     sync.Mutex             // guards active
+	mu     sync.Mutex             // guards active and refusing
 	active map[key]adminapi.Alert // replaced, never modified
+	// refusing has the apps and NAME@APP that have refused a post, until they are no longer full.
+	refusing map[string]refusals
+}
+
+// Readings are what a review judges.
+type Readings struct {
+	// Backlogs counts the messages that wait for each app or NAME@APP. One below
+	// mailbox.LongBacklog may be left out.
+	Backlogs map[string]int64
+	// Mailboxes has the mailbox of each app, and the queues of [Monitor.RefusingEndpoints].
+	Mailboxes map[string]mailbox.Summary
+	// Queued counts, by app, the calls that wait in the router. It leaves out apps without any.
+	Queued map[string]int
+	// Dispatchers has a warning for each app whose dispatchers are in trouble.
+	Dispatchers map[string]string
 }
 
 func (m *Monitor) current() map[key]adminapi.Alert {
@@ -53,11 +70,9 @@ func compare(a, b adminapi.Alert) int {
 	return cmp.Or(cmp.Compare(a.App, b.App), cmp.Compare(a.Kind, b.Kind))
 }
 
-// Review takes the messages that wait for each app or NAME@APP, and by app the calls
-// that wait in the router. An app without waiting calls must be left out of queued, and
-// a backlog below mailbox.LongBacklog may be. It returns the alerts that have just been
-// raised or cleared. It must not be called concurrently with itself.
-func (m *Monitor) Review(now time.Time, backlogs map[string]int64, queued map[string]int) (changed []adminapi.Alert) {
+// Review returns the alerts that the readings have raised or cleared. It must not be called
+// concurrently with itself.
+func (m *Monitor) Review(now time.Time, r Readings) (changed []adminapi.Alert) {
 	old, next := m.current(), map[key]adminapi.Alert{}
 	raise := func(app, kind, message string) {
 		k := key{app, kind}
@@ -66,13 +81,21 @@ func (m *Monitor) Review(now time.Time, backlogs map[string]int64, queued map[st
 			changed = append(changed, next[k])
 		}
 	}
-	for app, waiting := range backlogs {
+	for app, waiting := range r.Backlogs {
 		if waiting >= backlogRaise || waiting >= backlogClear && old[key{app, adminapi.AlertBacklog}].Raised {
 			raise(app, adminapi.AlertBacklog, fmt.Sprintf("%d messages wait in its mailbox", waiting))
 		}
 	}
+	for address, box := range r.Mailboxes {
+		if message, full := m.judgeFull(now, address, box, old[key{address, adminapi.AlertFull}].Raised); full {
+			raise(address, adminapi.AlertFull, message)
+		}
+	}
+	for app, warning := range r.Dispatchers {
+		raise(app, adminapi.AlertDispatcher, warning)
+	}
 	queuedFor := map[string]int{}
-	for app, calls := range queued {
+	for app, calls := range r.Queued {
 		queuedFor[app] = m.queuedFor[app] + 1
 		if queuedFor[app] >= queuedReviews {
 			raise(app, adminapi.AlertQueueFull,
@@ -89,6 +112,9 @@ func (m *Monitor) Review(now time.Time, backlogs map[string]int64, queued map[st
 
 	m.mu.Lock()
 	m.active = next
+	maps.DeleteFunc(m.refusing, func(address string, r refusals) bool {
+		return !r.recent(now) && !next[key{address, adminapi.AlertFull}].Raised
+	})
 	m.mu.Unlock()
 	slices.SortFunc(changed, compare)
 	return changed

@@ -7,6 +7,7 @@ import (
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/fsm/mailbox"
 	"github.com/soe-router/soe/internal/deadline"
+	"github.com/soe-router/soe/internal/wire"
 )
 
 // An endpoint's queue is delivered as an app's is. But the deliverer has it only while
@@ -147,6 +148,16 @@ func (q *queue) caller() uint64 {
 		return uint64(q.id) | endpointCaller
 	}
 	return uint64(q.id)
+}
+
+// AttemptID returns the id of the call that delivers a message under a lease. stored is the
+// queue that stores the message.
+func AttemptID(stored mailbox.QueueID, lease mailbox.Lease) wire.CallID {
+	caller := uint64(stored)
+	if stored.Service() == mailbox.Endpoints {
+		caller = uint64(mailbox.Queue(stored.App(), lease.Service)) | endpointCaller
+	}
+	return wire.CallID{Caller: caller, Slot: lease.Slot, MessageID: lease.MessageID}
 }
 
 // advanceEndpoint is advance for the queue of an endpoint. It also removes the queue when

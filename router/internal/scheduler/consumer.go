@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/deadline"
 	"github.com/soe-router/soe/internal/wire"
 )
@@ -44,6 +45,30 @@ func (s *Scheduler) NewEndpointConsumer(id uint64, target uint16, endpoint strin
 // EndpointOffers reports whether a session of the endpoint, connected or not, provides the service.
 func (s *Scheduler) EndpointOffers(app uint16, endpoint string, service int16) bool {
 	return s.anyProvider(app, endpoint, service, anyInstance)
+}
+
+// ProviderState returns the adminapi.ServiceBacklog.Provider of a service of an endpoint, or of
+// the app itself if endpoint is empty.
+func (s *Scheduler) ProviderState(app uint16, endpoint string, service int16) string {
+	switch {
+	case s.anyProvider(app, endpoint, service, (*instance).accepting):
+		return adminapi.ProviderOnline
+	case s.anyProvider(app, endpoint, service, anyInstance):
+		return adminapi.ProviderPaused
+	}
+	return adminapi.ProviderNone
+}
+
+// IsRunning reports whether an instance or an endpoint of the app has the call now.
+func (s *Scheduler) IsRunning(app uint16, id wire.CallID) bool {
+	a := s.app(app)
+	if a == nil {
+		return false
+	}
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	c := a.calls[id]
+	return c != nil && c.instance != nil && !c.abandoned
 }
 
 // HasProvider reports whether an instance, connected or not, provides the service.

@@ -123,7 +123,7 @@ func (s *Scheduler) Inspect(id uint16) adminapi.AppStatus {
 	defer a.mu.Unlock()
 	status := adminapi.AppStatus{Stats: a.stats(), Callers: a.listCallers()}
 	for _, svc := range a.servicesByID() {
-		stats := adminapi.ServiceStats{Service: wire.Service{Name: svc.name, ID: svc.id}}
+		stats := adminapi.ServiceStats{Service: wire.Service{Name: svc.name, ID: svc.id}, NoProvider: len(svc.providers)+svc.endpointProviders == 0}
 		stats.Add(svc.outcomes)
 		status.Services = append(status.Services, stats)
 	}

@@ -82,9 +82,13 @@ func (c *cli) noteHeldKeys(mailboxes ...admin.Mailbox) {
 	}
 }
 
-// describeHold says why a message is parked, and what it holds back or is held by.
-func describeHold(m admin.Message) string {
+// describeState says why a message is parked or waits, and what it holds back or is held by.
+func describeState(m admin.Message) string {
 	switch {
+	case m.Running:
+		return "a handler is running it"
+	case !m.NextAttempt.IsZero():
+		return "next attempt in " + max(time.Until(m.NextAttempt), 0).Round(time.Second).String()
 	case m.HoldsKey:
 		return m.Reason + " (holds its key)"
 	case m.HeldBy != 0:
@@ -194,7 +198,7 @@ start of each payload. -o json has all of it, in base64.`,
 				if m.Endpoint != "" {
 					service = names.JoinAddress(m.Endpoint, app) + "/" + service
 				}
-				t.row(m.ID, service, names.JoinAddress(m.FromEndpoint, m.From), m.Key, ageText(m.Posted), m.Failures, m.Size, preview(m), describeHold(m))
+				t.row(m.ID, service, names.JoinAddress(m.FromEndpoint, m.From), m.Key, ageText(m.Posted), m.Failures, m.Size, preview(m), describeState(m))
 			}
 		})
 	})
@@ -242,14 +246,36 @@ func (c *cli) mailboxPurge() *cobra.Command {
 		if selection.Parked == *waiting {
 			return usagef("say which messages to delete, with either --parked or --waiting")
 		}
-		if *waiting && len(selection.IDs) == 0 {
+		// At a terminal the question is asked after the login, when the messages can be counted.
+		if *waiting && len(selection.IDs) == 0 && !isTerminal(c.Stdin) {
 			return c.requireConfirmation(cmd.Context(), *yes, fmt.Sprintf("this deletes messages that %s has not had yet", selection.App))
 		}
-		return c.confirm(cmd.Context(), *yes, fmt.Sprintf("Delete these messages of %s for good?", selection.App))
+		return nil
 	}
 	return c.asAdmin(cmd, func(_ context.Context, cluster *admin.Client, _ []string) error {
+		box, err := cluster.Mailbox(cmd.Context(), selection.App)
+		if err != nil {
+			return mailboxHints.add(err)
+		}
+		selection.AsOf = box.AsOf
+		if err := c.confirm(cmd.Context(), *yes, purgeQuestion(*selection, box)); err != nil {
+			return err
+		}
 		return c.runBulk(cmd.Context(), cluster.Purge, *selection, "purged", "Deleted %s.")
 	})
+}
+
+// purgeQuestion asks whether to delete the selected messages. It counts them if they are all
+// of a mailbox's waiting or parked ones.
+func purgeQuestion(selection admin.Selection, box admin.Mailbox) string {
+	which, warning := plural.Count(box.Parked, "parked message"), ""
+	if !selection.Parked {
+		which, warning = plural.Count(box.Waiting, "waiting message"), "A handler that is running one is cancelled, and what it has done is not undone.\n"
+	}
+	if selection.Service != "" || len(selection.IDs) > 0 {
+		which = "these messages"
+	}
+	return fmt.Sprintf("%sDelete %s of %s for good?", warning, which, selection.App)
 }
 
 // runBulk runs a retry or a purge, which the client carries out in steps, and reports

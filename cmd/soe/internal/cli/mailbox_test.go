@@ -62,3 +62,10 @@ func TestRemovingAnAppSaysHowManyMessagesItDeleted(t *testing.T) {
 		t.Errorf("for an app with no messages, it said %q", said)
 	}
 }
+
+func TestThePurgeQuestionCountsOnlyWhatIsSelected(t *testing.T) {
+	box := admin.Mailbox{Waiting: 3, Parked: 1}
+	contains(t, purgeQuestion(admin.Selection{App: "mail", Parked: true}, box), "Delete 1 parked message of mail")
+	contains(t, purgeQuestion(admin.Selection{App: "mail"}, box), "is cancelled", "Delete 3 waiting messages of mail")
+	contains(t, purgeQuestion(admin.Selection{App: "mail", Service: "send"}, box), "Delete these messages of mail")
+}

@@ -84,6 +84,9 @@ type dispatcher struct {
 // out every failure of the cluster and of the queue, except source.ErrNotJSONLines.
 func Run(ctx context.Context, cfg Config) (Totals, error) {
 	d := &dispatcher{Config: cfg, stats: newStats(time.Now())}
+	if address, _, err := SplitTarget(d.To); err == nil {
+		d.stats.addTarget(appOf(address), time.Now())
+	}
 	background, stop := context.WithCancel(context.WithoutCancel(ctx))
 	var workers sync.WaitGroup
 	workers.Go(func() { d.reportLoop(background) })
@@ -116,6 +119,7 @@ func (d *dispatcher) dispatchLoop(ctx context.Context) error {
 		case errors.Is(err, source.ErrEnd):
 			return nil
 		case errors.Is(err, source.ErrNotJSONLines):
+			d.stats.setSourceError(err) // for the last report
 			return err
 		}
 		if ctx.Err() != nil {

@@ -10,7 +10,12 @@ import (
 	"runtime"
 	"time"
 	"unicode/utf8"
+
+	"github.com/soe-router/soe/internal/excerpt"
 )
+
+// maxInvalidReason bounds the bytes of the reason in an invalidEntry.
+const maxInvalidReason = 2048
 
 // An invalidMessage is a record, or one post made from it, that will never be accepted.
 type invalidMessage struct {
@@ -76,7 +81,7 @@ func appendInvalid(path string, list []invalidMessage) (err error) {
 	encoder.SetEscapeHTML(false)
 	for _, message := range list {
 		r := message.record
-		e := invalidEntry{Time: time.Now().UTC(), ID: r.ID, To: message.to, Reason: truncate(message.reason.Error(), 1000), Value: losslessJSON(string(r.Value)), Headers: map[string]any{}}
+		e := invalidEntry{Time: time.Now().UTC(), ID: r.ID, To: message.to, Reason: excerpt.Shorten(message.reason.Error(), maxInvalidReason), Value: losslessJSON(string(r.Value)), Headers: map[string]any{}}
 		if r.Key != "" {
 			e.Key = losslessJSON(r.Key)
 		}
@@ -103,12 +108,4 @@ func syncDir(path string) error {
 		return err
 	}
 	return errors.Join(dir.Sync(), dir.Close())
-}
-
-// truncate keeps the first n characters of s, and marks any cut with an ellipsis.
-func truncate(s string, n int) string {
-	if short := fmt.Sprintf("%.*s", n, s); len(short) < len(s) {
-		return short + "…"
-	}
-	return s
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/excerpt"
 	"github.com/soe-router/soe/internal/session"
 )
 
@@ -27,7 +28,8 @@ func (d *dispatcher) reportLoop(ctx context.Context) {
 	}
 	r := d.stats.report(nil, time.Now())
 	d.logInvalid(last, r)
-	d.send(adminapi.Report{Stopping: true})
+	r.Stopping = true
+	d.send(r)
 }
 
 // backlogs asks for the mailbox backlog of each target. It leaves out those that it
@@ -50,10 +52,10 @@ func (d *dispatcher) send(r adminapi.Report) {
 	if d.unlisted {
 		return
 	}
-	r.Name, r.Source = truncate(d.Name, maxReportText), truncate(d.Source.String(), maxReportText)
+	r.Name, r.Source = excerpt.Shorten(d.Name, maxReportText), excerpt.Shorten(d.Source.String(), maxReportText)
 	if d.Script != nil {
 		s := d.Script.Status()
-		r.Script = &adminapi.ScriptStatus{Name: s.Name, Loaded: s.Loaded.UTC(), Refused: truncate(s.Refused, maxReportText)}
+		r.Script = &adminapi.ScriptStatus{Name: s.Name, Loaded: s.Loaded.UTC(), Refused: excerpt.Shorten(s.Refused, maxReportText)}
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), adminapi.ReportInterval)
 	defer cancel()

@@ -11,6 +11,7 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/excerpt"
 )
 
 const (
@@ -20,8 +21,8 @@ const (
 	// pauseVisibility is how long a pause is reported after the last backpressure. It
 	// outlasts the longest backoff, so that a pause does not flicker in the console.
 	pauseVisibility = 3 * maxBackoff
-	// maxReportText bounds the characters of each text in a report.
-	maxReportText = 300
+	// maxReportText bounds the bytes of each text in a report.
+	maxReportText = 512
 )
 
 // stats collects the numbers for the reports and the metrics. Callers pass the time in, so that tests
@@ -89,6 +90,13 @@ func (s *stats) target(app string, now time.Time) *targetStats {
 	}
 	s.targets[app].lastUsed = now
 	return s.targets[app]
+}
+
+// addTarget has an app reported before its first post, so that the leader can warn of its removal.
+func (s *stats) addTarget(app string, now time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.target(app, now)
 }
 
 func (s *stats) recordRead(records int) {
@@ -197,10 +205,10 @@ func (s *stats) report(backlogs map[string]client.Backlog, now time.Time) admina
 	defer s.mu.Unlock()
 	r := adminapi.Report{
 		Started: s.started.UTC(), Posted: s.total.Posted, Dropped: s.total.Dropped, Invalid: s.total.Invalid,
-		LastInvalid: truncate(s.lastInvalid, maxReportText), Paused: truncate(s.pauseReason(now), maxReportText),
+		LastInvalid: excerpt.Shorten(s.lastInvalid, maxReportText), Paused: excerpt.Shorten(s.pauseReason(now), maxReportText),
 	}
 	if s.sourceError != nil {
-		r.SourceError = truncate(s.sourceError.Error(), maxReportText)
+		r.SourceError = excerpt.Shorten(s.sourceError.Error(), maxReportText)
 	}
 	for _, app := range slices.Sorted(maps.Keys(s.targets)) {
 		target := s.targets[app]

@@ -48,6 +48,9 @@ func TestPushbackPausesAndRepeatsNothing(t *testing.T) {
 	if list, err := s.cluster.Admin().Dispatchers(t.Context()); err != nil || list.Total != 0 {
 		t.Errorf("after a stop: %+v, %v", list, err)
 	}
+	if list, err := s.cluster.Admin().AllDispatchers(t.Context()); err != nil || list.Total != 1 || !list.Dispatchers[0].Stopping || list.Dispatchers[0].Posted != 300 {
+		t.Errorf("with those that have stopped: %+v, %v", list, err)
+	}
 }
 
 func TestAStopDuringAPauseKeepsItsPlace(t *testing.T) {

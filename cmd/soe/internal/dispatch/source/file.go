@@ -1,8 +1,10 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io"
 	"path/filepath"
 	"slices"
@@ -22,6 +24,8 @@ const (
 	rotatedIdleTimeout, oldIdleTimeout = 5 * time.Minute, time.Second
 	// recentFiles is also how many closed files are remembered.
 	recentFiles = 8
+	// missingGrace is how long the path may have no file, as in a rotation, before that is an error.
+	missingGrace = 3 * time.Second
 )
 
 // FileConfig says which file of lines to read.
@@ -50,6 +54,8 @@ type fileSource struct {
 	unsaved   bool        // the bookmarks have changed since they were saved
 	full      bool        // the limit of maxFiles is reached, and that has been logged
 	held      []heldLines // oldest first
+	// missingSince is since when the path has had no file, or zero if it has one.
+	missingSince time.Time
 }
 
 // File returns a source that reads a file from where the last run stopped.
@@ -125,10 +131,18 @@ func (f *fileSource) nextRecords(ctx context.Context) ([]Record, error) {
 		return nil, ErrEnd
 	}
 	if len(lines) == 0 {
-		return nil, pollErr
+		return nil, cmp.Or(pollErr, f.checkPresent())
 	}
 	f.hold(from, lines)
 	return toRecords(lines, filepath.Base(f.Path), from.RunID), nil
+}
+
+// checkPresent fails if the path has had no file for longer than a rotation takes.
+func (f *fileSource) checkPresent() error {
+	if f.missingSince.IsZero() || time.Since(f.missingSince) < missingGrace {
+		return nil
+	}
+	return fmt.Errorf("%s has been deleted or moved; waiting for a new file with that name", f.Path)
 }
 
 // readCursor returns the next lines of the cursor at an index. It closes a rotated file

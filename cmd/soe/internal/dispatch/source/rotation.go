@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -45,9 +46,12 @@ func (f *fileSource) poll() error {
 		return err
 	}
 	named, err := os.Stat(f.Path)
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
+	if errors.Is(err, fs.ErrNotExist) {
+		f.missingSince = cmp.Or(f.missingSince, time.Now())
 		return nil
+	}
+	f.missingSince = time.Time{}
+	switch {
 	case err != nil:
 		return err
 	case os.SameFile(named, f.live().file.info):

@@ -1,0 +1,90 @@
+package delivery_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/soe-router/soe/client"
+	"github.com/soe-router/soe/client/admin"
+)
+
+func TestAPurgeAsOfAMomentSparesWhatWasParkedSince(t *testing.T) {
+	f := newFixture(t, 1)
+	wait, open := gate(t)
+	f.provide(0, func(_ context.Context, req *client.Request) error {
+		if string(req.Payload) == "slow" {
+			wait()
+		}
+		return errors.New("first line\n" + strings.Repeat("€", 9000) + "\nlast line")
+	})
+	f.post("", "slow", "quick")
+	before := f.awaitMailbox(1, 1)
+	open()
+	f.awaitMailbox(0, 2)
+	if n, err := f.Admin().Purge(f.ctx, admin.Selection{App: "mail", Parked: true, AsOf: before.AsOf}, nil); err != nil || n != 1 {
+		t.Fatalf("purged %d, %v", n, err)
+	}
+	left := f.peek(admin.Selection{Parked: true})[0]
+	if reason := left.Reason; string(left.Payload) != "slow" ||
+		!strings.Contains(reason, "first line") || strings.Count(reason, "[...]") != 1 || !strings.HasSuffix(reason, "€\nlast line") {
+		t.Errorf("%q is left, with the reason %q", left.Payload, reason)
+	}
+	if _, err := f.Admin().Purge(f.ctx, admin.Selection{App: "mail", AsOf: "yesterday"}, nil); !errors.Is(err, client.ErrBadRequest) {
+		t.Errorf("a wrong AsOf gave %v", err)
+	}
+}
+
+func TestAPurgeIsRecordedOnceItFindsAMessage(t *testing.T) {
+	f := newFixture(t, 1)
+	const last = 66_000 // beyond what one step reads
+	f.post("", numbered("", last)...)
+	for _, want := range []int{1, 0} {
+		steps := 1
+		n, err := f.Admin().Purge(f.ctx, admin.Selection{App: "mail", IDs: []uint64{last}}, func(int) { steps++ })
+		if err != nil || n != want || steps < 2 {
+			t.Fatalf("purged %d in %d steps, %v", n, steps, err)
+		}
+		entries, err := f.Admin().Audit(f.ctx)
+		f.must(err)
+		if records := strings.Count(fmt.Sprint(entries), "mailbox.purge"); records != 1 {
+			t.Errorf("there are %d records", records)
+		}
+	}
+}
+
+func TestPeekTellsARunningMessageFromThoseThatWait(t *testing.T) {
+	for _, address := range []string{"mail", "ada@mail"} {
+		t.Run(address, func(t *testing.T) {
+			f := newFixture(t, 1)
+			f.setLimits(admin.MailboxLimits{BackoffMS: 3600_000})
+			wait, _ := gate(t)
+			cfg := f.mail
+			if address != "mail" {
+				cfg = f.Endpoint(address)
+			}
+			cfg.Window = 1
+			f.start(cfg, "send", "", func(_ context.Context, req *client.Request) error {
+				if string(req.Payload) != "fails" {
+					wait()
+				}
+				return errors.New("no")
+			})
+			for _, payload := range []string{"fails", "runs", "waits"} {
+				f.must(f.shop.Post(f.ctx, address, "send", []byte(payload)))
+			}
+			f.eventually(func() error {
+				var got string
+				for _, m := range f.peek(admin.Selection{}) {
+					got += fmt.Sprintf("%s %t %t,", m.Payload, m.Running, !m.NextAttempt.IsZero())
+				}
+				if got != "fails false true,runs true false,waits false false," {
+					return errors.New(got)
+				}
+				return nil
+			})
+		})
+	}
+}
