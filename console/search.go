@@ -3,6 +3,8 @@ package console
 import (
 	"net/netip"
 	"strings"
+
+	"github.com/soe-router/soe/internal/iprange"
 )
 
 // matcher returns the test of a text against a search. It is containsFold, except that
@@ -26,13 +28,9 @@ func hasPort(text string) bool {
 // parseRange reads a CIDR range, or an IP address with or without a port as the range of
 // just that address. For any other text the result is not valid.
 func parseRange(text string) netip.Prefix {
-	if prefix, err := netip.ParsePrefix(text); err == nil {
-		return prefix
-	}
-	addr, _ := netip.ParseAddr(text) // not valid after an error
 	if withPort, err := netip.ParseAddrPort(text); err == nil {
-		addr = withPort.Addr()
+		text = withPort.Addr().String()
 	}
-	addr = addr.Unmap()
-	return netip.PrefixFrom(addr, addr.BitLen())
+	prefix, _ := iprange.Parse(text) // not valid after an error
+	return prefix
 }

@@ -78,7 +78,7 @@ func (t *transaction) putApps(c *PutApps) error {
 		t.advanceVersion(app)
 		t.changeApp(app)
 		t.planMailbox(app.ID, c.Apps[i])
-		changes = append(changes, auditedChange{action, app.Name, strings.Join(details, ", ")})
+		changes = append(changes, auditedChange{action: action, target: app.Name, detail: strings.Join(details, ", ")})
 	}
 	t.recordApps(changes, len(apps))
 	t.result.Apps = apps

@@ -15,9 +15,19 @@ const (
 )
 
 // An auditedChange is one of the changes that a command has made.
-type auditedChange struct{ action, target, detail string }
+type auditedChange struct {
+	action, target, detail string
+	// freeText says that an admin wrote the detail. An entry that lists many changes quotes
+	// it, so that no part of it can pass for another change.
+	freeText bool
+}
 
-// recordApps writes the audit entries of a PutApps that listed so many apps.
+// quoteEscaper stands in for %q, whose result depends on the Unicode version of the build,
+// and so could differ between nodes.
+var quoteEscaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
+
+// recordApps writes the audit entries of a PutApps that listed so many apps. Whether they
+// are too many for an entry each goes by the apps listed at Level0, and by those changed at Level1.
 func (t *transaction) recordApps(changes []auditedChange, listed int) {
 	if t.Level() < Level1 && listed > maxAuditPerCommand && len(changes) > 0 {
 		t.recordAudit("app.apply", changes[0].target, fmt.Sprintf("%d apps added or updated", len(changes)))
@@ -75,10 +85,14 @@ func (c auditedChange) describe(bulkAction string) string {
 	if c.action != bulkAction {
 		text = c.action + " " + text
 	}
-	if c.detail != "" {
-		text += ": " + clip(c.detail, maxListedDetail)
+	if c.detail == "" {
+		return text
 	}
-	return text
+	detail := clip(c.detail, maxListedDetail)
+	if c.freeText {
+		detail = `"` + quoteEscaper.Replace(detail) + `"`
+	}
+	return text + ": " + detail
 }
 
 // recordAudit adds an audit entry for the command, with its texts cut to size.

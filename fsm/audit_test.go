@@ -44,8 +44,9 @@ func TestABulkChangeIsRecordedWithWhatItChanged(t *testing.T) {
 	for _, spec := range specs[:21] {
 		bans = append(bans, Ban{App: spec.Name, Reason: "spam"})
 	}
+	bans[19].Reason, bans[20].Reason = strings.Repeat("x", maxReason), `spam"; till: \`
 	entries = l.auditOf(ban(bans...))
-	if len(entries) != 1 || entries[0].Target != "21 bans" || !strings.HasSuffix(entries[0].Detail, "; app-0020: spam") {
+	if len(entries) != 1 || entries[0].Target != "21 bans" || !strings.HasSuffix(entries[0].Detail, `x…"; app-0020: "spam\"; till: \\"`) {
 		t.Errorf("the bans are recorded as %+v", entries)
 	}
 }

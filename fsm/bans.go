@@ -3,11 +3,11 @@ package fsm
 import (
 	"cmp"
 	"maps"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/soe-router/soe/internal/iprange"
 	"github.com/soe-router/soe/internal/names"
 )
 
@@ -22,10 +22,7 @@ func (b Ban) Normalize() (Ban, error) {
 			return b, err
 		}
 	}
-	b.CIDR = b.CIDR.Masked()
-	if b.CIDR.Addr().Is4In6() {
-		b.CIDR = netip.PrefixFrom(b.CIDR.Addr().Unmap(), b.CIDR.Bits()-96)
-	}
+	b.CIDR = iprange.Normalize(b.CIDR)
 	b.Expires = b.Expires.UTC()
 	return b, cmp.Or(checkLength("the ban's reason", b.Reason, maxReason), checkTime("the ban's expiry", b.Expires))
 }
@@ -108,7 +105,7 @@ func (t *transaction) putBans(c *PutBans) error {
 func (t *transaction) recordBans(action string, bans []Ban) {
 	var changes []auditedChange
 	for _, ban := range bans {
-		changes = append(changes, auditedChange{action, ban.target(), ban.Reason})
+		changes = append(changes, auditedChange{action: action, target: ban.target(), detail: ban.Reason, freeText: true})
 	}
 	t.recordChanges(action, "bans", changes)
 }

@@ -15,12 +15,16 @@ type Level int
 const (
 	// Level0 is the first release.
 	Level0 Level = iota
-	// Level1 never gives a service id to a second name, frees unused names, marks
-	// the messages that a provider had when it died, limits all mailboxes together, and
-	// has endpoints, groups of logins, splits, patterns for apps in MayCall, versions of apps,
-	// and mailboxes that choose their attempts and hold keys.
-	// It also records when an app was added and what a bulk command changed, and
-	// a full audit record drops from its most frequent action.
+	// Level1 adds:
+	//   - endpoints, and groups of logins
+	//   - splits, and patterns for apps in MayCall
+	//   - versions of apps, and the time at which an app was added
+	//   - freeing of unused service names, whose ids never go to a second name
+	//   - a mark on the messages that a provider had when it died
+	//   - a limit on all mailboxes together
+	//   - mailboxes that choose their attempts and hold keys
+	//   - audit entries that list what a bulk command changed
+	//   - dropping from the most frequent action when the audit record is full
 	Level1
 
 	// MaxLevel is the highest level that this build supports.

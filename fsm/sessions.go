@@ -232,7 +232,7 @@ func (t *transaction) recordKicks() {
 	var changes []auditedChange
 	for _, ending := range t.change.Ended {
 		app := names.JoinAddress(ending.Session.Endpoint, t.AppByID(ending.Session.AppID).Name)
-		changes = append(changes, auditedChange{"session.kick", app, fmt.Sprintf("session %d", ending.Session.ID)})
+		changes = append(changes, auditedChange{action: "session.kick", target: app, detail: fmt.Sprintf("session %d", ending.Session.ID)})
 	}
 	t.recordChanges("session.kick", "sessions", changes)
 }

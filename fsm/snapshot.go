@@ -172,5 +172,6 @@ func (s *Snapshot) Instances(app uint16) iter.Seq[*Session] {
 // the same slice in every snapshot until a PutBans replaces it.
 func (s *Snapshot) Bans() []Ban { return s.bans }
 
-// Audit returns the newest 1000 admin changes, oldest first.
+// Audit returns up to 1000 admin changes, oldest first. A full record drops the oldest
+// of its most frequent action, or at Level0 the oldest of all.
 func (s *Snapshot) Audit() []AuditEntry { return slices.Clone(s.audit) }

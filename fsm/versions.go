@@ -13,7 +13,8 @@ import (
 const firstVersion = 1
 
 // Version returns a number that changes whenever an admin changes the app or the settings
-// of its mailbox. An app that is removed and added again never has an earlier one. It is 0 below Level1.
+// of its mailbox. An app that is removed and added again does not get an earlier one, but
+// restoring a backup takes the count back to that of the backup. It is 0 below Level1.
 func (s *Snapshot) Version(app *App) uint64 {
 	if s.Level() < Level1 {
 		return 0

@@ -13,8 +13,8 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
-	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/excerpt"
+	"github.com/soe-router/soe/internal/iprange"
 	"github.com/soe-router/soe/internal/names"
 )
 
@@ -32,7 +32,7 @@ func ParseTarget(app, cidr string) (target Target, err error) {
 	case app != "":
 		target.app, err = app, names.CheckAddress(app)
 	default:
-		target.prefix, err = adminapi.ParseCIDR(cidr)
+		target.prefix, err = iprange.Parse(cidr)
 	}
 	if err != nil {
 		return Target{}, client.Errorf(client.ErrBadRequest, "%w", err)
@@ -105,8 +105,9 @@ func coveringTargets(sessions []admin.Session) map[Target]bool {
 	return targets
 }
 
-// Swap is [admin.Client.SwapBan]. A cluster that is not yet wholly upgraded cannot check
-// for old, and bans must work there too. The caller has just read old, which then has to do.
+// Swap replaces the ban old with next, and fails with a conflict if another admin has changed
+// it meanwhile. A nil old adds a ban, and a nil next lifts one. A cluster that is not yet
+// wholly upgraded cannot check for the conflict, so there Swap makes the change unchecked.
 func Swap(ctx context.Context, cluster *admin.Client, old, next *admin.Ban) error {
 	switch err := cluster.SwapBan(ctx, old, next); {
 	case !errors.Is(err, client.ErrUnsupported):

@@ -8,7 +8,7 @@ import (
 
 // basics are the small packages that any other may import. They import only the
 // standard library, and excerpt.
-var basics = []string{"internal/coalesce", "internal/deadline", "internal/dnscache", "internal/excerpt", "internal/fields", "internal/fileaccess", "internal/histogram", "internal/list", "internal/names", "internal/plural", "internal/wait"}
+var basics = []string{"internal/coalesce", "internal/deadline", "internal/dnscache", "internal/excerpt", "internal/fields", "internal/fileaccess", "internal/histogram", "internal/iprange", "internal/list", "internal/names", "internal/plural", "internal/wait"}
 
 // mayImport lists every package but the basics, tests and examples, with all that
 // it may import beyond the basics and the standard library. "./x" is the package
@@ -28,7 +28,7 @@ var mayImport = map[string]string{
 	"internal/session":           "internal/session/... internal/calls internal/streams internal/adminapi internal/endpointkey internal/wire",
 	"internal/session/discovery": "internal/session/transport internal/wire",
 	"internal/session/transport": "internal/wire github.com/coder/websocket",
-	"internal/banedit":           "client client/admin internal/adminapi",
+	"internal/banedit":           "client client/admin",
 	"internal/tempapp":           "client client/admin",
 	"internal/verify":            "client client/admin internal/tempapp",
 
@@ -71,7 +71,7 @@ var mayImport = map[string]string{
 	"router/internal/simulation":         "",
 	"router/internal/simulation/mutants": "",
 
-	"console":                "./stats client client/admin internal/banedit internal/wire",
+	"console":                "./stats client client/admin internal/adminapi internal/banedit internal/wire",
 	"console/internal/stats": "client client/admin",
 
 	"server":                  "server/internal/... router cluster fsm console client/admin internal/wire",

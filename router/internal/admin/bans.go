@@ -8,6 +8,7 @@ import (
 
 	"github.com/soe-router/soe/fsm"
 	"github.com/soe-router/soe/internal/adminapi"
+	"github.com/soe-router/soe/internal/iprange"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/banlist"
 	"github.com/soe-router/soe/router/internal/body"
@@ -120,9 +121,9 @@ func parseBans(entries []adminapi.Ban) ([]fsm.Ban, error) {
 	return bans, nil
 }
 
-// parseCIDR is adminapi.ParseCIDR with an error that is ready for the client.
+// parseCIDR is iprange.Parse with an error that is ready for the client.
 func parseCIDR(text string) (netip.Prefix, error) {
-	prefix, err := adminapi.ParseCIDR(text)
+	prefix, err := iprange.Parse(text)
 	if err != nil {
 		return prefix, wire.Errorf(wire.CodeBadRequest, "%v", err)
 	}
