@@ -133,7 +133,8 @@ func describeLeaderAlert(a admin.Alert) alert {
 	case backlogAlert:
 		return alert{a.App + " does not keep up: " + a.Message + ".", mailboxPage}
 	case fullAlert:
-		return alert{"Posts to " + a.App + " are refused: " + a.Message + ".", mailboxPage}
+		// The alert lasts until the mailbox is well below its limits, so posts may succeed meanwhile.
+		return alert{a.App + " is short of room for posts: " + a.Message + ".", mailboxPage}
 	case dispatcherAlert:
 		return alert{"App " + a.App + ", " + a.Message + ".", "/dispatchers"}
 	}

@@ -9,7 +9,7 @@ import (
 type dispatcherQuery struct {
 	Offset  int  `query:"offset" doc:"How many entries to skip."`
 	Limit   int  `query:"limit" doc:"How many to give: all by default, and at most 1000."`
-	Stopped bool `query:"stopped" doc:"Include those that have ended cleanly."`
+	Stopped bool `query:"stopped" doc:"Include those that have stopped."`
 }
 
 func (c *Console) listDispatchers(r *request, q dispatcherQuery) (admin.DispatcherList, error) {

@@ -8,11 +8,12 @@ import (
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/client/admin"
+	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/names"
 )
 
 const (
-	// maxMessageOffset bounds the messages that are read only to be skipped.
+	// maxMessageOffset bounds the messages that the leader reads only to skip them.
 	maxMessageOffset = 100_000
 	// shownFullQueues is how many full queues of endpoints are listed ahead of the others.
 	shownFullQueues = 10
@@ -42,7 +43,7 @@ func (c *Console) listMailboxes(r *request, q mailboxQuery) (mailboxList, error)
 // fullestFirst puts the full mailboxes first, and then goes by the share of its limit that each has used.
 func fullestFirst(a, b admin.Mailbox) int {
 	rank := func(m admin.Mailbox) float64 {
-		share := max(float64(m.Waiting+m.Parked)/float64(m.Limits.MaxMessages), float64(m.Bytes)/float64(m.Limits.MaxBytes))
+		share := adminapi.MailboxLimits(m.Limits).UsedShare(m.Waiting+m.Parked, m.Bytes)
 		if m.Full {
 			return 1 + share
 		}
@@ -69,8 +70,8 @@ func (c *Console) getMailbox(r *request, q messageQuery) (mailboxDetail, error) 
 	if err := checkRange("offset", q.Offset, maxMessageOffset); err != nil {
 		return mailboxDetail{}, err
 	}
-	found, err := peekAfter(r, q.Offset, admin.MessageQuery{
-		Selection: admin.Selection{App: q.Name, Parked: q.Parked}, Cursor: q.Cursor, Limit: defaultPageSize, MaxPayload: shownPayload,
+	found, err := peekWholePage(r, admin.MessageQuery{
+		Selection: admin.Selection{App: q.Name, Parked: q.Parked}, Cursor: q.Cursor, Skip: q.Offset, Limit: defaultPageSize, MaxPayload: shownPayload,
 	})
 	if err != nil {
 		return mailboxDetail{}, err
@@ -88,29 +89,21 @@ func (c *Console) getMailbox(r *request, q messageQuery) (mailboxDetail, error) 
 	return detail, err
 }
 
-// peekAfter passes over so many messages, since the leader can only go on from a cursor, and
-// then reads a whole page. One answer may hold less, and a next page by offset would miss the rest.
-func peekAfter(r *request, skip int, query admin.MessageQuery) (admin.MessagePage, error) {
+// peekWholePage reads until it has query.Limit messages. One answer may hold fewer, and a
+// next page by offset would miss the rest.
+func peekWholePage(r *request, query admin.MessageQuery) (admin.MessagePage, error) {
 	var page admin.MessagePage
-	for len(page.Messages) < query.Limit {
-		step := query
-		step.Limit -= len(page.Messages)
-		if skip > 0 {
-			step.Limit, step.MaxPayload = min(skip, maxPageSize), 1
-		}
-		found, err := r.admin.Peek(r.listContext(), step)
+	for query.Limit > 0 {
+		found, err := r.admin.Peek(r.listContext(), query)
 		if err != nil {
 			return admin.MessagePage{}, err
 		}
-		if skip > 0 {
-			skip -= len(found.Messages)
-		} else {
-			page.Messages = append(page.Messages, found.Messages...)
-		}
-		page.Cursor, query.Cursor = found.Cursor, found.Cursor
+		page.Messages, page.Cursor = append(page.Messages, found.Messages...), found.Cursor
 		if found.Cursor == "" {
 			break
 		}
+		query.Cursor, query.Skip = found.Cursor, 0
+		query.Limit -= len(found.Messages)
 	}
 	return page, nil
 }

@@ -60,6 +60,8 @@ type messageDetail struct {
 	Payload []byte            `json:"payload,omitempty" doc:"All of it that fits one answer of the leader. size is its whole length."`
 }
 
+// getMessage has the leader scan the mailbox, since there is no index of ids, and retrying and
+// parking put them out of order. The scans share the deadline of one read.
 func (c *Console) getMessage(r *request, q messageID) (messageDetail, error) {
 	withPayload := r.role == roleAdmin && !q.Brief
 	query := admin.MessageQuery{Selection: admin.Selection{App: q.Name, IDs: []uint64{q.ID}}}
@@ -69,7 +71,10 @@ func (c *Console) getMessage(r *request, q messageID) (messageDetail, error) {
 	// The third look finds a message that was parked or retried between the first two.
 	for _, parked := range []bool{q.Parked, !q.Parked, q.Parked} {
 		query.Parked = parked
-		found, err := r.admin.Peek(r.listContext(), query)
+		found, err := r.admin.Peek(r.ctx, query)
+		if err != nil && r.ctx.Err() != nil {
+			return messageDetail{}, client.Errorf(client.ErrUnavailable, "the search for message %d was given up after %v; it may still be there", q.ID, readTimeout)
+		}
 		if err != nil {
 			return messageDetail{}, err
 		}

@@ -50,7 +50,7 @@ func routes() []route {
 
 		newRoute("GET /calls", "List recent calls, newest first", (*Console).listCalls),
 		newRoute("POST /call", "Call a service as the app console", (*Console).makeCall),
-		newRoute("GET /audit", "List the last 1000 admin changes, newest first", (*Console).listAudit),
-		newRoute("GET /events", "List the last 1000 session events that this node heard, newest first", (*Console).listEvents).leaderless(),
+		newRoute("GET /audit", "List the admin changes that are kept, up to 1000, newest first", (*Console).listAudit),
+		newRoute("GET /events", "List the session events that this node has kept, up to 1000, newest first", (*Console).listEvents).leaderless(),
 	}
 }

@@ -4,11 +4,13 @@ import (
 	"bufio"
 	"fmt"
 	"net"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/soe-router/soe/client"
 	"github.com/soe-router/soe/fsm"
+	"github.com/soe-router/soe/fsm/mailbox"
 	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/endpointkey"
 	"github.com/soe-router/soe/internal/wire"
@@ -135,16 +137,61 @@ func TestTwoNamesWithOneTokenAreStoredWithDifferentOnes(t *testing.T) {
 	}
 }
 
+// addFleet gives an app so many endpoints, each with a session that has no connection.
+func (c *fakeCluster) addFleet(app string, size uint64) {
+	appID := c.state.Snapshot().App(app).ID
+	for id := range size {
+		name := fmt.Sprint("till-", id)
+		c.commit(fsm.Command{Login: &fsm.Login{Session: fsm.Session{ID: 1<<32 + id, AppID: appID, Endpoint: name, Token: name, Grace: time.Hour}}})
+	}
+}
+
+// wantFailure makes a control request, whose answer must be an ERROR with the text.
+func (p *peer) wantFailure(op int16, body any, text string) {
+	p.t.Helper()
+	p.lastID++
+	p.write(wire.AppendControl(nil, wire.KindRequest, op, p.lastID, body))
+	if f := p.read(); f.Header().Kind != wire.KindError || !strings.Contains(string(f.Body()), text) {
+		p.t.Fatalf("got %+v with %q", f.Header(), f.Body())
+	}
+}
+
+func TestAConflictAfterAFleetsSessionsHaveEndedSaysSo(t *testing.T) {
+	t.Parallel()
+	c := newFakeCluster(t)
+	c.commit(fsm.Command{RaiseLevel: &fsm.RaiseLevel{To: fsm.Level1}})
+	c.addFleet("shop", 1001)
+	c.beforeApply.Store(new(func(cmd fsm.Command) {
+		if cmd.DeleteApp != nil {
+			c.commit(fsm.Command{PutMailbox: &fsm.PutMailbox{App: "shop", Limits: mailbox.Limits{Messages: 1}}})
+		}
+	}))
+	state := c.state.Snapshot()
+	removal := adminapi.DeleteApp{Name: "shop", Condition: adminapi.Condition{IfVersion: state.Version(state.App("shop"))}}
+	c.logIn("console").wantFailure(adminapi.OpDeleteApp, removal, "the sessions of its endpoints have been ended")
+}
+
+func TestLimitsForOneEndpointTooManyLeaveTheVersionAlone(t *testing.T) {
+	t.Parallel()
+	c := newFakeCluster(t)
+	c.commit(fsm.Command{RaiseLevel: &fsm.RaiseLevel{To: fsm.Level1}})
+	for i := range mailbox.MaxEndpointLimits {
+		c.commit(fsm.Command{PutMailbox: &fsm.PutMailbox{App: "shop", Endpoint: fmt.Sprint("till-", i), Limits: mailbox.Limits{Messages: 1}}})
+	}
+	before := c.state.Snapshot().App("shop").Version
+	put := adminapi.PutMailboxLimits{App: "another@shop", MailboxLimits: adminapi.MailboxLimits{MaxMessages: 1}}
+	c.logIn("console").wantFailure(adminapi.OpMailboxLimits, put, "which is the most, so nothing was changed")
+	if after := c.state.Snapshot().App("shop").Version; after != before {
+		t.Errorf("the version went from %d to %d", before, after)
+	}
+}
+
 func TestAFleetsSessionsEndInPartsBeforeItsAppIsRemoved(t *testing.T) {
 	t.Parallel()
 	c := newFakeCluster(t)
 	c.commit(fsm.Command{RaiseLevel: &fsm.RaiseLevel{To: fsm.Level1}})
 	const fleet = 1500
-	shop := c.state.Snapshot().App("shop").ID
-	for id := range uint64(fleet) {
-		name := fmt.Sprint("till-", id)
-		c.commit(fsm.Command{Login: &fsm.Login{Session: fsm.Session{ID: 1<<32 + id, AppID: shop, Endpoint: name, Token: name, Grace: time.Hour}}})
-	}
+	c.addFleet("shop", fleet)
 	console := c.logIn("console")
 	_, feed := c.state.Subscribe()
 	defer feed.Close()

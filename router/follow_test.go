@@ -22,6 +22,9 @@ import (
 // A fakeCluster is a router on a state without Raft, which leads in term 1. A test
 // can commit behind the router's back, and stall the goroutine that follows the state.
 type fakeCluster struct {
+	// beforeApply, if set, sees each of the router's commands before it is applied.
+	beforeApply atomic.Pointer[func(fsm.Command)]
+
 	router.Cluster // nil: the methods that these tests never reach
 	t              *testing.T
 	router         *router.Router
@@ -106,6 +109,9 @@ func (c *fakeCluster) Verify(context.Context) error {
 
 func (c *fakeCluster) Apply(_ context.Context, cmd fsm.Command) (fsm.Result, error) {
 	defer c.commits.Add(1)
+	if before := c.beforeApply.Load(); before != nil {
+		(*before)(cmd)
+	}
 	return c.apply(cmd)
 }
 

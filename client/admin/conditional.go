@@ -75,7 +75,13 @@ func (c Conditional) SetMailboxLimits(ctx context.Context, app string, limits Ma
 
 // ResetMailboxLimits is [Client.ResetMailboxLimits] under the condition.
 func (c Conditional) ResetMailboxLimits(ctx context.Context, address string) (Mailbox, error) {
-	return write[Mailbox](ctx, c.client, adminapi.OpMailboxLimits, adminapi.PutMailboxLimits{App: address, Reset: true, Condition: c.condition})
+	return c.ReplaceMailboxLimits(ctx, address, MailboxLimits{})
+}
+
+// ReplaceMailboxLimits is ResetMailboxLimits and SetMailboxLimits in one change.
+func (c Conditional) ReplaceMailboxLimits(ctx context.Context, address string, limits MailboxLimits) (Mailbox, error) {
+	put := adminapi.PutMailboxLimits{App: address, Reset: true, MailboxLimits: adminapi.MailboxLimits(limits), Condition: c.condition}
+	return write[Mailbox](ctx, c.client, adminapi.OpMailboxLimits, put)
 }
 
 func (c Conditional) update(app App) adminapi.PutApp {

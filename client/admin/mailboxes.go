@@ -82,8 +82,13 @@ func (c *Client) ResetMailboxLimits(ctx context.Context, address string) (Mailbo
 // Peek returns the next messages that match, oldest first within a service, and
 // leaves them where they are. The page is empty only at the end.
 func (c *Client) Peek(ctx context.Context, query MessageQuery) (MessagePage, error) {
-	for {
+	for skip := query.Skip; ; {
 		page, err := read[MessagePage](ctx, c, adminapi.OpPeek, query)
+		query.Skip -= page.Skipped
+		// A leader of the first release ignores Skip, and sends those messages too.
+		unwanted := min(max(query.Skip, 0), len(page.Messages))
+		query.Skip -= unwanted
+		page.Messages, page.Skipped = page.Messages[unwanted:], skip-query.Skip
 		if err != nil || len(page.Messages) > 0 || page.Cursor == "" {
 			return page, err
 		}

@@ -397,6 +397,8 @@ type MessageQuery struct {
 	Selection
 	// Cursor is that of the previous page, or empty for the first page.
 	Cursor string `json:"cursor,omitempty"`
+	// Skip is how many matching messages to pass over first.
+	Skip int `json:"skip,omitempty"`
 	// Limit is the most messages that a page may have.
 	Limit int `json:"limit,omitempty"`
 	// MaxPayload, if not 0, cuts each payload to that many bytes.
@@ -406,6 +408,8 @@ type MessageQuery struct {
 // A MessagePage is one page of the answer to a MessageQuery.
 type MessagePage struct {
 	Messages []Message `json:"messages"`
+	// Skipped counts the messages that were passed over for the query's Skip.
+	Skipped int `json:"skipped,omitempty"`
 	// Cursor asks for the next page. Only an empty Cursor marks the end.
 	Cursor string `json:"cursor,omitempty"`
 }
@@ -469,6 +473,7 @@ type Dispatcher struct {
 	// Stale says that the reports have ceased without a last one, so this one is not current.
 	Stale bool `json:"stale"`
 	// Warning says why the messages of a running dispatcher do not get through, if they do not.
+	// One that has stopped has a warning if it could not read its source at the end.
 	Warning string `json:"warning,omitempty"`
 }
 
@@ -478,7 +483,7 @@ type Report struct {
 	// Source describes the queue or file that it reads.
 	Source  string    `json:"source"`
 	Started time.Time `json:"started"`
-	// Stopping marks the last report of a dispatcher that shuts down cleanly. It has the final counts.
+	// Stopping marks the last report of a dispatcher that exits. It has the final counts.
 	Stopping bool `json:"stopping,omitempty"`
 	// Paused says why it has stopped reading, if it has.
 	Paused string `json:"paused,omitempty"`
@@ -512,7 +517,7 @@ type ScriptStatus struct {
 type Feed struct {
 	App string `json:"app"`
 	// Risk is "normal", "backlog_growing" or "paused". The router changes it to "no_app" if
-	// the app does not exist, and to "parked" if it has been posted to and has parked messages.
+	// the app does not exist, and "normal" to "parked" if it has been posted to and has parked messages.
 	Risk string `json:"risk"`
 	// Posted and Invalid count the messages for this app that were stored, and
 	// that were set aside.

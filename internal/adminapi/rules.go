@@ -93,6 +93,11 @@ func (l *MailboxLimits) Check() error {
 	return nil
 }
 
+// UsedShare returns the share that so many messages and bytes use of whichever limit is nearer.
+func (l MailboxLimits) UsedShare(messages, bytes int64) float64 {
+	return max(float64(messages)/float64(l.MaxMessages), float64(bytes)/float64(l.MaxBytes))
+}
+
 // The methods NeededFeature name what a leader must have in order to understand a request,
 // or return "". A leader of the first release would ignore the fields that it does not know.
 // A leader with wire.FeatureSteering has wire.FeatureVersions too.

@@ -240,7 +240,7 @@ func TestAFullMailboxOrQueueStandsOut(t *testing.T) {
 			}
 		}
 	}
-	f.open("/", "Degraded", "Posts to mail are refused: its mailbox has 2 of 2 messages", "Posts to z?1@till are refused", "no room for 3 posts")
+	f.open("/", "Degraded", "mail is short of room for posts: its mailbox has 2 of 2 messages", "z?1@till is short of room for posts", "no room for 3 posts")
 	Eval[bool](f.tab, `[...document.querySelectorAll(".verdict li a")].at(-1).click(), true`)
 	f.tab.WaitForText("Queue of z?1@till", "Posts are refused", "Refused 3", "The endpoint is offline")
 	f.open("/mailboxes/till?endpoints=true", "Full queues")

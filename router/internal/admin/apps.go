@@ -68,10 +68,16 @@ func (r *request) deleteApp(q adminapi.DeleteApp) (any, error) {
 	}
 	r.removing.Store(q.Name, nil)
 	defer r.removing.Delete(q.Name)
-	if err := r.endLargeFleet(q.Name); err != nil {
+	fleetEnded, err := r.endLargeFleet(q.Name)
+	if err != nil {
 		return nil, err
 	}
-	_, err := r.commitAudited(fsm.Command{DeleteApp: &fsm.DeleteApp{Name: q.Name, IfVersion: q.IfVersion}})
+	_, err = r.commitAudited(fsm.Command{DeleteApp: &fsm.DeleteApp{Name: q.Name, IfVersion: q.IfVersion}})
+	if refusal, ok := errors.AsType[*wire.Error](err); ok && refusal.Code == wire.CodeConflict && fleetEnded {
+		// The state's own message would say that nothing was changed.
+		return nil, wire.Errorf(wire.CodeConflict,
+			"app %q was changed during its removal, so it stays, but the sessions of its endpoints have been ended", q.Name)
+	}
 	return nil, err
 }
 

@@ -191,11 +191,11 @@ const largeFleet = 1000
 
 // endLargeFleet ends the sessions of an app's endpoints ahead of its removal, if they are
 // many. One command that ended them all would hold up every login for seconds.
-func (r *request) endLargeFleet(name string) error {
+func (r *request) endLargeFleet(name string) (ended bool, err error) {
 	state := r.Leader.State()
 	app := state.App(name)
 	if app == nil {
-		return nil
+		return false, nil
 	}
 	var ids []uint64
 	for s := range state.AppSessions(app.ID) {
@@ -204,7 +204,7 @@ func (r *request) endLargeFleet(name string) error {
 		}
 	}
 	if len(ids) <= largeFleet {
-		return nil
+		return false, nil
 	}
-	return r.Leader.EndSessions(ids, fsm.ReasonRevoked)
+	return true, r.Leader.EndSessions(ids, fsm.ReasonRevoked)
 }

@@ -60,7 +60,7 @@ func (r *request) getBacklog(q adminapi.Name) (any, error) {
 	box := r.summarize(address)
 	m := r.fitSummary(address, box)
 	if r.client.App == names.ConsoleApp {
-		m.AsOf = momentOf(box).String()
+		m.AsOf = cutoffOf(box).String()
 	}
 	if !r.client.MayList {
 		m.EndpointsOnline = 0
@@ -203,7 +203,7 @@ func (r *request) putMailboxLimits(q adminapi.PutMailboxLimits) (any, error) {
 }
 
 func (r *request) commitLimits(address mailboxAddress, limits mailbox.Limits, q adminapi.PutMailboxLimits) error {
-	app, name := address.app, address.single()
+	app := address.app
 	var command fsm.Command
 	switch {
 	case address.endpoint == "" && q.Reset:
@@ -215,15 +215,30 @@ func (r *request) commitLimits(address mailboxAddress, limits mailbox.Limits, q 
 	default:
 		return wire.Errorf(wire.CodeUnavailable, "endpoints work once every node of the cluster has been upgraded")
 	}
-	if _, err := r.Leader.Commit(command); err != nil || name == "" || limits == (mailbox.Limits{}) {
+	// The state ignores limits for which it has no room, but still advances the app's version.
+	// So the room is checked first, and again in case another admin has just taken the last.
+	if err := r.checkRoomForLimits(address, limits, "nothing was changed"); err != nil {
 		return err
 	}
-	own := r.Mail.OwnLimits(app.ID)
-	if _, kept := own[name]; !kept && len(own) >= mailbox.MaxEndpointLimits {
-		return wire.Errorf(wire.CodeLimit, "%d endpoints of app %q have limits of their own, which is the most; reset some, or set those of *@%s",
-			len(own), app.Name, app.Name)
+	if _, err := r.Leader.Commit(command); err != nil {
+		return err
 	}
-	return nil
+	return r.checkRoomForLimits(address, limits, "only the app's version has changed")
+}
+
+// checkRoomForLimits fails if the address is that of an endpoint which has no limits of its own,
+// and no more endpoints can have any. The error tells the admin the outcome.
+func (r *request) checkRoomForLimits(address mailboxAddress, limits mailbox.Limits, outcome string) error {
+	app, name := address.app, address.single()
+	if name == "" || limits == (mailbox.Limits{}) {
+		return nil
+	}
+	own := r.Mail.OwnLimits(app.ID)
+	if _, has := own[name]; has || len(own) < mailbox.MaxEndpointLimits {
+		return nil
+	}
+	return wire.Errorf(wire.CodeLimit, "%d endpoints of app %q have limits of their own, which is the most, so %s; reset some, or set those of *@%s",
+		len(own), app.Name, outcome, app.Name)
 }
 
 // Mailboxes describes every mailbox, in order of name.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"fmt"
+	"math"
 	"strings"
 	"time"
 
@@ -20,7 +21,7 @@ import (
 // payload cut to what fits the frame.
 func (r *request) peek(q adminapi.MessageQuery) (any, error) {
 	size, err := pageSize(q.Limit)
-	if err := cmp.Or(err, body.CheckRange("max_payload", q.MaxPayload, 0, r.MaxPayloadLimit)); err != nil {
+	if err := cmp.Or(err, body.CheckRange("max_payload", q.MaxPayload, 0, r.MaxPayloadLimit), body.CheckRange("skip", q.Skip, 0, math.MaxInt32)); err != nil {
 		return nil, err
 	}
 	selected, err := r.selectMessages(q.Selection, q.Cursor)
@@ -31,6 +32,10 @@ func (r *request) peek(q adminapi.MessageQuery) (any, error) {
 	state := r.Leader.State()
 	var places []place
 	page.Cursor, err = selected.step(func(queue mailbox.QueueID, seq uint64, m *mailbox.Message) bool {
+		if page.Skipped < q.Skip {
+			page.Skipped++
+			return true
+		}
 		// JSON takes up to six bytes for one of text, and four for three of a payload.
 		text := 6*(m.Size()-len(m.Payload)) + 512
 		if m.Fallback != 0 {
@@ -117,20 +122,41 @@ func (r *request) purge(q adminapi.BulkStep) (any, error) {
 	return r.bulkStep(q, mailbox.KindPurge, "mailbox.purge")
 }
 
-// nothingFound ends the cursor of a retry or a purge that has found no message so far.
-const nothingFound = "-none"
+// A retry or a purge gets one audit entry, in the first step that finds a message. The leader
+// keeps nothing between steps, so until then the cursor ends in unauditedSuffix.
+const unauditedSuffix = "-none"
 
-// bulkStep applies an operation to as many of the selected messages as one commit
-// should take. The first step that finds any gets an audit entry, ahead of its commit.
+// bulkStep applies an operation to as many of the selected messages as one commit should take.
 func (r *request) bulkStep(q adminapi.BulkStep, kind mailbox.Kind, action string) (any, error) {
-	from, foundNothing := strings.CutSuffix(q.Cursor, nothingFound)
+	from, hasSuffix := strings.CutSuffix(q.Cursor, unauditedSuffix)
+	audited := q.Cursor != "" && !hasSuffix
 	selected, err := r.selectMessages(q.Selection, from)
 	if err != nil {
 		return nil, err
 	}
-	var ops []mailbox.Op
+	ops, next, err := nextOps(selected, kind)
+	if err != nil {
+		return nil, err
+	}
+	if !audited && len(ops) > 0 {
+		// The entry comes first, so that no message is changed without one.
+		if err := r.audit(action, selected.String(), describeSelection(q.Selection)); err != nil {
+			return nil, err
+		}
+		audited = true
+	}
+	if !audited && next != "" {
+		next += unauditedSuffix
+	}
+	count, err := r.Leader.CommitOps(ops)
+	return adminapi.BulkResult{Count: count, Cursor: next}, err
+}
+
+// nextOps takes one step of a selection. It returns an operation for each message that it
+// has found, and the cursor of the next step.
+func nextOps(selected *selection, kind mailbox.Kind) (ops []mailbox.Op, next string, err error) {
 	copied := 0 // the bytes that requeueing will write again
-	next, err := selected.step(func(queue mailbox.QueueID, seq uint64, m *mailbox.Message) bool {
+	next, err = selected.step(func(queue mailbox.QueueID, seq uint64, m *mailbox.Message) bool {
 		if len(ops) == delivery.MaxBulkMessages || copied >= delivery.MaxBulkBytes {
 			return false
 		}
@@ -140,20 +166,7 @@ func (r *request) bulkStep(q adminapi.BulkStep, kind mailbox.Kind, action string
 		}
 		return true
 	})
-	if err != nil {
-		return nil, err
-	}
-	switch audited := q.Cursor != "" && !foundNothing; {
-	case audited:
-	case len(ops) > 0:
-		if err := r.audit(action, selected.String(), describeSelection(q.Selection)); err != nil {
-			return nil, err
-		}
-	case next != "":
-		next += nothingFound
-	}
-	count, err := r.Leader.CommitOps(ops)
-	return adminapi.BulkResult{Count: count, Cursor: next}, err
+	return ops, next, err
 }
 
 // describeSelection puts a selection into words for the audit record.

@@ -29,7 +29,7 @@ type selection struct {
 	service int16                  // 0 for any
 	ids     map[uint64]bool        // empty for any
 	queues  []mailbox.QueueSummary // those that are left, the current one first
-	asOf    *moment                // nil unless later arrivals are left out
+	asOf    *cutoff                // nil unless later arrivals are left out
 	cursor
 }
 
@@ -63,7 +63,7 @@ func (r *request) selectMessages(q adminapi.Selection, from string) (*selection,
 	}
 	app, box := address.app, r.summarize(address)
 	s := &selection{mail: r.Mail, mailboxAddress: address, ids: map[uint64]bool{}, cursor: cursor{lastID: box.Posted}}
-	s.asOf, err = parseMoment(q.AsOf, box)
+	s.asOf, err = parseCutoff(q.AsOf, box)
 	if err != nil {
 		return nil, err
 	}
@@ -93,7 +93,7 @@ func (r *request) selectMessages(q adminapi.Selection, from string) (*selection,
 }
 
 func (s *selection) includes(seq uint64, m *mailbox.Message) bool {
-	if s.endpoint != "" && len(m.Endpoint) == 0 || s.asOf != nil && !s.asOf.had(s.queue, seq, m) {
+	if s.endpoint != "" && len(m.Endpoint) == 0 || s.asOf != nil && !s.asOf.includes(s.queue, seq, m) {
 		return false
 	}
 	return m.ID <= s.lastID && (s.service == 0 || m.Service == s.service) && (len(s.ids) == 0 || s.ids[m.ID])

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/fsm/mailbox"
+	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/names"
 	"github.com/soe-router/soe/internal/plural"
 )
@@ -32,9 +33,8 @@ func (r refusals) recent(now time.Time) bool { return now.Sub(r.last) < refusalM
 // AtLimit reports whether a mailbox or an endpoint's queue has no room for any message.
 func AtLimit(box mailbox.Summary) bool { return usedShare(box) >= 1 }
 
-// usedShare returns how much is used of whichever limit is nearer.
 func usedShare(box mailbox.Summary) float64 {
-	return max(float64(box.Messages)/float64(box.Limits.Messages), float64(box.Bytes)/float64(box.Limits.Bytes))
+	return adminapi.MailboxLimits{MaxMessages: box.Limits.Messages, MaxBytes: box.Limits.Bytes}.UsedShare(box.Messages, box.Bytes)
 }
 
 // NoteRefusal counts a post for which an app's mailbox, or the queue of NAME@APP, had no room.

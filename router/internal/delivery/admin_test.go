@@ -37,10 +37,15 @@ func TestAPurgeAsOfAMomentSparesWhatWasParkedSince(t *testing.T) {
 	}
 }
 
-func TestAPurgeIsRecordedOnceItFindsAMessage(t *testing.T) {
+func TestASkipAndAPurgeGoOnOverSeveralSteps(t *testing.T) {
 	f := newFixture(t, 1)
 	const last = 66_000 // beyond what one step reads
 	f.post("", numbered("", last)...)
+	page, err := f.Admin().Peek(f.ctx, admin.MessageQuery{Selection: admin.Selection{App: "mail"}, Skip: last - 1})
+	if err != nil || page.Skipped != last-1 || len(page.Messages) != 1 || page.Messages[0].ID != last {
+		t.Errorf("skipped %d and got %d messages, %v", page.Skipped, len(page.Messages), err)
+	}
+	// A purge is recorded once, and only if it finds a message.
 	for _, want := range []int{1, 0} {
 		steps := 1
 		n, err := f.Admin().Purge(f.ctx, admin.Selection{App: "mail", IDs: []uint64{last}}, func(int) { steps++ })

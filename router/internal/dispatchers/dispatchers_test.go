@@ -98,7 +98,7 @@ func TestOnlyALaterDispatcherTakesThePlaceOfOneThatHasEnded(t *testing.T) {
 	expect("[5 posted=1 stale=false stopped=false]")
 }
 
-func TestOnlyLastingTroubleOfARunningDispatcherIsAWarning(t *testing.T) {
+func TestOnlyLastingTroubleIsAWarning(t *testing.T) {
 	targets := map[string]Target{"fine": {Exists: true}, "failing": {Exists: true, Parked: 2}}
 	fine := adminapi.Feed{App: "fine", Posted: 1}
 	for _, test := range []struct {
@@ -110,13 +110,30 @@ func TestOnlyLastingTroubleOfARunningDispatcherIsAWarning(t *testing.T) {
 		{adminapi.Report{Feeds: []adminapi.Feed{{App: "gone"}}}, `"gone" does not exist`},
 		{adminapi.Report{Feeds: []adminapi.Feed{{App: "gone"}}, Stopping: true}, ""},
 		{adminapi.Report{Feeds: []adminapi.Feed{{App: "failing", Posted: 2}}}, "2 parked messages"},
+		{adminapi.Report{Feeds: []adminapi.Feed{{App: "failing", Posted: 2, Risk: adminapi.RiskGrowing}}}, "2 parked messages"},
 		{adminapi.Report{SourceError: "no broker"}, "cannot read"},
+		{adminapi.Report{SourceError: "not JSON Lines", Stopping: true}, "when it stopped"},
 		{adminapi.Report{Paused: "banned"}, "paused"},
 	} {
 		d := adminapi.Dispatcher{Report: test.report}
 		Assess(&d, func(app string) Target { return targets[app] })
 		if (d.Warning == "") != (test.want == "") || !strings.Contains(d.Warning, test.want) {
 			t.Errorf("%+v has the warning %q", test.report, d.Warning)
+		}
+		if alerts := Warnings([]adminapi.Dispatcher{d}); (len(alerts) > 0) != (test.want != "" && !d.Stopping) {
+			t.Errorf("%+v raises the alerts %q", test.report, alerts)
+		}
+	}
+}
+
+func TestParkedMessagesHideNoOtherRisk(t *testing.T) {
+	for reported, want := range map[string]string{
+		adminapi.RiskNormal: adminapi.RiskParked, adminapi.RiskGrowing: adminapi.RiskGrowing, adminapi.RiskPaused: adminapi.RiskPaused,
+	} {
+		d := adminapi.Dispatcher{Report: adminapi.Report{Feeds: []adminapi.Feed{{App: "mail", Posted: 1, Risk: reported}}}}
+		Assess(&d, func(string) Target { return Target{Exists: true, Parked: 1} })
+		if got := d.Feeds[0].Risk; got != want {
+			t.Errorf("the risk %s became %s", reported, got)
 		}
 	}
 }

@@ -26,14 +26,20 @@ func Assess(d *adminapi.Dispatcher, lookUp func(app string) Target) {
 		switch {
 		case !target.Exists:
 			feed.Risk = adminapi.RiskNoApp
-		case target.Parked > 0 && feed.Posted > 0 && feed.Risk != adminapi.RiskPaused:
+		case hasParked(*feed) && feed.Risk == adminapi.RiskNormal:
 			feed.Risk = adminapi.RiskParked
 		}
 	}
-	if !d.Stale && !d.Stopping {
+	switch {
+	case d.Stopping && d.SourceError != "":
+		d.Warning = "it could not read its source when it stopped"
+	case !d.Stale && !d.Stopping:
 		d.Warning = warning(d)
 	}
 }
+
+// hasParked reports whether the dispatcher has posted to an app that has parked messages.
+func hasParked(feed adminapi.Feed) bool { return feed.Parked > 0 && feed.Posted > 0 }
 
 // warning words the worst trouble of a running dispatcher, or returns "". It repeats none of
 // the dispatcher's own reasons, which may quote messages.
@@ -43,7 +49,7 @@ func warning(d *adminapi.Dispatcher) string {
 	removed := slices.IndexFunc(d.Feeds, func(f adminapi.Feed) bool {
 		return f.Risk == adminapi.RiskNoApp && (f.Posted > 0 || len(d.Feeds) == 1)
 	})
-	parked := slices.IndexFunc(d.Feeds, func(f adminapi.Feed) bool { return f.Risk == adminapi.RiskParked })
+	parked := slices.IndexFunc(d.Feeds, hasParked)
 	switch {
 	case removed >= 0:
 		return fmt.Sprintf("its target %s does not exist, so messages for that app are set aside as invalid", excerpt.Quote(d.Feeds[removed].App))
@@ -59,10 +65,11 @@ func warning(d *adminapi.Dispatcher) string {
 }
 
 // Warnings returns the text of an alert for each app that runs a dispatcher with a Warning.
+// One that has stopped raises none, since nothing could clear that alert for a day.
 func Warnings(assessed []adminapi.Dispatcher) map[string]string {
 	warnings, counts := map[string]string{}, map[string]int{}
 	for _, d := range assessed {
-		if d.Warning == "" {
+		if d.Warning == "" || d.Stopping {
 			continue
 		}
 		counts[d.App]++

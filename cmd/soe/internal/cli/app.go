@@ -66,10 +66,11 @@ func (c *cli) appRotateKey() *cobra.Command {
 		ctx, name := cmd.Context(), args[0] // --timeout bounds each request, and not the wait for an answer.
 		rotate := cluster.IfVersion(*version).ReplaceKey
 		if !*keepPrevious {
-			rotate = cluster.IfVersion(*version).RotateKey
-			if err := c.confirmEndOfOverlap(ctx, cluster, name, *version, *yes); err != nil {
+			agreed, err := c.confirmEndOfOverlap(ctx, cluster, name, *version, *yes)
+			if err != nil {
 				return appHints.add(err)
 			}
+			rotate = cluster.IfVersion(cmp.Or(*version, agreed)).RotateKey
 		}
 		if err := c.printKey(rotate(ctx, name, overlap)); err != nil {
 			return appHints.add(err)
@@ -85,14 +86,18 @@ func (c *cli) appRotateKey() *cobra.Command {
 
 // confirmEndOfOverlap warns, and on a terminal asks, if a rotation would stop the key from
 // before the last one. That key is still in use if the last rotation's was lost.
-func (c *cli) confirmEndOfOverlap(ctx context.Context, cluster *admin.Client, name string, version uint64, yes bool) error {
+// It returns the version of the app that the person was asked about, or 0 if nobody was.
+func (c *cli) confirmEndOfOverlap(ctx context.Context, cluster *admin.Client, name string, version uint64, yes bool) (agreed uint64, err error) {
 	app, err := cluster.App(ctx, name)
 	willConflict := version != 0 && version != app.Version
 	if err != nil || willConflict || !app.PreviousUntil.After(time.Now()) {
-		return err
+		return 0, err
 	}
 	c.notef("Warning: the key from before the last rotation would work until %s, and stops at once. --keep-previous keeps that key in place of the present one.", cellText(app.PreviousUntil))
-	return c.confirm(ctx, yes, "Go on?")
+	if !c.asks(yes) {
+		return 0, nil
+	}
+	return app.Version, c.confirm(ctx, yes, "Go on?")
 }
 
 // printKey prints a new key. It does so even when it is unknown whether the cluster
@@ -298,7 +303,7 @@ func (c *cli) appRemove() *cobra.Command {
 		if err := c.confirm(ctx, *yes, fmt.Sprintf("Remove app %q, end its sessions, and delete its mailbox with %s?", name, messages)); err != nil {
 			return err
 		}
-		if !*yes && isTerminal(c.Stdin) { // the person has agreed to remove the app as it was then
+		if c.asks(*yes) { // the person has agreed to remove the app as it was then
 			*version = cmp.Or(*version, mailbox.Version)
 		}
 		if err := cluster.IfVersion(*version).RemoveApp(ctx, name); err != nil {

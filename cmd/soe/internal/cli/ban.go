@@ -57,9 +57,10 @@ func (c *cli) banAdd() *cobra.Command {
 		if length > 0 {
 			ban.Expires = time.Now().Add(length)
 		}
-		err := c.addBan(ctx, cluster, *ban, *yes)
+		keepReason := !cmd.Flags().Changed("reason")
+		err := c.addBan(ctx, cluster, *ban, keepReason, *yes)
 		for errors.Is(err, client.ErrConflict) { // another admin came first
-			err = c.addBan(ctx, cluster, *ban, *yes)
+			err = c.addBan(ctx, cluster, *ban, keepReason, *yes)
 		}
 		if err != nil {
 			return err
@@ -70,9 +71,9 @@ func (c *cli) banAdd() *cobra.Command {
 	})
 }
 
-// addBan keeps the reason of a ban that it replaces, unless the new one has its own. It
+// addBan replaces any ban of the same target, and with keepReason takes over its reason. It
 // warns if it shortens that ban or changes its reason, and on a terminal asks first.
-func (c *cli) addBan(ctx context.Context, cluster *admin.Client, ban admin.Ban, yes bool) error {
+func (c *cli) addBan(ctx context.Context, cluster *admin.Client, ban admin.Ban, keepReason, yes bool) error {
 	target, err := banedit.ParseTarget(ban.App, ban.CIDR)
 	if err != nil {
 		return err
@@ -84,7 +85,9 @@ func (c *cli) addBan(ctx context.Context, cluster *admin.Client, ban admin.Ban, 
 	}
 	old := target.Find(bans)
 	if old != nil {
-		ban.Reason = cmp.Or(ban.Reason, old.Reason)
+		if keepReason {
+			ban.Reason = cmp.Or(ban.Reason, old.Reason) // the environment may have given one
+		}
 		shortens := !ban.Expires.IsZero() && (old.Expires.IsZero() || ban.Expires.Before(old.Expires))
 		if shortens || old.Reason != "" && ban.Reason != old.Reason {
 			c.notef("Warning: %s. The new ban replaces that one.", banedit.Describe(*old))

@@ -24,6 +24,17 @@ func TestIfVersionRefusesAChangeAfterAnother(t *testing.T) {
 	}
 }
 
+func TestAResetWithNewLimitsIsOneChange(t *testing.T) {
+	s := adminShell(t, soetest.NewNode(t))
+	s.ok("app", "add", "shop")
+	s.ok("mailbox", "set", "ann@shop", "--max-messages", "7")
+	before := asJSON[admin.App](s, "app", "show", "shop").Version
+	limits := asJSON[admin.MailboxLimits](s, "mailbox", "set", "ann@shop", "--reset", "--attempts", "5")
+	if after := asJSON[admin.App](s, "app", "show", "shop").Version; after != before+1 || limits.MaxMessages == 7 || limits.Attempts != 5 {
+		t.Errorf("the version went from %d to %d, and the limits are %+v", before, after, limits)
+	}
+}
+
 func TestConcurrentEditsOfPermissionsAreAllKept(t *testing.T) {
 	s := adminShell(t, soetest.NewNode(t))
 	s.ok("app", "add", "shop")
@@ -63,6 +74,9 @@ func TestASecondBanKeepsTheReasonAndWarnsIfItIsShorter(t *testing.T) {
 		t.Errorf("the bans are %+v", bans)
 	}
 	s.start("ban", "add", "--app", "till", "--reason", "another").exits(exitDone, "stolen key")
+	if bans := asJSON[[]admin.Ban](s, "ban", "add", "--app", "till", "--reason", ""); bans[0].Reason != "" {
+		t.Errorf("an empty reason left %+v", bans)
+	}
 
 	s.ok("ban", "add", "--app", "ann@till")
 	s.start("ban", "remove", "--app", "ann@till").exits(exitDone, "1 other ban: till is banned")

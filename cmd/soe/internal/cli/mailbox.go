@@ -331,14 +331,9 @@ NAME@APP sets those of one endpoint's queue, and '*@APP' those of each that has 
 		return nil
 	}
 	return c.asAdmin(cmd, func(ctx context.Context, cluster *admin.Client, args []string) error {
+		set := cluster.IfVersion(*version).SetMailboxLimits
 		if *reset {
-			m, err := cluster.IfVersion(*version).ResetMailboxLimits(ctx, args[0])
-			if err != nil {
-				return appHints.add(err)
-			}
-			if *version != 0 {
-				*version = m.Version
-			}
+			set = cluster.IfVersion(*version).ReplaceMailboxLimits
 		}
 		limits := admin.MailboxLimits{
 			MaxMessages: int64(messages), MaxBytes: int64(bytes), Attempts: attempts,
@@ -347,7 +342,7 @@ NAME@APP sets those of one endpoint's queue, and '*@APP' those of each that has 
 		if flags.Changed("hold-key") {
 			limits.HoldKey = holdKey
 		}
-		m, err := cluster.IfVersion(*version).SetMailboxLimits(ctx, args[0], limits)
+		m, err := set(ctx, args[0], limits)
 		if err != nil {
 			return appHints.add(err)
 		}

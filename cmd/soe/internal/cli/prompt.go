@@ -21,7 +21,7 @@ func yesFlag(flags *pflag.FlagSet) *bool {
 
 // confirm asks a person at a terminal whether to go on. A script is not asked.
 func (c *cli) confirm(ctx context.Context, yes bool, question string) error {
-	if yes || !isTerminal(c.Stdin) {
+	if !c.asks(yes) {
 		return nil
 	}
 	fmt.Fprintf(c.Stderr, "%s [y/N] ", escape(question, "\n"))
@@ -34,6 +34,9 @@ func (c *cli) confirm(ctx context.Context, yes bool, question string) error {
 	}
 	return nil
 }
+
+// asks reports whether confirm puts its question to a person.
+func (c *cli) asks(yes bool) bool { return !yes && isTerminal(c.Stdin) }
 
 // requireConfirmation is confirm for an action that can lose data, so a script must pass
 // --yes.

@@ -230,6 +230,10 @@ func TestAnArrayOverSeveralLinesIsRefused(t *testing.T) {
 	for _, input := range []string{"-", s.write("in", array)} {
 		s.start("d", "--jsonl", input, "--batch", "1").exits(1, "a JSON array over several lines", "jq -c")
 	}
+	list, err := s.cluster.Admin().AllDispatchers(t.Context())
+	if err != nil || list.Total != 2 || !strings.Contains(list.Dispatchers[0].Warning, "could not read its source") {
+		t.Errorf("the dispatchers are %+v, %v", list, err)
+	}
 	if posted, invalid := s.mailbox().Posted, s.invalidLines(); posted != 0 || len(invalid) != 0 {
 		t.Errorf("%d messages were posted, and these set aside: %q", posted, invalid)
 	}
