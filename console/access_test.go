@@ -87,6 +87,20 @@ func TestAnotherSiteCannotUseTheCookie(t *testing.T) {
 	}
 }
 
+func TestTheFirstReleasesCookieHasAnotherNameAndGoesAtSignOut(t *testing.T) {
+	t.Parallel()
+	c := soetest.NewNode(t)
+	browser := signIn(t, c.URL(0), c.AdminKey())
+	cookies := browser.header.Get("Cookie")
+	legacy := cookies[:len("soe_01234567")]
+	browser.header.Set("Cookie", legacy+"=from-an-old-node; "+cookies)
+	browser.expect("GET /me", "", http.StatusOK)
+	cleared := strings.Join(browser.expect("POST /sign-out", "", 204).header.Values("Set-Cookie"), "\n")
+	if !strings.Contains(cleared, legacy+"=; Path=/; Max-Age=0") {
+		t.Errorf("signing out sets %q", cleared)
+	}
+}
+
 func TestGuessingIsLimitedWithoutShuttingOutThoseSignedIn(t *testing.T) {
 	t.Parallel()
 	c := soetest.NewNode(t, func(cfg *server.Config) { cfg.AddressLimits.FailedLogins = 2 })

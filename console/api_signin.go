@@ -12,9 +12,19 @@ type credentials struct {
 }
 
 type identity struct {
-	Role        role   `json:"role" enum:"admin,viewer"`
-	Node        string `json:"node" doc:"The node that answered."`
-	NonceCookie string `json:"nonce_cookie" doc:"The name of the cookie that a page deletes in order to sign out without a node."`
+	Role         role     `json:"role" enum:"admin,viewer"`
+	Node         string   `json:"node" doc:"The node that answered."`
+	NonceCookies []string `json:"nonce_cookies" doc:"The names of the cookies that a page deletes in order to sign out without a node."`
+}
+
+// identityOf names the nonces of all keys, because another tab may sign in with another
+// key while the page is open.
+func (c *Console) identityOf(k accessKey) identity {
+	me := identity{Role: k.role, Node: c.cfg.Node}
+	for _, each := range c.keys {
+		me.NonceCookies = append(me.NonceCookies, each.nonceCookie)
+	}
+	return me
 }
 
 func (c *Console) signIn(r *request, in credentials) (identity, error) {
@@ -23,11 +33,17 @@ func (c *Console) signIn(r *request, in credentials) (identity, error) {
 		return identity{}, err
 	}
 	c.setCookies(r, k)
-	return identity{k.role, c.cfg.Node, k.nonceCookie}, nil
+	return c.identityOf(k), nil
 }
 
 func (c *Console) signOut(r *request, _ none) (none, error) {
 	c.setCookies(r, accessKey{})
+	// During an upgrade, a legacy cookie would still open the old nodes on this host.
+	for _, k := range c.keys {
+		if cookieValue(r.Request, k.legacyCookie) != "" {
+			http.SetCookie(r.w, &http.Cookie{Name: k.legacyCookie, Path: "/", MaxAge: -1, SameSite: http.SameSiteStrictMode, Secure: r.TLS != nil, HttpOnly: true})
+		}
+	}
 	return none{}, nil
 }
 
@@ -54,5 +70,5 @@ func (c *Console) setCookies(r *request, only accessKey) {
 
 func (c *Console) getMe(r *request, _ none) (identity, error) {
 	k, err := c.authenticate(r.Request)
-	return identity{k.role, c.cfg.Node, k.nonceCookie}, err
+	return c.identityOf(k), err
 }

@@ -43,6 +43,9 @@ type accessKey struct {
 	// These are the names of its cookies. They differ between clusters, since browsers
 	// share cookies among all the ports of a host.
 	tokenCookie, nonceCookie string
+	// legacyCookie is the name of the first release's only cookie, which has the path "/".
+	// The token must not share it, or a node of either release could read the other's.
+	legacyCookie string
 }
 
 // hashKey gives all keys one length, so that comparing them takes constant time.
@@ -58,8 +61,8 @@ func accessKeys(cfg Config) (keys []accessKey) {
 	add := func(text string, r role) {
 		for _, clusterKey := range cfg.ClusterKeys {
 			k := accessKey{role: r, secret: hashKey(text), clusterKey: clusterKey}
-			k.tokenCookie = "soe_" + k.sign("name")[:8]
-			k.nonceCookie = k.tokenCookie + "_nonce"
+			name := "soe_" + k.sign("name")[:8]
+			k.tokenCookie, k.nonceCookie, k.legacyCookie = name+"_token", name+"_nonce", name
 			keys = append(keys, k)
 		}
 	}

@@ -278,7 +278,7 @@ declare namespace API {
   }
   interface Identity {
     node: string;
-    nonce_cookie: string;
+    nonce_cookies: Array<string>;
     role: "admin" | "viewer";
   }
   interface Instance {

@@ -14,8 +14,8 @@ otherTabs.onmessage = () => dispatchEvent(new Event("signed-out"));
  * @param {API.Identity} me
  */
 export function signOut(me) {
-  document.cookie = `${me.nonce_cookie}=; Path=${apiRoot}; Max-Age=0`;
-  // The other cookie is of no use by itself, so it does not matter if the node cannot clear it.
+  for (const name of me.nonce_cookies) document.cookie = `${name}=; Path=${apiRoot}; Max-Age=0`;
+  // A token is of no use without its nonce, so it does not matter if the node cannot clear it.
   send("POST", "/sign-out").catch(() => {});
   otherTabs.postMessage(null);
   dispatchEvent(new Event("signed-out"));
