@@ -132,7 +132,7 @@ function leaderMarks(changes, shareAt, width) {
   return changes.toReversed().map((change, i) => {
     const share = Math.min(1, shareAt(Date.parse(change.at)));
     const x = share * width;
-    const text = `${shorten(change.leader, labelFont, width / 2 - 50)} leads`;
+    const text = width > 0 ? `${shorten(change.leader, labelFont, width / 2 - 50)} leads` : "";
     const room = textWidth(text, labelFont) + labelGap;
     // A label goes before its mark. Only the latest has nothing after it, and can go there instead.
     const after = i === 0 && x < room;

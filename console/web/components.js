@@ -90,7 +90,14 @@ export const addressLink = (endpoint, app) => (endpoint
  * @param {Child} first
  * @param {Child} second
  */
-export const twoLines = (first, second) => h("div", { class: "lines" }, h("div", {}, first), h("small", {}, second));
+export const twoLines = (first, second) => h("div", { class: "lines" }, h("div", {}, first), second && h("small", {}, second));
+
+/**
+ * A list of labelled values. One that is empty, false or 0 is left out.
+ * @param {Array<[label: string, value: Child]>} entries
+ */
+export const facts = (...entries) =>
+  h("dl", { class: "facts" }, entries.map(([label, value]) => !!value && [h("dt", {}, label), h("dd", {}, value)]));
 
 /**
  * @param {string} label
@@ -192,7 +199,8 @@ export const pageSize = 50;
 const step = (label, go) => button(label, () => go && go(), { class: "small", "aria-disabled": !go && "true" });
 
 /**
- * The footer with Previous and Next, or nothing if there is only one page. It leaves a later page that has lost its last row.
+ * The footer with Previous and Next, or nothing if there is only one page.
+ * Drawing it can navigate: if a later page has no rows, it calls back once the drawing is done.
  * @param {number} offset which may be too high, if rows of earlier pages have gone
  * @param {number} shown
  * @param {number} total
@@ -224,23 +232,24 @@ export function pager(view, shown, total) {
 /**
  * Pages through a list that has no total, by the cursor "after" in the page's URL. Such cursors are long, so the earlier
  * ones are kept only while the page is open. The result draws the footer, given the cursor of the next page and the
- * number of rows on this one. It leaves a last page that has lost its rows, but not one that a search has found empty.
+ * number of rows on this one.
+ * Drawing it can navigate: if the last page had rows and has lost them all, it goes to the previous page.
+ * It stays on a page that a search has found empty.
  * @param {View} view
  */
 export function cursorPager(view) {
   /** @type {string[]} The cursors of the pages that have led to this one, and its own. */
-  let trail = [];
-  /** The cursor of the latest page that had rows. */
-  let filled = "";
+  let visitedCursors = [];
+  let lastCursorWithRows = "";
   return (/** @type {string | undefined} */ next, /** @type {number} */ shown) => {
     const after = view.params.get("after") ?? "";
-    trail = trail.includes(after) ? trail.slice(0, trail.indexOf(after) + 1) : [...trail, after];
-    if (!after) trail = [""];
-    const previous = trail.at(-2);
-    if (shown) filled = after;
-    else if (after && after === filled && !next) queueMicrotask(() => view.set({ after: previous }));
+    visitedCursors = visitedCursors.includes(after) ? visitedCursors.slice(0, visitedCursors.indexOf(after) + 1) : [...visitedCursors, after];
+    if (!after) visitedCursors = [""];
+    const previous = visitedCursors.at(-2);
+    if (shown) lastCursorWithRows = after;
+    else if (after && after === lastCursorWithRows && !next) queueMicrotask(() => view.set({ after: previous }));
     return !!(after || next) && h("footer", { class: "pager" },
-      muted(trail[0] === "" && `Page ${count(trail.length)}`),
+      muted(visitedCursors[0] === "" && `Page ${count(visitedCursors.length)}`),
       step(after && previous === undefined ? "First" : "Previous", !!after && (() => view.set({ after: previous }))),
       step("Next", !!next && (() => view.set({ after: next }))));
   };
@@ -275,8 +284,8 @@ function carrySearch({ currentTarget: anchor }) {
 }
 
 /**
- * Links to the variants of a page, which keep its search. A press of the pointer comes
- * before a link is copied or opened in another window.
+ * Links to the variants of a page, which keep its search. The handler of pointerdown is for
+ * the browser's "Copy link" and "Open in new tab", which fire no click.
  * @param {Array<[label: string, path: string, current: boolean]>} choices
  */
 export const tabs = (...choices) =>

@@ -2,12 +2,15 @@
 
 import { APIError, errorMessage, get } from "./api.js";
 import { h, patch } from "./dom.js";
-import { refresh } from "./live.js";
+import { live, refresh } from "./live.js";
 import { button } from "./components.js";
 
 /** @import { Child } from "./dom.js" */
 
-export const toasts = h("div", { class: "toasts", role: "status" });
+// The toasts outlast each screen, since a change can succeed after the sign-in has ended.
+const toasts = document.body.appendChild(h("div", { class: "toasts", role: "status" }));
+
+export const clearToasts = () => toasts.replaceChildren();
 
 /** @param {string} text */
 export function toast(text) {
@@ -16,11 +19,11 @@ export function toast(text) {
 }
 
 /**
- * Replaces all that the window shows, except for its dialogs.
+ * Replaces all that the window shows, except for its dialogs and toasts.
  * @param {Node[]} screen
  */
 export function showScreen(...screen) {
-  for (const old of document.querySelectorAll("body > :not(dialog)")) old.remove();
+  for (const old of document.querySelectorAll("body > :not(dialog, .toasts)")) old.remove();
   document.body.prepend(...screen);
 }
 
@@ -40,13 +43,24 @@ export const readThenOpen = (view, path, open) => get(path).then((data) => {
 }, (error) => toast(errorMessage(error)));
 
 /**
+ * The conflict of a dialog whose subject no longer has the version that it was opened with.
+ * @param {string} subject
+ */
+export const changedMeanwhile = (subject) => `${subject} has changed since this dialog opened. Cancel, and open it again to see how.`;
+
+/** What to add to an outcome, in place of saying that nothing was done, after an attempt whose outcome is unknown. */
+export const earlierAttemptNote = "An earlier attempt may have made the change.";
+
+/**
  * @typedef {object} DialogOptions
  * @property {string} title
  * @property {string} confirm the label of the button that submits
  * @property {boolean} [danger]
- * @property {() => Promise<unknown>} [submit] does the work. If it fails, the dialog stays open
- *   and shows why. A dialog without it only informs
- * @property {string} [conflict] what to say in place of the API's message, if submit meets a conflict
+ * @property {(maybeDone: boolean) => Promise<unknown>} [submit] does the work, and is told whether an earlier
+ *   attempt may have done it. If it fails, the dialog stays open and shows why. A dialog without it only informs
+ * @property {string} [conflict] the reason to give after "because", if submit meets a conflict
+ * @property {{ load: () => Promise<any>, render: (data: any) => Child }} [preview] says below the body what
+ *   submit would do. The dialog cannot be submitted until that is shown
  * @property {boolean} [pinned] whether it shows what cannot be shown again, so that only its button closes it
  */
 
@@ -56,18 +70,23 @@ export const readThenOpen = (view, path, open) => get(path).then((data) => {
  * @param {DialogOptions} options
  * @param {Child[]} body
  */
-export function openDialog({ title, confirm, danger, submit, conflict, pinned }, ...body) {
+export function openDialog({ title, confirm, danger, submit, conflict, preview, pinned }, ...body) {
   const open = new AbortController();
   const { signal } = open;
   const problem = h("div", { role: "alert", class: "notices" });
   const cancel = button("Cancel", () => locked || close());
-  const accept = h("button", { class: danger ? "danger solid" : "primary" }, confirm);
-  const form = h("form", { onsubmit }, h("h2", {}, title), ...body, problem, h("footer", {}, submit && cancel, accept));
+  const accept = h("button", { class: danger ? "danger solid" : "primary", disabled: !!preview }, confirm);
+  const effects = preview && h("div", { class: "preview", "aria-live": "polite" }, live({ signal }, preview.load, (data) => {
+    accept.disabled = false;
+    return preview.render(data);
+  }));
+  const form = h("form", { onsubmit }, h("h2", {}, title), ...body, effects, problem, h("footer", {}, submit && cancel, accept));
   // Some browsers ignore closedby, so a locked dialog that one has closed opens again.
   /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { "aria-label": title, onclose: () => (locked && !signal.aborted ? dialog.showModal() : close()) }, form);
   let locked = false;
   let dismissed = false;
+  let maybeDone = false;
 
   /** @param {boolean} busy whether a request is under way */
   function setBusy(busy) {
@@ -84,7 +103,7 @@ export function openDialog({ title, confirm, danger, submit, conflict, pinned },
     setBusy(true);
     patch(problem, h("p", { class: "muted" }, "Waiting for the answer. The request cannot be taken back."));
     try {
-      await submit();
+      await submit(maybeDone);
       close();
     } catch (error) {
       setBusy(false);
@@ -95,8 +114,10 @@ export function openDialog({ title, confirm, danger, submit, conflict, pinned },
 
   /** @param {unknown} error */
   function showFailure(error) {
-    const text = conflict && error instanceof APIError && error.code === "conflict" ? conflict : errorMessage(error);
-    const notice = h("p", { class: "notice bad" }, text);
+    const code = error instanceof APIError ? error.code : "";
+    const text = conflict && code === "conflict" ? `${maybeDone ? "This attempt was refused" : "Nothing was done"}, because ${conflict}` : errorMessage(error);
+    const notice = h("p", { class: "notice bad" }, text, maybeDone && ` ${earlierAttemptNote}`);
+    maybeDone ||= code === "unreachable" || code === "outcome_unknown";
     if (!dismissed) return patch(problem, notice);
     // The form belongs to a page that has gone, so only the outcome is shown.
     close();

@@ -16,7 +16,7 @@ import { duration } from "./format.js";
  * @property {AbortSignal} signal aborts when the page is left
  */
 
-const interval = 2000;
+const usualInterval = 2000;
 // A read that waits for a leader takes seconds to fail, so the page says after this
 // many milliseconds that it is late.
 const lateAfter = 2500;
@@ -31,8 +31,9 @@ export const refresh = () => dispatchEvent(new Event("refresh"));
  * @param {() => Promise<T>} load
  * @param {(data: T) => void} loaded
  * @param {(error: unknown) => void} failed
+ * @param {number} [interval] the milliseconds after a load that succeeds. One that fails is repeated at the usual interval
  */
-export function poll(signal, load, loaded, failed) {
+export function poll(signal, load, loaded, failed, interval = usualInterval) {
   let timer = 0;
   let latest = 0;
   async function run() {
@@ -42,8 +43,10 @@ export function poll(signal, load, loaded, failed) {
     clearTimeout(timer);
     if (document.hidden) return;
     timer = setTimeout(() => failed(new APIError("late", "the answer is late")), lateAfter);
+    let pause = usualInterval;
     try {
       const data = await load();
+      pause = interval;
       if (current()) loaded(data);
     } catch (error) {
       if (!(error instanceof APIError)) reportError(error);
@@ -51,7 +54,7 @@ export function poll(signal, load, loaded, failed) {
     }
     if (!current()) return;
     clearTimeout(timer);
-    timer = setTimeout(run, interval);
+    timer = setTimeout(run, pause);
   }
   addEventListener("refresh", run, { signal });
   document.addEventListener("visibilitychange", run, { signal });
@@ -67,8 +70,9 @@ export function poll(signal, load, loaded, failed) {
  * @param {{ signal: AbortSignal }} view
  * @param {() => Promise<T>} load
  * @param {(data: T, redraw: () => void, stale: boolean) => Child} render
+ * @param {number} [interval] as for poll
  */
-export function live(view, load, render) {
+export function live(view, load, render, interval) {
   const notice = h("div", { class: "notices" });
   const content = h("div", { class: "stack" }, h("p", { class: "loading" }, "Loading…"));
   /** @type {{ data: T, at: number } | undefined} */
@@ -89,6 +93,6 @@ export function live(view, load, render) {
     content.classList.add("stale");
     patch(notice, h("p", { class: "notice" }, message, last && ` This is from ${duration(Date.now() - last.at)} ago.`));
     redraw();
-  });
+  }, interval);
   return h("div", { class: "live" }, notice, content);
 }

@@ -5,7 +5,7 @@
 // fresh with live.js. To add one, list it in pages below.
 
 import { errorMessage, APIError, get, queryString, send } from "./api.js";
-import { dismissDialogs, showScreen, toasts } from "./dialog.js";
+import { clearToasts, dismissDialogs, showScreen } from "./dialog.js";
 import { h, patch } from "./dom.js";
 import { poll, refresh } from "./live.js";
 import { button, empty, heading, icon, link, status } from "./components.js";
@@ -82,8 +82,7 @@ function run(me, signal) {
         h("a", { class: "brand", href: "#/" }, h("img", { src: "web/logo.svg", alt: "" }), "SOE"), menu,
         h("div", { class: "about" }, verdict, h("small", {}, `${me.role === "admin" ? "Admin" : "Viewer"} on ${me.node}`),
           h("div", {}, button("Theme", switchTheme, { class: "small" }), button("Sign out", () => signOut(me), { class: "small" })))),
-      h("div", { class: "content" }, banner, main)),
-    toasts);
+      h("div", { class: "content" }, banner, main)));
 
   let pageAbort = new AbortController();
   function show() {
@@ -96,14 +95,17 @@ function run(me, signal) {
     patch(menu, pages.map((page) => h("a", { href: `#/${page.path}`, "aria-current": page === entry && "page" }, icon(page.icon), page.title)));
     menu.querySelector("[aria-current]")?.scrollIntoView({ block: "nearest", inline: "nearest" });
     document.title = `${subject || entry?.title || "No such page"} · SOE`;
+    let ownHash = location.hash;
     /** @param {import("./api.js").Query} changes */
     function set(changes) {
-      if (pageSignal.aborted) return;
+      // The URL changes before hashchange fires, and a timer of this page can run in between.
+      if (pageSignal.aborted || location.hash !== ownHash) return;
       for (const [name, value] of Object.entries(changes)) {
         if (value) params.set(name, String(value));
         else params.delete(name);
       }
       history.replaceState(null, "", location.hash.replace(/\?.*|^$/, (old) => (old ? "" : "#/")) + queryString(Object.fromEntries(params)));
+      ownHash = location.hash;
       refresh();
     }
     const page = (subject ? entry?.detail : entry?.page) ?? notFound;
@@ -115,7 +117,10 @@ function run(me, signal) {
     scrollTo(0, 0);
     main.focus({ preventScroll: true });
   }, { signal });
-  addEventListener("signed-out", () => askForKey(""), { signal });
+  addEventListener("signed-out", () => {
+    clearToasts();
+    void askForKey("");
+  }, { signal });
   addEventListener("sign-in-ended", () => askForKey("Your sign-in has ended. Sign in again to go on."), { signal });
   show();
 
@@ -142,7 +147,6 @@ function nextScreen() {
   screen.abort();
   screen = new AbortController();
   dismissDialogs();
-  toasts.replaceChildren();
   showScreen();
   return screen.signal;
 }

@@ -13,11 +13,10 @@ import (
 
 func TestABanNeedsAnAppAndReplacesAnotherOnlyWithConsent(t *testing.T) {
 	c := rig.Start(t, 1)
-	ctx := rig.Context(t)
 	c.Login(asEndpoint(t, c.AddApp("shop"), "ann"))
 	onlyBan := func() admin.Ban {
 		t.Helper()
-		bans, err := c.Admin().Bans(ctx)
+		bans, err := c.Admin().Bans(rig.Context(t))
 		if err != nil || len(bans) != 1 {
 			t.Fatalf("the bans are %+v, %v", bans, err)
 		}
@@ -37,7 +36,7 @@ func TestABanNeedsAnAppAndReplacesAnotherOnlyWithConsent(t *testing.T) {
 	tab.WaitForNoText("No endpoint of this name")
 
 	permanent := admin.Ban{App: "shop", Reason: "stolen key"}
-	_, err := c.Admin().AddBans(ctx, permanent)
+	_, err := c.Admin().AddBans(rig.Context(t), permanent)
 	rig.Must(t, err)
 	tab.Fill("target", "shop\r")
 	tab.WaitForText("Nothing was done", "shop is banned already. That ban lasts until it is lifted, for the reason “stolen key”")
@@ -57,10 +56,10 @@ func TestABanNeedsAnAppAndReplacesAnotherOnlyWithConsent(t *testing.T) {
 
 func TestLiftingABanTellsWhichOthersRemain(t *testing.T) {
 	c := rig.Start(t, 1)
-	n, ctx := c.Nodes[0], rig.Context(t)
+	n := c.Nodes[0]
 	c.Login(asEndpoint(t, c.AddApp("till"), "ann"))
 	c.Login(c.AddApp("shop"))
-	_, err := c.Admin().AddBans(ctx, admin.Ban{App: "shop"}, admin.Ban{App: "till"}, admin.Ban{App: "ann@till"},
+	_, err := c.Admin().AddBans(rig.Context(t), admin.Ban{App: "shop"}, admin.Ban{App: "till"}, admin.Ban{App: "ann@till"},
 		admin.Ban{CIDR: "127.0.0.0/8", Reason: "scanner"}, admin.Ban{CIDR: "192.0.2.0/24"})
 	rig.Must(t, err)
 	tab := newSignedInTab(t, n, c.AdminKey)
@@ -76,7 +75,7 @@ func TestLiftingABanTellsWhichOthersRemain(t *testing.T) {
 	lift("/apps/shop", "Lift ban", "the ban of 127.0.0.0/8, which lasts until it is lifted, for the reason “scanner”", "1 more ban of addresses")
 	tab.Screenshot("lift.png")
 
-	_, err = c.Admin().AddBans(ctx, admin.Ban{App: "shop", Reason: "a new offense"})
+	_, err = c.Admin().AddBans(rig.Context(t), admin.Ban{App: "shop", Reason: "a new offense"})
 	rig.Must(t, err)
 	tab.Click("Lift the ban")
 	tab.WaitForText("the ban has changed since this dialog opened")

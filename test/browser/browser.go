@@ -114,8 +114,7 @@ func (tab *Tab) WaitUntil(expression string) {
 	rig.Eventually(tab.t, func() error {
 		ok, err := run(tab, chromedp.Evaluate[bool]("!!("+expression+")"))
 		if err == nil && !ok {
-			text, _ := run(tab, chromedp.Evaluate[string]("document.body?.innerText ?? ''"))
-			err = fmt.Errorf("not true: %s\nThe page says:\n%.3000s", expression, text)
+			err = fmt.Errorf("not true: %s\nThe page says:\n%.3000s", expression, tab.text())
 		}
 		return err
 	})
@@ -139,16 +138,54 @@ func (tab *Tab) WaitForNoText(text string) {
 	tab.WaitUntil(fmt.Sprintf(`!document.body.innerText.includes(%s)`, quote(text)))
 }
 
-// Click clicks the link or button that has the label.
+// aimScript is a function that returns the middle of the enabled link or button with a label, or null.
+// Until that gets a click, it keeps the mouse's buttons from all else and leaves window.pendingClick set.
+const aimScript = `(root, label) => {
+	const wanted = (e) => e && !e.disabled && [e.ariaLabel, e.textContent.trim(), e.dataset.key].includes(label);
+	const target = [...root.querySelectorAll("a, button")].find(wanted);
+	if (!target) return null;
+	window.pendingClick?.abort();
+	const pending = window.pendingClick = new AbortController();
+	for (const type of ["pointerdown", "mousedown", "pointerup", "mouseup", "click"]) {
+		addEventListener(type, (event) => {
+			if (!wanted(event.target.closest("a, button"))) {
+				event.preventDefault();
+				event.stopImmediatePropagation();
+			} else if (type == "click") {
+				pending.abort();
+				delete window.pendingClick;
+			}
+		}, { capture: true, signal: pending.signal });
+	}
+	target.scrollIntoView({ block: "center" });
+	const box = target.getClientRects()[0];
+	return box ? [box.x + box.width / 2, box.y + box.height / 2] : null;
+}`
+
+// Click clicks the link or button that has the label, once that is enabled. The layout
+// can move between aiming and clicking. Such a click has no effect, and Click aims again.
 func (tab *Tab) Click(label string) {
 	tab.t.Helper()
-	tab.WaitUntil(fmt.Sprintf(`window.wanted = [...%s.querySelectorAll("a, button")].find(e => [e.ariaLabel, e.textContent.trim(), e.dataset.key].includes(%s))`, activeRoot, quote(label)))
-	at := Eval[[2]float64](tab, `{
-		wanted.scrollIntoView({ block: "center" });
-		const box = wanted.getBoundingClientRect();
-		[box.x + box.width / 2, box.y + box.height / 2];
-	}`)
-	tab.Do(chromedp.MouseClickXY(at[0], at[1]))
+	rig.Eventually(tab.t, func() error {
+		at, err := run(tab, chromedp.Evaluate[[]float64](fmt.Sprintf("(%s)(%s, %s) ?? []", aimScript, activeRoot, quote(label))))
+		if err != nil {
+			return err
+		} else if len(at) == 0 {
+			return fmt.Errorf("nothing to click has the label %q\nThe page says:\n%.3000s", label, tab.text())
+		}
+		tab.Do(chromedp.MouseClickXY(at[0], at[1]))
+		// This fails if the click is loading another document, and then it has not missed.
+		if missed, _ := run(tab, chromedp.Evaluate[bool]("!!window.pendingClick")); missed {
+			return fmt.Errorf("the click missed %q", label)
+		}
+		return nil
+	})
+}
+
+// text returns what the page says, for the message of a failure.
+func (tab *Tab) text() string {
+	text, _ := run(tab, chromedp.Evaluate[string]("document.body?.innerText ?? ''"))
+	return text
 }
 
 // Fill replaces the text of the field that has the given name or type, by typing.

@@ -82,4 +82,12 @@ func TestThePageAndItsCommandSendTheSameCall(t *testing.T) {
 		tab.Click("Call")
 		tab.WaitForText("Answer "+problem, "shell "+problem)
 	}
+
+	paste("headers", "")
+	paste("order_key", "a\x15b")
+	tab.WaitForText("shell The order key has a control character")
+	for field, query := range map[string]string{"app": "app=a%1Bb&service=echo", "service": "app=billing&service=a%03b"} {
+		tab.Open(page(c.Nodes[0], "/call?"+query))
+		tab.WaitForText("shell The " + field + " has a control character")
+	}
 }

@@ -15,7 +15,6 @@ import (
 
 func TestAnOperatorGoesFromAnErrorCountToTheCall(t *testing.T) {
 	c := rig.Start(t, 1)
-	ctx := rig.Context(t)
 	shop := c.Login(c.AddApp("shop", "billing"))
 	provide(c, c.AddApp("billing"), func(_ context.Context, req *client.Request) ([]byte, error) {
 		if len(req.Payload) > 0 {
@@ -23,15 +22,15 @@ func TestAnOperatorGoesFromAnErrorCountToTheCall(t *testing.T) {
 		}
 		return nil, nil
 	})
-	_, err := shop.Call(ctx, "billing", "echo", nil)
+	_, err := shop.Call(rig.Context(t), "billing", "echo", nil)
 	rig.Must(t, err)
-	_, err = shop.Call(ctx, "billing", "echo", []byte("4111"))
+	_, err = shop.Call(rig.Context(t), "billing", "echo", []byte("4111"))
 	declined, _ := errors.AsType[*client.Error](err)
 
 	tab := newSignedInTab(t, c.Nodes[0], c.AdminKey)
 	tab.Open(page(c.Nodes[0], "/apps/billing"))
-	tab.Click("1 provider")
-	tab.WaitForText("1 call", "billing/echo", "<b>no_funds</b>")
+	tab.Click("1 handler error")
+	tab.WaitForText("1 call", "Outcome any handler error", "billing/echo", "<b>no_funds</b>")
 	tab.Click(declined.CallID)
 	tab.WaitForText("Call "+declined.CallID, "from the provider", "In the queue")
 	tab.Screenshot("call.png")
@@ -39,8 +38,8 @@ func TestAnOperatorGoesFromAnErrorCountToTheCall(t *testing.T) {
 	tab.WaitForText("2 calls")
 
 	go func() {
-		for wait.Sleep(ctx, 50*time.Millisecond) {
-			_, _ = shop.Call(ctx, "billing", "typo", nil) // the page shows the failures
+		for wait.Sleep(t.Context(), 50*time.Millisecond) {
+			_, _ = shop.Call(t.Context(), "billing", "typo", nil) // the page shows the failures
 		}
 	}()
 	tab.Click("Overview")

@@ -22,7 +22,7 @@ func choose(tab *Tab, name, text string) {
 
 func TestNoDialogUndoesAnotherAdminsChange(t *testing.T) {
 	c := rig.Start(t, 1)
-	n, ctx := c.Nodes[0], rig.Context(t)
+	n := c.Nodes[0]
 	c.AddApp("shop", "billing")
 	tab := newSignedInTab(t, n, c.AdminKey)
 	for _, dialog := range []struct{ path, open, field, text, confirm string }{
@@ -39,12 +39,12 @@ func TestNoDialogUndoesAnotherAdminsChange(t *testing.T) {
 		if dialog.field != "" {
 			tab.Fill(dialog.field, dialog.text)
 		}
-		want, err := c.Admin().UpdateApp(ctx, admin.App{Name: "shop", MayCall: []string{}, Mailbox: &admin.MailboxLimits{Attempts: 5}})
+		want, err := c.Admin().UpdateApp(rig.Context(t), admin.App{Name: "shop", MayCall: []string{}, Mailbox: &admin.MailboxLimits{Attempts: 5}})
 		rig.Must(t, err)
 		tab.Click(dialog.confirm)
-		tab.WaitForText("has changed since this dialog opened")
+		tab.WaitForText("Nothing was done", "has changed since this dialog opened")
 		tab.Screenshot("conflict.png")
-		if got, err := c.Admin().App(ctx, "shop"); err != nil || !reflect.DeepEqual(got.App, want) {
+		if got, err := c.Admin().App(rig.Context(t), "shop"); err != nil || !reflect.DeepEqual(got.App, want) {
 			t.Errorf("%s at %s has left %+v, %v", dialog.open, dialog.path, got.App, err)
 		}
 		tab.Click("Cancel")
@@ -53,7 +53,7 @@ func TestNoDialogUndoesAnotherAdminsChange(t *testing.T) {
 	// A dialog opens with the app as it is now, and not as the page last read it.
 	tab.Open(page(n, "/apps/shop"))
 	tab.WaitForText("Rotate key")
-	_, err := c.Admin().UpdateApp(ctx, admin.App{Name: "shop", MayCall: []string{"mail"}})
+	_, err := c.Admin().UpdateApp(rig.Context(t), admin.App{Name: "shop", MayCall: []string{"mail"}})
 	rig.Must(t, err)
 	tab.Click("Permissions")
 	tab.WaitUntil(`document.querySelector("dialog textarea")?.value === "mail"`)
@@ -72,7 +72,8 @@ func TestARotationWhoseAnswerWasLostSparesTheKeyInUse(t *testing.T) {
 	tab.Click("Make a new key")
 	tab.WaitForText("may or may not have taken effect")
 	tab.Click("Make a new key")
-	tab.WaitForText("Nothing was done", "keep the previous key")
+	tab.WaitForText("An earlier attempt may have made the change", "keep the previous key")
+	tab.WaitForNoText("Nothing was done")
 	c.Login(inUse)
 
 	tab.Click("Cancel")
@@ -94,4 +95,19 @@ func TestARotationWhoseAnswerWasLostSparesTheKeyInUse(t *testing.T) {
 	tab.WaitForText("may or may not have taken effect")
 	tab.Click("Create")
 	tab.WaitForText("rotate the key on its page")
+}
+
+func TestADeletionWhoseAnswerWasLostIsNotDenied(t *testing.T) {
+	c := rig.Start(t, 1)
+	c.AddApp("mail")
+	rig.Must(t, c.Login(c.AddApp("shop", "mail")).Post(rig.Context(t), "mail", "echo", nil))
+	p := newProxy(t, c.Nodes[0], httptest.NewServer)
+	tab := p.signedInTab(t, c.AdminKey)
+	tab.Open(p.page("/mailboxes/mail"))
+	tab.Click("Delete message 1")
+	p.loseNextAnswer()
+	tab.Click("Delete for good")
+	tab.WaitForText("may or may not have taken effect")
+	tab.Click("Delete for good")
+	tab.WaitForText("removed meanwhile. An earlier attempt may have made the change.")
 }

@@ -54,9 +54,8 @@ func TestChartsNameTheLatestLeaderAndShowOnlyCurrentFigures(t *testing.T) {
 	first.Kill()
 	second.Kill()
 	tab.WaitForText("no current figures")
-	const loads = `performance.getEntriesByType("resource").filter(e => e.name.includes("/history")).length`
 	Eval[bool](tab, `performance.clearResourceTimings(), true`)
-	tab.WaitUntil(loads + " >= 2")
+	tab.WaitUntil(requests("/history") + " >= 2")
 	if got := fmt.Sprint(Eval[[]string](tab, readings)); got != "[– – – –]" {
 		t.Errorf("without a leader, the headings show %s", got)
 	}
@@ -64,7 +63,7 @@ func TestChartsNameTheLatestLeaderAndShowOnlyCurrentFigures(t *testing.T) {
 
 func TestAnAppThatIsAddedAgainHasEmptyCharts(t *testing.T) {
 	c := rig.Start(t, 1)
-	ctx, n := rig.Context(t), c.Nodes[0]
+	n := c.Nodes[0]
 	provide(c, c.AddApp("billing"), echo)
 	keepCalling(t, c.Login(c.AddApp("shop", "billing")), "billing")
 	tab := newSignedInTab(t, n, c.AdminKey)
@@ -72,15 +71,15 @@ func TestAnAppThatIsAddedAgainHasEmptyCharts(t *testing.T) {
 	const latencyLine = `document.querySelector(".line.violet")`
 	tab.WaitUntil(latencyLine + " && " + readings + `[0] > 0`)
 
-	old, err := c.Admin().App(ctx, "billing")
+	old, err := c.Admin().App(rig.Context(t), "billing")
 	rig.Must(t, err)
-	rig.Must(t, c.Admin().RemoveApp(ctx, "billing"))
-	_, err = c.Admin().PutApps(ctx, admin.App{Name: "billing", ID: old.ID, PublicKey: admin.PublicKey(admin.NewKey())})
+	rig.Must(t, c.Admin().RemoveApp(rig.Context(t), "billing"))
+	_, err = c.Admin().PutApps(rig.Context(t), admin.App{Name: "billing", ID: old.ID, PublicKey: admin.PublicKey(admin.NewKey())})
 	rig.Must(t, err)
 	tab.WaitUntil(readings + `[3] == "–" && !` + latencyLine)
 
 	// A page that cannot load has no current figures either.
-	tab.WaitUntil(readings + `[0] != "–"`)
+	tab.WaitUntil(readings + `[0] >= 0`)
 	n.Kill()
 	tab.WaitUntil(readings + `.join("") == "––––"`)
 }

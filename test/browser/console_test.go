@@ -56,6 +56,11 @@ func keepCalling(t *testing.T, caller *client.Client, apps ...string) {
 	})
 }
 
+// requests is an expression for how many requests with the text in their URLs have been answered.
+func requests(text string) string {
+	return fmt.Sprintf(`performance.getEntriesByType("resource").filter(e => e.name.includes(%q)).length`, text)
+}
+
 // tile is an expression for the number under a label.
 func tile(label string) string {
 	return fmt.Sprintf(`parseFloat([...document.querySelectorAll(".tiles dt")].find(e => e.textContent == %q)?.nextSibling.textContent)`, label)
@@ -204,6 +209,7 @@ func TestKeysAndPermissionsAreChangedAndACallIsTried(t *testing.T) {
 	c.Login(rotated)
 
 	tab.Click("Remove")
+	tab.WaitForText("Its mailbox is empty")
 	tab.Fill("name", "billing\r")
 	tab.WaitForText("Create your first app")
 	if _, err := client.Dial(rig.Context(t), rotated); !errors.Is(err, client.ErrBadCredentials) {

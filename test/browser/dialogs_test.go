@@ -8,6 +8,7 @@ import (
 
 	"github.com/chromedp/chromedp/kb"
 
+	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/test/rig"
 )
 
@@ -38,6 +39,26 @@ func TestADialogGoesWithItsPageButNotBeforeItsAnswer(t *testing.T) {
 		Eval[bool](tab, `history.back(), true`)
 		tab.WaitUntil(`document.title.startsWith("Apps")`)
 	}
+	// Remove and Lift cannot be confirmed before they have shown their effect.
+	_, err := c.Admin().AddBans(rig.Context(t), admin.Ban{App: "billing"})
+	rig.Must(t, err)
+	Eval[bool](tab, `{
+		const realFetch = fetch;
+		window.fetch = async (url, options) => (/mailboxes|preview/.test(url) && await window.previews.promise, realFetch(url, options));
+		true;
+	}`)
+	for dialog, effect := range map[string]string{"Remove": "Its mailbox is empty", "Lift ban": "lasts until it is lifted"} {
+		const disabled = `document.querySelector("dialog footer :last-child").disabled`
+		Eval[bool](tab, `window.previews = Promise.withResolvers(), true`)
+		openFromList(dialog)
+		tab.WaitForText("Loading…")
+		tab.WaitUntil(disabled)
+		Eval[bool](tab, `previews.resolve(), true`)
+		tab.WaitForText(effect)
+		tab.WaitUntil("!" + disabled)
+		tab.Click("Cancel")
+	}
+
 	openFromList("Remove")
 	back()
 	tab.WaitUntil(noDialog)

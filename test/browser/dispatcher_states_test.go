@@ -56,7 +56,7 @@ func TestDispatchersThatEndOrAreInTroubleSaySo(t *testing.T) {
 	// A twin that has never reported beside the other would be taken for its predecessor.
 	bothListed := time.Now()
 	rig.Eventually(t, func() error {
-		list, err := f.Admin().Dispatchers(f.ctx)
+		list, err := f.Admin().Dispatchers(f.ctx())
 		if slices.ContainsFunc(list.Dispatchers, func(d admin.Dispatcher) bool { return d.Reported.Before(bothListed) }) {
 			return errors.New("a dispatcher has yet to report again")
 		}
@@ -67,7 +67,7 @@ func TestDispatchersThatEndOrAreInTroubleSaySo(t *testing.T) {
 	interrupted.Signal(syscall.SIGINT)
 	start("parking", "failing", "--follow")
 	rig.Must(t, os.Remove(filepath.Join(dir, "unfiled.jsonl")))
-	rig.Must(t, f.Admin().RemoveApp(f.ctx, "doomed"))
+	rig.Must(t, f.Admin().RemoveApp(f.ctx(), "doomed"))
 	f.tab.WaitForText("Degraded", `"orphan": its target "doomed" does not exist`, `"parking": its target "failing" has 3 parked messages`, `"unfiled": it cannot read its source`)
 	f.tab.Screenshot("dispatcher-alerts.png")
 	f.tab.Click("Details")
@@ -84,7 +84,7 @@ func TestDispatchersThatEndOrAreInTroubleSaySo(t *testing.T) {
 
 	f.AddApp("doomed")
 	rig.Must(t, os.WriteFile(filepath.Join(dir, "unfiled.jsonl"), nil, 0o600))
-	_, err := f.Admin().Purge(f.ctx, admin.Selection{App: "failing", Parked: true}, nil)
+	_, err := f.Admin().Purge(f.ctx(), admin.Selection{App: "failing", Parked: true}, nil)
 	rig.Must(t, err)
 	f.open("/", "Healthy")
 }

@@ -16,11 +16,10 @@ import (
 
 func TestAnOperatorSeesABacklogAndRetriesAParkedMessage(t *testing.T) {
 	c := rig.Start(t, 1)
-	ctx := rig.Context(t)
 	shop := c.Login(c.AddApp("shop", "*"))
 	mail := c.AddApp("mail")
 	c.AddApp("archive")
-	_, err := c.Admin().SetMailboxLimits(ctx, "mail", admin.MailboxLimits{BackoffMS: 1})
+	_, err := c.Admin().SetMailboxLimits(rig.Context(t), "mail", admin.MailboxLimits{BackoffMS: 1})
 	rig.Must(t, err)
 	var fixed atomic.Bool
 	provide(c, mail, func(context.Context, *client.Request) ([]byte, error) {
@@ -30,9 +29,9 @@ func TestAnOperatorSeesABacklogAndRetriesAParkedMessage(t *testing.T) {
 		return nil, errors.New("<b>no such user</b>")
 	})
 	for _, user := range []string{"ada", "bob"} {
-		rig.Must(t, shop.Post(ctx, "mail", "echo", []byte(`{"welcome":"<i>`+user+`</i>"}`), client.OrderKey("signups")))
+		rig.Must(t, shop.Post(rig.Context(t), "mail", "echo", []byte(`{"welcome":"<i>`+user+`</i>"}`), client.OrderKey("signups")))
 	}
-	rig.Must(t, errors.Join(shop.PostBatch(ctx, slices.Repeat([]client.Message{{App: "archive", Service: "store", Payload: []byte("a page")}}, 20_000))...))
+	rig.Must(t, errors.Join(shop.PostBatch(rig.Context(t), slices.Repeat([]client.Message{{App: "archive", Service: "store", Payload: []byte("a page")}}, 20_000))...))
 
 	tab := newSignedInTab(t, c.Nodes[0], c.AdminKey)
 	tab.WaitForText("archive does not keep up: 20000 messages wait")

@@ -21,25 +21,27 @@ import (
 type mailFixture struct {
 	*rig.Cluster
 	t    *testing.T
-	ctx  context.Context
 	shop *client.Client
 	tab  *Tab
 }
 
 func newMailFixture(t *testing.T) mailFixture {
 	c := rig.Start(t, 1)
-	return mailFixture{c, t, rig.Context(t), c.Login(c.AddApp("shop", "*")), newSignedInTab(t, c.Nodes[0], c.AdminKey)}
+	return mailFixture{c, t, c.Login(c.AddApp("shop", "*")), newSignedInTab(t, c.Nodes[0], c.AdminKey)}
 }
+
+// ctx returns a context for one request. One for the whole test would run out on a slow machine.
+func (f mailFixture) ctx() context.Context { return rig.Context(f.t) }
 
 // post posts n messages to the service echo.
 func (f mailFixture) post(address string, n int) {
 	f.t.Helper()
-	rig.Must(f.t, errors.Join(f.shop.PostBatch(f.ctx, slices.Repeat([]client.Message{{App: address, Service: "echo", Payload: []byte("hello")}}, n))...))
+	rig.Must(f.t, errors.Join(f.shop.PostBatch(f.ctx(), slices.Repeat([]client.Message{{App: address, Service: "echo", Payload: []byte("hello")}}, n))...))
 }
 
 func (f mailFixture) limit(address string, limits admin.MailboxLimits) {
 	f.t.Helper()
-	_, err := f.Admin().SetMailboxLimits(f.ctx, address, limits)
+	_, err := f.Admin().SetMailboxLimits(f.ctx(), address, limits)
 	rig.Must(f.t, err)
 }
 
@@ -60,7 +62,7 @@ func (f mailFixture) see(texts ...string) {
 func (f mailFixture) awaitParked(app string, n int64) {
 	f.t.Helper()
 	rig.Eventually(f.t, func() error {
-		box, err := f.Admin().Mailbox(f.ctx, app)
+		box, err := f.Admin().Mailbox(f.ctx(), app)
 		if err == nil && box.Parked != n {
 			err = fmt.Errorf("%d messages are parked", box.Parked)
 		}
@@ -78,9 +80,9 @@ func TestAParkedMessageCanBeReadWhole(t *testing.T) {
 	f.limit(name, admin.MailboxLimits{Attempts: 1})
 	poster := f.Login(f.AddApp(strings.Repeat("shop", 16), "*"))
 	payload := strings.Repeat("é<b>", 5000) + "the end"
-	rig.Must(t, poster.Post(f.ctx, name, "echo", []byte(payload), client.Header("tenant", "<i>acme</i>"), client.OrderKey(strings.Repeat("k", 200))))
+	rig.Must(t, poster.Post(f.ctx(), name, "echo", []byte(payload), client.Header("tenant", "<i>acme</i>"), client.OrderKey(strings.Repeat("k", 200))))
 	f.awaitParked(name, 1)
-	rig.Must(t, poster.Post(f.ctx, name, "echo", []byte{0, 0xff, 0x10}))
+	rig.Must(t, poster.Post(f.ctx(), name, "echo", []byte{0, 0xff, 0x10}))
 	f.awaitParked(name, 2)
 
 	f.open("/mailboxes/"+name, "No message is waiting", "2 parked messages will not be delivered")
@@ -113,7 +115,23 @@ func TestAParkedMessageCanBeReadWhole(t *testing.T) {
 	f.tab.Click("Delete for good")
 	f.tab.WaitForText("This message is no longer there", "the end")
 	f.open("/mailboxes/"+name+"?message=2", "in hexadecimal", "00 ff 10", "Download")
+
+	// Each read scans the mailbox, so the page reads less often than the frame, and not after a 404.
+	const forgetRequests = `performance.clearResourceTimings(), true`
+	Eval[bool](f.tab, forgetRequests)
+	f.tab.WaitUntil(requests("/health") + " >= 3")
+	if n := Eval[int](f.tab, requests("/messages/2")); n > 1 {
+		t.Errorf("the page has read its message %d times", n)
+	}
 	f.open("/mailboxes/"+name+"?message=1", "Message 1 is not there")
+	Eval[bool](f.tab, forgetRequests)
+	for i := range 3 {
+		f.see()
+		f.tab.WaitUntil(fmt.Sprint(requests("/health"), " > ", i))
+	}
+	if n := Eval[int](f.tab, requests("/messages/1")); n > 1 {
+		t.Errorf("the page has asked %d times for a message that is gone", n)
+	}
 }
 
 func TestDeletingMessagesSaysWhatItDoes(t *testing.T) {
@@ -123,12 +141,12 @@ func TestDeletingMessagesSaysWhatItDoes(t *testing.T) {
 	failing := provide(f.Cluster, mail, func(context.Context, *client.Request) ([]byte, error) { return nil, errors.New("no stamps") })
 	f.post("mail", 2)
 	f.awaitParked("mail", 2)
-	rig.Must(t, failing.Shutdown(f.ctx))
+	rig.Must(t, failing.Shutdown(f.ctx()))
 
 	// Somebody else retries the message while the dialog is open.
 	f.open("/mailboxes/mail?parked=true")
 	f.tab.Click("Delete message 1")
-	_, err := f.Admin().Retry(f.ctx, admin.Selection{App: "mail", IDs: []uint64{1}}, nil)
+	_, err := f.Admin().Retry(f.ctx(), admin.Selection{App: "mail", IDs: []uint64{1}}, nil)
 	rig.Must(t, err)
 	f.tab.Click("Delete for good")
 	f.tab.WaitForText("Message 1 is no longer there")
@@ -141,7 +159,7 @@ func TestDeletingMessagesSaysWhatItDoes(t *testing.T) {
 	f.tab.Click("Delete all")
 	f.tab.WaitForText("Delete 3 waiting messages of mail?")
 	f.post("mail", 1)
-	_, err = f.Admin().Retry(f.ctx, admin.Selection{App: "mail"}, nil)
+	_, err = f.Admin().Retry(f.ctx(), admin.Selection{App: "mail"}, nil)
 	rig.Must(t, err)
 	f.tab.Click("Delete for good")
 	f.tab.WaitForText("Deleted 3 messages", "2 waiting messages")
@@ -200,7 +218,7 @@ func TestPagesFollowTheCounts(t *testing.T) {
 		f.open(path, "t00")
 		f.tab.Click("Next")
 		f.tab.WaitForText("t50")
-		_, err := f.Admin().Purge(f.ctx, admin.Selection{App: "t50@till"}, nil)
+		_, err := f.Admin().Purge(f.ctx(), admin.Selection{App: "t50@till"}, nil)
 		rig.Must(t, err)
 		f.see("t00")
 		f.post("t50@till", 1)
@@ -217,7 +235,7 @@ func TestPagesFollowTheCounts(t *testing.T) {
 	last := Eval[string](f.tab, `document.querySelector("tbody tr").dataset.key`)
 	for _, c := range members {
 		if fmt.Sprint(c.Status().Session) == last {
-			rig.Must(t, c.Shutdown(f.ctx))
+			rig.Must(t, c.Shutdown(f.ctx()))
 		}
 	}
 	f.see("50 sessions")
@@ -235,7 +253,7 @@ func TestAFullMailboxOrQueueStandsOut(t *testing.T) {
 	f.limit("z?1@till", admin.MailboxLimits{MaxMessages: 1})
 	for address, room := range map[string]int{"mail": 2, "z?1@till": 1} {
 		for i := range room + 3 {
-			if err := f.shop.Post(f.ctx, address, "sned", nil); errors.Is(err, client.ErrMailboxFull) != (i >= room) {
+			if err := f.shop.Post(f.ctx(), address, "sned", nil); errors.Is(err, client.ErrMailboxFull) != (i >= room) {
 				t.Fatalf("post %d to %s: %v", i, address, err)
 			}
 		}
@@ -253,7 +271,7 @@ func TestAFullMailboxOrQueueStandsOut(t *testing.T) {
 	f.tab.Screenshot("mailboxes-full.png")
 	f.open("/mailboxes/mail", "Posts are refused", "Refused 3", "no instance provides this service")
 	f.tab.Screenshot("mailbox-full.png")
-	_, err := f.Admin().AddBans(f.ctx, admin.Ban{App: "mail"})
+	_, err := f.Admin().AddBans(f.ctx(), admin.Ban{App: "mail"})
 	rig.Must(t, err)
 	f.see("The app is banned")
 	f.tab.Click("Delete all")

@@ -15,6 +15,7 @@ import (
 	"github.com/chromedp/cdproto/storage"
 	"github.com/chromedp/chromedp"
 
+	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/test/rig"
 )
 
@@ -110,13 +111,18 @@ func TestAProxyMayEndTLSAndAddAPrefix(t *testing.T) {
 }
 
 func TestSigningOutNeedsNoNode(t *testing.T) {
-	c := rig.Start(t, 1)
+	viewerKey := admin.NewKey()
+	c := rig.New(t, rig.Options{Nodes: 1, Args: []string{"--viewer-key", viewerKey}})
+	c.StartAll()
 	n := c.Nodes[0]
 	c.AddApp("billing")
-	tab := newSignedInTab(t, n, c.AdminKey)
+	tab := newSignedInTab(t, n, viewerKey)
 	other := tab.Another()
 	other.Open(page(n, "/apps"))
-	other.WaitForText("billing")
+	other.WaitForText("billing", "Viewer on")
+	// The tab that signs out does not know that the browser now has the admin's cookies.
+	Eval[bool](tab, fmt.Sprintf(`location.hash = "/sign-in?key=" + encodeURIComponent(%s), true`, quote(c.AdminKey)))
+	tab.WaitForText("Admin on")
 
 	n.Kill()
 	other.Click("Sign out")
@@ -171,4 +177,14 @@ func TestAnExpiredSignInKeepsThePageAndANewKey(t *testing.T) {
 		c.Login(app)
 		signInAgain()
 	}
+
+	// A change that succeeds after the sign-in has ended is confirmed all the same.
+	tab.Click("Permissions")
+	waitUntilMade, release := p.holdNextAnswer(t)
+	tab.Click("Save")
+	waitUntilMade()
+	expireSignIn(tab)
+	tab.WaitUntil(`document.querySelector(".sign-in")`)
+	release()
+	tab.WaitForText("Saved what")
 }

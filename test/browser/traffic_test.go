@@ -15,7 +15,6 @@ import (
 
 func TestAnOperatorSplitsTrafficAndSeesThatTheCanaryFails(t *testing.T) {
 	c := rig.Start(t, 1)
-	ctx := rig.Context(t)
 	shop, billing := c.Login(c.AddApp("shop", "bill*")), c.AddApp("billing")
 	answer := func(err error) client.Handler {
 		return func(context.Context, *client.Request) ([]byte, error) { return nil, err }
@@ -40,9 +39,9 @@ func TestAnOperatorSplitsTrafficAndSeesThatTheCanaryFails(t *testing.T) {
 	provide(c, billing, answer(errors.New("no database")))
 	rig.Eventually(t, func() error {
 		for range 50 {
-			_, _ = shop.Call(ctx, "billing", "echo", nil) // the page shows the failures
+			_, _ = shop.Call(rig.Context(t), "billing", "echo", nil) // the page shows the failures
 		}
-		if app, err := c.Admin().App(ctx, "billing"); err != nil || len(app.Instances[2].SetAside) == 0 {
+		if app, err := c.Admin().App(rig.Context(t), "billing"); err != nil || len(app.Instances[2].SetAside) == 0 {
 			return fmt.Errorf("the canary is not set aside: %w", err)
 		}
 		return nil
@@ -60,7 +59,6 @@ func TestAnOperatorSplitsTrafficAndSeesThatTheCanaryFails(t *testing.T) {
 
 func TestAnOperatorHasAMailboxHoldKeysAndSeesWhyOneIsHeld(t *testing.T) {
 	c := rig.Start(t, 1)
-	ctx := rig.Context(t)
 	shop := c.Login(c.AddApp("shop", "till"))
 	var fixed atomic.Bool
 	provide(c, c.AddApp("till"), func(context.Context, *client.Request) ([]byte, error) {
@@ -79,12 +77,12 @@ func TestAnOperatorHasAMailboxHoldKeysAndSeesWhyOneIsHeld(t *testing.T) {
 	tab.Screenshot("mailbox-settings.png")
 	tab.Click("Save")
 	tab.WaitForText("Saved the settings of till", "after 1 failure")
-	if app, err := c.Admin().App(ctx, "till"); err != nil || app.Mailbox.BackoffMS != 250 || app.Mailbox.MaxAgeMS != 0 {
+	if app, err := c.Admin().App(rig.Context(t), "till"); err != nil || app.Mailbox.BackoffMS != 250 || app.Mailbox.MaxAgeMS != 0 {
 		t.Fatalf("the settings are %+v: %v", app.Mailbox, err)
 	}
 
 	for _, price := range []string{"100", "90"} {
-		rig.Must(t, shop.Post(ctx, "till", "echo", []byte(price), client.OrderKey("tea")))
+		rig.Must(t, shop.Post(rig.Context(t), "till", "echo", []byte(price), client.OrderKey("tea")))
 	}
 	tab.WaitForText("Keys held 1")
 	tab.Screenshot("mailbox-held.png")

@@ -1,17 +1,11 @@
 // The dialogs that change the registry.
 
 import { appPath, get, queryString, send } from "../api.js";
-import { openDialog, toast } from "../dialog.js";
+import { changedMeanwhile, openDialog, toast } from "../dialog.js";
 import { h } from "../dom.js";
 import { plural, shellQuote, until } from "../format.js";
 import { field, select, snippet, textInput } from "../components.js";
-import { lostMessages } from "./message-forms.js";
-
-/**
- * What a dialog says when its app no longer has the version that it was opened with.
- * @param {string} name
- */
-export const changedMeanwhile = (name) => `Nothing was done, because ${name} has changed since this dialog opened. Cancel, and open it again to see how.`;
+import { mailboxRemovalPreview } from "./message-forms.js";
 
 /** @param {string[]} entries */
 function mayCallField(entries) {
@@ -53,7 +47,7 @@ export function createApp() {
     location.hash = appPath(issued.name);
     showKey(issued, addresses);
   }
-  const conflict = "There is an app of this name already. If an attempt has created it with a key that you never saw, rotate the key on its page.";
+  const conflict = "there is an app of this name already. If an attempt has created it with a key that you never saw, rotate the key on its page.";
   openDialog({ title: "Create an app", confirm: "Create", submit, conflict }, field("Name", name, "Letters, digits, dots, dashes and underscores."), mayCall.element);
 }
 
@@ -92,9 +86,7 @@ export function removeApp(app) {
     location.hash = "/apps";
     toast(`Removed ${app.name}.`);
   }
-  const messages = h("div");
-  const signal = openDialog({ title: `Remove ${app.name}?`, confirm: "Remove", danger: true, submit, conflict: changedMeanwhile(app.name) },
+  openDialog({ title: `Remove ${app.name}?`, confirm: "Remove", danger: true, submit, conflict: changedMeanwhile(app.name), preview: mailboxRemovalPreview(app.name) },
     h("p", {}, `Its key stops working${app.online ? `, which cuts ${plural(app.online, "session")}` : ""}. This cannot be undone.`),
-    messages, field("Type the app's name", name));
-  messages.append(lostMessages(app.name, signal));
+    field("Type the app's name", name));
 }

@@ -6,10 +6,11 @@ import { readThenOpen } from "../dialog.js";
 import { h } from "../dom.js";
 import { ago, bytes, count, latency, plural, rate, until } from "../format.js";
 import { live } from "../live.js";
-import { appLink, badge, bar, button, card, empty, endpointTiles, errorsLink, heading, link, muted, rateTiles, status, table, tiles, twoLines, userText } from "../components.js";
+import { appLink, badge, bar, button, card, empty, endpointTiles, errorsLink, facts, heading, link, muted, rateTiles, status, table, tiles, twoLines, userText } from "../components.js";
 import { editPermissions, removeApp, rotateKey } from "./app-forms.js";
 import { permissions, presence } from "./apps.js";
 import { addBan, liftBan } from "./blacklist.js";
+import { handlerErrors } from "./calls.js";
 import { kickButton } from "./sessions.js";
 import { editSplit, instanceChips, labelsCard, withShare } from "./steering.js";
 
@@ -78,7 +79,8 @@ function appHeading(view, app) {
  * @param {import("../api.js").Query} filter selects the calls that they count
  */
 const byCode = (errors, filter) => Object.keys(errors).length
-  ? h("span", { class: "chips" }, Object.entries(errors).map(([code, n]) => errorsLink(n, { ...filter, outcome: code }, badge(`${count(n)} ${code}`, "bad"))))
+  ? h("span", { class: "chips" }, Object.entries(errors).map(([code, n]) =>
+    errorsLink(n, { ...filter, outcome: code }, badge(code === handlerErrors ? plural(n, "handler error") : `${count(n)} ${code}`, "bad"))))
   : muted("none");
 
 /**
@@ -127,18 +129,15 @@ function instances(view, app) {
 
 /** @param {API.AppDetail} app */
 function detailsCard(app) {
-  /** @type {Array<[string, import("../dom.js").Child]>} */
-  const rows = [
+  return card("Details", "Since this leader took over", facts(
     ["May call", permissions(app, 30)],
     ["Received", `${count(app.messages_in)} messages, ${bytes(app.bytes_in)}`],
     ["Sent", `${count(app.messages_out)} messages, ${bytes(app.bytes_out)}`],
     ["On streams", `${bytes(app.stream_bytes_in)} received, ${bytes(app.stream_bytes_out)} sent`],
     ["Errors", byCode(app.errors, { app: app.name })],
     ["Invalid frames", count(app.invalid)],
-    ["App id", app.id],
-  ];
-  if (app.previous_until) rows.push(["Previous key", `stops working ${until(app.previous_until)}`]);
-  return card("Details", "Since this leader took over", h("dl", { class: "facts" }, rows.map(([name, value]) => [h("dt", {}, name), h("dd", {}, value)])));
+    ["App id", String(app.id)],
+    ["Previous key", app.previous_until && `stops working ${until(app.previous_until)}`]));
 }
 
 /** @param {API.AppDetail} app */

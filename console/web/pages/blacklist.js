@@ -1,7 +1,7 @@
 // The list of bans, and the dialogs that add and lift one.
 
 import { get, queryString, send } from "../api.js";
-import { openDialog, toast } from "../dialog.js";
+import { changedMeanwhile, openDialog, toast } from "../dialog.js";
 import { h } from "../dom.js";
 import { addressOf, count, dateTime, plural, unknown, until } from "../format.js";
 import { live, refresh } from "../live.js";
@@ -39,7 +39,7 @@ export function blacklist(view) {
  * Says how long a ban lasts, and why.
  * @param {API.Ban} ban
  */
-const terms = ({ expires, reason }) => [expires ? `ends ${until(expires)}` : "lasts until it is lifted", reason && [", for the reason “", userText(reason), "”"]];
+const endAndReason = ({ expires, reason }) => [expires ? `ends ${until(expires)}` : "lasts until it is lifted", reason && [", for the reason “", userText(reason), "”"]];
 
 /**
  * Tells what still shuts out the target's clients once its ban is lifted.
@@ -51,7 +51,7 @@ function remainingBans(ban, { others, more_others, unsure }) {
   return [
     others.length > 0 && h("div", {},
       h("strong", {}, "Some or all of its clients stay shut out by:"),
-      h("ul", {}, others.map((other) => h("li", {}, "the ban of ", h("b", {}, userText(targetOf(other))), ", which ", ...terms(other))),
+      h("ul", {}, others.map((other) => h("li", {}, "the ban of ", h("b", {}, userText(targetOf(other))), ", which ", ...endAndReason(other))),
         more_others > 0 && h("li", {}, muted(`and ${count(more_others)} more`)))),
     unsure > 0 && h("p", {}, `The blacklist also has ${rest}. A client that is under one stays shut out.`),
     !others.length && !unsure && h("p", {}, "Its clients can then log in again."),
@@ -74,12 +74,11 @@ export function liftBan(ban) {
     await send("DELETE", "/bans" + queryString({ ...target, if_version: version }));
     toast(`Lifted the ban of ${targetOf(ban)}.` + (others[0] ? ` That of ${targetOf(others[0])} still holds.` : ""));
   }
-  const preview = h("div", { class: "preview", "aria-live": "polite" });
-  const conflict = "Nothing was done, because the ban has changed since this dialog opened. Cancel, and open it again to see how.";
-  const signal = openDialog({ title: `Lift the ban of ${targetOf(ban)}?`, confirm: "Lift the ban", submit, conflict }, preview);
-  preview.append(live({ signal }, read, (found) => (found.ban
-    ? [h("p", {}, "The ban ", ...terms(found.ban), "."), remainingBans(ban, found)]
-    : "That ban is no longer there.")));
+  /** @param {API.BanPreview} found */
+  const render = (found) => (found.ban
+    ? [h("p", {}, "The ban ", ...endAndReason(found.ban), "."), remainingBans(ban, found)]
+    : "That ban is no longer there.");
+  openDialog({ title: `Lift the ban of ${targetOf(ban)}?`, confirm: "Lift the ban", submit, conflict: changedMeanwhile("the ban"), preview: { load: read, render } });
 }
 
 /**
@@ -87,8 +86,8 @@ export function liftBan(ban) {
  * ban's version, and is cleared when the version changes.
  * @param {API.BanPreview} preview
  */
-const replacement = ({ ban, version }) => ban && [
-  h("p", { class: "notice" }, userText(targetOf(ban)), " is banned already. That ban ", ...terms(ban), "."),
+const replaceBanPrompt = ({ ban, version }) => ban && [
+  h("p", { class: "notice" }, userText(targetOf(ban)), " is banned already. That ban ", ...endAndReason(ban), "."),
   h("label", { class: "check", "data-key": version }, h("input", { type: "checkbox", name: "replace", value: version }),
     ban.reason ? "Replace its end, and its reason if I have given another" : "Replace it"),
 ];
@@ -124,7 +123,7 @@ export function addBan(preset) {
     await send("POST", "/bans", { ...chosen(), reason: reason.value, for_seconds: Number(length.value), if_version: replaced ?? "none", check_app: !replaced });
     toast(replaced ? `Replaced the ban of ${name}.` : `Banned ${name}.`);
   }
-  const conflict = "Nothing was done, because there is a ban already or it has just changed. See above, and tick the box to replace one.";
+  const conflict = "there is a ban already or it has just changed. See above, and tick the box to replace one.";
   const signal = openDialog({ title: "Add a ban", confirm: "Ban", danger: true, submit, conflict },
     h("div", { class: "pair" }, field("What to ban", kind), field("Name or address", target)),
     h("div", { class: "pair" }, field("For", length), field("Reason", reason)),
@@ -139,7 +138,7 @@ export function addBan(preset) {
     if (!loaded) return muted("The sessions that the ban would cut are shown here.");
     const [found, sessions] = loaded;
     return [
-      replacement(found),
+      replaceBanPrompt(found),
       found.unknown_endpoint && h("p", { class: "notice" }, "No endpoint of this name is known. Check its spelling and its case: the ban holds only for exactly this name."),
       cutSessions(sessions),
     ];

@@ -9,7 +9,7 @@ const controls = /(?!\n)\p{Cc}/gu;
 const maxArgumentLength = 32768;
 
 /** @param {string} text */
-const hasControls = (text) => text.search(controls) >= 0;
+export const hasControls = (text) => text.search(controls) >= 0;
 
 /**
  * Returns the flag that gives a header, and its argument. With -H, a colon would end the name.
@@ -34,7 +34,7 @@ function printCommand(text) {
 }
 
 /**
- * Returns the soe command that makes the same call.
+ * Returns the soe command that makes the same call. Its app, service and order key must have no control characters.
  * @param {API.TrialCall} call
  * @param {string[]} addresses
  */

@@ -5,7 +5,7 @@ import { h, patch } from "../dom.js";
 import { addressOf, bytes, latency, splitAddress } from "../format.js";
 import { badge, callsLink, card, empty, field, heading, muted, snippet, textInput, userText } from "../components.js";
 import { seeds } from "./app-forms.js";
-import { commandLine } from "./call-command.js";
+import { commandLine, hasControls } from "./call-command.js";
 
 /**
  * The ways to write a header, in the order in which they are tried: "name: value", "name=value",
@@ -78,7 +78,10 @@ export function call(view) {
    */
   function entered() {
     if (app.value.trim().startsWith("*@")) throw new Error("this page calls one endpoint. To call all of them, use soe call");
-    if (orderKey.value.includes("\0")) throw new Error("the order key has a zero byte, which no command can give");
+    // These reach the command as they are, and a link can fill in the first two.
+    for (const [label, input] of Object.entries({ app, service, "order key": orderKey })) {
+      if (hasControls(input.value)) throw new Error(`the ${label} has a control character`);
+    }
     return {
       app: app.value.trim(), service: service.value.trim(), body: body.value, headers: parseHeaders(headers.value), order_key: orderKey.value,
       instance: Number(instance.value), wait: wait.checked, timeout_ms: Math.round(Number(timeout.value) * 1000),
@@ -137,7 +140,7 @@ export function call(view) {
     card("Request", "", h("form", { class: "padded stack", onsubmit, oninput: describe },
       h("div", { class: "pair" }, field("App, or NAME@APP", app), field("Service", service)), appNames, serviceNames,
       field("Body", body),
-      field("Headers", headers, "One on each line, as name: value or name=value."),
+      field("Headers", headers, "One on each line, as name: value or name=value. So a:b=c sets a:b to c, and a: b=c sets a to b=c."),
       h("div", { class: "pair" }, field("Order key", orderKey), field("Instance", instance), field("Timeout, s", timeout)),
       h("footer", {}, h("label", { class: "check" }, wait, "Wait for a provider"), submit))),
     h("div", { class: "stack" }, result, card("The same from a shell", "", command)))];

@@ -1,12 +1,15 @@
 // The leader's log of recent calls, and one call at length.
 
-import { get, queryString } from "../api.js";
+import { APIError, appPath, get, queryString } from "../api.js";
 import { h } from "../dom.js";
 import { addressOf, bytes, count, dateTime, latency, plural, timeOfDay, unknown } from "../format.js";
 import { live } from "../live.js";
-import { badge, button, callsLink, card, empty, heading, link, muted, searchBox, table, tabs, twoLines, userText } from "../components.js";
+import { badge, button, callsLink, card, empty, facts, heading, link, muted, searchBox, table, tabs, twoLines, userText } from "../components.js";
 
 const shown = 100;
+
+/** The code under which the router counts all the errors that handlers return, whatever their own codes. */
+export const handlerErrors = "provider";
 
 /** The parameters of the URL that narrow the list, beside the tabs and the search. */
 const narrowing = { app: "To", caller: "From", service: "Service", instance: "Instance", outcome: "Outcome", trace: "Trace", id: "Id" };
@@ -21,9 +24,15 @@ function searchFilter(text) {
   return text ? { app: text } : {};
 }
 
+/** @param {string} name */
+const appExists = (name) => get(appPath(name)).then(() => true, (error) => {
+  if (error instanceof APIError && error.code === "not_found") return false;
+  throw error;
+});
+
 /**
- * Loads the calls that match. The leader finds them only by an app's whole name, so if it
- * has none, the answer also names the apps that the filter's app is a part of.
+ * Loads the calls that match. The leader finds them only by an app's whole name, so if it has none and
+ * the filter's app does not exist, the answer also names the apps that have that text in their names.
  * @param {import("../api.js").Query} filter
  * @returns {Promise<API.CallList & { similar: string[] }>}
  */
@@ -32,8 +41,11 @@ async function loadCalls(filter) {
   const list = await get("/calls", { ...filter, limit: shown });
   if (list.total || !filter.app) return { ...list, similar: [] };
   /** @type {API.AppList} */
-  const { apps } = await get("/apps", { search: filter.app, limit: 10, brief: true });
-  return { ...list, similar: apps.map((app) => app.name).filter((name) => name !== filter.app) };
+  const { apps, total } = await get("/apps", { search: filter.app, limit: 10, brief: true });
+  const names = apps.map((app) => app.name);
+  const text = String(filter.app);
+  const isApp = names.includes(text) || (total > names.length && await appExists(text));
+  return { ...list, similar: isApp ? [] : names };
 }
 
 /** @param {API.CallRecord} call */
@@ -64,8 +76,7 @@ const list = (calls) => table(calls, (call) => `${call.id} ${call.time}`,
 
 /** @param {API.CallRecord} call */
 function explain(call) {
-  /** @type {Array<[string, import("../dom.js").Child]>} */
-  const facts = [
+  return card(`Call ${call.id}`, link("/calls", "All calls"), facts(
     ["Outcome", [outcome(call), call.failed_by && muted(` from the ${call.failed_by}`)]],
     ["Reason", call.reason && userText(call.reason)],
     ["Ended", `${dateTime(call.time)}, at ${call.node}`],
@@ -77,10 +88,7 @@ function explain(call) {
     ["In the queue", latency(call.queue_us / 1000)],
     ["In the handler", latency(call.handler_us / 1000)],
     ["Resent", call.resent ? "Yes" : "No"],
-    ["Trace", call.trace_id && callsLink({ trace: call.trace_id }, call.trace_id)],
-  ];
-  return card(`Call ${call.id}`, link("/calls", "All calls"),
-    h("dl", { class: "facts" }, facts.map(([name, value]) => value && [h("dt", {}, name), h("dd", {}, value)])));
+    ["Trace", call.trace_id && callsLink({ trace: call.trace_id }, call.trace_id)]));
 }
 
 /** @param {import("../live.js").View} view */
@@ -104,11 +112,17 @@ export function calls(view) {
     pause.textContent = paused ? "Resume" : "Pause";
   });
 
-  const conditions = Object.entries(narrowing).filter(([name]) => narrowed[name]);
-  const scope = conditions.length > 0 && [
-    conditions.map(([name, label]) => h("span", {}, `${label} `, h("b", {}, userText(narrowed[name] ?? "")))),
-    callsLink({ failed, slow }, "Show all"),
-  ];
+  /** Names the parameters that narrow the list, except for one that the search replaces. */
+  function scope() {
+    const search = params.get("search") ?? "";
+    const conditions = Object.entries(narrowing).filter(([name]) => narrowed[name] && !(name in searchFilter(search)));
+    /** @param {string} name */
+    const valueOf = (name) => (name === "outcome" && narrowed[name] === handlerErrors ? "any handler error" : narrowed[name] ?? "");
+    return conditions.length > 0 && [
+      conditions.map(([name, label]) => h("span", {}, `${label} `, h("b", {}, userText(valueOf(name))))),
+      callsLink({ failed, slow, search }, "Show all"),
+    ];
+  }
   /** @param {import("../api.js").Query} kind */
   const path = (kind) => "/calls" + queryString({ ...narrowed, id: "", ...kind });
   return [
@@ -117,15 +131,15 @@ export function calls(view) {
       searchBox(view, "App, call id or trace id"), pause),
     live(view, load, ({ calls, total, leader, slow_ms, similar }) => {
       if (similar.length) {
-        return card("No calls", scope, empty("Calls are found by an app's whole name",
+        return card("No calls", scope(), empty("Calls are found by an app's whole name",
           "Choose one: ", similar.map((app, i) => [i > 0 && ", ", callsLink({ ...narrowed, failed, slow, app }, app)])));
       }
       if (!total) {
-        return card("No calls", scope, empty(`${leader}, the leader, keeps no such call`,
+        return card("No calls", scope(), empty(`${leader}, the leader, keeps no such call`,
           `A call is listed when it ends, and is slow from ${latency(slow_ms)}. Calls that ended under another leader are only in its access log.`));
       }
       if (/** @type {import("../api.js").Query} */ (filter()).id) return calls.map(explain);
-      return card(total > calls.length ? `The latest ${calls.length} of ${count(total)} calls` : plural(total, "call"), scope, list(calls));
+      return card(total > calls.length ? `The latest ${calls.length} of ${count(total)} calls` : plural(total, "call"), scope(), list(calls));
     }),
   ];
 }

@@ -4,9 +4,7 @@ import { get, mailboxPath } from "../api.js";
 import { h } from "../dom.js";
 import { age, ago, count, dateTime, latency, rate, unknown } from "../format.js";
 import { live } from "../live.js";
-import { appLink, badge, card, empty, heading, link, muted, pager, pageSize, snippet, status, table, userText } from "../components.js";
-
-/** @import { Child } from "../dom.js" */
+import { appLink, badge, card, empty, facts, heading, link, muted, pager, pageSize, snippet, status, table, twoLines, userText } from "../components.js";
 
 /** @type {Map<string, [string, import("../components.js").Tone]>} */
 const risks = new Map([
@@ -32,12 +30,6 @@ function state(d) {
   return d.warning ? badge("Needs attention", "warn") : badge("Running", "good");
 }
 
-/**
- * @param {Child} value
- * @param {Child} note
- */
-const lines = (value, note) => h("div", { class: "lines" }, h("span", {}, value), note && h("small", {}, note));
-
 /** @param {API.Feed} feed */
 function addresses({ instances = 0, addresses = [] }) {
   if (!instances) return muted("offline");
@@ -48,7 +40,7 @@ function addresses({ instances = 0, addresses = [] }) {
 /** @param {API.Dispatcher} d */
 function feeds(d) {
   /** @param {API.Flow} flow */
-  const flow = ({ per_second, latency_ms }) => (running(d) ? lines(`${rate(per_second)} / s`, !!latency_ms && latency(latency_ms)) : unknown);
+  const flow = ({ per_second, latency_ms }) => (running(d) ? twoLines(`${rate(per_second)} / s`, !!latency_ms && latency(latency_ms)) : unknown);
   return table(d.feeds, (feed) => feed.app,
     { title: "App", cell: (feed) => (feed.risk === "no_app" ? userText(feed.app) : appLink(feed.app)) },
     { title: "Address", cell: addresses },
@@ -56,7 +48,7 @@ function feeds(d) {
     { title: "While offline", number: true, cell: (feed) => flow(feed.offline) },
     { title: "Posted", number: true, cell: (feed) => count(feed.posted) },
     { title: "Invalid", number: true, cell: (feed) => count(feed.invalid) },
-    { title: "Backlog", number: true, cell: (feed) => lines(count(running(d) ? feed.backlog : null),
+    { title: "Backlog", number: true, cell: (feed) => twoLines(count(running(d) ? feed.backlog : null),
       !!feed.parked && link(mailboxPath(feed.app) + "?parked=true", `${count(feed.parked)} parked`)) },
     !d.stopping && { title: "Risk", cell: (feed) => status(...((!d.stale && risks.get(feed.risk)) || ["Unknown", "plain"])) });
 }
@@ -66,8 +58,7 @@ function dispatcher(d) {
   const perSecond = d.feeds.reduce((sum, feed) => sum + feed.online.per_second + feed.offline.per_second, 0);
   /** @param {string | undefined} text */
   const errorText = (text) => !d.stale && text && h("span", { class: "text-bad" }, userText(text));
-  /** @type {Array<[string, Child]>} */
-  const facts = [
+  const details = facts(
     ["Source", userText(d.source)],
     ["Source error", errorText(d.source_error)],
     ["Paused by", running(d) && errorText(d.paused)],
@@ -77,12 +68,11 @@ function dispatcher(d) {
     ["New script refused", errorText(d.script?.refused)],
     ["Messages", `${count(d.posted)} posted, ${count(d.invalid)} invalid${d.dropped ? `, ${count(d.dropped)} dropped by the script` : ""}`],
     ["Rate", running(d) && [`${rate(perSecond)} / s`, muted(" over the last 10 s")]],
-    ["Last invalid", d.last_invalid && userText(d.last_invalid)],
-  ];
+    ["Last invalid", d.last_invalid && userText(d.last_invalid)]);
   return h("div", { class: "stack", "data-key": d.session },
     card(d.name || d.address, state(d),
       d.warning && h("div", { class: "padded" }, h("p", { class: "notice" }, "Warning: ", userText(d.warning), ".")),
-      h("dl", { class: "facts" }, facts.map(([label, value]) => value && [h("dt", {}, label), h("dd", {}, value)])),
+      details,
       d.feeds.length ? feeds(d) : empty(running(d) ? "Nothing posted yet" : "Nothing was posted", "An app is listed once a message has gone to it.")));
 }
 

@@ -6,11 +6,18 @@ import { dateTime, plural } from "../format.js";
 import { live } from "../live.js";
 import { addressLink, badge, card, empty, heading, muted, pager, searchBox, table, tabs, userText } from "../components.js";
 
+// This matches the separator of two changes, or a quoted text such as a ban's reason, in which
+// "; " separates nothing. A quote that does not follow ": " is part of an endpoint's name.
+const separatorOrQuoted = /; |: "(?:[^"\\]|\\.)*/g;
+
 /**
  * Returns an entry's detail. If the entry lists many changes, its target counts them, and each gets a line.
  * @param {API.AuditEntry} entry
  */
-const detailLines = ({ target, detail = "" }) => (/^\d+ (apps|bans|sessions)(,|$)/.test(target) ? detail.replaceAll("; ", ";\n") : detail);
+export function detailLines({ target, detail = "" }) {
+  if (!/^\d+ (apps|bans|sessions)(,|$)/.test(target)) return detail;
+  return detail.replace(separatorOrQuoted, (found) => (found === "; " ? ";\n" : found));
+}
 
 /** @param {import("../live.js").View} view */
 export function events(view) {

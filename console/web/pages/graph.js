@@ -25,7 +25,7 @@ export function graph(view) {
   return [
     heading("Call graph", "Who has called whom under this leader. Choose an app to see only its calls.", searchBox(view, "Search apps")),
     live(view, () => get("/graph", { app: focus, search: view.params.get("search"), limit: 100, brief: true }), (/** @type {API.Graph} */ { edges, apps, total }, redraw) => {
-      const back = focus && link("/graph", "Show all apps");
+      const back = focus && link("/graph" + queryString({ search: view.params.get("search") }), "Show all apps");
       if (!total) {
         if (view.params.has("search")) return card("", "", empty("No calls to or from an app that matches", "The search finds any part of an app's name. ", back));
         return card("", "", focus

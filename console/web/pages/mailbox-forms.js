@@ -1,9 +1,8 @@
 // The dialog that changes the settings of a mailbox, or of an endpoint's queue.
 
 import { mailboxPath, send } from "../api.js";
-import { openDialog, toast } from "../dialog.js";
+import { changedMeanwhile, openDialog, toast } from "../dialog.js";
 import { field, select, textInput } from "../components.js";
-import { changedMeanwhile } from "./app-forms.js";
 
 /** @param {API.Mailbox} box */
 export function editSettings({ app, limits, version }) {

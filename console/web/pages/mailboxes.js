@@ -13,6 +13,8 @@ import { messagePage, messageTable } from "./messages.js";
 
 // The number of waiting messages at which the leader raises its alert.
 const alertAt = 20000;
+// The share of its limit from which a mailbox is shown as nearly full.
+const nearlyFull = 0.9;
 
 /**
  * The share that is used of whichever limit is nearer.
@@ -47,7 +49,7 @@ const mailboxTable = (boxes, of) => table(boxes, (box) => box.app,
   { title: "Size", number: true, cell: (box) => bytes(box.bytes) },
   of === "App" && { title: "Delivered", number: true, cell: (box) => count(box.delivered) },
   boxes.some((box) => box.refused) && { title: "Refused", number: true, cell: (box) => h("span", { class: box.full && "text-bad" }, count(box.refused)) },
-  { title: "Of its limit", cell: (box) => bar(Math.min(fullness(box), 1), 1, box.full || fullness(box) >= 0.9 ? "bad" : "accent") });
+  { title: "Of its limit", cell: (box) => bar(Math.min(fullness(box), 1), 1, box.full || fullness(box) >= nearlyFull ? "bad" : "accent") });
 
 /**
  * Lists the queues of an app's endpoints.
@@ -116,7 +118,7 @@ export function mailbox(view) {
       parked && button("Retry all", () => changeAll("retry", box, state), { class: "small" }),
       button("Delete all", () => changeAll("purge", box, state), { class: "small danger" }));
     return [
-      fullNotice(box, fullness(box) >= 0.9),
+      fullNotice(box, fullness(box) >= nearlyFull),
       mailboxTiles(box, !!endpoint),
       !parked && whyMessagesWait(detail),
       card(plural(total, `${state} message`), actions || online(box),

@@ -1,10 +1,9 @@
 // The dialogs that retry or delete messages.
 
 import { get, mailboxPath, send } from "../api.js";
-import { openDialog, toast } from "../dialog.js";
+import { earlierAttemptNote, openDialog, toast } from "../dialog.js";
 import { h } from "../dom.js";
 import { count, plural } from "../format.js";
-import { live } from "../live.js";
 
 /** @typedef {"retry" | "purge"} Action */
 /** @typedef {"waiting" | "parked"} State */
@@ -19,10 +18,11 @@ import { live } from "../live.js";
 function confirmChange(action, { address, state, ids, as_of }, { what, gone }, note) {
   const retry = action === "retry";
   const done = retry ? "Retried" : "Deleted";
-  async function submit() {
+  /** @param {boolean} maybeDone */
+  async function submit(maybeDone) {
     /** @type {API.Swept} */
     const swept = await send("POST", `${mailboxPath(address)}/${action}`, { ids, as_of, state: retry ? undefined : state });
-    if (swept.count === 0) toast(`${gone} Nothing was ${done.toLowerCase()}.`);
+    if (swept.count === 0) toast(`${gone} ${maybeDone ? earlierAttemptNote : `Nothing was ${done.toLowerCase()}.`}`);
     else toast(`${done} ${plural(swept.count, "message")}.${swept.more ? " Time ran out; do it again for the rest." : ""}`);
   }
   let effect = "A deleted message is not delivered again, and cannot be brought back.";
@@ -57,11 +57,12 @@ export function changeAll(action, box, state) {
 }
 
 /**
- * Says how many messages the removal of an app deletes, and keeps that up to date until signal aborts.
+ * The preview of a dialog that removes an app. It counts the messages that go with the app.
  * @param {string} app
- * @param {AbortSignal} signal
  */
-export const lostMessages = (app, signal) => live({ signal }, () => get(mailboxPath(app)), (/** @type {API.MailboxDetail} */ { mailbox: { waiting, parked } }) =>
-  (waiting + parked > 0
+export const mailboxRemovalPreview = (app) => ({
+  load: () => get(mailboxPath(app)),
+  render: (/** @type {API.MailboxDetail} */ { mailbox: { waiting, parked } }) => (waiting + parked > 0
     ? h("p", { class: "notice" }, `This deletes its mailbox, with ${count(waiting)} waiting and ${plural(parked, "parked message")}.`)
-    : h("p", {}, "Its mailbox is empty.")));
+    : h("p", {}, "Its mailbox is empty.")),
+});

@@ -4,10 +4,9 @@ import { APIError, get, mailboxPath, queryString } from "../api.js";
 import { h } from "../dom.js";
 import { addressOf, age, ago, bytes, count, dateTime, plural, splitAddress, until } from "../format.js";
 import { live } from "../live.js";
-import { addressLink, badge, button, card, empty, heading, link, muted, snippet, table, twoLines, userText } from "../components.js";
+import { addressLink, badge, button, card, empty, facts, heading, link, muted, snippet, table, twoLines, userText } from "../components.js";
 import { changeOne } from "./message-forms.js";
 
-/** @import { Child } from "../dom.js" */
 /** @import { View } from "../live.js" */
 
 // The table has so many characters of the start of a payload, and of the end of an error.
@@ -16,6 +15,8 @@ const errorLength = 160;
 // A page shows so many bytes of a payload. Laying out more would take a browser seconds.
 const maxShownText = 1 << 20;
 const maxShownBinary = 16 << 10;
+// The leader finds a message by scanning its mailbox from the front, so its page asks only this often.
+const messageRefreshSeconds = 30;
 
 /**
  * @param {string} address of its mailbox
@@ -127,9 +128,8 @@ function payloadCard(view, m) {
  * @param {API.Message} m
  * @param {string} address of its mailbox
  */
-function facts(m, address) {
-  /** @type {Array<[string, Child]>} */
-  const rows = [
+function detailsCard(m, address) {
+  return card("Details", "", facts(
     ["State", [m.parked ? `Parked ${ago(m.parked)}` : "Waiting", ...progress(m, address)]],
     ["Service", userText(m.service)],
     ["For", m.endpoint && queueLink(m.endpoint, address)],
@@ -137,9 +137,7 @@ function facts(m, address) {
     ["Posted", [dateTime(m.posted), " ", muted(ago(m.posted))]],
     ["Key", m.key && userText(m.key)],
     ["Size", bytes(m.size)],
-    ["Failed attempts", count(m.failures)],
-  ];
-  return card("Details", "", h("dl", { class: "facts" }, rows.map(([label, value]) => value && [h("dt", {}, label), h("dd", {}, value)])));
+    ["Failed attempts", count(m.failures)]));
 }
 
 /** @param {Record<string, string>} headers */
@@ -160,10 +158,16 @@ export function messagePage(view) {
   let message;
   /** @type {(() => HTMLElement) | undefined} A payload never changes, so it is loaded once. */
   let payload;
-  let gone = false;
+  /** @type {APIError | undefined} The answer that the message is not there, after which the page asks no more. */
+  let gone;
 
   async function load() {
-    if (message && gone) return message;
+    if (!gone) await read();
+    if (!message) throw gone;
+    return message;
+  }
+
+  async function read() {
     const parked = message ? !!message.parked : view.params.has("parked");
     try {
       /** @type {API.MessageDetail} */
@@ -171,20 +175,19 @@ export function messagePage(view) {
       payload ??= payloadCard(view, found);
       message = found;
     } catch (error) {
-      if (!message || !(error instanceof APIError && error.code === "not_found")) throw error;
-      gone = true;
+      if (!(error instanceof APIError && error.code === "not_found")) throw error;
+      gone = error;
     }
-    return message;
   }
 
   return [
     h("p", { class: "breadcrumb" }, link(mailboxPath(address) + queryString({ parked: view.params.has("parked") }), `‹ Messages of ${address}`)),
     live(view, load, (m) => [
-      heading(`Message ${m.id}`, "Looking at a message leaves it where it is.", view.admin && !gone && actions(m, address)),
-      gone ? h("p", { class: "notice" }, "This message is no longer there: it has been delivered, deleted or moved to its fallback.") : facts(m, address),
+      heading(`Message ${m.id}`, `Looking at a message leaves it where it is. This page refreshes every ${messageRefreshSeconds} s.`, view.admin && !gone && actions(m, address)),
+      gone ? h("p", { class: "notice" }, "This message is no longer there: it has been delivered, deleted or moved to its fallback.") : detailsCard(m, address),
       m.reason && card("Why it was parked", m.reason.includes("[...]") && "[...] marks what was cut", h("div", { class: "padded" }, snippet(m.reason, "error"))),
       view.admin ? headersCard(m.headers ?? {}) : card("", "", empty("Its content needs the admin key")),
       view.admin && payload?.(),
-    ]),
+    ], messageRefreshSeconds * 1000),
   ];
 }

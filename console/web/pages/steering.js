@@ -1,11 +1,10 @@
 // The parts of an app's page that show and steer the traffic to its instances.
 
 import { appPath, send } from "../api.js";
-import { openDialog, toast } from "../dialog.js";
+import { changedMeanwhile, openDialog, toast } from "../dialog.js";
 import { h } from "../dom.js";
 import { count, latency, percent, rate } from "../format.js";
 import { badge, card, errorsLink, field, muted, table, textInput } from "../components.js";
-import { changedMeanwhile } from "./app-forms.js";
 
 /**
  * Shows an instance's labels, and why it gets fewer calls than its peers, if it does.
