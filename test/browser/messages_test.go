@@ -260,7 +260,7 @@ func TestAFullMailboxOrQueueStandsOut(t *testing.T) {
 	}
 	f.open("/", "Degraded", "mail is short of room for posts: its mailbox has 2 of 2 messages", "z?1@till is short of room for posts", "no room for 3 posts")
 	Eval[bool](f.tab, `[...document.querySelectorAll(".verdict li a")].at(-1).click(), true`)
-	f.tab.WaitForText("Queue of z?1@till", "Posts are refused", "Refused 3", "The endpoint is offline")
+	f.tab.WaitForText("Queue of z?1@till", "Posts were refused", "Refused 3", "The endpoint is offline")
 	f.open("/mailboxes/till?endpoints=true", "Full queues")
 	f.tab.WaitUntil(`document.querySelector("tbody tr").dataset.key === "z?1@till"`)
 	f.open("/endpoints?app=till", "full 1")
@@ -269,7 +269,7 @@ func TestAFullMailboxOrQueueStandsOut(t *testing.T) {
 	f.open("/mailboxes", "3 mailboxes")
 	f.tab.WaitUntil(`document.querySelector("tbody tr[data-key=mail]:first-child [data-title=Refused]").textContent === "3"`)
 	f.tab.Screenshot("mailboxes-full.png")
-	f.open("/mailboxes/mail", "Posts are refused", "Refused 3", "no instance provides this service")
+	f.open("/mailboxes/mail", "Posts were refused", "Refused 3", "no instance provides this service")
 	f.tab.Screenshot("mailbox-full.png")
 	_, err := f.Admin().AddBans(f.ctx(), admin.Ban{App: "mail"})
 	rig.Must(t, err)
@@ -277,5 +277,5 @@ func TestAFullMailboxOrQueueStandsOut(t *testing.T) {
 	f.tab.Click("Delete all")
 	f.tab.Click("Delete for good")
 	f.tab.WaitForText("No message is waiting")
-	f.tab.WaitForNoText("Posts are refused")
+	f.tab.WaitForNoText("Posts were refused")
 }

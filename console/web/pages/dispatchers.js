@@ -24,7 +24,7 @@ const running = (d) => !d.stale && !d.stopping;
 /** @param {API.Dispatcher} d */
 function state(d) {
   if (d.stale) return badge(`Stale: last heard ${ago(d.reported)}`, "bad");
-  if (d.stopping) return badge(`Stopped ${ago(d.reported)}`);
+  if (d.stopping) return badge(`Stopped ${ago(d.reported)}`, d.source_error ? "bad" : undefined);
   if (d.paused) return badge("Paused", "bad");
   if (d.source_error) return badge("Source failing", "bad");
   return d.warning ? badge("Needs attention", "warn") : badge("Running", "good");

@@ -10,7 +10,7 @@ import { card, empty, link, table, userText } from "../components.js";
  * @param {boolean} nearLimit whether its own limits explain that it is full
  */
 export const fullNotice = (box, nearLimit) => box.full && (nearLimit
-  ? h("p", { class: "notice bad" }, "Posts are refused for lack of room. Have the messages delivered, delete some, or raise the limits in the settings.",
+  ? h("p", { class: "notice bad" }, "Posts were refused, and little or no room is left. Have the messages delivered, delete some, or raise the limits in the settings.",
     box.parked > 0 && " Parked messages take room too.")
   : h("p", { class: "notice" }, "A post was refused for lack of room in the last few seconds. If that goes on, the posts are larger than the room that is left, ",
     "or all mailboxes together have reached the nodes' ", h("code", {}, "--max-mailbox-bytes"), "."));

@@ -62,7 +62,7 @@ function endpointQueues(view) {
     ? empty("No more", "The page before was the last.")
     : empty("None", "A post to NAME@APP waits in that endpoint's own queue."));
   return live(view, load, (/** @type {API.EndpointQueueList} */ { queues, after, full }) => [
-    full && card("Full queues", "Posts to these are refused", mailboxTable(full, "Endpoint")),
+    full && card("Full queues", "These have refused posts, and have little or no room", mailboxTable(full, "Endpoint")),
     card("Endpoints with messages", "Or with limits of their own", queues.length ? mailboxTable(queues, "Endpoint") : nothing(), footer(after, queues.length)),
   ]);
 }
