@@ -63,7 +63,7 @@ func (t *transaction) putApps(c *PutApps) error {
 	for i, app := range apps {
 		action, details := "app.add", []string{fmt.Sprintf("id %d, may call %v", app.ID, app.MayCall)}
 		if old := t.App(app.Name); old != nil {
-			action, details = "app.update", append(describeUpdate(old, app), describeRules(old.Split, app.Split, c.Apps[i])...)
+			action, details = "app.update", append(describeUpdate(old, app, t.Level()), describeRules(old.Split, app.Split, c.Apps[i])...)
 			if len(details) == 0 {
 				apps[i] = old
 				continue
@@ -188,7 +188,7 @@ func (t *transaction) assignAppIDs(apps []*App, claimed map[uint16]string) error
 }
 
 // describeUpdate names what an admin changed of the keys and the permissions, without any key.
-func describeUpdate(old, app *App) (parts []string) {
+func describeUpdate(old, app *App, level Level) (parts []string) {
 	if !bytes.Equal(old.PublicKey, app.PublicKey) {
 		parts = append(parts, "new key")
 	}
@@ -200,7 +200,11 @@ func describeUpdate(old, app *App) (parts []string) {
 		parts = append(parts, "previous key works until "+app.PreviousUntil.Format(time.RFC3339))
 	}
 	if !slices.Equal(old.MayCall, app.MayCall) {
-		parts = append(parts, fmt.Sprintf("may call %v", app.MayCall))
+		text := fmt.Sprintf("may call %v", app.MayCall)
+		if level >= Level1 {
+			text += formerly(fmt.Sprint(old.MayCall))
+		}
+		parts = append(parts, text)
 	}
 	return parts
 }
@@ -223,7 +227,11 @@ func (t *transaction) deleteApp(c *DeleteApp) error {
 	t.rememberRemoved(app)
 	t.change.RemovedApps = []*App{app}
 	t.result.Ended = len(t.change.Ended)
-	t.recordAudit("app.remove", name, "")
+	detail := ""
+	if t.Level() >= Level1 && c.Waiting+c.Parked > 0 {
+		detail = fmt.Sprintf("its messages were deleted: %d waiting, %d parked", c.Waiting, c.Parked)
+	}
+	t.recordAudit("app.remove", name, detail)
 	return nil
 }
 

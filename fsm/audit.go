@@ -17,9 +17,9 @@ const (
 // An auditedChange is one of the changes that a command has made.
 type auditedChange struct {
 	action, target, detail string
-	// freeText says that an admin wrote the detail. An entry that lists many changes quotes
-	// it, so that no part of it can pass for another change.
-	freeText bool
+	// reason follows the detail. An admin wrote it, so an entry that lists many changes quotes
+	// it, and no part of it can pass for another change.
+	reason string
 }
 
 // quoteEscaper stands in for %q, whose result depends on the Unicode version of the build,
@@ -42,7 +42,7 @@ func (t *transaction) recordChanges(bulkAction, noun string, changes []auditedCh
 	switch {
 	case len(changes) <= maxAuditPerCommand:
 		for _, c := range changes {
-			t.recordAudit(c.action, c.target, c.detail)
+			t.recordAudit(c.action, c.target, joinParts(c.detail, c.reason))
 		}
 	case t.Level() < Level1:
 		t.recordAudit(bulkAction, changes[0].target, fmt.Sprintf("%d %s", len(changes), noun))
@@ -85,15 +85,21 @@ func (c auditedChange) describe(bulkAction string) string {
 	if c.action != bulkAction {
 		text = c.action + " " + text
 	}
-	if c.detail == "" {
-		return text
+	reason := clip(c.reason, maxListedDetail)
+	if reason != "" {
+		reason = `"` + quoteEscaper.Replace(reason) + `"`
 	}
-	detail := clip(c.detail, maxListedDetail)
-	if c.freeText {
-		detail = `"` + quoteEscaper.Replace(detail) + `"`
-	}
-	return text + ": " + detail
+	return joinParts(text, clip(c.detail, maxListedDetail), reason)
 }
+
+// joinParts puts a colon between the parts that are not empty.
+func joinParts(parts ...string) string {
+	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), ": ")
+}
+
+// formerly returns the text that follows a new value to give the old one. It cuts a long
+// one, which would leave no room for the rest of the entry.
+func formerly(old string) string { return " (was " + clip(old, maxListedDetail) + ")" }
 
 // recordAudit adds an audit entry for the command, with its texts cut to size.
 func (t *transaction) recordAudit(action, target, detail string) {

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 )
 
 // manyApps returns the specs of n new apps.
@@ -38,7 +39,7 @@ func TestABulkChangeIsRecordedWithWhatItChanged(t *testing.T) {
 
 	specs[7].MayCall = []string{"mail"}
 	entries = l.auditOf(put(specs...))
-	equal(t, "one change among many apps", entries, []AuditEntry{{l.index, noon, "", "app.update", "app-0007", "may call [mail]"}})
+	equal(t, "one change among many apps", entries, []AuditEntry{{l.index, noon, "", "app.update", "app-0007", "may call [mail] (was [])"}})
 
 	var bans []Ban
 	for _, spec := range specs[:21] {
@@ -46,8 +47,30 @@ func TestABulkChangeIsRecordedWithWhatItChanged(t *testing.T) {
 	}
 	bans[19].Reason, bans[20].Reason = strings.Repeat("x", maxReason), `spam"; till: \`
 	entries = l.auditOf(ban(bans...))
-	if len(entries) != 1 || entries[0].Target != "21 bans" || !strings.HasSuffix(entries[0].Detail, `x…"; app-0020: "spam\"; till: \\"`) {
+	if len(entries) != 1 || entries[0].Target != "21 bans" || !strings.HasSuffix(entries[0].Detail, `x…"; app-0020: permanent: "spam\"; till: \\"`) {
 		t.Errorf("the bans are recorded as %+v", entries)
+	}
+}
+
+func TestAnEntryHasOldValuesAndCountsFromLevel1On(t *testing.T) {
+	steps := []struct {
+		command        Command
+		level0, level1 string
+	}{
+		{put(AppSpec{Name: "shop", MayCall: []string{"mail"}}), "may call [mail]", "may call [mail] (was [billing])"},
+		{ban(Ban{App: "shop", Reason: "spam"}), "spam", "permanent: spam"},
+		{ban(Ban{App: "shop", Expires: time.Date(2100, 1, 2, 3, 4, 5, 0, time.UTC)}), "", "until 2100-01-02T03:04:05Z (was permanent)"},
+		{Command{PutBans: &PutBans{Remove: []Ban{{App: "shop"}}}}, "", "was until 2100-01-02T03:04:05Z"},
+		{Command{DeleteApp: &DeleteApp{Name: "shop", Waiting: 112, Parked: 3}}, "", "its messages were deleted: 112 waiting, 3 parked"},
+	}
+	before, after := newLog(t), newLog(t)
+	after.must(raise(Level1))
+	for _, l := range []*testLog{before, after} {
+		l.must(put(AppSpec{Name: "shop", PublicKey: key(1), MayCall: []string{"billing"}}))
+	}
+	for _, step := range steps {
+		equal(t, "the detail at Level0", before.auditOf(step.command)[0].Detail, step.level0)
+		equal(t, "the detail at Level1", after.auditOf(step.command)[0].Detail, step.level1)
 	}
 }
 

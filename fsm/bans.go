@@ -37,6 +37,14 @@ func (b Ban) target() string {
 
 func (b Ban) expired(now time.Time) bool { return !b.Expires.IsZero() && !b.Expires.After(now) }
 
+// describeExpiry says for the audit record how long the ban lasts.
+func (b Ban) describeExpiry() string {
+	if b.Expires.IsZero() {
+		return "permanent"
+	}
+	return "until " + b.Expires.UTC().Format(time.RFC3339)
+}
+
 // putBans works out the new list, and then replaces the old one with it.
 func (t *transaction) putBans(c *PutBans) error {
 	now := t.command.At
@@ -95,17 +103,27 @@ func (t *transaction) putBans(c *PutBans) error {
 			added = append(added, ban)
 		}
 	}
-	t.recordBans("ban.remove", lifted)
-	t.recordBans("ban.add", added)
+	t.recordBans("ban.remove", lifted, func(ban Ban) string { return "was " + ban.describeExpiry() })
+	t.recordBans("ban.add", added, func(ban Ban) string {
+		if replaced, ok := old[ban.target()]; ok && !replaced.expired(now) {
+			return ban.describeExpiry() + formerly(replaced.describeExpiry())
+		}
+		return ban.describeExpiry()
+	})
 	t.bans, t.result.Bans = list, list
 	return nil
 }
 
-// recordBans writes the audit entries for bans that were added or lifted.
-func (t *transaction) recordBans(action string, bans []Ban) {
+// recordBans writes the audit entries for bans that were added or lifted. At Level0 they
+// have only the reason.
+func (t *transaction) recordBans(action string, bans []Ban, detail func(Ban) string) {
 	var changes []auditedChange
 	for _, ban := range bans {
-		changes = append(changes, auditedChange{action: action, target: ban.target(), detail: ban.Reason, freeText: true})
+		change := auditedChange{action: action, target: ban.target(), reason: ban.Reason}
+		if t.Level() >= Level1 {
+			change.detail = detail(ban)
+		}
+		changes = append(changes, change)
 	}
 	t.recordChanges(action, "bans", changes)
 }

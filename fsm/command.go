@@ -85,6 +85,10 @@ type DeleteApp struct {
 	Name string `json:"name"`
 	// IfVersion is as in AppSpec.
 	IfVersion uint64 `json:"if_version,omitempty"`
+	// Waiting and Parked count the app's messages for the audit record, and need Level1. The
+	// leader counts them, since a node's mailboxes may be ahead of the rest of its state.
+	Waiting int64 `json:"waiting,omitempty"`
+	Parked  int64 `json:"parked,omitempty"`
 }
 
 // PutMailbox changes those limits of a mailbox that are not 0, and gives its app a new

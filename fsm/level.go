@@ -24,6 +24,7 @@ const (
 	//   - a limit on all mailboxes together
 	//   - mailboxes that choose their attempts and hold keys
 	//   - audit entries that list what a bulk command changed
+	//   - old values, the expiry of bans and counts of messages in audit entries
 	//   - dropping from the most frequent action when the audit record is full
 	Level1
 

@@ -39,10 +39,11 @@ func describeRules(old, split *Split, spec AppSpec) (parts []string) {
 	switch {
 	case old == split || old != nil && split != nil && *old == *split:
 	case split == nil:
-		parts = append(parts, "no split")
+		parts = append(parts, "no split"+formerly(old.describe()))
+	case old == nil:
+		parts = append(parts, "split "+split.describe())
 	default:
-		percent := strconv.FormatFloat(float64(split.Share)/100, 'f', -1, 64)
-		parts = append(parts, fmt.Sprintf("split %s=%s:%s", split.Label, split.Value, percent))
+		parts = append(parts, "split "+split.describe()+formerly(old.describe()))
 	}
 	if text := spec.Mailbox.Describe(); text != "" {
 		parts = append(parts, "mailbox ("+text+")")
@@ -51,6 +52,11 @@ func describeRules(old, split *Split, spec AppSpec) (parts []string) {
 		parts = append(parts, "endpoints' queues ("+text+")")
 	}
 	return parts
+}
+
+// describe returns the split as LABEL=VALUE:PERCENT, for the audit record.
+func (s Split) describe() string {
+	return fmt.Sprintf("%s=%s:%s", s.Label, s.Value, strconv.FormatFloat(float64(s.Share)/100, 'f', -1, 64))
 }
 
 // planMailbox adds the spec's settings to the command that the mailboxes get once the transaction has succeeded.

@@ -121,7 +121,7 @@ func TestAnOperatorCreatesWatchesAndBansAnAppThroughAFailover(t *testing.T) {
 	tab.Click("Recently closed")
 	tab.WaitForText("a ban covers it")
 	tab.Click("Events")
-	tab.WaitForText("ban.add billing runaway retries", "app.add billing")
+	tab.WaitForText("ban.add billing until", "Z: runaway retries", "app.add billing")
 	tab.Click("Blacklist")
 	tab.Click("Lift the ban of billing")
 	tab.Click("Lift the ban")

@@ -72,7 +72,13 @@ func (r *request) deleteApp(q adminapi.DeleteApp) (any, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, err = r.commitAudited(fsm.Command{DeleteApp: &fsm.DeleteApp{Name: q.Name, IfVersion: q.IfVersion}})
+	removal := &fsm.DeleteApp{Name: q.Name, IfVersion: q.IfVersion}
+	state := r.Leader.State()
+	if app := state.App(q.Name); app != nil && state.Level() >= fsm.Level1 {
+		box := r.Mail.Describe(app.ID)
+		removal.Waiting, removal.Parked = box.Messages-box.Parked, box.Parked
+	}
+	_, err = r.commitAudited(fsm.Command{DeleteApp: removal})
 	if refusal, ok := errors.AsType[*wire.Error](err); ok && refusal.Code == wire.CodeConflict && fleetEnded {
 		// The state's own message would say that nothing was changed.
 		return nil, wire.Errorf(wire.CodeConflict,

@@ -12,6 +12,7 @@ import (
 	"github.com/soe-router/soe/fsm/mailbox"
 	"github.com/soe-router/soe/internal/adminapi"
 	"github.com/soe-router/soe/internal/names"
+	"github.com/soe-router/soe/internal/plural"
 	"github.com/soe-router/soe/internal/wire"
 	"github.com/soe-router/soe/router/internal/body"
 	"github.com/soe-router/soe/router/internal/delivery"
@@ -134,13 +135,19 @@ func (r *request) bulkStep(q adminapi.BulkStep, kind mailbox.Kind, action string
 	if err != nil {
 		return nil, err
 	}
+	most := selected.upperBound()
 	ops, next, err := nextOps(selected, kind)
 	if err != nil {
 		return nil, err
 	}
 	if !audited && len(ops) > 0 {
-		// The entry comes first, so that no message is changed without one.
-		if err := r.audit(action, selected.String(), describeSelection(q.Selection)); err != nil {
+		// The entry comes first, so that no message is changed without one. So it has
+		// the exact count only if this step is the last.
+		detail := r.describeSelection(q.Selection, int64(len(ops)), true)
+		if next != "" {
+			detail = r.describeSelection(q.Selection, most, false)
+		}
+		if err := r.audit(action, selected.String(), detail); err != nil {
 			return nil, err
 		}
 		audited = true
@@ -169,11 +176,19 @@ func nextOps(selected *selection, kind mailbox.Kind) (ops []mailbox.Op, next str
 	return ops, next, err
 }
 
-// describeSelection puts a selection into words for the audit record.
-func describeSelection(s adminapi.Selection) string {
-	text := "waiting messages"
+// describeSelection puts a selection into words for the audit record. From Level1 on that has
+// the count of its messages, which is exact or else an upper bound.
+func (r *request) describeSelection(s adminapi.Selection, count int64, exact bool) string {
+	noun := "waiting message"
 	if s.Parked {
-		text = "parked messages"
+		noun = "parked message"
+	}
+	text := plural.Count(count, noun)
+	switch {
+	case r.Leader.State().Level() < fsm.Level1:
+		text = noun + "s"
+	case !exact:
+		text = "up to " + text
 	}
 	if s.Service != "" {
 		text += " of " + s.Service

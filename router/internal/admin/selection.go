@@ -92,6 +92,17 @@ func (r *request) selectMessages(q adminapi.Selection, from string) (*selection,
 	return s, nil
 }
 
+// upperBound returns the most messages that the steps still to come can find. It reads none.
+func (s *selection) upperBound() (n int64) {
+	for _, queue := range s.queues {
+		n += queue.Count
+	}
+	if len(s.ids) > 0 {
+		return min(n, int64(len(s.ids)))
+	}
+	return n
+}
+
 func (s *selection) includes(seq uint64, m *mailbox.Message) bool {
 	if s.endpoint != "" && len(m.Endpoint) == 0 || s.asOf != nil && !s.asOf.includes(s.queue, seq, m) {
 		return false

@@ -58,6 +58,18 @@ func TestASkipAndAPurgeGoOnOverSeveralSteps(t *testing.T) {
 			t.Errorf("there are %d records", records)
 		}
 	}
+
+	// A purge is recorded before its later steps, and an app's removal with what is left.
+	_, err = f.Admin().Purge(f.ctx, admin.Selection{App: "mail"}, nil)
+	f.must(err)
+	f.post("", "a", "b")
+	f.must(f.Admin().RemoveApp(f.ctx, "mail"))
+	entries, err := f.Admin().Audit(f.ctx)
+	f.must(err)
+	purge, removal := entries[len(entries)-2].Detail, entries[len(entries)-1].Detail
+	if purge != "up to 65999 waiting messages" || removal != "its messages were deleted: 2 waiting, 0 parked" {
+		t.Errorf("the purge is recorded as %q, and the removal as %q", purge, removal)
+	}
 }
 
 func TestPeekTellsARunningMessageFromThoseThatWait(t *testing.T) {

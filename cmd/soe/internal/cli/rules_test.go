@@ -52,7 +52,7 @@ func TestASplitAndAMailboxsSettingsAreAppliedKeptAndExported(t *testing.T) {
 	apply("- {name: billing, split: none}", "unchanged")
 	operator.start("app", "update", "billing", "--split", "").exits(exitUsage, `or "none"`)
 	operator.start("app", "update", "billing", "--may-call", "shop- *").exits(exitUsage, "would allow every call")
-	contains(t, operator.ok("audit"), "split version=2:0.5", "attempts 3, hold_key true", "split version=2:25", "no split")
+	contains(t, operator.ok("audit"), "split version=2:0.5", "attempts 3, hold_key true", "split version=2:25 (was version=2:0.5)", "no split (was version=2:25)")
 }
 
 func TestAnOperatorSeesThatAKeyIsHeldAndWhy(t *testing.T) {
