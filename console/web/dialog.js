@@ -59,7 +59,7 @@ export const earlierAttemptNote = "An earlier attempt may have made the change."
  * @property {(maybeDone: boolean) => Promise<unknown>} [submit] does the work, and is told whether an earlier
  *   attempt may have done it. If it fails, the dialog stays open and shows why. A dialog without it only informs
  * @property {string} [conflict] the reason to give after "because", if submit meets a conflict
- * @property {{ load: () => Promise<any>, render: (data: any) => Child }} [preview] says below the body what
+ * @property {{ load: () => Promise<any>, render: (data: any, redraw: () => void) => Child }} [preview] says below the body what
  *   submit would do. The dialog cannot be submitted until that is shown
  * @property {boolean} [pinned] whether it shows what cannot be shown again, so that only its button closes it
  */
@@ -76,9 +76,9 @@ export function openDialog({ title, confirm, danger, submit, conflict, preview, 
   const problem = h("div", { role: "alert", class: "notices" });
   const cancel = button("Cancel", () => locked || close());
   const accept = h("button", { class: danger ? "danger solid" : "primary", disabled: !!preview }, confirm);
-  const effects = preview && h("div", { class: "preview", "aria-live": "polite" }, live({ signal }, preview.load, (data) => {
+  const effects = preview && h("div", { class: "preview", "aria-live": "polite" }, live({ signal }, preview.load, (data, redraw) => {
     accept.disabled = false;
-    return preview.render(data);
+    return preview.render(data, redraw);
   }));
   const form = h("form", { onsubmit }, h("h2", {}, title), ...body, effects, problem, h("footer", {}, submit && cancel, accept));
   // Some browsers ignore closedby, so a locked dialog that one has closed opens again.

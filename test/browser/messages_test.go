@@ -163,6 +163,7 @@ func TestDeletingMessagesSaysWhatItDoes(t *testing.T) {
 	rig.Must(t, err)
 	f.tab.Click("Delete for good")
 	f.tab.WaitForText("Deleted 3 messages", "2 waiting messages")
+	f.open("/events", "mailbox.purge mail 3 waiting messages")
 
 	f.open("/apps/mail", "echo no provider")
 	f.tab.Click("Remove")
@@ -258,18 +259,48 @@ func TestAFullMailboxOrQueueStandsOut(t *testing.T) {
 			}
 		}
 	}
-	f.open("/", "Degraded", "mail is short of room for posts: its mailbox has 2 of 2 messages", "z?1@till is short of room for posts", "no room for 3 posts")
+	f.open("/", "Degraded", "mail is short of room for posts: its mailbox has 2 of 2 messages", "z?1@till is short of room for posts", "0% of its size limit", "refused 3 attempts to post")
 	Eval[bool](f.tab, `[...document.querySelectorAll(".verdict li a")].at(-1).click(), true`)
 	f.tab.WaitForText("Queue of z?1@till", "Posts were refused", "Refused 3", "The endpoint is offline")
 	f.open("/mailboxes/till?endpoints=true", "Full queues")
 	f.tab.WaitUntil(`document.querySelector("tbody tr").dataset.key === "z?1@till"`)
+	f.tab.Click("Settings for endpoints")
+	f.tab.Fill("max_messages", "2")
+	f.tab.WaitForText("each endpoint of till", "It holds 2 messages in all queues together")
+	f.tab.Click("Save")
+	f.tab.WaitForText("Saved the settings of *@till")
+
+	// Odd limits are shown exactly, and stay as they are when another is saved.
+	f.limit("archive", admin.MailboxLimits{MaxAgeMS: 100_000_000, MaxBytes: 100_000})
+	f.open("/mailboxes/archive")
+	f.tab.Click("Settings")
+	f.tab.WaitForText("reaches no limit")
+	const shown = `[...document.querySelectorAll("dialog [name^=max_]")].map((f) => f.selectedOptions?.[0].text ?? f.value).join(" ")`
+	if got := Eval[string](f.tab, shown); got != "100000 seconds 2000000 100000 bytes" {
+		t.Errorf("the limits are shown as %q", got)
+	}
+	f.tab.Fill("max_age_ms", "0.001")
+	f.tab.Fill("max_bytes", "9")
+	f.tab.Fill("max_messages", "10")
+	f.tab.WaitForText("The oldest of 30 waiting messages", "will be parked", "It holds 30 messages, so every post will be refused", "B, so every post")
+	f.tab.Screenshot("mailbox-settings-warnings.png")
+	f.tab.Fill("max_age_ms", "100000")
+	f.tab.Fill("max_bytes", "100000")
+	f.tab.Fill("max_messages", "1000")
+	f.tab.WaitForText("reaches no limit")
+	f.tab.Click("Save")
+	f.tab.WaitForText("Saved the settings of archive")
+	if box, err := f.Admin().Mailbox(f.ctx(), "archive"); err != nil || box.Limits.MaxMessages != 1000 || box.Limits.MaxAgeMS != 100_000_000 || box.Limits.MaxBytes != 100_000 {
+		t.Errorf("the limits are %+v: %v", box.Limits, err)
+	}
+
 	f.open("/endpoints?app=till", "full 1")
 	f.open("/apps/mail", "Mailbox 2 full")
 	f.open("/mailboxes/till", "1 message for endpoints")
 	f.open("/mailboxes", "3 mailboxes")
-	f.tab.WaitUntil(`document.querySelector("tbody tr[data-key=mail]:first-child [data-title=Refused]").textContent === "3"`)
+	f.tab.WaitUntil(`document.querySelector("tbody tr[data-key=mail]:first-child [data-title='Refused attempts']").textContent === "3"`)
 	f.tab.Screenshot("mailboxes-full.png")
-	f.open("/mailboxes/mail", "Posts were refused", "Refused 3", "no instance provides this service")
+	f.open("/mailboxes/mail", "Posts were refused", "Refused 3 attempts to post", "no instance provides this service")
 	f.tab.Screenshot("mailbox-full.png")
 	_, err := f.Admin().AddBans(f.ctx(), admin.Ban{App: "mail"})
 	rig.Must(t, err)

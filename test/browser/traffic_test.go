@@ -84,8 +84,16 @@ func TestAnOperatorHasAMailboxHoldKeysAndSeesWhyOneIsHeld(t *testing.T) {
 	for _, price := range []string{"100", "90"} {
 		rig.Must(t, shop.Post(rig.Context(t), "till", "echo", []byte(price), client.OrderKey("tea")))
 	}
-	tab.WaitForText("Keys held 1")
+	tab.WaitForText("Keys held 1", "Parked message 1 holds back all of these")
+	tab.WaitForNoText("A provider is online")
 	tab.Screenshot("mailbox-held.png")
+	tab.Click("Parked")
+	for _, dialog := range [][2]string{{"Delete message 1", "will be delivered without it"}, {"Delete all", "This releases 1 held key"}} {
+		tab.Click(dialog[0])
+		tab.WaitForText(dialog[1])
+		tab.Click("Cancel")
+	}
+	tab.Click("Waiting")
 	tab.Click("held by message 1")
 	tab.WaitForText("holds its key", "the price list is locked")
 	tab.Click("Mailboxes")

@@ -4,6 +4,7 @@ import { mailboxPath } from "../api.js";
 import { h } from "../dom.js";
 import { count, plural, splitAddress, unknown } from "../format.js";
 import { card, empty, link, table, userText } from "../components.js";
+import { messagePath } from "./messages.js";
 
 /**
  * @param {API.Mailbox} box
@@ -31,6 +32,20 @@ function providerText({ mailbox: box, banned }, { provider }) {
 }
 
 /**
+ * Says that parked messages hold back some of a service's. Only the listed messages tell which are held.
+ * @param {string} address of the mailbox
+ * @param {number[]} holders for each listed message that is held, the id of the one that holds it
+ * @param {boolean} all whether those are all that wait for the service
+ */
+function heldText(address, holders, all) {
+  const [first = 0, ...others] = new Set(holders);
+  return [
+    link(messagePath(address, first, true), `Parked message ${first}`),
+    others.length ? ` and ${count(others.length)} more hold` : " holds",
+    ` back ${all ? "all" : `at least ${count(holders.length)}`} of these, until retried or deleted. `];
+}
+
+/**
  * The card that says, for each service, why its messages have not been delivered.
  * @param {API.MailboxDetail} detail
  */
@@ -38,13 +53,17 @@ export function whyMessagesWait(detail) {
   const { app, services, held_keys } = detail.mailbox;
   /** @param {API.ServiceBacklog} service */
   function why(service) {
-    const text = providerText(detail, service);
+    const holders = detail.messages.flatMap((m) => (m.service === service.name && m.held_by ? [m.held_by] : []));
+    const allHeld = holders.length >= service.waiting;
+    const held = holders.length > 0 && heldText(app, holders, allHeld);
+    // With a provider online there are only possible causes, which a known one makes needless.
+    const text = allHeld && service.provider === "online" ? "" : providerText(detail, service);
     const forEndpoints = service.for_endpoints ?? 0;
-    return h("span", { class: "prose" }, text || (!forEndpoints && unknown), forEndpoints > 0 && [
+    return h("span", { class: "prose" }, held, text || (!held && !forEndpoints && unknown), forEndpoints > 0 && [
       text && " ", link(mailboxPath(app) + "?endpoints=true", `${plural(forEndpoints, "message")} for endpoints`), ": each waits for its own endpoint."]);
   }
   return services && card("Why messages wait",
-    !!held_keys && link(mailboxPath(app) + "?parked=true", `Parked messages also hold back ${plural(held_keys, "key")}`),
+    !!held_keys && link(mailboxPath(app) + "?parked=true", `Parked messages hold back ${plural(held_keys, "key")}`),
     table(services, (service) => service.name,
       { title: "Service", cell: (service) => h("b", {}, userText(service.name)) },
       { title: "Waiting", number: true, cell: (service) => count(service.waiting) },

@@ -3,7 +3,7 @@
 import { appPath, get, mailboxPath } from "../api.js";
 import { readThenOpen } from "../dialog.js";
 import { h } from "../dom.js";
-import { age, bytes, count, duration, percent, plural, splitAddress } from "../format.js";
+import { addressOf, age, bytes, count, duration, percent, plural, splitAddress } from "../format.js";
 import { live } from "../live.js";
 import { badge, bar, button, card, cursorPager, empty, heading, link, pager, pageSize, searchBox, status, table, tabs, tiles, userText } from "../components.js";
 import { editSettings } from "./mailbox-forms.js";
@@ -48,7 +48,7 @@ const mailboxTable = (boxes, of) => table(boxes, (box) => box.app,
   { title: "Oldest", number: true, cell: (box) => age(box.oldest) },
   { title: "Size", number: true, cell: (box) => bytes(box.bytes) },
   of === "App" && { title: "Delivered", number: true, cell: (box) => count(box.delivered) },
-  boxes.some((box) => box.refused) && { title: "Refused", number: true, cell: (box) => h("span", { class: box.full && "text-bad" }, count(box.refused)) },
+  boxes.some((box) => box.refused) && { title: "Refused attempts", number: true, cell: (box) => h("span", { class: box.full && "text-bad" }, count(box.refused)) },
   { title: "Of its limit", cell: (box) => bar(Math.min(fullness(box), 1), 1, box.full || fullness(box) >= nearlyFull ? "bad" : "accent") });
 
 /**
@@ -93,7 +93,7 @@ function mailboxTiles(box, ofEndpoint) {
   const outcomes = ofEndpoint ? [] : [["Delivered", count(box.delivered), plural(box.failures, "failed attempt")]];
   if (box.held_keys) outcomes.unshift(["Keys held", count(box.held_keys), link(mailboxPath(box.app) + "?parked=true", "by parked messages")]);
   if (box.fell_back) outcomes.push(["Fell back", count(box.fell_back), "not taken by an endpoint in time"]);
-  if (box.refused) outcomes.push(["Refused", count(box.refused), ofEndpoint ? "posts, since it became full" : "posts that found no room"]);
+  if (box.refused) outcomes.push(["Refused", count(box.refused), ofEndpoint ? "attempts to post, since it became full" : "attempts to post, retries included"]);
   return tiles(
     ["Waiting", count(box.waiting), box.oldest ? `the oldest for ${age(box.oldest)}` : ""],
     ["Parked", count(box.parked), `after ${plural(box.limits.attempts ?? 3, "failure")} or ${duration(box.limits.max_age_ms ?? 0)}`],
@@ -130,10 +130,12 @@ export function mailbox(view) {
   /** @type {Parameters<typeof tabs>} */
   const views = [["Waiting", mailboxPath(app), !parked && !byEndpoint], ["Parked", mailboxPath(app) + "?parked=true", parked]];
   if (!endpoint) views.push(["By endpoint", mailboxPath(app) + "?endpoints=true", byEndpoint]);
+  const configured = byEndpoint ? addressOf("*", app) : app;
+  const openSettings = () => readThenOpen(view, mailboxPath(configured), (/** @type {API.MailboxDetail} */ detail) => editSettings(detail.mailbox));
   return [
     h("p", { class: "breadcrumb" }, endpoint ? link(mailboxPath(appName) + "?endpoints=true", `‹ Mailbox of ${appName}`) : link(appPath(app), `‹ App ${app}`)),
     heading([endpoint ? "Queue of " : "Mailbox of ", userText(app)], "Looking at a message leaves it where it is.", tabs(...views),
-      view.admin && button("Settings", () => readThenOpen(view, mailboxPath(app), (/** @type {API.MailboxDetail} */ detail) => editSettings(detail.mailbox)))),
+      view.admin && button(byEndpoint ? "Settings for endpoints" : "Settings", openSettings)),
     byEndpoint ? endpointQueues(view) : live(view, () => get(mailboxPath(app), { parked, offset: view.params.get("offset") }), render),
   ];
 }

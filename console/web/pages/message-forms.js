@@ -36,11 +36,12 @@ function confirmChange(action, { address, state, ids, as_of }, { what, gone }, n
  * @param {string} address of its mailbox
  * @param {API.Message} message
  */
-export function changeOne(action, address, { id, parked, running }) {
+export function changeOne(action, address, { id, parked, running, holds_key }) {
   const state = parked ? "parked" : "waiting";
   const gone = `Message ${id} is no longer there: it has been ${parked ? "retried" : "delivered, parked"} or removed meanwhile.`;
   confirmChange(action, { address, state, ids: [id] }, { what: `message ${id}`, gone },
-    running && h("p", { class: "notice" }, "A handler is running this message now. It may finish its work all the same."));
+    [running && h("p", { class: "notice" }, "A handler is running this message now. It may finish its work all the same."),
+      action === "purge" && holds_key && h("p", { class: "notice" }, "This message holds its key. The later messages that it holds back will be delivered without it.")]);
 }
 
 /**
@@ -50,10 +51,12 @@ export function changeOne(action, address, { id, parked, running }) {
  * @param {State} state
  */
 export function changeAll(action, box, state) {
+  const freedKeys = action === "purge" && state === "parked" ? box.held_keys ?? 0 : 0;
   confirmChange(action, { address: box.app, state, as_of: box.as_of },
     { what: `${plural(box[state], `${state} message`)} of ${box.app}`, gone: "Those messages are no longer there." },
-    h("p", {}, !!box.endpoints && "This covers the messages for its endpoints. ",
-      box.as_of ? "Messages that arrive after this count are left alone." : "Until the leader is upgraded, this also covers messages that arrive before you confirm."));
+    [h("p", {}, !!box.endpoints && "This covers the messages for its endpoints. ",
+      box.as_of ? "Messages that arrive after this count are left alone." : "Until the leader is upgraded, this also covers messages that arrive before you confirm."),
+    freedKeys > 0 && h("p", { class: "notice" }, `This releases ${plural(freedKeys, "held key")}. The later messages that are held back will be delivered without the deleted ones.`)]);
 }
 
 /**

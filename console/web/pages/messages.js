@@ -23,7 +23,7 @@ const messageRefreshSeconds = 30;
  * @param {number} id
  * @param {boolean} parked
  */
-const messagePath = (address, id, parked) => mailboxPath(address) + queryString({ message: id, parked });
+export const messagePath = (address, id, parked) => mailboxPath(address) + queryString({ message: id, parked });
 
 /**
  * What holds a message up, or what it holds up.

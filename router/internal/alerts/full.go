@@ -78,10 +78,11 @@ func (m *Monitor) judgeFull(now time.Time, address string, box mailbox.Summary, 
 	if !AtLimit(box) && !refused.recent(now) && (!wasFull || usedShare(box) < fullClear) {
 		return "", false
 	}
-	message = fmt.Sprintf("its mailbox has %d of %s and %d of %d bytes",
-		box.Messages, plural.Count(box.Limits.Messages, "message"), box.Bytes, box.Limits.Bytes)
+	message = fmt.Sprintf("its mailbox has %d of %s and is at %d%% of its size limit",
+		box.Messages, plural.Count(box.Limits.Messages, "message"), 100*box.Bytes/max(box.Limits.Bytes, 1))
 	if refused.count > 0 {
-		message += ", and has had no room for " + plural.Count(int64(refused.count), "post")
+		// A sender may try the same message many times, and each attempt counts.
+		message += ", and has refused " + plural.Count(int64(refused.count), "attempt") + " to post"
 	}
 	return message, true
 }
