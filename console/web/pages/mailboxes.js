@@ -94,11 +94,14 @@ function mailboxTiles(box, ofEndpoint) {
   if (box.held_keys) outcomes.unshift(["Keys held", count(box.held_keys), link(mailboxPath(box.app) + "?parked=true", "by parked messages")]);
   if (box.fell_back) outcomes.push(["Fell back", count(box.fell_back), "not taken by an endpoint in time"]);
   if (box.refused) outcomes.push(["Refused", count(box.refused), ofEndpoint ? "attempts to post, since it became full" : "attempts to post, retries included"]);
+  const limits = `${count(box.limits.max_messages)} messages or ${bytes(box.limits.max_bytes ?? 0)}`;
+  // *@APP is the sum of all endpoints' queues, and its limits are those of each one.
+  const isSum = splitAddress(box.app)[0] === "*";
   return tiles(
     ["Waiting", count(box.waiting), box.oldest ? `the oldest for ${age(box.oldest)}` : ""],
     ["Parked", count(box.parked), `after ${plural(box.limits.attempts ?? 3, "failure")} or ${duration(box.limits.max_age_ms ?? 0)}`],
     ...outcomes,
-    ["Full", percent(fullness(box)), `of ${count(box.limits.max_messages)} messages or ${bytes(box.limits.max_bytes ?? 0)}`]);
+    isSum ? ["Size", bytes(box.bytes), `each queue may have ${limits}`] : ["Full", percent(fullness(box)), `of ${limits}`]);
 }
 
 /** @param {import("../live.js").View} view */
