@@ -54,6 +54,12 @@ export const muted = (...text) => h("span", { class: "muted" }, ...text);
 export const userText = (text) => h("bdi", { class: "user-text" }, text);
 
 /**
+ * Shows HOST:PORT. An IPv4 address stays on one line, while an IPv6 address or a host name may need more.
+ * @param {string | undefined} address
+ */
+export const networkAddress = (address) => h("code", { class: /^[\d.]+:\d+$/.test(address ?? "") && "unbroken" }, address);
+
+/**
  * @param {string} path
  * @param {Child} text
  */
@@ -125,7 +131,7 @@ export const tiles = (...entries) =>
 export const rateTiles = (rates, app) => [
   ["Calls / s", rate(rates?.calls_per_second), rates ? "over the last 10 s" : "no current figures"],
   ["Errors / s", errorRate(rates, { app }), rates?.calls_per_second ? `${percent(rates.errors_per_second / rates.calls_per_second)} of calls` : ""],
-  ["Latency p99", latency(rates?.p99_ms), rates?.p50_ms ? `p50 ${latency(rates.p50_ms)}` : ""],
+  ["Latency p99", h("span", { class: "unbroken" }, latency(rates?.p99_ms)), rates?.p50_ms ? `p50 ${latency(rates.p50_ms)}` : ""],
 ];
 
 /**
@@ -291,6 +297,14 @@ function carrySearch({ currentTarget: anchor }) {
 export const tabs = (...choices) =>
   h("div", { class: "tabs" }, choices.map(([label, path, current]) =>
     h("a", { href: "#" + path, "aria-current": current && "true", onpointerdown: carrySearch, onclick: carrySearch }, label)));
+
+/**
+ * Says that a search has covered only the current tab, and links to the same search on another.
+ * @param {string} current
+ * @param {string} other
+ * @param {string} path
+ */
+export const searchOtherTab = (current, other, path) => h("span", {}, ` Only the tab “${current}” was searched. `, link(path, `Search “${other}”`));
 
 /**
  * @param {string} label

@@ -59,8 +59,8 @@ export const earlierAttemptNote = "An earlier attempt may have made the change."
  * @property {(maybeDone: boolean) => Promise<unknown>} [submit] does the work, and is told whether an earlier
  *   attempt may have done it. If it fails, the dialog stays open and shows why. A dialog without it only informs
  * @property {string} [conflict] the reason to give after "because", if submit meets a conflict
- * @property {{ load: () => Promise<any>, render: (data: any, redraw: () => void) => Child }} [preview] says below the body what
- *   submit would do. The dialog cannot be submitted until that is shown
+ * @property {{ load: () => Promise<any>, render: (data: any) => Child }} [preview] says below the body what
+ *   submit would do, and is drawn again as the user types. The dialog cannot be submitted until that is shown
  * @property {boolean} [pinned] whether it shows what cannot be shown again, so that only its button closes it
  */
 
@@ -76,11 +76,14 @@ export function openDialog({ title, confirm, danger, submit, conflict, preview, 
   const problem = h("div", { role: "alert", class: "notices" });
   const cancel = button("Cancel", () => locked || close());
   const accept = h("button", { class: danger ? "danger solid" : "primary", disabled: !!preview }, confirm);
+  /** @type {(() => void) | undefined} */
+  let redrawPreview;
   const effects = preview && h("div", { class: "preview", "aria-live": "polite" }, live({ signal }, preview.load, (data, redraw) => {
     accept.disabled = false;
-    return preview.render(data, redraw);
+    redrawPreview = redraw;
+    return preview.render(data);
   }));
-  const form = h("form", { onsubmit }, h("h2", {}, title), ...body, effects, problem, h("footer", {}, submit && cancel, accept));
+  const form = h("form", { onsubmit, oninput }, h("h2", {}, title), ...body, effects, problem, h("footer", {}, submit && cancel, accept));
   // Some browsers ignore closedby, so a locked dialog that one has closed opens again.
   /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { "aria-label": title, onclose: () => (locked && !signal.aborted ? dialog.showModal() : close()) }, form);
@@ -93,6 +96,11 @@ export function openDialog({ title, confirm, danger, submit, conflict, preview, 
     locked = busy || !!pinned;
     cancel.ariaDisabled = accept.ariaDisabled = busy ? "true" : null;
     dialog.setAttribute("closedby", locked ? "none" : "closerequest");
+  }
+
+  function oninput() {
+    problem.querySelector(".refused-input")?.remove();
+    redrawPreview?.();
   }
 
   /** @param {Event} event */
@@ -117,6 +125,7 @@ export function openDialog({ title, confirm, danger, submit, conflict, preview, 
     const code = error instanceof APIError ? error.code : "";
     const text = conflict && code === "conflict" ? `${maybeDone ? "This attempt was refused" : "Nothing was done"}, because ${conflict}` : errorMessage(error);
     const notice = h("p", { class: "notice bad" }, text, maybeDone && ` ${earlierAttemptNote}`);
+    notice.classList.toggle("refused-input", code === "bad_request" || code === "not_found");
     maybeDone ||= code === "unreachable" || code === "outcome_unknown";
     if (!dismissed) return patch(problem, notice);
     // The form belongs to a page that has gone, so only the outcome is shown.

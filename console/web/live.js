@@ -25,6 +25,20 @@ const lateAfter = 2500;
 export const refresh = () => dispatchEvent(new Event("refresh"));
 
 /**
+ * Returns a load that keeps its first answer. It tries again only after a failure.
+ * @template T
+ * @param {() => Promise<T>} load
+ */
+export function loadOnce(load) {
+  /** @type {Promise<T> | undefined} */
+  let answer;
+  return () => (answer ??= load().catch((error) => {
+    answer = undefined;
+    throw error;
+  }));
+}
+
+/**
  * Runs load now, after each interval and at each refresh, while the tab is visible.
  * @template T
  * @param {AbortSignal} signal

@@ -3,6 +3,7 @@
 package browser
 
 import (
+	"strings"
 	"testing"
 
 	"github.com/chromedp/chromedp"
@@ -28,6 +29,10 @@ func TestABanNeedsAnAppAndReplacesAnotherOnlyWithConsent(t *testing.T) {
 	for target, hint := range map[string]string{"127.0.0.1": "that is an address", "Shop": `but there is "shop"`, "ann@shpo": `no app "shpo"`} {
 		tab.Fill("target", target+"\r")
 		tab.WaitUntil(`document.querySelector("dialog .notice.bad")?.textContent.includes(` + string(quote(hint)) + `)`)
+		tab.WaitUntil(`document.querySelector(".preview .notice")?.textContent.includes(` + string(quote(hint)) + `)`)
+		if shown := strings.Count(Eval[string](tab, `document.querySelector("dialog").innerText`), hint); shown != 1 {
+			t.Errorf("the refusal of %s is shown %d times", target, shown)
+		}
 	}
 	tab.Fill("target", "Ann@shop")
 	tab.WaitForText("No endpoint of this name is known")

@@ -49,4 +49,22 @@ func TestAnOperatorGoesFromAnErrorCountToTheCall(t *testing.T) {
 	tab.Click("Pause")
 	tab.WaitForText("Resume")
 	tab.Screenshot("calls.png")
+
+	// Back from a call returns to the paused rows, although newer calls have ended.
+	const rows = `document.querySelector("tbody")?.textContent`
+	paused := Eval[string](tab, rows)
+	_, _ = shop.Call(rig.Context(t), "billing", "echo", []byte("4112")) // a running list would show the failure
+	id := Eval[string](tab, `document.querySelector("tbody a").textContent`)
+	tab.Click(id)
+	tab.WaitForText("Call " + id)
+	Eval[bool](tab, "history.back(), true")
+	tab.WaitForText("Resume")
+	tab.WaitUntil(rows + " == " + string(quote(paused)))
+	tab.Click("Resume")
+	tab.WaitUntil(rows + " != " + string(quote(paused)))
+
+	mail := c.AddApp("mail", "mail")
+	rig.Must(t, provide(c, mail, echo).Post(rig.Context(t), "mail", "echo", nil))
+	tab.Open(page(c.Nodes[0], "/apps/mail"))
+	tab.WaitForText("No callers under this leader", "Deliveries from its mailbox count as calls")
 }

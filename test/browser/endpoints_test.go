@@ -46,7 +46,14 @@ func TestAnOperatorFindsCallsKicksAndBansAnEndpoint(t *testing.T) {
 	tab.Screenshot("endpoints.png")
 	tab.Click("Offline")
 	tab.WaitForNoText("shop-1")
+	tab.Fill("search", "shop-1")
+	tab.WaitForText("No offline endpoint matches", "Only the tab “Offline” was searched")
+	tab.Click("Search “All”")
+	tab.WaitForText("shop-1 @till Online")
+	tab.Click("Offline")
+	tab.WaitForText("No offline endpoint matches")
 	tab.Fill("search", "P-3")
+	tab.WaitForText("shop-3")
 	tab.WaitForNoText("shop-2")
 	tab.Click("1")
 	tab.WaitForText("Queue of shop-3@till", "new prices", "or till/alarm in 1 h", "shop-1@till")
@@ -64,6 +71,12 @@ func TestAnOperatorFindsCallsKicksAndBansAnEndpoint(t *testing.T) {
 	tab.Click("Call")
 	tab.WaitUntil(`document.querySelector("[aria-label=answer]")?.textContent == "ping"`)
 	tab.WaitForText("shop-1@till echo ping")
+
+	tab.Open(page(follower, "/apps/till"))
+	tab.Click("Split")
+	tab.WaitForText("till has only endpoints, and a split does not apply to them")
+	tab.Fill("label", "version=2\r")
+	tab.WaitForText("Saved the split of till. till has only endpoints", "with no effect now")
 
 	// The new leader knows the same endpoints.
 	tab.Click("Endpoints")

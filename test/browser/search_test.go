@@ -143,6 +143,8 @@ func TestSearchFindsPartsAndRangesAndTabsKeepIt(t *testing.T) {
 		if got := Eval[string](tab, `document.querySelector("input[type=search]").value`); got != "a&b?c" {
 			t.Errorf("on %s, the tab %s has the search %q", path, other, got)
 		}
+		tab.Fill("search", "nowhere")
+		tab.WaitForText("Only the tab “" + other + "” was searched")
 	}
 
 	for _, path := range []string{"/sessions", "/endpoints", "/graph"} {

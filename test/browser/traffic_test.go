@@ -20,7 +20,7 @@ func TestAnOperatorSplitsTrafficAndSeesThatTheCanaryFails(t *testing.T) {
 		return func(context.Context, *client.Request) ([]byte, error) { return nil, err }
 	}
 	billing.Labels = map[string]string{"version": "1"}
-	provide(c, billing, answer(nil))
+	old := provide(c, billing, answer(nil))
 	billing.Standby = true
 	provide(c, billing, answer(nil))
 
@@ -32,8 +32,10 @@ func TestAnOperatorSplitsTrafficAndSeesThatTheCanaryFails(t *testing.T) {
 	tab.WaitForText("is not NAME=VALUE")
 	tab.Fill("label", "version=2")
 	tab.Fill("percent", "12.5")
+	tab.WaitForText("Its instances have: version=1 (2 instances)", "No instance has the label version=2")
 	tab.Click("Save")
-	tab.WaitForText("Split: 12.5% of calls go to version=2", "No instance has the label version=2", "1 standby")
+	tab.WaitForText("Saved the split of billing. No instance has the label version=2")
+	tab.WaitForText("Split: set to 12.5% for version=2, with no effect now", "1 standby")
 
 	billing.Labels, billing.Standby = map[string]string{"version": "2"}, false
 	provide(c, billing, answer(errors.New("no database")))
@@ -46,9 +48,22 @@ func TestAnOperatorSplitsTrafficAndSeesThatTheCanaryFails(t *testing.T) {
 		}
 		return nil
 	})
-	tab.WaitForText("set aside version=2", "1 set aside", "(100%)", " failures")
+	tab.WaitForText("No instance with the label version=2 takes calls now", "set aside version=2", "1 set aside", "(100%)", " failures")
 	tab.WaitUntil(`document.querySelector("a[href*='/calls?'][href*='instance=3']")`)
 	checkLayout(t, tab, "canary")
+
+	provide(c, billing, answer(nil))
+	tab.WaitForText("Split: 12.5% of calls go to version=2")
+	tab.Click("Split")
+	tab.WaitForText("12.5% of the calls will go to version=2")
+	tab.Fill("label", "verison=2")
+	tab.WaitForText("No instance has the label verison=2", "This ends the split of 12.5% for version=2")
+	tab.Screenshot("split.png")
+	tab.Click("Cancel")
+
+	// The standby does not count as the other side.
+	rig.Must(t, old.Shutdown(rig.Context(t)))
+	tab.WaitForText("Only instances with the label version=2 take calls now", "with no effect now")
 
 	tab.Click("Split")
 	tab.Fill("label", "")

@@ -6,6 +6,7 @@ import { h } from "../dom.js";
 import { plural, shellQuote, until } from "../format.js";
 import { field, select, snippet, textInput } from "../components.js";
 import { mailboxRemovalPreview } from "./message-forms.js";
+import { permissionsPreview } from "./permissions-preview.js";
 
 /** @param {string[]} entries */
 function mayCallField(entries) {
@@ -55,7 +56,8 @@ export function createApp() {
 export function editPermissions(app) {
   const mayCall = mayCallField(app.may_call);
   const submit = () => send("PATCH", appPath(app.name), { may_call: mayCall.entries(), if_version: app.version }).then(() => toast(`Saved what ${app.name} may call.`));
-  openDialog({ title: `What ${app.name} may call`, confirm: "Save", submit, conflict: changedMeanwhile(app.name) }, mayCall.element);
+  const preview = permissionsPreview(app, mayCall.entries);
+  openDialog({ title: `What ${app.name} may call`, confirm: "Save", submit, conflict: changedMeanwhile(app.name), preview }, mayCall.element);
 }
 
 /** @param {API.AppDetail} app */

@@ -6,31 +6,31 @@ import { readThenOpen } from "../dialog.js";
 import { h } from "../dom.js";
 import { ago, bytes, count, latency, plural, rate, until } from "../format.js";
 import { live } from "../live.js";
-import { appLink, badge, bar, button, card, empty, endpointTiles, errorsLink, facts, heading, link, muted, rateTiles, status, table, tiles, twoLines, userText } from "../components.js";
+import { appLink, badge, bar, button, card, empty, endpointTiles, errorsLink, facts, heading, link, muted, networkAddress, rateTiles, status, table, tiles, twoLines, userText } from "../components.js";
 import { editPermissions, removeApp, rotateKey } from "./app-forms.js";
 import { permissions, presence } from "./apps.js";
 import { addBan, liftBan } from "./blacklist.js";
 import { handlerErrors } from "./calls.js";
 import { kickButton } from "./sessions.js";
-import { editSplit, instanceChips, labelsCard, withShare } from "./steering.js";
+import { editSplit, hasOnlyEndpoints, instanceChips, labelsCard, withShare } from "./steering.js";
 
 /** @import { View } from "../live.js" */
 
 const maxCallers = 20;
-
-/** @param {API.AppDetail} app */
-const hasOnlyEndpoints = (app) => app.instances.length === 0 && app.endpoints + app.offline_endpoints > 0;
 
 /** @param {View} view */
 export function app(view) {
   // The router counts by service but keeps no rates, so they come from the readings of the last 10 s.
   /** @type {API.AppDetail[]} */
   let readings = [];
+  // This is the title until the app has been read, which needs a leader.
+  const plainHeading = heading(view.subject, "");
   // Two live parts of the page share one request.
   /** @type {Promise<API.AppDetail> | undefined} */
   let pending;
   const load = () => (pending ??= get(appPath(view.subject)).then((/** @type {API.AppDetail} */ app) => {
     readings = [...readings.filter((old) => old.calls <= app.calls && Date.parse(app.time) - Date.parse(old.time) < 11000), app];
+    plainHeading.remove();
     lowerPart.hidden = false;
     return app;
   }, (error) => {
@@ -47,6 +47,7 @@ export function app(view) {
   ]));
   return [
     h("p", { class: "breadcrumb" }, link("/apps", "‹ Apps")),
+    plainHeading,
     live(view, load, (app) => [appHeading(view, app), tiles(
       ...rateTiles(app.recent, app.name),
       ["In flight", count(app.in_flight), `${count(app.queued)} queued`],
@@ -113,7 +114,7 @@ function instances(view, app) {
     ? table(app.instances, (instance) => instance.session,
       { title: "Instance", cell: (instance) => twoLines(
         [status(`#${instance.sn}`, instance.set_aside ? "bad" : instance.connected ? "good" : "warn"), " ", userText(instance.details?.name)],
-        [h("div", {}, h("code", {}, instance.details?.address)), instanceChips(instance)]) },
+        [h("div", {}, networkAddress(instance.details?.address)), instanceChips(instance)]) },
       { title: "Window in use", number: true, cell: ({ in_flight, window }) =>
         h("span", { class: "gauge" }, window ? `${count(in_flight)} of ${count(window)}` : "paused", bar(in_flight, window, in_flight >= window ? "warn" : "accent")) },
       { title: "Calls", number: true, cell: (instance) => count(instance.calls) },
@@ -141,12 +142,14 @@ function detailsCard(app) {
 }
 
 /** @param {API.AppDetail} app */
-function callers({ name, callers }) {
+function callers({ name, callers, calls }) {
   return card(callers.length > maxCallers ? `Top ${maxCallers} of ${count(callers.length)} callers` : "Callers",
     link("/graph" + queryString({ app: name }), "Call graph"), callers.length
       ? table(callers.toSorted((a, b) => b.calls - a.calls).slice(0, maxCallers), (caller) => caller.app,
         { title: "App", cell: (caller) => appLink(caller.app) },
         { title: "Calls", number: true, cell: (caller) => count(caller.calls) },
         { title: "Errors", number: true, cell: (caller) => errorsLink(caller.errors, { app: name, caller: caller.app }, count(caller.errors)) })
-      : empty("No calls under this leader", "An app that calls this one needs it in its permissions."));
+      : empty("No callers under this leader", calls > 0
+        ? "Deliveries from its mailbox count as calls under Services, but the apps that posted them are not listed here."
+        : "An app that calls this one needs it in its permissions."));
 }

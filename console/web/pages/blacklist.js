@@ -4,7 +4,7 @@ import { get, queryString, send } from "../api.js";
 import { changedMeanwhile, openDialog, toast } from "../dialog.js";
 import { h } from "../dom.js";
 import { addressOf, count, dateTime, plural, unknown, until } from "../format.js";
-import { live, refresh } from "../live.js";
+import { live, loadOnce, refresh } from "../live.js";
 import { badge, button, card, empty, field, heading, muted, pager, searchBox, select, table, textInput, userText } from "../components.js";
 
 /** @param {API.Ban} ban */
@@ -62,12 +62,8 @@ function remainingBans(ban, { others, more_others, unsure }) {
 export function liftBan(ban) {
   const target = { app: ban.app, cidr: ban.cidr };
   // This is read once, so that what is lifted is the ban that the dialog shows.
-  /** @type {Promise<API.BanPreview> | undefined} */
-  let reading;
-  const read = () => (reading ??= get("/bans/preview", target).catch((error) => {
-    reading = undefined;
-    throw error;
-  }));
+  /** @type {() => Promise<API.BanPreview>} */
+  const read = loadOnce(() => get("/bans/preview", target));
   async function submit() {
     const { ban: present, version, others } = await read();
     if (!present) throw new Error("that ban is no longer there");

@@ -4,7 +4,7 @@ import { APIError, appPath, get, queryString } from "../api.js";
 import { h } from "../dom.js";
 import { addressOf, bytes, count, dateTime, latency, plural, timeOfDay, unknown } from "../format.js";
 import { live } from "../live.js";
-import { badge, button, callsLink, card, empty, facts, heading, link, muted, searchBox, table, tabs, twoLines, userText } from "../components.js";
+import { badge, button, callsLink, card, empty, facts, heading, link, muted, searchBox, searchOtherTab, table, tabs, twoLines, userText } from "../components.js";
 
 const shown = 100;
 
@@ -58,17 +58,13 @@ const caller = (call) => [userText(call.caller), !!call.caller_instance && muted
 const target = (call) => userText(`${addressOf(call.endpoint, call.app)}/${call.service}`);
 
 /** @param {API.CallRecord} call */
-function instance(call) {
-  if (!call.session) return muted(unknown);
-  return call.instance ? `#${call.instance}` : userText(call.endpoint);
-}
+const instance = (call) => (call.instance ? `#${call.instance}` : userText(call.endpoint));
 
 /** @param {API.CallRecord[]} calls */
 const list = (calls) => table(calls, (call) => `${call.id} ${call.time}`,
   { title: "Call", cell: (call) => twoLines(timeOfDay(call.time), call.id ? callsLink({ id: call.id }, call.id) : unknown) },
   { title: "Caller", cell: caller },
-  { title: "Target", cell: (call) => twoLines(target(call), call.kind) },
-  { title: "Instance", cell: instance },
+  { title: "Target", cell: (call) => twoLines(target(call), [call.kind, !!call.session && !!call.instance && `, at instance #${call.instance}`]) },
   { title: "Outcome", cell: (call) => h("span", { class: "chips" }, outcome(call), call.slow && badge("slow", "warn"), call.resent && badge("resent")) },
   { title: "Request / answer", number: true, cell: (call) => `${bytes(call.request_bytes)} / ${bytes(call.answer_bytes)}` },
   { title: "Queue", number: true, cell: (call) => latency(call.queue_us / 1000) },
@@ -91,6 +87,16 @@ function explain(call) {
     ["Trace", call.trace_id && callsLink({ trace: call.trace_id }, call.trace_id)]));
 }
 
+/** @typedef {{ query: string, list: Awaited<ReturnType<typeof loadCalls>> }} Reading */
+
+/**
+ * The list that is paused. It outlasts its page, so that Back from a call returns to the same rows.
+ * @type {Reading | undefined}
+ */
+let pausedReading;
+// The next key to sign in may be the viewer's, which must not see all that an admin's has read.
+for (const event of ["signed-out", "sign-in-ended"]) addEventListener(event, () => (pausedReading = undefined));
+
 /** @param {import("../live.js").View} view */
 export function calls(view) {
   const { params } = view;
@@ -98,18 +104,21 @@ export function calls(view) {
   const narrowed = Object.fromEntries(Object.keys(narrowing).map((name) => [name, params.get(name)]));
   const filter = () => ({ ...narrowed, failed, slow, ...searchFilter(params.get("search") ?? "") });
 
-  /** @type {{ query: string, answer: ReturnType<typeof loadCalls> } | undefined} */
+  /** @type {Reading | undefined} */
   let last;
-  // A busy list moves too fast to be read, so it can be held. A new search loads it all the same.
-  let paused = false;
-  const load = () => {
-    const query = queryString(filter());
-    if (!paused || last?.query !== query) last = { query, answer: loadCalls(filter()) };
-    return last.answer;
-  };
-  const pause = button("Pause", () => {
-    paused = !paused;
-    pause.textContent = paused ? "Resume" : "Pause";
+  // A busy list moves too fast to be read, so it can be paused. A new search loads it all the same.
+  async function load() {
+    const [query, paused] = [queryString(filter()), params.has("paused")];
+    last = paused && pausedReading?.query === query ? pausedReading : { query, list: await loadCalls(filter()) };
+    if (paused && !view.signal.aborted) pausedReading = last;
+    return last.list;
+  }
+  const pauseLabel = () => (params.has("paused") ? "Resume" : "Pause");
+  const pause = button(pauseLabel(), () => {
+    const paused = !params.has("paused");
+    pausedReading = paused ? last : undefined;
+    view.set({ paused });
+    pause.textContent = pauseLabel();
   });
 
   /** Names the parameters that narrow the list, except for one that the search replaces. */
@@ -135,8 +144,10 @@ export function calls(view) {
           "Choose one: ", similar.map((app, i) => [i > 0 && ", ", callsLink({ ...narrowed, failed, slow, app }, app)])));
       }
       if (!total) {
+        const search = params.get("search");
         return card("No calls", scope(), empty(`${leader}, the leader, keeps no such call`,
-          `A call is listed when it ends, and is slow from ${latency(slow_ms)}. Calls that ended under another leader are only in its access log.`));
+          `A call is listed when it ends, and is slow from ${latency(slow_ms)}. Calls that ended under another leader are only in its access log.`,
+          search && (failed || slow) && searchOtherTab(failed ? "Failed" : "Slow", "All", path({ search }))));
       }
       if (/** @type {import("../api.js").Query} */ (filter()).id) return calls.map(explain);
       return card(total > calls.length ? `The latest ${calls.length} of ${count(total)} calls` : plural(total, "call"), scope(), list(calls));

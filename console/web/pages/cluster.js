@@ -5,7 +5,7 @@ import { openDialog, toast } from "../dialog.js";
 import { h } from "../dom.js";
 import { ago, count, dateTime, plural, unknown } from "../format.js";
 import { live } from "../live.js";
-import { badge, button, card, empty, heading, muted, status, table, tiles, twoLines, userText } from "../components.js";
+import { badge, button, card, empty, heading, muted, networkAddress, status, table, tiles, twoLines, userText } from "../components.js";
 
 /** @param {string} to */
 function handOver(to) {
@@ -50,7 +50,7 @@ export function cluster(view) {
           { title: "Gossip", cell: ({ gossip }) => status(gossip ?? unknown, gossip === "alive" ? "good" : gossip === "failed" ? "bad" : "plain") },
           { title: "Applied", number: true, cell: (node) => twoLines(count(node.applied), answered(node) && `lag ${count(node.lag)}`) },
           { title: "Connections", number: true, cell: connections },
-          { title: "Clients and peers", cell: (node) => h("div", { class: "lines" }, h("code", {}, node.address || unknown), h("small", {}, h("code", {}, node.peer_address))) },
+          { title: "Clients and peers", cell: (node) => h("div", { class: "lines" }, networkAddress(node.address || unknown), h("small", {}, networkAddress(node.peer_address))) },
           { title: "Version", cell: (node) => muted(userText(node.version || unknown)) },
           view.admin && { title: "", cell: (node) => leader && node.name !== leader && node.voter && answered(node) &&
             button("Make leader", () => handOver(node.name), { class: "small", "aria-label": `Make ${node.name} the leader` }) })

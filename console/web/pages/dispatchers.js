@@ -4,7 +4,7 @@ import { get, mailboxPath } from "../api.js";
 import { h } from "../dom.js";
 import { age, ago, count, dateTime, latency, rate, unknown } from "../format.js";
 import { live } from "../live.js";
-import { appLink, badge, card, empty, facts, heading, link, muted, pager, pageSize, snippet, status, table, twoLines, userText } from "../components.js";
+import { appLink, badge, card, empty, facts, heading, link, muted, networkAddress, pager, pageSize, snippet, status, table, twoLines, userText } from "../components.js";
 
 /** @type {Map<string, [string, import("../components.js").Tone]>} */
 const risks = new Map([
@@ -33,7 +33,7 @@ function state(d) {
 /** @param {API.Feed} feed */
 function addresses({ instances = 0, addresses = [] }) {
   if (!instances) return muted("offline");
-  return h("div", { class: "lines" }, addresses.map((address) => h("code", {}, address)),
+  return h("div", { class: "lines" }, addresses.map((address) => networkAddress(address)),
     instances > addresses.length && h("small", {}, `and ${count(instances - addresses.length)} more`));
 }
 

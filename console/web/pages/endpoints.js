@@ -5,7 +5,7 @@ import { openDialog, toast } from "../dialog.js";
 import { h } from "../dom.js";
 import { addressOf, age, ago, count, dateTime, plural, unknown, until } from "../format.js";
 import { live } from "../live.js";
-import { appLink, badge, button, card, cursorPager, empty, heading, link, muted, pageSize, searchBox, status, table, tabs, tiles, twoLines, userText } from "../components.js";
+import { appLink, badge, button, card, cursorPager, empty, heading, link, muted, networkAddress, pageSize, searchBox, searchOtherTab, status, table, tabs, tiles, twoLines, userText } from "../components.js";
 import { addBan, liftBan } from "./blacklist.js";
 
 /** @param {API.EndpointSummary} endpoint */
@@ -57,8 +57,12 @@ export function endpoints(view) {
   function nothing({ after }) {
     if (after) return empty("No match so far", "The search has covered only a part of the endpoints. Next goes on with it.");
     if (params.has("after")) return empty("No more", "The page before was the last.");
-    if (params.has("search")) return empty("No endpoint matches", "The search covers the name and the app.");
-    if (params.has("state")) return empty(`No endpoint is ${params.get("state")}`);
+    const [search, tab] = [params.get("search"), params.get("state")];
+    if (search) {
+      return empty(tab ? `No ${tab} endpoint matches` : "No endpoint matches", "The search covers the name and the app.",
+        tab && searchOtherTab(tab === "online" ? "Online" : "Offline", "All", "/endpoints" + queryString({ app, search })));
+    }
+    if (tab) return empty(`No endpoint is ${tab}`);
     return empty("No endpoints yet", "A client becomes one by logging in as NAME@APP. ", h("code", {}, "soe endpoint key"), " makes a key for that.");
   }
 
@@ -70,7 +74,7 @@ export function endpoints(view) {
         ? table(list.endpoints, address,
           { title: "Endpoint", cell: (e) => twoLines(h("b", { class: "endpoint" }, userText(e.name)), ["@", appLink(e.app)]) },
           { title: "State", cell: state },
-          { title: "Node", cell: (e) => (e.node ? twoLines(userText(e.node), h("code", {}, e.address)) : muted(unknown)) },
+          { title: "Node", cell: (e) => (e.node ? twoLines(userText(e.node), networkAddress(e.address)) : muted(unknown)) },
           { title: "Last seen", number: true, cell: ({ last_seen }) => (last_seen ? h("span", { title: dateTime(last_seen) }, ago(last_seen)) : muted("never")) },
           { title: "Key expires", number: true, cell: ({ key_expires }) => (key_expires ? h("span", { title: dateTime(key_expires) }, until(key_expires)) : muted(unknown)) },
           { title: "Backlog", number: true, cell: backlog },

@@ -1,10 +1,10 @@
 // The audit log of admin changes, and the session events.
 
-import { get } from "../api.js";
+import { get, queryString } from "../api.js";
 import { h } from "../dom.js";
 import { dateTime, plural } from "../format.js";
 import { live } from "../live.js";
-import { addressLink, badge, card, empty, heading, muted, pager, searchBox, table, tabs, userText } from "../components.js";
+import { addressLink, badge, card, empty, heading, muted, networkAddress, pager, searchBox, searchOtherTab, table, tabs, userText } from "../components.js";
 
 // This matches the separator of two changes, or a quoted text such as a ban's reason, in which
 // "; " separates nothing. A quote that does not follow ": " is part of an endpoint's name.
@@ -25,7 +25,13 @@ export function events(view) {
   /** @param {string} path */
   const load = (path) => get(path, { search: view.params.get("search"), offset: view.params.get("offset") });
   /** @param {string} advice */
-  const nothing = (advice) => (view.params.has("search") ? empty("No event matches", "The search covers each column but the time. An IP address also finds the ranges that hold it.") : empty("Nothing has happened yet", advice));
+  function nothing(advice) {
+    const search = view.params.get("search");
+    if (!search) return empty("Nothing has happened yet", advice);
+    const otherPath = "/events" + queryString({ sessions: !ofSessions, search });
+    return empty("No event matches", "The search covers each column but the time. An IP address also finds the ranges that hold it.",
+      ofSessions ? searchOtherTab("Sessions", "Admin changes", otherPath) : searchOtherTab("Admin changes", "Sessions", otherPath));
+  }
 
   /** @param {API.AuditList} list */
   const changes = ({ entries, total }) => card(plural(total, "admin change"), "The same on every node. Beyond 1,000, the most frequent kind loses its oldest", total
@@ -44,7 +50,7 @@ export function events(view) {
       { title: "Time", cell: (event) => dateTime(event.at) },
       { title: "Event", cell: ({ event, reason }) => badge(reason ?? event, event === "login" ? "good" : event === "kicked" || event === "expired" ? "warn" : "plain") },
       { title: "App", cell: ({ app, endpoint, sn }) => [addressLink(endpoint, app), sn > 0 && muted(` #${sn}`)] },
-      { title: "Address", cell: (event) => h("code", {}, event.address) },
+      { title: "Address", cell: (event) => networkAddress(event.address) },
       { title: "Session", number: true, cell: (event) => muted(event.session) })
     : nothing("Logins and the ends of sessions are listed here as they happen."),
   pager(view, events.length, total));

@@ -83,15 +83,8 @@ export function editSettings({ app, limits, version }) {
     toast(`Saved the settings of ${app}.`);
   }
 
-  /**
-   * @param {API.MailboxDetail} detail
-   * @param {() => void} redraw
-   */
-  function render(detail, redraw) {
-    // The warnings follow each keystroke, so that they are there before Save can be chosen.
-    for (const { element } of Object.values(others)) element.oninput = redraw;
-    return limitWarnings(detail.mailbox, others);
-  }
+  /** @param {API.MailboxDetail} detail */
+  const render = (detail) => limitWarnings(detail.mailbox, others);
 
   const [endpoint, appName] = splitAddress(app);
   openDialog({ title: `Settings of ${app}`, confirm: "Save", submit, conflict: changedMeanwhile(app), preview: { load: () => get(mailboxPath(app)), render } },

@@ -5,7 +5,7 @@ import { openDialog, toast } from "../dialog.js";
 import { h } from "../dom.js";
 import { addressOf, age, ago, bytes, count, plural, splitAddress, unknown } from "../format.js";
 import { live } from "../live.js";
-import { addressLink, badge, button, card, empty, heading, link, muted, pageButtons, pager, pageSize, searchBox, status, table, tabs, twoLines, userText } from "../components.js";
+import { addressLink, badge, button, card, empty, heading, link, muted, networkAddress, pageButtons, pager, pageSize, searchBox, searchOtherTab, status, table, tabs, twoLines, userText } from "../components.js";
 
 /** @param {API.Session} session */
 export function kickButton({ session, app: appName, endpoint, address }) {
@@ -20,7 +20,7 @@ export function kickButton({ session, app: appName, endpoint, address }) {
 const identity = [
   { title: "App", cell: (s) => twoLines([addressLink(s.endpoint, s.app), s.sn > 0 && muted(` #${s.sn}`)], s.session) },
   { title: "Name and SDK", cell: (s) => twoLines(s.name ? userText(s.name) : muted(unknown), userText(s.sdk)) },
-  { title: "Address", cell: (s) => twoLines(h("code", {}, s.address), s.via && `through ${s.via}`) },
+  { title: "Address", cell: (s) => twoLines(networkAddress(s.address), s.via && `through ${s.via}`) },
 ];
 
 /** @type {Record<string, string>} */
@@ -84,8 +84,10 @@ export function sessions(view) {
         offersFilter && link("/sessions" + queryString({ app, closed, search: params.get("search"), without_endpoints: !without_endpoints }), without_endpoints ? "Show endpoints too" : "Hide endpoints"),
       ];
       if (page.total) return card(title, scope, ...(closed ? closedList(page) : openList(page)));
+      const otherPath = "/sessions" + queryString({ app, without_endpoints, closed: !closed, search: params.get("search") });
       return card(title, scope, params.has("search")
-        ? empty("No session matches", "The search covers the app, endpoint, name, SDK, address and id, or takes a range of addresses.")
+        ? empty("No session matches", "The search covers the app, endpoint, name, SDK, address and id, or takes a range of addresses.",
+          closed ? searchOtherTab("Recently closed", "Open", otherPath) : searchOtherTab("Open", "Recently closed", otherPath))
         : empty("None yet", closed ? "The last 1,000 connections to close are listed here, with the reason." : "A session appears when a client logs in with its app's key."));
     }),
   ];

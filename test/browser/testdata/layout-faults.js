@@ -6,10 +6,20 @@
   const named = (e) => `"${e.textContent.slice(0, 30)}"`;
   const faults = [];
 
-  // A test has only loopback addresses, so each becomes the longest that a client can have.
-  for (const code of all("td code")) {
-    if (/^127[\d.]+:\d+$/.test(code.textContent)) code.firstChild.nodeValue = "[2001:4db8:1111:2222:3333:4444:5555:6666]:65535";
+  const addresses = all("td code").filter((code) => /^127[\d.]+:\d+$/.test(code.textContent));
+  for (const e of [...addresses, ...all(".figure > .unbroken")]) {
+    if (e.getClientRects().length > 1) faults.push(`${named(e)} is broken across lines`);
   }
+  for (const cell of all("td[data-title=Caller], td[data-title=Target]")) {
+    if (cell.clientWidth < 160) faults.push(`${named(cell)} has only ${cell.clientWidth} pixels`);
+  }
+
+  // A test has only loopback addresses, so for the other checks each becomes the longest that a client can have.
+  const longest = addresses.map((code) => {
+    const standIn = Object.assign(document.createElement("code"), { textContent: "[2001:4db8:1111:2222:3333:4444:5555:6666]:65535" });
+    code.replaceWith(standIn);
+    return standIn;
+  });
 
   for (const e of all("html, dialog, .scroll, .card, .tiles > div, td")) {
     if (e.scrollWidth > e.clientWidth + 1) faults.push(`${e.localName}.${e.className} ${named(e)} is ${e.scrollWidth - e.clientWidth} pixels too wide`);
@@ -36,5 +46,6 @@
   }
   checkApart(all(".node rect"));
   for (const text of all(".node text")) checkInside(text, text.parentElement.querySelector("rect"));
+  for (const [i, standIn] of longest.entries()) standIn.replaceWith(addresses[i]);
   return faults;
 })();
