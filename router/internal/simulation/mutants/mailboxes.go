@@ -11,7 +11,7 @@ var mailboxMutations = []mutation{
 	},
 	{
 		0, "a message falls back though an earlier leader had leased it", deliveryDir + "sweep.go",
-		"q == nil && found && !stored.Released", "q == nil && found && false",
+		"q == nil && found && !lease.Released", "q == nil && found && false",
 	},
 	{
 		0, "a message falls back while its endpoint works on it", deliveryDir + "sweep.go",
