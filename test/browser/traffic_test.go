@@ -56,8 +56,8 @@ func TestAnOperatorSplitsTrafficAndSeesThatTheCanaryFails(t *testing.T) {
 	tab.WaitForText("Split: 12.5% of calls go to version=2")
 	tab.Click("Split")
 	tab.WaitForText("12.5% of the calls will go to version=2")
-	tab.Fill("label", "verison=2")
-	tab.WaitForText("No instance has the label verison=2", "This ends the split of 12.5% for version=2")
+	tab.Fill("label", "release=2")
+	tab.WaitForText("No instance has the label release=2", "This ends the split of 12.5% for version=2")
 	tab.Screenshot("split.png")
 	tab.Click("Cancel")
 
