@@ -21,8 +21,8 @@ test: ## Run the tests
 # This leaves out the simulations, which have one goroutine. Of the tests that start processes
 # it runs the one with every fault, since the detector makes each of them several times slower.
 race: ## Run the tests of concurrent code under the race detector
-	$(GO) test -race -timeout 15m -skip InAnySchedule $$($(GO) list ./... | grep -v -e /test/ -e /simulation)
-	$(GO) test -race -timeout 15m -run TestChaosViolatesNoGuarantee ./test/e2e
+	$(GO) test -race -vet=off -timeout 15m -skip InAnySchedule $$($(GO) list ./... | grep -v -e /test/ -e /simulation)
+	$(GO) test -race -vet=off -timeout 15m -run TestChaosViolatesNoGuarantee ./test/e2e
 
 vet: ## Run go vet on every module
 	@set -e; for module in $(MODULES); do echo "vet $$module"; (cd $$module && $(GO) vet -tags k8s,redis,browser ./...); done
