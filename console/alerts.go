@@ -9,13 +9,7 @@ import (
 
 	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/console/internal/stats"
-)
-
-// These are values of admin.Alert.Kind.
-const (
-	backlogAlert    = "mailbox_backlog"
-	fullAlert       = "mailbox_full"
-	dispatcherAlert = "dispatcher"
+	"github.com/soe-router/soe/internal/adminapi"
 )
 
 const (
@@ -130,12 +124,12 @@ func describeLeaderAlert(a admin.Alert) alert {
 	// The "~" lets any name be a segment of a path.
 	mailboxPage := "/mailboxes/~" + url.PathEscape(a.App)
 	switch a.Kind {
-	case backlogAlert:
+	case adminapi.AlertBacklog:
 		return alert{a.App + " does not keep up: " + a.Message + ".", mailboxPage}
-	case fullAlert:
+	case adminapi.AlertFull:
 		// The alert lasts until the mailbox is well below its limits, so posts may succeed meanwhile.
 		return alert{a.App + " is short of room for posts: " + a.Message + ".", mailboxPage}
-	case dispatcherAlert:
+	case adminapi.AlertDispatcher:
 		return alert{"App " + a.App + ", " + a.Message + ".", "/dispatchers"}
 	}
 	return alert{a.App + " does not keep up: " + a.Message + ".", "/apps?sort=queued"}

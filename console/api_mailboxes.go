@@ -169,7 +169,7 @@ func (c *Console) fullAddresses() (addresses []string) {
 		return nil
 	}
 	for _, a := range *raised {
-		if a.Kind == fullAlert {
+		if a.Kind == adminapi.AlertFull {
 			addresses = append(addresses, a.App)
 		}
 	}

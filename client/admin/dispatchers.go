@@ -7,7 +7,7 @@ import (
 )
 
 // Dispatchers lists the dispatchers that have reported to the present leader, and have
-// not stopped cleanly.
+// not said that they stop.
 func (c *Client) Dispatchers(ctx context.Context) (DispatcherList, error) {
 	return c.listDispatchers(ctx, adminapi.DispatcherQuery{})
 }

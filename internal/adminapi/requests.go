@@ -84,7 +84,7 @@ type Sessions struct {
 
 // A DispatcherQuery asks for one page of the dispatchers.
 type DispatcherQuery struct {
-	// Stopped includes those that have ended cleanly.
+	// Stopped includes those that have sent their last report.
 	Stopped bool `json:"stopped,omitempty"`
 	Continuation
 }

@@ -34,7 +34,8 @@ func (s *Segment) Outcome() Outcome {
 // IsFailure reports whether the payload of a provider's ERROR counts against its health: its
 // code is a fault, or it stands for an HTTP response that would count.
 func IsFailure(payload []byte) bool {
-	// A string in JSON cannot hold these bytes, and both clients put the status first.
+	// A search is enough in place of parsing: quotes inside a JSON string are escaped, so a message
+	// cannot match, and the Go and JavaScript clients write "status" first in that object.
 	_, status, isHTTP := bytes.Cut(payload, []byte(`"http":{"status":`))
 	return IsFault(ErrorCode(payload)) || isHTTP && isFailedStatus(status)
 }

@@ -143,11 +143,11 @@ func (r *request) bulkStep(q adminapi.BulkStep, kind mailbox.Kind, action string
 	if !audited && len(ops) > 0 {
 		// The entry comes first, so that no message is changed without one. So it has
 		// the exact count only if this step is the last.
-		detail := r.describeSelection(q.Selection, int64(len(ops)), true)
-		if next != "" {
-			detail = r.describeSelection(q.Selection, most, false)
+		count, isLastStep := most, next == ""
+		if isLastStep {
+			count = int64(len(ops))
 		}
-		if err := r.audit(action, selected.String(), detail); err != nil {
+		if err := r.audit(action, selected.String(), r.describeSelection(q.Selection, count, isLastStep)); err != nil {
 			return nil, err
 		}
 		audited = true

@@ -66,7 +66,8 @@ func (c *cli) banAdd() *cobra.Command {
 			return err
 		}
 		c.noteMissingApp(ctx, cluster, ban.App)
-		bans, _ := cluster.Bans(ctx) // an error would say that the change had failed
+		// The ban is stored, so failing to list the bans must not fail the command.
+		bans, _ := cluster.Bans(ctx)
 		return c.printBans(bans)
 	})
 }
@@ -121,7 +122,8 @@ func (c *cli) noteOtherBans(ctx context.Context, cluster *admin.Client, lifted a
 	if err != nil {
 		return
 	}
-	if others, _, _ := target.Others(ctx, cluster, bans); len(others) > 0 { // after an error there are none
+	// This is only a hint, so an error just leaves it out.
+	if others, _, _ := target.Others(ctx, cluster, bans); len(others) > 0 {
 		c.notef("Some or all of its clients stay shut out by %s: %s.", plural.Count(len(others), "other ban"), banedit.Describe(others[0]))
 	}
 }

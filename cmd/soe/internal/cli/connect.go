@@ -151,7 +151,8 @@ func (f *connFlags) withLoginHint(err error) error {
 	if _, refused := errors.AsType[*tls.CertificateVerificationError](err); refused {
 		return hintError{err, "Check that the servers' certificate is valid by this machine's clock, and that it names the hosts in --seeds."}
 	}
-	// crypto/tls has no type for an alert that it receives, and shows no certificate of another CA than the server names.
+	// This alert also comes if a certificate was given, since crypto/tls sends none from a CA
+	// that the server does not accept. The alert has no exported type, so its text is matched.
 	if err != nil && strings.Contains(err.Error(), "tls: certificate required") {
 		return hintError{err, "The nodes want a client certificate, from a CA in their --tls-client-ca. Give one with --tls-client-cert and --tls-client-key."}
 	}
@@ -191,27 +192,34 @@ func login[Config, Result any](ctx context.Context, c *cli, f *connFlags, dial f
 	defer cancel()
 	waiting, stopWaiting := context.WithCancel(ctx)
 	var watcher sync.WaitGroup
-	watcher.Go(func() {
-		if !wait.Sleep(waiting, time.Second) {
-			return
-		}
-		show, erase := c.progress()
-		defer erase()
-		for ok := true; ok; ok = wait.Sleep(waiting, time.Second) {
-			switch obstacle := f.obstacle.Load(); {
-			case obstacle == nil:
-				show("Waiting for a leader at %s", escape(strings.Join(f.seeds, ","), ""))
-			case isUnknownCA(*obstacle):
-				cancel()
-			default:
-				show("Still trying: %s", escape((*obstacle).Error(), ""))
-			}
-		}
-	})
+	watcher.Go(func() { c.watchLogin(waiting, f, cancel) })
 	result, err := dial(ctx, cfg)
 	stopWaiting()
 	watcher.Wait()
 	return result, f.withLoginHint(err)
+}
+
+// watchLogin shows each second what a login waits for, until ctx ends. It calls giveUp
+// if that is an unknown CA.
+func (c *cli) watchLogin(ctx context.Context, f *connFlags, giveUp func()) {
+	if !wait.Sleep(ctx, time.Second) {
+		return
+	}
+	show, erase := c.progress()
+	defer erase()
+	for {
+		switch obstacle := f.obstacle.Load(); {
+		case obstacle == nil:
+			show("Waiting for a leader at %s", escape(strings.Join(f.seeds, ","), ""))
+		case isUnknownCA(*obstacle):
+			giveUp()
+		default:
+			show("Still trying: %s", escape((*obstacle).Error(), ""))
+		}
+		if !wait.Sleep(ctx, time.Second) {
+			return
+		}
+	}
 }
 
 // loginWithTimeout is login for a command in which --timeout bounds only the login.

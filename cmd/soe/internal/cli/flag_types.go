@@ -144,14 +144,14 @@ func (l *listValue) Replace(words []string) error {
 // so it refuses "shop- *", where a stray space would make the star an entry of its own.
 type mayCallValue struct{ listValue }
 
-var detachedStar = regexp.MustCompile(`[^,\s]\s+\*(,|\s|$)`)
+var starAfterSpace = regexp.MustCompile(`[^,\s]\s+\*(,|\s|$)`)
 
 func mayCallVar(flags *pflag.FlagSet, p *[]string, name, usage string) {
 	flags.Var(&mayCallValue{listValue{p: p}}, name, usage)
 }
 
 func (v *mayCallValue) Set(text string) error {
-	if detachedStar.MatchString(text) {
+	if starAfterSpace.MatchString(text) {
 		return errors.New("the space makes * an entry of its own, which would allow every call; remove it, or write a comma")
 	}
 	return v.listValue.Set(text)
