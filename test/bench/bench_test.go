@@ -109,20 +109,49 @@ func TestAnUploadThatLosesAByteIsCaught(t *testing.T) {
 	}
 }
 
-func TestReportGivesMediansAndAdmitsAMissedTarget(t *testing.T) {
+func TestReportPairsTheRoundsAndAdmitsAMissedTarget(t *testing.T) {
 	var res results
 	s := shape{Name: "throughput", Title: "busy"}
-	for _, calls := range []float64{150_000, 210_000, 200_000} {
-		res.add(s, sysSOE, sample{Values: map[metric]float64{rate: calls, serverCPU: 5}})
-		res.add(s, sysNATS, sample{Values: map[metric]float64{rate: 80_000, serverCPU: 10}})
+	// The machine's speed varies threefold, while the ratio within a round hardly does.
+	for round, speed := range []float64{1, 3, 2, 1, 2, 3} {
+		res.add(s, sysSOE, sample{Round: round, Values: map[metric]float64{rate: speed * (500_000 + 1000*float64(round)), serverCPU: 5}})
+		res.add(s, sysNATS, sample{Round: round, Values: map[metric]float64{rate: speed * 100_000, serverCPU: 10}})
 	}
+	res.add(s, sysSOE, sample{Round: 6, Values: map[metric]float64{rate: 1e6, serverCPU: 1}}) // its peer's trial has failed
 	for _, want := range []string{
-		"| busy | soe | 200,000 ±15% |",
-		"| calls/s | 2.50 × NATS | at least 2 | yes |",
+		"| nats | 200,000 ±50% |",
+		"| calls/s | 5.03 (5.00 to 5.05) × NATS | at least 2 | yes |",
 		"| server CPU µs | 0.50 × NATS | at most 0.33 | **no** |",
 	} {
 		if got := res.markdown(); !strings.Contains(got, want) {
 			t.Errorf("%q is not in\n%s", want, got)
+		}
+	}
+}
+
+// The ranks are those of the usual tables for the sign test.
+func TestTheIntervalOfAMedianHasTheRanksOfTheSignTest(t *testing.T) {
+	for n, want := range map[int]estimate{
+		5:  {3, 1, 5, false},
+		6:  {3.5, 1, 6, true},
+		12: {6.5, 3, 10, true},
+		20: {10.5, 6, 15, true},
+	} {
+		var values []float64
+		for rank := n; rank > 0; rank-- {
+			values = append(values, float64(rank))
+		}
+		if got := estimateMedian(values); got != want {
+			t.Errorf("%d values: got %#v, want %#v", n, got, want)
+		}
+	}
+}
+
+func TestABoundWithinTheIntervalIsNeitherMetNorMissed(t *testing.T) {
+	e := estimate{median: 2.1, low: 1.9, high: 2.2, confident: true}
+	for _, atMost := range []bool{false, true} {
+		if got := (target{bound: 2, atMost: atMost}).verdict(e); got != "unclear" {
+			t.Errorf("at most %v: %s", atMost, got)
 		}
 	}
 }

@@ -9,7 +9,7 @@ import (
 )
 
 // jobVariable is the environment variable that holds a child process's job, as
-// JSON. The children run this same program.
+// JSON. The children run this same program, except for the clients in another language.
 const jobVariable = "BENCH_JOB"
 
 // A role is the part that a process has in a trial.

@@ -36,6 +36,9 @@ type options struct {
 	soeArgs  []string
 	out      string
 	profile  bool
+
+	// clients has the command line of the clients in each language other than Go. The function run builds them.
+	clients map[language][]string
 }
 
 func main() {
@@ -61,8 +64,8 @@ func parseFlags(args []string) (options, error) {
 	flags := flag.NewFlagSet("bench", flag.ExitOnError)
 	shapeNames := flags.String("shapes", "targets,extras", "shapes or suites to run, separated by commas")
 	systemNames := flags.String("systems", strings.Join(allSystems, ","), "systems to run, where the shape has them; soe-conn is SOE with --netpoll=false")
-	flags.IntVar(&o.rounds, "rounds", 3, "trials of each shape and system")
-	flags.DurationVar(&o.duration, "duration", 2*time.Second, "measured time of a trial, after a warm-up of a quarter of that")
+	flags.IntVar(&o.rounds, "rounds", 12, "trials of each shape and system; a ratio needs 6 for its interval")
+	flags.DurationVar(&o.duration, "duration", 700*time.Millisecond, "measured time of a trial, after its warm-up")
 	flags.DurationVar(&o.soak, "soak", 10*time.Minute, "length of the soak, which runs once")
 	flags.IntVar(&o.nodes, "nodes", 1, "SOE nodes; the relayed shape has at least 3")
 	flags.StringVar(&o.soe, "soe", "", "soe binary to measure (default: build ./cmd/soe)")
@@ -115,6 +118,17 @@ func run(ctx context.Context, o options, stdout, progress io.Writer) error {
 		}
 	}
 
+	o.clients = map[language][]string{}
+	for _, s := range o.shapes {
+		if s.Language != "" && o.clients[s.Language] == nil {
+			fmt.Fprintln(progress, "building the clients in", s.Language)
+			o.clients[s.Language], err = s.Language.buildClients(ctx, scratch)
+			if err != nil {
+				return err
+			}
+		}
+	}
+
 	res := newResults(o)
 	for _, t := range plan(o) {
 		t.dir = filepath.Join(scratch, t.name())
@@ -127,6 +141,7 @@ func run(ctx context.Context, o options, stdout, progress io.Writer) error {
 			fmt.Fprintf(progress, "%-28s FAILED: %v\n", t.name(), err)
 			continue
 		}
+		sample.Round = t.round
 		res.add(t.shape, t.system, sample)
 		fmt.Fprintf(progress, "%-28s %s\n", t.name(), sample)
 	}
@@ -148,13 +163,12 @@ func run(ctx context.Context, o options, stdout, progress io.Writer) error {
 	return ctx.Err()
 }
 
-// plan returns the trials in order. A different system goes first in each round,
-// and a soak runs only in the first.
+// plan returns the trials in order. A different system goes first in each round.
 func plan(o options) []*trial {
 	var trials []*trial
 	for round := range o.rounds {
 		for _, s := range o.shapes {
-			if s.Churn && round > 0 {
+			if s.MaxRounds > 0 && round >= s.MaxRounds {
 				continue
 			}
 			for i := range s.Systems {

@@ -28,8 +28,9 @@ var headings = map[metric]string{
 
 func (res *results) markdown() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "%s; %s.\nSOE nodes: %d. Rounds: %d, of %g s each. A figure is the median, ± half the range. CPU is per call.\n",
+	fmt.Fprintf(&b, "%s; %s.\nSOE nodes: %d. Rounds: %d, of %g s each. CPU is per call.\n",
 		res.Machine, res.Versions, res.Nodes, res.Rounds, res.Seconds)
+	b.WriteString("A figure is the median of the rounds, with its 95% confidence interval, or with the range of fewer than six rounds. A ratio is taken within each round.\n")
 	table(&b, "Calls", res.metricTable(rate, p50, p99, serverCPU, callerCPU, providerCPU))
 	table(&b, "Bulk", res.metricTable(megabytes))
 	table(&b, "Memory beside unread streams", res.metricTable(serverMemory, callerMemory, providerMemory))
@@ -82,50 +83,72 @@ func (res *results) metricTable(metrics ...metric) [][]string {
 	return lines
 }
 
-// cell formats a metric's median, with half of its range as a percentage.
+// cell formats a metric's median, with half of its interval as a percentage.
 func (r *row) cell(m metric) string {
-	s, ok := r.Summary[m]
-	switch {
-	case !ok:
+	if _, ok := r.Summary[m]; !ok {
 		return ""
-	case len(r.Samples) == 1 || s.Median == 0:
-		return formatNumber(s.Median)
 	}
-	return fmt.Sprintf("%s ±%.0f%%", formatNumber(s.Median), 50*(s.Max-s.Min)/s.Median)
+	e := estimateMedian(r.values(m))
+	if len(r.Samples) == 1 || e.median == 0 {
+		return formatNumber(e.median)
+	}
+	return fmt.Sprintf("%s ±%.0f%%", formatNumber(e.median), 50*(e.high-e.low)/e.median)
 }
 
 // targetTable says for each measured target whether it was met.
 func (res *results) targetTable() [][]string {
 	lines := [][]string{{"Shape", "Figure", "SOE", "Target", "Met"}}
 	for _, t := range targets {
-		soe, nats := res.find(t.shape, sysSOE), res.find(t.shape, cmp.Or(t.peer, sysNATS))
-		if soe == nil || nats == nil && !t.absolute {
+		soe, peer := res.find(t.shape, sysSOE), res.find(t.shape, cmp.Or(t.peer, sysNATS))
+		if soe == nil || peer == nil && !t.absolute {
 			continue
 		}
-		value, unit := soe.Summary[t.metric].Median, ""
+		values, unit := soe.values(t.metric), ""
 		if !t.absolute {
-			value, unit = value/nats.Summary[t.metric].Median, " × "+cmp.Or(t.peer, "NATS")
+			values, unit = soe.ratios(t.metric, peer), " × "+cmp.Or(t.peer, "NATS")
 		}
-		side, met := "at least", value >= t.bound
+		if len(values) == 0 {
+			continue
+		}
+		side := "at least"
 		if t.atMost {
-			side, met = "at most", value <= t.bound
+			side = "at most"
 		}
-		verdict := "**no**"
-		if met {
-			verdict = "yes"
-		}
-		lines = append(lines, []string{soe.Title, headings[t.metric], formatNumber(value) + unit, fmt.Sprintf("%s %g", side, math.Round(100*t.bound)/100), verdict})
+		e := estimateMedian(values)
+		lines = append(lines, []string{soe.Title, headings[t.metric], e.String() + unit, fmt.Sprintf("%s %g", side, math.Round(100*t.bound)/100), t.verdict(e)})
 	}
 	return lines
+}
+
+// verdict is yes or no only if the whole interval is on one side of the bound.
+func (t target) verdict(e estimate) string {
+	best, worst := e.high >= t.bound, e.low >= t.bound
+	if t.atMost {
+		best, worst = e.low <= t.bound, e.high <= t.bound
+	}
+	verdict := "**no**"
+	switch {
+	case worst:
+		verdict = "yes"
+	case best:
+		verdict = "unclear"
+	}
+	if !e.confident {
+		verdict += ", in few rounds"
+	}
+	return verdict
 }
 
 // growthTable compares the server's CPU time in each shape with that in its base shape.
 func (res *results) growthTable() [][]string {
 	lines := [][]string{{"Shape", "System", "server CPU µs at a tenth", "server CPU µs", "Ratio"}}
 	for _, r := range res.Rows {
-		if base := res.find(r.Base, r.System); base != nil {
-			ratio := r.Summary[serverCPU].Median / base.Summary[serverCPU].Median
-			lines = append(lines, []string{r.Title, r.System, base.cell(serverCPU), r.cell(serverCPU), formatNumber(ratio)})
+		base := res.find(r.Base, r.System)
+		if base == nil {
+			continue
+		}
+		if ratios := r.ratios(serverCPU, base); len(ratios) > 0 {
+			lines = append(lines, []string{r.Title, r.System, base.cell(serverCPU), r.cell(serverCPU), estimateMedian(ratios).String()})
 		}
 	}
 	return lines

@@ -34,6 +34,7 @@ const (
 
 // A sample is what one trial measured.
 type sample struct {
+	Round    int                `json:"round"`
 	Values   map[metric]float64 `json:"values"`
 	Resident map[role][]float64 `json:"resident_mib,omitempty"` // at even steps through a soak
 }
@@ -93,11 +94,7 @@ func (res *results) add(s shape, system string, measured sample) {
 	}
 	r.Samples = append(r.Samples, measured)
 	for m := range measured.Values {
-		var values []float64
-		for _, each := range r.Samples {
-			values = append(values, each.Values[m])
-		}
-		r.Summary[m] = summarize(values)
+		r.Summary[m] = summarize(r.values(m))
 	}
 }
 

@@ -26,6 +26,10 @@ type shape struct {
 	Suite, Name, Title string
 	Systems            []string
 
+	Language  language      // of the caller and the provider
+	WarmUp    time.Duration // how long the load runs before it is measured
+	MaxRounds int           // for a shape whose trials are long; zero is no limit
+
 	Op       operation
 	Conns    int
 	InFlight int // over all connections
@@ -51,7 +55,7 @@ type shape struct {
 
 func allShapes() []shape {
 	soe, products := []string{sysSOE}, []string{sysSOE, sysNATS}
-	busy := shape{Systems: callSystems, Op: opCall, Conns: 4, InFlight: 256, Size: 128, Delays: []time.Duration{0}}
+	busy := shape{Systems: callSystems, WarmUp: 300 * time.Millisecond, Op: opCall, Conns: 4, InFlight: 256, Size: 128, Delays: []time.Duration{0}}
 	var shapes []shape
 	add := func(suite, name, title string, change func(*shape)) {
 		s := busy
@@ -68,7 +72,7 @@ func allShapes() []shape {
 		s.Systems, s.InFlight, s.Window = products, 24, 8
 		s.Delays = []time.Duration{time.Millisecond, time.Millisecond, 20 * time.Millisecond}
 	})
-	add("targets", "idle", "10,000 idle connections", func(s *shape) { s.Systems, s.Op, s.Idle = products, opIdle, 10_000 })
+	add("targets", "idle", "10,000 idle connections", func(s *shape) { s.Systems, s.Op, s.Idle, s.MaxRounds = products, opIdle, 10_000, 1 })
 
 	add("extras", "send", "one-way Send on 4 connections, 128 B", func(s *shape) { s.Systems, s.Op, s.InFlight = soe, opSend, 4 })
 	add("extras", "keyed", "256 in flight, each caller with a key", func(s *shape) { s.Systems, s.Op = soe, opKeyed })
@@ -76,6 +80,11 @@ func allShapes() []shape {
 	add("extras", "tls", "256 in flight over TLS, 128 B", func(s *shape) { s.Systems, s.TLS = products, true })
 	add("extras", "tls-latency", "1 in flight over TLS, 128 B", func(s *shape) { s.Systems, s.TLS, s.Conns, s.InFlight = products, true, 1, 1 })
 	add("extras", "logins", "login and logout, 64 at a time", func(s *shape) { s.Systems, s.Op, s.InFlight = soe, opLogin, 64 })
+
+	add("clients", "java", "Java, 256 in flight on 1 connection, 128 B", func(s *shape) {
+		s.Systems, s.Language, s.Conns, s.WarmUp = products, java, 1, 6*time.Second // for the JIT compiler
+	})
+	add("clients", "python", "Python, 256 in flight on 1 connection, 128 B", func(s *shape) { s.Systems, s.Language, s.Conns = products, python, 1 })
 
 	posts := func(name, title string, inFlight, size int) {
 		add("mailbox", name, title, func(s *shape) {
@@ -103,9 +112,11 @@ func allShapes() []shape {
 	single("http", "HTTP requests of 128 B, 64 at once", func(s *shape) {
 		s.Systems, s.Tunnel, s.Op, s.InFlight = []string{sysSOE, sysProxy}, true, opHTTP, 64
 	})
-	single("far", "one stream with a round trip of 60 ms", func(s *shape) { s.Op, s.Link = opBulk, link{RoundTrip: 60 * time.Millisecond} })
+	single("far", "one stream with a round trip of 60 ms", func(s *shape) {
+		s.Op, s.Link, s.WarmUp = opBulk, link{RoundTrip: 60 * time.Millisecond}, time.Second // for its window to grow
+	})
 	single("beside-bulk", "1 call in flight beside a bulk stream, at 100 Mbit/s", func(s *shape) { s.Upload, s.Link = true, link{Megabits: 100} })
-	single("idle-streams", "10,000 idle streams", func(s *shape) { s.Op, s.Idle, s.IdleStreams = opIdle, 10_000, true })
+	single("idle-streams", "10,000 idle streams", func(s *shape) { s.Op, s.Idle, s.IdleStreams, s.MaxRounds = opIdle, 10_000, true, 3 })
 	single("unread-1", "64 calls in flight beside 1 unread stream", func(s *shape) { s.InFlight, s.Unread = 64, 1 })
 	single("unread-1000", "64 calls in flight beside 1,000 unread streams", func(s *shape) { s.InFlight, s.Unread = 64, 1000 })
 
@@ -126,7 +137,7 @@ func allShapes() []shape {
 	grow("queued", "%s in flight on 20 connections, window 64", 1000, func(s *shape, n int) { s.Conns, s.InFlight, s.Window = 20, n, 64 })
 	grow("instances", "256 in flight to %s instances", 25, func(s *shape, n int) { s.Systems, s.Delays = products, make([]time.Duration, n) })
 
-	add("soak", "churn", "16 in flight while clients come and go", func(s *shape) { s.Systems, s.InFlight, s.Churn = soe, 16, true })
+	add("soak", "churn", "16 in flight while clients come and go", func(s *shape) { s.Systems, s.InFlight, s.Churn, s.MaxRounds = soe, 16, true, 1 })
 	return shapes
 }
 
@@ -174,6 +185,8 @@ var targets = []target{
 	{shape: "connections", metric: rate, bound: 1.3},
 	{shape: "large", metric: rate, bound: 1.5},
 	{shape: "uneven", metric: rate, bound: 5},
+	{shape: "java", metric: rate, bound: 1.5},
+	{shape: "python", metric: rate, bound: 1.5},
 	{shape: "post", metric: rate, bound: 1.5, peer: sysStreamSync},
 	{shape: "post-1k", metric: rate, bound: 1.5, peer: sysStreamSync},
 	{shape: "idle", metric: idleMemory, bound: 8, atMost: true, absolute: true},

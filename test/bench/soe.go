@@ -26,22 +26,6 @@ const (
 // soeSystem is the real "soe server" and the ordinary client, with their defaults.
 type soeSystem struct{ netpoll bool }
 
-// buildSOE builds soe in the main module, so that it has the dependencies that
-// users get.
-func buildSOE(ctx context.Context, dir string) (string, error) {
-	root, err := exec.CommandContext(ctx, "go", "list", "-m", "-f", "{{.Dir}}", "github.com/soe-router/soe").Output()
-	if err != nil {
-		return "", fmt.Errorf("find SOE's source; run from test/bench, or pass -soe: %w", err)
-	}
-	binary := filepath.Join(dir, "soe")
-	build := exec.CommandContext(ctx, "go", "build", "-o", binary, "./cmd/soe")
-	build.Dir = strings.TrimSpace(string(root))
-	if out, err := build.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("build soe: %w\n%s", err, out)
-	}
-	return binary, nil
-}
-
 func (s soeSystem) start(ctx context.Context, t *trial) (serverInfo, error) {
 	nodes := t.nodes
 	if t.shape.Relayed || t.shape.Op == opPost {

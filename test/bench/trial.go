@@ -95,7 +95,7 @@ func (t *trial) measure(ctx context.Context) (sample, error) {
 // measureLoad lets the clients warm up, and then measures their rate, latency
 // and CPU time.
 func (t *trial) measureLoad(ctx context.Context, clients []*process) (sample, error) {
-	if !wait.Sleep(ctx, t.duration/4) {
+	if !wait.Sleep(ctx, t.shape.WarmUp) {
 		return sample{}, context.Cause(ctx)
 	}
 	_, before, err := t.commandAll(ctx, clients, "start")
@@ -164,7 +164,7 @@ func (t *trial) commandAll(ctx context.Context, clients []*process, command stri
 // measureIdle measures what the server's resident memory grows by, garbage
 // included, and what its idle connections cost it in CPU.
 func (t *trial) measureIdle(ctx context.Context, server serverInfo) (sample, error) {
-	empty, err := t.usageAfter(ctx, t.duration/4)
+	empty, err := t.usageAfter(ctx, t.shape.WarmUp)
 	if err != nil {
 		return sample{}, err
 	}
@@ -238,7 +238,8 @@ func (t *trial) usageAfter(ctx context.Context, d time.Duration) (usage, error) 
 	return used[roleServer], err
 }
 
-// startChild runs this program in a role, and waits until it is ready.
+// startChild runs this program, or the clients of the shape's language, in a role,
+// and waits until it is ready.
 func (t *trial) startChild(ctx context.Context, r role, server serverInfo) (*process, reply, error) {
 	j := job{TLS: t.tls, Role: r, System: t.system, Shape: t.shape, Server: server}
 	if t.profile && (r == roleCaller || r == roleProvider) {
@@ -252,7 +253,11 @@ func (t *trial) startChild(ctx context.Context, r role, server serverInfo) (*pro
 	if err != nil {
 		return nil, reply{}, err
 	}
-	cmd := exec.Command(self)
+	program := []string{self}
+	if t.shape.Language != "" && r != roleServer {
+		program = t.clients[t.shape.Language]
+	}
+	cmd := exec.Command(program[0], program[1:]...)
 	cmd.Env = append(os.Environ(), jobVariable+"="+string(encoded))
 	p, err := t.spawn(r, cmd)
 	if err != nil {
