@@ -39,7 +39,7 @@ func TestTheTableAndThePictureSumUpEachFault(t *testing.T) {
 
 func TestAFatalErrorEndsAScenarioAndItsCleanUpsRun(t *testing.T) {
 	var steps []string
-	passed := runScenario(func(t rig.T) {
+	passed := rig.RunStandalone(t.Output(), func(t rig.T) {
 		t.Cleanup(func() { steps = append(steps, "first") })
 		t.Cleanup(func() { steps = append(steps, "second") })
 		t.Fatalf("on purpose")

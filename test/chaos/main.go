@@ -96,22 +96,22 @@ func (o options) run() int {
 	chosen := slices.DeleteFunc(faults.All(), func(f faults.Fault) bool { return len(o.names) > 0 && !slices.Contains(o.names, f.Name) })
 	passed := true
 	if len(chosen) > 0 {
-		passed = runScenario(func(t rig.T) { o.inject(ctx, t, chosen) })
+		passed = rig.RunStandalone(os.Stderr, func(t rig.T) { o.inject(ctx, t, chosen) })
 	}
 	if slices.Contains(o.names, massLogin) && ctx.Err() == nil {
 		crowd := faults.CrowdOptions{Size: cmp.Or(o.clients, 15_000), Providers: o.busy}
-		passed = runScenario(func(t rig.T) { o.gather(t, crowd) }) && passed
+		passed = rig.RunStandalone(os.Stderr, func(t rig.T) { o.gather(t, crowd) }) && passed
 	}
 	if slices.Contains(o.names, massReconnect) && ctx.Err() == nil {
-		passed = runScenario(func(t rig.T) { o.reconnect(ctx, t) }) && passed
+		passed = rig.RunStandalone(os.Stderr, func(t rig.T) { o.reconnect(ctx, t) }) && passed
 	}
 	for _, s := range fleetScenarios {
 		if slices.Contains(o.names, s.name) && ctx.Err() == nil {
-			passed = runScenario(func(t rig.T) { s.run(t, o.start(t, false), cmp.Or(o.clients, s.size)) }) && passed
+			passed = rig.RunStandalone(os.Stderr, func(t rig.T) { s.run(t, o.start(t, false), cmp.Or(o.clients, s.size)) }) && passed
 		}
 	}
 	if slices.Contains(o.names, soak) && ctx.Err() == nil {
-		passed = runScenario(func(t rig.T) { o.soak(ctx, t) }) && passed
+		passed = rig.RunStandalone(os.Stderr, func(t rig.T) { o.soak(ctx, t) }) && passed
 	}
 	if !passed {
 		fmt.Printf("FAILED with seed %d\n", o.seed)

@@ -110,7 +110,7 @@ func allowedImports(pkg string) ([]string, bool) {
 		// A reader must be able to copy an example out of this module.
 		return []string{"client", "client/admin", "socket"}, true
 	case matches("test/...", pkg):
-		return append([]string{"test/...", "client", "client/admin", "cluster", "internal/verify", "internal/wire", "internal/names", "internal/endpointkey", "github.com/anishathalye/porcupine", "github.com/chromedp/...", "golang.org/x/..."}, basics...), true
+		return append([]string{"test/...", "client", "client/admin", "cluster", "internal/verify", "internal/wire", "internal/names", "internal/endpointkey", "github.com/anishathalye/porcupine", "github.com/chromedp/...", "github.com/coder/websocket", "golang.org/x/..."}, basics...), true
 	}
 	rule, ok := mayImport[pkg]
 	owner, _, _ := strings.Cut(pkg, "/internal/")
