@@ -25,13 +25,14 @@ const (
 )
 
 const (
-	// kafkaIdleTimeout is how long a poll may stay empty, and a check of the topics take.
+	// kafkaIdleTimeout is how long a poll may stay empty, and how long a check of the topics
+	// or another attempt at a commit may take.
 	kafkaIdleTimeout = 5 * time.Second
 	// kafkaMinPoll is the shortest time that a poll gets. With none, it would not even
 	// return the records that the client has fetched.
 	kafkaMinPoll = time.Millisecond
-	// topicCheckInterval is how old a check of the topics may be when records are read or
-	// committed. A poll alone does not tell a quiet topic from a deleted one, or from an outage.
+	// topicCheckInterval is how old a check of the topics may be when records are read.
+	// A poll alone does not tell a quiet topic from a deleted one, or from an outage.
 	topicCheckInterval = time.Second
 )
 
@@ -54,6 +55,7 @@ type kafkaSource struct {
 	name          string
 	topics        *topicTracker
 	retention     retentionTracker
+	offsets       offsetCommitter
 	// revoked is signalled when a rebalance is waiting for this member.
 	revoked chan struct{}
 	held    []heldRecord // oldest first
@@ -80,6 +82,7 @@ func Kafka(ctx context.Context, b Broker, cfg KafkaConfig, o Options) (Source, e
 	if err != nil {
 		return nil, err
 	}
+	k.offsets = offsetCommitter{beforeCommit: k.topics.writeMarks, pending: map[topicPartition]*kgo.Record{}}
 	k.clientOptions = append(k.clientOptions,
 		kgo.ConsumerGroup(b.Group), kgo.ConsumeTopics(cfg.Topics...),
 		kgo.FetchIsolationLevel(kgo.ReadCommitted()),
@@ -92,9 +95,7 @@ func Kafka(ctx context.Context, b Broker, cfg KafkaConfig, o Options) (Source, e
 			default:
 			}
 		}),
-		kgo.OnPartitionsAssigned(k.logPartitions("took partitions")),
-		kgo.OnPartitionsRevoked(k.logPartitions("gave partitions up")),
-		kgo.OnPartitionsLost(k.logPartitions("lost partitions")),
+		kgo.OnPartitionsAssigned(k.onAssigned), kgo.OnPartitionsRevoked(k.onRevoked), kgo.OnPartitionsLost(k.onLost),
 		kgo.OnOffsetsFetched(func(_ context.Context, _ *kgo.Client, response *kmsg.OffsetFetchResponse) error {
 			k.topics.readMarks(response)
 			k.retention.expectCommitted(response)
@@ -126,13 +127,42 @@ func kafkaClientOptions(b Broker, mechanism string) []kgo.Opt {
 	return clientOptions
 }
 
-// logPartitions returns a rebalance callback that logs the partitions concerned.
-func (k *kafkaSource) logPartitions(message string) func(context.Context, *kgo.Client, map[string][]int32) {
-	return func(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
-		if len(partitions) > 0 {
-			k.Logger.Info(message, "partitions", fmt.Sprint(partitions))
-		}
+func (k *kafkaSource) onAssigned(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
+	k.logPartitions("took partitions", partitions)
+}
+
+// onRevoked makes a last attempt at a commit that has failed, while the partitions are still
+// this member's.
+func (k *kafkaSource) onRevoked(ctx context.Context, client *kgo.Client, partitions map[string][]int32) {
+	_ = k.retryCommit(ctx, client) // The first failure was logged.
+	k.offsets.forget(func(p topicPartition) bool { return slices.Contains(partitions[p.topic], p.partition) })
+	k.logPartitions("gave partitions up", partitions)
+}
+
+// onLost is called when the member has lost its session, and with it all of its partitions.
+func (k *kafkaSource) onLost(_ context.Context, _ *kgo.Client, partitions map[string][]int32) {
+	k.offsets.forget(func(topicPartition) bool { return true })
+	k.logPartitions("lost partitions", partitions)
+}
+
+func (k *kafkaSource) logPartitions(message string, partitions map[string][]int32) {
+	if len(partitions) > 0 {
+		k.Logger.Info(message, "partitions", fmt.Sprint(partitions))
 	}
+}
+
+// retryCommit commits the offsets whose commit has failed, if there are any.
+func (k *kafkaSource) retryCommit(ctx context.Context, client *kgo.Client) error {
+	ctx, cancel := context.WithTimeout(ctx, kafkaIdleTimeout)
+	defer cancel()
+	return k.offsets.commit(ctx, client)
+}
+
+// recreatedTopics lists the topics that were made again, and drops their pending offsets.
+func (k *kafkaSource) recreatedTopics() []string {
+	recreated := k.topics.recreated()
+	k.offsets.forget(func(p topicPartition) bool { return slices.Contains(recreated, p.topic) })
+	return recreated
 }
 
 func (k *kafkaSource) String() string { return k.name }
@@ -140,7 +170,7 @@ func (k *kafkaSource) String() string { return k.name }
 func (k *kafkaSource) Read(ctx context.Context, maxWait time.Duration) (Batch, error) {
 	// The other topics are still read while one is missing.
 	checkErr := k.topics.check(ctx, k.client)
-	if recreated := k.topics.recreated(); len(recreated) > 0 {
+	if recreated := k.recreatedTopics(); len(recreated) > 0 {
 		if len(k.held) > 0 {
 			// The held records are the only copy, and a rejoin would give them up.
 			wait.Sleep(ctx, maxWait)
@@ -148,6 +178,10 @@ func (k *kafkaSource) Read(ctx context.Context, maxWait time.Duration) (Batch, e
 		}
 		k.Logger.Warn("a topic was deleted and made again, so its records that were not yet read are lost", "topics", strings.Join(recreated, ","))
 		return Batch{}, k.rejoin(ctx)
+	}
+	// Reading on after a failed commit would let more than one batch repeat.
+	if err := k.retryCommit(ctx, k.client); err != nil {
+		return Batch{}, fmt.Errorf("committing: %w", err)
 	}
 	if len(k.held) == 0 {
 		select {
@@ -215,9 +249,10 @@ func (k *kafkaSource) rejoin(ctx context.Context) error {
 func (k *kafkaSource) Commit(ctx context.Context, done []bool) error {
 	defer k.allowRebalanceIfIdle()
 	// Before Kafka 4.2, an offset of a deleted topic would be committed to its successor,
-	// whose first records would then be skipped.
-	_ = k.topics.check(ctx, k.client) // The commit meets the same error, or Read does.
-	recreated := k.topics.recreated()
+	// whose first records would then be skipped. A second is enough to make a topic again, so
+	// the last check will not do.
+	k.topics.refresh(ctx, k.client)
+	recreated := k.recreatedTopics()
 	var finished []*kgo.Record
 	stopped := map[topicPartition]bool{}
 	for i, r := range k.held {
@@ -230,10 +265,7 @@ func (k *kafkaSource) Commit(ctx context.Context, done []bool) error {
 		}
 	}
 	k.held = slices.Delete(k.held, 0, DonePrefix(done))
-	if len(finished) == 0 {
-		return nil
-	}
-	return k.client.CommitRecords(kgo.PreCommitFnContext(ctx, k.topics.writeMarks), finished...)
+	return k.offsets.commit(ctx, k.client, finished...)
 }
 
 // Release rewinds the consumer to each partition's first record that is not committed.

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"errors"
 	"log/slog"
 	"sync"
 
@@ -45,8 +46,13 @@ func (t *retentionTracker) expectCommitted(response *kmsg.OffsetFetchResponse) {
 }
 
 // observe warns if a partition's records come from beyond the expected offset, because
-// the partition now starts later than that.
+// the partition now starts later than that. It also warns if the broker has lost the end of
+// a partition, which the client reports only once before it reads on.
 func (t *retentionTracker) observe(p kgo.FetchTopicPartition) {
+	if loss, ok := errors.AsType[*kgo.ErrDataLoss](p.Err); ok {
+		t.logger.Warn("Kafka has lost records that were already read, so new records may get their ids",
+			"topic", loss.Topic, "partition", loss.Partition, "read_to", loss.ConsumedTo, "resumed_at", loss.ResetTo)
+	}
 	if len(p.Records) == 0 {
 		return
 	}

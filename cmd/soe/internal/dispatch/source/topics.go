@@ -93,12 +93,17 @@ func rememberFirst(path string, current map[string]topicID) (map[string]topicID,
 // check looks the topics up, unless that was done a moment ago. It fails if one is missing.
 func (t *topicTracker) check(ctx context.Context, client *kgo.Client) error {
 	if time.Since(t.checked) >= topicCheckInterval {
-		ctx, cancel := context.WithTimeout(ctx, kafkaIdleTimeout)
-		defer cancel()
-		t.checkErr = t.lookUp(ctx, client)
-		t.checked = time.Now()
+		t.refresh(ctx, client)
 	}
 	return t.checkErr
+}
+
+// refresh looks the topics up now, and keeps any error for check to return.
+func (t *topicTracker) refresh(ctx context.Context, client *kgo.Client) {
+	ctx, cancel := context.WithTimeout(ctx, kafkaIdleTimeout)
+	defer cancel()
+	t.checkErr = t.lookUp(ctx, client)
+	t.checked = time.Now()
 }
 
 // lookUp asks a broker for the topics' IDs.
@@ -109,7 +114,7 @@ func (t *topicTracker) lookUp(ctx context.Context, client *kgo.Client) error {
 	}
 	response, err := request.RequestWith(ctx, client)
 	if err != nil {
-		return err
+		return fmt.Errorf("asking a broker for the topics: %w", err)
 	}
 	var problems []error
 	for _, topic := range response.Topics {
