@@ -2,6 +2,7 @@ version: "2"
 run:
   build-tags:
     - browser
+    - kafka
     - redis
 linters:
   default: standard

@@ -126,52 +126,6 @@ func TestAFullMailboxHoldsUpAFileOnlyBeyondTheBuffer(t *testing.T) {
 	}, "--jsonl", in, "--follow", "--order-field", "k")
 }
 
-func TestAFullMailboxHoldsUpKafkaOnlyBeyondTheBuffer(t *testing.T) {
-	s := newFixture(t, 1)
-	broker, args := s.kafka()
-	s.testBuffer(func(from, to int) { s.produce(broker, from, to) }, append(args, "--takeover-after", "2s")...)
-}
-
-func TestKafkaIsNotCommittedPastARecordThatWaits(t *testing.T) {
-	s := newFixture(t, 1)
-	broker, args := s.kafka()
-	args = append(append(args, s.withOther()...), "--script", s.write("alternate.star", alternateScript))
-	s.limitMailbox(5)
-	s.produce(broker, 0, 100)
-	p := s.start("d", args...)
-	p.waitForMetrics(map[string]float64{`app_posted_total{app="other"}`: 50})
-	p.stop("Posted 55 messages.")
-	s.limitMailbox(1e6)
-	s.start("d", args...)
-	s.startSink()
-	s.waitFor("every record that waited", func() bool {
-		bodies := map[string]bool{}
-		for _, d := range s.waitForDeliveries(50) {
-			bodies[d.body] = true
-		}
-		return len(bodies) == 50
-	})
-}
-
-func TestARebalanceGivesTheBufferBack(t *testing.T) {
-	s := newFixture(t, 1)
-	broker, args := s.kafka()
-	args = append(append(args, s.withOther()...), "--takeover-after", "6s")
-	s.limitMailbox(30)
-	s.produce(broker, 0, 200)
-	first := s.start("first", args...)
-	first.waitForMetrics(map[string]float64{`app_posted_total{app="other"}`: 200})
-	second := s.start("second", args...)
-	first.waitForOutput("gave partitions up")
-	s.waitFor("the second to read", func() bool { return second.metrics()["read_total"] > 0 })
-	s.limitMailbox(1e6)
-	s.startSink()
-	s.waitForNumbered(200, 0)
-	if strings.Contains(first.output(), "lost partitions") {
-		t.Error("a member was expelled")
-	}
-}
-
 func TestAFullEndpointHoldsUpNoOtherAndTheBufferHasALimitInBytes(t *testing.T) {
 	s := newFixture(t, 1)
 	_, err := s.cluster.Admin().SetMailboxLimits(t.Context(), "ada@sink", admin.MailboxLimits{MaxMessages: 1})

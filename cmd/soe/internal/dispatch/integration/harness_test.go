@@ -1,7 +1,7 @@
 //go:build unix
 
-// Package integration tests soe dispatch as real processes, between real queues
-// (Kafka is kfake) and a real cluster.
+// Package integration tests soe dispatch as real processes, between real queues and a real
+// cluster. Kafka is kfake. The build tags "kafka" and "redis" add the tests of those servers.
 package integration
 
 import (
@@ -55,8 +55,13 @@ type delivery struct {
 	headers   map[string]string
 }
 
+// newFixture makes the test parallel, and starts its fixture.
 func newFixture(t *testing.T, nodes int) *fixture {
 	t.Parallel()
+	return startFixture(t, nodes)
+}
+
+func startFixture(t *testing.T, nodes int) *fixture {
 	s := &fixture{T: t, cluster: soetest.NewCluster(t, nodes), dir: t.TempDir()}
 	s.feeder = s.cluster.AddApp("feeder", "sink/take", "other", "ghost", "billing", "review")
 	s.cluster.AddApp("sink")
