@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/hex"
 	"errors"
-	"reflect"
 	"strings"
 	"testing"
 )
@@ -17,19 +16,6 @@ const segmentVector = "0000004300000000000000010700000000" + "0102" +
 func parseSegment(text string) (Segment, error) {
 	b, _ := hex.DecodeString(text)
 	return Frame(b).Segment()
-}
-
-func TestASegmentMatchesItsVector(t *testing.T) {
-	want := Segment{
-		ID: StreamID{Caller: 1<<31 + 1, Provider: 1<<31 + 2, Number: 3, Service: 1}, Op: SegmentData, Fin: true,
-		Offset: 4, Received: 5, Limit: InitialWindow, Data: []byte("hi"),
-	}
-	if got := hex.EncodeToString(AppendSegment(nil, &want)); got != segmentVector {
-		t.Errorf("got %s", got)
-	}
-	if got, err := parseSegment(segmentVector); err != nil || !reflect.DeepEqual(got, want) {
-		t.Errorf("got %+v, %v", got, err)
-	}
 }
 
 func TestMalformedSegmentsNameTheirFault(t *testing.T) {

@@ -2,7 +2,6 @@ package wire
 
 import (
 	"bytes"
-	"encoding/base64"
 	"encoding/hex"
 	"errors"
 	"slices"
@@ -22,40 +21,6 @@ func unhex(t testing.TB, s string) []byte {
 		t.Fatal(err)
 	}
 	return b
-}
-
-func TestKeyVectors(t *testing.T) {
-	nonce := make([]byte, NonceSize)
-	for i := range nonce {
-		nonce[i] = byte(i)
-	}
-	public, signature := PublicKey("soe_example"), Sign(PrivateKey("soe_example"), "billing", nonce)
-	if got := base64.StdEncoding.EncodeToString(public); got != "/9NV3Il13aTo3cl3g7IX5VUhW46JAMbEOzwEJIWE9yQ=" {
-		t.Errorf("public key = %s", got)
-	}
-	const want = "HbAO+l9tlq4Wy7/iEIgZx78SOfiHIyRABqhwSvdhGj6pSxck4RI3Wf8bDnYvGzyzdvc1mUMB0DQDWazVXlDlDw=="
-	if got := base64.StdEncoding.EncodeToString(signature); got != want {
-		t.Errorf("signature = %s", got)
-	}
-	if !Verify(public, "billing", nonce, signature) {
-		t.Error("the signature does not verify")
-	}
-	if Verify(public, "stock", nonce, signature) || Verify(nil, "billing", nonce, signature) {
-		t.Error("the signature verifies for another app, or without a key")
-	}
-}
-
-func TestFrameVectors(t *testing.T) {
-	if got := hex.EncodeToString(AppendControl(nil, KindRequest, OpHeartbeat, 9, nil)); got != heartbeatVector {
-		t.Errorf("heartbeat = %s", got)
-	}
-	headers, _ := Headers(nil).Add("a", "b")
-	request := AppendCall(nil, Header{ToID: 2, Service: 1, Kind: KindRequest, MessageID: 7}, &Envelope{
-		Stamp: Stamp{Slot: 3, Epoch: 5, Timeout: 1000}, Key: []byte("k"), Headers: headers, Payload: []byte("hi"),
-	})
-	if got := hex.EncodeToString(request); got != requestVector {
-		t.Errorf("request = %s", got)
-	}
 }
 
 func TestSplitWaitsForAWholeFrame(t *testing.T) {

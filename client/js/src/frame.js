@@ -254,6 +254,7 @@ export class FrameReader {
       return undefined;
     }
     if (view.getUint16(end - 2) !== limiter) throw malformed("a frame lacks its limiter");
+    if ((bytes[12] & 0x07) === 0) throw malformed("a frame has the unknown kind 0");
     this.#chunks = bytes.length > end ? [bytes.subarray(end)] : [];
     this.#size -= end;
     this.#needed = 4;

@@ -1,7 +1,15 @@
+import { readFileSync } from "node:fs";
+
 import { decodeText, empty } from "../src/bytes.js";
 import { decodeEnvelope, FrameReader } from "../src/frame.js";
 import { encodeAcceptance } from "../src/streams/segment.js";
 import { StreamTable } from "../src/streams/table.js";
+
+export const hex = (bytes) => Buffer.from(bytes).toString("hex");
+export const unhex = (text) => Uint8Array.from(Buffer.from(text, "hex"));
+
+/** Reads one file of the test vectors that all clients share. */
+export const vectors = (name) => JSON.parse(readFileSync(new URL(`../../../test/conformance/vectors/${name}.json`, import.meta.url)));
 
 /** Decodes one whole frame. */
 export function readFrame(bytes) {

@@ -1,25 +1,13 @@
 import assert from "node:assert/strict";
-import { readFileSync } from "node:fs";
 import { test } from "node:test";
 
 import { endpointKey } from "../src/index.js";
-import { certify, importKey } from "../src/key.js";
+import { importKey } from "../src/key.js";
 import { parseAddress } from "../src/names.js";
+import { vectors } from "./helpers.js";
 
-// Go's tests read the same file.
-const vectors = JSON.parse(readFileSync(new URL("../../../internal/endpointkey/testdata/vectors.json", import.meta.url)));
+const [{ key }] = vectors("endpoint_keys").valid;
 const expires = new Date(2e12);
-
-test("the keys that Go and JavaScript made are read, and are made again byte for byte", async () => {
-  assert.deepEqual(vectors.map((vector) => vector.made_by), ["Go", "JavaScript"]);
-  for (const { app_key, claims, key } of vectors) {
-    const [head, signature, secret] = key.split(".");
-    const read = await importKey(`${key}\n`);
-    assert.deepEqual([read.address, read.expires, read.certificate], [claims.address, claims.expires * 1000, `${head}.${signature}`]);
-    const options = { expires: new Date(read.expires), mayCall: claims.may_call, several: claims.several, list: claims.list };
-    assert.equal(await certify(app_key, claims.address, options, secret), key);
-  }
-});
 
 test("each key has a secret of its own", async () => {
   const keys = await Promise.all([1, 2].map(() => endpointKey("k", "a@b", { expires })));
@@ -27,14 +15,13 @@ test("each key has a secret of its own", async () => {
 });
 
 test("a key that is cut short is refused before it is sent", async () => {
-  const [{ key }] = vectors;
   for (let size = "soe_ep_eyJ".length; size < key.length; size++) await assert.rejects(importKey(key.slice(0, size)), { code: "bad_credentials" });
 });
 
 test("a key that could never work is not made, and the error says why", async () => {
   for (const [message, ...args] of [
     [/is empty/, undefined, "a@b", { expires }],
-    [/only an app's key/, vectors[0].key, "a@b", { expires }],
+    [/only an app's key/, key, "a@b", { expires }],
     [/NAME@APP/, "k", "till", { expires }],
     [/only a broadcast/, "k", "*@till", { expires }],
     [/expires must be a Date/, "k", "a@b"],
