@@ -170,22 +170,24 @@ func (g *goPeer) hold(id string) (release func()) {
 	}
 }
 
+// The conformance suite does the same as these two tests in Node.
 func TestNoCallIsLostOrRepeatedEitherWayWhenLeadersDie(t *testing.T) {
-	inEachRuntime(t, func(t *testing.T, start runtime) { callThroughFailovers(t, start, "go", "js") })
+	callThroughFailovers(t, "go", "js")
 }
 
 func TestNoCallBetweenEndpointsIsLostOrRepeatedWhenLeadersDie(t *testing.T) {
-	inEachRuntime(t, func(t *testing.T, start runtime) { callThroughFailovers(t, start, "till@go", "page@js") })
+	callThroughFailovers(t, "till@go", "page@js")
 }
 
-// callThroughFailovers has the two sides log in with these addresses, and call each other.
-func callThroughFailovers(t *testing.T, start runtime, goAddress, jsAddress string) {
+// callThroughFailovers has Go and a page in Chromium log in with these addresses, and call each other.
+func callThroughFailovers(t *testing.T, goAddress, jsAddress string) {
+	skipUnlessEnabled(t)
 	c, seeds := startCluster(t, 3)
 	g, cfg := &goPeer{t: t, target: jsAddress, held: make(chan chan struct{}, 8)}, c.AddApp("go", "js")
 	cfg.App, cfg.Services, cfg.Timeout, cfg.Grace = goAddress, client.NewMux(), rig.Timeout, 30*time.Second
 	cfg.Services.Handle("work", client.Func(g.work))
 	g.conn = c.Login(cfg)
-	startPeer(t, c, seeds, start)
+	startPeer(t, c, seeds, inChromium)
 	session := callPeer[uint64](t, g.conn, "start", map[string]string{"as": jsAddress, "target": goAddress})
 	g.startLoad()
 	defer g.stopLoad()
