@@ -17,6 +17,7 @@ var callChecks = []check{
 	{name: "calls/router-errors", roles: callers, run: refusedCallsHaveNotRun},
 	{name: "calls/handler-error", roles: both, run: handlerErrorKeepsItsCode},
 	{name: "calls/wait", roles: callers, run: callWaitsForItsFirstProvider},
+	{name: "calls/reload", roles: callers, run: idsAreLookedUpAgain},
 	{name: "calls/instance", roles: callers, run: callGoesToTheChosenInstance},
 	{name: "calls/stale-answer", roles: callers, run: answerToAnotherCallIsIgnored},
 	{name: "calls/credit", roles: callers, run: callerStaysWithinItsCredit},
@@ -82,6 +83,20 @@ func handlerErrorKeepsItsCode(t *trial) {
 func callWaitsForItsFirstProvider(t *trial) {
 	call, _ := t.caller(command{}).sends(command{Payload: "early", Wait: true})
 	t.provider(command{}).starts("early").answer()
+	call.answered()
+}
+
+// idsAreLookedUpAgain has a call fail before its provider exists, and then loses the answer to the next RELOAD.
+func idsAreLookedUpAgain(t *trial) {
+	caller := t.caller(command{})
+	caller.call("early").failsWith(wire.CodeNotFound, false)
+	provider, isRoutes := t.provider(command{}), control(wire.OpReload-1)
+	since, stop := caller.now(), caller.drop(isRoutes)
+	call := caller.call("work")
+	caller.await("another RELOAD", isRoutes, after(since))
+	stop()
+	caller.reconnect()
+	provider.starts("work").answer()
 	call.answered()
 }
 
@@ -200,14 +215,9 @@ func deadlineEndsBothEnds(t *trial) {
 func expiredCallIsNeverSent(t *trial) {
 	caller, provider := t.pair()
 	roundTrip(caller, provider)
-	since := caller.now()
-	caller.link.Block()
-	caller.link.Apply(proxy.Drop(all([]match{isLogin, after(since)})))
-	caller.link.Unblock()
-	// With its login unanswered, the client knows that it has no connection.
-	caller.await("a login on a new connection", isLogin, after(since))
+	login, _ := caller.stallLogin()
 	caller.start(command{Op: "call", Payload: "late", TimeoutMS: 100}).failsWith(wire.CodeDeadline, false)
-	caller.never("sent a call before its login was answered", isRequest, after(since))
+	caller.never("sent a call before its login was answered", isRequest, after(login))
 }
 
 func expiredCallIsNeverStarted(t *trial) {

@@ -222,9 +222,7 @@ func newKeyResumesWithTheSameToken(t *trial) {
 	settings := t.endpoint("ann")
 	settings.Renew = true
 	provider := t.provider(settings)
-	since, stop := provider.now(), provider.drop(isLogin)
-	provider.link.Cut()
-	login := provider.await("a login on a new connection", isLogin, after(since))
+	login, stop := provider.stallLogin()
 	stop()
 	refusal := provider.inject(wire.AppendControl(nil, wire.KindError, wire.OpLogin-1, login.MessageID, wire.Error{Code: wire.CodeKeyExpired}))
 	provider.renews()

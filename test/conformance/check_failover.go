@@ -35,7 +35,8 @@ var failoverChecks = []check{
 	{name: "failover-8/idempotent", roles: both, run: idempotentCallMoves},
 	{name: "failover-9/no-leader", roles: both, run: clientStaysUntilThereIsALeader},
 	{name: "failover-10/new-cluster", roles: callers, run: termsCompareWithinOneCluster},
-	{name: "failover-11/leaving", roles: both, run: shutdownFailsNoCall},
+	{name: "failover-11/leaving", roles: callers, run: shutdownWaitsForItsOwnCalls},
+	{name: "failover-11/leaving", roles: providers, run: shutdownFailsNoCall},
 	{name: "failover-11/lost-logout", roles: providers, run: leavingStartsOverOnANewConnection},
 	{name: "failover-11/receipts", roles: callers, run: resendsComeBeforeTheReceipt},
 }
@@ -72,11 +73,12 @@ func callsAreResentAsFirstSent(t *trial) {
 	calls = append(calls, sendInOrder(caller, "third")...)
 	first := caller.frames(sent, isRequest, after(since))
 
-	caller.link.Block()
+	_, letIn := caller.stallLogin()
 	stop()
 	calls = append(calls, caller.start(command{Op: "call", Payload: "new", Key: "k"}))
+	letIn()
 	caller.link.Apply(proxy.Edit(wire.OpLogin-1, func(w *wire.Welcome) { w.Epoch++ }))
-	welcome := caller.unblock()
+	welcome := caller.reconnect()
 	caller.await("the new call", sent, after(welcome), withPayload("new"))
 	again := caller.frames(sent, isRequest, after(welcome))
 	t.require(len(again) == len(first)+1, "%s must resend its %d unanswered calls before a new one", caller, len(first))
@@ -175,6 +177,7 @@ func answerWaitsForItsRetry(t *trial) {
 	request := script.call(scriptedCall{id: 1, key: "k", payload: "work"})
 	running := provider.starts("work")
 	provider.reconnect()
+	provider.sync()
 	running.answer()
 	// The next call with the key starts only once the first has ended.
 	next := script.call(scriptedCall{slot: 1, id: 2, key: "k", payload: "next"})
@@ -349,40 +352,52 @@ func (c *client) shutdown() *pending {
 }
 
 // closesWindow waits for WINDOW 0.
-func (c *client) closesWindow() {
-	c.await("WINDOW 0", isWindow, func(f frame) bool { return proxy.Body[wire.Window](f).Window == 0 })
+func (c *client) closesWindow() frame {
+	return c.await("WINDOW 0", isWindow, func(f frame) bool { return proxy.Body[wire.Window](f).Window == 0 })
 }
 
-// shutdownFailsNoCall also gives a provider a call that crosses its WINDOW 0.
+// hasLeft waits until a shutdown has logged out and closed the client.
+func (p *pending) hasLeft() {
+	p.succeeds()
+	p.c.await("LOGOUT", isLogout)
+	p.c.t.require(p.c.do(command{Op: "status"}).Closed, "%s must be closed after its shutdown", p.c)
+}
+
+func shutdownWaitsForItsOwnCalls(t *trial) {
+	caller, provider := t.pair()
+	call := caller.call("running")
+	running := provider.starts("running")
+	leaving := caller.shutdown()
+	roundTrip(t.newClient(t.reference, asCaller, command{}).connect(), provider)
+	running.answer()
+	call.answered()
+	leaving.hasLeft()
+}
+
+// shutdownFailsNoCall delays a provider's WINDOW 0, so that a call crosses it.
 func shutdownFailsNoCall(t *trial) {
 	caller, provider := t.pair()
-	calls := []*pending{caller.call("running")}
+	call := caller.call("running")
 	running := provider.starts("running")
-	subject, _ := underTest(t, caller, provider)
-	if t.role == asCaller {
-		leaving := caller.shutdown()
-		caller.sync()
-		running.answer()
-		allAnswered(calls)
-		leaving.succeeds()
-	} else {
-		provider.drop(isWindow)
-		leaving := provider.shutdown()
-		provider.closesWindow()
-		running.answer()
-		calls[0].answered()
-		calls = sendInOrder(caller, "crossing")
-		running = provider.starts("crossing")
-		window := provider.await("WINDOW 0", isWindow)
-		provider.inject(wire.AppendControl(nil, wire.KindResponse, wire.OpWindow-1, window.MessageID, nil))
-		provider.sync()
-		provider.never("logged out while a handler ran", isLogout)
-		running.answer()
-		allAnswered(calls)
-		leaving.succeeds()
-	}
-	subject.await("LOGOUT", isLogout)
-	t.require(subject.do(command{Op: "status"}).Closed, "%s must be closed after its shutdown", subject)
+	provider.drop(isWindow)
+	// An early LOGOUT is held back too, so that it is reported as that.
+	allowLogout := provider.drop(isLogout)
+	leaving := provider.shutdown()
+	window := provider.closesWindow()
+	running.answer()
+	call.answered()
+
+	call = caller.call("crossing")
+	running = provider.starts("crossing")
+	provider.sync()
+	provider.never("logged out before WINDOW 0 was answered", isLogout)
+	provider.inject(wire.AppendControl(nil, wire.KindResponse, wire.OpWindow-1, window.MessageID, nil))
+	provider.sync()
+	provider.never("logged out while a handler ran", isLogout)
+	allowLogout()
+	running.answer()
+	call.answered()
+	leaving.hasLeft()
 }
 
 func leavingStartsOverOnANewConnection(t *trial) {

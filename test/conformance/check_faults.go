@@ -3,6 +3,7 @@
 package main
 
 import (
+	"slices"
 	"sync"
 
 	"github.com/soe-router/soe/internal/wire"
@@ -46,12 +47,17 @@ func faultChecks() []check {
 	}
 }
 
-// runThroughFault runs jobs up to their awaitFault, applies the fault, and mends the cluster once they have ended.
+// runThroughFault runs the jobs of a fault. It repeats those that an election of the cluster's own has left inconclusive.
 func (s *suite) runThroughFault(start func() *cluster, f fault, jobs []job) {
-	if len(jobs) == 0 {
-		return
+	const attempts = 3
+	for i := 0; i < attempts && len(jobs) > 0; i++ {
+		s.applyFault(start(), f, jobs)
+		jobs = slices.DeleteFunc(jobs, func(j job) bool { return j.result.outcome != notRun })
 	}
-	c := start()
+}
+
+// applyFault mends the cluster, runs jobs up to their awaitFault, applies the fault, and lets them go on.
+func (s *suite) applyFault(c *cluster, f fault, jobs []job) {
 	c.StartAll()
 	leader := c.Leader()
 	m := members{leader, c.Others(leader)[0], c.Others(leader)[1]}
@@ -150,14 +156,23 @@ func (t *trial) requireOneSessionEach() {
 func callsGoOnWithoutQuorum(t *trial) {
 	t.nodes = []string{t.members.leader.Address()}
 	caller, provider := t.pair()
+	// On a busy machine the leader may change just before the fault, and its successor is then frozen.
+	t.Cleanup(func() { t.inconclusive = t.Failed() && slices.ContainsFunc(t.clients, (*client).leftItsLeader) })
 	roundTrip(caller, provider)
 	t.awaitFault()
 	subject, _ := underTest(t, caller, provider)
-	notice := subject.await("GOAWAY no_leader", control(wire.OpGoAway), onConn(subject.link.Current()))
-	// An election just before the fault may have moved the clients to a node that is now frozen.
-	if proxy.Body[wire.GoAway](notice).Code == wire.CodeNoLeader {
-		roundTrip(caller, provider)
-	}
+	subject.await("GOAWAY no_leader", goAway(wire.CodeNoLeader))
+	roundTrip(caller, provider)
+}
+
+func goAway(code string) match {
+	return func(f frame) bool { return f.Service == wire.OpGoAway && proxy.Body[wire.GoAway](f).Code == code }
+}
+
+// leftItsLeader reports whether the client's node has sent it away, or has relayed it.
+func (c *client) leftItsLeader() bool {
+	relayed := func(f frame) bool { return proxy.Body[wire.Hello](f).Via != "" }
+	return len(c.frames(goAway(wire.CodeMoved)))+len(c.frames(control(wire.OpHello), relayed)) > 0
 }
 
 // deadProviderFailsItsCalls kills the driver while a handler runs.

@@ -70,6 +70,9 @@ func compareRuns(sent, runs []string, ordered bool) error {
 		if slices.Contains(runs[:i], payload) {
 			return fmt.Errorf("%s was repeated", payload)
 		}
+		if !slices.Contains(sent, payload) {
+			return fmt.Errorf("%s was never sent", payload)
+		}
 	}
 	for _, payload := range sent {
 		if !slices.Contains(runs, payload) {
@@ -77,7 +80,7 @@ func compareRuns(sent, runs []string, ordered bool) error {
 		}
 	}
 	for i, payload := range runs {
-		if !slices.Contains(sent, payload) || ordered && payload != sent[i] {
+		if ordered && payload != sent[i] {
 			return fmt.Errorf("%s ran out of order", payload)
 		}
 	}

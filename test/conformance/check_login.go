@@ -9,6 +9,7 @@ import (
 
 	"github.com/soe-router/soe/client/admin"
 	"github.com/soe-router/soe/internal/wire"
+	"github.com/soe-router/soe/test/conformance/protocol"
 	"github.com/soe-router/soe/test/conformance/proxy"
 )
 
@@ -20,6 +21,9 @@ var loginChecks = []check{
 	{name: "login/silence", roles: both, run: silentConnectionIsGivenUp},
 	{name: "login/goaway", roles: both, run: sessionOutlivesGoAway},
 	{name: "login/later-releases", roles: callers, run: unknownPartsAreIgnored},
+	{name: "login/leader-without-streams", roles: callers, needs: protocol.Streams, run: unsupportedWithout(wire.FeatureStreams, command{Op: "open", Service: streamService})},
+	{name: "login/leader-without-endpoints", roles: callers, needs: protocol.Endpoints, run: unsupportedWithout(wire.FeatureEndpoints, command{Op: "call", App: "ann@"})},
+	{name: "login/leader-without-steering", roles: callers, needs: protocol.Steering, run: unsupportedWithout(wire.FeatureSteering, command{Op: "call", Select: map[string]string{"zone": "a"}})},
 	{name: "held/probes", roles: both, run: everyProbeIsAnsweredInOrder},
 	{name: "held/leader-notice", roles: callers, run: leaderNoticeRaisesTheTerm},
 }
@@ -104,6 +108,20 @@ func unknownPartsAreIgnored(t *trial) {
 	call.failsWith("added_later", false)
 	roundTrip(caller, provider)
 	caller.never("logged in again", isLogin, after(caller.await("a login", isWelcome)))
+}
+
+// unsupportedWithout returns a check that a command fails at a leader which lacks a feature. The provider's app is added to its App.
+func unsupportedWithout(feature string, cmd command) func(*trial) {
+	return func(t *trial) {
+		provider, caller := t.provider(command{}), t.newClient(t.subject, t.role, command{})
+		caller.link.Apply(proxy.Edit(wire.OpHello, func(hello *wire.Hello) {
+			hello.Features = slices.DeleteFunc(hello.Features, func(name string) bool { return name == feature })
+		}))
+		targeted := cmd
+		targeted.App += t.providerApp
+		caller.connect().start(targeted).failsWith(wire.CodeUnsupported, false)
+		roundTrip(caller, provider)
+	}
 }
 
 func everyProbeIsAnsweredInOrder(t *trial) {

@@ -54,12 +54,16 @@ func segmentsMayOvertakeTheAnswer(t *trial) {
 	caller, provider := t.pair()
 	stop := caller.drop(isAnswer)
 	opening := caller.open(provider.address)
+	// A wrong RESET must not end the stream before the provider has written.
+	caller.drop(sent, isSegment)
 	provider.accepts(caller).write("early")
 	answer := caller.await("the answer to OPEN", isAnswer)
 	caller.await("the provider's bytes", received, isSegment, func(f frame) bool { return len(f.Segment.Data) > 0 })
 	caller.sync()
 	stop()
 	caller.inject(answer.Raw)
+	caller.sync()
+	caller.never("took the stream for an unknown one", isSegment, func(f frame) bool { return f.Segment.Op == wire.SegmentReset })
 	opening.opened().reads("early")
 }
 
@@ -83,9 +87,10 @@ func repeatedBytesAreSkipped(t *trial) {
 	s.inject(wire.Segment{Data: []byte("abc")})
 	s.inject(wire.Segment{Offset: 1, Data: []byte("bcde")})
 	s.inject(wire.Segment{Data: []byte("a")})
+	s.reads("abcde")
 	s.inject(wire.Segment{Offset: 5, Data: []byte("f"), Fin: true})
 	s.inject(wire.Segment{Offset: 5, Data: []byte("f"), Fin: true})
-	s.readsToEnd("abcdef")
+	s.readsToEnd("f")
 }
 
 func nothingCountsBeyondAGap(t *trial) {

@@ -107,6 +107,9 @@ func (d *driver) kill() {
 // stderrTail returns the last lines of the program's standard error under a heading, or "".
 func (d *driver) stderrTail() string {
 	const shown = 20
+	if d.ctx.Err() != nil {
+		<-d.exited // its last lines may still be in the pipe
+	}
 	text := strings.TrimSpace(d.stderr.String())
 	if text == "" {
 		return ""

@@ -141,6 +141,14 @@ func (c *client) unblock() frame {
 	return c.resumes(since)
 }
 
+// stallLogin cuts the client's connection, and returns its next LOGIN_REQ. The client then
+// knows that it has no connection. No login reaches the router until stop is called.
+func (c *client) stallLogin() (login frame, stop func()) {
+	since, stop := c.now(), c.drop(isLogin)
+	c.link.Cut()
+	return c.await("a login on a new connection", isLogin, after(since)), stop
+}
+
 // startsOver waits until the client has begun a new session since a frame.
 func (c *client) startsOver(since frame) {
 	login := c.loginBefore(c.await("a new session", after(since), isWelcome))
@@ -207,7 +215,7 @@ func (t *trial) scriptedCaller(provider *client) scriptedCaller {
 	})
 	welcome := provider.welcome()
 	service := welcome.Services[slices.IndexFunc(welcome.Services, func(s wire.Service) bool { return s.Name == callService })]
-	return scriptedCaller{provider, wire.Header{FromID: uint16(from.ID), ToID: welcome.AppID, ToSn: welcome.Sn, Service: service.ID, Kind: wire.KindRequest}}
+	return scriptedCaller{provider, wire.Header{FromID: from.ID, ToID: welcome.AppID, ToSn: welcome.Sn, Service: service.ID, Kind: wire.KindRequest}}
 }
 
 func (s scriptedCaller) encode(call scriptedCall) wire.Frame {

@@ -17,7 +17,7 @@ const (
 	failed      outcome = "FAILED"
 	unsupported outcome = "not supported"
 	// notRun is for the trials that a failure of the cluster has prevented.
-	notRun outcome = ""
+	notRun outcome = "NOT RUN"
 )
 
 // A result is one cell of the report.

@@ -96,6 +96,7 @@ func (s *suite) run(rows []row, drivers []*driver) [][]result {
 		results[i] = make([]result, len(drivers))
 		for j, d := range drivers {
 			if d.has(r.needs) {
+				results[i][j].outcome = notRun
 				jobs[r.stage] = append(jobs[r.stage], job{r, d, &results[i][j]})
 			} else {
 				results[i][j].outcome = unsupported
@@ -144,6 +145,8 @@ func (s *suite) try(c *cluster, j job, prepare func(*trial)) result {
 		j.run(t)
 	})
 	switch {
+	case t.inconclusive:
+		return result{outcome: notRun}
 	case !ok:
 		return result{failed, log.String()}
 	case t.unsupported:

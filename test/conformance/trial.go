@@ -64,8 +64,8 @@ type trial struct {
 	cluster *cluster
 	subject *driver
 	role    role
-	// callerApp and providerApp both have the key appKey.
-	callerApp, providerApp, appKey string
+	// callerApp and providerApp both have the key appKey. Their names start with appPrefix.
+	callerApp, providerApp, appKey, appPrefix string
 	// nodes are those that the links of new clients lead to.
 	nodes []string
 	// members and awaitFault are set in the stage of a fault. awaitFault returns once that has happened.
@@ -77,12 +77,14 @@ type trial struct {
 	clients []*client
 	// unsupported is set by a check which finds that the client lacks a feature of the wire protocol.
 	unsupported bool
+	// inconclusive is set by a check whose fault was not the one that it is about.
+	inconclusive bool
 }
 
 // addApps registers the trial's apps.
 func (t *trial) addApps() {
 	number := t.lastTrial.Add(1)
-	t.callerApp, t.providerApp, t.appKey = fmt.Sprint("caller", number), fmt.Sprint("provider", number), admin.NewKey()
+	t.callerApp, t.providerApp, t.appKey = fmt.Sprint(t.appPrefix, "caller", number), fmt.Sprint(t.appPrefix, "provider", number), admin.NewKey()
 	t.putApps([]string{t.callerApp, t.providerApp}, t.callerApp, t.providerApp)
 }
 

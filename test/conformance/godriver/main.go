@@ -63,9 +63,7 @@ func main() {
 func (d *driver) write(m protocol.Message) {
 	d.outputMu.Lock()
 	defer d.outputMu.Unlock()
-	if err := d.output.Encode(m); err != nil {
-		log.Fatal(err)
-	}
+	_ = d.output.Encode(m) // it fails only once the runner has gone, which also ends the input
 }
 
 // describe returns an error as the runner reads it.

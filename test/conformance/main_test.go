@@ -1,0 +1,82 @@
+//go:build linux
+
+package main
+
+import (
+	"flag"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/soe-router/soe/test/rig"
+)
+
+var enabled = flag.Bool("conformance", false, "run the tests that start clusters, and need Node 22 or later on PATH")
+
+func TestMain(m *testing.M) { os.Exit(rig.Main(m.Run)) }
+
+func skipUnlessEnabled(t *testing.T) {
+	t.Helper()
+	if !*enabled {
+		t.Skip(`this test starts a cluster; run "make conformance"`)
+	}
+}
+
+// runSuite runs the command, and returns all its output with each run of spaces made one.
+func runSuite(t *testing.T, wantCode int, args ...string) string {
+	t.Helper()
+	var output rig.Output
+	if code := run(args, &output, &output); code != wantCode {
+		t.Errorf("%q exited with %d, want %d:\n%s", args, code, wantCode, &output)
+	}
+	return regexp.MustCompile(" +").ReplaceAllString(output.String(), " ")
+}
+
+func TestTheReportHasEachOutcomeAndExplainsAFailure(t *testing.T) {
+	skipUnlessEnabled(t)
+	const crashes = `echo '{"event":"ready","name":"broken","transport":"tcp"}'; read command; echo out of order >&2`
+	output := runSuite(t, 1, "-run", "^calls/envelope:caller|^posts/stored-once", "go", crashes)
+	for _, want := range []string{
+		"--- broken failed calls/envelope:caller", "the driver has exited", "out of order",
+		"calls/envelope:caller passed FAILED\n", "posts/stored-once:caller passed not supported\n", "2 passed, 1 failed, 1 not supported",
+	} {
+		if !strings.Contains(output, want) {
+			t.Errorf("the report lacks %q:\n%s", want, output)
+		}
+	}
+}
+
+func TestAWrongCommandLineIsExplained(t *testing.T) {
+	for want, args := range map[string][]string{"Usage:": {}, "no check's name": {"-run", "nothing", "go"}, "missing closing": {"-run", "(", "go"}} {
+		if output := runSuite(t, 2, args...); !strings.Contains(output, want) {
+			t.Errorf("%q must say %q:\n%s", args, want, output)
+		}
+	}
+}
+
+func TestADriverThatDoesNotStartProperlyIsExplained(t *testing.T) {
+	for command, want := range map[string]string{
+		"echo no such module >&2":             "no such module",
+		"echo Hello":                          `the driver wrote "Hello"`,
+		`echo '{"id":5}'`:                     "nothing waits for",
+		`echo '{"event":"ready"}'; read line`: "needs a name",
+		`echo '{"event":"ready","name":"x","transport":"tcp","features":["stream"]}'; read line`: `no feature "stream"`,
+	} {
+		var log strings.Builder
+		if rig.RunStandalone(&log, func(t rig.T) { startDriver(t, command) }) || !strings.Contains(log.String(), want) {
+			t.Errorf("%s must fail with %q:\n%s", command, want, &log)
+		}
+	}
+}
+
+func TestTheRunUnderLoadFindsEachKindOfFault(t *testing.T) {
+	for runs, want := range map[string]string{"a a b": "a was repeated", "a": "b was lost", "b a": "b ran out of order", "a b c": "c was never sent"} {
+		if err := compareRuns([]string{"a", "b"}, strings.Fields(runs), true); err == nil || err.Error() != want {
+			t.Errorf("the runs %s gave %v, want %s", runs, err, want)
+		}
+	}
+	if err := compareRuns([]string{"a", "b"}, []string{"b", "a"}, false); err != nil {
+		t.Errorf("calls without a key have no order, but: %v", err)
+	}
+}
