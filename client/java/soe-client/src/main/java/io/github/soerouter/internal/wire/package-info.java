@@ -1,0 +1,2 @@
+/** The formats of the protocol: frames, envelopes, segments, names and keys. It is not API. */
+package io.github.soerouter.internal.wire;
