@@ -41,8 +41,16 @@ type Cluster struct {
 
 	mu      sync.Mutex               // guards the fields below
 	configs []server.Config          // keep each node's addresses for its restart
-	nodes   []*server.Node           // nil while stopped
+	nodes   []node                   // nil while stopped
 	apps    map[string]client.Config // the apps that AddApp has registered
+}
+
+// A node is a *server.Node. With that type in a Cluster, Go would compile all of the router's generic
+// types again in each package that imports this one, which takes seconds.
+type node interface {
+	WaitReady(ctx context.Context) error
+	Leading() bool
+	Close() error
 }
 
 // An Option changes the Config of each node before its first start. Any function
@@ -66,7 +74,7 @@ func NewCluster(t testing.TB, size int, options ...Option) *Cluster {
 	if size < 1 {
 		t.Fatalf("soetest: a cluster needs at least one node, not %d", size)
 	}
-	c := &Cluster{t: t, adminKey: wire.NewKey(), nodes: make([]*server.Node, size), apps: make(map[string]client.Config)}
+	c := &Cluster{t: t, adminKey: wire.NewKey(), nodes: make([]node, size), apps: make(map[string]client.Config)}
 	c.admin = sync.OnceValue(c.dialAdmin)
 	c.configure(options)
 	t.Cleanup(func() {
