@@ -180,6 +180,8 @@ func cancelReachesTheHandler(t *trial) {
 // startsBeforeItsDeadline returns a call with a short timeout whose handler has started. On
 // a machine too busy for that, it takes longer timeouts until one is enough.
 func startsBeforeItsDeadline(caller, provider *client) (*pending, request) {
+	// The caller must keep the time itself, and not hear of the deadline from the router.
+	caller.drop(received, ofKind(wire.KindError))
 	roundTrip(caller, provider)
 	for timeout := 500; timeout < callTimeoutMS; timeout *= 2 {
 		payload := fmt.Sprint("within ", timeout, " ms")
@@ -202,9 +204,8 @@ func startsBeforeItsDeadline(caller, provider *client) (*pending, request) {
 
 func deadlineEndsBothEnds(t *trial) {
 	caller, provider := t.pair()
-	// Each end must keep the time itself. Either would otherwise hear of the deadline from the router.
+	// The provider must keep the time itself.
 	provider.drop(received, isCancel)
-	caller.drop(received, ofKind(wire.KindError))
 	call, running := startsBeforeItsDeadline(caller, provider)
 	call.failsWith(wire.CodeDeadline, true)
 	// The handler of an earlier attempt may have been cancelled first.

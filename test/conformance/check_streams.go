@@ -176,13 +176,18 @@ func senderStaysWithinTheLimit(t *trial) {
 	t.require(s.dataSince(frame{}, 0) == data, "%s sent other bytes than were written", s.c)
 }
 
-// fill sends all that the client has granted, and returns those bytes.
+// fill sends bytes until the client, whose program does not read, grants no more. It returns them.
 func (s scriptedStream) fill() string {
-	data := letters(int(s.sends("a first segment", frame{}, isOp(wire.SegmentData)).Segment.Limit))
-	for offset := 0; offset < len(data); offset += wire.MaxSegment {
-		s.inject(wire.Segment{Offset: int64(offset), Data: []byte(data[offset:min(offset+wire.MaxSegment, len(data))])})
+	const mostGranted = 16 << 20
+	data, last := "", s.sends("a first segment", frame{}, isOp(wire.SegmentData))
+	for len(data) < int(last.Segment.Limit) {
+		s.c.t.require(last.Segment.Limit <= mostGranted, "%s grants over 16 MiB to a stream that is not read: %s", s.c, last)
+		offset := len(data)
+		for data = letters(int(last.Segment.Limit)); offset < len(data); offset += wire.MaxSegment {
+			s.inject(wire.Segment{Offset: int64(offset), Data: []byte(data[offset:min(offset+wire.MaxSegment, len(data))])})
+		}
+		last = s.sends("Received for all that was granted", last, func(segment wire.Segment) bool { return segment.Received == int64(len(data)) })
 	}
-	s.sends("Received for all that was granted", frame{}, func(segment wire.Segment) bool { return segment.Received == int64(len(data)) })
 	return data
 }
 

@@ -214,8 +214,9 @@ func (t *trial) scriptedCaller(provider *client) scriptedCaller {
 		return err
 	})
 	welcome := provider.welcome()
-	service := welcome.Services[slices.IndexFunc(welcome.Services, func(s wire.Service) bool { return s.Name == callService })]
-	return scriptedCaller{provider, wire.Header{FromID: from.ID, ToID: welcome.AppID, ToSn: welcome.Sn, Service: service.ID, Kind: wire.KindRequest}}
+	i := slices.IndexFunc(welcome.Services, func(s wire.Service) bool { return s.Name == callService })
+	t.require(i >= 0, "%s must log in with the service %s", provider, callService)
+	return scriptedCaller{provider, wire.Header{FromID: from.ID, ToID: welcome.AppID, ToSn: welcome.Sn, Service: welcome.Services[i].ID, Kind: wire.KindRequest}}
 }
 
 func (s scriptedCaller) encode(call scriptedCall) wire.Frame {

@@ -5,6 +5,7 @@ package main
 import (
 	"flag"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -44,6 +45,13 @@ func TestTheReportHasEachOutcomeAndExplainsAFailure(t *testing.T) {
 		if !strings.Contains(output, want) {
 			t.Errorf("the report lacks %q:\n%s", want, output)
 		}
+	}
+}
+
+func TestAClusterThatDoesNotStartFailsTheRun(t *testing.T) {
+	skipUnlessEnabled(t)
+	if output := runSuite(t, 1, "-soe", filepath.Join(t.TempDir(), "missing"), "-run", "^calls/wait", "go"); !strings.Contains(output, "calls/wait:caller NOT RUN") {
+		t.Errorf("the report must say that the check has not run:\n%s", output)
 	}
 }
 

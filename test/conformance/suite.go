@@ -78,6 +78,18 @@ func (s *suite) startCluster(nodes int) *cluster {
 	return &cluster{c, c.Admin()}
 }
 
+// lazyCluster returns a function that starts a cluster at its first call, for one goroutine at a
+// time. sync.OnceValue would turn a failure to start, which ends the goroutine, into a panic.
+func (s *suite) lazyCluster(nodes int) func() *cluster {
+	var c *cluster
+	return func() *cluster {
+		if c == nil {
+			c = s.startCluster(nodes)
+		}
+		return c
+	}
+}
+
 // A job is a trial to run, with the place for its result.
 type job struct {
 	row
@@ -103,8 +115,7 @@ func (s *suite) run(rows []row, drivers []*driver) [][]result {
 			}
 		}
 	}
-	steady := sync.OnceValue(func() *cluster { return s.startCluster(1) })
-	faulty := sync.OnceValue(func() *cluster { return s.startCluster(3) })
+	steady, faulty := s.lazyCluster(1), s.lazyCluster(3)
 	var clusters sync.WaitGroup
 	clusters.Go(func() { s.runSideBySide(steady, jobs[onSteadyCluster]) })
 	clusters.Go(func() {
