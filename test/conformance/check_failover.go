@@ -51,12 +51,15 @@ func lowerTermIsRefused(t *trial) {
 func oldConnectionIsIgnored(t *trial) {
 	provider := t.provider(command{})
 	script := t.scriptedCaller(provider)
+	roundTrip(provider, provider)
 	old, since := provider.link.Current(), provider.now()
 	provider.raiseTerm(1)
 	provider.link.Silence()
-	// It is an unanswered request that makes a client look, long before its heartbeat is due.
-	provider.start(command{Op: "call", App: t.callerApp})
+	// It is an unanswered call that makes a client look, long before its heartbeat is due.
+	call := provider.call("unanswered")
 	provider.resumes(since)
+	provider.starts("unanswered").answer()
+	call.answered()
 	provider.link.Inject(old, script.encode(scriptedCall{id: 1, payload: "from the old leader"}))
 	roundTrip(t.caller(command{}), provider)
 }
