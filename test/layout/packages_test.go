@@ -38,7 +38,7 @@ func projectFiles(t *testing.T) []string {
 			return err
 		case !entry.IsDir():
 			files = append(files, name)
-		case slices.Contains([]string{".git", ".tools", "node_modules", "testdata"}, entry.Name()):
+		case slices.Contains([]string{".git", ".tools", ".venv", "node_modules", "testdata"}, entry.Name()):
 			return fs.SkipDir
 		}
 		return nil
