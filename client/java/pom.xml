@@ -20,6 +20,8 @@
 
   <modules>
     <module>soe-client</module>
+    <module>soe-spring-boot-starter</module>
+    <module>spring-example</module>
     <module>conformance</module>
   </modules>
 
