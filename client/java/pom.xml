@@ -118,4 +118,14 @@
       </plugin>
     </plugins>
   </build>
+
+  <profiles>
+    <profile>
+      <!-- The program that test/bench runs, which needs the NATS client. -->
+      <id>bench</id>
+      <modules>
+        <module>../../test/bench/java</module>
+      </modules>
+    </profile>
+  </profiles>
 </project>

@@ -51,6 +51,6 @@ public final class EndpointKey {
      * @throws IllegalArgumentException if the address or an entry is invalid, or {@code appKey} is not an app's key
      */
     public String sign(String appKey) {
-        return Credentials.parse(appKey).mint(address, expires, mayCall, several, list);
+        return Credentials.parse(appKey).mint(address, expires, mayCall, several, list, Credentials.randomText());
     }
 }

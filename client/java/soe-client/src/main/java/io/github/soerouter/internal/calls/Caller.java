@@ -190,6 +190,12 @@ public final class Caller {
         sendQueued(now);
     }
 
+    /** Ends a broadcast that can reach nobody, with no results. */
+    void answerUnsent(OutgoingCall call, long now) {
+        remove(call);
+        call.listener.onAnswer(Wire.EMPTY, now);
+    }
+
     /** Fails a call that was never sent, and tells the router so that it is counted. */
     void failUnsent(OutgoingCall call, Failure failure, long now) {
         remove(call);

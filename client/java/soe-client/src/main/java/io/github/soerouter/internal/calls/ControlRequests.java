@@ -32,6 +32,7 @@ public final class ControlRequests {
     /** How many of those count against the router's limit. */
     private int counted;
     private int lastId;
+    private long promptRequests;
     private FrameWriter out;
     private Login login;
 
@@ -80,6 +81,11 @@ public final class ControlRequests {
     /** Gives a request up. Its reply does not run. */
     public void cancel(Pending request) {
         pending.remove(request);
+    }
+
+    /** Returns how many requests have been sent that the router answers without waiting, which is all but WATCH. */
+    public long promptRequests() {
+        return promptRequests;
     }
 
     /** Starts to use a connection. */
@@ -151,6 +157,7 @@ public final class ControlRequests {
         }
         request.sent = true;
         counted += request.counts() ? 1 : 0;
+        promptRequests += request.code == Wire.WATCH ? 0 : 1;
         unanswered.put(++lastId, request);
         out.control(request.code, Wire.REQUEST, lastId, Json.encode(request.body.get()));
     }

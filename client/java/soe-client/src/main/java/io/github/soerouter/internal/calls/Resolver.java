@@ -204,7 +204,7 @@ final class Resolver {
     /** Ends a call to a service that no endpoint of the app has ever offered. Its error depends on whether the endpoint is online. */
     private void failForEndpoint(OutgoingCall call, long now) {
         if (call.target.endpoint().equals(Party.ALL)) {
-            fail(call, noService(call.target.toString(), call.service), now);
+            caller.answerUnsent(call, now);
             return;
         }
         ObjectNode body = Json.object().put("app", call.target.app());

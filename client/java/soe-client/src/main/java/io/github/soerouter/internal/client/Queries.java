@@ -115,16 +115,14 @@ final class Queries {
     /** Makes a request, and waits for its answer. */
     JsonNode ask(int code, Supplier<JsonNode> body, long timeoutMillis) {
         CompletableFuture<JsonNode> result = new CompletableFuture<>();
-        ControlRequests.Pending request = session.lock.get(now -> {
-            session.checkOpen();
-            return session.control.request(code, body, now + timeoutMillis, now, (answer, failure, at) -> {
-                if (failure == null) {
-                    result.complete(answer);
-                } else {
-                    result.completeExceptionally(failure.toException());
-                }
-            });
-        });
+        ControlRequests.Reply reply = (answer, failure, now) -> {
+            if (failure == null) {
+                result.complete(answer);
+            } else {
+                result.completeExceptionally(failure.toException());
+            }
+        };
+        ControlRequests.Pending request = session.lock.get(now -> session.request(code, body, now + timeoutMillis, now, reply));
         try {
             return result.get();
         } catch (ExecutionException e) {

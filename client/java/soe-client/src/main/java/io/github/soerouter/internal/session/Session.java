@@ -44,7 +44,8 @@ public final class Session {
     private FrameWriter out;
     private long activeTime = ACTIVE_TIME;
     private long lastActive;
-    private long lastSequence;
+    /** How many calls and control requests had been sent when {@link #watchRequests} last looked. */
+    private long sentRequests;
     private boolean heartbeatWanted;
 
     Session(SessionConfig config, SessionLock lock, LongConsumer alarm, Function<Session, Provider.Runner> runner) {
@@ -67,13 +68,21 @@ public final class Session {
     /** Takes a new call. */
     public void submit(OutgoingCall call, long now) {
         caller.submit(call, now);
-        watchCalls(now);
+        watchRequests(now);
     }
 
     /** Gives a call up. */
     public void cancel(OutgoingCall call, long now) {
         caller.cancel(call, now);
-        watchCalls(now);
+        watchRequests(now);
+    }
+
+    /** Makes a control request for a user, or throws {@link SoeException} as {@link #checkOpen} does. */
+    public ControlRequests.Pending request(int code, Supplier<JsonNode> body, long deadline, long now, ControlRequests.Reply reply) {
+        checkOpen();
+        ControlRequests.Pending request = control.request(code, body, deadline, now, reply);
+        watchRequests(now);
+        return request;
     }
 
     /** Changes the window here, and returns the body of the request that tells the router. */
@@ -159,14 +168,15 @@ public final class Session {
         caller.tick(now);
         provider.tick(now);
         streams.tick(now);
-        watchCalls(now);
+        watchRequests(now);
         liveness.tick(isActive(now), now);
     }
 
-    /** Follows up on what the caller has done: a call that was sent needs a reply, and one may wait for a heartbeat. */
-    void watchCalls(long now) {
-        if (caller.sequence() != lastSequence) {
-            lastSequence = caller.sequence();
+    /** Follows up on what the tables have done: a request that was sent needs a reply, and a call may wait for a heartbeat. */
+    void watchRequests(long now) {
+        long sent = caller.sequence() + control.promptRequests();
+        if (sent != sentRequests) {
+            sentRequests = sent;
             liveness.expectReply(now);
         }
         if (heartbeatWanted) {

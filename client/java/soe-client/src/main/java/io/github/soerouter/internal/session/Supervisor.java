@@ -206,7 +206,7 @@ public final class Supervisor implements Connection.Listener, Keys.Owner {
 
     @Override
     public void afterFrames(long now) {
-        session.watchCalls(now);
+        session.watchRequests(now);
     }
 
     @Override

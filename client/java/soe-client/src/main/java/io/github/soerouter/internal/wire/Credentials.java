@@ -48,22 +48,29 @@ public final class Credentials {
         if (key.isEmpty()) {
             throw new IllegalArgumentException("the key is empty");
         }
-        if (!key.startsWith(ENDPOINT_PREFIX)) {
+        // An app's key is random text without a dot, so it may start with the prefix by chance.
+        if (!key.startsWith(ENDPOINT_PREFIX) || !key.contains(".")) {
             return new Credentials(key, null);
         }
         String[] parts = key.substring(ENDPOINT_PREFIX.length()).split("\\.", -1);
         if (parts.length != 3 || parts[2].isEmpty() || key.lastIndexOf('.') > MAX_CERTIFICATE) {
             throw new IllegalArgumentException("the endpoint's key is damaged: it is not three parts of the right sizes");
         }
+        JsonNode fields;
+        Credentials credentials;
         try {
             byte[] claims = Base64.getUrlDecoder().decode(parts[0]);
-            JsonNode fields = Json.parse(ByteBuffer.wrap(claims));
-            return new Credentials(parts[2], new Certificate(key.substring(0, key.lastIndexOf('.')),
+            fields = Json.parse(ByteBuffer.wrap(claims));
+            credentials = new Credentials(parts[2], new Certificate(key.substring(0, key.lastIndexOf('.')),
                     endpointAddress(fields.path("address").asText()), Instant.ofEpochSecond(fields.path("expires").asLong()),
                     claims, Base64.getUrlDecoder().decode(parts[1])));
         } catch (ProtocolException | IllegalArgumentException | DateTimeException e) {
             throw new IllegalArgumentException("the endpoint's key is damaged: its claims cannot be read", e);
         }
+        if (!fields.path("expires").isIntegralNumber() || !fields.path("public_key").asText().equals(credentials.publicKey())) {
+            throw new IllegalArgumentException("the endpoint's key is damaged: it has no expiry, or its secret is not its own");
+        }
+        return credentials;
     }
 
     /** Returns random text for a token or a secret. */
@@ -89,11 +96,10 @@ public final class Credentials {
     }
 
     /** Makes an endpoint's key with this app's key. A null {@code mayCall} leaves the app's permissions as they are. */
-    public String mint(String address, Instant expires, List<String> mayCall, boolean several, boolean list) {
+    public String mint(String address, Instant expires, List<String> mayCall, boolean several, boolean list, String newSecret) {
         if (certificate != null) {
             throw new IllegalArgumentException("an endpoint's key cannot make other keys: use the app's");
         }
-        String newSecret = randomText();
         ObjectNode fields = Json.object().put("address", endpointAddress(address).toString())
                 .put("public_key", new Credentials(newSecret, null).publicKey()).put("expires", expires.getEpochSecond());
         if (mayCall != null) {

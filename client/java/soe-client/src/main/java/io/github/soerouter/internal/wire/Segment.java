@@ -25,7 +25,8 @@ public record Segment(int op, int flags, long caller, long provider, long number
         }
         Segment segment = new Segment(in.get(), in.get() & 0xFF, in.getLong(), in.getLong(), in.getLong(),
                 in.getLong(), in.getLong(), in.getLong(), in.slice());
-        if (segment.op < DATA || segment.op > REPLAY || (segment.offset | segment.received | segment.limit) >>> 53 != 0) {
+        if (segment.op < DATA || segment.op > REPLAY || segment.flags > (PROVIDER | FIN | ASK)
+                || (segment.offset | segment.received | segment.limit) >>> 53 != 0) {
             throw new ProtocolException("a segment has a field that is out of range");
         }
         return segment;
