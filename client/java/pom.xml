@@ -73,7 +73,7 @@
           <version>3.1.4</version>
         </plugin>
         <plugin>
-          <!-- A module that names this plugin is a program, and gets its dependencies in target/lib. -->
+          <!-- A module that names this plugin gets its dependencies in target/lib, to run without Maven. -->
           <artifactId>maven-dependency-plugin</artifactId>
           <version>3.8.1</version>
           <executions>
@@ -113,6 +113,16 @@
             <goals>
               <goal>check</goal>
             </goals>
+          </execution>
+          <execution>
+            <id>examples</id>
+            <inherited>false</inherited>
+            <goals>
+              <goal>check</goal>
+            </goals>
+            <configuration>
+              <sourceDirectories>examples</sourceDirectories>
+            </configuration>
           </execution>
         </executions>
       </plugin>

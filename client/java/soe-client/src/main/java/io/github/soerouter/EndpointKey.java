@@ -48,7 +48,7 @@ public final class EndpointKey {
     /**
      * Returns a new key, which has a secret of its own.
      *
-     * @throws IllegalArgumentException if the address or an entry is invalid, or {@code appKey} is not an app's key
+     * @throws IllegalArgumentException if the address, the expiry or an entry is invalid, or {@code appKey} is not an app's key
      */
     public String sign(String appKey) {
         return Credentials.parse(appKey).mint(address, expires, mayCall, several, list, Credentials.randomText());

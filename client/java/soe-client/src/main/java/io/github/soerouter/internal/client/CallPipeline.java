@@ -101,7 +101,13 @@ final class CallPipeline {
         }
 
         Intercepted start(Call call) {
-            proceed(0, call).whenComplete(this::settle);
+            proceed(0, call).whenComplete((answer, error) -> {
+                // A stream that opened after this would have nobody to close it.
+                if (call.kind() == Call.Kind.STREAM) {
+                    giveUp();
+                }
+                settle(answer, error);
+            });
             return this;
         }
 

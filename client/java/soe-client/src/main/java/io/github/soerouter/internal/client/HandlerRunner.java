@@ -9,12 +9,12 @@ import io.github.soerouter.SoeStream;
 import io.github.soerouter.StreamHandler;
 import io.github.soerouter.internal.calls.IncomingCall;
 import io.github.soerouter.internal.calls.Provider;
+import io.github.soerouter.internal.session.Log;
 import io.github.soerouter.internal.session.Session;
 import io.github.soerouter.internal.streams.StreamEnd;
 import io.github.soerouter.internal.wire.Failure;
 import io.github.soerouter.internal.wire.Names;
 import io.github.soerouter.internal.wire.Wire;
-import java.lang.System.Logger;
 import java.lang.System.Logger.Level;
 import java.util.List;
 import java.util.Map;
@@ -25,8 +25,6 @@ import java.util.function.Consumer;
 
 /** Runs handlers on the executor, inside their middleware, and gives their results to the session. */
 final class HandlerRunner implements Provider.Runner {
-    private static final Logger LOG = System.getLogger("io.github.soerouter");
-
     private final Session session;
     private final Map<String, AsyncHandler> handlers;
     private final Map<String, StreamHandler> streamHandlers;
@@ -142,7 +140,7 @@ final class HandlerRunner implements Provider.Runner {
         Throwable cause = Errors.unwrap(thrown);
         if (failure.is(SoeException.PANIC) && cause instanceof Error
                 || failure.is(SoeException.HANDLER_ERROR) && cause instanceof RuntimeException && !(cause instanceof SoeException)) {
-            LOG.log(Level.WARNING, () -> "The handler of " + request.service() + " failed in call " + request.callId(), cause);
+            Log.LOGGER.log(Level.WARNING, () -> "The handler of " + request.service() + " failed in call " + request.callId(), cause);
         }
         return failure;
     }

@@ -5,7 +5,6 @@ import io.github.soerouter.internal.wire.Failure;
 import io.github.soerouter.internal.wire.Frame;
 import io.github.soerouter.internal.wire.FrameWriter;
 import java.io.IOException;
-import java.lang.System.Logger;
 import java.lang.System.Logger.Level;
 import java.net.ProtocolException;
 import java.nio.ByteBuffer;
@@ -13,8 +12,6 @@ import java.util.concurrent.locks.Condition;
 
 /** A connection that a session has taken over, with the threads that read and write it. */
 final class Connection {
-    private static final Logger LOG = System.getLogger("io.github.soerouter");
-
     final Dial dial;
     final FrameWriter out;
 
@@ -71,8 +68,8 @@ final class Connection {
         } catch (IOException e) {
             fail(e);
         } catch (RuntimeException | OutOfMemoryError e) {
-            LOG.log(Level.ERROR, "The SOE client could not process a frame, and reconnects", e);
             fail(new IOException(e));
+            Log.LOGGER.log(Level.ERROR, "The SOE client could not process a frame, and reconnects", e);
         }
     }
 
@@ -100,7 +97,7 @@ final class Connection {
             }
         } catch (IOException e) {
             // The reader fails too, but first gets what the router said before it closed, such as why.
-            LOG.log(Level.DEBUG, "A write to the router failed", e);
+            Log.LOGGER.log(Level.DEBUG, "A write to the router failed", e);
         }
     }
 

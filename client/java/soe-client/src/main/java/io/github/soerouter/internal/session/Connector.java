@@ -9,6 +9,7 @@ import io.github.soerouter.internal.net.MonotonicClock;
 import io.github.soerouter.internal.net.Transports;
 import io.github.soerouter.internal.wire.Failure;
 import io.github.soerouter.internal.wire.Party;
+import java.lang.System.Logger.Level;
 import java.util.LinkedHashMap;
 import java.util.Map;
 import java.util.concurrent.ThreadLocalRandom;
@@ -22,6 +23,8 @@ final class Connector implements LeaderSearch.Client {
     private static final long FIRST_LOGIN_STAGGER = 250;
     private static final long ENDPOINT_STAGGER = 100;
     private static final long RECHECK_INTERVAL = 20;
+    /** A search that takes longer than this is no ordinary failover, so the user is told what happens at each address. */
+    private static final long REPORT_AFTER = 2000;
 
     final AddressBook book;
 
@@ -38,6 +41,8 @@ final class Connector implements LeaderSearch.Client {
     private double spreadShare;
     /** No search starts before this time, after a failed login. */
     private long pausedUntil;
+    /** Whether the present outage has been logged. */
+    private boolean warned;
     private boolean stopped;
 
     Connector(SessionConfig config, Supervisor supervisor, Session session, LongConsumer alarm) {
@@ -78,6 +83,7 @@ final class Connector implements LeaderSearch.Client {
     void tick(long now) {
         if (!supervisor.needsLeader(now)) {
             troubleSince = 0;
+            warned = false;
             return;
         }
         if (troubleSince == 0) {
@@ -90,6 +96,12 @@ final class Connector implements LeaderSearch.Client {
             // A new call may make the client active, and so shorten its wait.
             alarm.accept(Math.max(pausedUntil, now + RECHECK_INTERVAL));
         }
+    }
+
+    /** Notes a successful login, after which earlier problems are of no interest. */
+    void onLogin(Address address) {
+        book.onLogin(address);
+        problems.clear();
     }
 
     /** Notes what happened at an address. */
@@ -114,8 +126,19 @@ final class Connector implements LeaderSearch.Client {
             noteProblem(address, failure);
             if (failure.is(SoeException.BANNED) && atSeed || failure.is(SoeException.LIMIT) && everywhere) {
                 supervisor.onDialRefused(failure, now);
+            } else if (supervisor.connectedCluster() == null && troubleSince != 0 && now - troubleSince >= REPORT_AFTER) {
+                reportProblems();
             }
         });
+    }
+
+    private void reportProblems() {
+        String message = "no leader was reached: " + describeProblems();
+        supervisor.report(Failure.notRun(SoeException.UNAVAILABLE, message));
+        if (!warned && !stopped) {
+            warned = true;
+            session.lock.dispatcher().defer(() -> Log.LOGGER.log(Level.WARNING, "The SOE client keeps trying, but " + message));
+        }
     }
 
     private LeaderSearch.Goal goal(long now) {

@@ -125,26 +125,25 @@ public final class Departure {
             }
             return;
         }
-        boolean connected = supervisor.output() != null;
         boolean served = session.provider.isIdle() && session.streams.isIdle();
-        if (stage == Stage.DRAINING && served && !(windowOpen && connected)) {
+        if (stage == Stage.DRAINING && served && !windowOpen) {
             stage = Stage.FINISHING;
             session.refusal = CLOSED;
         }
-        if (stage == Stage.FINISHING && served && session.caller.isIdle()) {
-            logOut(connected, now);
+        if (served && session.caller.isIdle()) {
+            logOut(now);
         } else {
             giveUpAt = 0;
         }
     }
 
-    private void logOut(boolean connected, long now) {
+    private void logOut(long now) {
         if (giveUpAt == 0) {
             giveUpAt = now + LOGOUT_WAIT;
         }
         if (!supervisor.hasSession() || now >= giveUpAt) {
             supervisor.close(null, now);
-        } else if (connected && !logoutSent && !windowOpen && now >= logoutAfter) {
+        } else if (stage == Stage.FINISHING && supervisor.output() != null && !logoutSent && now >= logoutAfter) {
             sendLogout(CONFIRM_WAIT);
         }
     }

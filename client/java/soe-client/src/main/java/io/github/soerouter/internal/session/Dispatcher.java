@@ -1,6 +1,5 @@
 package io.github.soerouter.internal.session;
 
-import java.lang.System.Logger;
 import java.lang.System.Logger.Level;
 import java.util.Queue;
 import java.util.concurrent.ConcurrentLinkedQueue;
@@ -16,18 +15,14 @@ import java.util.concurrent.atomic.AtomicBoolean;
  * each it makes sure that one more worker is on its way if others wait. A task that blocks therefore holds up no other.
  */
 public final class Dispatcher {
-    private static final Logger LOG = System.getLogger("io.github.soerouter");
     private static final long IDLE_SECONDS = 30;
 
     private final Queue<Runnable> tasks = new ConcurrentLinkedQueue<>();
     /** Whether a worker has been started that has not yet looked at the queue. */
     private final AtomicBoolean starting = new AtomicBoolean();
+    private final ClassLoader loader = Thread.currentThread().getContextClassLoader();
     private final ThreadPoolExecutor pool = new ThreadPoolExecutor(0, Integer.MAX_VALUE, IDLE_SECONDS, TimeUnit.SECONDS,
-            new SynchronousQueue<>(), task -> {
-                Thread thread = new Thread(task, "soe-worker");
-                thread.setDaemon(true);
-                return thread;
-            });
+            new SynchronousQueue<>(), this::newWorker);
 
     /** Queues a task, which runs after the next {@link #wake}. Releasing the session's lock does that. */
     public void defer(Runnable task) {
@@ -56,6 +51,14 @@ public final class Dispatcher {
         pool.setKeepAliveTime(1, TimeUnit.MILLISECONDS);
     }
 
+    /** Any thread may happen to start a worker, which must not inherit its thread-local values or its class loader. */
+    private Thread newWorker(Runnable task) {
+        Thread thread = new Thread(null, task, "soe-worker", 0, false);
+        thread.setContextClassLoader(loader);
+        thread.setDaemon(true);
+        return thread;
+    }
+
     private void work() {
         starting.set(false);
         for (Runnable task = tasks.poll(); task != null; task = tasks.poll()) {
@@ -63,7 +66,7 @@ public final class Dispatcher {
             try {
                 task.run();
             } catch (RuntimeException e) {
-                LOG.log(Level.WARNING, "A callback of the SOE client failed", e);
+                Log.LOGGER.log(Level.WARNING, "A callback of the SOE client failed", e);
             }
             // An interrupt that was meant for one task must not reach the next.
             Thread.interrupted();

@@ -9,7 +9,6 @@ import io.github.soerouter.internal.wire.Failure;
 import io.github.soerouter.internal.wire.Json;
 import io.github.soerouter.internal.wire.Party;
 import io.github.soerouter.internal.wire.Wire;
-import java.lang.System.Logger;
 import java.lang.System.Logger.Level;
 import java.nio.ByteBuffer;
 import java.time.Duration;
@@ -22,7 +21,6 @@ import java.util.function.Supplier;
 
 /** The client's key. It renews an endpoint's before it expires, and replaces one that the cluster has refused. */
 final class Keys {
-    private static final Logger LOG = System.getLogger("io.github.soerouter");
     private static final long MIN_RETRY = 250;
     private static final long MAX_RETRY = TimeUnit.HOURS.toMillis(1);
     private static final long MAX_REFUSED_RETRY = 20_000;
@@ -85,8 +83,12 @@ final class Keys {
         return awaited;
     }
 
-    void onLogin() {
+    void onLogin(long now) {
         refusals = 0;
+        // The cluster may take a key after all, for which the source has had no replacement.
+        if (askAt == Long.MAX_VALUE && key.certificate() != null && validUntil > now) {
+            askAt = now + timeToRenew(validUntil - now);
+        }
     }
 
     /** Has the source asked for another key. It returns whether this is the first refusal, whose login waits for that. */
@@ -180,7 +182,7 @@ final class Keys {
     private void onNotRenewed(Failure failure, long now) {
         askAt = now + Math.max(MIN_RETRY, Math.min(MAX_RETRY, (validUntil - now) / 4));
         alarm.accept(askAt);
-        session.lock.dispatcher().defer(() -> LOG.log(Level.WARNING, "The endpoint's key was not renewed: " + failure.message()));
+        session.lock.dispatcher().defer(() -> Log.LOGGER.log(Level.WARNING, "The endpoint's key was not renewed: " + failure.message()));
     }
 
     private void adopt(Credentials next, long now) {

@@ -4,7 +4,6 @@ import io.github.soerouter.SoeException;
 import io.github.soerouter.Status;
 import io.github.soerouter.internal.wire.Failure;
 import io.github.soerouter.internal.wire.Login;
-import java.lang.System.Logger;
 import java.lang.System.Logger.Level;
 import java.util.List;
 import java.util.Optional;
@@ -13,8 +12,6 @@ import java.util.function.Consumer;
 
 /** Keeps the client's status, and tells the listeners of each change, in order. */
 final class StatusReporter {
-    private static final Logger LOG = System.getLogger("io.github.soerouter");
-
     private final List<Consumer<Status>> listeners;
     private final Dispatcher dispatcher;
     private volatile Status status = new Status(Status.State.RECONNECTING, 0, 0, "", Optional.empty());
@@ -43,12 +40,12 @@ final class StatusReporter {
     }
 
     private Void tell(Status change) {
-        LOG.log(Level.DEBUG, "The SOE client has a new status: {0}", change);
+        Log.LOGGER.log(Level.DEBUG, "The SOE client has a new status: {0}", change);
         for (Consumer<Status> listener : listeners) {
             try {
                 listener.accept(change);
             } catch (RuntimeException e) {
-                LOG.log(Level.WARNING, "A status listener of the SOE client failed", e);
+                Log.LOGGER.log(Level.WARNING, "A status listener of the SOE client failed", e);
             }
         }
         return null;

@@ -304,8 +304,8 @@ public final class Supervisor implements Connection.Listener, Keys.Owner {
         loggedIn = true;
         leader = connection.dial.hello().node();
         connection.dial.reader().allowPayload(granted.maxPayload());
-        connector.book.onLogin(connection.dial.address());
-        keys.onLogin();
+        connector.onLogin(connection.dial.address());
+        keys.onLogin(now);
         session.refusal = departure.refusal();
         session.attach(connection.out, granted, answer, now);
         reporter.set(Status.State.CONNECTED, login, leader, null);
@@ -410,7 +410,7 @@ public final class Supervisor implements Connection.Listener, Keys.Owner {
     }
 
     /** Reports why the client is not connected. One that is refused stays so until it has logged in. */
-    private void report(Failure reason) {
+    void report(Failure reason) {
         if (!closed && !isFirstLogin() && status().state() != Status.State.REFUSED) {
             reporter.set(Status.State.RECONNECTING, login, leader, reason);
         }

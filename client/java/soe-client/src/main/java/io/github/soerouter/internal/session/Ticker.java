@@ -1,5 +1,6 @@
 package io.github.soerouter.internal.session;
 
+import java.lang.System.Logger.Level;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.locks.Condition;
 import java.util.function.LongConsumer;
@@ -51,7 +52,12 @@ final class Ticker {
         }
         if (now >= dueAt) {
             dueAt = now + MAX_SLEEP;
-            tick.accept(now);
+            try {
+                tick.accept(now);
+            } catch (RuntimeException | OutOfMemoryError e) {
+                // Without this thread no deadline would pass, and no heartbeat would be sent.
+                lock.dispatcher().defer(() -> Log.LOGGER.log(Level.ERROR, "The SOE client's timer failed, and goes on", e));
+            }
             return true;
         }
         try {

@@ -17,6 +17,7 @@ public final class Credentials {
     private static final String ENDPOINT_PREFIX = "soe_ep_";
     private static final String CLAIMS_CONTEXT = "soe-endpoint-1\n";
     private static final int MAX_CERTIFICATE = 4096;
+    private static final Instant LAST_EXPIRY = Instant.parse("9999-12-31T23:59:59Z");
     private static final Pattern PADDING = Pattern.compile("\\A[\\p{IsWhite_Space}\\uFEFF]+|[\\p{IsWhite_Space}\\uFEFF]+\\z");
     private static final Base64.Encoder BASE64URL = Base64.getUrlEncoder().withoutPadding();
     private static final SecureRandom RANDOM = new SecureRandom();
@@ -99,6 +100,9 @@ public final class Credentials {
     public String mint(String address, Instant expires, List<String> mayCall, boolean several, boolean list, String newSecret) {
         if (certificate != null) {
             throw new IllegalArgumentException("an endpoint's key cannot make other keys: use the app's");
+        }
+        if (expires.getEpochSecond() <= 0 || expires.isAfter(LAST_EXPIRY)) {
+            throw new IllegalArgumentException("a key's expiry must be between the years 1970 and 9999");
         }
         ObjectNode fields = Json.object().put("address", endpointAddress(address).toString())
                 .put("public_key", new Credentials(newSecret, null).publicKey()).put("expires", expires.getEpochSecond());

@@ -1,0 +1,108 @@
+package io.github.soerouter;
+
+import static org.junit.jupiter.api.Assertions.assertArrayEquals;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertFalse;
+import static org.junit.jupiter.api.Assertions.assertThrows;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+
+import java.io.IOException;
+import java.io.InterruptedIOException;
+import java.io.OutputStream;
+import java.io.UncheckedIOException;
+import java.net.SocketTimeoutException;
+import java.time.Duration;
+import java.util.Random;
+import java.util.concurrent.BlockingQueue;
+import java.util.concurrent.CompletableFuture;
+import java.util.concurrent.CountDownLatch;
+import java.util.concurrent.LinkedBlockingQueue;
+import org.junit.jupiter.api.AfterEach;
+import org.junit.jupiter.api.Test;
+
+class StreamsTest {
+    private final Node.App app = Node.shared().addApp();
+    private final BlockingQueue<Request> idle = new LinkedBlockingQueue<>();
+    private final SoeClient soe = app.builder().maxStreams(2).handle("call", Request::body)
+            .handleStream("echo", (request, stream) -> stream.input().transferTo(stream.output()))
+            .handleStream("fail", (request, stream) -> {
+                stream.output().write(Await.bytes("part"));
+                throw new IOException("the disk is gone");
+            })
+            .handleStream("idle", (request, stream) -> {
+                CountDownLatch over = new CountDownLatch(1);
+                request.onCancel(over::countDown);
+                idle.add(request);
+                over.await();
+            }).connect();
+
+    private SoeStream open(String service) {
+        return soe.openStream(app.name(), service, CallOptions.DEFAULT);
+    }
+
+    @AfterEach
+    void close() {
+        soe.close();
+    }
+
+    @Test
+    void megabytesGoBothWaysAtOnceAndAHalfCloseEndsThem() throws IOException {
+        byte[] sent = new byte[5_000_001];
+        new Random(1).nextBytes(sent);
+        try (SoeStream stream = open("echo")) {
+            CompletableFuture<Void> writing = CompletableFuture.runAsync(() -> {
+                try (OutputStream out = stream.output()) {
+                    out.write(sent);
+                } catch (IOException e) {
+                    throw new UncheckedIOException(e);
+                }
+            });
+            assertArrayEquals(sent, stream.input().readAllBytes());
+            Await.value(writing);
+        }
+    }
+
+    @Test
+    void aHandlersExceptionComesAfterItsBytes() throws IOException {
+        try (SoeStream stream = open("fail")) {
+            assertEquals("part", Await.text(stream.input().readNBytes(4)));
+            assertEquals("the disk is gone", Await.failure(SoeException.HANDLER_ERROR, stream.input()::read).reason());
+        }
+    }
+
+    @Test
+    void aTimeoutOrAnInterruptEndsAWaitAndLeavesTheStreamOpen() throws IOException {
+        try (SoeStream stream = open("echo")) {
+            stream.setTimeout(Duration.ofMillis(5));
+            assertThrows(SocketTimeoutException.class, stream.input()::read);
+            stream.setTimeout(Duration.ZERO);
+            Thread.currentThread().interrupt();
+            assertThrows(InterruptedIOException.class, stream.input()::read);
+            assertTrue(Thread.interrupted());
+            stream.output().write(200);
+            assertEquals(200, stream.input().read());
+        }
+    }
+
+    @Test
+    void closingAStreamEndsABlockedWriteAndCancelsItsHandler() {
+        SoeStream stream = open("idle");
+        CompletableFuture<SoeException> failure = new CompletableFuture<>();
+        Thread writer = new Thread(() -> failure.complete(
+                Await.failure(SoeException.CLOSED, () -> stream.output().write(new byte[99_999]))));
+        writer.start();
+        Await.until(() -> !idle.isEmpty() && writer.getState() == Thread.State.TIMED_WAITING);
+        stream.close();
+        Await.value(failure);
+        Await.until(idle.remove()::isCancelled);
+    }
+
+    @Test
+    void theWrongKindOfServiceAndTooManyStreamsAreRefused() {
+        assertFalse(Await.failure(SoeException.UNSUPPORTED, () -> open("call")).maybeRan());
+        assertFalse(Await.failure(SoeException.UNSUPPORTED, () -> soe.call(app.name(), "echo", new byte[0])).maybeRan());
+        open("idle");
+        open("idle");
+        assertFalse(Await.failure(SoeException.OVERLOADED, () -> open("idle")).maybeRan());
+    }
+}
