@@ -13,7 +13,16 @@ import (
 	"github.com/soe-router/soe/test/rig"
 )
 
-var enabled = flag.Bool("conformance", false, "run the tests that start clusters, and need Node 22 or later on PATH")
+var enabled = flag.Bool("conformance", false, "run the tests that start clusters. They need Node 22 or later, and the Java and Python clients built")
+
+// ownDrivers has the command of each client of this repository, as run from its root.
+var ownDrivers = []string{
+	"go",
+	"node client/js/test/driver.js",
+	// These flags spare a JVM that lives for seconds most of its CPU time.
+	"java -XX:TieredStopAtLevel=1 -XX:+UseSerialGC -jar client/java/conformance/target/driver.jar",
+	"client/python/.venv/bin/python client/python/conformance/driver.py",
+}
 
 func TestMain(m *testing.M) { os.Exit(rig.Main(m.Run)) }
 
@@ -32,6 +41,14 @@ func runSuite(t *testing.T, wantCode int, args ...string) string {
 		t.Errorf("%q exited with %d, want %d:\n%s", args, code, wantCode, &output)
 	}
 	return regexp.MustCompile(" +").ReplaceAllString(output.String(), " ")
+}
+
+func TestEveryClientOfThisRepositoryConforms(t *testing.T) {
+	skipUnlessEnabled(t)
+	t.Chdir("../..")
+	if run(ownDrivers, t.Output(), t.Output()) != 0 {
+		t.Fail()
+	}
 }
 
 func TestTheReportHasEachOutcomeAndExplainsAFailure(t *testing.T) {
