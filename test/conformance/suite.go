@@ -27,7 +27,7 @@ func (r row) String() string { return strings.TrimSuffix(r.name+":"+string(r.rol
 
 // selectRows returns the rows whose names match, in the order of the report.
 func selectRows(pattern *regexp.Regexp) (rows []row) {
-	checks := slices.Concat(loginChecks, callChecks, failoverChecks, messageChecks, streamChecks, endpointChecks, faultChecks(), []check{loadCheck})
+	checks := slices.Concat(loginChecks, callChecks, failoverChecks, leavingChecks, messageChecks, streamChecks, endpointChecks, faultChecks(), []check{loadCheck})
 	for i := range checks {
 		for _, role := range checks[i].roles {
 			if r := (row{&checks[i], role}); pattern.MatchString(r.String()) {
