@@ -2,12 +2,22 @@
 
 GO            ?= go
 GOLANGCI_LINT ?= golangci-lint
+MVN           ?= mvn
+PYTHON        ?= python3
 FUZZTIME      ?= 3s
 VERSION       ?= $(shell git describe --tags --always --dirty 2>/dev/null)
 MODULES       := . $(patsubst %/go.mod,%,$(wildcard client/*/go.mod test/*/go.mod))
 
+# The race detector needs cgo, even where that is off for other builds.
+RACE_TEST := CGO_ENABLED=1 $(GO) test -race
+RACE_PACKAGES = $$($(GO) list ./... | grep -v -e /test/ -e /simulation)
+# These flags save a short run of the JVM half of its CPU time.
+QUICK_JVM := -XX:TieredStopAtLevel=1 -XX:+UseSerialGC
+MAVEN     := MAVEN_OPTS='$(QUICK_JVM)' $(MVN) --batch-mode --quiet --file client/java/pom.xml
+VENV      := client/python/.venv
+
 .DEFAULT_GOAL := help
-.PHONY: help build test race vet lint lint-web browser redis tunnels javascript upgrade grpc otel systemd cross fuzz bench chaos mutants k8s lint-deploy install-check image release clean
+.PHONY: help build test race race-build vet lint lint-web browser redis kafka tunnels javascript java python conformance upgrade grpc otel systemd cross fuzz bench chaos mutants k8s lint-deploy install-check image release clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
@@ -21,11 +31,15 @@ test: ## Run the tests
 # This leaves out the simulations, which have one goroutine. Of the tests that start processes
 # it runs the one with every fault, since the detector makes each of them several times slower.
 race: ## Run the tests of concurrent code under the race detector
-	$(GO) test -race -vet=off -timeout 15m -skip InAnySchedule $$($(GO) list ./... | grep -v -e /test/ -e /simulation)
-	$(GO) test -race -vet=off -timeout 15m -run TestChaosViolatesNoGuarantee ./test/e2e
+	$(RACE_TEST) -vet=off -timeout 15m -skip InAnySchedule $(RACE_PACKAGES)
+	$(RACE_TEST) -vet=off -timeout 15m -run TestChaosViolatesNoGuarantee ./test/e2e
+
+# This compiles what "race" runs, so that .ci/run can do that on spare CPU time.
+race-build:
+	CGO_ENABLED=1 $(GO) list -race -export -test -deps $(RACE_PACKAGES) ./test/e2e >/dev/null
 
 vet: ## Run go vet on every module
-	@set -e; for module in $(MODULES); do echo "vet $$module"; (cd $$module && $(GO) vet -tags k8s,redis,browser ./...); done
+	@set -e; for module in $(MODULES); do echo "vet $$module"; (cd $$module && $(GO) vet -tags k8s,redis,kafka,browser ./...); done
 
 lint: ## Run golangci-lint on every module
 	@set -e; for module in $(MODULES); do echo "lint $$module"; \
@@ -36,7 +50,10 @@ lint-web: ## Check the console's JavaScript with ESLint and tsc (needs Node.js)
 	npm run --silent lint
 
 redis: ## Test the dispatcher against the redis-server on PATH
-	$(GO) test -race -tags redis -count=1 -parallel 4 -run Redis ./cmd/soe/internal/dispatch/integration
+	$(RACE_TEST) -tags redis -count=1 -parallel 4 -run Redis ./cmd/soe/internal/dispatch/integration
+
+kafka: ## Test the dispatcher against a real Kafka broker (Linux; needs Java 17 or later and Maven)
+	$(GO) test -tags kafka -count=1 -run RealKafka ./cmd/soe/internal/dispatch/integration
 
 tunnels: ## Run OpenSSH, PostgreSQL and Redis through tunnels while leaders are killed (Linux; ".ci/run tunnels" installs them)
 	$(GO) test -count=1 -parallel 4 ./test/tunnels -tunnels
@@ -49,6 +66,27 @@ javascript: ## Lint client/js and test it in Node 22 or later and in Chromium (L
 	cd client/js && npm ci --no-audit --no-fund --loglevel error && npm run --silent lint && npm test --silent
 	$(GO) test -count=1 -timeout 15m ./test/javascript -javascript
 
+java: build ## Lint and test client/java, and use it outside the checkout (needs Java 17 or later and Maven)
+	SOE_BIN='$(CURDIR)/bin/soe' $(MAVEN) --activate-profiles bench verify
+	SOE_BIN='$(CURDIR)/bin/soe' test/install/java.sh
+
+$(VENV)/installed: client/python/pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(VENV)/bin/pip install --quiet --disable-pip-version-check --editable 'client/python[dev]'
+	touch $@
+
+python: build $(VENV)/installed ## Lint and test client/python, and use it outside the checkout (needs Python 3.10 or later)
+	cd client/python && .venv/bin/ruff check --config pyproject.toml . ../../test/bench/python
+	cd client/python && .venv/bin/ruff format --check --config pyproject.toml . ../../test/bench/python
+	cd client/python && .venv/bin/mypy
+	cd client/python && SOE_BIN='$(CURDIR)/bin/soe' .venv/bin/pytest --quiet
+
+conformance: build $(VENV)/installed ## Certify the four clients, and show that the suite fails weakened ones (Linux; needs Node 22, Java and Python)
+	$(MAVEN) --projects conformance --also-make package -DskipTests
+	$(GO) run ./test/conformance -soe bin/soe go 'node client/js/test/driver.js' \
+		'java $(QUICK_JVM) -jar client/java/conformance/target/driver.jar' '$(VENV)/bin/python client/python/conformance/driver.py'
+	$(GO) test -count=1 ./test/conformance -conformance
+
 upgrade: ## Check the upgrade from each release, and its clients and API (Linux; needs the git history)
 	$(GO) test -count=1 -timeout 20m -v ./test/upgrade -upgrade
 
@@ -56,7 +94,7 @@ grpc: ## Run gRPC through a cluster while leaders are killed (Linux)
 	cd test/grpc && $(GO) test -count=1 -parallel 3 .
 
 otel: ## Test the OpenTelemetry middleware, which is a module of its own
-	cd client/otelsoe && $(GO) test -race -count=1 ./...
+	cd client/otelsoe && $(RACE_TEST) -count=1 ./...
 
 systemd: ## Follow the systemd guide on three machines in namespaces (Linux, root; ".ci/run systemd" installs systemd)
 	$(GO) test -count=1 -v ./test/systemd -systemd
@@ -102,4 +140,4 @@ release: ## Build archives for Linux, macOS and Windows in dist, with checksums
 	$(GO) run ./deploy/release -version '$(VERSION)'
 
 clean: ## Remove what the other targets made
-	rm -rf bin dist .tools node_modules
+	rm -rf bin dist .tools node_modules $(VENV) client/java/target client/java/*/target test/bench/java/target

@@ -17,7 +17,7 @@ cd "$work/soe"
 
 echo "From a clone"
 # These two settings let the builds below share their compiled packages.
-export CGO_ENABLED=0 GOFLAGS=-trimpath
+export CGO_ENABLED=0 GOFLAGS="${GOFLAGS-} -trimpath"
 GOBIN=$work/bin go install ./cmd/soe
 expect "$("$work/bin/soe" version)" "protocol"
 
