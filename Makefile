@@ -12,9 +12,8 @@ MODULES       := . $(patsubst %/go.mod,%,$(wildcard client/*/go.mod test/*/go.mo
 RACE_TEST := CGO_ENABLED=1 $(GO) test -race
 RACE_PACKAGES = $$($(GO) list ./... | grep -v -e /test/ -e /simulation)
 # These flags save a short run of the JVM half of its CPU time.
-QUICK_JVM := -XX:TieredStopAtLevel=1 -XX:+UseSerialGC
-MAVEN     := MAVEN_OPTS='$(QUICK_JVM)' $(MVN) --batch-mode --quiet --file client/java/pom.xml
-VENV      := client/python/.venv
+MAVEN := MAVEN_OPTS='-XX:TieredStopAtLevel=1 -XX:+UseSerialGC' $(MVN) --batch-mode --quiet --file client/java/pom.xml
+VENV  := client/python/.venv
 
 .DEFAULT_GOAL := help
 .PHONY: help build test race race-build vet lint lint-web browser redis kafka tunnels javascript java python conformance upgrade grpc otel systemd cross fuzz bench chaos mutants k8s lint-deploy install-check image release clean
@@ -81,10 +80,8 @@ python: build $(VENV)/installed ## Lint and test client/python, and use it outsi
 	cd client/python && .venv/bin/mypy
 	cd client/python && SOE_BIN='$(CURDIR)/bin/soe' .venv/bin/pytest --quiet
 
-conformance: build $(VENV)/installed ## Certify the four clients, and show that the suite fails weakened ones (Linux; needs Node 22, Java and Python)
+conformance: $(VENV)/installed ## Certify the four clients, and show that the suite fails weakened ones (Linux; needs Node 22, Java and Python)
 	$(MAVEN) --projects conformance --also-make package -DskipTests
-	$(GO) run ./test/conformance -soe bin/soe go 'node client/js/test/driver.js' \
-		'java $(QUICK_JVM) -jar client/java/conformance/target/driver.jar' '$(VENV)/bin/python client/python/conformance/driver.py'
 	$(GO) test -count=1 ./test/conformance -conformance
 
 upgrade: ## Check the upgrade from each release, and its clients and API (Linux; needs the git history)
