@@ -56,6 +56,7 @@ import org.springframework.boot.test.context.runner.ApplicationContextRunner;
 import org.springframework.context.ApplicationContext;
 import org.springframework.context.ApplicationListener;
 import org.springframework.context.SmartLifecycle;
+import org.springframework.context.annotation.Bean;
 import org.springframework.context.support.GenericApplicationContext;
 import org.springframework.core.task.SimpleAsyncTaskExecutor;
 
@@ -153,6 +154,17 @@ class StarterTest {
         }
     }
 
+    /** Has the annotations on a method and on its parameter. */
+    static class RelayConfiguration {
+        @Bean
+        @SoeService
+        Relay relay(@SoeReference(target = "${soe.app}") Echo echo) {
+            return echo::echo;
+        }
+    }
+
+    record RelayUser(@SoeReference(target = "${soe.app}") Relay relay) {}
+
     static class EmptyUser {
         @SoeReference
         Empty empty;
@@ -200,6 +212,15 @@ class StarterTest {
         };
         runner.withBean(BeanPostProcessor.class, () -> advisor).withBean(EchoService.class).withBean(RelayService.class)
                 .run(context -> assertThat(proxy(context, Relay.class).relay("hi")).isEqualTo("advised hi"));
+    }
+
+    @Test
+    void annotationsWorkOnBeanMethodsAndRecords() {
+        runner.withUserConfiguration(RelayConfiguration.class, EchoService.class, RelayUser.class).run(context -> {
+            Relay relay = context.getBean(RelayUser.class).relay();
+            assertThat(relay).isNotSameAs(context.getBean(Relay.class));
+            assertThat(relay.relay("hi")).isEqualTo("hi");
+        });
     }
 
     @Test
