@@ -30,9 +30,8 @@ export MAVEN_OPTS="${quick[*]} ${MAVEN_OPTS:-} -Dmaven.repo.local=$work/m2"
 
 git clone --quiet "file://$root" "$work/soe"
 page=$work/soe/docs/reference/java.md
+# A test of the client checks that this file is the first example of the page.
 example=$work/soe/client/java/examples/Hello.java
-# The page shows the example without its imports.
-expect "$(<"$example")" "$(awk '/^```java/ { shown = 1; next } shown && /^```/ { exit } shown' "$page")"
 IFS=: read -r group artifact version < <(grep -m1 -oE 'io\.github\.soe-router:soe-client:[0-9.]*[0-9]' "$page")
 
 soe=${SOE_BIN:-$work/bin/soe}
@@ -50,7 +49,7 @@ export SOE_SEEDS SOE_KEY
 echo "With the jar built here"
 mkdir "$work/plain"
 cd "$work/plain"
-cp "$example" "$root/client/java/soe-client/target/$artifact-$version.jar" "$root"/client/java/conformance/target/lib/jackson-*.jar .
+cp "$example" "$root/client/java/soe-client/target/$artifact-$version.jar" "$root"/client/java/soe-client/target/lib/*.jar .
 expect "$(java "${quick[@]}" -cp './*' Hello.java)" "Hello, Ada"
 
 echo "From a clone, in a new Maven project"

@@ -36,7 +36,7 @@ public final class TestNode implements AutoCloseable {
             adminFlags.add("--tls-ca=cert.pem");
         }
         Path log = folder.resolve("node.log");
-        process = new ProcessBuilder(command).directory(folder.toFile()).redirectErrorStream(true).redirectOutput(log.toFile()).start();
+        process = command(folder, command).redirectErrorStream(true).redirectOutput(log.toFile()).start();
         seed = awaitOutput(process, log, "\"clients\":\"([^\"]+)\"").group(1);
         adminFlags.add("--seeds=" + seed);
     }
@@ -80,9 +80,16 @@ public final class TestNode implements AutoCloseable {
         process.destroyForcibly().onExit().join();
     }
 
+    /** Prepares a program without the variables of a terminal that {@code soe dev} has set up. */
+    public static ProcessBuilder command(Path folder, List<String> command) {
+        ProcessBuilder builder = new ProcessBuilder(command).directory(folder.toFile());
+        builder.environment().keySet().removeIf(name -> name.startsWith("SOE_"));
+        return builder;
+    }
+
     /** Runs a program, which must succeed, and returns its output. */
     static String run(Path folder, String... command) throws Exception {
-        Process child = new ProcessBuilder(command).directory(folder.toFile()).redirectError(ProcessBuilder.Redirect.INHERIT).start();
+        Process child = command(folder, List.of(command)).redirectError(ProcessBuilder.Redirect.INHERIT).start();
         String output = new String(child.getInputStream().readAllBytes(), StandardCharsets.UTF_8);
         assertEquals(0, child.waitFor(), () -> String.join(" ", command) + ": " + output);
         return output;
@@ -94,7 +101,7 @@ public final class TestNode implements AutoCloseable {
             return given;
         }
         // The modules share this file, and Go does not link it again while it is up to date.
-        String built = Path.of("../target/soe").toAbsolutePath().toString();
+        String built = Path.of("../soe-client/target/soe").toAbsolutePath().toString();
         run(Path.of("../../.."), "go", "build", "-o", built, "./cmd/soe");
         return built;
     }

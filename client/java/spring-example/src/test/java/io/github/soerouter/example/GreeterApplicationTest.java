@@ -14,6 +14,7 @@ import java.net.http.HttpResponse;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.time.Duration;
+import java.util.List;
 import java.util.Locale;
 import java.util.Map;
 import java.util.concurrent.CompletableFuture;
@@ -39,9 +40,8 @@ class GreeterApplicationTest {
                 SoeClient soe = SoeClient.builder().seeds(node.seed()).app("directory").key(node.addApp("directory"))
                         .timeout(Duration.ofMinutes(1)).provide(Directory.class, this::fullName).connect()) {
             Path log = folder.resolve("greeter.log");
-            ProcessBuilder command = new ProcessBuilder(System.getProperty("java.home") + "/bin/java", "-XX:TieredStopAtLevel=1",
-                    "-XX:+UseSerialGC", "-jar", "target/greeter.jar", "--server.address=127.0.0.1", "--server.port=0");
-            command.environment().keySet().removeIf(name -> name.startsWith("SOE_"));
+            ProcessBuilder command = TestNode.command(Path.of("target"), List.of(System.getProperty("java.home") + "/bin/java",
+                    "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-jar", "greeter.jar", "--server.address=127.0.0.1", "--server.port=0"));
             command.environment().putAll(Map.of("SOE_SEEDS", node.seed(), "SOE_KEY", node.addApp("greeter")));
             Process process = command.redirectErrorStream(true).redirectOutput(log.toFile()).start();
             try {
