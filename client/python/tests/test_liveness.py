@@ -31,8 +31,9 @@ def test_an_idle_client_eases_off_and_an_active_one_does_not() -> None:
     assert (liveness.is_active(30.9), liveness.is_active(31.1)) == (True, False)
 
 
-def test_an_old_epoch_costs_one_heartbeat() -> None:
+def test_the_epoch_is_good_for_five_seconds_from_a_heartbeats_answer() -> None:
     liveness = paced()
-    assert [liveness.epoch_is_stale(now) for now in (4, 6, 6.1)] == [False, True, False]
+    liveness.received(4)
+    assert liveness.epoch_stale_at == 5
     liveness.on_heartbeat_answer(Pacing(), 7)
-    assert [liveness.epoch_is_stale(now) for now in (11, 13)] == [False, True]
+    assert liveness.epoch_stale_at == 12

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 from . import _json, _presence
 from ._base_client import BaseClient, shutdown_error
 from ._broadcast import Answer, read_answers
-from ._call import Call, CallOptions, make_call, prepare
+from ._call import Call, CallOptions, make_call, prepare, prepare_plain
 from ._call_table import OutgoingCall
+from ._cancel import CancelToken
 from ._config import Config, Status
 from ._engine import Engine
 from ._errors import Error, copy_error
@@ -93,17 +94,11 @@ class AsyncClient(BaseClient):
             raise RuntimeError("an AsyncClient works only on the event loop that connected it")
         return engine
 
-    async def _exchange(
-        self, call: Call, keep: Callable[[OutgoingCall], None] | None = None
-    ) -> bytes:
-        """Submits a call and waits for its end. keep is given a result that is not bytes."""
-        engine, token = self._live_engine(), call.cancel_token
-        outgoing = prepare(call, self._config.timeout)
-        if token is not None and token.cancelled:
-            raise Error("canceled", "the call was given up")
-        outgoing.on_done = self._on_done
+    async def _submit(self, outgoing: OutgoingCall, token: CancelToken | None = None) -> bytes:
+        """Submits a call and waits for its end."""
+        engine = self._live_engine()
         done: asyncio.Future[None] = asyncio.Future(loop=self._loop)
-        outgoing.waiter = done
+        outgoing.on_done, outgoing.waiter = self._on_done, done
         engine.post(engine.submit, outgoing)
         try:
             if token is None:
@@ -114,14 +109,23 @@ class AsyncClient(BaseClient):
         except BaseException:
             engine.post(engine.abandon, outgoing)
             raise
-        if self._middleware:
-            call.id = outgoing.id
         if outgoing.error is not None:
             raise outgoing.error
-        if keep is not None:
-            keep(outgoing)
-            return b""
         return outgoing.result
+
+    async def _exchange(
+        self, call: Call, keep: Callable[[OutgoingCall], None] | None = None
+    ) -> bytes:
+        """The last step after the middleware. keep is given a result that is not bytes."""
+        outgoing = prepare(call, self._config.timeout)
+        try:
+            answer = await self._submit(outgoing, call.cancel_token)
+        finally:
+            call.id = outgoing.id
+        if keep is None:
+            return answer
+        keep(outgoing)
+        return b""
 
     async def _value_of(self, call: Call, convert: Callable[[OutgoingCall], T]) -> T:
         """Passes a call whose result is not bytes through the middleware."""
@@ -136,6 +140,9 @@ class AsyncClient(BaseClient):
         self, app: str, service: str, payload: bytes = b"", **options: Unpack[CallOptions]
     ) -> bytes:
         """Calls a service of an app, or of the endpoint ``NAME@APP``, and returns its answer."""
+        if not options and not self._middleware:
+            timeout = self._config.timeout
+            return await self._submit(prepare_plain("call", app, service, payload, timeout))
         answer: bytes = await self._call_chain(make_call("call", app, service, payload, options))
         return answer
 

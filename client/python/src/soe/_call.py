@@ -19,6 +19,7 @@ from ._resolver import FALLBACK_HEADER
 
 _TYPES = {"post": wire.REQUEST | wire.DURABLE, "stream": wire.OPEN}
 _FALLBACK_HEADER_ROOM = 64
+_LONGEST_TIMEOUT = 3599.999  # The protocol allows an hour, and milliseconds are rounded up.
 
 
 @dataclass(frozen=True)
@@ -100,24 +101,34 @@ def _target(address: str, service: str, wildcard: bool) -> Target:
     return Target(app, service, endpoint.encode())
 
 
-def prepare(call: Call, default_timeout: float) -> OutgoingCall:
-    """Checks a call and encodes its options, in the program's own thread."""
-    payload, timeout, kind = call.payload, call.timeout, call.kind
+def prepare_plain(
+    kind: CallKind, app: str, service: str, payload: bytes, timeout: float
+) -> OutgoingCall:
+    """Makes a call without options. Like prepare, it runs in the program's own thread."""
     if type(payload) is not bytes:
         payload = to_bytes(payload, "a payload")
-    if timeout is None:
-        timeout = default_timeout
-    else:
-        check_range("timeout", timeout, float("-inf"), float("inf"))
-    target = _target(call.app, call.service, kind == "broadcast")
-    now = monotonic()
-    outgoing = OutgoingCall(
-        kind, target, payload, now, now + max(min(timeout, wire.MAX_TIMEOUT), 0)
-    )
-    if kind != "call" or target.endpoint or call.order_key or call.wait or call.instance:
+    if timeout > _LONGEST_TIMEOUT:
+        timeout = _LONGEST_TIMEOUT
+    target, now = _target(app, service, kind == "broadcast"), monotonic()
+    outgoing = OutgoingCall(kind, target, payload, now, now + timeout)
+    if target.endpoint:
+        outgoing.features = ("endpoints",)
+    return outgoing
+
+
+def prepare(call: Call, default_timeout: float) -> OutgoingCall:
+    """Checks a call and encodes its options."""
+    timeout = default_timeout
+    if call.timeout is not None:
+        check_range("timeout", call.timeout, float("-inf"), float("inf"))
+        timeout = max(call.timeout, 0)
+    outgoing = prepare_plain(call.kind, call.app, call.service, call.payload, timeout)
+    if call.kind != "call" or call.order_key or call.wait or call.instance:
         _route(call, outgoing)
     if call.headers or call.select or call.fallback:
         _add_headers(call, outgoing)
+    if call.cancel_token is not None and call.cancel_token.cancelled:
+        raise Error("canceled", "the call was given up")
     return outgoing
 
 
@@ -144,10 +155,8 @@ def _route(call: Call, outgoing: OutgoingCall) -> None:
     outgoing.instance = call.instance
     if call.kind == "stream":
         outgoing.features += ("streams",)
-    if to_endpoint:
-        outgoing.features += ("endpoints",)
-        if call.kind == "broadcast":
-            outgoing.instance = wire.BROADCAST_INSTANCE
+    if to_endpoint and call.kind == "broadcast":
+        outgoing.instance = wire.BROADCAST_INSTANCE
 
 
 def _add_headers(call: Call, outgoing: OutgoingCall) -> None:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import OrderedDict, deque
 from collections.abc import Callable, Collection
 from typing import Any, Literal
@@ -111,36 +112,39 @@ class CallTable:
 
     def send(self, call: OutgoingCall, now: float) -> None:
         """Sends a call, or queues it behind those that wait for a connection or for credit."""
-        call.state = WAITING
-        if self._waiting or not self._can_send(call):
+        if self._waiting or not self._try_send(call, now):
+            call.state = WAITING
             self._waiting[call] = None
-        else:
-            self._send_first(call, now)
 
-    def _can_send(self, call: OutgoingCall) -> bool:
+    def _send_waiting(self, now: float) -> None:
+        while self._waiting:
+            call = self._waiting.popitem(last=False)[0]
+            if not self._try_send(call, now):
+                self._waiting[call] = None
+                self._waiting.move_to_end(call, last=False)
+                return
+
+    def _try_send(self, call: OutgoingCall, now: float) -> bool:
+        """Sends a call for the first time, or fails it. Returns False if it must wait."""
         if not self._connected or self._paused or not self._free_slots:
             return False
         size = len(call.payload)
-        return size <= self._free_bytes or size > self._welcome.max_payload
-
-    def _send_waiting(self, now: float) -> None:
-        while self._waiting and self._can_send(next(iter(self._waiting))):
-            self._send_first(self._waiting.popitem(last=False)[0], now)
-
-    def _send_first(self, call: OutgoingCall, now: float) -> None:
-        if call.features or call.deadline <= now or len(call.payload) > self._welcome.max_payload:
-            error = self._obstacle(call, now)
-            if error is not None:
-                self._fail_unsent(call, error, now)
-                return
-        call.state, call.epoch = SENT, self.epoch
+        suspect = call.features or call.deadline <= now or size > self._welcome.max_payload
+        if suspect and (error := self.obstacle(call, now)):
+            self._fail_unsent(call, error, now)
+            return True
+        if size > self._free_bytes:
+            return False
         self._assign_id(call)
-        call.slot = self._free_slots.pop()
-        self._free_bytes -= len(call.payload)
-        self._sent[call.slot] = call
+        call.state = SENT
+        call.epoch = self.epoch
+        call.slot = slot = self._free_slots.pop()
+        self._free_bytes -= size
+        self._sent[slot] = call
         self._write(call, call.type, now)
+        return True
 
-    def _obstacle(self, call: OutgoingCall, now: float) -> Error | None:
+    def obstacle(self, call: OutgoingCall, now: float) -> Error | None:
         """Returns the error that keeps a call from being sent to this leader, if any."""
         for feature in call.features:
             if feature not in self._features:
@@ -157,7 +161,7 @@ class CallTable:
         call.session = self._welcome.session
 
     def _write(self, call: OutgoingCall, type_: int, now: float) -> None:
-        timeout_ms = min(int((call.deadline - now) * 1000) + 1, 3_600_000)
+        timeout_ms = math.ceil((call.deadline - now) * 1000)
         self._output.append(
             wire.encode_request(
                 call.app_id, call.instance, call.service_id, type_, call.message_id, call.slot,
@@ -227,15 +231,13 @@ class CallTable:
         del self._sent[call.slot]
         self._free_slots.append(call.slot)
         self._free_bytes += len(call.payload)
-        self._finish(call, error)
+        self.remove(call)
+        call.complete(error)
 
     def _fail_unsent(self, call: OutgoingCall, error: Error, now: float) -> None:
         if self._connected:
             self._assign_id(call)
             self._output.append(_unsent_notice(call, error, now))
-        self._finish(call, error)
-
-    def _finish(self, call: OutgoingCall, error: Error | None) -> None:
         self.remove(call)
         call.complete(error)
 
@@ -280,7 +282,7 @@ class CallTable:
         # The router's deadline for a call is later than the caller's by the time on the way.
         self._output += [frame for deadline, frame in self._cancels if deadline + 5 > now]
         for call in list(self._sent.values()):
-            if call.features and (error := self._obstacle(call, now)):
+            if call.features and (error := self.obstacle(call, now)):
                 self._give_up(call, error, now)
             else:
                 call.resent = True

@@ -18,6 +18,9 @@ from ._liveness import Liveness
 from ._provider_table import ProviderHost, ProviderTable
 from ._stream_table import StreamTable
 
+_REQUESTS = (wire.REQUEST, wire.OPEN)
+_ANSWERS = (wire.RESPONSE, wire.ERROR)
+
 
 class Channel:
     """Joins the tables to the current connection, if there is one.
@@ -103,9 +106,9 @@ class Channel:
                     return
             elif self._muted:
                 continue
-            elif kind in (wire.RESPONSE, wire.ERROR):
+            elif kind in _ANSWERS:
                 self.calls.on_answer(frame, now)
-            elif kind in (wire.REQUEST, wire.OPEN):
+            elif kind in _REQUESTS:
                 self.provider.on_request(frame, now)
             elif kind == wire.STREAM:
                 self.streams.on_frame(frame, now)
@@ -119,7 +122,7 @@ class Channel:
             pacing = messages.decode(frame.payload, messages.Pacing)
             self.liveness.on_heartbeat_answer(pacing, now)
             self.calls.note_epoch(pacing.epoch, now)
-        elif kind in (wire.RESPONSE, wire.ERROR):
+        elif kind in _ANSWERS:
             self.control.on_answer(frame)
         elif code == wire.GOAWAY:
             self._on_goaway(messages.decode(frame.payload, messages.Refusal))
@@ -149,9 +152,10 @@ class Channel:
         self.on_leader(change)
         self.changed.set()
 
-    def check_epoch(self, now: float) -> None:
-        """Holds calls back for one heartbeat if the client has long heard nothing."""
-        if self.connection is not None and self.liveness.epoch_is_stale(now):
+    def refresh_epoch(self, now: float) -> None:
+        """Holds calls back for one heartbeat, since the client has long heard nothing."""
+        if self.connection is not None:
+            self.liveness.epoch_stale_at = math.inf  # until the answer comes
             self.calls.pause()
             self._send_heartbeat(now)
 

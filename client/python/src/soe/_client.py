@@ -114,8 +114,6 @@ class Client(BaseClient):
         """Submits a call and waits for its end. Ctrl-C gives it up."""
         engine, token = self._live_engine(), call.cancel_token
         outgoing = prepare(call, self._config.timeout)
-        if token is not None and token.cancelled:
-            raise Error("canceled", "the call was given up")
         done: queue.SimpleQueue[OutgoingCall] = queue.SimpleQueue()
         outgoing.on_done = done.put
         engine.post(engine.submit, outgoing)

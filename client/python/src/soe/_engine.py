@@ -259,7 +259,8 @@ class Engine:
 
     def _start(self, call: OutgoingCall) -> None:
         now = monotonic()
-        self.channel.check_epoch(now)
+        if now > self.channel.liveness.epoch_stale_at:
+            self.channel.refresh_epoch(now)
         self._calls.add(call)
         self._resolver.submit(call, now)
 

@@ -15,12 +15,13 @@ class Liveness:
 
     def __init__(self, interval: float, linger: float, round_trip: float, now: float) -> None:
         self.pacing = Pacing()
+        self.epoch_stale_at = now + _EPOCH_LIFETIME  # from when a call needs a heartbeat first
         self._interval = interval
         self._linger = linger  # how long the client counts as active after its last call
         self._round_trip = round_trip
         self._busy = False
         self._active_since = self._active_until = -math.inf
-        self._last_heartbeat = self._last_received = self._epoch_heard = now
+        self._last_heartbeat = self._last_received = now
         self._timed_heartbeat: float | None = None
         # These are infinite unless the client has had no byte since it asked for one.
         self._awaiting_since = math.inf
@@ -58,19 +59,12 @@ class Liveness:
         self.expect_reply(now)
 
     def on_heartbeat_answer(self, pacing: Pacing, now: float) -> None:
-        self.pacing, self._epoch_heard = pacing, now
+        self.pacing, self.epoch_stale_at = pacing, now + _EPOCH_LIFETIME
         if self._timed_heartbeat is not None:
             # One slow answer, as when the process was busy, moves the estimate only a little.
             sample = now - self._timed_heartbeat
             self._round_trip = min(sample, self._round_trip * 1.5 + 0.005)
             self._timed_heartbeat = None
-
-    def epoch_is_stale(self, now: float) -> bool:
-        """Whether a call must first wait for a heartbeat, which is then taken as sent."""
-        if now - self._epoch_heard <= _EPOCH_LIFETIME:
-            return False
-        self._epoch_heard = math.inf
-        return True
 
     @property
     def _reply_timeout(self) -> float:

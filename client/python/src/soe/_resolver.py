@@ -152,7 +152,9 @@ class Resolver:
         endpoint = call.target.endpoint.decode()
         if call.state != RESOLVING:
             return
-        if endpoint == "*":  # A broadcast that reaches nobody has an empty answer.
+        if obstacle := self._calls.obstacle(call, monotonic()):
+            self._fail(call, obstacle)
+        elif endpoint == "*":  # A broadcast that reaches nobody has an empty answer.
             self._discard(call)
             self._calls.remove(call)
             call.complete(None)

@@ -38,7 +38,6 @@ FROM_PROVIDER, FIN, ASK = 0x01, 0x02, 0x04
 
 BROADCAST_INSTANCE = 255
 MAX_SEGMENT_DATA = 32768
-MAX_TIMEOUT = 3600.0
 MAX_LENGTH_BEFORE_LOGIN = 65536
 MAX_LENGTH = (64 << 20) + 131072  # with the highest max_payload that a node can have
 
@@ -47,6 +46,10 @@ OPEN_PREFIX = struct.Struct(">QB")
 
 _HEADER = struct.Struct(">IHBHBhBI")
 _HEADER_AND_ENVELOPE = struct.Struct(">IHBHBhBIQHIIBH")
+_LENGTH = struct.Struct(">I")
+_AFTER_LENGTH = struct.Struct(">HBHBhBIQHIIBH")
+_ENVELOPE_END = _HEADER_AND_ENVELOPE.size
+_CALL_KINDS = frozenset((REQUEST, RESPONSE, ERROR, CANCEL, OPEN))
 _SEGMENT = struct.Struct(">BBQQQQQQ")
 _LIMITER = b"\r\n"
 _MIN_LENGTH = 15
@@ -91,12 +94,12 @@ class FrameReader:
             data = b"".join(self._pieces)
             self._pieces.clear()
         frames = []
-        start, size = 0, len(data)
+        start, size, max_length = 0, len(data), self.max_length
         while start < size:
             end = start + 4
             if end <= size:
-                length = int.from_bytes(data[start:end], "big")
-                if not _MIN_LENGTH <= length <= self.max_length:
+                (length,) = _LENGTH.unpack_from(data, start)
+                if not _MIN_LENGTH <= length <= max_length:
                     raise ProtocolError(f"not an SOE frame: {data[start : start + 16]!r}")
                 end += length
             if end > size:
@@ -112,28 +115,21 @@ def _decode(data: bytes, start: int, end: int) -> Frame:
     """Decodes the frame whose limiter is at end."""
     if data[end] != 0x0D or data[end + 1] != 0x0A:
         raise ProtocolError("a frame does not end with its limiter")
-    kind = data[start + 12] & KIND_MASK
-    if kind == 0:
-        raise ProtocolError("a frame has an unknown kind")
-    is_control = data[start + 10] == 0xFF and data[start + 11] >= 256 + LOWEST_CONTROL_CODE
-    if is_control or kind in (NOTICE, STREAM):
-        _, from_id, from_sn, to_id, to_sn, service, type_, id_ = _HEADER.unpack_from(data, start)
-        body = data[start + _HEADER.size : end]
-        return Frame(from_id, from_sn, to_id, to_sn, service, type_, id_, body)
-
-    at = start + _HEADER_AND_ENVELOPE.size
+    at = start + _ENVELOPE_END
     if at > end:
-        raise ProtocolError("an envelope does not fit its frame")
-    (_, from_id, from_sn, to_id, to_sn, service, type_, id_,
+        return _decode_plain(data, start, end)
+    (from_id, from_sn, to_id, to_sn, service, type_, id_,
      caller, slot, epoch, timeout_ms, key_size, headers_size,
-    ) = _HEADER_AND_ENVELOPE.unpack_from(data, start)  # fmt: skip
+    ) = _AFTER_LENGTH.unpack_from(data, start + 4)  # fmt: skip
+    if type_ & KIND_MASK not in _CALL_KINDS or LOWEST_CONTROL_CODE <= service < 0:
+        return _decode_plain(data, start, end)
     key = headers = name = b""
     if key_size or headers_size:
         key = data[at : at + key_size]
         at += key_size
         headers = data[at : at + headers_size]
         at += headers_size
-    if type_ & NAMED and kind in (REQUEST, OPEN):
+    if type_ & NAMED and type_ & KIND_MASK in (REQUEST, OPEN):
         name_size = data[at] if at < end else 0
         name = data[at + 1 : at + 1 + name_size]
         at += 1 + name_size
@@ -143,6 +139,17 @@ def _decode(data: bytes, start: int, end: int) -> Frame:
         from_id, from_sn, to_id, to_sn, service, type_, id_, data[at:end],
         caller, slot, epoch, timeout_ms, key, headers, name,
     )  # fmt: skip
+
+
+def _decode_plain(data: bytes, start: int, end: int) -> Frame:
+    """Decodes a frame without an envelope."""
+    _, from_id, from_sn, to_id, to_sn, service, type_, id_ = _HEADER.unpack_from(data, start)
+    if type_ & KIND_MASK == 0:
+        raise ProtocolError("a frame has an unknown kind")
+    if type_ & KIND_MASK in _CALL_KINDS and not LOWEST_CONTROL_CODE <= service < 0:
+        raise ProtocolError("an envelope does not fit its frame")
+    body = data[start + _HEADER.size : end]
+    return Frame(from_id, from_sn, to_id, to_sn, service, type_, id_, body)
 
 
 def encode_plain(service: int, kind: int, message_id: int, body: bytes = b"") -> bytes:
