@@ -5,6 +5,7 @@ package main
 import (
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/soe-router/soe/internal/wire"
@@ -178,12 +179,12 @@ func cancelReachesTheHandler(t *trial) {
 }
 
 // startsBeforeItsDeadline returns a call with a short timeout whose handler has started. On
-// a machine too busy for that, it takes longer timeouts until one is enough.
+// a machine too busy for that, it takes longer timeouts, up to 16 s.
 func startsBeforeItsDeadline(caller, provider *client) (*pending, request) {
 	// The caller must keep the time itself, and not hear of the deadline from the router.
 	caller.drop(received, ofKind(wire.KindError))
 	roundTrip(caller, provider)
-	for timeout := 500; timeout < callTimeoutMS; timeout *= 2 {
+	for timeout := 500; timeout <= 16_000; timeout *= 2 {
 		payload := fmt.Sprint("within ", timeout, " ms")
 		call := caller.start(command{Op: "call", Payload: payload, TimeoutMS: timeout})
 		for waiting := time.After(time.Duration(timeout) * time.Millisecond); waiting != nil; {
@@ -192,6 +193,8 @@ func startsBeforeItsDeadline(caller, provider *client) (*pending, request) {
 				if event.Payload == payload {
 					return call, request{event, provider}
 				}
+				// Only the handler of an earlier attempt may be reported late.
+				caller.t.require(strings.HasPrefix(event.Payload, "within "), "%s started a handler that must not run: %s", provider, show(event))
 			case <-waiting:
 				waiting = nil
 			}
@@ -216,9 +219,13 @@ func deadlineEndsBothEnds(t *trial) {
 func expiredCallIsNeverSent(t *trial) {
 	caller, provider := t.pair()
 	roundTrip(caller, provider)
-	login, _ := caller.stallLogin()
+	login, stop := caller.stallLogin()
 	caller.start(command{Op: "call", Payload: "late", TimeoutMS: 100}).failsWith(wire.CodeDeadline, false)
 	caller.never("sent a call before its login was answered", isRequest, after(login))
+	stop()
+	caller.reconnect()
+	roundTrip(caller, provider)
+	caller.never("sent a call after its deadline", isRequest, withPayload("late"))
 }
 
 func expiredCallIsNeverStarted(t *trial) {

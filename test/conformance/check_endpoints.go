@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	soe "github.com/soe-router/soe/client"
@@ -178,15 +179,22 @@ var isRenewal = control(wire.OpRenew - 1)
 func keyIsRenewedBeforeItExpires(t *trial) {
 	for life := 2 * time.Second; life <= 16*time.Second; life *= 2 {
 		address := fmt.Sprintf("ann-%v@%s", life, t.providerApp)
-		c := t.newClient(t.subject, t.role, command{App: address, Key: t.endpointKey(address, life), Renew: true})
+		key := t.endpointKey(address, life)
+		c := t.newClient(t.subject, t.role, command{App: address, Key: key, Renew: true})
 		connecting := c.start(c.settings)
 		c.renews()
-		// This is the answer to RENEW, the end of the session, or the refusal of the first login.
-		outcome := c.await("RENEW", func(f frame) bool { return isRenewal(f) || control(wire.OpGoAway)(f) || f.Kind == wire.KindError })
+		// If the client is late, its session ends, its login is refused, or it logs in with the new key at once.
+		outcome := c.await("RENEW", func(f frame) bool {
+			hasNewKey := isLogin(f) && !strings.HasPrefix(key, proxy.Body[wire.Login](f).Certificate)
+			return isRenewal(f) || control(wire.OpGoAway)(f) || f.Kind == wire.KindError || hasNewKey
+		})
 		c.connected = connecting.wait().Error == nil
 		if isRenewal(outcome) && outcome.Kind == wire.KindResponse {
 			return
 		}
+		// Lateness does not explain these codes, so another attempt must not hide them.
+		code := proxy.Body[wire.Error](outcome).Code
+		t.require(!isRenewal(outcome) || code != wire.CodeBadCredentials && code != wire.CodeBadRequest, "%s sent a RENEW that the router refused: %s", c, outcome)
 	}
 	t.Fatalf("the client let each key expire before it renewed it")
 }
@@ -223,8 +231,8 @@ func newKeyResumesWithTheSameToken(t *trial) {
 	settings.Renew = true
 	provider := t.provider(settings)
 	login, stop := provider.stallLogin()
-	stop()
 	refusal := provider.inject(wire.AppendControl(nil, wire.KindError, wire.OpLogin-1, login.MessageID, wire.Error{Code: wire.CodeKeyExpired}))
+	stop()
 	provider.renews()
 	provider.resumes(refusal)
 }

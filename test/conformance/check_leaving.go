@@ -13,6 +13,7 @@ var leavingChecks = []check{
 	{name: "failover-11/leaving", roles: callers, run: shutdownWaitsForItsOwnCalls},
 	{name: "failover-11/leaving", roles: providers, run: shutdownFailsNoCall},
 	{name: "failover-11/lost-logout", roles: providers, run: leavingStartsOverOnANewConnection},
+	{name: "failover-11/close", roles: providers, run: closedProviderDeniesNoCall},
 	{name: "failover-11/receipts", roles: callers, run: resendsComeBeforeTheReceipt},
 }
 
@@ -92,6 +93,23 @@ func leavingStartsOverOnANewConnection(t *trial) {
 	stayed := provider.await("LOGOUT again", isLogout, after(welcome)).At.Sub(welcome.At)
 	t.require(stayed > 900*time.Millisecond, "%s must stay for a second after a resume, and stayed %v", provider, stayed)
 	leaving.succeeds()
+}
+
+// closedProviderDeniesNoCall asks about a finished call between LOGOUT and its answer. A provider
+// that closes at once may stay silent or name the call. If it denied the call, that could run twice.
+func closedProviderDeniesNoCall(t *trial) {
+	caller, provider := t.pair()
+	roundTrip(caller, provider)
+	request := provider.await("the request", received, isRequest)
+	provider.drop(isLogout)
+	closing := provider.start(command{Op: "close"})
+	logout := provider.await("LOGOUT", isLogout)
+	provider.injectProbe(request)
+	provider.inject(wire.AppendControl(nil, wire.KindResponse, wire.OpLogout-1, logout.MessageID, nil))
+	closing.succeeds()
+	// Another login in the same driver gives the client the time to answer.
+	t.newClient(t.subject, asCaller, command{}).connect()
+	provider.never("denied a call that it had run", answersInjectedProbe, func(f frame) bool { return len(f.Raw.Body()) == 0 })
 }
 
 func resendsComeBeforeTheReceipt(t *trial) {

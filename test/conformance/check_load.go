@@ -45,20 +45,20 @@ func (s *suite) runLoad(start func() *cluster, jobs []job) {
 	}
 }
 
-// A ledger has what the handlers have run. A payload is "FLOW/NUMBER".
-type ledger struct {
+// A runLog has what the handlers have run. A payload is "FLOW/NUMBER".
+type runLog struct {
 	mu   sync.Mutex // guards runs
 	runs map[string][]string
 }
 
-func (l *ledger) add(payload string) {
+func (l *runLog) add(payload string) {
 	name, _, _ := strings.Cut(payload, "/")
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.runs[name] = append(l.runs[name], payload)
 }
 
-func (l *ledger) of(name string) []string {
+func (l *runLog) of(name string) []string {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Clone(l.runs[name])
@@ -104,14 +104,14 @@ func (f *flow) next() []string {
 	return payloads
 }
 
-// A party is one driver's clients. The instance also makes the calls, and endpoint may be nil.
-type party struct {
+// A participant is one driver's clients. The instance also makes the calls, and endpoint may be nil.
+type participant struct {
 	name               string
 	instance, endpoint *client
 }
 
-// flowsBetween returns the kinds of work that both parties support.
-func flowsBetween(from, to party, random *rand.Rand) (flows []*flow) {
+// flowsBetween returns the kinds of work that both participants support.
+func flowsBetween(from, to participant, random *rand.Rand) (flows []*flow) {
 	caller := from.instance
 	add := func(kind, feature string, ordered bool, step func(*flow)) {
 		if caller.driver.has(feature) && (feature == protocol.Send || to.instance.driver.has(feature)) {
@@ -160,7 +160,7 @@ func flowsBetween(from, to party, random *rand.Rand) (flows []*flow) {
 }
 
 // serve records and answers the client's requests until ctx ends.
-func (c *client) serve(ctx context.Context, runs *ledger) {
+func (c *client) serve(ctx context.Context, runs *runLog) {
 	for {
 		select {
 		case event := <-c.events["request"]:
@@ -172,9 +172,9 @@ func (c *client) serve(ctx context.Context, runs *ledger) {
 	}
 }
 
-// joinParty connects a driver's clients, as an app of their own.
-func (t *trial) joinParty(d *driver, number int) party {
-	p := party{name: fmt.Sprint(d.ready.Name, "-", number)}
+// addParticipant connects a driver's clients, as an app of their own.
+func (t *trial) addParticipant(d *driver, number int) participant {
+	p := participant{name: fmt.Sprint(d.ready.Name, "-", number)}
 	settings := command{App: fmt.Sprint(t.providerApp, "-", number), HeartbeatMS: 2 * faultHeartbeatMS}
 	t.putApps([]string{"*"}, settings.App)
 	p.instance = t.newClient(d, asProvider, settings).connect()
@@ -188,17 +188,17 @@ func (t *trial) joinParty(d *driver, number int) party {
 func nothingIsLostUnderLoad(t *trial) {
 	t.Logf("-seed %d", t.seed)
 	random := rand.New(rand.NewPCG(t.seed, 0))
-	var parties []party
+	var participants []participant
 	for i, d := range t.drivers {
-		parties = append(parties, t.joinParty(d, i+1))
+		participants = append(participants, t.addParticipant(d, i+1))
 	}
 	var flows []*flow
-	for _, from := range parties {
-		for _, to := range parties {
+	for _, from := range participants {
+		for _, to := range participants {
 			flows = append(flows, flowsBetween(from, to, random)...)
 		}
 	}
-	runs := &ledger{runs: map[string][]string{}}
+	runs := &runLog{runs: map[string][]string{}}
 	ctx, cancel := context.WithCancel(context.Background())
 	var serving sync.WaitGroup
 	defer serving.Wait()

@@ -20,6 +20,7 @@ var loginChecks = []check{
 	{name: "login/heartbeats", roles: providers, run: heartbeatsGoOnWhileHandlersWait},
 	{name: "login/silence", roles: both, run: silentConnectionIsGivenUp},
 	{name: "login/goaway", roles: both, run: sessionOutlivesGoAway},
+	{name: "login/bad-frame", roles: callers, run: badFrameEndsOnlyTheConnection},
 	{name: "login/later-releases", roles: callers, run: unknownPartsAreIgnored},
 	{name: "login/leader-without-streams", roles: callers, needs: protocol.Streams, run: unsupportedWithout(wire.FeatureStreams, command{Op: "open", Service: streamService})},
 	{name: "login/leader-without-endpoints", roles: callers, needs: protocol.Endpoints, run: unsupportedWithout(wire.FeatureEndpoints, command{Op: "call", App: "ann@"})},
@@ -87,9 +88,20 @@ func sessionOutlivesGoAway(t *trial) {
 	subject, _ := underTest(t, caller, provider)
 	call := caller.call("work")
 	running := provider.starts("work")
-	for _, code := range []string{wire.CodeMoved, wire.CodeSlow} {
+	for _, code := range []string{wire.CodeMoved, wire.CodeSlow, wire.CodeSilent, wire.CodeProtocol} {
 		subject.resumes(subject.notify(wire.OpGoAway, wire.GoAway{Code: code}))
 	}
+	running.answer()
+	call.answered()
+}
+
+// badFrameEndsOnlyTheConnection answers a call with a frame of the kind 0, which does not exist.
+func badFrameEndsOnlyTheConnection(t *trial) {
+	caller, provider := t.pair()
+	call, request := caller.sends(command{Payload: "work"})
+	running, since := provider.starts("work"), caller.now()
+	caller.answerRequest(request, 0, nil)
+	caller.resumes(since)
 	running.answer()
 	call.answered()
 }
@@ -170,10 +182,12 @@ func leaderNoticeRaisesTheTerm(t *trial) {
 
 // refusesLowerTerm cuts the connection, and has the next greeting's term be one too low.
 func refusesLowerTerm(c *client) {
+	// No connection may be open meanwhile, or a search for a leader could get that greeting first.
+	c.link.Block()
 	var once sync.Once
 	c.link.Apply(proxy.Edit(wire.OpHello, func(hello *wire.Hello) {
 		once.Do(func() { hello.Term, hello.Node = hello.Term-1, "deposed" })
 	}))
-	greeting := c.await("a greeting", control(wire.OpHello), onConn(c.reconnect().Conn))
+	greeting := c.await("a greeting", control(wire.OpHello), onConn(c.unblock().Conn))
 	c.t.require(proxy.Body[wire.Hello](greeting).Node != "deposed", "%s logged in at a leader with a lower term", c)
 }

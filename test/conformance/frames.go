@@ -122,9 +122,10 @@ func (c *client) loginBefore(welcome frame) wire.Login {
 
 // resumes waits until the client has resumed its session since a frame, and returns the LOGIN_RESP.
 func (c *client) resumes(since frame) frame {
-	login := proxy.Body[wire.Login](c.await("a login on a new connection", after(since), isLogin))
+	request := c.await("a login on a new connection", after(since), isLogin)
+	login := proxy.Body[wire.Login](request)
 	c.t.require(login.Resume && login.Token == c.firstLogin().Token, "%s must resume with its token, and sent %s", c, show(login))
-	return c.await("the answer to the resume", after(since), isWelcome)
+	return c.await("the answer to the resume", after(request), isWelcome)
 }
 
 // reconnect cuts the client's connection, and returns the LOGIN_RESP of its resume.
@@ -170,13 +171,18 @@ func answersInjectedProbe(f frame) bool {
 	return f.Service == wire.OpProbe-1 && f.MessageID == injectedProbe
 }
 
-// probe asks which of the requests the client holds, and returns their MessageIds.
-func (c *client) probe(requests ...frame) (held []uint32) {
+// injectProbe asks which of the requests the client holds, and returns the PROBE.
+func (c *client) injectProbe(requests ...frame) frame {
 	var body []byte
 	for _, f := range requests {
 		body = wire.AppendCallID(body, wire.CallID{Caller: f.Envelope.Caller, Slot: f.Envelope.Slot, MessageID: f.MessageID})
 	}
-	probe := c.inject(wire.AppendFrame(nil, wire.Header{Service: wire.OpProbe, Kind: wire.KindRequest, MessageID: injectedProbe}, body))
+	return c.inject(wire.AppendFrame(nil, wire.Header{Service: wire.OpProbe, Kind: wire.KindRequest, MessageID: injectedProbe}, body))
+}
+
+// probe returns the MessageIds of those of the requests that the client holds.
+func (c *client) probe(requests ...frame) (held []uint32) {
+	probe := c.injectProbe(requests...)
 	ids, err := wire.ParseProbe(c.await("the answer to a PROBE", after(probe), answersInjectedProbe).Raw.Body())
 	rig.Must(c.t, err)
 	for _, id := range ids {

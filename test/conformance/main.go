@@ -12,6 +12,8 @@ import (
 	"math/rand/v2"
 	"os"
 	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/soe-router/soe/test/rig"
@@ -41,6 +43,14 @@ func run(args []string, stdout, stderr io.Writer) int {
 	}
 	if flags.NArg() == 0 {
 		flags.Usage()
+		return 2
+	}
+	if slices.ContainsFunc(flags.Args(), func(arg string) bool { return strings.HasPrefix(arg, "-") }) {
+		fmt.Fprintln(stderr, "flags must come before the drivers")
+		return 2
+	}
+	if *timeout <= 0 {
+		fmt.Fprintln(stderr, "-timeout must be above 0")
 		return 2
 	}
 	pattern, err := regexp.Compile(*filter)

@@ -73,7 +73,13 @@ func TestAClusterThatDoesNotStartFailsTheRun(t *testing.T) {
 }
 
 func TestAWrongCommandLineIsExplained(t *testing.T) {
-	for want, args := range map[string][]string{"Usage:": {}, "no check's name": {"-run", "nothing", "go"}, "missing closing": {"-run", "(", "go"}} {
+	for want, args := range map[string][]string{
+		"Usage:":             {},
+		"no check's name":    {"-run", "nothing", "go"},
+		"missing closing":    {"-run", "(", "go"},
+		"before the drivers": {"go", "-run", "calls"},
+		"above 0":            {"-timeout", "0", "go"},
+	} {
 		if output := runSuite(t, 2, args...); !strings.Contains(output, want) {
 			t.Errorf("%q must say %q:\n%s", args, want, output)
 		}

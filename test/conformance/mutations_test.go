@@ -58,6 +58,8 @@ var mutations = []mutation{
 		"shutdown.js", "await connection.request(Op.window, { window: 0 });", "connection.request(Op.window, { window: 0 }).catch(() => {});"},
 	{"it leaves at once after a resume", "failover-11/lost-logout:provider", "must stay for a second",
 		"shutdown.js", "resendPeriod = 1000", "resendPeriod = 0"},
+	{"it answers a PROBE after it has closed", "failover-11/close:provider", "denied a call",
+		"client.js", "this.#session.stop(error);", ""},
 	{"its resends wait", "failover-11/receipts:caller", "while its resends waited",
 		"caller.js", "this.#writeRequest(call, sent, Flag.retry, now);", "setTimeout(() => this.#writeRequest(call, sent, Flag.retry, now), 60_000);"},
 

@@ -16,14 +16,14 @@ const (
 	passed      outcome = "passed"
 	failed      outcome = "FAILED"
 	unsupported outcome = "not supported"
-	// notRun is for the trials that a failure of the cluster has prevented.
+	// notRun is for the trials that a failure of the cluster has prevented, or left inconclusive.
 	notRun outcome = "NOT RUN"
 )
 
 // A result is one cell of the report.
 type result struct {
 	outcome outcome
-	// log explains a failure.
+	// log explains a failure, or why a trial was inconclusive.
 	log string
 }
 
@@ -34,8 +34,12 @@ func report(w io.Writer, rows []row, drivers []*driver, results [][]result) bool
 	for i, r := range rows {
 		for j, result := range results[i] {
 			counts[result.outcome]++
-			if result.outcome == failed && result.log != "" {
-				fmt.Fprintf(w, "--- %s failed %s\n    %s\n\n", drivers[j].ready.Name, r, strings.ReplaceAll(strings.TrimSpace(result.log), "\n", "\n    "))
+			if result.log != "" {
+				verb := "failed"
+				if result.outcome == notRun {
+					verb = "met an unplanned election in"
+				}
+				fmt.Fprintf(w, "--- %s %s %s\n    %s\n\n", drivers[j].ready.Name, verb, r, strings.ReplaceAll(strings.TrimSpace(result.log), "\n", "\n    "))
 			}
 		}
 	}

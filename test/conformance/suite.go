@@ -157,7 +157,7 @@ func (s *suite) try(c *cluster, j job, prepare func(*trial)) result {
 	})
 	switch {
 	case t.inconclusive:
-		return result{outcome: notRun}
+		return result{notRun, log.String()}
 	case !ok:
 		return result{failed, log.String()}
 	case t.unsupported:

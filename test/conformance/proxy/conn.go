@@ -41,7 +41,7 @@ func New(nodes []string, overWebSocket bool) (*Link, error) {
 		}
 		context.AfterFunc(l.ctx, func() { _ = listener.Close() })
 		listeners = append(listeners, listener)
-		l.fronts = append(l.fronts, listener.Addr().String())
+		l.addresses = append(l.addresses, listener.Addr().String())
 		l.Seeds = append(l.Seeds, textIf(overWebSocket, "ws://")+listener.Addr().String())
 	}
 	l.Apply(Edit(wire.OpHello, l.hideNodes))
@@ -57,11 +57,11 @@ func New(nodes []string, overWebSocket bool) (*Link, error) {
 
 // hideNodes puts the link's own addresses in a greeting, so that the client cannot go around it.
 func (l *Link) hideNodes(hello *wire.Hello) {
-	hello.Leader = l.fronts[max(slices.Index(l.nodes, hello.Leader), 0)]
-	hello.Nodes = l.fronts
+	hello.Leader = l.addresses[max(slices.Index(l.nodes, hello.Leader), 0)]
+	hello.Nodes = l.addresses
 	hello.Placement = slices.DeleteFunc(hello.Placement, func(p wire.Place) bool { return !slices.Contains(l.nodes, p.Address) })
 	for i, place := range hello.Placement {
-		hello.Placement[i].Address = l.fronts[slices.Index(l.nodes, place.Address)]
+		hello.Placement[i].Address = l.addresses[slices.Index(l.nodes, place.Address)]
 	}
 }
 

@@ -15,10 +15,10 @@ type Link struct {
 	// Seeds has the address that stands for each node, in the form that the client dials.
 	Seeds []string
 
-	fronts []string        // the same addresses, as host:port
-	ctx    context.Context // ends with Close
-	cancel context.CancelFunc
-	tasks  sync.WaitGroup
+	addresses []string        // the seeds, as host:port
+	ctx       context.Context // ends with Close
+	cancel    context.CancelFunc
+	tasks     sync.WaitGroup
 
 	mu sync.Mutex // guards the fields below
 	// nodes has the node that new connections to each seed go to.
