@@ -334,9 +334,10 @@ func TestAnOldKafkaGetsNoOffsetOfADeletedTopic(t *testing.T) {
 	s := f.kafka(f.startFakeKafka(nil, kfake.MaxVersions(kversion.V3_9_0())))
 	fake := s.fakeBroker()
 	// The topic is made again while the dispatcher waits for the answer to its first commit.
-	committing, resume := make(chan struct{}), make(chan struct{})
+	var committing atomic.Bool
+	resume := make(chan struct{})
 	fake.ControlKey(int16(kmsg.OffsetCommit), func(r kmsg.Request) (kmsg.Response, error, bool) {
-		close(committing)
+		committing.Store(true)
 		fake.SleepControl(func() { <-resume })
 		return answerCommit(r, 0), nil, true
 	})
@@ -348,7 +349,7 @@ func TestAnOldKafkaGetsNoOffsetOfADeletedTopic(t *testing.T) {
 	s.startSink()
 	produce("old 0", "old 1")
 	s.start("d", s.args("--batch", "1", "--format", "bytes")...)
-	<-committing
+	s.waitFor("the first commit", committing.Load)
 	s.deleteTopic()
 	s.createTopic()
 	want := []string{"new 0", "new 1", "new 2"}
