@@ -48,7 +48,10 @@ class EndpointsTest {
     @Test
     void aPostThatIsNotTakenGoesToItsFallbackWithItsHeaders() {
         CompletableFuture<Request> pushed = new CompletableFuture<>();
-        try (SoeClient soe = app.builder().handle("push", request -> new byte[pushed.complete(request) ? 1 : 0]).connect()) {
+        try (SoeClient soe = app.builder().handle("push", request -> {
+            pushed.complete(request);
+            return null;
+        }).connect()) {
             Await.value(soe.postAsync(ann, "message", HI,
                     CallOptions.DEFAULT.withHeader("soe-fallback", "mine").withFallback(app.name(), "push", Duration.ofMillis(100))));
             assertEquals(Optional.of(ann), Await.value(pushed).delivery().orElseThrow().fallbackFor());

@@ -85,7 +85,10 @@ class ExecutorTest {
     void aCallThatIsGivenUpInTheExecutorsQueueDoesNotRun() {
         BlockingQueue<Runnable> queued = new LinkedBlockingQueue<>();
         AtomicInteger runs = new AtomicInteger();
-        SoeClient soe = app.builder().executor(queued::add).handle("count", request -> new byte[runs.incrementAndGet()]).connect();
+        SoeClient soe = app.builder().executor(queued::add).handle("count", request -> {
+            runs.incrementAndGet();
+            return null;
+        }).connect();
         soe.callAsync(app.name(), "count", HI);
         Await.until(() -> !queued.isEmpty());
         soe.close();

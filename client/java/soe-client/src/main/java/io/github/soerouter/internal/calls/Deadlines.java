@@ -27,7 +27,7 @@ final class Deadlines {
         }
     }
 
-    /** Passes each element whose deadline has come to {@code expire}. */
+    /** Passes each element whose deadline has come to {@code expire}, if a scan is due. */
     <T extends Chain.Link<T>> void scan(Chain<T> chain, ToLongFunction<T> deadline, long now, Consumer<T> expire) {
         if (now < Math.max(earliest, nextScan)) {
             alarm.accept(Math.max(earliest, nextScan));
