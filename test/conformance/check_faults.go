@@ -68,12 +68,12 @@ func (s *suite) applyFault(c *cluster, f fault, jobs []job) {
 		prepared := sync.OnceFunc(preparing.Done)
 		running.Go(func() {
 			defer prepared() // the trial may fail before it is
-			*j.result = s.try(c, j, func(t *trial) {
+			s.progress.record(j, s.try(c, j, func(t *trial) {
 				t.members, t.awaitFault = m, func() {
 					prepared()
 					<-applied
 				}
-			})
+			}))
 		})
 	}
 	preparing.Wait()

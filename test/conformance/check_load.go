@@ -32,7 +32,7 @@ func (s *suite) runLoad(start func() *cluster, jobs []job) {
 	}
 	c := start()
 	c.StartAll()
-	*jobs[0].result = s.try(c, jobs[0], func(t *trial) {
+	shared := s.try(c, jobs[0], func(t *trial) {
 		for _, j := range jobs {
 			t.drivers = append(t.drivers, j.subject)
 		}
@@ -40,8 +40,9 @@ func (s *suite) runLoad(start func() *cluster, jobs []job) {
 			t.drivers = append(t.drivers, s.reference)
 		}
 	})
+	s.progress.record(jobs[0], shared)
 	for _, j := range jobs[1:] {
-		j.result.outcome = jobs[0].result.outcome
+		s.progress.record(j, result{outcome: shared.outcome})
 	}
 }
 

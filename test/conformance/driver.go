@@ -46,8 +46,11 @@ type driver struct {
 // eventQueues has the events of one client, by their kind.
 type eventQueues = map[string]chan protocol.Message
 
-// startDriver runs a shell command until t ends, and waits for its first line.
-func startDriver(t rig.T, command string) *driver {
+// readyAdvice names the usual reasons why a driver's first line does not come.
+const readyAdvice = "A driver must flush its standard output after each line, and its whole command must be one quoted argument."
+
+// startDriver runs a shell command until t ends, and waits up to timeout for its first line.
+func startDriver(t rig.T, command string, timeout time.Duration) *driver {
 	d := &driver{exited: make(chan struct{}), replies: map[int]chan protocol.Message{}, events: map[string]eventQueues{}}
 	d.ctx, d.cancel = context.WithCancelCause(context.Background())
 	cmd := exec.CommandContext(d.ctx, "sh", "-c", command)
@@ -72,8 +75,8 @@ func startDriver(t rig.T, command string) *driver {
 	case d.ready = <-first:
 	case <-d.exited:
 		t.Fatalf("%s: %v%s", command, context.Cause(d.ctx), d.stderrTail())
-	case <-time.After(rig.Timeout):
-		t.Fatalf("%s: the driver was not ready after %v%s", command, rig.Timeout, d.stderrTail())
+	case <-time.After(timeout):
+		t.Fatalf("%s: the driver wrote no line with the event ready in %v. %s%s", command, timeout, readyAdvice, d.stderrTail())
 	}
 	if err := checkReady(d.ready); err != nil {
 		t.Fatalf("%s: %v", command, err)
@@ -123,12 +126,19 @@ func (d *driver) read(stdout io.Reader) error {
 	lines := bufio.NewScanner(stdout)
 	lines.Buffer(nil, protocol.MaxLine)
 	for lines.Scan() {
-		var m protocol.Message
+		var m struct {
+			protocol.Message
+			// Op is set only in a command, which would otherwise pass as its own reply.
+			Op string `json:"op"`
+		}
 		if err := json.Unmarshal(lines.Bytes(), &m); err != nil {
 			return fmt.Errorf("the driver wrote %.200q: %w", lines.Bytes(), err)
 		}
+		if m.Op != "" {
+			return fmt.Errorf("the driver wrote a command, but a reply has no op: %.200s", lines.Bytes())
+		}
 		select {
-		case d.queueOf(m) <- m:
+		case d.queueOf(m.Message) <- m.Message:
 		default:
 			return fmt.Errorf("the driver wrote a line that nothing waits for: %.200s", lines.Bytes())
 		}

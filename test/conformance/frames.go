@@ -97,6 +97,9 @@ func (c *client) lastFrames() string {
 	const shown = 30
 	var lines []string
 	log := c.link.Log()
+	if len(log) == 0 {
+		return "  none"
+	}
 	for _, f := range log[max(len(log)-shown, 0):] {
 		lines = append(lines, "  "+f.String())
 	}

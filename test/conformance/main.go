@@ -26,7 +26,7 @@ A DRIVER is a shell command that starts a driver, or "go" for that of the Go cli
 
 func main() { os.Exit(rig.Main(func() int { return run(os.Args[1:], os.Stdout, os.Stderr) })) }
 
-// run returns the exit code: 1 if a check has failed, and 2 for a wrong command line.
+// run returns the exit code: 1 if a check has failed or a driver has passed none, and 2 for a wrong command line.
 func run(args []string, stdout, stderr io.Writer) int {
 	flags := flag.NewFlagSet("conformance", flag.ContinueOnError)
 	flags.SetOutput(stderr)
@@ -35,7 +35,7 @@ func run(args []string, stdout, stderr io.Writer) int {
 		flags.PrintDefaults()
 	}
 	filter := flags.String("run", "", "run only the checks whose names match this `regexp`")
-	timeout := flags.Duration("timeout", 30*time.Second, "how long a check waits for each thing that a client must do")
+	timeout := flags.Duration("timeout", 30*time.Second, "how long to wait for a driver to be ready, and for each thing that a client must do")
 	seed := flags.Uint64("seed", rand.Uint64N(1e6), "the seed of the run under load")
 	binary := flags.String("soe", "", "the soe `program` of the nodes; the default is built from this tree")
 	if flags.Parse(args) != nil {
@@ -69,9 +69,13 @@ func run(args []string, stdout, stderr io.Writer) int {
 		s := newSuite(t, *binary, *seed, func(string) time.Duration { return *timeout })
 		var drivers []*driver
 		for _, command := range flags.Args() {
-			drivers = append(drivers, s.startDriver(command))
+			fmt.Fprintf(stderr, "starting the driver %q\n", command)
+			drivers = append(drivers, s.startDriver(command, *timeout))
 		}
-		passed = report(stdout, rows, drivers, s.run(rows, drivers))
+		p := newProgress(stdout, len(rows)*len(drivers))
+		var results [][]result
+		p.countDuring(stderr, func() { results = s.run(rows, drivers, p) })
+		passed = report(stdout, rows, drivers, results)
 	})
 	if !completed || !passed {
 		return 1

@@ -3,12 +3,14 @@
 package main
 
 import (
+	"context"
 	"flag"
 	"os"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/soe-router/soe/test/rig"
 )
@@ -56,7 +58,7 @@ func TestTheReportHasEachOutcomeAndExplainsAFailure(t *testing.T) {
 	const crashes = `echo '{"event":"ready","name":"broken","transport":"tcp"}'; read command; echo out of order >&2`
 	output := runSuite(t, 1, "-run", "^calls/envelope:caller|^posts/stored-once", "go", crashes)
 	for _, want := range []string{
-		"--- broken failed calls/envelope:caller", "the driver has exited", "out of order",
+		"--- broken failed calls/envelope:caller", "the driver has exited", "out of order", "(broken):\n none",
 		"calls/envelope:caller passed FAILED\n", "posts/stored-once:caller passed not supported\n", "2 passed, 1 failed, 1 not supported",
 	} {
 		if !strings.Contains(output, want) {
@@ -95,8 +97,28 @@ func TestADriverThatDoesNotStartProperlyIsExplained(t *testing.T) {
 		`echo '{"event":"ready","name":"x","transport":"tcp","features":["stream"]}'; read line`: `no feature "stream"`,
 	} {
 		var log strings.Builder
-		if rig.RunStandalone(&log, func(t rig.T) { startDriver(t, command) }) || !strings.Contains(log.String(), want) {
+		if rig.RunStandalone(&log, func(t rig.T) { startDriver(t, command, rig.Timeout) }) || !strings.Contains(log.String(), want) {
 			t.Errorf("%s must fail with %q:\n%s", command, want, &log)
+		}
+	}
+}
+
+func TestASilentDriverIsToldWhatIsExpected(t *testing.T) {
+	var log strings.Builder
+	if rig.RunStandalone(&log, func(t rig.T) { startDriver(t, "cat", time.Millisecond) }) || !strings.Contains(log.String(), "event ready in 1ms. A driver must flush") {
+		t.Errorf("the start must fail with advice:\n%s", &log)
+	}
+}
+
+func TestAnEchoedCommandIsNoReply(t *testing.T) {
+	d := startDriver(t, `echo '{"event":"ready","name":"x","transport":"tcp"}'; cat`, rig.Timeout)
+	_, reply := d.send(command{Op: "connect"})
+	select {
+	case <-reply:
+		t.Error("the command passed as its own reply")
+	case <-d.exited:
+		if err := context.Cause(d.ctx); !strings.Contains(err.Error(), "a reply has no op") {
+			t.Errorf("the driver ended with: %v", err)
 		}
 	}
 }

@@ -73,7 +73,7 @@ func startMutants(t *testing.T) *driver {
 		// The driver and all the copies must have one class SoeError.
 		write(filepath.Join(folder, "errors.js"), `export * from "../src/errors.js";`)
 	}
-	return startDriver(t, "exec node '"+filepath.Join(dir, "test/driver.js")+"'")
+	return startDriver(t, "exec node '"+filepath.Join(dir, "test/driver.js")+"'", rig.Timeout)
 }
 
 func TestAClientWithOneRuleWeakenedFailsThatRulesCheck(t *testing.T) {

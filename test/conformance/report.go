@@ -5,7 +5,7 @@ package main
 import (
 	"fmt"
 	"io"
-	"strings"
+	"slices"
 	"text/tabwriter"
 )
 
@@ -16,7 +16,7 @@ const (
 	passed      outcome = "passed"
 	failed      outcome = "FAILED"
 	unsupported outcome = "not supported"
-	// notRun is for the trials that a failure of the cluster has prevented, or left inconclusive.
+	// notRun is for the trials that a failure of the cluster or the end of their driver has prevented, or left inconclusive.
 	notRun outcome = "NOT RUN"
 )
 
@@ -27,22 +27,10 @@ type result struct {
 	log string
 }
 
-// report writes the failures, and then a table with a row for each check and a column
-// for each driver. It returns whether all that is supported has passed.
+// report writes a table with a row for each check and a column for each driver. It returns
+// whether all that is supported has passed, and each driver has passed something.
 func report(w io.Writer, rows []row, drivers []*driver, results [][]result) bool {
 	counts := map[outcome]int{}
-	for i, r := range rows {
-		for j, result := range results[i] {
-			counts[result.outcome]++
-			if result.log != "" {
-				verb := "failed"
-				if result.outcome == notRun {
-					verb = "met an unplanned election in"
-				}
-				fmt.Fprintf(w, "--- %s %s %s\n    %s\n\n", drivers[j].ready.Name, verb, r, strings.ReplaceAll(strings.TrimSpace(result.log), "\n", "\n    "))
-			}
-		}
-	}
 	table := tabwriter.NewWriter(w, 0, 0, 2, ' ', 0)
 	fmt.Fprint(table, "CHECK")
 	for _, d := range drivers {
@@ -51,11 +39,19 @@ func report(w io.Writer, rows []row, drivers []*driver, results [][]result) bool
 	for i, r := range rows {
 		fmt.Fprint(table, "\n", r)
 		for _, result := range results[i] {
+			counts[result.outcome]++
 			fmt.Fprint(table, "\t", result.outcome)
 		}
 	}
 	fmt.Fprintln(table)
 	_ = table.Flush() // the exit code still gives the verdict
-	fmt.Fprintf(w, "\n%d passed, %d failed, %d not supported\n", counts[passed], counts[failed]+counts[notRun], counts[unsupported])
-	return counts[failed]+counts[notRun] == 0
+	fmt.Fprintf(w, "\n%d passed, %d failed, %d not supported, %d not run\n", counts[passed], counts[failed], counts[unsupported], counts[notRun])
+	ok := counts[failed]+counts[notRun] == 0
+	for j, d := range drivers {
+		if !slices.ContainsFunc(results, func(cells []result) bool { return cells[j].outcome != unsupported }) {
+			fmt.Fprintf(w, "%s supports none of these checks, so nothing was checked for it\n", d.ready.Name)
+			ok = false
+		}
+	}
+	return ok
 }

@@ -50,6 +50,8 @@ type suite struct {
 	reference *driver
 	// lastTrial numbers the trials' apps.
 	lastTrial *atomic.Int64
+	// progress is told of each result while run is under way.
+	progress *progress
 }
 
 // A cluster is a running cluster, with an admin client that trials may share.
@@ -60,16 +62,16 @@ type cluster struct {
 
 func newSuite(t rig.T, binary string, seed uint64, timeout func(what string) time.Duration) *suite {
 	s := &suite{top: t, binary: binary, seed: seed, timeout: timeout, lastTrial: new(atomic.Int64)}
-	s.reference = s.startDriver("go")
+	s.reference = s.startDriver("go", rig.Timeout)
 	return s
 }
 
 // startDriver starts a driver by its shell command, or "go".
-func (s *suite) startDriver(command string) *driver {
+func (s *suite) startDriver(command string, timeout time.Duration) *driver {
 	if command == "go" {
 		command = "exec '" + rig.Build(s.top, "test/conformance/godriver") + "'"
 	}
-	return startDriver(s.top, command)
+	return startDriver(s.top, command, timeout)
 }
 
 func (s *suite) startCluster(nodes int) *cluster {
@@ -101,7 +103,8 @@ type job struct {
 //
 // Most checks break only their own links. They share a steady cluster of one node, which has
 // no elections. Meanwhile the others go through the faults of a second cluster together.
-func (s *suite) run(rows []row, drivers []*driver) [][]result {
+func (s *suite) run(rows []row, drivers []*driver, p *progress) [][]result {
+	s.progress = p
 	results := make([][]result, len(rows))
 	jobs := map[stage][]job{}
 	for i, r := range rows {
@@ -111,7 +114,7 @@ func (s *suite) run(rows []row, drivers []*driver) [][]result {
 				results[i][j].outcome = notRun
 				jobs[r.stage] = append(jobs[r.stage], job{r, d, &results[i][j]})
 			} else {
-				results[i][j].outcome = unsupported
+				p.record(job{r, d, &results[i][j]}, result{outcome: unsupported})
 			}
 		}
 	}
@@ -137,7 +140,7 @@ func (s *suite) runSideBySide(start func() *cluster, jobs []job) {
 		c := start()
 		places <- struct{}{}
 		running.Go(func() {
-			*j.result = s.try(c, j, func(*trial) {})
+			s.progress.record(j, s.try(c, j, func(*trial) {}))
 			<-places
 		})
 	}
