@@ -2,16 +2,14 @@ package io.github.soerouter;
 
 import java.util.Objects;
 
-/**
- * An outgoing call, as {@link CallMiddleware} sees it.
- *
- * @param kind what sort of call it is
- * @param target the app, or {@code NAME@APP}
- * @param service the service's name
- * @param body the payload, which is empty for a stream
- * @param options the call's options
- */
-public record Call(Kind kind, String target, String service, byte[] body, CallOptions options) {
+/** An outgoing call, as {@link CallMiddleware} sees it. */
+public final class Call {
+    private final Kind kind;
+    private final String target;
+    private final String service;
+    private final byte[] body;
+    private final CallOptions options;
+
     /** The sorts of call. */
     public enum Kind {
         /** A call whose answer the caller gets. A broadcast to an app's instances is one of these for each instance. */
@@ -26,13 +24,38 @@ public record Call(Kind kind, String target, String service, byte[] body, CallOp
         STREAM
     }
 
-    /** Checks that nothing is null. */
-    public Call {
-        Objects.requireNonNull(kind, "kind");
-        Objects.requireNonNull(target, "target");
-        Objects.requireNonNull(service, "service");
-        Objects.requireNonNull(body, "body");
-        Objects.requireNonNull(options, "options");
+    /** Makes a call, as middleware does to change one. */
+    public Call(Kind kind, String target, String service, byte[] body, CallOptions options) {
+        this.kind = Objects.requireNonNull(kind, "kind");
+        this.target = Objects.requireNonNull(target, "target");
+        this.service = Objects.requireNonNull(service, "service");
+        this.body = Objects.requireNonNull(body, "body");
+        this.options = Objects.requireNonNull(options, "options");
+    }
+
+    /** Returns what sort of call it is. */
+    public Kind kind() {
+        return kind;
+    }
+
+    /** Returns the app, or {@code NAME@APP}. */
+    public String target() {
+        return target;
+    }
+
+    /** Returns the service's name. */
+    public String service() {
+        return service;
+    }
+
+    /** Returns the payload, which is empty for a stream. */
+    public byte[] body() {
+        return body;
+    }
+
+    /** Returns the call's options. */
+    public CallOptions options() {
+        return options;
     }
 
     /** Returns this call with one more header. */

@@ -25,6 +25,9 @@ public interface Request {
     /** Returns the caller's headers. Of several with one name, it has the first. */
     Map<String, String> headers();
 
+    /** Returns a map in which middleware leaves values for the handler, such as the user. It is safe for concurrent use. */
+    Map<String, Object> attributes();
+
     /** Returns the order key, which is empty if there is none. */
     String orderKey();
 

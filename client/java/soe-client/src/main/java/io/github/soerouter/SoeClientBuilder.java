@@ -6,6 +6,7 @@ import io.github.soerouter.internal.net.Address;
 import io.github.soerouter.internal.wire.Credentials;
 import io.github.soerouter.internal.wire.Names;
 import java.time.Duration;
+import java.util.Arrays;
 import java.util.List;
 import java.util.Objects;
 import java.util.concurrent.Callable;
@@ -29,26 +30,28 @@ public final class SoeClientBuilder {
      * is enough, and one string may have several with commas between them.
      */
     public SoeClientBuilder seeds(String... seeds) {
+        Arrays.stream(seeds).forEach(seed -> given("a seed", seed));
         settings.seeds = Address.parseSeeds(seeds);
         return this;
     }
 
     /** Sets what the client logs in as: an app, or {@code NAME@APP}. An endpoint's key makes it unnecessary. */
     public SoeClientBuilder app(String app) {
-        settings.address = Objects.requireNonNull(app, "app");
+        settings.address = given("app", app);
         return this;
     }
 
     /** Sets the app's key, or an endpoint's. White space around it is ignored. */
     public SoeClientBuilder key(String key) {
-        settings.key = Credentials.parse(Objects.requireNonNull(key, "key"));
+        settings.key = Credentials.parse(given("key", key));
         return this;
     }
 
     /**
      * Sets the source of an endpoint's next key. It is called when about a third of the key's time is left, when the
      * cluster has refused the key, and by {@link #connect} if no key is set. The session goes on, and no call fails.
-     * Without it, the client closes when its key expires.
+     * Without it, the client closes when its key expires. The source needs a timeout of its own, since it is not asked
+     * again until it has returned.
      */
     public SoeClientBuilder renewKey(Callable<String> source) {
         settings.renewKey = Objects.requireNonNull(source, "source");
@@ -97,9 +100,12 @@ public final class SoeClientBuilder {
         return this;
     }
 
-    /** Sets how many handlers run at once, from 1 to 65535. The default is 256. */
+    /**
+     * Sets how many handlers run at once, up to 65535. The default is 256. With 0 the client logs in paused, and takes no call
+     * until {@link SoeClient#setWindow}.
+     */
     public SoeClientBuilder window(int window) {
-        settings.window = Settings.inRange("window", window, 1, Settings.MAX_WINDOW);
+        settings.window = Settings.inRange("window", window, 0, Settings.MAX_WINDOW);
         return this;
     }
 
@@ -183,7 +189,8 @@ public final class SoeClientBuilder {
 
     /**
      * Turns TLS on for every connection, with this context's trust and client certificate. Without it, a {@code tls://} or
-     * {@code wss://} seed does so with the JVM's default context. Host names are always verified.
+     * {@code wss://} seed does so with the JVM's default context. Host names are always verified. It cannot go with a
+     * {@code ws://} seed.
      */
     public SoeClientBuilder tls(SSLContext context) {
         settings.tls = Objects.requireNonNull(context, "context");
@@ -223,5 +230,13 @@ public final class SoeClientBuilder {
      */
     public SoeClient connect() {
         return DefaultClient.connect(settings);
+    }
+
+    /** Checks a setting that often comes from an environment variable. */
+    private static String given(String setting, String value) {
+        if (value == null) {
+            throw new IllegalArgumentException(setting + " is null: if it comes from an environment variable, that is not set");
+        }
+        return value;
     }
 }

@@ -83,7 +83,7 @@ public final class SoeException extends RuntimeException {
 
     /** Makes an error with every detail, as middleware or a test may need. The id and the cause may be null. */
     public SoeException(String code, String reason, boolean maybeRan, String callId, Throwable cause) {
-        super(code + ": " + reason, cause);
+        super(code + ": " + reason + (callId == null ? "" : " (call " + callId + ")"), cause);
         this.code = Objects.requireNonNull(code, "code");
         this.reason = Objects.requireNonNull(reason, "reason");
         this.maybeRan = maybeRan;
@@ -95,7 +95,7 @@ public final class SoeException extends RuntimeException {
         return code;
     }
 
-    /** Returns the message without the code. */
+    /** Returns the message without the code and the call's id. */
     public String reason() {
         return reason;
     }
@@ -105,7 +105,7 @@ public final class SoeException extends RuntimeException {
         return maybeRan;
     }
 
-    /** Returns the id that {@code soe calls --id} explains. A call that was refused for its arguments has none. */
+    /** Returns the id that {@code soe calls --id} explains. A call that failed while the client had no session has none. */
     public Optional<String> callId() {
         return Optional.ofNullable(callId);
     }

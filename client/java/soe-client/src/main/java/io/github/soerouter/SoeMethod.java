@@ -26,6 +26,16 @@ public @interface SoeMethod {
     /** Tells whether the service is safe to run twice, so that the router may move its calls when an instance dies. */
     boolean idempotent() default false;
 
-    /** Returns how a proxy sends it: {@code CALL}, {@code SEND} for a {@code void} method, or {@code POST} for one without a result. */
-    Call.Kind kind() default Call.Kind.CALL;
+    /** Returns how a proxy sends it. */
+    Kind kind() default Kind.CALL;
+
+    /** The ways in which a proxy can send a method. */
+    enum Kind {
+        /** A call, whose answer the proxy waits for. */
+        CALL,
+        /** A one-way message. The method must be {@code void}. */
+        SEND,
+        /** A message for the mailbox. The method must be {@code void}, or return a future of {@code Void}. */
+        POST
+    }
 }

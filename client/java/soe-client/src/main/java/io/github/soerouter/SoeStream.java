@@ -10,6 +10,9 @@ import java.time.Duration;
  *
  * <p>A read or a write that fails throws an {@link java.io.IOException} whose cause is a {@link SoeException}. One that is
  * interrupted throws {@code InterruptedIOException}. One thread may read while another writes.
+ *
+ * <p>A write that is interrupted or times out says in {@code bytesTransferred} how far it got. Until as many bytes as it left
+ * over have been written, closing the stream or its output aborts the stream with {@code canceled}.
  */
 public interface SoeStream extends AutoCloseable {
     /** Returns the other end's bytes. It ends only if that end has finished cleanly. Closing it does nothing. */

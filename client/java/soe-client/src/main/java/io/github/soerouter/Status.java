@@ -1,17 +1,17 @@
 package io.github.soerouter;
 
+import java.util.List;
+import java.util.Objects;
 import java.util.Optional;
 
-/**
- * The state of a client's connection.
- *
- * @param state whether the client is logged in
- * @param session the id of its session, or 0 if it has none
- * @param instance its instance number, or 0 if it has none
- * @param leader the name of the node that led when the client last heard
- * @param error why it is not connected. It is empty after {@code shutdown} or {@code close}
- */
-public record Status(State state, long session, int instance, String leader, Optional<SoeException> error) {
+/** The state of a client's connection. */
+public final class Status {
+    private final State state;
+    private final long session;
+    private final int instance;
+    private final String leader;
+    private final Optional<SoeException> error;
+
     /** The states of a client. */
     public enum State {
         /** The client is logged in at a leader. */
@@ -22,5 +22,58 @@ public record Status(State state, long session, int instance, String leader, Opt
         REFUSED,
         /** The client was closed. An endpoint also closes when it is replaced, or its key expires and cannot be renewed. */
         CLOSED
+    }
+
+    /** Makes a status, as a test may need to. */
+    public Status(State state, long session, int instance, String leader, Optional<SoeException> error) {
+        this.state = Objects.requireNonNull(state, "state");
+        this.session = session;
+        this.instance = instance;
+        this.leader = Objects.requireNonNull(leader, "leader");
+        this.error = Objects.requireNonNull(error, "error");
+    }
+
+    /** Tells whether the client is logged in. */
+    public State state() {
+        return state;
+    }
+
+    /** Returns the id of its session, or 0 if it has none. */
+    public long session() {
+        return session;
+    }
+
+    /** Returns its instance number, or 0 if it has none. */
+    public int instance() {
+        return instance;
+    }
+
+    /** Returns the name of the node that led when the client last heard. */
+    public String leader() {
+        return leader;
+    }
+
+    /** Returns why it is not connected. It is empty after {@code shutdown} or {@code close}. */
+    public Optional<SoeException> error() {
+        return error;
+    }
+
+    @Override
+    public boolean equals(Object other) {
+        return other instanceof Status that && fields().equals(that.fields());
+    }
+
+    @Override
+    public int hashCode() {
+        return fields().hashCode();
+    }
+
+    @Override
+    public String toString() {
+        return "Status[state=%s, session=%s, instance=%s, leader=%s, error=%s]".formatted(fields().toArray());
+    }
+
+    private List<Object> fields() {
+        return List.of(state, session, instance, leader, error);
     }
 }

@@ -15,12 +15,13 @@ import java.util.function.BooleanSupplier;
 import org.junit.jupiter.api.function.Executable;
 
 /** Waits for what another thread or process does, and checks failures. */
-final class Await {
+public final class Await {
     private static final long SECONDS = 30;
 
     private Await() {}
 
-    static void until(BooleanSupplier condition) {
+    /** Waits until a condition holds. */
+    public static void until(BooleanSupplier condition) {
         long deadline = System.nanoTime() + TimeUnit.SECONDS.toNanos(SECONDS);
         while (!condition.getAsBoolean()) {
             assertTrue(System.nanoTime() < deadline, "the condition never held");
@@ -28,7 +29,8 @@ final class Await {
         }
     }
 
-    static <T> T value(CompletableFuture<T> future) {
+    /** Waits for a future's value. */
+    public static <T> T value(CompletableFuture<T> future) {
         return future.copy().orTimeout(SECONDS, TimeUnit.SECONDS).join();
     }
 

@@ -11,7 +11,10 @@ import java.net.ServerSocket;
 import java.time.Duration;
 import java.time.Instant;
 import java.util.Set;
+import javax.net.ssl.SSLContext;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.api.condition.EnabledForJreRange;
+import org.junit.jupiter.api.condition.JRE;
 import org.junit.jupiter.api.function.Executable;
 
 class BuilderTest {
@@ -29,9 +32,12 @@ class BuilderTest {
         assertRefused("seeds are required", () -> SoeClient.builder().app("shop").key("key").connect());
         assertRefused("a key is required", () -> SoeClient.builder().seeds(Node.shared().address).app("shop").connect());
         assertRefused("app is required", () -> valid().app("").connect());
+        assertRefused("a seed is null", () -> valid().seeds((String) null));
+        assertRefused("key is null", () -> valid().key(null));
         assertRefused("the key is empty", () -> valid().key(" \n"));
         assertRefused("not the name of an app", () -> valid().app("my shop").connect());
-        assertRefused("window must be", () -> valid().window(0));
+        assertRefused("window must be", () -> valid().window(-1));
+        assertRefused("is wss://", () -> valid().seeds("ws://" + Node.shared().gateway).tls(SSLContext.getDefault()).connect());
         assertRefused("heartbeat must be", () -> valid().heartbeat(Duration.ofMillis(99)));
         assertRefused("timeout must be", () -> valid().timeout(Duration.ofSeconds(Long.MAX_VALUE)));
         assertRefused("not a label", () -> valid().label("zone", "a,b"));
@@ -82,5 +88,14 @@ class BuilderTest {
         }
         Await.until(() -> Thread.getAllStackTraces().keySet().stream()
                 .noneMatch(thread -> !before.contains(thread) && thread.getName().startsWith("soe-")));
+    }
+
+    @Test
+    @EnabledForJreRange(min = JRE.JAVA_21)
+    void aClosedClientOfAGatewayLeavesNoHttpThread() {
+        Set<Thread> before = Thread.getAllStackTraces().keySet();
+        Node.shared().addApp().builder().seeds("ws://" + Node.shared().gateway).connect().close();
+        Await.until(() -> Thread.getAllStackTraces().keySet().stream()
+                .noneMatch(thread -> !before.contains(thread) && thread.getName().matches("soe-.*|HttpClient.*")));
     }
 }

@@ -9,6 +9,7 @@ import java.io.IOException;
 import java.time.Duration;
 import java.util.List;
 import java.util.Map;
+import java.util.Optional;
 import java.util.Set;
 import java.util.concurrent.BlockingQueue;
 import java.util.concurrent.CompletableFuture;
@@ -18,6 +19,7 @@ import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.ThreadLocalRandom;
 import java.util.concurrent.TimeUnit;
 import java.util.function.Consumer;
+import java.util.logging.Logger;
 import java.util.stream.Collectors;
 import java.util.stream.IntStream;
 import org.junit.jupiter.api.Test;
@@ -72,8 +74,12 @@ class CallsTest {
     void aCallThatFailsInTheClientIsInTheRoutersLog() {
         try (SoeClient soe = app.builder().handle("echo", Request::body).connect()) {
             String id = Await.failure(SoeException.NO_SERVICE, () -> soe.call(app.name(), "missing", HI)).callId().orElseThrow();
+            String late = Await.failure(SoeException.DEADLINE,
+                    () -> soe.call(app.name(), "echo", HI, CallOptions.DEFAULT.withTimeout(Duration.ZERO))).callId().orElseThrow();
             soe.call(app.name(), "echo", HI);
-            Await.until(() -> Node.shared().admin("calls", "--app", app.name(), "--failed", "-o", "json").contains(id));
+            for (String wanted : List.of(id, late)) {
+                Await.until(() -> Node.shared().admin("calls", "--app", app.name(), "--failed", "-o", "json").contains(wanted));
+            }
         }
     }
 
@@ -95,6 +101,7 @@ class CallsTest {
             for (String code : handlers.keySet()) {
                 SoeException failure = Await.failure(code, () -> soe.call(app.name(), code, HI));
                 assertEquals("why", failure.reason());
+                assertEquals(code + ": why (call " + failure.callId().orElseThrow() + ")", failure.getMessage());
                 assertTrue(failure.maybeRan());
             }
         }
@@ -204,5 +211,87 @@ class CallsTest {
             assertEquals(Status.State.CONNECTED, states.get(0));
             assertFalse(Await.failure(SoeException.BANNED, () -> soe.call(app.name(), "a", HI)).maybeRan());
         }
+    }
+
+    @Test
+    void aStreamOpensOnlyThroughAllOfItsMiddlewareWhichCanHandItValues() throws IOException {
+        try (SoeClient soe = app.builder()
+                .handleStream("pipe", (request, stream) -> stream.output().write(Await.bytes((String) request.attributes().get("user"))))
+                .handlerMiddleware((request, next) -> next.get().exceptionally(error -> HI))
+                .handlerMiddleware((request, next) -> {
+                    request.attributes().put("user", Optional.ofNullable(request.headers().get("user")).orElseThrow());
+                    return next.get();
+                }).connect()) {
+            assertFalse(Await.failure(SoeException.NOT_AUTHORIZED, () -> soe.openStream(app.name(), "pipe")).maybeRan());
+            try (SoeStream stream = soe.openStream(app.name(), "pipe", CallOptions.DEFAULT.withHeader("user", "ann"))) {
+                assertEquals("ann", Await.text(stream.input().readAllBytes()));
+            }
+        }
+    }
+
+    @Test
+    void onlyARefusalBeforeTheHandlerCanSayThatTheCallHasNotRun() {
+        SoeException refusal = new SoeException("busy", "later", false, null, null);
+        Handler refuse = request -> {
+            throw refusal;
+        };
+        try (SoeClient soe = app.builder().handle("early", refuse).handle("late", refuse).handlerMiddleware((request, next) ->
+                request.service().equals("early") ? CompletableFuture.failedFuture(refusal) : next.get()).connect()) {
+            assertFalse(Await.failure("busy", () -> soe.call(app.name(), "early", HI)).maybeRan());
+            assertTrue(Await.failure("busy", () -> soe.call(app.name(), "late", HI)).maybeRan());
+        }
+    }
+
+    @Test
+    void aCallThatIsGivenUpInMiddlewareDoesNotReachItsHandler() {
+        CompletableFuture<Void> entered = new CompletableFuture<>();
+        CompletableFuture<CompletableFuture<byte[]>> inner = new CompletableFuture<>();
+        try (SoeClient soe = app.builder().handle("echo", Request::body).handlerMiddleware((request, next) -> {
+            entered.complete(null);
+            Await.until(request::isCancelled);
+            inner.complete(next.get());
+            return inner.join();
+        }).connect()) {
+            CompletableFuture<byte[]> call = soe.callAsync(app.name(), "echo", HI);
+            Await.value(entered);
+            call.cancel(false);
+            Await.failure(SoeException.CANCELED, () -> Await.value(Await.value(inner)));
+        }
+    }
+
+    @Test
+    void aClientCanLogInPausedAndADrainWaitsForEveryCallThatItHasTaken() {
+        CompletableFuture<byte[]> answer = new CompletableFuture<>();
+        CompletableFuture<Void> started = new CompletableFuture<>();
+        try (SoeClient soe = app.builder().window(0).handleAsync("work", request -> {
+            started.complete(null);
+            return answer;
+        }).connect()) {
+            CallOptions brief = CallOptions.DEFAULT.withTimeout(Duration.ofMillis(50));
+            Await.failure(SoeException.DEADLINE, () -> soe.call(app.name(), "work", HI, brief));
+            assertFalse(started.isDone());
+            soe.setWindow(1);
+            CompletableFuture<byte[]> call = soe.callAsync(app.name(), "work", HI);
+            Await.value(started);
+            Await.failure(SoeException.DEADLINE, () -> soe.drain(Duration.ofMillis(50)));
+            answer.complete(HI);
+            soe.drain(Duration.ofMinutes(1));
+            assertArrayEquals(HI, Await.value(call));
+            Await.failure(SoeException.DEADLINE, () -> soe.call(app.name(), "work", HI, brief));
+        }
+    }
+
+    @Test
+    void aMessageThatIsNeverAnsweredBoundsTheShutdownAndIsLoggedAtTheClose() {
+        List<String> logged = new CopyOnWriteArrayList<>();
+        Logger logger = Logger.getLogger("io.github.soerouter");
+        logger.setFilter(entry -> !logged.add(entry.getMessage()));
+        try (SoeClient soe = app.builder().callMiddleware((call, next) -> new CompletableFuture<>()).connect()) {
+            soe.send(app.name(), "echo", HI);
+            Await.failure(SoeException.DEADLINE, () -> soe.shutdown(Duration.ofMillis(100)));
+        } finally {
+            logger.setFilter(null);
+        }
+        assertTrue(logged.stream().anyMatch(line -> line.contains("unanswered or had failed: 1")), logged::toString);
     }
 }

@@ -113,4 +113,20 @@ class ExecutorTest {
             virtual.shutdown();
         }
     }
+
+    @Test
+    void aTaskThatTheExecutorDropsFreesItsKeyOnceItIsGivenUp() {
+        AtomicInteger tasks = new AtomicInteger();
+        try (SoeClient soe = app.builder().handle("echo", Request::body).executor(task -> {
+            if (tasks.incrementAndGet() > 1) {
+                task.run();
+            }
+        }).connect()) {
+            CallOptions keyed = CallOptions.DEFAULT.withOrderKey("k");
+            CompletableFuture<byte[]> dropped = soe.callAsync(app.name(), "echo", HI, keyed);
+            Await.until(() -> tasks.get() == 1);
+            dropped.cancel(false);
+            assertArrayEquals(HI, soe.call(app.name(), "echo", HI, keyed));
+        }
+    }
 }

@@ -33,10 +33,10 @@ class ProxyTest {
 
         String whoCalls();
 
-        @SoeMethod(kind = Call.Kind.POST)
+        @SoeMethod(kind = SoeMethod.Kind.POST)
         void welcome(User user);
 
-        @SoeMethod(kind = Call.Kind.SEND)
+        @SoeMethod(kind = SoeMethod.Kind.SEND)
         void touch(String name);
 
         CompletionStage<Void> hang();
@@ -160,7 +160,7 @@ class ProxyTest {
         }
 
         interface PostWithResult {
-            @SoeMethod(kind = Call.Kind.POST)
+            @SoeMethod(kind = SoeMethod.Kind.POST)
             String get();
         }
 

@@ -19,15 +19,23 @@ import java.util.concurrent.CountDownLatch;
 import java.util.concurrent.LinkedBlockingQueue;
 import org.junit.jupiter.api.AfterEach;
 import org.junit.jupiter.api.Test;
+import org.junit.jupiter.params.ParameterizedTest;
+import org.junit.jupiter.params.provider.ValueSource;
 
 class StreamsTest {
     private final Node.App app = Node.shared().addApp();
     private final BlockingQueue<Request> idle = new LinkedBlockingQueue<>();
+    private final CompletableFuture<SoeStream> accepted = new CompletableFuture<>();
+    private final CompletableFuture<Void> finished = new CompletableFuture<>();
     private final SoeClient soe = app.builder().maxStreams(2).handle("call", Request::body)
             .handleStream("echo", (request, stream) -> stream.input().transferTo(stream.output()))
             .handleStream("fail", (request, stream) -> {
                 stream.output().write(Await.bytes("part"));
                 throw new IOException("the disk is gone");
+            })
+            .handleStream("late", (request, stream) -> {
+                accepted.complete(stream);
+                finished.join();
             })
             .handleStream("idle", (request, stream) -> {
                 CountDownLatch over = new CountDownLatch(1);
@@ -42,6 +50,7 @@ class StreamsTest {
 
     @AfterEach
     void close() {
+        finished.complete(null);
         soe.close();
     }
 
@@ -104,5 +113,35 @@ class StreamsTest {
         open("idle");
         open("idle");
         assertFalse(Await.failure(SoeException.OVERLOADED, () -> open("idle")).maybeRan());
+    }
+
+    /** Opens a stream that nobody reads yet, and has a write of 100,000 bytes time out after the first window. */
+    private SoeStream cutAWrite() {
+        SoeStream stream = open("late");
+        stream.setTimeout(Duration.ofMillis(1));
+        assertEquals(65_536, assertThrows(SocketTimeoutException.class, () -> stream.output().write(new byte[100_000])).bytesTransferred);
+        stream.setTimeout(Duration.ZERO);
+        return stream;
+    }
+
+    @ParameterizedTest
+    @ValueSource(booleans = {false, true})
+    void aWriteThatWasCutShortIsNoCleanEnd(boolean onlyOutput) throws IOException {
+        SoeStream stream = cutAWrite();
+        if (onlyOutput) {
+            stream.output().close();
+        } else {
+            stream.close();
+        }
+        Await.failure(SoeException.CANCELED, Await.value(accepted).input()::readAllBytes);
+    }
+
+    @Test
+    void aWriteThatWasCutShortCanBeFinished() throws IOException {
+        try (SoeStream stream = cutAWrite()) {
+            Await.value(accepted).input().skipNBytes(65_536);
+            stream.output().write(new byte[100_000 - 65_536]);
+        }
+        assertEquals(100_000 - 65_536, Await.value(accepted).input().readAllBytes().length);
     }
 }

@@ -5,11 +5,11 @@ import static org.junit.jupiter.api.Assertions.assertNull;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import io.github.soerouter.internal.net.Address;
-import io.github.soerouter.internal.net.AddressBook;
+import io.github.soerouter.internal.net.AddressPool;
 import io.github.soerouter.internal.net.LeaderSearch;
 import io.github.soerouter.internal.net.Transports;
+import io.github.soerouter.internal.wire.AppAddress;
 import io.github.soerouter.internal.wire.Failure;
-import io.github.soerouter.internal.wire.Party;
 import java.io.IOException;
 import java.nio.file.Files;
 import java.nio.file.Path;
@@ -19,6 +19,7 @@ import java.util.ArrayList;
 import java.util.Base64;
 import java.util.List;
 import java.util.Random;
+import javax.net.ssl.KeyManagerFactory;
 import javax.net.ssl.SSLContext;
 import javax.net.ssl.TrustManagerFactory;
 import org.junit.jupiter.api.Test;
@@ -42,7 +43,7 @@ class TransportTest {
     }
 
     @Test
-    void tlsWorksAtBothPortsAndVerifiesTheCertificateAndItsName(@TempDir Path folder)
+    void tlsWorksAtBothPortsAndVerifiesBothCertificatesAndTheName(@TempDir Path folder)
             throws IOException, GeneralSecurityException, InterruptedException {
         KeyStore store = makeCertificate(folder.resolve("store.p12"));
         String certificate = writePem(folder.resolve("cert.pem"), "CERTIFICATE", store.getCertificate("node").getEncoded());
@@ -51,11 +52,22 @@ class TransportTest {
         trust.init(store);
         SSLContext trusting = SSLContext.getInstance("TLS");
         trusting.init(null, trust.getTrustManagers(), null);
+        KeyManagerFactory identity = KeyManagerFactory.getInstance(KeyManagerFactory.getDefaultAlgorithm());
+        identity.init(store, PASSWORD);
+        SSLContext mutual = SSLContext.getInstance("TLS");
+        mutual.init(identity.getKeyManagers(), trust.getTrustManagers(), null);
 
-        try (Node node = new Node(List.of("--tls-cert", certificate, "--tls-key", key), List.of("--tls-ca", certificate))) {
+        try (Node node = new Node(List.of("--tls-cert", certificate, "--tls-key", key, "--tls-client-ca", certificate),
+                List.of("--tls-ca", certificate, "--tls-client-cert", certificate, "--tls-client-key", key))) {
             Node.App app = node.addApp();
-            assertEchoes(app.builder().tls(trusting), app.name());
-            assertEchoes(app.builder().seeds("wss://" + node.gateway).tls(trusting), app.name());
+            assertEchoes(app.builder().tls(mutual), app.name());
+            try (Link link = new Link(app); SoeClient soe = app.builder().seeds("wss://" + link.address()).tls(mutual)
+                    .handle("echo", Request::body).connect()) {
+                link.cut();
+                assertArrayEquals(new byte[] {7}, soe.call(app.name(), "echo", new byte[] {7}));
+            }
+            // The node's alert races with its closing of the connection, so the message varies.
+            assertDialFails("tls://" + node.address, trusting, "");
 
             // The certificate names only the IP address, and the JVM's own roots do not have it.
             assertDialFails("tls://" + node.address.replace("127.0.0.1", "localhost"), trusting, "localhost");
@@ -67,10 +79,10 @@ class TransportTest {
     /** A client would keep trying until its timeout, so this runs only the search, up to its first failure. */
     private static void assertDialFails(String seed, SSLContext context, String reason) throws InterruptedException {
         List<Failure> failures = new ArrayList<>();
-        assertNull(new LeaderSearch(new AddressBook(Address.parseSeeds(seed)), new Transports(context), new LeaderSearch.Client() {
+        assertNull(new LeaderSearch(new AddressPool(Address.parseSeeds(seed)), new Transports(context), new LeaderSearch.Client() {
             @Override
             public LeaderSearch.Goal goal() {
-                return failures.isEmpty() ? new LeaderSearch.Goal(Party.parse("shop"), true, null, 0, 0) : null;
+                return failures.isEmpty() ? new LeaderSearch.Goal(AppAddress.parse("shop"), true, null, 0, 0) : null;
             }
 
             @Override

@@ -128,7 +128,7 @@ final class Commands {
 
     private static void list(SoeClient client, JsonNode command, ObjectNode reply) {
         EndpointPage page = client.listEndpoints(text(command, "app"),
-                new EndpointQuery("", false, text(command, "after"), command.path("limit").asInt()));
+                EndpointQuery.ALL.withAfter(text(command, "after")).withLimit(command.path("limit").asInt()));
         ArrayNode endpoints = reply.put("revision", page.revision()).put("after", page.next().map(EndpointQuery::after).orElse(""))
                 .putArray("endpoints");
         page.endpoints().forEach(presence -> describe(presence, endpoints.addObject()));

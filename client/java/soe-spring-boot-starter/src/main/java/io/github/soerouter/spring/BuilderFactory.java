@@ -13,6 +13,8 @@ import java.nio.file.InvalidPathException;
 import java.nio.file.Path;
 import java.util.concurrent.Executor;
 import java.util.function.Consumer;
+import java.util.regex.Matcher;
+import java.util.regex.Pattern;
 import org.springframework.beans.factory.BeanNotOfRequiredTypeException;
 import org.springframework.beans.factory.NoSuchBeanDefinitionException;
 import org.springframework.boot.ssl.SslBundles;
@@ -24,6 +26,8 @@ import org.springframework.util.StringUtils;
 final class BuilderFactory {
     /** A key has at most about 6 KiB. The limit keeps a wrong file, such as a device, from being read for ever. */
     private static final int MAX_KEY_FILE = 64 << 10;
+    /** What {@code soe app add} prints. */
+    private static final Pattern APP_TABLE = Pattern.compile("\\uFEFF?NAME +ID +KEY\\s+\\S+ +\\d+ +(\\S+)\\s*");
 
     private final SoeProperties properties;
     private final ApplicationContext context;
@@ -33,12 +37,12 @@ final class BuilderFactory {
         this.context = context;
     }
 
-    /** Returns a builder whose handlers the tracker counts, or throws {@link SettingException}. */
-    SoeClientBuilder create(HandlerTracker tracker) {
+    /** Returns a builder, or throws {@link SettingException}. */
+    SoeClientBuilder create() {
         SoeClientBuilder builder = SoeClient.builder();
         applyLogin(builder);
         applyTuning(builder);
-        builder.executor(tracker.track(executor())).handlerMiddleware(tracker);
+        builder.executor(executor());
         ServiceBeans.provideAll(context, builder);
         context.getBeanProvider(Codec.class).ifAvailable(builder::codec);
         context.getBeanProvider(CallMiddleware.class).orderedStream().forEach(builder::callMiddleware);
@@ -54,7 +58,6 @@ final class BuilderFactory {
         apply("ssl-bundle", properties.sslBundle(),
                 name -> builder.tls(context.getBean(SslBundles.class).getBundle(name).createSslContext()));
         if (StringUtils.hasText(properties.keyFile())) {
-            require(!StringUtils.hasText(properties.key()), "key-file", "set this or soe.key, not both");
             apply("key-file", readKeyFile(), builder::key);
         } else {
             require(StringUtils.hasText(properties.key()), "key", "this or soe.key-file is required");
@@ -105,10 +108,16 @@ final class BuilderFactory {
         try (InputStream in = Files.newInputStream(Path.of(properties.keyFile()))) {
             byte[] content = in.readNBytes(MAX_KEY_FILE + 1);
             require(content.length <= MAX_KEY_FILE, "key-file", "the file has over 64 KiB, so it is not a key");
-            return new String(content, StandardCharsets.UTF_8);
+            // Windows PowerShell redirects output as UTF-16, with this byte order mark.
+            boolean wide = content.length > 1 && content[0] == (byte) 0xFF && content[1] == (byte) 0xFE;
+            String text = new String(content, wide ? StandardCharsets.UTF_16 : StandardCharsets.UTF_8);
+            Matcher table = APP_TABLE.matcher(text);
+            return table.matches() ? table.group(1) : text;
         } catch (IOException | InvalidPathException e) {
-            // The path stays out of the message, since it may be the key, given to the wrong setting.
-            throw new SettingException("key-file", "the file cannot be read (" + e.getClass().getSimpleName() + ")");
+            // A value that does not look like a path stays out of the message, since it may be the key, given to the wrong setting.
+            boolean isPath = !properties.keyFile().startsWith("soe_") && properties.keyFile().matches(".*[/\\\\.].*");
+            throw new SettingException("key-file",
+                    (isPath ? properties.keyFile() : "the file") + " cannot be read (" + e.getClass().getSimpleName() + ")");
         }
     }
 

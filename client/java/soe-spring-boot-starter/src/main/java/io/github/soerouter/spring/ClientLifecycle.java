@@ -5,7 +5,6 @@ import io.github.soerouter.SoeClientBuilder;
 import io.github.soerouter.SoeException;
 import io.github.soerouter.Status;
 import java.time.Duration;
-import java.util.concurrent.CompletableFuture;
 import org.apache.commons.logging.Log;
 import org.apache.commons.logging.LogFactory;
 import org.springframework.boot.context.event.ApplicationReadyEvent;
@@ -15,7 +14,7 @@ import org.springframework.context.SmartLifecycle;
 import org.springframework.context.event.ContextClosedEvent;
 import org.springframework.context.event.ContextRefreshedEvent;
 import org.springframework.context.event.SmartApplicationListener;
-import org.springframework.core.task.SimpleAsyncTaskExecutor;
+import org.springframework.util.StringUtils;
 
 /**
  * Ties the client to the application's life, in four steps.
@@ -37,7 +36,6 @@ final class ClientLifecycle implements SmartLifecycle, SmartApplicationListener 
     private final DeferredClient deferred;
     /** The client while it runs, and otherwise null. */
     private volatile SoeClient client;
-    private volatile HandlerTracker tracker;
     private volatile boolean ready;
     /** Whether the drain has begun. A signal during the start can bring that about before the application is ready. */
     private volatile boolean closing;
@@ -61,14 +59,11 @@ final class ClientLifecycle implements SmartLifecycle, SmartApplicationListener 
 
     @Override
     public void start() {
-        tracker = new HandlerTracker();
-        SoeClientBuilder builder = new BuilderFactory(properties, context).create(tracker).window(1).onStatus(this::publish);
+        SoeClientBuilder builder = new BuilderFactory(properties, context).create().window(0).onStatus(this::publish);
         SoeClient connected = connect(builder);
         try {
-            setWindow(connected, 0);
             deferred.attach(connected);
         } catch (RuntimeException e) {
-            tracker.admit(false);
             connected.close();
             throw e;
         }
@@ -86,7 +81,6 @@ final class ClientLifecycle implements SmartLifecycle, SmartApplicationListener 
             return;
         }
         client = null;
-        tracker.admit(false);
         try {
             leaving.shutdown(drainTimedOut ? LAST_WAIT : properties.shutdownTimeout());
         } catch (SoeException e) {
@@ -132,15 +126,15 @@ final class ClientLifecycle implements SmartLifecycle, SmartApplicationListener 
         } catch (IllegalArgumentException e) {
             throw new SettingException("*", e.getMessage());
         } catch (SoeException e) {
-            throw new IllegalStateException("The login with soe.seeds, soe.app and soe.key failed: " + e.getMessage(), e);
+            String key = StringUtils.hasText(properties.keyFile()) ? "soe.key-file" : "soe.key";
+            throw new IllegalStateException("The login with soe.seeds, soe.app and " + key + " failed: " + e.getMessage(), e);
         }
     }
 
     private void open() {
         SoeClient connected = client;
         if (connected != null && !closing) {
-            tracker.admit(true);
-            setWindow(connected, properties.window());
+            openWindow(connected);
             LOG.info("The SOE client is ready: " + connected.status());
         }
     }
@@ -151,28 +145,22 @@ final class ClientLifecycle implements SmartLifecycle, SmartApplicationListener 
         if (connected == null) {
             return;
         }
-        tracker.admit(false);
-        CompletableFuture<Void> paused = CompletableFuture.runAsync(() -> setWindow(connected, 0), new SimpleAsyncTaskExecutor("soe-"));
-        // A cluster that is out of reach sends no calls, and its answer is not worth delaying the shutdown for.
-        boolean reachable = connected.status().state() == Status.State.CONNECTED;
         LOG.info("Draining SOE services");
         try {
-            drainTimedOut = !tracker.awaitIdle(reachable ? paused : CompletableFuture.completedFuture(null), properties.shutdownTimeout());
-        } catch (InterruptedException e) {
-            Thread.currentThread().interrupt();
-        }
-        if (drainTimedOut) {
-            LOG.warn("SOE services have not drained within soe.shutdown-timeout");
+            connected.drain(properties.shutdownTimeout());
+        } catch (SoeException e) {
+            drainTimedOut = true;
+            LOG.warn("SOE services have not drained within soe.shutdown-timeout: " + e.getMessage());
         }
     }
 
     /** Sets the window. The client keeps it even if the router does not answer, and states it at its next login. */
-    private static void setWindow(SoeClient connected, int window) {
+    private void openWindow(SoeClient connected) {
         try {
-            connected.setWindow(window);
+            connected.setWindow(properties.window());
         } catch (SoeException e) {
             if (!e.code().equals(SoeException.CLOSED)) {
-                LOG.warn("The router has not confirmed a window of " + window + ": " + e.getMessage());
+                LOG.warn("The router has not confirmed a window of " + properties.window() + ": " + e.getMessage());
             }
         }
     }

@@ -9,10 +9,11 @@ import org.springframework.boot.context.properties.bind.DefaultValue;
 /**
  * The settings under {@code soe}. {@link io.github.soerouter.SoeClientBuilder} has their ranges.
  *
+ * @param enabled Whether to make a client. Without one, a reference is an ordinary bean of its type, such as a mock.
  * @param seeds Addresses of nodes (host:port, tls://host:port) or of gateways (wss://host:port). Required.
  * @param app App to log in as, or NAME@APP for an endpoint. Required unless the key is an endpoint's.
  * @param key Key of the app or endpoint. Either this or the key file is required.
- * @param keyFile File that holds the key.
+ * @param keyFile File that holds the key, or the table that "soe app add" prints. It is preferred to the key.
  * @param renewKey Whether an endpoint reads the key file again before its key expires.
  * @param sslBundle Name of the SSL bundle with the trust and the client certificate. Turns TLS on.
  * @param name Description of the session for operators.
@@ -32,8 +33,9 @@ import org.springframework.boot.context.properties.bind.DefaultValue;
  * @param grace Time by which the session outlives its connection. By default the cluster's.
  * @param maxStreams Number of streams that the client may open, and that it accepts from one app. By default 16384.
  */
-@ConfigurationProperties("soe")
-public record SoeProperties(
+@ConfigurationProperties(prefix = "soe", ignoreUnknownFields = false)
+record SoeProperties(
+        @DefaultValue("true") boolean enabled,
         @DefaultValue List<String> seeds,
         String app,
         String key,

@@ -19,7 +19,9 @@ import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
 import org.springframework.boot.autoconfigure.AutoConfigurations;
 import org.springframework.boot.autoconfigure.ssl.SslAutoConfiguration;
+import org.springframework.boot.diagnostics.FailureAnalyzer;
 import org.springframework.boot.test.context.runner.ApplicationContextRunner;
+import org.springframework.core.io.support.SpringFactoriesLoader;
 
 /** Checks the failures that come before the login, and so need no node. */
 class SettingsTest {
@@ -76,7 +78,9 @@ class SettingsTest {
         "soe.app=                              | soe.*: app is required",
         "soe.key=                              | soe.key: this or soe.key-file",
         "soe.key=${NO_SUCH_VARIABLE}           | soe.key: the variable",
-        "soe.key-file=key                      | soe.key-file: set this or soe.key",
+        "soe.key-file=key                      | soe.key-file: the file cannot be read",
+        "soe.key-file=no/such.key              | soe.key-file: no/such.key cannot be read",
+        "soe.windw=5                           | soe.windw",
         "soe.key= soe.key-file=${secret}       | soe.key-file: the file cannot be read",
         "soe.renew-key=true                    | soe.renew-key:",
         "soe.ssl-bundle=missing                | soe.ssl-bundle:",
@@ -99,6 +103,15 @@ class SettingsTest {
     })
     void badSettingIsNamed(String settings, String message) {
         assertFails(RUNNER.withPropertyValues("secret=" + KEY).withPropertyValues(settings.split(" ")), message);
+    }
+
+    @Test
+    void badSettingIsReportedWithoutAStackTrace() {
+        List<FailureAnalyzer> analyzers = SpringFactoriesLoader.forDefaultResourceLocation()
+                .load(FailureAnalyzer.class, (type, name, failure) -> {})
+                .stream().filter(SettingFailureAnalyzer.class::isInstance).toList();
+        RUNNER.withPropertyValues("soe.window=0").run(context ->
+                assertThat(analyzers.get(0).analyze(context.getStartupFailure()).getDescription()).startsWith("soe.window:"));
     }
 
     @Test
@@ -131,7 +144,7 @@ class SettingsTest {
             assertThat(property.path("description").asText()).as(property.toString()).isNotEmpty();
             described.add(property.path("name").asText());
         });
-        assertThat(described).contains("soe.enabled", "soe.key-file").hasSize(SoeProperties.class.getRecordComponents().length + 2);
+        assertThat(described).contains("soe.enabled", "soe.key-file").hasSize(SoeProperties.class.getRecordComponents().length + 1);
     }
 
     private static void assertFails(ApplicationContextRunner runner, String message) {

@@ -1,5 +1,6 @@
 package io.github.soerouter.spring;
 
+import static java.nio.charset.StandardCharsets.UTF_16LE;
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.assertj.core.api.Assertions.assertThat;
 import static org.assertj.core.api.Assertions.assertThatExceptionOfType;
@@ -31,6 +32,7 @@ import java.util.concurrent.Executor;
 import java.util.concurrent.LinkedBlockingQueue;
 import java.util.concurrent.atomic.AtomicInteger;
 import java.util.function.Supplier;
+import javax.net.ssl.SSLContext;
 import org.aopalliance.intercept.MethodInterceptor;
 import org.junit.jupiter.api.AfterAll;
 import org.junit.jupiter.api.BeforeAll;
@@ -51,6 +53,9 @@ import org.springframework.boot.SpringApplication;
 import org.springframework.boot.autoconfigure.AutoConfigurations;
 import org.springframework.boot.autoconfigure.ssl.SslAutoConfiguration;
 import org.springframework.boot.context.event.ApplicationReadyEvent;
+import org.springframework.boot.ssl.SslBundle;
+import org.springframework.boot.ssl.pem.PemSslStoreBundle;
+import org.springframework.boot.ssl.pem.PemSslStoreDetails;
 import org.springframework.boot.test.context.FilteredClassLoader;
 import org.springframework.boot.test.context.runner.ApplicationContextRunner;
 import org.springframework.context.ApplicationContext;
@@ -225,10 +230,10 @@ class StarterTest {
 
     @Test
     void settingsAndBeansReachTheClient() throws IOException {
-        Path keyFile = Files.writeString(folder.resolve("app.key"), key + "\n");
+        Path keyFile = Files.writeString(folder.resolve("app.key"), "\uFEFFNAME  ID  KEY\r\n" + app + "  2   " + key + "\r\n", UTF_16LE);
         List<Optional<Duration>> timeouts = new CopyOnWriteArrayList<>();
-        runner.withPropertyValues("soe.key=", "soe.key-file=" + keyFile, "soe.instance=7", "soe.window=9", "soe.labels.zone=east",
-                        "soe.executor=mine", "limit=50s")
+        runner.withPropertyValues("soe.key=unused", "soe.key-file=" + keyFile, "soe.instance=7", "soe.window=9",
+                        "soe.labels.zone=east", "soe.executor=mine", "limit=50s")
                 .withBean(EchoService.class).withBean(RelayService.class)
                 .withBean("mine", Executor.class, () -> new SimpleAsyncTaskExecutor("mine-"))
                 .withBean(CallMiddleware.class, () -> (call, next) -> {
@@ -288,6 +293,20 @@ class StarterTest {
                             context.getSourceApplicationContext(), Duration.ZERO));
                     assertThat(call.get()).asString(UTF_8).isEqualTo("\"hi\"");
                 });
+    }
+
+    @Test
+    void aCallThatWaitsAtTheLoginIsLeftForAnInstanceThatIsReady() {
+        try (SoeClient other = SoeClient.builder().seeds(node.seed()).app(app).key(key).window(0)
+                .tls(trust()).handle("echo", request -> "other".getBytes(UTF_8)).connect()) {
+            CompletableFuture<byte[]> call = other.callAsync(app, "echo", "\"hi\"".getBytes(UTF_8));
+            runner.withBean(EchoService.class)
+                    .withBean("springApplicationArguments", DefaultApplicationArguments.class, () -> new DefaultApplicationArguments())
+                    .run(context -> {
+                        other.setWindow(1);
+                        assertThat(call.get()).asString(UTF_8).isEqualTo("other");
+                    });
+        }
     }
 
     @Test
@@ -372,6 +391,11 @@ class StarterTest {
     /** Returns the window of the app's only instance, as the router has it. */
     private int window() throws Exception {
         return node.admin("app", "show", app).findValue("instances").get(0).required("window").asInt();
+    }
+
+    private static SSLContext trust() {
+        PemSslStoreDetails certificate = PemSslStoreDetails.forCertificate(folder.resolve("cert.pem").toUri().toString());
+        return SslBundle.of(new PemSslStoreBundle(null, certificate)).createSslContext();
     }
 
     private static void writePem(String file, String type, byte[] content) throws IOException {

@@ -45,13 +45,13 @@ public final class TestNode implements AutoCloseable {
     public static MatchResult awaitOutput(Process process, Path log, String pattern) throws Exception {
         long start = System.nanoTime();
         while (true) {
-            boolean hope = process.isAlive() && System.nanoTime() - start < TimeUnit.MINUTES.toNanos(2);
+            boolean worthWaiting = process.isAlive() && System.nanoTime() - start < TimeUnit.MINUTES.toNanos(2);
             String output = new String(Files.readAllBytes(log), StandardCharsets.UTF_8);
             Matcher matcher = Pattern.compile(pattern).matcher(output);
             if (matcher.find()) {
                 return matcher;
             }
-            if (!hope) {
+            if (!worthWaiting) {
                 process.destroyForcibly();
                 throw new AssertionError("no " + pattern + " in:\n" + output);
             }

@@ -1,10 +1,10 @@
 package io.github.soerouter.internal.calls;
 
 import io.github.soerouter.SoeException;
+import io.github.soerouter.internal.wire.AppAddress;
 import io.github.soerouter.internal.wire.Envelope;
 import io.github.soerouter.internal.wire.Failure;
 import io.github.soerouter.internal.wire.Header;
-import io.github.soerouter.internal.wire.Party;
 import io.github.soerouter.internal.wire.Wire;
 import java.util.HashMap;
 import java.util.Iterator;
@@ -25,7 +25,7 @@ final class CallMemory {
     /** How many calls are remembered for each account, and for all the endpoints of each app. */
     private final Map<Account, Integer> counts = new HashMap<>();
     /** The calls whose results can be dropped, oldest first. */
-    private Chain<IncomingCall> kept = new Chain<>();
+    private IntrusiveList<IncomingCall> kept = new IntrusiveList<>();
     private long keptBytes;
     private long recoverUntil;
     private long nextSweep;
@@ -33,7 +33,7 @@ final class CallMemory {
     /** An app's instances and consumers if the endpoint is null, or else one endpoint, or all of them. */
     record Account(int appId, String endpoint) {
         Account allEndpoints() {
-            return new Account(appId, Party.ALL);
+            return new Account(appId, AppAddress.ALL);
         }
     }
 
@@ -131,7 +131,7 @@ final class CallMemory {
         callers.values().forEach(caller -> caller.forgotten = true);
         callers.clear();
         counts.clear();
-        kept = new Chain<>();
+        kept = new IntrusiveList<>();
         keptBytes = 0;
     }
 

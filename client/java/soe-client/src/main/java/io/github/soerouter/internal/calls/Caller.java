@@ -2,6 +2,7 @@ package io.github.soerouter.internal.calls;
 
 import static java.nio.charset.StandardCharsets.US_ASCII;
 
+import io.github.soerouter.Call;
 import io.github.soerouter.SoeException;
 import io.github.soerouter.internal.wire.Envelope;
 import io.github.soerouter.internal.wire.Failure;
@@ -37,7 +38,7 @@ public final class Caller {
     private final Cancels cancels = new Cancels();
     private final UnsentReports reports = new UnsentReports();
     /** Every call without a result, in the order made. */
-    private final Chain<OutgoingCall> calls = new Chain<>();
+    private final IntrusiveList<OutgoingCall> calls = new IntrusiveList<>();
     /** The resolved calls that wait to be sent. Those that have failed meanwhile are skipped. */
     private final Deque<OutgoingCall> queue = new ArrayDeque<>();
     private int unsentCalls;
@@ -199,15 +200,20 @@ public final class Caller {
     /** Fails a call that was never sent, and tells the router so that it is counted. */
     void failUnsent(OutgoingCall call, Failure failure, long now) {
         remove(call);
-        String id = null;
-        if (login != null) {
-            id = Wire.callId(login.session(), (int) ++sequence);
-            reports.add(call, (int) sequence, failure, now);
-            if (out != null && out.pending() < MAX_PENDING_OUTPUT) {
-                reports.flush(out);
-            }
+        Call made = new Call(call.kind, call.target.toString(), call.service, Wire.EMPTY, call.options);
+        call.listener.onFailure(failure.withMaybeRan(false), reportUnsent(made, call.payload.length, now - call.madeAt, failure), now);
+    }
+
+    /** Tells the router of a call that has failed in the client. It returns the call's id, or null if there is no session. */
+    public String reportUnsent(Call call, int bytes, long waitedMillis, Failure failure) {
+        if (login == null) {
+            return null;
         }
-        call.listener.onFailure(failure.withMaybeRan(false), id, now);
+        reports.add(call, (int) ++sequence, bytes, waitedMillis, failure);
+        if (out != null && out.pending() < MAX_PENDING_OUTPUT) {
+            reports.flush(out);
+        }
+        return Wire.callId(login.session(), (int) sequence);
     }
 
     /** Moves the calls on that waited behind some which have just been given up. */

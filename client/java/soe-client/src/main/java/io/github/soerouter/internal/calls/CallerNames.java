@@ -1,6 +1,7 @@
 package io.github.soerouter.internal.calls;
 
 import com.fasterxml.jackson.databind.node.ObjectNode;
+import io.github.soerouter.internal.wire.Failure;
 import io.github.soerouter.internal.wire.Json;
 import io.github.soerouter.internal.wire.Wire;
 import java.util.HashMap;
@@ -18,9 +19,9 @@ final class CallerNames {
 
     private record Learned(String name, long at) {}
 
-    /** Gets the result of a look-up. The name is null if the router did not give it. */
+    /** Gets the result of a look-up. The name is null if the router did not give it, or the request has failed. */
     interface Listener {
-        void onName(int appId, String name, long now);
+        void onName(int appId, String name, Failure failure, long now);
     }
 
     CallerNames(ControlRequests control, Listener listener) {
@@ -43,7 +44,7 @@ final class CallerNames {
                 if (name != null) {
                     learned.put(appId, new Learned(name, at));
                 }
-                listener.onName(appId, name, at);
+                listener.onName(appId, name, failure, at);
             }));
         }
         return null;

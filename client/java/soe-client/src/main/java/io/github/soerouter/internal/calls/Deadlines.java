@@ -28,15 +28,15 @@ final class Deadlines {
     }
 
     /** Passes each element whose deadline has come to {@code expire}, if a scan is due. */
-    <T extends Chain.Link<T>> void scan(Chain<T> chain, ToLongFunction<T> deadline, long now, Consumer<T> expire) {
+    <T extends IntrusiveList.Link<T>> void scan(IntrusiveList<T> list, ToLongFunction<T> deadline, long now, Consumer<T> expire) {
         if (now < Math.max(earliest, nextScan)) {
             alarm.accept(Math.max(earliest, nextScan));
             return;
         }
         earliest = Long.MAX_VALUE;
-        nextScan = now + 2 + chain.size() / 2048;
+        nextScan = now + 2 + list.size() / 2048;
         List<T> expired = new ArrayList<>();
-        for (T element = chain.first(); element != null; element = element.next) {
+        for (T element = list.first(); element != null; element = element.next) {
             if (deadline.applyAsLong(element) <= now) {
                 expired.add(element);
             } else {

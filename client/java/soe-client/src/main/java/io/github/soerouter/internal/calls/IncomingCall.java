@@ -16,7 +16,7 @@ import java.util.Map;
 import java.util.function.Consumer;
 
 /** A call that this client has read. It stays as the record of that call after it has been answered (failover rule 3). */
-public final class IncomingCall extends Chain.Link<IncomingCall> {
+public final class IncomingCall extends IntrusiveList.Link<IncomingCall> {
     /** The stages of a call. A READY one waits only for a place in the window. */
     enum State { WAITING, READY, RUNNING, DONE }
 
@@ -46,7 +46,7 @@ public final class IncomingCall extends Chain.Link<IncomingCall> {
     // One of these is set once the call is done.
     byte[] answer;
     Failure failure;
-    /** How many bytes of the result count against the cap. The call is in the chain of kept results while that is not 0. */
+    /** How many bytes of the result count against the cap. The call is in the list of kept results while that is not 0. */
     int keptBytes;
 
     IncomingCall(Header header, Envelope envelope, RemoteCaller caller, long now) {
@@ -71,11 +71,6 @@ public final class IncomingCall extends Chain.Link<IncomingCall> {
     Details details(String service) {
         return message == null ? new Details(service, header, envelope, headers, app, envelope.name(), null, deadline)
                 : new Details(service, header, envelope, headers, app, message.endpoint(), message.delivery(), deadline);
-    }
-
-    /** Tells whether it still waits for the result of its handler, in a session that has not ended. */
-    public boolean isWanted() {
-        return state == State.RUNNING && !caller.forgotten;
     }
 
     boolean isDelivery() {

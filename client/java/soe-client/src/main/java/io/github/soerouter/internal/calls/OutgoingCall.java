@@ -4,13 +4,13 @@ import static java.nio.charset.StandardCharsets.UTF_8;
 
 import io.github.soerouter.Call;
 import io.github.soerouter.CallOptions;
+import io.github.soerouter.internal.wire.AppAddress;
 import io.github.soerouter.internal.wire.Envelope;
 import io.github.soerouter.internal.wire.Failure;
 import io.github.soerouter.internal.wire.Header;
 import io.github.soerouter.internal.wire.Headers;
 import io.github.soerouter.internal.wire.Login;
 import io.github.soerouter.internal.wire.Names;
-import io.github.soerouter.internal.wire.Party;
 import io.github.soerouter.internal.wire.Wire;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -20,7 +20,7 @@ import java.util.Objects;
 import java.util.stream.Collectors;
 
 /** A call of this client, from when it is made until it has a result. */
-public final class OutgoingCall extends Chain.Link<OutgoingCall> {
+public final class OutgoingCall extends IntrusiveList.Link<OutgoingCall> {
     private static final int MAX_KEY = 255;
     private static final int MAX_SELECTED = 8;
     private static final Duration MIN_FALLBACK = Duration.ofMillis(100);
@@ -39,7 +39,7 @@ public final class OutgoingCall extends Chain.Link<OutgoingCall> {
     }
 
     final Call.Kind kind;
-    final Party target;
+    final AppAddress target;
     final String service;
     final CallOptions options;
     final byte[] key;
@@ -69,7 +69,7 @@ public final class OutgoingCall extends Chain.Link<OutgoingCall> {
      */
     public OutgoingCall(Call call, byte[] payload, long timeoutMillis, long now, Listener listener) {
         this.kind = call.kind();
-        this.target = kind == Call.Kind.BROADCAST ? Party.parseGroup(call.target()) : Party.parse(call.target());
+        this.target = kind == Call.Kind.BROADCAST ? AppAddress.parseGroup(call.target()) : AppAddress.parse(call.target());
         this.service = Names.service(call.service());
         this.options = call.options();
         this.key = options.orderKey().isEmpty() ? Wire.EMPTY : options.orderKey().getBytes(UTF_8);

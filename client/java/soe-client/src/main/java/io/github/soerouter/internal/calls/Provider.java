@@ -28,13 +28,14 @@ public final class Provider {
     private final CallerNames names;
     private final Deadlines deadlines;
     /** The calls that have not finished, in order of arrival. */
-    private final Chain<IncomingCall> unfinished = new Chain<>();
+    private final IntrusiveList<IncomingCall> unfinished = new IntrusiveList<>();
     /** The latest login, or null while there is no session. */
     private Login login;
     /** The connection, or null while there is none. */
     private FrameWriter out;
     /** Counts the connections, so that an answer goes only to the one that brought its request. */
     private int connection;
+    private long lastResultAt;
 
     /** Starts handlers. */
     @FunctionalInterface
@@ -101,6 +102,11 @@ public final class Provider {
         return unfinished.size() == 0;
     }
 
+    /** Returns when a call last got its result, or 0. */
+    public long lastResultAt() {
+        return lastResultAt;
+    }
+
     /** Takes a REQUEST or an OPEN. */
     public void onRequest(Header header, Envelope envelope, long now) {
         RemoteCaller caller = memory.callerOf(header, envelope);
@@ -115,10 +121,10 @@ public final class Provider {
         }
         IncomingCall last = caller.slots.get(envelope.slot());
         if (last != null && header.messageId() - last.header.messageId() < 0) {
-            refuse(header, envelope, CANCELED);
+            answerWithoutRecord(header, envelope, CANCELED);
         } else if (header.has(Wire.RETRY) && caller.mayHaveRefused(header.messageId()) || last == null && !memory.hasRoom(caller)) {
-            caller.refuse(header.messageId(), forgetAt);
-            refuse(header, envelope, FULL);
+            caller.recordRefusal(header.messageId(), forgetAt);
+            answerWithoutRecord(header, envelope, FULL);
         } else {
             call = new IncomingCall(header, envelope, caller, now);
             addCopy(call, header, forgetAt);
@@ -153,7 +159,7 @@ public final class Provider {
             boolean recorded = caller != null && caller.find(slot, id) != null;
             boolean refused = caller != null && !recorded && caller.mayHaveRefused(id);
             if (refused) {
-                caller.refuse(id, now + PROBED_REFUSAL_RETENTION);
+                caller.recordRefusal(id, now + PROBED_REFUSAL_RETENTION);
             }
             if (recorded || refused) {
                 held.putLong(callerId).putChar(slot).putInt(id);
@@ -209,9 +215,12 @@ public final class Provider {
         startReady(now);
     }
 
-    private void onName(int appId, String name, long now) {
+    private void onName(int appId, String name, Failure failure, long now) {
         for (IncomingCall call : unfinished.select(c -> c.app == null && c.header.fromId() == appId)) {
-            if (name == null) {
+            if (failure != null) {
+                complete(call, null, Failure.notRun(SoeException.UNAVAILABLE, "the provider could not look the caller up: "
+                        + failure.message()), now);
+            } else if (name == null) {
                 complete(call, null, Failure.notRun(SoeException.NOT_AUTHORIZED, "the router does not name the calling app"), now);
             } else {
                 call.caller.app = name;
@@ -252,6 +261,7 @@ public final class Provider {
         call.headers = null;
         call.canceller = null;
         if (!call.caller.forgotten) {
+            lastResultAt = now;
             boolean asked = call.connection == connection;
             if (asked) {
                 answerCopies(call);
@@ -270,7 +280,7 @@ public final class Provider {
     }
 
     /** Answers a request of which no record is kept. */
-    private void refuse(Header header, Envelope envelope, Failure failure) {
+    private void answerWithoutRecord(Header header, Envelope envelope, Failure failure) {
         byte[] payload = failure.withMaybeRan(header.has(Wire.RETRY)).encode(login.maxPayload());
         out.call(header.answer(Wire.ERROR), Envelope.answer(envelope.caller(), envelope.slot(), payload));
     }

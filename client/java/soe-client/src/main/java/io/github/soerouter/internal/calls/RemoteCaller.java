@@ -41,7 +41,7 @@ final class RemoteCaller {
         return refusedUntil != 0 && messageId - firstRefused >= 0 && lastRefused - messageId >= 0;
     }
 
-    void refuse(int messageId, long until) {
+    void recordRefusal(int messageId, long until) {
         if (refusedUntil == 0 || messageId - firstRefused < 0) {
             firstRefused = messageId;
         }

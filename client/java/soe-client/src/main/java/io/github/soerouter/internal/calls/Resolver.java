@@ -4,10 +4,10 @@ import com.fasterxml.jackson.databind.JsonNode;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.github.soerouter.CallOptions;
 import io.github.soerouter.SoeException;
+import io.github.soerouter.internal.wire.AppAddress;
 import io.github.soerouter.internal.wire.Failure;
 import io.github.soerouter.internal.wire.Json;
 import io.github.soerouter.internal.wire.Names;
-import io.github.soerouter.internal.wire.Party;
 import io.github.soerouter.internal.wire.Wire;
 import java.util.ArrayDeque;
 import java.util.ArrayList;
@@ -29,6 +29,8 @@ final class Resolver {
     private final Map<Query, Lookup> lookups = new HashMap<>();
     /** The calls that are unresolved or come after such a call, for each order that they must keep. */
     private final Map<Order, Deque<OutgoingCall>> ordered = new HashMap<>();
+    /** The PRESENCE requests that decide the errors of calls to endpoints. */
+    private final Map<OutgoingCall, ControlRequests.Pending> presenceChecks = new HashMap<>();
 
     private record AppIds(int id, Map<String, Integer> services) {}
 
@@ -105,6 +107,8 @@ final class Resolver {
         ordered.clear();
         lookups.values().forEach(lookup -> control.cancel(lookup.request));
         lookups.clear();
+        presenceChecks.values().forEach(control::cancel);
+        presenceChecks.clear();
     }
 
     /** Gives a call its ids from the cache, or returns what must be looked up first. */
@@ -203,21 +207,22 @@ final class Resolver {
 
     /** Ends a call to a service that no endpoint of the app has ever offered. Its error depends on whether the endpoint is online. */
     private void failForEndpoint(OutgoingCall call, long now) {
-        if (call.target.endpoint().equals(Party.ALL)) {
+        if (call.target.endpoint().equals(AppAddress.ALL)) {
             caller.answerUnsent(call, now);
             return;
         }
         ObjectNode body = Json.object().put("app", call.target.app());
         body.putArray("names").add(call.target.endpoint());
-        control.request(Wire.PRESENCE, () -> body, call.deadline, now, (answer, failure, at) -> {
+        presenceChecks.put(call, control.request(Wire.PRESENCE, () -> body, call.deadline, now, (answer, failure, at) -> {
+            presenceChecks.remove(call);
             if (answer != null && answer.path("endpoints").path(0).path("online").asBoolean()) {
                 fail(call, noService(call.target.toString(), call.service), at);
-            } else if (failure != null && failure.is(SoeException.UNSUPPORTED)) {
+            } else if (failure != null && (failure.is(SoeException.UNSUPPORTED) || failure.is(SoeException.DEADLINE))) {
                 fail(call, failure, at);
             } else {
                 fail(call, Failure.notRun(SoeException.OFFLINE, "endpoint " + Names.quote(call.target.toString()) + " is offline"), at);
             }
-        });
+        }));
     }
 
     private static Failure noService(String target, String service) {

@@ -19,22 +19,25 @@ final class UnsentReports {
 
     private final List<JsonNode> waiting = new ArrayList<>();
 
-    void add(OutgoingCall call, int messageId, Failure failure, long now) {
+    void add(Call call, int messageId, int bytes, long waitedMillis, Failure failure) {
         if (waiting.size() == MAX_WAITING || failure.is(SoeException.CLOSED)) {
             return;
         }
+        // The names may be the reason for the failure, so they are taken as they are.
+        int at = call.target().lastIndexOf('@');
         ObjectNode report = Json.object().put("message_id", Integer.toUnsignedLong(messageId))
-                .put("kind", call.kind == Call.Kind.SEND ? "call" : call.kind.name().toLowerCase(Locale.ROOT))
-                .put("app", call.target.app()).put("service", call.service).put("code", failure.code())
+                .put("kind", call.kind() == Call.Kind.SEND ? "call" : call.kind().name().toLowerCase(Locale.ROOT))
+                .put("app", Failure.shorten(call.target().substring(at + 1), MAX_TEXT))
+                .put("service", Failure.shorten(call.service(), MAX_TEXT)).put("code", failure.code())
                 .put("message", Failure.shorten(failure.message(), MAX_TEXT))
-                .put("bytes", call.kind == Call.Kind.STREAM ? 0 : call.payload.length);
-        if (call.target.isNamed()) {
-            report.put("endpoint", call.target.endpoint());
+                .put("bytes", call.kind() == Call.Kind.STREAM ? 0 : bytes);
+        if (at >= 0) {
+            report.put("endpoint", Failure.shorten(call.target().substring(0, at), MAX_TEXT));
         }
         if (failure.is(SoeException.DEADLINE)) {
-            report.put("waited_ms", now - call.madeAt);
+            report.put("waited_ms", waitedMillis);
         }
-        String trace = call.options.headers().get("traceparent");
+        String trace = call.options().headers().get("traceparent");
         if (trace != null) {
             report.put("traceparent", Failure.shorten(trace, MAX_TEXT));
         }

@@ -22,11 +22,14 @@ import java.util.function.IntSupplier;
 final class BlockingStream implements SoeStream {
     /** A long write lets go of the session's lock after each piece of this size. */
     private static final int MAX_PIECE = 128 * 1024;
+    private static final Failure CUT_SHORT = new Failure(SoeException.CANCELED, "the stream was closed after an unfinished write", true);
 
     private final SessionLock lock;
     private final StreamEnd end;
     private final Condition changed;
     private volatile long timeoutNanos;
+    /** How many bytes a write that was cut short has left over, less those written since. Only the writing thread sets it. */
+    private volatile int missing;
 
     private final InputStream input = new InputStream() {
         @Override
@@ -59,13 +62,26 @@ final class BlockingStream implements SoeStream {
             for (int done = 0; done < length;) {
                 int from = offset + done;
                 int count = Math.min(length - done, MAX_PIECE);
-                done += transfer(() -> end.write(source, from, count));
+                try {
+                    done += transfer(() -> end.write(source, from, count));
+                } catch (InterruptedIOException e) {
+                    missing = Math.max(missing - done, length - done);
+                    e.bytesTransferred = done;
+                    throw e;
+                }
             }
+            missing = Math.max(0, missing - length);
         }
 
         @Override
         public void close() {
-            lock.run(now -> end.closeWrite());
+            lock.run(now -> {
+                if (missing > 0) {
+                    end.close(CUT_SHORT);
+                } else {
+                    end.closeWrite();
+                }
+            });
         }
     };
 
@@ -106,7 +122,7 @@ final class BlockingStream implements SoeStream {
 
     @Override
     public void close() {
-        lock.run(now -> end.close(null));
+        lock.run(now -> end.close(missing > 0 ? CUT_SHORT : null));
     }
 
     /** Repeats a read or a write until it does not return 0. */

@@ -40,18 +40,28 @@ class CallFuture extends CancellableFuture<byte[]> implements OutgoingCall.Liste
     final CallFuture start(Call request, long standardTimeout) {
         // The payload is kept for a resend, so the user's array is copied and is free again at once.
         byte[] body = request.body().clone();
-        long timeout = timeoutOf(request.options(), standardTimeout);
         long now = session.lock.lock();
         try {
             session.checkOpen();
-            call = prepare(request, body, timeout, now);
+            call = prepareOrReport(request, body, standardTimeout, now);
             session.submit(call, now);
-        } catch (IllegalArgumentException e) {
-            throw Errors.badRequest(e);
         } finally {
             session.lock.unlock();
         }
         return this;
+    }
+
+    private OutgoingCall prepareOrReport(Call request, byte[] body, long standardTimeout, long now) {
+        SoeException refusal;
+        try {
+            return prepare(request, body, timeoutOf(request.options(), standardTimeout), now);
+        } catch (IllegalArgumentException e) {
+            refusal = Errors.badRequest(e);
+        } catch (SoeException e) {
+            refusal = e;
+        }
+        String id = session.caller.reportUnsent(request, body.length, 0, Failure.notRun(refusal.code(), refusal.reason()));
+        throw new SoeException(refusal.code(), refusal.reason(), false, id, refusal.getCause());
     }
 
     /** Makes the call, with the lock held. */
@@ -64,7 +74,7 @@ class CallFuture extends CancellableFuture<byte[]> implements OutgoingCall.Liste
         if (direct) {
             settle(payload, null);
         } else {
-            session.lock.dispatcher().defer(() -> settle(payload, null));
+            session.lock.workers().defer(() -> settle(payload, null));
         }
     }
 
@@ -73,7 +83,7 @@ class CallFuture extends CancellableFuture<byte[]> implements OutgoingCall.Liste
         if (direct) {
             settle(null, failure.toException(callId));
         } else {
-            session.lock.dispatcher().defer(() -> settle(null, failure.toException(callId)));
+            session.lock.workers().defer(() -> settle(null, failure.toException(callId)));
         }
     }
 

@@ -13,15 +13,17 @@ import io.github.soerouter.SoeException;
 import io.github.soerouter.SoeStream;
 import io.github.soerouter.Status;
 import io.github.soerouter.internal.net.MonotonicClock;
+import io.github.soerouter.internal.session.Log;
 import io.github.soerouter.internal.session.Session;
 import io.github.soerouter.internal.session.Supervisor;
 import io.github.soerouter.internal.typed.Contract;
 import io.github.soerouter.internal.typed.ProxyHandler;
+import io.github.soerouter.internal.wire.AppAddress;
 import io.github.soerouter.internal.wire.BroadcastRows;
 import io.github.soerouter.internal.wire.Failure;
 import io.github.soerouter.internal.wire.Names;
-import io.github.soerouter.internal.wire.Party;
 import io.github.soerouter.internal.wire.Wire;
+import java.lang.System.Logger.Level;
 import java.net.ProtocolException;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -32,17 +34,20 @@ import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.ExecutionException;
 import java.util.concurrent.TimeUnit;
 import java.util.concurrent.TimeoutException;
+import java.util.concurrent.atomic.AtomicBoolean;
 import java.util.function.Supplier;
 
 /** The implementation of {@link SoeClient}. */
 public final class DefaultClient implements SoeClient {
     private static final long CLOSE_WAIT = TimeUnit.SECONDS.toNanos(2);
+    private static final long DRAIN_POLL_MILLIS = 5;
 
     private final Supervisor supervisor;
     private final Session session;
     private final CallPipeline pipeline;
     private final Queries queries;
     private final Outbox outbox = new Outbox();
+    private final AtomicBoolean closeCalled = new AtomicBoolean();
     private final Codec codec;
     private final long timeout;
 
@@ -107,7 +112,7 @@ public final class DefaultClient implements SoeClient {
 
     @Override
     public void flush() {
-        outbox.flush();
+        outbox.flush(Long.MAX_VALUE);
     }
 
     @Override
@@ -122,7 +127,7 @@ public final class DefaultClient implements SoeClient {
 
     @Override
     public List<BroadcastResult> broadcast(String target, String service, byte[] body, CallOptions options) {
-        if (!checked(() -> Party.parseGroup(target)).isNamed()) {
+        if (!checked(() -> AppAddress.parseGroup(target)).isNamed()) {
             return broadcastToInstances(target, checked(() -> Names.service(service)), body, options);
         }
         try {
@@ -139,7 +144,7 @@ public final class DefaultClient implements SoeClient {
 
     @Override
     public Presence presence(String address) {
-        return checked(() -> queries.presence(Party.parse(address)));
+        return checked(() -> queries.presence(AppAddress.parse(address)));
     }
 
     @Override
@@ -164,13 +169,33 @@ public final class DefaultClient implements SoeClient {
     }
 
     @Override
+    public void drain(Duration limit) {
+        long start = System.nanoTime();
+        AtomicBoolean paused = new AtomicBoolean();
+        session.lock.run(now -> session.control.request(Wire.WINDOW, session.setWindow(0, now), Long.MAX_VALUE, now,
+                (answer, failure, at) -> paused.set(true)));
+        try {
+            // A client without a connection gets no calls, and its next login states the window.
+            while (session.lock.get(now -> session.isServing() || !paused.get() && status().state() == Status.State.CONNECTED)) {
+                if (System.nanoTime() - start >= TimeUnit.NANOSECONDS.convert(limit)) {
+                    throw new SoeException(SoeException.DEADLINE, "the client has not finished its incoming calls and streams in time");
+                }
+                Thread.sleep(DRAIN_POLL_MILLIS);
+            }
+        } catch (InterruptedException e) {
+            throw Errors.interrupted(e, true);
+        }
+    }
+
+    @Override
     public Status status() {
         return supervisor.status();
     }
 
     @Override
     public void shutdown(Duration limit) {
-        long nanos = TimeUnit.NANOSECONDS.convert(limit);
+        long start = System.nanoTime();
+        long nanos = Math.max(0, TimeUnit.NANOSECONDS.convert(limit));
         session.lock.run(supervisor.departure()::begin);
         try {
             if (!supervisor.departure().await(nanos)) {
@@ -179,13 +204,22 @@ public final class DefaultClient implements SoeClient {
         } catch (InterruptedException e) {
             throw Errors.interrupted(e, true);
         } finally {
-            close();
+            endSession();
         }
-        outbox.flush();
+        outbox.flush(nanos - (System.nanoTime() - start));
     }
 
     @Override
     public void close() {
+        int unreported = outbox.unreported();
+        endSession();
+        if (!closeCalled.getAndSet(true) && unreported > 0) {
+            Log.LOGGER.log(Level.WARNING, "The SOE client was closed with one-way messages that were unanswered or had failed: "
+                    + unreported + ". Call flush or shutdown before close.");
+        }
+    }
+
+    private void endSession() {
         session.lock.run(supervisor.departure()::abort);
         try {
             supervisor.departure().await(CLOSE_WAIT);

@@ -21,6 +21,7 @@ import java.util.Map;
 import java.util.Objects;
 import java.util.concurrent.CompletableFuture;
 import java.util.concurrent.Executor;
+import java.util.concurrent.atomic.AtomicReference;
 import java.util.function.Consumer;
 
 /** Runs handlers on the executor, inside their middleware, and gives their results to the session. */
@@ -30,6 +31,9 @@ final class HandlerRunner implements Provider.Runner {
     private final Map<String, StreamHandler> streamHandlers;
     private final List<HandlerMiddleware> middleware;
     private final Executor executor;
+
+    /** How far a request has got. One that has ENDED was answered without its handler, which therefore must not start. */
+    private enum Stage { QUEUED, IN_MIDDLEWARE, IN_HANDLER, ENDED }
 
     HandlerRunner(Session session, Settings settings, Codec codec) {
         this.session = session;
@@ -42,14 +46,21 @@ final class HandlerRunner implements Provider.Runner {
     @Override
     public Consumer<Failure> start(IncomingCall call, IncomingCall.Details details) {
         IncomingRequest request = new IncomingRequest(details, session.lock);
+        AtomicReference<Stage> stage = new AtomicReference<>(Stage.QUEUED);
         // Even the user's executor is called from the pool, since it may block or run the task on the calling thread.
-        session.lock.dispatcher().defer(() -> {
-            Failure rejection = execute(() -> run(call, request));
-            if (rejection != null) {
+        session.lock.workers().defer(() -> {
+            Failure rejection = execute(() -> run(call, request, stage));
+            if (rejection != null && stage.compareAndSet(Stage.QUEUED, Stage.ENDED)) {
                 finish(call, null, rejection);
             }
         });
-        return request::cancel;
+        return reason -> {
+            request.cancel(reason);
+            // The executor may have dropped the task, or have no thread for it, and the call holds its key and its place.
+            if (stage.compareAndSet(Stage.QUEUED, Stage.ENDED)) {
+                session.lock.workers().defer(() -> finish(call, null, reason));
+            }
+        };
     }
 
     /** Gives a task to the executor, and returns null or why it has refused. */
@@ -62,7 +73,10 @@ final class HandlerRunner implements Provider.Runner {
         }
     }
 
-    private void run(IncomingCall call, IncomingRequest request) {
+    private void run(IncomingCall call, IncomingRequest request, AtomicReference<Stage> stage) {
+        if (!stage.compareAndSet(Stage.QUEUED, Stage.IN_MIDDLEWARE)) {
+            return;
+        }
         Failure refusal = request.reasonNotToStart();
         if (refusal == null && !(request.isStream() ? streamHandlers : handlers).containsKey(request.service())) {
             refusal = Failure.notRun(SoeException.UNSUPPORTED,
@@ -72,9 +86,13 @@ final class HandlerRunner implements Provider.Runner {
             finish(call, null, refusal);
             return;
         }
-        proceed(0, request).whenComplete((answer, error) -> {
+        proceed(0, request, stage).whenComplete((answer, error) -> {
+            boolean skipped = stage.compareAndSet(Stage.IN_MIDDLEWARE, Stage.ENDED);
             if (error != null) {
-                finish(call, null, failureOf(request, error));
+                boolean notRun = skipped && Errors.unwrap(error) instanceof SoeException e && !e.maybeRan();
+                finish(call, null, failureOf(request, error).withMaybeRan(!notRun));
+            } else if (request.isStream() && skipped) {
+                finish(call, null, Failure.notRun(SoeException.NOT_AUTHORIZED, "the provider's middleware did not let the stream open"));
             } else if (request.isStream()) {
                 accept(call, request);
             } else {
@@ -83,11 +101,18 @@ final class HandlerRunner implements Provider.Runner {
         });
     }
 
-    private CompletableFuture<byte[]> proceed(int index, IncomingRequest request) {
+    private CompletableFuture<byte[]> proceed(int index, IncomingRequest request, AtomicReference<Stage> stage) {
         try {
             if (index < middleware.size()) {
-                return Objects.requireNonNull(middleware.get(index).intercept(request, () -> proceed(index + 1, request)),
+                return Objects.requireNonNull(middleware.get(index).intercept(request, () -> proceed(index + 1, request, stage)),
                         "middleware returned null");
+            }
+            Failure refusal = request.reasonNotToStart();
+            if (refusal != null) {
+                throw refusal.toException();
+            }
+            if (stage.compareAndExchange(Stage.IN_MIDDLEWARE, Stage.IN_HANDLER) == Stage.ENDED) {
+                throw Failure.notRun(SoeException.CANCELED, "middleware has answered the request already").toException();
             }
             return request.isStream() ? CompletableFuture.completedFuture(Wire.EMPTY)
                     : Objects.requireNonNull(handlers.get(request.service()).handle(request), "the handler returned no stage")
@@ -113,7 +138,7 @@ final class HandlerRunner implements Provider.Runner {
                 StreamEnd end = session.streams.accept(request.details().header(), request.details().envelope(), now);
                 BlockingStream stream = new BlockingStream(session.lock, end, request::cancel);
                 session.provider.finish(call, session.streams.acceptance(), null, now);
-                session.lock.dispatcher().defer(() -> {
+                session.lock.workers().defer(() -> {
                     Failure rejection = execute(() -> serve(request, stream));
                     if (rejection != null) {
                         stream.abort(rejection.toException());

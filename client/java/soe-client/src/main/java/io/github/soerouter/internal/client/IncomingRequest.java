@@ -18,6 +18,7 @@ import java.util.List;
 import java.util.Map;
 import java.util.Objects;
 import java.util.Optional;
+import java.util.concurrent.ConcurrentHashMap;
 
 /** A request as its handler sees it. */
 final class IncomingRequest implements Request {
@@ -27,6 +28,8 @@ final class IncomingRequest implements Request {
     private volatile Failure cancellation;
     /** What waits for the cancellation, or null. The lock guards it. */
     private List<Runnable> actions;
+    /** Made at first use, since few requests need it. The lock guards it. */
+    private Map<String, Object> attributes;
 
     IncomingRequest(IncomingCall.Details details, SessionLock lock) {
         this.details = details;
@@ -42,16 +45,16 @@ final class IncomingRequest implements Request {
         if (cancellation == null) {
             cancellation = reason;
             if (actions != null) {
-                actions.forEach(lock.dispatcher()::defer);
+                actions.forEach(lock.workers()::defer);
                 actions = null;
             }
         }
     }
 
-    /** Returns why the handler must not start, or null. The request may have waited in the executor's queue. */
+    /** Returns why the handler must not start, or null. The request may have waited in the executor's queue, or in middleware. */
     Failure reasonNotToStart() {
         if (cancellation == null && MonotonicClock.now() >= details.deadline()) {
-            return Failure.notRun(SoeException.DEADLINE, "the deadline passed before a thread was free to run the call");
+            return Failure.notRun(SoeException.DEADLINE, "the deadline passed before the handler could start");
         }
         return cancellation;
     }
@@ -71,6 +74,14 @@ final class IncomingRequest implements Request {
         Map<String, String> headers = new LinkedHashMap<>();
         details.headers().forEach(header -> headers.putIfAbsent(header.getKey(), header.getValue()));
         return Collections.unmodifiableMap(headers);
+    }
+
+    @Override
+    public Map<String, Object> attributes() {
+        return lock.get(now -> {
+            attributes = Objects.requireNonNullElseGet(attributes, ConcurrentHashMap::new);
+            return attributes;
+        });
     }
 
     @Override

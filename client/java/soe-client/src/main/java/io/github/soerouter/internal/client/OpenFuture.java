@@ -5,7 +5,7 @@ import io.github.soerouter.internal.calls.OutgoingCall;
 import io.github.soerouter.internal.session.Session;
 import io.github.soerouter.internal.streams.StreamEnd;
 import io.github.soerouter.internal.wire.Failure;
-import io.github.soerouter.internal.wire.Opening;
+import io.github.soerouter.internal.wire.OpenPayload;
 import io.github.soerouter.internal.wire.Wire;
 import java.util.function.Consumer;
 
@@ -24,7 +24,7 @@ final class OpenFuture extends CallFuture {
     @Override
     OutgoingCall prepare(Call request, byte[] body, long timeout, long now) {
         number = session.streams.nextNumber();
-        OutgoingCall call = super.prepare(request, new Opening(number, false, Wire.EMPTY).encode(), timeout, now);
+        OutgoingCall call = super.prepare(request, new OpenPayload(number, false, Wire.EMPTY).encode(), timeout, now);
         end = session.streams.open(number, call, now);
         return call;
     }

@@ -35,11 +35,14 @@ final class Outbox {
     }
 
     /** Waits for the messages so far, and throws if any has failed since the last time. */
-    void flush() {
+    void flush(long timeoutNanos) {
         lock.lock();
         try {
-            for (long last = lastNumber; !unanswered.isEmpty() && unanswered.first() <= last;) {
-                changed.await();
+            long left = timeoutNanos;
+            for (long last = lastNumber; !unanswered.isEmpty() && unanswered.first() <= last; left = changed.awaitNanos(left)) {
+                if (left <= 0) {
+                    throw new SoeException(SoeException.DEADLINE, "the time ran out before every one-way message was answered");
+                }
             }
             if (failures > 0) {
                 Failure first = Errors.toFailure(firstFailure);
@@ -50,6 +53,16 @@ final class Outbox {
             }
         } catch (InterruptedException e) {
             throw Errors.interrupted(e, true);
+        } finally {
+            lock.unlock();
+        }
+    }
+
+    /** Returns how many messages are unanswered, or have failed since the last flush. */
+    int unreported() {
+        lock.lock();
+        try {
+            return unanswered.size() + failures;
         } finally {
             lock.unlock();
         }

@@ -10,10 +10,10 @@ import io.github.soerouter.SoeException;
 import io.github.soerouter.internal.calls.ControlRequests;
 import io.github.soerouter.internal.net.MonotonicClock;
 import io.github.soerouter.internal.session.Session;
+import io.github.soerouter.internal.wire.AppAddress;
 import io.github.soerouter.internal.wire.Failure;
 import io.github.soerouter.internal.wire.Json;
 import io.github.soerouter.internal.wire.Names;
-import io.github.soerouter.internal.wire.Party;
 import io.github.soerouter.internal.wire.Wire;
 import java.time.Duration;
 import java.time.Instant;
@@ -44,7 +44,7 @@ final class Queries {
         this.timeout = timeout;
     }
 
-    Presence presence(Party endpoint) {
+    Presence presence(AppAddress endpoint) {
         Settings.require(endpoint.isNamed(), "presence needs an endpoint's address, which is NAME@APP");
         ObjectNode body = Json.object().put("app", endpoint.app());
         body.putArray("names").add(endpoint.endpoint());
@@ -60,7 +60,7 @@ final class Queries {
         List<Presence> endpoints = new ArrayList<>();
         page.path("endpoints").forEach(entry -> endpoints.add(presenceOf(entry)));
         Optional<EndpointQuery> next = Optional.of(page.path("after").asText()).filter(after -> !after.isEmpty())
-                .map(after -> new EndpointQuery(query.prefix(), query.onlineOnly(), after, query.limit()));
+                .map(query::withAfter);
         return new EndpointPage(List.copyOf(endpoints), page.path("revision").asLong(), next);
     }
 

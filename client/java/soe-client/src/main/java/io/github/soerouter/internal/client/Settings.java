@@ -9,9 +9,9 @@ import io.github.soerouter.HandlerMiddleware;
 import io.github.soerouter.Status;
 import io.github.soerouter.internal.net.Address;
 import io.github.soerouter.internal.session.SessionConfig;
+import io.github.soerouter.internal.wire.AppAddress;
 import io.github.soerouter.internal.wire.Credentials;
 import io.github.soerouter.internal.wire.Json;
-import io.github.soerouter.internal.wire.Party;
 import io.github.soerouter.internal.wire.Wire;
 import java.time.Duration;
 import java.util.ArrayList;
@@ -74,19 +74,20 @@ public final class Settings {
         require(key != null || renewKey != null, "a key is required");
         require(labels.size() <= 16, "a client may have at most 16 labels");
         require(name == null || name.getBytes(UTF_8).length <= 256, "name may have at most 256 bytes");
-        Party self = self();
+        AppAddress self = self();
         checkRole(self == null || self.isNamed());
+        require(tls == null || seeds.stream().allMatch(seed -> seed.tls() || !seed.isGateway()), "with tls, a gateway's seed is wss://");
         List<Address> addresses = tls == null ? seeds : seeds.stream().map(seed -> seed.withTls(true)).toList();
         return new SessionConfig(addresses, self, key, renewKey, tls, loginFields(), window, maxStreams, List.copyOf(statusListeners));
     }
 
-    private Party self() {
-        Party stated = address == null || address.isEmpty() ? null : Party.parse(address);
+    private AppAddress self() {
+        AppAddress stated = address == null || address.isEmpty() ? null : AppAddress.parse(address);
         if (key == null || key.certificate() == null) {
             require(stated != null || key == null, "app is required with an app's key");
             return stated;
         }
-        Party keyed = key.certificate().address();
+        AppAddress keyed = key.certificate().address();
         require(stated == null || stated.equals(keyed), "the key is for " + keyed + ", not for " + stated);
         return keyed;
     }

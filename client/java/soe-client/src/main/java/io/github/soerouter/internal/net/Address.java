@@ -29,7 +29,10 @@ public record Address(String host, int port, String path, boolean tls) {
             throw new IllegalArgumentException("the seeds must be all nodes or all gateways");
         }
         boolean anyTls = seeds.stream().anyMatch(Address::tls);
-        return seeds.stream().map(seed -> anyTls && !seed.isGateway() ? seed.withTls(true) : seed).distinct().toList();
+        if (anyTls && seeds.stream().anyMatch(seed -> seed.isGateway() && !seed.tls())) {
+            throw new IllegalArgumentException("the gateways must be all wss:// or all ws://");
+        }
+        return seeds.stream().map(seed -> seed.withTls(anyTls)).distinct().toList();
     }
 
     /** Reads one address, or throws {@link IllegalArgumentException}. */

@@ -1,9 +1,9 @@
 package io.github.soerouter.internal.net;
 
 import io.github.soerouter.SoeException;
+import io.github.soerouter.internal.wire.AppAddress;
 import io.github.soerouter.internal.wire.Failure;
 import io.github.soerouter.internal.wire.Hello;
-import io.github.soerouter.internal.wire.Party;
 import java.util.ArrayList;
 import java.util.Comparator;
 import java.util.LinkedHashMap;
@@ -24,7 +24,7 @@ public final class LeaderSearch {
     /** How long a usable connection is kept waiting while a better address is tried. */
     private static final long BETTER_ADDRESS_WAIT = 500;
 
-    private final AddressBook book;
+    private final AddressPool pool;
     private final Transports transports;
     private final Client client;
     private final Map<Address, Attempts> attempts = new LinkedHashMap<>();
@@ -39,11 +39,11 @@ public final class LeaderSearch {
     /**
      * What a client looks for.
      *
-     * @param current the greeting's cluster while the client still has a connection, or null
-     * @param term the term of that connection, which a new one must beat
+     * @param cluster the id of the cluster while the client still has a connection, or null
+     * @param minTerm the lowest term that is worth leaving that connection for
      * @param stagger how long one dial is given before another address is dialled
      */
-    public record Goal(Party self, boolean firstLogin, String current, long term, long stagger) {}
+    public record Goal(AppAddress self, boolean firstLogin, String cluster, long minTerm, long stagger) {}
 
     /** The client that searches. */
     public interface Client {
@@ -63,8 +63,8 @@ public final class LeaderSearch {
         String lastCode = "";
     }
 
-    public LeaderSearch(AddressBook book, Transports transports, Client client) {
-        this.book = book;
+    public LeaderSearch(AddressPool pool, Transports transports, Client client) {
+        this.pool = pool;
         this.transports = transports;
         this.client = client;
     }
@@ -95,9 +95,9 @@ public final class LeaderSearch {
 
     private void adopt(Goal wanted) {
         if (goal == null) {
-            book.candidates(wanted.self).forEach(address -> attempts.put(address, new Attempts()));
-        } else if (goal.current != null && wanted.current == null) {
-            // The connection has been lost, so the leaders that were no better than it will do now.
+            pool.candidates(wanted.self).forEach(address -> attempts.put(address, new Attempts()));
+        } else if (goal.cluster != null && (wanted.cluster == null || wanted.minTerm < goal.minTerm)) {
+            // The connection is lost or may be replaced, so the leaders that were no better than it will do now.
             attempts.values().stream().filter(at -> at.open.isEmpty()).forEach(at -> at.nextAt = 0);
         }
         goal = wanted;
@@ -140,12 +140,12 @@ public final class LeaderSearch {
             if (at.failed == 1) {
                 nextDialAt = now;
             }
-            client.onDialFailed(dial.address(), failure, book.isSeed(dial.address()),
+            client.onDialFailed(dial.address(), failure, pool.isSeed(dial.address()),
                     attempts.values().stream().allMatch(other -> other.lastCode.equals(failure.code())));
             return null;
         }
-        book.learn(dial.hello());
-        Address wanted = book.better(dial.hello(), goal.self, goal.firstLogin, now).orElse(dial.address());
+        pool.learn(dial.hello());
+        Address wanted = pool.better(dial.hello(), goal.self, goal.firstLogin, now).orElse(dial.address());
         if (wanted.equals(dial.address())) {
             return dial;
         }
@@ -167,11 +167,11 @@ public final class LeaderSearch {
     /** Returns why a greeting is of no use, or null. */
     private Failure judge(Dial dial) {
         Hello hello = dial.hello();
-        if (!book.trusts(dial.address(), hello) || goal.current != null && !goal.current.equals(hello.cluster())) {
+        if (!pool.trusts(dial.address(), hello) || goal.cluster != null && !goal.cluster.equals(hello.cluster())) {
             return Failure.notRun(SoeException.UNAVAILABLE, "it belongs to another cluster");
         }
-        boolean newest = book.noteTerm(hello.cluster(), hello.term());
-        if (!newest || goal.current != null && hello.term() <= goal.term) {
+        boolean newest = pool.noteTerm(hello.cluster(), hello.term());
+        if (!newest || goal.cluster != null && hello.term() < goal.minTerm) {
             return Failure.notRun(SoeException.UNAVAILABLE, "its leader's term, " + hello.term() + ", is not new enough");
         }
         return null;
@@ -183,7 +183,7 @@ public final class LeaderSearch {
             return null;
         }
         if (now >= fallbackAt) {
-            book.markUnreachable(better, now);
+            pool.markUnreachable(better, now);
         }
         Dial chosen = fallback;
         fallback = null;

@@ -19,13 +19,39 @@ public final class Transports {
 
     /** The user's TLS context, or null for the JVM's. */
     private final SSLContext tls;
+    private final HostResolver resolver;
     /** The IPs that each host last had, so that a failover does not need DNS to work. */
     private final Map<String, List<InetAddress>> lastKnown = new ConcurrentHashMap<>();
     private final AtomicInteger dials = new AtomicInteger();
     private HttpClient http;
 
+    /** Finds the IPs of a host. */
+    interface HostResolver {
+        InetAddress[] resolve(String host) throws UnknownHostException;
+    }
+
     public Transports(SSLContext tls) {
+        this(tls, InetAddress::getAllByName);
+    }
+
+    Transports(SSLContext tls, HostResolver resolver) {
         this.tls = tls;
+        this.resolver = resolver;
+    }
+
+    /** Ends the HTTP client's threads, and waits for that. Before Java 21 only the garbage collector can end them. */
+    public void close() {
+        HttpClient used;
+        synchronized (this) {
+            used = http;
+        }
+        try {
+            if (used instanceof AutoCloseable closeable) {
+                closeable.close();
+            }
+        } catch (Exception e) {
+            throw new IllegalStateException("the HTTP client could not be closed", e);
+        }
     }
 
     Transport create(Address address) {
@@ -44,7 +70,7 @@ public final class Transports {
     List<InetAddress> resolve(String host) throws UnknownHostException {
         List<InetAddress> found;
         try {
-            found = List.of(InetAddress.getAllByName(host));
+            found = List.of(resolver.resolve(host));
             if (lastKnown.size() < MAX_HOSTS || lastKnown.containsKey(host)) {
                 lastKnown.put(host, found);
             }

@@ -26,7 +26,7 @@ final class WebSocketTransport extends InputStream implements Transport, WebSock
     private final Transports shared;
     /** The parts of messages that have come. There are few, since another is asked for only when one has been read. */
     private final BlockingQueue<ByteBuffer> parts = new LinkedBlockingQueue<>();
-    /** Fails when the connection ends, with the reason. */
+    /** Completes when the WebSocket has opened. It fails if the connection ends before that. */
     private final CompletableFuture<WebSocket> opened = new CompletableFuture<>();
     private final AtomicReference<IOException> failure = new AtomicReference<>();
     private ByteBuffer part = ByteBuffer.allocate(0);

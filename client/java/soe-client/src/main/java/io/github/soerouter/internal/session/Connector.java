@@ -2,13 +2,13 @@ package io.github.soerouter.internal.session;
 
 import io.github.soerouter.SoeException;
 import io.github.soerouter.internal.net.Address;
-import io.github.soerouter.internal.net.AddressBook;
+import io.github.soerouter.internal.net.AddressPool;
 import io.github.soerouter.internal.net.Dial;
 import io.github.soerouter.internal.net.LeaderSearch;
 import io.github.soerouter.internal.net.MonotonicClock;
 import io.github.soerouter.internal.net.Transports;
+import io.github.soerouter.internal.wire.AppAddress;
 import io.github.soerouter.internal.wire.Failure;
-import io.github.soerouter.internal.wire.Party;
 import java.lang.System.Logger.Level;
 import java.util.LinkedHashMap;
 import java.util.Map;
@@ -25,8 +25,10 @@ final class Connector implements LeaderSearch.Client {
     private static final long RECHECK_INTERVAL = 20;
     /** A search that takes longer than this is no ordinary failover, so the user is told what happens at each address. */
     private static final long REPORT_AFTER = 2000;
+    /** The pause after an unexpected failure, which gives a system that is out of threads a moment to recover. */
+    private static final long ERROR_PAUSE = 250;
 
-    final AddressBook book;
+    final AddressPool pool;
 
     private final SessionConfig config;
     private final Supervisor supervisor;
@@ -36,7 +38,7 @@ final class Connector implements LeaderSearch.Client {
     /** The last failure at each address, for the error of a first login. */
     private final Map<Address, String> problems = new LinkedHashMap<>();
     /** Since when the connection has been missing or in doubt, or 0. */
-    private long troubleSince;
+    private long neededSince;
     /** The part of the leader's spread that this client waits, drawn anew each time. */
     private double spreadShare;
     /** No search starts before this time, after a failed login. */
@@ -50,9 +52,10 @@ final class Connector implements LeaderSearch.Client {
         this.supervisor = supervisor;
         this.session = session;
         this.alarm = alarm;
-        this.book = new AddressBook(config.seeds());
+        this.pool = new AddressPool(config.seeds());
         this.wanted = session.lock.newCondition();
-        config.seeds().forEach(seed -> problems.put(seed, "no leader has answered"));
+        config.seeds().forEach(seed -> problems.put(seed,
+                "no leader has answered" + (seed.isGateway() ? "" : ", or this is not a node's client port")));
     }
 
     void start() {
@@ -61,33 +64,34 @@ final class Connector implements LeaderSearch.Client {
         thread.start();
     }
 
+    /** Ends the searches. The thread ends once this has been called without a connection. */
     void stop() {
         stopped = true;
         wanted.signal();
     }
 
-    /** Has the next search start after a pause, without any spread. */
-    void pause(long millis, long now) {
+    /** Has the next search start after a pause, and drops the wait for the leader's spread. */
+    void pauseInsteadOfSpread(long millis, long now) {
         pausedUntil = now + millis;
-        troubleSince = now;
+        neededSince = now;
         spreadShare = 0;
         alarm.accept(now);
     }
 
-    /** Has the next search start no earlier than after a pause, beside the spread. */
-    void holdOff(long millis, long now) {
+    /** Has the next search start after a pause, or after the wait for the leader's spread if that ends later. */
+    void pauseBesideSpread(long millis, long now) {
         pausedUntil = now + millis;
     }
 
     /** Starts a search if one is due. */
     void tick(long now) {
         if (!supervisor.needsLeader(now)) {
-            troubleSince = 0;
+            neededSince = 0;
             warned = false;
             return;
         }
-        if (troubleSince == 0) {
-            troubleSince = now;
+        if (neededSince == 0) {
+            neededSince = now;
             spreadShare = ThreadLocalRandom.current().nextDouble();
         }
         if (goal(now) != null) {
@@ -98,9 +102,14 @@ final class Connector implements LeaderSearch.Client {
         }
     }
 
+    /** Returns since when a leader has been needed. */
+    long searchingSince(long now) {
+        return neededSince == 0 ? now : neededSince;
+    }
+
     /** Notes a successful login, after which earlier problems are of no interest. */
     void onLogin(Address address) {
-        book.onLogin(address);
+        pool.onLogin(address);
         problems.clear();
     }
 
@@ -126,7 +135,7 @@ final class Connector implements LeaderSearch.Client {
             noteProblem(address, failure);
             if (failure.is(SoeException.BANNED) && atSeed || failure.is(SoeException.LIMIT) && everywhere) {
                 supervisor.onDialRefused(failure, now);
-            } else if (supervisor.connectedCluster() == null && troubleSince != 0 && now - troubleSince >= REPORT_AFTER) {
+            } else if (supervisor.connectedCluster() == null && neededSince != 0 && now - neededSince >= REPORT_AFTER) {
                 reportProblems();
             }
         });
@@ -137,35 +146,51 @@ final class Connector implements LeaderSearch.Client {
         supervisor.report(Failure.notRun(SoeException.UNAVAILABLE, message));
         if (!warned && !stopped) {
             warned = true;
-            session.lock.dispatcher().defer(() -> Log.LOGGER.log(Level.WARNING, "The SOE client keeps trying, but " + message));
+            session.lock.workers().defer(() -> Log.LOGGER.log(Level.WARNING, "The SOE client keeps trying, but " + message));
         }
     }
 
     private LeaderSearch.Goal goal(long now) {
         long spread = session.liveness.spread(session.isActive(now));
         long grace = config.graceMillis() == 0 ? Long.MAX_VALUE : config.graceMillis();
-        long startAt = Math.max(pausedUntil, troubleSince + (long) (spreadShare * Math.min(spread, grace / 3)));
-        if (stopped || troubleSince == 0 || now < startAt || !supervisor.needsLeader(now)) {
+        long startAt = Math.max(pausedUntil, neededSince + (long) (spreadShare * Math.min(spread, grace / 3)));
+        if (stopped || neededSince == 0 || now < startAt || !supervisor.needsLeader(now)) {
             return null;
         }
-        Party self = supervisor.self();
+        AppAddress self = supervisor.self();
         boolean first = supervisor.isFirstLogin();
         long stagger = first ? FIRST_LOGIN_STAGGER : Math.max(Math.min(spread * 3 / 2, grace / 2), self.isNamed() ? ENDPOINT_STAGGER : 0);
-        return new LeaderSearch.Goal(self, first, supervisor.connectedCluster(), supervisor.term(), stagger);
+        return new LeaderSearch.Goal(self, first, supervisor.connectedCluster(), supervisor.minTerm(now), stagger);
     }
 
     private void searchLoop() {
         Transports transports = new Transports(config.tls());
         while (session.lock.get(now -> awaitGoal())) {
+            Dial dial = null;
             try {
-                Dial dial = new LeaderSearch(book, transports, this).run();
+                dial = new LeaderSearch(pool, transports, this).run();
+                logIn(dial);
+            } catch (InterruptedException | RuntimeException | OutOfMemoryError e) {
+                // Only closing the client ends this thread, since nothing else would reconnect.
                 if (dial != null) {
-                    session.lock.run(now -> supervisor.logIn(dial, now));
+                    dial.close();
                 }
-            } catch (InterruptedException | OutOfMemoryError e) {
-                // Only closing the client ends this thread. A system that is out of threads gets a moment to recover.
-                session.lock.run(now -> pause(1000, now));
+                Log.LOGGER.log(Level.ERROR, "The SOE client failed in its search for a leader, and tries again", e);
+                session.lock.run(now -> pauseInsteadOfSpread(ERROR_PAUSE, now));
             }
+        }
+        // The last connection outlives the search, to carry the logout.
+        session.lock.run(now -> {
+            while (supervisor.connectedCluster() != null) {
+                wanted.awaitUninterruptibly();
+            }
+        });
+        transports.close();
+    }
+
+    private void logIn(Dial dial) {
+        if (dial != null) {
+            session.lock.run(now -> supervisor.logIn(dial, now));
         }
     }
 

@@ -67,7 +67,7 @@ public final class Departure {
         stage = Stage.ABORTING;
         supervisor.stop(null, now);
         if (supervisor.output() == null || logoutSent) {
-            supervisor.terminate(now);
+            supervisor.terminate();
         } else {
             sendLogout(1);
             giveUpAt = now + ABORT_WAIT;
@@ -121,7 +121,7 @@ public final class Departure {
         alarm.accept(now + POLL_INTERVAL);
         if (stage == Stage.ABORTING) {
             if (now >= giveUpAt) {
-                supervisor.terminate(now);
+                supervisor.terminate();
             }
             return;
         }
@@ -141,7 +141,9 @@ public final class Departure {
         if (giveUpAt == 0) {
             giveUpAt = now + LOGOUT_WAIT;
         }
-        if (!supervisor.hasSession() || now >= giveUpAt) {
+        // An answer from after the router was last heard may not have left, so only the user's timeout ends the wait for a resume.
+        boolean owesAnswers = session.provider.lastResultAt() > session.liveness.heardAt();
+        if (!supervisor.hasSession() || now >= giveUpAt && !owesAnswers) {
             supervisor.close(null, now);
         } else if (stage == Stage.FINISHING && supervisor.output() != null && !logoutSent && now >= logoutAfter) {
             sendLogout(CONFIRM_WAIT);

@@ -4,10 +4,10 @@ import com.fasterxml.jackson.databind.JsonNode;
 import io.github.soerouter.SoeException;
 import io.github.soerouter.internal.calls.ControlRequests;
 import io.github.soerouter.internal.net.Backoff;
+import io.github.soerouter.internal.wire.AppAddress;
 import io.github.soerouter.internal.wire.Credentials;
 import io.github.soerouter.internal.wire.Failure;
 import io.github.soerouter.internal.wire.Json;
-import io.github.soerouter.internal.wire.Party;
 import io.github.soerouter.internal.wire.Wire;
 import java.lang.System.Logger.Level;
 import java.nio.ByteBuffer;
@@ -31,7 +31,7 @@ final class Keys {
     private final Session session;
     private final LongConsumer alarm;
     private final Owner owner;
-    private Party self;
+    private AppAddress self;
     private Credentials key;
     /** When the key stops working, and when the source is to be asked next. */
     private long validUntil = Long.MAX_VALUE;
@@ -66,7 +66,7 @@ final class Keys {
         }
     }
 
-    Party self() {
+    AppAddress self() {
         return self;
     }
 
@@ -123,12 +123,12 @@ final class Keys {
             return;
         }
         asking = true;
-        Party expected = self;
-        session.lock.dispatcher().defer(() -> ask(expected));
+        AppAddress expected = self;
+        session.lock.workers().defer(() -> ask(expected));
     }
 
     /** Runs without the lock, since the source is the user's code. */
-    private void ask(Party expected) {
+    private void ask(AppAddress expected) {
         Credentials next = null;
         String problem = null;
         try {
@@ -182,7 +182,7 @@ final class Keys {
     private void onNotRenewed(Failure failure, long now) {
         askAt = now + Math.max(MIN_RETRY, Math.min(MAX_RETRY, (validUntil - now) / 4));
         alarm.accept(askAt);
-        session.lock.dispatcher().defer(() -> Log.LOGGER.log(Level.WARNING, "The endpoint's key was not renewed: " + failure.message()));
+        session.lock.workers().defer(() -> Log.LOGGER.log(Level.WARNING, "The endpoint's key was not renewed: " + failure.message()));
     }
 
     private void adopt(Credentials next, long now) {

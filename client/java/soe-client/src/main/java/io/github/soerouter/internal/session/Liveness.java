@@ -7,7 +7,7 @@ import java.util.function.LongConsumer;
 
 /** Sends heartbeats, judges the silence of a connection, and keeps the pacing that the leader asks for. It has no clock. */
 final class Liveness {
-    private static final long MIN_PATIENCE = 250;
+    private static final long MIN_REPLY_TIMEOUT = 200;
 
     private final LongConsumer alarm;
     /** The connection, or null while there is none. */
@@ -21,7 +21,11 @@ final class Liveness {
     /** Since when a heartbeat or a call has had no byte in reply, or 0. */
     private long waitingSince;
     /** When a heartbeat was sent because of that wait, or 0. */
-    private long hurriedAt;
+    private long extraHeartbeatAt;
+    /** Whether the last heartbeat answer was unasked, which the router sends while it reads a long upload. */
+    private boolean uploading;
+    /** When a silent connection was last replaced by one to the same leader, or 0. */
+    private long replacedAt;
 
     // The latest pacing.
     private long spread;
@@ -38,6 +42,7 @@ final class Liveness {
         interval = heartbeatMillis;
         sentAt = now;
         lastAnswered = lastSent;
+        uploading = false;
         onBytes(now);
         takePacing(pacing);
         alarm.accept(now + interval);
@@ -46,16 +51,17 @@ final class Liveness {
     void detach() {
         out = null;
         waitingSince = 0;
-        hurriedAt = 0;
+        extraHeartbeatAt = 0;
     }
 
     void onBytes(long now) {
         heardAt = now;
         waitingSince = 0;
-        hurriedAt = 0;
+        extraHeartbeatAt = 0;
     }
 
     void onHeartbeatAnswer(int messageId, JsonNode body, long now) {
+        uploading = messageId == 0;
         if (messageId == lastSent && lastAnswered != lastSent) {
             lastAnswered = messageId;
             // The estimate falls at once and rises slowly, so that one pause does not delay the next failover.
@@ -68,7 +74,7 @@ final class Liveness {
     void expectReply(long now) {
         if (out != null && waitingSince == 0) {
             waitingSince = now;
-            alarm.accept(now + patience());
+            alarm.accept(now + replyTimeout());
         }
     }
 
@@ -83,23 +89,41 @@ final class Liveness {
         if (out == null) {
             return;
         }
-        boolean overdue = waitingSince != 0 && hurriedAt == 0 && now >= waitingSince + patience();
+        boolean overdue = waitingSince != 0 && extraHeartbeatAt == 0 && now >= waitingSince + replyTimeout();
         if (overdue) {
-            hurriedAt = now;
+            extraHeartbeatAt = now;
         }
         if (overdue || now >= sentAt + interval(active)) {
             sendHeartbeat(now);
         }
         alarm.accept(sentAt + interval(active));
         if (waitingSince != 0) {
-            long next = hurriedAt == 0 ? waitingSince + patience() : hurriedAt + patience();
+            long next = extraHeartbeatAt == 0 ? waitingSince + replyTimeout() : extraHeartbeatAt + replyTimeout();
             alarm.accept(next > now ? next : deadAt(active));
         }
     }
 
     /** Tells whether the silence has lasted so long that the client should look for a newer leader. */
     boolean isSuspect(long now) {
-        return hurriedAt != 0 && now >= hurriedAt + patience();
+        return extraHeartbeatAt != 0 && now >= extraHeartbeatAt + replyTimeout();
+    }
+
+    /**
+     * Tells whether a new connection to the same leader is worth taking, because only the path of this one may be dead.
+     * A crowd, an upload and a recent replacement all point to a slow leader or link, which a resume would only load further.
+     */
+    boolean isReplaceable(boolean active, long searchingSince, long now) {
+        return isSuspect(now) && now >= heardAt + interval(active) * 5 / 4 && now >= searchingSince + 4 * replyTimeout()
+                && spread(active) == 0 && !uploading && (replacedAt == 0 || now >= replacedAt + 3 * interval);
+    }
+
+    void onReplaced(long now) {
+        replacedAt = now;
+    }
+
+    /** Returns when bytes last came, on any connection. */
+    long heardAt() {
+        return heardAt;
     }
 
     /** Tells whether the connection must be given up. */
@@ -121,8 +145,8 @@ final class Liveness {
         return active ? interval : Math.max(interval, idleInterval);
     }
 
-    private long patience() {
-        return Math.max(MIN_PATIENCE, 3 * roundTrip);
+    private long replyTimeout() {
+        return Math.max(MIN_REPLY_TIMEOUT, 3 * roundTrip);
     }
 
     private void sendHeartbeat(long now) {

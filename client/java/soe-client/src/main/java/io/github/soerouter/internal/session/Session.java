@@ -93,6 +93,11 @@ public final class Session {
         return () -> Json.object().put("window", window);
     }
 
+    /** Tells whether a call or a stream that this client has taken is unfinished. */
+    public boolean isServing() {
+        return !provider.isIdle() || streams.isServing();
+    }
+
     boolean isActive(long now) {
         return isBusy() || now - lastActive < activeTime;
     }
@@ -130,7 +135,7 @@ public final class Session {
     }
 
     /** Fails all that this client has started, and what it starts from now on. */
-    void refuse(Failure reason, long now) {
+    void failAll(Failure reason, long now) {
         refusal = reason;
         caller.cancelAll(reason, now);
         streams.endAll(reason);

@@ -3,8 +3,8 @@ package io.github.soerouter.internal.session;
 import com.fasterxml.jackson.databind.node.ObjectNode;
 import io.github.soerouter.Status;
 import io.github.soerouter.internal.net.Address;
+import io.github.soerouter.internal.wire.AppAddress;
 import io.github.soerouter.internal.wire.Credentials;
-import io.github.soerouter.internal.wire.Party;
 import java.util.List;
 import java.util.concurrent.Callable;
 import java.util.function.Consumer;
@@ -19,7 +19,7 @@ import javax.net.ssl.SSLContext;
  * @param tls the user's TLS context, or null
  * @param login the fields of LOGIN_REQ that never change
  */
-public record SessionConfig(List<Address> seeds, Party self, Credentials key, Callable<String> renewKey, SSLContext tls,
+public record SessionConfig(List<Address> seeds, AppAddress self, Credentials key, Callable<String> renewKey, SSLContext tls,
         ObjectNode login, int window, int maxStreams, List<Consumer<Status>> listeners) {
     boolean provides() {
         return login.has("services");

@@ -9,11 +9,11 @@ import java.util.function.LongFunction;
 /** The lock that guards all of a client's state. Releasing it starts the tasks that were deferred meanwhile, as one batch. */
 public final class SessionLock {
     private final ReentrantLock lock = new ReentrantLock();
-    private final Dispatcher dispatcher = new Dispatcher();
+    private final WorkerPool workers = new WorkerPool();
 
     /** Returns where a user's code runs. */
-    public Dispatcher dispatcher() {
-        return dispatcher;
+    public WorkerPool workers() {
+        return workers;
     }
 
     /** Takes the lock, and returns the time. */
@@ -25,7 +25,7 @@ public final class SessionLock {
     /** Releases the lock. */
     public void unlock() {
         lock.unlock();
-        dispatcher.wake();
+        workers.wake();
     }
 
     /** Runs an action under the lock, and gives it the time. */

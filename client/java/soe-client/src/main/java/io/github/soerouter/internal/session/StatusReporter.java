@@ -13,14 +13,14 @@ import java.util.function.Consumer;
 /** Keeps the client's status, and tells the listeners of each change, in order. */
 final class StatusReporter {
     private final List<Consumer<Status>> listeners;
-    private final Dispatcher dispatcher;
+    private final WorkerPool workers;
     private volatile Status status = new Status(Status.State.RECONNECTING, 0, 0, "", Optional.empty());
     /** Completes when the listeners have been told of the latest change. */
     private CompletableFuture<Void> told = CompletableFuture.completedFuture(null);
 
-    StatusReporter(List<Consumer<Status>> listeners, Dispatcher dispatcher) {
+    StatusReporter(List<Consumer<Status>> listeners, WorkerPool workers) {
         this.listeners = listeners;
-        this.dispatcher = dispatcher;
+        this.workers = workers;
     }
 
     Status status() {
@@ -35,7 +35,7 @@ final class StatusReporter {
         status = next;
         if (before.state() != state || before.session() != next.session() || !before.leader().equals(leader)
                 || !before.error().map(SoeException::code).equals(next.error().map(SoeException::code))) {
-            told = told.handleAsync((done, error) -> tell(next), dispatcher::execute);
+            told = told.handleAsync((done, error) -> tell(next), workers::execute);
         }
     }
 

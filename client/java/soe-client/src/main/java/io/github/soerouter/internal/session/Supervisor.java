@@ -8,6 +8,7 @@ import io.github.soerouter.internal.calls.Provider;
 import io.github.soerouter.internal.net.Backoff;
 import io.github.soerouter.internal.net.Dial;
 import io.github.soerouter.internal.net.MonotonicClock;
+import io.github.soerouter.internal.wire.AppAddress;
 import io.github.soerouter.internal.wire.Credentials;
 import io.github.soerouter.internal.wire.Failure;
 import io.github.soerouter.internal.wire.Frame;
@@ -16,7 +17,6 @@ import io.github.soerouter.internal.wire.Header;
 import io.github.soerouter.internal.wire.Hello;
 import io.github.soerouter.internal.wire.Json;
 import io.github.soerouter.internal.wire.Login;
-import io.github.soerouter.internal.wire.Party;
 import io.github.soerouter.internal.wire.Wire;
 import java.net.ProtocolException;
 import java.nio.ByteBuffer;
@@ -28,14 +28,14 @@ import java.util.function.Function;
 /** Keeps a session connected. It logs in, acts on refusals and GOAWAY, and starts a new session when the old one is over. */
 public final class Supervisor implements Connection.Listener, Keys.Owner {
     /** An unanswered login makes the client look for a newer leader after this time, and is given up after the timeout. */
-    private static final long LOGIN_PATIENCE = 500;
+    private static final long LOGIN_REPLY_TIMEOUT = 500;
     private static final long LOGIN_TIMEOUT = 10_000;
     private static final long RESUME_TIMEOUT = 3000;
     /** A connection that lasted this long was no failed attempt, so the next one is made without a pause. */
     private static final long STABLE_TIME = 1000;
     private static final Set<String> ENDS_SESSION = Set.of("expired", "kicked", "session_expired");
     private static final Set<String> REFUSES_KEY = Set.of(SoeException.BAD_CREDENTIALS, SoeException.REVOKED, SoeException.KEY_EXPIRED);
-    private static final Set<String> PASSING = Set.of(SoeException.UNAVAILABLE, SoeException.OVERLOADED);
+    private static final Set<String> TRANSIENT = Set.of(SoeException.UNAVAILABLE, SoeException.OVERLOADED);
 
     private final SessionConfig config;
     private final SessionLock lock = new SessionLock();
@@ -70,7 +70,7 @@ public final class Supervisor implements Connection.Listener, Keys.Owner {
         this.keys = new Keys(config, session, ticker::wakeAt, this, MonotonicClock.now());
         this.connector = new Connector(config, this, session, ticker::wakeAt);
         this.departure = new Departure(this, session, config.provides(), ticker::wakeAt);
-        this.reporter = new StatusReporter(config.listeners(), lock.dispatcher());
+        this.reporter = new StatusReporter(config.listeners(), lock.workers());
     }
 
     /** Starts the threads, and returns the result of the first login. */
@@ -105,7 +105,7 @@ public final class Supervisor implements Connection.Listener, Keys.Owner {
         return login.session();
     }
 
-    Party self() {
+    AppAddress self() {
         return keys.self();
     }
 
@@ -118,8 +118,9 @@ public final class Supervisor implements Connection.Listener, Keys.Owner {
         return connection == null ? null : connection.dial.hello().cluster();
     }
 
-    long term() {
-        return term;
+    /** Returns the lowest term of a leader that is worth leaving the present connection for. */
+    long minTerm(long now) {
+        return loggedIn && session.liveness.isReplaceable(session.isActive(now), connector.searchingSince(now), now) ? term : term + 1;
     }
 
     /** Returns the connection that carries the session, or null. */
@@ -136,17 +137,24 @@ public final class Supervisor implements Connection.Listener, Keys.Owner {
         if (closed || connection == null) {
             return !closed && !keys.isAwaited();
         }
-        return leaderless || (loggedIn ? session.liveness.isSuspect(now) : now >= connectedAt + loginPatience());
+        return leaderless || (loggedIn ? session.liveness.isSuspect(now) : now >= connectedAt + loginReplyTimeout());
     }
 
     /** Logs in on a connection that a search has found, after it has let go of the old one (failover rule 1). */
     void logIn(Dial dial, long now) {
         Hello hello = dial.hello();
-        if (!needsLeader(now) || !connector.book.noteTerm(hello.cluster(), hello.term()) || connection != null && hello.term() <= term) {
+        if (!needsLeader(now) || !connector.pool.noteTerm(hello.cluster(), hello.term())
+                || connection != null && hello.term() < minTerm(now)) {
             dial.close();
             return;
         }
-        disconnect(Failure.notRun(SoeException.UNAVAILABLE, "there is a new leader"), now);
+        // Signing comes first, so that its failure leaves no connection that nobody reads.
+        byte[] request = Json.encode(loginRequest(hello));
+        boolean sameLeader = connection != null && hello.term() == term;
+        if (sameLeader) {
+            session.liveness.onReplaced(now);
+        }
+        disconnect(Failure.notRun(SoeException.UNAVAILABLE, sameLeader ? "the connection has gone silent" : "there is a new leader"), now);
         connection = new Connection(dial, lock, this);
         connectedAt = now;
         term = hello.term();
@@ -155,7 +163,7 @@ public final class Supervisor implements Connection.Listener, Keys.Owner {
             onLoginRefused(Login.lacks(missing), 0, now);
             return;
         }
-        connection.out.control(Wire.LOGIN, Wire.REQUEST, 1, Json.encode(loginRequest(hello)));
+        connection.out.control(Wire.LOGIN, Wire.REQUEST, 1, request);
         connection.start();
         ticker.wakeAt(now);
     }
@@ -172,7 +180,7 @@ public final class Supervisor implements Connection.Listener, Keys.Owner {
         if (keys.current() == null) {
             close(failure, now);
         } else if (failure == null) {
-            connector.pause(0, now);
+            connector.pauseInsteadOfSpread(0, now);
         }
         ticker.wakeAt(now);
     }
@@ -212,12 +220,12 @@ public final class Supervisor implements Connection.Listener, Keys.Owner {
     @Override
     public void onLost(Failure reason, long now) {
         if (closed) {
-            terminate(now);
+            terminate();
             return;
         }
         connector.noteProblem(connection.dial.address(), reason);
         failures = loggedIn && now - connectedAt >= STABLE_TIME ? 0 : failures + 1;
-        connector.holdOff(failures < 2 ? 0 : Backoff.pause(10, 500, failures - 2), now);
+        connector.pauseBesideSpread(failures < 2 ? 0 : Backoff.pause(10, 500, failures - 2), now);
         disconnect(reason, now);
         connector.tick(now);
     }
@@ -229,7 +237,7 @@ public final class Supervisor implements Connection.Listener, Keys.Owner {
         }
         closed = true;
         Failure reason = error != null ? error : Departure.CLOSED;
-        session.refuse(reason, now);
+        session.failAll(reason, now);
         session.end(reason, now);
         session.detach(now);
         connector.stop();
@@ -238,17 +246,18 @@ public final class Supervisor implements Connection.Listener, Keys.Owner {
     }
 
     /** Releases the connection and the threads of a client that has stopped. */
-    void terminate(long now) {
-        disconnect(null, now);
+    void terminate() {
+        disconnect(null, MonotonicClock.now());
+        connector.stop();
         ticker.stop();
-        lock.dispatcher().retire();
+        lock.workers().retire();
         departure.onTerminated();
     }
 
     /** Ends the client at once, with an error if that is not null. */
     void close(Failure error, long now) {
         stop(error, now);
-        terminate(now);
+        terminate();
     }
 
     private void tick(long now) {
@@ -265,22 +274,22 @@ public final class Supervisor implements Connection.Listener, Keys.Owner {
         if (connection == null) {
             return;
         }
-        boolean hurried = login != null && session.liveness.spread(false) == 0;
-        long loginDeadline = connectedAt + (hurried ? RESUME_TIMEOUT : LOGIN_TIMEOUT);
+        boolean quickResume = login != null && session.liveness.spread(false) == 0;
+        long loginDeadline = connectedAt + (quickResume ? RESUME_TIMEOUT : LOGIN_TIMEOUT);
         if (loggedIn ? session.liveness.isDead(session.isActive(now), now) : now >= loginDeadline) {
-            connector.book.demote(connection.dial.address());
+            connector.pool.demote(connection.dial.address());
             onLost(Failure.notRun(SoeException.UNAVAILABLE, "the router has gone silent"), now);
         } else if (!loggedIn) {
-            ticker.wakeAt(now < connectedAt + loginPatience() ? connectedAt + loginPatience() : loginDeadline);
+            ticker.wakeAt(now < connectedAt + loginReplyTimeout() ? connectedAt + loginReplyTimeout() : loginDeadline);
         }
     }
 
-    private long loginPatience() {
-        return login == null ? RESUME_TIMEOUT : LOGIN_PATIENCE + 2 * session.liveness.spread(false);
+    private long loginReplyTimeout() {
+        return login == null ? RESUME_TIMEOUT : LOGIN_REPLY_TIMEOUT + 2 * session.liveness.spread(false);
     }
 
     private JsonNode loginRequest(Hello hello) {
-        Party self = keys.self();
+        AppAddress self = keys.self();
         ObjectNode request = config.login().deepCopy().put("app", self.app()).put("token", token).put("resume", login != null)
                 .put("signature", keys.current().signLogin(self, hello.nonce())).put("window", session.window);
         if (self.isNamed()) {
@@ -316,20 +325,20 @@ public final class Supervisor implements Connection.Listener, Keys.Owner {
     private void onLoginRefused(Failure failure, long retryAfter, long now) {
         if (connection != null) {
             connector.noteProblem(connection.dial.address(), failure);
-            connector.book.demote(connection.dial.address());
+            connector.pool.demote(connection.dial.address());
         }
         disconnect(failure, now);
         if (REFUSES_KEY.contains(failure.code()) && keys.canRenew()) {
             // The token stays, since the session may still exist, and a new one could replace a newer login.
             replaceKey(failure, now);
         } else if (retryAfter > 0) {
-            connector.pause(Backoff.between(retryAfter, retryAfter * 3 / 2), now);
-        } else if (isFirstLogin() && !PASSING.contains(failure.code())) {
+            connector.pauseInsteadOfSpread(Backoff.between(retryAfter, retryAfter * 3 / 2), now);
+        } else if (isFirstLogin() && !TRANSIENT.contains(failure.code())) {
             close(failure, now);
         } else if (endsSession(failure)) {
             onSessionEnded(failure, now);
         } else {
-            connector.pause(Backoff.pause(20, login != null ? 500 : 3000, failures++), now);
+            connector.pauseInsteadOfSpread(Backoff.pause(20, login != null ? 500 : 3000, failures++), now);
             report(failure);
         }
     }
@@ -344,8 +353,8 @@ public final class Supervisor implements Connection.Listener, Keys.Owner {
             term = Math.max(term, notice.path("term").asLong());
             leader = notice.path("node").asText();
             leaderless = false;
-            connector.book.noteTerm(connectedCluster(), term);
-            connector.book.learnLeader(notice.path("leader").asText());
+            connector.pool.noteTerm(connectedCluster(), term);
+            connector.pool.learnLeader(notice.path("leader").asText());
             session.onNewLeader((int) notice.path("epoch").asLong(), now);
             departure.onResume(now);
             reporter.set(Status.State.CONNECTED, login, leader, null);
@@ -363,10 +372,10 @@ public final class Supervisor implements Connection.Listener, Keys.Owner {
             disconnect(reason, now);
             onSessionEnded(reason, now);
         } else if (notice.has("placement")) {
-            connector.book.learnPlacement(Hello.Place.listOf(notice.get("placement")));
-            connector.book.demote(connection.dial.address());
+            connector.pool.learnPlacement(Hello.Place.listOf(notice.get("placement")));
+            connector.pool.demote(connection.dial.address());
             disconnect(reason, now);
-            connector.pause(0, now);
+            connector.pauseInsteadOfSpread(0, now);
         } else {
             onLost(reason, now);
         }
@@ -384,12 +393,12 @@ public final class Supervisor implements Connection.Listener, Keys.Owner {
         if (reason.is(SoeException.REPLACED) || reason.is(SoeException.KEY_EXPIRED) && !keys.canRenew()) {
             close(reason, now);
         } else if (ENDS_SESSION.contains(reason.code())) {
-            connector.pause(0, now);
+            connector.pauseInsteadOfSpread(0, now);
             report(reason);
         } else if (REFUSES_KEY.contains(reason.code()) && keys.canRenew()) {
             replaceKey(reason, now);
         } else {
-            refuse(reason, now);
+            enterRefusedState(reason, now);
         }
     }
 
@@ -399,13 +408,13 @@ public final class Supervisor implements Connection.Listener, Keys.Owner {
         } else if (isFirstLogin()) {
             close(reason, now);
         } else {
-            refuse(reason, now);
+            enterRefusedState(reason, now);
         }
     }
 
-    private void refuse(Failure reason, long now) {
-        session.refuse(reason, now);
-        connector.pause(Backoff.between(1500, 3000), now);
+    private void enterRefusedState(Failure reason, long now) {
+        session.failAll(reason, now);
+        connector.pauseInsteadOfSpread(Backoff.between(1500, 3000), now);
         reporter.set(Status.State.REFUSED, login, leader, reason);
     }
 

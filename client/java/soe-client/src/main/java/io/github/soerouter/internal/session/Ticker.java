@@ -56,7 +56,7 @@ final class Ticker {
                 tick.accept(now);
             } catch (RuntimeException | OutOfMemoryError e) {
                 // Without this thread no deadline would pass, and no heartbeat would be sent.
-                lock.dispatcher().defer(() -> Log.LOGGER.log(Level.ERROR, "The SOE client's timer failed, and goes on", e));
+                lock.workers().defer(() -> Log.LOGGER.log(Level.ERROR, "The SOE client's timer failed, and goes on", e));
             }
             return true;
         }

@@ -3,6 +3,6 @@
  *
  * <p>One {@code SessionLock} guards all of a client's state. Four threads work under it: a connection's reader and writer,
  * the ticker, and the connector, which searches for a leader. None of them runs a user's code. That goes through the
- * {@code Dispatcher}, so heartbeats and failover never wait for it.
+ * {@code WorkerPool}, so heartbeats and failover never wait for it.
  */
 package io.github.soerouter.internal.session;

@@ -8,6 +8,10 @@ final class Budget {
         free = bytes;
     }
 
+    long free() {
+        return free;
+    }
+
     /** Takes up to so many bytes, and returns how many it got. */
     int take(int wanted) {
         int taken = (int) Math.min(wanted, free);

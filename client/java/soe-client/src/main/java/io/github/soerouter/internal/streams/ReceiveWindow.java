@@ -1,14 +1,24 @@
 package io.github.soerouter.internal.streams;
 
-/** How many bytes one end takes (stream rule 4). The window doubles while it limits the stream more than the link does. */
+/**
+ * How many bytes one end takes (stream rule 4). The window doubles while it limits the stream more than the link does, and
+ * halves while the stream is far slower than it allows.
+ */
 final class ReceiveWindow {
     static final int INITIAL = 64 * 1024;
     static final int MAX = 8 << 20;
     /** Round trips are measured in whole milliseconds, and scheduling alone can take this long. */
     private static final long MIN_ROUND_TRIP = 2;
+    /** A window halves if reading it took this long, and this many round trips. */
+    private static final long SLOW_TIME = 1000;
+    private static final long SLOW_ROUND_TRIPS = 12;
+    /** Room that was granted cannot be taken back from an idle stream, so a window grows only while this many like it would fit. */
+    private static final int RESERVED_WINDOWS = 3;
 
     private final Budget budget;
     private int size = INITIAL;
+    /** What the size falls to, as the program reads the bytes for which room was granted. */
+    private int targetSize = INITIAL;
     private long limit = INITIAL;
     /**
      * The shortest time from raising the limit until a byte came that needed it. That is at least a round trip, and taking
@@ -19,12 +29,12 @@ final class ReceiveWindow {
     private long timedLimit;
     private long timedSince;
     // Where and when the program began to read the present window's worth of bytes.
-    private long lapStart;
-    private long lapSince;
+    private long readStart;
+    private long readSince;
 
     ReceiveWindow(Budget budget, long now) {
         this.budget = budget;
-        this.lapSince = now;
+        this.readSince = now;
     }
 
     long limit() {
@@ -41,13 +51,19 @@ final class ReceiveWindow {
 
     /** Notes how many bytes the program has read in all, and raises the limit if that is worth a segment. */
     void onConsumed(long consumed, long now) {
-        if (consumed - lapStart >= size) {
-            if (roundTrip != 0 && now - lapSince <= 3 * roundTrip) {
-                size += budget.take(Math.min(size, MAX - size));
+        if (consumed - readStart >= size) {
+            long took = now - readSince;
+            if (roundTrip != 0 && took <= 3 * roundTrip) {
+                long share = (budget.free() + size) / (RESERVED_WINDOWS + 1);
+                size += budget.take((int) Math.max(0, Math.min(Math.min(2L * size, MAX), share) - size));
+                targetSize = size;
+            } else if (took >= Math.max(SLOW_TIME, SLOW_ROUND_TRIPS * roundTrip)) {
+                targetSize = Math.max(INITIAL, size / 2);
             }
-            lapStart = consumed;
-            lapSince = now;
+            readStart = consumed;
+            readSince = now;
         }
+        shrinkTo((int) Math.max(targetSize, limit - consumed));
         if (consumed + size - limit >= size / 4) {
             if (timedLimit == 0) {
                 timedLimit = limit;
@@ -57,9 +73,15 @@ final class ReceiveWindow {
         }
     }
 
-    /** Gives back what the window has grown by. The stream must take no more bytes. */
-    void release() {
-        budget.giveBack(size - INITIAL);
-        size = INITIAL;
+    /** Gives back what the window has grown by, but for the bytes that are still unread. The stream must take no more. */
+    void release(int unread) {
+        shrinkTo(Math.max(INITIAL, unread));
+    }
+
+    private void shrinkTo(int bytes) {
+        if (bytes < size) {
+            budget.giveBack(size - bytes);
+            size = bytes;
+        }
     }
 }

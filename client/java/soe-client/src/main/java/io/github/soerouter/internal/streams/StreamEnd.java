@@ -2,7 +2,7 @@ package io.github.soerouter.internal.streams;
 
 import io.github.soerouter.SoeException;
 import io.github.soerouter.internal.wire.Failure;
-import io.github.soerouter.internal.wire.Opening;
+import io.github.soerouter.internal.wire.OpenPayload;
 import io.github.soerouter.internal.wire.Segment;
 import io.github.soerouter.internal.wire.Wire;
 import java.nio.ByteBuffer;
@@ -83,7 +83,10 @@ public final class StreamEnd {
             }
             return peerFinished ? -1 : 0;
         }
-        if (!ended && !peerFinished) {
+        if (ended) {
+            window.release(unread.size());
+            unread.trim();
+        } else if (!peerFinished) {
             long limit = window.limit();
             window.onConsumed(received - unread.size(), now);
             if (window.limit() != limit) {
@@ -141,6 +144,7 @@ public final class StreamEnd {
         unread.drop(unread.size());
         unread.trim();
         if (ended) {
+            window.release(0);
             table.release(this);
         } else {
             sendState(0);
@@ -153,7 +157,7 @@ public final class StreamEnd {
     }
 
     /** Takes the bytes of an OPEN. */
-    void takeOpening(Opening opening) {
+    void takeOpening(OpenPayload opening) {
         unread.add(ByteBuffer.wrap(opening.data()));
         received = opening.data().length;
         peerFinished = opening.fin();
@@ -219,7 +223,7 @@ public final class StreamEnd {
         unconfirmed.drop(unconfirmed.size());
         unconfirmed.trim();
         table.sendBudget.giveBack(borrowed);
-        window.release();
+        window.release(unread.size());
         table.remove(this);
         listener.onChange(failure);
     }

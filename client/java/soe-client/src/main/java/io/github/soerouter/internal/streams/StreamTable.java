@@ -7,7 +7,7 @@ import io.github.soerouter.internal.wire.Failure;
 import io.github.soerouter.internal.wire.FrameWriter;
 import io.github.soerouter.internal.wire.Header;
 import io.github.soerouter.internal.wire.Login;
-import io.github.soerouter.internal.wire.Opening;
+import io.github.soerouter.internal.wire.OpenPayload;
 import io.github.soerouter.internal.wire.Segment;
 import io.github.soerouter.internal.wire.Wire;
 import java.net.ProtocolException;
@@ -31,7 +31,7 @@ public final class StreamTable {
     private final int maxStreams;
     private final Map<Key, StreamEnd> ends = new LinkedHashMap<>();
     /** The streams whose OPEN has no result yet, by Number. */
-    private final Map<Long, Opened> opening = new HashMap<>();
+    private final Map<Long, PendingOpen> opening = new HashMap<>();
     /** The calling app of each accepted stream that has not both ended and been closed. */
     private final Map<StreamEnd, Integer> accepted = new HashMap<>();
     private final Map<Integer, Integer> acceptedByApp = new HashMap<>();
@@ -48,7 +48,7 @@ public final class StreamTable {
     /** The name of a stream, and which of its ends this is. A session that calls itself has both. */
     record Key(boolean atProvider, long caller, long provider, long number, int serviceId) {}
 
-    private record Opened(StreamEnd end, OutgoingCall call) {}
+    private record PendingOpen(StreamEnd end, OutgoingCall call) {}
 
     public StreamTable(LongConsumer alarm, int maxStreams) {
         this.alarm = alarm;
@@ -87,6 +87,11 @@ public final class StreamTable {
         return ends.isEmpty() && accepted.isEmpty();
     }
 
+    /** Tells whether a stream that this client has accepted is still open. */
+    public boolean isServing() {
+        return !accepted.isEmpty();
+    }
+
     /** Returns the Number for a new OPEN, or throws {@link SoeException} if the client has too many streams. */
     public long nextNumber() {
         if (openedCount + opening.size() >= maxStreams) {
@@ -98,22 +103,22 @@ public final class StreamTable {
     /** Makes the caller's end for an OPEN that is about to be submitted. */
     public StreamEnd open(long number, OutgoingCall call, long now) {
         StreamEnd end = new StreamEnd(this, now);
-        opening.put(number, new Opened(end, call));
+        opening.put(number, new PendingOpen(end, call));
         return end;
     }
 
     /** Takes the RESPONSE to an OPEN. It returns null, or why the stream cannot be used. */
     public Failure onAccepted(long number, byte[] answer) {
-        Opened opened = opening.get(number);
+        PendingOpen pending = opening.get(number);
         long provider = answer.length == Long.BYTES ? ByteBuffer.wrap(answer).getLong() : 0;
-        if (provider <= 0 || opened.end.key != null && opened.end.key.provider != provider) {
+        if (provider <= 0 || pending.end.key != null && pending.end.key.provider != provider) {
             Failure failure = new Failure(SoeException.PROTOCOL, "the provider's acceptance does not name its session", true);
             onRefused(number, failure);
             return failure;
         }
         opening.remove(number);
-        if (opened.end.key == null) {
-            bind(opened.end, new Key(false, session, provider, number, opened.call.serviceId()));
+        if (pending.end.key == null) {
+            bind(pending.end, new Key(false, session, provider, number, pending.call.serviceId()));
         }
         return null;
     }
@@ -131,9 +136,9 @@ public final class StreamTable {
         if (!leaderHasStreams) {
             throw Login.lacks(Wire.STREAMS).toException();
         }
-        Opening request;
+        OpenPayload request;
         try {
-            request = Opening.parse(envelope.payload());
+            request = OpenPayload.parse(envelope.payload());
         } catch (ProtocolException e) {
             throw Failure.notRun(SoeException.BAD_REQUEST, e.getMessage()).toException();
         }
@@ -164,11 +169,11 @@ public final class StreamTable {
             return;
         }
         StreamEnd end = ends.get(key);
-        Opened opened = end == null && !key.atProvider ? opening.get(key.number) : null;
+        PendingOpen pending = end == null && !key.atProvider ? opening.get(key.number) : null;
         // The provider's segments may overtake its answer (stream rule 1).
-        if (opened != null && opened.end.key == null && opened.call.appId() == header.fromId()
-                && opened.call.serviceId() == header.serviceId()) {
-            end = opened.end;
+        if (pending != null && pending.end.key == null && pending.call.appId() == header.fromId()
+                && pending.call.serviceId() == header.serviceId()) {
+            end = pending.end;
             bind(end, key);
         }
         if (end != null) {

@@ -13,21 +13,28 @@ import com.fasterxml.jackson.databind.DeserializationContext;
 import com.fasterxml.jackson.databind.DeserializationFeature;
 import com.fasterxml.jackson.databind.JavaType;
 import com.fasterxml.jackson.databind.JsonDeserializer;
+import com.fasterxml.jackson.databind.JsonMappingException;
 import com.fasterxml.jackson.databind.JsonSerializer;
 import com.fasterxml.jackson.databind.MapperFeature;
 import com.fasterxml.jackson.databind.ObjectMapper;
 import com.fasterxml.jackson.databind.ObjectWriter;
 import com.fasterxml.jackson.databind.SerializationFeature;
 import com.fasterxml.jackson.databind.SerializerProvider;
+import com.fasterxml.jackson.databind.cfg.CoercionAction;
+import com.fasterxml.jackson.databind.cfg.CoercionInputShape;
+import com.fasterxml.jackson.databind.deser.std.StringDeserializer;
+import com.fasterxml.jackson.databind.exc.MismatchedInputException;
 import com.fasterxml.jackson.databind.json.JsonMapper;
 import com.fasterxml.jackson.databind.module.SimpleModule;
 import com.fasterxml.jackson.datatype.jdk8.Jdk8Module;
 import com.fasterxml.jackson.datatype.jsr310.JavaTimeModule;
+import com.fasterxml.jackson.datatype.jsr310.deser.DurationDeserializer;
 import io.github.soerouter.Codec;
 import io.github.soerouter.internal.wire.Failure;
 import java.io.ByteArrayOutputStream;
 import java.io.IOException;
 import java.lang.reflect.Type;
+import java.math.BigDecimal;
 import java.time.Duration;
 import java.util.Arrays;
 import java.util.List;
@@ -35,6 +42,7 @@ import java.util.Map;
 import java.util.Set;
 import java.util.TreeMap;
 import java.util.function.Consumer;
+import java.util.stream.Collectors;
 
 /** JSON as Go's {@code encoding/json} writes and reads it. */
 public final class JsonCodec implements Codec {
@@ -46,7 +54,7 @@ public final class JsonCodec implements Codec {
     /** Makes a codec with the settings that match Go, and then the user's. */
     public JsonCodec(Consumer<JsonMapper.Builder> settings) {
         JsonMapper.Builder builder = JsonMapper.builder()
-                .addModules(new Jdk8Module(), new JavaTimeModule(), durationsAsNanoseconds())
+                .addModules(new Jdk8Module(), new JavaTimeModule(), durationsAsNanoseconds(), missingStringsAsEmpty())
                 .enable(MapperFeature.ACCEPT_CASE_INSENSITIVE_PROPERTIES)
                 .enable(DeserializationFeature.FAIL_ON_TRAILING_TOKENS)
                 .disable(MapperFeature.ALLOW_COERCION_OF_SCALARS)
@@ -57,6 +65,8 @@ public final class JsonCodec implements Codec {
         for (Class<?> type : List.of(List.class, Set.class, Map.class, byte[].class)) {
             builder.withConfigOverride(type, override -> override.setSetterInfo(JsonSetter.Value.forValueNulls(Nulls.AS_EMPTY)));
         }
+        // Other languages write a decimal as a string, so that it does not pass through a float.
+        builder.withCoercionConfig(BigDecimal.class, config -> config.setCoercion(CoercionInputShape.String, CoercionAction.TryConvert));
         settings.accept(builder);
         mapper = builder.build();
     }
@@ -68,7 +78,13 @@ public final class JsonCodec implements Codec {
 
     /** Describes a codec's failure briefly, since its message may repeat the whole payload. */
     static String describe(Exception e) {
-        return Failure.shorten(String.valueOf(e instanceof JsonProcessingException json ? json.getOriginalMessage() : e), MAX_DESCRIPTION);
+        String problem = String.valueOf(e instanceof JsonProcessingException json ? json.getOriginalMessage() : e)
+                .replace(" (but might if coercion using `CoercionConfig` was enabled)", "");
+        if (e instanceof JsonMappingException mapping && !mapping.getPath().isEmpty()) {
+            problem += mapping.getPath().stream().map(at -> at.getFieldName() != null ? "." + at.getFieldName() : "[" + at.getIndex() + "]")
+                    .collect(Collectors.joining("", " at $", ""));
+        }
+        return Failure.shorten(problem, MAX_DESCRIPTION);
     }
 
     @Override
@@ -84,6 +100,12 @@ public final class JsonCodec implements Codec {
         }
         Object value = mapper.readValue(payload, wanted);
         return value == null && wanted.isContainerType() ? emptyValue(wanted) : value;
+    }
+
+    /** Decodes the argument of a method, for which null is the empty value, as it is for a handler in Go. */
+    Object decodeArgument(byte[] payload, Type type) throws IOException {
+        Object value = decode(payload, type);
+        return value != null ? value : emptyValue(mapper.constructType(type));
     }
 
     /** Encodes several values as the fields of one object. */
@@ -118,7 +140,7 @@ public final class JsonCodec implements Codec {
         }
         Object[] values = new Object[names.size()];
         for (int i = 0; i < values.length; i++) {
-            values[i] = decode(fields.getOrDefault(names.get(i), "null".getBytes(UTF_8)), types.get(i));
+            values[i] = decodeArgument(fields.getOrDefault(names.get(i), "null".getBytes(UTF_8)), types.get(i));
         }
         return values;
     }
@@ -133,10 +155,27 @@ public final class JsonCodec implements Codec {
         if (type.hasRawClass(String.class) || type.hasRawClass(byte[].class)) {
             return mapper.readValue("\"\"", type);
         }
-        if (type.isContainerType() || type.isRecordType()) {
+        if (type.isContainerType()) {
             return mapper.readValue(type.isArrayType() || type.isCollectionLikeType() ? "[]" : "{}", type);
         }
-        return mapper.readValue("null", type);
+        boolean ofUser = type.isConcrete() && !type.isEnumType() && !type.getRawClass().getPackageName().startsWith("java.");
+        try {
+            return mapper.readValue(ofUser ? "{}" : "null", type);
+        } catch (MismatchedInputException e) {
+            throw new IOException("a value of " + type.getRawClass().getSimpleName() + " is required", e);
+        }
+    }
+
+    /** Go leaves an empty string out of an object if its field has {@code omitempty}. */
+    private static SimpleModule missingStringsAsEmpty() {
+        return new SimpleModule("soe-strings").addDeserializer(String.class, new StringDeserializer() {
+            private static final long serialVersionUID = 1;
+
+            @Override
+            public Object getAbsentValue(DeserializationContext context) {
+                return "";
+            }
+        });
     }
 
     private static SimpleModule durationsAsNanoseconds() {
@@ -148,7 +187,8 @@ public final class JsonCodec implements Codec {
         }).addDeserializer(Duration.class, new JsonDeserializer<Duration>() {
             @Override
             public Duration deserialize(JsonParser in, DeserializationContext context) throws IOException {
-                return Duration.ofNanos(context.readValue(in, long.class));
+                return in.hasToken(JsonToken.VALUE_STRING) ? DurationDeserializer.INSTANCE.deserialize(in, context)
+                        : Duration.ofNanos(context.readValue(in, long.class));
             }
         });
     }

@@ -3,7 +3,6 @@ package io.github.soerouter.internal.typed;
 import com.fasterxml.jackson.annotation.JsonProperty;
 import com.fasterxml.jackson.databind.JavaType;
 import com.fasterxml.jackson.databind.type.TypeFactory;
-import io.github.soerouter.Call;
 import io.github.soerouter.Codec;
 import io.github.soerouter.SoeMethod;
 import io.github.soerouter.internal.wire.Names;
@@ -26,13 +25,13 @@ import java.util.concurrent.Future;
  * @param result the type of the answer, or null if there is none
  * @param async whether the method returns a future of that
  */
-public record Operation(Method method, String service, boolean idempotent, Call.Kind kind, List<String> names, List<Type> parameters,
-        Type result, boolean async) {
+public record Operation(Method method, String service, boolean idempotent, SoeMethod.Kind kind, List<String> names,
+        List<Type> parameters, Type result, boolean async) {
     static Operation of(Class<?> contract, Method method) {
         require(method.getTypeParameters().length == 0, method, "has a type parameter, which cannot be decoded");
         SoeMethod settings = method.getAnnotation(SoeMethod.class);
         String service = Names.service(settings == null || settings.name().isEmpty() ? method.getName() : settings.name());
-        Call.Kind kind = settings == null ? Call.Kind.CALL : settings.kind();
+        SoeMethod.Kind kind = settings == null ? SoeMethod.Kind.CALL : settings.kind();
         boolean async = method.getReturnType() == CompletableFuture.class || method.getReturnType() == CompletionStage.class;
         require(async || !Future.class.isAssignableFrom(method.getReturnType()), method, "must return a CompletableFuture");
         Type result = resultOf(contract, method, async);
@@ -40,7 +39,6 @@ public record Operation(Method method, String service, boolean idempotent, Call.
             case CALL -> true;
             case SEND -> result == null && !async;
             case POST -> result == null;
-            default -> false;
         };
         require(sendable, method, "cannot be of the kind " + kind);
         List<Type> parameters = Arrays.stream(method.getGenericParameterTypes()).map(type -> resolve(contract, method, type)).toList();
@@ -50,7 +48,8 @@ public record Operation(Method method, String service, boolean idempotent, Call.
 
     /** Throws {@link IllegalArgumentException} if a codec cannot carry the parameters. */
     void check(Codec codec) {
-        require(names.isEmpty() || codec instanceof JsonCodec, method, "has several parameters, which needs a codec from Codec.json");
+        require(names.isEmpty() || codec instanceof JsonCodec, method,
+                "has several parameters, which needs a codec from Codec.json or JacksonCodec");
     }
 
     byte[] encodeArguments(Codec codec, Object[] arguments) throws IOException {
@@ -64,7 +63,9 @@ public record Operation(Method method, String service, boolean idempotent, Call.
     Object[] decodeArguments(Codec codec, byte[] payload) throws IOException {
         return switch (parameters.size()) {
             case 0 -> new Object[0];
-            case 1 -> new Object[] {codec.decode(payload, parameters.get(0))};
+            case 1 -> new Object[] {
+                codec instanceof JsonCodec json ? json.decodeArgument(payload, parameters.get(0)) : codec.decode(payload, parameters.get(0))
+            };
             default -> ((JsonCodec) codec).decodeFields(names, parameters, payload);
         };
     }

@@ -1,10 +1,10 @@
 package io.github.soerouter.internal.typed;
 
-import io.github.soerouter.Call;
 import io.github.soerouter.CallOptions;
 import io.github.soerouter.Codec;
 import io.github.soerouter.SoeClient;
 import io.github.soerouter.SoeException;
+import io.github.soerouter.SoeMethod;
 import io.github.soerouter.internal.client.CancellableFuture;
 import java.io.IOException;
 import java.lang.invoke.MethodHandles;
@@ -68,9 +68,9 @@ public final class ProxyHandler implements InvocationHandler {
 
     private Object call(Operation operation, Object[] arguments) {
         byte[] body = encode(operation, arguments);
-        if (operation.kind() == Call.Kind.SEND) {
+        if (operation.kind() == SoeMethod.Kind.SEND) {
             client.send(target, operation.service(), body, options);
-        } else if (operation.kind() == Call.Kind.POST) {
+        } else if (operation.kind() == SoeMethod.Kind.POST) {
             client.post(target, operation.service(), body, options);
         } else {
             return decode(operation, client.call(target, operation.service(), body, options));
@@ -81,7 +81,7 @@ public final class ProxyHandler implements InvocationHandler {
     private CompletableFuture<?> callAsync(Operation operation, Object[] arguments) {
         try {
             byte[] body = encode(operation, arguments);
-            return operation.kind() == Call.Kind.POST ? client.postAsync(target, operation.service(), body, options)
+            return operation.kind() == SoeMethod.Kind.POST ? client.postAsync(target, operation.service(), body, options)
                     : CancellableFuture.map(client.callAsync(target, operation.service(), body, options),
                             answer -> decode(operation, answer));
         } catch (SoeException e) {

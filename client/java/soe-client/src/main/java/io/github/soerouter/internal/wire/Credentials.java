@@ -15,10 +15,12 @@ import java.util.regex.Pattern;
 /** An app's key or an endpoint's. No message of this class quotes a key. */
 public final class Credentials {
     private static final String ENDPOINT_PREFIX = "soe_ep_";
+    /** The claims are a JSON object, whose start is always this in base64. An app's key may have the prefix alone by chance. */
+    private static final String ENDPOINT_MARK = ENDPOINT_PREFIX + "eyJ";
     private static final String CLAIMS_CONTEXT = "soe-endpoint-1\n";
     private static final int MAX_CERTIFICATE = 4096;
     private static final Instant LAST_EXPIRY = Instant.parse("9999-12-31T23:59:59Z");
-    private static final Pattern PADDING = Pattern.compile("\\A[\\p{IsWhite_Space}\\uFEFF]+|[\\p{IsWhite_Space}\\uFEFF]+\\z");
+    private static final Pattern PADDING = Pattern.compile("\\A[\\s\\uFEFF]+|[\\s\\uFEFF]+\\z");
     private static final Base64.Encoder BASE64URL = Base64.getUrlEncoder().withoutPadding();
     private static final SecureRandom RANDOM = new SecureRandom();
 
@@ -27,7 +29,7 @@ public final class Credentials {
     private final Certificate certificate;
 
     /** The public part of an endpoint's key, as text and decoded. */
-    public record Certificate(String text, Party address, Instant expires, byte[] claims, byte[] signature) {
+    public record Certificate(String text, AppAddress address, Instant expires, byte[] claims, byte[] signature) {
         /** Tells whether the app key with this public key, in base64, has signed it. */
         public boolean isSignedBy(String publicKey) {
             try {
@@ -49,8 +51,7 @@ public final class Credentials {
         if (key.isEmpty()) {
             throw new IllegalArgumentException("the key is empty");
         }
-        // An app's key is random text without a dot, so it may start with the prefix by chance.
-        if (!key.startsWith(ENDPOINT_PREFIX) || !key.contains(".")) {
+        if (!key.startsWith(ENDPOINT_MARK)) {
             return new Credentials(key, null);
         }
         String[] parts = key.substring(ENDPOINT_PREFIX.length()).split("\\.", -1);
@@ -92,7 +93,7 @@ public final class Credentials {
     }
 
     /** Returns the signature of a login or a renewal, in base64. */
-    public String signLogin(Party as, byte[] nonce) {
+    public String signLogin(AppAddress as, byte[] nonce) {
         return Base64.getEncoder().encodeToString(secret.sign("soe-login-1\n" + as + "\n", nonce));
     }
 
@@ -125,11 +126,11 @@ public final class Credentials {
         return text + "." + newSecret;
     }
 
-    private static Party endpointAddress(String address) {
-        Party party = Party.parse(address);
-        if (!party.isNamed()) {
+    private static AppAddress endpointAddress(String address) {
+        AppAddress parsed = AppAddress.parse(address);
+        if (!parsed.isNamed()) {
             throw new IllegalArgumentException(Names.quote(address) + " is not an endpoint's address, which is NAME@APP");
         }
-        return party;
+        return parsed;
     }
 }

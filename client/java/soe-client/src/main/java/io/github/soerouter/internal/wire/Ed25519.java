@@ -7,18 +7,19 @@ import java.security.GeneralSecurityException;
 import java.security.KeyFactory;
 import java.security.KeyPair;
 import java.security.KeyPairGenerator;
-import java.security.MessageDigest;
-import java.security.NoSuchAlgorithmException;
 import java.security.SecureRandom;
+import java.security.Security;
 import java.security.Signature;
+import java.security.interfaces.EdECPrivateKey;
 import java.security.spec.NamedParameterSpec;
 import java.security.spec.X509EncodedKeySpec;
 import java.util.Arrays;
 import java.util.HexFormat;
 
-/** Ed25519 with raw keys, and the hash that derives them. */
+/** Ed25519 with raw keys. */
 public final class Ed25519 {
     private static final String ALGORITHM = "Ed25519";
+    private static final String JDK_PROVIDER = "SunEC";
     /** What X.509 puts in front of the 32 bytes of a public key. */
     private static final byte[] X509_PREFIX = HexFormat.of().parseHex("302a300506032b6570032100");
 
@@ -41,21 +42,18 @@ public final class Ed25519 {
 
     /** Derives the pair that belongs to the text of a key. */
     Ed25519(String secret) {
+        byte[] seed = Sha256.of(secret);
         try {
-            KeyPairGenerator generator = KeyPairGenerator.getInstance(ALGORITHM);
-            generator.initialize(NamedParameterSpec.ED25519, new FixedSeed(sha256(secret)));
+            // Another provider may have its own source of randomness, and would make an unrelated pair.
+            KeyPairGenerator generator = Security.getProvider(JDK_PROVIDER) != null ? KeyPairGenerator.getInstance(ALGORITHM, JDK_PROVIDER)
+                    : KeyPairGenerator.getInstance(ALGORITHM);
+            generator.initialize(NamedParameterSpec.ED25519, new FixedSeed(seed));
             pair = generator.generateKeyPair();
         } catch (GeneralSecurityException e) {
             throw new IllegalStateException("this JVM has no Ed25519", e);
         }
-    }
-
-    /** Returns the SHA-256 of a text in UTF-8. */
-    public static byte[] sha256(String text) {
-        try {
-            return MessageDigest.getInstance("SHA-256").digest(text.getBytes(UTF_8));
-        } catch (NoSuchAlgorithmException e) {
-            throw new IllegalStateException("this JVM has no SHA-256", e);
+        if (!(pair.getPrivate() instanceof EdECPrivateKey key && Arrays.equals(key.getBytes().orElse(null), seed))) {
+            throw new IllegalStateException("this JVM's Ed25519 cannot derive a key from a seed: enable the provider " + JDK_PROVIDER);
         }
     }
 

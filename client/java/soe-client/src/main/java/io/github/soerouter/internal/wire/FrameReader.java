@@ -64,6 +64,9 @@ public final class FrameReader {
         if (header.kind() == 0) {
             throw new ProtocolException("a frame has an unknown kind");
         }
+        if (header.has(Wire.NAMED) && header.kind() != Wire.REQUEST && header.kind() != Wire.OPEN) {
+            throw new ProtocolException("a frame that is no REQUEST or OPEN is NAMED");
+        }
         return new Frame(header, body);
     }
 }

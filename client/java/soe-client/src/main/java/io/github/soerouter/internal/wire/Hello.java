@@ -21,8 +21,8 @@ public record Hello(String cluster, String node, long term, byte[] nonce, String
     /** A node that takes new endpoints. */
     public record Place(String node, String address, double weight) {
         /** Returns how much an endpoint prefers this node. */
-        public double score(Party endpoint) {
-            long hash = Integer.toUnsignedLong(ByteBuffer.wrap(Ed25519.sha256(endpoint + "\n" + address)).getInt());
+        public double score(AppAddress endpoint) {
+            long hash = Integer.toUnsignedLong(ByteBuffer.wrap(Sha256.of(endpoint + "\n" + address)).getInt());
             return weight / -Math.log((hash + 0.5) / 0x1p32);
         }
 

@@ -42,8 +42,12 @@ class CallerTest {
     }
 
     private OutgoingCall submit(String service, String payload, CallOptions options) {
+        return submit("shop", service, payload, options);
+    }
+
+    private OutgoingCall submit(String target, String service, String payload, CallOptions options) {
         byte[] body = payload.getBytes(UTF_8);
-        OutgoingCall call = new OutgoingCall(new Call(Call.Kind.CALL, "shop", service, body, options), body, 60_000, now,
+        OutgoingCall call = new OutgoingCall(new Call(Call.Kind.CALL, target, service, body, options), body, 60_000, now,
                 new OutgoingCall.Listener() {
                     @Override
                     public void onAnswer(byte[] answer, long at) {
@@ -208,5 +212,16 @@ class CallerTest {
         answerLookup("s1");
         sent();
         assertNotEquals(first, lookups.get("shop/s0"));
+    }
+
+    @Test
+    void anEndpointWhosePresenceIsUnknownAtTheDeadlineIsNotCalledOffline() throws IOException {
+        attach(Wire.ENDPOINTS);
+        submit("ann@shop", "missing", "a", CallOptions.DEFAULT);
+        sent();
+        control.onAnswer(new Header(0, 0, 0, 0, Wire.RELOAD - 1, Wire.RESPONSE, lookups.get("shop/missing")),
+                Frames.json("{'apps':[{'id':2}]}"), now);
+        control.tick(now + 60_000);
+        assertEquals(List.of("a deadline false"), results);
     }
 }

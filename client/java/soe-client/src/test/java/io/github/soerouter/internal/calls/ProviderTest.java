@@ -5,6 +5,7 @@ import static org.junit.jupiter.api.Assertions.assertEquals;
 import static org.junit.jupiter.api.Assertions.assertFalse;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
+import io.github.soerouter.SoeException;
 import io.github.soerouter.internal.wire.Envelope;
 import io.github.soerouter.internal.wire.Failure;
 import io.github.soerouter.internal.wire.Frame;
@@ -158,5 +159,17 @@ class ProviderTest {
         assertEquals(List.of(Map.entry("soe-stream", "mine")), running.remove().headers);
         request(9, null, 2, Wire.OPEN, Headers.encode(List.of(Map.entry("soe-stream", "call"))));
         assertEquals(List.of("unsupported"), answers);
+    }
+
+    @Test
+    void aFailedLookUpOfTheCallerIsNotBlamedOnItsRights() throws IOException {
+        FrameWriter writer = new FrameWriter(() -> {});
+        ControlRequests requests = new ControlRequests(time -> {});
+        Provider closing = new Provider(requests, time -> {}, (call, details) -> null, 1, Provider.Limits.DEFAULT);
+        closing.attach(writer, Frames.login(1), 1000);
+        closing.onRequest(new Header(3, 0, 0, 0, 1, Wire.REQUEST, 1), Envelope.answer(9, 0, Wire.EMPTY), 1000);
+        requests.failAll(Failure.notRun(SoeException.CLOSED, "the client is closed"), 1000);
+        byte[] error = Envelope.parse(Frames.drain(writer).get(0)).payload();
+        assertEquals(SoeException.UNAVAILABLE, Failure.parse(ByteBuffer.wrap(error)).code());
     }
 }

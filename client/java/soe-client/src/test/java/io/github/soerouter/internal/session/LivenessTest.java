@@ -23,10 +23,10 @@ class LivenessTest {
     void silenceBringsAHeartbeatThenASearchThenTheEnd() throws IOException {
         liveness.attach(out, 1000, Frames.json("{}"), 1000);
         liveness.expectReply(1100);
-        assertEquals(0, heartbeatsAt(1349, true));
-        assertEquals(1, heartbeatsAt(1350, true));
-        assertFalse(liveness.isSuspect(1599));
-        assertTrue(liveness.isSuspect(1600));
+        assertEquals(0, heartbeatsAt(1299, true));
+        assertEquals(1, heartbeatsAt(1300, true));
+        assertFalse(liveness.isSuspect(1499));
+        assertTrue(liveness.isSuspect(1500));
         assertFalse(liveness.isDead(true, 3999));
         assertTrue(liveness.isDead(true, 4000));
         liveness.onBytes(4000);
@@ -44,5 +44,36 @@ class LivenessTest {
         liveness.onHeartbeatAnswer(1, Frames.json("{}"), 20_001);
         assertEquals(1, heartbeatsAt(21_000, false));
         assertEquals(0, liveness.spread(false));
+    }
+
+    /** Attaches at this time, and lets a call and the heartbeat after it go unanswered. */
+    private void goSilent(String pacing, int answerId, long now) throws IOException {
+        liveness.attach(out, 1000, Frames.json(pacing), now);
+        liveness.onHeartbeatAnswer(answerId, Frames.json(pacing), now);
+        liveness.expectReply(now);
+        liveness.tick(true, now + 200);
+    }
+
+    @Test
+    void aSilentConnectionIsReplaceableAfterBothWaitsAndThenNotForThreeIntervals() throws IOException {
+        goSilent("{}", 99, 10_000);
+        assertFalse(liveness.isReplaceable(true, 10_400, 11_249));
+        assertTrue(liveness.isReplaceable(true, 10_400, 11_250));
+        assertFalse(liveness.isReplaceable(true, 11_000, 11_799));
+        assertTrue(liveness.isReplaceable(true, 11_000, 11_800));
+        liveness.onReplaced(12_000);
+        goSilent("{}", 99, 12_000);
+        assertFalse(liveness.isReplaceable(true, 12_400, 14_999));
+        assertTrue(liveness.isReplaceable(true, 12_400, 15_000));
+    }
+
+    @Test
+    void aConnectionIsNotReplaceableInACrowdOrAnUploadOrWhileNoHeartbeatIsOverdue() throws IOException {
+        goSilent("{'active_spread_ms':1}", 99, 10_000);
+        assertFalse(liveness.isReplaceable(true, 10_400, 12_000));
+        goSilent("{}", 0, 20_000);
+        assertFalse(liveness.isReplaceable(true, 20_400, 22_000));
+        liveness.attach(out, 1000, Frames.json("{}"), 30_000);
+        assertFalse(liveness.isReplaceable(true, 30_000, 32_000));
     }
 }

@@ -16,7 +16,7 @@ import io.github.soerouter.internal.wire.Frame;
 import io.github.soerouter.internal.wire.FrameWriter;
 import io.github.soerouter.internal.wire.Frames;
 import io.github.soerouter.internal.wire.Header;
-import io.github.soerouter.internal.wire.Opening;
+import io.github.soerouter.internal.wire.OpenPayload;
 import io.github.soerouter.internal.wire.Segment;
 import io.github.soerouter.internal.wire.Wire;
 import java.io.ByteArrayOutputStream;
@@ -64,7 +64,7 @@ class StreamTableTest {
 
     private void open() {
         long number = caller.table.nextNumber();
-        byte[] payload = new Opening(number, false, Wire.EMPTY).encode();
+        byte[] payload = new OpenPayload(number, false, Wire.EMPTY).encode();
         Call call = new Call(Call.Kind.STREAM, "app", "pipe", Wire.EMPTY, CallOptions.DEFAULT);
         caller.end = caller.table.open(number, new OutgoingCall(call, payload, 1, now, null), now);
         provider.end = provider.table.accept(new Header(3, 0, 0, 0, 0, Wire.OPEN, 1), Envelope.answer(1, 0, payload), now);
@@ -176,5 +176,21 @@ class StreamTableTest {
         open();
         caller.table.attach(caller.out, Frames.login(1));
         assertEquals(SoeException.UNSUPPORTED, assertThrows(SoeException.class, () -> caller.end.read(new byte[1], 0, 1, now)).code());
+    }
+
+    @Test
+    void theUnreadBytesOfAnEndedStreamCountUntilTheyAreRead() throws IOException {
+        delay = 1;
+        open();
+        pump(15);
+        byte[] buffer = new byte[ReceiveWindow.MAX];
+        for (int i = 0; i < 5; i++) {
+            caller.end.write(buffer, 0, buffer.length);
+            step();
+        }
+        provider.table.endAll(Failure.notRun("code", ""));
+        assertTrue(provider.table.receiveBudget.free() < 64 << 20);
+        provider.end.read(buffer, 0, buffer.length, now);
+        assertEquals(64 << 20, provider.table.receiveBudget.free());
     }
 }

@@ -2,6 +2,7 @@ package io.github.soerouter.internal.wire;
 
 import static java.nio.charset.StandardCharsets.UTF_8;
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertThrows;
 import static org.junit.jupiter.api.Assertions.assertTrue;
 
 import com.fasterxml.jackson.databind.JsonNode;
@@ -51,7 +52,7 @@ class FuzzTest {
     void framesWithEnvelopesAndSegments() {
         FrameWriter writer = new FrameWriter(() -> {});
         writer.call(new Header(1, 2, 3, 4, 5, Wire.OPEN | Wire.NAMED, 6), new Envelope(7, 8, 9, 10, new byte[3],
-                Headers.encode(List.of(Map.entry("a", "b"), Map.entry("é", ""))), "ann", new Opening(1, true, new byte[2]).encode()));
+                Headers.encode(List.of(Map.entry("a", "b"), Map.entry("é", ""))), "ann", new OpenPayload(1, true, new byte[2]).encode()));
         writer.segment(1, new Segment(Segment.DATA, Segment.FIN, 1, 2, 3, 4, 5, 6, ByteBuffer.allocate(5)));
         fuzz(Frames.bytesOf(writer), ROUNDS, ProtocolException.class, input -> {
             for (Frame frame : Frames.read(input, 1 + input.length % 40, 0)) {
@@ -60,7 +61,7 @@ class FuzzTest {
                 } else {
                     Envelope envelope = Envelope.parse(frame);
                     Headers.decode(envelope.headers());
-                    Opening.parse(envelope.payload());
+                    OpenPayload.parse(envelope.payload());
                 }
             }
         });
@@ -98,5 +99,12 @@ class FuzzTest {
             assertTrue(payload.length <= 1024);
             assertEquals("[...]", Failure.parse(ByteBuffer.wrap(payload)).message().replace(unit, ""));
         }
+    }
+
+    @Test
+    void onlyARequestOrAnOpenMayBeNamed() {
+        FrameWriter out = new FrameWriter(() -> {});
+        out.control(Wire.HEARTBEAT - 1, Wire.RESPONSE | Wire.NAMED, 1, Wire.EMPTY);
+        assertThrows(ProtocolException.class, () -> Frames.drain(out));
     }
 }

@@ -123,7 +123,7 @@ class VectorsTest {
     @TestFactory
     Stream<DynamicTest> signatures() throws IOException {
         Function<JsonNode, String> sign = v -> Credentials.parse(text(v, "key"))
-                .signLogin(Party.parse(text(v, "address")), Base64.getDecoder().decode(text(v, "nonce")));
+                .signLogin(AppAddress.parse(text(v, "address")), Base64.getDecoder().decode(text(v, "nonce")));
         return vectors("signatures", v -> assertEquals(text(v, "signature"), sign.apply(v)),
                 v -> assertNotEquals(text(v, "signature"), sign.apply(v)));
     }
@@ -149,7 +149,7 @@ class VectorsTest {
         Predicate<JsonNode> matches = v -> {
             List<Hello.Place> places = Hello.Place.listOf(v.get("placement"));
             return IntStream.range(0, places.size()).allMatch(i ->
-                    Math.abs(places.get(i).score(Party.parse(text(v, "endpoint"))) / v.get("scores").get(i).asDouble() - 1) < 1e-9);
+                    Math.abs(places.get(i).score(AppAddress.parse(text(v, "endpoint"))) / v.get("scores").get(i).asDouble() - 1) < 1e-9);
         };
         return vectors("placement", v -> assertTrue(matches.test(v)), v -> assertFalse(matches.test(v)));
     }

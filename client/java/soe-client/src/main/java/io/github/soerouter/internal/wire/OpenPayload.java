@@ -8,16 +8,16 @@ import java.nio.ByteBuffer;
  *
  * @param fin whether the data is all that the caller sends
  */
-public record Opening(long number, boolean fin, byte[] data) {
+public record OpenPayload(long number, boolean fin, byte[] data) {
     private static final int FIXED_SIZE = 9;
 
     /** Reads the payload of an OPEN. */
-    public static Opening parse(byte[] payload) throws ProtocolException {
+    public static OpenPayload parse(byte[] payload) throws ProtocolException {
         if (payload.length < FIXED_SIZE || payload.length > FIXED_SIZE + Segment.MAX_DATA) {
             throw new ProtocolException("the payload of an OPEN has " + payload.length + " bytes");
         }
         ByteBuffer in = ByteBuffer.wrap(payload);
-        return new Opening(in.getLong(), (in.get() & Segment.FIN) != 0, Bytes.take(in, in.remaining()));
+        return new OpenPayload(in.getLong(), (in.get() & Segment.FIN) != 0, Bytes.take(in, in.remaining()));
     }
 
     /** Returns the payload. */

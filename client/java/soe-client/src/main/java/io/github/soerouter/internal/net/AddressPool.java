@@ -1,7 +1,7 @@
 package io.github.soerouter.internal.net;
 
+import io.github.soerouter.internal.wire.AppAddress;
 import io.github.soerouter.internal.wire.Hello;
-import io.github.soerouter.internal.wire.Party;
 import java.util.Comparator;
 import java.util.HashMap;
 import java.util.LinkedHashSet;
@@ -13,12 +13,12 @@ import java.util.concurrent.TimeUnit;
 import java.util.stream.Stream;
 
 /** What a client knows of its cluster: the addresses to dial, and the highest term. It is safe for concurrent use. */
-public final class AddressBook {
+public final class AddressPool {
     private static final int MAX_LEARNED = 64;
     private static final long UNREACHABLE_TIME = TimeUnit.MINUTES.toMillis(10);
 
     private final List<Address> seeds;
-    // The book's monitor guards all that follows.
+    // The pool's monitor guards all that follows.
     private final Map<String, Long> highestTerms = new HashMap<>();
     /** Until when each address is not worth waiting for, because a dial to it has had no answer. */
     private final Map<Address, Long> unreachable = new HashMap<>();
@@ -29,7 +29,7 @@ public final class AddressBook {
     private String leader = "";
     private String cluster;
 
-    public AddressBook(List<Address> seeds) {
+    public AddressPool(List<Address> seeds) {
         this.seeds = seeds;
     }
 
@@ -83,7 +83,7 @@ public final class AddressBook {
     }
 
     /** Returns the addresses to dial, best first. */
-    synchronized List<Address> candidates(Party self) {
+    synchronized List<Address> candidates(AppAddress self) {
         Set<Address> all = new LinkedHashSet<>();
         Stream<String> first = self.isNamed() ? ranked(placement, self).map(Hello.Place::address) : Stream.of(leader);
         first.flatMap(this::learned).limit(MAX_LEARNED).forEach(all::add);
@@ -96,7 +96,7 @@ public final class AddressBook {
     }
 
     /** Returns an address that would be better than the one which gave a greeting: the leader's, or an endpoint's place. */
-    synchronized Optional<Address> better(Hello hello, Party self, boolean firstLogin, long now) {
+    synchronized Optional<Address> better(Hello hello, AppAddress self, boolean firstLogin, long now) {
         Stream<Address> wanted;
         if (!self.isNamed()) {
             wanted = hello.via().isEmpty() ? Stream.empty() : learned(hello.leader());
@@ -107,7 +107,7 @@ public final class AddressBook {
         return wanted.filter(address -> unreachable.getOrDefault(address, 0L) <= now).findFirst();
     }
 
-    private static Stream<Hello.Place> ranked(List<Hello.Place> places, Party self) {
+    private static Stream<Hello.Place> ranked(List<Hello.Place> places, AppAddress self) {
         return places.stream().sorted(Comparator.comparingDouble(place -> -place.score(self)));
     }
 

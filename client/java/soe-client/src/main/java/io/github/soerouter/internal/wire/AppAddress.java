@@ -5,19 +5,20 @@ package io.github.soerouter.internal.wire;
  *
  * @param endpoint the endpoint's name, {@code *} for all of them, or null for the app's instances
  */
-public record Party(String app, String endpoint) {
+public record AppAddress(String app, String endpoint) {
     /** The name that stands for every endpoint that is online. */
     public static final String ALL = "*";
 
     /** Reads {@code APP} or {@code NAME@APP}, or throws {@link IllegalArgumentException}. */
-    public static Party parse(String address) {
+    public static AppAddress parse(String address) {
         int at = address.lastIndexOf('@');
-        return new Party(Names.app(address.substring(at + 1)), at < 0 ? null : Names.endpoint(address.substring(0, at)));
+        return new AppAddress(Names.app(address.substring(at + 1)), at < 0 ? null : Names.endpoint(address.substring(0, at)));
     }
 
     /** Reads the target of a broadcast, whose name may also be {@link #ALL}. */
-    public static Party parseGroup(String address) {
-        return address.lastIndexOf('@') == 1 && address.startsWith(ALL) ? new Party(Names.app(address.substring(2)), ALL) : parse(address);
+    public static AppAddress parseGroup(String address) {
+        return address.lastIndexOf('@') == 1 && address.startsWith(ALL)
+                ? new AppAddress(Names.app(address.substring(2)), ALL) : parse(address);
     }
 
     /** Tells whether it names endpoints. */

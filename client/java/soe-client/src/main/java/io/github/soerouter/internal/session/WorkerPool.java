@@ -14,7 +14,7 @@ import java.util.concurrent.atomic.AtomicBoolean;
  * <p>Waking a thread for each task would cost more than a short handler does. So a worker runs task after task, and before
  * each it makes sure that one more worker is on its way if others wait. A task that blocks therefore holds up no other.
  */
-public final class Dispatcher {
+public final class WorkerPool {
     private static final long IDLE_SECONDS = 30;
 
     private final Queue<Runnable> tasks = new ConcurrentLinkedQueue<>();

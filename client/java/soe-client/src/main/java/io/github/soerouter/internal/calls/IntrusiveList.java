@@ -5,12 +5,12 @@ import java.util.List;
 import java.util.function.Predicate;
 
 /** A doubly linked list whose elements carry their own links, so that adding or removing one allocates nothing. */
-final class Chain<T extends Chain.Link<T>> {
+final class IntrusiveList<T extends IntrusiveList.Link<T>> {
     private T first;
     private T last;
     private int size;
 
-    /** An element, which is in at most one chain at a time. */
+    /** An element, which is in at most one list at a time. */
     abstract static class Link<T extends Link<T>> {
         T previous;
         T next;
@@ -27,7 +27,7 @@ final class Chain<T extends Chain.Link<T>> {
         size++;
     }
 
-    /** Removes an element, which must be in this chain. */
+    /** Removes an element, which must be in this list. */
     void remove(T element) {
         if (element.previous == null) {
             first = element.next;
