@@ -43,6 +43,8 @@ class GreeterApplicationTest {
             ProcessBuilder command = TestNode.command(Path.of("target"), List.of(System.getProperty("java.home") + "/bin/java",
                     "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-jar", "greeter.jar", "--server.address=127.0.0.1", "--server.port=0"));
             command.environment().putAll(Map.of("SOE_SEEDS", node.seed(), "SOE_KEY", node.addApp("greeter")));
+            // A terminal that "soe dev" has set up has variables which are no settings of the starter.
+            command.environment().put("SOE_ADMIN_KEY", "unused");
             Process process = command.redirectErrorStream(true).redirectOutput(log.toFile()).start();
             try {
                 check(process, log, soe.proxy(Greeter.class));

@@ -2,6 +2,7 @@ package io.github.soerouter.internal.wire;
 
 import static org.junit.jupiter.api.Assertions.assertDoesNotThrow;
 import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertNotEquals;
 import static org.junit.jupiter.api.Assertions.assertThrows;
 
 import java.security.KeyPair;
@@ -11,6 +12,7 @@ import java.security.Provider;
 import java.security.SecureRandom;
 import java.security.Security;
 import java.security.spec.AlgorithmParameterSpec;
+import java.util.List;
 import org.junit.jupiter.api.Test;
 
 class CredentialsTest {
@@ -45,5 +47,12 @@ class CredentialsTest {
     @Test
     void anEndpointsKeyThatIsCutBeforeItsFirstDotIsNoAppsKey() {
         assertThrows(IllegalArgumentException.class, () -> Credentials.parse("soe_ep_eyJhZGRy"));
+    }
+
+    @Test
+    void whiteSpaceBeyondAsciiIsPartOfAKey() {
+        for (String key : List.of("\u00a0key", "key\u0085")) {
+            assertNotEquals(Credentials.parse("key").publicKey(), Credentials.parse(key).publicKey());
+        }
     }
 }
