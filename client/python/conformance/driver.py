@@ -25,6 +25,8 @@ FEATURES = ["send", "posts", "streams", "endpoints", "steering"]
 
 
 def error_json(error: BaseException) -> Json:
+    if isinstance(error, ValueError) and error.__cause__ is not None:  # a bad setting
+        error = error.__cause__
     if isinstance(error, soe.Error):
         return {"code": error.code, "message": error.message, "maybe_ran": error.maybe_ran}
     return {"code": "driver", "message": repr(error)}

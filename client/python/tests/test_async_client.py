@@ -11,10 +11,12 @@ from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import PATIENCE, echo_services, raises, run_async, wait_until
+from support import TIMEOUT, echo_services, raises, run_async, wait_until
 
 import soe
 from soe.testing import Node
+
+Proceed = Callable[[soe.Request], Awaitable[bytes]]
 
 
 @run_async
@@ -64,9 +66,9 @@ async def test_a_plain_handler_runs_in_a_thread_and_holds_its_key(soe_node: Node
     def work(request: soe.Request) -> None:
         events.append(f"start {user.get()}")
         if user.get() == "ann":
-            request.cancel_token.wait(PATIENCE)
+            request.cancel_token.wait(TIMEOUT)
             events.append("cancelled")
-            release.wait(PATIENCE)
+            release.wait(TIMEOUT)
         events.append("end")
 
     async def identify(request: soe.Request, proceed: Callable[..., Awaitable[bytes]]) -> bytes:
@@ -138,13 +140,77 @@ async def test_a_blocked_loop_keeps_its_session_through_a_failover() -> None:
         runs.append(provider.status)
         os.kill(cluster.pids[runs[0].leader], signal.SIGKILL)
         wait_until(lambda: provider.status.leader != runs[0].leader)
-        time.sleep(2)  # noqa: ASYNC251 - This outlasts three heartbeats and the grace.
+        time.sleep(3)  # noqa: ASYNC251 - This outlasts three heartbeats and the grace.
         return "done"
 
     with Node(size=3) as cluster, ThreadPoolExecutor() as threads:
-        config = cluster.config("billing", heartbeat=0.2, grace=1)
+        config = cluster.config("billing", heartbeat=0.2, grace=2)
         async with soe.AsyncClient(config, services) as provider:
             with soe.Client(cluster.config("shop")) as caller:
                 answer = await asyncio.wrap_future(threads.submit(caller.call, "billing", "block"))
             assert (json.loads(answer), len(runs)) == ("done", 1)
             assert provider.status.session == runs[0].session
+
+
+@run_async
+async def test_a_handler_sees_only_its_own_middlewares_context(soe_node: Node, app: str) -> None:
+    services, user = soe.Services(), contextvars.ContextVar("user", default=b"")
+
+    @services.raw
+    async def swap(request: soe.Request) -> bytes:
+        inherited = user.get()
+        user.set(request.payload)
+        return inherited
+
+    @services.stream
+    async def in_task(stream: soe.AsyncStream, request: soe.Request) -> None:
+        await stream.write(user.get())
+
+    @services.stream
+    def in_thread(stream: soe.Stream, request: soe.Request) -> None:
+        stream.write(user.get())
+
+    async def identify(request: soe.Request, proceed: Proceed) -> bytes:
+        if request.is_stream:
+            user.set(b"ann")
+        return await proceed(request)
+
+    config = soe_node.config(app)
+    async with soe.AsyncClient(config, services, handler_middleware=[identify]) as client:
+        calls = [client.call(app, "swap", b"bob", order_key="k") for _ in range(5)]
+        assert await asyncio.gather(*calls) == [b""] * 5
+        for name in ("in_task", "in_thread"):
+            async with await client.open_stream(app, name) as stream:
+                assert await stream.read() == b"ann"
+
+
+@run_async
+async def test_a_thread_keeps_its_key_when_middleware_gives_up(soe_node: Node, app: str) -> None:
+    services, events, release = soe.Services(), [], threading.Event()
+    services.raw("echo")(lambda request: request.payload)
+
+    @services.raw
+    def work(request: soe.Request) -> None:
+        events.append("start")
+        release.wait(TIMEOUT)
+        events.append("end")
+
+    async def give_up(request: soe.Request, proceed: Proceed) -> bytes:
+        if request.payload != b"first":
+            return await proceed(request)
+        handling = asyncio.ensure_future(proceed(request))
+        await asyncio.to_thread(wait_until, lambda: events)
+        handling.cancel()
+        gave_up.set()
+        return b"late"
+
+    gave_up, config = asyncio.Event(), soe_node.config(app)
+    async with soe.AsyncClient(config, services, handler_middleware=[give_up]) as client:
+        calls = asyncio.gather(
+            *(client.call(app, "work", p, order_key="k") for p in (b"first", b""))
+        )
+        await gave_up.wait()
+        await client.call(app, "echo")  # By now a second handler would have started.
+        release.set()
+        assert await calls == [b"late", b""]
+    assert events == ["start", "end", "start", "end"]

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 
 import pytest
-from support import PATIENCE, echo_services, raises, wait_until
+from support import TIMEOUT, echo_services, raises, wait_until
 
 import soe
 from soe.testing import Node
@@ -26,7 +26,7 @@ def test_threads_share_a_client(connect: Connect, app: str) -> None:
 
 def test_blocking_handlers_run_side_by_side_up_to_the_window(connect: Connect, app: str) -> None:
     services, all_running = soe.Services(), threading.Barrier(40)
-    services.json("meet")(lambda: all_running.wait(PATIENCE))
+    services.json("meet")(lambda: all_running.wait(TIMEOUT))
     client = connect(services, window=40)
     with ThreadPoolExecutor(80) as threads:
         places = threads.map(lambda _: client.invoke(app, "meet"), range(80))
@@ -43,7 +43,7 @@ def test_a_token_cancels_a_call_and_the_calls_of_its_handler(connect: Connect, a
     @services.raw
     def inner(request: soe.Request) -> None:
         token.cancel()
-        seen.append(request.cancel_token.wait(PATIENCE))
+        seen.append(request.cancel_token.wait(TIMEOUT))
 
     client = connect(services)
     with raises("canceled", maybe_ran=True):
@@ -198,7 +198,7 @@ def test_a_shutdown_that_runs_out_of_time_closes_the_client(connect: Connect, ap
     @services.raw
     def hang(request: soe.Request) -> None:
         requests.append(request)
-        request.cancel_token.wait(PATIENCE)
+        request.cancel_token.wait(TIMEOUT)
 
     provider = connect(services)
     connect().send(app, "hang")
@@ -216,3 +216,44 @@ def test_a_closed_client_leaves_no_thread(connect: Connect, app: str) -> None:
     client.call(app, "echo")
     client.close()
     wait_until(lambda: set(threading.enumerate()) <= before)
+
+
+def test_an_error_without_a_code_is_answered_and_frees_its_key(connect: Connect, app: str) -> None:
+    class NoFundsError(soe.Error):
+        def __init__(self) -> None:
+            pass
+
+    services = soe.Services()
+
+    @services.raw
+    def pay(request: soe.Request) -> None:
+        raise NoFundsError
+
+    client = connect(services)
+    for _ in range(2):
+        with raises("handler_error", match="NoFundsError"):
+            client.call(app, "pay", order_key="k")
+
+
+def test_a_flush_after_closing_says_that_messages_may_have_run(connect: Connect, app: str) -> None:
+    services, started = soe.Services(), threading.Event()
+    services.raw("hang")(lambda request: started.set() or request.cancel_token.wait(TIMEOUT))
+    connect(services)
+    client = connect(name="ann")
+    client.send(app, "hang")
+    assert started.wait(TIMEOUT)
+    connect(name="ann")
+    wait_until(lambda: client.status.state == "closed")
+    with pytest.raises(soe.SendError, match=f"the first to {app}/hang") as caught:
+        client.flush()
+    assert caught.value.maybe_ran
+    with raises("replaced", maybe_ran=True):
+        client.flush()
+
+
+def test_a_renew_key_that_hangs_is_given_up(soe_node: Node) -> None:
+    done = threading.Event()
+    config = soe.Config(seeds=soe_node.seeds, renew_key=done.wait, timeout=0.05)
+    with raises("bad_credentials", match="has not returned within"):
+        soe.Client(config).connect(TIMEOUT)
+    done.set()

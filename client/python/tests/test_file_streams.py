@@ -10,7 +10,7 @@ from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
-from support import PATIENCE, raises
+from support import TIMEOUT, raises
 
 import soe
 
@@ -29,7 +29,7 @@ def test_one_thread_writes_while_another_reads(connect: Connect, app: str) -> No
         echoed = pool.submit(stream.read)
         assert stream.write(data) == len(data)
         stream.close_write()
-        assert echoed.result(PATIENCE) == data
+        assert echoed.result(TIMEOUT) == data
 
 
 def test_the_standard_library_takes_a_stream_for_a_file(connect: Connect, app: str) -> None:
@@ -58,7 +58,7 @@ def test_an_unfinished_upload_is_not_a_clean_end(connect: Connect, app: str, end
         try:
             results.put(stream.read())
         except soe.Error as error:
-            results.put((error.code, stream.read1(), request.cancel_token.wait(PATIENCE)))
+            results.put((error.code, stream.read1(), request.cancel_token.wait(TIMEOUT)))
 
     stream = connect(services).open_stream(app, "upload")
     stream.write(b"part")
@@ -66,7 +66,7 @@ def test_an_unfinished_upload_is_not_a_clean_end(connect: Connect, app: str, end
         with contextlib.suppress(OSError), stream:
             raise OSError("the disk failed")
     del stream
-    assert results.get(timeout=PATIENCE) == ("canceled", b"part", True)
+    assert results.get(timeout=TIMEOUT) == ("canceled", b"part", True)
 
 
 def test_a_timeout_leaves_the_stream_usable(connect: Connect, app: str) -> None:
@@ -92,3 +92,35 @@ def test_streams_are_limited_and_closing_makes_room(connect: Connect, app: str) 
                 assert stream.read() == b""
     with raises("unsupported"):
         client.call(app, "copy")
+
+
+@pytest.mark.parametrize("ending", ["close", "close_write"])
+def test_an_interrupted_write_is_no_clean_end(connect: Connect, app: str, ending: str) -> None:
+    services, go, seen = soe.Services(), queue.SimpleQueue(), queue.SimpleQueue()
+
+    @services.stream
+    def take(stream: soe.Stream, request: soe.Request) -> None:
+        go.get(timeout=TIMEOUT)
+        try:
+            seen.put(len(stream.read()))
+        except soe.Error as error:
+            seen.put(error.code)
+
+    stream = connect(services).open_stream(app, "take")
+    stream.timeout = 0.01
+    with pytest.raises(TimeoutError):
+        stream.write(bytes(1 << 20))
+    with raises("closed", match="interrupted"):
+        stream.write(b"more")
+    getattr(stream, ending)()
+    go.put(None)
+    assert seen.get(timeout=TIMEOUT) == "canceled"
+
+
+def test_a_handler_that_returns_a_coroutine_fails(connect: Connect, app: str) -> None:
+    async def serve() -> None: ...
+
+    services = soe.Services()
+    services.stream("wrapped")(lambda stream, request: serve())
+    with connect(services).open_stream(app, "wrapped") as stream, raises("handler_error"):
+        stream.read()

@@ -15,9 +15,9 @@ def paced() -> Liveness:
 def test_silence_prompts_a_heartbeat_and_then_a_search() -> None:
     liveness = Liveness(interval=1, linger=1, round_trip=0, now=0)
     liveness.expect_reply(0.25)
-    assert (liveness.heartbeat_due(0.25), liveness.search_due()) == (0.5, math.inf)
+    assert (liveness.heartbeat_due(0.25), liveness.search_due()) == (0.45, math.inf)
     liveness.sent_heartbeat(0.5)
-    assert (liveness.search_due(), liveness.give_up_due(0.5)) == (0.75, 3)
+    assert (liveness.search_due(), liveness.give_up_due(0.5)) == (0.7, 3)
     liveness.received(0.6)
     assert liveness.search_due() == liveness.give_up_due(0.6) == math.inf
 
@@ -37,3 +37,17 @@ def test_the_epoch_is_good_for_five_seconds_from_a_heartbeats_answer() -> None:
     assert liveness.epoch_stale_at == 5
     liveness.on_heartbeat_answer(Pacing(), 7)
     assert liveness.epoch_stale_at == 12
+
+
+def test_when_the_path_to_the_leader_seems_dead() -> None:
+    liveness, never = Liveness(interval=1, linger=1, round_trip=0, now=0), -math.inf
+    assert not liveness.path_seems_dead(1.25, 0.4, never)  # No heartbeat is unanswered.
+    liveness.sent_heartbeat(0.2)
+    assert liveness.path_seems_dead(1.25, 0.4, never)
+    assert not liveness.path_seems_dead(1.2, 0.3, never)
+    assert not liveness.path_seems_dead(1.25, 0.5, never)
+    assert not liveness.path_seems_dead(1.25, 0.4, last_replaced=-1.5)
+    for pacing, asked in ((Pacing(spread_ms=80), True), (Pacing(), False)):
+        liveness.on_heartbeat_answer(pacing, 0.2, asked=asked)
+        liveness.sent_heartbeat(0.2)
+        assert not liveness.path_seems_dead(1.25, 0.4, never)

@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Callable, Iterator
 
 import pytest
-from support import PATIENCE, environment, wait_until
+from support import TIMEOUT, environment, wait_until
 
 import soe
 from soe.testing import Node
@@ -33,7 +33,7 @@ def program(config: soe.Config, source: str) -> Iterator[subprocess.Popen[str]]:
     with subprocess.Popen(command, env=environment(config), text=True, **pipes) as process:
         try:
             yield process
-            _, errors = process.communicate(timeout=PATIENCE)
+            _, errors = process.communicate(timeout=TIMEOUT)
         finally:
             process.kill()
     assert (process.returncode, errors) == (0, "")
@@ -101,7 +101,7 @@ def test_ctrl_c_gives_a_call_up(connect: Connect, soe_node: Node, app: str, run:
     @services.raw
     def hang(request: soe.Request) -> None:
         requests.append(request)
-        request.cancel_token.wait(PATIENCE)
+        request.cancel_token.wait(TIMEOUT)
 
     connect(services)
     with program(soe_node.config(app, timeout=3600), source) as process:

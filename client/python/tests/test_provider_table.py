@@ -126,3 +126,41 @@ def test_a_handler_that_outlives_its_session_keeps_its_key_and_is_not_answered()
     assert (list(provider.started), provider.stopped) == ([1], [1])
     provider.table.finish(provider.started[1], b"")
     assert (list(provider.started), provider.answers()) == ([1, 3], [])
+
+
+def test_an_answer_that_was_never_sent_is_dropped_last() -> None:
+    provider, big = Provider(max_answer_bytes=2000), bytes(1000)
+    provider.run(1, big)
+    provider.run(2, big)
+    provider.request(3)
+    provider.table.disconnected()
+    provider.table.finish(provider.started[3], big)
+    provider.answers()
+    for number in (1, 2, 3):
+        provider.request(number, wire.RETRY)
+    assert provider.answers() == ["reply_lost", big, big]
+
+
+def test_old_answers_are_preferred_for_only_ten_seconds_after_a_resume() -> None:
+    provider, big = Provider(max_answer_bytes=2000), bytes(1000)
+    provider.run(1, big)
+    provider.run(2, big)
+    provider.table.disconnected()
+    provider.table.resumed(1)
+    provider.table.expire(11)
+    provider.run(3, big, now=11)
+    provider.answers()
+    for number in (1, 2, 3):
+        provider.request(number, wire.RETRY, 11)
+    assert provider.answers() == ["reply_lost", big, big]
+
+
+def test_a_running_call_is_held_after_its_slot_is_reused() -> None:
+    provider = Provider()
+    provider.request(1, slot=0)
+    provider.request(2, slot=0)
+    provider.table.disconnected()
+    provider.request(1, wire.RETRY, slot=0)
+    assert (provider.cache.holds(77, 0, 1, 0), provider.answers()) == (True, [])
+    provider.table.finish(provider.started[1], b"late")
+    assert (provider.cache.holds(77, 0, 1, 0), provider.answers()) == (False, [b"late"])

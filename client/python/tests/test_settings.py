@@ -1,5 +1,6 @@
 """Bad settings, declarations and arguments get a quick and clear error."""
 
+import functools
 import inspect
 import pickle
 import ssl
@@ -13,6 +14,7 @@ from support import raises
 import soe
 import soe.testing
 from soe._address import parse_seeds
+from soe._keys import Key
 
 
 @pytest.mark.parametrize(
@@ -21,12 +23,12 @@ from soe._address import parse_seeds
         ("node", ["node:7420"]),
         ("a:1, [::1]:2,a:1", ["a:1", "[::1]:2"]),
         (["a", "tls://b:9"], ["tls://a:7420", "tls://b:9"]),
-        (["wss://Host", "ws://h:1/in?x=1"], ["wss://host:443/ws", "ws://h:1/in?x=1"]),
+        (["wss://Host", "wss://h:1/in?x=1"], ["wss://host:443/ws", "wss://h:1/in?x=1"]),
         ("bücher.example", ["xn--bcher-kva.example:7420"]),
     ],
 )
 def test_seeds_are_parsed(seeds: str | list[str], parsed: list[str]) -> None:
-    assert [str(address) for address in parse_seeds(seeds, tls=False)] == parsed
+    assert [address.url for address in parse_seeds(seeds, tls=False)] == parsed
 
 
 BAD_SEEDS = ["", "a:0", "a:70000", "a:x", "http://a", "a/b", "u:p@a", "a b", "a\0", "::1", "a..b"]
@@ -39,6 +41,10 @@ BAD_SEEDS = ["", "a:0", "a:70000", "a:x", "http://a", "a/b", "u:p@a", "a b", "a\
         ({"seeds": []}, "no seeds"),
         ({"seeds": "a,ws://b"}, "all nodes or all WebSockets"),
         ({"seeds": "ws://b", "tls": ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)}, "not encrypted"),
+        ({"seeds": "wss://a,ws://b"}, "not encrypted"),
+        ({"tls_server_name": "node"}, "needs tls"),
+        ({"seeds": "tls://a", "tls_server_name": ".a"}, "not a host's name"),
+        ({"key": "APP  KEY\nchat abc\n"}, "several lines"),
         ({"app": ""}, "an app is needed"),
         ({"app": "a b"}, "an app's name"),
         ({"app": "a/b@chat"}, "an endpoint's name"),
@@ -51,7 +57,7 @@ BAD_SEEDS = ["", "a:0", "a:70000", "a:x", "http://a", "a/b", "u:p@a", "a b", "a\
     ],
 )
 def test_a_bad_setting_is_named(settings: dict[str, Any], complaint: str) -> None:
-    with raises("bad_request", match=complaint):
+    with pytest.raises(ValueError, match=complaint):
         soe.Config(**{"app": "shop", "key": "key", **settings})
 
 
@@ -70,9 +76,9 @@ def test_settings_come_from_the_environment_and_the_key_is_not_shown(
 def test_a_bad_declaration_fails_where_it_is_made() -> None:
     services = soe.Services()
     services.raw("work")(lambda request: None)
-    with raises("conflict"):
+    with pytest.raises(ValueError, match="twice"):
         services.json("work")(lambda: None)
-    with raises("bad_request", match="a service's name"):
+    with pytest.raises(ValueError, match="a service's name"):
         services.raw(lambda request: None)
     with pytest.raises(TypeError, match="one value"):
         services.json("add")(lambda a, b: a + b)
@@ -111,7 +117,7 @@ def test_bad_arguments_fail_without_running(connect: Callable[..., soe.Client], 
         client.invoke(app, "work", object())
     with pytest.raises(TypeError, match="bytes, not str"):
         client.call(app, "work", "text")
-    with pytest.raises(TypeError, match="ordre_key"):
+    with pytest.raises(TypeError, match="unknown option ordre_key"):
         client.call(app, "work", ordre_key="k")
 
 
@@ -126,3 +132,31 @@ def test_every_public_name_has_a_docstring() -> None:
         members = [member for name, member in vars(public).items() if not name.startswith("_")]
         for item in [public, *(m for m in members if inspect.isfunction(m))]:
             assert item.__doc__, item
+
+
+def test_no_secret_is_shown() -> None:
+    renew_key = functools.partial(soe.endpoint_key, "hidden", "ann@chat")
+    assert "hidden" not in repr(soe.Config(renew_key=renew_key))
+    assert "hidden" not in str(parse_seeds("wss://a/ws?token=hidden", tls=False)[0])
+    with pytest.raises(ValueError, match="the seed") as caught:
+        soe.Config(seeds="wss://ann:hidden@a/ws?token=hidden", app="shop", key="key")
+    assert "hidden" not in str(caught.value)
+
+
+def test_a_key_file_may_be_utf_16(monkeypatch: pytest.MonkeyPatch, tmp_path: Path) -> None:
+    monkeypatch.setenv("SOE_KEY_FILE", str(tmp_path / "key"))
+    (tmp_path / "key").write_text("secret", encoding="utf-16")
+    assert soe.Config.from_env(app="shop").key == "secret"
+    (tmp_path / "key").write_bytes(b"\x80")
+    with pytest.raises(ValueError, match="the key file"):
+        soe.Config.from_env(app="shop")
+
+
+def test_only_ascii_white_space_is_taken_off_a_key() -> None:
+    assert Key("key\r\n").public_key() == Key("key").public_key() != Key("key\xa0").public_key()
+
+
+def test_a_test_can_make_a_request() -> None:
+    request = soe.testing.make_request(b"hi", caller="ann@chat", headers={"a": "b"})
+    assert (request.payload, request.app, request.endpoint) == (b"hi", "chat", "ann")
+    assert (request.headers, request.cancel_token.cancelled) == ({"a": "b"}, False)

@@ -27,7 +27,9 @@ Connect = Callable[..., soe.Client]
 def write_certificate(folder: Path) -> None:
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(timezone.utc)
     name = x509.Name.from_rfc4514_string("CN=test")
-    host = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    host = x509.SubjectAlternativeName(
+        [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName("node.test")]
+    )
     builder = x509.CertificateBuilder(
         name, name, key.public_key(), 1, now - timedelta(days=1), now + timedelta(days=90)
     )
@@ -78,6 +80,14 @@ def test_a_secure_seed_needs_a_trusted_certificate(secure_node: SecureNode, sche
         assert client.call("console", "echo", bytes(1 << 20)) == bytes(1 << 20)
 
 
+def test_a_trusted_certificate_must_have_the_right_name(secure_node: SecureNode) -> None:
+    config = soe.Config(seeds=secure_node.tls, app="console", key=ADMIN_KEY, tls=secure_node.trust)
+    with raises("unavailable", match="Hostname mismatch"):
+        soe.Client(dataclasses.replace(config, tls_server_name="other.test")).connect()
+    with soe.Client(dataclasses.replace(config, tls_server_name="node.test")) as client:
+        assert client.status.state == "connected"
+
+
 def test_a_websocket_carries_large_frames(connect: Connect, soe_node: Node, app: str) -> None:
     payload = os.urandom(3 << 20)
     assert connect(echo_services(), seeds=soe_node.gateways).call(app, "echo", payload) == payload
@@ -91,6 +101,7 @@ def test_one_seed_that_works_is_enough(connect: Connect, soe_node: Node) -> None
 @pytest.mark.parametrize(
     ("scheme", "reply", "complaint"),
     [
+        ("", b"", "A gateway needs ws://"),
         ("", None, "connection refused"),
         ("", b"HTTP/1.1 400 Bad Request\r\n\r\n", "not an SOE frame: b'HTTP/1.1"),
         ("ws://", b"HTTP/1.1 503 Full\r\nContent-Length: 0\r\n\r\n", "HTTP 503"),
@@ -101,8 +112,10 @@ def test_a_failed_connect_says_what_each_seed_did(
 ) -> None:
     with listener(reply) as address:
         client = soe.Client(soe.Config(seeds=scheme + address, app="shop", key="key"))
+        discovery = client._start_engine()._discovery
+        wait_until(lambda: complaint in discovery.describe_failures())
         with raises("unavailable", match=complaint):
-            client.connect(timeout=1)
+            client.connect(timeout=0.01)
     assert client.status.state == "closed"
 
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from datetime import datetime, timezone
+from datetime import datetime, timedelta, timezone
+from decimal import Decimal
 from pathlib import Path
 
 import pytest
@@ -10,7 +11,7 @@ from mypy import api as mypy
 from support import PACKAGE, raises
 
 import soe
-from soe._json import Decoder, encode_request
+from soe._json import Decoder, encode_json
 
 
 @dataclass
@@ -38,7 +39,7 @@ def test_what_go_writes_is_read() -> None:
 def test_bytes_and_times_are_written_as_go_reads_them() -> None:
     order = Order([], {}, b"hi", datetime(2026, 3, 2, tzinfo=timezone.utc))
     expected = b'{"lines":[],"notes":{},"scan":"aGk=","placed":"2026-03-02T00:00:00Z","gift":null}'
-    assert encode_request(order) == expected
+    assert encode_json(order) == expected
 
 
 @pytest.mark.parametrize("zero", [Line(), "", 0, False, b"", None])
@@ -53,13 +54,41 @@ def test_typed_calls_check_both_directions(connect: Callable[..., soe.Client], a
     def tag(request: soe.Request, line: "Line") -> list[Line]:
         return [Line(line.sku, [request.caller])]
 
+    services.json("who")(lambda value, request: [value, request.caller])
     client = connect(services)
     assert client.invoke(app, "lines.tag", Line("a1"), list[Line]) == [Line("a1", [app])]
     assert client.invoke(app, "lines.tag") == [{"sku": "", "tags": [app]}]
     with raises("bad_request", match="$.sku"):
         client.invoke(app, "lines.tag", {"sku": 1})
-    with raises("bad_answer", maybe_ran=True):
+    with pytest.raises(soe.Error, match=rf"bad_answer: .* from {app}/lines.tag \(call \d"):
         client.invoke(app, "lines.tag", Line(), int)
+    assert client.invoke(app, "who", 1, object) == [1, app]
+    assert client.broadcast(app, "lines.tag", Line())[0].decode(list[Line]) == [Line("", [app])]
+    with raises("no_service", match="chrage"):
+        client.invoke(app, "chrage")
+
+
+@dataclass
+class Payment:
+    amount: Decimal
+    within: timedelta
+    tries: int = 3
+    note: str | None = "none given"
+
+
+def test_numbers_durations_and_nulls_agree_with_go() -> None:
+    payment = Payment(Decimal("12345678901234567.89"), timedelta(seconds=5), note=None)
+    text = b'{"amount":12345678901234567.89,"within":5000000000,"tries":3,"note":null}'
+    assert soe.encode_json(payment) == text
+    from_go = text.replace(b"amount", b"Amount").replace(b'"tries":3', b'"Tries":null')
+    assert soe.decode_json(from_go, Payment) == payment
+    assert soe.decode_json(b"null\n", int) == 0
+
+
+@pytest.mark.parametrize("value", [float("nan"), Decimal("Infinity"), datetime(2026, 1, 1)])
+def test_a_value_that_go_cannot_read_is_refused(value: object) -> None:
+    with raises("bad_request", maybe_ran=False):
+        soe.encode_json({"values": [value]})
 
 
 # With --strict, a comment that ignores an error which is not there is itself an error.

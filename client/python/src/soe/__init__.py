@@ -23,6 +23,7 @@ from ._cancel import CancelToken
 from ._client import Client
 from ._config import Config, Status
 from ._errors import Error, SendError
+from ._json import decode_json, encode_json
 from ._keys import endpoint_key
 from ._presence import EndpointPage, Presence
 from ._request import Delivery, Request
@@ -48,6 +49,8 @@ __all__ = [
     "Services",
     "Status",
     "Stream",
+    "decode_json",
+    "encode_json",
     "endpoint_key",
 ]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 from urllib.parse import urlsplit
@@ -28,7 +29,12 @@ class Address(NamedTuple):
     def __str__(self) -> str:
         prefix = "" if self.scheme == "tcp" else f"{self.scheme}://"
         host = f"[{self.host}]" if ":" in self.host else self.host
-        return f"{prefix}{host}:{self.port}{self.path}"
+        return f"{prefix}{host}:{self.port}{self.path.partition('?')[0]}"
+
+    @property
+    def url(self) -> str:
+        """The address with its query, which messages leave out since it may hold a secret."""
+        return str(self) + "".join(self.path.partition("?")[1:])
 
 
 def parse_address(text: str, default_scheme: str = "tcp") -> Address:
@@ -36,7 +42,8 @@ def parse_address(text: str, default_scheme: str = "tcp") -> Address:
         return _parse(text.strip(), default_scheme)
     except ValueError as error:
         forms = "host:port, tls://host:port, ws://host or wss://host"
-        raise Error("bad_request", f"the seed {quote(text)} is not {forms}: {error}") from None
+        shown = re.sub(r"[^/]*@", "...@", text.partition("?")[0])
+        raise Error("bad_request", f"the seed {quote(shown)} is not {forms}: {error}") from None
 
 
 def _parse(text: str, default_scheme: str) -> Address:
@@ -69,6 +76,8 @@ def parse_seeds(seeds: str | Sequence[str], *, tls: bool) -> list[Address]:
         raise Error("bad_request", "there are no seeds")
     if len({address.is_websocket for address in addresses}) > 1:
         raise Error("bad_request", "the seeds must be all nodes or all WebSockets")
+    if {"ws", "wss"} <= schemes:
+        raise Error("bad_request", "a ws:// seed beside a wss:// one is not encrypted: use wss://")
     if tls and "ws" in schemes:
         raise Error("bad_request", "tls is set, but a ws:// seed is not encrypted: use wss://")
     if not addresses[0].is_websocket and (tls or "tls" in schemes):

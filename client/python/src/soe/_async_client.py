@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 from . import _json, _presence
 from ._base_client import BaseClient, shutdown_error
 from ._broadcast import Answer, read_answers
-from ._call import Call, CallOptions, make_call, prepare, prepare_plain
+from ._call import Call, CallOptions, decode_answer, make_call, prepare, prepare_plain
 from ._call_table import OutgoingCall
 from ._cancel import CancelToken
 from ._config import Config, Status
@@ -174,8 +174,8 @@ class AsyncClient(BaseClient):
     ) -> Any:
         """Calls with a value as JSON, and decodes the answer into the type ``returns``."""
         decoder = _json.decoder_for(returns)
-        answer = await self.call(app, service, _json.encode_request(value), **options)
-        return decoder.decode(answer, "bad_answer")
+        call = make_call("call", app, service, _json.encode_json(value), options)
+        return decode_answer(call, decoder, await self._call_chain(call))
 
     async def send(
         self, app: str, service: str, value: object = b"", **options: Unpack[CallOptions]
@@ -189,7 +189,7 @@ class AsyncClient(BaseClient):
     async def flush(self) -> None:
         """Waits for the messages sent so far. A SendError counts the failures since the last."""
         engine = self._live_engine()
-        await asyncio.wrap_future(engine.run(engine.outbox.flush))
+        await asyncio.wrap_future(engine.run(engine.outbox.flush, engine.flush_error))
 
     async def post(
         self, app: str, service: str, value: object = b"", **options: Unpack[CallOptions]
@@ -212,7 +212,9 @@ class AsyncClient(BaseClient):
     ) -> AsyncStream:
         """Opens a stream to one instance or endpoint. The options hold only for the opening."""
         engine, call = self._live_engine(), make_call("stream", app, service, b"", options)
-        return await self._value_of(call, lambda c: AsyncStream(engine, c.value, self._to_loop))
+        return await self._value_of(
+            call, lambda c: AsyncStream(engine, c.opened_stream, self._to_loop)
+        )
 
     async def _query(self, query: _presence.Query, timeout: float | None) -> EndpointPage:
         engine = self._live_engine()
@@ -303,7 +305,7 @@ class AsyncClient(BaseClient):
 
 
 def _wake_caller(call: OutgoingCall) -> None:
-    if not call.waiter.done():
+    if call.waiter is not None and not call.waiter.done():
         call.waiter.set_result(None)
 
 

@@ -87,11 +87,11 @@ class BaseClient:
             if not has_loop and any(h and h.is_async for h in (service.calls, service.streams)):
                 raise TypeError(f"the handler of {service.name} is async: use soe.AsyncClient")
         if services and config.call_only:
-            raise Error("bad_request", "a client with call_only provides no services")
+            raise ValueError("a client with call_only provides no services")
         is_instance = services and not self._is_endpoint()
         if not is_instance and (config.standby or config.slow_start or config.instance):
             message = "standby, slow_start and instance need services, and no endpoint takes them"
-            raise Error("bad_request", message)
+            raise ValueError(message)
 
 
 def shutdown_error(engine: Engine, *, drained: bool) -> Error | None:

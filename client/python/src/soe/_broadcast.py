@@ -6,13 +6,17 @@ import asyncio
 from collections.abc import Callable
 from dataclasses import dataclass
 from time import monotonic
+from typing import Any, TypeVar, overload
 
 import msgspec
 
 from . import _wire as wire
 from ._call_table import DONE, CallTable, OutgoingCall
 from ._errors import Error, ProtocolError, copy_error, decode_error
+from ._json import decode_json
 from ._resolver import Resolver, missing_service
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -32,11 +36,21 @@ class Answer:
     instance: int = 0
     endpoint: str = ""
 
+    @overload
+    def decode(self, returns: type[T]) -> T: ...
+    @overload
+    def decode(self, returns: object = ...) -> Any: ...
+    def decode(self, returns: object = Any) -> Any:
+        """Returns the JSON payload as the type ``returns``, or raises the error."""
+        if self.error is not None:
+            raise self.error
+        return decode_json(self.payload, returns)
+
 
 def read_answers(call: OutgoingCall) -> list[Answer]:
     """Returns the answers to a broadcast that has succeeded."""
     if not call.target.endpoint:
-        return [Answer(part.result, part.error, part.instance) for part in call.value]
+        return [Answer(part.result, part.error, part.instance) for part in call.parts]
     try:
         results = wire.decode_broadcast(call.result)
     except ProtocolError as error:
@@ -76,15 +90,15 @@ class InstanceBroadcasts:
             return
 
         def on_answer(_: OutgoingCall) -> None:
-            if call.state != DONE and all(part.state == DONE for part in call.value):
+            if call.state != DONE and all(part.state == DONE for part in call.parts):
                 call.complete(None)
 
         self._calls.remove(call)
-        call.value = [
+        call.parts = tuple(
             msgspec.structs.replace(call, kind="call", instance=number, on_done=on_answer)
             for number in app.instances
-        ]
-        for part in call.value:
+        )
+        for part in call.parts:
             self._start(part)
 
     def submit(self, call: OutgoingCall, fail: Callable[[Error], None]) -> None:
@@ -97,5 +111,5 @@ class InstanceBroadcasts:
         """Gives up a broadcast whose calls have been made."""
         if call.state != DONE:
             call.complete(copy_error(error, maybe_ran=True))
-            for part in call.value:
+            for part in call.parts:
                 self._calls.fail(part, error, monotonic())

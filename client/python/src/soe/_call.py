@@ -6,13 +6,14 @@ import functools
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from time import monotonic
-from typing import TypedDict
+from typing import Any, TypedDict
 
 from . import _wire as wire
 from ._call_table import CallKind, OutgoingCall, Target
 from ._cancel import CancelToken
 from ._config import check_range
-from ._errors import Error
+from ._errors import Error, cancel_error
+from ._json import Decoder
 from ._names import check_app, check_labels, check_service, split_address
 from ._request import is_large_call_mark
 from ._resolver import FALLBACK_HEADER
@@ -38,12 +39,14 @@ class CallOptions(TypedDict, total=False):
         timeout: Seconds until the deadline, in place of the client's default. An hour at most
             is used.
         order_key: Calls with one key run one at a time, in the order made. It implies ``wait``.
+            A post may be stored although an earlier one failed, unless it waited for that one.
         wait: If no provider is online, the call waits for one until its deadline.
         instance: The call goes to the instance with this number.
         select: The call goes to an instance with all of these labels.
         headers: The handler gets these.
         fallback: Only for a post to an endpoint.
-        cancel_token: Gives the call up when it is cancelled.
+        cancel_token: Gives the call up when it is cancelled. It has no effect on a one-way
+            message that has been queued.
     """
 
     timeout: float | None
@@ -88,10 +91,24 @@ class Call:
 
 
 def make_call(kind: CallKind, app: str, service: str, payload: bytes, options: CallOptions) -> Call:
-    call = Call(kind, app, service, payload, **options)  # type: ignore[arg-type]
+    try:
+        call = Call(kind, app, service, payload, **options)  # type: ignore[arg-type]
+    except TypeError:
+        known = CallOptions.__annotations__
+        unknown = ", ".join(name for name in options if name not in known)
+        raise TypeError(f"unknown option {unknown}: the options are {', '.join(known)}") from None
     if options:  # Middleware must not change the program's own mappings.
         call.select, call.headers = dict(call.select or ()), dict(call.headers or ())
     return call
+
+
+def decode_answer(call: Call, decoder: Decoder, answer: bytes) -> Any:
+    try:
+        return decoder.decode(answer, "bad_answer")
+    except Error as error:
+        error.message += f", from {call.app}/{call.service}"
+        error.call_id = call.id
+        raise
 
 
 @functools.lru_cache(maxsize=1024)
@@ -128,7 +145,7 @@ def prepare(call: Call, default_timeout: float) -> OutgoingCall:
     if call.headers or call.select or call.fallback:
         _add_headers(call, outgoing)
     if call.cancel_token is not None and call.cancel_token.cancelled:
-        raise Error("canceled", "the call was given up")
+        raise cancel_error()
     return outgoing
 
 

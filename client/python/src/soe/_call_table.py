@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import asyncio
 import math
 from collections import OrderedDict, deque
 from collections.abc import Callable, Collection
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
@@ -13,6 +14,7 @@ from . import _wire as wire
 from ._control_messages import Welcome
 from ._deadlines import Deadlines
 from ._errors import Error, copy_error, decode_error, shorten
+from ._stream_end import StreamEnd
 
 CallKind = Literal["call", "send", "post", "broadcast", "stream"]
 
@@ -21,6 +23,8 @@ CallKind = Literal["call", "send", "post", "broadcast", "stream"]
 RESOLVING, WAITING, SENT, ASKING, DONE = range(5)
 
 _ASK_TIMEOUT = 0.25
+# The router's deadline for a call is later than the caller's by the time on the way.
+_TRANSIT_TIME = 5.0
 _MAX_REMEMBERED_CANCELS = 4096
 _STALE_ID_CODES = ("not_found", "no_service", "not_authorized")
 
@@ -50,7 +54,7 @@ class OutgoingCall(msgspec.Struct, eq=False):
     features: tuple[str, ...] = ()  # those that the leader must have
     traceparent: str = ""
     on_done: Callable[[OutgoingCall], object] | None = None
-    waiter: Any = None  # for on_done's own use
+    waiter: asyncio.Future[None] | None = None  # what an AsyncClient's caller awaits
 
     state: int = RESOLVING
     app_id: int = 0
@@ -61,12 +65,18 @@ class OutgoingCall(msgspec.Struct, eq=False):
     epoch: int = 0
     resent: bool = False
     result: bytes = b""
-    value: Any = None  # the end of a stream, or the answers to a broadcast
+    stream: StreamEnd | None = None  # the end that an opening is for
+    parts: tuple[OutgoingCall, ...] = ()  # the calls of a broadcast to instances
     error: Error | None = None
 
     @property
     def id(self) -> str:
         return f"{self.session}-{self.message_id}" if self.session else ""
+
+    @property
+    def opened_stream(self) -> StreamEnd:
+        assert self.stream is not None
+        return self.stream
 
     def complete(self, error: Error | None) -> None:
         self.state = DONE
@@ -194,6 +204,8 @@ class CallTable:
             error.maybe_ran = False
         elif call.resent:
             error.maybe_ran = True
+        if from_router and error.code == "no_service":
+            error.message += f": {call.target.service}"  # The router knows it only by its id.
         if from_router and error.code in _STALE_ID_CODES:
             self.on_stale_ids(call)
         return error
@@ -273,14 +285,15 @@ class CallTable:
         self._send_waiting(now)
 
     def connected(self, welcome: Welcome, features: Collection[str], now: float) -> None:
-        """Resends the unanswered calls in their first order, before any new one (rule 2)."""
+        """Resends unanswered calls in their first order, before any new one (failover rule 2)."""
         for call in [call for call in self._sent.values() if call.deadline <= now]:
             self._give_up(call, _unanswered(maybe_ran=True), now)
         self._welcome, self._features, self._connected = welcome, features, True
         self._free_slots = [n for n in reversed(range(welcome.slots)) if n not in self._sent]
         self._free_bytes = welcome.bytes - sum(len(c.payload) for c in self._sent.values())
-        # The router's deadline for a call is later than the caller's by the time on the way.
-        self._output += [frame for deadline, frame in self._cancels if deadline + 5 > now]
+        self._output += [
+            frame for deadline, frame in self._cancels if deadline + _TRANSIT_TIME > now
+        ]
         for call in list(self._sent.values()):
             if call.features and (error := self.obstacle(call, now)):
                 self._give_up(call, error, now)

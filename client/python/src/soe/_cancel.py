@@ -6,6 +6,8 @@ import contextlib
 import queue
 from collections.abc import Callable
 
+from ._threads import wait_for_item
+
 
 class CancelToken:
     """Gives calls up from any thread, and tells a handler that its call was given up.
@@ -33,7 +35,7 @@ class CancelToken:
         """Blocks until the token is cancelled or timeout seconds pass, and returns which."""
         woken: queue.SimpleQueue[None] = queue.SimpleQueue()
         with self._listening(woken.put), contextlib.suppress(queue.Empty):
-            woken.get(timeout=timeout if timeout is None else max(timeout, 0))
+            wait_for_item(woken, timeout)
         return self._cancelled
 
     def _listening(self, listener: Callable[[None], object]) -> contextlib.ExitStack:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, overload
 from . import _json, _presence
 from ._base_client import BaseClient, shutdown_error
 from ._broadcast import Answer, read_answers
-from ._call import Call, CallOptions, make_call, prepare
+from ._call import Call, CallOptions, decode_answer, make_call, prepare
 from ._call_table import OutgoingCall
 from ._cancel import CancelToken
 from ._config import Config, Status
@@ -25,7 +25,7 @@ from ._request import Request
 from ._runners import ThreadRunner, chain
 from ._services import Services, is_async, take_services
 from ._streams import Stream
-from ._threads import log
+from ._threads import log, wait_for_item, wait_for_result
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
@@ -100,11 +100,12 @@ class Client(BaseClient):
         engine: Engine,
         operation: Callable[[], Coroutine[Any, Any, T]],
         token: CancelToken | None = None,
+        closed_error: Callable[[], Error] | None = None,
     ) -> T:
-        future = engine.run(operation)
+        future = engine.run(operation, closed_error)
         try:
             with token._listening(lambda _: future.cancel()) if token else contextlib.nullcontext():
-                return future.result()
+                return wait_for_result(future)
         except concurrent.futures.CancelledError:
             raise Error("canceled", "the request was given up") from None
         finally:
@@ -119,15 +120,14 @@ class Client(BaseClient):
         engine.post(engine.submit, outgoing)
         try:
             if token is None:
-                done.get()
+                wait_for_item(done)
             else:
                 with token._listening(lambda _: engine.post(engine.cancel, outgoing)):
-                    done.get()
+                    wait_for_item(done)
         except BaseException:
             engine.post(engine.abandon, outgoing)
             raise
-        if self._middleware:
-            call.id = outgoing.id
+        call.id = outgoing.id
         if outgoing.error is not None:
             raise outgoing.error
         return outgoing
@@ -184,8 +184,8 @@ class Client(BaseClient):
     ) -> Any:
         """Calls with a value as JSON, and decodes the answer into the type ``returns``."""
         decoder = _json.decoder_for(returns)
-        answer = self.call(app, service, _json.encode_request(value), **options)
-        return decoder.decode(answer, "bad_answer")
+        call = make_call("call", app, service, _json.encode_json(value), options)
+        return decode_answer(call, decoder, chain(self._middleware, self._payload_of)(call))
 
     def send(
         self, app: str, service: str, value: object = b"", **options: Unpack[CallOptions]
@@ -200,7 +200,7 @@ class Client(BaseClient):
     def flush(self) -> None:
         """Waits for the messages sent so far. A SendError counts the failures since the last."""
         engine = self._live_engine()
-        self._run(engine, engine.outbox.flush)
+        self._run(engine, engine.outbox.flush, closed_error=engine.flush_error)
 
     def post(
         self, app: str, service: str, value: object = b"", **options: Unpack[CallOptions]
@@ -222,7 +222,7 @@ class Client(BaseClient):
     def open_stream(self, app: str, service: str, **options: Unpack[CallOptions]) -> Stream:
         """Opens a stream to one instance or endpoint. The options hold only for the opening."""
         call = make_call("stream", app, service, b"", options)
-        return self._value_of(call, lambda opened: Stream(self._started_engine(), opened.value))
+        return self._value_of(call, lambda c: Stream(self._started_engine(), c.opened_stream))
 
     def _query(
         self, query: _presence.Query, timeout: float | None, token: CancelToken | None = None
@@ -266,7 +266,7 @@ class Client(BaseClient):
         """Blocks until the client is closed, and raises the reason if it has closed by itself."""
         engine = self._live_engine()
         if not engine.forked:
-            engine.stopped.result()
+            wait_for_result(engine.stopped)
         if engine.status.error is not None:
             raise copy_error(engine.status.error, maybe_ran=False)
 
@@ -297,7 +297,7 @@ class Client(BaseClient):
         if engine is None or engine.forked:
             return None
         engine.post(engine.close, None)
-        engine.stopped.result()
+        wait_for_result(engine.stopped)
         return shutdown_error(engine, drained=drained)
 
     def __enter__(self) -> Self:

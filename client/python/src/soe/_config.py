@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import codecs
 import os
+import re
 import ssl
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -10,14 +12,16 @@ from pathlib import Path
 from typing import Any, Literal
 
 from ._address import parse_seeds
-from ._errors import Error, quote
+from ._errors import Error, as_value_error, quote
 from ._keys import Key
 from ._names import check_labels, split_address
+
+_SERVER_NAME = r"[A-Za-z0-9_:-]{1,63}(\.[A-Za-z0-9_-]{1,63}){0,126}"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Config:
-    """The settings of a client. Times are in seconds. A bad one raises ``bad_request``.
+    """The settings of a client. Times are in seconds. A bad one raises ValueError.
 
     Attributes:
         seeds: Nodes as ``host:port`` or ``tls://host:port``, or else gateways as ``ws://`` or
@@ -26,8 +30,11 @@ class Config:
         key: The app's key, or an endpoint's. It may be empty with ``renew_key``.
         renew_key: Gives an endpoint's next key, when about a third of a key's life is left or
             the cluster refuses it. It runs in a thread, and may be async with an AsyncClient.
+            If it takes longer than ``timeout``, it is called again.
         tls: The context for TLS, which turns it on. By default, secure seeds trust the
             system's certificates.
+        tls_server_name: The name that certificates must have, in place of the host that is
+            dialed. Set it if the nodes advertise IPs that their certificates lack.
         timeout: The default for calls, for connecting and for shutting down.
         window: How many handlers run at once.
         max_streams: How many streams the client opens, and accepts from one app. It accepts
@@ -46,8 +53,9 @@ class Config:
     seeds: str | Sequence[str] = "127.0.0.1:7420"
     app: str = ""
     key: str = field(default="", repr=False)
-    renew_key: Callable[[], str | Awaitable[str]] | None = None
+    renew_key: Callable[[], str | Awaitable[str]] | None = field(default=None, repr=False)
     tls: ssl.SSLContext | None = None
+    tls_server_name: str = ""
     timeout: float = 30.0
     window: int = 256
     max_streams: int = 16384
@@ -66,7 +74,15 @@ class Config:
             raise TypeError("tls is an ssl.SSLContext, as from ssl.create_default_context()")
         if self.renew_key is not None and not callable(self.renew_key):
             raise TypeError("renew_key is a function that returns a key")
-        parse_seeds(self.seeds, tls=self.tls is not None)
+        with as_value_error():
+            self._check_values()
+
+    def _check_values(self) -> None:
+        seeds = parse_seeds(self.seeds, tls=self.tls is not None)
+        if self.tls_server_name and not seeds[0].is_secure:
+            raise Error("bad_request", "tls_server_name needs tls, or tls:// or wss:// seeds")
+        if self.tls_server_name and not re.fullmatch(_SERVER_NAME, self.tls_server_name):
+            raise Error("bad_request", "tls_server_name is not a host's name in ASCII")
         check_labels(self.labels, 16)
         check_range("timeout", self.timeout, 0.001, float("inf"))
         check_range("window", self.window, 1, 65535, whole=True)
@@ -83,6 +99,9 @@ class Config:
         if not self.key and self.renew_key is None:
             raise Error("bad_request", "a key is needed: set key, or SOE_KEY for from_env")
         key_address = Key(self.key).address if self.key else ""
+        if "\n" in (self.key or "").strip():
+            message = "the key has several lines: give the key alone, not all of 'soe app add'"
+            raise Error("bad_request", message)
         if self.app and key_address and self.app not in (key_address, key_address.split("@")[-1]):
             raise Error("bad_credentials", f"the key is for {key_address}, not {quote(self.app)}")
         address = key_address or self.app
@@ -103,8 +122,17 @@ class Config:
             if value := os.environ.get(f"SOE_{name.upper()}"):
                 found[name] = value
         if "key" not in settings and (path := os.environ.get("SOE_KEY_FILE")):
-            found["key"] = Path(path).read_text(encoding="utf-8")
+            found["key"] = _read_key_file(path)
         return cls(**(found | settings))
+
+
+def _read_key_file(path: str) -> str:
+    data = Path(path).read_bytes()
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))  # as from PowerShell
+    try:
+        return data.decode("utf-16" if is_utf16 else "utf-8")
+    except UnicodeDecodeError:
+        raise ValueError(f"the key file {path} is not text in UTF-8 or UTF-16") from None
 
 
 def check_range(name: str, value: float, low: float, high: float, *, whole: bool = False) -> None:
@@ -124,7 +152,8 @@ class Status:
 
     Attributes:
         state: While ``"connecting"`` or ``"reconnecting"``, calls wait. While ``"refused"``, as
-            under a ban, they fail at once and the client keeps trying. ``"closed"`` is final.
+            under a ban, they fail at once and the client keeps trying. It is ``"closed"``
+            before ``connect``, in a forked child until it is used, and once it has ended.
         session: The id of the session, or 0 without one.
         instance: The client's instance number, or 0 if it is not an instance.
         leader: The name of the last known leader.

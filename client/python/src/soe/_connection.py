@@ -37,7 +37,7 @@ class Connection(asyncio.Protocol):
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         if self.address.is_websocket:
-            # The library takes a while to import, and most programs never need it.
+            # The engine has loaded it. It takes a while to import, and most programs never do.
             from ._websocket import WebSocketFraming  # noqa: PLC0415
 
             self._websocket = WebSocketFraming(self.address, self._transport.write)

@@ -24,6 +24,7 @@ class Control:
     """Matches answers to requests on the current connection."""
 
     def __init__(self, send: Callable[[bytes], None]) -> None:
+        self.awaited = 0  # the unanswered requests other than WATCH, whose answer may take long
         self._send = send
         self._features: Collection[str] = ()
         self._refusal: Error | None = None
@@ -51,11 +52,14 @@ class Control:
             raise Error("unsupported", f"the leader's release lacks the feature {feature}")
         message_id = self.next_id()
         answer = self._pending[message_id] = asyncio.get_running_loop().create_future()
+        weight = 0 if code == wire.WATCH else 1
+        self.awaited += weight
         self._send(wire.encode_plain(code, wire.REQUEST, message_id, msgspec.json.encode(body)))
         try:
             frame = await answer
         finally:
             del self._pending[message_id]
+            self.awaited -= weight
         if frame is None:
             raise Error("unavailable", "the connection was lost")
         if frame.type & wire.KIND_MASK == wire.ERROR:

@@ -24,6 +24,7 @@ class Credentials:
         self.address = config.app
         self.renewable = ask_program is not None
         self._ask_program = ask_program
+        self._timeout = config.timeout
         self._ends_at = self._renew_at = float("inf")  # by the wall clock, as expiries are
         self._rescheduled = asyncio.Event()
         self._fetching: asyncio.Future[Key] | None = None
@@ -61,7 +62,10 @@ class Credentials:
     async def _ask(self) -> Key:
         assert self._ask_program is not None
         try:
-            key = Key(await self._ask_program())
+            key = Key(await asyncio.wait_for(self._ask_program(), self._timeout))
+        except asyncio.TimeoutError:
+            message = f"renew_key has not returned within {self._timeout:g} s"
+            raise Error("bad_credentials", message) from None
         except Exception as error:
             raise Error("bad_credentials", f"renew_key failed: {error}") from error
         expected = (key.address, key.address.rpartition("@")[2], "")

@@ -45,11 +45,13 @@ class IncomingCall(msgspec.Struct, eq=False):
 class CallerRecord:
     """The calls of one calling session."""
 
-    __slots__ = ("app", "refused", "refused_until", "slots")
+    __slots__ = ("app", "displaced", "refused", "refused_until", "slots")
 
     def __init__(self) -> None:
         self.app: str | None = None
         self.slots: dict[int, IncomingCall] = {}  # the last call on each
+        # Calls that still run although a later one has their slot, by slot and message id.
+        self.displaced: dict[tuple[int, int], IncomingCall] = {}
         self.refused: tuple[int, int] | None = None  # the first and the last refused message id
         self.refused_until = 0.0
 
@@ -79,9 +81,11 @@ class DedupCache:
         # together, and each endpoint's own name.
         self._counts: dict[tuple[int, bytes], int] = {}
         self._answer_bytes = 0
-        # Large answers, oldest first. Those from before a reconnect are about to be asked for.
+        # Large answers in the order in which they are dropped, each queue from its oldest. Awaited
+        # ones are from before a reconnect and may be asked for. Unsent ones surely will be.
         self._recent_answers: OrderedDict[IncomingCall, None] = OrderedDict()
-        self._awaited_answers: dict[IncomingCall, None] = {}
+        self._awaited_answers: OrderedDict[IncomingCall, None] = OrderedDict()
+        self._unsent_answers: OrderedDict[IncomingCall, None] = OrderedDict()
 
     def has_room(self, frame: wire.Frame) -> bool:
         if not frame.name:
@@ -98,6 +102,8 @@ class DedupCache:
             self._count(call.frame, 1)
             return
         last.remembered = False
+        if last.state != FINISHED:
+            record.displaced[last.frame.slot, last.frame.message_id] = last
         if last.answer is not None and len(last.answer) > _SMALL_ANSWER:
             self._drop_answer(last)
         if last.frame.from_id != call.frame.from_id:  # Deliveries of all apps share their slots.
@@ -113,29 +119,36 @@ class DedupCache:
 
     def keep_answer(self, call: IncomingCall, kind: int, answer: bytes, *, sent: bool) -> None:
         if not call.remembered:
+            if record := self.callers.get(call.frame.caller):
+                record.displaced.pop((call.frame.slot, call.frame.message_id), None)
             return
         call.answer_kind, call.answer = kind, answer
         if len(answer) <= _SMALL_ANSWER:
             return
-        (self._recent_answers if sent else self._awaited_answers)[call] = None
+        (self._recent_answers if sent else self._unsent_answers)[call] = None
         self._answer_bytes += len(answer)
         while self._answer_bytes > self._max_answer_bytes:
-            if self._recent_answers:
-                self._drop_answer(next(iter(self._recent_answers)))
-            else:
-                self._drop_answer(next(reversed(self._awaited_answers)))
+            answers = self._recent_answers or self._awaited_answers or self._unsent_answers
+            self._drop_answer(next(iter(answers)))
 
     def _drop_answer(self, call: IncomingCall) -> None:
         if call.answer is not None and len(call.answer) > _SMALL_ANSWER:
             self._answer_bytes -= len(call.answer)
             self._recent_answers.pop(call, None)
             self._awaited_answers.pop(call, None)
+            self._unsent_answers.pop(call, None)
             call.answer = None
 
     def expect_resends(self) -> None:
         """Makes the answers kept so far the last to be dropped."""
         self._awaited_answers.update(self._recent_answers)
         self._recent_answers.clear()
+
+    def stop_expecting_resends(self) -> None:
+        """Makes the answers from before the reconnect the first to be dropped again."""
+        self._recent_answers = self._awaited_answers | self._unsent_answers | self._recent_answers
+        self._awaited_answers.clear()
+        self._unsent_answers.clear()
 
     def holds(self, caller: int, slot: int, message_id: int, now: float) -> bool:
         """Answers one entry of a PROBE."""
@@ -144,6 +157,8 @@ class DedupCache:
             return False
         call = record.slots.get(slot)
         if call is not None and call.frame.message_id == message_id:
+            return True
+        if (slot, message_id) in record.displaced:
             return True
         if not record.has_refused(message_id):
             return False
@@ -160,7 +175,7 @@ class DedupCache:
                     self._count(call.frame, -1)
             if record.refused_until < now:
                 record.refused = None
-            if not record.slots and record.refused is None:
+            if not record.slots and not record.displaced and record.refused is None:
                 del self.callers[caller]
 
     def clear(self) -> None:
@@ -171,4 +186,5 @@ class DedupCache:
         self._counts.clear()
         self._recent_answers.clear()
         self._awaited_answers.clear()
+        self._unsent_answers.clear()
         self._answer_bytes = 0

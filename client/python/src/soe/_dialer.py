@@ -25,7 +25,8 @@ _SocketAddresses = list[tuple[int, Any]]  # each with its address family
 class Dialer:
     """Dials for one client, and remembers the IPs of names for when DNS is down."""
 
-    def __init__(self, tls: ssl.SSLContext | None) -> None:
+    def __init__(self, tls: ssl.SSLContext | None, server_name: str) -> None:
+        self._server_name = server_name
         self._tls = tls
         self._sockets: weakref.WeakSet[socket.socket] = weakref.WeakSet()
         self._connections: weakref.WeakSet[Connection] = weakref.WeakSet()
@@ -45,7 +46,10 @@ class Dialer:
                 await asyncio.wait_for(self._open(connection), _DIAL_TIMEOUT)
             except asyncio.TimeoutError:
                 raise TimeoutError("no answer") from None
-            connection.hello = await _read_hello(connection, deadline)
+            try:
+                connection.hello = await _read_hello(connection, deadline)
+            except TimeoutError:
+                raise TimeoutError(describe_silence(address)) from None
         except BaseException:
             connection.close()
             raise
@@ -63,7 +67,10 @@ class Dialer:
         connection.round_trip = loop.time() - began
         if address.is_secure:
             await loop.create_connection(
-                lambda: connection, sock=sock, ssl=self._tls, server_hostname=address.host
+                lambda: connection,
+                sock=sock,
+                ssl=self._tls,
+                server_hostname=self._server_name or address.host,
             )
         else:
             await loop.create_connection(lambda: connection, sock=sock)
@@ -132,6 +139,13 @@ class Dialer:
         """Closes this process's descriptors, which sends nothing while another has them open."""
         for sock in list(self._sockets):
             sock.close()
+
+
+def describe_silence(address: Address) -> str:
+    """A node speaks first, but an HTTP server does not, so silence may mean the wrong port."""
+    if address.is_websocket:
+        return "no answer"
+    return "no answer (is it a node's client port? A gateway needs ws:// or wss://)"
 
 
 def _get_addresses(address: Address, flags: int) -> _SocketAddresses:

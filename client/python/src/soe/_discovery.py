@@ -9,13 +9,14 @@ import math
 import random
 import ssl
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from typing import TypeVar
 
 from ._address import Address, parse_address
 from ._connection import Connection
 from ._control_messages import Hello, Placement
-from ._dialer import Dialer
+from ._dialer import Dialer, describe_silence
 from ._errors import Error, ProtocolError
 
 _MAX_DIALS_PER_ADDRESS = 4
@@ -23,6 +24,9 @@ _REDIAL_AFTER = 1.0  # while the earlier dial has had no answer
 _DIRECT_DIAL_WAIT = 0.5
 _FAILURE_MEMORY = 600.0
 _MAX_NODES = 128
+
+_Dialed = TypeVar("_Dialed", Connection, Connection | None)
+_Filter = Callable[[Hello], bool]
 
 
 def placement_score(endpoint: str, node: Placement) -> float:
@@ -102,22 +106,27 @@ class Discovery:
     def is_newer(self, hello: Hello) -> bool:
         return hello.cluster == self._cluster and hello.term > self._terms[self._cluster]
 
+    def is_current(self, hello: Hello) -> bool:
+        return hello.cluster == self._cluster and hello.term == self._terms[self._cluster]
+
     def _is_stale(self, hello: Hello) -> bool:
         """Whether logging in there would go backwards (failover rule 1)."""
         return hello.term < self._terms.get(hello.cluster, 0)
 
     def describe_failures(self) -> str:
-        return "; ".join(f"{a}: {self._failures.get(a, 'no answer')}" for a in self._seeds)
+        return "; ".join(f"{a}: {self._failures.get(a, describe_silence(a))}" for a in self._seeds)
 
-    async def find(self, stagger: float, *, first: bool = False, newer: bool = False) -> Connection:
+    async def find(
+        self, stagger: float, *, first: bool = False, wanted: _Filter | None = None
+    ) -> Connection:
         """Dials until a leader answers, and returns the best connection to it.
 
         Args:
             stagger: How long a dial gets before another address is dialed beside it.
             first: It is the client's first login, which does not wait out a lasting refusal.
-            newer: Only a term above the highest seen will do.
+            wanted: Chooses among the leaders, while the client still has a connection.
         """
-        connection = await self._first_hello(stagger, first, newer)
+        connection = await self._first_hello(stagger, first, wanted)
         preferred = self._preferred_address(connection, first)
         if preferred is None or self._is_avoided(preferred):
             return connection
@@ -127,14 +136,14 @@ class Discovery:
             await asyncio.wait([dial], timeout=wait)
         except BaseException:
             connection.close()
-            _discard(dial)
+            discard_dial(dial)
             raise
         direct = dial.result() if dial.done() else None
         relayed = connection.hello
         if direct and direct.hello.cluster == relayed.cluster and direct.hello.term >= relayed.term:
             connection.close()
             return direct
-        _discard(dial)
+        discard_dial(dial)
         self.avoid(preferred)
         return connection
 
@@ -157,7 +166,7 @@ class Discovery:
             self._failures[address] = error
             return None
 
-    async def _first_hello(self, stagger: float, first: bool, newer: bool) -> Connection:
+    async def _first_hello(self, stagger: float, first: bool, wanted: _Filter | None) -> Connection:
         candidates = [_Candidate(address) for address in self._addresses()]
         dials: dict[asyncio.Future[Connection | None], _Candidate] = {}
         next_dial = 0.0
@@ -181,9 +190,9 @@ class Discovery:
                 )
                 for dial in done:
                     candidate, connection = dials.pop(dial), dial.result()
-                    if connection and self._accept(connection, newer):
+                    if connection and self._accept(connection, wanted):
                         return connection
-                    if not newer:
+                    if wanted is None:
                         self._raise_lasting_refusal(candidate.address, first)
                     candidate.open_dials -= 1
                     candidate.pause = min(candidate.pause * 1.5, max(0.4, stagger))
@@ -191,11 +200,11 @@ class Discovery:
                     next_dial = 0.0
         finally:
             for dial in dials:
-                _discard(dial)
+                discard_dial(dial)
 
-    def _accept(self, connection: Connection, newer: bool) -> bool:
+    def _accept(self, connection: Connection, wanted: _Filter | None) -> bool:
         hello = connection.hello
-        if self.is_newer(hello) if newer else not self._is_stale(hello):
+        if wanted(hello) if wanted else not self._is_stale(hello):
             return True
         connection.close()
         self._failures[connection.address] = OSError(f"its leader has the old term {hello.term}")
@@ -213,10 +222,10 @@ class Discovery:
             raise Error("unavailable", self.describe_failures())
 
 
-def _discard(dial: asyncio.Future[Connection | None]) -> None:
+def discard_dial(dial: asyncio.Future[_Dialed]) -> None:
     """Ends a dial, and closes its connection if it has made one or still does."""
 
-    def close(done: asyncio.Future[Connection | None]) -> None:
+    def close(done: asyncio.Future[_Dialed]) -> None:
         if not done.cancelled() and (connection := done.result()):
             connection.close()
 

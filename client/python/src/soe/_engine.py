@@ -7,6 +7,7 @@ import concurrent.futures
 import contextlib
 import dataclasses
 import functools
+import importlib
 import selectors
 import ssl
 import threading
@@ -19,15 +20,15 @@ from . import _wire as wire
 from ._address import parse_seeds
 from ._broadcast import InstanceBroadcasts
 from ._call_table import DONE, OutgoingCall
-from ._channel import Channel
 from ._config import Config, Status
 from ._control_messages import Empty, Endpoints, Welcome
 from ._credentials import Credentials
 from ._dialer import Dialer
 from ._discovery import Discovery
-from ._dispatcher import Dispatcher, Runner
-from ._errors import Error, SendError, copy_error
+from ._errors import Error, SendError, cancel_error, copy_error
+from ._handler_host import HandlerHost, Runner
 from ._login import Login
+from ._multiplexer import Multiplexer
 from ._outbox import Outbox
 from ._presence import Query
 from ._resolver import Resolver
@@ -39,7 +40,7 @@ from ._threads import Handoff, WorkerPool, log
 T = TypeVar("T")
 
 _LOGOUT_WAIT = 1.0
-_CANCELED = Error("canceled", "the call was given up")
+_CANCELED = cancel_error()
 
 
 class Engine:
@@ -62,28 +63,32 @@ class Engine:
         self.stopped: concurrent.futures.Future[None] = concurrent.futures.Future()
         self.stopped.set_running_or_notify_cancel()  # No waiter can cancel it now.
         self.unreported_sends: SendError | None = None  # is set before stopped
+        self._sends_may_have_run = False  # of those that failed when the engine closed
 
         seeds = parse_seeds(config.seeds, tls=config.tls is not None)
         needs_tls = any(seed.is_secure for seed in seeds)
-        self._dialer = Dialer(config.tls or (ssl.create_default_context() if needs_tls else None))
+        tls = config.tls or (ssl.create_default_context() if needs_tls else None)
+        self._dialer = Dialer(tls, config.tls_server_name)
+        if seeds[0].is_websocket:  # The import is slow, so it is kept off the I/O thread.
+            importlib.import_module("._websocket", __package__)
         # Unlike epoll and kqueue, these keep no state in the kernel that a child would share.
         selector = getattr(selectors, "PollSelector", selectors.SelectSelector)
         self._loop = asyncio.SelectorEventLoop(selector())
         self._loop.set_exception_handler(self._on_loop_error)
 
-        self.dispatcher = Dispatcher(services, runner)
-        self.channel = self.dispatcher.channel = Channel(self._loop, config, self.dispatcher)
-        self._inbox = Handoff(self._loop, self.channel.flush)
+        self.host = HandlerHost(services, runner)
+        self.mux = self.host.mux = Multiplexer(self._loop, config, self.host)
+        self._inbox = Handoff(self._loop, self.mux.flush)
         self.post = self._inbox.post
-        self._calls = self.channel.calls
-        self._resolver = Resolver(self.channel)
-        self.outbox = Outbox(self._calls, self._start_soon_flushed, self._warn)
-        self._broadcasts = InstanceBroadcasts(self._calls, self._resolver, self._start_soon_flushed)
+        self._calls = self.mux.calls
+        self._resolver = Resolver(self.mux)
+        self.outbox = Outbox(self._calls, self._start_and_flush, self._warn)
+        self._broadcasts = InstanceBroadcasts(self._calls, self._resolver, self._start_and_flush)
         self._login = Login(config, {name: s.idempotent for name, s in services.items()})
         self._credentials = Credentials(config, renew_key)
         self._discovery = Discovery(seeds, self._dialer)
         self._session = Session(
-            config, self._login, self._credentials, self._discovery, self.channel, self
+            config, self._login, self._credentials, self._discovery, self.mux, self
         )
         self._provides = bool(services)
         self._runner = runner
@@ -102,19 +107,30 @@ class Engine:
             target=self._run_thread, args=background, name="soe-io", daemon=True
         ).start()
 
-    def run(self, operation: Callable[[], Coroutine[Any, Any, T]]) -> concurrent.futures.Future[T]:
-        """Runs a coroutine in the I/O thread. Cancelling the future cancels it."""
+    def run(
+        self,
+        operation: Callable[[], Coroutine[Any, Any, T]],
+        closed_error: Callable[[], Error] | None = None,
+    ) -> concurrent.futures.Future[T]:
+        """Runs a coroutine in the I/O thread. Cancelling the future cancels it.
+
+        closed_error makes the future's error if the engine closes first.
+        """
+        make_error = closed_error or self.closed_error
         future: concurrent.futures.Future[T] = concurrent.futures.Future()
 
         def settle(task: asyncio.Task[T]) -> None:
-            failure = self.closed_error() if task.cancelled() else task.exception()
+            failure = make_error() if task.cancelled() else task.exception()
             with contextlib.suppress(concurrent.futures.InvalidStateError):
-                future.set_exception(failure) if failure else future.set_result(task.result())
+                if failure is None:
+                    future.set_result(task.result())
+                else:
+                    future.set_exception(failure)
 
         def begin(_: None) -> None:
             if self._stopping.is_set() or self.forked:
                 if future.set_running_or_notify_cancel():
-                    future.set_exception(self.closed_error())
+                    future.set_exception(make_error())
                 return
             task = self._spawn(operation())
             task.add_done_callback(settle)
@@ -125,6 +141,11 @@ class Engine:
 
     def closed_error(self) -> Error:
         return copy_error(self._closed or Error("closed", "the client is closed"), maybe_ran=False)
+
+    def flush_error(self) -> Error:
+        """What a flush raises once the engine has closed, since messages may have run."""
+        error, self.unreported_sends = self.unreported_sends, None
+        return error or copy_error(self.closed_error(), maybe_ran=self._sends_may_have_run)
 
     def after_fork(self) -> None:
         """Cuts the child's copy off from the parent's session, without a word to the router."""
@@ -152,14 +173,14 @@ class Engine:
         jobs = [self._session.run(), *(job() for job in background)]
         if self._credentials.renewable:
             renew = self._credentials.keep_renewing
-            jobs.append(renew(self.channel.control, lambda: self.status.session, self._warn))
+            jobs.append(renew(self.mux.control, lambda: self.status.session, self._warn))
         for job in jobs:
             self._spawn(job).add_done_callback(self._on_job_end)
         await self._stopping.wait()
         await self._cancel_tasks()
-        if self.channel.connection is not None:
+        if self.mux.connection is not None:
             with contextlib.suppress(Error, asyncio.TimeoutError):
-                logout = self.channel.control.request(wire.LOGOUT, {}, Empty)
+                logout = self.mux.control.request(wire.LOGOUT, {}, Empty)
                 await asyncio.wait_for(logout, _LOGOUT_WAIT)
         self._dialer.close()
         await self._cancel_tasks()
@@ -202,28 +223,29 @@ class Engine:
             return
         self._stopping.set()
         self._closed = reason or Error("closed", "the client is closed")
-        self.channel.mute()
-        self.dispatcher.end_session()
+        self.mux.mute()
+        self.host.end_session()
         self._fail_everything(self._closed)
         self.unreported_sends = self.outbox.take_failures()
+        self._sends_may_have_run = bool(self.unreported_sends and self.unreported_sends.maybe_ran)
         self._publish(dataclasses.replace(self.status, state="closed", session=0, error=reason))
 
     def _fail_everything(self, error: Error) -> None:
-        self.channel.streams.fail_all(error)
+        self.mux.streams.fail_all(error)
         self._calls.fail_all(error, monotonic())
-        self.channel.flush_soon()
+        self.mux.flush_soon()
 
     # What the session reports.
 
     def on_welcome(self, welcome: Welcome) -> None:
-        self.dispatcher.on_welcome(welcome)
+        self.host.on_welcome(welcome)
 
     def on_session_end(self, reason: str) -> None:
         error = Error("outcome_unknown", f"the client's session has ended: {reason}")
-        self.dispatcher.end_session()
-        self.channel.streams.fail_all(error)
+        self.host.end_session()
+        self.mux.streams.fail_all(error)
         self._resolver.start_over(self._calls.end_session(error))
-        self.channel.flush_soon()
+        self.mux.flush_soon()
 
     def on_status(self, status: Status) -> None:
         if self._stopping.is_set():
@@ -231,7 +253,7 @@ class Engine:
         self._refusal = status.error if status.state == "refused" else None
         if self._refusal is not None:
             self._warn(f"the cluster refuses {self._credentials.address}: {self._refusal}")
-            self.channel.control.refuse(self._refusal)
+            self.mux.control.refuse(self._refusal)
             self._fail_everything(self._refusal)
         self._publish(status)
 
@@ -246,35 +268,33 @@ class Engine:
         """Starts a call of any kind. Its on_done is called exactly once."""
         if refusal := self._closed or self._refusal:
             call.complete(copy_error(refusal, maybe_ran=False))
-        elif call.kind == "call":
-            self._start(call)
         elif call.kind == "send":
             self.outbox.submit(call)
         elif call.kind == "stream":
             self._open_stream(call)
         elif call.kind == "broadcast" and not call.target.endpoint:
-            self._broadcasts.submit(call, functools.partial(self._fail_soon_flushed, call))
+            self._broadcasts.submit(call, functools.partial(self._fail_and_flush, call))
         else:
             self._start(call)
 
     def _start(self, call: OutgoingCall) -> None:
         now = monotonic()
-        if now > self.channel.liveness.epoch_stale_at:
-            self.channel.refresh_epoch(now)
+        if now > self.mux.liveness.epoch_stale_at:
+            self.mux.refresh_epoch(now)
         self._calls.add(call)
         self._resolver.submit(call, now)
 
-    def _start_soon_flushed(self, call: OutgoingCall) -> None:
+    def _start_and_flush(self, call: OutgoingCall) -> None:
         self._start(call)
-        self.channel.flush_soon()
+        self.mux.flush_soon()
 
-    def _fail_soon_flushed(self, call: OutgoingCall, error: Error) -> None:
+    def _fail_and_flush(self, call: OutgoingCall, error: Error) -> None:
         self._calls.fail(call, error, monotonic())
-        self.channel.flush_soon()
+        self.mux.flush_soon()
 
     def _open_stream(self, call: OutgoingCall) -> None:
         try:
-            end = call.value = self.channel.streams.open(call, monotonic())
+            end = call.stream = self.mux.streams.open(call, monotonic())
         except Error as error:
             self._calls.add(call)
             self._calls.fail(call, error, monotonic())
@@ -282,7 +302,7 @@ class Engine:
         tell_program = call.on_done
 
         def on_done(_: OutgoingCall) -> None:
-            self.channel.streams.on_open_answered(end)
+            self.mux.streams.on_open_answered(end)
             if tell_program is not None:
                 tell_program(call)
 
@@ -293,7 +313,7 @@ class Engine:
         """Gives a call up, unless it has ended."""
         if self._stopping.is_set() or self.forked:
             return
-        if call.kind == "broadcast" and call.value is not None:
+        if call.parts:
             self._broadcasts.cancel(call, _CANCELED)
         elif call.state != DONE:
             self._calls.fail(call, _CANCELED, monotonic())
@@ -301,13 +321,13 @@ class Engine:
     def abandon(self, call: OutgoingCall) -> None:
         """Gives up a call whose result nobody will take, which may be an open stream."""
         self.cancel(call)
-        if call.kind == "stream" and call.value is not None:
-            call.value.close(_CANCELED)
-            self.channel.streams.touch(call.value)
+        if call.stream is not None:
+            call.stream.close(_CANCELED)
+            self.mux.streams.touch(call.stream)
 
     async def wait_connected(self, timeout: float) -> None:
         try:
-            await asyncio.wait_for(self.channel.control.wait_connected(), timeout)
+            await asyncio.wait_for(self.mux.control.wait_connected(), timeout)
         except asyncio.TimeoutError:
             detail = self._session.last_refusal or self._discovery.describe_failures()
             if self._credentials.key is None:
@@ -316,7 +336,7 @@ class Engine:
 
     async def query_presence(self, query: Query, timeout: float | None) -> Endpoints:
         try:
-            request = self.channel.control.query(*query, Endpoints, "endpoints")
+            request = self.mux.control.query(*query, Endpoints, "endpoints")
             return await asyncio.wait_for(request, timeout)
         except asyncio.TimeoutError:
             raise Error("deadline", "the deadline passed without an answer") from None
@@ -329,7 +349,7 @@ class Engine:
         return bool(done)
 
     async def _leave(self) -> None:
-        steps = Shutdown(self.channel, self._session, self.dispatcher)
+        steps = Shutdown(self.mux, self._session, self.host)
         if self._provides:
             self._login.window = 0
             await steps.stop_serving()
@@ -341,5 +361,5 @@ class Engine:
 
     async def finish_sending(self, timeout: float) -> None:
         """Waits for one-way messages, and for the last bytes of closed streams."""
-        streams = self.channel.streams
+        streams = self.mux.streams
         await wait_until(lambda: not (self.outbox.unanswered or streams.has_closing), timeout)

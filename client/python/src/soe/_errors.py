@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
 
 MAX_MESSAGE_BYTES = 8192
 MAX_CODE_LENGTH = 64
+
+_CANCEL_MESSAGES = {"canceled": "the call was given up", "deadline": "the deadline passed"}
 
 
 class Error(Exception):
@@ -68,6 +71,32 @@ class ErrorBody(msgspec.Struct, omit_defaults=True):
 def copy_error(error: Error, *, maybe_ran: bool) -> Error:
     """Copies an error that many will raise, since raising one changes its traceback."""
     return Error(error.code, error.message, maybe_ran=maybe_ran, http=error.http)
+
+
+def cancel_error(code: str = "canceled") -> Error:
+    return Error(code, _CANCEL_MESSAGES[code])
+
+
+def plain_error(error: Error) -> Error:
+    """Copies the program's error, so that encoding it runs none of its code and cannot fail."""
+    try:
+        code, message = str(error.code), str(error.message)
+    except Exception:
+        return Error("handler_error", f"{type(error).__name__} has no code or no message")
+    plain = Error(shorten(code, MAX_CODE_LENGTH), shorten(message, MAX_MESSAGE_BYTES))
+    with contextlib.suppress(Exception):  # It is worth sending without a part that is not JSON.
+        if error.http:
+            plain.http = msgspec.json.decode(msgspec.json.encode(dict(error.http)))
+    return plain
+
+
+@contextlib.contextmanager
+def as_value_error() -> Iterator[None]:
+    """Keeps a mistake in settings or declarations from passing for the failure of a call."""
+    try:
+        yield
+    except Error as error:
+        raise ValueError(error.message) from error
 
 
 def decode_error(payload: bytes) -> Error:

@@ -18,10 +18,7 @@ from ._names import split_endpoint_address
 _ENDPOINT_PREFIX = "soe_ep_"
 _CLAIMS_CONTEXT = b"soe-endpoint-1\n"
 _MAX_CERTIFICATE = 4096
-# Unicode's white space and the byte order mark. str.strip would also take four control characters.
-_SPACE = "\t\n\v\f\r \x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000\ufeff" + "".join(
-    map(chr, range(0x2000, 0x200B))
-)
+_SPACE = " \t\r\n\v\f\ufeff"  # ASCII white space and the byte order mark
 
 
 class _Claims(msgspec.Struct, omit_defaults=True):

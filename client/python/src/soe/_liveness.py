@@ -6,7 +6,7 @@ import math
 
 from ._control_messages import Pacing
 
-_MIN_REPLY_TIMEOUT = 0.25
+_MIN_REPLY_TIMEOUT = 0.2
 _EPOCH_LIFETIME = 5.0
 
 
@@ -20,6 +20,7 @@ class Liveness:
         self._linger = linger  # how long the client counts as active after its last call
         self._round_trip = round_trip
         self._busy = False
+        self._uploading = False  # the last heartbeat answer came unasked, as in a long upload
         self._active_since = self._active_until = -math.inf
         self._last_heartbeat = self._last_received = now
         self._timed_heartbeat: float | None = None
@@ -58,7 +59,8 @@ class Liveness:
             self._timed_heartbeat = now
         self.expect_reply(now)
 
-    def on_heartbeat_answer(self, pacing: Pacing, now: float) -> None:
+    def on_heartbeat_answer(self, pacing: Pacing, now: float, *, asked: bool = True) -> None:
+        self._uploading = not asked
         self.pacing, self.epoch_stale_at = pacing, now + _EPOCH_LIFETIME
         if self._timed_heartbeat is not None:
             # One slow answer, as when the process was busy, moves the estimate only a little.
@@ -87,6 +89,20 @@ class Liveness:
     def search_due(self) -> float:
         """When to look for a leader with a higher term."""
         return self._prompted_at + self._reply_timeout
+
+    def path_seems_dead(self, now: float, search_began: float, last_replaced: float) -> bool:
+        """Whether a new connection to the leader of the same term should replace this one.
+
+        last_replaced is when the client last replaced a connection for this reason.
+        """
+        return (
+            self._timed_heartbeat is not None
+            and now - self._last_received >= 1.25 * self._interval
+            and now - search_began >= 4 * self._reply_timeout
+            and now - last_replaced >= 3 * self._interval
+            and self.spread(now) == 0
+            and not self._uploading
+        )
 
     def give_up_due(self, now: float) -> float:
         """When the connection counts as dead.

@@ -32,6 +32,7 @@ class Outbox:
         self._answered = asyncio.Event()
         self._failed = 0
         self._first_failure: Error | None = None
+        self._first_target = ""
 
     def submit(self, call: OutgoingCall) -> None:
         """Completes the call as soon as a copy of it has been started."""
@@ -59,8 +60,8 @@ class Outbox:
             self._failed += 1
             if self._first_failure is None:
                 self._first_failure = message.error
-                target = f"{message.target.app}/{message.target.service}"
-                self._warn(f"a message to {target} failed: {message.error}")
+                self._first_target = f"{message.target.app}/{message.target.service}"
+                self._warn(f"a message to {self._first_target} failed: {message.error}")
             self._first_failure.maybe_ran |= message.error.maybe_ran
         self._answered.set()
         if self._waiting:  # The call table is in the middle of a change, so this must wait.
@@ -80,7 +81,8 @@ class Outbox:
         self._first_failure, self._failed = None, 0
         if first is None:
             return None
-        message = f"{failed} of the one-way messages failed, the first with: {first.message}"
+        message = f"{failed} of the one-way messages failed, the first to {self._first_target}"
+        message += f": {first.message}"
         error = SendError(first.code, message, maybe_ran=first.maybe_ran)
         error.failed, error.call_id, error.__cause__ = failed, first.call_id, first
         return error

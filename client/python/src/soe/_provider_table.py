@@ -9,13 +9,13 @@ from typing import Protocol
 from . import _wire as wire
 from ._deadlines import Deadlines
 from ._dedup_cache import FINISHED, QUEUED, STARTED, CallerRecord, DedupCache, IncomingCall
-from ._errors import Error, encode_error
+from ._errors import Error, cancel_error, encode_error
 
 _SWEEP_INTERVAL = 5.0
 # An app's id passes to another app 2 s after a removal at the earliest.
 _NAME_LIFETIME = 1.0
-
-CANCEL_MESSAGES = {"canceled": "the call was given up", "deadline": "the deadline passed"}
+# How long after a resume the old answers are kept in place of new ones (failover rule 3).
+_RESEND_PERIOD = 10.0
 
 
 class ProviderHost(Protocol):
@@ -45,7 +45,7 @@ class ProviderTable:
         self._room = window  # how many more handlers may run
         self._connection = 0  # goes up whenever a connection is lost
         self._deadlines: Deadlines[IncomingCall] = Deadlines()
-        self._next_sweep = math.inf
+        self._next_sweep = self._resends_end = math.inf
         # A call is ready once its caller's name is known and it is first in its key's queue.
         # It stays in that queue until it has finished.
         self._key_queues: dict[bytes, OrderedDict[IncomingCall, None]] = {}
@@ -67,7 +67,7 @@ class ProviderTable:
                 self._on_copy(last)
                 return
             if wire.is_before(frame.message_id, last.frame.message_id):
-                self._reject(frame, Error("canceled", "a later call has taken the slot"), retried)
+                self._on_overtaken(record, frame, retried)
                 return
         refused_before = retried and record.has_refused(frame.message_id)
         if refused_before or (last is None and not self._cache.has_room(frame)):
@@ -88,6 +88,13 @@ class ProviderTable:
         if call.app is None:
             self._find_name(record, call, now)
         self._start_if_ready(call)
+
+    def _on_overtaken(self, record: CallerRecord, frame: wire.Frame, retried: bool) -> None:
+        running = record.displaced.get((frame.slot, frame.message_id))
+        if running is not None:
+            self._on_copy(running)
+        else:
+            self._reject(frame, Error("canceled", "a later call has taken the slot"), retried)
 
     def _on_copy(self, call: IncomingCall) -> None:
         """Answers a repeated request from memory, or when its handler ends."""
@@ -196,7 +203,7 @@ class ProviderTable:
 
     def _cancel(self, call: IncomingCall, code: str) -> None:
         if call.state == QUEUED:
-            self.fail(call, Error(code, CANCEL_MESSAGES[code]), ran=False)
+            self.fail(call, cancel_error(code), ran=False)
         elif call.state == STARTED and not call.cancel_code:
             call.cancel_code = code
             self._host.stop_handler(call)
@@ -213,19 +220,30 @@ class ProviderTable:
         self._output.append(answer)
 
     def next_due(self) -> float:
-        return min(self._deadlines.next_due(), self._next_sweep)
+        return min(self._deadlines.next_due(), self._next_sweep, self._resends_end)
 
     def expire(self, now: float) -> None:
         for call in self._deadlines.pop_due(now):
             self._cancel(call, "deadline")
+        if now >= self._resends_end:
+            self._cache.stop_expecting_resends()
+            self._resends_end = math.inf
         if now >= self._next_sweep:
             self._cache.sweep(now)
             self._next_sweep = now + _SWEEP_INTERVAL if self._cache.callers else math.inf
 
-    def leader_changed(self) -> None:
+    def last_deadline(self) -> float:
+        """Until when a caller may still be waiting for an answer that is remembered here."""
+        records = self._cache.callers.values()
+        return max((c.deadline for r in records for c in r.slots.values()), default=-math.inf)
+
+    def resumed(self, now: float) -> None:
+        """Notes a resume or a LEADER notice, after which callers resend their calls."""
         self._cache.expect_resends()
+        self._resends_end = now + _RESEND_PERIOD
 
     def disconnected(self) -> None:
+        self._resends_end = math.inf
         self._connection += 1
         self._cache.expect_resends()
 

@@ -58,7 +58,7 @@ class Request:
     )  # fmt: skip
 
     def __init__(self, call: IncomingCall, service: str) -> None:
-        """Only the client makes requests."""
+        """Only the client makes requests. For a test, see ``soe.testing.make_request``."""
         frame = call.frame
         self._call = call
         self.service = service

@@ -8,8 +8,8 @@ from time import monotonic
 from . import _control_messages as messages
 from . import _wire as wire
 from ._call_table import RESOLVING, OutgoingCall, Target
-from ._channel import Channel
 from ._errors import Error
+from ._multiplexer import Multiplexer
 
 FALLBACK_HEADER = "soe-fallback"
 
@@ -20,9 +20,9 @@ _Lookup = tuple[str, str, bool]
 class Resolver:
     """Holds calls back while their ids are looked up, and keeps the order that is promised."""
 
-    def __init__(self, channel: Channel) -> None:
-        self._channel = channel
-        self._calls = channel.calls
+    def __init__(self, mux: Multiplexer) -> None:
+        self._mux = mux
+        self._calls = mux.calls
         self._ids: dict[tuple[str, str], tuple[int, int]] = {}
         self._held: dict[str, dict[OutgoingCall, None]] = {}  # by app, in the order made
         self._lookups: dict[_Lookup, tuple[asyncio.Task[None], dict[OutgoingCall, None]]] = {}
@@ -106,7 +106,7 @@ class Resolver:
                 self._calls.send(call, monotonic())
         if not held:
             self._held.pop(app, None)
-        self._channel.flush_soon()
+        self._mux.flush_soon()
 
     async def _run(self, lookup: _Lookup) -> None:
         app_name, service, create = lookup
@@ -131,7 +131,7 @@ class Resolver:
         """Asks the router about an app, and keeps the ids of its services."""
         name = f"{app_name}/{service}"
         lists = {"services": [name]} if create else {"apps": [app_name], "check": [name]}
-        directory = await self._channel.control.query(
+        directory = await self._mux.control.query(
             wire.RELOAD, {**lists, "reports_unsent": True}, messages.Directory
         )
         self._calls.epoch = max(self._calls.epoch, directory.epoch)
@@ -174,7 +174,7 @@ class Resolver:
     async def _is_online(self, app: str, endpoint: str) -> bool:
         body = {"app": app, "names": [endpoint]}
         try:
-            answer = await self._channel.control.query(
+            answer = await self._mux.control.query(
                 wire.PRESENCE, body, messages.Endpoints, "endpoints"
             )
         except Error as error:

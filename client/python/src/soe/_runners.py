@@ -5,19 +5,21 @@ from __future__ import annotations
 import asyncio
 import contextvars
 import functools
+import inspect
 from collections.abc import Callable, Sequence
 from time import monotonic
 from typing import TYPE_CHECKING, Any
 
 from ._call import to_bytes
 from ._dedup_cache import IncomingCall
-from ._errors import Error
-from ._provider_table import CANCEL_MESSAGES
+from ._errors import Error, cancel_error, plain_error
+from ._handler_host import StreamJob
 from ._request import Request
 from ._services import Service
 from ._stream_end import StreamEnd
+from ._stream_handle import StreamHandle
 from ._streams import AsyncStream, Stream
-from ._threads import Handoff, WorkerPool, log, resolve_future
+from ._threads import Handoff, WorkerPool, log
 
 if TYPE_CHECKING:
     from ._engine import Engine
@@ -41,9 +43,10 @@ class _Opening:
 
     def __init__(self) -> None:
         self.request: Request | None = None
+        self.context = contextvars.Context()  # what the middleware has set, for the handler
 
     def allow(self, request: Request) -> bytes:
-        self.request = request
+        self.request, self.context = request, contextvars.copy_context()
         return b""
 
     async def allow_async(self, request: Request) -> bytes:
@@ -65,43 +68,58 @@ class _BaseRunner:
             return None
         try:
             if call.cancel_code or call.deadline <= monotonic():
-                code = call.cancel_code or "deadline"
-                raise Error(code, CANCEL_MESSAGES[code])
+                raise cancel_error(call.cancel_code or "deadline")
             return Request(call, service.name)
         except Error as error:
-            self.engine.post(self.engine.dispatcher.fail, (call, error, False))
+            self.engine.post(self.engine.host.fail, (call, error, False))
             return None
 
     def _finish(self, call: IncomingCall, answer: object) -> None:
         if type(answer) is not bytes:
             answer = b"" if answer is None else to_bytes(answer, "a handler's answer")
-        self.engine.post(self.engine.dispatcher.finish, (call, answer))
+        self._report(self.engine.host.finish, (call, answer))
 
     def _accept(self, call: IncomingCall, opening: _Opening, service: Service) -> None:
         if opening.request is None:
             raise Error("handler_error", "the middleware did not pass the stream on")
-        self.engine.post(self.engine.dispatcher.accept, (call, opening.request, service))
+        job = StreamJob(opening.request, service, opening.context)
+        self.engine.post(self.engine.host.accept, (call, job))
+
+    def start_stream(self, end: StreamEnd, job: StreamJob) -> None:
+        serve = functools.partial(self._serve_stream, end, job.request, job.service)
+        self._threads.submit(functools.partial(job.context.run, serve))
 
     def _fail(self, call: IncomingCall, request: Request, failure: BaseException) -> None:
         error = _to_error(failure, request, call.cancel_code)
-        self.engine.post(self.engine.dispatcher.fail, (call, error, True))
+        self._report(self.engine.host.fail, (call, error, True))
+
+    def _report(self, function: Callable[[Any], None], result: tuple[Any, ...]) -> None:
+        """Passes a result, which starts with its call, to the I/O thread."""
+        self.engine.post(function, result)
 
     def _serve_stream(self, end: StreamEnd, request: Request, service: Service) -> None:
         assert service.streams is not None
         stream, error = Stream(self.engine, end), None
         try:
-            service.streams.function(stream, request)
+            result = service.streams.function(stream, request)
+            if inspect.iscoroutine(result):
+                result.close()
+            if inspect.isawaitable(result):
+                raise TypeError("the handler returned an awaitable: declare it with async def")
         except BaseException as failure:
             error = _to_error(failure, request, "")
-        self.engine.post(self.engine.dispatcher.finish_stream, (end, error))
+        self._end_stream(stream._handle, error)
+
+    def _end_stream(self, handle: StreamHandle, error: Error | None) -> None:
+        result = (handle.end, error or handle.cut_error)
+        self.engine.post(self.engine.host.finish_stream, result)
 
 
 def _to_error(failure: BaseException, request: Request, cancel_code: str) -> Error:
     if isinstance(failure, Error):
-        return failure
+        return plain_error(failure)
     if isinstance(failure, asyncio.CancelledError):
-        code = cancel_code or "canceled"
-        return Error(code, CANCEL_MESSAGES[code])
+        return cancel_error(cancel_code or "canceled")
     log.error("the handler of %s failed (call %s)", request.service, request.call_id,
               exc_info=failure)  # fmt: skip
     code = "handler_error" if isinstance(failure, Exception) else "panic"
@@ -115,14 +133,8 @@ class ThreadRunner(_BaseRunner):
     """Runs each handler, with its middleware, in a thread."""
 
     def start(self, job: tuple[IncomingCall, Service]) -> None:
-        self._submit(self._run, *job)
-
-    def start_stream(self, end: StreamEnd, request: Request, service: Service) -> None:
-        self._submit(self._serve_stream, end, request, service)
-
-    def _submit(self, function: Callable[..., None], *arguments: object) -> None:
         # Each handler gets an empty context, so that no context variable leaks to the next.
-        self._threads.submit(functools.partial(contextvars.Context().run, function, *arguments))
+        self._threads.submit(functools.partial(contextvars.Context().run, self._run, *job))
 
     def _run(self, call: IncomingCall, service: Service) -> None:
         request = self._begin(call, service)
@@ -159,6 +171,8 @@ class LoopRunner(_BaseRunner):
         self._loop = loop
         self._to_loop = to_loop
         self._tasks: dict[IncomingCall | StreamEnd, asyncio.Task[None]] = {}
+        # The def handlers that are running, each as a future that ends when it does.
+        self._in_threads: dict[IncomingCall, set[asyncio.Future[None]]] = {}
 
     def start(self, job: tuple[IncomingCall, Service]) -> None:
         self._to_loop.post(self._start_task, job)
@@ -185,7 +199,7 @@ class LoopRunner(_BaseRunner):
             call.interruptible = handler.is_async
             step = handler.function
             if not handler.is_async:
-                step = functools.partial(self._in_thread, step)
+                step = functools.partial(self._in_thread, call, step)
             if self._middleware:
                 step = chain(self._middleware, step)
             self._finish(call, await step(request))
@@ -199,7 +213,15 @@ class LoopRunner(_BaseRunner):
         finally:
             self._tasks.pop(call, None)
 
-    async def _in_thread(self, function: Step, request: Request) -> Any:
+    def _report(self, function: Callable[[Any], None], result: tuple[Any, ...]) -> None:
+        # Middleware may stop waiting for a thread, but the call keeps its key until that ends.
+        running = self._in_threads.get(result[0])
+        if running:
+            next(iter(running)).add_done_callback(lambda _: self._report(function, result))
+        else:
+            self.engine.post(function, result)
+
+    async def _in_thread(self, call: IncomingCall, function: Step, request: Request) -> Any:
         done: asyncio.Future[None] = self._loop.create_future()
         context = contextvars.copy_context()
         answer: Any = None
@@ -213,10 +235,17 @@ class LoopRunner(_BaseRunner):
                 error = failure
             except BaseException as failure:  # SystemExit must not reach the program's loop.
                 error = _to_error(failure, request, "")
-            self._to_loop.post(resolve_future, done)
+            self._to_loop.post(note_end, None)
+
+        def note_end(_: None) -> None:
+            self._in_threads[call].remove(done)
+            if not self._in_threads[call]:
+                del self._in_threads[call]
+            done.set_result(None)
 
         self._threads.submit(run)
-        await done
+        self._in_threads.setdefault(call, set()).add(done)
+        await asyncio.shield(done)
         if error is not None:
             raise error
         return answer
@@ -229,16 +258,16 @@ class LoopRunner(_BaseRunner):
         if call.interruptible and call in self._tasks:
             self._tasks[call].cancel()
 
-    def start_stream(self, end: StreamEnd, request: Request, service: Service) -> None:
-        if service.streams is not None and service.streams.is_async:
-            self._to_loop.post(self._start_stream_task, (end, request, service))
+    def start_stream(self, end: StreamEnd, job: StreamJob) -> None:
+        if job.service.streams is not None and job.service.streams.is_async:
+            self._to_loop.post(functools.partial(self._start_stream_task, end), job)
         else:
-            serve = functools.partial(self._serve_stream, end, request, service)
-            self._threads.submit(functools.partial(contextvars.Context().run, serve))
+            super().start_stream(end, job)
 
-    def _start_stream_task(self, job: tuple[StreamEnd, Request, Service]) -> None:
-        task = self._tasks[job[0]] = self._loop.create_task(self._serve_async_stream(*job))
-        task.add_done_callback(lambda _: self._tasks.pop(job[0]))
+    def _start_stream_task(self, end: StreamEnd, job: StreamJob) -> None:
+        serving = self._serve_async_stream(end, job.request, job.service)
+        task = self._tasks[end] = job.context.run(self._loop.create_task, serving)
+        task.add_done_callback(lambda _: self._tasks.pop(end))
 
     async def _serve_async_stream(self, end: StreamEnd, request: Request, service: Service) -> None:
         assert service.streams is not None
@@ -253,7 +282,7 @@ class LoopRunner(_BaseRunner):
             if not isinstance(failure, Exception):
                 raise
         finally:
-            self.engine.post(self.engine.dispatcher.finish_stream, (end, error))
+            self._end_stream(stream._handle, error)
 
     def close(self) -> None:
         self._threads.close()

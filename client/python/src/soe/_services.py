@@ -9,10 +9,8 @@ from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
-import msgspec
-
-from ._errors import Error
-from ._json import Decoder
+from ._errors import as_value_error
+from ._json import Decoder, encode
 from ._names import check_service
 from ._request import Request
 
@@ -65,7 +63,8 @@ class Services:
     def json(self, name: Any = None, /, *, idempotent: bool = False) -> Any:
         """Declares a handler of JSON values, which are decoded by its type hints.
 
-        It may have one parameter for the value, and one with the type hint ``Request``.
+        It may have one parameter for the value, and one with the type hint ``Request``, or
+        with no hint and the name ``request``.
         An idempotent service is safe to run twice, so its calls move when an instance dies.
         """
         return self._decorate(name, _json_handler, idempotent=idempotent)
@@ -102,12 +101,13 @@ class Services:
         def register(function: F) -> F:
             own_name = getattr(function, "__name__", "")
             service_name = own_name if name is None or callable(name) else name
-            check_service(service_name)
+            with as_value_error():
+                check_service(service_name)
             if self._in_use:
-                raise Error("bad_request", f"{service_name} is declared after connecting")
+                raise ValueError(f"{service_name} is declared after connecting")
             service = self._services.get(service_name, Service(service_name))
             if service.streams if stream else service.calls:
-                raise Error("conflict", f"the service {service_name} is declared twice")
+                raise ValueError(f"the service {service_name} is declared twice")
             if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
                 raise TypeError(f"the handler of {service_name} is a generator: write to a stream")
             handler = make_handler(function)
@@ -145,22 +145,23 @@ def _plain_handler(function: Callable[..., Any], *parameters: str) -> Handler:
 def _json_handler(function: Callable[..., Any]) -> Handler:
     decoders = [None if hint is Request else Decoder(hint) for hint in _parameter_hints(function)]
     if sum(decoder is not None for decoder in decoders) > 1:
-        raise TypeError(f"{function!r} may take one value and a Request: group them in a dataclass")
+        advice = "hint the request as soe.Request, and group values in a dataclass"
+        raise TypeError(f"{function!r} may take one value and a Request: {advice}")
 
     def arguments(request: Request) -> list[Any]:
         return [d.decode(request.payload, "bad_request") if d else request for d in decoders]
 
     def handle(request: Request) -> bytes:
-        return msgspec.json.encode(function(*arguments(request)))
+        return encode(function(*arguments(request)))
 
     async def handle_async(request: Request) -> bytes:
-        return msgspec.json.encode(await function(*arguments(request)))
+        return encode(await function(*arguments(request)))
 
     return Handler(handle_async, True) if is_async(function) else Handler(handle, False)
 
 
 def _parameter_hints(function: Callable[..., Any]) -> list[Any]:
-    """Returns the type of each positional parameter, which is Any if it has no hint."""
+    """Returns the type of each positional parameter, with a default for one without a hint."""
     try:
         parameters = inspect.signature(function, eval_str=True).parameters.values()
     except NameError as error:
@@ -169,7 +170,8 @@ def _parameter_hints(function: Callable[..., Any]) -> list[Any]:
     for parameter in parameters:
         if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
             hint = parameter.annotation
-            hints.append(typing.Any if hint is parameter.empty else hint)
+            default = Request if parameter.name == "request" else typing.Any
+            hints.append(default if hint is parameter.empty else hint)
         elif parameter.kind is parameter.KEYWORD_ONLY and parameter.default is parameter.empty:
             raise TypeError(f"{function!r} has the keyword-only parameter {parameter.name}")
     return hints

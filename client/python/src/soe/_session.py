@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import asyncio
 import dataclasses
+import math
 import random
 from time import monotonic
 from typing import Protocol
 
-from ._channel import Channel
 from ._config import Config, State, Status
 from ._connection import Connection
-from ._control_messages import LeaderChange, Refusal, Welcome
+from ._control_messages import Hello, LeaderChange, Refusal, Welcome
 from ._credentials import Credentials
-from ._discovery import Discovery
+from ._discovery import Discovery, discard_dial
 from ._errors import Error, ProtocolError
 from ._login import Login
+from ._multiplexer import Multiplexer
 
 _GOAWAY_ENDS_SESSION = ("expired", "kicked", "banned", "revoked", "key_expired")
 _KEY_REFUSALS = ("bad_credentials", "key_expired", "revoked")
@@ -35,7 +36,7 @@ class SessionListener(Protocol):
 
 
 class Session:
-    """The loop that gets the channel a connection whenever it lacks a good one."""
+    """The loop that gets the multiplexer a connection whenever it lacks a good one."""
 
     def __init__(
         self,
@@ -43,7 +44,7 @@ class Session:
         login: Login,
         credentials: Credentials,
         discovery: Discovery,
-        channel: Channel,
+        mux: Multiplexer,
         listener: SessionListener,
     ) -> None:
         self.status = Status("connecting")
@@ -53,13 +54,15 @@ class Session:
         self._login = login
         self._credentials = credentials
         self._discovery = discovery
-        self._channel = channel
+        self._mux = mux
         self._listener = listener
         self._failures = 0  # logins in a row that failed or did not last
         self._key_is_new = False  # the key was fetched after a refusal, and has not worked yet
         self._login_timeout = _MAX_LOGIN_TIMEOUT / 2
-        channel.on_leader = self._on_leader
-        channel.on_key_rotation = credentials.on_rotation
+        self._search_began = math.inf
+        self._path_replaced_at = -math.inf  # when it last left a connection for the same leader
+        mux.on_leader = self._on_leader
+        mux.on_key_rotation = credentials.on_rotation
 
     @property
     def _is_first_login(self) -> bool:
@@ -96,7 +99,7 @@ class Session:
         """Instances and callers dial all nodes at once, unless they are part of a crowd."""
         if self._is_first_login:
             return _FIRST_LOGIN_STAGGER * min(4**self._failures, 16)
-        stagger = 1.5 * self._channel.liveness.spread(monotonic())
+        stagger = 1.5 * self._mux.liveness.spread(monotonic())
         if self._grace is not None:
             stagger = min(stagger, self._grace / 2)
         return max(stagger, 0.1 if self._discovery.endpoint else 0)
@@ -105,7 +108,7 @@ class Session:
         """Waits for a random part of the crowd's spread, which shrinks if calls are made."""
         began, part = monotonic(), random.random()
         limit = self._grace / 3 if self._grace else float("inf")
-        while monotonic() - began < part * min(self._channel.liveness.spread(monotonic()), limit):
+        while monotonic() - began < part * min(self._mux.liveness.spread(monotonic()), limit):
             await asyncio.sleep(0.02)
 
     async def _log_in(self, connection: Connection) -> bool:
@@ -132,46 +135,58 @@ class Session:
         self._discovery.note_login()
         self._listener.on_welcome(answer)
         self._publish(Status("connected", answer.session, answer.sn, connection.hello.node))
-        self._channel.attach(connection, answer, resumed=resumed)
+        self._mux.attach(connection, answer, resumed=resumed)
         return True
 
     async def _watch_connection(self) -> Connection | None:
-        """Returns None when the connection is lost, or else a connection to a newer leader."""
-        channel = self._channel
+        """Returns None when the connection is lost, or else a connection that replaces it."""
+        mux = self._mux
         search: asyncio.Future[Connection] | None = None
         try:
-            while channel.connection is not None:
-                channel.changed.clear()
+            while mux.connection is not None:
+                mux.changed.clear()
                 if search is not None and search.done():
                     successor, search = search.result(), None
-                    if self._discovery.is_newer(successor.hello):
-                        channel.drop("there is a newer leader")
-                        self._change_state(
-                            "reconnecting", Error("unavailable", channel.lost_reason)
-                        )
+                    if self._is_successor(successor.hello):
+                        self._leave_for(successor.hello)
                         return successor
                     successor.close()
-                if channel.in_doubt and search is None:
-                    search = asyncio.ensure_future(self._find_newer_leader())
-                    search.add_done_callback(lambda _: channel.changed.set())
-                elif not channel.in_doubt and search is not None:
-                    search.cancel()
+                if mux.in_doubt and search is None:
+                    search = asyncio.ensure_future(self._find_successor())
+                    search.add_done_callback(lambda _: mux.changed.set())
+                elif not mux.in_doubt and search is not None:
+                    discard_dial(search)
                     search = None
-                await channel.changed.wait()
+                await mux.changed.wait()
             return None
         finally:
-            if search is not None and not search.cancel() and not search.cancelled():
-                search.result().close()
+            if search is not None:
+                discard_dial(search)
 
-    async def _find_newer_leader(self) -> Connection:
+    async def _find_successor(self) -> Connection:
+        self._search_began = monotonic()
         await self._wait_for_turn()
-        return await self._discovery.find(self._stagger(), newer=True)
+        return await self._discovery.find(self._stagger(), wanted=self._is_successor)
+
+    def _is_successor(self, hello: Hello) -> bool:
+        """Whether it is a newer leader, or the same one while the old path to it seems dead."""
+        if self._discovery.is_current(hello):
+            liveness = self._mux.liveness
+            return liveness.path_seems_dead(monotonic(), self._search_began, self._path_replaced_at)
+        return self._discovery.is_newer(hello)
+
+    def _leave_for(self, hello: Hello) -> None:
+        reason = "there is a newer leader"
+        if self._discovery.is_current(hello):
+            reason, self._path_replaced_at = "the connection has gone silent", monotonic()
+        self._mux.drop(reason)
+        self._change_state("reconnecting", Error("unavailable", reason))
 
     async def _on_connection_lost(self, connection: Connection) -> None:
-        goaway = self._channel.goaway
+        goaway = self._mux.goaway
         if goaway is not None and goaway.code == "replaced":
             raise goaway.error()
-        self._change_state("reconnecting", Error("unavailable", self._channel.lost_reason))
+        self._change_state("reconnecting", Error("unavailable", self._mux.lost_reason))
         if goaway is not None and goaway.code in _GOAWAY_ENDS_SESSION:
             self._end_session(goaway)
             if goaway.code in _LASTING_REFUSALS:

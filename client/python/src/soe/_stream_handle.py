@@ -5,7 +5,7 @@ from __future__ import annotations
 from time import monotonic
 from typing import TYPE_CHECKING
 
-from ._errors import Error, copy_error
+from ._errors import Error, copy_error, plain_error
 from ._stream_end import INITIAL_WINDOW, StreamEnd
 
 if TYPE_CHECKING:
@@ -29,6 +29,7 @@ class StreamHandle:
         self._taken = self._reported = 0
         self._written = 0
         self._finished = False
+        self._mid_write = False  # a write is under way, or was interrupted
 
     def _check_open(self) -> None:
         if self.closed or self.end.closed:
@@ -93,12 +94,32 @@ class StreamHandle:
                 return self._take(limit)
         return self._take(newline + 1 if limit < 0 else min(newline + 1, limit))
 
-    def write_some(self, data: memoryview) -> int | None:
+    def _check_writable(self) -> None:
         self._check_open()
         if self.end.error is not None:
             raise copy_error(self.end.error, maybe_ran=True)
         if self._finished:
             raise Error("closed", "the stream is closed for writing")
+
+    def begin_write(self) -> None:
+        """Until end_write, an unknown part of the data is queued, so no clean end may follow."""
+        self._check_writable()
+        if self._mid_write:
+            raise Error("closed", "an earlier write to the stream was interrupted")
+        self._mid_write = True
+
+    def end_write(self) -> None:
+        self._mid_write = False
+
+    @property
+    def cut_error(self) -> Error | None:
+        """The error that takes the place of a clean end, if a write has not finished."""
+        if self._mid_write and self.end.error is None:
+            return Error("canceled", "the other end stopped in the middle of a write")
+        return None
+
+    def write_some(self, data: memoryview) -> int | None:
+        self._check_writable()
         piece = bytes(data[: max(min(self.end.write_limit - self._written, _MAX_WRITE), 0)])
         if data and not piece:
             return None
@@ -110,6 +131,8 @@ class StreamHandle:
         return True if self.closed or self.end.closed or self.end.error is not None else None
 
     def close_write(self) -> None:
+        if self.cut_error is not None:
+            self.close(None)
         self._finished = True
         self._engine.post(self._close_write, None)
 
@@ -117,9 +140,13 @@ class StreamHandle:
         if self.closed:
             return
         self.closed = True
-        if failure is not None and not isinstance(failure, Error):
-            failure = Error("canceled", "the other end has given the stream up")
-        self._engine.post(self._close, failure)
+        if failure is None:
+            error = self.cut_error
+        elif isinstance(failure, Error):
+            error = plain_error(failure)
+        else:
+            error = Error("canceled", "the other end has given the stream up")
+        self._engine.post(self._close, error)
 
     def abandon(self) -> None:
         """Aborts a caller's stream that the program has dropped. A handler's has an owner."""
@@ -130,16 +157,16 @@ class StreamHandle:
 
     def _note_consumed(self, total: int) -> None:
         self.end.consumed(total, monotonic())
-        self._engine.channel.streams.touch(self.end)
+        self._engine.mux.streams.touch(self.end)
 
     def _write(self, data: bytes) -> None:
         self.end.write(data)
-        self._engine.channel.streams.touch(self.end)
+        self._engine.mux.streams.touch(self.end)
 
     def _close_write(self, _: None) -> None:
         self.end.close_write()
-        self._engine.channel.streams.touch(self.end)
+        self._engine.mux.streams.touch(self.end)
 
     def _close(self, error: Error | None) -> None:
         self.end.close(error)
-        self._engine.channel.streams.touch(self.end)
+        self._engine.mux.streams.touch(self.end)

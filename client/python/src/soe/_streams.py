@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, TypeVar
 from ._errors import Error
 from ._stream_end import StreamEnd
 from ._stream_handle import StreamHandle
-from ._threads import Handoff, resolve_future
+from ._threads import Handoff, resolve_future, wait_for_item
 
 if TYPE_CHECKING:
     from _typeshed import ReadableBuffer
@@ -34,7 +34,8 @@ class Stream(io.BufferedIOBase):
     Leaving a ``with`` block closes it, or aborts it if the block raised.
 
     Attributes:
-        timeout: Seconds after which a read or a write that waits raises TimeoutError.
+        timeout: Seconds after which a read or a write that waits raises TimeoutError. After
+            such a write, further writes fail, and closing aborts the stream.
     """
 
     def __init__(self, engine: Engine, end: StreamEnd) -> None:
@@ -52,7 +53,7 @@ class Stream(io.BufferedIOBase):
         try:
             waiters.add(changes.put)
             while (result := attempt()) is None:
-                changes.get(timeout=deadline and max(deadline - monotonic(), 0))
+                wait_for_item(changes, deadline and deadline - monotonic())
         except queue.Empty:
             raise TimeoutError("the stream has made no progress in time") from None
         finally:
@@ -84,8 +85,11 @@ class Stream(io.BufferedIOBase):
         rest = memoryview(data).cast("B")
         size = len(rest)
         with self._write_lock:
-            while rest := rest[self._wait(functools.partial(self._handle.write_some, rest)) :]:
-                pass
+            self._handle.begin_write()
+            while rest:
+                written = self._wait(functools.partial(self._handle.write_some, rest))
+                rest = rest[written:]
+            self._handle.end_write()
         return size
 
     def close_write(self) -> None:
@@ -121,7 +125,7 @@ class AsyncStream:
 
     Reading gives ``b""`` only at a clean end. A stream that was cut raises Error instead. A read
     that is cancelled loses no bytes. Leaving an ``async with`` block closes the stream, or aborts
-    it if the block raised.
+    it if the block raised. After a cancelled write, further writes fail, and closing aborts.
     """
 
     def __init__(self, engine: Engine, end: StreamEnd, to_loop: Handoff) -> None:
@@ -169,10 +173,11 @@ class AsyncStream:
         """Queues all of data, and waits while the other end does not read."""
         rest = memoryview(data).cast("B")
         async with self._write_lock:
-            while rest := rest[
-                await self._wait(functools.partial(self._handle.write_some, rest)) :
-            ]:
-                pass
+            self._handle.begin_write()
+            while rest:
+                written = await self._wait(functools.partial(self._handle.write_some, rest))
+                rest = rest[written:]
+            self._handle.end_write()
 
     def close_write(self) -> None:
         """Ends this side's bytes cleanly. The stream can still be read."""

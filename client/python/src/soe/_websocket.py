@@ -25,7 +25,7 @@ class WebSocketFraming:
     def __init__(self, address: Address, write: Callable[[bytes], object]) -> None:
         self.end_reason = ""
         self._write = write
-        self._protocol = ClientProtocol(parse_uri(str(address)), logger=_SILENT_LOG)
+        self._protocol = ClientProtocol(parse_uri(address.url), logger=_SILENT_LOG)
         self._protocol.send_request(self._protocol.connect())
         self._flush()
 

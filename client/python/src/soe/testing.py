@@ -6,19 +6,52 @@ import json
 import os
 import queue
 import shutil
+import signal
 import subprocess
+import sys
 import tempfile
 import threading
-from collections.abc import Sequence
+import time
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import IO, Any
 
+from . import _wire as wire
 from ._config import Config
+from ._dedup_cache import IncomingCall
 from ._keys import endpoint_key
+from ._names import split_address
+from ._request import Delivery, Request
 
-__all__ = ["Node"]
+__all__ = ["Node", "make_request"]
 
 _STEP_TIMEOUT = 60.0  # is long because test machines are often busy
+
+# On Windows, terminate would skip the program's cleanup, and Ctrl-Break needs a process group.
+if sys.platform == "win32":
+    _STOP_SIGNAL, _CREATION_FLAGS = signal.CTRL_BREAK_EVENT, subprocess.CREATE_NEW_PROCESS_GROUP
+else:
+    _STOP_SIGNAL, _CREATION_FLAGS = signal.SIGTERM, 0
+
+
+def make_request(
+    payload: bytes = b"",
+    *,
+    caller: str = "test",
+    service: str = "test",
+    headers: Mapping[str, str] | None = None,
+    order_key: str = "",
+    timeout: float = 30,
+    delivery: Delivery | None = None,
+) -> Request:
+    """Makes a Request for calling a handler without a node. caller is an app or ``NAME@APP``."""
+    endpoint, app = split_address(caller)
+    frame = wire.Frame(0, 0, 0, 0, 0, wire.REQUEST, 0, payload)
+    call = IncomingCall(frame, time.monotonic() + timeout, connection=0, retried=False, app=app)
+    request = Request(call, service)
+    request.endpoint, request.order_key, request.delivery = endpoint, order_key, delivery
+    request.headers = dict(headers or {})
+    return request
 
 
 class Node:
@@ -46,6 +79,7 @@ class Node:
             stdin=subprocess.DEVNULL,
             stdout=subprocess.PIPE,
             stderr=self._log,
+            creationflags=_CREATION_FLAGS,
             text=True,
         )
         try:
@@ -108,7 +142,7 @@ class Node:
 
     def close(self) -> None:
         """Stops the node and removes its data."""
-        self._process.terminate()
+        self._process.send_signal(_STOP_SIGNAL)
         try:
             self._process.wait(_STEP_TIMEOUT)
         except subprocess.TimeoutExpired:

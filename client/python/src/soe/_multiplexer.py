@@ -22,7 +22,7 @@ _REQUESTS = (wire.REQUEST, wire.OPEN)
 _ANSWERS = (wire.RESPONSE, wire.ERROR)
 
 
-class Channel:
+class Multiplexer:
     """Joins the tables to the current connection, if there is one.
 
     The tables only append frames to a list. Whoever has changed one calls flush or flush_soon,
@@ -66,6 +66,7 @@ class Channel:
         self.liveness = Liveness(interval, linger, connection.round_trip, now)
         self.liveness.pacing = welcome
         self.provider.max_payload = welcome.max_payload
+        self.provider.resumed(now)
         # All resends are queued before any frame is read, which the feature receipts promises.
         self.calls.connected(welcome, features, now)
         self.streams.connected(welcome.session, supported="streams" in features)
@@ -120,7 +121,7 @@ class Channel:
         code = frame.service
         if code == wire.HEARTBEAT - 1 and kind == wire.RESPONSE:
             pacing = messages.decode(frame.payload, messages.Pacing)
-            self.liveness.on_heartbeat_answer(pacing, now)
+            self.liveness.on_heartbeat_answer(pacing, now, asked=frame.message_id != 0)
             self.calls.note_epoch(pacing.epoch, now)
         elif kind in _ANSWERS:
             self.control.on_answer(frame)
@@ -147,7 +148,7 @@ class Channel:
         """The node that holds the connection has resumed the session at a new leader."""
         self._no_leader, self.resumed_at = False, now
         self.calls.note_epoch(change.epoch, now)
-        self.provider.leader_changed()
+        self.provider.resumed(now)
         self.streams.replay()
         self.on_leader(change)
         self.changed.set()
@@ -184,7 +185,7 @@ class Channel:
         if self.connection is not None:
             if self._output:
                 self.connection.write(b"".join(self._output))
-                if awaits_replies:
+                if awaits_replies or self.control.awaited:
                     liveness.expect_reply(now)
             search_due = math.inf if self._silent else liveness.search_due()
             due = min(due, liveness.heartbeat_due(now), liveness.give_up_due(now), search_due)

@@ -3,39 +3,47 @@
 from __future__ import annotations
 
 import asyncio
+import contextvars
 from collections.abc import Mapping
 from time import monotonic
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from . import _control_messages as messages
 from . import _wire as wire
-from ._channel import Channel
 from ._dedup_cache import IncomingCall
-from ._errors import Error
-from ._provider_table import CANCEL_MESSAGES
+from ._errors import Error, cancel_error
+from ._multiplexer import Multiplexer
 from ._request import Request
 from ._services import Service
 from ._stream_end import StreamEnd
+
+
+class StreamJob(NamedTuple):
+    """A stream that the middleware has let through, with the context that it left."""
+
+    request: Request
+    service: Service
+    context: contextvars.Context
 
 
 class Runner(Protocol):
     """Runs handlers away from the I/O thread. It may raise RuntimeError if it cannot."""
 
     def start(self, job: tuple[IncomingCall, Service]) -> None:
-        """Ends by posting the call to the dispatcher's finish, fail or accept."""
+        """Ends by posting the call to the host's finish, fail or accept."""
 
     def interrupt(self, call: IncomingCall) -> None: ...
 
-    def start_stream(self, end: StreamEnd, request: Request, service: Service) -> None:
-        """Ends by posting to the dispatcher's finish_stream."""
+    def start_stream(self, end: StreamEnd, job: StreamJob) -> None:
+        """Ends by posting to the host's finish_stream."""
 
     def close(self) -> None: ...
 
 
-class Dispatcher:
-    """The provider table's host."""
+class HandlerHost:
+    """Starts and stops handlers for the provider table, and brings their results back to it."""
 
-    channel: Channel  # is set once the channel, which needs the dispatcher, has been made
+    mux: Multiplexer  # is set once the multiplexer, which needs the host, has been made
 
     def __init__(self, services: Mapping[str, Service], runner: Runner) -> None:
         self.stream_handlers: set[StreamEnd] = set()  # the streams whose handlers are running
@@ -52,7 +60,7 @@ class Dispatcher:
                 self._services_by_id[entry.id] = self._services[entry.name]
 
     def end_session(self) -> None:
-        self.channel.provider.end_session()
+        self.mux.provider.end_session()
         self._services_by_id.clear()
         for lookup in self._name_lookups.values():
             lookup.cancel()
@@ -76,7 +84,7 @@ class Dispatcher:
 
     def _refuse(self, call: IncomingCall, error: Error) -> None:
         self.fail((call, error, False))
-        self.channel.flush_soon()
+        self.mux.flush_soon()
 
     def stop_handler(self, call: IncomingCall) -> None:
         if call.cancel_token is not None:
@@ -91,38 +99,38 @@ class Dispatcher:
     async def _name_caller(self, app_id: int) -> None:
         try:
             body = {"callers": [app_id]}
-            found = await self.channel.control.query(wire.RELOAD, body, messages.Directory)
+            found = await self.mux.control.query(wire.RELOAD, body, messages.Directory)
             name = next((app.name for app in found.callers or () if app.id == app_id), None)
         except Error:
             name = None
         del self._name_lookups[app_id]
-        self.channel.provider.name_caller(app_id, name, monotonic())
-        self.channel.flush_soon()
+        self.mux.provider.name_caller(app_id, name, monotonic())
+        self.mux.flush_soon()
 
     def finish(self, result: tuple[IncomingCall, bytes]) -> None:
         call, payload = result
-        self.channel.provider.finish(call, b"" if call.frame.type & wire.DURABLE else payload)
+        self.mux.provider.finish(call, b"" if call.frame.type & wire.DURABLE else payload)
 
     def fail(self, result: tuple[IncomingCall, Error, bool]) -> None:
         call, error, ran = result
-        self.channel.provider.fail(call, error, ran=ran)
+        self.mux.provider.fail(call, error, ran=ran)
 
-    def accept(self, job: tuple[IncomingCall, Request, Service]) -> None:
+    def accept(self, opening: tuple[IncomingCall, StreamJob]) -> None:
         """Accepts a stream that the middleware has let through, and starts its handler."""
-        call, request, service = job
+        call, job = opening
         try:
             if call.cancel_code:
-                raise Error(call.cancel_code, CANCEL_MESSAGES[call.cancel_code])
-            end = self.channel.streams.accept(call.frame, monotonic())
+                raise cancel_error(call.cancel_code)
+            end = self.mux.streams.accept(call.frame, monotonic())
         except Error as error:
             self.fail((call, error, False))
             return
-        token = request.cancel_token
+        token = job.request.cancel_token
         end.waiters.add(lambda _: token.cancel() if end.error is not None else None)
         self.finish((call, self._session.to_bytes(8, "big")))
         self.stream_handlers.add(end)
         try:
-            self._runner.start_stream(end, request, service)
+            self._runner.start_stream(end, job)
         except RuntimeError as failure:
             self.finish_stream((end, _cannot_start(failure)))
 
@@ -131,7 +139,7 @@ class Dispatcher:
         self.stream_handlers.discard(end)
         end.close(error)
         end.waiters.clear()
-        self.channel.streams.touch(end)
+        self.mux.streams.touch(end)
 
 
 def _cannot_start(failure: RuntimeError) -> Error:
