@@ -14,13 +14,20 @@ const (
 	// After probeTicks a follower probes its leader, and after lostTicks it
 	// takes the leader for dead.
 	probeTicks = 4
-	lostTicks  = 14
+	lostTicks  = 8
+	// A leader that is heard again after slowTicks is slow, as under an overload. For the next
+	// slowMemory ticks, it is taken for dead only after slowLostTicks. So is a leader for its first
+	// settlingTicks, in which all clients come to it.
+	slowTicks     = 5
+	slowLostTicks = 14
+	slowMemory    = int(time.Minute / tickInterval)
+	settlingTicks = int(time.Second / tickInterval)
 )
 
 // A leaderMonitor is a follower's failure detector for its leader.
 type leaderMonitor struct {
 	mu sync.Mutex // guards the fields below
-	// term is the newest term seen. The next four fields are about that term.
+	// term is the newest term seen. The next five fields are about that term.
 	term uint64
 	// leader is the zero Server until the leader has been heard from.
 	leader raft.Server
@@ -30,10 +37,14 @@ type leaderMonitor struct {
 	// probeFailed is set when a probe found the leader gone or no longer leading.
 	probeFailed bool
 	silentTicks int
+	// patientTicks is for how long slowLostTicks still holds. It counts only while the leader is heard.
+	patientTicks int
 
 	// handling is set while Raft handles a request of the leader. The leader is
 	// waiting for this node then, so its silence does not count.
 	handling bool
+	// lastSilence is what silentTicks was when that request came.
+	lastSilence int
 	// requests counts the leader's requests, to tell whether one overtook a probe.
 	requests uint64
 }
@@ -42,18 +53,20 @@ type leaderMonitor struct {
 func (m *leaderMonitor) advance(term uint64) {
 	if term > m.term {
 		m.term, m.leader = term, raft.Server{}
-		m.hasWritten, m.probeFailed, m.silentTicks = false, false, 0
+		m.hasWritten, m.probeFailed, m.silentTicks, m.patientTicks = false, false, 0, settlingTicks
 	}
 }
 
 // suspected reports whether the leader seems dead. The caller holds mu.
-func (m *leaderMonitor) suspected() bool { return m.probeFailed || m.silentTicks >= lostTicks }
+func (m *leaderMonitor) suspected() bool {
+	return m.probeFailed || m.silentTicks >= slowLostTicks || m.silentTicks >= lostTicks && m.patientTicks == 0
+}
 
 // beginRequest is called before Raft is given a request of a leader.
 func (m *leaderMonitor) beginRequest() {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.handling = true
+	m.handling, m.lastSilence = true, m.silentTicks
 }
 
 // endRequest takes that request as proof of life. It reports whether
@@ -67,8 +80,14 @@ func (m *leaderMonitor) endRequest(leader raft.Server, term uint64, hasOwnEntry 
 		return false
 	}
 	changed = m.suspected() || hasOwnEntry && !m.hasWritten
+	heardBefore := m.leader.ID != ""
 	m.leader = leader
 	m.hasWritten = m.hasWritten || hasOwnEntry
+	if m.lastSilence >= slowTicks && heardBefore {
+		m.patientTicks = slowMemory
+	} else {
+		m.patientTicks = max(m.patientTicks-m.lastSilence, 0)
+	}
 	m.probeFailed, m.silentTicks = false, 0
 	m.requests++
 	return changed

@@ -20,6 +20,9 @@ const raftTimeout = time.Second
 // follower again what is committed. These requests are most of an idle cluster's work.
 const commitNotice = 70 * time.Millisecond
 
+// maxAppendEntries is the most entries in one request to a follower.
+const maxAppendEntries = 256
+
 // openStore loads the state from the data folder.
 func (n *Node) openStore() (err error) {
 	id := *n.identity.Load()
@@ -53,14 +56,14 @@ func (n *Node) startRaft() (err error) {
 	config.LocalID, config.Logger, config.NoLegacyTelemetry = n.id, newRaftLogger(n.log), true
 	config.HeartbeatTimeout, config.ElectionTimeout, config.LeaderLeaseTimeout = raftTimeout, raftTimeout, raftTimeout
 	config.CommitTimeout = commitNotice
-	config.MaxAppendEntries, config.BatchApplyCh = 256, true
+	config.MaxAppendEntries, config.BatchApplyCh = maxAppendEntries, true
 	config.SnapshotInterval = n.cfg.tuning.snapshotInterval
 	config.SnapshotThreshold, config.TrailingLogs = n.cfg.tuning.snapshotEntries, n.cfg.tuning.snapshotEntries
 	config.NoSnapshotRestoreOnStart = true // openStore has loaded it.
 	config.ShutdownOnRemove = false        // A removed node keeps running, and says so.
 
 	n.transport = transport.NewRaft(n.port, raftHooks{n}, n.store.StartIndex, newRaftLogger(n.log))
-	n.raft, err = raft.NewRaft(config, n.machine, n.logCache, n.store, n.store.Snapshots, n.transport)
+	n.raft, err = raft.NewRaft(config, n.machine, raftLog{n.logCache, n}, n.store, n.store.Snapshots, n.transport)
 	if err != nil {
 		return n.dir.Unusable(err)
 	}
@@ -89,6 +92,21 @@ func (n *Node) asListed(member raft.Server) raft.Server {
 		return listed
 	}
 	return member
+}
+
+// A raftLog is the node's log as Raft sees it. It has a leader's entries sent to the
+// followers while they are being stored.
+type raftLog struct {
+	raft.LogStore
+	n *Node
+}
+
+func (l raftLog) StoreLogs(entries []*raft.Log) error {
+	<-l.n.raftReady
+	if r := l.n.raft; r.State() == raft.Leader {
+		l.n.transport.SendEarly(entries[:min(len(entries), maxAppendEntries)], r.CommitIndex())
+	}
+	return l.LogStore.StoreLogs(entries)
 }
 
 // raftHooks is a Node as a transport.RaftHooks, which documents the methods.

@@ -44,7 +44,8 @@ type RaftHooks interface {
 
 // Raft is a raft.Transport over the peer port. It wraps the library's
 // NetworkTransport. Outgoing requests are retried and reported to the hooks
-// (raft_send.go). Incoming requests are corrected and reported before Raft sees
+// (raft_send.go), and new entries are sent early (raft_early.go).
+// Incoming requests are corrected and reported before Raft sees
 // them (raft_receive.go).
 type Raft struct {
 	*raft.NetworkTransport
@@ -62,6 +63,7 @@ type Raft struct {
 	snapshotIndex uint64
 	// oldAddress is a follower's address while the leader is replacing it.
 	oldAddress atomic.Pointer[raft.ServerAddress]
+	followers  followerLogs
 }
 
 // If the transport lacked this interface, Raft would silently skip the pre-vote.
@@ -76,6 +78,7 @@ func NewRaft(port *Port, hooks RaftHooks, snapshotIndex uint64, logger hclog.Log
 	return &Raft{
 		ctx: port.ctx, self: self.ID, hooks: hooks, stream: stream, snapshotIndex: snapshotIndex,
 		fromSelf: make(chan raft.RPC), toRaft: make(chan raft.RPC),
+		followers: followerLogs{byID: map[raft.ServerID]*followerLog{}},
 		NetworkTransport: raft.NewNetworkTransportWithConfig(&raft.NetworkTransportConfig{
 			Stream: stream, Logger: logger, Timeout: rpcTimeout, MaxPool: poolSize, MsgpackUseNewTimeFormat: true,
 			// This turns pipelining off, which would bypass AppendEntries and so

@@ -48,7 +48,7 @@ func (t *Raft) TimeoutNow(id raft.ServerID, to raft.ServerAddress, req *raft.Tim
 // AppendEntries sends entries or a heartbeat to a follower.
 func (t *Raft) AppendEntries(id raft.ServerID, to raft.ServerAddress, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
 	before := t.oldAddress.Load()
-	err := t.appendInChunks(raft.Server{ID: id, Address: to}, req, resp)
+	err := t.appendInChunks(raft.Server{ID: id, Address: to}, *req, resp)
 	// After a success, Raft reads its record of the follower without a lock, and
 	// a change of address writes that record. After an error it takes the lock.
 	// So a call that overlaps such a change reports an error, to avoid the race.
@@ -66,22 +66,47 @@ func (t *Raft) BeginAddressChange(old raft.ServerAddress) (end func()) {
 }
 
 // appendInChunks sends a request as several, if its entries exceed MaxRequestBytes.
-func (t *Raft) appendInChunks(follower raft.Server, req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
-	chunk, rest := *req, req.Entries
+func (t *Raft) appendInChunks(follower raft.Server, rest raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) error {
+	answered := t.skipEarly(follower, &rest, resp)
+	if answered {
+		return nil
+	}
 	for {
-		count, size := 0, 0
-		for count < len(rest) && size < MaxRequestBytes {
-			size += len(rest[count].Data)
-			count++
-		}
-		chunk.Entries, rest = rest[:count], rest[count:]
-		if err := t.appendUntilAnswered(follower, &chunk, resp); err != nil || !resp.Success || len(rest) == 0 {
+		chunk := rest
+		chunk.Entries = rest.Entries[:chunkLength(rest.Entries)]
+		skipEntries(&rest, len(chunk.Entries))
+		if err := t.appendUntilAnswered(follower, &chunk, resp); err != nil || !resp.Success || len(rest.Entries) == 0 {
 			return err
 		}
-		last := chunk.Entries[count-1]
-		chunk.PrevLogEntry, chunk.PrevLogTerm = last.Index, last.Term
 		*resp = raft.AppendEntriesResponse{}
 	}
+}
+
+// chunkLength returns how many of the entries go into one request.
+func chunkLength(entries []*raft.Log) (count int) {
+	for size := 0; count < len(entries) && size < MaxRequestBytes; count++ {
+		size += len(entries[count].Data)
+	}
+	return count
+}
+
+// skipEntries makes req start after its first n entries.
+func skipEntries(req *raft.AppendEntriesRequest, n int) {
+	if n > 0 {
+		last := req.Entries[n-1]
+		req.PrevLogEntry, req.PrevLogTerm, req.Entries = last.Index, last.Term, req.Entries[n:]
+	}
+}
+
+func isAccepted(req *raft.AppendEntriesRequest, resp *raft.AppendEntriesResponse) bool {
+	return resp.Success && resp.Term == req.Term
+}
+
+// noteAccepted records that a follower has the leader's log up to the end of a request.
+func (t *Raft) noteAccepted(follower raft.Server, req raft.AppendEntriesRequest, sent time.Time) {
+	skipEntries(&req, len(req.Entries))
+	t.followers.record(follower, &req)
+	t.hooks.Acknowledged(follower.ID, req.Term, sent, req.PrevLogEntry)
 }
 
 // appendUntilAnswered keeps trying for as long as this node leads the follower.
@@ -92,8 +117,12 @@ func (t *Raft) appendUntilAnswered(follower raft.Server, req *raft.AppendEntries
 		sent := time.Now()
 		err := retryStaleConns(func() error { return t.NetworkTransport.AppendEntries(follower.ID, follower.Address, req, resp) })
 		if err == nil {
-			if resp.Success && resp.Term == req.Term {
-				t.hooks.Acknowledged(follower.ID, req.Term, sent, req.PrevLogEntry+uint64(len(req.Entries)))
+			if isAccepted(req, resp) {
+				t.noteAccepted(follower, *req, sent)
+			} else if !t.hooks.Replicates(follower, req.Term) {
+				// The library would take this refusal as the answer to a VerifyLeader of that
+				// term, and step down for it even if it now leads in a later one.
+				return errors.New("a follower has refused a request of a term that is over")
 			}
 			return nil
 		}
