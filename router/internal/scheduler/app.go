@@ -112,6 +112,9 @@ type service struct {
 	splitPosition int // that of the last call without a key; see sideOf
 	// usualTime is a moving average of the time that its instances take for an answer.
 	usualTime time.Duration
+	// batchCalls counts the calls that nextProvider has placed in the batch with the time batchAt.
+	batchAt    time.Duration
+	batchCalls int
 
 	// These tell whether its name can be freed; see unused.go.
 	lastUsed time.Duration // when it was named, called or posted to, or lost a provider

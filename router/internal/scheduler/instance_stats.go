@@ -33,9 +33,17 @@ func (a *app) countAnswer(now time.Duration, c *call, kind wire.Kind, payload []
 			a.noteAccepted(now, in, c.service)
 		}
 	case c.header.ToSn == 0:
-		c.service.usualTime += (now - c.dispatched - c.service.usualTime) / 16
+		c.service.noteAnswerTime(now - c.dispatched)
 		a.noteSuccess(now, in, c.service)
 	}
+}
+
+// noteAnswerTime moves usualTime towards the time of an answer. The first one sets it.
+func (svc *service) noteAnswerTime(took time.Duration) {
+	if svc.usualTime == 0 {
+		svc.usualTime = took
+	}
+	svc.usualTime += (took - svc.usualTime) / 16
 }
 
 // countUnanswered counts a call that ends with one of the router's codes, if it is at an instance.

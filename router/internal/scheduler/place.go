@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"slices"
+	"time"
 
 	"github.com/soe-router/soe/internal/wire"
 )
@@ -71,7 +72,7 @@ func (a *app) placeAtInstance(b Batch, c *call) {
 		return
 	}
 	if svc.line.queue.empty() {
-		in := leastLoaded(svc.providers, &svc.cursor)
+		in := svc.nextProvider(b.Now(), c)
 		if in != nil {
 			a.dispatch(b, c, in)
 			return
@@ -182,6 +183,33 @@ func (in *instance) betterThan(other *instance) bool {
 		return in.hasRoom()
 	}
 	return in.lessLoadedThan(other)
+}
+
+// Each instance that a batch of calls reaches costs a write here and a read there, which is more
+// than a quick handler does. So in a large batch, such calls go to the instances in short runs.
+const (
+	// spreadCalls is how many of a batch's calls to one service are never put in runs.
+	spreadCalls = 8
+	// A run goes on while under one in runShare of the instance's window is in use.
+	runShare = 32
+	// quickAnswer is the usualTime from which a service gets no runs. So runs stop by
+	// themselves if the instances work through them one call at a time, and that shows.
+	quickAnswer = 5 * time.Millisecond
+)
+
+// nextProvider returns the provider for a call of the batch with the given time, or nil if none has room.
+func (svc *service) nextProvider(now time.Duration, c *call) *instance {
+	if svc.batchAt != now {
+		svc.batchAt, svc.batchCalls = now, 0
+	}
+	svc.batchCalls++
+	quick := svc.usualTime > 0 && svc.usualTime < quickAnswer && !c.opens()
+	if quick && svc.batchCalls > spreadCalls && svc.cursor < len(svc.providers) {
+		if in := svc.providers[svc.cursor]; in.hasRoom() && in.load() < int64(in.window/runShare) {
+			return in
+		}
+	}
+	return leastLoaded(svc.providers, &svc.cursor)
 }
 
 // leastLoaded chooses the provider with the smallest share of its window in use,

@@ -198,3 +198,38 @@ func TestOnlyTheInstanceThatHasACallCanAnswerIt(t *testing.T) {
 	c.expect("a")
 	s.expectNoUsage()
 }
+
+func TestALargeBatchOfQuickCallsGoesToTheInstancesInRuns(t *testing.T) {
+	for _, test := range []struct {
+		name                 string
+		window, calls        int
+		answerTime           time.Duration
+		wantReached, wantMax int
+	}{
+		{"quick", 256, 39, time.Millisecond, 11, 8},
+		{"a small batch", 256, spreadCalls, time.Millisecond, spreadCalls, 1},
+		{"a small window", 32, 39, time.Millisecond, 39, 1},
+		{"slow", 256, 39, quickAnswer, 39, 1},
+	} {
+		s := newFixture(t, largeLimits)
+		first, c := s.provider(1, test.window), s.caller(shop)
+		c.call("timed")
+		s.advance(test.answerTime)
+		first.serve("timed")
+		providers := []*peer{first}
+		for sn := range uint8(49) {
+			providers = append(providers, s.provider(2+sn, test.window))
+		}
+		for range test.calls {
+			c.call("x")
+		}
+		reached, most := 0, 0
+		for _, p := range providers {
+			n := len(p.take())
+			reached, most = reached+min(n, 1), max(most, n)
+		}
+		if reached != test.wantReached || most != test.wantMax {
+			t.Errorf("%s: %d instances got up to %d calls each", test.name, reached, most)
+		}
+	}
+}
