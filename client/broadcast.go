@@ -50,8 +50,8 @@ func (c *Client) Broadcast(ctx context.Context, app, service string, payload []b
 		defer running.Wait()
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
-		// Each of the calls has an id of its own, so none is saved.
-		opts := slices.DeleteFunc(slices.Clone(opts), func(o CallOption) bool { return o.kind == optionCallID })
+		// Each of the calls has an id and an answer of its own.
+		opts := slices.DeleteFunc(slices.Clone(opts), func(o CallOption) bool { return o.kind == optionCallID || o.kind == optionAnswerBuffer })
 		for _, sn := range instances {
 			running.Go(func() {
 				answer, err := c.Call(ctx, app, service, payload, append(slices.Clip(opts), Instance(sn))...)

@@ -35,7 +35,7 @@ func (c *Client) invoke(ctx context.Context, call *Call) ([]byte, error) {
 		App: call.App, Service: call.Service, Payload: call.Payload, Headers: call.Headers,
 		OrderKey: call.OrderKey, Instance: call.Instance, Select: call.Select, Wait: call.Wait,
 		OneWay: call.OneWay, Durable: call.Durable, Batch: call.batch, LargeBody: call.largeBody,
-		Fallback: session.Fallback(call.Fallback), Broadcast: call.results != nil,
+		Fallback: session.Fallback(call.Fallback), Broadcast: call.results != nil, AnswerBuffer: call.answerBuffer,
 	}
 	answer, err := c.send(ctx, call, &out)
 	call.id = out.ID

@@ -53,6 +53,32 @@ func TestPayloadsComeBackIntactUpToTheLimit(t *testing.T) {
 	wantError(t, err, client.ErrTooLarge, true)
 }
 
+func TestReusedBuffersMixNoAnswersWhileConnectionsAreReset(t *testing.T) {
+	t.Parallel()
+	ctx, cluster := testContext(t), soetest.NewNode(t)
+	n := newNetwork(t, cluster.Seeds())
+	dial(t, withLongGrace(n.route(cluster.AddApp("mirror"))), serving("echo", echo, client.BorrowPayload()))
+	c := dial(t, withLongGrace(n.route(cluster.AddApp("shop", "*"))), nil)
+	var callers sync.WaitGroup
+	for i := range 16 {
+		callers.Go(func() {
+			buffer := make([]byte, 4<<10)
+			for round := range 50 {
+				payload := bytes.Repeat([]byte{byte(i), byte(round)}, 1<<10)
+				answer, err := c.Call(ctx, "mirror", "echo", payload, client.AnswerInto(buffer))
+				if err != nil || !bytes.Equal(answer, payload) || &answer[0] != &buffer[0] {
+					t.Errorf("caller %d, round %d: a wrong answer, or one outside of the buffer: %v", i, round, err)
+					return
+				}
+				if i == 0 && round%10 == 0 {
+					n.reset()
+				}
+			}
+		})
+	}
+	callers.Wait()
+}
+
 func TestACallThatCannotBeMadeSaysWhyAndDidNotRun(t *testing.T) {
 	t.Parallel()
 	ctx, cluster := testContext(t), soetest.NewNode(t)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -309,6 +310,28 @@ func TestAClientMovesOnFromALinkThatSwallowsBytesWhileAWriteIsBlocked(t *testing
 	must(t, c.Flush(ctx))
 	if runs.Load() != 5 {
 		t.Errorf("5 calls ran %d times", runs.Load())
+	}
+}
+
+func TestAClientLeavesADeadLinkForANewOneBeforeItsHeartbeatsRunOut(t *testing.T) {
+	t.Parallel()
+	ctx, cluster := testContext(t), soetest.NewNode(t)
+	cluster.Dial("store", serving("echo", echo))
+	n := newNetwork(t, cluster.Seeds())
+	cfg := withLongGrace(n.route(cluster.AddApp("shop", "*")))
+	cfg.Heartbeat = 2 * time.Second
+	lost := make(chan error, 10)
+	cfg.OnState = func(s client.Status) {
+		if s.State == client.Reconnecting {
+			lost <- s.Err
+		}
+	}
+	c := dial(t, cfg, nil)
+	must(t, receive(t, goCall(ctx, c, "store", "echo")))
+	n.stall(false)
+	must(t, receive(t, goCall(ctx, c, "store", "echo")))
+	if err := receive(t, lost); !strings.Contains(err.Error(), "a new one reached the same leader") {
+		t.Errorf("it left the connection because %v", err)
 	}
 }
 

@@ -30,6 +30,7 @@ type service struct {
 	handler    Handler // nil if it takes no calls
 	open       Handler // decides on a stream; nil if it takes none
 	idempotent bool
+	borrows    bool
 	takesLarge bool // whether handler stands for a ReaderHandler
 }
 
@@ -48,6 +49,7 @@ func (m *Mux) Handle(name string, handler Handler, opts ...ServiceOption) {
 	s.handler = handler
 	for _, opt := range opts {
 		s.idempotent = s.idempotent || opt.idempotent
+		s.borrows = s.borrows || opt.borrows
 	}
 }
 
@@ -73,7 +75,7 @@ func (m *Mux) build() []session.Service {
 		s.handler, s.open = m.wrap(s.handler), m.wrap(s.open)
 		services = append(services, session.Service{
 			Name: s.name, Idempotent: s.idempotent, Handle: s.handle, TakesCalls: s.handler != nil, TakesStreams: s.open != nil,
-			TakesLarge: s.takesLarge,
+			TakesLarge: s.takesLarge, Borrows: s.borrows && !s.takesLarge,
 		})
 	}
 	return services
@@ -91,8 +93,13 @@ func (m *Mux) wrap(handler Handler) Handler {
 }
 
 // A ServiceOption changes how a service is offered.
-type ServiceOption struct{ idempotent bool }
+type ServiceOption struct{ idempotent, borrows bool }
 
 // Idempotent declares that a call may safely run more than once. The router
 // then moves the calls of a lost instance to another instead of failing them.
 func Idempotent() ServiceOption { return ServiceOption{idempotent: true} }
+
+// BorrowPayload promises that the handler, and the Mux's middleware, use a request's Payload only
+// until they return. The answer may be that payload, or a part of it. The client then reuses the
+// memory of large payloads, which saves most of its work for them. HandleReader ignores it.
+func BorrowPayload() ServiceOption { return ServiceOption{borrows: true} }

@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"time"
+	"unsafe"
 
 	"github.com/soe-router/soe/internal/session"
 	"github.com/soe-router/soe/internal/wire"
@@ -34,12 +35,13 @@ type Call struct {
 	// Broadcast is true for a broadcast to endpoints, whose invoker returns no answer.
 	Broadcast bool
 
-	results   *[]session.BroadcastResult // where the invoker puts a broadcast's
-	batch     *session.Batch             // set for a message of PostBatch
-	opening   *opening                   // set for a stream, and for CallReader
-	largeBody bool
-	id        wire.CallID
-	idTo      *string // set by SaveCallID
+	results      *[]session.BroadcastResult // where the invoker puts a broadcast's
+	batch        *session.Batch             // set for a message of PostBatch
+	opening      *opening                   // set for a stream, and for CallReader
+	largeBody    bool
+	id           wire.CallID
+	idTo         *string // set by SaveCallID
+	answerBuffer []byte  // set by AnswerInto
 }
 
 // ID returns the call's id once the next invoker has returned. It is empty before that, and
@@ -67,7 +69,10 @@ type CallOption struct {
 	instance    int
 	after       time.Duration
 	idTo        *string
-	kind        optionKind
+	// These stand for a slice, which would keep programs from comparing options.
+	buffer     *byte
+	bufferSize int
+	kind       optionKind
 }
 
 type optionKind uint8
@@ -80,6 +85,7 @@ const (
 	optionFallback
 	optionSelect
 	optionCallID
+	optionAnswerBuffer
 )
 
 // Header adds a header. A name has at most 255 bytes, and all headers together 64 KiB.
@@ -117,6 +123,14 @@ func Fallback(app, service string, after time.Duration) CallOption {
 // A Broadcast to instances ignores it, since that is one call for each.
 func SaveCallID(id *string) CallOption { return CallOption{kind: optionCallID, idTo: id} }
 
+// AnswerInto has Call append the answer to buffer[:0], in place of allocating it. That saves most
+// of the client's work for a large answer. The buffer may be the last answer, or the call's own
+// payload. It must not be in use by another call, so middleware must not make this one twice at
+// once. A broadcast ignores it.
+func AnswerInto(buffer []byte) CallOption {
+	return CallOption{kind: optionAnswerBuffer, buffer: unsafe.SliceData(buffer), bufferSize: cap(buffer)}
+}
+
 // A FallbackTarget holds the arguments of [Fallback]. Its zero value is no fallback.
 type FallbackTarget struct {
 	App     string
@@ -142,6 +156,8 @@ func (c *Call) apply(opts []CallOption) {
 			c.Wait = true
 		case optionCallID:
 			c.idTo = o.idTo
+		case optionAnswerBuffer:
+			c.answerBuffer = unsafe.Slice(o.buffer, o.bufferSize)
 		case optionFallback:
 			c.Fallback = FallbackTarget{App: o.name, Service: o.value, After: o.after}
 		}

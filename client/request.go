@@ -10,7 +10,8 @@ import (
 	"github.com/soe-router/soe/internal/wire"
 )
 
-// A Request is an incoming call. A handler may keep it, and its payload.
+// A Request is an incoming call. A handler may keep it, and unless its service has
+// [BorrowPayload], its payload.
 type Request struct {
 	// Service is the name under which the handler was added to its Mux.
 	Service string

@@ -67,6 +67,25 @@ func (q *queue) push(k *chunk) {
 // front returns the next bytes to write.
 func (q *queue) front() []byte { return q.head.buf[q.written:] }
 
+// gather returns all the bytes to write, after moving them into one chunk if they are in several.
+func (q *queue) gather() []byte {
+	if q.head == q.tail {
+		return q.front()
+	}
+	size := -q.written
+	for k := q.head; k != nil; k = k.next {
+		size += len(k.buf)
+	}
+	whole := newChunk(size)
+	for !q.empty() {
+		part := q.front()
+		whole.buf = append(whole.buf, part...)
+		q.discard(len(part))
+	}
+	q.push(whole)
+	return whole.buf
+}
+
 // discard removes n bytes from the front, and frees the chunks that this empties.
 func (q *queue) discard(n int) {
 	q.written += n

@@ -40,6 +40,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"strings"
+	"time"
 	_ "unsafe" // for go:linkname
 
 	"github.com/cloudwego/netpoll"
@@ -102,7 +103,7 @@ func openPoll() (netpoll.Poll, error)
 // The wrapper also does the waiting between rounds. netpoll's own loop polls
 // once more and then yields before it sleeps. With a single caller, that yield
 // would wake a second thread for every message.
-func wrapHandler[Event any](p *poller, epollWait func(fd int, events []Event, msec int) (int, error)) bool {
+func wrapHandler[Event any](p *poller, epollWait func(fd int, events []Event, msec int) (int, error), yield func()) bool {
 	poll := reflect.ValueOf(p.poll).Elem()
 	handlerField, fdField := poll.FieldByName("Handler"), poll.FieldByName("fd")
 	if !handlerField.CanSet() || !fdField.CanInt() {
@@ -115,6 +116,8 @@ func wrapHandler[Event any](p *poller, epollWait func(fd int, events []Event, ms
 
 	handleEvents, epollFD := *handler, int(fdField.Int())
 	ready := make([]Event, maxEvents)
+	wait := func(msec int) (int, error) { return epollWait(epollFD, ready, msec) }
+	spin := spinner{yield: yield, now: time.Now}
 	// With one processor, nothing else would run unless the poller yields.
 	mustYield := runtime.GOMAXPROCS(0) == 1
 	*handler = func(events []Event) bool {
@@ -128,7 +131,7 @@ func wrapHandler[Event any](p *poller, epollWait func(fd int, events []Event, ms
 			if released || mustYield {
 				return false
 			}
-			n, err := epollWait(epollFD, ready, -1)
+			n, err := spin.await(len(events) == 1, wait)
 			if err != nil {
 				return false // netpoll's loop retries, or reports the error
 			}

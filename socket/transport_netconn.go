@@ -12,6 +12,8 @@ const (
 	minReadBuffer = 2 << 10
 	// maxBlockingWrite keeps blocking writes short enough to show progress.
 	maxBlockingWrite = 64 << 10
+	// maxDirectTLS is the most output that a flush encrypts itself.
+	maxDirectTLS = 64 << 10
 )
 
 // A netConnTransport serves any net.Conn. One goroutine reads, and another does
@@ -20,7 +22,7 @@ const (
 type netConnTransport struct {
 	conn       *Conn
 	nc         net.Conn
-	direct     *directWriter // nil if every write may block
+	direct     *directWriter // nil unless nc is a bare socket
 	wakeWriter chan struct{} // makes writeLoop the writer
 	stopWriter chan struct{} // closed by release
 	inputEnded chan struct{} // closed when readLoop returns
@@ -128,10 +130,22 @@ func (t *netConnTransport) writeAll() {
 }
 
 func (t *netConnTransport) tryWrite(q *queue) (int, error) {
-	if t.direct == nil {
-		return 0, nil
+	switch {
+	case t.direct != nil:
+		return t.direct.write(q)
+	case coalesce.CanTryWrite(t.nc):
+		return t.tryWriteTLS(q), nil
 	}
-	return t.direct.write(q)
+	return 0, nil
+}
+
+// tryWriteTLS writes q if that is small, and leaves a large one to writeLoop. So the goroutine
+// that flushes, which may serve other connections too, spends little time on encrypting.
+func (t *netConnTransport) tryWriteTLS(q *queue) int {
+	if _, out := t.conn.Backlog(); out > maxDirectTLS {
+		return 0
+	}
+	return coalesce.TryWrite(t.nc, q.gather())
 }
 
 func (t *netConnTransport) setBackgroundWrite(on bool) {

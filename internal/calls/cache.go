@@ -58,7 +58,8 @@ type record struct {
 type result struct {
 	payload []byte
 	failure *wire.Error
-	size    int // 0 if keeping it costs nothing
+	size    int             // 0 if keeping it costs nothing
+	buffer  *borrowedBuffer // set if payload is a part of a borrowed one
 	// takesOffer marks a payload that accepts the stream which the caller has offered.
 	takesOffer bool
 }
@@ -119,6 +120,8 @@ func (c *dedupCache) store(now time.Duration, r *record, res result, sent bool) 
 func (c *dedupCache) setResult(r *record, res result) {
 	r.node.Remove()
 	c.bytes += res.size - r.result.size
+	res.buffer.retain()
+	r.result.buffer.release()
 	r.result = res
 	if res.size > 0 {
 		c.answers.PushBack(&r.node, r)

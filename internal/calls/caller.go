@@ -21,15 +21,17 @@ type Call struct {
 	// Endpoint is the name of the app's endpoint that the call is for, if it is for one.
 	Endpoint []byte
 	// Sn is the instance, or 0 for any. With an Endpoint it is 0, or wire.EveryLogin.
-	Sn       uint8
-	Service  int16
-	Flags    wire.Flags
-	Key      []byte
-	Headers  wire.Headers
-	Selects  bool // whether Headers has a wire.SelectHeader
-	Payload  []byte
-	Deadline time.Duration
-	Owner    any // for the owner's own use
+	Sn      uint8
+	Service int16
+	Flags   wire.Flags
+	Key     []byte
+	Headers wire.Headers
+	Selects bool // whether Headers has a wire.SelectHeader
+	Payload []byte
+	// AnswerBuffer, unless nil, is where Answer is put if it fits.
+	AnswerBuffer []byte
+	Deadline     time.Duration
+	Owner        any // for the owner's own use
 	// Stream, if set, makes the call the OPEN of that stream, which is closed if it fails.
 	Stream *streams.Stream
 
@@ -255,6 +257,8 @@ func (c *Caller) handleAnswer(now time.Duration, h wire.Header, e *wire.Envelope
 		call.Err.MaybeRan = call.Err.MaybeRan || call.sends > 1
 	case call.Stream != nil:
 		call.Err = call.Stream.Accepted(now, e.Payload)
+	case call.AnswerBuffer != nil:
+		call.Answer = append(call.AnswerBuffer[:0], e.Payload...)
 	default:
 		call.Answer = bytes.Clone(e.Payload)
 	}

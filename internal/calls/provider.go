@@ -44,6 +44,8 @@ type Task struct {
 
 	answered bool   // whether a stream has answered it, so that Finish does not
 	offer    uint64 // the number of the stream that a Large request offers
+
+	buffer *borrowedBuffer // holds Payload, if that is borrowed
 }
 
 // A keyQueue holds the tasks with one key that wait behind the one that is ready
@@ -59,6 +61,7 @@ type keyQueue struct {
 type Provider struct {
 	newTask   func() *Task
 	interrupt func(*Task)
+	borrows   func(service int16) bool
 	window    int
 
 	ready, running list.List[Task]
@@ -118,6 +121,9 @@ func (p *Provider) Next(now time.Duration) *Task {
 // which must not change afterwards.
 func (p *Provider) Finish(now time.Duration, t *Task, payload []byte, failure *wire.Error) {
 	res := result{payload: payload, size: len(payload)}
+	if t.buffer.holds(payload) {
+		res.buffer, res.size = t.buffer, cap(t.buffer.bytes)
+	}
 	if t.Header.Kind == wire.KindOpen {
 		res.size = 0 // all acceptances share their bytes, so the cache never drops one
 	}
@@ -160,14 +166,14 @@ func (p *Provider) handleRequest(now time.Duration, h wire.Header, e *wire.Envel
 	case t != nil: // it has not finished, and is answered when it does
 		p.countRequest(t, retried)
 	case r != nil && r.messageID == id.MessageID: // it has finished
-		p.replies = append(p.replies, reply{h, id, r.result, true})
+		p.queueReply(reply{h, id, r.result, true})
 	case r != nil && before(id.MessageID, r.messageID):
-		p.replies = append(p.replies, reply{h, id, superseded, retried})
+		p.queueReply(reply{h, id, superseded, retried})
 	default:
 		newSlot := r == nil
 		r = p.admit(now, r, h, e, deadline)
 		if r == nil {
-			p.replies = append(p.replies, reply{h, id, cacheFull, retried})
+			p.queueReply(reply{h, id, cacheFull, retried})
 			return
 		}
 		t = p.makeTask(h, e, deadline)
@@ -209,9 +215,14 @@ func (p *Provider) makeTask(h wire.Header, e *wire.Envelope, deadline time.Durat
 	}
 	t.Header, t.ID, t.Deadline = h, callID(h, e), deadline
 	t.Endpoint = slices.Clone(e.Endpoint)
-	// The payload gets an allocation of its own. A handler may return it as the
-	// answer, and the cache would then hold more memory than it counts.
-	t.Payload = slices.Clone(e.Payload)
+	if len(e.Payload) >= minBorrowed && h.Kind == wire.KindRequest && p.borrows != nil && p.borrows(h.Service) {
+		t.buffer = borrowBuffer(e.Payload)
+		t.Payload = slices.Clip(t.buffer.bytes) // the rest may be of an earlier call
+	} else {
+		// The payload gets an allocation of its own. A handler may return it as the
+		// answer, and the cache would then hold more memory than it counts.
+		t.Payload = slices.Clone(e.Payload)
+	}
 	if n := len(e.Key); n+len(e.Headers) > 0 {
 		both := slices.Concat(e.Key, e.Headers)
 		t.Key, t.Headers = both[:n:n], both[n:]
@@ -304,6 +315,7 @@ func (p *Provider) finish(now time.Duration, t *Task, res result) {
 	if !t.answered {
 		p.answer(now, t, res)
 	}
+	t.buffer.release()
 }
 
 // answer answers the requests for a task that came on this connection, and
@@ -312,7 +324,7 @@ func (p *Provider) answer(now time.Duration, t *Task, res result) {
 	requested := t.connection == p.connection
 	if requested {
 		for range t.requests {
-			p.replies = append(p.replies, reply{t.Header, t.ID, res, t.retried})
+			p.queueReply(reply{t.Header, t.ID, res, t.retried})
 		}
 	}
 	if t.record != nil {

@@ -15,6 +15,11 @@ type reply struct {
 	retried bool // whether the call was resent
 }
 
+func (p *Provider) queueReply(r reply) {
+	r.result.buffer.retain()
+	p.replies = append(p.replies, r)
+}
+
 func (p *Provider) hasOutput() bool { return len(p.replies)+len(p.probeAnswers) > 0 }
 
 // output appends the answers to probes, and then replies until dst has limit bytes.
@@ -24,6 +29,7 @@ func (p *Provider) output(dst []byte, limit int) []byte {
 	n := 0
 	for ; n < len(p.replies) && len(dst) < limit; n++ {
 		dst = p.appendReply(dst, &p.replies[n])
+		p.replies[n].result.buffer.release()
 	}
 	p.replies = slices.Delete(p.replies, 0, n)
 	return dst

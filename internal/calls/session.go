@@ -21,6 +21,8 @@ type Config struct {
 	NewTask func() *Task
 	// Interrupt is told, once, of a running task that should stop.
 	Interrupt func(*Task)
+	// Borrows reports whether a service's tasks need their Payload only until Finish.
+	Borrows func(service int16) bool
 
 	// Window is how many tasks run at once.
 	Window int
@@ -69,6 +71,7 @@ func NewSession(cfg Config) *Session {
 	s.Provider = Provider{
 		newTask:   cfg.NewTask,
 		interrupt: cfg.Interrupt,
+		borrows:   cfg.Borrows,
 		window:    cmp.Or(cfg.Window, wire.DefaultWindow),
 		cache: dedupCache{
 			maxRecords: cmp.Or(cfg.MaxRecords, DefaultMaxRecords),
@@ -96,6 +99,9 @@ func (s *Session) ObserveTerm(h *wire.Hello) bool {
 func (s *Session) Supersedes(h *wire.Hello) bool {
 	return h.Cluster == s.dialed.cluster && h.Term > s.dialed.term
 }
+
+// SameLeader reports whether h is from the leader of the current connection.
+func (s *Session) SameLeader(h *wire.Hello) bool { return s.dialed == leader{h.Cluster, h.Term} }
 
 // Login leaves the former connection for the one that sent h, and returns the
 // token and resume flag of its LOGIN_REQ. If ok is false nothing has changed,

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/soe-router/soe/internal/nonblocking"
 	"github.com/soe-router/soe/test/certs"
 )
 
@@ -26,20 +27,25 @@ func (c *countingConn) Write(p []byte) (int, error) {
 
 // connect returns the two ends of a TLS connection, and what counts the client's writes.
 func connect(t *testing.T) (client, server *tls.Conn, socket *countingConn) {
-	authority := certs.NewAuthority()
 	near, far := net.Pipe()
 	t.Cleanup(func() { _, _ = near.Close(), far.Close() })
 	socket = &countingConn{Conn: near}
+	client, server = shakeHands(t, &Conn{Conn: socket}, far)
+	socket.writes.Store(0)
+	return client, server, socket
+}
+
+func shakeHands(t *testing.T, near *Conn, far net.Conn) (client, server *tls.Conn) {
+	authority := certs.NewAuthority()
 	config := authority.Trust()
 	config.ServerName = "soe.test"
-	client = tls.Client(&Conn{Conn: socket}, config)
+	client = tls.Client(near, config)
 	server = tls.Server(far, authority.Trust(authority.Issue("soe.test")))
 	go func() { _ = server.Handshake() }() // the client's fails with it
 	if err := client.Handshake(); err != nil {
 		t.Fatal(err)
 	}
-	socket.writes.Store(0)
-	return client, server, socket
+	return client, server
 }
 
 func TestALargeWriteArrivesWholeInFewWrites(t *testing.T) {
@@ -73,4 +79,48 @@ func TestCloseDoesNotWaitForAWriteThatNobodyReads(t *testing.T) {
 			t.Errorf("after %v, the write gave %v", time.Since(began), err)
 		}
 	})
+}
+
+func TestTryWriteNeverWaitsAndKeepsTheOrder(t *testing.T) {
+	ln, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer ln.Close()
+	near, err := net.Dial("tcp", ln.Addr().String())
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer near.Close()
+	far, err := ln.Accept()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer far.Close()
+	client, server := shakeHands(t, &Conn{Conn: near, Socket: nonblocking.New(near)}, far)
+	if !CanTryWrite(client) {
+		t.Skip("a socket cannot be written without waiting here")
+	}
+
+	// The server does not read yet, so the socket fills in the middle of some record.
+	sent := make([]byte, 16<<20)
+	_, _ = rand.Read(sent)
+	rest := sent
+	for n := 1; n > 0; rest = rest[n:] {
+		n = TryWrite(client, rest[:min(len(rest), 20_000)])
+	}
+	if len(rest) == 0 || len(rest) == len(sent) {
+		t.Fatalf("it left %d of %d bytes", len(rest), len(sent))
+	}
+	go func() {
+		for _, part := range [][]byte{rest[:1], rest[1:]} {
+			if _, err := Write(client, part); err != nil {
+				t.Error(err)
+			}
+		}
+		_ = client.Close()
+	}()
+	if got, err := io.ReadAll(server); err != nil || !bytes.Equal(got, sent) {
+		t.Errorf("got %d bytes, which differ: %v", len(got), err)
+	}
 }

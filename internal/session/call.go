@@ -12,17 +12,19 @@ import (
 
 // A Call is an outgoing call, one-way message or post. See client.Call for its fields.
 type Call struct {
-	App      string
-	Service  string
-	Payload  []byte
-	Headers  map[string]string
-	OrderKey string
-	Instance int
-	Select   map[string]string
-	Wait     bool
-	OneWay   bool
-	Durable  bool
-	Fallback Fallback
+	App     string
+	Service string
+	Payload []byte
+	// AnswerBuffer is that of client.AnswerInto.
+	AnswerBuffer []byte
+	Headers      map[string]string
+	OrderKey     string
+	Instance     int
+	Select       map[string]string
+	Wait         bool
+	OneWay       bool
+	Durable      bool
+	Fallback     Fallback
 	// Broadcast is for every login of an endpoint, or for all the endpoints of an app.
 	Broadcast bool
 	// Batch, if set, collects the post instead of its being sent at once.
@@ -166,6 +168,9 @@ func (p *pendingCall) init(call *Call) *codedError {
 	}
 	out.Owner, out.Sn, out.Payload = p, uint8(call.Instance), call.Payload
 	out.Key, out.Endpoint = append(out.Key, call.OrderKey...), append(out.Endpoint, p.to.endpoint...)
+	if !call.OneWay && !call.Broadcast {
+		out.AnswerBuffer = call.AnswerBuffer
+	}
 	if call.Broadcast {
 		out.Sn = wire.EveryLogin
 	}

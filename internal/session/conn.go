@@ -13,6 +13,7 @@ import (
 // These are the session's own reasons to drop a connection.
 var (
 	errSilent     = errors.New("the connection went silent")
+	errDeadLink   = errors.New("the connection went silent, and a new one reached the same leader")
 	errSuperseded = errors.New("a newer leader was found")
 	errClosed     = errors.New(CodeClosed)
 )
@@ -29,7 +30,7 @@ type conn struct {
 
 	err         error           // why it was dropped, or nil
 	shed        bool            // the node has ended it to even out the load
-	replacement *transport.Conn // the newer leader that it was dropped for, if any
+	replacement *transport.Conn // the connection that it was dropped for, if any
 
 	controlOut []byte // control frames that wait to be written
 	lastID     uint32 // the MessageId of the last control request
@@ -83,6 +84,7 @@ func (s *Session) read(cn *conn) {
 			break
 		}
 		now := s.now
+		cn.SetQuiet(s.oneAtATime(cn) && s.tables.Streams.Len() == 0)
 		s.unlock()
 		err := cn.Fill(now)
 		s.lock()

@@ -14,10 +14,12 @@ import (
 // liveness tells a quiet connection from a dead one. It runs on the session's
 // timer, so neither a blocked write nor a blocked read can stop it.
 //
-// Silence escalates in three steps. When bytes are overdue, the client sends an
+// Silence escalates in four steps. When bytes are overdue, the client sends an
 // early heartbeat, or ping. When a heartbeat gets no answer, it looks for a
-// leader with a higher term. Only after three intervals does it drop the
-// connection. So it leaves a frozen leader quickly, but keeps a slow one.
+// leader with a higher term. After somewhat more than an interval, it also takes
+// a new connection to the same leader, since the old one's path may have died. Only
+// after three intervals does it drop the connection with no other at hand. So it
+// leaves a frozen leader or a dead link quickly, but keeps a slow leader.
 //
 // A leader with many sessions lets an idle client put its next heartbeat off (see
 // idling). The connection is then dropped two intervals after that heartbeat is due.
@@ -32,17 +34,23 @@ type liveness struct {
 	heartbeatAt time.Duration // when to send the regular heartbeat, if that is needed
 	pingAt      time.Duration // when to send an early one
 	searchAt    time.Duration // when to start a background search
+	replaceAt   time.Duration // when to let that search take a leader of the same term
 	closeAt     time.Duration // when to stop waiting for the answer to LOGOUT
 
 	// These are the MessageId and the time of the last heartbeat.
-	heartbeatID   uint32
-	heartbeatSent time.Duration
+	heartbeatID      uint32
+	heartbeatSent    time.Duration
+	heartbeatPending bool // it has had no answer
 
 	cancelSearch context.CancelFunc // nil while there is no background search
 	leaderless   bool               // the router has said no_leader, so its bytes do not end the search
+	replaceable  bool               // replaceAt has come, and no byte since
+	// uploading says that the router has answered unasked while a heartbeat was pending. That
+	// one is then behind a long upload, which a new connection would have to start again.
+	uploading bool
 }
 
-const minReplyTimeout = 250 * time.Millisecond
+const minReplyTimeout = 200 * time.Millisecond
 
 // replyTimeout returns how long bytes may be awaited before silence escalates.
 func (l *liveness) replyTimeout() time.Duration { return max(minReplyTimeout, 3*l.rtt) }
@@ -77,7 +85,7 @@ func (l *liveness) stopSearch() {
 
 // nextDeadline returns when the timer next has work to do for the connection.
 func (l *liveness) nextDeadline() time.Duration {
-	return min(l.lastRead+l.idleTimeout, l.heartbeatAt, l.pingAt, l.searchAt, l.closeAt)
+	return min(l.lastRead+l.idleTimeout, l.heartbeatAt, l.pingAt, l.searchAt, l.replaceAt, l.closeAt)
 }
 
 // noteRead records that bytes have come, which ends any escalation.
@@ -89,6 +97,7 @@ func (s *Session) noteRead(cn *conn) {
 		return
 	}
 	cn.lastRead, cn.pingAt, cn.searchAt = s.now, calls.Never, calls.Never
+	cn.replaceAt, cn.replaceable = calls.Never, false
 	if cn.loggedIn {
 		cn.resetIdleTimeout()
 	}
@@ -126,6 +135,10 @@ func (s *Session) onTimer() {
 	}
 	if s.now >= cn.searchAt {
 		s.searchInBackground(cn)
+		cn.replaceAt = max(cn.lastRead+cn.interval+cn.interval/4, s.now+4*cn.replyTimeout())
+	}
+	if s.now >= cn.replaceAt {
+		s.allowReplacement(cn)
 	}
 	switch {
 	case s.now >= cn.heartbeatAt:
@@ -136,6 +149,22 @@ func (s *Session) onTimer() {
 	default:
 		s.sendHeartbeat(cn)
 	}
+}
+
+// allowReplacement has the search take any leader that is not older than that of the silent
+// connection. A client with a spread does not: in a crowd the silence is most likely an
+// overload, and nobody waits for an idle consumer.
+//
+// Neither does one that has just done so. A leader of the first release may be silent for this
+// long at the start of an upload, which would otherwise start again for ever.
+func (s *Session) allowReplacement(cn *conn) {
+	cn.replaceAt = calls.Never
+	if !cn.loggedIn || cn.uploading || s.spread() > 0 || s.lately(s.replacedAt, 3*cn.interval) {
+		return
+	}
+	cn.replaceable = true
+	cn.stopSearch() // so that it dials at once
+	s.searchInBackground(cn)
 }
 
 // startHeartbeats is called when the login has been answered.
@@ -167,6 +196,8 @@ func (s *Session) beat(cn *conn) {
 // handleHeartbeatReply takes the answer to a heartbeat, which the router may also send unasked.
 func (s *Session) handleHeartbeatReply(cn *conn, id uint32, f wire.Frame) error {
 	cn.measureRTT(s.now, id)
+	cn.heartbeatPending = cn.heartbeatPending && id != cn.heartbeatID
+	cn.uploading = cn.heartbeatPending && id == 0
 	s.pacing = wire.Pacing{}
 	if err := f.Decode(&s.pacing); err != nil {
 		return err
@@ -192,7 +223,7 @@ func (s *Session) sendHeartbeat(cn *conn) {
 	if cn.relaxed {
 		cn.tighten(s.now)
 	}
-	cn.heartbeatID, cn.heartbeatSent = cn.queueRequest(wire.OpHeartbeat, nil), s.now
+	cn.heartbeatID, cn.heartbeatSent, cn.heartbeatPending = cn.queueRequest(wire.OpHeartbeat, nil), s.now, true
 	if cn.searchAt == calls.Never && cn.cancelSearch == nil {
 		cn.searchAt = s.now + cn.replyTimeout()
 		if !s.urgent() {

@@ -75,6 +75,7 @@ func (s *Session) login(lifetime context.Context, c *transport.Conn) *conn {
 	cn := &conn{Conn: c, lifetime: lifetime, loginWindow: s.window, liveness: liveness{
 		rtt: c.RTT, lastRead: s.now, idleTimeout: loginTimeout,
 		// If the answer is slow to come, this leader may be gone already.
+		replaceAt:   calls.Never,
 		searchAt:    s.now + 2*s.pace().Hedge() + 3*c.RTT,
 		heartbeatAt: calls.Never, pingAt: calls.Never, closeAt: calls.Never,
 	}}

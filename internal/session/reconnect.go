@@ -35,7 +35,7 @@ func (s *Session) run(ctx context.Context) {
 		var err error
 		shed := false
 		if next == nil {
-			next, err = s.findLeader(ctx, false, avoidLast)
+			next, err = s.findLeader(ctx, nil, avoidLast)
 		}
 		if refusal, ok := errors.AsType[*wire.Error](err); ok {
 			why := fromWire(refusal)
@@ -108,10 +108,10 @@ func (b *reconnectBackoff) next(err error) time.Duration {
 	return discovery.Jitter(other)
 }
 
-// findLeader searches until ctx ends, and is called without the lock. If
-// connected is set, the session still has a connection, which only a leader with
-// a higher term may replace. Otherwise a refusal ends the search too.
-func (s *Session) findLeader(ctx context.Context, connected, avoidLast bool) (*transport.Conn, error) {
+// findLeader searches until ctx ends, and is called without the lock. It looks for a
+// replacement of the connection cn. If that is nil, a refusal ends the search too.
+func (s *Session) findLeader(ctx context.Context, cn *conn, avoidLast bool) (*transport.Conn, error) {
+	connected := cn != nil
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -127,7 +127,7 @@ func (s *Session) findLeader(ctx context.Context, connected, avoidLast bool) (*t
 			s.lock()
 			defer s.unlock()
 			current := s.tables.ObserveTerm(hello)
-			return current && (!connected || s.tables.Supersedes(hello))
+			return current && (!connected || s.replaces(cn, hello))
 		},
 		OnNoLeader: func(ctx context.Context, members []wire.Member) {
 			s.lock()
@@ -147,8 +147,13 @@ func (s *Session) findLeader(ctx context.Context, connected, avoidLast bool) (*t
 	return search.Run(ctx)
 }
 
-// searchInBackground looks for a leader with a higher term while cn stays in
-// use. If it finds one, it drops cn, and run logs in on the replacement.
+// replaces reports whether the leader that has said hello is worth leaving cn for.
+func (s *Session) replaces(cn *conn, hello *wire.Hello) bool {
+	return s.tables.Supersedes(hello) || cn.replaceable && s.tables.SameLeader(hello)
+}
+
+// searchInBackground looks for a replacement while cn stays in use. If it finds
+// one, it drops cn, and run logs in on the replacement.
 func (s *Session) searchInBackground(cn *conn) {
 	cn.searchAt = calls.Never
 	if cn.cancelSearch != nil {
@@ -158,18 +163,23 @@ func (s *Session) searchInBackground(cn *conn) {
 	cn.cancelSearch = cancel
 	go func() {
 		s.reconnectJitter(ctx)
-		found, err := s.findLeader(ctx, true, true)
+		found, err := s.findLeader(ctx, cn, true)
 		if err != nil {
 			return
 		}
 		s.lock()
 		defer s.unlock()
 		// The node that holds cn may have reached that leader meanwhile.
-		if cn.err != nil || s.closed || !s.tables.Supersedes(&found.Hello) {
+		if cn.err != nil || s.closed || !s.replaces(cn, &found.Hello) {
 			found.Close()
 			return
 		}
 		cn.replacement = found
-		s.drop(cn, errSuperseded)
+		if s.tables.Supersedes(&found.Hello) {
+			s.drop(cn, errSuperseded)
+		} else {
+			s.replacedAt = s.now
+			s.drop(cn, errDeadLink)
+		}
 	}()
 }

@@ -43,6 +43,7 @@ type Session struct {
 	members    []wire.Member // from the last no_leader since the last login
 	pacing     wire.Pacing   // the latest from a leader
 	retryAfter time.Duration // what the last refusal asked for
+	replacedAt time.Duration // when a silent connection was last left for another to the same leader
 	callbacks  []func()      // the first is running, and the rest wait
 
 	// Outgoing calls.
@@ -101,7 +102,7 @@ func Dial(ctx context.Context, cfg Config) (*Session, error) {
 		s.addresses.SetEndpoint(s.cfg.App)
 	}
 	s.tables = calls.NewSession(calls.Config{
-		NewToken: rand.Text, NewTask: s.newTask, Interrupt: interruptJob, Window: cfg.Window,
+		NewToken: rand.Text, NewTask: s.newTask, Interrupt: interruptJob, Borrows: s.borrows, Window: cfg.Window,
 		Streams: streams.Limits{Streams: cfg.MaxStreams},
 	})
 	s.timer = time.AfterFunc(calls.Never, s.onTimer)

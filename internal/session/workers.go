@@ -17,6 +17,8 @@ type Service struct {
 	TakesCalls, TakesStreams bool
 	// TakesLarge says that it is also given the calls whose body is in a stream.
 	TakesLarge bool
+	// Borrows says that Handle keeps no reference to a job's payload, other than in its answer.
+	Borrows bool
 	// Handle answers a call. It runs on a worker, without the lock, and may panic.
 	Handle func(j *Job, from Sender) ([]byte, *wire.Error)
 }
@@ -42,6 +44,12 @@ func (s *Session) indexServices(ids []wire.Service) {
 			s.services[id.ID] = &s.cfg.Services[i]
 		}
 	}
+}
+
+// borrows reports whether the service with the id only borrows its payloads.
+func (s *Session) borrows(id int16) bool {
+	service := s.services[id]
+	return service != nil && service.Borrows
 }
 
 // A workerPool has the goroutines that run handlers. One is woken at a time, and

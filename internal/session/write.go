@@ -34,6 +34,11 @@ func (s *Session) gather(cn *conn, buf *[]byte) {
 	}
 }
 
+// oneAtATime reports whether the connection has so little traffic that nothing can be batched.
+func (s *Session) oneAtATime(cn *conn) bool {
+	return !cn.busy && s.tables.Caller.Len() <= 1 && s.tables.Provider.Len() <= 1
+}
+
 // claimWrite returns the connection if it has output and no writer, and makes
 // the caller its writer, who must then call startWrite.
 //
@@ -45,7 +50,7 @@ func (s *Session) claimWrite() (*conn, *[]byte) {
 		return nil, nil
 	}
 	cn.writing = true
-	if !cn.CanTryWrite() || cn.busy || s.tables.Caller.Len() > 1 || s.tables.Provider.Len() > 1 {
+	if !cn.CanTryWrite() || !s.oneAtATime(cn) {
 		return cn, nil
 	}
 	buf := writeBuffers.Get().(*[]byte)

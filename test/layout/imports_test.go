@@ -7,8 +7,8 @@ import (
 )
 
 // basics are the small packages that any other may import. They import only the
-// standard library, and excerpt.
-var basics = []string{"internal/coalesce", "internal/deadline", "internal/dnscache", "internal/excerpt", "internal/fields", "internal/fileaccess", "internal/histogram", "internal/iprange", "internal/list", "internal/names", "internal/plural", "internal/wait"}
+// standard library, excerpt and nonblocking.
+var basics = []string{"internal/coalesce", "internal/deadline", "internal/dnscache", "internal/excerpt", "internal/fields", "internal/fileaccess", "internal/histogram", "internal/iprange", "internal/list", "internal/names", "internal/nonblocking", "internal/plural", "internal/wait"}
 
 // mayImport lists every package but the basics, tests and examples, with all that
 // it may import beyond the basics and the standard library. "./x" is the package
@@ -105,7 +105,7 @@ var mayImport = map[string]string{
 func allowedImports(pkg string) ([]string, bool) {
 	switch {
 	case slices.Contains(basics, pkg):
-		return []string{"internal/excerpt"}, true
+		return []string{"internal/excerpt", "internal/nonblocking"}, true
 	case matches("examples/...", pkg):
 		// A reader must be able to copy an example out of this module.
 		return []string{"client", "client/admin", "socket"}, true

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/internal/coalesce"
+	"github.com/soe-router/soe/internal/nonblocking"
 	"github.com/soe-router/soe/internal/wire"
 )
 
@@ -34,10 +35,19 @@ type Conn struct {
 	// RTT is how long the TCP connection took to open, which estimates the round trip.
 	RTT time.Duration
 
-	stream      net.Conn // carries the frames
-	socket      net.Conn // the TCP connection beneath stream
-	reader      frameReader
-	nonblocking nonblockingWriter
+	stream net.Conn // carries the frames
+	socket net.Conn // the TCP connection beneath stream
+	reader frameReader
+	// nonblocking is socket, or nil if that cannot be written without waiting.
+	nonblocking *nonblocking.Conn
+}
+
+func newConn(address string, socket net.Conn, rtt time.Duration) *Conn {
+	tcp := nonblocking.New(socket)
+	if tcp != nil {
+		socket = tcp
+	}
+	return &Conn{Address: address, RTT: rtt, stream: socket, socket: socket, nonblocking: tcp}
 }
 
 // Close closes the connection without blocking. It bypasses TLS and WebSocket,
@@ -68,12 +78,24 @@ func (c *Conn) Write(frames []byte) error {
 	return err
 }
 
-// CanTryWrite reports whether TryWrite works, as it does for plain TCP on Unix.
-func (c *Conn) CanTryWrite() bool { return c.nonblocking.usable() }
+// CanTryWrite reports whether TryWrite works, as it does for TCP and TLS on Unix.
+func (c *Conn) CanTryWrite() bool { return c.nonblocking != nil && !isWebSocket(c.Address) }
 
 // TryWrite writes as much as the socket takes without blocking, and returns how
 // much that was. It leaves any error for the Write of the rest to report.
-func (c *Conn) TryWrite(frames []byte) int { return c.nonblocking.write(frames) }
+func (c *Conn) TryWrite(frames []byte) int {
+	if c.stream == c.socket {
+		return c.nonblocking.TryWrite(frames)
+	}
+	return coalesce.TryWrite(c.stream, frames)
+}
+
+// SetQuiet says whether the connection carries one call at a time. See [nonblocking.Conn.SetQuiet].
+func (c *Conn) SetQuiet(quiet bool) {
+	if c.nonblocking != nil {
+		c.nonblocking.SetQuiet(quiet)
+	}
+}
 
 // awaitHello reads until the leader's hello. See Dialer.Dial for onNoLeader.
 func (c *Conn) awaitHello(onNoLeader func(wire.GoAway) (leave bool)) error {

@@ -141,8 +141,7 @@ func (d *Dialer) Dial(ctx context.Context, address string, onNoLeader func(wire.
 		if !connected {
 			return nil, err
 		}
-		c := &Conn{Address: address, RTT: time.Since(began), stream: socket, socket: socket}
-		return d.handshake(ctx, c, route, proxy, onNoLeader)
+		return d.handshake(ctx, newConn(address, socket, time.Since(began)), route, proxy, onNoLeader)
 	})
 	if !connected && proxy != nil {
 		return nil, fmt.Errorf("reaching the proxy of HTTPS_PROXY: %s", err) //nolint:errorlint // unwrapped, it would read as the seed's own error
@@ -179,7 +178,6 @@ func (d *Dialer) handshake(ctx context.Context, c *Conn, route dnscache.Route, p
 		// must keep to its seeds.
 		c.Hello.Leader, c.Hello.Nodes = "", nil
 	}
-	c.nonblocking.init(c.stream)
 	return c, nil
 }
 
@@ -206,7 +204,7 @@ func (d *Dialer) startTLS(c *Conn) {
 		config = config.Clone()
 		config.ServerName, _, _ = net.SplitHostPort(c.Address)
 	}
-	c.stream = tls.Client(&coalesce.Conn{Conn: c.socket}, config)
+	c.stream = tls.Client(&coalesce.Conn{Conn: c.socket, Socket: c.nonblocking}, config)
 }
 
 // IsTLSFailure reports whether the client refused the node's certificate, or the

@@ -219,7 +219,7 @@ func (s *sweep) checkDebt(t *Tracker, plan Plan, heard time.Duration) {
 // keepAlive answers a heartbeat that is stuck behind a long upload, which shows as bytes
 // that come with none. Without a sign of life the client would give the connection up.
 func (s *sweep) keepAlive(t *Tracker, plan Plan, heard time.Duration) {
-	if heard-t.lastSign > plan.Interval/2 && s.now-t.lastSign >= plan.Interval {
+	if heard-t.lastSign > plan.Interval/4 && s.now-t.lastSign >= plan.Interval/2 {
 		t.lastSign = s.now
 		t.conn.KeepAlive()
 	}

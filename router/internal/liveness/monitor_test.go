@@ -149,7 +149,7 @@ func TestOnlyAClientThatHearsNothingWhileItSendsIsKeptAlive(t *testing.T) {
 		called.call()
 		called.answer()
 	})
-	if uploader.keepAlives < 9 || uploader.keepAlives > 10 || called.keepAlives != 0 {
+	if uploader.keepAlives < 19 || uploader.keepAlives > 20 || called.keepAlives != 0 {
 		t.Errorf("in 10 s the uploader got %d, and the other %d", uploader.keepAlives, called.keepAlives)
 	}
 }

@@ -3,6 +3,8 @@ package guard
 import (
 	"errors"
 	"net"
+
+	"github.com/soe-router/soe/internal/nonblocking"
 )
 
 // A rawConn is an accepted connection, beneath any TLS, with what the Listener
@@ -15,6 +17,8 @@ type rawConn struct {
 	// handshakes is set only during the TLS handshake, which holds one of its
 	// slots. Read and Write give that slot up while they wait for the network.
 	handshakes *HandshakeLimiter
+	// socket, if set, is Conn in the form that is quicker to read.
+	socket *nonblocking.Conn
 }
 
 func (c *rawConn) Read(b []byte) (int, error) {
@@ -29,6 +33,9 @@ func (c *rawConn) Read(b []byte) (int, error) {
 	if c.handshakes != nil {
 		c.handshakes.release()
 		defer c.handshakes.resume()
+	}
+	if c.socket != nil {
+		return c.socket.Read(b)
 	}
 	return c.Conn.Read(b)
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/soe-router/soe/internal/coalesce"
+	"github.com/soe-router/soe/internal/nonblocking"
 )
 
 // errTLSRequired is the reason given to a client that does not start a handshake.
@@ -33,7 +34,11 @@ func (l *Listener) handshake(c *rawConn) (*tls.Conn, error) {
 		return nil, err
 	}
 	_ = c.SetDeadline(time.Now().Add(handshakeTimeout))
-	secure := tls.Server(&coalesce.Conn{Conn: c}, l.cfg.TLS)
+	c.socket = nonblocking.New(c.Conn)
+	if c.socket != nil {
+		c.socket.SetQuiet(true) // no frame keeps a processor of the router busy for long
+	}
+	secure := tls.Server(&coalesce.Conn{Conn: c, Socket: c.socket}, l.cfg.TLS)
 	c.handshakes = l.cfg.Handshakes
 	err := secure.Handshake()
 	c.handshakes = nil
