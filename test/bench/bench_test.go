@@ -120,7 +120,7 @@ func TestReportPairsTheRoundsAndAdmitsAMissedTarget(t *testing.T) {
 	res.add(s, sysSOE, sample{Round: 6, Values: map[metric]float64{rate: 1e6, serverCPU: 1}}) // its peer's trial has failed
 	for _, want := range []string{
 		"| nats | 200,000 ±50% |",
-		"| calls/s | 5.03 (5.00 to 5.05) × NATS | at least 2 | yes |",
+		"| calls/s | 5.03 (5.00 to 5.05) × NATS | at least 4 | yes |",
 		"| server CPU µs | 0.50 × NATS | at most 0.33 | **no** |",
 	} {
 		if got := res.markdown(); !strings.Contains(got, want) {

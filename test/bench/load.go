@@ -141,6 +141,10 @@ func (l *load) fail(err error) {
 
 // operation returns what the given worker does again and again.
 func (l *load) operation(worker int, c caller) func() error {
+	if soe, ok := c.(soeCaller); ok && l.Shape.Reuse {
+		buffer := make([]byte, l.Shape.Size)
+		return checkedCall(l.Shape.Size, func(payload []byte) ([]byte, error) { return soe.callInto(buffer, payload) })
+	}
 	switch l.Shape.Op {
 	case opKeyed:
 		key := "key-" + strconv.Itoa(worker)

@@ -32,8 +32,9 @@ type shape struct {
 
 	Op       operation
 	Conns    int
-	InFlight int // over all connections
-	Size     int // of the request and of the answer
+	InFlight int  // over all connections
+	Size     int  // of the request and of the answer
+	Reuse    bool // SOE's clients have AnswerInto and BorrowPayload; those of NATS have nothing of the kind
 
 	Delays []time.Duration // one provider each; zero echoes at once
 	Window int             // calls that a provider takes at once; zero is the default
@@ -68,6 +69,7 @@ func allShapes() []shape {
 	add("targets", "latency", "1 in flight, 128 B", func(s *shape) { s.Conns, s.InFlight = 1, 1 })
 	add("targets", "connections", "1,000 connections, 1 in flight each", func(s *shape) { s.Conns, s.InFlight, s.Window = 1000, 1000, 1000 })
 	add("targets", "large", "256 in flight, 16 KiB", func(s *shape) { s.Size = 16 << 10 })
+	add("targets", "large-reused", "256 in flight, 16 KiB, SOE reusing its buffers", func(s *shape) { s.Systems, s.Size, s.Reuse = products, 16<<10, true })
 	add("targets", "uneven", "providers of 1, 1 and 20 ms, 8 at a time each, 24 callers", func(s *shape) {
 		s.Systems, s.InFlight, s.Window = products, 24, 8
 		s.Delays = []time.Duration{time.Millisecond, time.Millisecond, 20 * time.Millisecond}
@@ -90,6 +92,9 @@ func allShapes() []shape {
 		add("mailbox", name, title, func(s *shape) {
 			s.Systems, s.Op, s.Delays = []string{sysSOE, sysStreamSync, sysStream}, opPost, nil
 			s.Conns, s.InFlight, s.Size = min(s.Conns, inFlight), inFlight, size
+			if inFlight > 1 {
+				s.WarmUp = 2 * time.Second // until the nodes also move messages from their logs to their mailboxes
+			}
 		})
 	}
 	posts("post", "256 posts in flight, 128 B, 3 nodes", 256, 128)
@@ -179,16 +184,21 @@ type target struct {
 }
 
 var targets = []target{
-	{shape: "throughput", metric: rate, bound: 2},
+	{shape: "throughput", metric: rate, bound: 4},
 	{shape: "throughput", metric: serverCPU, bound: 1.0 / 3, atMost: true},
-	{shape: "latency", metric: p50, bound: 0.7, atMost: true},
-	{shape: "connections", metric: rate, bound: 1.3},
-	{shape: "large", metric: rate, bound: 1.5},
+	{shape: "latency", metric: p50, bound: 0.65, atMost: true},
+	{shape: "tls", metric: rate, bound: 3},
+	{shape: "tls-latency", metric: p50, bound: 0.85, atMost: true},
+	{shape: "connections", metric: rate, bound: 2},
+	{shape: "large", metric: rate, bound: 1.6},
+	{shape: "large-reused", metric: rate, bound: 1.6},
+	{shape: "instances-250", metric: rate, bound: 1.8},
 	{shape: "uneven", metric: rate, bound: 5},
 	{shape: "java", metric: rate, bound: 1.5},
 	{shape: "python", metric: rate, bound: 1.5},
 	{shape: "post", metric: rate, bound: 1.5, peer: sysStreamSync},
-	{shape: "post-1k", metric: rate, bound: 1.5, peer: sysStreamSync},
+	{shape: "post-1k", metric: rate, bound: 1.6, peer: sysStreamSync},
+	{shape: "post-one", metric: rate, bound: 1.1, peer: sysStreamSync},
 	{shape: "idle", metric: idleMemory, bound: 8, atMost: true, absolute: true},
 	{shape: "idle", metric: idleCPU, bound: 2, atMost: true, absolute: true},
 	{shape: "bulk", metric: megabytes, bound: 0.6, peer: sysSocat},

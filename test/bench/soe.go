@@ -128,11 +128,15 @@ func freeAddresses(n int) ([]string, error) {
 }
 
 func (soeSystem) provide(j job, delay time.Duration) (func() error, error) {
+	var options []client.ServiceOption
+	if j.Shape.Reuse {
+		options = append(options, client.BorrowPayload())
+	}
 	mux := client.NewMux()
 	mux.Handle(service, func(_ context.Context, req *client.Request) ([]byte, error) {
 		time.Sleep(delay)
 		return req.Payload, nil
-	})
+	}, options...)
 	handleStreams(mux)
 	c, err := dialSOE(j, client.Config{Seeds: []string{j.Server.Providers}, App: providerApp, Key: j.Server.Key, Services: mux, Window: j.Shape.Window})
 	return c.close, err
@@ -176,6 +180,10 @@ type soeCaller struct{ *client.Client }
 
 func (c soeCaller) call(payload []byte) ([]byte, error) {
 	return c.Call(context.Background(), providerApp, service, payload)
+}
+
+func (c soeCaller) callInto(buffer, payload []byte) ([]byte, error) {
+	return c.Call(context.Background(), providerApp, service, payload, client.AnswerInto(buffer))
 }
 
 func (c soeCaller) callKeyed(key string, payload []byte) ([]byte, error) {
