@@ -176,7 +176,7 @@ func TestHeartbeatsFollowTheWork(t *testing.T) {
 		"an idle endpoint":              {providing("a@till", 0), 0, 4, 5},
 		"an endpoint with sparse calls": {providing("a@till", 0), 800 * time.Millisecond, 4, 5},
 		"an endpoint with steady calls": {providing("a@till", 0), 100 * time.Millisecond, 195, 220},
-		"an endpoint with long calls":   {providing("a@till", 19*time.Second), 20 * time.Second, 190, 1000},
+		"an endpoint with long calls":   {providing("a@till", 19*time.Second), 20 * time.Second, 190, int(200*time.Second/minReplyTimeout) + 10},
 		"an instance with sparse calls": {providing("till", 0), 5 * time.Second, 195, 260},
 	} {
 		t.Run(name, func(t *testing.T) {

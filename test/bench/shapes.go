@@ -86,7 +86,9 @@ func allShapes() []shape {
 	add("clients", "java", "Java, 256 in flight on 1 connection, 128 B", func(s *shape) {
 		s.Systems, s.Language, s.Conns, s.WarmUp = products, java, 1, 6*time.Second // for the JIT compiler
 	})
-	add("clients", "python", "Python, 256 in flight on 1 connection, 128 B", func(s *shape) { s.Systems, s.Language, s.Conns = products, python, 1 })
+	add("clients", "python", "Python, 256 in flight on 1 connection, 128 B", func(s *shape) {
+		s.Systems, s.Language, s.Conns, s.WarmUp = products, python, 1, time.Second
+	})
 
 	posts := func(name, title string, inFlight, size int) {
 		add("mailbox", name, title, func(s *shape) {

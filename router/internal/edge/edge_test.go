@@ -241,8 +241,8 @@ func TestAPausedSenderOfAStreamGetsSignsOfLife(t *testing.T) {
 		p.upload(3 << 20)
 		p.upload(3 << 20)
 		time.Sleep(7 * time.Second)
-		if ops, _ := p.take(); !slices.Equal(ops, slices.Repeat([]int16{wire.OpHeartbeat - 1}, 3)) {
-			t.Errorf("in three heartbeat intervals the client got %v", ops)
+		if ops, _ := p.take(); !slices.Equal(ops, slices.Repeat([]int16{wire.OpHeartbeat - 1}, 5)) {
+			t.Errorf("in three and a half heartbeat intervals the client got %v", ops)
 		}
 	})
 }
