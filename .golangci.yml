@@ -22,6 +22,10 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # The linter does not see that a generic type's methods are used through a generic interface.
+      - path: fsm/table\.go
+        linters: [unused]
 formatters:
   enable:
     - gofmt

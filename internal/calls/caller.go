@@ -258,7 +258,8 @@ func (c *Caller) handleAnswer(now time.Duration, h wire.Header, e *wire.Envelope
 	case call.Stream != nil:
 		call.Err = call.Stream.Accepted(now, e.Payload)
 	case call.AnswerBuffer != nil:
-		call.Answer = append(call.AnswerBuffer[:0], e.Payload...)
+		call.Answer = call.AnswerBuffer[:0]
+		call.Answer = append(call.Answer, e.Payload...)
 	default:
 		call.Answer = bytes.Clone(e.Payload)
 	}

@@ -115,7 +115,8 @@ def test_a_signal_handler_can_shut_down(connect: Connect, soe_node: Node, app: s
     source = """
         @services.json
         def work():
-            os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(0.05)  # The main thread then mostly waits already.
+            signal.raise_signal(signal.SIGTERM)  # This thread gets it, which wakes no other.
             while not stopping:
                 time.sleep(0.01)
             return "finished"

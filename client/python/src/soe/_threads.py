@@ -8,7 +8,6 @@ import contextlib
 import contextvars
 import logging
 import queue
-import sys
 import threading
 from collections import deque
 from collections.abc import Callable
@@ -23,8 +22,9 @@ _IDLE_THREAD_LIFETIME = 10.0
 # Without a limit, all calls in flight travel as one batch, and the caller, the router and the
 # provider take turns. Smaller batches let them work at the same time.
 _MAX_BATCH = 64
-# On Windows, Ctrl-C does not interrupt the wait for a lock, so waits are cut into slices.
-_WAIT_SLICE = 0.1 if sys.platform == "win32" else None
+# Only the main thread runs signal handlers, and a signal does not wake it from the wait for a lock
+# on Windows, if it came just before the wait, or if another thread got it. So it waits in slices.
+_WAIT_SLICE = 0.1
 
 
 class Handoff:
@@ -172,19 +172,24 @@ class WorkerPool:
             self._idle += 1
 
 
+def _on_main_thread() -> bool:
+    return threading.current_thread() is threading.main_thread()
+
+
 def wait_for_item(items: queue.SimpleQueue[T], timeout: float | None = None) -> T:
-    """Is items.get, which Ctrl-C can interrupt on every system."""
+    """Is items.get, during which signal handlers always get to run."""
     deadline = None if timeout is None else monotonic() + timeout
-    while _WAIT_SLICE and (deadline is None or monotonic() + _WAIT_SLICE < deadline):
+    while _on_main_thread() and (deadline is None or monotonic() + _WAIT_SLICE < deadline):
         with contextlib.suppress(queue.Empty):
             return items.get(timeout=_WAIT_SLICE)
     return items.get(timeout=None if deadline is None else max(deadline - monotonic(), 0))
 
 
 def wait_for_result(future: concurrent.futures.Future[T]) -> T:
-    """Is future.result, which Ctrl-C can interrupt on every system."""
-    while _WAIT_SLICE and not future.done():
-        concurrent.futures.wait([future], _WAIT_SLICE)
+    """Is future.result, during which signal handlers always get to run."""
+    while _on_main_thread() and not future.done():
+        with contextlib.suppress(concurrent.futures.TimeoutError):
+            future.exception(_WAIT_SLICE)
     return future.result()
 
 
