@@ -44,7 +44,7 @@ def test_a_post_that_interrupts_another_wakes_the_loop(monkeypatch: pytest.Monke
     assert served == ["first", "second"]
 
 
-def test_waits_in_slices_as_on_windows_end_like_others(monkeypatch: pytest.MonkeyPatch) -> None:
+def test_waits_in_slices_end_like_others(monkeypatch: pytest.MonkeyPatch) -> None:
     monkeypatch.setattr(_threads, "_WAIT_SLICE", 0.001)
     items, future = queue.SimpleQueue(), concurrent.futures.Future()
     with pytest.raises(queue.Empty):
