@@ -38,7 +38,7 @@ func (n *Node) countSilence() {
 			return
 		}
 		term := n.raft.CurrentTerm()
-		silentTicks := n.monitor.tick(term, n.raft.State() == raft.Leader)
+		silentTicks := n.monitor.tick(term, n.raft.State() == raft.Leader, n.state.Snapshot().Counts().Sessions)
 		if silentTicks == probeTicks {
 			n.wakeProbe.raise()
 		}

@@ -15,13 +15,13 @@ const (
 	// takes the leader for dead.
 	probeTicks = 4
 	lostTicks  = 8
-	// A leader that is heard again after slowTicks is slow, as under an overload. For the next
-	// slowMemory ticks, it is taken for dead only after slowLostTicks. So is a leader for its first
-	// settlingTicks, in which all clients come to it.
-	slowTicks     = 5
+	// A leader that may merely be slow is taken for dead only after slowLostTicks. That is one that
+	// has not yet written in its term, one with crowdSessions, and for slowMemory ticks, one that
+	// was heard again after slowTicks.
 	slowLostTicks = 14
+	slowTicks     = 5
 	slowMemory    = int(time.Minute / tickInterval)
-	settlingTicks = int(time.Second / tickInterval)
+	crowdSessions = 2000
 )
 
 // A leaderMonitor is a follower's failure detector for its leader.
@@ -40,6 +40,8 @@ type leaderMonitor struct {
 	// patientTicks is for how long slowLostTicks still holds. It counts only while the leader is heard.
 	patientTicks int
 
+	crowded bool // the cluster has crowdSessions
+
 	// handling is set while Raft handles a request of the leader. The leader is
 	// waiting for this node then, so its silence does not count.
 	handling bool
@@ -53,13 +55,17 @@ type leaderMonitor struct {
 func (m *leaderMonitor) advance(term uint64) {
 	if term > m.term {
 		m.term, m.leader = term, raft.Server{}
-		m.hasWritten, m.probeFailed, m.silentTicks, m.patientTicks = false, false, 0, settlingTicks
+		m.hasWritten, m.probeFailed, m.silentTicks, m.patientTicks = false, false, 0, 0
 	}
 }
 
 // suspected reports whether the leader seems dead. The caller holds mu.
 func (m *leaderMonitor) suspected() bool {
-	return m.probeFailed || m.silentTicks >= slowLostTicks || m.silentTicks >= lostTicks && m.patientTicks == 0
+	limit := lostTicks
+	if !m.hasWritten || m.crowded || m.patientTicks > 0 {
+		limit = slowLostTicks
+	}
+	return m.probeFailed || m.silentTicks >= limit
 }
 
 // beginRequest is called before Raft is given a request of a leader.
@@ -94,10 +100,11 @@ func (m *leaderMonitor) endRequest(leader raft.Server, term uint64, hasOwnEntry 
 }
 
 // tick counts one tickInterval, and returns for how many the leader has been silent.
-func (m *leaderMonitor) tick(term uint64, isLeader bool) (silentTicks int) {
+func (m *leaderMonitor) tick(term uint64, isLeader bool, sessions int) (silentTicks int) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.advance(term)
+	m.crowded = sessions >= crowdSessions
 	if isLeader || m.handling {
 		m.silentTicks = 0
 	} else {
