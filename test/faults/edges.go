@@ -68,6 +68,7 @@ func keepsConnections(name string, inject func(in *Injector, edge *rig.Node)) Fa
 }
 
 // connections returns the address and the port from which each session of the load is connected.
+// It leaves the endpoints out, because an edge that holds them all may send one away at any time.
 func (in *Injector) connections() map[uint64]string {
 	in.t.Helper()
 	addresses := map[uint64]string{}
@@ -77,7 +78,9 @@ func (in *Injector) connections() map[uint64]string {
 			if err != nil || len(found) != 1 || !found[0].Connected {
 				return fmt.Errorf("session %d is not connected: %+v, %w", id, found, err)
 			}
-			addresses[id] = found[0].Address
+			if found[0].Endpoint == "" {
+				addresses[id] = found[0].Address
+			}
 			return nil
 		})
 	}
