@@ -54,6 +54,9 @@ type shape struct {
 	Base string // in the growth suite, the name of the same shape at a tenth of the scale
 }
 
+// fewRounds is the least number of rounds that gives a confidence interval.
+const fewRounds = 6
+
 func allShapes() []shape {
 	soe, products := []string{sysSOE}, []string{sysSOE, sysNATS}
 	busy := shape{Systems: callSystems, WarmUp: 300 * time.Millisecond, Op: opCall, Conns: 4, InFlight: 256, Size: 128, Delays: []time.Duration{0}}
@@ -85,6 +88,7 @@ func allShapes() []shape {
 
 	add("clients", "java", "Java, 256 in flight on 1 connection, 128 B", func(s *shape) {
 		s.Systems, s.Language, s.Conns, s.WarmUp = products, java, 1, 6*time.Second // for the JIT compiler
+		s.MaxRounds = fewRounds
 	})
 	add("clients", "python", "Python, 256 in flight on 1 connection, 128 B", func(s *shape) {
 		s.Systems, s.Language, s.Conns, s.WarmUp = products, python, 1, time.Second
@@ -96,6 +100,7 @@ func allShapes() []shape {
 			s.Conns, s.InFlight, s.Size = min(s.Conns, inFlight), inFlight, size
 			if inFlight > 1 {
 				s.WarmUp = 2 * time.Second // until the nodes also move messages from their logs to their mailboxes
+				s.MaxRounds = fewRounds
 			}
 		})
 	}
@@ -133,7 +138,7 @@ func allShapes() []shape {
 		for _, n := range []int{usual, 10 * usual} {
 			full := fmt.Sprintf("%s-%d", name, n)
 			add("growth", full, fmt.Sprintf(title, formatThousands(float64(n))), func(s *shape) {
-				s.Systems, s.Base = soe, base
+				s.Systems, s.Base, s.MaxRounds = soe, base, fewRounds
 				set(s, n)
 			})
 			base = full
@@ -142,7 +147,9 @@ func allShapes() []shape {
 	grow("apps", "256 in flight beside %s apps", 500, func(s *shape, n int) { s.Apps = n })
 	grow("idle", "256 in flight beside %s idle connections", 1500, func(s *shape, n int) { s.Idle = n })
 	grow("queued", "%s in flight on 20 connections, window 64", 1000, func(s *shape, n int) { s.Conns, s.InFlight, s.Window = 20, n, 64 })
-	grow("instances", "256 in flight to %s instances", 25, func(s *shape, n int) { s.Systems, s.Delays = products, make([]time.Duration, n) })
+	grow("instances", "256 in flight to %s instances", 25, func(s *shape, n int) {
+		s.Systems, s.Delays, s.MaxRounds = products, make([]time.Duration, n), 0
+	})
 
 	add("soak", "churn", "16 in flight while clients come and go", func(s *shape) { s.Systems, s.InFlight, s.Churn, s.MaxRounds = soe, 16, true, 1 })
 	return shapes
