@@ -8,7 +8,7 @@ import (
 
 var chartStyles = map[string]struct{ label, colour string }{
 	sysSOE:        {"SOE", "#0b6bcb"},
-	sysSOEConn:    {"SOE on net.Conn", "#8dbbea"},
+	sysSOEConn:    {"SOE, no netpoll", "#8dbbea"},
 	sysNATS:       {"NATS", "#d9822b"},
 	sysRelay:      {"bare relay", "#a3aab3"},
 	sysStreamSync: {"JetStream, sync", "#d9822b"},
@@ -19,7 +19,7 @@ var chartStyles = map[string]struct{ label, colour string }{
 }
 
 // chart returns an SVG image with a group of bars for the first target of each
-// shape. Each group has its own scale, and a line on each bar shows the range of
+// shape that compares systems. Each group has its own scale, and a line on each bar shows the range of
 // the rounds.
 func (res *results) chart() string {
 	const width, margin, barStart, barLength, step = 760, 20, 140, 520, 22
@@ -37,7 +37,7 @@ func (res *results) chart() string {
 				longest = max(longest, r.Summary[t.metric].Max)
 			}
 		}
-		if longest == 0 {
+		if longest == 0 || len(rows) < 2 {
 			continue
 		}
 		better := "more"

@@ -157,6 +157,9 @@ func run(ctx context.Context, o options, stdout, progress io.Writer) error {
 			return err
 		}
 	}
+	if folder, err := filepath.Abs(o.out); err == nil {
+		fmt.Fprintln(progress, "The results are in", folder)
+	}
 	if len(res.Failures) > 0 {
 		return fmt.Errorf("failed trials: %d", len(res.Failures))
 	}

@@ -30,7 +30,8 @@ func (res *results) markdown() string {
 	var b strings.Builder
 	fmt.Fprintf(&b, "%s; %s.\nSOE nodes: %d. Rounds: %d, of %g s each. CPU is per call.\n",
 		res.Machine, res.Versions, res.Nodes, res.Rounds, res.Seconds)
-	b.WriteString("A figure is the median of the rounds, with its 95% confidence interval, or with the range of fewer than six rounds. A ratio is taken within each round.\n")
+	b.WriteString("A figure is the median of the rounds, and a ratio is taken within each round. With six rounds or more, the ± or the parentheses give the 95% confidence interval, and otherwise the range.\n")
+	b.WriteString("A target is met or missed only if the whole interval is.\n")
 	table(&b, "Calls", res.metricTable(rate, p50, p99, serverCPU, callerCPU, providerCPU))
 	table(&b, "Bulk", res.metricTable(megabytes))
 	table(&b, "Memory beside unread streams", res.metricTable(serverMemory, callerMemory, providerMemory))
