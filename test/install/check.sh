@@ -2,15 +2,7 @@
 # Does what a new user does, with the last commit: installs soe from a clone and from
 # a release archive, and uses the client and its tracing from new modules outside the clone.
 set -euo pipefail
-work=$(mktemp -d)
-started=()
-finish() {
-	((${#started[@]} == 0)) || kill "${started[@]}" || true
-	wait
-	rm -rf "$work"
-}
-trap finish EXIT
-expect() { [[ $1 == *"$2"* ]] || { echo "Wanted \"$2\", got: $1" >&2; exit 1; }; }
+source "$(dirname "$0")/common.sh"
 
 git clone --quiet "$(dirname "$0")/../.." "$work/soe"
 cd "$work/soe"

@@ -4,15 +4,7 @@
 # Run "mvn --file client/java package" first. The node is $SOE_BIN, or else is built.
 set -euo pipefail
 root=$(cd "$(dirname "$0")/../.." && pwd)
-work=$(mktemp -d)
-started=()
-finish() {
-	((${#started[@]} == 0)) || kill "${started[@]}" || true
-	wait
-	rm -rf "$work"
-}
-trap finish EXIT
-expect() { [[ $1 == *"$2"* ]] || { echo "Wanted \"$2\", got: $1" >&2; exit 1; }; }
+source "$(dirname "$0")/common.sh"
 quick=(-XX:TieredStopAtLevel=1 -XX:+UseSerialGC)
 
 # Maven gets a repository of its own, so that the install leaves nothing in the user's.
