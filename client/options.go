@@ -69,7 +69,8 @@ type CallOption struct {
 	instance    int
 	after       time.Duration
 	idTo        *string
-	// These stand for a slice, which would keep programs from comparing options.
+	// These are the start and the capacity of the buffer of AnswerInto. A slice field would make
+	// CallOption incomparable, and programs may compare options with ==.
 	buffer     *byte
 	bufferSize int
 	kind       optionKind

@@ -15,9 +15,10 @@ const (
 	// takes the leader for dead.
 	probeTicks = 4
 	lostTicks  = 8
-	// A leader that may merely be slow is taken for dead only after slowLostTicks. That is one that
-	// has not yet written in its term, one with crowdSessions, and for slowMemory ticks, one that
-	// was heard again after slowTicks.
+	// A leader that may merely be slow is taken for dead only after slowLostTicks. That applies:
+	//   - until it has shown an entry of its own term,
+	//   - while the cluster has crowdSessions sessions or more,
+	//   - for slowMemory ticks after it came back from a silence of slowTicks or more.
 	slowLostTicks = 14
 	slowTicks     = 5
 	slowMemory    = int(time.Minute / tickInterval)

@@ -26,7 +26,7 @@ var buffers = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 // A Conn goes beneath a TLS connection, where it lets [Write] and [TryWrite] hold records back.
 type Conn struct {
 	net.Conn
-	// Socket is what Conn writes to. TryWrite writes nothing if it is nil.
+	// Socket is the TCP connection that Conn writes to. If it is nil, [CanTryWrite] is false.
 	Socket *nonblocking.Conn
 
 	// socketMu is held during a write to Conn, and keeps the records in order.
@@ -37,7 +37,7 @@ type Conn struct {
 	// its Close, and those records must neither overtake the others nor wait for the peer.
 	holding bool
 	held    *bytes.Buffer // the records that are not yet being sent, or nil if there are none
-	// waiting counts the writes outside of a holding, which may be waiting for the peer.
+	// waiting counts the writes that began while holding was not set. They may be blocked on the peer.
 	waiting int
 }
 
@@ -58,7 +58,7 @@ func (c *Conn) Write(p []byte) (int, error) {
 	return c.held.Write(p)
 }
 
-// endWaiting ends a write that is counted in waiting, and holds socketMu.
+// endWaiting ends a write that is counted in waiting. It releases socketMu, which the caller holds.
 func (c *Conn) endWaiting() {
 	c.socketMu.Unlock()
 	c.mu.Lock()
@@ -72,7 +72,8 @@ func (c *Conn) hold() {
 	c.holding = true
 }
 
-// tryHold begins a holding unless a write may be waiting, which could have TLS locked.
+// tryHold sets holding, unless another write may be blocked on the peer. That write could hold
+// the lock of the TLS connection, on which TryWrite would then block too.
 func (c *Conn) tryHold() bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -99,7 +100,8 @@ func (c *Conn) send() (err error) {
 	}
 }
 
-// startSend ends a holding that tryHold has begun. What the socket does not take at once is
+// startSend sends the records that were held since tryHold, and clears holding.
+// What the socket does not take at once is
 // written by a goroutine, ahead of any later record.
 func (c *Conn) startSend() {
 	c.socketMu.Lock() // it is free, since every write since tryHold was held

@@ -152,8 +152,8 @@ func (s *Session) onTimer() {
 }
 
 // allowReplacement has the search take any leader that is not older than that of the silent
-// connection. A client with a spread does not: in a crowd the silence is most likely an
-// overload, and nobody waits for an idle consumer.
+// connection. A client that delays its reconnects (see spread) does not: in a crowd the
+// silence is most likely an overload, and nobody waits for an idle consumer.
 //
 // Neither does one that has just done so. A leader of the first release may be silent for this
 // long at the start of an upload, which would otherwise start again for ever.

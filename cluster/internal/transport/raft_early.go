@@ -12,8 +12,8 @@ import (
 // section 10.2.1 of the Raft dissertation allows. When the library then asks for them to be sent,
 // it is given the answer to that early request.
 //
-// The library still counts a follower only after both have the entries on disk. If the leader's
-// write fails, it steps down, and so never has other entries with those indexes in its term.
+// The library still learns of a follower's copy only once the leader's own is on disk. If the
+// leader's write fails, it steps down, and so never has other entries with those indexes in its term.
 
 // An earlyRequest is an AppendEntries that was sent before the library asked for it.
 type earlyRequest struct {
